@@ -1,0 +1,63 @@
+//! What is particular to AMD.
+
+use std::ffi::CStr;
+
+use inkwell::AtomicOrdering;
+use inkwell::llvm_sys::LLVMCallConv;
+use inkwell::module::{FlagBehavior, Linkage};
+use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
+use quadrille_ir::Scalar;
+
+use crate::emit::llvm::{Llvm, V, built};
+use crate::gpu::{Dialect, SHARED};
+
+/// LLVM's default, version 6, would need ROCm 6.3.
+const CODE_OBJECT_VERSION: (&str, u32) = ("amdhsa_code_object_version", 500);
+
+pub(crate) struct Amdgpu;
+
+impl Dialect for Amdgpu {
+    const IDS: [&str; 2] = ["llvm.amdgcn.workgroup.id.x", "llvm.amdgcn.workitem.id.x"];
+    const SCOPES: [&CStr; 2] = [c"agent", c"workgroup"];
+
+    fn mark_kernel(&self, ll: &Llvm, threads: u32) {
+        ll.function.set_call_conventions(LLVMCallConv::LLVMAMDGPUKERNELCallConv as u32);
+        ll.add_option("amdgpu-flat-work-group-size", &format!("{threads},{threads}"));
+        ll.add_option("uniform-work-group-size", "true");
+        let (flag, version) = CODE_OBJECT_VERSION;
+        if ll.module.get_flag(flag).is_none() {
+            ll.module.add_basic_value_flag(flag, FlagBehavior::Error, ll.int(Scalar::U32, version));
+        }
+    }
+
+    /// There is no opt-in, and a static size tells LLVM how many waves fit, and so its registers.
+    fn arena<'c>(&self, ll: &Llvm<'c, '_>, bytes: u64) -> PointerValue<'c> {
+        let ty = ll.context.i8_type().array_type(bytes.max(4) as u32);
+        let arena = ll.module.add_global(ty, Some(SHARED.into()), "arena");
+        arena.set_initializer(&ty.get_poison());
+        arena.set_linkage(Linkage::Internal);
+        arena.set_alignment(16);
+        arena.as_pointer_value()
+    }
+
+    fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>> {
+        assert!(vote.is_none(), "AMD's barrier takes no vote");
+        let fence = |ordering| ll.set_scope(built(ll.builder.build_fence(ordering, false, "")), Self::SCOPES[1]);
+        fence(AtomicOrdering::Release);
+        ll.call("llvm.amdgcn.s.barrier", &[], &[], None);
+        fence(AtomicOrdering::Acquire);
+        None
+    }
+
+    fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c> {
+        let byte = ll.binary(InstructionOpcode::Mul, lane, ll.int(Scalar::U32, 4));
+        ll.call_for("llvm.amdgcn.ds.bpermute", &[], &[byte, value], value.get_type())
+    }
+
+    /// Without these, several atomics become compare-and-swap loops. Arrays are device memory.
+    fn tune_atomic<'c>(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {
+        for promise in ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"] {
+            ll.set_metadata(atomic, promise, &[]);
+        }
+    }
+}

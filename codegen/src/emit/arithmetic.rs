@@ -1,0 +1,160 @@
+//! Pure operations. None may give poison, since idle lanes compute on garbage.
+
+use inkwell::values::{BasicValue, FastMathFlags, InstructionOpcode as Code};
+use inkwell::{FloatPredicate, IntPredicate};
+use quadrille_ir::analysis::Variation;
+use quadrille_ir::{Const, Pure, Scalar, Value};
+
+use super::llvm::V;
+use super::{Emitter, Val};
+
+impl<'c> Emitter<'c, '_> {
+    pub(super) fn pure(&mut self, op: Pure, args: &[Value], result: Value) -> Val<'c> {
+        let (ty, vals) = (self.module.ty(args[args.len() - 1]), self.get_all(args));
+        match (self.divergence.of(result), op, vals[0]) {
+            (Variation::Uniform, ..) => {
+                let args: Vec<V> = args.iter().map(|&arg| self.scalar(arg)).collect();
+                Val::Scalar(self.operate(op, ty, &args))
+            }
+            (Variation::Affine(_), ..) => self.affine(op, &vals),
+            (_, Pure::Cast(to), Val::Affine { base, stride }) if to.is_int() => Val::Vector(self.spread(base, stride, to)),
+            (_, Pure::Select, Val::Scalar(condition)) => Val::Vector(self.ll.select(condition, self.widen(vals[1]), self.widen(vals[2]))),
+            _ => Val::Vector(self.operate(op, ty, &vals.iter().map(|&val| self.widen(val)).collect::<Vec<_>>())),
+        }
+    }
+
+    fn affine(&self, op: Pure, args: &[Val<'c>]) -> Val<'c> {
+        let parts = |val: Val<'c>| match val {
+            Val::Affine { base, stride } => (base, stride),
+            Val::Scalar(base) => (base, self.ll.int(Scalar::U64, 0)),
+            Val::Vector(_) => unreachable!("an affine value has no varying operand"),
+        };
+        let apply = |a, b| self.operate(op, Scalar::U64, &[a, b]);
+        let (base, stride) = match (op, args) {
+            (Pure::Add | Pure::Sub, &[a, b]) => (apply(parts(a).0, parts(b).0), apply(parts(a).1, parts(b).1)),
+            (_, &[a, Val::Scalar(factor)] | &[Val::Scalar(factor), a]) => (apply(parts(a).0, factor), apply(parts(a).1, factor)),
+            _ => parts(args[0]),
+        };
+        Val::Affine { base, stride }
+    }
+
+    /// `op` of scalars or of vectors, whose last has type `ty`.
+    pub(super) fn operate(&self, op: Pure, ty: Scalar, args: &[V<'c>]) -> V<'c> {
+        let ll = self.ll;
+        match op {
+            Pure::Select => ll.select(args[0], args[1], args[2]),
+            Pure::Bitcast(to) => ll.bitcast(args[0], ll.ty_like(to, args[0])),
+            Pure::Cast(to) => self.convert(args[0], ty, to),
+            _ if ty.is_float() => self.float_operation(op, args),
+            _ => self.int_operation(op, ty, args[0], args[args.len() - 1]),
+        }
+    }
+
+    fn float_operation(&self, op: Pure, args: &[V<'c>]) -> V<'c> {
+        let (ll, a, b) = (self.ll, args[0], args[args.len() - 1]);
+        let result = match op {
+            Pure::Add => ll.binary(Code::FAdd, a, b),
+            Pure::Sub => ll.binary(Code::FSub, a, b),
+            Pure::Mul => ll.binary(Code::FMul, a, b),
+            Pure::Div => ll.binary(Code::FDiv, a, b),
+            Pure::Sqrt => ll.intrinsic("sqrt", args),
+            Pure::Neg => return ll.fneg(a),
+            Pure::Eq => return ll.fcmp(FloatPredicate::OEQ, a, b),
+            Pure::Ne => return ll.fcmp(FloatPredicate::UNE, a, b),
+            Pure::Lt => return ll.fcmp(FloatPredicate::OLT, a, b),
+            Pure::Le => return ll.fcmp(FloatPredicate::OLE, a, b),
+            Pure::Abs => return ll.intrinsic("fabs", args),
+            Pure::Floor => return ll.intrinsic("floor", args),
+            Pure::Ceil => return ll.intrinsic("ceil", args),
+            Pure::Trunc => return ll.intrinsic("trunc", args),
+            Pure::RoundEven => return ll.intrinsic("roundeven", args),
+            Pure::Min => return ll.intrinsic("minimumnum", args),
+            Pure::Max => return ll.intrinsic("maximumnum", args),
+            Pure::CopySign => return ll.intrinsic("copysign", args),
+            Pure::MulAdd => return ll.intrinsic("fma", args),
+            _ => unreachable!("{op:?} of floats"),
+        };
+        if let Some(instruction) = result.as_instruction_value().filter(|_| self.fast_math) {
+            // Never `nnan` or `ninf`: a simulation that blows up must be able to notice.
+            let flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract | FastMathFlags::ApproxFunc;
+            instruction.set_fast_math_flags(flags).expect("float arithmetic takes flags");
+        }
+        result
+    }
+
+    fn int_operation(&self, op: Pure, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
+        let (ll, signed) = (self.ll, ty.is_signed());
+        let (constant, no) = (|value| ll.int_like(ty, value, a), ll.int(Scalar::Bool, 0));
+        let amount = || ll.and(b, constant(i128::from(ty.bits()) - 1));
+        match op {
+            Pure::Neg => ll.binary(Code::Sub, constant(0), a),
+            Pure::Not => ll.binary(Code::Xor, a, constant(-1)),
+            Pure::CountOnes => ll.intrinsic("ctpop", &[a]),
+            Pure::LeadingZeros => ll.intrinsic("ctlz", &[a, no]),
+            Pure::TrailingZeros => ll.intrinsic("cttz", &[a, no]),
+            Pure::ReverseBits => ll.intrinsic("bitreverse", &[a]),
+            Pure::Add => ll.binary(Code::Add, a, b),
+            Pure::Sub => ll.binary(Code::Sub, a, b),
+            Pure::Mul => ll.binary(Code::Mul, a, b),
+            Pure::MulHigh => self.multiply_high(ty, a, b),
+            Pure::Div => ll.binary(if signed { Code::SDiv } else { Code::UDiv }, a, self.safe_divisor(ty, a, b)),
+            Pure::Rem => ll.binary(if signed { Code::SRem } else { Code::URem }, a, self.safe_divisor(ty, a, b)),
+            Pure::And => ll.and(a, b),
+            Pure::Or => ll.binary(Code::Or, a, b),
+            Pure::Xor => ll.binary(Code::Xor, a, b),
+            Pure::Shl => ll.binary(Code::Shl, a, amount()),
+            Pure::Shr => ll.binary(if signed { Code::AShr } else { Code::LShr }, a, amount()),
+            Pure::Min => ll.intrinsic(if signed { "smin" } else { "umin" }, &[a, b]),
+            Pure::Max => ll.intrinsic(if signed { "smax" } else { "umax" }, &[a, b]),
+            Pure::Eq => ll.icmp(IntPredicate::EQ, a, b),
+            Pure::Ne => ll.icmp(IntPredicate::NE, a, b),
+            Pure::Lt => ll.icmp(if signed { IntPredicate::SLT } else { IntPredicate::ULT }, a, b),
+            Pure::Le => ll.icmp(if signed { IntPredicate::SLE } else { IntPredicate::ULE }, a, b),
+            _ => unreachable!("{op:?} of integers"),
+        }
+    }
+
+    fn safe_divisor(&self, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
+        let ll = self.ll;
+        let is = |value, constant| ll.icmp(IntPredicate::EQ, value, ll.int_like(ty, constant, value));
+        let mut faults = is(b, 0);
+        if ty.is_signed() {
+            faults = ll.binary(Code::Or, faults, ll.and(is(a, ty.min_value()), is(b, -1)));
+        }
+        ll.select(faults, ll.int_like(ty, 1, b), b)
+    }
+
+    fn multiply_high(&self, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
+        let (ll, lanes) = (self.ll, self.ll.lanes(a));
+        let double = if ty.bits() == 64 { ll.context.i128_type() } else { ll.context.i64_type() };
+        let double = if lanes == 1 { double.into() } else { double.vec_type(lanes).into() };
+        let extend = |value| ll.cast(if ty.is_signed() { Code::SExt } else { Code::ZExt }, value, double);
+        let product = ll.binary(Code::Mul, extend(a), extend(b));
+        ll.cast(Code::Trunc, ll.binary(Code::LShr, product, extend(ll.int_like(ty, ty.bits().into(), a))), a.get_type())
+    }
+
+    fn convert(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
+        let code = match (from.is_float(), to.is_float()) {
+            (true, false) => return self.saturate(value, from, to),
+            (true, true) if from.bits() < to.bits() => Code::FPExt,
+            (true, true) => Code::FPTrunc,
+            (false, true) if from.is_signed() => Code::SIToFP,
+            (false, true) => Code::UIToFP,
+            (false, false) if from.bits() > to.bits() => Code::Trunc,
+            (false, false) if from.is_signed() => Code::SExt,
+            (false, false) => Code::ZExt,
+        };
+        self.ll.cast(code, value, self.ll.ty_like(to, value))
+    }
+
+    /// A float `as` an integer. LLVM's own saturating conversion goes lane by lane on x86.
+    fn saturate(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
+        let ll = self.ll;
+        let (value, lanes) = (ll.freeze(value), ll.lanes(value));
+        let (float, int) = (|bound| ll.constant(Const::int(from, bound), lanes), |bound| ll.constant(Const::int(to, bound), lanes));
+        let plain = ll.cast(if to.is_signed() { Code::FPToSI } else { Code::FPToUI }, value, ll.ty(to, lanes));
+        let result = ll.select(ll.fcmp(FloatPredicate::OGE, value, float(to.min_value())), plain, int(to.min_value()));
+        let result = ll.select(ll.fcmp(FloatPredicate::OGE, value, float(to.max_value() + 1)), int(to.max_value()), result);
+        if to.is_signed() { ll.select(ll.fcmp(FloatPredicate::UNO, value, value), int(0), result) } else { result }
+    }
+}

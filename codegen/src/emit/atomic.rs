@@ -1,0 +1,117 @@
+//! Atomics. Lanes take turns, and what no instruction does is a compare-and-swap loop.
+
+use inkwell::llvm_sys::LLVMAtomicRMWBinOp::*;
+use inkwell::values::{BasicValue, InstructionValue, PointerValue};
+use inkwell::{AtomicOrdering, IntPredicate};
+use quadrille_ir::{Buffer, Op, Rmw, Scalar, Stmt, Storage};
+
+use super::llvm::{V, built, instruction};
+use super::memory::stored;
+use super::{Emitter, Val};
+
+impl<'c> Emitter<'c, '_> {
+    pub(super) fn atomic(&mut self, buffer: Buffer, stmt: &Stmt) -> Val<'c> {
+        let (ll, ty, args) = (self.ll, self.module.buffer(buffer).ty, self.get_all(&stmt.args));
+        let one_lane = |this: &mut Self, lane| {
+            let mut operands: Vec<V> = args.iter().map(|&arg| this.lane(arg, lane)).collect();
+            let offset = operands.pop().expect("an access has an offset");
+            let operands: Vec<V> = operands.into_iter().map(|operand| this.encode(operand, ty)).collect();
+            let old = this.scalar_atomic(buffer, &stmt.op, offset, &operands);
+            this.decode(old, ty)
+        };
+        if self.idle.is_none() {
+            return Val::Scalar(one_lane(self, ll.int(Scalar::U64, 0)));
+        }
+        let vector = ll.ty(ty, self.width);
+        let olds = ll.alloca(vector);
+        ll.store(olds, vector.const_zero());
+        self.for_each_lane(|this, lane| {
+            let old = one_lane(this, lane);
+            ll.store(olds, ll.insert(ll.load(vector, olds), old, lane));
+        });
+        Val::Vector(ll.load(vector, olds))
+    }
+
+    fn scalar_atomic(&mut self, buffer: Buffer, op: &Op, offset: V<'c>, operands: &[V<'c>]) -> V<'c> {
+        let (ll, data) = (self.ll, self.module.buffer(buffer));
+        let ty = stored(data.ty);
+        let bits = |value| ll.bitcast(value, ll.ty(ty.unsigned(), 1));
+        if data.storage == Storage::Local {
+            // On the CPU one thread runs a whole block.
+            let old = self.read(buffer, offset, 1);
+            let new = match *op {
+                Op::Atomic(_, op) => self.combine(op, ty, old, operands[0]),
+                _ => ll.select(ll.icmp(IntPredicate::EQ, bits(old), bits(operands[0])), operands[1], old),
+            };
+            self.write(buffer, offset, new);
+            return old;
+        }
+        let (address, shared) = (self.address(buffer, offset), matches!(data.storage, Storage::Shared(_)));
+        let old = match *op {
+            Op::Atomic(_, op @ (Rmw::Min | Rmw::Max)) if ty.is_float() => self.swap_until_settled(address, shared, op, ty, operands[0]),
+            Op::Atomic(_, op) => {
+                let (code, operand) = match op {
+                    Rmw::Add if ty.is_float() => (LLVMAtomicRMWBinOpFAdd, operands[0]),
+                    Rmw::Add => (LLVMAtomicRMWBinOpAdd, operands[0]),
+                    Rmw::Min => (if ty.is_signed() { LLVMAtomicRMWBinOpMin } else { LLVMAtomicRMWBinOpUMin }, operands[0]),
+                    Rmw::Max => (if ty.is_signed() { LLVMAtomicRMWBinOpMax } else { LLVMAtomicRMWBinOpUMax }, operands[0]),
+                    Rmw::And => (LLVMAtomicRMWBinOpAnd, operands[0]),
+                    Rmw::Or => (LLVMAtomicRMWBinOpOr, operands[0]),
+                    Rmw::Xor => (LLVMAtomicRMWBinOpXor, operands[0]),
+                    Rmw::Swap => (LLVMAtomicRMWBinOpXchg, bits(operands[0])),
+                };
+                let old = ll.atomic_rmw(code, address, operand);
+                self.limit_scope(instruction(old), shared);
+                if !shared {
+                    self.platform.tune_atomic(ll, instruction(old));
+                }
+                old
+            }
+            Op::CompareExchange(_) => self.compare_exchange(address, shared, bits(operands[0]), bits(operands[1])),
+            _ => self.atomic_load(address, shared, ty),
+        };
+        ll.bitcast(old, ll.ty(ty, 1))
+    }
+
+    fn combine(&self, op: Rmw, ty: Scalar, old: V<'c>, new: V<'c>) -> V<'c> {
+        op.pure().map_or(new, |op| self.operate(op, ty, &[old, new]))
+    }
+
+    fn limit_scope(&self, atomic: InstructionValue<'c>, shared: bool) {
+        if let Some(scope) = self.platform.scope(shared) {
+            self.ll.set_scope(atomic, scope);
+        }
+    }
+
+    /// The bits at an address, as an integer.
+    fn atomic_load(&self, address: PointerValue<'c>, shared: bool, ty: Scalar) -> V<'c> {
+        let value = self.ll.load(self.ll.ty(ty.unsigned(), 1), address);
+        instruction(value).set_atomic_ordering(AtomicOrdering::Monotonic).expect("a load can be relaxed");
+        self.limit_scope(instruction(value), shared);
+        value
+    }
+
+    fn compare_exchange(&self, address: PointerValue<'c>, shared: bool, expected: V<'c>, new: V<'c>) -> V<'c> {
+        let relaxed = AtomicOrdering::Monotonic;
+        let outcome = built(self.ll.builder.build_cmpxchg(address, expected, new, relaxed, relaxed));
+        self.limit_scope(instruction(outcome.as_basic_value_enum()), shared);
+        built(self.ll.builder.build_extract_value(outcome, 0, ""))
+    }
+
+    /// A float's `min` or `max`, with the language's order of zeros and NaNs. Returns the old bits.
+    fn swap_until_settled(&self, address: PointerValue<'c>, shared: bool, op: Rmw, ty: Scalar, operand: V<'c>) -> V<'c> {
+        let (ll, word) = (self.ll, self.ll.ty(ty.unsigned(), 1));
+        let (seen, head, after) = (ll.alloca(word), ll.block(), ll.block());
+        ll.store(seen, self.atomic_load(address, shared, ty));
+        ll.jump(head);
+        ll.position(head);
+        let old = ll.load(word, seen);
+        let new = ll.bitcast(self.combine(op, ty, ll.bitcast(old, ll.ty(ty, 1)), operand), word);
+        ll.continue_if(ll.icmp(IntPredicate::NE, new, old), after);
+        let found = self.compare_exchange(address, shared, old, new);
+        ll.store(seen, found);
+        ll.branch(ll.icmp(IntPredicate::EQ, found, old), after, head);
+        ll.position(after);
+        old
+    }
+}

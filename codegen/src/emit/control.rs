@@ -1,0 +1,205 @@
+//! Branches, blocks and loops. Where lanes agree these are jumps. Where they do not, lanes wait at
+//! the end of the statement while the rest go on under a mask.
+//!
+//! Values and masks meet in stack slots, which LLVM turns into phis.
+
+use inkwell::IntPredicate;
+use inkwell::basic_block::BasicBlock;
+use inkwell::values::{InstructionOpcode as Code, PointerValue};
+use quadrille_ir::analysis::Variation;
+use quadrille_ir::{Label, Op, Region, Scalar, Stmt, Value};
+
+use super::llvm::{Ty, V};
+use super::{Emitter, Val};
+
+/// The most statements of an arm that runs without first asking whether any lane takes it.
+const UNGUARDED: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Slot<'c> {
+    address: PointerValue<'c>,
+    ty: Ty<'c>,
+    variation: Variation,
+}
+
+/// A place where paths meet.
+#[derive(Clone)]
+pub(super) struct Join<'c> {
+    block: BasicBlock<'c>,
+    slots: Vec<Slot<'c>>,
+    /// The lanes that have arrived, unless all that set out will.
+    arrived: Option<Slot<'c>>,
+    /// Whether lanes arrive a few at a time.
+    gradual: bool,
+    /// The mask of the lanes that set out.
+    entry: Option<V<'c>>,
+}
+
+impl<'c> Emitter<'c, '_> {
+    fn slot(&self, ty: Scalar, variation: Variation) -> Slot<'c> {
+        let ty = self.ll.ty(ty, if variation == Variation::Varying { self.width } else { 1 });
+        Slot { address: self.ll.alloca(ty), ty, variation }
+    }
+
+    /// A join of `values`, for a statement that lanes may leave for good if `leaky`.
+    fn join(&self, values: &[Value], gradual: bool, leaky: bool) -> Join<'c> {
+        let slots: Vec<Slot> = values.iter().map(|&value| self.slot(self.module.ty(value), self.divergence.of(value))).collect();
+        let arrived = leaky.then(|| self.slot(Scalar::Bool, Variation::Varying));
+        for slot in slots.iter().chain(&arrived).filter(|_| gradual) {
+            self.ll.store(slot.address, slot.ty.const_zero());
+        }
+        Join { block: self.ll.block(), slots, arrived, gradual, entry: self.mask }
+    }
+
+    /// Whether lanes can break out of a statement and wait for the others further out.
+    fn is_leaky(&self, stmt: &Stmt) -> bool {
+        self.idle.is_some() && stmt.escapes().into_iter().any(|label| self.divergence.splits(label))
+    }
+
+    pub(super) fn active(&self) -> V<'c> {
+        self.mask.unwrap_or_else(|| self.ll.constant(true.into(), self.width))
+    }
+
+    /// The active lanes in which `condition` holds.
+    pub(super) fn active_where(&self, condition: V<'c>) -> V<'c> {
+        self.mask.map_or(condition, |mask| self.ll.and(mask, condition))
+    }
+
+    /// Hands the active lanes and their values to a join, without jumping there.
+    fn arrive(&self, join: &Join<'c>, values: &[Val<'c>]) {
+        let ll = self.ll;
+        for (slot, &val) in join.slots.iter().zip(values) {
+            let value = match (slot.variation, val) {
+                (Variation::Varying, _) if join.gradual => ll.select(self.active(), self.widen(val), ll.load(slot.ty, slot.address)),
+                (Variation::Varying, _) => self.widen(val),
+                (_, Val::Scalar(value) | Val::Affine { base: value, .. } | Val::Vector(value)) => value,
+            };
+            ll.store(slot.address, value);
+        }
+        if let Some(slot) = join.arrived {
+            let earlier = if join.gradual { ll.load(slot.ty, slot.address) } else { slot.ty.const_zero() };
+            ll.store(slot.address, ll.binary(Code::Or, earlier, self.active()));
+        }
+    }
+
+    fn go_to(&self, join: &Join<'c>, values: &[Val<'c>]) {
+        self.arrive(join, values);
+        self.ll.jump(join.block);
+    }
+
+    /// Goes on at a join, and returns its values unless nothing leads there.
+    fn resume(&mut self, join: &Join<'c>) -> Option<Vec<Val<'c>>> {
+        let ll = self.ll;
+        ll.position(join.block);
+        if join.block.get_first_use().is_none() {
+            super::llvm::built(ll.builder.build_unreachable());
+            return None;
+        }
+        self.mask = join.arrived.map(|slot| ll.load(slot.ty, slot.address)).or(join.entry);
+        if let (true, Some(_), Some(idle)) = (join.gradual, join.arrived, self.idle) {
+            ll.continue_if(ll.any(self.active()), idle);
+        }
+        let value = |slot: &Slot<'c>| match (slot.variation, ll.load(slot.ty, slot.address)) {
+            (Variation::Uniform, value) => Val::Scalar(value),
+            (Variation::Affine(stride), base) => Val::Affine { base, stride: ll.int(Scalar::U64, stride.unwrap_or(0)) },
+            (Variation::Varying, value) => Val::Vector(value),
+        };
+        Some(join.slots.iter().map(value).collect())
+    }
+
+    /// Emits a region whose lanes end at `join`. Once all have gone, control moves to `next`.
+    fn masked_region(&mut self, region: &Region, join: &Join<'c>, next: BasicBlock<'c>) {
+        let outer = self.idle.replace(next);
+        if let Some(values) = self.region(region) {
+            self.arrive(join, &values);
+            self.ll.jump(next);
+        }
+        self.idle = outer;
+    }
+
+    pub(super) fn branch(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
+        let (ll, condition) = (self.ll, self.get(stmt.args[0]));
+        let join = self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.is_leaky(stmt));
+        if let Val::Scalar(condition) = condition {
+            let starts = [ll.block(), ll.block()];
+            ll.branch(condition, starts[0], starts[1]);
+            for (arm, start) in stmt.regions.iter().zip(starts) {
+                ll.position(start);
+                self.mask = join.entry;
+                if let Some(values) = self.region(arm) {
+                    self.go_to(&join, &values);
+                }
+            }
+            return self.resume(&join);
+        }
+        let condition = self.widen(condition);
+        let masks = [self.active_where(condition), self.active_where(ll.not(condition))];
+        for ((arm, mask), next) in stmt.regions.iter().zip(masks).zip([ll.block(), join.block]) {
+            let harmless = arm.stmts.len() <= UNGUARDED && arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_)));
+            if !harmless || matches!(arm.exit, quadrille_ir::Exit::Stop) {
+                ll.continue_if(ll.any(mask), next);
+            }
+            self.mask = Some(mask);
+            self.masked_region(arm, &join, next);
+            ll.position(next);
+        }
+        self.resume(&join)
+    }
+
+    pub(super) fn block(&mut self, label: Label, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
+        let join = self.join(&stmt.results, self.divergence.splits(label), self.is_leaky(stmt));
+        self.blocks.insert(label, join.clone());
+        if join.gradual {
+            self.masked_region(&stmt.regions[0], &join, join.block);
+        } else if let Some(values) = self.region(&stmt.regions[0]) {
+            self.go_to(&join, &values);
+        }
+        self.resume(&join)
+    }
+
+    pub(super) fn leave(&mut self, label: Label, values: &[Val<'c>]) {
+        let join = &self.blocks[&label];
+        self.arrive(join, values);
+        self.ll.jump(self.idle.filter(|_| join.gradual).unwrap_or(join.block));
+    }
+
+    pub(super) fn repeat(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
+        let (ll, body, counted, leaky) = (self.ll, &stmt.regions[0], matches!(stmt.op, Op::For), self.is_leaky(stmt));
+        let mut initial = self.get_all(&stmt.args);
+        let count = counted.then(|| std::mem::replace(&mut initial[0], Val::Scalar(ll.int(Scalar::U64, 0))));
+        let ragged = count.is_some_and(|count| !matches!(count, Val::Scalar(_)));
+        let (head, end, outer) = (self.join(&body.params, false, leaky || ragged), self.join(&stmt.results, ragged, leaky), self.idle);
+        let limits = count.filter(|_| ragged).map(|count| self.widen(count));
+        self.go_to(&head, &initial);
+        let params = self.resume(&head)?;
+        self.define(&body.params, params.clone());
+        match (count, limits) {
+            (Some(Val::Scalar(count)), _) => {
+                let (counter, exit, next) = (self.scalar(body.params[0]), ll.block(), ll.block());
+                ll.branch(ll.icmp(IntPredicate::ULT, counter, count), next, exit);
+                ll.position(exit);
+                self.go_to(&end, &params[1..]);
+                ll.position(next);
+            }
+            (_, Some(limits)) => {
+                let more = ll.icmp(IntPredicate::ULT, self.widen(params[0]), limits);
+                let staying = self.active_where(more);
+                self.mask = Some(self.active_where(ll.not(more)));
+                self.arrive(&end, &params[1..]);
+                ll.continue_if(ll.any(staying), end.block);
+                (self.mask, self.idle) = (Some(staying), Some(end.block));
+            }
+            _ => {}
+        }
+        if let Some(mut next) = self.region(body) {
+            if counted {
+                let counter = self.scalar(body.params[0]);
+                let one = ll.int(Scalar::U64, 1).into_int_value();
+                next.insert(0, Val::Scalar(super::llvm::built(ll.builder.build_int_nuw_add(counter.into_int_value(), one, "")).into()));
+            }
+            self.go_to(&head, &next);
+        }
+        self.idle = outer;
+        self.resume(&end)
+    }
+}

@@ -1,0 +1,111 @@
+//! The loop whose iterations are SIMD lanes, and checks, which end the whole chunk on a fault.
+
+use inkwell::IntPredicate;
+use inkwell::values::InstructionOpcode as Code;
+use quadrille_ir::analysis::Divergence;
+use quadrille_ir::{Pure, Region, Scalar, Site, Stmt, Value};
+
+use super::llvm::V;
+use super::{Emitter, Val};
+
+/// The most statements of a body that is emitted twice: without a mask, and with one for the tail.
+const DUPLICATED: usize = 300;
+
+impl<'c> Emitter<'c, '_> {
+    pub(super) fn lanes_loop(&mut self, stmt: &Stmt) {
+        let (ll, body, width) = (self.ll, &stmt.regions[0], u64::from(self.width));
+        let (start, end) = (self.scalar(stmt.args[0]), self.scalar(stmt.args[1]));
+        let count = self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
+        let has_tail = count.is_none_or(|count| count % width != 0);
+        let has_whole = !has_tail || (body.size() <= DUPLICATED && count.is_none_or(|count| count > width));
+        self.divergence = Divergence::in_lanes(self.module, body);
+        let (word, step) = (ll.ty(Scalar::U64, 1), ll.int(Scalar::U64, width));
+        let position = ll.alloca(word);
+        ll.store(position, start);
+        for masked in [false, true].into_iter().filter(|&masked| if masked { has_tail } else { has_whole }) {
+            let (head, after) = (ll.block(), ll.block());
+            ll.jump(head);
+            ll.position(head);
+            let first = ll.load(word, position);
+            let left = ll.binary(Code::Sub, end, first);
+            ll.continue_if(ll.icmp(IntPredicate::UGE, left, if masked { ll.int(Scalar::U64, 1) } else { step }), after);
+            let taken = if masked { ll.intrinsic("umin", &[left, step]) } else { step };
+            let limit = ll.splat(ll.cast(Code::Trunc, taken, ll.ty(Scalar::I32, 1)), self.width);
+            self.present = masked.then(|| ll.icmp(IntPredicate::SLT, ll.sequence(Scalar::I32, 0..self.width.into()), limit));
+            self.lanes_body(body, first);
+            ll.store(position, ll.binary(Code::Add, first, taken));
+            ll.jump(if masked && has_whole { after } else { head });
+            ll.position(after);
+        }
+        (self.divergence, self.mask, self.present, self.idle) = Default::default();
+    }
+
+    fn lanes_body(&mut self, body: &Region, first: V<'c>) {
+        let next = self.ll.block();
+        (self.mask, self.idle) = (self.present, Some(next));
+        self.define(&body.params, vec![Val::Affine { base: first, stride: self.ll.int(Scalar::U64, 1) }]);
+        if self.region(body).is_some() {
+            self.ll.jump(next);
+        }
+        self.ll.position(next);
+    }
+
+    /// The number of the lowest lane of a mask that is not empty, as a `u64`.
+    pub(super) fn first_lane(&self, bits: V<'c>) -> V<'c> {
+        let ll = self.ll;
+        ll.cast(Code::ZExt, ll.intrinsic("cttz", &[bits, ll.int(Scalar::Bool, 0)]), ll.ty(Scalar::U64, 1))
+    }
+
+    /// Runs `body` for each active lane in turn.
+    pub(super) fn for_each_lane(&mut self, body: impl FnOnce(&mut Self, V<'c>)) {
+        let (ll, word) = (self.ll, self.ll.ty(Scalar::U32, 1));
+        let (remaining, head, after) = (ll.alloca(word), ll.block(), ll.block());
+        ll.store(remaining, ll.mask_bits(self.active()));
+        ll.jump(head);
+        ll.position(head);
+        let bits = ll.load(word, remaining);
+        body(self, self.first_lane(bits));
+        let rest = ll.and(bits, ll.binary(Code::Sub, bits, ll.int(Scalar::U32, 1)));
+        ll.store(remaining, rest);
+        ll.branch(ll.icmp(IntPredicate::NE, rest, ll.int(Scalar::U32, 0)), head, after);
+        ll.position(after);
+    }
+
+    pub(super) fn check(&mut self, site: Site, args: &[Value]) {
+        let (ll, passed, failed) = (self.ll, self.ll.block(), self.ll.block());
+        let mut ok = self.get(args[0]);
+        if let Some((index, bound)) = self.module.operands(Pure::Lt, args[0])
+            && let Some(all) = self.all_below(index, bound)
+        {
+            // One scalar test passes all the lanes. Only near the end is each looked at.
+            let closely = ll.block();
+            ll.expect(ll.branch(all, passed, closely));
+            ll.position(closely);
+            ok = Val::Vector(ll.icmp(IntPredicate::ULT, self.vector(index), self.vector(bound)));
+        }
+        let (all_ok, culprits) = match ok {
+            Val::Scalar(ok) => (ok, self.mask),
+            _ => {
+                let culprits = self.active_where(ll.not(self.widen(ok)));
+                (ll.not(ll.any(culprits)), Some(culprits))
+            }
+        };
+        ll.expect(ll.branch(all_ok, passed, failed));
+        ll.position(failed);
+        let lane = culprits.map_or(ll.int(Scalar::U64, 0), |culprits| self.first_lane(ll.mask_bits(culprits)));
+        let details: Vec<V> = self.get_all(&args[1..]).into_iter().map(|detail| self.lane(detail, lane)).collect();
+        self.platform.finish(ll, Some((site, &details)));
+        ll.position(passed);
+    }
+
+    /// A scalar that implies `index < bound` in every lane, if the index has a small stride.
+    fn all_below(&mut self, index: Value, bound: Value) -> Option<V<'c>> {
+        let ll = self.ll;
+        let span = i32::try_from(self.stride_of(index)?).ok().map(|stride| i64::from(stride) * i64::from(self.width - 1))?;
+        let (Val::Affine { base, .. }, Val::Scalar(limit), Scalar::U64) = (self.get(index), self.get(bound), self.module.ty(index)) else {
+            return None;
+        };
+        let lowest = ll.binary(Code::Add, base, ll.int(Scalar::U64, span.min(0)));
+        Some(ll.icmp(IntPredicate::ULT, lowest, ll.intrinsic("usub.sat", &[limit, ll.int(Scalar::U64, span.abs())])))
+    }
+}

@@ -1,0 +1,318 @@
+//! A thin layer over inkwell's builder, in which an operation takes scalars and vectors alike.
+
+use std::ffi::CStr;
+
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::basic_block::BasicBlock;
+use inkwell::builder::{Builder, BuilderError};
+use inkwell::context::Context;
+use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core};
+use inkwell::module::Module;
+use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum, VectorType};
+use inkwell::values::{AsValueRef, BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, PointerValue};
+use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
+use quadrille_ir::{Const, Scalar};
+
+pub(crate) type V<'c> = BasicValueEnum<'c>;
+pub(crate) type Ty<'c> = BasicTypeEnum<'c>;
+
+/// inkwell's builder fails only when it has no position, or is given the wrong kind of operand.
+pub(crate) fn built<T>(result: Result<T, BuilderError>) -> T {
+    result.expect("the builder is positioned, and the IR is verified")
+}
+
+/// One function that is being built.
+pub(crate) struct Llvm<'c, 'm> {
+    pub context: &'c Context,
+    pub module: &'m Module<'c>,
+    pub builder: Builder<'c>,
+    pub function: FunctionValue<'c>,
+    /// Holds the allocas and the addresses of buffers, and then jumps to the body.
+    entry: BasicBlock<'c>,
+}
+
+impl<'c, 'm> Llvm<'c, 'm> {
+    pub fn new(context: &'c Context, module: &'m Module<'c>, name: &str, params: &[Ty<'c>], result: Option<Ty<'c>>) -> Self {
+        let function = declare(context, module, name, params, result);
+        let this = Self { context, module, builder: context.create_builder(), function, entry: context.append_basic_block(function, "") };
+        this.add_attribute(AttributeLoc::Function, "nounwind");
+        let body = this.block();
+        this.position(this.entry);
+        this.jump(body);
+        this.position(body);
+        this
+    }
+
+    pub fn add_attribute(&self, place: AttributeLoc, name: &str) {
+        self.function.add_attribute(place, self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0));
+    }
+
+    pub fn add_option(&self, name: &str, value: &str) {
+        self.function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute(name, value));
+    }
+
+    pub fn param(&self, number: usize) -> V<'c> {
+        self.function.get_nth_param(number as u32).expect("the function has that parameter")
+    }
+
+    /// Runs `build` in the entry block, so that its result is visible everywhere.
+    pub fn at_entry<T>(&self, build: impl FnOnce() -> T) -> T {
+        let current = self.builder.get_insert_block().expect("the builder is positioned");
+        self.builder.position_before(&self.entry.get_terminator().expect("the entry jumps to the body"));
+        let result = build();
+        self.position(current);
+        result
+    }
+
+    pub fn ty(&self, ty: Scalar, lanes: u32) -> Ty<'c> {
+        let scalar = match ty {
+            Scalar::Bool => self.context.bool_type().into(),
+            Scalar::F32 => self.context.f32_type().into(),
+            Scalar::F64 => self.context.f64_type().into(),
+            Scalar::I8 | Scalar::U8 => self.context.i8_type().into(),
+            Scalar::I16 | Scalar::U16 => self.context.i16_type().into(),
+            Scalar::I32 | Scalar::U32 => self.context.i32_type().into(),
+            Scalar::I64 | Scalar::U64 => self.context.i64_type().into(),
+        };
+        if lanes == 1 { scalar } else { vector_of(scalar, lanes).into() }
+    }
+
+    pub fn lanes(&self, value: V<'c>) -> u32 {
+        if let V::VectorValue(vector) = value { vector.get_type().get_size() } else { 1 }
+    }
+
+    /// `ty`, with as many lanes as `value`.
+    pub fn ty_like(&self, ty: Scalar, value: V<'c>) -> Ty<'c> {
+        self.ty(ty, self.lanes(value))
+    }
+
+    pub fn constant(&self, constant: Const, lanes: u32) -> V<'c> {
+        let scalar: V = match self.ty(constant.ty(), 1) {
+            Ty::IntType(ty) => ty.const_int(constant.bits(), false).into(),
+            // Going through the bits keeps those of a NaN.
+            ty => self.bitcast(self.constant(Const::from_bits(constant.ty().unsigned(), constant.bits()), 1), ty),
+        };
+        if lanes == 1 { scalar } else { VectorType::const_vector(&vec![scalar; lanes as usize]).into() }
+    }
+
+    pub fn int(&self, ty: Scalar, value: impl Into<i128>) -> V<'c> {
+        self.constant(Const::int(ty, value.into()), 1)
+    }
+
+    /// A constant with as many lanes as `like`.
+    pub fn int_like(&self, ty: Scalar, value: i128, like: V<'c>) -> V<'c> {
+        self.constant(Const::int(ty, value), self.lanes(like))
+    }
+
+    pub fn sequence(&self, ty: Scalar, items: impl Iterator<Item = i64>) -> V<'c> {
+        VectorType::const_vector(&items.map(|item| self.int(ty, item)).collect::<Vec<_>>()).into()
+    }
+
+    pub fn binary(&self, op: InstructionOpcode, a: V<'c>, b: V<'c>) -> V<'c> {
+        built(self.builder.build_binop(op, a, b, ""))
+    }
+
+    pub fn and(&self, a: V<'c>, b: V<'c>) -> V<'c> {
+        self.binary(InstructionOpcode::And, a, b)
+    }
+
+    pub fn not(&self, a: V<'c>) -> V<'c> {
+        self.binary(InstructionOpcode::Xor, a, self.int_like(Scalar::Bool, 1, a))
+    }
+
+    pub fn cast(&self, op: InstructionOpcode, value: V<'c>, to: Ty<'c>) -> V<'c> {
+        if value.get_type() == to { value } else { built(self.builder.build_cast(op, value, to, "")) }
+    }
+
+    pub fn bitcast(&self, value: V<'c>, to: Ty<'c>) -> V<'c> {
+        self.cast(InstructionOpcode::BitCast, value, to)
+    }
+
+    pub fn icmp(&self, op: IntPredicate, a: V<'c>, b: V<'c>) -> V<'c> {
+        match a {
+            V::VectorValue(a) => built(self.builder.build_int_compare(op, a, b.into_vector_value(), "")).into(),
+            _ => built(self.builder.build_int_compare(op, a.into_int_value(), b.into_int_value(), "")).into(),
+        }
+    }
+
+    pub fn fcmp(&self, op: FloatPredicate, a: V<'c>, b: V<'c>) -> V<'c> {
+        match a {
+            V::VectorValue(a) => built(self.builder.build_float_compare(op, a, b.into_vector_value(), "")).into(),
+            _ => built(self.builder.build_float_compare(op, a.into_float_value(), b.into_float_value(), "")).into(),
+        }
+    }
+
+    pub fn fneg(&self, a: V<'c>) -> V<'c> {
+        match a {
+            V::VectorValue(a) => built(self.builder.build_float_neg(a, "")).into(),
+            _ => built(self.builder.build_float_neg(a.into_float_value(), "")).into(),
+        }
+    }
+
+    pub fn select(&self, condition: V<'c>, a: V<'c>, b: V<'c>) -> V<'c> {
+        built(match condition {
+            V::VectorValue(condition) => self.builder.build_select(condition, a, b, ""),
+            _ => self.builder.build_select(condition.into_int_value(), a, b, ""),
+        })
+    }
+
+    pub fn extract(&self, vector: V<'c>, lane: V<'c>) -> V<'c> {
+        built(self.builder.build_extract_element(vector.into_vector_value(), lane.into_int_value(), ""))
+    }
+
+    pub fn insert(&self, vector: V<'c>, item: V<'c>, lane: V<'c>) -> V<'c> {
+        built(self.builder.build_insert_element(vector.into_vector_value(), item, lane.into_int_value(), "")).into()
+    }
+
+    pub fn shuffle(&self, vector: V<'c>, lanes: impl Iterator<Item = i64>) -> V<'c> {
+        let (vector, lanes) = (vector.into_vector_value(), self.sequence(Scalar::I32, lanes).into_vector_value());
+        built(self.builder.build_shuffle_vector(vector, vector.get_type().get_poison(), lanes, "")).into()
+    }
+
+    pub fn splat(&self, scalar: V<'c>, lanes: u32) -> V<'c> {
+        let first = self.insert(vector_of(scalar.get_type(), lanes).get_poison().into(), scalar, self.int(Scalar::I32, 0));
+        self.shuffle(first, (0..lanes).map(|_| 0))
+    }
+
+    /// The lanes of a mask as the low bits of a `u32`.
+    pub fn mask_bits(&self, mask: V<'c>) -> V<'c> {
+        let width = self.lanes(mask).try_into().ok().and_then(|lanes| self.context.custom_width_int_type(lanes).ok());
+        let bits = self.bitcast(mask, width.expect("a vector has a few lanes").into());
+        self.cast(InstructionOpcode::ZExt, bits, self.ty(Scalar::U32, 1))
+    }
+
+    pub fn any(&self, mask: V<'c>) -> V<'c> {
+        self.icmp(IntPredicate::NE, self.mask_bits(mask), self.int(Scalar::U32, 0))
+    }
+
+    pub fn all(&self, mask: V<'c>) -> V<'c> {
+        self.icmp(IntPredicate::EQ, self.mask_bits(mask), self.int(Scalar::U32, (1u64 << self.lanes(mask)) - 1))
+    }
+
+    /// Calls a function, declaring it if need be. `overloads` complete the name of an intrinsic.
+    pub fn call(&self, name: &str, overloads: &[Ty<'c>], args: &[V<'c>], result: Option<Ty<'c>>) -> Option<V<'c>> {
+        let name = overloads.iter().fold(name.to_owned(), |name, &ty| format!("{name}.{}", mangled(ty)));
+        let params: Vec<Ty> = args.iter().map(V::get_type).collect();
+        let callee = self.module.get_function(&name).unwrap_or_else(|| declare(self.context, self.module, &name, &params, result));
+        let args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
+        built(self.builder.build_call(callee, &args, "")).try_as_basic_value().basic()
+    }
+
+    pub fn call_for(&self, name: &str, overloads: &[Ty<'c>], args: &[V<'c>], result: Ty<'c>) -> V<'c> {
+        self.call(name, overloads, args, Some(result)).expect("the function has a result")
+    }
+
+    /// Calls an intrinsic that is overloaded on, and gives, the type of its first operand.
+    pub fn intrinsic(&self, name: &str, args: &[V<'c>]) -> V<'c> {
+        self.call_for(&format!("llvm.{name}"), &[args[0].get_type()], args, args[0].get_type())
+    }
+
+    /// Pins down a value that a race or missing initialisation could leave undefined.
+    pub fn freeze(&self, value: V<'c>) -> V<'c> {
+        // SAFETY: the builder is positioned, and the result has the operand's basic type.
+        unsafe { V::new(core::LLVMBuildFreeze(self.builder.as_mut_ptr(), value.as_value_ref(), c"".as_ptr())) }
+    }
+
+    pub fn pointer(&self, space: u16) -> Ty<'c> {
+        self.context.ptr_type(AddressSpace::from(space)).into()
+    }
+
+    pub fn alloca(&self, ty: Ty<'c>) -> PointerValue<'c> {
+        self.at_entry(|| built(self.builder.build_alloca(ty, "")))
+    }
+
+    /// The address `count` values of `ty` after `base`.
+    pub fn offset(&self, base: PointerValue<'c>, ty: Ty<'c>, count: V<'c>) -> PointerValue<'c> {
+        // SAFETY: one integer index suits any type, and this only builds an instruction.
+        built(unsafe { self.builder.build_gep(ty, base, &[count.into_int_value()], "") })
+    }
+
+    pub fn byte_offset(&self, base: PointerValue<'c>, bytes: u64) -> PointerValue<'c> {
+        self.offset(base, self.ty(Scalar::U8, 1), self.int(Scalar::U64, bytes))
+    }
+
+    pub fn load(&self, ty: Ty<'c>, address: PointerValue<'c>) -> V<'c> {
+        built(self.builder.build_load(ty, address, ""))
+    }
+
+    pub fn store(&self, address: PointerValue<'c>, value: V<'c>) -> InstructionValue<'c> {
+        built(self.builder.build_store(address, value))
+    }
+
+    /// A relaxed read-modify-write. inkwell's takes only integers.
+    pub fn atomic_rmw(&self, op: LLVMAtomicRMWBinOp, address: PointerValue<'c>, value: V<'c>) -> V<'c> {
+        let (builder, relaxed) = (self.builder.as_mut_ptr(), LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic);
+        // SAFETY: the builder is positioned, and the result has the operand's basic type.
+        unsafe { V::new(core::LLVMBuildAtomicRMW(builder, op, address.as_value_ref(), value.as_value_ref(), relaxed, 0)) }
+    }
+
+    /// Limits an atomic instruction or a fence to the threads of a named scope.
+    pub fn set_scope(&self, instruction: InstructionValue<'c>, scope: &CStr) {
+        // SAFETY: the name has the given length, and callers pass only atomic instructions.
+        unsafe {
+            let id = core::LLVMGetSyncScopeID(self.context.raw(), scope.as_ptr(), scope.count_bytes());
+            core::LLVMSetAtomicSyncScopeID(instruction.as_value_ref(), id);
+        }
+    }
+
+    pub fn set_metadata(&self, instruction: InstructionValue<'c>, kind: &str, items: &[BasicMetadataValueEnum<'c>]) {
+        let set = instruction.set_metadata(self.context.metadata_node(items), self.context.get_kind_id(kind));
+        set.expect("the metadata is a node");
+    }
+
+    pub fn block(&self) -> BasicBlock<'c> {
+        self.context.append_basic_block(self.function, "")
+    }
+
+    pub fn position(&self, block: BasicBlock<'c>) {
+        self.builder.position_at_end(block);
+    }
+
+    pub fn jump(&self, to: BasicBlock<'c>) {
+        built(self.builder.build_unconditional_branch(to));
+    }
+
+    pub fn branch(&self, condition: V<'c>, then: BasicBlock<'c>, otherwise: BasicBlock<'c>) -> InstructionValue<'c> {
+        built(self.builder.build_conditional_branch(condition.into_int_value(), then, otherwise))
+    }
+
+    /// Goes on in a new block if `condition` holds, and otherwise jumps.
+    pub fn continue_if(&self, condition: V<'c>, otherwise: BasicBlock<'c>) -> InstructionValue<'c> {
+        let next = self.block();
+        let branch = self.branch(condition, next, otherwise);
+        self.position(next);
+        branch
+    }
+
+    /// Marks the first target of a branch as all but certain.
+    pub fn expect(&self, branch: InstructionValue<'c>) {
+        let weights = [self.int(Scalar::U32, 1 << 20).into(), self.int(Scalar::U32, 1).into()];
+        self.set_metadata(branch, "prof", &[self.context.metadata_string("branch_weights").into(), weights[0], weights[1]]);
+    }
+}
+
+pub(crate) fn instruction(value: V<'_>) -> InstructionValue<'_> {
+    value.as_instruction_value().expect("a memory access is never folded")
+}
+
+fn declare<'c>(context: &'c Context, module: &Module<'c>, name: &str, params: &[Ty<'c>], result: Option<Ty<'c>>) -> FunctionValue<'c> {
+    let params: Vec<BasicMetadataTypeEnum> = params.iter().map(|&ty| ty.into()).collect();
+    let ty = result.map_or_else(|| context.void_type().fn_type(&params, false), |result| result.fn_type(&params, false));
+    module.add_function(name, ty, None)
+}
+
+fn vector_of(scalar: Ty<'_>, lanes: u32) -> VectorType<'_> {
+    match scalar {
+        Ty::FloatType(ty) => ty.vec_type(lanes),
+        _ => scalar.into_int_type().vec_type(lanes),
+    }
+}
+
+fn mangled(ty: Ty<'_>) -> String {
+    match ty {
+        Ty::VectorType(vector) => format!("v{}{}", vector.get_size(), mangled(vector.get_element_type())),
+        Ty::FloatType(float) => format!("f{}", float.get_bit_width()),
+        Ty::IntType(int) => format!("i{}", int.get_bit_width()),
+        _ => "p0".to_owned(),
+    }
+}

@@ -1,0 +1,186 @@
+//! From a stage to LLVM IR, for every target.
+//!
+//! Outside an [`Op::Lanes`] loop, which only the CPU has, all is scalar. Inside one, a value is a
+//! scalar if it is uniform, a base and a stride if it is affine, and otherwise a vector. Control
+//! flow that differs between lanes runs under a mask. Code runs only while some lane is active, so
+//! a uniform load or check is as safe as it is in scalar code.
+
+mod arithmetic;
+mod atomic;
+mod control;
+mod lanes;
+pub(crate) mod llvm;
+mod memory;
+
+use std::ffi::CStr;
+
+use inkwell::basic_block::BasicBlock;
+use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
+use quadrille_ir::analysis::{Divergence, Variation};
+use quadrille_ir::schedule::{Schedule, Stage};
+use quadrille_ir::{Buffer, BufferData, Def, Exit, Label, Module, Op, Region, Register, Scalar, Site, Stmt, Value};
+use rustc_hash::FxHashMap;
+
+use self::control::Join;
+use self::llvm::{Llvm, V};
+
+/// What differs between the host and the GPUs.
+pub(crate) trait Platform<'c> {
+    /// A register as an integer of 32 or 64 bits, whichever `ty` needs.
+    fn input(&self, ll: &Llvm<'c, '_>, register: Register, ty: Scalar) -> V<'c>;
+    /// The address in a register.
+    fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c>;
+    /// Memory for a local or shared buffer of `bytes`.
+    fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, lanes: u32) -> PointerValue<'c>;
+    /// The address space of tables.
+    fn constant_space(&self) -> u16;
+    /// An operation that only this platform has.
+    fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>>;
+    /// The scope of atomics in shared or in global memory, unless it is the whole system.
+    fn scope(&self, shared: bool) -> Option<&'static CStr>;
+    /// Lets the platform mark an `atomicrmw` in global memory.
+    fn tune_atomic(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
+    /// Returns from the stage, with the fault that ends it if there is one.
+    fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>);
+}
+
+/// A value, for all the lanes at once.
+#[derive(Clone, Copy)]
+enum Val<'c> {
+    Scalar(V<'c>),
+    Affine { base: V<'c>, stride: V<'c> },
+    Vector(V<'c>),
+}
+
+struct Emitter<'c, 'a> {
+    ll: &'a Llvm<'c, 'a>,
+    module: &'a Module,
+    platform: &'a mut dyn Platform<'c>,
+    fast_math: bool,
+    width: u32,
+    values: FxHashMap<Value, Val<'c>>,
+    buffers: FxHashMap<Buffer, PointerValue<'c>>,
+    blocks: FxHashMap<Label, Join<'c>>,
+    /// What varies in the current lanes loop. Outside one, nothing does.
+    divergence: Divergence,
+    /// The active lanes, or `None` for all.
+    mask: Option<V<'c>>,
+    /// The lanes that have an iteration at all, or `None` for all.
+    present: Option<V<'c>>,
+    /// Where to go when no lane is active any more.
+    idle: Option<BasicBlock<'c>>,
+}
+
+/// Fills in the function of `ll`.
+pub(crate) fn emit<'c, 'a>(ll: &'a Llvm<'c, 'a>, platform: &'a mut dyn Platform<'c>, schedule: &'a Schedule, stage: &Stage) {
+    let (values, buffers, blocks, divergence) = Default::default();
+    let (module, fast_math, width) = (schedule.module(), schedule.options().fast_math, stage.width);
+    let mut emitter = Emitter { ll, module, platform, fast_math, width, values, buffers, blocks, divergence, mask: None, present: None, idle: None };
+    if emitter.region(&stage.body).is_some() {
+        emitter.platform.finish(ll, None);
+    }
+}
+
+impl<'c> Emitter<'c, '_> {
+    fn get(&mut self, value: Value) -> Val<'c> {
+        let (ll, ty) = (self.ll, self.module.ty(value));
+        match *self.module.def(value) {
+            Def::Const(constant) => Val::Scalar(ll.constant(constant, 1)),
+            Def::Input(register) => *self.values.entry(value).or_insert_with(|| {
+                Val::Scalar(ll.at_entry(|| {
+                    let word = self.platform.input(ll, register, ty);
+                    let bits = ll.cast(InstructionOpcode::Trunc, word, ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1));
+                    ll.bitcast(bits, ll.ty(ty, 1))
+                }))
+            }),
+            _ => self.values[&value],
+        }
+    }
+
+    fn get_all(&mut self, values: &[Value]) -> Vec<Val<'c>> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn define(&mut self, values: &[Value], vals: Vec<Val<'c>>) {
+        self.values.extend(values.iter().copied().zip(vals));
+    }
+
+    /// A value that is uniform.
+    fn scalar(&mut self, value: Value) -> V<'c> {
+        match self.get(value) {
+            Val::Scalar(scalar) => scalar,
+            _ => unreachable!("the analysis found the value uniform"),
+        }
+    }
+
+    fn widen(&self, val: Val<'c>) -> V<'c> {
+        match val {
+            Val::Scalar(scalar) => self.ll.splat(scalar, self.width),
+            Val::Affine { base, stride } => self.spread(base, stride, Scalar::U64),
+            Val::Vector(vector) => vector,
+        }
+    }
+
+    /// `base + lane * stride` for each lane, in the integer type `ty`.
+    fn spread(&self, base: V<'c>, stride: V<'c>, ty: Scalar) -> V<'c> {
+        let ll = self.ll;
+        let [base, stride] = [base, stride].map(|part| ll.splat(ll.cast(InstructionOpcode::Trunc, part, ll.ty(ty, 1)), self.width));
+        let steps = ll.binary(InstructionOpcode::Mul, stride, ll.sequence(ty, 0..self.width.into()));
+        ll.binary(InstructionOpcode::Add, base, steps)
+    }
+
+    fn vector(&mut self, value: Value) -> V<'c> {
+        let val = self.get(value);
+        self.widen(val)
+    }
+
+    /// What one lane holds. `lane` is a `u64`.
+    fn lane(&self, val: Val<'c>, lane: V<'c>) -> V<'c> {
+        match val {
+            Val::Scalar(scalar) => scalar,
+            Val::Affine { base, stride } => self.ll.binary(InstructionOpcode::Add, base, self.ll.binary(InstructionOpcode::Mul, stride, lane)),
+            Val::Vector(vector) => self.ll.extract(vector, lane),
+        }
+    }
+
+    fn stride_of(&self, value: Value) -> Option<i64> {
+        if let Variation::Affine(stride) = self.divergence.of(value) { stride } else { None }
+    }
+
+    /// Emits a region, and returns what it yields if control gets to its end.
+    fn region(&mut self, region: &Region) -> Option<Vec<Val<'c>>> {
+        for stmt in &region.stmts {
+            let results = self.stmt(stmt)?;
+            self.define(&stmt.results, results);
+        }
+        let values = self.get_all(region.exit.values());
+        match region.exit {
+            Exit::Yield(_) => return Some(values),
+            Exit::Break(label, _) => self.leave(label, &values),
+            Exit::Stop => self.platform.finish(self.ll, None),
+        }
+        None
+    }
+
+    /// Emits a statement, and returns its results if control gets past it.
+    fn stmt(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
+        match &stmt.op {
+            Op::Pure(op) => return Some(vec![self.pure(*op, &stmt.args, stmt.results[0])]),
+            Op::Load(buffer) => return Some(vec![self.load(*buffer, stmt.args[0])]),
+            Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => return Some(vec![self.atomic(*buffer, stmt)]),
+            Op::If => return self.branch(stmt),
+            Op::Block(label) => return self.block(*label, stmt),
+            Op::Loop | Op::For => return self.repeat(stmt),
+            Op::Store(buffer) => self.store(*buffer, stmt.args[1], stmt.args[0]),
+            Op::Check(site) => self.check(*site, &stmt.args),
+            Op::Lanes => self.lanes_loop(stmt),
+            Op::Declare(_) | Op::Assume => {}
+            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle => {
+                let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
+                return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());
+            }
+            Op::Update(..) | Op::Parallel(_) | Op::Threads => unreachable!("scheduling leaves no {:?}", stmt.op),
+        }
+        Some(Vec::new())
+    }
+}

@@ -1,0 +1,121 @@
+//! What the GPUs have in common: a stage is a kernel, whose parameters are the registers it uses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CStr;
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::types::BasicType;
+use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
+use quadrille_ir::schedule::{Schedule, Stage};
+use quadrille_ir::{BufferData, Def, Op, Register, Scalar, Site, Storage};
+
+use crate::StageInterface;
+use crate::emit::llvm::{Llvm, Ty, V, built};
+use crate::emit::{Platform, emit};
+
+/// The address spaces that both vendors number alike.
+const GLOBAL: u16 = 1;
+pub(crate) const SHARED: u16 = 3;
+
+/// What differs between the vendors.
+pub(crate) trait Dialect {
+    /// The intrinsics that give the block's number and the thread's.
+    const IDS: [&str; 2];
+    /// The scopes of the whole device and of a block.
+    const SCOPES: [&CStr; 2];
+
+    /// Makes a function a kernel for blocks of `threads`.
+    fn mark_kernel(&self, ll: &Llvm, threads: u32);
+    /// The start of the shared arena.
+    fn arena<'c>(&self, ll: &Llvm<'c, '_>, bytes: u64) -> PointerValue<'c>;
+    /// A barrier. Given a vote, it returns whether any thread's was true.
+    fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>>;
+    /// The `u32` that another lane holds.
+    fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c>;
+    /// Marks an `atomicrmw` in global memory.
+    fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
+}
+
+struct Gpu<'c, 'a, D> {
+    dialect: &'a D,
+    params: &'a [Register],
+    shared_bytes: u64,
+    arena: Option<PointerValue<'c>>,
+}
+
+pub(crate) fn emit_stage<'c>(dialect: &impl Dialect, context: &'c Context, module: &Module<'c>, schedule: &Schedule, stage: &Stage, symbol: String) -> StageInterface {
+    let (ir, mut used, mut written) = (schedule.module(), BTreeMap::<Register, Ty>::new(), BTreeSet::new());
+    for stmt in &stage.body.stmts {
+        stmt.uses(&mut |value| {
+            if let Def::Input(register) = ir.def(value) {
+                used.insert(*register, if ir.ty(value).bits() == 64 { context.i64_type() } else { context.i32_type() }.into());
+            }
+        });
+        stmt.walk(&mut |inner| {
+            let base = inner.op.access().and_then(|(buffer, _)| ir.buffer(buffer).base());
+            used.extend(base.map(|base| (base, context.ptr_type(GLOBAL.into()).into())));
+            written.extend(base.filter(|_| !matches!(inner.op, Op::Load(_))));
+        });
+    }
+    let (params, types): (Vec<Register>, Vec<Ty>) = used.into_iter().unzip();
+    let ll = Llvm::new(context, module, &symbol, &types, None);
+    ll.add_attribute(AttributeLoc::Function, "convergent");
+    dialect.mark_kernel(&ll, stage.threads);
+    // These allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
+    for (number, (register, ty)) in (0..).zip(params.iter().zip(types)) {
+        if ty.is_pointer_type() && !written.contains(register) {
+            ll.add_attribute(AttributeLoc::Param(number), "noalias");
+            ll.add_attribute(AttributeLoc::Param(number), "readonly");
+        }
+    }
+    emit(&ll, &mut Gpu { dialect, params: &params, shared_bytes: stage.shared_bytes(), arena: None }, schedule, stage);
+    StageInterface { symbol, params, scratch_bytes: 0 }
+}
+
+impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
+    fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
+        ll.param(self.params.binary_search(&register).expect("every register that is used is a parameter"))
+    }
+
+    fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c> {
+        self.input(ll, register, Scalar::U64).into_pointer_value()
+    }
+
+    fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, _: u32) -> PointerValue<'c> {
+        if let Storage::Shared(offset) = buffer.storage {
+            return ll.byte_offset(*self.arena.get_or_insert_with(|| self.dialect.arena(ll, self.shared_bytes)), offset);
+        }
+        let item = ll.ty(if buffer.ty == Scalar::Bool { Scalar::U8 } else { buffer.ty }, 1);
+        built(ll.builder.build_alloca(item.array_type(buffer.scalar_count().max(1) as u32), ""))
+    }
+
+    fn constant_space(&self) -> u16 {
+        GLOBAL
+    }
+
+    fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>> {
+        match op {
+            Op::Barrier | Op::BarrierAny => self.dialect.barrier(ll, args.first().copied()),
+            Op::Shuffle => Some(self.dialect.shuffle(ll, args[0], args[1])),
+            _ => {
+                let id = ll.call_for(D::IDS[usize::from(matches!(op, Op::Thread))], &[], &[], ll.ty(Scalar::U32, 1));
+                Some(ll.cast(InstructionOpcode::ZExt, id, ll.ty(Scalar::U64, 1)))
+            }
+        }
+    }
+
+    fn scope(&self, shared: bool) -> Option<&'static CStr> {
+        Some(D::SCOPES[usize::from(shared)])
+    }
+
+    fn tune_atomic(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {
+        self.dialect.tune_atomic(ll, atomic);
+    }
+
+    fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>) {
+        assert!(fault.is_none(), "scheduling for a GPU leaves no checks");
+        built(ll.builder.build_return(None));
+    }
+}

@@ -1,0 +1,102 @@
+//! What is particular to code for the CPU: how a stage is called, and where its locals lie.
+
+use std::ffi::CStr;
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::types::BasicType;
+use inkwell::values::{InstructionOpcode, PointerValue};
+use quadrille_ir::schedule::{Schedule, Stage};
+use quadrille_ir::{BufferData, Op, Register, Scalar, Site, record};
+
+use crate::StageInterface;
+use crate::emit::llvm::{Llvm, Ty, V, built};
+use crate::emit::{Platform, emit};
+
+/// A stage. It takes the registers, scratch memory, a fault record and the number of a chunk. It
+/// returns 0, or else 1 and has filled in the record.
+pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u32;
+
+/// The most bytes of one local on the stack, where LLVM can keep it in registers.
+const STACK_ITEM: u64 = 1 << 10;
+/// The most bytes of all locals on the stack. The rest go to scratch memory.
+const STACK_TOTAL: u64 = 16 << 10;
+
+/// The width of the host's widest vector registers that have integer arithmetic.
+pub fn host_vector_bits() -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512vl") {
+        return 512;
+    } else if is_x86_feature_detected!("avx2") {
+        return 256;
+    }
+    128
+}
+
+#[derive(Default)]
+struct Host {
+    stack_bytes: u64,
+    scratch_bytes: u64,
+}
+
+pub(crate) fn emit_stage<'c>(context: &'c Context, module: &Module<'c>, schedule: &Schedule, stage: &Stage, symbol: String) -> StageInterface {
+    let pointer: Ty = context.ptr_type(Default::default()).into();
+    let ll = Llvm::new(context, module, &symbol, &[pointer, pointer, pointer, context.i64_type().into()], Some(context.i32_type().into()));
+    (0..3).for_each(|param| ll.add_attribute(AttributeLoc::Param(param), "noalias"));
+    ll.add_option("probe-stack", "inline-asm");
+    ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
+    let mut host = Host::default();
+    emit(&ll, &mut host, schedule, stage);
+    StageInterface { symbol, params: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
+}
+
+fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {
+    ll.byte_offset(ll.param(param).into_pointer_value(), 8 * index as u64)
+}
+
+impl<'c> Platform<'c> for Host {
+    fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
+        ll.load(ll.ty(Scalar::U64, 1), word(ll, 0, register.index()))
+    }
+
+    fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c> {
+        ll.cast(InstructionOpcode::IntToPtr, self.input(ll, register, Scalar::U64), ll.pointer(0)).into_pointer_value()
+    }
+
+    fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, lanes: u32) -> PointerValue<'c> {
+        let bytes = buffer.bytes().max(1) * u64::from(lanes);
+        if bytes <= STACK_ITEM && self.stack_bytes + bytes <= STACK_TOTAL {
+            self.stack_bytes += bytes;
+            let item = ll.ty(if buffer.ty == Scalar::Bool { Scalar::U8 } else { buffer.ty }, lanes);
+            return built(ll.builder.build_alloca(item.array_type(buffer.scalar_count().max(1) as u32), ""));
+        }
+        let offset = self.scratch_bytes;
+        // An odd number of cache lines keeps equal buffers from falling in the same cache sets.
+        self.scratch_bytes += (bytes.div_ceil(64) | 1) * 64;
+        ll.byte_offset(ll.param(1).into_pointer_value(), offset)
+    }
+
+    fn constant_space(&self) -> u16 {
+        0
+    }
+
+    fn special(&self, ll: &Llvm<'c, '_>, op: &Op, _: &[V<'c>]) -> Option<V<'c>> {
+        assert!(matches!(op, Op::Group), "the CPU has no {op:?}");
+        Some(ll.param(3))
+    }
+
+    fn scope(&self, _: bool) -> Option<&'static CStr> {
+        None
+    }
+
+    fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>) {
+        if let Some((site, details)) = fault {
+            ll.store(word(ll, 2, record::SITE), ll.int(Scalar::U64, site.0 + 1));
+            for (index, &detail) in (record::DETAILS..).zip(details) {
+                ll.store(word(ll, 2, index), detail);
+            }
+        }
+        built(ll.builder.build_return(Some(&ll.int(Scalar::U32, fault.is_some()))));
+    }
+}

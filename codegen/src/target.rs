@@ -1,0 +1,101 @@
+//! The targets that can be compiled for.
+
+/// Who makes a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    /// It takes PTX, which needs a driver for this CUDA version (12.3 is 12030) or a later one.
+    Nvidia(u32),
+    /// It takes a code object.
+    Amd,
+}
+
+/// A GPU architecture that LLVM knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GpuTarget {
+    /// LLVM's name for it.
+    pub name: &'static str,
+    /// Who makes it.
+    pub vendor: Vendor,
+    /// The shared bytes that a block may have, with opt-in. A real device is asked instead.
+    pub shared_bytes: usize,
+    /// The lanes of a warp or a wave.
+    pub subgroup: u32,
+}
+
+const fn nvidia(name: &'static str, cuda: u32, shared_kib: usize) -> GpuTarget {
+    GpuTarget { name, vendor: Vendor::Nvidia(cuda), shared_bytes: shared_kib << 10, subgroup: 32 }
+}
+
+const fn amd(name: &'static str, subgroup: u32, shared_kib: usize) -> GpuTarget {
+    GpuTarget { name, vendor: Vendor::Amd, shared_bytes: shared_kib << 10, subgroup }
+}
+
+impl GpuTarget {
+    /// Every target, with each vendor's from the oldest to the newest.
+    #[rustfmt::skip]
+    pub const ALL: &[Self] = &[
+        nvidia("sm_70", 9000, 96), nvidia("sm_72", 9010, 96), nvidia("sm_75", 10000, 64),
+        nvidia("sm_80", 11000, 163), nvidia("sm_86", 11010, 99), nvidia("sm_87", 11040, 163),
+        nvidia("sm_89", 11080, 99), nvidia("sm_90", 11080, 227), nvidia("sm_100", 12070, 227),
+        nvidia("sm_120", 12080, 99),
+        amd("gfx900", 64, 64), amd("gfx906", 64, 64), amd("gfx908", 64, 64), amd("gfx90a", 64, 64),
+        amd("gfx90c", 64, 64), amd("gfx942", 64, 64), amd("gfx950", 64, 160),
+        amd("gfx1010", 32, 64), amd("gfx1011", 32, 64), amd("gfx1012", 32, 64), amd("gfx1030", 32, 64),
+        amd("gfx1031", 32, 64), amd("gfx1032", 32, 64), amd("gfx1033", 32, 64), amd("gfx1034", 32, 64),
+        amd("gfx1035", 32, 64), amd("gfx1036", 32, 64), amd("gfx1100", 32, 64), amd("gfx1101", 32, 64),
+        amd("gfx1102", 32, 64), amd("gfx1103", 32, 64), amd("gfx1150", 32, 64), amd("gfx1151", 32, 64),
+        amd("gfx1152", 32, 64), amd("gfx1153", 32, 64), amd("gfx1200", 32, 64), amd("gfx1201", 32, 64),
+    ];
+
+    /// The target of that name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().find(|target| target.name == name).copied()
+    }
+
+    /// The target for an NVIDIA GPU of compute capability `sm` (8.6 is 86), under a driver for
+    /// CUDA version `driver`. PTX runs on later GPUs, so one that is not in the table gets the
+    /// newest target that the driver knows.
+    ///
+    /// # Errors
+    /// The reason, if the GPU or the driver is too old.
+    pub fn for_nvidia(sm: u32, driver: u32) -> Result<Self, String> {
+        let needs = |target: &Self| if let Vendor::Nvidia(cuda) = target.vendor { cuda } else { u32::MAX };
+        let runs = |target: &&Self| target.name.strip_prefix("sm_").and_then(|own| own.parse().ok()).is_some_and(|own: u32| own <= sm);
+        let options: Vec<Self> = Self::named(&format!("sm_{sm}")).map_or_else(|| Self::ALL.iter().filter(runs).copied().collect(), |exact| vec![exact]);
+        let oldest = options.first().ok_or_else(|| format!("its architecture is sm_{sm}, and sm_70 or later is needed"))?;
+        let version = |cuda: u32| format!("{}.{}", cuda / 1000, cuda % 1000 / 10);
+        options.iter().rfind(|target| needs(target) <= driver).copied().ok_or_else(|| {
+            let (found, needed) = (version(driver), version(needs(oldest)));
+            format!("the driver is for CUDA {found}, and PTX for {} needs {needed}: update the driver", oldest.name)
+        })
+    }
+}
+
+/// What to compile for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The CPU that this runs on.
+    Host,
+    /// A GPU.
+    Gpu(GpuTarget),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::GpuTarget;
+
+    #[test]
+    fn an_unknown_gpu_gets_the_newest_target_that_its_driver_knows() {
+        let name = |sm, driver| GpuTarget::for_nvidia(sm, driver).map(|target| target.name);
+        assert_eq!(name(86, 12030), Ok("sm_86"));
+        assert_eq!(name(999, 13000), Ok("sm_120"));
+        assert_eq!(name(999, 12040), Ok("sm_90"));
+        assert_eq!(name(103, 13000), Ok("sm_100"));
+    }
+
+    #[test]
+    fn what_is_too_old_is_named() {
+        assert!(GpuTarget::for_nvidia(61, 12030).unwrap_err().contains("sm_61"));
+        assert!(GpuTarget::for_nvidia(90, 11040).unwrap_err().contains("CUDA 11.4, and PTX for sm_90 needs 11.8"));
+    }
+}

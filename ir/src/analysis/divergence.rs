@@ -1,0 +1,238 @@
+//! The analysis itself. It starts from "all is uniform", and walks the region until nothing changes.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Buffer, Exit, Label, Loc, Module, Op, Pure, Region, Stmt, Storage, Value};
+
+/// How a value differs between the lanes that are active where it is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variation {
+    /// It does not.
+    Uniform,
+    /// It is a 64-bit `base + lane * stride`, wrapping. The stride is given if it is a constant.
+    Affine(Option<i64>),
+    /// In any other way.
+    Varying,
+}
+
+/// What differs between the threads that run a region together.
+#[derive(Default)]
+pub struct Divergence {
+    values: FxHashMap<Value, Variation>,
+    blocks: FxHashSet<Label>,
+    buffers: FxHashSet<Buffer>,
+    /// The statements that hold a barrier, a break or a store that the whole block takes as one.
+    collective: FxHashSet<*const Stmt>,
+    /// A barrier under divergent control, and the condition at fault.
+    pub(crate) bad_barrier: Option<(Loc, Loc)>,
+}
+
+impl Divergence {
+    /// For the region of an [`Op::Lanes`].
+    pub fn in_lanes(module: &Module, body: &Region) -> Self {
+        Walker::run(module, body, body.params.iter().map(|&index| (index, Variation::Affine(Some(1)))), false)
+    }
+
+    /// For the body of a block. Uniform then means that every thread of the block has the value.
+    pub(crate) fn in_block(module: &Module, body: &Region, varying: &[Value]) -> Self {
+        Walker::run(module, body, varying.iter().map(|&value| (value, Variation::Varying)), true)
+    }
+
+    /// How a value varies.
+    pub fn of(&self, value: Value) -> Variation {
+        self.values.get(&value).copied().unwrap_or(Variation::Uniform)
+    }
+
+    /// Whether a value does not vary.
+    pub fn is_uniform(&self, value: Value) -> bool {
+        self.of(value) == Variation::Uniform
+    }
+
+    /// Whether lanes can get to the end of a block at different times.
+    pub fn splits(&self, label: Label) -> bool {
+        self.blocks.contains(&label)
+    }
+
+    /// Whether each lane needs its own copy of a buffer.
+    pub fn is_private(&self, module: &Module, buffer: Buffer) -> bool {
+        self.buffers.contains(&buffer) || module.buffer(buffer).storage == Storage::Lanes
+    }
+
+    pub(crate) fn is_collective(&self, stmt: &Stmt) -> bool {
+        self.collective.contains(&std::ptr::from_ref(stmt))
+    }
+}
+
+/// A statement around the one that is being walked.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    stmt: &'a Stmt,
+    /// The condition that has some threads waiting for the rest at the end of this statement.
+    divergent: Option<Loc>,
+}
+
+struct Walker<'a> {
+    module: &'a Module,
+    found: Divergence,
+    /// Whether what only some threads compute counts as varying.
+    whole_block: bool,
+    scopes: Vec<Scope<'a>>,
+    /// The number of scopes around each declaration.
+    declared: FxHashMap<Buffer, usize>,
+    /// The scopes that each loop's body makes divergent, and so are from its second iteration on.
+    loops: FxHashMap<*const Stmt, FxHashMap<usize, Loc>>,
+    changed: bool,
+}
+
+impl<'a> Walker<'a> {
+    fn run(module: &'a Module, body: &'a Region, seeds: impl Iterator<Item = (Value, Variation)>, whole_block: bool) -> Divergence {
+        let found = Divergence { values: seeds.collect(), ..Divergence::default() };
+        let (scopes, declared, loops) = Default::default();
+        let mut walker = Self { module, found, whole_block, scopes, declared, loops, changed: true };
+        while std::mem::take(&mut walker.changed) {
+            walker.found.collective.clear();
+            walker.found.bad_barrier = None;
+            walker.region(body, &[]);
+        }
+        walker.found
+    }
+
+    /// Lets `variation` flow into a value. A stride that is not a constant survives no join.
+    fn join(&mut self, value: Value, variation: Variation) {
+        let joined = match self.found.values.get(&value) {
+            Some(&old) if old == variation => return,
+            Some(Variation::Varying) => return,
+            Some(_) => Variation::Varying,
+            None => variation,
+        };
+        self.found.values.insert(value, joined);
+        self.changed = true;
+    }
+
+    fn flow(&mut self, sources: &[Value], receivers: &[Value]) {
+        for (&source, &receiver) in sources.iter().zip(receivers) {
+            let variation = self.found.of(source);
+            self.join(receiver, if variation == Variation::Affine(None) { Variation::Varying } else { variation });
+        }
+    }
+
+    fn vary(&mut self, values: &[Value]) {
+        values.iter().for_each(|&value| self.join(value, Variation::Varying));
+    }
+
+    /// The innermost reason why the scopes from `depth` on do not run as one.
+    fn divergent_from(&self, depth: usize) -> Option<Loc> {
+        self.scopes[depth..].iter().rev().find_map(|scope| scope.divergent)
+    }
+
+    fn is_partial(&self) -> bool {
+        self.whole_block && self.divergent_from(0).is_some()
+    }
+
+    fn mark_collective(&mut self, depth: usize) {
+        if self.whole_block && !self.is_partial() {
+            self.found.collective.extend(self.scopes[depth..].iter().map(|scope| std::ptr::from_ref(scope.stmt)));
+        }
+    }
+
+    fn region(&mut self, region: &'a Region, receivers: &[Value]) {
+        region.stmts.iter().for_each(|stmt| self.stmt(stmt));
+        match &region.exit {
+            Exit::Yield(values) => self.flow(values, receivers),
+            Exit::Break(label, values) => {
+                let is_target = |scope: &Scope| matches!(scope.stmt.op, Op::Block(own) if own == *label);
+                let Some(depth) = self.scopes.iter().rposition(is_target) else { return };
+                self.flow(values, &self.scopes[depth].stmt.results);
+                self.mark_collective(depth + 1);
+                if let Some(reason) = self.divergent_from(depth) {
+                    self.scopes[depth].divergent.get_or_insert(reason);
+                    self.changed |= self.found.blocks.insert(*label);
+                }
+            }
+            Exit::Stop => {}
+        }
+    }
+
+    fn stmt(&mut self, stmt: &'a Stmt) {
+        let uniform_args = stmt.args.iter().all(|&arg| self.found.is_uniform(arg));
+        match stmt.op {
+            Op::Pure(op) if !uniform_args => self.join(stmt.results[0], self.pure(op, &stmt.args)),
+            Op::Declare(buffer) => drop(self.declared.insert(buffer, self.scopes.len())),
+            Op::Load(buffer) if !uniform_args || self.is_partial() || self.found.is_private(self.module, buffer) => self.vary(&stmt.results),
+            Op::Store(buffer) => match self.declared.get(&buffer) {
+                Some(&depth) if uniform_args && !self.is_partial() && self.divergent_from(depth).is_none() => {
+                    if !self.found.buffers.contains(&buffer) {
+                        self.mark_collective(depth);
+                    }
+                }
+                Some(_) => self.changed |= self.found.buffers.insert(buffer),
+                None => {}
+            },
+            Op::Atomic(..) | Op::CompareExchange(_) => self.vary(&stmt.results),
+            Op::Barrier => match self.divergent_from(0) {
+                Some(reason) => drop(self.found.bad_barrier.get_or_insert((stmt.loc, reason))),
+                None => self.mark_collective(0),
+            },
+            Op::If | Op::Block(_) | Op::Loop | Op::For => self.compound(stmt),
+            _ => {}
+        }
+    }
+
+    fn compound(&mut self, stmt: &'a Stmt) {
+        let controlled = matches!(stmt.op, Op::If | Op::For) && !self.found.is_uniform(stmt.args[0]);
+        self.scopes.push(Scope { stmt, divergent: controlled.then_some(stmt.loc) });
+        match stmt.op {
+            Op::If => {
+                // What one arm does to the blocks around it does not hold in the other.
+                let before = self.scopes.clone();
+                self.region(&stmt.regions[0], &stmt.results);
+                let after_first = std::mem::replace(&mut self.scopes, before);
+                self.region(&stmt.regions[1], &stmt.results);
+                for (scope, other) in self.scopes.iter_mut().zip(after_first) {
+                    scope.divergent = other.divergent.or(scope.divergent);
+                }
+            }
+            Op::Block(_) => self.region(&stmt.regions[0], &stmt.results),
+            _ => self.repeated(stmt),
+        }
+        if self.is_partial() || self.divergent_from(self.scopes.len() - 1).is_some() {
+            self.vary(&stmt.results);
+        }
+        self.scopes.pop();
+    }
+
+    fn repeated(&mut self, stmt: &'a Stmt) {
+        let (body, counted, id) = (&stmt.regions[0], usize::from(matches!(stmt.op, Op::For)), std::ptr::from_ref(stmt));
+        for (&depth, &reason) in self.loops.get(&id).into_iter().flatten() {
+            self.scopes[depth].divergent.get_or_insert(reason);
+        }
+        let (before, carried) = (self.scopes.clone(), &body.params[counted..]);
+        self.flow(&stmt.args[counted..], carried);
+        self.region(body, carried);
+        self.flow(carried, &stmt.results);
+        for (depth, (now, then)) in self.scopes.iter().zip(before).enumerate() {
+            if let (Some(reason), None) = (now.divergent, then.divergent) {
+                self.changed |= self.loops.entry(id).or_default().insert(depth, reason).is_none();
+            }
+        }
+    }
+
+    fn pure(&self, op: Pure, args: &[Value]) -> Variation {
+        let stride = |value: Value| match self.found.of(value) {
+            Variation::Uniform => Some(Some(0)),
+            Variation::Affine(stride) => Some(stride),
+            Variation::Varying => None,
+        };
+        let constant = |value: Value| self.module.as_bits(value).map(u64::cast_signed);
+        let scaled = |a: Value, b: Value| stride(a).filter(|_| self.found.is_uniform(b)).map(|a| Some(a?.wrapping_mul(constant(b)?)));
+        let affine = match (op, args) {
+            (Pure::Add, &[a, b]) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_add(b?))),
+            (Pure::Sub, &[a, b]) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_sub(b?))),
+            (Pure::Mul, &[a, b]) => scaled(a, b).or_else(|| scaled(b, a)),
+            (Pure::Shl, &[a, b]) => stride(a).zip(constant(b)).map(|(a, b)| Some(a?.wrapping_shl(b as u32))),
+            (Pure::Cast(to), &[a]) if to.is_int() && to.bits() == 64 => stride(a),
+            _ => None,
+        };
+        affine.map_or(Variation::Varying, Variation::Affine)
+    }
+}

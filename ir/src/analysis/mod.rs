@@ -1,0 +1,25 @@
+//! Finds what differs between threads that run together: the lanes of a SIMD register, or the
+//! threads of a block.
+
+mod divergence;
+
+pub use self::divergence::{Divergence, Variation};
+use crate::{CompileError, Module, Op, Region};
+
+/// Refuses a barrier that some threads of a block could miss.
+pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), CompileError> {
+    for stmt in &body.stmts {
+        let Op::Parallel(info) = &stmt.op else { continue };
+        if info.block_dim.is_none_or(|dim| dim == 1) {
+            continue;
+        }
+        let (body, rank) = (&stmt.regions[0], info.extents.len());
+        let varying = [&body.params[info.uniform_axes().map_or(0, |axes| axes.0)..rank], &body.params[rank + 1..]].concat();
+        if let Some((barrier, condition)) = Divergence::in_block(module, body, &varying).bad_barrier {
+            let error = CompileError::refused("some threads of a block could miss this barrier", module.location(barrier));
+            let error = error.note(format!("it depends on the condition at {}, which is not uniform", module.location(condition)));
+            return Err(error.help("move the barrier out of the condition, or pass the condition through `block::broadcast`"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,205 @@
+//! Builds branches, blocks and loops, leaving out those that turn out not to be needed.
+
+use super::Builder;
+use crate::{Buffer, Exit, Label, Op, Pure, Region, Scalar, Stmt, Value};
+
+/// The most pure statements that an `if` may hold and still become a select.
+const SPECULATED: usize = 8;
+
+/// A block whose statements are being added to the open region. They move into a region of their
+/// own only if something breaks out of them.
+pub(crate) struct OpenBlock {
+    pub label: Label,
+    first_stmt: usize,
+    first_value: Value,
+    facts: usize,
+    reachable: bool,
+}
+
+impl Builder<'_> {
+    pub fn stop(&mut self) {
+        self.frame().exit.get_or_insert(Exit::Stop);
+    }
+
+    pub fn break_to(&mut self, label: Label, values: &[Value]) {
+        if self.is_reachable() {
+            self.breaks.entry(label).or_default().push(values.to_vec());
+            self.frame().exit = Some(Exit::Break(label, values.to_vec()));
+        }
+    }
+
+    /// Whether something has broken out of an open block.
+    pub fn is_broken(&self, label: Label) -> bool {
+        self.breaks.contains_key(&label)
+    }
+
+    pub fn begin_block(&mut self) -> OpenBlock {
+        OpenBlock {
+            label: self.add_label(),
+            first_stmt: self.frame().stmts.len(),
+            first_value: self.next_value(),
+            facts: self.facts.mark(),
+            reachable: self.is_reachable(),
+        }
+    }
+
+    /// Declares a local buffer ahead of the innermost open block.
+    pub fn declare_before(&mut self, block: &mut OpenBlock, buffer: Buffer) {
+        let declare = Stmt::new(Op::Declare(buffer), &[], &[], self.loc);
+        self.frame().stmts.insert(block.first_stmt, declare);
+        block.first_stmt += 1;
+    }
+
+    /// Ends a block that yields `values` if control gets here, and returns its results.
+    pub fn end_block(&mut self, block: OpenBlock, values: &[Value]) -> Vec<Value> {
+        let Some(mut incoming) = self.breaks.remove(&block.label).filter(|_| block.reachable) else {
+            return values.to_vec();
+        };
+        let exit = match self.frame().exit.take() {
+            Some(Exit::Break(label, values)) if label == block.label && incoming.len() == 1 => return values,
+            Some(Exit::Break(label, values)) if label == block.label => Exit::Yield(values),
+            Some(exit) => exit,
+            None => {
+                incoming.push(values.to_vec());
+                Exit::Yield(values.to_vec())
+            }
+        };
+        let stmts = self.frame().stmts.split_off(block.first_stmt);
+        self.facts.forget(block.facts);
+        let (types, body) = (self.types(&incoming[0]), Region { params: Vec::new(), stmts, exit });
+        let mut results = self.add_stmt(Op::Block(block.label), &[], vec![body], &types);
+        for (k, result) in results.iter_mut().enumerate() {
+            let first = incoming[0][k];
+            let visible = first < block.first_value || self.is_global(first);
+            if visible && incoming.iter().all(|values| values[k] == first) {
+                *result = first;
+            }
+        }
+        results
+    }
+
+    /// Adds an `if` of two closed regions, and returns its results.
+    pub fn add_if(&mut self, condition: Value, then: Region, otherwise: Region, types: &[Scalar]) -> Vec<Value> {
+        let yields = [&then, &otherwise].map(|arm| arm.exit.yielded().map(<[Value]>::to_vec));
+        let mut stmts = then.stmts.iter().chain(&otherwise.stmts);
+        if let [Some(a), Some(b)] = &yields
+            && then.stmts.len() + otherwise.stmts.len() <= SPECULATED
+            && stmts.all(|stmt| matches!(stmt.op, Op::Pure(op) if !is_slow(op)))
+        {
+            then.stmts.into_iter().chain(otherwise.stmts).for_each(|stmt| self.push(stmt));
+            return a.iter().zip(b).map(|(&a, &b)| self.select(condition, a, b)).collect();
+        }
+        let breaks = then.exit.target().or(otherwise.exit.target()).is_some();
+        let mut results = self.add_stmt(Op::If, &[condition], vec![then, otherwise], types);
+        match &yields {
+            [Some(a), Some(b)] => {
+                for k in (0..results.len()).filter(|&k| a[k] == b[k]) {
+                    results[k] = a[k];
+                }
+            }
+            [None, None] => self.stop(),
+            [then, _] if self.use_ranges && breaks => self.learn(condition, then.is_some()),
+            _ => {}
+        }
+        results
+    }
+
+    /// Builds an `if` whose arms give values of `types`. A constant condition builds one arm.
+    pub fn branch(
+        &mut self,
+        condition: Value,
+        types: &[Scalar],
+        mut arm: impl FnMut(&mut Self, bool) -> Vec<Value>,
+    ) -> Vec<Value> {
+        if let Some(truth) = self.as_bits(condition) {
+            return arm(self, truth != 0);
+        }
+        let loc = self.loc;
+        let [then, otherwise] = [true, false].map(|truth| {
+            self.open(&[]);
+            if self.use_ranges {
+                self.learn(condition, truth);
+            }
+            let values = arm(self, truth);
+            self.close(&values)
+        });
+        self.loc = loc;
+        self.add_if(condition, then, otherwise, types)
+    }
+
+    /// Builds an `if` with no `else` and no results.
+    pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
+        let mut body = Some(body);
+        self.branch(condition, &[], |b, truth| {
+            if let Some(body) = body.take_if(|_| truth) {
+                body(b);
+            }
+            Vec::new()
+        });
+    }
+
+    /// Builds a counted loop. `body` takes the counter and the carried values, and gives the next.
+    pub fn repeat(
+        &mut self,
+        count: Value,
+        initial: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        match self.as_bits(count) {
+            Some(0) => return initial.to_vec(),
+            Some(1) => {
+                let zero = self.constant(0u64);
+                return body(self, zero, initial);
+            }
+            _ => {}
+        }
+        let (loc, args) = (self.loc, [&[count], initial].concat());
+        let types = self.types(&args);
+        let params = self.open(&types);
+        self.learn_order(params[0], count, true);
+        let next = body(self, params[0], &params[1..]);
+        let region = self.close(&next);
+        self.loc = loc;
+        self.add_stmt(Op::For, &args, vec![region], &types[1..])
+    }
+
+    /// Builds a counted loop that carries nothing.
+    pub fn for_each(&mut self, count: Value, body: impl FnOnce(&mut Self, Value)) {
+        self.repeat(count, &[], |b, counter, _| {
+            body(b, counter);
+            Vec::new()
+        });
+    }
+
+    /// Builds a loop that only a break leaves.
+    pub fn forever(&mut self, initial: &[Value], body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>) {
+        let (loc, types) = (self.loc, self.types(initial));
+        let params = self.open(&types);
+        let next = body(self, &params);
+        let region = self.close(&next);
+        self.loc = loc;
+        self.add_stmt(Op::Loop, initial, vec![region], &[]);
+        self.stop();
+    }
+
+    /// Builds a `while` loop over `initial`, and returns the values that end it.
+    pub fn repeat_while(
+        &mut self,
+        initial: &[Value],
+        condition: impl FnOnce(&mut Self, &[Value]) -> Value,
+        body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let block = self.begin_block();
+        self.forever(initial, |b, state| {
+            let more = condition(b, state);
+            let done = b.not(more);
+            b.when(done, |b| b.break_to(block.label, state));
+            body(b, state)
+        });
+        self.end_block(block, initial)
+    }
+}
+
+fn is_slow(op: Pure) -> bool {
+    matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt)
+}

@@ -1,0 +1,300 @@
+//! Builds regions, folding constants and reusing equal pure operations as it goes.
+
+mod control;
+mod facts;
+mod fold;
+mod rewrite;
+
+use std::ops::{Deref, DerefMut};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::facts::Facts;
+pub(crate) use self::rewrite::{Rewrite, rewrite};
+use crate::{Buffer, Def, Exit, Label, Loc, Module, Op, Pure, Region, Rmw, Scalar, Site, Stmt, Storage, Value};
+
+/// A region that is being built.
+struct Frame {
+    params: Vec<Value>,
+    stmts: Vec<Stmt>,
+    /// Set once control has left. Whatever is added after that is dropped.
+    exit: Option<Exit>,
+    facts: usize,
+}
+
+pub(crate) struct Builder<'m> {
+    module: &'m mut Module,
+    frames: Vec<Frame>,
+    facts: Facts,
+    /// The values of each break, for the blocks that are open.
+    breaks: FxHashMap<Label, Vec<Vec<Value>>>,
+    /// What the values and labels of a region that is being copied have become.
+    values: FxHashMap<Value, Value>,
+    labels: FxHashMap<Label, Label>,
+    /// Whether comparisons are decided from the conditions around them. Lowering leaves this off,
+    /// so that what counts as a constant is what the language says.
+    pub use_ranges: bool,
+    /// The location of the statements that are added next.
+    pub loc: Loc,
+    /// How many statements have been added.
+    pub added: usize,
+    /// The `u64` 0, which is the offset of a buffer's only scalar.
+    pub zero: Value,
+}
+
+impl Deref for Builder<'_> {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        self.module
+    }
+}
+
+impl DerefMut for Builder<'_> {
+    fn deref_mut(&mut self) -> &mut Module {
+        self.module
+    }
+}
+
+macro_rules! binary_operations {
+    ($($name:ident: $op:ident),*) => {$(
+        pub fn $name(&mut self, a: Value, b: Value) -> Value {
+            self.pure(Pure::$op, &[a, b])
+        }
+    )*};
+}
+
+impl<'m> Builder<'m> {
+    /// A builder with one open region.
+    pub fn new(module: &'m mut Module, loc: Loc) -> Self {
+        let mut builder = Self {
+            zero: module.constant(0u64),
+            module,
+            frames: Vec::new(),
+            facts: Facts::default(),
+            breaks: FxHashMap::default(),
+            values: FxHashMap::default(),
+            labels: FxHashMap::default(),
+            use_ranges: false,
+            loc,
+            added: 0,
+        };
+        builder.open(&[]);
+        builder
+    }
+
+    pub fn finish(mut self) -> Region {
+        self.close(&[])
+    }
+
+    fn frame(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("a builder has an open region")
+    }
+
+    /// How many regions are open.
+    pub fn depth(&self) -> usize {
+        self.frames.len()
+    }
+
+    /// Whether control can get to the end of the open region.
+    pub fn is_reachable(&self) -> bool {
+        self.frames.last().is_some_and(|frame| frame.exit.is_none())
+    }
+
+    /// Opens a nested region, and returns its parameters.
+    pub fn open(&mut self, types: &[Scalar]) -> Vec<Value> {
+        let params: Vec<Value> = types.iter().map(|&ty| self.fresh(ty)).collect();
+        let dead = !self.frames.is_empty() && !self.is_reachable();
+        let (exit, facts) = (dead.then_some(Exit::Stop), self.facts.mark());
+        self.frames.push(Frame { params: params.clone(), stmts: Vec::new(), exit, facts });
+        params
+    }
+
+    /// Closes the open region, which yields `values` unless control has left it.
+    pub fn close(&mut self, values: &[Value]) -> Region {
+        let Frame { params, stmts, exit, facts } = self.frames.pop().expect("a region is open");
+        self.facts.forget(facts);
+        Region { params, stmts, exit: exit.unwrap_or_else(|| Exit::Yield(values.to_vec())) }
+    }
+
+    pub fn types(&self, values: &[Value]) -> Vec<Scalar> {
+        values.iter().map(|&value| self.ty(value)).collect()
+    }
+
+    pub fn zeros(&mut self, types: &[Scalar]) -> Vec<Value> {
+        types.iter().map(|&ty| self.int(ty, 0)).collect()
+    }
+
+    fn push(&mut self, stmt: Stmt) {
+        if self.is_reachable() {
+            self.added += 1;
+            self.frame().stmts.push(stmt);
+        }
+    }
+
+    /// Adds a statement as it is, and returns its results.
+    pub fn add_stmt(&mut self, op: Op, args: &[Value], regions: Vec<Region>, types: &[Scalar]) -> Vec<Value> {
+        let results: Vec<Value> = types.iter().map(|&ty| self.fresh(ty)).collect();
+        self.push(Stmt { regions, ..Stmt::new(op, args, &results, self.loc) });
+        results
+    }
+
+    /// Adds a statement that has no regions and no results.
+    pub fn effect(&mut self, op: Op, args: &[Value]) {
+        self.add_stmt(op, args, Vec::new(), &[]);
+    }
+
+    /// Adds a statement that has no regions and one result.
+    pub fn value(&mut self, op: Op, args: &[Value], ty: Scalar) -> Value {
+        self.add_stmt(op, args, Vec::new(), &[ty])[0]
+    }
+
+    pub fn pure(&mut self, op: Pure, args: &[Value]) -> Value {
+        let types: SmallVec<[Scalar; 3]> = args.iter().map(|&arg| self.ty(arg)).collect();
+        let Some(ty) = op.result(&types) else { unreachable!("{op:?} of {types:?}") };
+        let mut args: SmallVec<[Value; 3]> = args.into();
+        if let Some(value) = self.fold(op, &mut args) {
+            return value;
+        }
+        let def = Def::Pure(op, args.clone());
+        let value = self.facts.computed(&def).unwrap_or_else(|| {
+            let value = self.define(ty, def.clone());
+            self.push(Stmt::new(Op::Pure(op), &args, &[value], self.loc));
+            if self.is_reachable() {
+                self.facts.remember(def, value);
+            }
+            value
+        });
+        match self.facts.truth(value) {
+            Some(truth) if self.use_ranges => self.constant(truth),
+            _ => value,
+        }
+    }
+
+    binary_operations!(add: Add, sub: Sub, mul: Mul, div: Div, rem: Rem, min: Min, max: Max);
+    binary_operations!(and: And, or: Or, xor: Xor, eq: Eq, ne: Ne, lt: Lt, le: Le);
+
+    /// `op` of a value and a constant of its type.
+    pub fn with(&mut self, op: Pure, a: Value, constant: impl Into<i128>) -> Value {
+        let ty = self.ty(a);
+        let b = self.int(ty, constant.into());
+        self.pure(op, &[a, b])
+    }
+
+    pub fn not(&mut self, a: Value) -> Value {
+        self.pure(Pure::Not, &[a])
+    }
+
+    pub fn cast(&mut self, a: Value, to: Scalar) -> Value {
+        self.pure(Pure::Cast(to), &[a])
+    }
+
+    pub fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {
+        self.pure(Pure::Select, &[condition, a, b])
+    }
+
+    /// `a / b` of unsigned integers, rounded up, without overflow.
+    pub fn div_ceil(&mut self, a: Value, b: Value) -> Value {
+        let (quotient, rest) = (self.div(a, b), self.rem(a, b));
+        let inexact = self.with(Pure::Ne, rest, 0);
+        let extra = self.cast(inexact, self.ty(a));
+        self.add(quotient, extra)
+    }
+
+    /// The indices of the row-major position `flat`, which is less than the product of `extents`.
+    pub fn unflatten(&mut self, mut flat: Value, extents: &[Value]) -> Vec<Value> {
+        let mut index = vec![flat; extents.len()];
+        for axis in (1..extents.len()).rev() {
+            index[axis] = self.rem(flat, extents[axis]);
+            flat = self.div(flat, extents[axis]);
+            index[0] = flat;
+        }
+        index
+    }
+
+    /// Adds and declares a local buffer.
+    pub fn local(&mut self, name: &str, ty: Scalar, dims: &[u64]) -> Buffer {
+        let buffer = self.add_buffer(name, ty, dims, Storage::Local);
+        self.effect(Op::Declare(buffer), &[]);
+        buffer
+    }
+
+    pub fn load(&mut self, buffer: Buffer, index: &[Value]) -> Value {
+        if let Storage::Table(table) = &self.buffer(buffer).storage
+            && let Some(&constant) = self.fixed_offset(buffer, index).and_then(|at| table.get(at as usize))
+        {
+            return self.constant(constant);
+        }
+        self.value(Op::Load(buffer), index, self.buffer(buffer).ty)
+    }
+
+    pub fn store(&mut self, buffer: Buffer, index: &[Value], value: Value) {
+        self.effect(Op::Store(buffer), &[&[value], index].concat());
+    }
+
+    pub fn combine(&mut self, op: Rmw, old: Value, new: Value) -> Value {
+        op.pure().map_or(new, |op| self.pure(op, &[old, new]))
+    }
+
+    /// What [`Op::Atomic`] does, for memory that no other thread touches.
+    pub fn modify(&mut self, buffer: Buffer, index: &[Value], op: Rmw, value: Value) -> Value {
+        let old = self.load(buffer, index);
+        let new = self.combine(op, old, value);
+        self.store(buffer, index, new);
+        old
+    }
+
+    /// What [`Op::CompareExchange`] does, for memory that no other thread touches.
+    pub fn exchange(&mut self, buffer: Buffer, index: &[Value], expected: Value, value: Value) -> Value {
+        let old = self.load(buffer, index);
+        let ty = self.ty(old);
+        let bits = Pure::Bitcast(if ty.is_float() { ty.unsigned() } else { ty });
+        let (found, expected) = (self.pure(bits, &[old]), self.pure(bits, &[expected]));
+        let equal = self.eq(found, expected);
+        let new = self.select(equal, value, old);
+        self.store(buffer, index, new);
+        old
+    }
+
+    /// Whether a check of `ok` could fail here.
+    pub fn may_fail(&self, ok: Value) -> bool {
+        self.as_bits(ok) != Some(1) && self.facts.truth(ok) != Some(true)
+    }
+
+    pub fn check(&mut self, ok: Value, site: Site, details: &[Value]) {
+        if !self.may_fail(ok) || !self.is_reachable() {
+            return;
+        }
+        self.effect(Op::Check(site), &[&[ok], details].concat());
+        if self.as_bits(ok) == Some(0) {
+            self.stop();
+        }
+        // A GPU thread that has faulted still runs its block's uniform loads, so only a check that
+        // is as uniform as its index may stand in for the check of such a load.
+        match self.module.sites[site.0 as usize].kind {
+            crate::FaultKind::Bounds(..) => self.learn(ok, true),
+            crate::FaultKind::Panic(_) => self.facts.set_truth(ok, true),
+        }
+    }
+
+    pub fn assume(&mut self, condition: Value) {
+        if self.use_ranges {
+            self.learn(condition, true);
+        } else if self.as_const(condition).is_none() {
+            self.effect(Op::Assume, &[condition]);
+        }
+    }
+}
+
+impl Module {
+    /// The row-major offset of a constant index into a buffer of constant shape.
+    pub(crate) fn fixed_offset(&self, buffer: Buffer, index: &[Value]) -> Option<u64> {
+        let dims = &self.buffer(buffer).dims;
+        if index.len() != dims.len() {
+            return if let [offset] = index { self.as_bits(*offset) } else { None };
+        }
+        let mut axes = index.iter().zip(dims);
+        axes.try_fold(0u64, |offset, (&at, &dim)| offset.checked_mul(dim)?.checked_add(self.as_bits(at)?))
+    }
+}

@@ -1,0 +1,57 @@
+//! The ways in which a running kernel can fault.
+
+use crate::Location;
+
+/// The layout of a fault record, in `u64` words.
+pub mod record {
+    /// One more than the site of the fault, or 0 if there is none.
+    pub const SITE: usize = 0;
+    /// GPU only: the stamp of the launch that the record describes.
+    pub const FIRST: usize = 1;
+    /// GPU only: the stamp of the latest launch that faulted.
+    pub const LATEST: usize = 2;
+    /// The first of the details of the check that failed.
+    pub const DETAILS: usize = 3;
+    /// The length of a record.
+    pub const WORDS: usize = DETAILS + 2 * crate::limits::RANK;
+}
+
+/// The shape of an array in a fault's message.
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// Known at JIT time. The details of the check are the index.
+    Fixed(Vec<u64>),
+    /// Of this rank. The details of the check are the index, then the shape.
+    Dynamic(usize),
+}
+
+/// What went wrong.
+#[derive(Clone, Debug)]
+pub enum FaultKind {
+    /// An index was out of bounds for the named array.
+    Bounds(String, Shape),
+    /// Something else that panics in Rust, with the message.
+    Panic(&'static str),
+}
+
+/// A place where a kernel can fault.
+#[derive(Clone, Debug)]
+pub struct FaultSite {
+    /// What can go wrong.
+    pub kind: FaultKind,
+    /// Where.
+    pub location: Location,
+}
+
+impl FaultSite {
+    /// The cause in one line, given the details of the check that failed.
+    pub fn message(&self, details: &[u64]) -> String {
+        let (name, shape) = match &self.kind {
+            FaultKind::Panic(message) => return (*message).to_owned(),
+            FaultKind::Bounds(name, Shape::Fixed(shape)) => (name, &shape[..]),
+            FaultKind::Bounds(name, Shape::Dynamic(rank)) => (name, &details[*rank..2 * rank]),
+        };
+        let index = &details[..shape.len()];
+        format!("index {index:?} is out of bounds for `{name}`, whose shape is {shape:?}")
+    }
+}

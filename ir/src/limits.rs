@@ -1,0 +1,17 @@
+//! The limits of the compiler. Each is far above real use, and keeps a mistake from taking
+//! unbounded time or memory.
+
+/// The most axes of an array or an `ndrange`.
+pub const RANK: usize = 8;
+/// The most iterations of one `#[unroll]` loop.
+pub const UNROLL: u64 = 16_384;
+/// The most expressions in a kernel, once its helpers are inlined and its loops unrolled.
+pub const EXPRESSIONS: usize = 4_000_000;
+/// The most operations in a kernel, once its helpers are inlined and its loops unrolled.
+pub const OPERATIONS: usize = 1_000_000;
+/// The deepest chain of calls.
+pub const CALL_DEPTH: usize = 1_024;
+/// The most bytes in one local variable.
+pub const LOCAL_BYTES: u64 = 16 << 20;
+/// The most bytes that the local arrays of one GPU thread may take together.
+pub const GPU_LOCAL_BYTES: u64 = 120 << 10;

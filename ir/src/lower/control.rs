@@ -1,0 +1,92 @@
+//! Branches, labelled blocks and breaks.
+
+use quadrille_syntax as syntax;
+
+use super::merge::Merge;
+use super::value::Val;
+use super::{Flow, Lowerer, Stop};
+use crate::{Label, Op, Region, Value};
+
+/// A labelled expression that is being lowered.
+pub(super) struct Target {
+    /// The depth of the call that it stands in, and its name there.
+    name: (usize, syntax::Label),
+    label: Label,
+    regions: usize,
+    merge: Merge,
+}
+
+/// Whether control got to the end of a nested region, which no certain jump can leave.
+pub(super) fn completed<T>(outcome: Flow<T>) -> Flow<Option<T>> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(Stop::Diverged) => Ok(None),
+        Err(stop) => Err(stop),
+    }
+}
+
+impl Lowerer<'_> {
+    /// Lowers both arms of a condition, or just the live one of a constant.
+    pub(super) fn branch(&mut self, condition: Value, mut arm: impl FnMut(&mut Self, bool) -> Flow<Val>) -> Flow<Val> {
+        if let Some(truth) = self.b.as_bits(condition) {
+            return arm(self, truth != 0);
+        }
+        let (loc, mut merge) = (self.b.loc, self.new_merge());
+        let mut region = |this: &mut Self, truth| -> Flow<Region> {
+            this.b.open(&[]);
+            if let Some(value) = completed(arm(this, truth))? {
+                this.merge_in(&mut merge, &value)?;
+            }
+            Ok(this.b.close(&[]))
+        };
+        let (then, otherwise) = (region(self, true)?, region(self, false)?);
+        self.b.loc = loc;
+        merge.buffers.iter().for_each(|&buffer| self.b.effect(Op::Declare(buffer), &[]));
+        self.b.add_if(condition, then, otherwise, &[]);
+        self.merged(&merge)
+    }
+
+    pub(super) fn labelled(&mut self, name: syntax::Label, body: &syntax::Expr) -> Flow<Val> {
+        let (loc, position, mut block) = (self.b.loc, self.targets.len(), self.b.begin_block());
+        let (name, merge) = ((self.calls.len(), name), self.new_merge());
+        self.targets.push(Target { name, label: block.label, regions: self.b.depth(), merge });
+        let outcome = self.value(body);
+        let mut merge = self.targets.remove(position).merge;
+        let outcome = match outcome {
+            Err(Stop::Jump(target, value)) if target == position => Ok(value),
+            outcome => outcome,
+        };
+        if !self.b.is_broken(block.label) {
+            return outcome;
+        }
+        if let Some(value) = completed(outcome)? {
+            self.merge_in(&mut merge, &value)?;
+        }
+        self.b.loc = loc;
+        merge.buffers.iter().for_each(|&buffer| self.b.declare_before(&mut block, buffer));
+        self.b.end_block(block, &[]);
+        self.merged(&merge)
+    }
+
+    pub(super) fn leave(&mut self, name: syntax::Label, value: Val) -> Flow<Val> {
+        let name = (self.calls.len(), name);
+        let Some(position) = self.targets.iter().rposition(|target| target.name == name) else {
+            return Err(self.unsupported("this `break`"));
+        };
+        if self.parallel.as_ref().is_some_and(|parallel| position < parallel.first_target) {
+            let error = self.refuse("`break` and `return` cannot leave a parallel loop, whose iterations run at once");
+            return Err(error.help("end this iteration with `continue`, or mark the loop `#[serial]`").into());
+        }
+        // A break that nothing conditional precedes needs no code, and its value stays a constant.
+        let crossed = &self.targets[position..];
+        if crossed[0].regions == self.b.depth() && !crossed.iter().any(|target| self.b.is_broken(target.label)) {
+            return Err(Stop::Jump(position, value));
+        }
+        let spare = self.new_merge();
+        let mut merge = std::mem::replace(&mut self.targets[position].merge, spare);
+        self.merge_in(&mut merge, &value)?;
+        self.targets[position].merge = merge;
+        self.b.break_to(self.targets[position].label, &[]);
+        Err(Stop::Diverged)
+    }
+}

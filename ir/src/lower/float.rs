@@ -1,0 +1,117 @@
+//! The methods of floats, from operations that give the same bits on every device.
+
+use super::Lowerer;
+use crate::{Const, Pure, Scalar, Value};
+
+impl Lowerer<'_> {
+    /// A constant of the type of `like`.
+    fn float(&mut self, like: Value, single: f32, double: f64) -> Value {
+        let constant: Const = if self.b.ty(like) == Scalar::F32 { single.into() } else { double.into() };
+        self.b.constant(constant)
+    }
+
+    pub(super) fn float_method(&mut self, name: &str, args: &[Value]) -> Option<Value> {
+        let (x, ty) = (args[0], self.b.ty(args[0]));
+        let (zero, one, infinity) = (self.b.int(ty, 0), self.b.int(ty, 1), self.float(x, f32::INFINITY, f64::INFINITY));
+        let least_normal = self.float(x, f32::MIN_POSITIVE, f64::MIN_POSITIVE);
+        let direct = match name {
+            "abs" => Some(Pure::Abs),
+            "sqrt" => Some(Pure::Sqrt),
+            "floor" => Some(Pure::Floor),
+            "ceil" => Some(Pure::Ceil),
+            "trunc" => Some(Pure::Trunc),
+            "round_ties_even" => Some(Pure::RoundEven),
+            "copysign" => Some(Pure::CopySign),
+            "mul_add" => Some(Pure::MulAdd),
+            "to_bits" => Some(Pure::Bitcast(ty.unsigned())),
+            _ => None,
+        };
+        if let Some(op) = direct {
+            return Some(self.b.pure(op, args));
+        }
+        let size = self.b.pure(Pure::Abs, &[x]);
+        Some(match (name, args) {
+            ("recip", _) => self.b.div(one, x),
+            ("fract", _) => {
+                let whole = self.b.pure(Pure::Trunc, &[x]);
+                self.b.sub(x, whole)
+            }
+            ("round", _) => {
+                let (whole, half) = (self.b.pure(Pure::Trunc, &[size]), self.float(x, 0.5, 0.5));
+                let (fraction, next) = (self.b.sub(size, whole), self.b.add(whole, one));
+                let up = self.b.le(half, fraction);
+                let rounded = self.b.select(up, next, whole);
+                self.b.pure(Pure::CopySign, &[rounded, x])
+            }
+            ("signum", _) => {
+                let (nan, sign) = (self.b.ne(x, x), self.b.pure(Pure::CopySign, &[one, x]));
+                self.b.select(nan, x, sign)
+            }
+            ("to_degrees", _) => {
+                let factor = self.float(x, 1f32.to_degrees(), 1f64.to_degrees());
+                self.b.mul(x, factor)
+            }
+            ("to_radians", _) => {
+                let factor = self.float(x, 1f32.to_radians(), 1f64.to_radians());
+                self.b.mul(x, factor)
+            }
+            ("is_nan", _) => self.b.ne(x, x),
+            ("is_finite", _) => self.b.lt(size, infinity),
+            ("is_infinite", _) => self.b.eq(size, infinity),
+            ("is_normal", _) => {
+                let (above, below) = (self.b.le(least_normal, size), self.b.lt(size, infinity));
+                self.b.and(above, below)
+            }
+            ("is_subnormal", _) => {
+                let (above, below) = (self.b.lt(zero, size), self.b.lt(size, least_normal));
+                self.b.and(above, below)
+            }
+            ("is_sign_negative" | "is_sign_positive", _) => {
+                let bits = self.b.pure(Pure::Bitcast(ty.signed()), &[x]);
+                let negative = self.b.with(Pure::Lt, bits, 0);
+                if name == "is_sign_negative" { negative } else { self.b.not(negative) }
+            }
+            ("rem_euclid", &[_, y]) => {
+                let (rest, period) = (self.float_remainder(x, y), self.b.pure(Pure::Abs, &[y]));
+                let (negative, raised) = (self.b.lt(rest, zero), self.b.add(rest, period));
+                self.b.select(negative, raised, rest)
+            }
+            ("div_euclid", &[_, y]) => {
+                let (ratio, rest) = (self.b.div(x, y), self.float_remainder(x, y));
+                let (quotient, step) = (self.b.pure(Pure::Trunc, &[ratio]), self.b.pure(Pure::CopySign, &[one, y]));
+                let (negative, moved) = (self.b.lt(rest, zero), self.b.sub(quotient, step));
+                self.b.select(negative, moved, quotient)
+            }
+            _ => return None,
+        })
+    }
+
+    /// The exact `x % y`, by long division: every doubling, halving and subtraction in it is exact.
+    pub(super) fn float_remainder(&mut self, x: Value, y: Value) -> Value {
+        if let (Some(a), Some(b)) = (self.b.as_const(x), self.b.as_const(y)) {
+            return self.b.constant(Const::float(a.ty(), a.as_float() % b.as_float()));
+        }
+        let (zero, half) = (self.float(x, 0.0, 0.0), self.float(x, 0.5, 0.5));
+        let (infinity, nan) = (self.float(x, f32::INFINITY, f64::INFINITY), self.float(x, f32::NAN, f64::NAN));
+        let b = &mut self.b;
+        let (dividend, divisor) = (b.pure(Pure::Abs, &[x]), b.pure(Pure::Abs, &[y]));
+        let (finite, nonzero) = (b.lt(dividend, infinity), b.lt(zero, divisor));
+        let defined = b.and(finite, nonzero);
+        // A NaN ends both loops at once.
+        let dividend = b.select(defined, dividend, nan);
+        let can_double = |b: &mut crate::builder::Builder, multiple: &[Value]| {
+            let double = b.add(multiple[0], multiple[0]);
+            b.le(double, dividend)
+        };
+        let multiple = b.repeat_while(&[divisor], can_double, |b, multiple| vec![b.add(multiple[0], multiple[0])])[0];
+        let rest = b.repeat_while(
+            &[dividend, multiple],
+            |b, state| b.le(divisor, state[0]),
+            |b, state| {
+                let (fits, less) = (b.le(state[1], state[0]), b.sub(state[0], state[1]));
+                vec![b.select(fits, less, state[0]), b.mul(state[1], half)]
+            },
+        )[0];
+        b.pure(Pure::CopySign, &[rest, x])
+    }
+}

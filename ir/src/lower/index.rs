@@ -1,0 +1,117 @@
+//! Fields and indices of places, with their bounds checks.
+
+use std::rc::Rc;
+
+use super::value::{Grid, Memory, Place, Val};
+use super::{Flow, Lowerer};
+use crate::{FaultKind, Pure, Shape, Type, Value};
+
+/// The longest array of scalars in which an index selects, rather than loads.
+pub(super) const SELECTED: usize = 4;
+
+impl Lowerer<'_> {
+    pub(super) fn field(&mut self, place: &Place, k: usize) -> Flow<Place> {
+        let field = match place {
+            Place::Value(Val::Tuple(fields)) => fields.get(k).cloned().map(Place::Value),
+            Place::Memory(memory) => memory.field(k).map(Place::Memory),
+            Place::Choice(condition, options) => {
+                Some(Place::Choice(*condition, Rc::new([self.field(&options[0], k)?, self.field(&options[1], k)?])))
+            }
+            Place::Value(_) => None,
+        };
+        field.ok_or_else(|| self.unsupported("this field"))
+    }
+
+    /// Field or item `k`, of a tuple or an array that has it.
+    pub(super) fn part(&mut self, place: &Place, k: usize) -> Flow<Place> {
+        if place.field_count().is_some() {
+            return self.field(place, k);
+        }
+        let k = self.b.constant(k as u64);
+        self.index(place, &[k], "array")
+    }
+
+    /// The shape of the `Array` or `SharedArray` that a place holds.
+    pub(super) fn grid_shape(&mut self, place: &Place) -> Option<Vec<Value>> {
+        match place {
+            Place::Value(Val::Grid(grid)) => Some(grid.shape.clone()),
+            Place::Choice(condition, options) => {
+                let (first, second) = (self.grid_shape(&options[0])?, self.grid_shape(&options[1])?);
+                Some(first.iter().zip(second).map(|(&a, b)| self.b.select(*condition, a, b)).collect())
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn index(&mut self, place: &Place, index: &[Value], name: &str) -> Flow<Place> {
+        let skipped = self.b.constant(false);
+        self.index_unless(skipped, place, index, name)
+    }
+
+    /// `skipped` holds where this option of a choice was not taken, and so cannot fault.
+    fn index_unless(&mut self, skipped: Value, place: &Place, index: &[Value], name: &str) -> Flow<Place> {
+        match place {
+            Place::Choice(condition, options) => {
+                let other = self.b.not(*condition);
+                let (skip_first, skip_second) = (self.b.or(skipped, other), self.b.or(skipped, *condition));
+                let first = self.index_unless(skip_first, &options[0], index, name)?;
+                let second = self.index_unless(skip_second, &options[1], index, name)?;
+                Ok(Place::Choice(*condition, Rc::new([first, second])))
+            }
+            Place::Value(Val::Grid(grid)) => self.element(skipped, grid, index),
+            _ => {
+                let (Some(len), &[at]) = (place.array_len(), index) else { return Err(self.unsupported("this index")) };
+                let within = self.b.with(Pure::Lt, at, len);
+                let ok = self.b.or(within, skipped);
+                self.check(ok, || FaultKind::Bounds(name.to_owned(), Shape::Fixed(vec![len])), index)?;
+                self.item(place, at)
+            }
+        }
+    }
+
+    fn element(&mut self, skipped: Value, grid: &Grid, index: &[Value]) -> Flow<Place> {
+        let fixed: Option<Vec<u64>> = grid.shape.iter().map(|&extent| self.b.as_bits(extent)).collect();
+        let details = if fixed.is_some() { index.to_vec() } else { [index, &grid.shape].concat() };
+        for (&at, &extent) in index.iter().zip(&grid.shape) {
+            let within = self.b.lt(at, extent);
+            let ok = self.b.or(within, skipped);
+            let shape = || fixed.clone().map_or(Shape::Dynamic(index.len()), Shape::Fixed);
+            self.check(ok, || FaultKind::Bounds(grid.name().to_owned(), shape()), &details)?;
+        }
+        Ok(Place::Memory(grid.element.item(&grid.element.ty, index)))
+    }
+
+    /// An item of a Rust array, at an index that is known to be in bounds.
+    pub(super) fn item(&mut self, place: &Place, at: Value) -> Flow<Place> {
+        let memory: Memory = match place {
+            Place::Choice(condition, options) => {
+                return Ok(Place::Choice(*condition, Rc::new([self.item(&options[0], at)?, self.item(&options[1], at)?])));
+            }
+            Place::Memory(memory) => memory.clone(),
+            Place::Value(Val::Stored(memory)) => (**memory).clone(),
+            Place::Value(whole @ Val::Array(items, copy)) => {
+                if let Some(item) = self.b.as_bits(at).and_then(|at| items.get(at as usize)) {
+                    return Ok(Place::Value(item.clone()));
+                }
+                match (copy, items.split_last()) {
+                    (Some(copy), _) => (**copy).clone(),
+                    (_, Some((Val::Scalar(last), rest))) if items.len() <= SELECTED => return self.select_item(at, rest, *last),
+                    _ => self.freeze(whole)?,
+                }
+            }
+            Place::Value(_) => return Err(self.unsupported("this index")),
+        };
+        match &memory.ty {
+            Type::Array(ty, _) => Ok(Place::Memory(memory.item(ty, &[at]))),
+            _ => Err(self.unsupported("this index")),
+        }
+    }
+
+    fn select_item(&mut self, at: Value, items: &[Val], mut chosen: Value) -> Flow<Place> {
+        for (k, item) in (0u64..).zip(items) {
+            let (item, here) = (self.scalar(item.clone())?, self.b.with(Pure::Eq, at, k));
+            chosen = self.b.select(here, item, chosen);
+        }
+        Ok(Place::Value(chosen.into()))
+    }
+}

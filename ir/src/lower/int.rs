@@ -1,0 +1,237 @@
+//! The methods of integers, as they behave in release builds.
+
+use std::rc::Rc;
+
+use quadrille_syntax::Operator;
+
+use super::value::Val;
+use super::{Flow, Lowerer};
+use crate::{Pure, Scalar, Value};
+
+impl Lowerer<'_> {
+    pub(super) fn int_method(&mut self, name: &str, args: &[Value]) -> Flow<Option<Val>> {
+        let op = match name.split_once('_').map(|(_, op)| op) {
+            Some("add") => Some(Pure::Add),
+            Some("sub") => Some(Pure::Sub),
+            Some("mul") => Some(Pure::Mul),
+            _ => None,
+        };
+        let result = match (args, op) {
+            (&[a, b], Some(op)) if name.starts_with("overflowing_") => {
+                let (result, overflowed) = self.overflowing(op, a, b);
+                return Ok(Some(Val::Tuple(Rc::new([result.into(), overflowed.into()]))));
+            }
+            (&[a, b], Some(op)) if name.starts_with("saturating_") => Some(self.saturating(op, a, b)),
+            (&[a, b], Some(op)) => Some(self.b.pure(op, &[a, b])),
+            (&[a, b], None) => self.int_binary(name, a, b)?,
+            (&[a], _) => self.int_unary(name, a)?,
+            _ => None,
+        };
+        Ok(result.map(Val::from))
+    }
+
+    fn is_negative(&mut self, a: Value) -> Value {
+        self.b.with(Pure::Lt, a, 0)
+    }
+
+    fn magnitude(&mut self, a: Value) -> Value {
+        let (negative, opposite) = (self.is_negative(a), self.b.pure(Pure::Neg, &[a]));
+        self.b.select(negative, opposite, a)
+    }
+
+    fn count_bits(&mut self, op: Pure, a: Value, inverted: bool) -> Value {
+        let a = if inverted { self.b.not(a) } else { a };
+        let count = self.b.pure(op, &[a]);
+        self.b.cast(count, Scalar::U32)
+    }
+
+    fn int_unary(&mut self, name: &str, a: Value) -> Flow<Option<Value>> {
+        let ty = self.b.ty(a);
+        Ok(Some(match name {
+            "abs" | "wrapping_abs" => self.magnitude(a),
+            "unsigned_abs" => {
+                let size = self.magnitude(a);
+                self.b.cast(size, ty.unsigned())
+            }
+            "wrapping_neg" => self.b.pure(Pure::Neg, &[a]),
+            "signum" => {
+                let capped = self.b.with(Pure::Min, a, 1);
+                self.b.with(Pure::Max, capped, -1)
+            }
+            "is_negative" => self.is_negative(a),
+            "is_positive" => {
+                let zero = self.b.int(ty, 0);
+                self.b.lt(zero, a)
+            }
+            "cast_signed" => self.b.cast(a, ty.signed()),
+            "cast_unsigned" => self.b.cast(a, ty.unsigned()),
+            "count_ones" | "count_zeros" => self.count_bits(Pure::CountOnes, a, name == "count_zeros"),
+            "leading_zeros" | "leading_ones" => self.count_bits(Pure::LeadingZeros, a, name == "leading_ones"),
+            "trailing_zeros" | "trailing_ones" => self.count_bits(Pure::TrailingZeros, a, name == "trailing_ones"),
+            "reverse_bits" => self.b.pure(Pure::ReverseBits, &[a]),
+            "swap_bytes" => (0..ty.bytes()).fold(self.b.int(ty, 0), |swapped, k| {
+                let shifted = self.b.with(Pure::Shr, a, 8 * k);
+                let byte = self.b.with(Pure::And, shifted, 0xFF);
+                let moved = self.b.with(Pure::Shl, byte, 8 * (ty.bytes() - 1 - k));
+                self.b.or(swapped, moved)
+            }),
+            "is_power_of_two" => {
+                let ones = self.b.pure(Pure::CountOnes, &[a]);
+                self.b.with(Pure::Eq, ones, 1)
+            }
+            "next_power_of_two" => {
+                let (below, all, one) = (self.b.with(Pure::Sub, a, 1), self.b.int(ty, -1), self.b.int(ty, 1));
+                let zeros = self.b.pure(Pure::LeadingZeros, &[below]);
+                let mask = self.b.pure(Pure::Shr, &[all, zeros]);
+                let (small, power) = (self.b.le(a, one), self.b.add(mask, one));
+                self.b.select(small, one, power)
+            }
+            "ilog2" => {
+                let zero = self.b.int(ty, 0);
+                let positive = self.b.lt(zero, a);
+                self.require(positive, "the argument of `ilog2` is not positive")?;
+                let (top, zeros) = (self.b.int(Scalar::U32, (ty.bits() - 1).into()), self.count_bits(Pure::LeadingZeros, a, false));
+                self.b.sub(top, zeros)
+            }
+            "isqrt" => self.isqrt(a)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn isqrt(&mut self, a: Value) -> Flow<Value> {
+        let negative = self.is_negative(a);
+        let ok = self.b.not(negative);
+        self.require(ok, "the argument of `isqrt` is negative")?;
+        let (wide, float) = (self.b.cast(a, Scalar::U64), self.b.cast(a, Scalar::F64));
+        // Rounding can make the float root one too great, and never too small.
+        let root = self.b.pure(Pure::Sqrt, &[float]);
+        let root = self.b.cast(root, Scalar::U32);
+        let root = self.b.cast(root, Scalar::U64);
+        let square = self.b.mul(root, root);
+        let over = self.b.lt(wide, square);
+        let excess = self.b.cast(over, Scalar::U64);
+        let (root, ty) = (self.b.sub(root, excess), self.b.ty(a));
+        Ok(self.b.cast(root, ty))
+    }
+
+    fn int_binary(&mut self, name: &str, a: Value, b: Value) -> Flow<Option<Value>> {
+        let ty = self.b.ty(a);
+        let same = self.b.cast(b, ty);
+        Ok(Some(match name {
+            "wrapping_add_signed" | "wrapping_add_unsigned" => self.b.add(a, same),
+            "wrapping_sub_signed" | "wrapping_sub_unsigned" => self.b.sub(a, same),
+            "wrapping_shl" => self.b.pure(Pure::Shl, &[a, same]),
+            "wrapping_shr" => self.b.pure(Pure::Shr, &[a, same]),
+            "wrapping_div" | "wrapping_rem" => {
+                let op = if name == "wrapping_div" { Pure::Div } else { Pure::Rem };
+                self.check_divisor(op, b)?;
+                self.b.pure(op, &[a, b])
+            }
+            "div_euclid" | "rem_euclid" | "wrapping_div_euclid" | "wrapping_rem_euclid" => self.euclid(name, a, b)?,
+            "pow" | "wrapping_pow" => self.power(a, b),
+            "rotate_left" | "rotate_right" => {
+                let (bits, by) = (self.b.cast(a, ty.unsigned()), self.b.cast(b, ty.unsigned()));
+                let back = self.b.pure(Pure::Neg, &[by]);
+                let (left, right) = if name == "rotate_left" { (by, back) } else { (back, by) };
+                let (high, low) = (self.b.pure(Pure::Shl, &[bits, left]), self.b.pure(Pure::Shr, &[bits, right]));
+                let rotated = self.b.or(high, low);
+                self.b.cast(rotated, ty)
+            }
+            "abs_diff" => {
+                let (high, low) = (self.b.max(a, b), self.b.min(a, b));
+                let difference = self.b.sub(high, low);
+                self.b.cast(difference, ty.unsigned())
+            }
+            "div_ceil" | "next_multiple_of" => {
+                self.check_divisor(if name == "div_ceil" { Pure::Div } else { Pure::Rem }, b)?;
+                let quotient = self.b.div_ceil(a, b);
+                if name == "div_ceil" { quotient } else { self.b.mul(quotient, b) }
+            }
+            "is_multiple_of" => {
+                let (by_zero, rest) = (self.b.with(Pure::Eq, b, 0), self.b.rem(a, b));
+                let rest = self.b.select(by_zero, a, rest);
+                self.b.with(Pure::Eq, rest, 0)
+            }
+            "midpoint" => {
+                let (common, differing) = (self.b.and(a, b), self.b.xor(a, b));
+                let half = self.b.with(Pure::Shr, differing, 1);
+                let floor = self.b.add(common, half);
+                let negative = self.is_negative(floor);
+                let negative = self.b.cast(negative, ty);
+                let towards_zero = self.b.and(negative, differing);
+                self.b.add(floor, towards_zero)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn euclid(&mut self, name: &str, a: Value, b: Value) -> Flow<Value> {
+        let divides = name.contains("div");
+        if name.starts_with("wrapping") {
+            self.check_divisor(if divides { Pure::Div } else { Pure::Rem }, b)?;
+        } else {
+            self.arithmetic(if divides { Operator::Div } else { Operator::Rem }, a, b)?;
+        }
+        let (quotient, rest) = (self.b.div(a, b), self.b.rem(a, b));
+        let (exact, adjusted) = if divides {
+            let (up, down, negative) = (self.b.with(Pure::Add, quotient, 1), self.b.with(Pure::Sub, quotient, 1), self.is_negative(b));
+            (quotient, self.b.select(negative, up, down))
+        } else {
+            let period = self.magnitude(b);
+            (rest, self.b.add(rest, period))
+        };
+        let negative = self.is_negative(rest);
+        Ok(self.b.select(negative, adjusted, exact))
+    }
+
+    /// By squaring. A constant exponent needs no loop.
+    fn power(&mut self, base: Value, exponent: Value) -> Value {
+        let ty = self.b.ty(base);
+        let one = self.b.int(ty, 1);
+        let step = |b: &mut crate::builder::Builder, state: &[Value]| {
+            let bit = b.with(Pure::And, state[2], 1);
+            let (odd, product) = (b.with(Pure::Ne, bit, 0), b.mul(state[0], state[1]));
+            vec![b.select(odd, product, state[0]), b.mul(state[1], state[1]), b.with(Pure::Shr, state[2], 1)]
+        };
+        let mut state = vec![one, base, exponent];
+        while let Some(left) = self.b.as_bits(state[2]) {
+            if left == 0 {
+                return state[0];
+            }
+            state = step(&mut self.b, &state);
+        }
+        self.b.repeat_while(&state, |b, state| b.with(Pure::Ne, state[2], 0), step)[0]
+    }
+
+    /// The wrapped result of an addition, subtraction or multiplication, and whether it wrapped.
+    pub(super) fn overflowing(&mut self, op: Pure, a: Value, b: Value) -> (Value, Value) {
+        let (ty, result) = (self.b.ty(a), self.b.pure(op, &[a, b]));
+        let overflowed = match op {
+            Pure::Mul => {
+                let high = self.b.pure(Pure::MulHigh, &[a, b]);
+                let sign = if ty.is_signed() { self.b.with(Pure::Shr, result, ty.bits() - 1) } else { self.b.int(ty, 0) };
+                self.b.ne(high, sign)
+            }
+            _ => {
+                let moved_back = if op == Pure::Add { self.b.lt(result, a) } else { self.b.lt(a, result) };
+                let negative = self.is_negative(b);
+                self.b.xor(moved_back, negative)
+            }
+        };
+        (result, overflowed)
+    }
+
+    fn saturating(&mut self, op: Pure, a: Value, b: Value) -> Value {
+        let ty = self.b.ty(a);
+        let (result, overflowed) = self.overflowing(op, a, b);
+        let (a_negative, b_negative) = (self.is_negative(a), self.is_negative(b));
+        let downwards = match op {
+            Pure::Add => b_negative,
+            Pure::Sub => self.b.not(b_negative),
+            _ => self.b.xor(a_negative, b_negative),
+        };
+        let (least, greatest) = (self.b.int(ty, ty.min_value()), self.b.int(ty, ty.max_value()));
+        let limit = self.b.select(downwards, least, greatest);
+        self.b.select(overflowed, limit, result)
+    }
+}

@@ -1,0 +1,173 @@
+//! What a `for` runs over. Every iterator is a count, and a way to find its `k`th item.
+
+use std::rc::Rc;
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer};
+use crate::{Pure, Scalar, Value, limits};
+
+#[derive(Clone)]
+pub(super) enum Items {
+    /// Integers from `start`, up to `end` or, if the flag is set, through it.
+    Range(Value, Value, bool),
+    /// The indices of an `ndrange` of these extents.
+    Indices(Vec<Value>),
+    /// The items of a Rust array, by reference if the flag is set.
+    Array(Place, bool),
+    Enumerate(Rc<Iter>),
+    Zip(Rc<Iter>, Rc<Iter>),
+}
+
+/// Item `k` is the one at position `first + k * step` of `items`, in wrapping arithmetic.
+#[derive(Clone)]
+pub(super) struct Iter {
+    pub items: Items,
+    /// Saturates for a range over all of a 64-bit type, which no loop can finish.
+    pub count: Value,
+    nonempty: Value,
+    /// The exact `k` of the last item, if there is one.
+    last: Value,
+    first: Value,
+    step: Value,
+}
+
+impl Iter {
+    /// The extents of an `ndrange` that has not been adapted.
+    pub fn extents(&self, this: &Lowerer) -> Option<&[Value]> {
+        let plain = this.b.as_bits(self.first) == Some(0) && this.b.as_bits(self.step) == Some(1);
+        match &self.items {
+            Items::Indices(extents) if plain => Some(extents),
+            _ => None,
+        }
+    }
+}
+
+impl Lowerer<'_> {
+    fn counted(&mut self, items: Items, count: Value) -> Iter {
+        let (nonempty, last) = (self.b.with(Pure::Ne, count, 0), self.b.with(Pure::Sub, count, 1));
+        Iter { items, count, nonempty, last, first: self.b.constant(0u64), step: self.b.constant(1u64) }
+    }
+
+    pub(super) fn range(&mut self, start: Value, end: Value, inclusive: bool) -> Val {
+        let items = Items::Range(start, end, inclusive);
+        let (from, to, zero) = (self.convert(start, Scalar::U64), self.convert(end, Scalar::U64), self.b.constant(0u64));
+        let span = self.b.sub(to, from);
+        let iter = if inclusive {
+            let (nonempty, below_all) = (self.b.le(start, end), self.b.with(Pure::Min, span, u64::MAX - 1));
+            let count = self.b.with(Pure::Add, below_all, 1);
+            let count = self.b.select(nonempty, count, zero);
+            Iter { nonempty, last: span, ..self.counted(items, count) }
+        } else if self.b.ty(start).is_unsigned() && from == zero {
+            self.counted(items, to)
+        } else {
+            let nonempty = self.b.lt(start, end);
+            let (count, last) = (self.b.select(nonempty, span, zero), self.b.with(Pure::Sub, span, 1));
+            Iter { nonempty, last, ..self.counted(items, count) }
+        };
+        Val::Iter(Rc::new(iter))
+    }
+
+    pub(super) fn ndrange(&mut self, extents: Vec<Value>) -> Flow<Val> {
+        if extents.len() > limits::RANK {
+            return Err(self.refuse(format!("an `ndrange` has at most {} axes", limits::RANK)).into());
+        }
+        let (mut count, mut fits, mut empty) = (self.b.constant(1u64), self.b.constant(true), self.b.constant(false));
+        for (axis, &extent) in extents.iter().enumerate() {
+            if axis > 0 {
+                let high = self.b.pure(Pure::MulHigh, &[count, extent]);
+                let exact = self.b.with(Pure::Eq, high, 0);
+                fits = self.b.and(fits, exact);
+            }
+            let zero = self.b.with(Pure::Eq, extent, 0);
+            (count, empty) = (self.b.mul(count, extent), self.b.or(empty, zero));
+        }
+        let ok = self.b.or(fits, empty);
+        self.require(ok, "the number of iterations of an `ndrange` overflows 64 bits")?;
+        Ok(Val::Iter(Rc::new(self.counted(Items::Indices(extents), count))))
+    }
+
+    /// What `for` makes of a value.
+    pub(super) fn iterator(&mut self, value: Val) -> Flow<Rc<Iter>> {
+        let (place, by_reference) = match value {
+            Val::Iter(iter) if matches!(iter.items, Items::Range(start, ..) if !self.b.ty(start).is_int()) => {
+                return Err(self.unsupported("a loop over a range that is not of integers"));
+            }
+            Val::Iter(iter) => return Ok(iter),
+            Val::Ref(_) => (Place::Value(value).auto_deref(), true),
+            _ => (Place::Value(value), false),
+        };
+        let Some(len) = place.array_len() else { return Err(self.unsupported("a loop over this value")) };
+        let count = self.b.constant(len);
+        Ok(Rc::new(self.counted(Items::Array(place, by_reference), count)))
+    }
+
+    pub(super) fn iter_method(&mut self, name: &str, iter: &Rc<Iter>, args: &[Val]) -> Flow<Option<Val>> {
+        let mut adapted = (**iter).clone();
+        match (name, args, &iter.items) {
+            ("into_iter" | "clone", [], _) => {}
+            ("rev", [], _) => {
+                let span = self.b.mul(iter.last, iter.step);
+                (adapted.first, adapted.step) = (self.b.add(iter.first, span), self.b.pure(Pure::Neg, &[iter.step]));
+            }
+            ("step_by", [step], _) => {
+                let step = self.scalar(step.clone())?;
+                let moves = self.b.with(Pure::Ne, step, 0);
+                self.require(moves, "the step of `step_by` is zero")?;
+                if self.b.as_bits(step) != Some(1) {
+                    (adapted.last, adapted.step) = (self.b.div(iter.last, step), self.b.mul(iter.step, step));
+                    let (below_all, zero) = (self.b.with(Pure::Min, adapted.last, u64::MAX - 1), self.b.constant(0u64));
+                    let count = self.b.with(Pure::Add, below_all, 1);
+                    adapted.count = self.b.select(iter.nonempty, count, zero);
+                }
+            }
+            ("enumerate", [], _) => adapted = self.counted(Items::Enumerate(iter.clone()), iter.count),
+            ("zip", [other], _) => {
+                let other = self.iterator(other.clone())?;
+                let count = self.b.min(iter.count, other.count);
+                adapted = self.counted(Items::Zip(iter.clone(), other), count);
+            }
+            ("contains", [value], &Items::Range(start, end, inclusive)) => {
+                let value = self.scalar(value.clone())?;
+                let (above, below) = (self.b.le(start, value), self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[value, end]));
+                return Ok(Some(self.b.and(above, below).into()));
+            }
+            _ => return Ok(None),
+        }
+        Ok(Some(Val::Iter(Rc::new(adapted))))
+    }
+
+    /// Item `k`, which is less than the count.
+    pub(super) fn nth(&mut self, iter: &Iter, k: Value) -> Flow<Val> {
+        let offset = self.b.mul(k, iter.step);
+        let position = self.b.add(iter.first, offset);
+        Ok(match &iter.items {
+            &Items::Range(start, end, inclusive) => {
+                let (ty, from, to) = (self.b.ty(start), self.convert(start, Scalar::U64), self.convert(end, Scalar::U64));
+                let wide = self.b.add(from, position);
+                let item = self.b.cast(wide, ty);
+                if item != wide && self.b.as_const(item).is_none() {
+                    self.widened.insert(item, wide);
+                }
+                if ty.is_unsigned() || self.b.as_const(start).is_some_and(|start| start.as_int() >= 0) {
+                    let within = self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[wide, to]);
+                    self.b.assume(within);
+                }
+                item.into()
+            }
+            Items::Indices(extents) => {
+                let index = self.b.unflatten(position, extents);
+                for (&at, &extent) in index.iter().zip(extents) {
+                    let within = self.b.lt(at, extent);
+                    self.b.assume(within);
+                }
+                Val::array(index.into_iter().map(Val::from))
+            }
+            Items::Array(array, by_reference) => {
+                let item = self.item(array, position)?;
+                if *by_reference { Val::Ref(Rc::new(item)) } else { self.read(&item)? }
+            }
+            Items::Enumerate(inner) => Val::Tuple(Rc::new([position.into(), self.nth(inner, position)?])),
+            Items::Zip(first, second) => Val::Tuple(Rc::new([self.nth(first, position)?, self.nth(second, position)?])),
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Decides whether a loop is parallel, serial or unrolled, and lowers the last two.
+
+use quadrille_syntax::{Expr, For, Passing, Span};
+
+use super::control::completed;
+use super::iter::Iter;
+use super::value::{Place, Val};
+use super::{Flow, Lowerer, Stop};
+use crate::{Loc, Op, Scalar, Value, limits};
+
+/// What becomes of a `for` in the kernel's own body that no parallel loop encloses.
+#[derive(Clone, Copy)]
+pub(super) enum Outermost {
+    Parallel,
+    Serial,
+    /// It is inside this `while` or `loop`.
+    Repeated(Loc),
+}
+
+impl Lowerer<'_> {
+    fn is_serial(&mut self, condition: Option<&Expr>) -> Flow<bool> {
+        let Some(condition) = condition else { return Ok(false) };
+        let condition = self.scalar_of(condition)?;
+        Ok(self.known(condition, "the condition of `#[serial]`")? != 0)
+    }
+
+    fn with_outermost<T>(&mut self, outermost: Outermost, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.outermost;
+        if !matches!(outer, Outermost::Serial) {
+            self.outermost = outermost;
+        }
+        let result = lower(self);
+        self.outermost = outer;
+        result
+    }
+
+    pub(super) fn endless_loop(&mut self, body: &Expr, serial: Option<&Expr>) -> Flow<Val> {
+        let loc = self.b.loc;
+        let outermost = if self.is_serial(serial)? { Outermost::Serial } else { Outermost::Repeated(loc) };
+        self.b.open(&[]);
+        completed(self.with_outermost(outermost, |this| this.value(body)))?;
+        let region = self.b.close(&[]);
+        self.b.loc = loc;
+        self.b.add_stmt(Op::Loop, &[], vec![region], &[]);
+        self.b.stop();
+        Err(Stop::Diverged)
+    }
+
+    pub(super) fn for_loop(&mut self, each: &For, span: Span) -> Flow<()> {
+        let serial = self.is_serial(each.serial.as_ref())?;
+        let items = self.value(&each.items)?;
+        self.at(span);
+        let iter = self.iterator(items)?;
+        let inner = if serial { Outermost::Serial } else { self.outermost };
+        let nested = self.parallel.is_some() || self.calls.len() > 1 || matches!(self.outermost, Outermost::Serial);
+        if each.block_dim.is_some() && (nested || each.unroll) {
+            let error = self.refuse("`#[block_dim]` needs a parallel loop, and this one is serial");
+            return Err(error.note("only the outermost `for` of a kernel is parallel").into());
+        }
+        match inner {
+            _ if each.unroll => self.with_outermost(inner, |this| this.unrolled_loop(each, &iter)),
+            _ if nested || serial => self.with_outermost(inner, |this| this.counted_loop(iter.count, |this, k| this.iteration(each, &iter, k))),
+            Outermost::Repeated(around) => {
+                let error = self.refuse("a parallel loop cannot stand inside a `while` or a `loop`");
+                let error = error.note(format!("the loop around it is at {}", self.b.location(around)));
+                Err(error.help("repeat the launch from the host, or mark either loop `#[serial]`").into())
+            }
+            _ => self.parallel_loop(each, &iter),
+        }
+    }
+
+    pub(super) fn iteration(&mut self, each: &For, iter: &Iter, k: Value) -> Flow<()> {
+        let item = self.nth(iter, k)?;
+        self.run_body(each, item)
+    }
+
+    pub(super) fn run_body(&mut self, each: &For, item: Val) -> Flow<()> {
+        self.bind(&each.pattern, &Place::Value(item), Passing::Value)?;
+        self.value(&each.body).map(drop)
+    }
+
+    fn unrolled_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
+        let count = self.known(iter.count, "the number of iterations of an `#[unroll]` loop")?;
+        if count > limits::UNROLL {
+            let error = self.refuse(format!("`#[unroll]` over {count} iterations is past the limit of {}", limits::UNROLL));
+            return Err(error.help("remove `#[unroll]`, or unroll a short inner loop").into());
+        }
+        (0..count).try_for_each(|k| {
+            let k = self.b.constant(k);
+            self.iteration(each, iter, k)
+        })
+    }
+
+    pub(super) fn counted_loop(&mut self, count: Value, body: impl FnOnce(&mut Self, Value) -> Flow<()>) -> Flow<()> {
+        // The items of an empty array have no type to lower a body with.
+        if self.b.as_bits(count) == Some(0) {
+            return Ok(());
+        }
+        let (loc, counter) = (self.b.loc, self.b.open(&[Scalar::U64])[0]);
+        completed(body(self, counter))?;
+        let region = self.b.close(&[]);
+        self.b.loc = loc;
+        self.b.add_stmt(Op::For, &[count], vec![region], &[]);
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! Reads, writes and updates of places.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::value::{Memory, Place, Val};
+use super::{Flow, Lowerer, Stop};
+use crate::{Buffer, Const, Op, Storage, Type, Value, limits};
+
+/// The most scalars of an array that are loaded and stored one by one, rather than in a loop.
+pub(super) const TAKEN_APART: u64 = 256;
+
+impl Lowerer<'_> {
+    /// Local memory for a value of `ty`, which the caller must declare.
+    pub(super) fn reserve(&mut self, name: &str, ty: &Type) -> Flow<Memory> {
+        if ty.size() > limits::LOCAL_BYTES {
+            let message = format!("`{name}` takes {} bytes, and the limit of a local variable is {}", ty.size(), limits::LOCAL_BYTES);
+            return Err(self.refuse(message).help("pass an `Array` to work in").into());
+        }
+        Ok(self.buffers_for(name, ty, &[]))
+    }
+
+    /// Buffers for an array of `shape` whose elements have type `ty`.
+    pub(super) fn buffers_for(&mut self, name: &str, ty: &Type, shape: &[u64]) -> Memory {
+        let buffers = ty.channels().into_iter().map(|channel| {
+            let dims: Vec<u64> = shape.iter().copied().chain(channel.axes.iter().map(|axis| axis.0)).collect();
+            self.b.add_buffer(name, channel.ty, &dims, Storage::Local)
+        });
+        Memory::new(ty.clone(), buffers.collect())
+    }
+
+    pub(super) fn allocate(&mut self, name: &str, ty: &Type) -> Flow<Memory> {
+        let memory = self.reserve(name, ty)?;
+        memory.buffers.iter().for_each(|&buffer| self.b.effect(Op::Declare(buffer), &[]));
+        Ok(memory)
+    }
+
+    /// A place that starts as `value` and can change. What is not plain data stays as it is.
+    pub(super) fn mutable(&mut self, name: &str, value: Val) -> Flow<Place> {
+        let Some(ty) = value.ty(&self.b) else { return Ok(Place::Value(value)) };
+        let memory = self.allocate(name, &ty)?;
+        self.store(&memory, &value)?;
+        Ok(Place::Memory(memory))
+    }
+
+    /// A copy of plain data in memory that never changes.
+    pub(super) fn freeze(&mut self, value: &Val) -> Flow<Memory> {
+        let Some(ty) = value.ty(&self.b) else {
+            return Err(self.unsupported("an index that is not a constant, into an array of references,"));
+        };
+        let mut memory = if value.is_constant(&self.b) { self.table(&ty, value) } else { self.allocate("array", &ty)? };
+        if !memory.frozen {
+            self.store(&memory, value)?;
+            memory.frozen = true;
+        }
+        Ok(memory)
+    }
+
+    fn table(&mut self, ty: &Type, value: &Val) -> Memory {
+        let channels = ty.channels();
+        let mut columns = vec![Vec::new(); channels.len()];
+        self.fill_columns(value, ty, &mut columns);
+        let buffers = channels.iter().zip(columns).map(|(channel, column)| {
+            let (column, dims): (Arc<[Const]>, Vec<u64>) = (column.into(), channel.axes.iter().map(|axis| axis.0).collect());
+            let known = self.tables.get(&column).copied().filter(|&table| self.b.buffer(table).dims == dims);
+            known.unwrap_or_else(|| {
+                let table = self.b.add_buffer("constant", channel.ty, &dims, Storage::Table(column.clone()));
+                self.tables.insert(column, table);
+                table
+            })
+        });
+        Memory { frozen: true, ..Memory::new(ty.clone(), buffers.collect()) }
+    }
+
+    fn fill_columns(&self, value: &Val, ty: &Type, mut columns: &mut [Vec<Const>]) {
+        match (value, ty) {
+            (Val::Scalar(value), _) => columns[0].extend(self.b.as_const(*value)),
+            (Val::Array(items, _), Type::Array(ty, _)) => items.iter().for_each(|item| self.fill_columns(item, ty, columns)),
+            (Val::Tuple(fields), Type::Tuple(types)) => {
+                for (field, ty) in fields.iter().zip(types) {
+                    let (own, rest) = columns.split_at_mut(ty.channel_count());
+                    self.fill_columns(field, ty, own);
+                    columns = rest;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn read(&mut self, place: &Place) -> Flow<Val> {
+        match place {
+            Place::Value(value) => Ok(value.clone()),
+            Place::Memory(memory) => self.load(memory),
+            Place::Choice(condition, options) => self.branch(*condition, |this, truth| this.read(&options[usize::from(!truth)])),
+        }
+    }
+
+    pub(super) fn load(&mut self, memory: &Memory) -> Flow<Val> {
+        Ok(match &memory.ty {
+            Type::Scalar(_) => {
+                self.note_access(memory.buffers[0], &memory.index, None)?;
+                self.b.load(memory.buffers[0], &memory.index).into()
+            }
+            Type::Tuple(fields) => {
+                let fields = (0..fields.len()).filter_map(|k| memory.field(k));
+                Val::Tuple(fields.map(|field| self.load(&field)).collect::<Flow<_>>()?)
+            }
+            Type::Array(item, len) if memory.ty.scalar_count().max(*len) <= TAKEN_APART => {
+                let mut item = |k: u64| {
+                    let k = self.b.constant(k);
+                    self.load(&memory.item(item, &[k]))
+                };
+                Val::Array((0..*len).map(&mut item).collect::<Flow<_>>()?, memory.frozen.then(|| Rc::new(memory.clone())))
+            }
+            Type::Array(..) if memory.frozen => Val::Stored(Rc::new(memory.clone())),
+            Type::Array(..) => {
+                let copy = self.allocate("array", &memory.ty)?;
+                self.copy(memory, &copy)?;
+                Val::Stored(Rc::new(Memory { frozen: true, ..copy }))
+            }
+        })
+    }
+
+    /// Applies `change` to the memory that a place stands for.
+    pub(super) fn change(&mut self, place: &Place, change: &impl Fn(&mut Self, &Memory) -> Flow<Val>) -> Flow<Val> {
+        match place {
+            Place::Memory(memory) if !memory.frozen => change(self, memory),
+            Place::Choice(condition, options) => self.branch(*condition, |this, truth| this.change(&options[usize::from(!truth)], change)),
+            _ => {
+                let error = self.refuse("a variable that holds a reference, an array handle or an iterator cannot change");
+                Err(error.help("bind the new value with `let`").into())
+            }
+        }
+    }
+
+    pub(super) fn write(&mut self, place: &Place, value: &Val) -> Flow<()> {
+        self.change(place, &|this, memory| this.store(memory, value).map(|()| Val::unit())).map(drop)
+    }
+
+    pub(super) fn store(&mut self, memory: &Memory, value: &Val) -> Flow<()> {
+        match (value, &memory.ty) {
+            (Val::Scalar(value), Type::Scalar(ty)) if self.b.ty(*value) == *ty => {
+                self.forbid_outer_write(memory.buffers[0])?;
+                self.b.store(memory.buffers[0], &memory.index, *value);
+            }
+            (Val::Tuple(fields), Type::Tuple(_)) => {
+                for (field, value) in (0..).map_while(|k| memory.field(k)).zip(fields.iter()) {
+                    self.store(&field, value)?;
+                }
+            }
+            (Val::Array(items, _), Type::Array(ty, _)) => {
+                for (k, item) in (0u64..).zip(items.iter()) {
+                    let k = self.b.constant(k);
+                    self.store(&memory.item(ty, &[k]), item)?;
+                }
+            }
+            (Val::Stored(source), Type::Array(..)) => self.copy(source, memory)?,
+            _ => return Err(self.unsupported("storing a value of this kind")),
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, from: &Memory, to: &Memory) -> Flow<()> {
+        let Type::Array(ty, len) = &to.ty else { return Err(self.unsupported("copying a value of this kind")) };
+        let count = self.b.constant(*len);
+        self.counted_loop(count, |this, k| {
+            let item = this.load(&from.item(ty, &[k]))?;
+            this.store(&to.item(ty, &[k]), &item)
+        })
+    }
+
+    /// Stores `item` throughout an array.
+    pub(super) fn fill(&mut self, memory: &Memory, item: &Val) -> Flow<()> {
+        let Type::Array(ty, len) = &memory.ty else { return Err(self.unsupported("filling a value of this kind")) };
+        let count = self.b.constant(*len);
+        self.counted_loop(count, |this, k| this.store(&memory.item(ty, &[k]), item))
+    }
+
+    /// The buffer of a place that holds one scalar.
+    pub(super) fn cell(&self, memory: &Memory, operand: Value) -> Result<Buffer, Stop> {
+        match memory.ty {
+            Type::Scalar(ty) if ty == self.b.ty(operand) => Ok(memory.buffers[0]),
+            _ => Err(self.unsupported("this update of a value that is not a number")),
+        }
+    }
+}

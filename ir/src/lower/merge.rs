@@ -1,0 +1,145 @@
+//! Joins the values that several paths give to one expression, by way of local buffers.
+
+use std::rc::Rc;
+
+use super::value::{Memory, Place, Val};
+use super::{Flow, Lowerer};
+use crate::{Buffer, Pure, Scalar, Storage, Value};
+
+/// The result of an `if` or a labelled block that is being lowered.
+pub(super) struct Merge {
+    slot: Option<Slot>,
+    /// What the owner must declare ahead of all the paths.
+    pub buffers: Vec<Buffer>,
+    first_inner: Buffer,
+}
+
+enum Slot {
+    Data(Memory),
+    Tuple(Vec<Slot>),
+    /// Which path was taken, and the place of each with the cells that hold its indices.
+    Ref(Buffer, Vec<(Place, Vec<Buffer>)>),
+}
+
+impl Lowerer<'_> {
+    pub(super) fn new_merge(&self) -> Merge {
+        Merge { slot: None, buffers: Vec::new(), first_inner: self.b.next_buffer() }
+    }
+
+    /// Makes `value` the result, on the path that is being lowered.
+    pub(super) fn merge_in(&mut self, merge: &mut Merge, value: &Val) -> Flow<()> {
+        let mut slot = match merge.slot.take() {
+            Some(slot) => slot,
+            None => self.slot_for(merge, value)?,
+        };
+        self.fill_slot(merge, &mut slot, value)?;
+        merge.slot = Some(slot);
+        Ok(())
+    }
+
+    /// The result, after the paths have joined.
+    pub(super) fn merged(&mut self, merge: &Merge) -> Flow<Val> {
+        self.reachable()?;
+        merge.slot.as_ref().map_or(Ok(Val::unit()), |slot| self.read_slot(slot))
+    }
+
+    fn merge_cell(&mut self, merge: &mut Merge, ty: Scalar) -> Buffer {
+        let cell = self.b.add_buffer("reference", ty, &[], Storage::Local);
+        merge.buffers.push(cell);
+        cell
+    }
+
+    fn slot_for(&mut self, merge: &mut Merge, value: &Val) -> Flow<Slot> {
+        match (value.ty(&self.b), value) {
+            (Some(ty), _) => {
+                let memory = self.reserve("result", &ty)?;
+                merge.buffers.extend(&memory.buffers);
+                Ok(Slot::Data(memory))
+            }
+            (_, Val::Tuple(fields)) => Ok(Slot::Tuple(fields.iter().map(|field| self.slot_for(merge, field)).collect::<Flow<_>>()?)),
+            (_, Val::Ref(_)) => Ok(Slot::Ref(self.merge_cell(merge, Scalar::U32), Vec::new())),
+            _ => {
+                let error = self.refuse("an iterator, a shared array or an array of references cannot be chosen at run time");
+                Err(error.help("choose between references to arrays, or between the bounds of a range").into())
+            }
+        }
+    }
+
+    fn fill_slot(&mut self, merge: &mut Merge, slot: &mut Slot, value: &Val) -> Flow<()> {
+        match (slot, value) {
+            (Slot::Data(memory), _) => self.store(memory, value),
+            (Slot::Tuple(slots), Val::Tuple(fields)) => {
+                slots.iter_mut().zip(fields.iter()).try_for_each(|(slot, field)| self.fill_slot(merge, slot, field))
+            }
+            (Slot::Ref(selector, options), Val::Ref(place)) => {
+                let number = self.b.int(Scalar::U32, options.len() as i128);
+                self.b.store(*selector, &[], number);
+                let (mut cells, first_inner) = (Vec::new(), merge.first_inner);
+                self.map_place(place, first_inner, &mut |this, value| {
+                    let cell = this.merge_cell(merge, this.b.ty(value));
+                    this.b.store(cell, &[], value);
+                    cells.push(cell);
+                    value
+                })?;
+                options.push(((**place).clone(), cells));
+                Ok(())
+            }
+            _ => Err(self.unsupported("a choice between these values")),
+        }
+    }
+
+    fn read_slot(&mut self, slot: &Slot) -> Flow<Val> {
+        match slot {
+            Slot::Data(memory) => self.load(memory),
+            Slot::Tuple(slots) => Ok(Val::Tuple(slots.iter().map(|slot| self.read_slot(slot)).collect::<Flow<_>>()?)),
+            Slot::Ref(selector, options) => {
+                let (taken, mut chosen) = (self.b.load(*selector, &[]), None);
+                for (number, (place, cells)) in (0u32..).zip(options) {
+                    let mut cells = cells.iter();
+                    let mut reload = |this: &mut Self, old| cells.next().map_or(old, |&cell| this.b.load(cell, &[]));
+                    let place = self.map_place(place, self.b.next_buffer(), &mut reload)?;
+                    chosen = Some(match chosen {
+                        None => place,
+                        Some(earlier) => Place::Choice(self.b.with(Pure::Eq, taken, number), Rc::new([place, earlier])),
+                    });
+                }
+                Ok(chosen.map_or_else(Val::unit, |place| Val::Ref(Rc::new(place))))
+            }
+        }
+    }
+
+    /// Replaces each value in a place that is not visible everywhere. Local buffers from
+    /// `first_inner` on would not outlive the path, and are refused.
+    fn map_place(&mut self, place: &Place, first_inner: Buffer, map: &mut dyn FnMut(&mut Self, Value) -> Value) -> Flow<Place> {
+        let mut each = |this: &mut Self, value: Value| if this.b.is_global(value) { value } else { map(this, value) };
+        Ok(match place {
+            Place::Value(Val::Grid(_)) => place.clone(),
+            Place::Value(Val::Scalar(value)) => Place::Value(each(self, *value).into()),
+            Place::Value(Val::Stored(memory)) => self.map_place(&Place::Memory((**memory).clone()), first_inner, map)?,
+            Place::Value(whole @ (Val::Tuple(parts) | Val::Array(parts, _))) => {
+                let mut part = |part: &Val| {
+                    let place = self.map_place(&Place::Value(part.clone()), first_inner, map)?;
+                    Ok(match place {
+                        Place::Memory(memory) => Val::Stored(Rc::new(memory)),
+                        place => self.read(&place)?,
+                    })
+                };
+                let parts = parts.iter().map(&mut part).collect::<Flow<_>>()?;
+                Place::Value(if matches!(whole, Val::Tuple(_)) { Val::Tuple(parts) } else { Val::Array(parts, None) })
+            }
+            Place::Value(_) => return Err(self.unsupported("a choice between references to references or iterators")),
+            Place::Memory(memory) => {
+                if memory.buffers.iter().any(|&buffer| buffer >= first_inner && self.b.buffer(buffer).storage == Storage::Local) {
+                    return Err(self.unsupported("a choice between references to temporaries"));
+                }
+                let index = memory.index.iter().map(|&value| each(self, value)).collect();
+                Place::Memory(Memory { index, ..memory.clone() })
+            }
+            Place::Choice(condition, options) => {
+                let condition = each(self, *condition);
+                let options = [self.map_place(&options[0], first_inner, map)?, self.map_place(&options[1], first_inner, map)?];
+                Place::Choice(condition, Rc::new(options))
+            }
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! From a kernel's tree to IR, specialised on its constants.
+//!
+//! Lowering evaluates the tree abstractly. It inlines every call, takes only the live arm of a
+//! branch on a constant, and takes tuples and arrays apart into scalars. Types flow forwards from
+//! the leaves, which rustc has typed. An immutable variable stands for its value, which is how
+//! constants pass through `let`s and calls. A mutable one is a local buffer, for a later pass to
+//! promote.
+
+mod builtin;
+mod call;
+mod control;
+mod expr;
+mod float;
+mod index;
+mod int;
+mod iter;
+mod loops;
+mod memory;
+mod merge;
+mod operator;
+mod parallel;
+mod pattern;
+mod value;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use quadrille_syntax::{Function, Span};
+use rustc_hash::FxHashMap;
+
+use self::control::Target;
+use self::parallel::ParallelState;
+use self::value::{Grid, Memory, Place, Val};
+use crate::builder::Builder;
+use crate::source::{Argument, Describe, Fact};
+use crate::{
+    Buffer, CompileError, Const, FaultKind, FaultSite, Loc, Location, Module, ParallelLoop, Region, Register, Scalar,
+    Storage, Value,
+};
+
+/// What a kernel's attribute asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// Floats may be fused, reassociated and approximated.
+    pub fast_math: bool,
+    /// Nothing is checked, and the caller vouches that nothing would fault.
+    pub unchecked: bool,
+}
+
+/// A kernel as lowering leaves it.
+#[derive(Clone, Debug)]
+pub struct Lowered {
+    /// The kernel's name.
+    pub name: String,
+    /// The names of its parameters.
+    pub params: Vec<String>,
+    /// Its options.
+    pub options: Options,
+    /// Its arenas.
+    pub module: Module,
+    /// Its code.
+    pub body: Region,
+    /// Its parallel loops, in order.
+    pub loops: Vec<Arc<ParallelLoop>>,
+    /// The register after those of its arguments.
+    pub first_free: Register,
+}
+
+/// Why lowering an expression gave no value.
+enum Stop {
+    /// Control cannot get past it.
+    Diverged,
+    /// It is certain to break out of the target at this depth of the stack, with this value.
+    Jump(usize, Val),
+    Error(CompileError),
+}
+
+impl From<CompileError> for Stop {
+    fn from(error: CompileError) -> Self {
+        Self::Error(error)
+    }
+}
+
+type Flow<T> = Result<T, Stop>;
+
+/// One instantiation of a kernel or helper.
+struct Unit {
+    function: Function,
+    slots: Vec<Fact>,
+    files: Vec<u32>,
+}
+
+/// A call that is being inlined.
+struct Activation {
+    unit: Rc<Unit>,
+    variables: Vec<Option<Place>>,
+}
+
+struct Lowerer<'m> {
+    b: Builder<'m>,
+    options: Options,
+    units: FxHashMap<usize, Rc<Unit>>,
+    calls: Vec<Activation>,
+    targets: Vec<Target>,
+    /// The parallel loop that is being lowered.
+    parallel: Option<ParallelState>,
+    /// What a `for` is, outside a parallel loop and a helper.
+    outermost: loops::Outermost,
+    loops: Vec<Arc<ParallelLoop>>,
+    /// The type of the literals that have no slot.
+    literal_type: Scalar,
+    /// For a loop's index of a narrow type, the 64-bit value that it was cut from. Going back to
+    /// that value keeps `a[i as usize]` contiguous.
+    widened: FxHashMap<Value, Value>,
+    tables: FxHashMap<Arc<[Const]>, Buffer>,
+    expressions: usize,
+}
+
+/// Specialises a kernel on its arguments.
+///
+/// # Errors
+/// If the kernel is refused.
+pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Result<Lowered, CompileError> {
+    let mut module = Module::default();
+    let mut lowerer = Lowerer {
+        b: Builder::new(&mut module, Loc::default()),
+        options,
+        units: FxHashMap::default(),
+        calls: Vec::new(),
+        targets: Vec::new(),
+        parallel: None,
+        outermost: loops::Outermost::Parallel,
+        loops: Vec::new(),
+        literal_type: Scalar::I32,
+        widened: FxHashMap::default(),
+        tables: FxHashMap::default(),
+        expressions: 0,
+    };
+    let unit = lowerer.unit(kernel)?;
+    let params: Vec<String> = unit.function.params.iter().map(|param| param.name.clone()).collect();
+    let mut next = Register::ARGUMENTS;
+    let values = arguments.iter().zip(&params).map(|(arg, name)| lowerer.argument(arg, name, &mut next)).collect();
+    if let Err(Stop::Error(error)) = lowerer.inline(&unit, values) {
+        return Err(error);
+    }
+    let (body, loops) = (lowerer.b.finish(), lowerer.loops);
+    Ok(Lowered { name: unit.function.name.clone(), params, options, module, body, loops, first_free: next })
+}
+
+impl Lowerer<'_> {
+    fn argument(&mut self, argument: &Argument, name: &str, next: &mut Register) -> Val {
+        let mut take = || std::mem::replace(next, Register(next.0 + 1));
+        match argument {
+            Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take())),
+            Argument::Constant(ty, scalars) => self.constant(ty, scalars),
+            Argument::Array(ty, layout) => {
+                let base = take();
+                let shape = layout.order.iter().map(|_| self.b.input(Scalar::U64, take())).collect();
+                let buffers = ty.channels().into_iter().map(|channel| {
+                    let (scalar, dims): (_, Vec<u64>) = (channel.ty, channel.axes.iter().map(|axis| axis.0).collect());
+                    let storage = Storage::Array { base, layout: layout.clone(), element: ty.size(), channel };
+                    self.b.add_buffer(name, scalar, &dims, storage)
+                });
+                let element = Memory::new(ty.clone(), buffers.collect());
+                let grid = Grid { name: name.to_owned().into(), shape, element };
+                Val::Ref(Rc::new(Place::Value(Val::Grid(Rc::new(grid)))))
+            }
+        }
+    }
+
+    fn activation(&mut self) -> &mut Activation {
+        self.calls.last_mut().expect("lowering is inside a function")
+    }
+
+    fn current_unit(&self) -> &Rc<Unit> {
+        &self.calls.last().expect("lowering is inside a function").unit
+    }
+
+    fn at(&mut self, span: Span) {
+        self.b.loc = Loc { file: self.current_unit().files[usize::from(span.file)], line: span.line };
+    }
+
+    fn location(&self) -> Location {
+        self.b.location(self.b.loc)
+    }
+
+    fn refuse(&self, message: impl Into<String>) -> CompileError {
+        CompileError::refused(message, self.location())
+    }
+
+    /// For what rustc should have ruled out, or the macro.
+    fn unsupported(&self, what: &str) -> Stop {
+        self.refuse(format!("{what} is not supported in a kernel")).into()
+    }
+
+    fn reachable(&self) -> Flow<()> {
+        if self.b.is_reachable() { Ok(()) } else { Err(Stop::Diverged) }
+    }
+
+    fn check(&mut self, ok: Value, kind: impl FnOnce() -> FaultKind, details: &[Value]) -> Flow<()> {
+        if !self.options.unchecked && self.b.may_fail(ok) {
+            let site = FaultSite { kind: kind(), location: self.location() };
+            let site = self.b.add_site(site);
+            self.b.check(ok, site, details);
+        }
+        self.reachable()
+    }
+
+    /// Faults with `message` unless `ok`.
+    fn require(&mut self, ok: Value, message: &'static str) -> Flow<()> {
+        self.check(ok, || FaultKind::Panic(message), &[])
+    }
+
+    /// The bits of a value that the language requires to be a constant.
+    fn known(&self, value: Value, what: &str) -> Flow<u64> {
+        self.b.as_bits(value).ok_or_else(|| self.not_constant(what))
+    }
+
+    fn not_constant(&self, what: &str) -> Stop {
+        let help = "use a `const`, a const generic or a `#[comptime]` parameter; an array's shape is never a constant";
+        self.refuse(format!("{what} must be a constant")).help(help).into()
+    }
+}

@@ -1,0 +1,124 @@
+//! Rust's operators and casts, with the checks of release builds.
+
+use quadrille_syntax::Operator;
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer};
+use crate::{Op, Pure, Rmw, Scalar, Value};
+
+impl Lowerer<'_> {
+    pub(super) fn binary(&mut self, op: Operator, left: Val, right: Val) -> Flow<Value> {
+        match (self.data(left)?, self.data(right)?) {
+            (Val::Scalar(a), Val::Scalar(b)) => self.arithmetic(op, a, b),
+            (left, right) => self.compare_parts(op, &Place::Value(left), &Place::Value(right)),
+        }
+    }
+
+    pub(super) fn arithmetic(&mut self, op: Operator, a: Value, b: Value) -> Flow<Value> {
+        let ty = self.b.ty(a);
+        let b = if matches!(op, Operator::Shl | Operator::Shr) { self.b.cast(b, ty) } else { b };
+        let (op, args) = match op {
+            Operator::Rem if ty.is_float() && self.b.ty(b) == ty => return Ok(self.float_remainder(a, b)),
+            Operator::Add => (Pure::Add, [a, b]),
+            Operator::Sub => (Pure::Sub, [a, b]),
+            Operator::Mul => (Pure::Mul, [a, b]),
+            Operator::Div => (Pure::Div, [a, b]),
+            Operator::Rem => (Pure::Rem, [a, b]),
+            Operator::BitAnd => (Pure::And, [a, b]),
+            Operator::BitOr => (Pure::Or, [a, b]),
+            Operator::BitXor => (Pure::Xor, [a, b]),
+            Operator::Shl => (Pure::Shl, [a, b]),
+            Operator::Shr => (Pure::Shr, [a, b]),
+            Operator::Eq => (Pure::Eq, [a, b]),
+            Operator::Ne => (Pure::Ne, [a, b]),
+            Operator::Lt => (Pure::Lt, [a, b]),
+            Operator::Le => (Pure::Le, [a, b]),
+            Operator::Gt => (Pure::Lt, [b, a]),
+            Operator::Ge => (Pure::Le, [b, a]),
+        };
+        if op.result(&self.b.types(&args)).is_none() {
+            return Err(self.unsupported("an overloaded operator"));
+        }
+        if ty.is_int() && matches!(op, Pure::Div | Pure::Rem) {
+            self.check_divisor(op, b)?;
+            self.check_quotient(op, a, b)?;
+        }
+        Ok(self.block_arithmetic(op, args[0], args[1]).unwrap_or_else(|| self.b.pure(op, &args)))
+    }
+
+    pub(super) fn check_divisor(&mut self, op: Pure, divisor: Value) -> Flow<()> {
+        let nonzero = self.b.with(Pure::Ne, divisor, 0);
+        let message = match op {
+            Pure::Div => "attempt to divide by zero",
+            _ => "attempt to calculate the remainder with a divisor of zero",
+        };
+        self.require(nonzero, message)
+    }
+
+    fn check_quotient(&mut self, op: Pure, a: Value, divisor: Value) -> Flow<()> {
+        let ty = self.b.ty(a);
+        if !ty.is_signed() {
+            return Ok(());
+        }
+        let (above_least, not_minus_one) = (self.b.with(Pure::Ne, a, ty.min_value()), self.b.with(Pure::Ne, divisor, -1));
+        let fits = self.b.or(above_least, not_minus_one);
+        let message = match op {
+            Pure::Div => "attempt to divide with overflow",
+            _ => "attempt to calculate the remainder with overflow",
+        };
+        self.require(fits, message)
+    }
+
+    /// Compares tuples or arrays part by part: the first pair that differs decides.
+    fn compare_parts(&mut self, op: Operator, left: &Place, right: &Place) -> Flow<Value> {
+        let count = |place: &Place| place.field_count().or(place.array_len().map(|len| len as usize));
+        let compares = matches!(op, Operator::Eq | Operator::Ne | Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge);
+        let Some(count) = count(left).filter(|&parts| compares && count(right) == Some(parts)) else {
+            return Err(self.unsupported("this operator on values that are not numbers"));
+        };
+        let mut result = self.b.constant(matches!(op, Operator::Eq | Operator::Le | Operator::Ge));
+        for k in (0..count).rev() {
+            let (a, b) = (self.part(left, k)?, self.part(right, k)?);
+            let (a, b) = (self.read(&a)?, self.read(&b)?);
+            let (equal, decided) = (self.binary(Operator::Eq, a.clone(), b.clone())?, self.binary(op, a, b)?);
+            result = self.b.select(equal, result, decided);
+        }
+        Ok(result)
+    }
+
+    /// `value as to`
+    pub(super) fn convert(&mut self, value: Value, to: Scalar) -> Value {
+        match self.widened.get(&value) {
+            _ if self.b.ty(value) == to => value,
+            Some(&wide) if to.is_int() && to.bits() == 64 => self.b.cast(wide, to),
+            _ => self.b.cast(value, to),
+        }
+    }
+
+    /// `place op= operand`
+    pub(super) fn update(&mut self, place: &Place, op: Operator, operand: Value) -> Flow<Val> {
+        let combining = match op {
+            Operator::Add | Operator::Sub => Some(Rmw::Add),
+            Operator::BitAnd => Some(Rmw::And),
+            Operator::BitOr => Some(Rmw::Or),
+            Operator::BitXor => Some(Rmw::Xor),
+            _ => None,
+        };
+        self.change(place, &|this, memory| {
+            match combining {
+                Some(rmw) if memory.buffers.iter().any(|&buffer| this.is_contended(buffer)) => {
+                    let buffer = this.cell(memory, operand)?;
+                    let operand = if op == Operator::Sub { this.b.pure(Pure::Neg, &[operand]) } else { operand };
+                    this.note_access(buffer, &memory.index, Some(rmw))?;
+                    this.b.effect(Op::Update(buffer, rmw), &[&[operand], &memory.index[..]].concat());
+                }
+                _ => {
+                    let old = this.load(memory)?;
+                    let new = this.binary(op, old, operand.into())?;
+                    this.store(memory, &new.into())?;
+                }
+            }
+            Ok(Val::unit())
+        })
+    }
+}

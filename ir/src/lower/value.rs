@@ -1,0 +1,199 @@
+//! What expressions evaluate to while they are lowered.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use super::iter::Iter;
+use super::{Flow, Lowerer};
+use crate::{Buffer, Module, Scalar, Type, Value};
+
+/// The value of an expression.
+#[derive(Clone)]
+pub(super) enum Val {
+    Scalar(Value),
+    Tuple(Rc<[Val]>),
+    /// The items, and perhaps a copy in memory for indices that are not constants.
+    Array(Rc<[Val]>, Option<Rc<Memory>>),
+    /// An array too large to take apart, in memory that never changes.
+    Stored(Rc<Memory>),
+    Ref(Rc<Place>),
+    Grid(Rc<Grid>),
+    Iter(Rc<Iter>),
+}
+
+/// An `Array` or a `SharedArray`.
+pub(super) struct Grid {
+    /// The first variable that held it.
+    pub name: OnceCell<String>,
+    pub shape: Vec<Value>,
+    /// Any element, once its index is added.
+    pub element: Memory,
+}
+
+impl Grid {
+    pub fn name(&self) -> &str {
+        self.name.get().map_or("shared array", String::as_str)
+    }
+}
+
+/// Where a value is.
+#[derive(Clone)]
+pub(super) enum Place {
+    /// In an immutable variable or a temporary.
+    Value(Val),
+    Memory(Memory),
+    /// The first place if the condition holds, and otherwise the second.
+    Choice(Value, Rc<[Place; 2]>),
+}
+
+/// A value in memory.
+#[derive(Clone, PartialEq)]
+pub(super) struct Memory {
+    pub ty: Type,
+    /// A buffer for each channel of the type.
+    pub buffers: Vec<Buffer>,
+    /// The leading indices of every buffer.
+    pub index: Vec<Value>,
+    /// Whether nothing writes to it any more.
+    pub frozen: bool,
+}
+
+impl Memory {
+    pub fn new(ty: Type, buffers: Vec<Buffer>) -> Self {
+        Self { ty, buffers, index: Vec::new(), frozen: false }
+    }
+
+    /// A field of a tuple.
+    pub fn field(&self, k: usize) -> Option<Self> {
+        let Type::Tuple(fields) = &self.ty else { return None };
+        let (ty, first) = (fields.get(k)?, fields[..k].iter().map(Type::channel_count).sum());
+        let buffers = self.buffers[first..first + ty.channel_count()].to_vec();
+        Some(Self { ty: ty.clone(), buffers, index: self.index.clone(), frozen: self.frozen })
+    }
+
+    /// An item of an array, or with `ty` unchanged an element of a grid.
+    pub fn item(&self, ty: &Type, index: &[Value]) -> Self {
+        Self { ty: ty.clone(), buffers: self.buffers.clone(), index: [&self.index, index].concat(), frozen: self.frozen }
+    }
+}
+
+impl Val {
+    pub fn unit() -> Self {
+        Self::Tuple(Rc::new([]))
+    }
+
+    pub fn array(items: impl IntoIterator<Item = Val>) -> Self {
+        Self::Array(items.into_iter().collect(), None)
+    }
+
+    /// A value of `ty` whose scalars are drawn from `next`, in the order of declaration.
+    pub fn assemble(ty: &Type, next: &mut impl FnMut(Scalar) -> Value) -> Self {
+        match ty {
+            Type::Scalar(scalar) => Self::Scalar(next(*scalar)),
+            Type::Tuple(fields) => Self::Tuple(fields.iter().map(|field| Self::assemble(field, next)).collect()),
+            Type::Array(item, len) => Self::array((0..*len).map(|_| Self::assemble(item, next))),
+        }
+    }
+
+    /// Its type, if it is plain data that memory can hold.
+    pub fn ty(&self, module: &Module) -> Option<Type> {
+        match self {
+            Self::Scalar(value) => Some(Type::Scalar(module.ty(*value))),
+            Self::Tuple(fields) => fields.iter().map(|field| field.ty(module)).collect::<Option<_>>().map(Type::Tuple),
+            Self::Array(items, _) => {
+                let item = items.first().map_or(Some(Type::Tuple(Vec::new())), |item| item.ty(module))?;
+                Some(Type::Array(Box::new(item), items.len() as u64))
+            }
+            Self::Stored(memory) => Some(memory.ty.clone()),
+            Self::Ref(_) | Self::Grid(_) | Self::Iter(_) => None,
+        }
+    }
+
+    /// Whether it is known at JIT time.
+    pub fn is_constant(&self, module: &Module) -> bool {
+        match self {
+            Self::Scalar(value) => module.as_const(*value).is_some(),
+            Self::Tuple(parts) | Self::Array(parts, _) => parts.iter().all(|part| part.is_constant(module)),
+            Self::Ref(place) => matches!(&**place, Place::Value(value) if value.is_constant(module)),
+            Self::Stored(_) | Self::Grid(_) | Self::Iter(_) => false,
+        }
+    }
+}
+
+impl From<Value> for Val {
+    fn from(value: Value) -> Self {
+        Self::Scalar(value)
+    }
+}
+
+impl Place {
+    /// The place that a reference in it refers to, if it holds one.
+    pub fn referent(&self) -> Option<Place> {
+        match self {
+            Self::Value(Val::Ref(place)) => Some((**place).clone()),
+            Self::Choice(condition, options) => {
+                Some(Self::Choice(*condition, Rc::new([options[0].referent()?, options[1].referent()?])))
+            }
+            _ => None,
+        }
+    }
+
+    /// Follows references, as `.` and `[]` do.
+    pub fn auto_deref(self) -> Place {
+        self.referent().map_or(self, Self::auto_deref)
+    }
+
+    /// The first of the places that it can be, which all have one type.
+    pub fn any_option(&self) -> &Place {
+        match self {
+            Self::Choice(_, options) => options[0].any_option(),
+            place => place,
+        }
+    }
+
+    /// The length of the Rust array that it holds.
+    pub fn array_len(&self) -> Option<u64> {
+        let of = |memory: &Memory| if let Type::Array(_, len) = memory.ty { Some(len) } else { None };
+        match self {
+            Self::Value(Val::Array(items, _)) => Some(items.len() as u64),
+            Self::Value(Val::Stored(memory)) => of(memory),
+            Self::Memory(memory) => of(memory),
+            Self::Choice(_, options) => options[0].array_len().filter(|&len| options[1].array_len() == Some(len)),
+            Self::Value(_) => None,
+        }
+    }
+
+    /// The number of fields of the tuple that it holds.
+    pub fn field_count(&self) -> Option<usize> {
+        match self.any_option() {
+            Self::Value(Val::Tuple(fields)) => Some(fields.len()),
+            Self::Memory(Memory { ty: Type::Tuple(fields), .. }) => Some(fields.len()),
+            _ => None,
+        }
+    }
+}
+
+impl Lowerer<'_> {
+    /// What is behind any references, as operators and built-in functions see it.
+    pub(super) fn data(&mut self, value: Val) -> Flow<Val> {
+        match value {
+            Val::Ref(_) => self.read(&Place::Value(value).auto_deref()),
+            _ => Ok(value),
+        }
+    }
+
+    pub(super) fn scalar(&mut self, value: Val) -> Flow<Value> {
+        match self.data(value)? {
+            Val::Scalar(value) => Ok(value),
+            _ => Err(self.unsupported("this operation on a value that is not a number")),
+        }
+    }
+
+    /// The scalars of an index or a shape: `i` or `[i, j, ..]`.
+    pub(super) fn scalars(&mut self, value: Val) -> Flow<Vec<Value>> {
+        match self.data(value)? {
+            Val::Array(items, _) => items.iter().map(|item| self.scalar(item.clone())).collect(),
+            value => Ok(vec![self.scalar(value)?]),
+        }
+    }
+}

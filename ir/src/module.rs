@@ -1,0 +1,236 @@
+//! The arenas that the handles of one kernel point into. Entries are added, never removed.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Pure, Register, Scalar};
+
+/// One scalar, defined once. Later values have greater handles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+
+/// An array of scalars in some memory. Later buffers have greater handles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Buffer(u32);
+
+/// The name of a block, for breaks to refer to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Label(pub(crate) u32);
+
+/// A way to fault: a position in [`Module::sites`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site(pub u32);
+
+/// A line of source, which [`Module::location`] spells out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Loc {
+    pub(crate) file: u32,
+    pub(crate) line: u32,
+}
+
+/// Where a value comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Def {
+    /// A constant, which needs no statement.
+    Const(Const),
+    /// A register that the host fills before the launch, which needs no statement.
+    Input(Register),
+    /// A pure statement.
+    Pure(Pure, SmallVec<[Value; 3]>),
+    /// Any other statement, or a region's parameter.
+    Opaque,
+}
+
+/// The memory that a buffer lies in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// One channel of a kernel's array argument. Its leading axes are the array's.
+    Array {
+        /// Holds the array's address. The registers after it hold its shape.
+        base: Register,
+        /// How its elements are arranged.
+        layout: ArrayLayout,
+        /// The size of an element, in bytes.
+        element: u64,
+        /// Which scalars of an element these are.
+        channel: Channel,
+    },
+    /// The block's shared arena, at a byte offset.
+    Shared(u64),
+    /// Private to the thread, or to the SIMD lane, that declares it.
+    Local,
+    /// A copy for each SIMD lane, which lasts from one lanes loop to the next.
+    Lanes,
+    /// The device memory that carries variables from task to task, at a byte offset.
+    Frame(u64),
+    /// Constants, in row-major order.
+    Table(Arc<[Const]>),
+    /// The GPU's fault [`record`](crate::record).
+    Record,
+}
+
+/// What a [`Buffer`] stands for.
+#[derive(Clone, Debug)]
+pub struct BufferData {
+    /// The user's name for it.
+    pub name: String,
+    /// The type of its scalars.
+    pub ty: Scalar,
+    /// The extents that are known at JIT time: all but those of an array argument.
+    pub dims: Vec<u64>,
+    /// Where it lies.
+    pub storage: Storage,
+}
+
+impl BufferData {
+    /// The product of [`BufferData::dims`].
+    pub fn scalar_count(&self) -> u64 {
+        self.dims.iter().fold(1, |count, &dim| count.saturating_mul(dim))
+    }
+
+    /// The size of that many scalars.
+    pub fn bytes(&self) -> u64 {
+        self.scalar_count().saturating_mul(self.ty.bytes())
+    }
+
+    /// The register that holds the address of its memory, if that is device memory.
+    pub fn base(&self) -> Option<Register> {
+        match self.storage {
+            Storage::Array { base, .. } => Some(base),
+            Storage::Frame(_) => Some(Register::FRAME),
+            Storage::Record => Some(Register::RECORD),
+            _ => None,
+        }
+    }
+}
+
+/// The arenas of one kernel.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    values: Vec<(Scalar, Def)>,
+    interned: FxHashMap<(Scalar, Def), Value>,
+    buffers: Vec<BufferData>,
+    files: Vec<Arc<str>>,
+    labels: u32,
+    /// Every way in which the kernel can fault.
+    pub sites: Vec<FaultSite>,
+}
+
+impl Module {
+    /// The type of a value.
+    pub fn ty(&self, value: Value) -> Scalar {
+        self.values[value.0 as usize].0
+    }
+
+    /// Where a value comes from.
+    pub fn def(&self, value: Value) -> &Def {
+        &self.values[value.0 as usize].1
+    }
+
+    /// The constant that a value is, if it is one.
+    pub fn as_const(&self, value: Value) -> Option<Const> {
+        match self.def(value) {
+            Def::Const(constant) => Some(*constant),
+            _ => None,
+        }
+    }
+
+    /// The bits of a value, if it is a constant.
+    pub fn as_bits(&self, value: Value) -> Option<u64> {
+        self.as_const(value).map(Const::bits)
+    }
+
+    /// Whether a value is a constant or an input, and so visible everywhere.
+    pub fn is_global(&self, value: Value) -> bool {
+        matches!(self.def(value), Def::Const(_) | Def::Input(_))
+    }
+
+    /// The operands of `value`, if it is the result of the binary operation `op`.
+    pub fn operands(&self, op: Pure, value: Value) -> Option<(Value, Value)> {
+        match self.def(value) {
+            Def::Pure(found, args) if *found == op => Some((args[0], args[1])),
+            _ => None,
+        }
+    }
+
+    /// What a buffer stands for.
+    pub fn buffer(&self, buffer: Buffer) -> &BufferData {
+        &self.buffers[buffer.0 as usize]
+    }
+
+    /// The file and line of a [`Loc`].
+    pub fn location(&self, loc: Loc) -> Location {
+        Location { file: self.files[loc.file as usize].clone(), line: loc.line }
+    }
+
+    pub(crate) fn define(&mut self, ty: Scalar, def: Def) -> Value {
+        let value = self.next_value();
+        self.values.push((ty, def));
+        value
+    }
+
+    pub(crate) fn fresh(&mut self, ty: Scalar) -> Value {
+        self.define(ty, Def::Opaque)
+    }
+
+    pub(crate) fn next_value(&self) -> Value {
+        Value(self.values.len() as u32)
+    }
+
+    fn intern(&mut self, ty: Scalar, def: Def) -> Value {
+        let key = (ty, def);
+        if let Some(&value) = self.interned.get(&key) {
+            return value;
+        }
+        let value = self.define(ty, key.1.clone());
+        self.interned.insert(key, value);
+        value
+    }
+
+    pub(crate) fn constant(&mut self, constant: impl Into<Const>) -> Value {
+        let constant = constant.into();
+        self.intern(constant.ty(), Def::Const(constant))
+    }
+
+    pub(crate) fn int(&mut self, ty: Scalar, value: i128) -> Value {
+        self.constant(Const::int(ty, value))
+    }
+
+    pub(crate) fn input(&mut self, ty: Scalar, register: Register) -> Value {
+        self.intern(ty, Def::Input(register))
+    }
+
+    pub(crate) fn add_buffer(&mut self, name: &str, ty: Scalar, dims: &[u64], storage: Storage) -> Buffer {
+        let buffer = self.next_buffer();
+        self.buffers.push(BufferData { name: name.to_owned(), ty, dims: dims.to_vec(), storage });
+        buffer
+    }
+
+    pub(crate) fn next_buffer(&self) -> Buffer {
+        Buffer(self.buffers.len() as u32)
+    }
+
+    pub(crate) fn buffer_mut(&mut self, buffer: Buffer) -> &mut BufferData {
+        &mut self.buffers[buffer.0 as usize]
+    }
+
+    pub(crate) fn add_label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels)
+    }
+
+    pub(crate) fn add_site(&mut self, site: FaultSite) -> Site {
+        self.sites.push(site);
+        Site(self.sites.len() as u32 - 1)
+    }
+
+    pub(crate) fn add_file(&mut self, path: &str) -> u32 {
+        let known = self.files.iter().position(|file| **file == *path);
+        known.unwrap_or_else(|| {
+            self.files.push(path.into());
+            self.files.len() - 1
+        }) as u32
+    }
+}

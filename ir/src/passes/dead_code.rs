@@ -1,0 +1,116 @@
+//! Removes statements, results, carried values and local buffers that nothing needs.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Buffer, Exit, Label, Module, Op, Region, Stmt, Storage, Value};
+
+pub(crate) fn run(module: &Module, body: &mut Region) {
+    let mut live = Live { module, values: FxHashSet::default(), buffers: FxHashSet::default(), blocks: FxHashMap::default() };
+    loop {
+        let before = (live.values.len(), live.buffers.len());
+        live.mark_region(body, &[]);
+        if before == (live.values.len(), live.buffers.len()) {
+            break;
+        }
+    }
+    live.sweep_region(body, &[]);
+}
+
+struct Live<'m> {
+    module: &'m Module,
+    values: FxHashSet<Value>,
+    /// The buffers that something reads.
+    buffers: FxHashSet<Buffer>,
+    blocks: FxHashMap<Label, Vec<Value>>,
+}
+
+/// The values that a statement's regions yield to.
+fn receivers(stmt: &Stmt) -> &[Value] {
+    match stmt.op {
+        Op::Loop => &stmt.regions[0].params,
+        Op::For => &stmt.regions[0].params[1..],
+        _ => &stmt.results,
+    }
+}
+
+impl Live<'_> {
+    fn mark_flow(&mut self, sources: &[Value], receivers: &[Value]) {
+        for (source, receiver) in sources.iter().zip(receivers) {
+            if self.values.contains(receiver) {
+                self.values.insert(*source);
+            }
+        }
+    }
+
+    /// Returns whether the region does anything.
+    fn mark_region(&mut self, region: &Region, receivers: &[Value]) -> bool {
+        match &region.exit {
+            Exit::Yield(values) => self.mark_flow(values, receivers),
+            Exit::Break(label, values) => self.mark_flow(values, &self.blocks[label].clone()),
+            Exit::Stop => {}
+        }
+        region.stmts.iter().rev().fold(region.exit.yielded().is_none(), |needed, stmt| self.mark_stmt(stmt) | needed)
+    }
+
+    fn mark_stmt(&mut self, stmt: &Stmt) -> bool {
+        match stmt.op {
+            Op::Block(label) => drop(self.blocks.insert(label, stmt.results.to_vec())),
+            Op::For => self.mark_flow(receivers(stmt), &stmt.results),
+            _ => {}
+        }
+        let inside = stmt.regions.iter().fold(false, |needed, region| self.mark_region(region, receivers(stmt)) | needed);
+        if !inside && !self.is_needed(stmt) {
+            return false;
+        }
+        let plain = if matches!(stmt.op, Op::Loop | Op::For) { stmt.args.len() - receivers(stmt).len() } else { stmt.args.len() };
+        self.values.extend(&stmt.args[..plain]);
+        self.mark_flow(&stmt.args[plain..], receivers(stmt));
+        self.buffers.extend(stmt.op.access().map(|(buffer, _)| buffer));
+        true
+    }
+
+    /// Whether a statement is needed whatever its regions hold.
+    fn is_needed(&self, stmt: &Stmt) -> bool {
+        match stmt.op {
+            Op::Declare(buffer) | Op::Store(buffer) if self.module.buffer(buffer).storage == Storage::Local => self.buffers.contains(&buffer),
+            Op::Pure(_) | Op::Load(_) | Op::Group | Op::Thread | Op::If | Op::Block(_) | Op::For | Op::Threads | Op::Lanes => {
+                stmt.results.iter().any(|result| self.values.contains(result))
+            }
+            _ => true,
+        }
+    }
+
+    /// Keeps the first of `values`, and of the last those whose receivers are live.
+    fn kept(&self, values: &[Value], receivers: &[Value]) -> Vec<Value> {
+        let (plain, passed) = values.split_at(values.len() - receivers.len());
+        let passed = passed.iter().zip(receivers).filter(|(_, receiver)| self.values.contains(receiver));
+        plain.iter().chain(passed.map(|(value, _)| value)).copied().collect()
+    }
+
+    /// Returns whether the region still does anything.
+    fn sweep_region(&self, region: &mut Region, receivers: &[Value]) -> bool {
+        match &mut region.exit {
+            Exit::Yield(values) => *values = self.kept(values, receivers),
+            Exit::Break(label, values) => *values = self.kept(values, &self.blocks[label]),
+            Exit::Stop => {}
+        }
+        region.stmts.retain_mut(|stmt| self.sweep_stmt(stmt));
+        !region.stmts.is_empty() || region.exit.yielded().is_none()
+    }
+
+    fn sweep_stmt(&self, stmt: &mut Stmt) -> bool {
+        let needed = self.is_needed(stmt);
+        if stmt.regions.is_empty() {
+            return needed;
+        }
+        let receivers = receivers(stmt).to_vec();
+        if matches!(stmt.op, Op::Loop | Op::For) {
+            stmt.args = self.kept(&stmt.args, &receivers).into();
+            stmt.regions[0].params = self.kept(&stmt.regions[0].params, &receivers);
+        }
+        if !stmt.results.is_empty() {
+            stmt.results = self.kept(&stmt.results, &receivers).into();
+        }
+        stmt.regions.iter_mut().fold(needed, |needed, region| self.sweep_region(region, &receivers) | needed)
+    }
+}

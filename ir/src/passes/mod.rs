@@ -1,0 +1,11 @@
+//! The passes between lowering and scheduling, in the order of [`Program::new`](crate::Program::new).
+//! They do what LLVM cannot, and leave loads and stores of arrays to it.
+
+pub(crate) mod atomics;
+pub(crate) mod dead_code;
+pub(crate) mod flatten;
+pub(crate) mod offsets;
+pub(crate) mod promote;
+pub(crate) mod ranges;
+pub(crate) mod split;
+pub(crate) mod unroll;

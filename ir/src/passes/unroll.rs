@@ -1,0 +1,62 @@
+//! Unrolls short loops whose counter indexes a small local array, so that the array can live in
+//! registers. `for k in 0..3 { v[k] += w[k] }` is then as cheap as it looks.
+
+use rustc_hash::FxHashSet;
+
+use crate::builder::{Builder, Rewrite, rewrite};
+use crate::{Module, Op, Region, Stmt, Storage, Value};
+
+const MAX_TRIPS: u64 = 16;
+/// The most scalars in an array that is worth registers.
+const MAX_ARRAY: u64 = 160;
+/// The most statements that one loop may grow to.
+const MAX_SIZE: u64 = 4_000;
+/// The most statements that unrolling may add to a kernel.
+const BUDGET: u64 = 60_000;
+
+pub(crate) fn run(module: &mut Module, body: &Region) -> Region {
+    rewrite(module, body, &mut Unroll { budget: BUDGET })
+}
+
+struct Unroll {
+    budget: u64,
+}
+
+impl Rewrite for Unroll {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        if let Op::For = stmt.op
+            && let Some(trips @ 2..=MAX_TRIPS) = b.as_bits(args[0])
+            && let body = &stmt.regions[0]
+            && let growth = (trips - 1) * body.size() as u64
+            && growth <= MAX_SIZE.min(self.budget)
+            && counter_indexes_local(b, body)
+        {
+            self.budget -= growth;
+            let mut carried = args[1..].to_vec();
+            for k in 0..trips {
+                if b.is_reachable() {
+                    carried.insert(0, b.constant(k));
+                    carried = b.inline(self, body, &carried);
+                }
+            }
+            return carried;
+        }
+        b.copy_stmt(self, stmt, args)
+    }
+}
+
+fn counter_indexes_local(module: &Module, body: &Region) -> bool {
+    let (mut derived, mut found) = (FxHashSet::from_iter([body.params[0]]), false);
+    body.walk(&mut |stmt| match stmt.op {
+        Op::Pure(_) if stmt.args.iter().any(|arg| derived.contains(arg)) => derived.extend(&stmt.results),
+        // A triangular loop inside gets a constant count, and can follow.
+        Op::For if derived.contains(&stmt.args[0]) => derived.extend(&stmt.regions[0].params[..1]),
+        Op::Load(buffer) | Op::Store(buffer) => {
+            let data = module.buffer(buffer);
+            let small = data.storage == Storage::Local && data.scalar_count() <= MAX_ARRAY;
+            found |= small && stmt.index().iter().any(|at| derived.contains(at));
+        }
+        _ => {}
+    });
+    found
+}

@@ -1,0 +1,180 @@
+//! The operations that have no effect, and their meaning.
+
+use crate::{Const, Scalar};
+
+/// An operation with no effect, defined for all operands. Integers wrap.
+///
+/// Operands and result share one type, unless a variant says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pure {
+    /// `-a`
+    Neg,
+    /// `!a`
+    Not,
+    /// The magnitude of a float.
+    Abs,
+    /// The correctly rounded square root.
+    Sqrt,
+    /// Rounds a float down.
+    Floor,
+    /// Rounds a float up.
+    Ceil,
+    /// Rounds a float towards zero.
+    Trunc,
+    /// Rounds a float to the nearest integer, and ties to even.
+    RoundEven,
+    /// The number of set bits.
+    CountOnes,
+    /// The number of clear bits above the highest set one.
+    LeadingZeros,
+    /// The number of clear bits below the lowest set one.
+    TrailingZeros,
+    /// The bits in reverse order.
+    ReverseBits,
+    /// `a + b`
+    Add,
+    /// `a - b`
+    Sub,
+    /// `a * b`
+    Mul,
+    /// The upper half of the full product of two integers.
+    MulHigh,
+    /// `a / b`. An integer divisor that would fault counts as 1.
+    Div,
+    /// `a % b` of integers. A divisor that would fault counts as 1.
+    Rem,
+    /// `a & b`
+    And,
+    /// `a | b`
+    Or,
+    /// `a ^ b`
+    Xor,
+    /// `a << b`, with `b` taken modulo the width.
+    Shl,
+    /// `a >> b`, with `b` taken modulo the width.
+    Shr,
+    /// The lesser. A NaN is ignored, and -0 is below +0.
+    Min,
+    /// The greater. A NaN is ignored, and -0 is below +0.
+    Max,
+    /// The magnitude of `a` with the sign of `b`.
+    CopySign,
+    /// `a == b`, as a `bool`.
+    Eq,
+    /// `a != b`, as a `bool`.
+    Ne,
+    /// `a < b`, as a `bool`.
+    Lt,
+    /// `a <= b`, as a `bool`.
+    Le,
+    /// `a * b + c` of floats, rounded once.
+    MulAdd,
+    /// `if a { b } else { c }`, where `a` is a `bool`.
+    Select,
+    /// `a as T`
+    Cast(Scalar),
+    /// The same bits as another type of the same size.
+    Bitcast(Scalar),
+}
+
+macro_rules! eval_float {
+    ($op:expr, $args:expr, $float:ty) => {{
+        let arg = |k: usize| <$float>::from_bits($args[k].bits() as _);
+        let pick = |wanted| {
+            let (a, b) = (arg(0), arg(1));
+            if a.is_nan() || (!b.is_nan() && b.total_cmp(&a) == wanted) { b } else { a }
+        };
+        Const::from(match $op {
+            Pure::Neg => -arg(0),
+            Pure::Abs => arg(0).abs(),
+            Pure::Sqrt => arg(0).sqrt(),
+            Pure::Floor => arg(0).floor(),
+            Pure::Ceil => arg(0).ceil(),
+            Pure::Trunc => arg(0).trunc(),
+            Pure::RoundEven => arg(0).round_ties_even(),
+            Pure::Add => arg(0) + arg(1),
+            Pure::Sub => arg(0) - arg(1),
+            Pure::Mul => arg(0) * arg(1),
+            Pure::Div => arg(0) / arg(1),
+            Pure::Min => pick(std::cmp::Ordering::Less),
+            Pure::Max => pick(std::cmp::Ordering::Greater),
+            Pure::CopySign => arg(0).copysign(arg(1)),
+            Pure::MulAdd => arg(0).mul_add(arg(1), arg(2)),
+            op => unreachable!("{op:?} of a float"),
+        })
+    }};
+}
+
+impl Pure {
+    /// The type of the result, or `None` if the operation does not take such operands.
+    pub fn result(self, args: &[Scalar]) -> Option<Scalar> {
+        use Pure::*;
+        let &ty = args.last()?;
+        let number = ty != Scalar::Bool;
+        let (arity, allowed, result) = match self {
+            Select => return (args == [Scalar::Bool, ty, ty]).then_some(ty),
+            Neg => (1, number, ty),
+            Not => (1, !ty.is_float(), ty),
+            Abs | Sqrt | Floor | Ceil | Trunc | RoundEven => (1, ty.is_float(), ty),
+            CountOnes | LeadingZeros | TrailingZeros | ReverseBits => (1, ty.is_int(), ty),
+            Add | Sub | Mul | Div | Min | Max => (2, number, ty),
+            MulHigh | Rem | Shl | Shr => (2, ty.is_int(), ty),
+            And | Or | Xor => (2, !ty.is_float(), ty),
+            CopySign => (2, ty.is_float(), ty),
+            Eq | Ne | Lt | Le => (2, true, Scalar::Bool),
+            MulAdd => (3, ty.is_float(), ty),
+            Cast(to) => (1, to != Scalar::Bool, to),
+            Bitcast(to) => (1, to.bits() == ty.bits(), to),
+        };
+        (allowed && args.len() == arity && args.iter().all(|&arg| arg == ty)).then_some(result)
+    }
+
+    /// The result for known operands, which [`Pure::result`] must accept.
+    pub fn eval(self, args: &[Const]) -> Const {
+        let a = args[0];
+        let order = || match a.ty().is_float() {
+            true => a.as_float().partial_cmp(&args[1].as_float()),
+            false => Some(a.as_int().cmp(&args[1].as_int())),
+        };
+        match self {
+            Self::Select => args[if a.bits() != 0 { 1 } else { 2 }],
+            Self::Bitcast(to) => Const::from_bits(to, a.bits()),
+            Self::Cast(to) if a.ty().is_float() => Const::float(to, a.as_float()),
+            Self::Cast(to) => Const::int(to, a.as_int()),
+            Self::Eq => order().is_some_and(|order| order.is_eq()).into(),
+            Self::Ne => order().is_none_or(|order| order.is_ne()).into(),
+            Self::Lt => order().is_some_and(|order| order.is_lt()).into(),
+            Self::Le => order().is_some_and(|order| order.is_le()).into(),
+            _ if a.ty() == Scalar::F32 => eval_float!(self, args, f32),
+            _ if a.ty() == Scalar::F64 => eval_float!(self, args, f64),
+            _ => Const::int(a.ty(), self.eval_int(a, args[args.len() - 1])),
+        }
+    }
+
+    fn eval_int(self, first: Const, last: Const) -> i128 {
+        let (a, b, width) = (first.as_int(), last.as_int(), first.ty().bits());
+        let divisor = if b == 0 { 1 } else { b };
+        match self {
+            Self::Neg => -a,
+            Self::Not => !a,
+            Self::CountOnes => first.bits().count_ones().into(),
+            Self::LeadingZeros => (first.bits().leading_zeros() - (64 - width)).into(),
+            Self::TrailingZeros => first.bits().trailing_zeros().min(width).into(),
+            Self::ReverseBits => (first.bits().reverse_bits() >> (64 - width)).into(),
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a.wrapping_mul(b),
+            Self::MulHigh => a.wrapping_mul(b) >> width,
+            Self::Div => a / divisor,
+            Self::Rem => a % divisor,
+            Self::And => a & b,
+            Self::Or => a | b,
+            Self::Xor => a ^ b,
+            Self::Shl => a << (b as u32 % width),
+            Self::Shr => a >> (b as u32 % width),
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            op => unreachable!("{op:?} of an integer"),
+        }
+    }
+}

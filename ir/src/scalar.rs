@@ -1,0 +1,188 @@
+//! The types of values, and constants.
+
+use std::fmt;
+
+/// The type of a value. `usize` and `isize` are the 64-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "named as in Rust")]
+pub enum Scalar {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    /// Its size and alignment in memory.
+    pub const fn bytes(self) -> u64 {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// The bits of a value, which for `bool` is one.
+    pub const fn bits(self) -> u32 {
+        match self {
+            Self::Bool => 1,
+            _ => self.bytes() as u32 * 8,
+        }
+    }
+
+    /// Whether it is `f32` or `f64`.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether it is a signed integer.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// Whether it is an unsigned integer.
+    pub const fn is_unsigned(self) -> bool {
+        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+    }
+
+    /// Whether it is an integer.
+    pub const fn is_int(self) -> bool {
+        self.is_signed() || self.is_unsigned()
+    }
+
+    /// The unsigned integer of the same size.
+    pub const fn unsigned(self) -> Self {
+        match self.bytes() {
+            1 => Self::U8,
+            2 => Self::U16,
+            4 => Self::U32,
+            _ => Self::U64,
+        }
+    }
+
+    /// The signed integer of the same size.
+    pub const fn signed(self) -> Self {
+        match self.bytes() {
+            1 => Self::I8,
+            2 => Self::I16,
+            4 => Self::I32,
+            _ => Self::I64,
+        }
+    }
+
+    /// The least value of an integer or `bool`.
+    pub const fn min_value(self) -> i128 {
+        if self.is_signed() { -(1 << (self.bits() - 1)) } else { 0 }
+    }
+
+    /// The greatest value of an integer or `bool`.
+    pub const fn max_value(self) -> i128 {
+        (1 << (self.bits() - self.is_signed() as u32)) - 1
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A known value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Const {
+    ty: Scalar,
+    bits: u64,
+}
+
+impl Const {
+    /// The value that has the low bits of `bits`.
+    pub const fn from_bits(ty: Scalar, bits: u64) -> Self {
+        Self { ty, bits: bits & (u64::MAX >> (64 - ty.bits())) }
+    }
+
+    /// An integer, wrapped to an integer type or rounded to a float type.
+    pub fn int(ty: Scalar, value: i128) -> Self {
+        match ty {
+            Scalar::F32 => (value as f32).into(),
+            Scalar::F64 => (value as f64).into(),
+            _ => Self::from_bits(ty, value as u64),
+        }
+    }
+
+    /// A float, converted as by `as`.
+    pub fn float(ty: Scalar, value: f64) -> Self {
+        match ty {
+            Scalar::F32 => (value as f32).into(),
+            Scalar::F64 => value.into(),
+            _ => Self::int(ty, (value as i128).clamp(ty.min_value(), ty.max_value())),
+        }
+    }
+
+    /// Its type.
+    pub const fn ty(self) -> Scalar {
+        self.ty
+    }
+
+    /// Its bits, extended with zeros.
+    pub const fn bits(self) -> u64 {
+        self.bits
+    }
+
+    /// The value of an integer or `bool`.
+    pub const fn as_int(self) -> i128 {
+        let unused = 64 - self.ty.bits();
+        if self.ty.is_signed() { ((self.bits << unused) as i64 >> unused) as i128 } else { self.bits as i128 }
+    }
+
+    /// The value of a float.
+    pub const fn as_float(self) -> f64 {
+        match self.ty {
+            Scalar::F32 => f32::from_bits(self.bits as u32) as f64,
+            _ => f64::from_bits(self.bits),
+        }
+    }
+}
+
+impl From<bool> for Const {
+    fn from(value: bool) -> Self {
+        Self::from_bits(Scalar::Bool, value.into())
+    }
+}
+
+impl From<u64> for Const {
+    fn from(value: u64) -> Self {
+        Self::from_bits(Scalar::U64, value)
+    }
+}
+
+impl From<f32> for Const {
+    fn from(value: f32) -> Self {
+        Self::from_bits(Scalar::F32, value.to_bits().into())
+    }
+}
+
+impl From<f64> for Const {
+    fn from(value: f64) -> Self {
+        Self::from_bits(Scalar::F64, value.to_bits())
+    }
+}
+
+impl fmt::Display for Const {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.ty {
+            Scalar::Bool => write!(f, "{}", self.bits != 0),
+            Scalar::F32 => write!(f, "{:?}f32", self.as_float() as f32),
+            Scalar::F64 => write!(f, "{:?}f64", self.as_float()),
+            Scalar::U64 => write!(f, "{}", self.bits),
+            ty => write!(f, "{}{ty}", self.as_int()),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The code of one block of a parallel loop.
+
+use super::LoopTask;
+use super::segments;
+use crate::builder::Builder;
+use crate::{Buffer, CompileError, Module, Op, Pure, Region, Scalar, Stmt, Value};
+
+/// A region that takes the block's number. What each thread does for itself stands in
+/// [`Op::Threads`] statements, and only uniform values pass between those, or `per_thread` buffers.
+pub(super) struct BlockBody {
+    pub region: Region,
+    /// Buffers that each thread has a copy of, for as long as the block runs. They are not declared.
+    pub per_thread: Vec<Buffer>,
+}
+
+pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Result<BlockBody, CompileError> {
+    let mut b = Builder::new(module, task.loc());
+    let ids = b.open(&[Scalar::U64; 2]);
+    let (block, thread) = (ids[0], if dim == 1 { b.constant(0u64) } else { ids[1] });
+    let index = indices(&mut b, task, dim, block, thread);
+    b.inline(&mut (), task.body(), &[index, vec![block, thread]].concat());
+    let mut region = b.close(&[]);
+    if region.any(&|stmt| matches!(stmt.op, Op::Barrier)) {
+        return segments::split(module, &region);
+    }
+    region.params.remove(0);
+    let threads = Stmt { regions: vec![region], ..Stmt::new(Op::Threads, &[], &[], task.loc()) };
+    Ok(BlockBody { region: Region { params: vec![block], stmts: vec![threads], ..Region::default() }, per_thread: Vec::new() })
+}
+
+/// The loop's indices. Those that the language calls uniform depend on the block alone.
+fn indices(b: &mut Builder, task: &LoopTask, dim: u64, block: Value, thread: Value) -> Vec<Value> {
+    let (outer, inner, extents) = match task.info.uniform_axes() {
+        Some((axes, blocks)) => {
+            let (which, (outer, inner)) = (b.with(Pure::Div, block, blocks), task.stmt.args[1..].split_at(axes));
+            (b.unflatten(which, outer), b.with(Pure::Rem, block, blocks), inner)
+        }
+        None => (Vec::new(), block, &task.stmt.args[1..]),
+    };
+    let first = b.with(Pure::Mul, inner, dim);
+    let flat = b.add(first, thread);
+    [outer, b.unflatten(flat, extents)].concat()
+}
+
+/// How many threads of a block have an iteration to run.
+pub(super) fn live_threads(b: &mut Builder, task: &LoopTask, dim: u64, count: Value, block: Value) -> Value {
+    if task.info.whole_blocks {
+        return b.constant(dim);
+    }
+    let first = b.with(Pure::Mul, block, dim);
+    let left = b.sub(count, first);
+    b.with(Pure::Min, left, dim)
+}

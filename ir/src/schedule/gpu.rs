@@ -1,0 +1,251 @@
+//! Stages for a GPU. A grid strides over the blocks of a loop, so its size need not match the
+//! count. A trap would end the context, so a fault writes a record and the thread bows out.
+
+use super::blocks::{BlockBody, block_body, live_threads};
+use super::reduce::Reductions;
+use super::{LoopTask, Schedule, Stage, has_checks};
+use crate::builder::{Builder, Rewrite};
+use crate::passes::promote;
+use crate::{Buffer, CompileError, Label, Module, Op, Program, Region, Register, Scalar, Stmt, Storage, Task, Value, limits, record};
+
+/// The block of a loop that does not choose one.
+const DEFAULT_BLOCK: u64 = 128;
+/// The most threads in a grid, which every GPU allows.
+const MAX_THREADS: u64 = 1 << 30;
+/// The most threads in the grid of a loop that reduces: enough to fill a large GPU.
+const MAX_REDUCING_THREADS: u64 = 1 << 18;
+
+/// What scheduling needs to know of a GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Gpu {
+    /// The lanes of a warp or a wave.
+    pub subgroup: u32,
+    /// Whether it has [`Op::BarrierAny`]. If not, a block learns of a fault from the record.
+    pub barrier_votes: bool,
+}
+
+impl Gpu {
+    /// Schedules a program.
+    ///
+    /// # Errors
+    /// If a thread's local arrays are too large.
+    pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
+        Schedule::new(program, |program, task, after_check| {
+            let mut stages = self.stages(program, task, after_check)?;
+            for stage in &mut stages {
+                stage.body = promote::run(&mut program.module, &stage.body);
+                check_local_bytes(&program.module, &stage.body)?;
+            }
+            Ok(stages)
+        })
+    }
+
+    fn stages(self, program: &mut Program, task: &Task, after_check: bool) -> Result<Vec<Stage>, CompileError> {
+        let Some(parallel) = LoopTask::new(task) else {
+            let body = self.stage(&mut program.module, &task.body, after_check, |b, thread| {
+                thread.catch_faults(b, &task.body, |b, thread| drop(b.inline(thread, &task.body, &[])));
+            });
+            return Ok(vec![Stage::once(body, 1)]);
+        };
+        let (dim, subgroup) = (parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK), u64::from(self.subgroup));
+        let whole = dim.next_multiple_of(subgroup);
+        let reductions = Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
+        // Shuffles need whole subgroups. The extra threads count as missing.
+        let (threads, max_groups) = if reductions.is_empty() { (dim, MAX_THREADS / dim) } else { (whole, reductions.max_groups) };
+        let module = &mut program.module;
+        let block = block_body(module, &parallel, dim)?;
+        let body = self.stage(module, &task.body, after_check, |b, thread| {
+            thread.reductions = Some(&reductions);
+            thread.run_loop(b, &parallel, &block, dim, threads);
+        });
+        let (launch, mapping) = (parallel.partition(dim, 1, max_groups), format!("blocks of {dim} threads"));
+        let mut stages = vec![Stage { body, launch, threads: threads as u32, width: 1, mapping }];
+        if !reductions.is_empty() {
+            let after_check = after_check || has_checks(&task.body);
+            let body = self.stage(module, &task.body, after_check, |b, thread| reductions.finish(b, thread.id, self.subgroup));
+            stages.push(Stage::once(body, self.subgroup));
+        }
+        Ok(stages)
+    }
+
+    /// Builds a stage. With `after_check`, it does nothing if an earlier stage has faulted.
+    fn stage<'a>(self, module: &mut Module, source: &Region, after_check: bool, body: impl FnOnce(&mut Builder, &mut Thread<'a>)) -> Region {
+        let mut builder = Builder::new(module, source.stmts[0].loc);
+        let b = &mut builder;
+        let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
+        let (id, stamp) = (b.value(Op::Thread, &[], Scalar::U64), b.input(Scalar::U64, Register::STAMP));
+        let mut runs = b.constant(true);
+        if after_check {
+            // This stage's own faults do not count, as they could part the threads of a block.
+            let at = b.constant(record::LATEST as u64);
+            let (latest, first) = (b.load(record, &[at]), b.input(Scalar::U64, Register::FIRST_STAMP));
+            let (older, own) = (b.lt(latest, first), b.le(stamp, latest));
+            runs = b.or(older, own);
+        }
+        let mut thread = Thread { gpu: self, record, id, stamp, handler: None, reductions: None, block: None };
+        b.when(runs, |b| body(b, &mut thread));
+        builder.finish()
+    }
+}
+
+fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError> {
+    let mut locals = Vec::new();
+    body.walk(&mut |stmt| locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None }));
+    locals.sort_by_key(|&(buffer, _)| (module.buffer(buffer).bytes(), buffer));
+    locals.dedup_by_key(|local| local.0);
+    let (bytes, limit) = (locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum::<u64>(), limits::GPU_LOCAL_BYTES);
+    match locals.last() {
+        Some(&(largest, loc)) if bytes > limit => {
+            let error = CompileError::refused(format!("a thread's local arrays take {bytes} bytes, and a GPU allows {limit}"), module.location(loc));
+            Err(error.note(format!("the largest is `{}`", module.buffer(largest).name)).help("pass an `Array` to work in"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The state of a thread in a block that has barriers.
+#[derive(Clone, Copy)]
+struct BlockState {
+    /// Whether it is neither missing nor has faulted.
+    alive: Buffer,
+    /// Whether it has faulted, if it can.
+    faulted: Option<Buffer>,
+    /// The end of the whole loop.
+    done: Label,
+}
+
+/// Builds the code of one thread.
+struct Thread<'a> {
+    gpu: Gpu,
+    record: Buffer,
+    id: Value,
+    stamp: Value,
+    /// Where a failed check goes, and how many details it takes there.
+    handler: Option<(Label, usize)>,
+    reductions: Option<&'a Reductions>,
+    block: Option<BlockState>,
+}
+
+impl Thread<'_> {
+    /// Builds `body`, which stands for `source`. A check that fails in it is recorded and ends it.
+    /// Returns whether that happened.
+    fn catch_faults(&mut self, b: &mut Builder, source: &Region, body: impl FnOnce(&mut Builder, &mut Self)) -> Value {
+        let mut details = 0;
+        source.walk(&mut |stmt| details = details.max(if let Op::Check(_) = stmt.op { stmt.args.len() - 1 } else { 0 }));
+        let (yes, no, end, failure) = (b.constant(true), b.constant(false), b.begin_block(), b.begin_block());
+        let outer = self.handler.replace((failure.label, details));
+        body(b, self);
+        self.handler = outer;
+        b.break_to(end.label, &[no]);
+        if let [site, details @ ..] = &b.end_block(failure, &[])[..] {
+            let [at_site, at_first, at_latest] = [record::SITE, record::FIRST, record::LATEST].map(|word| b.constant(word as u64));
+            let none = b.constant(0u64);
+            let earlier = b.value(Op::CompareExchange(self.record), &[none, *site, at_site], Scalar::U64);
+            let first = b.eq(earlier, none);
+            b.when(first, |b| {
+                b.store(self.record, &[at_first], self.stamp);
+                for (word, &detail) in (record::DETAILS as u64..).zip(details) {
+                    let at = b.constant(word);
+                    b.store(self.record, &[at], detail);
+                }
+            });
+            b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
+        }
+        b.end_block(end, &[yes])[0]
+    }
+
+    fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &BlockBody, dim: u64, threads: u64) {
+        let count = task.begin(b)[0];
+        let (group, groups, size) = (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::GROUPS), b.constant(dim));
+        let blocks = b.div_ceil(count, size);
+        self.reductions.iter().for_each(|reductions| {
+            reductions.declare(b);
+            reductions.reset(b);
+        });
+        self.catch_faults(b, task.body(), |b, this| {
+            let done = b.begin_block();
+            let faulted = (task.cooperates() && has_checks(task.body())).then(|| flag(b, "faulted", false));
+            let any = b.lt(group, blocks);
+            b.when(any, |b| {
+                b.forever(&[group], |b, block| {
+                    let live = live_threads(b, task, dim, count, block[0]);
+                    let present = if b.as_bits(live) == Some(threads) { b.constant(true) } else { b.lt(this.id, live) };
+                    if task.cooperates() {
+                        let alive = flag(b, "alive", false);
+                        b.store(alive, &[b.zero], present);
+                        body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
+                        this.block = Some(BlockState { alive, faulted, done: done.label });
+                        b.inline(this, &body.region, block);
+                    } else {
+                        b.when(present, |b| drop(b.inline(this, &body.region, block)));
+                    }
+                    let next = b.add(block[0], groups);
+                    let finished = b.le(blocks, next);
+                    b.when(finished, |b| b.break_to(done.label, &[]));
+                    // The next block takes over the shared arrays.
+                    if task.cooperates() {
+                        this.barrier(b);
+                    }
+                    vec![next]
+                });
+            });
+            b.end_block(done, &[]);
+        });
+        self.reductions.iter().for_each(|reductions| reductions.publish(b, group, self.id, self.gpu.subgroup));
+    }
+
+    /// A barrier, after which the whole block leaves if one of its threads has faulted.
+    fn barrier(&mut self, b: &mut Builder) {
+        let Some(BlockState { faulted: Some(faulted), done, .. }) = self.block else { return b.effect(Op::Barrier, &[]) };
+        let leaves = if self.gpu.barrier_votes {
+            let own = b.load(faulted, &[b.zero]);
+            b.value(Op::BarrierAny, &[own], Scalar::Bool)
+        } else {
+            // Waves may see another block's fault at different barriers. That is safe, as a
+            // barrier does not wait for a wave that has ended.
+            b.effect(Op::Barrier, &[]);
+            let at = b.constant(record::LATEST as u64);
+            let latest = b.value(Op::Poll(self.record), &[at], Scalar::U64);
+            b.eq(latest, self.stamp)
+        };
+        b.when(leaves, |b| b.break_to(done, &[]));
+    }
+
+    fn segment(&mut self, b: &mut Builder, region: &Region, state: BlockState) {
+        let at = [b.zero];
+        let alive = b.load(state.alive, &at);
+        b.when(alive, |b| {
+            let failed = self.catch_faults(b, region, |b, this| drop(b.inline(this, region, &[this.id])));
+            if let Some(faulted) = state.faulted.filter(|_| has_checks(region)) {
+                let survived = b.not(failed);
+                b.store(state.alive, &at, survived);
+                b.store(faulted, &at, failed);
+            }
+        });
+    }
+}
+
+fn flag(b: &mut Builder, name: &str, initial: bool) -> Buffer {
+    let (flag, initial) = (b.local(name, Scalar::Bool, &[]), b.constant(initial));
+    b.store(flag, &[b.zero], initial);
+    flag
+}
+
+impl Rewrite for Thread<'_> {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        match (&stmt.op, self.handler, self.reductions, self.block) {
+            (Op::Check(site), Some((handler, details)), ..) => {
+                let mut values = [&[b.constant(u64::from(site.0) + 1)], &args[1..]].concat();
+                values.resize(1 + details, b.zero);
+                let failed = b.not(args[0]);
+                b.when(failed, |b| b.break_to(handler, &values));
+            }
+            (Op::Update(..), _, Some(reductions), _) => reductions.update(b, stmt, args),
+            (Op::Barrier, ..) => self.barrier(b),
+            (Op::Threads, .., Some(state)) => self.segment(b, &stmt.regions[0], state),
+            (Op::Threads, ..) => drop(b.inline(self, &stmt.regions[0], &[self.id])),
+            _ => return b.copy_stmt(self, stmt, args),
+        }
+        Vec::new()
+    }
+}

@@ -1,0 +1,196 @@
+//! From tasks to stages: the functions that one kind of device runs, with the mapping of
+//! iterations to threads or lanes, reductions and fault handling all spelt out as IR. What is left
+//! for a back end is to select instructions.
+
+mod blocks;
+mod cost;
+mod cpu;
+mod gpu;
+mod reduce;
+mod segments;
+
+use std::sync::Arc;
+
+pub use self::cpu::{Cpu, Simd};
+pub use self::gpu::Gpu;
+use crate::builder::Builder;
+use crate::lower::Options;
+use crate::passes::dead_code;
+use crate::verify::{Indices, verify};
+use crate::{CompileError, Count, HostProgram, Loc, Module, Op, ParallelLoop, Program, Region, Stmt, Task};
+
+/// How a stage is run.
+#[derive(Clone, Debug)]
+pub enum Launch {
+    /// By one group.
+    Once,
+    /// By as many groups as a parallel loop needs.
+    Loop(Partition),
+}
+
+/// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. It
+/// depends on nothing but the count, which is what makes reductions repeatable.
+#[derive(Clone, Debug)]
+pub struct Partition {
+    /// The loop.
+    pub info: Arc<ParallelLoop>,
+    /// Its number of iterations.
+    pub count: Count,
+    /// The iterations in a unit of work: a block, or on the CPU perhaps one iteration.
+    unit: u64,
+    /// A group takes a multiple of this many units.
+    step: u64,
+    max_groups: u64,
+}
+
+impl Partition {
+    /// The groups for `count` iterations, and the most units that one takes.
+    pub fn groups(&self, count: u64) -> (u64, u64) {
+        let units = count.div_ceil(self.unit);
+        if units <= self.step {
+            return (units.min(1), self.step);
+        }
+        let chunk = units.div_ceil(self.max_groups).checked_next_multiple_of(self.step).unwrap_or(units);
+        (units.div_ceil(chunk), chunk)
+    }
+
+    /// The GPU blocks to launch when only the device knows the count.
+    pub fn blind_groups(&self) -> u64 {
+        self.max_groups.min(1024)
+    }
+}
+
+/// One function of a compiled kernel.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    /// Its code.
+    pub body: Region,
+    /// How it is run.
+    pub launch: Launch,
+    /// The threads in a GPU block. It is 1 on the CPU.
+    pub threads: u32,
+    /// The lanes of its [`Op::Lanes`] loops, or 1 if it has none.
+    pub width: u32,
+    /// How its iterations are mapped, in a phrase.
+    pub mapping: String,
+}
+
+impl Stage {
+    fn once(body: Region, threads: u32) -> Self {
+        Self { body, launch: Launch::Once, threads, width: 1, mapping: String::new() }
+    }
+
+    /// The bytes of shared memory to launch it with. Narrow atomics touch a whole word.
+    pub fn shared_bytes(&self) -> u64 {
+        match &self.launch {
+            Launch::Loop(partition) => partition.info.shared.bytes().next_multiple_of(4),
+            Launch::Once => 0,
+        }
+    }
+}
+
+/// A kernel's stages for one kind of device. It can only be made through the verifier.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    program: Program,
+    stages: Vec<Stage>,
+}
+
+impl Schedule {
+    fn new(
+        mut program: Program,
+        mut stages_of: impl FnMut(&mut Program, &Task, bool) -> Result<Vec<Stage>, CompileError>,
+    ) -> Result<Self, CompileError> {
+        let (mut stages, mut after_check) = (Vec::new(), false);
+        for task in std::mem::take(&mut program.tasks) {
+            stages.extend(stages_of(&mut program, &task, after_check)?);
+            after_check |= has_checks(&task.body);
+        }
+        for stage in &mut stages {
+            dead_code::run(&program.module, &mut stage.body);
+            verify(&program.module, &stage.body, Indices::Offsets, "scheduling")?;
+        }
+        Ok(Self { program, stages })
+    }
+
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        &self.program.name
+    }
+
+    /// The kernel's options.
+    pub fn options(&self) -> Options {
+        self.program.options
+    }
+
+    /// The arenas.
+    pub fn module(&self) -> &Module {
+        &self.program.module
+    }
+
+    /// What the host computes before the first stage.
+    pub fn host(&self) -> &HostProgram {
+        &self.program.host
+    }
+
+    /// The size of the frame, in bytes.
+    pub fn frame_bytes(&self) -> u64 {
+        self.program.frame_bytes
+    }
+
+    /// The stages, in the order in which they run.
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+}
+
+fn has_checks(region: &Region) -> bool {
+    region.any(&|stmt| matches!(stmt.op, Op::Check(_)))
+}
+
+/// The parts of a parallel task.
+struct LoopTask<'t> {
+    prologue: &'t [Stmt],
+    stmt: &'t Stmt,
+    info: &'t Arc<ParallelLoop>,
+    count: Count,
+}
+
+impl<'t> LoopTask<'t> {
+    fn new(task: &'t Task) -> Option<Self> {
+        let (stmt, prologue) = task.body.stmts.split_last()?;
+        let Op::Parallel(info) = &stmt.op else { return None };
+        Some(Self { prologue, stmt, info, count: task.count? })
+    }
+
+    fn body(&self) -> &'t Region {
+        &self.stmt.regions[0]
+    }
+
+    fn loc(&self) -> Loc {
+        self.stmt.loc
+    }
+
+    /// Whether it matters which block and thread run an iteration.
+    fn uses_blocks(&self) -> bool {
+        let (ids, mut used) = (&self.body().params[self.info.extents.len()..], false);
+        self.stmt.uses(&mut |value| used |= ids.contains(&value));
+        used || self.cooperates()
+    }
+
+    /// Whether the threads of a block share memory or wait for each other.
+    fn cooperates(&self) -> bool {
+        !self.info.shared.items.is_empty() || self.body().any(&|stmt| matches!(stmt.op, Op::Barrier))
+    }
+
+    /// Starts a stage, and returns the count and then the extents.
+    fn begin(&self, b: &mut Builder) -> Vec<crate::Value> {
+        b.inline_stmts(&mut (), self.prologue);
+        b.loc = self.loc();
+        b.new_values(&self.stmt.args)
+    }
+
+    fn partition(&self, unit: u64, step: u64, max_groups: u64) -> Launch {
+        Launch::Loop(Partition { info: self.info.clone(), count: self.count, unit, step, max_groups })
+    }
+}

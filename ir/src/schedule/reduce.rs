@@ -1,0 +1,144 @@
+//! Reductions. Each lane or thread adds into its own accumulator, each worker leaves a partial
+//! result in the frame, and a last stage combines those in a fixed order. Nothing is atomic and
+//! nothing is shared, so the bits are the same on every run.
+
+use crate::builder::Builder;
+use crate::passes::split::move_to_frame;
+use crate::{Buffer, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
+
+/// The most partial results that the frame holds, if the number of groups can be cut to fit.
+const MAX_PARTIALS: u64 = 1 << 20;
+
+/// A variable that a loop reduces into, or one scalar of it.
+struct Reduction {
+    target: Buffer,
+    /// The offset of the scalar, unless some index is not a constant.
+    only: Option<u64>,
+    op: Rmw,
+    accumulator: Buffer,
+    partials: Buffer,
+}
+
+pub(super) struct Reductions {
+    each: Vec<Reduction>,
+    /// The partial results that a group leaves for each scalar.
+    per_group: u64,
+    /// The most groups that there is room for.
+    pub max_groups: u64,
+}
+
+impl Reductions {
+    /// Finds the reductions of a loop, and makes room in the frame for `max_groups` or fewer.
+    pub fn new(program: &mut Program, body: &Region, storage: &Storage, per_group: u64, max_groups: u64) -> Self {
+        let module = &mut program.module;
+        let mut found: Vec<(Buffer, Option<u64>, Rmw)> = Vec::new();
+        body.walk(&mut |stmt| {
+            if let Op::Update(target, op) = stmt.op {
+                found.push((target, module.as_bits(stmt.args[1]), op));
+            }
+        });
+        // `None` sorts first, and covers the whole of its buffer.
+        found.sort_by_key(|&(target, only, _)| (target, only));
+        found.dedup_by(|later, first| later.0 == first.0 && (first.1.is_none() || first.1 == later.1));
+        let len = |module: &Module, target, only: Option<u64>| only.map_or(module.buffer(target).scalar_count(), |_| 1);
+        let scalars: u64 = found.iter().map(|&(target, only, _)| len(module, target, only)).sum();
+        let max_groups = (MAX_PARTIALS / (scalars * per_group).max(1)).clamp(1, max_groups);
+        let each = found.into_iter().map(|(target, only, op)| {
+            let (data, len) = (module.buffer(target).clone(), len(module, target, only));
+            let accumulator = module.add_buffer(&data.name, data.ty, &[len], storage.clone());
+            let partials = module.add_buffer("partial results", data.ty, &[len * max_groups * per_group], Storage::Local);
+            move_to_frame(module, partials, &mut program.frame_bytes);
+            Reduction { target, only, op, accumulator, partials }
+        });
+        Self { each: each.collect(), per_group, max_groups }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.each.is_empty()
+    }
+
+    pub fn declare(&self, b: &mut Builder) {
+        self.each.iter().for_each(|each| b.effect(Op::Declare(each.accumulator), &[]));
+    }
+
+    fn for_each_scalar(&self, b: &mut Builder, mut body: impl FnMut(&mut Builder, &Reduction, Value, Value)) {
+        for each in &self.each {
+            let (ty, len) = (b.buffer(each.accumulator).ty, b.buffer(each.accumulator).scalar_count());
+            let (identity, len) = (b.constant(each.op.identity(ty)), b.constant(len));
+            b.for_each(len, |b, k| body(b, each, k, identity));
+        }
+    }
+
+    pub fn reset(&self, b: &mut Builder) {
+        self.for_each_scalar(b, |b, each, k, identity| b.store(each.accumulator, &[k], identity));
+    }
+
+    /// Builds an [`Op::Update`] as a change of its accumulator.
+    pub fn update(&self, b: &mut Builder, stmt: &Stmt, args: &[Value]) {
+        let at = b.as_bits(stmt.args[1]);
+        let covers = |each: &&Reduction| stmt.op.written() == Some(each.target) && (each.only.is_none() || each.only == at);
+        let each = self.each.iter().find(covers).expect("every update was found");
+        let k = if each.only.is_some() { b.constant(0u64) } else { args[1] };
+        b.modify(each.accumulator, &[k], each.op, args[0]);
+    }
+
+    fn partial(&self, b: &mut Builder, k: Value, slot: Value) -> Value {
+        let row = b.with(Pure::Mul, k, self.max_groups * self.per_group);
+        b.add(row, slot)
+    }
+
+    /// Leaves this group's partial results. `member` counts the threads or lanes of the group,
+    /// which are combined in subgroups of `subgroup` first.
+    pub fn publish(&self, b: &mut Builder, group: Value, member: Value, subgroup: u32) {
+        let (first, which, lane) = (b.with(Pure::Mul, group, self.per_group), b.with(Pure::Div, member, subgroup), b.with(Pure::Rem, member, subgroup));
+        let (slot, leads) = (b.add(first, which), b.with(Pure::Eq, lane, 0));
+        self.for_each_scalar(b, |b, each, k, _| {
+            let own = b.load(each.accumulator, &[k]);
+            let (total, at) = (across_subgroup(b, each.op, own, lane, subgroup), self.partial(b, k, slot));
+            b.when(leads, |b| b.store(each.partials, &[at], total));
+        });
+    }
+
+    /// Combines the partial results into the variables, with the lanes of one subgroup.
+    pub fn finish(&self, b: &mut Builder, lane: Value, subgroup: u32) {
+        let groups = b.input(Scalar::U64, Register::GROUPS);
+        let (slots, leads) = (b.with(Pure::Mul, groups, self.per_group), b.with(Pure::Eq, lane, 0));
+        let padded = b.with(Pure::Add, slots, subgroup - 1);
+        let own = b.sub(padded, lane);
+        let rounds = b.with(Pure::Div, own, subgroup);
+        self.for_each_scalar(b, |b, each, k, identity| {
+            let own = b.repeat(rounds, &[identity], |b, round, total| {
+                let first = b.with(Pure::Mul, round, subgroup);
+                let slot = b.add(first, lane);
+                let at = self.partial(b, k, slot);
+                let partial = b.load(each.partials, &[at]);
+                vec![b.combine(each.op, total[0], partial)]
+            });
+            let (total, at) = (across_subgroup(b, each.op, own[0], lane, subgroup), each.only.map_or(k, |only| b.constant(only)));
+            b.when(leads, |b| _ = b.modify(each.target, &[at], each.op, total));
+        });
+    }
+}
+
+fn across_subgroup(b: &mut Builder, op: Rmw, value: Value, lane: Value, subgroup: u32) -> Value {
+    (0..subgroup.ilog2()).fold(value, |value, level| {
+        let partner = b.with(Pure::Xor, lane, 1u32 << level);
+        let other = shuffle(b, value, partner);
+        b.combine(op, value, other)
+    })
+}
+
+/// A value of any type from another lane, 32 bits at a time.
+fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
+    let (ty, lane) = (b.ty(value), b.cast(lane, Scalar::U32));
+    let bits = if ty == Scalar::Bool { b.cast(value, Scalar::U8) } else { b.pure(Pure::Bitcast(ty.unsigned()), &[value]) };
+    let moved = (0..ty.bytes().div_ceil(4)).fold(b.int(ty.unsigned(), 0), |moved, word| {
+        let part = b.with(Pure::Shr, bits, 32 * word);
+        let part = b.cast(part, Scalar::U32);
+        let part = b.value(Op::Shuffle, &[part, lane], Scalar::U32);
+        let part = b.cast(part, ty.unsigned());
+        let part = b.with(Pure::Shl, part, 32 * word);
+        b.or(moved, part)
+    });
+    if ty == Scalar::Bool { b.with(Pure::Ne, moved, 0) } else { b.pure(Pure::Bitcast(ty), &[moved]) }
+}

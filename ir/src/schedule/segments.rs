@@ -1,0 +1,327 @@
+//! Splits the body of a block at its barriers.
+//!
+//! The result is a skeleton that the block runs as one: its barriers, the control flow around
+//! them, and the uniform values that steer it. The rest falls into segments, which each thread runs
+//! for itself. The CPU makes each segment a loop over threads. A GPU skips the segments in threads
+//! that are missing or have faulted, which still follow the skeleton and so reach every barrier.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::blocks::BlockBody;
+use crate::analysis::Divergence;
+use crate::{Buffer, CompileError, Def, Exit, Label, Loc, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
+
+/// The deepest expression of the thread's number that is computed again, rather than kept.
+const RECOMPUTED: u32 = 4;
+
+/// `body` takes the block and the thread.
+pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, CompileError> {
+    let (block, thread) = (body.params[0], body.params[1]);
+    let divergence = Divergence::in_block(module, body, &[thread]);
+    if divergence.bad_barrier.is_some() {
+        return Err(CompileError::Internal("a barrier stopped being uniform".to_owned()));
+    }
+    let zero = module.constant(0u64);
+    let (segments, open, parked, results, flags, cells, locals, per_thread) = Default::default();
+    let mut splitter = Splitter { module, divergence, thread, zero, segments, open, parked, results, flags, cells, locals, per_thread, regions: 0 };
+    let mut region = splitter.region(body, &[]);
+    region.params = vec![block];
+    splitter.place_locals();
+    splitter.connect();
+    let segments = std::mem::take(&mut splitter.segments);
+    let mut bodies = segments.into_iter().map(|segment| splitter.finish(segment)).collect::<Vec<_>>().into_iter();
+    fill_in(&mut region, &mut bodies);
+    Ok(BlockBody { region, per_thread: splitter.per_thread })
+}
+
+#[derive(Default)]
+struct Segment {
+    stmts: Vec<Stmt>,
+    exit: Exit,
+    /// The blocks that some threads had left when it began.
+    parked: Vec<Label>,
+    /// The skeleton's region that it stands in.
+    region: usize,
+    written: FxHashSet<Buffer>,
+    /// Uniform conditions that it checks, and that later uniform loads may rely on.
+    checked: Vec<(Value, Loc)>,
+}
+
+struct Splitter<'m> {
+    module: &'m mut Module,
+    divergence: Divergence,
+    thread: Value,
+    zero: Value,
+    segments: Vec<Segment>,
+    open: Segment,
+    /// The blocks that only some threads have left. No barrier can come before their ends.
+    parked: Vec<Label>,
+    /// The results of the skeleton's blocks.
+    results: FxHashMap<Label, Vec<Value>>,
+    /// Whether a thread has left each of those blocks.
+    flags: FxHashMap<Label, Buffer>,
+    /// Where varying values are kept between segments.
+    cells: FxHashMap<Value, Buffer>,
+    /// The varying locals that the skeleton declares, and in which region.
+    locals: Vec<(Buffer, usize)>,
+    per_thread: Vec<Buffer>,
+    regions: usize,
+}
+
+impl Splitter<'_> {
+    fn uniform(&self, values: &[Value], receivers: &[Value]) -> Vec<Value> {
+        let pairs = values.iter().zip(receivers);
+        pairs.filter(|(_, receiver)| self.divergence.is_uniform(**receiver)).map(|(&value, _)| value).collect()
+    }
+
+    fn new_cell(&mut self, ty: Scalar) -> Buffer {
+        let cell = self.module.add_buffer("kept", ty, &[], Storage::Local);
+        self.per_thread.push(cell);
+        cell
+    }
+
+    fn store(&self, cell: Buffer, value: Value) -> Stmt {
+        Stmt::new(Op::Store(cell), &[value, self.zero], &[], Loc::default())
+    }
+
+    /// The stores that pass values to those receivers that vary.
+    fn pass(&mut self, values: &[Value], receivers: &[Value]) -> Vec<Stmt> {
+        let mut stores = Vec::new();
+        for (&value, &receiver) in values.iter().zip(receivers) {
+            if !self.divergence.is_uniform(receiver) {
+                let cell = self.cells.get(&receiver).copied().unwrap_or_else(|| self.new_cell(self.module.ty(receiver)));
+                self.cells.insert(receiver, cell);
+                stores.push(self.store(cell, value));
+            }
+        }
+        stores
+    }
+
+    /// Ends the open segment, leaving an empty `Threads` in its place.
+    fn flush(&mut self, out: &mut Vec<Stmt>, region: usize) {
+        let next = Segment { parked: self.parked.clone(), ..Segment::default() };
+        let segment = Segment { region, ..std::mem::replace(&mut self.open, next) };
+        if segment.stmts.is_empty() && segment.exit.yielded().is_some() {
+            return;
+        }
+        out.push(Stmt::new(Op::Threads, &[], &[], segment.stmts.first().map_or(Loc::default(), |stmt| stmt.loc)));
+        for &(ok, loc) in &segment.checked {
+            let arms = vec![Region::default(), Region { exit: Exit::Stop, ..Region::default() }];
+            out.push(Stmt { regions: arms, ..Stmt::new(Op::If, &[ok], &[], loc) });
+        }
+        self.segments.push(segment);
+    }
+
+    fn region(&mut self, region: &Region, receivers: &[Value]) -> Region {
+        self.regions += 1;
+        let (id, mut out) = (self.regions, Vec::new());
+        self.open.parked.clone_from(&self.parked);
+        region.stmts.iter().for_each(|stmt| self.stmt(stmt, &mut out, id));
+        let (receivers, leaves) = match region.exit {
+            Exit::Break(label, _) => (self.results[&label].clone(), Some(label)),
+            _ => (receivers.to_vec(), None),
+        };
+        let exit = if self.parked.is_empty() || region.exit.yielded().is_some() {
+            let (stores, values) = (self.pass(region.exit.values(), &receivers), self.uniform(region.exit.values(), &receivers));
+            self.open.stmts.extend(stores);
+            match (leaves, &region.exit) {
+                (Some(label), _) => Exit::Break(label, values),
+                (_, Exit::Stop) => Exit::Stop,
+                _ => Exit::Yield(values),
+            }
+        } else {
+            // Only the threads that are left take this exit.
+            self.open.exit = region.exit.clone();
+            self.parked.extend(leaves);
+            Exit::default()
+        };
+        self.flush(&mut out, id);
+        Region { params: self.uniform(&region.params, &region.params), stmts: out, exit }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
+        let all_uniform = stmt.args.iter().chain(&stmt.results).all(|&value| self.divergence.is_uniform(value));
+        let is_private = |buffer| self.divergence.is_private(self.module, buffer);
+        let steers = self.divergence.is_collective(stmt) || stmt.results.iter().any(|&result| self.divergence.is_uniform(result));
+        match stmt.op {
+            Op::Pure(_) if all_uniform => out.push(stmt.clone()),
+            Op::Declare(buffer) if is_private(buffer) => self.locals.push((buffer, region)),
+            Op::Declare(_) => out.push(stmt.clone()),
+            _ if !self.parked.is_empty() => self.add_to_segment(stmt),
+            Op::Check(_) if all_uniform => out.push(stmt.clone()),
+            Op::Load(buffer) if all_uniform => {
+                if self.open.written.contains(&buffer) || !self.open.checked.is_empty() {
+                    self.flush(out, region);
+                }
+                out.push(stmt.clone());
+            }
+            Op::Store(buffer) if is_private(buffer) || self.module.buffer(buffer).storage != Storage::Local => self.add_to_segment(stmt),
+            Op::Store(_) | Op::Barrier => {
+                self.flush(out, region);
+                out.push(stmt.clone());
+            }
+            Op::If | Op::Block(_) | Op::Loop | Op::For if steers => self.compound(stmt, out, region),
+            _ => self.add_to_segment(stmt),
+        }
+    }
+
+    fn add_to_segment(&mut self, stmt: &Stmt) {
+        stmt.walk(&mut |inner| self.open.written.extend(inner.op.written()));
+        if matches!(stmt.op, Op::Check(_)) && self.parked.is_empty() && self.divergence.is_uniform(stmt.args[0]) {
+            self.open.checked.push((stmt.args[0], stmt.loc));
+        }
+        self.parked.extend(stmt.escapes());
+        self.open.stmts.push(stmt.clone());
+    }
+
+    fn compound(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
+        let (mut args, mut receivers) = (stmt.args.to_vec(), stmt.results.to_vec());
+        match stmt.op {
+            Op::Loop | Op::For => {
+                let counted = usize::from(matches!(stmt.op, Op::For));
+                receivers = stmt.regions[0].params[counted..].to_vec();
+                let stores = self.pass(&args[counted..], &receivers);
+                self.open.stmts.extend(stores);
+                args = self.uniform(&args, &stmt.regions[0].params);
+                let kept: Vec<_> = stmt.results.iter().zip(&receivers).filter_map(|(&result, param)| Some((result, *self.cells.get(param)?))).collect();
+                self.cells.extend(kept);
+            }
+            Op::Block(label) => {
+                self.results.insert(label, receivers.clone());
+                if self.divergence.splits(label) {
+                    let (flag, no) = (self.new_cell(Scalar::Bool), self.module.constant(false));
+                    self.flags.insert(label, flag);
+                    self.open.stmts.push(self.store(flag, no));
+                }
+            }
+            _ => {}
+        }
+        // A result that only a break in a segment sets needs its cell from the start.
+        self.pass(&receivers, &receivers);
+        self.flush(out, region);
+        let mut parked = Vec::new();
+        let mut arm = |arm| {
+            let arm = self.region(arm, &receivers);
+            parked.append(&mut self.parked);
+            arm
+        };
+        let regions = stmt.regions.iter().map(&mut arm).collect();
+        parked.retain(|&label| !matches!(stmt.op, Op::Block(own) if own == label));
+        self.open.parked.clone_from(&parked);
+        self.parked = parked;
+        out.push(Stmt { regions, ..Stmt::new(stmt.op.clone(), &args, &self.uniform(&stmt.results, &stmt.results), stmt.loc) });
+    }
+
+    /// Declares a varying local in the one segment that uses it, or else keeps it per thread.
+    fn place_locals(&mut self) {
+        let mut users: FxHashMap<Buffer, FxHashSet<usize>> = FxHashMap::default();
+        for (number, segment) in self.segments.iter().enumerate() {
+            let mut note = |inner: &Stmt| inner.op.access().into_iter().for_each(|(buffer, _)| _ = users.entry(buffer).or_default().insert(number));
+            segment.stmts.iter().for_each(|stmt| stmt.walk(&mut note));
+        }
+        for &(buffer, region) in &self.locals {
+            match users.get(&buffer).map_or(Vec::new(), |users| users.iter().copied().collect())[..] {
+                [only] if self.segments[only].region == region => {
+                    self.segments[only].stmts.insert(0, Stmt::new(Op::Declare(buffer), &[], &[], Loc::default()));
+                }
+                _ if self.per_thread.contains(&buffer) => {}
+                _ => self.per_thread.push(buffer),
+            }
+        }
+    }
+
+    /// Gives each segment the varying values that it uses from others.
+    fn connect(&mut self) {
+        let mut homes: FxHashMap<Value, usize> = FxHashMap::default();
+        let mut saved: FxHashMap<Value, Buffer> = FxHashMap::default();
+        let mut imports = Vec::new();
+        for (number, segment) in self.segments.iter().enumerate() {
+            homes.extend(segment.stmts.iter().flat_map(|stmt| &stmt.results).map(|&result| (result, number)));
+            let mut used = segment.exit.values().to_vec();
+            segment.stmts.iter().for_each(|stmt| stmt.uses(&mut |value| used.push(value)));
+            used.retain(|value| self.cells.contains_key(value) || homes.get(value).is_some_and(|&home| home != number));
+            imports.push(used);
+        }
+        let mut prologues = Vec::new();
+        for values in imports {
+            let (mut prologue, mut known) = (Vec::new(), FxHashSet::default());
+            values.into_iter().for_each(|value| self.import(value, &mut prologue, &mut known, &mut saved));
+            prologues.push(prologue);
+        }
+        for (number, mut stmts) in prologues.into_iter().enumerate() {
+            for stmt in std::mem::take(&mut self.segments[number].stmts) {
+                let stores: Vec<_> = stmt.results.iter().filter_map(|result| Some(self.store(*saved.get(result)?, *result))).collect();
+                stmts.push(stmt);
+                stmts.extend(stores);
+            }
+            self.segments[number].stmts = stmts;
+        }
+    }
+
+    fn is_recomputed(&self, value: Value, depth: u32) -> bool {
+        match self.module.def(value) {
+            _ if value == self.thread || self.divergence.is_uniform(value) => true,
+            Def::Pure(op, args) if depth > 0 => {
+                let cheap = !matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt) || self.module.as_const(args[args.len() - 1]).is_some();
+                cheap && args.iter().all(|&arg| self.is_recomputed(arg, depth - 1))
+            }
+            _ => false,
+        }
+    }
+
+    fn import(&mut self, value: Value, out: &mut Vec<Stmt>, known: &mut FxHashSet<Value>, saved: &mut FxHashMap<Value, Buffer>) {
+        if value == self.thread || self.divergence.is_uniform(value) || !known.insert(value) {
+            return;
+        }
+        if let Def::Pure(op, args) = self.module.def(value).clone()
+            && self.is_recomputed(value, RECOMPUTED)
+        {
+            args.iter().for_each(|&arg| self.import(arg, out, known, saved));
+            return out.push(Stmt::new(Op::Pure(op), &args, &[value], Loc::default()));
+        }
+        let cell = self.cells.get(&value).or(saved.get(&value)).copied().unwrap_or_else(|| {
+            let cell = self.new_cell(self.module.ty(value));
+            saved.insert(value, cell);
+            cell
+        });
+        out.push(Stmt::new(Op::Load(cell), &[self.zero], &[value], Loc::default()));
+    }
+
+    /// The region of a segment. It skips the threads that are parked, and parks those that break.
+    fn finish(&mut self, segment: Segment) -> Region {
+        let (out, loc) = (self.module.add_label(), Loc::default());
+        let mut body = Region { params: Vec::new(), stmts: segment.stmts, exit: segment.exit };
+        self.redirect(&mut body, out);
+        let mut stmt = Stmt { regions: vec![body], ..Stmt::new(Op::Block(out), &[], &[], loc) };
+        let mut loads = Vec::new();
+        for label in segment.parked.into_iter().collect::<std::collections::BTreeSet<_>>() {
+            let left = self.module.fresh(Scalar::Bool);
+            loads.push(Stmt::new(Op::Load(self.flags[&label]), &[self.zero], &[left], loc));
+            let arms = vec![Region::default(), Region { stmts: vec![stmt], ..Region::default() }];
+            stmt = Stmt { regions: arms, ..Stmt::new(Op::If, &[left], &[], loc) };
+        }
+        loads.push(stmt);
+        Region { params: vec![self.thread], stmts: loads, exit: Exit::default() }
+    }
+
+    fn redirect(&mut self, region: &mut Region, out: Label) {
+        region.stmts.iter_mut().flat_map(|stmt| &mut stmt.regions).for_each(|inner| self.redirect(inner, out));
+        if let Exit::Break(label, values) = &region.exit
+            && let Some(&flag) = self.flags.get(label)
+        {
+            let (stores, yes) = (self.pass(values, &self.results[label].clone()), self.module.constant(true));
+            region.stmts.extend(stores.into_iter().chain([self.store(flag, yes)]));
+            region.exit = Exit::Break(out, Vec::new());
+        }
+    }
+}
+
+/// Gives each empty `Threads` its region, in order.
+fn fill_in(region: &mut Region, bodies: &mut impl Iterator<Item = Region>) {
+    for stmt in &mut region.stmts {
+        match stmt.op {
+            Op::Threads => stmt.regions.extend(bodies.next()),
+            _ => stmt.regions.iter_mut().for_each(|inner| fill_in(inner, bodies)),
+        }
+    }
+}

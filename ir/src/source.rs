@@ -1,0 +1,47 @@
+//! What the macros leave in a program for lowering to read.
+
+use crate::{ArrayLayout, Const, Type};
+
+/// Produces the [`Source`] of one instantiation of a kernel or helper.
+pub type Describe = fn() -> Source;
+
+/// A function's tree, and what rustc inferred about it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// An encoded [`quadrille_syntax::Function`].
+    pub tree: &'static [u8],
+    /// What each slot of the tree stands for.
+    pub slots: Vec<Fact>,
+}
+
+/// Something that rustc inferred.
+#[derive(Clone, Debug)]
+pub enum Fact {
+    /// The type of an expression.
+    Type(Type),
+    /// The type of a constant, and its scalars in the order of declaration.
+    Constant(Type, Vec<Const>),
+    /// A constant that is a reference, and what it refers to.
+    Borrowed(Type, Vec<Const>),
+    /// The target of a call is a `#[func]`.
+    Func(Describe),
+    /// The target of a call is a built-in function, under its own name.
+    Builtin(&'static str),
+    /// The target of a call is a built-in method or associated function of the name that it was
+    /// called by. It carries the type, and its name, that the arguments cannot tell: the result
+    /// of a conversion, or the element of a new shared array.
+    Method(Type, &'static str),
+    /// The target of a call cannot run in a kernel, for this reason.
+    HostOnly(String),
+}
+
+/// What a kernel is specialised on, for one argument.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    /// A value that takes one register for each scalar.
+    Value(Type),
+    /// A `#[comptime]` value, which takes no register.
+    Constant(Type, Vec<Const>),
+    /// An array of such elements. It takes a register for its address, then one for each axis.
+    Array(Type, ArrayLayout),
+}

@@ -1,0 +1,119 @@
+//! The types of the language's values, and how they lie in memory.
+
+use smallvec::SmallVec;
+
+use crate::{Scalar, limits};
+
+/// The type of a value in a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// A number or a `bool`.
+    Scalar(Scalar),
+    /// A tuple. In memory its fields lie in order of descending alignment.
+    Tuple(Vec<Type>),
+    /// `[T; N]`
+    Array(Box<Type>, u64),
+}
+
+/// The scalars of a type that differ only by array indices: `[(f32, i32); 4]` has two channels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Channel {
+    /// The type of each scalar.
+    pub ty: Scalar,
+    /// The byte offset of the first.
+    pub offset: u64,
+    /// The length and the byte stride of each array around it, outermost first.
+    pub axes: Vec<(u64, u64)>,
+}
+
+impl Type {
+    /// Its size in bytes, which is Rust's.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Scalar(ty) => ty.bytes(),
+            Self::Tuple(fields) => fields.iter().map(Self::size).sum::<u64>().next_multiple_of(self.align()),
+            Self::Array(item, len) => item.size() * len,
+        }
+    }
+
+    /// Its alignment in bytes.
+    pub fn align(&self) -> u64 {
+        match self {
+            Self::Scalar(ty) => ty.bytes(),
+            Self::Tuple(fields) => fields.iter().map(Self::align).max().unwrap_or(1),
+            Self::Array(item, _) => item.align(),
+        }
+    }
+
+    /// How many scalars it holds.
+    pub fn scalar_count(&self) -> u64 {
+        match self {
+            Self::Scalar(_) => 1,
+            Self::Tuple(fields) => fields.iter().map(Self::scalar_count).sum(),
+            Self::Array(item, len) => item.scalar_count() * len,
+        }
+    }
+
+    /// The length of [`Type::channels`].
+    pub fn channel_count(&self) -> usize {
+        match self {
+            Self::Scalar(_) => 1,
+            Self::Tuple(fields) => fields.iter().map(Self::channel_count).sum(),
+            Self::Array(item, _) => item.channel_count(),
+        }
+    }
+
+    /// Its channels, in the order of declaration.
+    pub fn channels(&self) -> Vec<Channel> {
+        let mut channels = Vec::new();
+        self.walk(0, &mut Vec::new(), false, &mut |ty, offset, axes| {
+            channels.push(Channel { ty, offset, axes: axes.to_vec() });
+        });
+        channels
+    }
+
+    /// The type and byte offset of each scalar, in the order of declaration.
+    pub fn scalars(&self) -> Vec<(Scalar, u64)> {
+        let mut scalars = Vec::new();
+        self.walk(0, &mut Vec::new(), true, &mut |ty, offset, _| scalars.push((ty, offset)));
+        scalars
+    }
+
+    fn walk(
+        &self,
+        offset: u64,
+        axes: &mut Vec<(u64, u64)>,
+        every_item: bool,
+        visit: &mut impl FnMut(Scalar, u64, &[(u64, u64)]),
+    ) {
+        match self {
+            Self::Scalar(ty) => visit(*ty, offset, axes),
+            Self::Tuple(fields) => {
+                let rank = |k: usize| (std::cmp::Reverse(fields[k].align()), k);
+                for (k, field) in fields.iter().enumerate() {
+                    let before = (0..fields.len()).filter(|&j| rank(j) < rank(k));
+                    let skip: u64 = before.map(|j| fields[j].size()).sum();
+                    field.walk(offset + skip, axes, every_item, visit);
+                }
+            }
+            Self::Array(item, len) => {
+                let stride = item.size();
+                axes.push((*len, stride));
+                for k in 0..if every_item { *len } else { 1 } {
+                    item.walk(offset + k * stride, axes, every_item, visit);
+                }
+                axes.pop();
+            }
+        }
+    }
+}
+
+/// How the elements of a device array lie in memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ArrayLayout {
+    /// The axes, from the slowest in memory to the fastest.
+    pub order: SmallVec<[u8; limits::RANK]>,
+    /// Whether each scalar of the element type has a plane of its own. The plane of the scalar at
+    /// byte `k` of an element starts at byte `k * len`.
+    pub planar: bool,
+}
