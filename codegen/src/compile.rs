@@ -29,6 +29,8 @@ pub struct StageInterface {
     pub symbol: String,
     /// On a GPU, the registers that are its parameters. Each is 64 bits, or else the low 32.
     pub params: Vec<Register>,
+    /// The size of those parameters together.
+    pub param_bytes: usize,
     /// On the host, the bytes of scratch memory that it needs, aligned to 64.
     pub scratch_bytes: usize,
 }

@@ -60,6 +60,8 @@ pub(crate) fn emit_stage<'c>(dialect: &impl Dialect, context: &'c Context, modul
         });
     }
     let (params, types): (Vec<Register>, Vec<Ty>) = used.into_iter().unzip();
+    let size = |ty: &Ty| if *ty == context.i32_type().into() { 4 } else { 8 };
+    let param_bytes = types.iter().map(size).fold(0usize, |bytes, size| bytes.next_multiple_of(size) + size);
     let ll = Llvm::new(context, module, &symbol, &types, None);
     ll.add_attribute(AttributeLoc::Function, "convergent");
     dialect.mark_kernel(&ll, stage.threads);
@@ -71,7 +73,7 @@ pub(crate) fn emit_stage<'c>(dialect: &impl Dialect, context: &'c Context, modul
         }
     }
     emit(&ll, &mut Gpu { dialect, params: &params, shared_bytes: stage.shared_bytes(), arena: None }, schedule, stage);
-    StageInterface { symbol, params, scratch_bytes: 0 }
+    StageInterface { symbol, params, param_bytes, scratch_bytes: 0 }
 }
 
 impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {

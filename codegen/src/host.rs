@@ -48,7 +48,7 @@ pub(crate) fn emit_stage<'c>(context: &'c Context, module: &Module<'c>, schedule
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
     let mut host = Host::default();
     emit(&ll, &mut host, schedule, stage);
-    StageInterface { symbol, params: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
+    StageInterface { symbol, params: Vec::new(), param_bytes: 0, scratch_bytes: host.scratch_bytes as usize }
 }
 
 fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {

@@ -52,8 +52,8 @@ pub struct Options {
 pub struct Lowered {
     /// The kernel's name.
     pub name: String,
-    /// The names of its parameters.
-    pub params: Vec<String>,
+    /// Where its name stands.
+    pub location: Location,
     /// Its options.
     pub options: Options,
     /// Its arenas.
@@ -137,14 +137,15 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         expressions: 0,
     };
     let unit = lowerer.unit(kernel)?;
-    let params: Vec<String> = unit.function.params.iter().map(|param| param.name.clone()).collect();
     let mut next = Register::ARGUMENTS;
-    let values = arguments.iter().zip(&params).map(|(arg, name)| lowerer.argument(arg, name, &mut next)).collect();
+    let values = arguments.iter().zip(&unit.function.params).map(|(arg, param)| lowerer.argument(arg, &param.name, &mut next)).collect();
     if let Err(Stop::Error(error)) = lowerer.inline(&unit, values) {
         return Err(error);
     }
     let (body, loops) = (lowerer.b.finish(), lowerer.loops);
-    Ok(Lowered { name: unit.function.name.clone(), params, options, module, body, loops, first_free: next })
+    let span = unit.function.span;
+    let location = module.location(Loc { file: unit.files[usize::from(span.file)], line: span.line });
+    Ok(Lowered { name: unit.function.name.clone(), location, options, module, body, loops, first_free: next })
 }
 
 impl Lowerer<'_> {

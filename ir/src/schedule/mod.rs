@@ -44,7 +44,7 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// The groups for `count` iterations, and the most units that one takes.
+    /// The CPU's chunks for `count` iterations, and the most units in one.
     pub fn groups(&self, count: u64) -> (u64, u64) {
         let units = count.div_ceil(self.unit);
         if units <= self.step {
@@ -54,8 +54,13 @@ impl Partition {
         (units.div_ceil(chunk), chunk)
     }
 
+    /// The GPU blocks to launch for `count` iterations.
+    pub fn blocks(&self, count: u64) -> u64 {
+        count.div_ceil(self.unit).min(self.max_groups)
+    }
+
     /// The GPU blocks to launch when only the device knows the count.
-    pub fn blind_groups(&self) -> u64 {
+    pub fn blind_blocks(&self) -> u64 {
         self.max_groups.min(1024)
     }
 }

@@ -1,0 +1,151 @@
+//! For a batch of environments, forms `H = M + Jᵀ diag(D) J`, factors it and solves `H x = b`.
+//!
+//! At 111 degrees of freedom the tile is just over 48 KiB of shared memory. It runs where the
+//! device allows that, and is refused before launch where it does not.
+
+mod kernels;
+mod problem;
+mod reference;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum, value_parser};
+use quadrille::prelude::*;
+use quadrille::{Error, LoopReport};
+
+use self::problem::{Method, Problem};
+
+const PLANNED: [&str; 14] = [
+    "sm_70", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201",
+];
+
+/// Solves a batch of Hessian systems by a tiled Cholesky factorisation.
+#[derive(Parser)]
+#[command(name = "tiled_hessian")]
+struct Options {
+    /// Such as `cpu`, `cuda:0` or `cpu,shared=48K` [default: QUADRILLE_DEVICE, else the first GPU, else the CPU]
+    #[arg(long)]
+    device: Option<String>,
+    /// Degrees of freedom: the rows of H
+    #[arg(long, default_value_t = 111, value_parser = value_parser!(u32).range(1..))]
+    dofs: u32,
+    /// Environments in the batch
+    #[arg(long, default_value_t = 128, value_parser = value_parser!(u32).range(1..))]
+    envs: u32,
+    /// Constraints: the rows of J
+    #[arg(long, default_value_t = 128)]
+    constraints: u32,
+    /// The type of the numbers
+    #[arg(long, value_enum, default_value_t = Precision::F32)]
+    precision: Precision,
+    /// How to factor H
+    #[arg(long, value_enum, default_value_t = Choice::Auto)]
+    method: Choice,
+    /// Run nothing, and show for each GPU target whether the method fits
+    #[arg(long)]
+    plan: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    F32,
+    F64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Choice {
+    /// Tiled where it fits, and otherwise blocked
+    Auto,
+    /// All of H in one shared tile
+    Tiled,
+    /// H in global memory, through a shared tile of fixed size
+    Blocked,
+}
+
+impl Choice {
+    fn first_try(self) -> Method {
+        if self == Self::Blocked { Method::Blocked } else { Method::Tiled }
+    }
+}
+
+fn name(method: Method) -> String {
+    format!("{method:?}").to_lowercase()
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let outcome = match (options.precision, options.plan) {
+        (Precision::F32, false) => run::<f32>(&options),
+        (Precision::F64, false) => run::<f64>(&options),
+        (Precision::F32, true) => plan::<f32>(&options),
+        (Precision::F64, true) => plan::<f64>(&options),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+/// The loop of a method that needs the most shared memory. Only its size is needed, so no arrays are.
+fn largest_loop<T: Float>(plan: &Plan, dofs: u32, method: Method) -> quadrille::Result<LoopReport> {
+    let earlier = plan.loops().len();
+    Problem::<T>::new(&Device::open("cpu")?, 0, dofs as usize, 0)?.solve(plan, method)?;
+    Ok(plan.loops().into_iter().skip(earlier).max_by_key(|report| report.shared_bytes).expect("the kernels have loops"))
+}
+
+fn run<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
+    let device = options.device.as_deref().map_or_else(Device::from_env, Device::open)?;
+    let &Options { dofs, envs, constraints, method: choice, .. } = options;
+    let mut problem = Problem::<T>::new(&device, envs as usize, dofs as usize, constraints as usize)?;
+    let (start, mut method, mut reason) = (Instant::now(), choice.first_try(), String::new());
+    match problem.solve(&device, method) {
+        Err(Error::SharedMemoryExceeded { requested, .. }) if choice == Choice::Auto => {
+            (method, reason) = (Method::Blocked, format!(", as tiled needs {requested} bytes"));
+            problem.solve(&device, method)?;
+        }
+        outcome => outcome?,
+    }
+    device.sync()?;
+    let (first, mut times) = (start.elapsed(), Vec::new());
+    while times.len() < 25 && times.iter().sum::<Duration>() < Duration::from_millis(500) {
+        let start = Instant::now();
+        problem.solve(&device, method)?;
+        device.sync()?;
+        times.push(start.elapsed());
+    }
+    times.sort();
+
+    // Shared bytes are the same on every target.
+    let limit = device.limits().shared_bytes;
+    let shared = largest_loop::<T>(&Plan::new(&format!("cpu,simd=off,shared={limit}"))?, dofs, method)?.shared_bytes;
+    let accuracy = reference::accuracy(&problem)?;
+    println!("device    {device}");
+    println!("problem   {envs} environments, {dofs} DOFs, {constraints} constraints, {}", std::any::type_name::<T>());
+    println!("method    {}{reason}", name(method));
+    println!("shared    {shared} of {limit} bytes per block");
+    println!("time      {:.3?} (median of {}; the first, with compilation, took {first:.0?})", times[times.len() / 2], times.len());
+    println!("residual  {:.2e}, and {:.2e} from nalgebra's f64 solution (relative, worst environment)", accuracy.residual, accuracy.error);
+    if accuracy.is_good::<T>() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    eprintln!("error: the residual is too large");
+    Ok(ExitCode::FAILURE)
+}
+
+fn plan<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
+    let method = options.method.first_try();
+    println!("{} method, {} DOFs, {}", name(method), options.dofs, std::any::type_name::<T>());
+    println!("{:<9}{:>8}{:>9}  result", "target", "needs", "limit");
+    for target in PLANNED {
+        let plan = Plan::new(target)?;
+        let (needs, result) = match largest_loop::<T>(&plan, options.dofs, method) {
+            Ok(report) if report.needs_opt_in => (report.shared_bytes, "fits, with opt-in"),
+            Ok(report) => (report.shared_bytes, "fits, no opt-in needed"),
+            Err(Error::SharedMemoryExceeded { requested, .. }) => (requested, "does not fit"),
+            Err(error) => return Err(error),
+        };
+        println!("{target:<9}{needs:>8}{:>9}  {result}", plan.limits().shared_bytes);
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,85 @@
+//! Makes a body's indexing type-check as it does in a kernel.
+//!
+//! Each index is wrapped in `At`. Overloaded indexing borrows the whole array while the rest of the
+//! line is evaluated, so in `a[a[i]] = 1` or `p[i] += p[j]` those parts move into `let`s before it.
+
+use proc_macro2::Span;
+use quote::format_ident;
+use syn::visit_mut::{self, VisitMut};
+use syn::{BinOp, Expr, Stmt};
+
+use super::{mentions, support};
+use crate::parse::LoopOptions;
+
+/// Also turns the attributes of loops into ordinary Rust, which is all it does without `wrap`.
+pub(super) struct KernelIndexing {
+    pub wrap: bool,
+}
+
+/// The variable that a place is a part of, and its indices in order, if it has any.
+fn indexed(place: &mut Expr) -> Option<(String, Vec<&mut Expr>)> {
+    match place {
+        Expr::Path(path) => Some((path.path.get_ident()?.to_string(), Vec::new())),
+        Expr::Index(element) => indexed(&mut element.expr).map(|(root, before)| (root, before.into_iter().chain([&mut *element.index]).collect())),
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Paren(syn::ExprParen { expr: inner, .. })
+        | Expr::Group(syn::ExprGroup { expr: inner, .. })
+        | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr: inner, .. }) => indexed(inner),
+        _ => None,
+    }
+}
+
+fn assigns(op: &BinOp) -> bool {
+    use BinOp::*;
+    matches!(op, AddAssign(_) | SubAssign(_) | MulAssign(_) | DivAssign(_) | RemAssign(_))
+        || matches!(op, BitAndAssign(_) | BitOrAssign(_) | BitXorAssign(_) | ShlAssign(_) | ShrAssign(_))
+}
+
+/// The parts of an expression that have to be evaluated ahead of it, in order.
+fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
+    let (place, value) = match expr {
+        Expr::Assign(assign) => (&mut assign.left, Some(&mut *assign.right)),
+        Expr::Binary(binary) if assigns(&binary.op) => (&mut binary.left, Some(&mut *binary.right)),
+        Expr::Reference(reference) if reference.mutability.is_some() => (&mut reference.expr, None),
+        Expr::Call(call) => {
+            let mut args = call.args.iter_mut();
+            let Expr::Reference(syn::ExprReference { mutability: Some(_), expr: place, .. }) = args.next()? else { return None };
+            let (root, _) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
+            return Some(args.filter(|arg| !matches!(arg, Expr::Reference(_)) && mentions(arg, &[&root])).collect());
+        }
+        _ => return None,
+    };
+    let (root, indices) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
+    let parts: Vec<&mut Expr> = value.into_iter().chain(indices).collect();
+    parts.iter().any(|part| mentions(part, &[&root])).then_some(parts)
+}
+
+impl VisitMut for KernelIndexing {
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        // Parsing has reported any error in these.
+        let options = LoopOptions::take(expr).unwrap_or_default();
+        options.restate(expr);
+        let mut early: Vec<Stmt> = Vec::new();
+        for part in self.wrap.then(|| early_parts(expr)).flatten().into_iter().flatten() {
+            let span = syn::spanned::Spanned::span(part);
+            let name = format_ident!("operand{}", early.len(), span = Span::mixed_site().located_at(span));
+            let mut value = std::mem::replace(part, syn::parse_quote!(#name));
+            self.visit_expr_mut(&mut value);
+            early.push(syn::parse_quote!(let #name = #value;));
+        }
+        visit_mut::visit_expr_mut(self, expr);
+        if let (true, Expr::Index(element)) = (self.wrap, &mut *expr) {
+            let span = element.bracket_token.span.join();
+            let support: proc_macro2::TokenStream = support().into_iter().map(|mut token| (token.set_span(Span::call_site().located_at(span)), token).1).collect();
+            let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #support::At());
+            at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
+            *element.index = at.into();
+        }
+        if !early.is_empty() {
+            early.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
+            *expr = syn::ExprBlock { attrs: Vec::new(), label: None, block: syn::Block { brace_token: Default::default(), stmts: early } }.into();
+        }
+    }
+}

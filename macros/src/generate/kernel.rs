@@ -1,0 +1,76 @@
+//! `#[kernel]`: a function that hands its tree and its arguments to a launcher.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::parse::Parser;
+use syn::spanned::Spanned;
+use syn::{Error, FnArg, Result};
+
+use super::{describe, failed, name_impl_traits, support};
+use crate::parse::{is_comptime, param_name};
+
+/// Whether the kernel has `fast_math`, and whether it is `unchecked`.
+fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, bool)> {
+    let (mut fast_math, mut unchecked) = (false, false);
+    let parser = syn::meta::parser(|option| {
+        match option.path.get_ident().map(ToString::to_string).as_deref() {
+            Some("fast_math") => fast_math = true,
+            Some("unchecked") if signature.unsafety.is_some() => unchecked = true,
+            Some("unchecked") => return Err(option.error("an `unchecked` kernel must be an `unsafe fn`")),
+            _ => return Err(option.error("the options of `#[kernel]` are `fast_math` and `unchecked`")),
+        }
+        Ok(())
+    });
+    parser.parse2(tokens)?;
+    if let Some(receiver) = signature.receiver() {
+        return Err(Error::new_spanned(receiver, "a kernel cannot take `self`: pass the arrays and values that it needs"));
+    }
+    match &signature.output {
+        syn::ReturnType::Type(_, ty) if !matches!(&**ty, syn::Type::Tuple(unit) if unit.elems.is_empty()) => {
+            Err(Error::new_spanned(ty, "a kernel returns nothing, so that a launch need not wait: write the result into an array"))
+        }
+        _ => Ok((fast_math, unchecked)),
+    }
+}
+
+pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
+    let syn::ItemFn { attrs, vis, mut sig, block } = item;
+    name_impl_traits(&mut sig);
+    let ((fast_math, unchecked), source) = match options(attribute, &sig) {
+        Ok(options) => (options, describe(&sig, &block).unwrap_or_else(failed)),
+        Err(error) => ((false, false), failed(error)),
+    };
+    let [on, kernel, arguments] = ["on", "kernel", "arguments"].map(|name| syn::Ident::new(name, Span::mixed_site()));
+    let (mut names, mut params, mut additions) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, input) in sig.inputs.iter().enumerate() {
+        let FnArg::Typed(syn::PatType { attrs, pat, ty, .. }) = input else { continue };
+        let name = match &**pat {
+            syn::Pat::Ident(binding) => binding.ident.clone(),
+            _ => format_ident!("argument_{position}", span = Span::mixed_site()),
+        };
+        let add = syn::Ident::new(if attrs.iter().any(is_comptime) { "add_constant" } else { "add" }, ty.span());
+        additions.push(quote_spanned!(ty.span()=> #arguments.#add(#name);));
+        names.push(param_name(position, pat));
+        params.push(quote!(#name: #ty));
+    }
+    let (support, label, receiver) = (support(), sig.ident.unraw().to_string(), sig.receiver().map(|receiver| quote!(#receiver,)));
+    let (syn::Signature { unsafety, fn_token, ident, generics, .. }, bounds) = (&sig, sig.generics.where_clause.to_token_stream());
+    let (outer, inner): (Vec<_>, Vec<_>) = attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
+    quote! {
+        #(#outer)*
+        #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, clippy::used_underscore_binding)]
+        #vis #unsafety #fn_token #ident #generics(#receiver #on: &impl #support::Launcher, #(#params),*) -> #support::Result<()> #bounds {
+            #(#inner)*
+            let #kernel = #support::Kernel {
+                name: #label,
+                params: &[#(#names),*],
+                options: #support::options(#fast_math, #unchecked),
+                describe: || #source,
+            };
+            let #arguments = &mut #support::Arguments::new(&#kernel);
+            #(#additions)*
+            #support::launch(#on, &#kernel, #arguments)
+        }
+    }
+}

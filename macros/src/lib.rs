@@ -1,0 +1,40 @@
+//! Internal to Quadrille: `#[kernel]` and `#[func]`. Use them through the `quadrille` crate.
+//!
+//! `parse` turns a body into a [`quadrille_syntax`] tree, and refuses what has no tree. In the same
+//! walk it edits a copy of the body, passing literals, casts, constants and calls through slots.
+//! `generate` puts that copy in a closure that never runs. rustc checks it, with the user's own
+//! spans, and the types that it infers for the slots are read at run time.
+
+#![forbid(unsafe_code)]
+
+mod generate;
+mod parse;
+
+use proc_macro::TokenStream;
+
+#[proc_macro_attribute]
+#[expect(missing_docs, reason = "documented where it is offered")]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, |item| generate::kernel(options.into(), item))
+}
+
+#[proc_macro_attribute]
+#[expect(missing_docs, reason = "documented where it is offered")]
+pub fn func(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, |item| generate::func(&options.into(), item))
+}
+
+/// Turns each bodiless method of a trait into the stand-in for a method that is built in.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn builtin_methods(_: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, generate::builtin_methods)
+}
+
+/// What cannot even be parsed is passed on, for rustc to report in its own words.
+fn expand<T: syn::parse::Parse>(item: TokenStream, generate: impl FnOnce(T) -> proc_macro2::TokenStream) -> TokenStream {
+    match syn::parse(item.clone()) {
+        Ok(parsed) => generate(parsed).into(),
+        Err(error) => [error.into_compile_error().into(), item].into_iter().collect::<TokenStream>(),
+    }
+}

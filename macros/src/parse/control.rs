@@ -1,0 +1,280 @@
+//! Blocks, statements, branches and loops.
+
+use proc_macro2::Span;
+use quadrille_syntax::{self as tree, ExprKind};
+use syn::spanned::Spanned;
+use syn::{Attribute, Error, Expr, Pat, Result, Stmt};
+
+use super::{Breakable, Parser, RETURN, forbid_cfg};
+
+const LOOP_OPTIONS: [&str; 3] = ["unroll", "serial", "block_dim"];
+
+fn is_loop_option(attribute: &Attribute) -> bool {
+    LOOP_OPTIONS.iter().any(|name| attribute.path().is_ident(name))
+}
+
+/// The attributes of an expression, wherever stable Rust allows some.
+pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
+    macro_rules! of {
+        ($($kind:ident)*) => { match expr { $(Expr::$kind(inner) => &inner.attrs,)* _ => &[] } };
+    }
+    of!(Array Assign Binary Block Break Call Cast Const Continue Field ForLoop If Index Lit Loop Macro Match MethodCall Paren Path Reference Repeat Return Tuple Unary Unsafe While)
+}
+
+/// `#[unroll]`, `#[serial]` and `#[block_dim]`.
+#[derive(Default)]
+pub(crate) struct LoopOptions {
+    unroll: Option<Span>,
+    serial: Option<Expr>,
+    block_dim: Option<Expr>,
+}
+
+impl LoopOptions {
+    /// Removes them from a loop.
+    pub fn take(expr: &mut Expr) -> Result<Self> {
+        let (mut options, is_for) = (Self::default(), matches!(expr, Expr::ForLoop(_)));
+        let (Expr::ForLoop(syn::ExprForLoop { attrs, .. }) | Expr::While(syn::ExprWhile { attrs, .. }) | Expr::Loop(syn::ExprLoop { attrs, .. })) = expr else {
+            return Ok(options);
+        };
+        for attribute in attrs.extract_if(.., |attribute| is_loop_option(attribute)).collect::<Vec<_>>() {
+            let (span, name) = (attribute.path().span(), attribute.path().require_ident()?.to_string());
+            let repeated = match (name.as_str(), &attribute.meta) {
+                ("serial", syn::Meta::Path(_)) => options.serial.replace(syn::parse_quote_spanned!(span=> true)).is_some(),
+                ("serial", _) => options.serial.replace(attribute.parse_args()?).is_some(),
+                _ if !is_for => return Err(Error::new_spanned(attribute, format!("`#[{name}]` goes on a `for` loop"))),
+                ("unroll", meta) => options.unroll.replace(meta.require_path_only()?.span()).is_some(),
+                _ => options.block_dim.replace(attribute.parse_args()?).is_some(),
+            };
+            if repeated {
+                return Err(Error::new_spanned(attribute, format!("this loop has `#[{name}]` twice")));
+            }
+        }
+        Ok(options)
+    }
+
+    /// Puts their arguments before the loop, as ordinary Rust.
+    pub fn restate(self, expr: &mut Expr) {
+        let (serial, block_dim) = (self.serial.into_iter(), self.block_dim.into_iter());
+        let mut block: syn::ExprBlock = syn::parse_quote!({ #(let _: bool = #serial;)* #(let _: usize = #block_dim;)* });
+        if !block.block.stmts.is_empty() {
+            block.block.stmts.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
+            *expr = block.into();
+        }
+    }
+}
+
+/// The operands of a chain of `&&`.
+fn conjuncts(condition: &mut Expr) -> Vec<&mut Expr> {
+    match condition {
+        Expr::Binary(syn::ExprBinary { op: syn::BinOp::And(_), .. }) => {
+            let Expr::Binary(both) = condition else { unreachable!("it was just matched") };
+            conjuncts(&mut both.left).into_iter().chain([&mut *both.right]).collect()
+        }
+        _ => vec![condition],
+    }
+}
+
+impl Parser {
+    pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
+        let (outer, span, count) = (std::mem::take(&mut self.pending), block.brace_token.span.open(), block.stmts.len());
+        let mut steps = Vec::new();
+        self.scoped(|this| {
+            for (position, mut stmt) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
+                if let Stmt::Macro(call) = stmt {
+                    stmt = Stmt::Expr(Expr::Macro(syn::ExprMacro { attrs: call.attrs, mac: call.mac }), call.semi_token);
+                }
+                let is_tail = position + 1 == count && matches!(stmt, Stmt::Expr(_, None));
+                match &mut stmt {
+                    Stmt::Local(local) => steps.push(this.local(local)?),
+                    Stmt::Expr(expr, _) => steps.push(this.operand(expr, cast && is_tail)?),
+                    _ => {}
+                }
+                steps.extend((position + 1 == count && !is_tail).then(|| this.unit(span)));
+                block.stmts.append(&mut this.pending);
+                block.stmts.push(stmt);
+            }
+            Ok::<(), Error>(())
+        })?;
+        self.pending = outer;
+        Ok(self.node(span, ExprKind::Sequence(steps)))
+    }
+
+    fn local(&mut self, local: &mut syn::Local) -> Result<tree::Expr> {
+        forbid_cfg(&local.attrs)?;
+        let span = local.let_token.span;
+        let Some(init) = &mut local.init else { return self.declaration(local) };
+        let value = self.boxed(&mut init.expr)?;
+        let otherwise = init.diverge.as_mut().map(|(_, otherwise)| self.boxed(otherwise)).transpose()?;
+        let pattern = self.pattern(&mut local.pat, otherwise.is_some())?;
+        let binding = self.node(span, ExprKind::Let(pattern, value));
+        let Some(otherwise) = otherwise else { return Ok(binding) };
+        let nothing = self.unit(span).into();
+        Ok(self.node(span, ExprKind::If(binding.into(), nothing, otherwise)))
+    }
+
+    /// `let x;`, whose type only rustc can tell. The assignment that asks for it never returns, so
+    /// it does not count as an initialisation.
+    fn declaration(&mut self, local: &mut syn::Local) -> Result<tree::Expr> {
+        let (first, span) = (self.scope.len(), local.let_token.span);
+        self.pattern(&mut local.pat, false)?;
+        let (mut steps, mut probes) = (Vec::new(), Vec::new());
+        for (name, variable) in self.scope[first..].to_vec() {
+            let (slot, slot_name) = self.slot("read_type", name.span());
+            steps.push(self.node(span, ExprKind::Declare(variable, slot)));
+            probes.push(quote::quote!(#name = __q::see(#slot_name, __q::never());));
+        }
+        // The statement after the `let` is only made here, so the two change places.
+        self.pending.push(Stmt::Local(local.clone()));
+        *local = match syn::parse_quote!(#[allow(unused)] let () = if __q::never() { #(#probes)* loop {} };) {
+            Stmt::Local(probe) => probe,
+            _ => unreachable!("that is a `let`"),
+        };
+        Ok(self.node(span, ExprKind::Sequence(steps)))
+    }
+
+    pub(super) fn control(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
+        let (span, kind) = match expr {
+            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => return self.any_loop(expr),
+            _ if attributes(expr).iter().any(is_loop_option) => return Err(Error::new_spanned(&attributes(expr)[0], "this attribute goes on a loop")),
+            Expr::Block(syn::ExprBlock { label: None, block, .. }) | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => return self.block(block, cast),
+            Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
+                let exit = self.label();
+                self.breakables.push(Breakable { name: Some(label.name.clone()), exit, next: None });
+                let body = self.block(block, cast)?;
+                self.breakables.pop();
+                (label.name.span(), ExprKind::Labelled(exit, body.into()))
+            }
+            Expr::If(branch) => {
+                let span = branch.if_token.span;
+                let (conditions, then) = self.scoped(|this| Ok::<_, Error>((this.conditions(&mut branch.cond)?, this.block(&mut branch.then_branch, false)?)))?;
+                let otherwise = self.optional(branch.else_branch.as_mut().map(|(_, otherwise)| otherwise), span)?;
+                (span, self.conditional(conditions, then, otherwise, span))
+            }
+            Expr::Match(choice) => (choice.match_token.span, ExprKind::Match(self.boxed(&mut choice.expr)?, self.arms(&mut choice.arms)?)),
+            Expr::Return(exit) => (exit.return_token.span, ExprKind::Break(RETURN, self.optional(exit.expr.as_mut(), exit.return_token.span)?.into())),
+            Expr::Break(exit) => {
+                let span = exit.break_token.span;
+                (span, ExprKind::Break(self.target(exit.label.as_ref(), span)?.exit, self.optional(exit.expr.as_mut(), span)?.into()))
+            }
+            Expr::Continue(exit) => {
+                let span = exit.continue_token.span;
+                let next = self.target(exit.label.as_ref(), span)?.next.ok_or_else(|| Error::new(span, "`continue` needs the label of a loop"))?;
+                (span, ExprKind::Break(next, self.unit(span).into()))
+            }
+            _ => return Err(Error::new_spanned(expr, "this expression is not supported in a kernel")),
+        };
+        Ok(self.node(span, kind))
+    }
+
+    fn optional(&mut self, expr: Option<&mut Box<Expr>>, span: Span) -> Result<tree::Expr> {
+        match expr {
+            Some(expr) => self.expr(expr),
+            None => Ok(self.unit(span)),
+        }
+    }
+
+    fn target(&self, label: Option<&syn::Lifetime>, span: Span) -> Result<&Breakable> {
+        let mut around = self.breakables.iter().rev();
+        let found = match label {
+            None => around.find(|breakable| breakable.next.is_some()),
+            Some(label) => {
+                let mut named = around.filter(|breakable| breakable.name.as_ref() == Some(label));
+                let nearest = named.clone().next();
+                named.find(|breakable| breakable.name.as_ref().is_some_and(|name| super::same_expansion(&name.ident, &label.ident))).or(nearest)
+            }
+        };
+        found.ok_or_else(|| Error::new(span, "there is no such loop around this"))
+    }
+
+    /// A condition, or if it has a `let` each operand of its `&&`s, whose variables stay in scope.
+    fn conditions(&mut self, condition: &mut Expr) -> Result<Vec<tree::Expr>> {
+        if !conjuncts(condition).iter().any(|part| matches!(part, Expr::Let(_))) {
+            return Ok(vec![self.expr(condition)?]);
+        }
+        let mut part = |part: &mut Expr| match part {
+            Expr::Let(test) => {
+                let (value, pattern) = (self.boxed(&mut test.expr)?, self.pattern(&mut test.pat, true)?);
+                Ok(self.node(test.let_token.span, ExprKind::Let(pattern, value)))
+            }
+            _ => self.expr(part),
+        };
+        conjuncts(condition).into_iter().map(&mut part).collect()
+    }
+
+    fn conditional(&mut self, mut conditions: Vec<tree::Expr>, then: tree::Expr, otherwise: tree::Expr, span: Span) -> ExprKind {
+        if conditions.len() == 1 {
+            return ExprKind::If(conditions.remove(0).into(), then.into(), otherwise.into());
+        }
+        let done = self.label();
+        let taken = conditions.into_iter().rfold(self.node(span, ExprKind::Break(done, then.into())), |inner, condition| {
+            let nothing = self.unit(span).into();
+            self.node(span, ExprKind::If(condition.into(), inner.into(), nothing))
+        });
+        ExprKind::Labelled(done, self.node(span, ExprKind::Sequence(vec![taken, otherwise])).into())
+    }
+
+    fn arms(&mut self, arms: &mut Vec<syn::Arm>) -> Result<Vec<tree::Arm>> {
+        let mut parsed = Vec::new();
+        let mut waiting: Vec<syn::Arm> = std::mem::take(arms).into_iter().rev().collect();
+        while let Some(mut arm) = waiting.pop() {
+            forbid_cfg(&arm.attrs)?;
+            // Alternatives that bind variables become an arm each.
+            if let Pat::Or(options) = &arm.pat
+                && self.binds(&options.cases[0])
+            {
+                waiting.extend(options.cases.iter().rev().map(|option| syn::Arm { pat: option.clone(), comma: Some(Default::default()), ..arm.clone() }));
+                continue;
+            }
+            parsed.push(self.scoped(|this| {
+                let pattern = this.pattern(&mut arm.pat, true)?;
+                let guard = arm.guard.as_mut().map(|(_, guard)| this.expr(guard)).transpose()?;
+                Ok::<_, Error>(tree::Arm { pattern, guard, body: this.expr(&mut arm.body)? })
+            })?);
+            arms.push(syn::Arm { comma: Some(Default::default()), ..arm });
+        }
+        Ok(parsed)
+    }
+
+    fn binds(&self, pattern: &Pat) -> bool {
+        let mut trial = Self { scope: self.scope.clone(), ..Self::default() };
+        trial.pattern(&mut pattern.clone(), true).is_ok() && trial.scope.len() > self.scope.len()
+    }
+
+    fn any_loop(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
+        let mut options = LoopOptions::take(expr)?;
+        let serial = options.serial.as_mut().map(|condition| self.expr(condition)).transpose()?;
+        let block_dim = options.block_dim.as_mut().map(|dim| self.expr(dim)).transpose()?;
+        let exit = self.label();
+        let (span, kind) = self.scoped(|this| {
+            Ok::<_, Error>(match expr {
+                Expr::ForLoop(each) => {
+                    let (items, pattern) = (this.expr(&mut each.expr)?, this.pattern(&mut each.pat, false)?);
+                    this.for_loops += 1;
+                    let (before, body) = (this.for_loops, this.loop_body(each.label.as_ref(), exit, &mut each.body)?);
+                    let (holds_for, unroll) = (this.for_loops > before, options.unroll.is_some());
+                    (each.for_token.span, ExprKind::For(tree::For { pattern, items, body, holds_for, unroll, serial, block_dim }.into()))
+                }
+                Expr::While(each) => {
+                    let (span, conditions) = (each.while_token.span, this.conditions(&mut each.cond)?);
+                    let (body, nothing) = (this.loop_body(each.label.as_ref(), exit, &mut each.body)?, this.unit(span));
+                    let stop = this.node(span, ExprKind::Break(exit, nothing.into()));
+                    let step = this.conditional(conditions, body, stop, span);
+                    (span, ExprKind::Loop(this.node(span, step).into(), serial.map(Box::new)))
+                }
+                Expr::Loop(each) => (each.loop_token.span, ExprKind::Loop(this.loop_body(each.label.as_ref(), exit, &mut each.body)?.into(), serial.map(Box::new))),
+                _ => unreachable!("the expression is a loop"),
+            })
+        })?;
+        options.restate(expr);
+        let inner = self.node(span, kind);
+        Ok(self.node(span, ExprKind::Labelled(exit, inner.into())))
+    }
+
+    fn loop_body(&mut self, label: Option<&syn::Label>, exit: tree::Label, body: &mut syn::Block) -> Result<tree::Expr> {
+        let next = self.label();
+        self.breakables.push(Breakable { name: label.map(|label| label.name.clone()), exit, next: Some(next) });
+        let parsed = self.block(body, false)?;
+        self.breakables.pop();
+        Ok(tree::Expr { span: parsed.span, kind: ExprKind::Labelled(next, parsed.into()) })
+    }
+}

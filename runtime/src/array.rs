@@ -1,0 +1,181 @@
+//! Arrays in a device's memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use quadrille_ir::ArrayLayout;
+
+use crate::backend::Memory;
+use crate::error::try_filled;
+use crate::{Blank, Device, Error, KernelValue, Layout, Result};
+
+/// An array of rank `N` in the memory of one device.
+///
+/// Kernels index it as `a[i]` or `a[[i, j]]`. The host cannot, so that no wait for the device hides
+/// in an index: it reads with [`Array::to_vec`]. An array owns its memory, and keeps its device alive.
+pub struct Array<T: KernelValue, const N: usize = 1> {
+    pub(crate) storage: Storage,
+    pub(crate) shape: [usize; N],
+    layout: Layout<N>,
+    element: PhantomData<T>,
+}
+
+/// The part of an array that does not depend on its type.
+pub(crate) struct Storage {
+    pub device: Device,
+    pub memory: Memory,
+    pub layout: ArrayLayout,
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        // SAFETY: the memory came from this back end, and is not used again.
+        unsafe { self.device.backend().free(&self.memory) };
+    }
+}
+
+fn element_count(shape: &[usize]) -> Option<usize> {
+    if shape.contains(&0) { Some(0) } else { shape.iter().try_fold(1usize, |len, &extent| len.checked_mul(extent)) }
+}
+
+fn check_len(shape: &[usize], len: usize) -> Result<()> {
+    match element_count(shape) {
+        Some(count) if count != len => Err(Error::invalid(format!("the shape {shape:?} has {count} elements, but the slice has {len}"))),
+        _ => Ok(()),
+    }
+}
+
+impl<T: KernelValue, const N: usize> Array<T, N> {
+    /// An array of zeros, or of `false`.
+    ///
+    /// # Errors
+    /// If its size overflows, or the device has too little memory.
+    pub fn zeros(device: &Device, shape: [usize; N]) -> Result<Self> {
+        Self::zeros_with_layout(device, shape, Layout::row_major())
+    }
+
+    /// An array of zeros that lies in memory as `layout` says.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`], or if the layout's axis order is no order of the axes.
+    pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
+        let checked = layout.checked()?;
+        let bytes = element_count(&shape).and_then(|len| len.checked_mul(T::kernel_type().size() as usize));
+        let Some(bytes) = bytes.filter(|&bytes| bytes < isize::MAX as usize / 2) else {
+            let name = std::any::type_name::<T>();
+            return Err(Error::invalid(format!("an array of {name} with shape {shape:?} is too large: its size in bytes overflows")));
+        };
+        let storage = Storage { memory: device.backend().allocate(bytes)?, device: device.clone(), layout: checked };
+        Ok(Self { storage, shape, layout, element: PhantomData })
+    }
+
+    /// An array in which every element is `value`.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`].
+    pub fn full(device: &Device, shape: [usize; N], value: T) -> Result<Self> {
+        Self::from_fn(device, shape, |_| value)
+    }
+
+    /// An array of `values`, which are in row-major order.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`], or if the slice does not have as many elements as the shape.
+    pub fn from_slice(device: &Device, shape: [usize; N], values: &[T]) -> Result<Self> {
+        check_len(&shape, values.len())?;
+        let mut array = Self::zeros(device, shape)?;
+        array.copy_from_slice(values)?;
+        Ok(array)
+    }
+
+    /// An array of what `element` gives for each index. It is called in row-major order.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`].
+    pub fn from_fn(device: &Device, shape: [usize; N], element: impl FnMut([usize; N]) -> T) -> Result<Self> {
+        let mut array = Self::zeros(device, shape)?;
+        array.fill_with(element)?;
+        Ok(array)
+    }
+
+    /// Overwrites the array with `values`, which are in row-major order.
+    ///
+    /// # Errors
+    /// If the slice does not have as many elements as the array.
+    pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
+        check_len(&self.shape, values.len())?;
+        match T::plain_bytes(values).filter(|_| self.layout == Layout::row_major()) {
+            Some(bytes) => self.write(&mut |memory| memory.copy_from_slice(bytes)),
+            None => {
+                let mut values = values.iter();
+                self.fill_with(|_| values.next().copied().unwrap_or_else(T::blank))
+            }
+        }
+    }
+
+    fn fill_with(&mut self, mut element: impl FnMut([usize; N]) -> T) -> Result<()> {
+        let (layout, shape) = (self.layout, self.shape);
+        self.write(&mut |memory| layout.for_each::<T>(shape, |index, scalars| element(index).to_scalars(&mut |bits| scalars.write(memory, bits))))
+    }
+
+    fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        // SAFETY: the memory came from this back end.
+        unsafe { self.storage.device.backend().write(&mut self.storage.memory, fill) }
+    }
+
+    /// Waits for the device, and copies the elements to the host in row-major order.
+    ///
+    /// # Errors
+    /// A fault in an earlier launch, if one is pending, or if the host has too little memory.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = try_filled(T::blank(), self.len())?;
+        let mut copy = |memory: &[u8]| match T::plain_bytes_mut(&mut values).filter(|_| self.layout == Layout::row_major()) {
+            Some(bytes) => bytes.copy_from_slice(memory),
+            None => {
+                values.clear();
+                self.layout.for_each::<T>(self.shape, |_, scalars| values.push(T::from_scalars(&mut || scalars.read(memory))));
+            }
+        };
+        // SAFETY: the memory came from this back end.
+        unsafe { self.storage.device.backend().read(&self.storage.memory, &mut copy) }?;
+        Ok(values)
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> [usize; N] {
+        self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        element_count(&self.shape).unwrap_or(usize::MAX)
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// How it lies in memory.
+    pub fn layout(&self) -> Layout<N> {
+        self.layout
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.storage.device
+    }
+}
+
+impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({:?} of {} on {})", self.shape, std::any::type_name::<T>(), self.device())
+    }
+}
+
+impl<T: KernelValue, const N: usize> Blank for Array<T, N> {
+    fn blank() -> Self {
+        let device = Device::open("cpu,threads=1");
+        device.and_then(|device| Self::zeros(&device, [0; N])).expect("the CPU has room for an empty array")
+    }
+}

@@ -1,0 +1,123 @@
+//! Opens devices, and keeps what is compiled for each.
+
+use std::fmt;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+
+use crate::backend::{Backend, Executable};
+use crate::launch::{Kind, sealed};
+use crate::limits::Profile;
+use crate::spec::Spec;
+use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, cpu, gpu};
+
+/// A CPU or a GPU, on which arrays live and kernels run. A clone is the same device.
+///
+/// Each call of [`Device::open`] gives a device of its own, whose arrays no other can use.
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    kernels: RwLock<FxHashMap<Box<[u64]>, Arc<dyn Executable>>>,
+    profile: Profile,
+    backend: Box<dyn Backend>,
+}
+
+impl Device {
+    /// Opens `cpu`, `cuda[:N]` or `hip[:N]`. Options may follow, after commas:
+    ///
+    /// | Option | Meaning |
+    /// |---|---|
+    /// | `shared=48K` | The limit of a block's shared memory. It is 1M on the CPU, and on a GPU can only be lowered |
+    /// | `threads=4` | How many threads the CPU uses, instead of one for each core |
+    /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
+    ///
+    /// Case and spaces do not matter, and K, M and G are powers of 1024.
+    ///
+    /// # Errors
+    /// If the spec is wrong, or the device is not there.
+    pub fn open(spec: &str) -> Result<Self> {
+        let parsed = Spec::parse(spec)?;
+        let (profile, backend) = match parsed.name.as_str() {
+            "cpu" => cpu::open(&parsed),
+            "cuda" => gpu::open::<gpu::Cuda>(&parsed),
+            "hip" => gpu::open::<gpu::Hip>(&parsed),
+            _ => Err(Error::invalid(format!("`{}` is not a device: the choices are `cpu`, `cuda[:N]` and `hip[:N]`", spec.trim()))),
+        }?;
+        Ok(Self(Arc::new(Inner { kernels: RwLock::default(), profile, backend })))
+    }
+
+    /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the
+    /// first GPU that is available, or else the CPU.
+    ///
+    /// # Errors
+    /// As [`Device::open`].
+    pub fn from_env() -> Result<Self> {
+        let spec = std::env::var_os("QUADRILLE_DEVICE").unwrap_or_default().to_string_lossy().into_owned();
+        if spec.trim().is_empty() {
+            return Self::open("cuda").or_else(|_| Self::open("hip")).or_else(|_| Self::open("cpu"));
+        }
+        Self::open(&spec).map_err(|error| match error {
+            Error::InvalidInput { message } => Error::invalid(format!("QUADRILLE_DEVICE: {message}")),
+            error => error,
+        })
+    }
+
+    /// Waits for every launch so far.
+    ///
+    /// # Errors
+    /// A fault in a launch by this thread that has not been reported yet.
+    pub fn sync(&self) -> Result<()> {
+        self.0.backend.sync()
+    }
+
+    /// What it allows.
+    pub fn limits(&self) -> Limits {
+        self.0.profile.limits
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    fn executable(&self, kernel: &Kernel, arguments: &Arguments<'_>) -> Result<Arc<dyn Executable>> {
+        if let Some(known) = self.0.kernels.read().unwrap_or_else(PoisonError::into_inner).get(&arguments.key[..]) {
+            return Ok(known.clone());
+        }
+        let compiled = self.0.backend.compile(&arguments.request(kernel))?;
+        let mut kernels = self.0.kernels.write().unwrap_or_else(PoisonError::into_inner);
+        Ok(kernels.entry(arguments.key[..].into()).or_insert(compiled.into()).clone())
+    }
+}
+
+impl Launcher for Device {}
+
+impl sealed::Launch for Device {
+    fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
+        for ((_, kind), name) in arguments.items.iter().zip(kernel.params) {
+            if let Kind::Array(owner, _) = kind
+                && !Arc::ptr_eq(&owner.0, &self.0)
+            {
+                let problem = format!("kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}", kernel.name);
+                return Err(Error::invalid(format!("{problem}\nhelp: each `Device::open` gives a separate device; clone one to share it")));
+            }
+        }
+        let executable = self.executable(kernel, arguments)?;
+        arguments.registers.resize(executable.registers(), 0);
+        // SAFETY: the key stands for the arguments' types and layouts, and the arrays are borrowed.
+        unsafe { executable.launch(&mut arguments.registers, &mut arguments.written) }
+    }
+}
+
+/// Its name, such as `cpu` or `cuda:0 (sm_86)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.profile.name)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

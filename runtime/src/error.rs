@@ -1,0 +1,134 @@
+//! The one error type.
+
+use std::fmt;
+
+use quadrille_ir::{CompileError, FaultSite};
+
+/// The result of anything in Quadrille that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Its `Debug` form is its message, so that `main` can return it.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A loop's shared arrays do not fit the device. Nothing was launched.
+    #[error("{message}")]
+    #[non_exhaustive]
+    SharedMemoryExceeded {
+        /// The bytes that a block needs.
+        requested: usize,
+        /// The bytes that the device allows, with opt-in.
+        limit: usize,
+        /// The whole message, which itemises the arrays.
+        message: String,
+    },
+    /// A kernel cannot be given Rust's meaning, or is past a limit. Nothing was launched.
+    #[error("kernel `{kernel}` is refused: {message}\n  --> {file}:{line}{notes}")]
+    #[non_exhaustive]
+    Refused {
+        /// The kernel's name.
+        kernel: String,
+        /// The cause.
+        message: String,
+        /// The file at fault.
+        file: String,
+        /// The line at fault.
+        line: u32,
+        /// Further lines, each after a line break.
+        notes: String,
+    },
+    /// A kernel did something that panics in Rust. Arrays that it could write are unspecified.
+    #[error("kernel `{kernel}` faulted: {message}\n  --> {file}:{line}")]
+    #[non_exhaustive]
+    Fault {
+        /// The kernel's name.
+        kernel: String,
+        /// The cause.
+        message: String,
+        /// The file at fault.
+        file: String,
+        /// The line at fault.
+        line: u32,
+    },
+    /// A device spec, a shape, a slice or an array argument is wrong.
+    #[error("{message}")]
+    #[non_exhaustive]
+    InvalidInput {
+        /// What is wrong with it.
+        message: String,
+    },
+    /// The device is not on this machine, or cannot be used.
+    #[error("device `{device}` is not available: {reason}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// The device that was asked for.
+        device: String,
+        /// Why not.
+        reason: String,
+    },
+    /// An allocation failed. The device still works.
+    #[error("{device} is out of memory: it cannot allocate {requested} bytes")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The device's name, or `the host`.
+        device: String,
+        /// The bytes asked for.
+        requested: usize,
+    },
+    /// A call to a GPU driver or to the operating system failed.
+    #[error("{action} failed: {reason}")]
+    #[non_exhaustive]
+    System {
+        /// What was being done.
+        action: String,
+        /// What the system said.
+        reason: String,
+    },
+    /// A bug in Quadrille.
+    #[error("internal compiler error, which is a bug in Quadrille: {message}")]
+    #[non_exhaustive]
+    Internal {
+        /// What the compiler found.
+        message: String,
+    },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Error {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::InvalidInput { message: message.into() }
+    }
+
+    pub(crate) fn system(action: impl Into<String>, reason: impl fmt::Display) -> Self {
+        Self::System { action: action.into(), reason: reason.to_string() }
+    }
+
+    pub(crate) fn compiling(kernel: &str, error: CompileError) -> Self {
+        match error {
+            CompileError::Refused { message, location, notes } => {
+                let notes = notes.iter().flat_map(|note| ["\n", note]).collect();
+                Self::Refused { kernel: kernel.to_owned(), message, file: location.file.to_string(), line: location.line, notes }
+            }
+            CompileError::Internal(problem) => Self::Internal { message: format!("in kernel `{kernel}`: {problem}") },
+        }
+    }
+
+    pub(crate) fn fault(kernel: &str, site: &FaultSite, details: &[u64]) -> Self {
+        let (file, line) = (site.location.file.to_string(), site.location.line);
+        Self::Fault { kernel: kernel.to_owned(), message: site.message(details), file, line }
+    }
+}
+
+/// `len` copies of `item` on the host, or an error where `vec!` would abort.
+pub(crate) fn try_filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    let failed = |_| Error::OutOfMemory { device: "the host".to_owned(), requested: len.saturating_mul(size_of::<T>()) };
+    items.try_reserve_exact(len).map_err(failed)?;
+    items.resize(len, item);
+    Ok(items)
+}

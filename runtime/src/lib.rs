@@ -1,0 +1,27 @@
+//! Internal to Quadrille: devices, arrays and launches. Use them through the `quadrille` crate,
+//! which is the only stable interface.
+
+mod array;
+mod backend;
+mod build;
+mod cpu;
+mod device;
+mod error;
+mod gpu;
+mod index;
+mod launch;
+mod layout;
+mod limits;
+mod plan;
+mod spec;
+mod value;
+
+pub use array::Array;
+pub use device::Device;
+pub use error::{Error, Result};
+pub use index::{At, InKernel, Position, host_call};
+pub use launch::{Arguments, Kernel, KernelArg, Launcher, launch};
+pub use layout::Layout;
+pub use limits::Limits;
+pub use plan::{LoopReport, Plan};
+pub use value::{Blank, KernelValue};

@@ -1,0 +1,100 @@
+//! A device's limits, and the one check of a kernel against them.
+
+use std::fmt::Write;
+
+use quadrille_codegen::{GpuTarget, Target, Vendor};
+use quadrille_ir::lower::Lowered;
+use quadrille_ir::schedule::Simd;
+use quadrille_ir::{CompileError, SharedArena};
+
+use crate::spec::Spec;
+use crate::{Error, Result};
+
+/// The shared bytes that an NVIDIA kernel can have without opting in.
+pub(crate) const DEFAULT_SHARED: usize = 48 << 10;
+const CPU_SHARED: usize = 1 << 20;
+const CPU_MAX_SHARED: usize = 1 << 30;
+const MAX_BLOCK_DIM: usize = 1024;
+
+/// What a device allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most bytes of shared memory in a block, with opt-in.
+    pub shared_bytes: usize,
+    /// The most threads in a block.
+    pub max_block_dim: usize,
+    /// The threads in a warp or a wave. On the CPU, the `f32` lanes of a vector register.
+    pub subgroup_size: usize,
+}
+
+/// What kernels are compiled for, whether or not it is present.
+#[derive(Clone, Debug)]
+pub(crate) struct Profile {
+    /// What messages call it.
+    pub name: String,
+    pub limits: Limits,
+    pub target: Target,
+    pub simd: Simd,
+}
+
+impl Profile {
+    pub fn cpu(spec: &Spec) -> Result<Self> {
+        if let Some(selector) = &spec.selector {
+            return Err(Error::invalid(format!("`cpu` takes no `:{selector}`; to set its threads, write `cpu,threads=N`")));
+        }
+        let limits = Limits { shared_bytes: CPU_MAX_SHARED, max_block_dim: MAX_BLOCK_DIM, subgroup_size: quadrille_codegen::host_vector_bits() as usize / 32 };
+        Self { name: "cpu".to_owned(), limits, target: Target::Host, simd: spec.simd.unwrap_or_default() }.capped(spec.shared.or(Some(CPU_SHARED)))
+    }
+
+    /// A GPU with the limits of the table.
+    pub fn gpu(name: String, target: GpuTarget) -> Self {
+        let limits = Limits { shared_bytes: target.shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: target.subgroup as usize };
+        Self { name, limits, target: Target::Gpu(target), simd: Simd::Off }
+    }
+
+    /// Applies the option `shared=`.
+    pub fn capped(mut self, shared: Option<usize>) -> Result<Self> {
+        let (name, limit) = (&self.name, self.limits.shared_bytes);
+        self.limits.shared_bytes = match shared.unwrap_or(limit) {
+            bytes if bytes > limit => return Err(Error::invalid(format!("`shared={bytes}` is more than the {limit} bytes that {name} allows"))),
+            bytes => bytes,
+        };
+        Ok(self)
+    }
+
+    pub fn is_nvidia(&self) -> bool {
+        matches!(self.target, Target::Gpu(GpuTarget { vendor: Vendor::Nvidia(_), .. }))
+    }
+
+    /// Refuses a kernel if any of its loops is past a limit.
+    pub fn admit(&self, kernel: &Lowered) -> Result<()> {
+        for info in &kernel.loops {
+            if let Some(dim) = info.block_dim.filter(|&dim| dim > self.limits.max_block_dim as u64) {
+                let message = format!("`block_dim` is {dim}, but {} allows at most {}", self.name, self.limits.max_block_dim);
+                return Err(Error::compiling(&kernel.name, CompileError::refused(message, kernel.module.location(info.loc))));
+            }
+            if info.shared.bytes() > self.limits.shared_bytes as u64 {
+                return Err(self.too_much_shared(&kernel.name, &info.shared));
+            }
+        }
+        Ok(())
+    }
+
+    fn too_much_shared(&self, kernel: &str, arena: &SharedArena) -> Error {
+        let (requested, limit) = (arena.bytes() as usize, self.limits.shared_bytes);
+        let size = |bytes: u64| if bytes == u64::MAX { "more than 2^64".to_owned() } else { bytes.to_string() };
+        let mut message = format!("kernel `{kernel}` needs {} bytes of shared memory per block, but {} allows {limit}", size(arena.bytes()), self.name);
+        if self.is_nvidia() {
+            message += " with opt-in";
+        }
+        if let Some(largest) = arena.items.iter().rev().max_by_key(|item| item.bytes()) {
+            let _ = write!(message, "\n  --> {}", largest.location);
+        }
+        for item in &arena.items {
+            let _ = write!(message, "\n  `{}`: {:?} of {}, {} bytes", item.name, item.shape, item.element_name, size(item.bytes()));
+        }
+        message += "\nhelp: shrink the tile, or size it from `device.limits().shared_bytes`";
+        Error::SharedMemoryExceeded { requested, limit, message }
+    }
+}

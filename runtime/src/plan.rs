@@ -1,0 +1,132 @@
+//! Compiles kernels for a target that need not be present, and reports on them.
+
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use quadrille_codegen::GpuTarget;
+use quadrille_ir::schedule::Launch;
+use quadrille_ir::{Op, Storage};
+
+use crate::launch::sealed;
+use crate::limits::{DEFAULT_SHARED, Profile};
+use crate::spec::Spec;
+use crate::{Arguments, Error, Kernel, Launcher, Limits, Result};
+
+/// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
+/// refuses what its target would.
+#[derive(Debug)]
+pub struct Plan {
+    profile: Profile,
+    loops: Mutex<Vec<LoopReport>>,
+}
+
+/// What a [`Plan`] found out about one parallel loop.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoopReport {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The file that the loop stands in.
+    pub file: String,
+    /// Its line.
+    pub line: u32,
+    /// The shared memory of a block, in bytes.
+    pub shared_bytes: usize,
+    /// Whether that is more than the target gives without opt-in.
+    pub needs_opt_in: bool,
+    /// How many atomic operations remain in its code.
+    pub atomics: usize,
+    /// How many iterations one CPU instruction handles. It is 1 for scalar code, and on a GPU.
+    pub vector_width: usize,
+    /// How iterations are mapped to lanes or threads, in words for people to read.
+    pub mapping: String,
+    /// The loop's IR, for people to read.
+    pub ir: String,
+    /// The assembly of the whole kernel, which for NVIDIA is PTX.
+    pub assembly: String,
+}
+
+/// The profile of a GPU target that need not be present.
+pub(crate) fn named_gpu(target: &str, others: &str, spec: &Spec) -> Result<Profile> {
+    let Some(found) = GpuTarget::named(target) else {
+        let names: Vec<&str> = GpuTarget::ALL.iter().map(|target| target.name).collect();
+        return Err(Error::invalid(format!("`{target}` is not a target: the choices are {others}{}", names.join(", "))));
+    };
+    spec.check_gpu_options()?;
+    Profile::gpu(target.to_owned(), found).capped(spec.shared)
+}
+
+impl Plan {
+    /// A plan for `cpu`, or for a GPU such as `sm_86` or `gfx942`. The options of
+    /// [`Device::open`](crate::Device::open) may follow.
+    ///
+    /// # Errors
+    /// If there is no such target. The message lists those that there are.
+    pub fn new(target: &str) -> Result<Self> {
+        let spec = Spec::parse(target)?;
+        let profile = match (spec.name.as_str(), &spec.selector) {
+            ("cpu", _) => Profile::cpu(&spec),
+            (name, None) => named_gpu(name, "cpu, ", &spec),
+            (name, Some(selector)) => named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
+        }?;
+        Ok(Self { profile, loops: Mutex::default() })
+    }
+
+    /// What the target allows.
+    pub fn limits(&self) -> Limits {
+        self.profile.limits
+    }
+
+    /// The parallel loops of every kernel that was called on this plan and accepted, in order.
+    pub fn loops(&self) -> Vec<LoopReport> {
+        self.loops.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Launcher for Plan {}
+
+impl sealed::Launch for Plan {
+    fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
+        let built = arguments.request(kernel).build(&self.profile, true)?;
+        let (module, mut loops) = (built.schedule.module(), self.loops.lock().unwrap_or_else(PoisonError::into_inner));
+        for stage in built.schedule.stages() {
+            let Launch::Loop(partition) = &stage.launch else { continue };
+            let (location, shared_bytes, mut atomics) = (module.location(partition.info.loc), partition.info.shared.bytes() as usize, 0);
+            stage.body.walk(&mut |stmt| {
+                if let Op::Atomic(buffer, _) | Op::CompareExchange(buffer) = stmt.op {
+                    atomics += usize::from(matches!(module.buffer(buffer).storage, Storage::Array { .. } | Storage::Shared(_)));
+                }
+            });
+            loops.push(LoopReport {
+                kernel: kernel.name.to_owned(),
+                file: location.file.to_string(),
+                line: location.line,
+                shared_bytes,
+                needs_opt_in: self.profile.is_nvidia() && shared_bytes > DEFAULT_SHARED,
+                atomics,
+                vector_width: stage.width as usize,
+                mapping: stage.mapping.clone(),
+                ir: module.text(&stage.body),
+                assembly: built.compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// One line, without the IR and the assembly.
+impl fmt::Display for LoopReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kernel, file, line, shared_bytes, atomics, vector_width, mapping, .. } = self;
+        let opt_in = if self.needs_opt_in { " (with opt-in)" } else { "" };
+        write!(f, "`{kernel}` at {file}:{line}: {mapping}, vector width {vector_width}, {shared_bytes} shared bytes{opt_in}, {atomics} atomics")
+    }
+}
+
+/// A line for each loop.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "plan for {}", self.profile.name)?;
+        self.loops().iter().try_for_each(|report| write!(f, "\n  {report}"))
+    }
+}

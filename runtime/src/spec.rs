@@ -1,0 +1,70 @@
+//! Parses device specs such as `cpu,threads=1,shared=48K`.
+
+use quadrille_ir::schedule::Simd;
+
+use crate::{Error, Result};
+
+const MAX_THREADS: usize = 4096;
+const SIMD: [(&str, Simd); 4] = [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
+
+/// A spec whose options are parsed. What its name means is up to the caller.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Spec {
+    /// What comes before any `:`, in lower case.
+    pub name: String,
+    /// What comes after it.
+    pub selector: Option<String>,
+    pub threads: Option<usize>,
+    pub shared: Option<usize>,
+    pub simd: Option<Simd>,
+}
+
+impl Spec {
+    pub fn parse(text: &str) -> Result<Self> {
+        let plain: String = text.to_lowercase().split_whitespace().collect();
+        let mut parts = plain.split(',');
+        let first = parts.next().unwrap_or_default();
+        let (name, selector) = first.split_once(':').map_or((first, None), |(name, selector)| (name, Some(selector.to_owned())));
+        let mut spec = Self { name: name.to_owned(), selector, ..Self::default() };
+        for option in parts.filter(|option| !option.is_empty()) {
+            spec.set(option).map_err(|problem| Error::invalid(format!("in the device `{}`, {problem}", text.trim())))?;
+        }
+        Ok(spec)
+    }
+
+    fn set(&mut self, option: &str) -> Result<(), String> {
+        let (key, value) = option.split_once('=').unwrap_or((option, ""));
+        let needs = |what: &str| format!("`{key}` needs {what}, not `{value}`");
+        let repeated = match key {
+            "threads" => {
+                let threads = value.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
+                self.threads.replace(threads.ok_or_else(|| needs(&format!("a number from 1 to {MAX_THREADS}")))?).is_some()
+            }
+            "shared" => self.shared.replace(size(value).ok_or_else(|| needs("a whole number of bytes, or of K, M or G, such as `48K`"))?).is_some(),
+            "simd" => {
+                let choice = SIMD.iter().find(|choice| choice.0 == value);
+                self.simd.replace(choice.ok_or_else(|| needs("`auto`, `off`, `threads` or `blocks`"))?.1).is_some()
+            }
+            _ => return Err(format!("`{key}` is not an option: the choices are `threads=N`, `shared=SIZE` and `simd=MODE`")),
+        };
+        if repeated { Err(format!("`{key}` is given twice")) } else { Ok(()) }
+    }
+
+    /// Refuses the options that mean nothing on a GPU.
+    pub fn check_gpu_options(&self) -> Result<()> {
+        let given = [("threads", self.threads.is_some()), ("simd", self.simd.is_some())].into_iter().find(|option| option.1);
+        given.map_or(Ok(()), |(key, _)| Err(Error::invalid(format!("`{key}` is an option of `cpu`, not of `{}`", self.name))))
+    }
+}
+
+fn size(text: &str) -> Option<usize> {
+    let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let power = match unit {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        _ => return None,
+    };
+    digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power))
+}

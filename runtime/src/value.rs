@@ -1,0 +1,216 @@
+//! The Rust types that kernels compute with.
+
+use std::ops::{Range, RangeInclusive};
+
+use quadrille_ir::{Scalar, Type};
+
+/// A type that kernels can take, compute with and keep in arrays: `bool`, the integers of up to 64
+/// bits, `f32`, `f64`, and tuples and arrays of these.
+///
+/// Use it as a bound. Its items are internal, so it cannot be implemented by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a value that a kernel can hold",
+    note = "kernels hold `bool`, integers of up to 64 bits, `f32`, `f64`, and tuples and arrays of these",
+    note = "a type parameter needs the bound `KernelValue`, `Float` or `Int`"
+)]
+pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
+    #[doc(hidden)]
+    fn kernel_type() -> Type;
+
+    /// Hands over the bits of each scalar, in the order of declaration.
+    #[doc(hidden)]
+    fn to_scalars(&self, out: &mut impl FnMut(u64));
+
+    /// The inverse, for any bits.
+    #[doc(hidden)]
+    fn from_scalars(next: &mut impl FnMut() -> u64) -> Self;
+
+    /// The bytes of a slice, if a device lays it out as Rust does.
+    #[doc(hidden)]
+    fn plain_bytes(_: &[Self]) -> Option<&[u8]> {
+        None
+    }
+
+    /// The same, if any bytes are valid too.
+    #[doc(hidden)]
+    fn plain_bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+/// A type that a `#[func]` can take or give. A generic one is asked for its tree by a call with
+/// blank arguments, which it ignores.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to or from a function in a kernel",
+    note = "a `#[func]` takes values, arrays, and references to them"
+)]
+pub trait Blank {
+    /// Any value.
+    fn blank() -> Self;
+}
+
+macro_rules! numbers {
+    ($($ty:ident: $scalar:ident, $to_bits:expr, $from_bits:expr;)*) => {$(
+        impl Blank for $ty {
+            fn blank() -> Self {
+                Self::default()
+            }
+        }
+
+        impl KernelValue for $ty {
+            fn kernel_type() -> Type {
+                Type::Scalar(Scalar::$scalar)
+            }
+
+            #[inline]
+            fn to_scalars(&self, out: &mut impl FnMut(u64)) {
+                out($to_bits(*self));
+            }
+
+            #[inline]
+            fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {
+                $from_bits(next())
+            }
+
+            fn plain_bytes(items: &[Self]) -> Option<&[u8]> {
+                Some(bytemuck::cast_slice(items))
+            }
+
+            fn plain_bytes_mut(items: &mut [Self]) -> Option<&mut [u8]> {
+                Some(bytemuck::cast_slice_mut(items))
+            }
+        }
+    )*};
+    ($($ty:ident: $scalar:ident),*) => {
+        numbers!($($ty: $scalar, |value| value as u64, |bits| bits as $ty;)*);
+    };
+}
+
+numbers!(i8: I8, i16: I16, i32: I32, i64: I64, isize: I64, u8: U8, u16: U16, u32: U32, u64: U64, usize: U64);
+numbers! {
+    f32: F32, |value: f32| value.to_bits().into(), |bits| f32::from_bits(bits as u32);
+    f64: F64, f64::to_bits, f64::from_bits;
+}
+
+const _: () = assert!(usize::BITS == 64 && cfg!(target_endian = "little"), "Quadrille needs a 64-bit little-endian host");
+
+impl Blank for bool {
+    fn blank() -> Self {
+        false
+    }
+}
+
+impl KernelValue for bool {
+    fn kernel_type() -> Type {
+        Type::Scalar(Scalar::Bool)
+    }
+
+    fn to_scalars(&self, out: &mut impl FnMut(u64)) {
+        out((*self).into());
+    }
+
+    fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {
+        next() != 0
+    }
+}
+
+impl<T: Blank, const N: usize> Blank for [T; N] {
+    fn blank() -> Self {
+        std::array::from_fn(|_| T::blank())
+    }
+}
+
+impl<T: KernelValue, const N: usize> KernelValue for [T; N] {
+    fn kernel_type() -> Type {
+        Type::Array(Box::new(T::kernel_type()), N as u64)
+    }
+
+    fn to_scalars(&self, out: &mut impl FnMut(u64)) {
+        self.iter().for_each(|item| item.to_scalars(out));
+    }
+
+    fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {
+        std::array::from_fn(|_| T::from_scalars(next))
+    }
+
+    fn plain_bytes(items: &[Self]) -> Option<&[u8]> {
+        T::plain_bytes(items.as_flattened())
+    }
+
+    fn plain_bytes_mut(items: &mut [Self]) -> Option<&mut [u8]> {
+        T::plain_bytes_mut(items.as_flattened_mut())
+    }
+}
+
+macro_rules! tuples {
+    () => {
+        tuples!(@impl);
+    };
+    ($first:ident $($rest:ident)*) => {
+        tuples!(@impl $first $($rest)*);
+        tuples!($($rest)*);
+    };
+    (@impl $($field:ident)*) => {
+        #[allow(clippy::unused_unit, reason = "the empty tuple")]
+        impl<$($field: Blank),*> Blank for ($($field,)*) {
+            fn blank() -> Self {
+                ($($field::blank(),)*)
+            }
+        }
+
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "a field is named for its type, and there may be none")]
+        impl<$($field: KernelValue),*> KernelValue for ($($field,)*) {
+            fn kernel_type() -> Type {
+                Type::Tuple(vec![$($field::kernel_type()),*])
+            }
+
+            fn to_scalars(&self, out: &mut impl FnMut(u64)) {
+                let ($($field,)*) = self;
+                $($field.to_scalars(out);)*
+            }
+
+            fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {
+                ($($field::from_scalars(next),)*)
+            }
+        }
+    };
+}
+
+tuples!(A B C D E F G H I J K L);
+
+// These leak, once for each instantiation of a generic `#[func]`.
+impl<T: Blank> Blank for &T {
+    fn blank() -> Self {
+        Box::leak(Box::new(T::blank()))
+    }
+}
+
+impl<T: Blank> Blank for &mut T {
+    fn blank() -> Self {
+        Box::leak(Box::new(T::blank()))
+    }
+}
+
+impl<T: Blank> Blank for &[T] {
+    fn blank() -> Self {
+        &[]
+    }
+}
+
+impl<T: Blank> Blank for &mut [T] {
+    fn blank() -> Self {
+        &mut []
+    }
+}
+
+impl<T: Blank> Blank for Range<T> {
+    fn blank() -> Self {
+        T::blank()..T::blank()
+    }
+}
+
+impl<T: Blank> Blank for RangeInclusive<T> {
+    fn blank() -> Self {
+        T::blank()..=T::blank()
+    }
+}

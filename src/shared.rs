@@ -1,0 +1,68 @@
+//! Arrays in a block's shared memory.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+use quadrille_runtime::{Blank, InKernel};
+
+use crate::__private::{Builtin, Call, host_call, never};
+use crate::KernelValue;
+
+/// An array that the threads of a [`block`](crate::block) share. It exists only in kernels, where
+/// it is indexed like an [`Array`](crate::Array).
+///
+/// Before a launch, the sum of a loop's shared arrays is compared with the device's limit. Over
+/// 48 KiB the runtime opts in by itself, and over the limit the call returns
+/// [`Error::SharedMemoryExceeded`](crate::Error::SharedMemoryExceeded).
+#[derive(Debug)]
+pub struct SharedArray<T: KernelValue, const N: usize = 1> {
+    shape: [usize; N],
+    element: PhantomData<T>,
+}
+
+impl<T: KernelValue, const N: usize> SharedArray<T, N> {
+    /// Declares an array, whose shape must be a constant. Its contents are unspecified until written.
+    pub fn new(shape: [usize; N]) -> Self {
+        Self { shape, element: PhantomData }
+    }
+
+    #[doc(hidden)]
+    pub fn new_in_kernel(_: [usize; N]) -> Call<Builtin<T>, Self> {
+        never()
+    }
+
+    /// The extent of each axis, as constants.
+    pub fn shape(&self) -> [usize; N] {
+        self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+}
+
+impl<T: KernelValue, I: InKernel<N>, const N: usize> Index<I> for SharedArray<T, N> {
+    type Output = T;
+
+    fn index(&self, _: I) -> &T {
+        host_call("a `SharedArray`")
+    }
+}
+
+impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for SharedArray<T, N> {
+    fn index_mut(&mut self, _: I) -> &mut T {
+        host_call("a `SharedArray`")
+    }
+}
+
+impl<T: KernelValue, const N: usize> Blank for SharedArray<T, N> {
+    fn blank() -> Self {
+        Self::new([0; N])
+    }
+}

@@ -1,0 +1,148 @@
+//! Finds what a free function is from its type: a `#[func]`, a built-in, or neither.
+
+use std::any::{TypeId, type_name, type_name_of_val};
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use quadrille_ir::source::{Describe, Fact};
+use quadrille_runtime::Blank;
+
+use super::slot::{Reader, Slot, conjure, not_constant};
+use crate::{atomic, block};
+
+/// What `#[func]` records of a free function.
+pub enum Registration {
+    /// Its type, and its tree.
+    Plain(fn() -> TypeId, Describe),
+    /// The name of a type that is declared directly inside it. Each instantiation has a tree of its
+    /// own, which only its own code can reach.
+    Generic(fn() -> &'static str),
+}
+
+inventory::collect!(Registration);
+
+/// The type of a function, which no other function shares.
+pub fn type_id_of<F: 'static>(_: F) -> TypeId {
+    TypeId::of::<F>()
+}
+
+/// A path without its generic arguments.
+fn without_generics(name: &str) -> String {
+    let mut depth = 0;
+    let outside = |letter: &char| {
+        depth += i32::from(*letter == '<') - i32::from(*letter == '>');
+        depth == 0 && *letter != '>'
+    };
+    name.chars().filter(outside).collect()
+}
+
+/// For each function that is known by name: its name as a built-in, or `None` for a generic `#[func]`.
+static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(|| {
+    use std::{cmp, mem};
+
+    use crate::ndrange;
+    macro_rules! builtins {
+        ($($first:ident $(:: $second:ident)? $(<$arg:tt>)?),*) => {
+            [$((type_name_of_val(&$first $(::$second)? $(::<$arg>)?), concat!(stringify!($first) $(, "::", stringify!($second))?))),*]
+        };
+    }
+    let builtins = builtins! {
+        ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>,
+        block::thread_idx, block::idx, block::dim, block::sync, block::broadcast<u8>,
+        atomic::add<u8>, atomic::sub<u8>, atomic::min<u8>, atomic::max<u8>, atomic::and<u8>, atomic::or<u8>,
+        atomic::xor<u8>, atomic::swap<u8>, atomic::compare_exchange<u8>
+    };
+    let generic = inventory::iter::<Registration>().filter_map(|registration| match registration {
+        Registration::Generic(marker) => Some((without_generics(marker().rsplit_once("::")?.0), None)),
+        Registration::Plain(..) => None,
+    });
+    builtins.into_iter().map(|(path, name)| (without_generics(path), Some(name))).chain(generic).collect()
+});
+
+/// Every plain `#[func]`, and the instantiations of generic ones that have been asked.
+static TREES: LazyLock<Mutex<HashMap<TypeId, Describe>>> = LazyLock::new(|| {
+    let plain = inventory::iter::<Registration>().filter_map(|registration| match registration {
+        Registration::Plain(id, describe) => Some((id(), *describe)),
+        Registration::Generic(_) => None,
+    });
+    Mutex::new(plain.collect())
+});
+
+thread_local! {
+    static PROBING: Cell<bool> = const { Cell::new(false) };
+    static ANSWER: Cell<Option<Describe>> = const { Cell::new(None) };
+}
+
+/// Whether a generic `#[func]` is being asked for its tree, rather than run.
+#[inline]
+pub fn is_probing() -> bool {
+    PROBING.get()
+}
+
+/// Hands over a tree, and gives something for the function to return.
+#[cold]
+pub fn answer_probe<R: Blank>(describe: Describe) -> R {
+    ANSWER.set(Some(describe));
+    R::blank()
+}
+
+/// A function that takes `Args`, and so can be called with blank ones.
+#[diagnostic::on_unimplemented(
+    message = "this function cannot be called in a kernel",
+    note = "a kernel calls `#[func]`s, which take values, arrays, and references to them"
+)]
+pub trait Probe<Args>: Copy + 'static {
+    /// Calls it.
+    fn call_blank(self);
+}
+
+macro_rules! probes {
+    () => {
+        probes!(@impl);
+    };
+    ($first:ident $($rest:ident)*) => {
+        probes!(@impl $first $($rest)*);
+        probes!($($rest)*);
+    };
+    (@impl $($arg:ident)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<Function: Fn($($arg),*) -> Output + Copy + 'static, Output, $($arg: Blank),*> Probe<(Output, $($arg),*)> for Function {
+            fn call_blank(self) {
+                self($($arg::blank()),*);
+            }
+        }
+    };
+}
+
+probes!(A B C D E F G H I J K L M N O P Q R S T U V W X Y Z A2 B2 C2 D2 E2 F2);
+
+/// Reads a slot that is tied to a function.
+pub fn read_function<F: Probe<Args>, Args>(_: Slot<F>) -> Reader {
+    || match conjure::<F>() {
+        Some(function) => identify(TypeId::of::<F>(), type_name::<F>(), &|| function.call_blank()),
+        None => not_constant(),
+    }
+}
+
+fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
+    let trees = || TREES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(&describe) = trees().get(&id) {
+        return Fact::Func(describe);
+    }
+    let path = without_generics(name);
+    let answer = match NAMED.get(&path) {
+        Some(Some(builtin)) => return Fact::Builtin(builtin),
+        Some(None) => {
+            PROBING.set(true);
+            call();
+            PROBING.set(false);
+            ANSWER.take()
+        }
+        None => None,
+    };
+    match answer {
+        Some(describe) => Fact::Func(*trees().entry(id).or_insert(describe)),
+        None => Fact::HostOnly(format!("`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result")),
+    }
+}

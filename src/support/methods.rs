@@ -1,0 +1,196 @@
+//! The companions of std's methods, which give rustc their signatures. Lowering knows each by name.
+
+#![allow(missing_docs, clippy::wrong_self_convention, reason = "each stands for std's method of that name")]
+
+use std::iter::{Enumerate, Rev, StepBy, Zip};
+use std::ops::{Range, RangeInclusive};
+use std::slice::{Iter, IterMut};
+
+use quadrille_macros::builtin_methods;
+
+use super::{Builtin, Call, never};
+use crate::{Array, KernelValue, SharedArray};
+
+#[builtin_methods]
+pub trait ValueMethods: KernelValue {
+    fn clone(&self) -> Self;
+
+    fn from_in_kernel<S>(_: S) -> Call<Builtin<Self>, Self>
+    where
+        Self: From<S>,
+    {
+        never()
+    }
+
+    fn into_in_kernel<U>(self) -> Call<Builtin<U>, U>
+    where
+        Self: Into<U>,
+    {
+        never()
+    }
+}
+
+impl<T: KernelValue> ValueMethods for T {}
+
+#[builtin_methods]
+pub trait NumberMethods: Sized {
+    fn min(self, other: Self) -> Self;
+    fn max(self, other: Self) -> Self;
+    fn clamp(self, min: Self, max: Self) -> Self;
+    fn div_euclid(self, divisor: Self) -> Self;
+    fn rem_euclid(self, divisor: Self) -> Self;
+
+    fn from_f64_in_kernel(_: f64) -> Call<Builtin<Self>, Self> {
+        never()
+    }
+
+    fn from_i64_in_kernel(_: i64) -> Call<Builtin<Self>, Self> {
+        never()
+    }
+
+    fn to_f64_in_kernel(self) -> Call<Builtin<f64>, f64> {
+        never()
+    }
+}
+
+/// Declares methods that have one signature.
+macro_rules! with_alike {
+    (pub trait $name:ident { $([$($method:ident)*] $params:tt -> $result:ty;)* ; $($rest:tt)* }) => {
+        #[builtin_methods]
+        pub trait $name: Sized {
+            $($(fn $method $params -> $result;)*)*
+            $($rest)*
+        }
+    };
+}
+
+with_alike! {
+    pub trait FloatMethods {
+        [abs signum sqrt recip floor ceil round round_ties_even trunc fract to_degrees to_radians] (self) -> Self;
+        [is_nan is_finite is_infinite is_normal is_subnormal is_sign_positive is_sign_negative] (self) -> bool;
+        [copysign] (self, sign: Self) -> Self;
+        [mul_add] (self, factor: Self, term: Self) -> Self;
+        [to_bits] (self) -> Self::Bits;
+        // Lowering refuses these by name. They are here so that it does, rather than take a
+        // trait's method where Rust would take std's.
+        [sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 exp_m1 ln ln_1p log2 log10 cbrt] (self) -> Self;
+        [atan2 hypot powf log midpoint] (self, other: Self) -> Self;
+        [powi] (self, exponent: i32) -> Self;
+        [sin_cos] (self) -> (Self, Self);
+        ;
+        #[doc(hidden)]
+        type Bits: KernelValue;
+
+        fn from_bits_in_kernel(_: Self::Bits) -> Call<Builtin<Self>, Self> {
+            never()
+        }
+    }
+}
+
+with_alike! {
+    pub trait IntMethods {
+        [isqrt wrapping_neg reverse_bits swap_bytes] (self) -> Self;
+        [ilog2 count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones] (self) -> u32;
+        [pow wrapping_pow wrapping_shl wrapping_shr rotate_left rotate_right] (self, amount: u32) -> Self;
+        [wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_div_euclid wrapping_rem_euclid] (self, other: Self) -> Self;
+        [saturating_add saturating_sub saturating_mul midpoint] (self, other: Self) -> Self;
+        [overflowing_add overflowing_sub overflowing_mul] (self, other: Self) -> (Self, bool);
+        [abs_diff] (self, other: Self) -> Self::Magnitude;
+        ;
+        #[doc(hidden)]
+        type Magnitude: KernelValue;
+    }
+}
+
+with_alike! {
+    pub trait SignedMethods {
+        [abs wrapping_abs signum] (self) -> Self;
+        [is_positive is_negative] (self) -> bool;
+        [unsigned_abs cast_unsigned] (self) -> Self::Unsigned;
+        [wrapping_add_unsigned wrapping_sub_unsigned] (self, other: Self::Unsigned) -> Self;
+        ;
+        type Unsigned;
+    }
+}
+
+with_alike! {
+    pub trait UnsignedMethods {
+        [next_power_of_two] (self) -> Self;
+        [is_power_of_two] (self) -> bool;
+        [div_ceil next_multiple_of] (self, other: Self) -> Self;
+        [is_multiple_of] (self, other: Self) -> bool;
+        [cast_signed] (self) -> Self::Signed;
+        [wrapping_add_signed wrapping_sub_signed] (self, other: Self::Signed) -> Self;
+        ;
+        type Signed;
+    }
+}
+
+macro_rules! implement {
+    ($($float:ident/$bits:ident)*, $($signed:ident/$unsigned:ident)*) => {
+        $(
+            impl NumberMethods for $float {}
+            impl FloatMethods for $float { type Bits = $bits; }
+        )*
+        $(
+            impl NumberMethods for $signed {}
+            impl NumberMethods for $unsigned {}
+            impl IntMethods for $signed { type Magnitude = $unsigned; }
+            impl IntMethods for $unsigned { type Magnitude = $unsigned; }
+            impl SignedMethods for $signed { type Unsigned = $unsigned; }
+            impl UnsignedMethods for $unsigned { type Signed = $signed; }
+        )*
+    };
+}
+
+implement!(f32/u32 f64/u64, i8/u8 i16/u16 i32/u32 i64/u64 isize/usize);
+
+#[builtin_methods]
+pub trait GridMethods<const N: usize> {
+    fn shape(&self) -> [usize; N];
+    fn len(&self) -> usize;
+    fn is_empty(&self) -> bool;
+}
+
+impl<T: KernelValue, const N: usize> GridMethods<N> for Array<T, N> {}
+impl<T: KernelValue, const N: usize> GridMethods<N> for SharedArray<T, N> {}
+
+#[builtin_methods]
+pub trait SliceMethods<T> {
+    fn len(&self) -> usize;
+    fn is_empty(&self) -> bool;
+    fn iter(&self) -> Iter<'_, T>;
+    fn iter_mut(&mut self) -> IterMut<'_, T>;
+    fn swap(&mut self, a: usize, b: usize);
+    fn fill(&mut self, item: T);
+}
+
+impl<T> SliceMethods<T> for [T] {}
+
+#[builtin_methods]
+pub trait IntoIteratorMethods: IntoIterator + Sized {
+    fn into_iter(self) -> Self::IntoIter;
+}
+
+impl<I: IntoIterator> IntoIteratorMethods for I {}
+
+#[builtin_methods]
+pub trait IteratorMethods: Iterator + Sized {
+    fn step_by(self, step: usize) -> StepBy<Self>;
+    fn enumerate(self) -> Enumerate<Self>;
+    fn zip<U: IntoIterator>(self, other: U) -> Zip<Self, U::IntoIter>;
+    fn rev(self) -> Rev<Self>
+    where
+        Self: DoubleEndedIterator;
+}
+
+impl<I: Iterator> IteratorMethods for I {}
+
+#[builtin_methods]
+pub trait RangeMethods<T>: Sized {
+    fn contains(&self, item: &T) -> bool;
+    fn clone(&self) -> Self;
+}
+
+impl<T> RangeMethods<T> for Range<T> {}
+impl<T> RangeMethods<T> for RangeInclusive<T> {}

@@ -1,0 +1,18 @@
+//! What the expansions of the macros use. None of it is offered to users.
+
+mod function;
+pub mod methods;
+mod slot;
+
+pub use inventory;
+pub use quadrille_ir::source::{Fact, Source};
+pub use quadrille_runtime::{Arguments, At, Kernel, Launcher, Result, host_call, launch};
+
+pub use self::function::{Registration, answer_probe, is_probing, read_function, type_id_of};
+pub use self::slot::*;
+
+/// A kernel's options.
+#[inline]
+pub fn options(fast_math: bool, unchecked: bool) -> quadrille_ir::lower::Options {
+    quadrille_ir::lower::Options { fast_math, unchecked }
+}

@@ -1,0 +1,151 @@
+//! Slots: variables of no size, whose types carry what rustc inferred out of a body that never runs.
+
+use std::any::type_name;
+use std::marker::PhantomData;
+
+use quadrille_ir::source::{Fact, Source};
+use quadrille_ir::{Const, Type};
+
+use crate::KernelValue;
+
+/// Stands for one type.
+pub struct Slot<T>(PhantomData<fn(T) -> T>);
+
+impl<T> Clone for Slot<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Slot<T> {}
+
+/// A slot whose type is left to inference.
+#[inline(always)]
+pub fn slot<T>() -> Slot<T> {
+    Slot(PhantomData)
+}
+
+/// Reads a slot. Functions are all that a description holds, which keeps its code small.
+pub type Reader = fn() -> Fact;
+
+/// A function's tree, with what its slots stand for.
+pub fn source(tree: &'static [u8], readers: &[Reader]) -> Source {
+    Source { tree, slots: readers.iter().map(|read| read()).collect() }
+}
+
+/// A value of any type, in code that is checked and never run.
+pub fn never<T>() -> T {
+    unreachable!("this code is only type-checked")
+}
+
+/// Ties a slot to the type of `value`.
+pub fn see<T>(_: Slot<T>, value: T) -> T {
+    value
+}
+
+/// Reads a slot that [`see`] has tied to a value.
+pub fn read_type<T: KernelValue>(_: Slot<T>) -> Reader {
+    || Fact::Type(T::kernel_type())
+}
+
+/// The one value of a function's type, or that of a closure that captures nothing.
+pub(super) fn conjure<F: Copy>() -> Option<F> {
+    // SAFETY: a type of no size that is `Copy` has no state and no owner. Callers pass only the
+    // types of functions and closures, which are inhabited.
+    (size_of::<F>() == 0).then(|| unsafe { std::mem::zeroed() })
+}
+
+pub(super) fn not_constant() -> Fact {
+    Fact::HostOnly("this is neither a constant nor a variable of the kernel".to_owned())
+}
+
+/// What a `const` or a `static` in a kernel can be.
+#[diagnostic::on_unimplemented(
+    message = "a constant of type `{Self}` cannot be used in a kernel",
+    note = "kernels hold `bool`, integers of up to 64 bits, `f32`, `f64`, and tuples and arrays of these"
+)]
+pub trait Constant<Kind> {
+    /// Its type and value.
+    fn fact(self) -> Fact;
+}
+
+fn scalars<T: KernelValue>(values: &[T]) -> Vec<Const> {
+    let (types, mut bits) = (T::kernel_type().scalars(), Vec::new());
+    values.iter().for_each(|value| value.to_scalars(&mut |scalar| bits.push(scalar)));
+    types.iter().cycle().zip(bits).map(|(&(ty, _), bits)| Const::from_bits(ty, bits)).collect()
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Constant<()> for T {
+    fn fact(self) -> Fact {
+        Fact::Constant(T::kernel_type(), scalars(&[self]))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Constant<&'static ()> for &T {
+    fn fact(self) -> Fact {
+        Fact::Borrowed(T::kernel_type(), scalars(&[*self]))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Constant<&'static [()]> for &[T] {
+    fn fact(self) -> Fact {
+        Fact::Borrowed(Type::Array(Box::new(T::kernel_type()), self.len() as u64), scalars(self))
+    }
+}
+
+/// Ties a slot to a closure that gives a constant.
+pub fn constant<F: Fn() -> T, T>(_: Slot<F>, _: F) -> T {
+    never()
+}
+
+/// Reads a slot that [`constant`] has tied.
+pub fn read_constant<F: Fn() -> T + Copy, T: Constant<Kind>, Kind>(_: Slot<F>) -> Reader {
+    || conjure::<F>().map_or_else(not_constant, |get| get().fact())
+}
+
+/// What a companion method gives: the callee `C`, and the result `R` of the real method.
+pub struct Call<C, R>(PhantomData<(C, R)>);
+
+/// The target of a method call.
+pub trait Callee {
+    /// What it is.
+    fn fact() -> Fact;
+}
+
+impl<F: Fn() -> Fact + Copy> Callee for F {
+    fn fact() -> Fact {
+        conjure::<F>().map_or_else(not_constant, |get| get())
+    }
+}
+
+/// A built-in method. `T` is a type that its arguments cannot tell.
+pub struct Builtin<T = ()>(PhantomData<T>);
+
+impl<T: KernelValue> Callee for Builtin<T> {
+    fn fact() -> Fact {
+        Fact::Method(T::kernel_type(), type_name::<T>())
+    }
+}
+
+/// The body of a companion method.
+pub fn calls<F: Fn() -> Fact + Copy, R>(_: F) -> Call<F, R> {
+    Call(PhantomData)
+}
+
+/// Ties a slot to the callee of a companion method.
+pub fn call<C, R>(_: Slot<C>, _: Call<C, R>) -> R {
+    never()
+}
+
+/// Reads a slot that [`call`] has tied.
+pub fn read_method<C: Callee>(_: Slot<C>) -> Reader {
+    C::fact
+}
+
+/// The callee for a type that implements a `#[func]` trait without `#[func]`.
+pub fn unmarked_impl<T>(name: &str) -> Fact {
+    Fact::HostOnly(format!("`impl {name} for {}` cannot be used in a kernel: put `#[func]` on it", type_name::<T>()))
+}
