@@ -20,7 +20,9 @@ pub enum Registration {
     Generic(fn() -> &'static str),
 }
 
-inventory::collect!(Registration);
+/// Every free `#[func]` in the program. Its name is that of a linker section, so is global.
+#[linkme::distributed_slice]
+pub static QUADRILLE_FUNCS: [Registration];
 
 /// The type of a function, which no other function shares.
 pub fn type_id_of<F: 'static>(_: F) -> TypeId {
@@ -53,7 +55,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
         atomic::add<u8>, atomic::sub<u8>, atomic::min<u8>, atomic::max<u8>, atomic::and<u8>, atomic::or<u8>,
         atomic::xor<u8>, atomic::swap<u8>, atomic::compare_exchange<u8>
     };
-    let generic = inventory::iter::<Registration>().filter_map(|registration| match registration {
+    let generic = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
         Registration::Generic(marker) => Some((without_generics(marker().rsplit_once("::")?.0), None)),
         Registration::Plain(..) => None,
     });
@@ -62,7 +64,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
 
 /// Every plain `#[func]`, and the instantiations of generic ones that have been asked.
 static TREES: LazyLock<Mutex<HashMap<TypeId, Describe>>> = LazyLock::new(|| {
-    let plain = inventory::iter::<Registration>().filter_map(|registration| match registration {
+    let plain = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
         Registration::Plain(id, describe) => Some((id(), *describe)),
         Registration::Generic(_) => None,
     });

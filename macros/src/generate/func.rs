@@ -80,31 +80,39 @@ fn inherited(attrs: &[Attribute]) -> Vec<TokenStream> {
     attrs.iter().filter_map(inherit).collect()
 }
 
+/// An item that the linker gathers into the registry.
+fn register(variant: &TokenStream) -> TokenStream {
+    let support = support();
+    quote! {
+        #[#support::linkme::distributed_slice(#support::QUADRILLE_FUNCS)]
+        #[linkme(crate = #support::linkme)]
+        static __REGISTRATION: #support::Registration = #support::Registration::#variant;
+    }
+}
+
 fn free_function(mut function: syn::ItemFn) -> TokenStream {
     name_impl_traits(&mut function.sig);
     let source = split(&mut function.attrs, &mut function.sig, &mut function.block);
     let (support, name, generics) = (support(), &function.sig.ident, &function.sig.generics);
     if generics.lifetimes().count() == generics.params.len() {
+        let registration = register(&quote!(Plain(|| #support::type_id_of(#name), || __describe())));
         let (lints, bounds) = (inherited(&function.attrs), &generics.where_clause);
         return quote! {
             #function
             #(#lints)*
-            #[allow(unexpected_cfgs)]
             const _: () = {
                 #[allow(clippy::extra_unused_lifetimes)]
                 fn __describe #generics() -> #support::Source #bounds #source
-                #support::inventory::submit!(#support::Registration::Plain(|| #support::type_id_of(#name), || __describe()));
+                #registration
             };
         };
     }
+    let registration = register(&quote!(Generic(::core::any::type_name::<__Marker>)));
     let prologue = match function.sig.constness.take() {
         Some(token) => Error::new(token.span, "a generic `#[func]` cannot be `const`").into_compile_error(),
         None => quote! {
             enum __Marker {}
-            #[allow(unexpected_cfgs)]
-            const _: () = {
-                #support::inventory::submit!(#support::Registration::Generic(::core::any::type_name::<__Marker>));
-            };
+            #registration
             if #support::is_probing() {
                 return #support::answer_probe(|| #source);
             }

@@ -1,0 +1,132 @@
+//! Runs a case on each device.
+//!
+//! `QUADRILLE_TEST_DEVICES` may list their specs, between semicolons. Otherwise they are the CPU in
+//! each of its modes, and any GPU that opens.
+
+use std::cell::Cell;
+use std::fmt::Debug;
+use std::sync::LazyLock;
+
+use quadrille::prelude::*;
+use quadrille::{Error, Result};
+
+const CPUS: [&str; 4] = ["cpu", "cpu,simd=off", "cpu,simd=threads", "cpu,simd=blocks,threads=3"];
+/// One target for each vendor and subgroup width.
+const PLANNED: [&str; 3] = ["sm_86", "gfx942", "gfx1100"];
+
+pub static SPECS: LazyLock<Vec<String>> = LazyLock::new(|| match std::env::var("QUADRILLE_TEST_DEVICES") {
+    Ok(list) => list.split(';').map(str::to_owned).collect(),
+    Err(_) => CPUS.into_iter().chain(["cuda", "hip"].into_iter().filter(|gpu| Device::open(gpu).is_ok())).map(str::to_owned).collect(),
+});
+
+thread_local! {
+    static PLANNING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `case` on each device whose spec is extended by `options`.
+pub fn on_devices_with(options: &str, case: impl Fn(&Device) -> Result<()>) {
+    for spec in &*SPECS {
+        println!("on {spec}{options}");
+        PLANNING.set(spec == CPUS[0]);
+        let device = Device::open(&format!("{spec}{options}")).unwrap();
+        case(&device).and_then(|()| device.sync()).unwrap();
+    }
+}
+
+/// Compiles a kernel for GPUs that may be absent, once for each case. They may refuse it.
+pub fn plan(mut call: impl FnMut(&Plan) -> Result<()>) {
+    for target in PLANNED.into_iter().filter(|_| PLANNING.get()) {
+        match call(&Plan::new(target).unwrap()) {
+            Ok(()) | Err(Error::Refused { .. } | Error::SharedMemoryExceeded { .. }) => {}
+            Err(error) => panic!("for {target}: {error}"),
+        }
+    }
+}
+
+/// Calls a kernel on a device, and waits for it.
+macro_rules! run {
+    ($device:expr, $($kernel:ident)::+ $(::<$($generic:tt),*>)? ($($arg:expr),*)) => {{
+        run!(@call $device, ($($kernel)::+ $(::<$($generic),*>)?) $($arg),*)
+    }};
+    (@call $device:expr, $kernel:tt $($arg:expr),*) => {{
+        crate::harness::plan(|plan| $kernel(plan, $($arg),*));
+        $kernel($device, $($arg),*).and_then(|()| $device.sync())
+    }};
+}
+
+/// Defines tests whose bodies run on each device.
+macro_rules! cases {
+    ($(fn $name:ident($device:ident) $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            crate::harness::on_devices_with("", |$device| {
+                $body;
+                Ok(())
+            });
+        }
+    )*};
+}
+
+/// Checks that a `#[func]` of one value gives on each device what it gives as plain Rust.
+macro_rules! same_as_host {
+    ($name:ident, $inputs:expr, |$pattern:tt: $input:ty| -> $output:ty $body:block) => {
+        #[test]
+        fn $name() {
+            #[func]
+            fn subject($pattern: $input) -> $output $body
+
+            #[kernel]
+            fn map(inputs: &Array<$input>, outputs: &mut Array<$output>) {
+                for i in 0..inputs.len() {
+                    outputs[i] = subject(inputs[i]);
+                }
+            }
+
+            let inputs: Vec<$input> = $inputs.into_iter().collect();
+            crate::harness::on_devices_with("", |device| {
+                let (given, mut found) = (crate::harness::array(device, &inputs), Array::zeros(device, [inputs.len()])?);
+                run!(device, map(&given, &mut found))?;
+                crate::harness::assert_each(&inputs, &found.to_vec()?, subject);
+                Ok(())
+            });
+        }
+    };
+}
+
+pub fn array<T: KernelValue>(device: &Device, values: &[T]) -> Array<T> {
+    Array::from_slice(device, [values.len()], values).unwrap()
+}
+
+/// Compares debug forms, which tell all floats apart but for NaNs.
+pub fn assert_each<I: Copy + Debug, O: Debug>(inputs: &[I], found: &[O], expected: impl Fn(I) -> O) {
+    assert!(!inputs.is_empty() && inputs.len() == found.len());
+    for (&input, found) in inputs.iter().zip(found) {
+        assert_eq!(format!("{found:?}"), format!("{:?}", expected(input)), "for {input:?}");
+    }
+}
+
+pub fn pairs<A: Copy, B: Copy>(first: &[A], second: &[B]) -> Vec<(A, B)> {
+    first.iter().flat_map(|&a| second.iter().map(move |&b| (a, b))).collect()
+}
+
+/// Checks that an error's message has each of `parts`. A part such as `@name` stands for the file
+/// and the line that ends in the comment `// name`.
+#[track_caller]
+pub fn assert_says(outcome: Result<()>, parts: &[&str]) -> Error {
+    let (error, file) = (outcome.expect_err("the call should fail"), std::panic::Location::caller().file());
+    let message = format!("{error}\n").replace(',', " ,").replace('\n', " \n");
+    for part in parts {
+        let expected = match part.strip_prefix('@') {
+            Some(name) => format!("{file}:{} ", marked_line(file, name)),
+            None => part.replace(',', " ,"),
+        };
+        assert!(message.contains(&expected), "`{expected}` is not in:\n{error}");
+    }
+    error
+}
+
+fn marked_line(file: &str, name: &str) -> usize {
+    let sources = [("faults.rs", include_str!("faults.rs")), ("refusals.rs", include_str!("refusals.rs")), ("shared_limit.rs", include_str!("shared_limit.rs"))];
+    let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");
+    1 + source.lines().position(|line| line.ends_with(&format!("// {name}"))).expect("the line is marked")
+}

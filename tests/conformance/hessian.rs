@@ -1,0 +1,35 @@
+//! The kernels of the tiled Hessian example, against an f64 solve.
+
+#[path = "../../examples/tiled_hessian/kernels.rs"]
+mod kernels;
+#[path = "../../examples/tiled_hessian/problem.rs"]
+mod problem;
+#[path = "../../examples/tiled_hessian/reference.rs"]
+mod reference;
+
+use quadrille::prelude::*;
+
+use self::problem::{Method, Problem};
+
+fn check<T: Float>(device: &Device, method: Method, [envs, dofs, constraints]: [usize; 3]) -> quadrille::Result<()> {
+    let mut problem = Problem::<T>::new(device, envs, dofs, constraints)?;
+    assert!(!reference::accuracy(&problem)?.is_good::<T>(), "zeros pass for a solution");
+    problem.solve(device, method)?;
+    let accuracy = reference::accuracy(&problem)?;
+    assert!(accuracy.is_good::<T>(), "{accuracy:?}");
+    Ok(())
+}
+
+cases! {
+    fn tiled_over_48_kib(device) {
+        check::<f32>(device, Method::Tiled, [2, 111, 40])?;
+    }
+
+    fn tiled_in_double_precision(device) {
+        check::<f64>(device, Method::Tiled, [11, 7, 0])?;
+    }
+
+    fn blocked_past_a_panel(device) {
+        check::<f32>(device, Method::Blocked, [9, 70, 5])?;
+    }
+}

@@ -1,0 +1,20 @@
+//! The conformance suite: each case is written once, and runs on every device that is available.
+
+#[macro_use]
+mod harness;
+
+mod arithmetic;
+mod arrays;
+mod atomics;
+mod blocks;
+mod control;
+mod faults;
+mod functions;
+mod hessian;
+mod loops;
+mod reductions;
+// rustfmt would move the comments that mark its lines.
+#[rustfmt::skip]
+mod refusals;
+mod shared_limit;
+mod values;

@@ -1,0 +1,119 @@
+//! Variables from outside a parallel loop that it reduces into.
+
+use quadrille::prelude::*;
+
+#[kernel]
+fn best_index(out: &mut Array<i32>) {
+    let mut best = 0;
+    for i in 0..100_000 {
+        best = best.max(i);
+    }
+    out[0] = best;
+}
+
+#[func]
+fn lower(least: &mut f64, x: f64) {
+    *least = least.min(x);
+}
+
+type Summary = (i64, u8, u16, u32, bool, f64, [u32; 5], [i32; 2]);
+
+#[kernel]
+fn summarise(n: u32, out: &mut Array<Summary>) {
+    let (mut sum, mut all, mut any, mut parity, mut found) = (5, 0xFF, 0, 0, false);
+    let (mut least, mut histogram, mut ends) = (f64::INFINITY, [1; 5], [0, 0]);
+    #[block_dim(48)]
+    for i in 0..n {
+        sum -= i as i64;
+        all &= i as u8 | 0x90;
+        any |= 1 << (i % 9);
+        parity ^= i;
+        found |= i == 77;
+        if i % 2 == 1 {
+            lower(&mut least, 1.0 / i as f64);
+            histogram[i as usize % 5] += 2;
+        }
+        ends[0] += block::thread_idx() as i32;
+        ends[1] = ends[1].max(i as i32);
+    }
+    out[0] = (sum, all, any, parity, found, least, histogram, ends);
+}
+
+#[kernel]
+fn normalise(x: &mut Array<f32>, total: &mut Array<f32>) {
+    let mut sum = 0.0;
+    for i in 0..x.len() {
+        sum += x[i];
+    }
+    total[0] = sum;
+    for i in 0..x.len() {
+        x[i] /= sum;
+    }
+}
+
+#[kernel]
+fn count_pairs(n: usize, count: &mut Array<u64>) {
+    let mut total = 0;
+    for [i, j] in ndrange([n, n]) {
+        total += (i < n && j < n) as u64;
+    }
+    count[0] = total;
+}
+
+fn uneven_sum(device: &Device) -> quadrille::Result<f32> {
+    let (mut x, mut total) = (Array::from_fn(device, [200_003], |[i]| 1.0 / (1 + i % 1013) as f32)?, Array::zeros(device, [1])?);
+    normalise(device, &mut x, &mut total)?;
+    let total = total.to_vec()?[0];
+    assert_eq!(x.to_vec()?[0], 1.0 / total);
+    Ok(total)
+}
+
+cases! {
+    fn max_loses_no_iteration(device) {
+        let mut out = Array::zeros(device, [1])?;
+        run!(device, best_index(&mut out))?;
+        assert_eq!(out.to_vec()?, [99_999]);
+    }
+
+    fn every_kind_of_reduction(device) {
+        for n in [0, 1, 1000] {
+            let mut out = Array::zeros(device, [1])?;
+            run!(device, summarise(n, &mut out))?;
+            let (each, odd) = (0..n, (1..n).step_by(2));
+            let expected = (
+                5 - each.clone().map(i64::from).sum::<i64>(),
+                if n == 0 { 0xFF } else { 0x90 },
+                (1 << n.min(9)) - 1,
+                each.clone().fold(0, |a, b| a ^ b),
+                n > 77,
+                odd.clone().last().map_or(f64::INFINITY, |i| 1.0 / f64::from(i)),
+                [0, 1, 2, 3, 4].map(|bin| 1 + 2 * odd.clone().filter(|i| i % 5 == bin).count() as u32),
+                [each.map(|i| i as i32 % 48).sum(), n.saturating_sub(1) as i32],
+            );
+            assert_eq!(out.to_vec()?, [expected]);
+        }
+    }
+
+    fn a_float_sum_repeats_its_bits(device) {
+        let (first, exact) = (uneven_sum(device)?, (0..200_003).map(|i| 1.0 / f64::from(1 + i % 1013)).sum::<f64>());
+        assert!((f64::from(first) / exact - 1.0).abs() < 1e-4, "{first} against {exact}");
+        assert_eq!(uneven_sum(device)?, first);
+    }
+}
+
+#[test]
+fn a_float_sum_does_not_depend_on_threads() {
+    let sums = [1, 2, 7].map(|threads| uneven_sum(&Device::open(&format!("cpu,threads={threads}")).unwrap()).unwrap());
+    assert_eq!(sums, [sums[0]; 3]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn counts_are_64_bit() {
+    crate::harness::on_devices_with("", |device| {
+        let mut count = Array::zeros(device, [1])?;
+        run!(device, count_pairs(70_000, &mut count))?;
+        assert_eq!(count.to_vec()?, [4_900_000_000]);
+        Ok(())
+    });
+}

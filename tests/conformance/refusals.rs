@@ -1,0 +1,217 @@
+//! Kernels that rustc accepts and that cannot be honoured. Each is refused before anything runs.
+
+use quadrille::Error;
+use quadrille::prelude::*;
+
+use crate::harness::assert_says;
+
+/// Defines a case from the body of a kernel that takes `x` and `n`, and what its refusal says.
+macro_rules! refused {
+    ($name:ident, $parts:expr, |$x:ident, $n:pat_param| $body:block) => {
+        cases! {
+            fn $name(device) {
+                #[kernel]
+                fn subject($x: &mut Array<u32>, $n: usize) {
+                    $x[0] = 1;
+                    $body
+                }
+
+                let mut x = Array::zeros(device, [8])?;
+                assert!(matches!(assert_says(subject(device, &mut x, 8), &$parts), Error::Refused { .. }));
+                assert_eq!(x.to_vec()?, [0; 8]);
+            }
+        }
+    };
+}
+
+refused!(a_barrier_under_a_threads_condition, ["barrier", "@inner barrier", "@condition"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        if t < 3 { // condition
+            block::sync(); // inner barrier
+        }
+    }
+});
+
+refused!(a_barrier_after_a_continue, ["@later barrier", "@skip"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        if x[t] == 0 { // skip
+            continue;
+        }
+        block::sync(); // later barrier
+    }
+});
+
+refused!(a_barrier_before_a_break, ["@earlier barrier", "@leave"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        for k in 0..4 {
+            block::sync(); // earlier barrier
+            if k == t { // leave
+                break;
+            }
+        }
+    }
+});
+
+refused!(a_barrier_in_a_loop_of_a_threads_length, ["barrier", "@ragged"], |x, n| {
+    #[block_dim(8)]
+    for [env, t] in ndrange([n, 12]) {
+        let mut rounds = 2;
+        if env > t {
+            rounds = 3;
+        }
+        for _ in 0..rounds { // ragged
+            block::sync();
+        }
+    }
+});
+
+refused!(a_barrier_without_blocks, ["`block::sync()`", "#[block_dim(n)]", "@no blocks"], |x, n| {
+    for _ in 0..n {
+        block::sync(); // no blocks
+    }
+});
+
+refused!(a_shared_array_outside_a_loop, ["`SharedArray`", "@outside"], |x, _| {
+    let _ = SharedArray::<f32>::new([4]); // outside
+});
+
+refused!(a_shared_array_of_a_run_time_shape, ["must be a constant", "@shape"], |x, n| {
+    #[block_dim(8)]
+    for _ in 0..n {
+        let _ = SharedArray::<f32>::new([x.len()]); // shape
+    }
+});
+
+refused!(blocks_of_no_threads, ["`block_dim` is 0", "@zero"], |x, n| {
+    #[block_dim(0)] // zero
+    for _ in 0..n {}
+});
+
+refused!(blocks_over_the_limit, ["`block_dim` is 1025", "at most 1024", "@over"], |x, n| {
+    #[block_dim(1025)]
+    for _ in 0..n {} // over
+});
+
+refused!(blocks_on_an_inner_loop, ["needs a parallel loop", "@inner loop"], |x, n| {
+    for i in 0..n {
+        #[block_dim(8)]
+        for _ in 0..i {} // inner loop
+    }
+});
+
+refused!(a_break_out_of_a_parallel_loop, ["cannot leave a parallel loop", "@break"], |x, n| {
+    for i in 0..n {
+        if i == 2 {
+            break; // break
+        }
+    }
+});
+
+refused!(a_return_out_of_a_parallel_loop, ["cannot leave a parallel loop", "@return"], |x, n| {
+    for i in 0..n {
+        if i == 2 {
+            return; // return
+        }
+    }
+});
+
+refused!(substeps_that_would_race, ["`while`", "#[unroll]", "#[serial]", "@substeps"], |x, n| {
+    for _ in 0..4 { // substeps
+        for i in 0..n {
+            x[i] += 1;
+        }
+    }
+});
+
+refused!(a_parallel_loop_in_a_while, ["inside a `while`", "@while", "@repeated"], |x, n| {
+    while x[0] < 9 { // while
+        for i in 0..n { // repeated
+            x[i] += 1;
+        }
+    }
+});
+
+refused!(a_write_to_an_outer_variable, ["`last`", "reduction", "@write"], |x, n| {
+    let mut last = 1;
+    for i in 0..n {
+        last *= x[i]; // write
+    }
+    x[0] = last;
+});
+
+refused!(a_read_of_a_reduced_variable, ["`sum`", "cannot also be read", "@reduce", "@read"], |x, n| {
+    let mut sum = 0;
+    for i in 0..n {
+        sum += x[i]; // reduce
+        x[i] = sum; // read
+    }
+});
+
+refused!(two_kinds_of_reduction, ["two different ways", "@second kind"], |x, n| {
+    let mut sum = 0;
+    for i in 0..n {
+        sum += x[i];
+        sum = sum.max(3); // second kind
+    }
+    x[0] = sum;
+});
+
+refused!(unrolling_a_million, ["1000000", "limit of 16384", "@million"], |x, _| {
+    #[unroll]
+    for i in 0..1_000_000 { // million
+        x[0] += i;
+    }
+});
+
+refused!(unrolling_run_time_bounds, ["must be a constant", "@bounds"], |x, n| {
+    #[unroll]
+    for i in 0..n { // bounds
+        x[i] = 0;
+    }
+});
+
+#[func]
+fn factorial(n: u32) -> u32 {
+    if n == 0 { 1 } else { n * factorial(n - 1) } // recursion
+}
+
+refused!(recursion, ["`factorial` is recursive", "@recursion"], |x, _| {
+    x[0] = factorial(x[1]);
+});
+
+fn on_the_host(n: u32) -> u32 {
+    panic!("{n}: this must not run")
+}
+
+refused!(a_function_without_func, ["on_the_host` is not a `#[func]`", "@host"], |x, _| {
+    x[0] = on_the_host(x[1]); // host
+});
+
+#[func]
+trait Halve: Copy {
+    fn halve(self) -> Self {
+        self
+    }
+}
+
+impl Halve for u32 {
+    fn halve(self) -> u32 {
+        self / 2
+    }
+}
+
+refused!(an_impl_without_func, ["`impl Halve for u32`", "@impl"], |x, _| {
+    x[0] = x[1].halve(); // impl
+});
+
+refused!(a_method_that_needs_a_maths_library, ["`sin` is not available", "@sin"], |x, n| {
+    x[0] = (n as f32).sin() as u32; // sin
+});
+
+refused!(a_huge_local_array, ["limit of a local variable", "@huge"], |x, n| {
+    let table = [0; 1 << 28]; // huge
+    x[0] = table[n];
+});
