@@ -1,0 +1,91 @@
+//! Branches, barriers and warp operations.
+
+use super::Statement;
+use crate::program::{Exchange, Instruction, Reduction, Shuffle, Slot, WarpOperation};
+use crate::ptx::Parsed;
+use crate::ptx::operand::Operand;
+use crate::ptx::types::Type;
+
+type Tally = fn(u64, u64) -> u64;
+
+pub fn branch(s: &mut Statement, guard: Option<(Slot, bool)>) -> Parsed<()> {
+    s.flag("uni");
+    let [Operand::Name(name)] = s.take_operands()? else { return Err("expected a label".into()) };
+    let ((predicate, when), label) = (guard.unwrap_or_else(|| (s.builder.constant(1), true)), s.builder.label(name));
+    s.builder.emit(Instruction::Branch { predicate, when, label });
+    Ok(())
+}
+
+pub fn switch(s: &mut Statement) -> Parsed<()> {
+    s.require("idx")?;
+    s.flag("uni");
+    let [index, Operand::Name(table)] = s.take_operands()? else { return Err("expected a list of targets".into()) };
+    let labels = s.builder.tables.get(table).ok_or("the list of targets is not declared")?.clone();
+    let index = s.source(&index, Type::U32)?;
+    s.builder.emit(Instruction::Switch { index, labels });
+    Ok(())
+}
+
+pub fn end(s: &mut Statement) -> Parsed<()> {
+    if s.name == "ret" {
+        s.flag("uni");
+    }
+    s.builder.emit(if s.name == "trap" { Instruction::Trap } else { Instruction::Exit });
+    s.take_operands().map(|[]| ())
+}
+
+pub fn barrier(s: &mut Statement) -> Parsed<()> {
+    if s.name == "bar" && s.flag("warp") {
+        let [mask] = s.take_operands()?;
+        return warp_operation(s, &mask, Exchange::Nothing);
+    }
+    s.flag("cta");
+    if s.name == "barrier" {
+        s.flag("aligned");
+    }
+    let (number, reduction) = if s.choice("sync red")? == "sync" {
+        let [number] = s.take_operands()?;
+        (number, None)
+    } else {
+        let (types, reduce): (_, Tally) = match s.choice("popc and or")? {
+            "popc" => ("u32", |count, _| count),
+            "and" => ("pred", |count, threads| (count == threads).into()),
+            _ => ("pred", |count, _| (count > 0).into()),
+        };
+        let (ty, [result, number, predicate]) = (s.ty(types)?, s.take_operands()?);
+        let (result, predicate) = (s.destination(&result, ty)?.0, s.source(&predicate, Type::PRED)?);
+        (number, Some(Box::new(Reduction { result, predicate, reduce })))
+    };
+    if !matches!(number, Operand::Integer(0..16)) {
+        return Err("a barrier's number must be a constant below 16".into());
+    }
+    s.builder.emit(Instruction::Barrier(reduction));
+    Ok(())
+}
+
+pub fn shuffle(s: &mut Statement) -> Parsed<()> {
+    let modes = [("up", Shuffle::Up), ("down", Shuffle::Down), ("bfly", Shuffle::Butterfly), ("idx", Shuffle::Index)];
+    let (ty, mode) = (s.ty("b32")?, s.lookup(&modes).ok_or("the mode is missing")?);
+    let [results, value, lane, bounds, mask] = s.take_operands()?;
+    let (result, in_range) = s.destination_pair(&results, ty)?;
+    let (value, lane, bounds) = (s.source(&value, ty)?, s.source(&lane, ty)?, s.source(&bounds, ty)?);
+    warp_operation(s, &mask, Exchange::Shuffle { mode, result, in_range, value, lane, bounds })
+}
+
+pub fn vote(s: &mut Statement) -> Parsed<()> {
+    let (types, tally): (_, Tally) = match s.choice("ballot all any uni")? {
+        "ballot" => ("b32", |ballot, _| ballot),
+        "all" => ("pred", |ballot, mask| (ballot == mask).into()),
+        "any" => ("pred", |ballot, _| (ballot != 0).into()),
+        _ => ("pred", |ballot, mask| (ballot == 0 || ballot == mask).into()),
+    };
+    let (ty, [result, predicate, mask]) = (s.ty(types)?, s.take_operands()?);
+    let (result, predicate) = (s.destination(&result, ty)?.0, s.source(&predicate, Type::PRED)?);
+    warp_operation(s, &mask, Exchange::Vote { result, predicate, tally })
+}
+
+fn warp_operation(s: &mut Statement, mask: &Operand, exchange: Exchange) -> Parsed<()> {
+    let mask = s.source(mask, Type::B32)?;
+    s.builder.emit(Instruction::Warp(Box::new(WarpOperation { mask, exchange })));
+    s.require("sync")
+}

@@ -1,0 +1,55 @@
+//! A stand-in for NVIDIA's driver, for tests. It builds as `libcuda.so`, is found through
+//! `LD_LIBRARY_PATH`, and interprets the very PTX that it is given.
+//!
+//! # What it checks
+//!
+//! - **Calls:** `cuInit` came first, the context is current on the calling thread, handles are
+//!   live, and copies stay inside one allocation.
+//! - **Loads:** `.target` suits the device and `.version` the driver. Every directive, instruction
+//!   and modifier is known, and every register is declared and as wide as its use.
+//! - **Launches:** the limits of grids and blocks, `.maxntid`, and the opt-in for more than 48 KiB
+//!   of shared memory.
+//! - **Accesses:** address space, alignment and exact bounds. No byte is both stored to and read
+//!   with `ld.global.nc` in one launch.
+//! - **Barriers:** all threads of a block reach the same instruction, as do all lanes in the mask
+//!   of a warp operation. Unlike on hardware, one that has exited or never existed is not excused.
+//!
+//! Fresh memory and registers hold garbage, which is a NaN as a float. Between barriers, threads run
+//! one at a time, now forwards and now backwards, so that a missing barrier changes the result.
+//!
+//! The reason for a failure goes to stderr. As on hardware, a launch that faults returns success,
+//! and every later call in the context returns the error.
+//!
+//! # Configuration
+//!
+//! `cuInit` reads these variables:
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `STAND_IN_CUDA_SM` | The architecture | 90 |
+//! | `STAND_IN_CUDA_DRIVER` | The driver's CUDA version | 13000 |
+//! | `STAND_IN_CUDA_MEMORY` | Bytes of device memory | 4 GiB |
+//!
+//! Tests can count calls, inject failures and look for leaks with the functions in [`hooks`].
+//!
+//! # Limits
+//!
+//! It is not hardware, and says nothing about timing or register pressure. Launches are synchronous,
+//! blocks run one after another and memory is sequentially consistent, so a missing fence does not
+//! show, and a thread that spins on another never ends. Approximate instructions are more accurate
+//! than the real ones, and `mul` and `add` are never fused, as the assembler may do without `.rn`.
+//!
+//! It knows the PTX that LLVM emits for integer, `f32` and `f64` code. The rest fails to load: calls,
+//! static shared memory, half precision, and arithmetic that does not round to nearest.
+
+mod api;
+mod config;
+mod context;
+mod decode;
+mod driver;
+mod execute;
+pub mod hooks;
+mod memory;
+mod program;
+mod ptx;
+mod status;
