@@ -53,3 +53,5 @@ mod memory;
 mod program;
 mod ptx;
 mod status;
+#[cfg(test)]
+mod tests;
