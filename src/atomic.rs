@@ -6,7 +6,6 @@
 
 use std::mem::replace;
 
-
 use crate::{Int, KernelValue, Number};
 
 /// Adds `value`. Integers wrap, and floats may flush denormals to zero.

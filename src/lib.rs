@@ -2,14 +2,14 @@
 
 extern crate self as quadrille;
 
+#[doc(hidden)]
+#[path = "support/mod.rs"]
+pub mod __private;
 pub mod atomic;
 pub mod block;
 mod ndrange;
 mod number;
 mod shared;
-#[doc(hidden)]
-#[path = "support/mod.rs"]
-pub mod __private;
 
 /// Makes a function, an `impl` block or a trait's methods callable from kernels.
 ///
@@ -50,5 +50,14 @@ pub use self::shared::SharedArray;
 
 /// What most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
 pub mod prelude {
-    pub use crate::{Array, Device, Float, Int, KernelValue, Launcher, Plan, SharedArray, atomic, block, func, kernel, ndrange};
+    pub use crate::{
+        Array, Device, Float, Int, KernelValue, Launcher, Plan, SharedArray, atomic, block, func, kernel, ndrange,
+    };
 }
+
+/// Runs the manual's examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/language.md")]
+#[doc = include_str!("../docs/blocks.md")]
+#[doc = include_str!("../docs/devices.md")]
+mod manual {}

@@ -67,18 +67,23 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
     let errors = RefCell::new(Vec::<String>::new());
     let (machine, context) = (machine(target)?, Context::create());
     // SAFETY: `errors` outlives the context, and has the type that `collect` expects.
-    unsafe { core::LLVMContextSetDiagnosticHandler(context.raw(), Some(collect), (&raw const errors).cast_mut().cast()) };
+    unsafe {
+        core::LLVMContextSetDiagnosticHandler(context.raw(), Some(collect), (&raw const errors).cast_mut().cast())
+    };
     let module = context.create_module(schedule.name());
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
 
     // PTX allows only ASCII in a name.
-    let name: String = schedule.name().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '_').collect();
+    let name: String =
+        schedule.name().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '_').collect();
     let stages = schedule.stages().iter().enumerate().map(|(number, stage)| {
         let symbol = format!("kernel_{name}_{number}");
         match target {
             Target::Host => host::emit_stage(&context, &module, schedule, stage, symbol),
-            Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => gpu::emit_stage(&amdgpu::Amdgpu, &context, &module, schedule, stage, symbol),
+            Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => {
+                gpu::emit_stage(&amdgpu::Amdgpu, &context, &module, schedule, stage, symbol)
+            }
             Target::Gpu(_) => gpu::emit_stage(&nvptx::Nvptx, &context, &module, schedule, stage, symbol),
         }
     });
@@ -103,7 +108,10 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
             // Emitting code changes the module.
             let assembly = with_listing.then(|| emit(&module.clone(), FileType::Assembly)).transpose()?;
             let object = emit(&module, FileType::Object)?;
-            (if target == Target::Host { object } else { link::shared_object(&object).map_err(internal)? }, assembly.as_deref().map(text))
+            (
+                if target == Target::Host { object } else { link::shared_object(&object).map_err(internal)? },
+                assembly.as_deref().map(text),
+            )
         }
     };
     Ok(Compiled { code, stages, listing: llvm.zip(assembly).map(|(llvm, assembly)| Listing { llvm, assembly }) })
@@ -115,7 +123,9 @@ extern "C" fn collect(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
     unsafe {
         if core::LLVMGetDiagInfoSeverity(info) == LLVMDiagnosticSeverity::LLVMDSError {
             let message = core::LLVMGetDiagInfoDescription(info);
-            (*errors.cast::<RefCell<Vec<String>>>()).borrow_mut().push(CStr::from_ptr(message).to_string_lossy().into_owned());
+            (*errors.cast::<RefCell<Vec<String>>>())
+                .borrow_mut()
+                .push(CStr::from_ptr(message).to_string_lossy().into_owned());
             core::LLVMDisposeMessage(message);
         }
     }
@@ -124,7 +134,12 @@ extern "C" fn collect(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
 /// Registers the targets with LLVM. All are done at once, as its registry has no lock.
 pub(crate) fn initialize() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| targets::Target::initialize_all(&InitializationConfig { disassembler: false, ..InitializationConfig::default() }));
+    ONCE.call_once(|| {
+        targets::Target::initialize_all(&InitializationConfig {
+            disassembler: false,
+            ..InitializationConfig::default()
+        })
+    });
 }
 
 fn machine(target: Target) -> Result<TargetMachine, CompileError> {
@@ -140,6 +155,13 @@ fn machine(target: Target) -> Result<TargetMachine, CompileError> {
         Target::Gpu(gpu) => (TargetTriple::create("nvptx64-nvidia-cuda"), gpu.name.to_owned(), String::new()),
     };
     let found = targets::Target::from_triple(&triple).map_err(internal)?;
-    let machine = found.create_target_machine(&triple, &cpu, &features, OptimizationLevel::Default, RelocMode::PIC, CodeModel::Default);
+    let machine = found.create_target_machine(
+        &triple,
+        &cpu,
+        &features,
+        OptimizationLevel::Default,
+        RelocMode::PIC,
+        CodeModel::Default,
+    );
     machine.ok_or_else(|| internal(format!("no target machine for {cpu}")))
 }

@@ -45,12 +45,22 @@ struct Gpu<'c, 'a, D> {
     arena: Option<PointerValue<'c>>,
 }
 
-pub(crate) fn emit_stage<'c>(dialect: &impl Dialect, context: &'c Context, module: &Module<'c>, schedule: &Schedule, stage: &Stage, symbol: String) -> StageInterface {
+pub(crate) fn emit_stage<'c>(
+    dialect: &impl Dialect,
+    context: &'c Context,
+    module: &Module<'c>,
+    schedule: &Schedule,
+    stage: &Stage,
+    symbol: String,
+) -> StageInterface {
     let (ir, mut used, mut written) = (schedule.module(), BTreeMap::<Register, Ty>::new(), BTreeSet::new());
     for stmt in &stage.body.stmts {
         stmt.uses(&mut |value| {
             if let Def::Input(register) = ir.def(value) {
-                used.insert(*register, if ir.ty(value).bits() == 64 { context.i64_type() } else { context.i32_type() }.into());
+                used.insert(
+                    *register,
+                    if ir.ty(value).bits() == 64 { context.i64_type() } else { context.i32_type() }.into(),
+                );
             }
         });
         stmt.walk(&mut |inner| {
@@ -87,7 +97,8 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
 
     fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, _: u32) -> PointerValue<'c> {
         if let Storage::Shared(offset) = buffer.storage {
-            return ll.byte_offset(*self.arena.get_or_insert_with(|| self.dialect.arena(ll, self.shared_bytes)), offset);
+            return ll
+                .byte_offset(*self.arena.get_or_insert_with(|| self.dialect.arena(ll, self.shared_bytes)), offset);
         }
         let item = ll.ty(if buffer.ty == Scalar::Bool { Scalar::U8 } else { buffer.ty }, 1);
         built(ll.builder.build_alloca(item.array_type(buffer.scalar_count().max(1) as u32), ""))

@@ -26,7 +26,10 @@ const STACK_TOTAL: u64 = 16 << 10;
 /// The width of the host's widest vector registers that have integer arithmetic.
 pub fn host_vector_bits() -> u32 {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512vl") {
+    if is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+    {
         return 512;
     } else if is_x86_feature_detected!("avx2") {
         return 256;
@@ -40,9 +43,21 @@ struct Host {
     scratch_bytes: u64,
 }
 
-pub(crate) fn emit_stage<'c>(context: &'c Context, module: &Module<'c>, schedule: &Schedule, stage: &Stage, symbol: String) -> StageInterface {
+pub(crate) fn emit_stage<'c>(
+    context: &'c Context,
+    module: &Module<'c>,
+    schedule: &Schedule,
+    stage: &Stage,
+    symbol: String,
+) -> StageInterface {
     let pointer: Ty = context.ptr_type(Default::default()).into();
-    let ll = Llvm::new(context, module, &symbol, &[pointer, pointer, pointer, context.i64_type().into()], Some(context.i32_type().into()));
+    let ll = Llvm::new(
+        context,
+        module,
+        &symbol,
+        &[pointer, pointer, pointer, context.i64_type().into()],
+        Some(context.i32_type().into()),
+    );
     (0..3).for_each(|param| ll.add_attribute(AttributeLoc::Param(param), "noalias"));
     ll.add_option("probe-stack", "inline-asm");
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());

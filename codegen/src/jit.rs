@@ -6,7 +6,8 @@ use std::ptr::null_mut;
 use inkwell::llvm_sys::core::LLVMCreateMemoryBufferWithMemoryRangeCopy;
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use inkwell::llvm_sys::orc2::lljit::{
-    LLVMOrcCreateLLJIT, LLVMOrcDisposeLLJIT, LLVMOrcLLJITAddObjectFile, LLVMOrcLLJITGetMainJITDylib, LLVMOrcLLJITLookup, LLVMOrcLLJITRef,
+    LLVMOrcCreateLLJIT, LLVMOrcDisposeLLJIT, LLVMOrcLLJITAddObjectFile, LLVMOrcLLJITGetMainJITDylib,
+    LLVMOrcLLJITLookup, LLVMOrcLLJITRef,
 };
 use quadrille_ir::CompileError;
 
@@ -53,7 +54,11 @@ impl HostCode {
         unsafe {
             consume(LLVMOrcCreateLLJIT(&raw mut jit, null_mut()))?;
             let mut code = Self { jit, stages: Vec::new() };
-            let object = LLVMCreateMemoryBufferWithMemoryRangeCopy(compiled.code.as_ptr().cast(), compiled.code.len(), c"kernel".as_ptr());
+            let object = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+                compiled.code.as_ptr().cast(),
+                compiled.code.len(),
+                c"kernel".as_ptr(),
+            );
             consume(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), object))?;
             for stage in &compiled.stages {
                 let (name, mut address) = (CString::new(stage.symbol.as_str()).map_err(internal)?, 0);

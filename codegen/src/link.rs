@@ -71,7 +71,14 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
         }
     }
     let (code, code_end) = (code.ok_or("the object has no code")?, out.reserved_len());
-    let tags = [(elf::DT_SYMTAB, dynsym), (elf::DT_SYMENT, 24), (elf::DT_STRTAB, dynstr), (elf::DT_STRSZ, out.dynstr_len().into()), (elf::DT_HASH, hash), (elf::DT_NULL, 0)];
+    let tags = [
+        (elf::DT_SYMTAB, dynsym),
+        (elf::DT_SYMENT, 24),
+        (elf::DT_STRTAB, dynstr),
+        (elf::DT_STRSZ, out.dynstr_len().into()),
+        (elf::DT_HASH, hash),
+        (elf::DT_NULL, 0),
+    ];
     out.reserve_until(code_end.next_multiple_of(PAGE));
     let (dynamic, dynamic_end) = (out.reserve_dynamic(tags.len()), out.reserved_len());
     out.reserve_symtab();
@@ -79,8 +86,15 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
     out.reserve_shstrtab()?;
     out.reserve_section_headers();
 
-    out.write_file_header(&FileHeader { e_type: elf::ET_DYN, ..FileHeader::from_raw(Endianness::Little, input.elf_header()) })?;
-    let note = &sections.iter().find(|section| section.header.sh_type == elf::SHT_NOTE).ok_or("the object has no metadata")?.header;
+    out.write_file_header(&FileHeader {
+        e_type: elf::ET_DYN,
+        ..FileHeader::from_raw(Endianness::Little, input.elf_header())
+    })?;
+    let note = &sections
+        .iter()
+        .find(|section| section.header.sh_type == elf::SHT_NOTE)
+        .ok_or("the object has no metadata")?
+        .header;
     out.write_align_program_headers();
     for (p_type, p_flags, start, end, p_align) in [
         (elf::PT_LOAD, elf::PF_R, 0, data_end, PAGE),
@@ -90,11 +104,28 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
         (elf::PT_NOTE, elf::PF_R, note.sh_offset, note.sh_offset + note.sh_size, 4),
     ] {
         let size = end - start;
-        out.write_program_header(&ProgramHeader { p_type, p_flags, p_offset: start, p_vaddr: start, p_paddr: start, p_filesz: size, p_memsz: size, p_align });
+        out.write_program_header(&ProgramHeader {
+            p_type,
+            p_flags,
+            p_offset: start,
+            p_vaddr: start,
+            p_paddr: start,
+            p_filesz: size,
+            p_memsz: size,
+            p_align,
+        });
     }
     let entry = |symbol: &object::read::elf::ElfSymbol64<Endianness>, st_name| -> Linked<Sym> {
         let (raw, (section, st_value)) = (symbol.elf_symbol(), locate(&sections, symbol)?);
-        Ok(Sym { section: Some(section.0), st_name, st_info: raw.st_info, st_other: raw.st_other, st_shndx: elf::SHN_UNDEF, st_value, st_size: symbol.size() })
+        Ok(Sym {
+            section: Some(section.0),
+            st_name,
+            st_info: raw.st_info,
+            st_other: raw.st_other,
+            st_shndx: elf::SHN_UNDEF,
+            st_value,
+            st_size: symbol.size(),
+        })
     };
     out.write_null_dynamic_symbol();
     for (symbol, name) in symbols.iter().zip(&names) {
@@ -119,7 +150,10 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
     out.write_hash_section_header(hash);
     out.write_dynstr_section_header(dynstr);
     for section in &sections {
-        out.write_section_header(&SectionHeader { sh_name: out.section_name_offset(Some(section.name)), ..section.header.clone() });
+        out.write_section_header(&SectionHeader {
+            sh_name: out.section_name_offset(Some(section.name)),
+            ..section.header.clone()
+        });
     }
     out.write_dynamic_section_header(dynamic);
     out.write_symtab_section_header(1);
@@ -130,8 +164,11 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
 
 /// The sections to load, with the code last.
 fn loaded_sections<'d>(input: &Input<'d>, out: &mut Writer<'d>) -> Linked<Vec<Placed<'d>>> {
-    let flags = |section: &object::read::elf::ElfSection64<Endianness>| section.elf_section_header().sh_flags(Endianness::Little);
-    let mut loaded: Vec<_> = input.sections().filter(|section| flags(section).contains(elf::SHF_ALLOC) && section.size() > 0).collect();
+    let flags = |section: &object::read::elf::ElfSection64<Endianness>| {
+        section.elf_section_header().sh_flags(Endianness::Little)
+    };
+    let mut loaded: Vec<_> =
+        input.sections().filter(|section| flags(section).contains(elf::SHF_ALLOC) && section.size() > 0).collect();
     loaded.sort_by_key(|section| flags(section).contains(elf::SHF_EXECINSTR));
     let mut placed = Vec::new();
     for section in loaded {
@@ -155,7 +192,9 @@ fn locate<'d>(sections: &[Placed], symbol: &impl ObjectSymbol<'d>) -> Linked<(Se
 fn relocated(input: &Input, sections: &[Placed], section: &Placed) -> Linked<Vec<u8>> {
     let mut data = section.data.to_vec();
     for (offset, relocation) in input.section_by_index(section.input)?.relocations() {
-        let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) = (relocation.target(), relocation.flags()) else {
+        let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) =
+            (relocation.target(), relocation.flags())
+        else {
             return Err("a relocation has no symbol".into());
         };
         let target = locate(sections, &input.symbol_by_index(symbol)?)?.1.wrapping_add_signed(relocation.addend());
@@ -166,7 +205,9 @@ fn relocated(input: &Input, sections: &[Placed], section: &Placed) -> Linked<Vec
             R_AMDGPU_REL32_HI => &distance[4..],
             other => return Err(format!("relocation type {other} is not relative").into()),
         };
-        data.get_mut(offset as usize..offset as usize + field.len()).ok_or("a relocation is outside its section")?.copy_from_slice(field);
+        data.get_mut(offset as usize..offset as usize + field.len())
+            .ok_or("a relocation is outside its section")?
+            .copy_from_slice(field);
     }
     Ok(data)
 }

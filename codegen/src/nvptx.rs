@@ -32,7 +32,9 @@ impl Dialect for Nvptx {
     fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>> {
         let number = ll.int(Scalar::U32, 0);
         match vote {
-            Some(vote) => ll.call("llvm.nvvm.barrier.cta.red.or.aligned.all", &[], &[number, vote], Some(vote.get_type())),
+            Some(vote) => {
+                ll.call("llvm.nvvm.barrier.cta.red.or.aligned.all", &[], &[number, vote], Some(vote.get_type()))
+            }
             None => ll.call("llvm.nvvm.barrier.cta.sync.aligned.all", &[], &[number], None),
         }
     }

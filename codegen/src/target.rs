@@ -60,9 +60,13 @@ impl GpuTarget {
     /// The reason, if the GPU or the driver is too old.
     pub fn for_nvidia(sm: u32, driver: u32) -> Result<Self, String> {
         let needs = |target: &Self| if let Vendor::Nvidia(cuda) = target.vendor { cuda } else { u32::MAX };
-        let runs = |target: &&Self| target.name.strip_prefix("sm_").and_then(|own| own.parse().ok()).is_some_and(|own: u32| own <= sm);
-        let options: Vec<Self> = Self::named(&format!("sm_{sm}")).map_or_else(|| Self::ALL.iter().filter(runs).copied().collect(), |exact| vec![exact]);
-        let oldest = options.first().ok_or_else(|| format!("its architecture is sm_{sm}, and sm_70 or later is needed"))?;
+        let runs = |target: &&Self| {
+            target.name.strip_prefix("sm_").and_then(|own| own.parse().ok()).is_some_and(|own: u32| own <= sm)
+        };
+        let options: Vec<Self> = Self::named(&format!("sm_{sm}"))
+            .map_or_else(|| Self::ALL.iter().filter(runs).copied().collect(), |exact| vec![exact]);
+        let oldest =
+            options.first().ok_or_else(|| format!("its architecture is sm_{sm}, and sm_70 or later is needed"))?;
         let version = |cuda: u32| format!("{}.{}", cuda / 1000, cuda % 1000 / 10);
         options.iter().rfind(|target| needs(target) <= driver).copied().ok_or_else(|| {
             let (found, needed) = (version(driver), version(needs(oldest)));

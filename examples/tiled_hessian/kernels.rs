@@ -172,7 +172,13 @@ pub fn factor_blocked<T: Float>(h: &mut Array<T, 3>, b: &Array<T, 2>, x: &mut Ar
 
 /// Takes what the factored panel at `earlier` contributes out of the panel at `first`.
 #[func]
-fn subtract_panel<T: Float>(h: &mut Array<T, 3>, tile: &mut SharedArray<T, 2>, env: usize, first: usize, earlier: usize) {
+fn subtract_panel<T: Float>(
+    h: &mut Array<T, 3>,
+    tile: &mut SharedArray<T, 2>,
+    env: usize,
+    first: usize,
+    earlier: usize,
+) {
     let (tid, [_, n, _]) = (block::thread_idx(), h.shape());
     for k in (tid..PANEL.min(n - first) * PANEL).step_by(THREADS) {
         tile[[k / PANEL, k % PANEL]] = h[[env, first + k / PANEL, earlier + k % PANEL]];
@@ -196,7 +202,13 @@ fn subtract_panel<T: Float>(h: &mut Array<T, 3>, tile: &mut SharedArray<T, 2>, e
 
 /// Stores the factored top of the panel at `first`, and solves for the rows below it.
 #[func]
-fn finish_panel<T: Float>(h: &mut Array<T, 3>, x: &mut Array<T, 2>, tile: &SharedArray<T, 2>, env: usize, first: usize) {
+fn finish_panel<T: Float>(
+    h: &mut Array<T, 3>,
+    x: &mut Array<T, 2>,
+    tile: &SharedArray<T, 2>,
+    env: usize,
+    first: usize,
+) {
     let [_, n] = x.shape();
     for row in (first + block::thread_idx()..n).step_by(THREADS) {
         if row < first + PANEL {

@@ -17,7 +17,8 @@ use quadrille::{Error, LoopReport};
 use self::problem::{Method, Problem};
 
 const PLANNED: [&str; 14] = [
-    "sm_70", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201",
+    "sm_70", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942", "gfx950",
+    "gfx1100", "gfx1201",
 ];
 
 /// Solves a batch of Hessian systems by a tiled Cholesky factorisation.
@@ -124,8 +125,15 @@ fn run<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
     println!("problem   {envs} environments, {dofs} DOFs, {constraints} constraints, {}", std::any::type_name::<T>());
     println!("method    {}{reason}", name(method));
     println!("shared    {shared} of {limit} bytes per block");
-    println!("time      {:.3?} (median of {}; the first, with compilation, took {first:.0?})", times[times.len() / 2], times.len());
-    println!("residual  {:.2e}, and {:.2e} from nalgebra's f64 solution (relative, worst environment)", accuracy.residual, accuracy.error);
+    println!(
+        "time      {:.3?} (median of {}; the first, with compilation, took {first:.0?})",
+        times[times.len() / 2],
+        times.len()
+    );
+    println!(
+        "residual  {:.2e}, and {:.2e} from nalgebra's f64 solution (relative, worst environment)",
+        accuracy.residual, accuracy.error
+    );
     if accuracy.is_good::<T>() {
         return Ok(ExitCode::SUCCESS);
     }

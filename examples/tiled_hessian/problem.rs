@@ -46,8 +46,12 @@ impl<T: Float> Problem<T> {
         Ok(Self {
             hessian: Array::zeros(device, [envs, n, n])?,
             mass: Array::from_fn(device, [envs, n, n], |index| T::from_f64(mass(index)))?,
-            jacobian: Array::from_fn(device, [envs, constraints, n], |[env, c, i]| T::from_f64(signed(3, (env * constraints + c) * n + i)))?,
-            weights: Array::from_fn(device, [envs, constraints], |[env, c]| T::from_f64(0.5 + unit(4, env * constraints + c)))?,
+            jacobian: Array::from_fn(device, [envs, constraints, n], |[env, c, i]| {
+                T::from_f64(signed(3, (env * constraints + c) * n + i))
+            })?,
+            weights: Array::from_fn(device, [envs, constraints], |[env, c]| {
+                T::from_f64(0.5 + unit(4, env * constraints + c))
+            })?,
             b: Array::from_fn(device, [envs, n], |[env, i]| T::from_f64(signed(5, env * n + i)))?,
             x: Array::zeros(device, [envs, n])?,
         })

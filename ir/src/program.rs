@@ -59,10 +59,19 @@ impl Program {
                 Ok(())
             })
         };
-        run(&mut module, &mut body, &[("flattening", flatten::run), ("unrolling", unroll::run), ("promotion", promote::run)])?;
+        run(
+            &mut module,
+            &mut body,
+            &[("flattening", flatten::run), ("unrolling", unroll::run), ("promotion", promote::run)],
+        )?;
         check_barriers(&module, &body)?;
         // Promotion makes constants of indices that went through a `let mut`.
-        let later: [(&str, Pass); 4] = [("promotion", promote::run), ("ranges", ranges::run), ("atomics", atomics::run), ("offsets", offsets::run)];
+        let later: [(&str, Pass); 4] = [
+            ("promotion", promote::run),
+            ("ranges", ranges::run),
+            ("atomics", atomics::run),
+            ("offsets", offsets::run),
+        ];
         run(&mut module, &mut body, &later)?;
 
         let (mut host, mut frame_bytes) = (HostProgram::new(first_free), 0);

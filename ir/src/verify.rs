@@ -105,7 +105,9 @@ impl Verifier<'_> {
                 takes(&[], &[])
             }
             Op::Store(_) | Op::Update(..) => self.access(stmt, &args, &results, 0),
-            Op::Load(_) | Op::Poll(_) | Op::Atomic(..) | Op::CompareExchange(_) => self.access(stmt, &args, &results, 1),
+            Op::Load(_) | Op::Poll(_) | Op::Atomic(..) | Op::CompareExchange(_) => {
+                self.access(stmt, &args, &results, 1)
+            }
             Op::Check(site) => {
                 ensure((site.0 as usize) < self.module.sites.len(), "an unknown site")?;
                 takes(&[vec![Bool], vec![U64; args.len().saturating_sub(1)]].concat(), &[])
@@ -164,7 +166,9 @@ impl Verifier<'_> {
             ensure(op.pure().is_none_or(|op| op.result(&[data.ty; 2]).is_some()), "a wrong operation for the type")?;
         }
         match data.storage {
-            Storage::Local | Storage::Lanes => ensure(self.declared.iter().rev().any(|&b| b == buffer), "an undeclared buffer"),
+            Storage::Local | Storage::Lanes => {
+                ensure(self.declared.iter().rev().any(|&b| b == buffer), "an undeclared buffer")
+            }
             Storage::Table(_) => ensure(operands == 0, "a write to a table"),
             _ => Ok(()),
         }
@@ -198,7 +202,7 @@ mod tests {
 
     #[test]
     fn operands_must_have_the_right_types() {
-        let problem = problem(|b, input| drop(b.value(Op::Pure(Pure::Sqrt), &[input], Scalar::U64)));
+        let problem = problem(|b, input| _ = b.value(Op::Pure(Pure::Sqrt), &[input], Scalar::U64));
         assert!(problem.contains("wrong types"), "{problem}");
     }
 

@@ -32,7 +32,10 @@ pub fn builtin_methods(_: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// What cannot even be parsed is passed on, for rustc to report in its own words.
-fn expand<T: syn::parse::Parse>(item: TokenStream, generate: impl FnOnce(T) -> proc_macro2::TokenStream) -> TokenStream {
+fn expand<T: syn::parse::Parse>(
+    item: TokenStream,
+    generate: impl FnOnce(T) -> proc_macro2::TokenStream,
+) -> TokenStream {
     match syn::parse(item.clone()) {
         Ok(parsed) => generate(parsed).into(),
         Err(error) => [error.into_compile_error().into(), item].into_iter().collect::<TokenStream>(),

@@ -40,7 +40,9 @@ fn element_count(shape: &[usize]) -> Option<usize> {
 
 fn check_len(shape: &[usize], len: usize) -> Result<()> {
     match element_count(shape) {
-        Some(count) if count != len => Err(Error::invalid(format!("the shape {shape:?} has {count} elements, but the slice has {len}"))),
+        Some(count) if count != len => {
+            Err(Error::invalid(format!("the shape {shape:?} has {count} elements, but the slice has {len}")))
+        }
         _ => Ok(()),
     }
 }
@@ -63,7 +65,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let bytes = element_count(&shape).and_then(|len| len.checked_mul(T::kernel_type().size() as usize));
         let Some(bytes) = bytes.filter(|&bytes| bytes < isize::MAX as usize / 2) else {
             let name = std::any::type_name::<T>();
-            return Err(Error::invalid(format!("an array of {name} with shape {shape:?} is too large: its size in bytes overflows")));
+            return Err(Error::invalid(format!(
+                "an array of {name} with shape {shape:?} is too large: its size in bytes overflows"
+            )));
         };
         let storage = Storage { memory: device.backend().allocate(bytes)?, device: device.clone(), layout: checked };
         Ok(Self { storage, shape, layout, element: PhantomData })
@@ -115,7 +119,11 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
 
     fn fill_with(&mut self, mut element: impl FnMut([usize; N]) -> T) -> Result<()> {
         let (layout, shape) = (self.layout, self.shape);
-        self.write(&mut |memory| layout.for_each::<T>(shape, |index, scalars| element(index).to_scalars(&mut |bits| scalars.write(memory, bits))))
+        self.write(&mut |memory| {
+            layout.for_each::<T>(shape, |index, scalars| {
+                element(index).to_scalars(&mut |bits| scalars.write(memory, bits))
+            })
+        })
     }
 
     fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
@@ -129,11 +137,14 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// A fault in an earlier launch, if one is pending, or if the host has too little memory.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut values = try_filled(T::blank(), self.len())?;
-        let mut copy = |memory: &[u8]| match T::plain_bytes_mut(&mut values).filter(|_| self.layout == Layout::row_major()) {
+        let mut copy = |memory: &[u8]| match T::plain_bytes_mut(&mut values)
+            .filter(|_| self.layout == Layout::row_major())
+        {
             Some(bytes) => bytes.copy_from_slice(memory),
             None => {
                 values.clear();
-                self.layout.for_each::<T>(self.shape, |_, scalars| values.push(T::from_scalars(&mut || scalars.read(memory))));
+                self.layout
+                    .for_each::<T>(self.shape, |_, scalars| values.push(T::from_scalars(&mut || scalars.read(memory))));
             }
         };
         // SAFETY: the memory came from this back end.

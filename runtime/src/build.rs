@@ -37,8 +37,12 @@ impl Request {
     pub fn isolated<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().name("quadrille compiler".to_owned()).stack_size(STACK_BYTES);
-            let running = thread.spawn_scoped(scope, work).map_err(|error| Error::system("starting the compiler's thread", error))?;
-            running.join().unwrap_or_else(|_| Err(self.failed(CompileError::Internal("the compiler panicked".to_owned()))))
+            let running = thread
+                .spawn_scoped(scope, work)
+                .map_err(|error| Error::system("starting the compiler's thread", error))?;
+            running
+                .join()
+                .unwrap_or_else(|_| Err(self.failed(CompileError::Internal("the compiler panicked".to_owned()))))
         })
     }
 
@@ -57,14 +61,24 @@ impl Request {
             let program = Program::new(lowered).map_err(|error| self.failed(error))?;
             let ir = folder.as_ref().map(|_| program.text());
             let schedule = match profile.target {
-                Target::Host => Cpu { vector_bits: quadrille_codegen::host_vector_bits(), simd: profile.simd }.schedule(program),
-                Target::Gpu(gpu) => Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program),
+                Target::Host => {
+                    Cpu { vector_bits: quadrille_codegen::host_vector_bits(), simd: profile.simd }.schedule(program)
+                }
+                Target::Gpu(gpu) => {
+                    Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)
+                }
             };
             let schedule = schedule.map_err(|error| self.failed(error))?;
-            let compiled = quadrille_codegen::compile(&schedule, profile.target, with_listing || ir.is_some()).map_err(|error| self.failed(error))?;
+            let compiled = quadrille_codegen::compile(&schedule, profile.target, with_listing || ir.is_some())
+                .map_err(|error| self.failed(error))?;
             if let Some(stage) = compiled.stages.iter().find(|stage| stage.param_bytes > GPU_PARAM_BYTES) {
-                let message = format!("the arguments that one loop uses take {} bytes, and a GPU allows {GPU_PARAM_BYTES}", stage.param_bytes);
-                return Err(self.failed(CompileError::refused(message, location).help("pass a large value in an `Array`")));
+                let message = format!(
+                    "the arguments that one loop uses take {} bytes, and a GPU allows {GPU_PARAM_BYTES}",
+                    stage.param_bytes
+                );
+                return Err(
+                    self.failed(CompileError::refused(message, location).help("pass a large value in an `Array`"))
+                );
             }
             let built = Built { schedule, compiled };
             folder.zip(ir).map_or(Ok(()), |(folder, ir)| built.dump(&folder, profile.target, ir))?;
@@ -84,17 +98,26 @@ impl Built {
             Target::Gpu(gpu) => (gpu.name, Some(gpu.vendor)),
         };
         // The hash tells specialisations apart.
-        let stem = format!("{}-{target}-{:08x}", self.schedule.name(), BuildHasherDefault::<DefaultHasher>::default().hash_one((&ir, &listing.llvm)) as u32);
+        let stem = format!(
+            "{}-{target}-{:08x}",
+            self.schedule.name(),
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((&ir, &listing.llvm)) as u32
+        );
         let assembly = if matches!(vendor, Some(Vendor::Nvidia(_))) { "ptx" } else { "s" };
-        let mut files = vec![("ir", ir.as_bytes()), ("ll", listing.llvm.as_bytes()), (assembly, listing.assembly.as_bytes())];
+        let mut files =
+            vec![("ir", ir.as_bytes()), ("ll", listing.llvm.as_bytes()), (assembly, listing.assembly.as_bytes())];
         files.extend((vendor == Some(Vendor::Amd)).then_some(("hsaco", &self.compiled.code[..])));
         let write = |(extension, bytes)| std::fs::write(folder.join(format!("{stem}.{extension}")), bytes);
         let written = std::fs::create_dir_all(folder).and_then(|()| files.into_iter().try_for_each(write));
-        written.map_err(|error| Error::system(format!("writing to `{}`, which QUADRILLE_DUMP names,", folder.display()), error))
+        written.map_err(|error| {
+            Error::system(format!("writing to `{}`, which QUADRILLE_DUMP names,", folder.display()), error)
+        })
     }
 
     /// Runs the host's part of a launch.
     pub fn run_host(&self, registers: &mut [u64]) -> Result<()> {
-        self.schedule.host().run(registers).map_err(|(site, details)| Error::fault(self.schedule.name(), &self.schedule.module().sites[site.0 as usize], &details))
+        self.schedule.host().run(registers).map_err(|(site, details)| {
+            Error::fault(self.schedule.name(), &self.schedule.module().sites[site.0 as usize], &details)
+        })
     }
 }

@@ -17,8 +17,11 @@ use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, cpu, gpu};
 #[derive(Clone)]
 pub struct Device(Arc<Inner>);
 
+/// What is compiled, by the key of its [`Arguments`].
+type Kernels = FxHashMap<Box<[u64]>, Arc<dyn Executable>>;
+
 struct Inner {
-    kernels: RwLock<FxHashMap<Box<[u64]>, Arc<dyn Executable>>>,
+    kernels: RwLock<Kernels>,
     profile: Profile,
     backend: Box<dyn Backend>,
 }
@@ -42,7 +45,10 @@ impl Device {
             "cpu" => cpu::open(&parsed),
             "cuda" => gpu::open::<gpu::Cuda>(&parsed),
             "hip" => gpu::open::<gpu::Hip>(&parsed),
-            _ => Err(Error::invalid(format!("`{}` is not a device: the choices are `cpu`, `cuda[:N]` and `hip[:N]`", spec.trim()))),
+            _ => Err(Error::invalid(format!(
+                "`{}` is not a device: the choices are `cpu`, `cuda[:N]` and `hip[:N]`",
+                spec.trim()
+            ))),
         }?;
         Ok(Self(Arc::new(Inner { kernels: RwLock::default(), profile, backend })))
     }
@@ -98,8 +104,13 @@ impl sealed::Launch for Device {
             if let Kind::Array(owner, _) = kind
                 && !Arc::ptr_eq(&owner.0, &self.0)
             {
-                let problem = format!("kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}", kernel.name);
-                return Err(Error::invalid(format!("{problem}\nhelp: each `Device::open` gives a separate device; clone one to share it")));
+                let problem = format!(
+                    "kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}",
+                    kernel.name
+                );
+                return Err(Error::invalid(format!(
+                    "{problem}\nhelp: each `Device::open` gives a separate device; clone one to share it"
+                )));
             }
         }
         let executable = self.executable(kernel, arguments)?;

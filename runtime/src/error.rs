@@ -112,7 +112,13 @@ impl Error {
         match error {
             CompileError::Refused { message, location, notes } => {
                 let notes = notes.iter().flat_map(|note| ["\n", note]).collect();
-                Self::Refused { kernel: kernel.to_owned(), message, file: location.file.to_string(), line: location.line, notes }
+                Self::Refused {
+                    kernel: kernel.to_owned(),
+                    message,
+                    file: location.file.to_string(),
+                    line: location.line,
+                    notes,
+                }
             }
             CompileError::Internal(problem) => Self::Internal { message: format!("in kernel `{kernel}`: {problem}") },
         }
@@ -127,7 +133,8 @@ impl Error {
 /// `len` copies of `item` on the host, or an error where `vec!` would abort.
 pub(crate) fn try_filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
-    let failed = |_| Error::OutOfMemory { device: "the host".to_owned(), requested: len.saturating_mul(size_of::<T>()) };
+    let failed =
+        |_| Error::OutOfMemory { device: "the host".to_owned(), requested: len.saturating_mul(size_of::<T>()) };
     items.try_reserve_exact(len).map_err(failed)?;
     items.resize(len, item);
     Ok(items)

@@ -52,6 +52,9 @@ pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>
     on.launch(kernel, arguments)
 }
 
+/// An argument's type, or for an array that of its elements, and how it is passed.
+type Item<'a> = (fn() -> Type, Kind<'a>);
+
 pub(crate) enum Kind<'a> {
     Value,
     /// Its scalars are in the key, from this position.
@@ -65,7 +68,7 @@ pub struct Arguments<'a> {
     /// address identifies a type or a tree, though one of those may have several.
     pub(crate) key: SmallVec<[u64; 64]>,
     pub(crate) registers: SmallVec<[u64; 96]>,
-    pub(crate) items: SmallVec<[(fn() -> Type, Kind<'a>); 16]>,
+    pub(crate) items: SmallVec<[Item<'a>; 16]>,
     pub(crate) written: SmallVec<[&'a mut Memory; 16]>,
 }
 
@@ -75,7 +78,12 @@ impl<'a> Arguments<'a> {
     pub fn new(kernel: &Kernel) -> Self {
         let Options { fast_math, unchecked, .. } = kernel.options;
         let key = smallvec![kernel.describe as usize as u64, u64::from(fast_math) | u64::from(unchecked) << 1];
-        Self { key, registers: smallvec![0; Register::ARGUMENTS.index()], items: SmallVec::new(), written: SmallVec::new() }
+        Self {
+            key,
+            registers: smallvec![0; Register::ARGUMENTS.index()],
+            items: SmallVec::new(),
+            written: SmallVec::new(),
+        }
     }
 
     fn add_item(&mut self, ty: fn() -> Type, kind: Kind<'a>) {
@@ -95,15 +103,23 @@ impl<'a> Arguments<'a> {
         value.to_scalars(&mut |bits| self.key.push(bits));
     }
 
-    fn add_array(&mut self, ty: fn() -> Type, device: &'a Device, layout: &'a ArrayLayout, address: u64, shape: &[usize]) {
+    fn add_array(
+        &mut self,
+        ty: fn() -> Type,
+        device: &'a Device,
+        layout: &'a ArrayLayout,
+        address: u64,
+        shape: &[usize],
+    ) {
         self.add_item(ty, Kind::Array(device, layout));
-        self.key.push(layout.order.iter().fold(2 | u64::from(layout.planar), |code, &axis| code << 4 | u64::from(axis)));
+        self.key
+            .push(layout.order.iter().fold(2 | u64::from(layout.planar), |code, &axis| code << 4 | u64::from(axis)));
         self.registers.push(address);
         self.registers.extend(shape.iter().map(|&extent| extent as u64));
     }
 
     pub(crate) fn request(&self, kernel: &Kernel) -> Request {
-        let argument = |(ty, kind): &(fn() -> Type, Kind)| match *kind {
+        let argument = |(ty, kind): &Item| match *kind {
             Kind::Value => Argument::Value(ty()),
             Kind::Constant(first) => {
                 let scalars = ty().scalars().into_iter().zip(&self.key[first..]);
@@ -133,6 +149,7 @@ impl<T: KernelValue> KernelArg<'_> for T {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'a, 'b: 'a, T: KernelValue, const N: usize> KernelArg<'a> for &'b Array<T, N> {
     fn add_to(self, arguments: &mut Arguments<'a>) {
         let Storage { device, memory, layout } = &self.storage;
@@ -140,6 +157,7 @@ impl<'a, 'b: 'a, T: KernelValue, const N: usize> KernelArg<'a> for &'b Array<T, 
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'a, 'b: 'a, T: KernelValue, const N: usize> KernelArg<'a> for &'b mut Array<T, N> {
     fn add_to(self, arguments: &mut Arguments<'a>) {
         let Storage { device, memory, layout } = &mut self.storage;

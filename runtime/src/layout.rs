@@ -54,7 +54,11 @@ impl<const N: usize> Layout<N> {
     }
 
     /// Calls `visit` with each index in row-major order, and where its scalars lie.
-    pub(crate) fn for_each<T: KernelValue>(self, shape: [usize; N], mut visit: impl FnMut([usize; N], &mut Scalars<'_>)) {
+    pub(crate) fn for_each<T: KernelValue>(
+        self,
+        shape: [usize; N],
+        mut visit: impl FnMut([usize; N], &mut Scalars<'_>),
+    ) {
         let (ty, len) = (T::kernel_type(), if shape.contains(&0) { 0 } else { shape.iter().product() });
         let place = |(scalar, offset): (quadrille_ir::Scalar, u64)| match (scalar.bytes() as usize, offset as usize) {
             (size, offset) if self.planar => ScalarPlace { first: offset * len, stride: size, size },

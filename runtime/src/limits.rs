@@ -41,15 +41,26 @@ pub(crate) struct Profile {
 impl Profile {
     pub fn cpu(spec: &Spec) -> Result<Self> {
         if let Some(selector) = &spec.selector {
-            return Err(Error::invalid(format!("`cpu` takes no `:{selector}`; to set its threads, write `cpu,threads=N`")));
+            return Err(Error::invalid(format!(
+                "`cpu` takes no `:{selector}`; to set its threads, write `cpu,threads=N`"
+            )));
         }
-        let limits = Limits { shared_bytes: CPU_MAX_SHARED, max_block_dim: MAX_BLOCK_DIM, subgroup_size: quadrille_codegen::host_vector_bits() as usize / 32 };
-        Self { name: "cpu".to_owned(), limits, target: Target::Host, simd: spec.simd.unwrap_or_default() }.capped(spec.shared.or(Some(CPU_SHARED)))
+        let limits = Limits {
+            shared_bytes: CPU_MAX_SHARED,
+            max_block_dim: MAX_BLOCK_DIM,
+            subgroup_size: quadrille_codegen::host_vector_bits() as usize / 32,
+        };
+        Self { name: "cpu".to_owned(), limits, target: Target::Host, simd: spec.simd.unwrap_or_default() }
+            .capped(spec.shared.or(Some(CPU_SHARED)))
     }
 
     /// A GPU with the limits of the table.
     pub fn gpu(name: String, target: GpuTarget) -> Self {
-        let limits = Limits { shared_bytes: target.shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: target.subgroup as usize };
+        let limits = Limits {
+            shared_bytes: target.shared_bytes,
+            max_block_dim: MAX_BLOCK_DIM,
+            subgroup_size: target.subgroup as usize,
+        };
         Self { name, limits, target: Target::Gpu(target), simd: Simd::Off }
     }
 
@@ -57,7 +68,11 @@ impl Profile {
     pub fn capped(mut self, shared: Option<usize>) -> Result<Self> {
         let (name, limit) = (&self.name, self.limits.shared_bytes);
         self.limits.shared_bytes = match shared.unwrap_or(limit) {
-            bytes if bytes > limit => return Err(Error::invalid(format!("`shared={bytes}` is more than the {limit} bytes that {name} allows"))),
+            bytes if bytes > limit => {
+                return Err(Error::invalid(format!(
+                    "`shared={bytes}` is more than the {limit} bytes that {name} allows"
+                )));
+            }
             bytes => bytes,
         };
         Ok(self)
@@ -71,8 +86,12 @@ impl Profile {
     pub fn admit(&self, kernel: &Lowered) -> Result<()> {
         for info in &kernel.loops {
             if let Some(dim) = info.block_dim.filter(|&dim| dim > self.limits.max_block_dim as u64) {
-                let message = format!("`block_dim` is {dim}, but {} allows at most {}", self.name, self.limits.max_block_dim);
-                return Err(Error::compiling(&kernel.name, CompileError::refused(message, kernel.module.location(info.loc))));
+                let message =
+                    format!("`block_dim` is {dim}, but {} allows at most {}", self.name, self.limits.max_block_dim);
+                return Err(Error::compiling(
+                    &kernel.name,
+                    CompileError::refused(message, kernel.module.location(info.loc)),
+                ));
             }
             if info.shared.bytes() > self.limits.shared_bytes as u64 {
                 return Err(self.too_much_shared(&kernel.name, &info.shared));
@@ -84,7 +103,11 @@ impl Profile {
     fn too_much_shared(&self, kernel: &str, arena: &SharedArena) -> Error {
         let (requested, limit) = (arena.bytes() as usize, self.limits.shared_bytes);
         let size = |bytes: u64| if bytes == u64::MAX { "more than 2^64".to_owned() } else { bytes.to_string() };
-        let mut message = format!("kernel `{kernel}` needs {} bytes of shared memory per block, but {} allows {limit}", size(arena.bytes()), self.name);
+        let mut message = format!(
+            "kernel `{kernel}` needs {} bytes of shared memory per block, but {} allows {limit}",
+            size(arena.bytes()),
+            self.name
+        );
         if self.is_nvidia() {
             message += " with opt-in";
         }
@@ -92,7 +115,14 @@ impl Profile {
             let _ = write!(message, "\n  --> {}", largest.location);
         }
         for item in &arena.items {
-            let _ = write!(message, "\n  `{}`: {:?} of {}, {} bytes", item.name, item.shape, item.element_name, size(item.bytes()));
+            let _ = write!(
+                message,
+                "\n  `{}`: {:?} of {}, {} bytes",
+                item.name,
+                item.shape,
+                item.element_name,
+                size(item.bytes())
+            );
         }
         message += "\nhelp: shrink the tile, or size it from `device.limits().shared_bytes`";
         Error::SharedMemoryExceeded { requested, limit, message }

@@ -50,7 +50,10 @@ pub struct LoopReport {
 pub(crate) fn named_gpu(target: &str, others: &str, spec: &Spec) -> Result<Profile> {
     let Some(found) = GpuTarget::named(target) else {
         let names: Vec<&str> = GpuTarget::ALL.iter().map(|target| target.name).collect();
-        return Err(Error::invalid(format!("`{target}` is not a target: the choices are {others}{}", names.join(", "))));
+        return Err(Error::invalid(format!(
+            "`{target}` is not a target: the choices are {others}{}",
+            names.join(", ")
+        )));
     };
     spec.check_gpu_options()?;
     Profile::gpu(target.to_owned(), found).capped(spec.shared)
@@ -91,10 +94,14 @@ impl sealed::Launch for Plan {
         let (module, mut loops) = (built.schedule.module(), self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         for stage in built.schedule.stages() {
             let Launch::Loop(partition) = &stage.launch else { continue };
-            let (location, shared_bytes, mut atomics) = (module.location(partition.info.loc), partition.info.shared.bytes() as usize, 0);
+            let (location, shared_bytes, mut atomics) =
+                (module.location(partition.info.loc), partition.info.shared.bytes() as usize, 0);
             stage.body.walk(&mut |stmt| {
                 if let Op::Atomic(buffer, _) | Op::CompareExchange(buffer) = stmt.op {
-                    atomics += usize::from(matches!(module.buffer(buffer).storage, Storage::Array { .. } | Storage::Shared(_)));
+                    atomics += usize::from(matches!(
+                        module.buffer(buffer).storage,
+                        Storage::Array { .. } | Storage::Shared(_)
+                    ));
                 }
             });
             loops.push(LoopReport {
@@ -119,7 +126,10 @@ impl fmt::Display for LoopReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kernel, file, line, shared_bytes, atomics, vector_width, mapping, .. } = self;
         let opt_in = if self.needs_opt_in { " (with opt-in)" } else { "" };
-        write!(f, "`{kernel}` at {file}:{line}: {mapping}, vector width {vector_width}, {shared_bytes} shared bytes{opt_in}, {atomics} atomics")
+        write!(
+            f,
+            "`{kernel}` at {file}:{line}: {mapping}, vector width {vector_width}, {shared_bytes} shared bytes{opt_in}, {atomics} atomics"
+        )
     }
 }
 

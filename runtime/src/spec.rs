@@ -5,7 +5,8 @@ use quadrille_ir::schedule::Simd;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 4096;
-const SIMD: [(&str, Simd); 4] = [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
+const SIMD: [(&str, Simd); 4] =
+    [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
 
 /// A spec whose options are parsed. What its name means is up to the caller.
 #[derive(Debug, Default, PartialEq)]
@@ -24,10 +25,12 @@ impl Spec {
         let plain: String = text.to_lowercase().split_whitespace().collect();
         let mut parts = plain.split(',');
         let first = parts.next().unwrap_or_default();
-        let (name, selector) = first.split_once(':').map_or((first, None), |(name, selector)| (name, Some(selector.to_owned())));
+        let (name, selector) =
+            first.split_once(':').map_or((first, None), |(name, selector)| (name, Some(selector.to_owned())));
         let mut spec = Self { name: name.to_owned(), selector, ..Self::default() };
         for option in parts.filter(|option| !option.is_empty()) {
-            spec.set(option).map_err(|problem| Error::invalid(format!("in the device `{}`, {problem}", text.trim())))?;
+            spec.set(option)
+                .map_err(|problem| Error::invalid(format!("in the device `{}`, {problem}", text.trim())))?;
         }
         Ok(spec)
     }
@@ -38,22 +41,34 @@ impl Spec {
         let repeated = match key {
             "threads" => {
                 let threads = value.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
-                self.threads.replace(threads.ok_or_else(|| needs(&format!("a number from 1 to {MAX_THREADS}")))?).is_some()
+                self.threads
+                    .replace(threads.ok_or_else(|| needs(&format!("a number from 1 to {MAX_THREADS}")))?)
+                    .is_some()
             }
-            "shared" => self.shared.replace(size(value).ok_or_else(|| needs("a whole number of bytes, or of K, M or G, such as `48K`"))?).is_some(),
+            "shared" => self
+                .shared
+                .replace(size(value).ok_or_else(|| needs("a whole number of bytes, or of K, M or G, such as `48K`"))?)
+                .is_some(),
             "simd" => {
                 let choice = SIMD.iter().find(|choice| choice.0 == value);
                 self.simd.replace(choice.ok_or_else(|| needs("`auto`, `off`, `threads` or `blocks`"))?.1).is_some()
             }
-            _ => return Err(format!("`{key}` is not an option: the choices are `threads=N`, `shared=SIZE` and `simd=MODE`")),
+            _ => {
+                return Err(format!(
+                    "`{key}` is not an option: the choices are `threads=N`, `shared=SIZE` and `simd=MODE`"
+                ));
+            }
         };
         if repeated { Err(format!("`{key}` is given twice")) } else { Ok(()) }
     }
 
     /// Refuses the options that mean nothing on a GPU.
     pub fn check_gpu_options(&self) -> Result<()> {
-        let given = [("threads", self.threads.is_some()), ("simd", self.simd.is_some())].into_iter().find(|option| option.1);
-        given.map_or(Ok(()), |(key, _)| Err(Error::invalid(format!("`{key}` is an option of `cpu`, not of `{}`", self.name))))
+        let given =
+            [("threads", self.threads.is_some()), ("simd", self.simd.is_some())].into_iter().find(|option| option.1);
+        given.map_or(Ok(()), |(key, _)| {
+            Err(Error::invalid(format!("`{key}` is an option of `cpu`, not of `{}`", self.name)))
+        })
     }
 }
 

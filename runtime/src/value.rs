@@ -92,7 +92,8 @@ numbers! {
     f64: F64, f64::to_bits, f64::from_bits;
 }
 
-const _: () = assert!(usize::BITS == 64 && cfg!(target_endian = "little"), "Quadrille needs a 64-bit little-endian host");
+const _: () =
+    assert!(usize::BITS == 64 && cfg!(target_endian = "little"), "Quadrille needs a 64-bit little-endian host");
 
 impl Blank for bool {
     fn blank() -> Self {

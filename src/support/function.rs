@@ -1,6 +1,6 @@
 //! Finds what a free function is from its type: a `#[func]`, a built-in, or neither.
 
-use std::any::{TypeId, type_name, type_name_of_val};
+use std::any::{TypeId, type_name_of_val};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -8,7 +8,6 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use quadrille_ir::source::{Describe, Fact};
 use quadrille_runtime::Blank;
 
-use super::slot::{Reader, Slot, conjure, not_constant};
 use crate::{atomic, block};
 
 /// What `#[func]` records of a free function.
@@ -119,15 +118,8 @@ macro_rules! probes {
 
 probes!(A B C D E F G H I J K L M N O P Q R S T U V W X Y Z A2 B2 C2 D2 E2 F2);
 
-/// Reads a slot that is tied to a function.
-pub fn read_function<F: Probe<Args>, Args>(_: Slot<F>) -> Reader {
-    || match conjure::<F>() {
-        Some(function) => identify(TypeId::of::<F>(), type_name::<F>(), &|| function.call_blank()),
-        None => not_constant(),
-    }
-}
-
-fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
+/// What a function is. `call` runs only if it is a generic `#[func]`.
+pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
     let trees = || TREES.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(&describe) = trees().get(&id) {
         return Fact::Func(describe);
@@ -145,6 +137,8 @@ fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
     };
     match answer {
         Some(describe) => Fact::Func(*trees().entry(id).or_insert(describe)),
-        None => Fact::HostOnly(format!("`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result")),
+        None => Fact::HostOnly(format!(
+            "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"
+        )),
     }
 }

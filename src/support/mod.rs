@@ -8,7 +8,7 @@ pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
 pub use quadrille_runtime::{Arguments, At, Kernel, Launcher, Result, host_call, launch};
 
-pub use self::function::{QUADRILLE_FUNCS, Registration, answer_probe, is_probing, read_function, type_id_of};
+pub use self::function::{QUADRILLE_FUNCS, Registration, answer_probe, is_probing, type_id_of};
 pub use self::slot::*;
 
 /// A kernel's options.

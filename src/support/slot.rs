@@ -1,11 +1,12 @@
 //! Slots: variables of no size, whose types carry what rustc inferred out of a body that never runs.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 
 use quadrille_ir::source::{Fact, Source};
 use quadrille_ir::{Const, Type};
 
+use super::function::{Probe, identify};
 use crate::KernelValue;
 
 /// Stands for one type.
@@ -18,6 +19,44 @@ impl<T> Clone for Slot<T> {
 }
 
 impl<T> Copy for Slot<T> {}
+
+impl<T> Slot<T> {
+    /// Reads a slot that [`see`] has tied to a value.
+    pub fn read_type(self) -> Reader
+    where
+        T: KernelValue,
+    {
+        || Fact::Type(T::kernel_type())
+    }
+
+    /// Reads a slot that [`constant`] has tied.
+    pub fn read_constant<C: Constant<Kind>, Kind>(self) -> Reader
+    where
+        T: Fn() -> C + Copy,
+    {
+        || conjure::<T>().map_or_else(not_constant, |get| get().fact())
+    }
+
+    /// Reads a slot that [`call`] has tied.
+    pub fn read_method(self) -> Reader
+    where
+        T: Callee,
+    {
+        T::fact
+    }
+
+    /// Reads a slot that [`see`] has tied to a function.
+    pub fn read_function<Args>(self) -> Reader
+    where
+        T: Probe<Args>,
+    {
+        || {
+            conjure::<T>().map_or_else(not_constant, |function| {
+                identify(TypeId::of::<T>(), type_name::<T>(), &|| function.call_blank())
+            })
+        }
+    }
+}
 
 /// A slot whose type is left to inference.
 #[inline(always)]
@@ -43,19 +82,14 @@ pub fn see<T>(_: Slot<T>, value: T) -> T {
     value
 }
 
-/// Reads a slot that [`see`] has tied to a value.
-pub fn read_type<T: KernelValue>(_: Slot<T>) -> Reader {
-    || Fact::Type(T::kernel_type())
-}
-
 /// The one value of a function's type, or that of a closure that captures nothing.
-pub(super) fn conjure<F: Copy>() -> Option<F> {
+fn conjure<F: Copy>() -> Option<F> {
     // SAFETY: a type of no size that is `Copy` has no state and no owner. Callers pass only the
     // types of functions and closures, which are inhabited.
     (size_of::<F>() == 0).then(|| unsafe { std::mem::zeroed() })
 }
 
-pub(super) fn not_constant() -> Fact {
+fn not_constant() -> Fact {
     Fact::HostOnly("this is neither a constant nor a variable of the kernel".to_owned())
 }
 
@@ -101,11 +135,6 @@ pub fn constant<F: Fn() -> T, T>(_: Slot<F>, _: F) -> T {
     never()
 }
 
-/// Reads a slot that [`constant`] has tied.
-pub fn read_constant<F: Fn() -> T + Copy, T: Constant<Kind>, Kind>(_: Slot<F>) -> Reader {
-    || conjure::<F>().map_or_else(not_constant, |get| get().fact())
-}
-
 /// What a companion method gives: the callee `C`, and the result `R` of the real method.
 pub struct Call<C, R>(PhantomData<(C, R)>);
 
@@ -138,11 +167,6 @@ pub fn calls<F: Fn() -> Fact + Copy, R>(_: F) -> Call<F, R> {
 /// Ties a slot to the callee of a companion method.
 pub fn call<C, R>(_: Slot<C>, _: Call<C, R>) -> R {
     never()
-}
-
-/// Reads a slot that [`call`] has tied.
-pub fn read_method<C: Callee>(_: Slot<C>) -> Reader {
-    C::fact
 }
 
 /// The callee for a type that implements a `#[func]` trait without `#[func]`.

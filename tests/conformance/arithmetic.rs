@@ -1,6 +1,11 @@
 //! Every operator, cast and method of every number, against Rust's own results.
 
-#![allow(clippy::unnecessary_cast, clippy::useless_conversion, clippy::excessive_precision, reason = "casts and literals are under test")]
+#![allow(
+    clippy::unnecessary_cast,
+    clippy::useless_conversion,
+    clippy::excessive_precision,
+    reason = "casts and literals are under test"
+)]
 
 use quadrille::prelude::*;
 
@@ -70,13 +75,29 @@ type EveryInt = (i8, i16, i32, i64, u8, u16, u32, u64);
 integers!(of_i8: i8, of_i16: i16, of_i32: i32, of_i64: i64, of_isize: isize);
 integers!(of_u8: u8, of_u16: u16, of_u32: u32, of_u64: u64, of_usize: usize);
 
-same_as_host!(signed_methods, [0, 1, -1, 77, -77, i32::MAX, i32::MIN + 1], |a: i32| -> (i32, i32, u32, bool, bool, i32, i64) {
+same_as_host!(signed_methods, [0, 1, -1, 77, -77, i32::MAX, i32::MIN + 1], |a: i32| -> (
+    i32,
+    i32,
+    u32,
+    bool,
+    bool,
+    i32,
+    i64
+) {
     (a.abs(), a.signum(), a.unsigned_abs(), a.is_positive(), a.is_negative(), -a, i64::from(a))
 });
 
-same_as_host!(unsigned_methods, pairs(&[0, 1, 2, 5, 64, 1000, 1 << 30], &[0, 1, 3, 64]), |(a, b): (u32, u32)| -> ([u32; 4], [bool; 2], f64) {
+same_as_host!(unsigned_methods, pairs(&[0, 1, 2, 5, 64, 1000, 1 << 30], &[0, 1, 3, 64]), |(a, b): (u32, u32)| -> (
+    [u32; 4],
+    [bool; 2],
+    f64
+) {
     let c = b.max(1);
-    ([a.next_power_of_two(), a.div_ceil(c), a.next_multiple_of(c), a.wrapping_add_signed(-3)], [a.is_power_of_two(), a.is_multiple_of(b)], a.into())
+    (
+        [a.next_power_of_two(), a.div_ceil(c), a.next_multiple_of(c), a.wrapping_add_signed(-3)],
+        [a.is_power_of_two(), a.is_multiple_of(b)],
+        a.into(),
+    )
 });
 
 same_as_host!(booleans, pairs(&[false, true], &[false, true]), |(a, b): (bool, bool)| -> ([bool; 8], u8, i64, f32) {
@@ -144,7 +165,8 @@ floats!(of_f32: f32, of_f64: f64);
 #[kernel]
 fn known_answers(x: i32, y: f64, ints: &mut Array<[i32; 7]>, floats: &mut Array<[f64; 2]>) {
     let nan = (y - y) / (y - y);
-    ints[0] = [x / 4, x % 4, x.div_euclid(4), x.rem_euclid(4), (0.5 - y) as u8 as i32, (y * 100.0) as u8 as i32, nan as i32];
+    ints[0] =
+        [x / 4, x % 4, x.div_euclid(4), x.rem_euclid(4), (0.5 - y) as u8 as i32, (y * 100.0) as u8 as i32, nan as i32];
     floats[0] = [0.7, y.sqrt()];
 }
 
@@ -172,5 +194,16 @@ cases! {
 
 same_as_host!(literals_take_rusts_types, [2.5f32], |x: f32| -> (u32, u64, f32, f64, f32, f32, i8, u8, f64, u64) {
     let inferred = 1 << 40;
-    (0xFFFF_FFFF as u32, !0 as u64, 4.0 / 3.0 - x, 0.1f32 as f64, 1.00000005960464477540 as f32, 7 as f32, -128, b'a', (1 + 2) as f64, inferred)
+    (
+        0xFFFF_FFFF as u32,
+        !0 as u64,
+        4.0 / 3.0 - x,
+        0.1f32 as f64,
+        1.00000005960464477540 as f32,
+        7 as f32,
+        -128,
+        b'a',
+        (1 + 2) as f64,
+        inferred,
+    )
 });

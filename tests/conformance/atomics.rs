@@ -96,7 +96,8 @@ fn check_integers<T: Int>(device: &Device) -> quadrille::Result<()> {
     let (cells, olds) = (cells.to_vec()?, olds.to_vec()?);
     let steps: [fn(T, T) -> T; 5] = [T::wrapping_sub, Ord::min, Ord::max, |a, b| a & b, |a, b| a | b];
     assert_eq!(cells[..5], [0, 1, 2, 3, 4].map(|k| values.iter().copied().fold(start[k], steps[k])));
-    let (mut taken, mut given) = (olds.iter().map(|old| old[0]).chain([cells[5]]).collect::<Vec<_>>(), [values, vec![T::ONE]].concat());
+    let (mut taken, mut given) =
+        (olds.iter().map(|old| old[0]).chain([cells[5]]).collect::<Vec<_>>(), [values, vec![T::ONE]].concat());
     taken.sort();
     given.sort();
     assert_eq!(taken, given);

@@ -93,7 +93,11 @@ same_as_host!(variables, 0..40, |x: u32| -> ((u32, f32), [u32; 4]) {
     (pair, [x, b, order, counter])
 });
 
-same_as_host!(ranges, crate::harness::pairs(&[-128, -5, 0, 3, 126, 127], &[-128, -6, 0, 4, 127]), |(a, b): (i8, i8)| -> [i32; 6] {
+same_as_host!(ranges, crate::harness::pairs(&[-128, -5, 0, 3, 126, 127], &[-128, -6, 0, 4, 127]), |(a, b): (
+    i8,
+    i8
+)|
+ -> [i32; 6] {
     let mut sums = [0i32; 6];
     let step = a.unsigned_abs() as usize % 5 + 1;
     for i in a..b {

@@ -91,7 +91,14 @@ same_as_host!(functions_and_methods, [0.5, -3.0], |x: f32| -> ([f32; 6], f64, u3
     let mut nested = [[x, 2.0], [1.0, x]];
     nested.grow([[1.0; 2]; 2]);
     nested[1][0].grow(x);
-    let singles = [norm([x, 4.0]), kernel(x), nested.score(), Shape::score(x), <f32 as Shape>::size(x), Spring::<3>::force(f32::abs(x))];
+    let singles = [
+        norm([x, 4.0]),
+        kernel(x),
+        nested.score(),
+        Shape::score(x),
+        <f32 as Shape>::size(x),
+        Spring::<3>::force(f32::abs(x)),
+    ];
     (singles, length::<f64, 3>([1.0, 2.0, f64::from(x)]), low_bits(-1i8, 3) + low_bits(u64::MAX, 3))
 });
 

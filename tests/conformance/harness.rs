@@ -16,7 +16,11 @@ const PLANNED: [&str; 3] = ["sm_86", "gfx942", "gfx1100"];
 
 pub static SPECS: LazyLock<Vec<String>> = LazyLock::new(|| match std::env::var("QUADRILLE_TEST_DEVICES") {
     Ok(list) => list.split(';').map(str::to_owned).collect(),
-    Err(_) => CPUS.into_iter().chain(["cuda", "hip"].into_iter().filter(|gpu| Device::open(gpu).is_ok())).map(str::to_owned).collect(),
+    Err(_) => CPUS
+        .into_iter()
+        .chain(["cuda", "hip"].into_iter().filter(|gpu| Device::open(gpu).is_ok()))
+        .map(str::to_owned)
+        .collect(),
 });
 
 thread_local! {
@@ -126,7 +130,11 @@ pub fn assert_says(outcome: Result<()>, parts: &[&str]) -> Error {
 }
 
 fn marked_line(file: &str, name: &str) -> usize {
-    let sources = [("faults.rs", include_str!("faults.rs")), ("refusals.rs", include_str!("refusals.rs")), ("shared_limit.rs", include_str!("shared_limit.rs"))];
+    let sources = [
+        ("faults.rs", include_str!("faults.rs")),
+        ("refusals.rs", include_str!("refusals.rs")),
+        ("shared_limit.rs", include_str!("shared_limit.rs")),
+    ];
     let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");
     1 + source.lines().position(|line| line.ends_with(&format!("// {name}"))).expect("the line is marked")
 }

@@ -72,7 +72,11 @@ fn stencil(u: &Array<f32, 2>, out: &mut Array<f32, 2>) {
     let [n, m] = u.shape();
     for [i, j] in ndrange([n, m]) {
         let inside = i > 0 && j > 0 && i + 1 < n && j + 1 < m;
-        out[[i, j]] = if inside { u[[i - 1, j]] + u[[i + 1, j]] + u[[i, j - 1]] + u[[i, j + 1]] } else { u[[n - 1 - i, m - 1 - j]] };
+        out[[i, j]] = if inside {
+            u[[i - 1, j]] + u[[i + 1, j]] + u[[i, j - 1]] + u[[i, j + 1]]
+        } else {
+            u[[n - 1 - i, m - 1 - j]]
+        };
     }
 }
 

@@ -61,7 +61,8 @@ fn count_pairs(n: usize, count: &mut Array<u64>) {
 }
 
 fn uneven_sum(device: &Device) -> quadrille::Result<f32> {
-    let (mut x, mut total) = (Array::from_fn(device, [200_003], |[i]| 1.0 / (1 + i % 1013) as f32)?, Array::zeros(device, [1])?);
+    let (mut x, mut total) =
+        (Array::from_fn(device, [200_003], |[i]| 1.0 / (1 + i % 1013) as f32)?, Array::zeros(device, [1])?);
     normalise(device, &mut x, &mut total)?;
     let total = total.to_vec()?[0];
     assert_eq!(x.to_vec()?[0], 1.0 / total);
@@ -86,7 +87,7 @@ cases! {
                 (1 << n.min(9)) - 1,
                 each.clone().fold(0, |a, b| a ^ b),
                 n > 77,
-                odd.clone().last().map_or(f64::INFINITY, |i| 1.0 / f64::from(i)),
+                odd.clone().next_back().map_or(f64::INFINITY, |i| 1.0 / f64::from(i)),
                 [0, 1, 2, 3, 4].map(|bin| 1 + 2 * odd.clone().filter(|i| i % 5 == bin).count() as u32),
                 [each.map(|i| i as i32 % 48).sum(), n.saturating_sub(1) as i32],
             );

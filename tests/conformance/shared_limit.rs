@@ -42,7 +42,9 @@ fn check_two_loops(device: &Device, size: usize) -> quadrille::Result<()> {
         assert!(first.to_vec()?.iter().all(|&entry| entry == 0.0), "a refused kernel ran");
         return Err(error);
     }
-    let triangle = |base: f32| ndrange([N, N]).map(move |[i, j]| if j <= i { base + (2 * (size - N) + i + j) as f32 } else { 0.0 });
+    let triangle = |base: f32| {
+        ndrange([N, N]).map(move |[i, j]| if j <= i { base + (2 * (size - N) + i + j) as f32 } else { 0.0 })
+    };
     assert!(first.to_vec()?.into_iter().skip(2).eq(triangle(1.0).skip(2)));
     assert!(second.to_vec()?.into_iter().eq(triangle(1000.0)));
     Ok(())
@@ -79,7 +81,8 @@ fn sums(device: &Device, lens: [usize; 2]) -> quadrille::Result<Vec<f32>> {
 fn mixed(out: &mut Array<f64>) {
     #[block_dim(3)]
     for t in 0..3 {
-        let (mut bytes, mut doubles, mut pairs) = (SharedArray::<u8>::new([3]), SharedArray::<f64>::new([3]), SharedArray::<(u16, f32)>::new([3]));
+        let (mut bytes, mut doubles, mut pairs) =
+            (SharedArray::<u8>::new([3]), SharedArray::<f64>::new([3]), SharedArray::<(u16, f32)>::new([3]));
         (bytes[t], doubles[t], pairs[t]) = (t as u8, 0.5, (10, 100.0));
         let first = block::broadcast(t);
         out[t] = bytes[2 - t] as f64 + doubles[first] + pairs[1].0 as f64 + pairs[2].1 as f64;
@@ -115,7 +118,12 @@ cases! {
 #[test]
 fn at_48_kib_110_runs_and_111_is_refused() {
     on_devices_with(",shared=48K", |device| {
-        let parts = ["kernel `two_loops` needs 49728 bytes of shared memory per block", "allows 49152", "@tile", "`tile`: [111, 112] of f32, 49728 bytes"];
+        let parts = [
+            "kernel `two_loops` needs 49728 bytes of shared memory per block",
+            "allows 49152",
+            "@tile",
+            "`tile`: [111, 112] of f32, 49728 bytes",
+        ];
         assert_says(check_two_loops(device, 111), &parts);
         check_two_loops(device, 110)
     });
@@ -130,7 +138,11 @@ fn arrays_pack_without_gaps_and_scratch_is_itemised() {
         Ok(())
     });
     on_devices_with(",shared=58", |device| {
-        let parts = ["needs 59 bytes", "`pairs`: [3] of (u16, f32), 24 bytes", "`scratch for block::broadcast`: [1] of u64, 8 bytes"];
+        let parts = [
+            "needs 59 bytes",
+            "`pairs`: [3] of (u16, f32), 24 bytes",
+            "`scratch for block::broadcast`: [1] of u64, 8 bytes",
+        ];
         assert_says(mixed(device, &mut Array::zeros(device, [3])?), &parts);
         Ok(())
     });
@@ -141,8 +153,14 @@ fn a_plan_refuses_what_its_target_would() {
     let mut sums = Array::zeros(&Device::open("cpu").unwrap(), [2]).unwrap();
     let (nvidia, amd) = (Plan::new("sm_86").unwrap(), Plan::new("gfx942").unwrap());
     sum_cells(&nvidia, &mut sums, [128 * 129, 0]).unwrap();
-    assert_eq!(nvidia.loops().iter().map(|report| (report.shared_bytes, report.needs_opt_in)).collect::<Vec<_>>(), [(66_048, true)]);
+    assert_eq!(
+        nvidia.loops().iter().map(|report| (report.shared_bytes, report.needs_opt_in)).collect::<Vec<_>>(),
+        [(66_048, true)]
+    );
     assert_says(sum_cells(&amd, &mut sums, [128 * 129, 0]), &["needs 66048 bytes", "gfx942 allows 65536"]);
-    assert_says(sum_cells(&nvidia, &mut sums, [160 * 161, 0]), &["needs 103040 bytes", "sm_86 allows 101376 with opt-in"]);
+    assert_says(
+        sum_cells(&nvidia, &mut sums, [160 * 161, 0]),
+        &["needs 103040 bytes", "sm_86 allows 101376 with opt-in"],
+    );
     assert_eq!(sums.to_vec().unwrap(), [0.0, 0.0]);
 }

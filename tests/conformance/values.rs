@@ -10,7 +10,12 @@ static OFFSET: (i32, [f32; 2]) = (-4, [0.25, 8.0]);
 
 same_as_host!(constants, 0..24, |i: usize| -> (u16, u8, f32, bool) {
     let (tag, weight) = PAIRS[i % PAIRS.len()];
-    (PRIMES[i % 8] + const { 2 + 3 }, tag, weight * OFFSET.1[i % 2] + OFFSET.0 as f32 + std::f32::consts::PI, cfg!(test))
+    (
+        PRIMES[i % 8] + const { 2 + 3 },
+        tag,
+        weight * OFFSET.1[i % 2] + OFFSET.0 as f32 + std::f32::consts::PI,
+        cfg!(test),
+    )
 });
 
 same_as_host!(local_arrays, 0..50, |seed: usize| -> ([u32; 7], u32, [[u8; 2]; 2]) {

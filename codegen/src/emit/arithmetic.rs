@@ -17,10 +17,33 @@ impl<'c> Emitter<'c, '_> {
                 Val::Scalar(self.operate(op, ty, &args))
             }
             (Variation::Affine(_), ..) => self.affine(op, &vals),
-            (_, Pure::Cast(to), Val::Affine { base, stride }) if to.is_int() => Val::Vector(self.spread(base, stride, to)),
-            (_, Pure::Select, Val::Scalar(condition)) => Val::Vector(self.ll.select(condition, self.widen(vals[1]), self.widen(vals[2]))),
+            (_, Pure::Cast(to), Val::Affine { base, stride }) if to.is_int() => {
+                Val::Vector(self.spread(base, stride, to))
+            }
+            (_, Pure::Cast(to), Val::Affine { base, stride })
+                if self.stride_of(args[0]).is_some_and(|stride| (0..1 << 16).contains(&stride)) =>
+            {
+                Val::Vector(self.index_to_float(base, stride, ty, to))
+            }
+            (_, Pure::Select, Val::Scalar(condition)) => {
+                Val::Vector(self.ll.select(condition, self.widen(vals[1]), self.widen(vals[2])))
+            }
             _ => Val::Vector(self.operate(op, ty, &vals.iter().map(|&val| self.widen(val)).collect::<Vec<_>>())),
         }
+    }
+
+    /// `i as f32`. Few CPUs convert vectors of 64-bit integers, and nearly every index fits in 32.
+    fn index_to_float(&self, base: V<'c>, stride: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
+        let (ll, vector) = (self.ll, self.ll.ty(to, self.width));
+        let (result, narrow, wide, after) = (ll.alloca(vector), ll.block(), ll.block(), ll.block());
+        ll.expect(ll.branch(ll.icmp(IntPredicate::ULT, base, ll.int(Scalar::U64, 1 << 30)), narrow, wide));
+        for (block, ty) in [(narrow, Scalar::I32), (wide, from)] {
+            ll.position(block);
+            ll.store(result, self.convert(self.spread(base, stride, ty), ty, to));
+            ll.jump(after);
+        }
+        ll.position(after);
+        ll.load(vector, result)
     }
 
     fn affine(&self, op: Pure, args: &[Val<'c>]) -> Val<'c> {
@@ -32,7 +55,9 @@ impl<'c> Emitter<'c, '_> {
         let apply = |a, b| self.operate(op, Scalar::U64, &[a, b]);
         let (base, stride) = match (op, args) {
             (Pure::Add | Pure::Sub, &[a, b]) => (apply(parts(a).0, parts(b).0), apply(parts(a).1, parts(b).1)),
-            (_, &[a, Val::Scalar(factor)] | &[Val::Scalar(factor), a]) => (apply(parts(a).0, factor), apply(parts(a).1, factor)),
+            (_, &[a, Val::Scalar(factor)] | &[Val::Scalar(factor), a]) => {
+                (apply(parts(a).0, factor), apply(parts(a).1, factor))
+            }
             _ => parts(args[0]),
         };
         Val::Affine { base, stride }
@@ -151,10 +176,12 @@ impl<'c> Emitter<'c, '_> {
     fn saturate(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let ll = self.ll;
         let (value, lanes) = (ll.freeze(value), ll.lanes(value));
-        let (float, int) = (|bound| ll.constant(Const::int(from, bound), lanes), |bound| ll.constant(Const::int(to, bound), lanes));
+        let (float, int) =
+            (|bound| ll.constant(Const::int(from, bound), lanes), |bound| ll.constant(Const::int(to, bound), lanes));
         let plain = ll.cast(if to.is_signed() { Code::FPToSI } else { Code::FPToUI }, value, ll.ty(to, lanes));
         let result = ll.select(ll.fcmp(FloatPredicate::OGE, value, float(to.min_value())), plain, int(to.min_value()));
-        let result = ll.select(ll.fcmp(FloatPredicate::OGE, value, float(to.max_value() + 1)), int(to.max_value()), result);
+        let result =
+            ll.select(ll.fcmp(FloatPredicate::OGE, value, float(to.max_value() + 1)), int(to.max_value()), result);
         if to.is_signed() { ll.select(ll.fcmp(FloatPredicate::UNO, value, value), int(0), result) } else { result }
     }
 }

@@ -48,13 +48,19 @@ impl<'c> Emitter<'c, '_> {
         }
         let (address, shared) = (self.address(buffer, offset), matches!(data.storage, Storage::Shared(_)));
         let old = match *op {
-            Op::Atomic(_, op @ (Rmw::Min | Rmw::Max)) if ty.is_float() => self.swap_until_settled(address, shared, op, ty, operands[0]),
+            Op::Atomic(_, op @ (Rmw::Min | Rmw::Max)) if ty.is_float() => {
+                self.swap_until_settled(address, shared, op, ty, operands[0])
+            }
             Op::Atomic(_, op) => {
                 let (code, operand) = match op {
                     Rmw::Add if ty.is_float() => (LLVMAtomicRMWBinOpFAdd, operands[0]),
                     Rmw::Add => (LLVMAtomicRMWBinOpAdd, operands[0]),
-                    Rmw::Min => (if ty.is_signed() { LLVMAtomicRMWBinOpMin } else { LLVMAtomicRMWBinOpUMin }, operands[0]),
-                    Rmw::Max => (if ty.is_signed() { LLVMAtomicRMWBinOpMax } else { LLVMAtomicRMWBinOpUMax }, operands[0]),
+                    Rmw::Min => {
+                        (if ty.is_signed() { LLVMAtomicRMWBinOpMin } else { LLVMAtomicRMWBinOpUMin }, operands[0])
+                    }
+                    Rmw::Max => {
+                        (if ty.is_signed() { LLVMAtomicRMWBinOpMax } else { LLVMAtomicRMWBinOpUMax }, operands[0])
+                    }
                     Rmw::And => (LLVMAtomicRMWBinOpAnd, operands[0]),
                     Rmw::Or => (LLVMAtomicRMWBinOpOr, operands[0]),
                     Rmw::Xor => (LLVMAtomicRMWBinOpXor, operands[0]),
@@ -99,7 +105,14 @@ impl<'c> Emitter<'c, '_> {
     }
 
     /// A float's `min` or `max`, with the language's order of zeros and NaNs. Returns the old bits.
-    fn swap_until_settled(&self, address: PointerValue<'c>, shared: bool, op: Rmw, ty: Scalar, operand: V<'c>) -> V<'c> {
+    fn swap_until_settled(
+        &self,
+        address: PointerValue<'c>,
+        shared: bool,
+        op: Rmw,
+        ty: Scalar,
+        operand: V<'c>,
+    ) -> V<'c> {
         let (ll, word) = (self.ll, self.ll.ty(ty.unsigned(), 1));
         let (seen, head, after) = (ll.alloca(word), ll.block(), ll.block());
         ll.store(seen, self.atomic_load(address, shared, ty));

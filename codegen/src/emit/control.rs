@@ -43,7 +43,8 @@ impl<'c> Emitter<'c, '_> {
 
     /// A join of `values`, for a statement that lanes may leave for good if `leaky`.
     fn join(&self, values: &[Value], gradual: bool, leaky: bool) -> Join<'c> {
-        let slots: Vec<Slot> = values.iter().map(|&value| self.slot(self.module.ty(value), self.divergence.of(value))).collect();
+        let slots: Vec<Slot> =
+            values.iter().map(|&value| self.slot(self.module.ty(value), self.divergence.of(value))).collect();
         let arrived = leaky.then(|| self.slot(Scalar::Bool, Variation::Varying));
         for slot in slots.iter().chain(&arrived).filter(|_| gradual) {
             self.ll.store(slot.address, slot.ty.const_zero());
@@ -70,7 +71,9 @@ impl<'c> Emitter<'c, '_> {
         let ll = self.ll;
         for (slot, &val) in join.slots.iter().zip(values) {
             let value = match (slot.variation, val) {
-                (Variation::Varying, _) if join.gradual => ll.select(self.active(), self.widen(val), ll.load(slot.ty, slot.address)),
+                (Variation::Varying, _) if join.gradual => {
+                    ll.select(self.active(), self.widen(val), ll.load(slot.ty, slot.address))
+                }
                 (Variation::Varying, _) => self.widen(val),
                 (_, Val::Scalar(value) | Val::Affine { base: value, .. } | Val::Vector(value)) => value,
             };
@@ -168,7 +171,8 @@ impl<'c> Emitter<'c, '_> {
         let mut initial = self.get_all(&stmt.args);
         let count = counted.then(|| std::mem::replace(&mut initial[0], Val::Scalar(ll.int(Scalar::U64, 0))));
         let ragged = count.is_some_and(|count| !matches!(count, Val::Scalar(_)));
-        let (head, end, outer) = (self.join(&body.params, false, leaky || ragged), self.join(&stmt.results, ragged, leaky), self.idle);
+        let (head, end, outer) =
+            (self.join(&body.params, false, leaky || ragged), self.join(&stmt.results, ragged, leaky), self.idle);
         let limits = count.filter(|_| ragged).map(|count| self.widen(count));
         self.go_to(&head, &initial);
         let params = self.resume(&head)?;
@@ -195,7 +199,12 @@ impl<'c> Emitter<'c, '_> {
             if counted {
                 let counter = self.scalar(body.params[0]);
                 let one = ll.int(Scalar::U64, 1).into_int_value();
-                next.insert(0, Val::Scalar(super::llvm::built(ll.builder.build_int_nuw_add(counter.into_int_value(), one, "")).into()));
+                next.insert(
+                    0,
+                    Val::Scalar(
+                        super::llvm::built(ll.builder.build_int_nuw_add(counter.into_int_value(), one, "")).into(),
+                    ),
+                );
             }
             self.go_to(&head, &next);
         }

@@ -15,7 +15,8 @@ impl<'c> Emitter<'c, '_> {
     pub(super) fn lanes_loop(&mut self, stmt: &Stmt) {
         let (ll, body, width) = (self.ll, &stmt.regions[0], u64::from(self.width));
         let (start, end) = (self.scalar(stmt.args[0]), self.scalar(stmt.args[1]));
-        let count = self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
+        let count =
+            self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
         let has_tail = count.is_none_or(|count| count % width != 0);
         let has_whole = !has_tail || (body.size() <= DUPLICATED && count.is_none_or(|count| count > width));
         self.divergence = Divergence::in_lanes(self.module, body);
@@ -31,7 +32,8 @@ impl<'c> Emitter<'c, '_> {
             ll.continue_if(ll.icmp(IntPredicate::UGE, left, if masked { ll.int(Scalar::U64, 1) } else { step }), after);
             let taken = if masked { ll.intrinsic("umin", &[left, step]) } else { step };
             let limit = ll.splat(ll.cast(Code::Trunc, taken, ll.ty(Scalar::I32, 1)), self.width);
-            self.present = masked.then(|| ll.icmp(IntPredicate::SLT, ll.sequence(Scalar::I32, 0..self.width.into()), limit));
+            self.present =
+                masked.then(|| ll.icmp(IntPredicate::SLT, ll.sequence(Scalar::I32, 0..self.width.into()), limit));
             self.lanes_body(body, first);
             ll.store(position, ll.binary(Code::Add, first, taken));
             ll.jump(if masked && has_whole { after } else { head });
@@ -101,8 +103,11 @@ impl<'c> Emitter<'c, '_> {
     /// A scalar that implies `index < bound` in every lane, if the index has a small stride.
     fn all_below(&mut self, index: Value, bound: Value) -> Option<V<'c>> {
         let ll = self.ll;
-        let span = i32::try_from(self.stride_of(index)?).ok().map(|stride| i64::from(stride) * i64::from(self.width - 1))?;
-        let (Val::Affine { base, .. }, Val::Scalar(limit), Scalar::U64) = (self.get(index), self.get(bound), self.module.ty(index)) else {
+        let span =
+            i32::try_from(self.stride_of(index)?).ok().map(|stride| i64::from(stride) * i64::from(self.width - 1))?;
+        let (Val::Affine { base, .. }, Val::Scalar(limit), Scalar::U64) =
+            (self.get(index), self.get(bound), self.module.ty(index))
+        else {
             return None;
         };
         let lowest = ll.binary(Code::Add, base, ll.int(Scalar::U64, span.min(0)));

@@ -9,7 +9,10 @@ use inkwell::context::Context;
 use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core};
 use inkwell::module::Module;
 use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum, VectorType};
-use inkwell::values::{AsValueRef, BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, PointerValue};
+use inkwell::values::{
+    AsValueRef, BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue,
+    PointerValue,
+};
 use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
 use quadrille_ir::{Const, Scalar};
 
@@ -32,9 +35,21 @@ pub(crate) struct Llvm<'c, 'm> {
 }
 
 impl<'c, 'm> Llvm<'c, 'm> {
-    pub fn new(context: &'c Context, module: &'m Module<'c>, name: &str, params: &[Ty<'c>], result: Option<Ty<'c>>) -> Self {
+    pub fn new(
+        context: &'c Context,
+        module: &'m Module<'c>,
+        name: &str,
+        params: &[Ty<'c>],
+        result: Option<Ty<'c>>,
+    ) -> Self {
         let function = declare(context, module, name, params, result);
-        let this = Self { context, module, builder: context.create_builder(), function, entry: context.append_basic_block(function, "") };
+        let this = Self {
+            context,
+            module,
+            builder: context.create_builder(),
+            function,
+            entry: context.append_basic_block(function, ""),
+        };
         this.add_attribute(AttributeLoc::Function, "nounwind");
         let body = this.block();
         this.position(this.entry);
@@ -44,7 +59,8 @@ impl<'c, 'm> Llvm<'c, 'm> {
     }
 
     pub fn add_attribute(&self, place: AttributeLoc, name: &str) {
-        self.function.add_attribute(place, self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0));
+        self.function
+            .add_attribute(place, self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0));
     }
 
     pub fn add_option(&self, name: &str, value: &str) {
@@ -170,7 +186,8 @@ impl<'c, 'm> Llvm<'c, 'm> {
     }
 
     pub fn splat(&self, scalar: V<'c>, lanes: u32) -> V<'c> {
-        let first = self.insert(vector_of(scalar.get_type(), lanes).get_poison().into(), scalar, self.int(Scalar::I32, 0));
+        let first =
+            self.insert(vector_of(scalar.get_type(), lanes).get_poison().into(), scalar, self.int(Scalar::I32, 0));
         self.shuffle(first, (0..lanes).map(|_| 0))
     }
 
@@ -193,7 +210,10 @@ impl<'c, 'm> Llvm<'c, 'm> {
     pub fn call(&self, name: &str, overloads: &[Ty<'c>], args: &[V<'c>], result: Option<Ty<'c>>) -> Option<V<'c>> {
         let name = overloads.iter().fold(name.to_owned(), |name, &ty| format!("{name}.{}", mangled(ty)));
         let params: Vec<Ty> = args.iter().map(V::get_type).collect();
-        let callee = self.module.get_function(&name).unwrap_or_else(|| declare(self.context, self.module, &name, &params, result));
+        let callee = self
+            .module
+            .get_function(&name)
+            .unwrap_or_else(|| declare(self.context, self.module, &name, &params, result));
         let args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
         built(self.builder.build_call(callee, &args, "")).try_as_basic_value().basic()
     }
@@ -243,7 +263,9 @@ impl<'c, 'm> Llvm<'c, 'm> {
     pub fn atomic_rmw(&self, op: LLVMAtomicRMWBinOp, address: PointerValue<'c>, value: V<'c>) -> V<'c> {
         let (builder, relaxed) = (self.builder.as_mut_ptr(), LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic);
         // SAFETY: the builder is positioned, and the result has the operand's basic type.
-        unsafe { V::new(core::LLVMBuildAtomicRMW(builder, op, address.as_value_ref(), value.as_value_ref(), relaxed, 0)) }
+        unsafe {
+            V::new(core::LLVMBuildAtomicRMW(builder, op, address.as_value_ref(), value.as_value_ref(), relaxed, 0))
+        }
     }
 
     /// Limits an atomic instruction or a fence to the threads of a named scope.
@@ -287,7 +309,11 @@ impl<'c, 'm> Llvm<'c, 'm> {
     /// Marks the first target of a branch as all but certain.
     pub fn expect(&self, branch: InstructionValue<'c>) {
         let weights = [self.int(Scalar::U32, 1 << 20).into(), self.int(Scalar::U32, 1).into()];
-        self.set_metadata(branch, "prof", &[self.context.metadata_string("branch_weights").into(), weights[0], weights[1]]);
+        self.set_metadata(
+            branch,
+            "prof",
+            &[self.context.metadata_string("branch_weights").into(), weights[0], weights[1]],
+        );
     }
 }
 
@@ -295,9 +321,16 @@ pub(crate) fn instruction(value: V<'_>) -> InstructionValue<'_> {
     value.as_instruction_value().expect("a memory access is never folded")
 }
 
-fn declare<'c>(context: &'c Context, module: &Module<'c>, name: &str, params: &[Ty<'c>], result: Option<Ty<'c>>) -> FunctionValue<'c> {
+fn declare<'c>(
+    context: &'c Context,
+    module: &Module<'c>,
+    name: &str,
+    params: &[Ty<'c>],
+    result: Option<Ty<'c>>,
+) -> FunctionValue<'c> {
     let params: Vec<BasicMetadataTypeEnum> = params.iter().map(|&ty| ty.into()).collect();
-    let ty = result.map_or_else(|| context.void_type().fn_type(&params, false), |result| result.fn_type(&params, false));
+    let ty =
+        result.map_or_else(|| context.void_type().fn_type(&params, false), |result| result.fn_type(&params, false));
     module.add_function(name, ty, None)
 }
 

@@ -28,7 +28,8 @@ impl<'c> Emitter<'c, '_> {
         if let Some(&base) = self.buffers.get(&buffer) {
             return base;
         }
-        let (ll, data, lanes) = (self.ll, self.module.buffer(buffer), if self.is_private(buffer) { self.width } else { 1 });
+        let (ll, data, lanes) =
+            (self.ll, self.module.buffer(buffer), if self.is_private(buffer) { self.width } else { 1 });
         let base = ll.at_entry(|| match (&data.storage, data.base()) {
             (Storage::Table(table), _) => self.table(stored(data.ty), table),
             (&Storage::Frame(offset), Some(register)) => ll.byte_offset(self.platform.address(ll, register), offset),
@@ -43,7 +44,11 @@ impl<'c> Emitter<'c, '_> {
         let items: Vec<V> = table.iter().map(|item| ll.constant(Const::from_bits(ty, item.bits()), 1)).collect();
         // SAFETY: every item is a constant of the element type.
         let array = unsafe { ArrayValue::new_const_array(&ll.ty(ty, 1), &items) };
-        let global = ll.module.add_global(ll.ty(ty, 1).array_type(items.len() as u32), Some(self.platform.constant_space().into()), "table");
+        let global = ll.module.add_global(
+            ll.ty(ty, 1).array_type(items.len() as u32),
+            Some(self.platform.constant_space().into()),
+            "table",
+        );
         global.set_initializer(&array);
         global.set_constant(true);
         global.set_linkage(Linkage::Private);
@@ -62,7 +67,8 @@ impl<'c> Emitter<'c, '_> {
         let _ = access.set_alignment(self.module.buffer(buffer).ty.bytes() as u32);
         let (name, zero) = (|text: &str| ll.context.metadata_string(text).into(), ll.int(Scalar::U64, 0).into());
         let root = ll.context.metadata_node(&[name("buffers")]);
-        let own: BasicMetadataValueEnum = ll.context.metadata_node(&[name(&format!("{buffer:?}")), root.into(), zero]).into();
+        let own: BasicMetadataValueEnum =
+            ll.context.metadata_node(&[name(&format!("{buffer:?}")), root.into(), zero]).into();
         ll.set_metadata(access, "tbaa", &[own, own, zero]);
     }
 
@@ -120,12 +126,21 @@ impl<'c> Emitter<'c, '_> {
             }
             ((Val::Affine { base, .. }, Some(stride @ -1..=SHUFFLED)), None) if stride != 0 => {
                 let span = stride * i64::from(width - 1);
-                let whole = self.read(buffer, ll.binary(Code::Add, base, ll.int(Scalar::U64, span.min(0))), span.unsigned_abs() as u32 + 1);
+                let whole = self.read(
+                    buffer,
+                    ll.binary(Code::Add, base, ll.int(Scalar::U64, span.min(0))),
+                    span.unsigned_abs() as u32 + 1,
+                );
                 ll.shuffle(whole, (0..width.into()).map(|lane| lane * stride - span.min(0)))
             }
             ((Val::Affine { base, .. }, Some(1)), Some(mask)) if ty.bytes() >= 4 => {
                 let (address, vector) = (self.address(buffer, base), ll.ty(ty, width));
-                let value = ll.call_for("llvm.masked.load", &[vector, ll.pointer(0)], &[address.into(), mask, vector.const_zero()], vector);
+                let value = ll.call_for(
+                    "llvm.masked.load",
+                    &[vector, ll.pointer(0)],
+                    &[address.into(), mask, vector.const_zero()],
+                    vector,
+                );
                 self.describe(instruction(value), buffer);
                 value
             }
@@ -138,14 +153,17 @@ impl<'c> Emitter<'c, '_> {
     fn gather(&mut self, buffer: Buffer, offsets: Val<'c>) -> V<'c> {
         let ll = self.ll;
         let offsets = match (offsets, self.mask) {
-            (Val::Vector(offsets), Some(mask)) => Val::Vector(ll.select(mask, offsets, offsets.get_type().const_zero())),
+            (Val::Vector(offsets), Some(mask)) => {
+                Val::Vector(ll.select(mask, offsets, offsets.get_type().const_zero()))
+            }
             _ => offsets,
         };
         let bits = self.mask.filter(|_| matches!(offsets, Val::Affine { .. })).map(|mask| ll.mask_bits(mask));
         (0..self.width).fold(ll.ty(stored(self.module.buffer(buffer).ty), self.width).const_zero(), |vector, lane| {
             let own = ll.int(Scalar::U64, lane);
             let source = bits.map_or(own, |bits| {
-                let idle = ll.icmp(IntPredicate::EQ, ll.and(bits, ll.int(Scalar::U32, 1 << lane)), ll.int(Scalar::U32, 0));
+                let idle =
+                    ll.icmp(IntPredicate::EQ, ll.and(bits, ll.int(Scalar::U32, 1 << lane)), ll.int(Scalar::U32, 0));
                 ll.select(idle, self.first_lane(bits), own)
             });
             ll.insert(vector, self.read(buffer, self.lane(offsets, source), 1), own)
@@ -190,7 +208,8 @@ impl<'c> Emitter<'c, '_> {
     fn store_all(&mut self, buffer: Buffer, offsets: Val<'c>, stride: Option<i64>, vector: V<'c>) {
         match (offsets, stride) {
             (Val::Affine { base, .. }, Some(1)) => self.write(buffer, base, vector),
-            _ => (0..self.width).for_each(|lane| self.store_lane(buffer, offsets, vector, self.ll.int(Scalar::U64, lane))),
+            _ => (0..self.width)
+                .for_each(|lane| self.store_lane(buffer, offsets, vector, self.ll.int(Scalar::U64, lane))),
         }
     }
 
@@ -198,7 +217,12 @@ impl<'c> Emitter<'c, '_> {
         match (offsets, stride) {
             (Val::Affine { base, .. }, Some(1)) if self.module.buffer(buffer).ty.bytes() >= 4 => {
                 let address = self.address(buffer, base);
-                self.ll.call("llvm.masked.store", &[vector.get_type(), self.ll.pointer(0)], &[vector, address.into(), mask], None);
+                self.ll.call(
+                    "llvm.masked.store",
+                    &[vector.get_type(), self.ll.pointer(0)],
+                    &[vector, address.into(), mask],
+                    None,
+                );
             }
             _ => self.for_each_lane(|this, lane| this.store_lane(buffer, offsets, vector, lane)),
         }

@@ -72,10 +72,28 @@ struct Emitter<'c, 'a> {
 }
 
 /// Fills in the function of `ll`.
-pub(crate) fn emit<'c, 'a>(ll: &'a Llvm<'c, 'a>, platform: &'a mut dyn Platform<'c>, schedule: &'a Schedule, stage: &Stage) {
+pub(crate) fn emit<'c, 'a>(
+    ll: &'a Llvm<'c, 'a>,
+    platform: &'a mut dyn Platform<'c>,
+    schedule: &'a Schedule,
+    stage: &Stage,
+) {
     let (values, buffers, blocks, divergence) = Default::default();
     let (module, fast_math, width) = (schedule.module(), schedule.options().fast_math, stage.width);
-    let mut emitter = Emitter { ll, module, platform, fast_math, width, values, buffers, blocks, divergence, mask: None, present: None, idle: None };
+    let mut emitter = Emitter {
+        ll,
+        module,
+        platform,
+        fast_math,
+        width,
+        values,
+        buffers,
+        blocks,
+        divergence,
+        mask: None,
+        present: None,
+        idle: None,
+    };
     if emitter.region(&stage.body).is_some() {
         emitter.platform.finish(ll, None);
     }
@@ -89,7 +107,11 @@ impl<'c> Emitter<'c, '_> {
             Def::Input(register) => *self.values.entry(value).or_insert_with(|| {
                 Val::Scalar(ll.at_entry(|| {
                     let word = self.platform.input(ll, register, ty);
-                    let bits = ll.cast(InstructionOpcode::Trunc, word, ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1));
+                    let bits = ll.cast(
+                        InstructionOpcode::Trunc,
+                        word,
+                        ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1),
+                    );
                     ll.bitcast(bits, ll.ty(ty, 1))
                 }))
             }),
@@ -124,7 +146,8 @@ impl<'c> Emitter<'c, '_> {
     /// `base + lane * stride` for each lane, in the integer type `ty`.
     fn spread(&self, base: V<'c>, stride: V<'c>, ty: Scalar) -> V<'c> {
         let ll = self.ll;
-        let [base, stride] = [base, stride].map(|part| ll.splat(ll.cast(InstructionOpcode::Trunc, part, ll.ty(ty, 1)), self.width));
+        let [base, stride] =
+            [base, stride].map(|part| ll.splat(ll.cast(InstructionOpcode::Trunc, part, ll.ty(ty, 1)), self.width));
         let steps = ll.binary(InstructionOpcode::Mul, stride, ll.sequence(ty, 0..self.width.into()));
         ll.binary(InstructionOpcode::Add, base, steps)
     }
@@ -138,7 +161,9 @@ impl<'c> Emitter<'c, '_> {
     fn lane(&self, val: Val<'c>, lane: V<'c>) -> V<'c> {
         match val {
             Val::Scalar(scalar) => scalar,
-            Val::Affine { base, stride } => self.ll.binary(InstructionOpcode::Add, base, self.ll.binary(InstructionOpcode::Mul, stride, lane)),
+            Val::Affine { base, stride } => {
+                self.ll.binary(InstructionOpcode::Add, base, self.ll.binary(InstructionOpcode::Mul, stride, lane))
+            }
             Val::Vector(vector) => self.ll.extract(vector, lane),
         }
     }
@@ -167,7 +192,9 @@ impl<'c> Emitter<'c, '_> {
         match &stmt.op {
             Op::Pure(op) => return Some(vec![self.pure(*op, &stmt.args, stmt.results[0])]),
             Op::Load(buffer) => return Some(vec![self.load(*buffer, stmt.args[0])]),
-            Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => return Some(vec![self.atomic(*buffer, stmt)]),
+            Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => {
+                return Some(vec![self.atomic(*buffer, stmt)]);
+            }
             Op::If => return self.branch(stmt),
             Op::Block(label) => return self.block(*label, stmt),
             Op::Loop | Op::For => return self.repeat(stmt),

@@ -85,7 +85,12 @@ struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    fn run(module: &'a Module, body: &'a Region, seeds: impl Iterator<Item = (Value, Variation)>, whole_block: bool) -> Divergence {
+    fn run(
+        module: &'a Module,
+        body: &'a Region,
+        seeds: impl Iterator<Item = (Value, Variation)>,
+        whole_block: bool,
+    ) -> Divergence {
         let found = Divergence { values: seeds.collect(), ..Divergence::default() };
         let (scopes, declared, loops) = Default::default();
         let mut walker = Self { module, found, whole_block, scopes, declared, loops, changed: true };
@@ -158,12 +163,13 @@ impl<'a> Walker<'a> {
         match stmt.op {
             Op::Pure(op) if !uniform_args => self.join(stmt.results[0], self.pure(op, &stmt.args)),
             Op::Declare(buffer) => drop(self.declared.insert(buffer, self.scopes.len())),
-            Op::Load(buffer) if !uniform_args || self.is_partial() || self.found.is_private(self.module, buffer) => self.vary(&stmt.results),
+            Op::Load(buffer) if !uniform_args || self.is_partial() || self.found.is_private(self.module, buffer) => {
+                self.vary(&stmt.results)
+            }
             Op::Store(buffer) => match self.declared.get(&buffer) {
+                Some(_) if self.found.buffers.contains(&buffer) => {}
                 Some(&depth) if uniform_args && !self.is_partial() && self.divergent_from(depth).is_none() => {
-                    if !self.found.buffers.contains(&buffer) {
-                        self.mark_collective(depth);
-                    }
+                    self.mark_collective(depth)
                 }
                 Some(_) => self.changed |= self.found.buffers.insert(buffer),
                 None => {}
@@ -224,7 +230,9 @@ impl<'a> Walker<'a> {
             Variation::Varying => None,
         };
         let constant = |value: Value| self.module.as_bits(value).map(u64::cast_signed);
-        let scaled = |a: Value, b: Value| stride(a).filter(|_| self.found.is_uniform(b)).map(|a| Some(a?.wrapping_mul(constant(b)?)));
+        let scaled = |a: Value, b: Value| {
+            stride(a).filter(|_| self.found.is_uniform(b)).map(|a| Some(a?.wrapping_mul(constant(b)?)))
+        };
         let affine = match (op, args) {
             (Pure::Add, &[a, b]) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_add(b?))),
             (Pure::Sub, &[a, b]) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_sub(b?))),

@@ -14,11 +14,16 @@ pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), Compi
             continue;
         }
         let (body, rank) = (&stmt.regions[0], info.extents.len());
-        let varying = [&body.params[info.uniform_axes().map_or(0, |axes| axes.0)..rank], &body.params[rank + 1..]].concat();
+        let varying =
+            [&body.params[info.uniform_axes().map_or(0, |axes| axes.0)..rank], &body.params[rank + 1..]].concat();
         if let Some((barrier, condition)) = Divergence::in_block(module, body, &varying).bad_barrier {
-            let error = CompileError::refused("some threads of a block could miss this barrier", module.location(barrier));
-            let error = error.note(format!("it depends on the condition at {}, which is not uniform", module.location(condition)));
-            return Err(error.help("move the barrier out of the condition, or pass the condition through `block::broadcast`"));
+            let error =
+                CompileError::refused("some threads of a block could miss this barrier", module.location(barrier));
+            let error = error
+                .note(format!("it depends on the condition at {}, which is not uniform", module.location(condition)));
+            return Err(
+                error.help("move the barrier out of the condition, or pass the condition through `block::broadcast`")
+            );
         }
     }
     Ok(())

@@ -89,7 +89,11 @@ impl Builder<'_> {
             then.stmts.into_iter().chain(otherwise.stmts).for_each(|stmt| self.push(stmt));
             return a.iter().zip(b).map(|(&a, &b)| self.select(condition, a, b)).collect();
         }
-        let breaks = then.exit.target().or(otherwise.exit.target()).is_some();
+        match (then.exit.target(), otherwise.exit.target(), &yields) {
+            (_, Some(_), [Some(values), _]) => return self.add_guard(condition, true, then.stmts, values, otherwise),
+            (Some(_), _, [_, Some(values)]) => return self.add_guard(condition, false, otherwise.stmts, values, then),
+            _ => {}
+        }
         let mut results = self.add_stmt(Op::If, &[condition], vec![then, otherwise], types);
         match &yields {
             [Some(a), Some(b)] => {
@@ -98,10 +102,30 @@ impl Builder<'_> {
                 }
             }
             [None, None] => self.stop(),
-            [then, _] if self.use_ranges && breaks => self.learn(condition, then.is_some()),
             _ => {}
         }
         results
+    }
+
+    /// Adds an `if` of which one arm breaks. The other arm, taken when `condition` is `stays`, moves
+    /// out behind it, so that its `values` need no merging and stay as uniform as they were.
+    fn add_guard(
+        &mut self,
+        condition: Value,
+        stays: bool,
+        stmts: Vec<Stmt>,
+        values: &[Value],
+        leaves: Region,
+    ) -> Vec<Value> {
+        let arms = if stays { vec![Region::default(), leaves] } else { vec![leaves, Region::default()] };
+        self.add_stmt(Op::If, &[condition], arms, &[]);
+        if self.use_ranges {
+            self.learn(condition, stays);
+        }
+        // They were counted when they were built.
+        self.added -= stmts.len().min(self.added);
+        stmts.into_iter().for_each(|stmt| self.push(stmt));
+        values.to_vec()
     }
 
     /// Builds an `if` whose arms give values of `types`. A constant condition builds one arm.

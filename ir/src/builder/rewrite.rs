@@ -86,7 +86,8 @@ impl Builder<'_> {
             Op::Check(site) => self.check(args[0], *site, &args[1..]),
             Op::Assume => self.assume(args[0]),
             Op::If => {
-                return self.branch(args[0], &types, |b, truth| b.inline(pass, &stmt.regions[usize::from(!truth)], &[]));
+                return self
+                    .branch(args[0], &types, |b, truth| b.inline(pass, &stmt.regions[usize::from(!truth)], &[]));
             }
             Op::Block(label) => {
                 let block = self.begin_block();

@@ -41,18 +41,31 @@ impl Lowerer<'_> {
     }
 
     /// A built-in method or associated function, or `None` if there is no such thing.
-    pub(super) fn method(&mut self, name: &str, args: &[Val], subject: &Type, subject_name: &'static str) -> Flow<Option<Val>> {
+    pub(super) fn method(
+        &mut self,
+        name: &str,
+        args: &[Val],
+        subject: &Type,
+        subject_name: &'static str,
+    ) -> Flow<Option<Val>> {
         let Some((first, rest)) = args.split_first() else { return Ok(None) };
         let place = Place::Value(first.clone()).auto_deref();
         Ok(Some(match (name, subject, &place) {
             ("new", ..) => {
                 let shape = self.scalars(first.clone())?;
-                let shape = shape.iter().map(|&extent| self.known(extent, "the shape of a `SharedArray`")).collect::<Flow<_>>()?;
+                let shape = shape
+                    .iter()
+                    .map(|&extent| self.known(extent, "the shape of a `SharedArray`"))
+                    .collect::<Flow<_>>()?;
                 Val::Grid(self.shared_array(shape, subject, subject_name)?)
             }
             ("from" | "into" | "from_f64" | "from_i64" | "to_f64" | "from_bits", &Type::Scalar(to), _) => {
                 let value = self.scalar(first.clone())?;
-                Val::from(if name == "from_bits" { self.b.pure(Pure::Bitcast(to), &[value]) } else { self.convert(value, to) })
+                Val::from(if name == "from_bits" {
+                    self.b.pure(Pure::Bitcast(to), &[value])
+                } else {
+                    self.convert(value, to)
+                })
             }
             (_, _, Place::Value(Val::Iter(iter))) => return self.iter_method(name, iter, rest),
             ("clone", ..) => self.read(&place)?,
@@ -139,7 +152,10 @@ impl Lowerer<'_> {
     fn blocks(&mut self, user: &str) -> Flow<&mut Blocks> {
         let location = self.location();
         self.parallel.as_mut().and_then(|state| state.blocks.as_mut()).ok_or_else(|| {
-            let error = crate::CompileError::refused(format!("{user} can be used only inside a parallel loop that has blocks"), location);
+            let error = crate::CompileError::refused(
+                format!("{user} can be used only inside a parallel loop that has blocks"),
+                location,
+            );
             error.help("put `#[block_dim(n)]` on the kernel's outermost `for`").into()
         })
     }
@@ -163,9 +179,18 @@ impl Lowerer<'_> {
         let &mut Blocks { thread, scratch, .. } = self.blocks("`block::broadcast`")?;
         let scalar = match value {
             Val::Scalar(scalar) => *scalar,
-            Val::Tuple(fields) => return Ok(Val::Tuple(fields.iter().map(|field| self.broadcast(field)).collect::<Flow<_>>()?)),
-            Val::Array(items, _) => return Ok(Val::array(items.iter().map(|item| self.broadcast(item)).collect::<Flow<Vec<_>>>()?)),
-            _ => return Err(self.refuse("this value is too large for `block::broadcast`").help("pass it through a `SharedArray`").into()),
+            Val::Tuple(fields) => {
+                return Ok(Val::Tuple(fields.iter().map(|field| self.broadcast(field)).collect::<Flow<_>>()?));
+            }
+            Val::Array(items, _) => {
+                return Ok(Val::array(items.iter().map(|item| self.broadcast(item)).collect::<Flow<Vec<_>>>()?));
+            }
+            _ => {
+                return Err(self
+                    .refuse("this value is too large for `block::broadcast`")
+                    .help("pass it through a `SharedArray`")
+                    .into());
+            }
         };
         let word = match scratch {
             Some(word) => word,
@@ -183,6 +208,10 @@ impl Lowerer<'_> {
         let bits = self.b.load(word, &[zero]);
         self.b.effect(Op::Barrier, &[]);
         let bits = self.b.cast(bits, ty.unsigned());
-        Ok(Val::from(if ty == Scalar::Bool { self.b.with(Pure::Ne, bits, 0) } else { self.b.pure(Pure::Bitcast(ty), &[bits]) }))
+        Ok(Val::from(if ty == Scalar::Bool {
+            self.b.with(Pure::Ne, bits, 0)
+        } else {
+            self.b.pure(Pure::Bitcast(ty), &[bits])
+        }))
     }
 }

@@ -45,7 +45,13 @@ impl Lowerer<'_> {
             Fact::Method(subject, subject_name) => {
                 let changes = matches!(call.name.as_str(), "swap" | "fill" | "iter_mut");
                 let borrows = matches!(call.name.as_str(), "len" | "is_empty" | "shape" | "iter" | "into_iter");
-                let passing = if changes { Passing::Mutable } else if borrows { Passing::Shared } else { Passing::Value };
+                let passing = if changes {
+                    Passing::Mutable
+                } else if borrows {
+                    Passing::Shared
+                } else {
+                    Passing::Value
+                };
                 let receiver = (call.method && call.name != "into_iter").then_some(passing);
                 let args = self.arguments(&call.args, receiver)?;
                 self.at(span);
@@ -62,7 +68,9 @@ impl Lowerer<'_> {
         let argument = |(k, arg): (usize, &Expr)| match (receiver.filter(|_| k == 0), &arg.kind) {
             (Some(Passing::Value), _) => self.place(arg).and_then(|place| self.read(&place.auto_deref())),
             (Some(passing), _) => self.place(arg).and_then(|place| self.borrow(place, passing)),
-            (None, ExprKind::Borrow(passing, operand)) => self.place(operand).and_then(|place| self.borrow(place, *passing)),
+            (None, ExprKind::Borrow(passing, operand)) => {
+                self.place(operand).and_then(|place| self.borrow(place, *passing))
+            }
             (None, _) => self.value(arg),
         };
         args.iter().enumerate().map(argument).collect()

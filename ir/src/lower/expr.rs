@@ -49,7 +49,10 @@ impl Lowerer<'_> {
             ExprKind::Borrow(passing, operand) => {
                 let place = self.place(operand)?;
                 if place.referent().is_some() && self.grid_shape(&place.clone().auto_deref()).is_none() {
-                    return Err(self.refuse("a reference to a reference is not supported in a kernel").help("leave out the `&`").into());
+                    return Err(self
+                        .refuse("a reference to a reference is not supported in a kernel")
+                        .help("leave out the `&`")
+                        .into());
                 }
                 self.borrow(place, *passing)
             }
@@ -132,7 +135,9 @@ impl Lowerer<'_> {
             () if self.b.added > limits::OPERATIONS => ("operations", limits::OPERATIONS),
             () => return Ok(()),
         };
-        let error = self.refuse(format!("the kernel has more than {limit} {what} once its helpers are inlined and its loops unrolled"));
+        let error = self.refuse(format!(
+            "the kernel has more than {limit} {what} once its helpers are inlined and its loops unrolled"
+        ));
         Err(error.help("unroll less, or call a helper from a loop rather than many times").into())
     }
 
@@ -196,7 +201,9 @@ impl Lowerer<'_> {
     fn repeated(&mut self, item: &Expr, slot: Slot) -> Flow<Val> {
         let (ty, item) = (self.slot_type(slot)?, self.value(item)?);
         match ty {
-            Type::Array(_, len) if len > 0 && ty.scalar_count().max(len) <= TAKEN_APART => Ok(Val::array((0..len).map(|_| item.clone()))),
+            Type::Array(_, len) if len > 0 && ty.scalar_count().max(len) <= TAKEN_APART => {
+                Ok(Val::array((0..len).map(|_| item.clone())))
+            }
             _ => {
                 let memory = self.allocate("array", &ty)?;
                 self.fill(&memory, &item)?;

@@ -85,7 +85,10 @@ impl Lowerer<'_> {
     pub(super) fn item(&mut self, place: &Place, at: Value) -> Flow<Place> {
         let memory: Memory = match place {
             Place::Choice(condition, options) => {
-                return Ok(Place::Choice(*condition, Rc::new([self.item(&options[0], at)?, self.item(&options[1], at)?])));
+                return Ok(Place::Choice(
+                    *condition,
+                    Rc::new([self.item(&options[0], at)?, self.item(&options[1], at)?]),
+                ));
             }
             Place::Memory(memory) => memory.clone(),
             Place::Value(Val::Stored(memory)) => (**memory).clone(),
@@ -95,7 +98,9 @@ impl Lowerer<'_> {
                 }
                 match (copy, items.split_last()) {
                     (Some(copy), _) => (**copy).clone(),
-                    (_, Some((Val::Scalar(last), rest))) if items.len() <= SELECTED => return self.select_item(at, rest, *last),
+                    (_, Some((Val::Scalar(last), rest))) if items.len() <= SELECTED => {
+                        return self.select_item(at, rest, *last);
+                    }
                     _ => self.freeze(whole)?,
                 }
             }

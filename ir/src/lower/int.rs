@@ -90,7 +90,8 @@ impl Lowerer<'_> {
                 let zero = self.b.int(ty, 0);
                 let positive = self.b.lt(zero, a);
                 self.require(positive, "the argument of `ilog2` is not positive")?;
-                let (top, zeros) = (self.b.int(Scalar::U32, (ty.bits() - 1).into()), self.count_bits(Pure::LeadingZeros, a, false));
+                let (top, zeros) =
+                    (self.b.int(Scalar::U32, (ty.bits() - 1).into()), self.count_bits(Pure::LeadingZeros, a, false));
                 self.b.sub(top, zeros)
             }
             "isqrt" => self.isqrt(a)?,
@@ -174,7 +175,8 @@ impl Lowerer<'_> {
         }
         let (quotient, rest) = (self.b.div(a, b), self.b.rem(a, b));
         let (exact, adjusted) = if divides {
-            let (up, down, negative) = (self.b.with(Pure::Add, quotient, 1), self.b.with(Pure::Sub, quotient, 1), self.is_negative(b));
+            let (up, down, negative) =
+                (self.b.with(Pure::Add, quotient, 1), self.b.with(Pure::Sub, quotient, 1), self.is_negative(b));
             (quotient, self.b.select(negative, up, down))
         } else {
             let period = self.magnitude(b);
@@ -209,7 +211,8 @@ impl Lowerer<'_> {
         let overflowed = match op {
             Pure::Mul => {
                 let high = self.b.pure(Pure::MulHigh, &[a, b]);
-                let sign = if ty.is_signed() { self.b.with(Pure::Shr, result, ty.bits() - 1) } else { self.b.int(ty, 0) };
+                let sign =
+                    if ty.is_signed() { self.b.with(Pure::Shr, result, ty.bits() - 1) } else { self.b.int(ty, 0) };
                 self.b.ne(high, sign)
             }
             _ => {

@@ -50,7 +50,8 @@ impl Lowerer<'_> {
 
     pub(super) fn range(&mut self, start: Value, end: Value, inclusive: bool) -> Val {
         let items = Items::Range(start, end, inclusive);
-        let (from, to, zero) = (self.convert(start, Scalar::U64), self.convert(end, Scalar::U64), self.b.constant(0u64));
+        let (from, to, zero) =
+            (self.convert(start, Scalar::U64), self.convert(end, Scalar::U64), self.b.constant(0u64));
         let span = self.b.sub(to, from);
         let iter = if inclusive {
             let (nonempty, below_all) = (self.b.le(start, end), self.b.with(Pure::Min, span, u64::MAX - 1));
@@ -115,8 +116,10 @@ impl Lowerer<'_> {
                 self.require(moves, "the step of `step_by` is zero")?;
                 if self.b.as_bits(step) != Some(1) {
                     (adapted.last, adapted.step) = (self.b.div(iter.last, step), self.b.mul(iter.step, step));
-                    let (below_all, zero) = (self.b.with(Pure::Min, adapted.last, u64::MAX - 1), self.b.constant(0u64));
-                    let count = self.b.with(Pure::Add, below_all, 1);
+                    let may_overflow = matches!(iter.items, Items::Range(.., true)) && self.b.as_const(step).is_none();
+                    let last =
+                        if may_overflow { self.b.with(Pure::Min, adapted.last, u64::MAX - 1) } else { adapted.last };
+                    let (count, zero) = (self.b.with(Pure::Add, last, 1), self.b.zero);
                     adapted.count = self.b.select(iter.nonempty, count, zero);
                 }
             }
@@ -128,7 +131,8 @@ impl Lowerer<'_> {
             }
             ("contains", [value], &Items::Range(start, end, inclusive)) => {
                 let value = self.scalar(value.clone())?;
-                let (above, below) = (self.b.le(start, value), self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[value, end]));
+                let (above, below) =
+                    (self.b.le(start, value), self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[value, end]));
                 return Ok(Some(self.b.and(above, below).into()));
             }
             _ => return Ok(None),
@@ -142,7 +146,8 @@ impl Lowerer<'_> {
         let position = self.b.add(iter.first, offset);
         Ok(match &iter.items {
             &Items::Range(start, end, inclusive) => {
-                let (ty, from, to) = (self.b.ty(start), self.convert(start, Scalar::U64), self.convert(end, Scalar::U64));
+                let (ty, from, to) =
+                    (self.b.ty(start), self.convert(start, Scalar::U64), self.convert(end, Scalar::U64));
                 let wide = self.b.add(from, position);
                 let item = self.b.cast(wide, ty);
                 if item != wide && self.b.as_const(item).is_none() {

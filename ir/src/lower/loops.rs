@@ -59,7 +59,8 @@ impl Lowerer<'_> {
         }
         match inner {
             _ if each.unroll => self.with_outermost(inner, |this| this.unrolled_loop(each, &iter)),
-            _ if nested || serial => self.with_outermost(inner, |this| this.counted_loop(iter.count, |this, k| this.iteration(each, &iter, k))),
+            _ if nested || serial => self
+                .with_outermost(inner, |this| this.counted_loop(iter.count, |this, k| this.iteration(each, &iter, k))),
             Outermost::Repeated(around) => {
                 let error = self.refuse("a parallel loop cannot stand inside a `while` or a `loop`");
                 let error = error.note(format!("the loop around it is at {}", self.b.location(around)));
@@ -82,7 +83,8 @@ impl Lowerer<'_> {
     fn unrolled_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
         let count = self.known(iter.count, "the number of iterations of an `#[unroll]` loop")?;
         if count > limits::UNROLL {
-            let error = self.refuse(format!("`#[unroll]` over {count} iterations is past the limit of {}", limits::UNROLL));
+            let error =
+                self.refuse(format!("`#[unroll]` over {count} iterations is past the limit of {}", limits::UNROLL));
             return Err(error.help("remove `#[unroll]`, or unroll a short inner loop").into());
         }
         (0..count).try_for_each(|k| {

@@ -14,7 +14,11 @@ impl Lowerer<'_> {
     /// Local memory for a value of `ty`, which the caller must declare.
     pub(super) fn reserve(&mut self, name: &str, ty: &Type) -> Flow<Memory> {
         if ty.size() > limits::LOCAL_BYTES {
-            let message = format!("`{name}` takes {} bytes, and the limit of a local variable is {}", ty.size(), limits::LOCAL_BYTES);
+            let message = format!(
+                "`{name}` takes {} bytes, and the limit of a local variable is {}",
+                ty.size(),
+                limits::LOCAL_BYTES
+            );
             return Err(self.refuse(message).help("pass an `Array` to work in").into());
         }
         Ok(self.buffers_for(name, ty, &[]))
@@ -61,7 +65,8 @@ impl Lowerer<'_> {
         let mut columns = vec![Vec::new(); channels.len()];
         self.fill_columns(value, ty, &mut columns);
         let buffers = channels.iter().zip(columns).map(|(channel, column)| {
-            let (column, dims): (Arc<[Const]>, Vec<u64>) = (column.into(), channel.axes.iter().map(|axis| axis.0).collect());
+            let (column, dims): (Arc<[Const]>, Vec<u64>) =
+                (column.into(), channel.axes.iter().map(|axis| axis.0).collect());
             let known = self.tables.get(&column).copied().filter(|&table| self.b.buffer(table).dims == dims);
             known.unwrap_or_else(|| {
                 let table = self.b.add_buffer("constant", channel.ty, &dims, Storage::Table(column.clone()));
@@ -75,7 +80,9 @@ impl Lowerer<'_> {
     fn fill_columns(&self, value: &Val, ty: &Type, mut columns: &mut [Vec<Const>]) {
         match (value, ty) {
             (Val::Scalar(value), _) => columns[0].extend(self.b.as_const(*value)),
-            (Val::Array(items, _), Type::Array(ty, _)) => items.iter().for_each(|item| self.fill_columns(item, ty, columns)),
+            (Val::Array(items, _), Type::Array(ty, _)) => {
+                items.iter().for_each(|item| self.fill_columns(item, ty, columns))
+            }
             (Val::Tuple(fields), Type::Tuple(types)) => {
                 for (field, ty) in fields.iter().zip(types) {
                     let (own, rest) = columns.split_at_mut(ty.channel_count());
@@ -91,7 +98,9 @@ impl Lowerer<'_> {
         match place {
             Place::Value(value) => Ok(value.clone()),
             Place::Memory(memory) => self.load(memory),
-            Place::Choice(condition, options) => self.branch(*condition, |this, truth| this.read(&options[usize::from(!truth)])),
+            Place::Choice(condition, options) => {
+                self.branch(*condition, |this, truth| this.read(&options[usize::from(!truth)]))
+            }
         }
     }
 
@@ -110,7 +119,10 @@ impl Lowerer<'_> {
                     let k = self.b.constant(k);
                     self.load(&memory.item(item, &[k]))
                 };
-                Val::Array((0..*len).map(&mut item).collect::<Flow<_>>()?, memory.frozen.then(|| Rc::new(memory.clone())))
+                Val::Array(
+                    (0..*len).map(&mut item).collect::<Flow<_>>()?,
+                    memory.frozen.then(|| Rc::new(memory.clone())),
+                )
             }
             Type::Array(..) if memory.frozen => Val::Stored(Rc::new(memory.clone())),
             Type::Array(..) => {
@@ -125,9 +137,12 @@ impl Lowerer<'_> {
     pub(super) fn change(&mut self, place: &Place, change: &impl Fn(&mut Self, &Memory) -> Flow<Val>) -> Flow<Val> {
         match place {
             Place::Memory(memory) if !memory.frozen => change(self, memory),
-            Place::Choice(condition, options) => self.branch(*condition, |this, truth| this.change(&options[usize::from(!truth)], change)),
+            Place::Choice(condition, options) => {
+                self.branch(*condition, |this, truth| this.change(&options[usize::from(!truth)], change))
+            }
             _ => {
-                let error = self.refuse("a variable that holds a reference, an array handle or an iterator cannot change");
+                let error =
+                    self.refuse("a variable that holds a reference, an array handle or an iterator cannot change");
                 Err(error.help("bind the new value with `let`").into())
             }
         }

@@ -56,10 +56,13 @@ impl Lowerer<'_> {
                 merge.buffers.extend(&memory.buffers);
                 Ok(Slot::Data(memory))
             }
-            (_, Val::Tuple(fields)) => Ok(Slot::Tuple(fields.iter().map(|field| self.slot_for(merge, field)).collect::<Flow<_>>()?)),
+            (_, Val::Tuple(fields)) => {
+                Ok(Slot::Tuple(fields.iter().map(|field| self.slot_for(merge, field)).collect::<Flow<_>>()?))
+            }
             (_, Val::Ref(_)) => Ok(Slot::Ref(self.merge_cell(merge, Scalar::U32), Vec::new())),
             _ => {
-                let error = self.refuse("an iterator, a shared array or an array of references cannot be chosen at run time");
+                let error =
+                    self.refuse("an iterator, a shared array or an array of references cannot be chosen at run time");
                 Err(error.help("choose between references to arrays, or between the bounds of a range").into())
             }
         }
@@ -110,12 +113,19 @@ impl Lowerer<'_> {
 
     /// Replaces each value in a place that is not visible everywhere. Local buffers from
     /// `first_inner` on would not outlive the path, and are refused.
-    fn map_place(&mut self, place: &Place, first_inner: Buffer, map: &mut dyn FnMut(&mut Self, Value) -> Value) -> Flow<Place> {
+    fn map_place(
+        &mut self,
+        place: &Place,
+        first_inner: Buffer,
+        map: &mut dyn FnMut(&mut Self, Value) -> Value,
+    ) -> Flow<Place> {
         let mut each = |this: &mut Self, value: Value| if this.b.is_global(value) { value } else { map(this, value) };
         Ok(match place {
             Place::Value(Val::Grid(_)) => place.clone(),
             Place::Value(Val::Scalar(value)) => Place::Value(each(self, *value).into()),
-            Place::Value(Val::Stored(memory)) => self.map_place(&Place::Memory((**memory).clone()), first_inner, map)?,
+            Place::Value(Val::Stored(memory)) => {
+                self.map_place(&Place::Memory((**memory).clone()), first_inner, map)?
+            }
             Place::Value(whole @ (Val::Tuple(parts) | Val::Array(parts, _))) => {
                 let mut part = |part: &Val| {
                     let place = self.map_place(&Place::Value(part.clone()), first_inner, map)?;
@@ -129,7 +139,11 @@ impl Lowerer<'_> {
             }
             Place::Value(_) => return Err(self.unsupported("a choice between references to references or iterators")),
             Place::Memory(memory) => {
-                if memory.buffers.iter().any(|&buffer| buffer >= first_inner && self.b.buffer(buffer).storage == Storage::Local) {
+                if memory
+                    .buffers
+                    .iter()
+                    .any(|&buffer| buffer >= first_inner && self.b.buffer(buffer).storage == Storage::Local)
+                {
                     return Err(self.unsupported("a choice between references to temporaries"));
                 }
                 let index = memory.index.iter().map(|&value| each(self, value)).collect();
@@ -137,7 +151,8 @@ impl Lowerer<'_> {
             }
             Place::Choice(condition, options) => {
                 let condition = each(self, *condition);
-                let options = [self.map_place(&options[0], first_inner, map)?, self.map_place(&options[1], first_inner, map)?];
+                let options =
+                    [self.map_place(&options[0], first_inner, map)?, self.map_place(&options[1], first_inner, map)?];
                 Place::Choice(condition, Rc::new(options))
             }
         })

@@ -138,7 +138,11 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
     };
     let unit = lowerer.unit(kernel)?;
     let mut next = Register::ARGUMENTS;
-    let values = arguments.iter().zip(&unit.function.params).map(|(arg, param)| lowerer.argument(arg, &param.name, &mut next)).collect();
+    let values = arguments
+        .iter()
+        .zip(&unit.function.params)
+        .map(|(arg, param)| lowerer.argument(arg, &param.name, &mut next))
+        .collect();
     if let Err(Stop::Error(error)) = lowerer.inline(&unit, values) {
         return Err(error);
     }

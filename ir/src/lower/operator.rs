@@ -60,7 +60,8 @@ impl Lowerer<'_> {
         if !ty.is_signed() {
             return Ok(());
         }
-        let (above_least, not_minus_one) = (self.b.with(Pure::Ne, a, ty.min_value()), self.b.with(Pure::Ne, divisor, -1));
+        let (above_least, not_minus_one) =
+            (self.b.with(Pure::Ne, a, ty.min_value()), self.b.with(Pure::Ne, divisor, -1));
         let fits = self.b.or(above_least, not_minus_one);
         let message = match op {
             Pure::Div => "attempt to divide with overflow",
@@ -72,7 +73,8 @@ impl Lowerer<'_> {
     /// Compares tuples or arrays part by part: the first pair that differs decides.
     fn compare_parts(&mut self, op: Operator, left: &Place, right: &Place) -> Flow<Value> {
         let count = |place: &Place| place.field_count().or(place.array_len().map(|len| len as usize));
-        let compares = matches!(op, Operator::Eq | Operator::Ne | Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge);
+        let compares =
+            matches!(op, Operator::Eq | Operator::Ne | Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge);
         let Some(count) = count(left).filter(|&parts| compares && count(right) == Some(parts)) else {
             return Err(self.unsupported("this operator on values that are not numbers"));
         };

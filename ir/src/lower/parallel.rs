@@ -13,14 +13,17 @@ use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Buffer, Loc, Op, ParallelLoop, Pure, Rmw, Scalar, SharedArena, SharedItem, Storage, Value};
 
+/// The offset that is used, or `None` for any, and the reduction, or `None` for a read.
+type Use = (Option<u64>, Option<Rmw>);
+
 /// A parallel loop that is being lowered.
 pub(super) struct ParallelState {
     /// Targets before this one are outside the loop.
     pub first_target: usize,
     /// Local buffers before this one are outside the loop.
     first_buffer: Buffer,
-    /// How each part of an outer variable is used. A part is an offset, or `None` for any.
-    outer_uses: FxHashMap<Buffer, FxHashMap<(Option<u64>, Option<Rmw>), Loc>>,
+    /// Where each outer variable is first used in each way.
+    outer_uses: FxHashMap<Buffer, FxHashMap<Use, Loc>>,
     pub blocks: Option<Blocks>,
 }
 
@@ -49,7 +52,8 @@ impl Lowerer<'_> {
 
         let params = self.b.open(&vec![Scalar::U64; rank + 2 * usize::from(block_dim.is_some())]);
         let blocks = block_dim.map(|dim| {
-            let row = known[rank - 1].filter(|&extent| extent > 0 && extent.is_multiple_of(dim)).map(|extent| extent / dim);
+            let row =
+                known[rank - 1].filter(|&extent| extent > 0 && extent.is_multiple_of(dim)).map(|extent| extent / dim);
             let counter = (rank == 1 || row.is_some()).then_some((params[rank - 1], row.filter(|_| rank > 1)));
             Blocks { dim, block: params[rank], thread: params[rank + 1], counter, shared: Vec::new(), scratch: None }
         });
@@ -69,7 +73,8 @@ impl Lowerer<'_> {
         let items = shared.into_iter().map(&mut named).collect();
         let shared = SharedArena::pack(&mut self.b, items);
         let mut info = ParallelLoop { loc, extents: known, block_dim, whole_blocks: false, shared };
-        info.whole_blocks = info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(iter.count, dim));
+        info.whole_blocks =
+            info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(iter.count, dim));
         let info = Arc::new(info);
         self.loops.push(info.clone());
         self.b.loc = loc;
@@ -79,10 +84,12 @@ impl Lowerer<'_> {
 
     fn check_parallel_form(&self, each: &For, iter: &Iter) -> Flow<()> {
         let error = if !matches!(iter.items, Items::Range(..) | Items::Indices(_)) {
-            let error = self.refuse("a kernel's outermost `for` is parallel, and must run over a range or an `ndrange`");
+            let error =
+                self.refuse("a kernel's outermost `for` is parallel, and must run over a range or an `ndrange`");
             error.help("loop over indices, or mark the loop `#[serial]` or `#[unroll]`")
         } else if matches!(each.pattern, Pattern::Any) && each.holds_for && each.block_dim.is_none() {
-            let error = self.refuse("this `for _` is the kernel's outermost loop, so its repetitions would run at once and race");
+            let error = self
+                .refuse("this `for _` is the kernel's outermost loop, so its repetitions would run at once and race");
             error.help("to repeat parallel loops use `#[unroll]`, or a `while` around the launch; to run on one thread use `#[serial]`")
         } else {
             return Ok(());
@@ -100,7 +107,8 @@ impl Lowerer<'_> {
 
     /// Whether `count` is certain to be a multiple of `dim`, even if a product in it wraps.
     fn is_multiple(&self, count: Value, dim: u64) -> bool {
-        let factor = self.b.operands(Pure::Mul, count).filter(|_| dim.is_power_of_two()).map_or(count, |(_, factor)| factor);
+        let factor =
+            self.b.operands(Pure::Mul, count).filter(|_| dim.is_power_of_two()).map_or(count, |(_, factor)| factor);
         self.b.as_bits(factor).is_some_and(|factor| factor.is_multiple_of(dim))
     }
 
@@ -131,7 +139,8 @@ impl Lowerer<'_> {
     }
 
     fn is_outer(&self, buffer: Buffer) -> bool {
-        self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer) && self.b.buffer(buffer).storage == Storage::Local
+        self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
+            && self.b.buffer(buffer).storage == Storage::Local
     }
 
     /// Whether other iterations can reach a buffer.
@@ -144,7 +153,8 @@ impl Lowerer<'_> {
             return Ok(());
         }
         let name = &self.b.buffer(buffer).name;
-        let error = self.refuse(format!("`{name}` is from outside this parallel loop, so it can change only as a reduction"));
+        let error =
+            self.refuse(format!("`{name}` is from outside this parallel loop, so it can change only as a reduction"));
         let forms = format!("`{name} += x`, `-=`, `|=`, `&=`, `^=`, `{name} = {name}.min(x)` or `.max(x)`");
         Err(error.help(format!("write {forms}, or declare it inside the loop")).into())
     }
@@ -168,8 +178,12 @@ impl Lowerer<'_> {
         };
         let name = &self.b.buffer(buffer).name;
         let error = match kind.and(reduction) {
-            Some(_) => self.refuse(format!("`{name}` is reduced in two different ways in one parallel loop")).help("use a variable for each"),
-            None => self.refuse(format!("`{name}` is reduced in this parallel loop, so it cannot also be read there")).help("read it after the loop"),
+            Some(_) => self
+                .refuse(format!("`{name}` is reduced in two different ways in one parallel loop"))
+                .help("use a variable for each"),
+            None => self
+                .refuse(format!("`{name}` is reduced in this parallel loop, so it cannot also be read there"))
+                .help("read it after the loop"),
         };
         Err(error.note(format!("its other use is at {}", self.b.location(earlier))).into())
     }
@@ -185,7 +199,9 @@ impl Lowerer<'_> {
         };
         let receiver = self.place(receiver)?.auto_deref();
         let outer = match &receiver {
-            Place::Memory(memory) if !memory.frozen && memory.buffers.iter().any(|&buffer| self.is_outer(buffer)) => Some(memory),
+            Place::Memory(memory) if !memory.frozen && memory.buffers.iter().any(|&buffer| self.is_outer(buffer)) => {
+                Some(memory)
+            }
             _ => None,
         };
         // Nothing in the loop can change an outer variable, so reading it late makes no difference.

@@ -13,7 +13,8 @@ impl Lowerer<'_> {
     /// Binds a pattern, and returns whether it matched.
     pub(super) fn let_binding(&mut self, pattern: &Pattern, source: &Expr) -> Flow<Value> {
         let place = self.place(source)?;
-        if let (Pattern::Bind { variable, mutable: true, inner, .. }, Place::Value(Val::Stored(memory))) = (pattern, &place)
+        if let (Pattern::Bind { variable, mutable: true, inner, .. }, Place::Value(Val::Stored(memory))) =
+            (pattern, &place)
             && matches!((&source.kind, &**inner), (ExprKind::Repeat(..), Pattern::Any))
         {
             // Nothing else refers to a large `[x; N]`, so the variable takes over its memory.
@@ -49,7 +50,12 @@ impl Lowerer<'_> {
     }
 
     /// The patterns of a tuple or an array, each with the place that it matches.
-    fn parts<'p>(&mut self, before: &'p [Pattern], after: &'p [Pattern], place: &Place) -> Flow<Vec<(&'p Pattern, Place)>> {
+    fn parts<'p>(
+        &mut self,
+        before: &'p [Pattern],
+        after: &'p [Pattern],
+        place: &Place,
+    ) -> Flow<Vec<(&'p Pattern, Place)>> {
         let count = place.field_count().or(place.array_len().map(|len| len as usize));
         let Some(count) = count.filter(|&count| count >= before.len() + after.len()) else {
             return Err(self.unsupported("this pattern"));
@@ -65,7 +71,8 @@ impl Lowerer<'_> {
             Pattern::Bind { inner, .. } | Pattern::Deref(inner) => return self.test(inner, place),
             Pattern::Equal(expected) => return self.compare_with(Operator::Eq, place, expected),
             Pattern::Range(start, end, inclusive) => {
-                for (op, bound) in [(Operator::Ge, start), (if *inclusive { Operator::Le } else { Operator::Lt }, end)] {
+                for (op, bound) in [(Operator::Ge, start), (if *inclusive { Operator::Le } else { Operator::Lt }, end)]
+                {
                     if let Some(bound) = bound {
                         let within = self.compare_with(op, place, bound)?;
                         matched = self.b.and(matched, within);

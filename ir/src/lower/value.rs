@@ -73,7 +73,12 @@ impl Memory {
 
     /// An item of an array, or with `ty` unchanged an element of a grid.
     pub fn item(&self, ty: &Type, index: &[Value]) -> Self {
-        Self { ty: ty.clone(), buffers: self.buffers.clone(), index: [&self.index, index].concat(), frozen: self.frozen }
+        Self {
+            ty: ty.clone(),
+            buffers: self.buffers.clone(),
+            index: [&self.index, index].concat(),
+            frozen: self.frozen,
+        }
     }
 }
 

@@ -26,7 +26,9 @@ impl Rewrite for Demote {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         match stmt.op {
             Op::Parallel(ref info) => self.exclusive = exclusive_buffers(b, stmt, info),
-            Op::Update(buffer, op) if self.exclusive.contains(&buffer) => return vec![b.modify(buffer, &args[1..], op, args[0])],
+            Op::Update(buffer, op) if self.exclusive.contains(&buffer) => {
+                return vec![b.modify(buffer, &args[1..], op, args[0])];
+            }
             Op::Update(buffer, op) if b.buffer(buffer).storage != Storage::Local => {
                 return vec![b.value(Op::Atomic(buffer, op), args, b.ty(args[0]))];
             }
@@ -40,7 +42,9 @@ fn exclusive_buffers(module: &Module, parallel: &Stmt, info: &ParallelLoop) -> F
     let body = &parallel.regions[0];
     let (indices, ids) = body.params.split_at(info.extents.len());
     let mut writes: FxHashMap<Buffer, Vec<&[Value]>> = FxHashMap::default();
-    body.walk(&mut |stmt| stmt.op.written().into_iter().for_each(|buffer| writes.entry(buffer).or_default().push(stmt.index())));
+    body.walk(&mut |stmt| {
+        stmt.op.written().into_iter().for_each(|buffer| writes.entry(buffer).or_default().push(stmt.index()))
+    });
 
     let (mut in_loop, mut in_block) = (Recovery::new(module, parallel, &[]), None);
     // In one block, the last index differs between threads unless it starts again.
@@ -78,10 +82,12 @@ type Steps = Vec<(Pure, Value)>;
 
 impl<'m> Recovery<'m> {
     fn new(module: &'m Module, parallel: &Stmt, fixed: &[Value]) -> Self {
-        let mut this = Self { module, changing: FxHashSet::default(), bounds: FxHashMap::default(), twins: FxHashMap::default() };
+        let mut this =
+            Self { module, changing: FxHashSet::default(), bounds: FxHashMap::default(), twins: FxHashMap::default() };
         let mut computed = FxHashMap::default();
         parallel.walk(&mut |stmt| {
-            this.changing.extend(stmt.regions.iter().flat_map(|region| &region.params).filter(|param| !fixed.contains(param)));
+            this.changing
+                .extend(stmt.regions.iter().flat_map(|region| &region.params).filter(|param| !fixed.contains(param)));
             match stmt.op {
                 Op::Pure(op) if !stmt.args.iter().any(|arg| this.changing.contains(arg)) => {
                     let args: Vec<Value> = stmt.args.iter().map(|&arg| this.twin(arg)).collect();
@@ -89,7 +95,9 @@ impl<'m> Recovery<'m> {
                     return;
                 }
                 Op::For => drop(this.bounds.insert(stmt.regions[0].params[0], stmt.args[0])),
-                Op::Parallel(_) => this.bounds.extend(stmt.regions[0].params.iter().copied().zip(stmt.args[1..].iter().copied())),
+                Op::Parallel(_) => {
+                    this.bounds.extend(stmt.regions[0].params.iter().copied().zip(stmt.args[1..].iter().copied()))
+                }
                 _ => {}
             }
             this.changing.extend(&stmt.results);
@@ -121,14 +129,22 @@ impl<'m> Recovery<'m> {
         let either_way = |(a, b): (Value, Value)| match op {
             Pure::Add => {
                 let digits = self.scaled(a).filter(|&(_, scale)| self.is_below(b, scale));
-                let by_digits = digits.and_then(|(high, scale)| then(high, Pure::Div, scale).or_else(|| then(b, Pure::Rem, scale)));
+                let by_digits =
+                    digits.and_then(|(high, scale)| then(high, Pure::Div, scale).or_else(|| then(b, Pure::Rem, scale)));
                 by_digits.or_else(|| then(a, Pure::Sub, self.unchanging(b)?))
             }
-            Pure::Mul => self.module.as_bits(b).filter(|factor| factor % 2 == 1 || *factor <= SMALL_FACTOR).and_then(|_| then(a, Pure::Div, b)),
+            Pure::Mul => self
+                .module
+                .as_bits(b)
+                .filter(|factor| factor % 2 == 1 || *factor <= SMALL_FACTOR)
+                .and_then(|_| then(a, Pure::Div, b)),
             _ => None,
         };
         match (op, &args[..]) {
-            (Pure::Sub, &[a, b]) => self.unchanging(b).and_then(|b| then(a, Pure::Add, b)).or_else(|| then(b, Pure::Neg, self.unchanging(a)?)),
+            (Pure::Sub, &[a, b]) => self
+                .unchanging(b)
+                .and_then(|b| then(a, Pure::Add, b))
+                .or_else(|| then(b, Pure::Neg, self.unchanging(a)?)),
             (_, &[a, b]) => either_way((a, b)).or_else(|| either_way((b, a))),
             _ => None,
         }
@@ -142,7 +158,11 @@ impl<'m> Recovery<'m> {
 
     fn is_below(&self, value: Value, limit: Value) -> bool {
         let bound = self.bounds.get(&value).copied();
-        let least_bound = self.module.as_bits(value).map(|value| value.saturating_add(1)).or(bound.and_then(|bound| self.module.as_bits(bound)));
+        let least_bound = self
+            .module
+            .as_bits(value)
+            .map(|value| value.saturating_add(1))
+            .or(bound.and_then(|bound| self.module.as_bits(bound)));
         bound.and_then(|bound| self.unchanging(bound)) == Some(limit)
             || least_bound.zip(self.module.as_bits(limit)).is_some_and(|(bound, limit)| bound <= limit)
     }

@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{Buffer, Exit, Label, Module, Op, Region, Stmt, Storage, Value};
 
 pub(crate) fn run(module: &Module, body: &mut Region) {
-    let mut live = Live { module, values: FxHashSet::default(), buffers: FxHashSet::default(), blocks: FxHashMap::default() };
+    let mut live =
+        Live { module, values: FxHashSet::default(), buffers: FxHashSet::default(), blocks: FxHashMap::default() };
     loop {
         let before = (live.values.len(), live.buffers.len());
         live.mark_region(body, &[]);
@@ -58,11 +59,16 @@ impl Live<'_> {
             Op::For => self.mark_flow(receivers(stmt), &stmt.results),
             _ => {}
         }
-        let inside = stmt.regions.iter().fold(false, |needed, region| self.mark_region(region, receivers(stmt)) | needed);
+        let inside =
+            stmt.regions.iter().fold(false, |needed, region| self.mark_region(region, receivers(stmt)) | needed);
         if !inside && !self.is_needed(stmt) {
             return false;
         }
-        let plain = if matches!(stmt.op, Op::Loop | Op::For) { stmt.args.len() - receivers(stmt).len() } else { stmt.args.len() };
+        let plain = if matches!(stmt.op, Op::Loop | Op::For) {
+            stmt.args.len() - receivers(stmt).len()
+        } else {
+            stmt.args.len()
+        };
         self.values.extend(&stmt.args[..plain]);
         self.mark_flow(&stmt.args[plain..], receivers(stmt));
         self.buffers.extend(stmt.op.access().map(|(buffer, _)| buffer));
@@ -72,10 +78,18 @@ impl Live<'_> {
     /// Whether a statement is needed whatever its regions hold.
     fn is_needed(&self, stmt: &Stmt) -> bool {
         match stmt.op {
-            Op::Declare(buffer) | Op::Store(buffer) if self.module.buffer(buffer).storage == Storage::Local => self.buffers.contains(&buffer),
-            Op::Pure(_) | Op::Load(_) | Op::Group | Op::Thread | Op::If | Op::Block(_) | Op::For | Op::Threads | Op::Lanes => {
-                stmt.results.iter().any(|result| self.values.contains(result))
+            Op::Declare(buffer) | Op::Store(buffer) if self.module.buffer(buffer).storage == Storage::Local => {
+                self.buffers.contains(&buffer)
             }
+            Op::Pure(_)
+            | Op::Load(_)
+            | Op::Group
+            | Op::Thread
+            | Op::If
+            | Op::Block(_)
+            | Op::For
+            | Op::Threads
+            | Op::Lanes => stmt.results.iter().any(|result| self.values.contains(result)),
             _ => true,
         }
     }

@@ -72,15 +72,28 @@ impl Flatten {
             _ => false,
         };
         let (condition, types) = (if unguarded { b.constant(true) } else { guard }, b.types(&stmt.results));
-        let results = b.branch(condition, &types, |b, runs| if runs { b.copy_stmt(&mut (), stmt, &args) } else { b.zeros(&types) });
+        let results =
+            b.branch(
+                condition,
+                &types,
+                |b, runs| if runs { b.copy_stmt(&mut (), stmt, &args) } else { b.zeros(&types) },
+            );
         b.replace(&stmt.results, &results);
         guard
     }
 
     /// A serial loop that breaks out of dissolved blocks sets a flag for each instead.
-    fn loop_with_exits(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value], escapes: &[Label], mut guard: Value) -> Value {
+    fn loop_with_exits(
+        &mut self,
+        b: &mut Builder,
+        stmt: &Stmt,
+        args: &[Value],
+        escapes: &[Label],
+        mut guard: Value,
+    ) -> Value {
         let no = b.constant(false);
-        let flags: Vec<(Label, Buffer)> = escapes.iter().map(|&label| (label, b.local("left", Scalar::Bool, &[]))).collect();
+        let flags: Vec<(Label, Buffer)> =
+            escapes.iter().map(|&label| (label, b.local("left", Scalar::Bool, &[]))).collect();
         flags.iter().for_each(|&(_, flag)| b.store(flag, &[], no));
         b.when(guard, |b| {
             let block = b.begin_block();

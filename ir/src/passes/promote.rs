@@ -76,7 +76,9 @@ impl Promote {
         let results = match stmt.op {
             Op::If => {
                 let types = b.types(&[&stmt.results[..], &before].concat());
-                b.branch(args[0], &types, |b, truth| self.region(b, &stmt.regions[usize::from(!truth)], &before, &cells))
+                b.branch(args[0], &types, |b, truth| {
+                    self.region(b, &stmt.regions[usize::from(!truth)], &before, &cells)
+                })
             }
             Op::Block(label) => {
                 let block = b.begin_block();

@@ -69,12 +69,13 @@ pub(crate) fn into_tasks(module: &mut Module, body: &Region, frame_bytes: &mut u
 
 fn task(module: &mut Module, stmts: &[Stmt], imports: &[Value], cells: &FxHashMap<Value, Buffer>) -> Task {
     let parallel = matches!(stmts[0].op, Op::Parallel(_)).then(|| stmts[0].args[0]);
-    let count = parallel.map(|count| match (module.def(count), cells.get(&count).map(|&cell| &module.buffer(cell).storage)) {
-        (Def::Const(count), _) => Count::Const(count.bits()),
-        (Def::Input(register), _) => Count::Register(*register),
-        (_, Some(Storage::Frame(offset))) => Count::Frame(*offset),
-        _ => unreachable!("a loop's count comes from an earlier task"),
-    });
+    let count =
+        parallel.map(|count| match (module.def(count), cells.get(&count).map(|&cell| &module.buffer(cell).storage)) {
+            (Def::Const(count), _) => Count::Const(count.bits()),
+            (Def::Input(register), _) => Count::Register(*register),
+            (_, Some(Storage::Frame(offset))) => Count::Frame(*offset),
+            _ => unreachable!("a loop's count comes from an earlier task"),
+        });
     let mut b = Builder::new(module, stmts[0].loc);
     let zero = b.constant(0u64);
     for value in imports {

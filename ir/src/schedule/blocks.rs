@@ -25,7 +25,10 @@ pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Resu
     }
     region.params.remove(0);
     let threads = Stmt { regions: vec![region], ..Stmt::new(Op::Threads, &[], &[], task.loc()) };
-    Ok(BlockBody { region: Region { params: vec![block], stmts: vec![threads], ..Region::default() }, per_thread: Vec::new() })
+    Ok(BlockBody {
+        region: Region { params: vec![block], stmts: vec![threads], ..Region::default() },
+        per_thread: Vec::new(),
+    })
 }
 
 /// The loop's indices. Those that the language calls uniform depend on the block alone.

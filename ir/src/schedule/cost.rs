@@ -26,7 +26,8 @@ impl Estimate<'_> {
     fn stmt(&self, stmt: &Stmt, lanes: Option<&Divergence>) -> f64 {
         let of = |value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value));
         let (inside, width) = (|arm: usize| self.region(&stmt.regions[arm], lanes), f64::from(self.width));
-        let widest = stmt.args.iter().chain(&stmt.results).map(|&value| self.module.ty(value).bits()).max().unwrap_or(0);
+        let widest =
+            stmt.args.iter().chain(&stmt.results).map(|&value| self.module.ty(value).bits()).max().unwrap_or(0);
         let registers = f64::from((widest * self.width).div_ceil(self.vector_bits));
         match stmt.op {
             Op::Pure(op) => {
@@ -34,7 +35,9 @@ impl Estimate<'_> {
                 let by_constant = self.module.as_bits(stmt.args[stmt.args.len() - 1]).filter(|_| is_int);
                 let (scalar, vector) = match op {
                     Pure::Div | Pure::Rem if by_constant.is_some_and(u64::is_power_of_two) => (1.0, registers),
-                    Pure::Div | Pure::Rem if by_constant.is_some() => (3.0, if widest == 64 { 5.0 * width } else { 8.0 }),
+                    Pure::Div | Pure::Rem if by_constant.is_some() => {
+                        (3.0, if widest == 64 { 5.0 * width } else { 8.0 })
+                    }
                     Pure::Div | Pure::Rem if is_int => (10.0, 12.0 * width),
                     Pure::Div | Pure::Sqrt => (4.0, 5.0 * registers),
                     Pure::Mul | Pure::MulHigh if is_int && widest == 64 => (1.0, 4.0 * registers),
@@ -45,7 +48,8 @@ impl Estimate<'_> {
                 if of(stmt.results[0]) == Variation::Varying && !affine { vector } else { scalar }
             }
             Op::Load(buffer) | Op::Store(buffer) => {
-                let (loads, private) = (matches!(stmt.op, Op::Load(_)), lanes.is_some_and(|lanes| lanes.is_private(self.module, buffer)));
+                let (loads, private) =
+                    (matches!(stmt.op, Op::Load(_)), lanes.is_some_and(|lanes| lanes.is_private(self.module, buffer)));
                 match of(stmt.index()[0]) {
                     Variation::Uniform => 1.0,
                     Variation::Affine(Some(-1..=1)) if !private => 2.0,
@@ -63,9 +67,14 @@ impl Estimate<'_> {
             Op::If => 3.0 + inside(0) + inside(1),
             Op::Block(_) => inside(0),
             Op::Loop => UNKNOWN_TRIPS * (1.0 + inside(0)),
-            Op::For => self.trips(stmt.args[0]) * (if of(stmt.args[0]) == Variation::Uniform { 1.0 } else { 5.0 } + inside(0)),
+            Op::For => {
+                self.trips(stmt.args[0]) * (if of(stmt.args[0]) == Variation::Uniform { 1.0 } else { 5.0 } + inside(0))
+            }
             Op::Lanes => {
-                let (body, trips) = (&stmt.regions[0], if self.module.as_bits(stmt.args[0]).is_some() { self.trips(stmt.args[1]) } else { UNKNOWN_TRIPS });
+                let (body, trips) = (
+                    &stmt.regions[0],
+                    if self.module.as_bits(stmt.args[0]).is_some() { self.trips(stmt.args[1]) } else { UNKNOWN_TRIPS },
+                );
                 (trips / width).ceil() * (1.0 + self.region(body, Some(&Divergence::in_lanes(self.module, body))))
             }
             _ => 0.0,

@@ -60,7 +60,8 @@ impl Cpu {
 
     fn stages(self, program: &mut Program, task: &Task) -> Result<Vec<Stage>, CompileError> {
         let Some(task) = LoopTask::new(task) else { return Ok(vec![Stage::once(task.body.clone(), 1)]) };
-        let doubles = task.body().any(&|stmt| stmt.results.iter().any(|&result| program.module.ty(result) == Scalar::F64));
+        let doubles =
+            task.body().any(&|stmt| stmt.results.iter().any(|&result| program.module.ty(result) == Scalar::F64));
         let width = self.vector_bits / if doubles { 64 } else { 32 };
         let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS);
         let module = &mut program.module;
@@ -69,7 +70,15 @@ impl Cpu {
 
         let mut best: Option<(f64, Lanes, Region)> = None;
         for lanes in self.choices(&task, dim.is_some(), width) {
-            let mut worker = Worker { task: &task, reductions: &reductions, lanes, width, dim: dim.unwrap_or(1), buffers: FxHashMap::default(), ids: None };
+            let mut worker = Worker {
+                task: &task,
+                reductions: &reductions,
+                lanes,
+                width,
+                dim: dim.unwrap_or(1),
+                buffers: FxHashMap::default(),
+                ids: None,
+            };
             let mut body = worker.build(module, block.as_ref());
             dead_code::run(module, &mut body);
             let cycles = Estimate { module, width, vector_bits: self.vector_bits }.region(&body, None) * worker.waste();
@@ -80,8 +89,14 @@ impl Cpu {
         let (cycles, lanes, body) = best.expect("there is always a choice");
         let width = if lanes == Lanes::None { 1 } else { width };
         let levels = if dim.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
-        let unbounded = task.body().any(&|stmt| matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none()));
-        let least = if unbounded { 1 } else { (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(levels) / cycles.max(1.0)).clamp(1.0, 1e6) as u64 };
+        let unbounded = task.body().any(&|stmt| {
+            matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
+        });
+        let least = if unbounded {
+            1
+        } else {
+            (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(levels) / cycles.max(1.0)).clamp(1.0, 1e6) as u64
+        };
         let step = least.next_multiple_of(if lanes == Lanes::Threads { 1 } else { width.into() });
         let launch = task.partition(dim.unwrap_or(1), step, reductions.max_groups);
         let mut stages = vec![Stage { body, launch, threads: 1, width, mapping: self.describe(lanes) }];
@@ -144,7 +159,9 @@ impl Worker<'_> {
     fn waste(&self) -> f64 {
         let (extents, width) = (&self.task.info.extents, u64::from(self.width));
         match (self.lanes, extents[self.inner_axis()]) {
-            (Lanes::Axis(_), Some(extent @ 1..=1024)) if extents.len() > 1 => extent.next_multiple_of(width) as f64 / extent as f64,
+            (Lanes::Axis(_), Some(extent @ 1..=1024)) if extents.len() > 1 => {
+                extent.next_multiple_of(width) as f64 / extent as f64
+            }
             // With few blocks, lanes across them would be idle.
             (Lanes::Blocks, _) => 1.25,
             _ => 1.0,
@@ -165,7 +182,9 @@ impl Worker<'_> {
         reductions.declare(b);
         range(b, vector, zero, width, |b, _| reductions.reset(b));
         match block {
-            Some(body) => range(b, self.lanes == Lanes::Blocks, start, end, |b, block| self.block(b, body, args[0], block)),
+            Some(body) => {
+                range(b, self.lanes == Lanes::Blocks, start, end, |b, block| self.block(b, body, args[0], block))
+            }
             None => self.rows(b, &args[1..], start, end),
         }
         range(b, vector, zero, width, |b, lane| {
@@ -211,7 +230,14 @@ impl Worker<'_> {
         b.inline(self, &body.region, &[block]);
     }
 
-    fn block_access(&mut self, b: &mut Builder, op: &Op, args: &[Value], buffer: Buffer, per_thread: bool) -> Vec<Value> {
+    fn block_access(
+        &mut self,
+        b: &mut Builder,
+        op: &Op,
+        args: &[Value],
+        buffer: Buffer,
+        per_thread: bool,
+    ) -> Vec<Value> {
         let mut args = args.to_vec();
         let last = args.len() - 1;
         if let (true, Some((_, thread))) = (per_thread, self.ids) {

@@ -6,7 +6,10 @@ use super::reduce::Reductions;
 use super::{LoopTask, Schedule, Stage, has_checks};
 use crate::builder::{Builder, Rewrite};
 use crate::passes::promote;
-use crate::{Buffer, CompileError, Label, Module, Op, Program, Region, Register, Scalar, Stmt, Storage, Task, Value, limits, record};
+use crate::{
+    Buffer, CompileError, Label, Module, Op, Program, Region, Register, Scalar, Stmt, Storage, Task, Value, limits,
+    record,
+};
 
 /// The block of a loop that does not choose one.
 const DEFAULT_BLOCK: u64 = 128;
@@ -49,9 +52,11 @@ impl Gpu {
         };
         let (dim, subgroup) = (parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK), u64::from(self.subgroup));
         let whole = dim.next_multiple_of(subgroup);
-        let reductions = Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
+        let reductions =
+            Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
         // Shuffles need whole subgroups. The extra threads count as missing.
-        let (threads, max_groups) = if reductions.is_empty() { (dim, MAX_THREADS / dim) } else { (whole, reductions.max_groups) };
+        let (threads, max_groups) =
+            if reductions.is_empty() { (dim, MAX_THREADS / dim) } else { (whole, reductions.max_groups) };
         let module = &mut program.module;
         let block = block_body(module, &parallel, dim)?;
         let body = self.stage(module, &task.body, after_check, |b, thread| {
@@ -62,14 +67,21 @@ impl Gpu {
         let mut stages = vec![Stage { body, launch, threads: threads as u32, width: 1, mapping }];
         if !reductions.is_empty() {
             let after_check = after_check || has_checks(&task.body);
-            let body = self.stage(module, &task.body, after_check, |b, thread| reductions.finish(b, thread.id, self.subgroup));
+            let body =
+                self.stage(module, &task.body, after_check, |b, thread| reductions.finish(b, thread.id, self.subgroup));
             stages.push(Stage::once(body, self.subgroup));
         }
         Ok(stages)
     }
 
     /// Builds a stage. With `after_check`, it does nothing if an earlier stage has faulted.
-    fn stage<'a>(self, module: &mut Module, source: &Region, after_check: bool, body: impl FnOnce(&mut Builder, &mut Thread<'a>)) -> Region {
+    fn stage<'a>(
+        self,
+        module: &mut Module,
+        source: &Region,
+        after_check: bool,
+        body: impl FnOnce(&mut Builder, &mut Thread<'a>),
+    ) -> Region {
         let mut builder = Builder::new(module, source.stmts[0].loc);
         let b = &mut builder;
         let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
@@ -90,14 +102,22 @@ impl Gpu {
 
 fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError> {
     let mut locals = Vec::new();
-    body.walk(&mut |stmt| locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None }));
+    body.walk(&mut |stmt| {
+        locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None })
+    });
     locals.sort_by_key(|&(buffer, _)| (module.buffer(buffer).bytes(), buffer));
     locals.dedup_by_key(|local| local.0);
-    let (bytes, limit) = (locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum::<u64>(), limits::GPU_LOCAL_BYTES);
+    let (bytes, limit) =
+        (locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum::<u64>(), limits::GPU_LOCAL_BYTES);
     match locals.last() {
         Some(&(largest, loc)) if bytes > limit => {
-            let error = CompileError::refused(format!("a thread's local arrays take {bytes} bytes, and a GPU allows {limit}"), module.location(loc));
-            Err(error.note(format!("the largest is `{}`", module.buffer(largest).name)).help("pass an `Array` to work in"))
+            let error = CompileError::refused(
+                format!("a thread's local arrays take {bytes} bytes, and a GPU allows {limit}"),
+                module.location(loc),
+            );
+            Err(error
+                .note(format!("the largest is `{}`", module.buffer(largest).name))
+                .help("pass an `Array` to work in"))
         }
         _ => Ok(()),
     }
@@ -131,14 +151,16 @@ impl Thread<'_> {
     /// Returns whether that happened.
     fn catch_faults(&mut self, b: &mut Builder, source: &Region, body: impl FnOnce(&mut Builder, &mut Self)) -> Value {
         let mut details = 0;
-        source.walk(&mut |stmt| details = details.max(if let Op::Check(_) = stmt.op { stmt.args.len() - 1 } else { 0 }));
+        source
+            .walk(&mut |stmt| details = details.max(if let Op::Check(_) = stmt.op { stmt.args.len() - 1 } else { 0 }));
         let (yes, no, end, failure) = (b.constant(true), b.constant(false), b.begin_block(), b.begin_block());
         let outer = self.handler.replace((failure.label, details));
         body(b, self);
         self.handler = outer;
         b.break_to(end.label, &[no]);
         if let [site, details @ ..] = &b.end_block(failure, &[])[..] {
-            let [at_site, at_first, at_latest] = [record::SITE, record::FIRST, record::LATEST].map(|word| b.constant(word as u64));
+            let [at_site, at_first, at_latest] =
+                [record::SITE, record::FIRST, record::LATEST].map(|word| b.constant(word as u64));
             let none = b.constant(0u64);
             let earlier = b.value(Op::CompareExchange(self.record), &[none, *site, at_site], Scalar::U64);
             let first = b.eq(earlier, none);
@@ -156,7 +178,8 @@ impl Thread<'_> {
 
     fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &BlockBody, dim: u64, threads: u64) {
         let count = task.begin(b)[0];
-        let (group, groups, size) = (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::GROUPS), b.constant(dim));
+        let (group, groups, size) =
+            (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::GROUPS), b.constant(dim));
         let blocks = b.div_ceil(count, size);
         self.reductions.iter().for_each(|reductions| {
             reductions.declare(b);
@@ -196,7 +219,9 @@ impl Thread<'_> {
 
     /// A barrier, after which the whole block leaves if one of its threads has faulted.
     fn barrier(&mut self, b: &mut Builder) {
-        let Some(BlockState { faulted: Some(faulted), done, .. }) = self.block else { return b.effect(Op::Barrier, &[]) };
+        let Some(BlockState { faulted: Some(faulted), done, .. }) = self.block else {
+            return b.effect(Op::Barrier, &[]);
+        };
         let leaves = if self.gpu.barrier_votes {
             let own = b.load(faulted, &[b.zero]);
             b.value(Op::BarrierAny, &[own], Scalar::Bool)

@@ -46,7 +46,8 @@ impl Reductions {
         let each = found.into_iter().map(|(target, only, op)| {
             let (data, len) = (module.buffer(target).clone(), len(module, target, only));
             let accumulator = module.add_buffer(&data.name, data.ty, &[len], storage.clone());
-            let partials = module.add_buffer("partial results", data.ty, &[len * max_groups * per_group], Storage::Local);
+            let partials =
+                module.add_buffer("partial results", data.ty, &[len * max_groups * per_group], Storage::Local);
             move_to_frame(module, partials, &mut program.frame_bytes);
             Reduction { target, only, op, accumulator, partials }
         });
@@ -76,7 +77,8 @@ impl Reductions {
     /// Builds an [`Op::Update`] as a change of its accumulator.
     pub fn update(&self, b: &mut Builder, stmt: &Stmt, args: &[Value]) {
         let at = b.as_bits(stmt.args[1]);
-        let covers = |each: &&Reduction| stmt.op.written() == Some(each.target) && (each.only.is_none() || each.only == at);
+        let covers =
+            |each: &&Reduction| stmt.op.written() == Some(each.target) && (each.only.is_none() || each.only == at);
         let each = self.each.iter().find(covers).expect("every update was found");
         let k = if each.only.is_some() { b.constant(0u64) } else { args[1] };
         b.modify(each.accumulator, &[k], each.op, args[0]);
@@ -90,7 +92,11 @@ impl Reductions {
     /// Leaves this group's partial results. `member` counts the threads or lanes of the group,
     /// which are combined in subgroups of `subgroup` first.
     pub fn publish(&self, b: &mut Builder, group: Value, member: Value, subgroup: u32) {
-        let (first, which, lane) = (b.with(Pure::Mul, group, self.per_group), b.with(Pure::Div, member, subgroup), b.with(Pure::Rem, member, subgroup));
+        let (first, which, lane) = (
+            b.with(Pure::Mul, group, self.per_group),
+            b.with(Pure::Div, member, subgroup),
+            b.with(Pure::Rem, member, subgroup),
+        );
         let (slot, leads) = (b.add(first, which), b.with(Pure::Eq, lane, 0));
         self.for_each_scalar(b, |b, each, k, _| {
             let own = b.load(each.accumulator, &[k]);
@@ -114,7 +120,8 @@ impl Reductions {
                 let partial = b.load(each.partials, &[at]);
                 vec![b.combine(each.op, total[0], partial)]
             });
-            let (total, at) = (across_subgroup(b, each.op, own[0], lane, subgroup), each.only.map_or(k, |only| b.constant(only)));
+            let (total, at) =
+                (across_subgroup(b, each.op, own[0], lane, subgroup), each.only.map_or(k, |only| b.constant(only)));
             b.when(leads, |b| _ = b.modify(each.target, &[at], each.op, total));
         });
     }
@@ -131,7 +138,8 @@ fn across_subgroup(b: &mut Builder, op: Rmw, value: Value, lane: Value, subgroup
 /// A value of any type from another lane, 32 bits at a time.
 fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
     let (ty, lane) = (b.ty(value), b.cast(lane, Scalar::U32));
-    let bits = if ty == Scalar::Bool { b.cast(value, Scalar::U8) } else { b.pure(Pure::Bitcast(ty.unsigned()), &[value]) };
+    let bits =
+        if ty == Scalar::Bool { b.cast(value, Scalar::U8) } else { b.pure(Pure::Bitcast(ty.unsigned()), &[value]) };
     let moved = (0..ty.bytes().div_ceil(4)).fold(b.int(ty.unsigned(), 0), |moved, word| {
         let part = b.with(Pure::Shr, bits, 32 * word);
         let part = b.cast(part, Scalar::U32);

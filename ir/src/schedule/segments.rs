@@ -23,7 +23,21 @@ pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, Com
     }
     let zero = module.constant(0u64);
     let (segments, open, parked, results, flags, cells, locals, per_thread) = Default::default();
-    let mut splitter = Splitter { module, divergence, thread, zero, segments, open, parked, results, flags, cells, locals, per_thread, regions: 0 };
+    let mut splitter = Splitter {
+        module,
+        divergence,
+        thread,
+        zero,
+        segments,
+        open,
+        parked,
+        results,
+        flags,
+        cells,
+        locals,
+        per_thread,
+        regions: 0,
+    };
     let mut region = splitter.region(body, &[]);
     region.params = vec![block];
     splitter.place_locals();
@@ -89,7 +103,8 @@ impl Splitter<'_> {
         let mut stores = Vec::new();
         for (&value, &receiver) in values.iter().zip(receivers) {
             if !self.divergence.is_uniform(receiver) {
-                let cell = self.cells.get(&receiver).copied().unwrap_or_else(|| self.new_cell(self.module.ty(receiver)));
+                let cell =
+                    self.cells.get(&receiver).copied().unwrap_or_else(|| self.new_cell(self.module.ty(receiver)));
                 self.cells.insert(receiver, cell);
                 stores.push(self.store(cell, value));
             }
@@ -122,7 +137,8 @@ impl Splitter<'_> {
             _ => (receivers.to_vec(), None),
         };
         let exit = if self.parked.is_empty() || region.exit.yielded().is_some() {
-            let (stores, values) = (self.pass(region.exit.values(), &receivers), self.uniform(region.exit.values(), &receivers));
+            let (stores, values) =
+                (self.pass(region.exit.values(), &receivers), self.uniform(region.exit.values(), &receivers));
             self.open.stmts.extend(stores);
             match (leaves, &region.exit) {
                 (Some(label), _) => Exit::Break(label, values),
@@ -142,7 +158,8 @@ impl Splitter<'_> {
     fn stmt(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
         let all_uniform = stmt.args.iter().chain(&stmt.results).all(|&value| self.divergence.is_uniform(value));
         let is_private = |buffer| self.divergence.is_private(self.module, buffer);
-        let steers = self.divergence.is_collective(stmt) || stmt.results.iter().any(|&result| self.divergence.is_uniform(result));
+        let steers = self.divergence.is_collective(stmt)
+            || stmt.results.iter().any(|&result| self.divergence.is_uniform(result));
         match stmt.op {
             Op::Pure(_) if all_uniform => out.push(stmt.clone()),
             Op::Declare(buffer) if is_private(buffer) => self.locals.push((buffer, region)),
@@ -155,7 +172,9 @@ impl Splitter<'_> {
                 }
                 out.push(stmt.clone());
             }
-            Op::Store(buffer) if is_private(buffer) || self.module.buffer(buffer).storage != Storage::Local => self.add_to_segment(stmt),
+            Op::Store(buffer) if is_private(buffer) || self.module.buffer(buffer).storage != Storage::Local => {
+                self.add_to_segment(stmt)
+            }
             Op::Store(_) | Op::Barrier => {
                 self.flush(out, region);
                 out.push(stmt.clone());
@@ -183,7 +202,12 @@ impl Splitter<'_> {
                 let stores = self.pass(&args[counted..], &receivers);
                 self.open.stmts.extend(stores);
                 args = self.uniform(&args, &stmt.regions[0].params);
-                let kept: Vec<_> = stmt.results.iter().zip(&receivers).filter_map(|(&result, param)| Some((result, *self.cells.get(param)?))).collect();
+                let kept: Vec<_> = stmt
+                    .results
+                    .iter()
+                    .zip(&receivers)
+                    .filter_map(|(&result, param)| Some((result, *self.cells.get(param)?)))
+                    .collect();
                 self.cells.extend(kept);
             }
             Op::Block(label) => {
@@ -209,14 +233,23 @@ impl Splitter<'_> {
         parked.retain(|&label| !matches!(stmt.op, Op::Block(own) if own == label));
         self.open.parked.clone_from(&parked);
         self.parked = parked;
-        out.push(Stmt { regions, ..Stmt::new(stmt.op.clone(), &args, &self.uniform(&stmt.results, &stmt.results), stmt.loc) });
+        out.push(Stmt {
+            regions,
+            ..Stmt::new(stmt.op.clone(), &args, &self.uniform(&stmt.results, &stmt.results), stmt.loc)
+        });
     }
 
     /// Declares a varying local in the one segment that uses it, or else keeps it per thread.
     fn place_locals(&mut self) {
         let mut users: FxHashMap<Buffer, FxHashSet<usize>> = FxHashMap::default();
         for (number, segment) in self.segments.iter().enumerate() {
-            let mut note = |inner: &Stmt| inner.op.access().into_iter().for_each(|(buffer, _)| _ = users.entry(buffer).or_default().insert(number));
+            let mut note = |inner: &Stmt| {
+                inner
+                    .op
+                    .access()
+                    .into_iter()
+                    .for_each(|(buffer, _)| _ = users.entry(buffer).or_default().insert(number))
+            };
             segment.stmts.iter().for_each(|stmt| stmt.walk(&mut note));
         }
         for &(buffer, region) in &self.locals {
@@ -250,7 +283,8 @@ impl Splitter<'_> {
         }
         for (number, mut stmts) in prologues.into_iter().enumerate() {
             for stmt in std::mem::take(&mut self.segments[number].stmts) {
-                let stores: Vec<_> = stmt.results.iter().filter_map(|result| Some(self.store(*saved.get(result)?, *result))).collect();
+                let stores: Vec<_> =
+                    stmt.results.iter().filter_map(|result| Some(self.store(*saved.get(result)?, *result))).collect();
                 stmts.push(stmt);
                 stmts.extend(stores);
             }
@@ -262,14 +296,21 @@ impl Splitter<'_> {
         match self.module.def(value) {
             _ if value == self.thread || self.divergence.is_uniform(value) => true,
             Def::Pure(op, args) if depth > 0 => {
-                let cheap = !matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt) || self.module.as_const(args[args.len() - 1]).is_some();
+                let cheap = !matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt)
+                    || self.module.as_const(args[args.len() - 1]).is_some();
                 cheap && args.iter().all(|&arg| self.is_recomputed(arg, depth - 1))
             }
             _ => false,
         }
     }
 
-    fn import(&mut self, value: Value, out: &mut Vec<Stmt>, known: &mut FxHashSet<Value>, saved: &mut FxHashMap<Value, Buffer>) {
+    fn import(
+        &mut self,
+        value: Value,
+        out: &mut Vec<Stmt>,
+        known: &mut FxHashSet<Value>,
+        saved: &mut FxHashMap<Value, Buffer>,
+    ) {
         if value == self.thread || self.divergence.is_uniform(value) || !known.insert(value) {
             return;
         }

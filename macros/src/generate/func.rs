@@ -22,11 +22,19 @@ const OPERATOR_TRAITS: [&str; 8] = ["Add", "Sub", "Mul", "Div", "Rem", "Neg", "N
 pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
     let misuse = match &item {
         _ if !options.is_empty() => Some(Error::new_spanned(options, "`#[func]` takes no options")),
-        Item::Fn(function) if function.sig.receiver().is_some() => Some(Error::new(function.sig.ident.span(), "put `#[func]` on the `impl` block of this method")),
+        Item::Fn(function) if function.sig.receiver().is_some() => {
+            Some(Error::new(function.sig.ident.span(), "put `#[func]` on the `impl` block of this method"))
+        }
         Item::Impl(syn::ItemImpl { trait_: Some((_, path, _)), .. })
-            if path.segments.last().is_some_and(|last| OPERATOR_TRAITS.contains(&last.ident.to_string().trim_end_matches("Assign"))) =>
+            if path
+                .segments
+                .last()
+                .is_some_and(|last| OPERATOR_TRAITS.contains(&last.ident.to_string().trim_end_matches("Assign"))) =>
         {
-            Some(Error::new_spanned(path, "overloaded operators are not supported in a kernel: write a named `#[func]`"))
+            Some(Error::new_spanned(
+                path,
+                "overloaded operators are not supported in a kernel: write a named `#[func]`",
+            ))
         }
         Item::Fn(_) | Item::Impl(_) | Item::Trait(_) => None,
         _ => Some(Error::new_spanned(&item, "`#[func]` goes on a function, an `impl` block or a trait")),
@@ -41,13 +49,16 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
 
 /// Turns a function into what the host runs, and returns the block that gives its `Source`.
 fn split(attrs: &mut Vec<Attribute>, signature: &mut Signature, body: &mut syn::Block) -> TokenStream {
-    let unsupported = signature.unsafety.map(|token| Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers"));
+    let unsupported = signature.unsafety.map(|token| {
+        Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
+    });
     let source = unsupported.map_or_else(|| describe(signature, body), Err);
     let on_host = source.is_ok() && !mentions(&signature.inputs, &["Array", "SharedArray"]);
     strip_comptime(signature);
     if on_host {
         // An alias can hide an array behind any reference.
-        let borrows = any_token(&signature.inputs, &|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'));
+        let borrows =
+            any_token(&signature.inputs, &|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'));
         KernelIndexing { wrap: borrows || mentions(body, &["SharedArray"]) }.visit_block_mut(body);
         attrs.push(syn::parse_quote!(#[allow(clippy::needless_range_loop)]));
     } else {
@@ -119,18 +130,22 @@ fn free_function(mut function: syn::ItemFn) -> TokenStream {
         },
     };
     let syn::ItemFn { attrs, vis, sig, block } = &function;
-    let (outer, inner): (Vec<_>, Vec<_>) = attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
+    let (outer, inner): (Vec<_>, Vec<_>) =
+        attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
     let stmts = &block.stmts;
     quote!(#(#outer)* #vis #sig { #(#inner)* { #prologue } #(#stmts)* })
 }
 
 /// The signature of a method's companion, whose result names `callee`.
 fn companion_signature(method: &Signature, callee: &TokenStream) -> Signature {
-    let (mut signature, support) = (Signature { ident: companion(&method.ident), constness: None, ..method.clone() }, support());
+    let (mut signature, support) =
+        (Signature { ident: companion(&method.ident), constness: None, ..method.clone() }, support());
     for input in &mut signature.inputs {
         match input {
             FnArg::Typed(typed) => (typed.attrs, *typed.pat) = (Vec::new(), syn::parse_quote!(_)),
-            FnArg::Receiver(own) => (own.attrs, own.mutability) = (Vec::new(), own.reference.as_ref().and(own.mutability)),
+            FnArg::Receiver(own) => {
+                (own.attrs, own.mutability) = (Vec::new(), own.reference.as_ref().and(own.mutability))
+            }
         }
     }
     let result = if let syn::ReturnType::Type(_, ty) = &method.output { ty.to_token_stream() } else { quote!(()) };
@@ -140,12 +155,19 @@ fn companion_signature(method: &Signature, callee: &TokenStream) -> Signature {
 
 /// A companion that gives `fact`. Its result depends on the generics, but on no argument's lifetime.
 /// One in a trait's definition has no `visibility`.
-fn companion_method(attrs: &[Attribute], method: &Signature, outer: &Generics, visibility: Option<&syn::Visibility>, fact: &TokenStream) -> TokenStream {
+fn companion_method(
+    attrs: &[Attribute],
+    method: &Signature,
+    outer: &Generics,
+    visibility: Option<&syn::Visibility>,
+    fact: &TokenStream,
+) -> TokenStream {
     let in_trait = visibility.is_none();
     let (support, lints, own) = (support(), inherited(attrs), in_trait.then(|| quote!(Self)));
     let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
     let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
-        syn::GenericParam::Type(syn::TypeParam { ident, .. }) | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
+        syn::GenericParam::Type(syn::TypeParam { ident, .. })
+        | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
         syn::GenericParam::Lifetime(_) => None,
     });
     let captures = lifetimes.chain(own).chain(params);
@@ -162,13 +184,23 @@ fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
         let syn::ImplItem::Fn(method) = item else { continue };
         name_impl_traits(&mut method.sig);
         let source = split(&mut method.attrs, &mut method.sig, &mut method.block);
-        let companion = companion_method(&method.attrs, &method.sig, &block.generics, Some(&method.vis), &quote!(#support::Fact::Func(|| #source)));
+        let companion = companion_method(
+            &method.attrs,
+            &method.sig,
+            &block.generics,
+            Some(&method.vis),
+            &quote!(#support::Fact::Func(|| #source)),
+        );
         added.push(companion);
         // Kernels use only the companion.
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
     if block.trait_.is_some() {
-        added.push(quote!(fn the_trait_needs_func_too() -> bool { true }));
+        added.push(quote!(
+            fn the_trait_needs_func_too() -> bool {
+                true
+            }
+        ));
     }
     block.items.extend(added.into_iter().map(syn::ImplItem::Verbatim));
     block.into_token_stream()
@@ -177,7 +209,16 @@ fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
 /// An `impl` without `#[func]` may have replaced a provided method, so its companions refuse.
 fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
     let (support, name, arguments) = (support(), &definition.ident, definition.generics.split_for_impl().1);
-    let mut added = vec![quote!(#[doc(hidden)] #[allow(dead_code)] fn the_trait_needs_func_too() -> bool where Self: Sized { false })];
+    let mut added = vec![quote!(
+        #[doc(hidden)]
+        #[allow(dead_code)]
+        fn the_trait_needs_func_too() -> bool
+        where
+            Self: Sized,
+        {
+            false
+        }
+    )];
     for item in &mut definition.items {
         let syn::TraitItem::Fn(method) = item else { continue };
         name_impl_traits(&mut method.sig);

@@ -20,7 +20,8 @@ pub(super) struct KernelIndexing {
 fn indexed(place: &mut Expr) -> Option<(String, Vec<&mut Expr>)> {
     match place {
         Expr::Path(path) => Some((path.path.get_ident()?.to_string(), Vec::new())),
-        Expr::Index(element) => indexed(&mut element.expr).map(|(root, before)| (root, before.into_iter().chain([&mut *element.index]).collect())),
+        Expr::Index(element) => indexed(&mut element.expr)
+            .map(|(root, before)| (root, before.into_iter().chain([&mut *element.index]).collect())),
         Expr::Field(syn::ExprField { base: inner, .. })
         | Expr::Paren(syn::ExprParen { expr: inner, .. })
         | Expr::Group(syn::ExprGroup { expr: inner, .. })
@@ -43,7 +44,9 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
         Expr::Reference(reference) if reference.mutability.is_some() => (&mut reference.expr, None),
         Expr::Call(call) => {
             let mut args = call.args.iter_mut();
-            let Expr::Reference(syn::ExprReference { mutability: Some(_), expr: place, .. }) = args.next()? else { return None };
+            let Expr::Reference(syn::ExprReference { mutability: Some(_), expr: place, .. }) = args.next()? else {
+                return None;
+            };
             let (root, _) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
             return Some(args.filter(|arg| !matches!(arg, Expr::Reference(_)) && mentions(arg, &[&root])).collect());
         }
@@ -72,14 +75,22 @@ impl VisitMut for KernelIndexing {
         visit_mut::visit_expr_mut(self, expr);
         if let (true, Expr::Index(element)) = (self.wrap, &mut *expr) {
             let span = element.bracket_token.span.join();
-            let support: proc_macro2::TokenStream = support().into_iter().map(|mut token| (token.set_span(Span::call_site().located_at(span)), token).1).collect();
+            let support: proc_macro2::TokenStream = support()
+                .into_iter()
+                .map(|mut token| (token.set_span(Span::call_site().located_at(span)), token).1)
+                .collect();
             let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #support::At());
             at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
             *element.index = at.into();
         }
         if !early.is_empty() {
             early.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
-            *expr = syn::ExprBlock { attrs: Vec::new(), label: None, block: syn::Block { brace_token: Default::default(), stmts: early } }.into();
+            *expr = syn::ExprBlock {
+                attrs: Vec::new(),
+                label: None,
+                block: syn::Block { brace_token: Default::default(), stmts: early },
+            }
+            .into();
         }
     }
 }

@@ -24,11 +24,17 @@ fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, boo
     });
     parser.parse2(tokens)?;
     if let Some(receiver) = signature.receiver() {
-        return Err(Error::new_spanned(receiver, "a kernel cannot take `self`: pass the arrays and values that it needs"));
+        return Err(Error::new_spanned(
+            receiver,
+            "a kernel cannot take `self`: pass the arrays and values that it needs",
+        ));
     }
     match &signature.output {
         syn::ReturnType::Type(_, ty) if !matches!(&**ty, syn::Type::Tuple(unit) if unit.elems.is_empty()) => {
-            Err(Error::new_spanned(ty, "a kernel returns nothing, so that a launch need not wait: write the result into an array"))
+            Err(Error::new_spanned(
+                ty,
+                "a kernel returns nothing, so that a launch need not wait: write the result into an array",
+            ))
         }
         _ => Ok((fast_math, unchecked)),
     }
@@ -54,9 +60,12 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
         names.push(param_name(position, pat));
         params.push(quote!(#name: #ty));
     }
-    let (support, label, receiver) = (support(), sig.ident.unraw().to_string(), sig.receiver().map(|receiver| quote!(#receiver,)));
-    let (syn::Signature { unsafety, fn_token, ident, generics, .. }, bounds) = (&sig, sig.generics.where_clause.to_token_stream());
-    let (outer, inner): (Vec<_>, Vec<_>) = attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
+    let (support, label, receiver) =
+        (support(), sig.ident.unraw().to_string(), sig.receiver().map(|receiver| quote!(#receiver,)));
+    let (syn::Signature { unsafety, fn_token, ident, generics, .. }, bounds) =
+        (&sig, sig.generics.where_clause.to_token_stream());
+    let (outer, inner): (Vec<_>, Vec<_>) =
+        attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
     quote! {
         #(#outer)*
         #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, clippy::used_underscore_binding)]

@@ -22,7 +22,8 @@ fn support() -> TokenStream {
 fn describe(signature: &syn::Signature, body: &syn::Block) -> syn::Result<TokenStream> {
     let parse::Parsed { tree, mut checked, slots } = parse::function(signature, body)?;
     indexing::KernelIndexing { wrap: true }.visit_block_mut(&mut checked);
-    let (support, tree, (names, readers)) = (support(), Literal::byte_string(&tree.encode()), slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
+    let (support, tree, (names, readers)) =
+        (support(), Literal::byte_string(&tree.encode()), slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
     let output = match &signature.output {
         syn::ReturnType::Type(_, ty) if matches!(**ty, syn::Type::ImplTrait(_)) => TokenStream::new(),
         syn::ReturnType::Type(arrow, ty) => quote!(#arrow #ty),

@@ -14,7 +14,8 @@ use super::Parser;
 /// Chosen so that rustc's "no method named `f_in_kernel`" explains itself.
 pub(crate) const METHOD_SUFFIX: &str = "_in_kernel";
 
-const PRIMITIVES: [&str; 13] = ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
+const PRIMITIVES: [&str; 13] =
+    ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
 const HEAP_TYPES: [&str; 7] = ["Vec", "Box", "String", "Rc", "Arc", "HashMap", "VecDeque"];
 
 pub(crate) fn companion(name: &syn::Ident) -> syn::Ident {
@@ -55,13 +56,18 @@ impl Parser {
     /// The name that is called, and its slot if it is a free function.
     fn callee(&mut self, callee: &mut Expr) -> Result<(syn::Ident, Option<tree::Slot>)> {
         let span: Span = callee.span();
-        let Some(path) = callee_path(callee).filter(|path| path.path.get_ident().is_none_or(|name| self.variable(name).is_none())) else {
+        let Some(path) =
+            callee_path(callee).filter(|path| path.path.get_ident().is_none_or(|name| self.variable(name).is_none()))
+        else {
             return Err(Error::new(span, "a kernel can call a function only by its name"));
         };
         let mut names = path.path.segments.iter().rev().map(|segment| segment.ident.clone());
         let (name, owner) = (names.next().expect("a path has a segment"), names.next());
         if owner.as_ref().is_some_and(|owner| HEAP_TYPES.iter().any(|heap| owner == heap)) {
-            return Err(Error::new_spanned(path, "a kernel has no heap: use `[x; N]`, a `SharedArray`, or an `Array` argument"));
+            return Err(Error::new_spanned(
+                path,
+                "a kernel has no heap: use `[x; N]`, a `SharedArray`, or an `Array` argument",
+            ));
         }
         if ["Some", "Ok", "Err", "Self"].iter().any(|constructor| name == constructor) {
             return Err(super::expr::no_structs(path));

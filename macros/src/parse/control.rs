@@ -33,13 +33,18 @@ impl LoopOptions {
     /// Removes them from a loop.
     pub fn take(expr: &mut Expr) -> Result<Self> {
         let (mut options, is_for) = (Self::default(), matches!(expr, Expr::ForLoop(_)));
-        let (Expr::ForLoop(syn::ExprForLoop { attrs, .. }) | Expr::While(syn::ExprWhile { attrs, .. }) | Expr::Loop(syn::ExprLoop { attrs, .. })) = expr else {
+        let (Expr::ForLoop(syn::ExprForLoop { attrs, .. })
+        | Expr::While(syn::ExprWhile { attrs, .. })
+        | Expr::Loop(syn::ExprLoop { attrs, .. })) = expr
+        else {
             return Ok(options);
         };
         for attribute in attrs.extract_if(.., |attribute| is_loop_option(attribute)).collect::<Vec<_>>() {
             let (span, name) = (attribute.path().span(), attribute.path().require_ident()?.to_string());
             let repeated = match (name.as_str(), &attribute.meta) {
-                ("serial", syn::Meta::Path(_)) => options.serial.replace(syn::parse_quote_spanned!(span=> true)).is_some(),
+                ("serial", syn::Meta::Path(_)) => {
+                    options.serial.replace(syn::parse_quote_spanned!(span=> true)).is_some()
+                }
                 ("serial", _) => options.serial.replace(attribute.parse_args()?).is_some(),
                 _ if !is_for => return Err(Error::new_spanned(attribute, format!("`#[{name}]` goes on a `for` loop"))),
                 ("unroll", meta) => options.unroll.replace(meta.require_path_only()?.span()).is_some(),
@@ -55,7 +60,8 @@ impl LoopOptions {
     /// Puts their arguments before the loop, as ordinary Rust.
     pub fn restate(self, expr: &mut Expr) {
         let (serial, block_dim) = (self.serial.into_iter(), self.block_dim.into_iter());
-        let mut block: syn::ExprBlock = syn::parse_quote!({ #(let _: bool = #serial;)* #(let _: usize = #block_dim;)* });
+        let mut block: syn::ExprBlock =
+            syn::parse_quote!({ #(let _: bool = #serial;)* #(let _: usize = #block_dim;)* });
         if !block.block.stmts.is_empty() {
             block.block.stmts.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
             *expr = block.into();
@@ -76,12 +82,14 @@ fn conjuncts(condition: &mut Expr) -> Vec<&mut Expr> {
 
 impl Parser {
     pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
-        let (outer, span, count) = (std::mem::take(&mut self.pending), block.brace_token.span.open(), block.stmts.len());
+        let (outer, span, count) =
+            (std::mem::take(&mut self.pending), block.brace_token.span.open(), block.stmts.len());
         let mut steps = Vec::new();
         self.scoped(|this| {
             for (position, mut stmt) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
                 if let Stmt::Macro(call) = stmt {
-                    stmt = Stmt::Expr(Expr::Macro(syn::ExprMacro { attrs: call.attrs, mac: call.mac }), call.semi_token);
+                    stmt =
+                        Stmt::Expr(Expr::Macro(syn::ExprMacro { attrs: call.attrs, mac: call.mac }), call.semi_token);
                 }
                 let is_tail = position + 1 == count && matches!(stmt, Stmt::Expr(_, None));
                 match &mut stmt {
@@ -118,7 +126,8 @@ impl Parser {
         let (first, span) = (self.scope.len(), local.let_token.span);
         self.pattern(&mut local.pat, false)?;
         let (mut steps, mut probes) = (Vec::new(), Vec::new());
-        for (name, variable) in self.scope[first..].to_vec() {
+        let declared = self.scope[first..].to_vec();
+        for (name, variable) in declared {
             let (slot, slot_name) = self.slot("read_type", name.span());
             steps.push(self.node(span, ExprKind::Declare(variable, slot)));
             probes.push(quote::quote!(#name = __q::see(#slot_name, __q::never());));
@@ -135,8 +144,12 @@ impl Parser {
     pub(super) fn control(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
         let (span, kind) = match expr {
             Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => return self.any_loop(expr),
-            _ if attributes(expr).iter().any(is_loop_option) => return Err(Error::new_spanned(&attributes(expr)[0], "this attribute goes on a loop")),
-            Expr::Block(syn::ExprBlock { label: None, block, .. }) | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => return self.block(block, cast),
+            _ if attributes(expr).iter().any(is_loop_option) => {
+                return Err(Error::new_spanned(&attributes(expr)[0], "this attribute goes on a loop"));
+            }
+            Expr::Block(syn::ExprBlock { label: None, block, .. }) | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => {
+                return self.block(block, cast);
+            }
             Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
                 let exit = self.label();
                 self.breakables.push(Breakable { name: Some(label.name.clone()), exit, next: None });
@@ -146,19 +159,35 @@ impl Parser {
             }
             Expr::If(branch) => {
                 let span = branch.if_token.span;
-                let (conditions, then) = self.scoped(|this| Ok::<_, Error>((this.conditions(&mut branch.cond)?, this.block(&mut branch.then_branch, false)?)))?;
+                let (conditions, then) = self.scoped(|this| {
+                    Ok::<_, Error>((this.conditions(&mut branch.cond)?, this.block(&mut branch.then_branch, false)?))
+                })?;
                 let otherwise = self.optional(branch.else_branch.as_mut().map(|(_, otherwise)| otherwise), span)?;
                 (span, self.conditional(conditions, then, otherwise, span))
             }
-            Expr::Match(choice) => (choice.match_token.span, ExprKind::Match(self.boxed(&mut choice.expr)?, self.arms(&mut choice.arms)?)),
-            Expr::Return(exit) => (exit.return_token.span, ExprKind::Break(RETURN, self.optional(exit.expr.as_mut(), exit.return_token.span)?.into())),
+            Expr::Match(choice) => {
+                (choice.match_token.span, ExprKind::Match(self.boxed(&mut choice.expr)?, self.arms(&mut choice.arms)?))
+            }
+            Expr::Return(exit) => (
+                exit.return_token.span,
+                ExprKind::Break(RETURN, self.optional(exit.expr.as_mut(), exit.return_token.span)?.into()),
+            ),
             Expr::Break(exit) => {
                 let span = exit.break_token.span;
-                (span, ExprKind::Break(self.target(exit.label.as_ref(), span)?.exit, self.optional(exit.expr.as_mut(), span)?.into()))
+                (
+                    span,
+                    ExprKind::Break(
+                        self.target(exit.label.as_ref(), span)?.exit,
+                        self.optional(exit.expr.as_mut(), span)?.into(),
+                    ),
+                )
             }
             Expr::Continue(exit) => {
                 let span = exit.continue_token.span;
-                let next = self.target(exit.label.as_ref(), span)?.next.ok_or_else(|| Error::new(span, "`continue` needs the label of a loop"))?;
+                let next = self
+                    .target(exit.label.as_ref(), span)?
+                    .next
+                    .ok_or_else(|| Error::new(span, "`continue` needs the label of a loop"))?;
                 (span, ExprKind::Break(next, self.unit(span).into()))
             }
             _ => return Err(Error::new_spanned(expr, "this expression is not supported in a kernel")),
@@ -180,7 +209,11 @@ impl Parser {
             Some(label) => {
                 let mut named = around.filter(|breakable| breakable.name.as_ref() == Some(label));
                 let nearest = named.clone().next();
-                named.find(|breakable| breakable.name.as_ref().is_some_and(|name| super::same_expansion(&name.ident, &label.ident))).or(nearest)
+                named
+                    .find(|breakable| {
+                        breakable.name.as_ref().is_some_and(|name| super::same_expansion(&name.ident, &label.ident))
+                    })
+                    .or(nearest)
             }
         };
         found.ok_or_else(|| Error::new(span, "there is no such loop around this"))
@@ -201,15 +234,22 @@ impl Parser {
         conjuncts(condition).into_iter().map(&mut part).collect()
     }
 
-    fn conditional(&mut self, mut conditions: Vec<tree::Expr>, then: tree::Expr, otherwise: tree::Expr, span: Span) -> ExprKind {
+    fn conditional(
+        &mut self,
+        mut conditions: Vec<tree::Expr>,
+        then: tree::Expr,
+        otherwise: tree::Expr,
+        span: Span,
+    ) -> ExprKind {
         if conditions.len() == 1 {
             return ExprKind::If(conditions.remove(0).into(), then.into(), otherwise.into());
         }
         let done = self.label();
-        let taken = conditions.into_iter().rfold(self.node(span, ExprKind::Break(done, then.into())), |inner, condition| {
-            let nothing = self.unit(span).into();
-            self.node(span, ExprKind::If(condition.into(), inner.into(), nothing))
-        });
+        let taken =
+            conditions.into_iter().rfold(self.node(span, ExprKind::Break(done, then.into())), |inner, condition| {
+                let nothing = self.unit(span).into();
+                self.node(span, ExprKind::If(condition.into(), inner.into(), nothing))
+            });
         ExprKind::Labelled(done, self.node(span, ExprKind::Sequence(vec![taken, otherwise])).into())
     }
 
@@ -222,7 +262,11 @@ impl Parser {
             if let Pat::Or(options) = &arm.pat
                 && self.binds(&options.cases[0])
             {
-                waiting.extend(options.cases.iter().rev().map(|option| syn::Arm { pat: option.clone(), comma: Some(Default::default()), ..arm.clone() }));
+                waiting.extend(options.cases.iter().rev().map(|option| syn::Arm {
+                    pat: option.clone(),
+                    comma: Some(Default::default()),
+                    ..arm.clone()
+                }));
                 continue;
             }
             parsed.push(self.scoped(|this| {
@@ -252,7 +296,10 @@ impl Parser {
                     this.for_loops += 1;
                     let (before, body) = (this.for_loops, this.loop_body(each.label.as_ref(), exit, &mut each.body)?);
                     let (holds_for, unroll) = (this.for_loops > before, options.unroll.is_some());
-                    (each.for_token.span, ExprKind::For(tree::For { pattern, items, body, holds_for, unroll, serial, block_dim }.into()))
+                    (
+                        each.for_token.span,
+                        ExprKind::For(tree::For { pattern, items, body, holds_for, unroll, serial, block_dim }.into()),
+                    )
                 }
                 Expr::While(each) => {
                     let (span, conditions) = (each.while_token.span, this.conditions(&mut each.cond)?);
@@ -261,7 +308,13 @@ impl Parser {
                     let step = this.conditional(conditions, body, stop, span);
                     (span, ExprKind::Loop(this.node(span, step).into(), serial.map(Box::new)))
                 }
-                Expr::Loop(each) => (each.loop_token.span, ExprKind::Loop(this.loop_body(each.label.as_ref(), exit, &mut each.body)?.into(), serial.map(Box::new))),
+                Expr::Loop(each) => (
+                    each.loop_token.span,
+                    ExprKind::Loop(
+                        this.loop_body(each.label.as_ref(), exit, &mut each.body)?.into(),
+                        serial.map(Box::new),
+                    ),
+                ),
                 _ => unreachable!("the expression is a loop"),
             })
         })?;
@@ -270,7 +323,12 @@ impl Parser {
         Ok(self.node(span, ExprKind::Labelled(exit, inner.into())))
     }
 
-    fn loop_body(&mut self, label: Option<&syn::Label>, exit: tree::Label, body: &mut syn::Block) -> Result<tree::Expr> {
+    fn loop_body(
+        &mut self,
+        label: Option<&syn::Label>,
+        exit: tree::Label,
+        body: &mut syn::Block,
+    ) -> Result<tree::Expr> {
         let next = self.label();
         self.breakables.push(Breakable { name: label.map(|label| label.name.clone()), exit, next: Some(next) });
         let parsed = self.block(body, false)?;

@@ -48,17 +48,22 @@ impl Parser {
             return Ok(literal);
         }
         let (span, kind) = match expr {
-            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => return self.operand(expr, cast),
+            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
+                return self.operand(expr, cast);
+            }
             Expr::Path(_) => return self.path(expr),
             Expr::Const(_) => return Ok(self.constant(expr)),
             Expr::Call(_) | Expr::MethodCall(_) => return self.call(expr),
             Expr::Macro(_) => return self.macro_call(expr),
             Expr::Binary(binary) => (binary.op.span(), self.binary(binary)?),
-            Expr::Unary(unary) => (unary.op.span(), match unary.op {
-                UnOp::Neg(_) => ExprKind::Neg(self.operand(&mut unary.expr, cast)?.into()),
-                UnOp::Not(_) => ExprKind::Not(self.operand(&mut unary.expr, cast)?.into()),
-                _ => ExprKind::Deref(self.boxed(&mut unary.expr)?),
-            }),
+            Expr::Unary(unary) => (
+                unary.op.span(),
+                match unary.op {
+                    UnOp::Neg(_) => ExprKind::Neg(self.operand(&mut unary.expr, cast)?.into()),
+                    UnOp::Not(_) => ExprKind::Not(self.operand(&mut unary.expr, cast)?.into()),
+                    _ => ExprKind::Deref(self.boxed(&mut unary.expr)?),
+                },
+            ),
             Expr::Cast(conversion) => {
                 let (span, operand) = (conversion.ty.span(), self.operand(&mut conversion.expr, true)?);
                 (span, ExprKind::Cast(operand.into(), self.type_of(expr, span)))
@@ -68,11 +73,18 @@ impl Parser {
                 (reference.and_token.span, ExprKind::Borrow(passing, self.boxed(&mut reference.expr)?))
             }
             Expr::Field(field) => match &field.member {
-                syn::Member::Unnamed(number) => (number.span, ExprKind::Field(self.boxed(&mut field.base)?, number.index)),
+                syn::Member::Unnamed(number) => {
+                    (number.span, ExprKind::Field(self.boxed(&mut field.base)?, number.index))
+                }
                 syn::Member::Named(name) => return Err(no_structs(name)),
             },
-            Expr::Index(index) => (index.bracket_token.span.open(), ExprKind::Index(self.boxed(&mut index.expr)?, self.boxed(&mut index.index)?)),
-            Expr::Assign(assign) => (assign.eq_token.span, ExprKind::Assign(self.boxed(&mut assign.left)?, self.boxed(&mut assign.right)?)),
+            Expr::Index(index) => (
+                index.bracket_token.span.open(),
+                ExprKind::Index(self.boxed(&mut index.expr)?, self.boxed(&mut index.index)?),
+            ),
+            Expr::Assign(assign) => {
+                (assign.eq_token.span, ExprKind::Assign(self.boxed(&mut assign.left)?, self.boxed(&mut assign.right)?))
+            }
             Expr::Infer(discard) => (discard.underscore_token.span, ExprKind::Discard),
             Expr::Tuple(tuple) => (tuple.paren_token.span.open(), ExprKind::Tuple(self.exprs(&mut tuple.elems)?)),
             Expr::Array(array) => (array.bracket_token.span.open(), ExprKind::Array(self.exprs(&mut array.elems)?)),
@@ -80,13 +92,18 @@ impl Parser {
                 let (span, item) = (repeat.bracket_token.span.join(), self.boxed(&mut repeat.expr)?);
                 (span, ExprKind::Repeat(item, self.type_of(expr, span)))
             }
-            Expr::Range(syn::ExprRange { start: Some(start), limits, end: Some(end), .. }) => {
-                (limits.span(), ExprKind::Range(self.boxed(start)?, self.boxed(end)?, matches!(limits, syn::RangeLimits::Closed(_))))
-            }
+            Expr::Range(syn::ExprRange { start: Some(start), limits, end: Some(end), .. }) => (
+                limits.span(),
+                ExprKind::Range(self.boxed(start)?, self.boxed(end)?, matches!(limits, syn::RangeLimits::Closed(_))),
+            ),
             Expr::Range(_) => return Err(Error::new_spanned(expr, "a range in a kernel needs both its ends")),
             Expr::Struct(_) => return Err(no_structs(expr)),
-            Expr::Closure(_) => return Err(Error::new_spanned(expr, "closures are not supported in a kernel: write a `#[func]`")),
-            Expr::Try(_) => return Err(Error::new_spanned(expr, "`?` is not supported in a kernel, which returns nothing")),
+            Expr::Closure(_) => {
+                return Err(Error::new_spanned(expr, "closures are not supported in a kernel: write a `#[func]`"));
+            }
+            Expr::Try(_) => {
+                return Err(Error::new_spanned(expr, "`?` is not supported in a kernel, which returns nothing"));
+            }
             _ => return self.control(expr, cast),
         };
         Ok(self.node(span, kind))
@@ -113,7 +130,9 @@ impl Parser {
         Ok(match operator(&binary.op) {
             Some((op, false)) => ExprKind::Binary(op, left, right),
             Some((op, true)) => ExprKind::Update(op, left, right),
-            None if matches!(binary.op, BinOp::And(_)) => ExprKind::If(left, right, self.node(binary.op.span(), ExprKind::Bool(false)).into()),
+            None if matches!(binary.op, BinOp::And(_)) => {
+                ExprKind::If(left, right, self.node(binary.op.span(), ExprKind::Bool(false)).into())
+            }
             None => ExprKind::If(left, self.node(binary.op.span(), ExprKind::Bool(true)).into(), right),
         })
     }
@@ -134,9 +153,8 @@ impl Parser {
                 return self.expr(expr);
             }
             "vec" | "format" => "a kernel has no heap, so use `[x; N]` or a `SharedArray`",
-            "assert" | "assert_eq" | "assert_ne" | "debug_assert" | "panic" | "unreachable" | "print" | "println" | "eprintln" | "dbg" => {
-                "write what the host should know into an array"
-            }
+            "assert" | "assert_eq" | "assert_ne" | "debug_assert" | "panic" | "unreachable" | "print" | "println"
+            | "eprintln" | "dbg" => "write what the host should know into an array",
             _ => "write out its expansion, or make it a `#[func]`",
         };
         Err(Error::new_spanned(&mac.path, format!("`{name}!` is not supported in a kernel: {help}")))

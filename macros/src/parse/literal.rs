@@ -10,23 +10,34 @@ pub(super) fn as_literal(expr: &Expr) -> Option<(&Lit, bool)> {
     match expr {
         Expr::Lit(literal) => Some((&literal.lit, false)),
         Expr::Group(syn::ExprGroup { expr, .. }) | Expr::Paren(syn::ExprParen { expr, .. }) => as_literal(expr),
-        Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr, .. }) => as_literal(expr).filter(|found| !found.1).map(|(literal, _)| (literal, true)),
+        Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr, .. }) => {
+            as_literal(expr).filter(|found| !found.1).map(|(literal, _)| (literal, true))
+        }
         _ => None,
     }
 }
 
 fn number(literal: &Lit, negated: bool) -> Result<Number> {
     let float = |digits: &str| {
-        let text = if negated { digits.strip_prefix('-').map_or(format!("-{digits}"), str::to_owned) } else { digits.to_owned() };
+        let text = if negated {
+            digits.strip_prefix('-').map_or(format!("-{digits}"), str::to_owned)
+        } else {
+            digits.to_owned()
+        };
         let parsed = text.parse().ok().zip(text.parse().ok()).map(|(single, double)| Number::Float(single, double));
         parsed.ok_or_else(|| Error::new(literal.span(), "this is not a float"))
     };
     match literal {
         Lit::Int(int) if int.suffix().starts_with('f') => float(int.base10_digits()),
         Lit::Float(value) => float(value.base10_digits()),
-        Lit::Int(int) => int.base10_parse::<i128>().map(|value| Number::Int(if negated { -value } else { value } as u64)),
+        Lit::Int(int) => {
+            int.base10_parse::<i128>().map(|value| Number::Int(if negated { -value } else { value } as u64))
+        }
         Lit::Byte(byte) => Ok(Number::Int(byte.value().into())),
-        _ => Err(Error::new(literal.span(), "text is not supported in a kernel: its literals are numbers, `true` and `false`")),
+        _ => Err(Error::new(
+            literal.span(),
+            "text is not supported in a kernel: its literals are numbers, `true` and `false`",
+        )),
     }
 }
 
@@ -38,7 +49,9 @@ impl Parser {
         let (span, typed) = (literal.span(), !literal.suffix().is_empty() || matches!(literal, Lit::Byte(_)));
         let kind = match literal {
             Lit::Bool(truth) => ExprKind::Bool(truth.value),
-            _ => ExprKind::Number(number(literal, negated)?, (typed || !from_context).then(|| self.type_of(expr, span))),
+            _ => {
+                ExprKind::Number(number(literal, negated)?, (typed || !from_context).then(|| self.type_of(expr, span)))
+            }
         };
         Ok(Some(self.node(span, kind)))
     }

@@ -73,8 +73,13 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block) -> Result<
         let (mut pattern, ty, attributes): (syn::Pat, _, _) = match input {
             syn::FnArg::Typed(typed) => ((*typed.pat).clone(), &typed.ty, &typed.attrs),
             syn::FnArg::Receiver(own) => {
-                receiver = Some(if let syn::Type::Reference(reference) = &*own.ty { passing(reference.mutability.is_some()) } else { Passing::Value });
-                let (mutable, name) = (own.mutability.filter(|_| own.reference.is_none()), syn::Ident::new(SELF, own.self_token.span));
+                receiver = Some(if let syn::Type::Reference(reference) = &*own.ty {
+                    passing(reference.mutability.is_some())
+                } else {
+                    Passing::Value
+                });
+                let (mutable, name) =
+                    (own.mutability.filter(|_| own.reference.is_none()), syn::Ident::new(SELF, own.self_token.span));
                 (syn::parse_quote!(#mutable #name), &own.ty, &own.attrs)
             }
         };
@@ -87,8 +92,11 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block) -> Result<
         declarations.push(syn::parse_quote!(#(#lints)* #unused let #pattern: #ty = __q::never();));
     }
     let (span, body) = (parser.span(signature.ident.span()), parser.block(&mut checked, false)?);
-    checked.stmts = vec![declarations, vec![syn::Stmt::Expr(syn::Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: checked.clone() }), None)]].concat();
-    let (name, body) = (signature.ident.unraw().to_string(), tree::Expr { kind: ExprKind::Labelled(RETURN, body.into()), span });
+    let (brace_token, block) = (checked.brace_token, syn::ExprBlock { attrs: Vec::new(), label: None, block: checked });
+    declarations.push(syn::Stmt::Expr(block.into(), None));
+    let checked = syn::Block { brace_token, stmts: declarations };
+    let (name, body) =
+        (signature.ident.unraw().to_string(), tree::Expr { kind: ExprKind::Labelled(RETURN, body.into()), span });
     let Parser { variables, files, slots, .. } = parser;
     Ok(Parsed { tree: tree::Function { name, span, receiver, params, body, variables, files }, checked, slots })
 }
@@ -100,16 +108,23 @@ fn passing(mutable: bool) -> Passing {
 fn check_type(ty: &syn::Type) -> Result<()> {
     let syn::Type::Reference(reference) = ty else { return Ok(()) };
     match &*reference.elem {
-        syn::Type::Reference(_) => Err(Error::new_spanned(ty, "a reference to a reference is not supported in a kernel: take one `&`")),
-        syn::Type::TraitObject(_) => Err(Error::new_spanned(ty, "`dyn` is not supported in a kernel: use a type parameter")),
+        syn::Type::Reference(_) => {
+            Err(Error::new_spanned(ty, "a reference to a reference is not supported in a kernel: take one `&`"))
+        }
+        syn::Type::TraitObject(_) => {
+            Err(Error::new_spanned(ty, "`dyn` is not supported in a kernel: use a type parameter"))
+        }
         _ => Ok(()),
     }
 }
 
 /// A macro sees what `#[cfg]` would remove, and cannot tell whether it does.
 fn forbid_cfg(attributes: &[syn::Attribute]) -> Result<()> {
-    match attributes.iter().find(|attribute| attribute.path().is_ident("cfg") || attribute.path().is_ident("cfg_attr")) {
-        Some(attribute) => Err(Error::new_spanned(attribute, "`#[cfg]` is not supported inside a kernel: write `if cfg!(..)`")),
+    match attributes.iter().find(|attribute| attribute.path().is_ident("cfg") || attribute.path().is_ident("cfg_attr"))
+    {
+        Some(attribute) => {
+            Err(Error::new_spanned(attribute, "`#[cfg]` is not supported inside a kernel: write `if cfg!(..)`"))
+        }
         None => Ok(()),
     }
 }
@@ -165,11 +180,11 @@ impl Parser {
         result
     }
 
-    /// A slot that the function `reader` reads. An error about its type points at `span`.
+    /// A slot that the method `reader` reads. An error about its type points at `span`.
     fn slot(&mut self, reader: &str, span: Span) -> (tree::Slot, syn::Ident) {
         let name = format_ident!("slot{}", self.slots.len(), span = Span::mixed_site().located_at(span));
         let reader = syn::Ident::new(reader, span);
-        self.slots.push((name.clone(), quote_spanned!(span=> __q::#reader(#name))));
+        self.slots.push((name.clone(), quote_spanned!(span=> #name.#reader())));
         (tree::Slot(self.slots.len() as u32 - 1), name)
     }
 

@@ -21,15 +21,22 @@ impl Parser {
             Pat::Lit(literal) => Pattern::Equal(self.pattern_value(&literal.clone().into())?),
             Pat::Path(path) => Pattern::Equal(self.pattern_value(&path.clone().into())?),
             Pat::Range(range) => {
-                let [start, end] = [&range.start, &range.end].map(|bound| bound.as_ref().map(|bound| self.pattern_value(bound)).transpose());
+                let [start, end] = [&range.start, &range.end]
+                    .map(|bound| bound.as_ref().map(|bound| self.pattern_value(bound)).transpose());
                 Pattern::Range(start?, end?, matches!(range.limits, syn::RangeLimits::Closed(_)))
             }
-            Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => self.parts(elems, refutable)?,
+            Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => {
+                self.parts(elems, refutable)?
+            }
             Pat::Or(options) => {
                 let variables = self.scope.len();
-                let parsed = options.cases.iter_mut().map(|option| self.pattern(option, refutable)).collect::<Result<_>>()?;
+                let parsed =
+                    options.cases.iter_mut().map(|option| self.pattern(option, refutable)).collect::<Result<_>>()?;
                 if self.scope.len() > variables {
-                    return Err(Error::new_spanned(options, "a `|` that binds variables is supported only at the top of a `match` arm"));
+                    return Err(Error::new_spanned(
+                        options,
+                        "a `|` that binds variables is supported only at the top of a `match` arm",
+                    ));
                 }
                 Pattern::Or(parsed)
             }
@@ -42,14 +49,16 @@ impl Parser {
     /// checked copy then fails to compile if the name is the other thing.
     fn name(&mut self, binding: &mut syn::PatIdent, refutable: bool) -> Result<Pattern> {
         let name = binding.ident.clone();
-        let ambiguous = refutable && binding.by_ref.is_none() && binding.mutability.is_none() && binding.subpat.is_none();
+        let ambiguous =
+            refutable && binding.by_ref.is_none() && binding.mutability.is_none() && binding.subpat.is_none();
         if ambiguous && name.to_string().starts_with(char::is_uppercase) && self.variable(&name).is_none() {
             return Ok(Pattern::Equal(self.pattern_value(&syn::parse_quote!(#name))?));
         }
         if ambiguous {
             binding.subpat = Some((Default::default(), syn::parse_quote_spanned!(name.span()=> _)));
         }
-        let inner = binding.subpat.as_mut().map_or(Ok(Pattern::Any), |(_, inner)| self.pattern(inner, refutable))?.into();
+        let inner =
+            binding.subpat.as_mut().map_or(Ok(Pattern::Any), |(_, inner)| self.pattern(inner, refutable))?.into();
         let (by_reference, mutable) = (binding.by_ref.is_some(), binding.mutability.is_some());
         let passing = if by_reference { passing(mutable) } else { Passing::Value };
         Ok(Pattern::Bind { variable: self.declare(&name), mutable: mutable && !by_reference, passing, inner })

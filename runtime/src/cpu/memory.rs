@@ -22,14 +22,16 @@ fn layout(bytes: usize) -> Option<Layout> {
 /// Memory and swap together. Linux may promise more, and kill the process when it is touched.
 fn machine_bytes() -> Option<usize> {
     let text = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kib = |key| text.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<usize>().ok());
+    let kib =
+        |key| text.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<usize>().ok());
     Some((kib("MemTotal:")? + kib("SwapTotal:")?) << 10)
 }
 
 pub(crate) fn allocate(bytes: usize) -> Result<Memory> {
     let fits = bytes < LARGE || machine_bytes().is_none_or(|total| bytes <= total);
     // SAFETY: the layout is not empty.
-    let start = layout(bytes).filter(|_| fits).map(|layout| unsafe { alloc_zeroed(layout) }).filter(|start| !start.is_null());
+    let start =
+        layout(bytes).filter(|_| fits).map(|layout| unsafe { alloc_zeroed(layout) }).filter(|start| !start.is_null());
     let start = start.ok_or_else(|| Error::OutOfMemory { device: "cpu".to_owned(), requested: bytes })?;
     let skipped = ALIGN - start.addr() % ALIGN;
     // SAFETY: `skipped` is from 1 to `ALIGN`, and the allocation is longer than that.

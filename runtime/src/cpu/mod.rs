@@ -22,7 +22,8 @@ struct Helpers {
 impl Helpers {
     /// `None` if there are to be none, or the system gives none. The launching thread then does all.
     fn pool(&self) -> Option<&ThreadPool> {
-        let start = || ThreadPoolBuilder::new().num_threads(self.count).thread_name(|k| format!("quadrille {k}")).build().ok();
+        let start =
+            || ThreadPoolBuilder::new().num_threads(self.count).thread_name(|k| format!("quadrille {k}")).build().ok();
         self.pool.get_or_init(|| (self.count > 0).then(start).flatten()).as_ref()
     }
 }

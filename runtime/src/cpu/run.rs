@@ -50,7 +50,11 @@ impl CpuKernel {
                 return Ok(());
             }
             let schedule = &self.built.schedule;
-            Err(Error::fault(schedule.name(), &schedule.module().sites[fault[record::SITE] as usize - 1], &fault[record::DETAILS..]))
+            Err(Error::fault(
+                schedule.name(),
+                &schedule.module().sites[fault[record::SITE] as usize - 1],
+                &fault[record::DETAILS..],
+            ))
         })
     }
 
@@ -58,7 +62,9 @@ impl CpuKernel {
     unsafe fn run_loop(&self, stage: usize, registers: &[u64], mut chunks: Range<u64>) -> Result<()> {
         let (start, slow) = (Instant::now(), &self.slow[stage]);
         if !slow.load(Relaxed) || self.helpers.count == 0 {
-            let quick = std::iter::from_fn(|| (self.helpers.count == 0 || start.elapsed() < WORTH_SHARING).then(|| chunks.next())?);
+            let quick = std::iter::from_fn(|| {
+                (self.helpers.count == 0 || start.elapsed() < WORTH_SHARING).then(|| chunks.next())?
+            });
             // SAFETY: as the caller promises.
             unsafe { self.run(stage, registers, quick) }?;
             if chunks.is_empty() {
@@ -69,7 +75,8 @@ impl CpuKernel {
         // Runs of chunks that shrink towards the end keep memory streaming, and still balance.
         let claim = || {
             let size = |first: u64| ((chunks.end - first) / (8 * threads)).max(1);
-            let first = next.fetch_update(Relaxed, Relaxed, |first| (first < chunks.end).then(|| first + size(first))).ok()?;
+            let first =
+                next.fetch_update(Relaxed, Relaxed, |first| (first < chunks.end).then(|| first + size(first))).ok()?;
             Some(first..first + size(first))
         };
         let work = || {
@@ -116,7 +123,13 @@ impl Executable for CpuKernel {
                     registers[Register::GROUPS.index()] = chunks;
                 }
                 // SAFETY: the caller vouches for the arguments, and the other registers are set above.
-                unsafe { if chunks > 1 { self.run_loop(number, registers, 0..chunks) } else { self.run(number, registers, 0..chunks) } }?;
+                unsafe {
+                    if chunks > 1 {
+                        self.run_loop(number, registers, 0..chunks)
+                    } else {
+                        self.run(number, registers, 0..chunks)
+                    }
+                }?;
             }
             Ok(())
         })

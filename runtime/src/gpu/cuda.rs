@@ -43,20 +43,28 @@ impl Cuda {
 impl Driver for Cuda {
     fn open(ordinal: usize) -> Result<(Self, GpuTarget, Limits), String> {
         // SAFETY: loading NVIDIA's driver runs only its own initialisers.
-        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) }.ok_or("NVIDIA's driver (libcuda) is not installed")?;
+        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) }
+            .ok_or("NVIDIA's driver (libcuda) is not installed")?;
         // SAFETY: the symbol is looked up, and not used.
-        if let Some(missing) = SYMBOLS.iter().find(|name| unsafe { library.get::<*const ()>(name.as_bytes()) }.is_err()) {
+        if let Some(missing) = SYMBOLS.iter().find(|name| unsafe { library.get::<*const ()>(name.as_bytes()) }.is_err())
+        {
             return Err(format!("the driver has no `{missing}`: update it to one for CUDA 11 or later"));
         }
         result::init().map_err(reason)?;
         let count = result::device::get_count().map_err(reason)?;
-        let device = result::device::get(i32::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| no_such_gpu(count))?).map_err(reason)?;
-        // SAFETY: the device is one that the driver gave.
-        let ask = |attribute| unsafe { result::device::get_attribute(device, attribute) }.map(|value| value as usize).map_err(reason);
+        let device = result::device::get(
+            i32::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| no_such_gpu(count))?,
+        )
+        .map_err(reason)?;
+        let ask = |attribute| {
+            // SAFETY: the device is one that the driver gave.
+            unsafe { result::device::get_attribute(device, attribute) }.map(|value| value as usize).map_err(reason)
+        };
         let mut version = 0;
         // SAFETY: the pointer is to a live integer.
         unsafe { sys::cuDriverGetVersion(&raw mut version) }.result().map_err(reason)?;
-        let sm = 10 * ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? + ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let sm = 10 * ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let target = GpuTarget::for_nvidia(sm as u32, version as u32)?;
         let limits = Limits {
             shared_bytes: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
@@ -102,7 +110,8 @@ impl Driver for Cuda {
 
     unsafe fn load(&self, code: &[u8]) -> Result<Handle> {
         // SAFETY: the code is PTX that ends in a NUL.
-        self.call("cuModuleLoadData", || unsafe { result::module::load_data(code.as_ptr().cast()) }).map(|module| Handle(module.cast()))
+        self.call("cuModuleLoadData", || unsafe { result::module::load_data(code.as_ptr().cast()) })
+            .map(|module| Handle(module.cast()))
     }
 
     unsafe fn unload(&self, module: Handle) {
@@ -112,19 +121,32 @@ impl Driver for Cuda {
 
     unsafe fn function(&self, module: Handle, name: &CStr, shared_bytes: u32) -> Result<Handle> {
         // SAFETY: as the caller promises.
-        let function = self.call("cuModuleGetFunction", || unsafe { result::module::get_function(module.0.cast(), name.to_owned()) })?;
+        let function = self.call("cuModuleGetFunction", || unsafe {
+            result::module::get_function(module.0.cast(), name.to_owned())
+        })?;
         if shared_bytes as usize > DEFAULT_SHARED {
             let opt_in = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: the function was just found.
-            self.call("cuFuncSetAttribute", || unsafe { result::function::set_function_attribute(function, opt_in, shared_bytes as i32) })?;
+            self.call("cuFuncSetAttribute", || unsafe {
+                result::function::set_function_attribute(function, opt_in, shared_bytes as i32)
+            })?;
         }
         Ok(Handle(function.cast()))
     }
 
-    unsafe fn launch(&self, function: Handle, groups: u32, threads: u32, shared_bytes: u32, params: &mut [*mut c_void]) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        function: Handle,
+        groups: u32,
+        threads: u32,
+        shared_bytes: u32,
+        params: &mut [*mut c_void],
+    ) -> Result<()> {
         let (grid, block, stream) = ((groups, 1, 1), (threads, 1, 1), result::stream::null());
         // SAFETY: as the caller promises.
-        self.call("cuLaunchKernel", || unsafe { result::launch_kernel(function.0.cast(), grid, block, shared_bytes, stream, params) })
+        self.call("cuLaunchKernel", || unsafe {
+            result::launch_kernel(function.0.cast(), grid, block, shared_bytes, stream, params)
+        })
     }
 }
 

@@ -36,7 +36,14 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// Finds a function, and prepares it to be launched with `shared_bytes`.
     unsafe fn function(&self, module: Handle, name: &CStr, shared_bytes: u32) -> Result<Handle>;
     /// `params` point at the function's parameters.
-    unsafe fn launch(&self, function: Handle, groups: u32, threads: u32, shared_bytes: u32, params: &mut [*mut c_void]) -> Result<()>;
+    unsafe fn launch(
+        &self,
+        function: Handle,
+        groups: u32,
+        threads: u32,
+        shared_bytes: u32,
+        params: &mut [*mut c_void],
+    ) -> Result<()>;
 }
 
 /// The reason for an ordinal that is past the GPUs that there are.

@@ -143,7 +143,9 @@ impl<D: Driver> Faults<D> {
         for writer in writers {
             let Some(channel) = lock(&self.channels).get(&writer.thread).cloned() else { continue };
             let fault = lock(&channel).fault()?;
-            if let Some(words) = fault.filter(|words| words[record::FIRST] < writer.stamps.end && writer.stamps.start <= words[record::LATEST]) {
+            if let Some(words) = fault.filter(|words| {
+                words[record::FIRST] < writer.stamps.end && writer.stamps.start <= words[record::LATEST]
+            }) {
                 return Err(self.error(&words));
             }
         }

@@ -50,14 +50,26 @@ impl Driver for Hip {
         if ![0, NO_DEVICE].contains(&status) {
             return Err(reason(api, status));
         }
-        let device = c_int::try_from(ordinal).ok().filter(|&device| device < count).ok_or_else(|| no_such_gpu(count))?;
+        let device =
+            c_int::try_from(ordinal).ok().filter(|&device| device < count).ok_or_else(|| no_such_gpu(count))?;
         let properties = api.properties(device).map_err(|status| reason(api, status))?;
         let name = properties.architecture.split(':').next().unwrap_or_default();
-        let target = GpuTarget::named(name).filter(|target| target.vendor == Vendor::Amd && target.subgroup == properties.wave as u32);
-        let target = target.ok_or_else(|| format!("its architecture, {name} with waves of {}, is not one that Quadrille knows", properties.wave))?;
+        let target = GpuTarget::named(name)
+            .filter(|target| target.vendor == Vendor::Amd && target.subgroup == properties.wave as u32);
+        let target = target.ok_or_else(|| {
+            format!("its architecture, {name} with waves of {}, is not one that Quadrille knows", properties.wave)
+        })?;
         // LLVM enforces the table's size, whatever the device has.
         let shared_bytes = properties.shared_bytes.min(target.shared_bytes);
-        Ok((Self { api, device }, target, Limits { shared_bytes, max_block_dim: properties.max_threads as usize, subgroup_size: target.subgroup as usize }))
+        Ok((
+            Self { api, device },
+            target,
+            Limits {
+                shared_bytes,
+                max_block_dim: properties.max_threads as usize,
+                subgroup_size: target.subgroup as usize,
+            },
+        ))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
@@ -82,12 +94,16 @@ impl Driver for Hip {
 
     unsafe fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
         // SAFETY: as the caller promises.
-        self.call("hipMemcpyHtoD", |api| unsafe { (api.hipMemcpyHtoD)(pointer(address), bytes.as_ptr().cast(), bytes.len()) })
+        self.call("hipMemcpyHtoD", |api| unsafe {
+            (api.hipMemcpyHtoD)(pointer(address), bytes.as_ptr().cast(), bytes.len())
+        })
     }
 
     unsafe fn download(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: as the caller promises.
-        self.call("hipMemcpyDtoH", |api| unsafe { (api.hipMemcpyDtoH)(bytes.as_mut_ptr().cast(), pointer(address), bytes.len()) })
+        self.call("hipMemcpyDtoH", |api| unsafe {
+            (api.hipMemcpyDtoH)(bytes.as_mut_ptr().cast(), pointer(address), bytes.len())
+        })
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -98,7 +114,9 @@ impl Driver for Hip {
     unsafe fn load(&self, code: &[u8]) -> Result<Handle> {
         let mut module = null_mut();
         // SAFETY: the code is a whole ELF file, which the caller keeps while it is loaded.
-        self.call("hipModuleLoadData", |api| unsafe { (api.hipModuleLoadData)(&raw mut module, code.as_ptr().cast()) })?;
+        self.call("hipModuleLoadData", |api| unsafe {
+            (api.hipModuleLoadData)(&raw mut module, code.as_ptr().cast())
+        })?;
         Ok(Handle(module))
     }
 
@@ -110,15 +128,36 @@ impl Driver for Hip {
     unsafe fn function(&self, module: Handle, name: &CStr, _: u32) -> Result<Handle> {
         let mut function = null_mut();
         // SAFETY: as the caller promises.
-        self.call("hipModuleGetFunction", |api| unsafe { (api.hipModuleGetFunction)(&raw mut function, module.0, name.as_ptr()) })?;
+        self.call("hipModuleGetFunction", |api| unsafe {
+            (api.hipModuleGetFunction)(&raw mut function, module.0, name.as_ptr())
+        })?;
         Ok(Handle(function))
     }
 
     /// The arena is part of the code object, so the launch adds no shared memory.
-    unsafe fn launch(&self, function: Handle, groups: u32, threads: u32, _: u32, params: &mut [*mut c_void]) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        function: Handle,
+        groups: u32,
+        threads: u32,
+        _: u32,
+        params: &mut [*mut c_void],
+    ) -> Result<()> {
         // SAFETY: as the caller promises.
         self.call("hipModuleLaunchKernel", |api| unsafe {
-            (api.hipModuleLaunchKernel)(function.0, groups, 1, 1, threads, 1, 1, 0, null_mut(), params.as_mut_ptr(), null_mut())
+            (api.hipModuleLaunchKernel)(
+                function.0,
+                groups,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                null_mut(),
+                params.as_mut_ptr(),
+                null_mut(),
+            )
         })
     }
 }

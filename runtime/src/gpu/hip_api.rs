@@ -113,7 +113,12 @@ impl Api {
             (raw, status)
         };
         let architecture = text(&raw.gcnArchName);
-        let properties = Properties { architecture, shared_bytes: raw.sharedMemPerBlock, max_threads: raw.maxThreadsPerBlock, wave: raw.warpSize };
+        let properties = Properties {
+            architecture,
+            shared_bytes: raw.sharedMemPerBlock,
+            max_threads: raw.maxThreadsPerBlock,
+            wave: raw.warpSize,
+        };
         if status == 0 { Ok(properties) } else { Err(status) }
     }
 }

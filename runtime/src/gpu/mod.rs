@@ -30,10 +30,14 @@ struct Gpu<D: Driver> {
 pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     spec.check_gpu_options()?;
     let (kind, number) = (&spec.name, spec.selector.as_deref().unwrap_or("0"));
-    let ordinal = number.parse().map_err(|_| Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`")))?;
+    let ordinal = number.parse().map_err(|_| {
+        Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))
+    })?;
     let device = format!("{kind}:{ordinal}");
-    let (driver, target, limits) = D::open(ordinal).map_err(|reason| Error::Unavailable { device: device.clone(), reason })?;
-    let profile = Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }.capped(spec.shared)?;
+    let (driver, target, limits) =
+        D::open(ordinal).map_err(|reason| Error::Unavailable { device: device.clone(), reason })?;
+    let profile =
+        Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }.capped(spec.shared)?;
     Ok((profile.clone(), Box::new(Arc::new(Gpu { driver: Arc::new(driver), profile, faults: Faults::default() }))))
 }
 
@@ -41,7 +45,10 @@ impl<D: Driver> Gpu<D> {
     /// Zeros, padded to whole words so that a narrow atomic stays inside them.
     fn zeroed(&self, bytes: usize) -> Result<Owned<D>> {
         let padded = bytes.max(1).next_multiple_of(8);
-        let address = self.driver.allocate(padded)?.ok_or_else(|| Error::OutOfMemory { device: self.profile.name.clone(), requested: bytes })?;
+        let address = self
+            .driver
+            .allocate(padded)?
+            .ok_or_else(|| Error::OutOfMemory { device: self.profile.name.clone(), requested: bytes })?;
         let owned = Owned { driver: self.driver.clone(), address, bytes: padded };
         // SAFETY: that many bytes were just allocated.
         unsafe { self.driver.clear(address, padded) }?;

@@ -32,7 +32,8 @@ impl<D: Driver> GpuKernel<D> {
             let handle = unsafe { driver.load(&built.compiled.code) }?;
             module = Some(Module { driver: driver.clone(), handle });
             for (stage, interface) in built.schedule.stages().iter().zip(&built.compiled.stages) {
-                let name = CString::new(interface.symbol.as_str()).map_err(|error| Error::Internal { message: error.to_string() })?;
+                let name = CString::new(interface.symbol.as_str())
+                    .map_err(|error| Error::Internal { message: error.to_string() })?;
                 // SAFETY: the module was just loaded.
                 functions.push(unsafe { driver.function(handle, &name, stage.shared_bytes() as u32) }?);
             }
@@ -74,9 +75,18 @@ impl<D: Driver> Executable for GpuKernel<D> {
             registers[Register::STAMP.index()] = stamp;
             if groups > 0 {
                 let (first, used) = (registers.as_mut_ptr(), &self.built.compiled.stages[number].params);
-                let mut params: SmallVec<[*mut c_void; 64]> = used.iter().map(|register| first.wrapping_add(register.index()).cast()).collect();
+                let mut params: SmallVec<[*mut c_void; 64]> =
+                    used.iter().map(|register| first.wrapping_add(register.index()).cast()).collect();
                 // SAFETY: each parameter is a register, or its low half, and the caller vouches for the arguments.
-                unsafe { self.gpu.driver.launch(self.functions[number], groups as u32, stage.threads, stage.shared_bytes() as u32, &mut params) }?;
+                unsafe {
+                    self.gpu.driver.launch(
+                        self.functions[number],
+                        groups as u32,
+                        stage.threads,
+                        stage.shared_bytes() as u32,
+                        &mut params,
+                    )
+                }?;
             }
         }
         Ok(())

@@ -1,0 +1,103 @@
+//! Device specs and plans.
+
+use quadrille::prelude::*;
+use quadrille::{Error, LoopReport};
+
+#[test]
+fn public_types_cross_threads() {
+    fn shareable<T: Send + Sync + 'static>(value: T) -> T {
+        value
+    }
+    let array = shareable(Array::full(&shareable(Device::open("cpu").unwrap()), [2], 7).unwrap());
+    assert_eq!(
+        std::thread::spawn(move || array.to_vec()).join().unwrap().unwrap(),
+        [7, 7],
+        "an array keeps its device alive"
+    );
+    let error: Box<dyn std::error::Error + Send + Sync> = Box::new(shareable(Device::open("").unwrap_err()));
+    assert!(error.to_string().contains("not a device"));
+}
+
+#[test]
+fn case_and_spaces_do_not_matter() {
+    let shared = |spec| Device::open(spec).unwrap().limits().shared_bytes;
+    assert_eq!(
+        ["cpu", " CPU , Threads = 1, SHARED=48 k", "cpu,shared=2MiB,", "cpu,shared=100"].map(shared),
+        [1 << 20, 49_152, 2 << 20, 100]
+    );
+    assert_eq!(Device::open("cpu").unwrap().limits().max_block_dim, 1024);
+}
+
+#[test]
+fn a_typo_lists_the_choices() {
+    for (spec, part) in [
+        ("cdua", "`cpu`, `cuda[:N]` and `hip[:N]`"),
+        ("cpu,thread=2", "`threads=N`, `shared=SIZE` and `simd=MODE`"),
+        ("cpu,threads=0", "from 1 to 4096"),
+        ("cpu,threads", "`threads` needs a number"),
+        ("cpu,threads=1,threads=2", "given twice"),
+        ("cpu,shared=48Q", "such as `48K`"),
+        ("cpu,shared=99999999999G", "such as `48K`"),
+        ("cpu,shared=2G", "more than the 1073741824 bytes"),
+        ("cpu,simd=on", "`auto`, `off`, `threads` or `blocks`"),
+        ("cpu:1", "`cpu,threads=N`"),
+        ("cuda:first", "such as `cuda:0`"),
+        ("hip,threads=2", "an option of `cpu`"),
+    ] {
+        let error = Device::open(spec).unwrap_err();
+        assert!(matches!(error, Error::InvalidInput { .. }) && error.to_string().contains(part), "{spec}: {error}");
+    }
+    assert!(Plan::new("sm_999").unwrap_err().to_string().contains("cpu, sm_70"));
+}
+
+#[test]
+fn an_absent_gpu_is_an_error() {
+    for spec in ["cuda:99", "hip:99"] {
+        assert!(matches!(Device::open(spec), Err(Error::Unavailable { device, .. }) if device == spec));
+    }
+}
+
+#[kernel]
+fn updates(a: &mut Array<f32>, grid: &mut Array<f32, 2>, at: &Array<usize>, n: usize) {
+    for i in 1..n {
+        a[i - 1] += a[i];
+    }
+    for [i, j] in ndrange([n, n]) {
+        grid[[j, i]] += 1.0;
+        a[i * n + j] += 1.0;
+    }
+    for i in 0..n {
+        a[3 * i] += 1.0;
+        a[3 * i + 2] += 1.0;
+        for k in 0..n {
+            grid[[i, at[k]]] -= 1.0;
+        }
+    }
+    for [i, j] in ndrange([n, n]) {
+        a[i] += 1.0;
+        grid[[at[i], j]] += 1.0;
+    }
+}
+
+fn loops(target: &str) -> Vec<LoopReport> {
+    let (device, plan) = (Device::open("cpu").unwrap(), Plan::new(target).unwrap());
+    let (mut a, mut grid) = (Array::zeros(&device, [0]).unwrap(), Array::zeros(&device, [0, 0]).unwrap());
+    updates(&plan, &mut a, &mut grid, &Array::zeros(&device, [0]).unwrap(), 5).unwrap();
+    plan.loops()
+}
+
+#[test]
+fn a_plan_counts_the_atomics_that_remain() {
+    for target in ["cpu", "sm_70", "gfx1201"] {
+        assert_eq!(loops(target).iter().map(|report| report.atomics).collect::<Vec<_>>(), [0, 0, 0, 2], "{target}");
+    }
+}
+
+#[test]
+fn a_plan_shows_the_width_and_the_code() {
+    let (vector, scalar, nvidia) = (&loops("cpu")[0], &loops("cpu,simd=off")[0], &loops("sm_86")[3]);
+    assert_eq!((vector.vector_width, scalar.vector_width), (Plan::new("cpu").unwrap().limits().subgroup_size, 1));
+    assert!(vector.ir.contains("lanes") && !scalar.ir.contains("lanes"));
+    assert!(nvidia.assembly.contains(".target sm_86") && nvidia.ir.contains("atomic_add"));
+    assert_eq!((nvidia.kernel.as_str(), nvidia.file.as_str()), ("updates", file!()));
+}

@@ -1,0 +1,6 @@
+use quadrille::prelude::*;
+
+#[kernel]
+fn f(_name: String) {}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use quadrille::prelude::*;
+
+#[kernel]
+fn f(x: &mut Array<f32>, i: i32) {
+    x[i] = 1.0;
+}
+
+fn main() {}

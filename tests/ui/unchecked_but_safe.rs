@@ -1,0 +1,8 @@
+use quadrille::prelude::*;
+
+#[kernel(unchecked)]
+fn f(x: &mut Array<f32>) {
+    x[0] = 1.0;
+}
+
+fn main() {}
