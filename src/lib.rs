@@ -51,7 +51,8 @@ pub use self::shared::SharedArray;
 /// What most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
 pub mod prelude {
     pub use crate::{
-        Array, Device, Float, Int, KernelValue, Launcher, Plan, SharedArray, atomic, block, func, kernel, ndrange,
+        Array, Device, Float, Int, KernelValue, Launcher, Number, Plan, SharedArray, atomic, block, func, kernel,
+        ndrange,
     };
 }
 

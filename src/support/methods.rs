@@ -40,6 +40,10 @@ pub trait NumberMethods: Sized {
     fn div_euclid(self, divisor: Self) -> Self;
     fn rem_euclid(self, divisor: Self) -> Self;
 
+    fn default_in_kernel() -> Call<Builtin<Self>, Self> {
+        never()
+    }
+
     fn from_f64_in_kernel(_: f64) -> Call<Builtin<Self>, Self> {
         never()
     }
@@ -67,14 +71,15 @@ macro_rules! with_alike {
 with_alike! {
     pub trait FloatMethods {
         [abs signum sqrt recip floor ceil round round_ties_even trunc fract to_degrees to_radians] (self) -> Self;
+        [next_up next_down] (self) -> Self;
         [is_nan is_finite is_infinite is_normal is_subnormal is_sign_positive is_sign_negative] (self) -> bool;
-        [copysign] (self, sign: Self) -> Self;
+        [copysign midpoint] (self, other: Self) -> Self;
         [mul_add] (self, factor: Self, term: Self) -> Self;
         [to_bits] (self) -> Self::Bits;
         // Lowering refuses these by name. They are here so that it does, rather than take a
         // trait's method where Rust would take std's.
         [sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 exp_m1 ln ln_1p log2 log10 cbrt] (self) -> Self;
-        [atan2 hypot powf log midpoint] (self, other: Self) -> Self;
+        [atan2 hypot powf log] (self, other: Self) -> Self;
         [powi] (self, exponent: i32) -> Self;
         [sin_cos] (self) -> (Self, Self);
         ;
@@ -90,7 +95,7 @@ with_alike! {
 with_alike! {
     pub trait IntMethods {
         [isqrt wrapping_neg reverse_bits swap_bytes] (self) -> Self;
-        [ilog2 count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones] (self) -> u32;
+        [ilog2 ilog10 count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones] (self) -> u32;
         [pow wrapping_pow wrapping_shl wrapping_shr rotate_left rotate_right] (self, amount: u32) -> Self;
         [wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_div_euclid wrapping_rem_euclid] (self, other: Self) -> Self;
         [saturating_add saturating_sub saturating_mul midpoint] (self, other: Self) -> Self;
@@ -104,7 +109,7 @@ with_alike! {
 
 with_alike! {
     pub trait SignedMethods {
-        [abs wrapping_abs signum] (self) -> Self;
+        [abs wrapping_abs saturating_abs saturating_neg signum] (self) -> Self;
         [is_positive is_negative] (self) -> bool;
         [unsigned_abs cast_unsigned] (self) -> Self::Unsigned;
         [wrapping_add_unsigned wrapping_sub_unsigned] (self, other: Self::Unsigned) -> Self;

@@ -58,11 +58,11 @@ macro_rules! integers {
                 (numbers, truths, [a.overflowing_add(b), a.overflowing_sub(b), a.overflowing_mul(b)])
             });
 
-            same_as_host!(unary, edges(), |a: T| -> ([T; 8], [u32; 7], (EveryInt, f32, f64)) {
+            same_as_host!(unary, edges(), |a: T| -> ([T; 8], [u32; 8], (EveryInt, f32, f64)) {
                 let positive = a.max(1);
                 (
                     [!a, a.wrapping_neg(), a.reverse_bits(), a.swap_bytes(), positive.isqrt(), a / 7, a % 7, a.wrapping_pow(5)],
-                    [a.count_ones(), a.count_zeros(), a.leading_zeros(), a.leading_ones(), a.trailing_zeros(), a.trailing_ones(), positive.ilog2()],
+                    [a.count_ones(), a.count_zeros(), a.leading_zeros(), a.leading_ones(), a.trailing_zeros(), a.trailing_ones(), positive.ilog2(), positive.ilog10()],
                     ((a as _, a as _, a as _, a as _, a as _, a as _, a as _, a as _), a as f32, a as f64),
                 )
             });
@@ -85,6 +85,10 @@ same_as_host!(signed_methods, [0, 1, -1, 77, -77, i32::MAX, i32::MIN + 1], |a: i
     i64
 ) {
     (a.abs(), a.signum(), a.unsigned_abs(), a.is_positive(), a.is_negative(), -a, i64::from(a))
+});
+
+same_as_host!(saturating_signs, [i8::MIN, -5, 0, i8::MAX], |a: i8| -> [i8; 3] {
+    [a.saturating_abs(), a.saturating_neg(), a.wrapping_abs()]
 });
 
 same_as_host!(unsigned_methods, pairs(&[0, 1, 2, 5, 64, 1000, 1 << 30], &[0, 1, 3, 64]), |(a, b): (u32, u32)| -> (
@@ -115,19 +119,19 @@ macro_rules! floats {
                 plain.into_iter().chain(special).flat_map(|value| [value, -value]).chain([$ty::NAN]).collect()
             }
 
-            same_as_host!(binary, pairs(&edges(), &edges()), |(a, b): ($ty, $ty)| -> ([$ty; 11], [bool; 6]) {
+            same_as_host!(binary, pairs(&edges(), &edges()), |(a, b): ($ty, $ty)| -> ([$ty; 12], [bool; 6]) {
                 let sign = if b.is_nan() { 1.0 } else { b };
                 (
-                    [a + b, a - b, a * b, a / b, a % b, a * b + 0.1, a.mul_add(b, 0.1), a.copysign(sign), a.div_euclid(b), a.rem_euclid(b), a.clamp(-1.0, 2.0)],
+                    [a + b, a - b, a * b, a / b, a % b, a * b + 0.1, a.mul_add(b, 0.1), a.copysign(sign), a.div_euclid(b), a.rem_euclid(b), a.clamp(-1.0, 2.0), a.midpoint(b)],
                     [a == b, a != b, a < b, a <= b, a > b, a >= b],
                 )
             });
 
-            same_as_host!(unary, edges(), |a: $ty| -> ([$ty; 14], [bool; 6], EveryInt, f32, f64) {
+            same_as_host!(unary, edges(), |a: $ty| -> ([$ty; 16], [bool; 6], EveryInt, f32, f64) {
                 let rounded = [a.floor(), a.ceil(), a.round(), a.round_ties_even(), a.trunc(), a.fract()];
                 let [r0, r1, r2, r3, r4, r5] = rounded;
                 (
-                    [r0, r1, r2, r3, r4, r5, -a, a.abs(), a.signum(), a.sqrt(), a.recip(), a.to_degrees(), a.to_radians(), $ty::from_bits(a.to_bits() ^ 1)],
+                    [r0, r1, r2, r3, r4, r5, -a, a.abs(), a.signum(), a.sqrt(), a.recip(), a.to_degrees(), a.to_radians(), $ty::from_bits(a.to_bits() ^ 1), a.next_up(), a.next_down()],
                     [a.is_nan(), a.is_finite(), a.is_infinite(), a.is_normal(), a.is_subnormal(), a.is_sign_negative() && !a.is_nan()],
                     (a as _, a as _, a as _, a as _, a as _, a as _, a as _, a as _),
                     a as f32,

@@ -161,11 +161,12 @@ fn identify(out: &mut Array<[usize; 3], 3>, #[comptime] dim: usize) {
 #[kernel]
 fn through_global_memory(x: &mut Array<u32>, count: &Array<u32>) {
     #[block_dim(32)]
-    for k in 0..count[0] {
-        let other = x[(k ^ 1) as usize];
+    for from_five in 5..count[0] as usize + 5 {
+        let k = from_five - 5;
+        let other = x[k ^ 1];
         if k / 32 % 2 == 0 {
             block::sync();
-            x[k as usize] = other;
+            x[k] = other;
         }
     }
 }

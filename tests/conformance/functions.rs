@@ -1,6 +1,7 @@
 //! `#[func]`, generics and constants at JIT time.
 
 use quadrille::prelude::*;
+use quadrille_test_library as library;
 
 use crate::harness::array;
 
@@ -102,6 +103,11 @@ same_as_host!(functions_and_methods, [0.5, -3.0], |x: f32| -> ([f32; 6], f64, u3
     (singles, length::<f64, 3>([1.0, 2.0, f64::from(x)]), low_bits(-1i8, 3) + low_bits(u64::MAX, 3))
 });
 
+same_as_host!(helpers_of_another_crate, 0..9, |x: u32| -> (u32, f32, usize) {
+    use library::Twice;
+    (library::plain(x).twice(), library::generic(x as f32) + f32::default(), size_of::<(u8, f64)>())
+});
+
 #[kernel]
 fn copy<T: KernelValue>(from: &Array<T>, to: &mut Array<T>) {
     for i in 0..from.len() {
@@ -151,6 +157,12 @@ fn specialised(out: &mut Field, #[comptime] n: usize, #[comptime] huge: bool) {
 }
 
 cases! {
+    fn a_kernel_can_belong_to_a_type_of_another_crate(device) {
+        let mut x = Array::<i16>::zeros(device, [3])?;
+        run!(device, library::Filler::fill(&mut x))?;
+        assert_eq!(x.to_vec()?, [7; 3]);
+    }
+
     fn generic_kernels_are_compiled_for_each_type(device) {
         let (mut singles, mut doubles) = (Array::zeros(device, [2])?, Array::zeros(device, [2])?);
         run!(device, copy(&array(device, &[1.0f32, 2.0]), &mut singles))?;

@@ -57,6 +57,10 @@ impl Builder<'_> {
             Eq | Le if a == b => Some(self.constant(true)),
             Ne | Lt if a == b => Some(self.constant(false)),
             Lt if is(ty.min_value()) => Some(self.constant(false)),
+            Sub => match self.operands(Add, a)? {
+                (kept, taken) | (taken, kept) if taken == b => Some(kept),
+                _ => None,
+            },
             Add if constant.is_some() => {
                 let (inner, first) = self.operands(Add, a)?;
                 self.as_const(first)?;

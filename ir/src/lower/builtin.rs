@@ -48,7 +48,9 @@ impl Lowerer<'_> {
         subject: &Type,
         subject_name: &'static str,
     ) -> Flow<Option<Val>> {
-        let Some((first, rest)) = args.split_first() else { return Ok(None) };
+        let Some((first, rest)) = args.split_first() else {
+            return Ok((name == "default").then(|| self.constant(subject, &[])));
+        };
         let place = Place::Value(first.clone()).auto_deref();
         Ok(Some(match (name, subject, &place) {
             ("new", ..) => {

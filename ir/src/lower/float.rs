@@ -55,6 +55,20 @@ impl Lowerer<'_> {
                 let factor = self.float(x, 1f32.to_radians(), 1f64.to_radians());
                 self.b.mul(x, factor)
             }
+            ("next_up", _) => self.next_up(x),
+            ("next_down", _) => {
+                let opposite = self.b.pure(Pure::Neg, &[x]);
+                let next = self.next_up(opposite);
+                self.b.pure(Pure::Neg, &[next])
+            }
+            ("midpoint", &[_, y]) => {
+                // Halving first would round a denormal, and adding first can overflow.
+                let (half, sum) = (self.float(x, 0.5, 0.5), self.b.add(x, y));
+                let (small, halves) = (self.b.mul(sum, half), [self.b.mul(x, half), self.b.mul(y, half)]);
+                let (large, size) = (self.b.add(halves[0], halves[1]), self.b.pure(Pure::Abs, &[sum]));
+                let finite = self.b.lt(size, infinity);
+                self.b.select(finite, small, large)
+            }
             ("is_nan", _) => self.b.ne(x, x),
             ("is_finite", _) => self.b.lt(size, infinity),
             ("is_infinite", _) => self.b.eq(size, infinity),
@@ -84,6 +98,17 @@ impl Lowerer<'_> {
             }
             _ => return None,
         })
+    }
+
+    fn next_up(&mut self, x: Value) -> Value {
+        let (ty, zero, infinity) = (self.b.ty(x), self.float(x, 0.0, 0.0), self.float(x, f32::INFINITY, f64::INFINITY));
+        let (bits, size) = (self.b.pure(Pure::Bitcast(ty.unsigned()), &[x]), self.b.pure(Pure::Abs, &[x]));
+        let size_bits = self.b.pure(Pure::Bitcast(ty.unsigned()), &[size]);
+        let (inwards, outwards) = (self.b.with(Pure::Sub, bits, 1), self.b.with(Pure::Add, size_bits, 1));
+        let (negative, moves) = (self.b.lt(x, zero), self.b.lt(x, infinity));
+        let next = self.b.select(negative, inwards, outwards);
+        let next = self.b.pure(Pure::Bitcast(ty), &[next]);
+        self.b.select(moves, next, x)
     }
 
     /// The exact `x % y`, by long division: every doubling, halving and subtraction in it is exact.

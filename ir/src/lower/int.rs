@@ -94,6 +94,21 @@ impl Lowerer<'_> {
                     (self.b.int(Scalar::U32, (ty.bits() - 1).into()), self.count_bits(Pure::LeadingZeros, a, false));
                 self.b.sub(top, zeros)
             }
+            "ilog10" => {
+                let zero = self.b.int(ty, 0);
+                let positive = self.b.lt(zero, a);
+                self.require(positive, "the argument of `ilog10` is not positive")?;
+                (1..=ty.max_value().ilog10()).fold(self.b.int(Scalar::U32, 0), |digits, power| {
+                    let power = self.b.int(ty, 10i128.pow(power));
+                    let reached = self.b.le(power, a);
+                    let reached = self.b.cast(reached, Scalar::U32);
+                    self.b.add(digits, reached)
+                })
+            }
+            "saturating_neg" | "saturating_abs" => {
+                let negatable = self.b.with(Pure::Max, a, ty.min_value() + 1);
+                if name == "saturating_abs" { self.magnitude(negatable) } else { self.b.pure(Pure::Neg, &[negatable]) }
+            }
             "isqrt" => self.isqrt(a)?,
             _ => return Ok(None),
         }))

@@ -37,6 +37,14 @@ fn callee_path(callee: &mut Expr) -> Option<&mut syn::ExprPath> {
 
 impl Parser {
     pub(super) fn call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
+        if let Expr::Call(call) = expr
+            && call.args.is_empty()
+            && let Some(last) = callee_path(&mut call.func).and_then(|path| path.path.segments.last())
+            && (last.ident == "size_of" || last.ident == "align_of")
+            && !last.arguments.is_none()
+        {
+            return Ok(self.constant(expr));
+        }
         let (name, args, method, callee) = match expr {
             Expr::MethodCall(call) => {
                 let args = self.exprs(std::iter::once(&mut *call.receiver).chain(&mut call.args))?;
