@@ -31,8 +31,8 @@ fn case_and_spaces_do_not_matter() {
 #[test]
 fn a_typo_lists_the_choices() {
     for (spec, part) in [
-        ("cdua", "`cpu`, `cuda[:N]` and `hip[:N]`"),
-        ("cpu,thread=2", "`threads=N`, `shared=SIZE` and `simd=MODE`"),
+        ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
+        ("cpu,thread=2", "`threads=N`, `shared=SIZE`, `simd=MODE` and `nan=on`"),
         ("cpu,threads=0", "from 1 to 4096"),
         ("cpu,threads", "`threads` needs a number"),
         ("cpu,threads=1,threads=2", "given twice"),

@@ -3,7 +3,7 @@
 //!
 //! [`lower`](lower::lower) specialises a kernel's tree on its constants, [`Program::new`] optimises
 //! it and splits it into tasks, and [`schedule`] turns those into the [`Stage`](schedule::Stage)s
-//! of one kind of device.
+//! of one kind of device. [`interpret`] runs it instead, as lowering left it.
 //!
 //! # What the IR means
 //!
@@ -25,6 +25,7 @@ mod builder;
 mod error;
 mod fault;
 mod host;
+pub mod interpret;
 pub mod limits;
 pub mod lower;
 mod module;

@@ -84,6 +84,8 @@ impl Op {
 #[expect(missing_docs, reason = "named as in `Pure`")]
 pub enum Rmw {
     Add,
+    /// Only in an [`Op::Update`], and only until atomics are chosen.
+    Sub,
     Min,
     Max,
     And,
@@ -98,6 +100,7 @@ impl Rmw {
     pub fn pure(self) -> Option<Pure> {
         Some(match self {
             Self::Add => Pure::Add,
+            Self::Sub => Pure::Sub,
             Self::Min => Pure::Min,
             Self::Max => Pure::Max,
             Self::And => Pure::And,
@@ -115,7 +118,7 @@ impl Rmw {
             Self::Min => Const::int(ty, ty.max_value()),
             Self::Max => Const::int(ty, ty.min_value()),
             Self::And => Const::int(ty, -1),
-            Self::Add | Self::Or | Self::Xor | Self::Swap => Const::int(ty, 0),
+            Self::Add | Self::Sub | Self::Or | Self::Xor | Self::Swap => Const::int(ty, 0),
         }
     }
 }

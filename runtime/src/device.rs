@@ -9,7 +9,7 @@ use crate::backend::{Backend, Executable};
 use crate::launch::{Kind, sealed};
 use crate::limits::Profile;
 use crate::spec::Spec;
-use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, cpu, gpu};
+use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, check, cpu, gpu};
 
 /// A CPU or a GPU, on which arrays live and kernels run. A clone is the same device.
 ///
@@ -27,13 +27,15 @@ struct Inner {
 }
 
 impl Device {
-    /// Opens `cpu`, `cuda[:N]` or `hip[:N]`. Options may follow, after commas:
+    /// Opens `cpu`, `cuda[:N]`, `hip[:N]`, or `check[:TARGET]`, which interprets kernels under that
+    /// GPU's limits and finds races and overflow. Options may follow, after commas:
     ///
     /// | Option | Meaning |
     /// |---|---|
     /// | `shared=48K` | The limit of a block's shared memory. It is 1M on the CPU, and on a GPU can only be lowered |
     /// | `threads=4` | How many threads the CPU uses, instead of one for each core |
     /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
+    /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
     ///
     /// Case and spaces do not matter, and K, M and G are powers of 1024.
     ///
@@ -41,15 +43,19 @@ impl Device {
     /// If the spec is wrong, or the device is not there.
     pub fn open(spec: &str) -> Result<Self> {
         let parsed = Spec::parse(spec)?;
-        let (profile, backend) = match parsed.name.as_str() {
-            "cpu" => cpu::open(&parsed),
-            "cuda" => gpu::open::<gpu::Cuda>(&parsed),
-            "hip" => gpu::open::<gpu::Hip>(&parsed),
-            _ => Err(Error::invalid(format!(
-                "`{}` is not a device: the choices are `cpu`, `cuda[:N]` and `hip[:N]`",
-                spec.trim()
-            ))),
-        }?;
+        let open = match parsed.name.as_str() {
+            "cpu" => cpu::open,
+            "check" => check::open,
+            "cuda" => gpu::open::<gpu::Cuda>,
+            "hip" => gpu::open::<gpu::Hip>,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "`{}` is not a device: the choices are `cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`",
+                    spec.trim()
+                )));
+            }
+        };
+        let (profile, backend) = parsed.check_options().and_then(|()| open(&parsed))?;
         Ok(Self(Arc::new(Inner { kernels: RwLock::default(), profile, backend })))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use quadrille_ir::{CompileError, FaultSite};
+use quadrille_ir::{CompileError, FaultSite, Location};
 
 /// The result of anything in Quadrille that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -125,8 +125,11 @@ impl Error {
     }
 
     pub(crate) fn fault(kernel: &str, site: &FaultSite, details: &[u64]) -> Self {
-        let (file, line) = (site.location.file.to_string(), site.location.line);
-        Self::Fault { kernel: kernel.to_owned(), message: site.message(details), file, line }
+        Self::fault_at(kernel, site.message(details), &site.location)
+    }
+
+    pub(crate) fn fault_at(kernel: &str, message: String, location: &Location) -> Self {
+        Self::Fault { kernel: kernel.to_owned(), message, file: location.file.to_string(), line: location.line }
     }
 }
 

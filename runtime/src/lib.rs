@@ -4,6 +4,7 @@
 mod array;
 mod backend;
 mod build;
+mod check;
 mod cpu;
 mod device;
 mod error;

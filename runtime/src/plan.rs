@@ -55,7 +55,6 @@ pub(crate) fn named_gpu(target: &str, others: &str, spec: &Spec) -> Result<Profi
             names.join(", ")
         )));
     };
-    spec.check_gpu_options()?;
     Profile::gpu(target.to_owned(), found).capped(spec.shared)
 }
 
@@ -72,6 +71,7 @@ impl Plan {
             (name, None) => named_gpu(name, "cpu, ", &spec),
             (name, Some(selector)) => named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
         }?;
+        spec.check_options()?;
         Ok(Self { profile, loops: Mutex::default() })
     }
 

@@ -18,6 +18,7 @@ pub(crate) struct Spec {
     pub threads: Option<usize>,
     pub shared: Option<usize>,
     pub simd: Option<Simd>,
+    pub nan: Option<bool>,
 }
 
 impl Spec {
@@ -53,22 +54,32 @@ impl Spec {
                 let choice = SIMD.iter().find(|choice| choice.0 == value);
                 self.simd.replace(choice.ok_or_else(|| needs("`auto`, `off`, `threads` or `blocks`"))?.1).is_some()
             }
+            "nan" => {
+                let choice = [("on", true), ("off", false)].into_iter().find(|choice| choice.0 == value);
+                self.nan.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
+            }
             _ => {
                 return Err(format!(
-                    "`{key}` is not an option: the choices are `threads=N`, `shared=SIZE` and `simd=MODE`"
+                    "`{key}` is not an option: the choices are `threads=N`, `shared=SIZE`, `simd=MODE` and `nan=on`"
                 ));
             }
         };
         if repeated { Err(format!("`{key}` is given twice")) } else { Ok(()) }
     }
 
-    /// Refuses the options that mean nothing on a GPU.
-    pub fn check_gpu_options(&self) -> Result<()> {
-        let given =
-            [("threads", self.threads.is_some()), ("simd", self.simd.is_some())].into_iter().find(|option| option.1);
-        given.map_or(Ok(()), |(key, _)| {
-            Err(Error::invalid(format!("`{key}` is an option of `cpu`, not of `{}`", self.name)))
-        })
+    /// Refuses the options that belong to another kind of device.
+    pub fn check_options(&self) -> Result<()> {
+        let options = [
+            ("threads", "cpu", self.threads.is_some()),
+            ("simd", "cpu", self.simd.is_some()),
+            ("nan", "check", self.nan.is_some()),
+        ];
+        match options.into_iter().find(|&(_, owner, given)| given && owner != self.name) {
+            Some((key, owner, _)) => {
+                Err(Error::invalid(format!("`{key}` is an option of `{owner}`, not of `{}`", self.name)))
+            }
+            None => Ok(()),
+        }
     }
 }
 

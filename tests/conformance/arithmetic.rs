@@ -9,7 +9,7 @@
 
 use quadrille::prelude::*;
 
-use crate::harness::{array, assert_each, pairs};
+use crate::harness::{array, assert_each, assert_says, is_check, pairs};
 
 macro_rules! integers {
     ($($name:ident: $ty:ident),*) => {$(
@@ -35,7 +35,12 @@ macro_rules! integers {
                 fn operators_wrap(device) {
                     let inputs = pairs(&edges(), &edges());
                     let mut outputs = Array::zeros(device, [inputs.len()])?;
-                    run!(device, plain(&array(device, &inputs), &mut outputs))?;
+                    let outcome = run!(device, plain(&array(device, &inputs), &mut outputs));
+                    if is_check(device) {
+                        assert_says(outcome, &["with overflow"]);
+                        return Ok(());
+                    }
+                    outcome?;
                     assert_each(&inputs, &outputs.to_vec()?, |(a, b)| {
                         [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), a.wrapping_shl(b as _), a.wrapping_shr(b as _)]
                     });

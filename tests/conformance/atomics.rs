@@ -17,7 +17,7 @@ fn scatter(n: usize, cells: &mut Array<(u32, [f32; 2])>, bits: &mut Array<u8>, s
         bits[0] |= 1 << (i % 7);
         bits[1] &= !(1 << (i % 3));
         bits[2] ^= 5;
-        bits[3] += 1;
+        bits[3] += (i % 200 == 0) as u8;
         seen[i % 2] |= i == 7;
     }
 }
@@ -118,7 +118,7 @@ cases! {
         let (mut cells, mut bits, mut seen) = (Array::zeros(device, [3])?, array(device, &[0, 0xFF, 0, 0]), Array::zeros(device, [2])?);
         run!(device, scatter(30_003, &mut cells, &mut bits, &mut seen))?;
         assert_eq!(cells.to_vec()?, [(10_001, [0.0, -5000.5]); 3]);
-        assert_eq!((bits.to_vec()?, seen.to_vec()?), (vec![0x7F, 0xF8, 5, (30_003 % 256) as u8], vec![false, true]));
+        assert_eq!((bits.to_vec()?, seen.to_vec()?), (vec![0x7F, 0xF8, 5, 151], vec![false, true]));
     }
 
     fn updates_that_overlap_stay_atomic(device) {

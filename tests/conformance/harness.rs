@@ -1,7 +1,7 @@
 //! Runs a case on each device.
 //!
 //! `QUADRILLE_TEST_DEVICES` may list their specs, between semicolons. Otherwise they are the CPU in
-//! each of its modes, and any GPU that opens.
+//! each of its modes, the checking device, and any GPU that opens.
 
 use std::cell::Cell;
 use std::fmt::Debug;
@@ -10,13 +10,13 @@ use std::sync::LazyLock;
 use quadrille::prelude::*;
 use quadrille::{Error, Result};
 
-const CPUS: [&str; 4] = ["cpu", "cpu,simd=off", "cpu,simd=threads", "cpu,simd=blocks,threads=3"];
+const ON_HOST: [&str; 5] = ["cpu", "cpu,simd=off", "cpu,simd=threads", "cpu,simd=blocks,threads=3", "check"];
 /// One target for each vendor and subgroup width.
 const PLANNED: [&str; 3] = ["sm_86", "gfx942", "gfx1100"];
 
 pub static SPECS: LazyLock<Vec<String>> = LazyLock::new(|| match std::env::var("QUADRILLE_TEST_DEVICES") {
     Ok(list) => list.split(';').map(str::to_owned).collect(),
-    Err(_) => CPUS
+    Err(_) => ON_HOST
         .into_iter()
         .chain(["cuda", "hip"].into_iter().filter(|gpu| Device::open(gpu).is_ok()))
         .map(str::to_owned)
@@ -31,7 +31,7 @@ thread_local! {
 pub fn on_devices_with(options: &str, case: impl Fn(&Device) -> Result<()>) {
     for spec in &*SPECS {
         println!("on {spec}{options}");
-        PLANNING.set(spec == CPUS[0]);
+        PLANNING.set(spec == ON_HOST[0]);
         let device = Device::open(&format!("{spec}{options}")).unwrap();
         case(&device).and_then(|()| device.sync()).unwrap();
     }
@@ -95,6 +95,11 @@ macro_rules! same_as_host {
             });
         }
     };
+}
+
+/// Whether it is the checking device, on which overflow is a fault.
+pub fn is_check(device: &Device) -> bool {
+    device.to_string().starts_with("check")
 }
 
 pub fn array<T: KernelValue>(device: &Device, values: &[T]) -> Array<T> {

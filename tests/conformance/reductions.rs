@@ -112,6 +112,10 @@ fn a_float_sum_does_not_depend_on_threads() {
 #[ignore = "slow"]
 fn counts_are_64_bit() {
     crate::harness::on_devices_with("", |device| {
+        if crate::harness::is_check(device) {
+            // Interpreting that many would take hours.
+            return Ok(());
+        }
         let mut count = Array::zeros(device, [1])?;
         run!(device, count_pairs(70_000, &mut count))?;
         assert_eq!(count.to_vec()?, [4_900_000_000]);

@@ -7,7 +7,7 @@ const limit: u32 = 3;
 #[allow(unreachable_patterns)]
 fn f(x: &mut Array<u32>) {
     x[0] = match x[1] {
-        limit => 1,
+        limit => limit,
         _ => 0,
     };
 }

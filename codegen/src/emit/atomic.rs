@@ -64,6 +64,7 @@ impl<'c> Emitter<'c, '_> {
                     Rmw::And => (LLVMAtomicRMWBinOpAnd, operands[0]),
                     Rmw::Or => (LLVMAtomicRMWBinOpOr, operands[0]),
                     Rmw::Xor => (LLVMAtomicRMWBinOpXor, operands[0]),
+                    Rmw::Sub => unreachable!("a subtraction has become an addition"),
                     Rmw::Swap => (LLVMAtomicRMWBinOpXchg, bits(operands[0])),
                 };
                 let old = ll.atomic_rmw(code, address, operand);

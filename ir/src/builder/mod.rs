@@ -202,6 +202,24 @@ impl<'m> Builder<'m> {
         self.add(quotient, extra)
     }
 
+    /// The wrapped result of an addition, subtraction or multiplication, and whether it wrapped.
+    pub fn overflowing(&mut self, op: Pure, a: Value, b: Value) -> (Value, Value) {
+        let (ty, result) = (self.ty(a), self.pure(op, &[a, b]));
+        let overflowed = match op {
+            Pure::Mul => {
+                let high = self.pure(Pure::MulHigh, &[a, b]);
+                let sign = if ty.is_signed() { self.with(Pure::Shr, result, ty.bits() - 1) } else { self.int(ty, 0) };
+                self.ne(high, sign)
+            }
+            _ => {
+                let moved_back = if op == Pure::Add { self.lt(result, a) } else { self.lt(a, result) };
+                let negative = self.with(Pure::Lt, b, 0);
+                self.xor(moved_back, negative)
+            }
+        };
+        (result, overflowed)
+    }
+
     /// The indices of the row-major position `flat`, which is less than the product of `extents`.
     pub fn unflatten(&mut self, mut flat: Value, extents: &[Value]) -> Vec<Value> {
         let mut index = vec![flat; extents.len()];

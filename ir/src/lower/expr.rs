@@ -8,7 +8,7 @@ use super::memory::TAKEN_APART;
 use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer};
 use crate::source::Fact;
-use crate::{Const, Pure, Scalar, Type, Value, limits};
+use crate::{Const, Scalar, Type, Value, limits};
 
 impl Lowerer<'_> {
     pub(super) fn value(&mut self, expr: &Expr) -> Flow<Val> {
@@ -34,7 +34,11 @@ impl Lowerer<'_> {
                 let (start, end) = (self.scalar_of(start)?, self.scalar_of(end)?);
                 Ok(self.range(start, end, *inclusive))
             }
-            ExprKind::Neg(operand) => self.scalar_of(operand).map(|a| self.b.pure(Pure::Neg, &[a]).into()),
+            ExprKind::Neg(operand) => {
+                let operand = self.scalar_of(operand)?;
+                self.at(expr.span);
+                self.negate(operand).map(Val::from)
+            }
             ExprKind::Not(operand) => self.scalar_of(operand).map(|a| self.b.not(a).into()),
             ExprKind::Binary(op, left, right) => {
                 let (left, right) = (self.value(left)?, self.value(right)?);

@@ -6,6 +6,7 @@ use quadrille_syntax::Operator;
 
 use super::value::Val;
 use super::{Flow, Lowerer};
+use crate::builder::Builder;
 use crate::{Pure, Scalar, Value};
 
 impl Lowerer<'_> {
@@ -18,7 +19,7 @@ impl Lowerer<'_> {
         };
         let result = match (args, op) {
             (&[a, b], Some(op)) if name.starts_with("overflowing_") => {
-                let (result, overflowed) = self.overflowing(op, a, b);
+                let (result, overflowed) = self.b.overflowing(op, a, b);
                 return Ok(Some(Val::Tuple(Rc::new([result.into(), overflowed.into()]))));
             }
             (&[a, b], Some(op)) if name.starts_with("saturating_") => Some(self.saturating(op, a, b)),
@@ -48,7 +49,8 @@ impl Lowerer<'_> {
     fn int_unary(&mut self, name: &str, a: Value) -> Flow<Option<Value>> {
         let ty = self.b.ty(a);
         Ok(Some(match name {
-            "abs" | "wrapping_abs" => self.magnitude(a),
+            "abs" => self.negate(a).map(|_| self.magnitude(a))?,
+            "wrapping_abs" => self.magnitude(a),
             "unsigned_abs" => {
                 let size = self.magnitude(a);
                 self.b.cast(size, ty.unsigned())
@@ -84,7 +86,10 @@ impl Lowerer<'_> {
                 let zeros = self.b.pure(Pure::LeadingZeros, &[below]);
                 let mask = self.b.pure(Pure::Shr, &[all, zeros]);
                 let (small, power) = (self.b.le(a, one), self.b.add(mask, one));
-                self.b.select(small, one, power)
+                let power = self.b.select(small, one, power);
+                let wrapped = self.b.with(Pure::Eq, power, 0);
+                self.forbid_overflow(wrapped, "attempt to find the next power of two with overflow")?;
+                power
             }
             "ilog2" => {
                 let zero = self.b.int(ty, 0);
@@ -144,7 +149,11 @@ impl Lowerer<'_> {
                 self.b.pure(op, &[a, b])
             }
             "div_euclid" | "rem_euclid" | "wrapping_div_euclid" | "wrapping_rem_euclid" => self.euclid(name, a, b)?,
-            "pow" | "wrapping_pow" => self.power(a, b),
+            "wrapping_pow" => self.power(a, b).0,
+            "pow" => {
+                let (power, overflowed) = self.power(a, b);
+                self.forbid_overflow(overflowed, "attempt to raise to a power with overflow").map(|()| power)?
+            }
             "rotate_left" | "rotate_right" => {
                 let (bits, by) = (self.b.cast(a, ty.unsigned()), self.b.cast(b, ty.unsigned()));
                 let back = self.b.pure(Pure::Neg, &[by]);
@@ -161,7 +170,7 @@ impl Lowerer<'_> {
             "div_ceil" | "next_multiple_of" => {
                 self.check_divisor(if name == "div_ceil" { Pure::Div } else { Pure::Rem }, b)?;
                 let quotient = self.b.div_ceil(a, b);
-                if name == "div_ceil" { quotient } else { self.b.mul(quotient, b) }
+                if name == "div_ceil" { quotient } else { self.arithmetic(Operator::Mul, quotient, b)? }
             }
             "is_multiple_of" => {
                 let (by_zero, rest) = (self.b.with(Pure::Eq, b, 0), self.b.rem(a, b));
@@ -201,47 +210,35 @@ impl Lowerer<'_> {
         Ok(self.b.select(negative, adjusted, exact))
     }
 
-    /// By squaring. A constant exponent needs no loop.
-    fn power(&mut self, base: Value, exponent: Value) -> Value {
-        let ty = self.b.ty(base);
-        let one = self.b.int(ty, 1);
-        let step = |b: &mut crate::builder::Builder, state: &[Value]| {
-            let bit = b.with(Pure::And, state[2], 1);
-            let (odd, product) = (b.with(Pure::Ne, bit, 0), b.mul(state[0], state[1]));
-            vec![b.select(odd, product, state[0]), b.mul(state[1], state[1]), b.with(Pure::Shr, state[2], 1)]
+    /// The wrapped power, by squaring, and whether it wrapped. A constant exponent needs no loop.
+    fn power(&mut self, base: Value, exponent: Value) -> (Value, Value) {
+        let step = |b: &mut Builder, state: &[Value]| {
+            let &[power, base, exponent, wrapped] = state else { unreachable!("the state has four values") };
+            let (bit, rest) = (b.with(Pure::And, exponent, 1), b.with(Pure::Shr, exponent, 1));
+            let (odd, more) = (b.with(Pure::Ne, bit, 0), b.with(Pure::Ne, rest, 0));
+            let (product, square) = (b.overflowing(Pure::Mul, power, base), b.overflowing(Pure::Mul, base, base));
+            let used = [b.and(odd, product.1), b.and(more, square.1)];
+            vec![
+                b.select(odd, product.0, power),
+                square.0,
+                rest,
+                used.into_iter().fold(wrapped, |any, wraps| b.or(any, wraps)),
+            ]
         };
-        let mut state = vec![one, base, exponent];
-        while let Some(left) = self.b.as_bits(state[2]) {
-            if left == 0 {
-                return state[0];
-            }
+        let ty = self.b.ty(base);
+        let mut state = vec![self.b.int(ty, 1), base, exponent, self.b.constant(false)];
+        while self.b.as_bits(state[2]).is_some_and(|left| left > 0) {
             state = step(&mut self.b, &state);
         }
-        self.b.repeat_while(&state, |b, state| b.with(Pure::Ne, state[2], 0), step)[0]
-    }
-
-    /// The wrapped result of an addition, subtraction or multiplication, and whether it wrapped.
-    pub(super) fn overflowing(&mut self, op: Pure, a: Value, b: Value) -> (Value, Value) {
-        let (ty, result) = (self.b.ty(a), self.b.pure(op, &[a, b]));
-        let overflowed = match op {
-            Pure::Mul => {
-                let high = self.b.pure(Pure::MulHigh, &[a, b]);
-                let sign =
-                    if ty.is_signed() { self.b.with(Pure::Shr, result, ty.bits() - 1) } else { self.b.int(ty, 0) };
-                self.b.ne(high, sign)
-            }
-            _ => {
-                let moved_back = if op == Pure::Add { self.b.lt(result, a) } else { self.b.lt(a, result) };
-                let negative = self.is_negative(b);
-                self.b.xor(moved_back, negative)
-            }
-        };
-        (result, overflowed)
+        if self.b.as_const(state[2]).is_none() {
+            state = self.b.repeat_while(&state, |b, state| b.with(Pure::Ne, state[2], 0), step);
+        }
+        (state[0], state[3])
     }
 
     fn saturating(&mut self, op: Pure, a: Value, b: Value) -> Value {
         let ty = self.b.ty(a);
-        let (result, overflowed) = self.overflowing(op, a, b);
+        let (result, overflowed) = self.b.overflowing(op, a, b);
         let (a_negative, b_negative) = (self.is_negative(a), self.is_negative(b));
         let downwards = match op {
             Pure::Add => b_negative,

@@ -45,6 +45,8 @@ pub struct Options {
     pub fast_math: bool,
     /// Nothing is checked, and the caller vouches that nothing would fault.
     pub unchecked: bool,
+    /// Integer overflow is a fault, as in a debug build. Only the checking device asks for it.
+    pub overflow_checks: bool,
 }
 
 /// A kernel as lowering leaves it.

@@ -16,6 +16,7 @@ impl Lowerer<'_> {
 
     pub(super) fn arithmetic(&mut self, op: Operator, a: Value, b: Value) -> Flow<Value> {
         let ty = self.b.ty(a);
+        self.check_overflow(op, a, b)?;
         let b = if matches!(op, Operator::Shl | Operator::Shr) { self.b.cast(b, ty) } else { b };
         let (op, args) = match op {
             Operator::Rem if ty.is_float() && self.b.ty(b) == ty => return Ok(self.float_remainder(a, b)),
@@ -44,6 +45,38 @@ impl Lowerer<'_> {
             self.check_quotient(op, a, b)?;
         }
         Ok(self.block_arithmetic(op, args[0], args[1]).unwrap_or_else(|| self.b.pure(op, &args)))
+    }
+
+    /// The check that a debug build makes, if the options ask for it.
+    pub(super) fn check_overflow(&mut self, op: Operator, a: Value, b: Value) -> Flow<()> {
+        let ty = self.b.ty(a);
+        let (overflowed, message) = match op {
+            _ if !self.options.overflow_checks || !ty.is_int() => return Ok(()),
+            Operator::Add => (self.b.overflowing(Pure::Add, a, b).1, "attempt to add with overflow"),
+            Operator::Sub => (self.b.overflowing(Pure::Sub, a, b).1, "attempt to subtract with overflow"),
+            Operator::Mul => (self.b.overflowing(Pure::Mul, a, b).1, "attempt to multiply with overflow"),
+            Operator::Shl | Operator::Shr => {
+                let (width, amount) = (self.b.constant(u64::from(ty.bits())), self.b.cast(b, Scalar::U64));
+                (self.b.le(width, amount), "attempt to shift with overflow")
+            }
+            _ => return Ok(()),
+        };
+        self.forbid_overflow(overflowed, message)
+    }
+
+    pub(super) fn forbid_overflow(&mut self, overflowed: Value, message: &'static str) -> Flow<()> {
+        let ok = self.b.not(overflowed);
+        if self.options.overflow_checks { self.require(ok, message) } else { Ok(()) }
+    }
+
+    /// `-a`
+    pub(super) fn negate(&mut self, a: Value) -> Flow<Value> {
+        let ty = self.b.ty(a);
+        if ty.is_signed() {
+            let least = self.b.with(Pure::Eq, a, ty.min_value());
+            self.forbid_overflow(least, "attempt to negate with overflow")?;
+        }
+        Ok(self.b.pure(Pure::Neg, &[a]))
     }
 
     pub(super) fn check_divisor(&mut self, op: Pure, divisor: Value) -> Flow<()> {
@@ -100,7 +133,8 @@ impl Lowerer<'_> {
     /// `place op= operand`
     pub(super) fn update(&mut self, place: &Place, op: Operator, operand: Value) -> Flow<Val> {
         let combining = match op {
-            Operator::Add | Operator::Sub => Some(Rmw::Add),
+            Operator::Add => Some(Rmw::Add),
+            Operator::Sub => Some(Rmw::Sub),
             Operator::BitAnd => Some(Rmw::And),
             Operator::BitOr => Some(Rmw::Or),
             Operator::BitXor => Some(Rmw::Xor),
@@ -110,8 +144,7 @@ impl Lowerer<'_> {
             match combining {
                 Some(rmw) if memory.buffers.iter().any(|&buffer| this.is_contended(buffer)) => {
                     let buffer = this.cell(memory, operand)?;
-                    let operand = if op == Operator::Sub { this.b.pure(Pure::Neg, &[operand]) } else { operand };
-                    this.note_access(buffer, &memory.index, Some(rmw))?;
+                    this.note_access(buffer, &memory.index, Some(if rmw == Rmw::Sub { Rmw::Add } else { rmw }))?;
                     this.b.effect(Op::Update(buffer, rmw), &[&[operand], &memory.index[..]].concat());
                 }
                 _ => {

@@ -7,7 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::builder::{Builder, Rewrite, rewrite};
-use crate::{Buffer, Def, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
+use crate::{Buffer, Def, Module, Op, ParallelLoop, Pure, Region, Rmw, Stmt, Storage, Value};
 
 /// Multiplying by no more than this wraps only after more iterations than can ever run.
 const SMALL_FACTOR: u64 = 1 << 16;
@@ -24,17 +24,24 @@ struct Demote {
 
 impl Rewrite for Demote {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        match stmt.op {
-            Op::Parallel(ref info) => self.exclusive = exclusive_buffers(b, stmt, info),
-            Op::Update(buffer, op) if self.exclusive.contains(&buffer) => {
-                return vec![b.modify(buffer, &args[1..], op, args[0])];
-            }
-            Op::Update(buffer, op) if b.buffer(buffer).storage != Storage::Local => {
-                return vec![b.value(Op::Atomic(buffer, op), args, b.ty(args[0]))];
-            }
-            _ => {}
+        if let Op::Parallel(info) = &stmt.op {
+            self.exclusive = exclusive_buffers(b, stmt, info);
         }
-        b.copy_stmt(self, stmt, args)
+        let Op::Update(buffer, mut op) = stmt.op else { return b.copy_stmt(self, stmt, args) };
+        if self.exclusive.contains(&buffer) {
+            b.modify(buffer, &args[1..], op, args[0]);
+            return Vec::new();
+        }
+        let mut args = args.to_vec();
+        if op == Rmw::Sub {
+            (op, args[0]) = (Rmw::Add, b.pure(Pure::Neg, &args[..1]));
+        }
+        if b.buffer(buffer).storage == Storage::Local {
+            b.effect(Op::Update(buffer, op), &args);
+        } else {
+            b.value(Op::Atomic(buffer, op), &args, b.ty(args[0]));
+        }
+        Vec::new()
     }
 }
 

@@ -67,7 +67,7 @@ impl VisitMut for KernelIndexing {
         let mut early: Vec<Stmt> = Vec::new();
         for part in self.wrap.then(|| early_parts(expr)).flatten().into_iter().flatten() {
             let span = syn::spanned::Spanned::span(part);
-            let name = format_ident!("operand{}", early.len(), span = Span::mixed_site().located_at(span));
+            let name = format_ident!("__operand{}", early.len(), span = span);
             let mut value = std::mem::replace(part, syn::parse_quote!(#name));
             self.visit_expr_mut(&mut value);
             early.push(syn::parse_quote!(let #name = #value;));
@@ -75,11 +75,9 @@ impl VisitMut for KernelIndexing {
         visit_mut::visit_expr_mut(self, expr);
         if let (true, Expr::Index(element)) = (self.wrap, &mut *expr) {
             let span = element.bracket_token.span.join();
-            let support: proc_macro2::TokenStream = support()
-                .into_iter()
-                .map(|mut token| (token.set_span(Span::call_site().located_at(span)), token).1)
-                .collect();
-            let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #support::At());
+            let mut support: Vec<_> = support().into_iter().collect();
+            support.iter_mut().for_each(|token| token.set_span(Span::call_site().located_at(span)));
+            let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #(#support)*::At());
             at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
             *element.index = at.into();
         }

@@ -182,7 +182,7 @@ impl Parser {
 
     /// A slot that the method `reader` reads. An error about its type points at `span`.
     fn slot(&mut self, reader: &str, span: Span) -> (tree::Slot, syn::Ident) {
-        let name = format_ident!("slot{}", self.slots.len(), span = Span::mixed_site().located_at(span));
+        let name = format_ident!("__slot{}", self.slots.len(), span = span);
         let reader = syn::Ident::new(reader, span);
         self.slots.push((name.clone(), quote_spanned!(span=> #name.#reader())));
         (tree::Slot(self.slots.len() as u32 - 1), name)

@@ -1,6 +1,6 @@
 //! The CPU. A launch returns when the kernel has run, so a fault comes back from the launch.
 
-pub(crate) mod memory;
+mod memory;
 mod run;
 
 use std::sync::{Arc, OnceLock};
@@ -28,18 +28,20 @@ impl Helpers {
     }
 }
 
-struct Cpu {
-    profile: Profile,
-    helpers: Arc<Helpers>,
-}
+/// A device whose arrays are in host memory, and whose kernels the closure compiles.
+pub(crate) struct OnHost<F>(pub F);
 
 pub(crate) fn open(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     let (profile, helpers) = (Profile::cpu(spec)?, Arc::new(Helpers { count: threads - 1, pool: OnceLock::new() }));
-    Ok((profile.clone(), Box::new(Cpu { profile, helpers })))
+    let own = profile.clone();
+    let compile = move |request: &Request| -> Result<Box<dyn Executable>> {
+        Ok(Box::new(run::CpuKernel::new(request, &own, helpers.clone())?))
+    };
+    Ok((profile, Box::new(OnHost(compile))))
 }
 
-impl Backend for Cpu {
+impl<F: Fn(&Request) -> Result<Box<dyn Executable>> + Send + Sync> Backend for OnHost<F> {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         memory::allocate(bytes)
     }
@@ -66,6 +68,6 @@ impl Backend for Cpu {
     }
 
     fn compile(&self, request: &Request) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(run::CpuKernel::new(request, &self.profile, self.helpers.clone())?))
+        self.0(request)
     }
 }

@@ -28,7 +28,6 @@ struct Gpu<D: Driver> {
 }
 
 pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
-    spec.check_gpu_options()?;
     let (kind, number) = (&spec.name, spec.selector.as_deref().unwrap_or("0"));
     let ordinal = number.parse().map_err(|_| {
         Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))

@@ -1,0 +1,119 @@
+//! Loads, stores and updates, in every kind of memory.
+
+use rustc_hash::FxHashMap;
+
+use super::races::Kind;
+use super::{Arrays, Run, Thread, nan};
+use crate::{Buffer, BufferData, Const, Loc, Module, Op, Pure, Rmw, Scalar, Storage};
+
+/// Local or shared buffers. A scalar that was never written is `None`.
+#[derive(Clone, Default)]
+pub(super) struct Store(FxHashMap<Buffer, Vec<Option<u64>>>);
+
+impl Store {
+    pub fn declare(&mut self, module: &Module, buffer: Buffer) {
+        self.cells(module, buffer).fill(None);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.values_mut().for_each(|cells| cells.fill(None));
+    }
+
+    fn cells(&mut self, module: &Module, buffer: Buffer) -> &mut [Option<u64>] {
+        self.0.entry(buffer).or_insert_with(|| vec![None; module.buffer(buffer).scalar_count() as usize])
+    }
+}
+
+/// What an operation leaves in memory, if it writes.
+fn written(op: &Op, old: Const, operands: &[Const]) -> Result<Option<Const>, &'static str> {
+    let exact = |new: Const, exact: i128, message| {
+        if old.ty().is_int() && new.as_int() != exact { Err(message) } else { Ok(Some(new)) }
+    };
+    match *op {
+        Op::Store(_) => Ok(Some(operands[0])),
+        Op::Update(_, Rmw::Add) => exact(
+            Pure::Add.eval(&[old, operands[0]]),
+            old.as_int() + operands[0].as_int(),
+            "attempt to add with overflow",
+        ),
+        Op::Update(_, Rmw::Sub) => exact(
+            Pure::Sub.eval(&[old, operands[0]]),
+            old.as_int() - operands[0].as_int(),
+            "attempt to subtract with overflow",
+        ),
+        Op::Update(_, op) | Op::Atomic(_, op) => {
+            Ok(Some(op.pure().map_or(operands[0], |op| op.eval(&[old, operands[0]]))))
+        }
+        Op::CompareExchange(_) => Ok((old == operands[0]).then_some(operands[1])),
+        _ => Ok(None),
+    }
+}
+
+impl<A: Arrays> Run<'_, A> {
+    /// The address of a scalar of an array argument, or its offset in any other buffer.
+    fn position(&self, data: &BufferData, index: &[u64]) -> u64 {
+        let Storage::Array { base, layout, element, channel } = &data.storage else {
+            return index.iter().zip(&data.dims).fold(0, |offset, (at, dim)| offset * dim + at);
+        };
+        let (address, shape) =
+            (self.registers[base.index()], &self.registers[base.index() + 1..][..layout.order.len()]);
+        let which =
+            layout.order.iter().map(|&axis| usize::from(axis)).fold(0, |which, axis| which * shape[axis] + index[axis]);
+        let within = channel.offset
+            + index[shape.len()..].iter().zip(&channel.axes).map(|(at, (_, stride))| at * stride).sum::<u64>();
+        address
+            + if layout.planar {
+                within * shape.iter().product::<u64>() + which * data.ty.bytes()
+            } else {
+                which * element + within
+            }
+    }
+
+    /// Performs an access, and returns the old value or the message of a finding.
+    pub(super) fn access(&mut self, thread: &mut Thread, op: &Op, args: &[Const], loc: Loc) -> Result<Const, String> {
+        let (kernel, (buffer, operands)) = (self.kernel, op.access().expect("the operation is an access"));
+        let (module, data) = (&kernel.module, kernel.module.buffer(buffer));
+        let index: smallvec::SmallVec<[u64; 4]> = args[operands..].iter().map(|at| at.bits()).collect();
+        let (position, size, name) = (self.position(data, &index), data.ty.bytes() as usize, &data.name);
+        let is_array = matches!(data.storage, Storage::Array { .. } | Storage::Shared(_));
+        if let Some(races) = self.races.as_mut().filter(|_| is_array) {
+            let shared = matches!(data.storage, Storage::Shared(_));
+            races
+                .note(buffer, shared, position, Kind::of(op), thread.who, loc)
+                .map_err(|race| race.message(module, name, &index))?;
+        }
+        let cell = match &data.storage {
+            Storage::Table(table) => return Ok(table[position as usize]),
+            Storage::Array { .. } => None,
+            Storage::Shared(_) => Some(&mut self.shared.cells(module, buffer)[position as usize]),
+            _ if thread.locals.0.contains_key(&buffer) => {
+                Some(&mut thread.locals.cells(module, buffer)[position as usize])
+            }
+            _ => Some(&mut self.outer.cells(module, buffer)[position as usize]),
+        };
+        let bits = match &cell {
+            Some(None) if is_array && !matches!(op, Op::Store(_)) => {
+                return Err(format!("the shared array `{name}` is read at {index:?} before anything is written there"));
+            }
+            Some(bits) => bits.unwrap_or(0),
+            None => self.arrays.bytes(position, size).iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+        };
+        let old = if data.ty == Scalar::Bool { (bits != 0).into() } else { Const::from_bits(data.ty, bits) };
+        let Some(new) = written(op, old, &args[..operands])? else { return Ok(old) };
+        if kernel.stop_at_nan
+            && matches!(data.storage, Storage::Array { .. })
+            && let Some(origin) = nan::origin(new)
+        {
+            let made = origin.checked_sub(1).and_then(|instruction| kernel.code.instructions.get(instruction));
+            let cause = made.map_or("was not made by this kernel's arithmetic".to_owned(), |(_, loc)| {
+                format!("was made at {}", module.location(*loc))
+            });
+            return Err(format!("a NaN is stored in `{name}` at {index:?}; it {cause}"));
+        }
+        match cell {
+            Some(cell) => *cell = Some(new.bits()),
+            None => self.arrays.bytes_mut(position, size).copy_from_slice(&new.bits().to_le_bytes()[..size]),
+        }
+        Ok(old)
+    }
+}

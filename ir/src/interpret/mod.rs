@@ -1,0 +1,195 @@
+//! Runs a kernel as lowering leaves it, and finds what hardware would let pass: races, reads of
+//! unwritten shared memory, and overflow in contended updates.
+//!
+//! It uses no pass, schedule or back end, so it is the oracle for all of them. Blocks run one after
+//! another, and a block's threads take turns from barrier to barrier. A race is found from the
+//! accesses themselves, so that order cannot hide one.
+
+mod code;
+mod memory;
+mod nan;
+mod races;
+
+use self::code::{Code, Fork, Instruction};
+use self::memory::Store;
+use self::races::{Accessor, Races};
+use crate::lower::Lowered;
+use crate::{Const, Loc, Location, Module};
+
+/// The host memory of a launch's arrays.
+pub trait Arrays {
+    /// The `len` bytes at an address that lies in one of them.
+    fn bytes(&mut self, address: u64, len: usize) -> &[u8];
+    /// The same, in one that the kernel may write.
+    fn bytes_mut(&mut self, address: u64, len: usize) -> &mut [u8];
+}
+
+/// Why a run ended early.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// The cause, which names any other line that is involved.
+    pub message: String,
+    /// Where it showed.
+    pub location: Location,
+}
+
+type Outcome<T> = Result<T, Box<Finding>>;
+
+/// A kernel that is ready to be interpreted.
+#[derive(Debug)]
+pub struct Interpreter {
+    module: Module,
+    code: Code,
+    registers: usize,
+    /// Whether storing a NaN in an array is a finding.
+    stop_at_nan: bool,
+}
+
+/// The serial code, or one iteration of a parallel loop.
+#[derive(Clone)]
+struct Thread {
+    next: usize,
+    values: Vec<Const>,
+    locals: Store,
+    who: Accessor,
+}
+
+/// Why a thread stopped running.
+enum Pause<'k> {
+    Ended,
+    Barrier(Loc),
+    /// It has reached a parallel loop, whose body follows.
+    Fork(&'k Fork),
+}
+
+struct Run<'k, A> {
+    kernel: &'k Interpreter,
+    registers: &'k [u64],
+    arrays: &'k mut A,
+    /// The serial code's locals, while a parallel loop runs.
+    outer: Store,
+    shared: Store,
+    /// Present while a parallel loop runs.
+    races: Option<Races>,
+}
+
+impl Interpreter {
+    /// Prepares a kernel, which should have been lowered with its checks.
+    pub fn new(kernel: Lowered, stop_at_nan: bool) -> Self {
+        let code = Code::new(&kernel.module, &kernel.body);
+        Self { module: kernel.module, code, registers: kernel.first_free.index(), stop_at_nan }
+    }
+
+    /// How many registers a launch needs.
+    pub fn registers(&self) -> usize {
+        self.registers
+    }
+
+    /// Runs the kernel on the arguments in `registers`.
+    ///
+    /// # Errors
+    /// The first fault.
+    pub fn run(&self, registers: &[u64], arrays: &mut impl Arrays) -> Outcome<()> {
+        let mut run =
+            Run { kernel: self, registers, arrays, outer: Store::default(), shared: Store::default(), races: None };
+        let mut main = Thread {
+            next: 0,
+            values: self.code.initial_values(registers),
+            locals: Store::default(),
+            who: Accessor::default(),
+        };
+        while let Pause::Fork(fork) = run.resume(&mut main)? {
+            run.outer = std::mem::take(&mut main.locals);
+            run.parallel(&main, fork)?;
+            (main.locals, run.races) = (std::mem::take(&mut run.outer), None);
+            main.next = fork.after;
+        }
+        Ok(())
+    }
+
+    fn finding(&self, loc: Loc, message: String) -> Box<Finding> {
+        Box::new(Finding { message, location: self.module.location(loc) })
+    }
+}
+
+impl<'k, A: Arrays> Run<'k, A> {
+    fn parallel(&mut self, main: &Thread, fork: &Fork) -> Outcome<()> {
+        let Fork { args, params, written, block_dim, .. } = fork;
+        let args: Vec<u64> = args.iter().map(|&arg| main.values[arg].bits()).collect();
+        let (count, extents, dim) = (args[0], &args[1..], block_dim.unwrap_or(1));
+        let mut threads = vec![main.clone(); dim.min(count) as usize];
+        self.races = Some(Races::new(written.clone()));
+        for block in 0..count.div_ceil(dim) {
+            threads.truncate((count - block * dim).min(dim) as usize);
+            for (number, thread) in (0..).zip(&mut threads) {
+                let mut rest = block * dim + number;
+                (thread.next, thread.who) = (main.next, Accessor { iteration: rest, block, epoch: 0 });
+                for (&param, &extent) in params.iter().zip(extents).rev() {
+                    (thread.values[param], rest) = ((rest % extent).into(), rest / extent);
+                }
+                for (&param, id) in params[extents.len()..].iter().zip([block, number]) {
+                    thread.values[param] = id.into();
+                }
+            }
+            self.block(&mut threads)?;
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, threads: &mut [Thread]) -> Outcome<()> {
+        self.shared.clear();
+        self.races.iter_mut().for_each(Races::next_block);
+        loop {
+            let mut barrier = None;
+            for thread in &mut *threads {
+                if let Pause::Barrier(loc) = self.resume(thread)? {
+                    barrier = Some(loc);
+                }
+                thread.who.epoch += 1;
+            }
+            let Some(loc) = barrier else { return Ok(()) };
+            if threads.iter().any(|thread| thread.next != threads[0].next) {
+                return Err(self.kernel.finding(loc, "only some threads of a block reached this barrier".to_owned()));
+            }
+        }
+    }
+
+    fn resume(&mut self, thread: &mut Thread) -> Outcome<Pause<'k>> {
+        let kernel = self.kernel;
+        loop {
+            let (instruction, loc) = &kernel.code.instructions[thread.next];
+            thread.next += 1;
+            match instruction {
+                Instruction::Pure(op, args, result) => {
+                    let operands: smallvec::SmallVec<[Const; 3]> = args.iter().map(|&arg| thread.values[arg]).collect();
+                    let value = op.eval(&operands);
+                    thread.values[*result] =
+                        if kernel.stop_at_nan { nan::trace(*op, &operands, value, thread.next) } else { value };
+                }
+                Instruction::Copy(moves) => {
+                    let values: smallvec::SmallVec<[Const; 4]> =
+                        moves.iter().map(|&(from, _)| thread.values[from]).collect();
+                    moves.iter().zip(values).for_each(|(&(_, to), value)| thread.values[to] = value);
+                }
+                Instruction::Jump(target) => thread.next = *target,
+                Instruction::JumpUnless(condition, target) if thread.values[*condition].bits() == 0 => {
+                    thread.next = *target
+                }
+                Instruction::Check(site, args) if thread.values[args[0]].bits() == 0 => {
+                    let details: Vec<u64> = args[1..].iter().map(|&arg| thread.values[arg].bits()).collect();
+                    return Err(kernel.finding(*loc, kernel.module.sites[site.0 as usize].message(&details)));
+                }
+                Instruction::JumpUnless(..) | Instruction::Check(..) => {}
+                Instruction::Declare(buffer) => thread.locals.declare(&kernel.module, *buffer),
+                Instruction::Access(op, args, result) => {
+                    let args: smallvec::SmallVec<[Const; 6]> = args.iter().map(|&arg| thread.values[arg]).collect();
+                    let old = self.access(thread, op, &args, *loc).map_err(|message| kernel.finding(*loc, message))?;
+                    result.iter().for_each(|&result| thread.values[result] = old);
+                }
+                Instruction::Barrier => return Ok(Pause::Barrier(*loc)),
+                Instruction::Fork(fork) => return Ok(Pause::Fork(fork)),
+                Instruction::End => return Ok(Pause::Ended),
+            }
+        }
+    }
+}
