@@ -1,27 +1,15 @@
 //! Runs a case on each device.
-//!
-//! `QUADRILLE_TEST_DEVICES` may list their specs, between semicolons. Otherwise they are the CPU in
-//! each of its modes, the checking device, and any GPU that opens.
 
 use std::cell::Cell;
 use std::fmt::Debug;
-use std::sync::LazyLock;
 
 use quadrille::prelude::*;
 use quadrille::{Error, Result};
 
-const ON_HOST: [&str; 5] = ["cpu", "cpu,simd=off", "cpu,simd=threads", "cpu,simd=blocks,threads=3", "check"];
+use crate::devices::SPECS;
+
 /// One target for each vendor and subgroup width.
 const PLANNED: [&str; 3] = ["sm_86", "gfx942", "gfx1100"];
-
-pub static SPECS: LazyLock<Vec<String>> = LazyLock::new(|| match std::env::var("QUADRILLE_TEST_DEVICES") {
-    Ok(list) => list.split(';').map(str::to_owned).collect(),
-    Err(_) => ON_HOST
-        .into_iter()
-        .chain(["cuda", "hip"].into_iter().filter(|gpu| Device::open(gpu).is_ok()))
-        .map(str::to_owned)
-        .collect(),
-});
 
 thread_local! {
     static PLANNING: Cell<bool> = const { Cell::new(false) };
@@ -31,7 +19,7 @@ thread_local! {
 pub fn on_devices_with(options: &str, case: impl Fn(&Device) -> Result<()>) {
     for spec in &*SPECS {
         println!("on {spec}{options}");
-        PLANNING.set(spec == ON_HOST[0]);
+        PLANNING.set(spec == "cpu");
         let device = Device::open(&format!("{spec}{options}")).unwrap();
         case(&device).and_then(|()| device.sync()).unwrap();
     }

@@ -8,6 +8,8 @@ mod arrays;
 mod atomics;
 mod blocks;
 mod control;
+#[path = "../common/devices.rs"]
+mod devices;
 mod faults;
 mod functions;
 mod hessian;

@@ -1,0 +1,18 @@
+//! The devices that the suites run on.
+
+use std::sync::LazyLock;
+
+use quadrille::Device;
+
+const ON_HOST: [&str; 5] = ["cpu", "cpu,simd=off", "cpu,simd=threads", "cpu,simd=blocks,threads=3", "check"];
+
+/// The specs that `QUADRILLE_TEST_DEVICES` lists between semicolons. If it is unset: the CPU in each
+/// of its modes, the checking device, and any GPU that opens.
+pub static SPECS: LazyLock<Vec<String>> = LazyLock::new(|| match std::env::var("QUADRILLE_TEST_DEVICES") {
+    Ok(list) => list.split(';').map(str::to_owned).collect(),
+    Err(_) => ON_HOST
+        .into_iter()
+        .chain(["cuda", "hip"].into_iter().filter(|gpu| Device::open(gpu).is_ok()))
+        .map(str::to_owned)
+        .collect(),
+});

@@ -1,0 +1,397 @@
+//! Makes kernels that cannot fault, race or run for long, and whose results no order can change.
+//!
+//! A kernel takes `input`, of [`INPUT`] words; `n`, its iterations; `own`, with [`OWN`] words for
+//! each iteration; and `cells`, of [`CELLS`] words, for atomics and reductions.
+
+use quadrille_ir::Scalar::{self, *};
+use quadrille_ir::source::Fact;
+use quadrille_syntax::{Function, Label, Param};
+
+use crate::code::{Code, SPAN, Tables, array, binary, borrow, branch, endless, index, labelled, leave, sequence};
+use crate::tape::Tape;
+
+pub const MAX_ITERATIONS: usize = 150;
+pub const INPUT: usize = 5 * MAX_ITERATIONS + 5;
+pub const OWN: usize = 3;
+pub const CELLS: usize = 10;
+const TYPES: [Scalar; 12] = [U32, I32, U64, U8, I8, U16, I16, I64, F32, F64, F32, I32];
+
+pub struct Kernel {
+    pub function: Function,
+    pub slots: Vec<Fact>,
+    pub text: String,
+    pub iterations: usize,
+}
+
+#[derive(Clone)]
+struct Variable {
+    code: Code,
+    ty: Scalar,
+    mutable: bool,
+    /// Whether it is the same throughout a block.
+    uniform: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Exit {
+    label: Label,
+    ty: Option<Scalar>,
+    /// Whether a barrier may come before its end, so that a whole block must take it or none.
+    guards_barrier: bool,
+}
+
+/// What is in scope at a statement.
+#[derive(Clone)]
+struct Scope {
+    variables: Vec<Variable>,
+    exits: Vec<Exit>,
+    /// Whether the whole block gets here.
+    converged: bool,
+    depth: usize,
+}
+
+/// The shared array of a loop with blocks, the thread, and the threads of its block.
+#[derive(Clone)]
+struct Block {
+    tile: Code,
+    thread: Code,
+    live: Code,
+}
+
+struct Generator<'t> {
+    tape: Tape<'t>,
+    t: Tables,
+    labels: u32,
+    /// `input`, `own`, `cells`, the iteration, a local array and the two reduced variables.
+    names: [Code; 7],
+    block: Option<Block>,
+}
+
+pub fn kernel(choices: &[u32]) -> Kernel {
+    let (mut tape, mut t) = (Tape::new(choices), Tables::default());
+    let params = ["input", "n", "own", "cells"].map(|name| t.variable(name, false));
+    let ([input, n, own, cells], (i, pattern)) = (params.clone().map(|param| param.0), t.variable("i", false));
+    let (iterations, dim) = (
+        tape.pick(&[9, 1, 16, 37, 64, MAX_ITERATIONS]),
+        tape.pick(&[None, None, Some(8), Some(3), Some(40), Some(64)]),
+    );
+    let (mut outer, mut steps, zero) = (Vec::new(), Vec::new(), t.number(U64, 0));
+    let [parity, greatest] = ["parity", "greatest"].map(|stem| t.bind(&mut outer, stem, true, zero.clone()));
+    let table =
+        t.bind(&mut steps, "table", true, array(&[i.clone(), n.clone(), zero.clone(), zero.clone(), i.clone()]));
+    let fixed = |code: &Code, uniform| Variable { code: code.clone(), ty: U64, mutable: false, uniform };
+    let mut variables = vec![fixed(&n, true), fixed(&i, false)];
+    let block = dim.map(|dim| {
+        let (shared, block, size) = (t.shared_array(U64, dim), t.builtin("block::idx", &[]), t.number(U64, dim));
+        let live = t.method("min", &[binary(n.clone(), "-", binary(block.clone(), "*", size.clone())), size]);
+        let thread = t.builtin("block::thread_idx", &[]);
+        variables.extend([fixed(&block, true), fixed(&thread, false)]);
+        Block { tile: t.bind(&mut steps, "tile", true, shared), thread, live }
+    });
+    let names = [input.clone(), own.clone(), cells.clone(), i.clone(), table, parity.clone(), greatest.clone()];
+    let mut g = Generator { tape, t, labels: 1, names, block };
+    let exits = vec![Exit { label: Label(1), ty: None, guards_barrier: dim.is_some() }];
+    let mut scope = Scope { variables, exits, converged: dim.is_some(), depth: 3 };
+    (0..2).for_each(|_| g.declare(&mut scope, &mut steps, true));
+    (0..3).for_each(|_| steps.extend(g.statements(&mut scope)));
+    // No barrier follows, so from here any thread may leave.
+    (scope.exits[0].guards_barrier, scope.converged) = (false, false);
+    steps.extend(g.statements(&mut scope));
+    for variable in scope.variables.iter().filter(|variable| variable.mutable) {
+        let (cell, bits) = (g.own_cell(0), g.bits(variable.code.clone(), variable.ty));
+        let turn = g.t.number(U32, 7);
+        steps.push(binary(cell.clone(), "=", binary(g.t.method("rotate_left", &[cell, turn]), "^", bits)));
+    }
+    outer.push(g.t.each((&i, pattern), binary(zero, "..", n.clone()), labelled(Label(1), sequence(&steps, None)), dim));
+    for (at, reduced) in [(8, parity), (9, greatest)] {
+        outer.push(binary(index(cells.clone(), g.t.number(U64, at)), "=", reduced));
+    }
+    let body = sequence(&outer, None);
+    let [a, b, c, d] = [input, n, own, cells].map(|param| param.text);
+    let text = format!(
+        "#[kernel]\nfn generated({a}: &Array<usize>, {b}: usize, {c}: &mut Array<usize>, {d}: &mut Array<usize>) {}",
+        body.text
+    );
+    let params =
+        params.into_iter().map(|(code, pattern)| Param { name: code.text, pattern, comptime: false }).collect();
+    let (name, files) = ("generated".to_owned(), vec!["generated.rs".to_owned()]);
+    Kernel {
+        function: Function {
+            name,
+            span: SPAN,
+            receiver: None,
+            params,
+            body: body.tree,
+            variables: g.t.variables,
+            files,
+        },
+        slots: g.t.slots,
+        text,
+        iterations,
+    }
+}
+
+impl Generator<'_> {
+    fn small(&mut self, ty: Scalar, least: usize, count: usize) -> Code {
+        let value = least + self.tape.below(count);
+        self.t.number(ty, value as u64)
+    }
+
+    /// A `usize` below `limit`.
+    fn below(&mut self, scope: &Scope, uniform: bool, limit: usize) -> Code {
+        binary(self.expr(scope, U64, uniform, 1), "%", self.t.number(U64, limit as u64))
+    }
+
+    /// A value as a `usize` that tells it from any other, but for the bits of a NaN.
+    fn bits(&mut self, value: Code, ty: Scalar) -> Code {
+        if !ty.is_float() {
+            return self.t.cast(value, U64);
+        }
+        let (nan, bits) = (self.t.method("is_nan", std::slice::from_ref(&value)), self.t.method("to_bits", &[value]));
+        branch(nan, self.t.number(U64, 1), self.t.cast(bits, U64))
+    }
+
+    fn own_cell(&mut self, which: usize) -> Code {
+        let first = binary(self.names[3].clone(), "*", self.t.number(U64, OWN as u64));
+        index(self.names[1].clone(), binary(first, "+", self.t.number(U64, which as u64)))
+    }
+
+    fn expr(&mut self, scope: &Scope, ty: Scalar, uniform: bool, depth: usize) -> Code {
+        let operand = |this: &mut Self, ty| this.expr(scope, ty, uniform, depth.saturating_sub(1));
+        let value = match self.tape.below(if depth == 0 { 4 } else { 15 }) {
+            0 => return self.small(ty, 0, 100),
+            1..=3 => {
+                let usable: Vec<&Variable> =
+                    scope.variables.iter().rev().filter(|variable| variable.uniform || !uniform).collect();
+                self.tape.pick(&usable).code.clone()
+            }
+            4..=7 => {
+                let operands = [operand(self, ty), operand(self, ty)];
+                return self.combine(ty, operands);
+            }
+            8 => return branch(self.condition(scope, uniform, depth - 1), operand(self, ty), operand(self, ty)),
+            9 => {
+                let via = self.tape.pick(&TYPES);
+                operand(self, via)
+            }
+            10 if !uniform => {
+                let at = binary(binary(self.names[3].clone(), "*", self.small(U64, 1, 5)), "+", self.small(U64, 0, 5));
+                let backwards = binary(self.t.number(U64, INPUT as u64 - 1), "-", at.clone());
+                index(self.names[0].clone(), self.tape.pick(&[at, backwards]))
+            }
+            11 if !uniform => {
+                let at_uniform = self.tape.one_in(2);
+                index(self.names[4].clone(), self.below(scope, at_uniform, 5))
+            }
+            12 | 13 => {
+                let (names, operand) = (
+                    if ty.is_float() {
+                        ["sqrt", "floor", "round", "abs"]
+                    } else {
+                        ["wrapping_neg", "count_ones", "leading_zeros", "swap_bytes"]
+                    },
+                    operand(self, ty),
+                );
+                self.t.method(self.tape.pick(&names), &[operand])
+            }
+            _ => index(self.names[0].clone(), binary(operand(self, U64), "%", self.t.number(U64, INPUT as u64))),
+        };
+        self.t.cast(value, ty)
+    }
+
+    fn combine(&mut self, ty: Scalar, [a, b]: [Code; 2]) -> Code {
+        let ints = [
+            "wrapping_add",
+            "wrapping_sub",
+            "wrapping_mul",
+            "min",
+            "max",
+            "^",
+            "&",
+            "saturating_add",
+            "wrapping_div",
+            "wrapping_rem",
+            "wrapping_shl",
+            "wrapping_shr",
+        ];
+        match self.tape.pick(if ty.is_float() { &["+", "-", "*", "/"] } else { &ints[..] }) {
+            name @ ("wrapping_div" | "wrapping_rem") => {
+                let odd = binary(b, "|", self.t.number(ty, 1));
+                self.t.method(name, &[a, odd])
+            }
+            name @ ("wrapping_shl" | "wrapping_shr") => {
+                let amount = self.t.cast(b, U32);
+                self.t.method(name, &[a, amount])
+            }
+            symbol if symbol.len() == 1 => binary(a, symbol, b),
+            name => self.t.method(name, &[a, b]),
+        }
+    }
+
+    fn condition(&mut self, scope: &Scope, uniform: bool, depth: usize) -> Code {
+        match self.tape.below(if depth == 0 { 3 } else { 5 }) {
+            0 | 1 => {
+                let period = 2 + self.tape.below(3);
+                binary(self.below(scope, uniform, period), "==", self.t.number(U64, 0))
+            }
+            2 => {
+                let ty = self.tape.pick(&TYPES);
+                binary(
+                    self.expr(scope, ty, uniform, depth),
+                    self.tape.pick(&["<", "<="]),
+                    self.expr(scope, ty, uniform, depth),
+                )
+            }
+            _ => binary(
+                self.condition(scope, uniform, 0),
+                self.tape.pick(&["&&", "||"]),
+                self.condition(scope, uniform, 0),
+            ),
+        }
+    }
+
+    fn declare(&mut self, scope: &mut Scope, steps: &mut Vec<Code>, mutable: bool) {
+        let (ty, uniform) = (self.tape.pick(&TYPES), self.tape.one_in(4));
+        let value = self.expr(scope, ty, uniform, 1);
+        scope.variables.push(Variable { code: self.t.bind(steps, "v", mutable, value), ty, mutable, uniform });
+    }
+
+    fn statements(&mut self, scope: &mut Scope) -> Vec<Code> {
+        let mut steps = Vec::new();
+        (0..self.tape.below(4)).for_each(|_| self.statement(scope, &mut steps));
+        steps
+    }
+
+    /// A nested scope, with a new exit that gives `ty`.
+    fn nested(&mut self, scope: &Scope, converged: bool, ty: Option<Scalar>) -> (Scope, Label) {
+        self.labels += 1;
+        let (mut inner, label) =
+            (Scope { converged, depth: scope.depth.saturating_sub(1), ..scope.clone() }, Label(self.labels));
+        inner.exits.push(Exit { label, ty, guards_barrier: converged });
+        (inner, label)
+    }
+
+    fn statement(&mut self, scope: &mut Scope, steps: &mut Vec<Code>) {
+        let uniform = self.tape.one_in(if scope.converged { 2 } else { 3 });
+        let step = match self.tape.below(if scope.depth == 0 { 9 } else { 15 }) {
+            0..=2 => self.assignment(scope),
+            3 => {
+                let mutable = self.tape.one_in(2);
+                return self.declare(scope, steps, mutable);
+            }
+            4 | 5 => self.effect(scope, uniform),
+            6 | 7 => self.exit(scope, uniform),
+            8 | 9 => match self.block.clone().filter(|_| scope.converged) {
+                Some(block) => return self.exchange(scope, steps, block, uniform),
+                None => self.effect(scope, uniform),
+            },
+            10 | 11 => {
+                let (condition, inner) = (
+                    self.condition(scope, uniform, 1),
+                    Scope { converged: scope.converged && uniform, depth: scope.depth - 1, ..scope.clone() },
+                );
+                let [then, otherwise] =
+                    [inner.clone(), inner].map(|mut arm| sequence(&self.statements(&mut arm), None));
+                branch(condition, then, otherwise)
+            }
+            _ => self.any_loop(scope, steps, uniform),
+        };
+        steps.push(step);
+    }
+
+    fn assignment(&mut self, scope: &Scope) -> Code {
+        // A loop's counter and a uniform variable under divergent control have to stay as they are.
+        let usable: Vec<&Variable> = scope
+            .variables
+            .iter()
+            .filter(|variable| variable.mutable && (scope.converged || !variable.uniform || self.block.is_none()))
+            .collect();
+        if usable.is_empty() {
+            return self.effect(scope, false);
+        }
+        let Variable { code, ty, uniform, .. } = self.tape.pick(&usable).clone();
+        if scope.depth == 0 || uniform || !self.tape.one_in(4) {
+            return binary(code, "=", self.expr(scope, ty, uniform, 2));
+        }
+        let converged = scope.converged && self.tape.one_in(2);
+        let (mut inner, label) = self.nested(scope, converged, Some(ty));
+        let steps = self.statements(&mut inner);
+        binary(code, "=", labelled(label, sequence(&steps, Some(self.expr(&inner, ty, false, 1)))))
+    }
+
+    fn effect(&mut self, scope: &Scope, uniform: bool) -> Code {
+        let ([_, _, cells, _, table, parity, greatest], value) = (self.names.clone(), self.expr(scope, U64, false, 2));
+        let byte = binary(value.clone(), "&", self.t.number(U64, 255));
+        match self.tape.below(7) {
+            0 => binary(self.own_cell(1), "=", value),
+            1 => binary(self.own_cell(2), "+=", byte),
+            2 => binary(index(table, self.below(scope, uniform, 5)), "^=", value),
+            3 => binary(index(cells, self.below(scope, uniform, 4)), "+=", byte),
+            4 => {
+                let at = binary(self.below(scope, uniform, 4), "+", self.t.number(U64, 4));
+                self.t.builtin("atomic::max", &[borrow(index(cells, at)), value])
+            }
+            5 => binary(parity, "^=", value),
+            _ => binary(greatest.clone(), "=", self.t.method("max", &[greatest, value])),
+        }
+    }
+
+    fn exit(&mut self, scope: &Scope, uniform: bool) -> Code {
+        let depth = scope.exits.len() - 1 - self.tape.below(scope.exits.len());
+        let (Exit { label, ty, .. }, as_one) =
+            (scope.exits[depth], scope.exits[depth..].iter().any(|exit| exit.guards_barrier));
+        if as_one && !scope.converged {
+            return self.assignment(scope);
+        }
+        let (condition, nothing) = (self.condition(scope, uniform || as_one, 0), sequence(&[], None));
+        let value = ty.map_or(nothing.clone(), |ty| self.expr(scope, ty, false, 1));
+        let last_words = if self.tape.one_in(3) { vec![self.effect(scope, false)] } else { Vec::new() };
+        branch(condition, sequence(&[last_words, vec![leave(label, value)]].concat(), None), nothing)
+    }
+
+    /// Each thread takes a value from another, or all take one thread's.
+    fn exchange(&mut self, scope: &mut Scope, steps: &mut Vec<Code>, block: Block, uniform: bool) {
+        let sync = self.t.builtin("block::sync", &[]);
+        steps.extend([
+            binary(index(block.tile.clone(), block.thread), "=", self.expr(scope, U64, false, 1)),
+            sync.clone(),
+        ]);
+        let slot = index(block.tile, binary(self.expr(scope, U64, uniform, 1), "%", block.live));
+        if self.tape.one_in(3) {
+            steps.extend([binary(slot.clone(), "^=", self.expr(scope, U64, false, 1)), sync.clone()]);
+        }
+        scope.variables.push(Variable {
+            code: self.t.bind(steps, "taken", false, slot),
+            ty: U64,
+            mutable: false,
+            uniform,
+        });
+        steps.extend([sync, binary(self.own_cell(1), "^=", scope.variables[scope.variables.len() - 1].code.clone())]);
+    }
+
+    fn any_loop(&mut self, scope: &Scope, steps: &mut Vec<Code>, uniform: bool) -> Code {
+        let (ty, converged) = (self.tape.pick(&[U64, I32, U8]), scope.converged && uniform && !self.tape.one_in(4));
+        let (inner, exit) = self.nested(scope, converged, None);
+        let (mut inner, next) = self.nested(&Scope { depth: scope.depth, ..inner }, converged, None);
+        let (bound, zero, three) = (self.below(scope, uniform, 4), self.t.number(ty, 0), self.t.number(ty, 3));
+        let (bound, form) = (self.t.cast(bound, ty), self.tape.below(5));
+        if form == 4 {
+            let counter = self.t.bind(steps, "k", true, zero);
+            inner.variables.push(Variable { code: counter.clone(), ty, mutable: false, uniform: converged });
+            let (nothing, body) = (sequence(&[], None), labelled(next, sequence(&self.statements(&mut inner), None)));
+            let round = sequence(&[binary(counter.clone(), "+=", self.t.number(ty, 1)), body], None);
+            return labelled(exit, endless(branch(binary(counter, "<", bound), round, leave(exit, nothing))));
+        }
+        let two = self.t.number(U64, 2);
+        let items = match form {
+            0 => binary(zero, "..", bound),
+            1 => binary(zero, "..", three),
+            2 => self.t.method("step_by", &[binary(bound, "..=", three), two]),
+            _ => self.t.method("rev", &[binary(bound, "..", three)]),
+        };
+        let (counter, pattern) = self.t.variable("k", false);
+        inner.variables.push(Variable { code: counter.clone(), ty, mutable: false, uniform: converged });
+        let body = labelled(next, sequence(&self.statements(&mut inner), None));
+        labelled(exit, self.t.each((&counter, pattern), items, body, None))
+    }
+}
