@@ -1,4 +1,4 @@
-//! Times workloads of `peers/WORKLOADS.md` on the CPU. `scripts/bench`
+//! Times workloads of `peers/WORKLOADS.md`. `scripts/bench`
 //! runs it beside the peers, and checks its checksums.
 
 #[path = "../examples/tiled_hessian/kernels.rs"]

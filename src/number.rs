@@ -61,14 +61,24 @@ macro_rules! forwarding_trait {
         forwarding_trait!(@declare $(#[$doc])* $name ($($bounds)*) $items);
         $(forwarding_trait!(@implement $name $ty $items);)*
     };
-    (@declare $(#[$doc:meta])* $name:ident ($($bounds:tt)*) { $(const $constant:ident: $kind:ty;)* $(fn $method:ident($($arg:ident: $ty:ty),*) -> $result:ty;)* }) => {
+    (@declare $(#[$doc:meta])* $name:ident ($($bounds:tt)*) {
+        $(const $constant:ident: $kind:ty;)*
+        $(fn $method:ident($($arg:ident: $ty:ty),*) -> $result:ty;)*
+    }) => {
         $(#[$doc])*
         pub trait $name: $($bounds)* {
             $(#[doc = concat!("std's `", stringify!($constant), "`.")] const $constant: $kind;)*
-            $(#[doc = concat!("std's `", stringify!($method), "`.")] #[must_use] fn $method(self, $($arg: $ty),*) -> $result;)*
+            $(
+                #[doc = concat!("std's `", stringify!($method), "`.")]
+                #[must_use]
+                fn $method(self, $($arg: $ty),*) -> $result;
+            )*
         }
     };
-    (@implement $name:ident $own:ident { $(const $constant:ident: $kind:ty;)* $(fn $method:ident($($arg:ident: $ty:ty),*) -> $result:ty;)* }) => {
+    (@implement $name:ident $own:ident {
+        $(const $constant:ident: $kind:ty;)*
+        $(fn $method:ident($($arg:ident: $ty:ty),*) -> $result:ty;)*
+    }) => {
         impl $name for $own {
             $(const $constant: $kind = <$own>::$constant;)*
             $(#[inline] fn $method(self, $($arg: $ty),*) -> $result { <$own>::$method(self, $($arg),*) })*
@@ -117,7 +127,8 @@ forwarding_trait! {
     /// An integer of up to 64 bits. It is sealed. Constants are written `T::from_i64(2)`.
     Int: (
         Number + IntMethods + Ord + Not<Output = Self> + Shl<u32, Output = Self> + Shr<u32, Output = Self>
-            + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> + BitAndAssign + BitOrAssign + BitXorAssign
+            + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+            + BitAndAssign + BitOrAssign + BitXorAssign
     ) for [i8 i16 i32 i64 isize u8 u16 u32 u64 usize] {
         const BITS: u32;
         fn pow(exponent: u32) -> Self;
@@ -191,5 +202,13 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(f32 f64: |a, b, subtract| if subtract { a - b } else { a + b }, |a, b, wanted| a.is_nan() || (!b.is_nan() && b.total_cmp(&a) == wanted));
-numbers!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize: |a, b, subtract| if subtract { a.wrapping_sub(b) } else { a.wrapping_add(b) }, |a, b, wanted| b.cmp(&a) == wanted);
+numbers! {
+    f32 f64:
+    |a, b, subtract| if subtract { a - b } else { a + b },
+    |a, b, wanted| a.is_nan() || (!b.is_nan() && b.total_cmp(&a) == wanted)
+}
+numbers! {
+    i8 i16 i32 i64 isize u8 u16 u32 u64 usize:
+    |a, b, subtract| if subtract { a.wrapping_sub(b) } else { a.wrapping_add(b) },
+    |a, b, wanted| b.cmp(&a) == wanted
+}

@@ -47,7 +47,8 @@ pub struct Listing {
 /// A compiled kernel.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    /// A host object file, PTX with a closing NUL, or an AMD code object.
+    /// A host object file, PTX with a closing NUL, or an AMD code object. With no stages it is
+    /// not to be loaded on a GPU.
     pub code: Vec<u8>,
     /// One for each stage of the schedule.
     pub stages: Vec<StageInterface>,
@@ -109,7 +110,11 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
             let assembly = with_listing.then(|| emit(&module.clone(), FileType::Assembly)).transpose()?;
             let object = emit(&module, FileType::Object)?;
             (
-                if target == Target::Host { object } else { link::shared_object(&object).map_err(internal)? },
+                if target == Target::Host || schedule.stages().is_empty() {
+                    object
+                } else {
+                    link::shared_object(&object).map_err(internal)?
+                },
                 assembly.as_deref().map(text),
             )
         }

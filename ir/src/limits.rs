@@ -5,6 +5,8 @@
 pub const RANK: usize = 8;
 /// The most iterations of one `#[unroll]` loop.
 pub const UNROLL: u64 = 16_384;
+/// The most iterations of all a kernel's `#[unroll]` loops together.
+pub const UNROLL_TOTAL: u64 = 131_072;
 /// The most expressions in a kernel, once its helpers are inlined and its loops unrolled.
 pub const EXPRESSIONS: usize = 4_000_000;
 /// The most operations in a kernel, once its helpers are inlined and its loops unrolled.

@@ -12,7 +12,7 @@ pub struct At<I>(pub I);
 /// An index of `N` axes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index for an array of rank {N}",
-    note = "an index is a `usize`, or for several axes `[i, j, ..]` with a `usize` for each; convert others with `as usize`"
+    note = "an index is a `usize`, or `[i, j, ..]` with one for each axis; convert others with `as usize`"
 )]
 pub trait Position<const N: usize> {
     /// The index on each axis.

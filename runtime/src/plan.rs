@@ -128,7 +128,8 @@ impl fmt::Display for LoopReport {
         let opt_in = if self.needs_opt_in { " (with opt-in)" } else { "" };
         write!(
             f,
-            "`{kernel}` at {file}:{line}: {mapping}, vector width {vector_width}, {shared_bytes} shared bytes{opt_in}, {atomics} atomics"
+            "`{kernel}` at {file}:{line}: {mapping}, vector width {vector_width}, \
+             {shared_bytes} shared bytes{opt_in}, {atomics} atomics"
         )
     }
 }

@@ -159,7 +159,7 @@ macro_rules! tuples {
             }
         }
 
-        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "a field is named for its type, and there may be none")]
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "fields, if any, bear their types' names")]
         impl<$($field: KernelValue),*> KernelValue for ($($field,)*) {
             fn kernel_type() -> Type {
                 Type::Tuple(vec![$($field::kernel_type()),*])

@@ -45,7 +45,10 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
     use crate::ndrange;
     macro_rules! builtins {
         ($($first:ident $(:: $second:ident)? $(<$arg:tt>)?),*) => {
-            [$((type_name_of_val(&$first $(::$second)? $(::<$arg>)?), concat!(stringify!($first) $(, "::", stringify!($second))?))),*]
+            [$((
+                type_name_of_val(&$first $(::$second)? $(::<$arg>)?),
+                concat!(stringify!($first) $(, "::", stringify!($second))?),
+            )),*]
         };
     }
     let builtins = builtins! {
@@ -108,7 +111,9 @@ macro_rules! probes {
     };
     (@impl $($arg:ident)*) => {
         #[diagnostic::do_not_recommend]
-        impl<Function: Fn($($arg),*) -> Output + Copy + 'static, Output, $($arg: Blank),*> Probe<(Output, $($arg),*)> for Function {
+        impl<Function: Fn($($arg),*) -> Output + Copy + 'static, Output, $($arg: Blank),*> Probe<(Output, $($arg),*)>
+            for Function
+        {
             fn call_blank(self) {
                 self($($arg::blank()),*);
             }

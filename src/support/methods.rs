@@ -78,7 +78,8 @@ with_alike! {
         [to_bits] (self) -> Self::Bits;
         // Lowering refuses these by name. They are here so that it does, rather than take a
         // trait's method where Rust would take std's.
-        [sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 exp_m1 ln ln_1p log2 log10 cbrt] (self) -> Self;
+        [sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh] (self) -> Self;
+        [exp exp2 exp_m1 ln ln_1p log2 log10 cbrt] (self) -> Self;
         [atan2 hypot powf log] (self, other: Self) -> Self;
         [powi] (self, exponent: i32) -> Self;
         [sin_cos] (self) -> (Self, Self);
@@ -97,7 +98,8 @@ with_alike! {
         [isqrt wrapping_neg reverse_bits swap_bytes] (self) -> Self;
         [ilog2 ilog10 count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones] (self) -> u32;
         [pow wrapping_pow wrapping_shl wrapping_shr rotate_left rotate_right] (self, amount: u32) -> Self;
-        [wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_div_euclid wrapping_rem_euclid] (self, other: Self) -> Self;
+        [wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem] (self, other: Self) -> Self;
+        [wrapping_div_euclid wrapping_rem_euclid] (self, other: Self) -> Self;
         [saturating_add saturating_sub saturating_mul midpoint] (self, other: Self) -> Self;
         [overflowing_add overflowing_sub overflowing_mul] (self, other: Self) -> (Self, bool);
         [abs_diff] (self, other: Self) -> Self::Magnitude;

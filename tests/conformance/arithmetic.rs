@@ -19,7 +19,8 @@ macro_rules! integers {
             type T = $ty;
 
             fn edges() -> Vec<T> {
-                let small = [0i64, 1, 2, 3, 7, 9, 64, 100, -1, -2, -4, -9, 0x1234_5678_9ABC_DEF1].map(|value| value as T);
+                let small = [0i64, 1, 2, 3, 7, 9, 64, 100, -1, -2, -4, -9,
+                    0x1234_5678_9ABC_DEF1].map(|value| value as T);
                 [&small[..], &[T::MIN, T::MIN + 1, T::MAX, T::MAX - 1, T::MAX / 2, T::MAX / 2 + 1]].concat()
             }
 
@@ -42,7 +43,8 @@ macro_rules! integers {
                     }
                     outcome?;
                     assert_each(&inputs, &outputs.to_vec()?, |(a, b)| {
-                        [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), a.wrapping_shl(b as _), a.wrapping_shr(b as _)]
+                        [a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), a.wrapping_shl(b as _),
+                            a.wrapping_shr(b as _)]
                     });
                 }
             }
@@ -59,15 +61,18 @@ macro_rules! integers {
                     a.rotate_left(n), a.rotate_right(n), a.wrapping_div(odd), a.wrapping_rem_euclid(odd),
                     a.clamp(b.min(9), b.max(9)),
                 ];
-                let truths = [a == b, a != b, a < b, a <= b, a > b, a >= b, (a, b) < (b, a), [a, b] == [b, a], (2..b).contains(&a)];
+                let truths = [a == b, a != b, a < b, a <= b, a > b, a >= b, (a, b) < (b, a), [a, b] == [b, a],
+                    (2..b).contains(&a)];
                 (numbers, truths, [a.overflowing_add(b), a.overflowing_sub(b), a.overflowing_mul(b)])
             });
 
             same_as_host!(unary, edges(), |a: T| -> ([T; 8], [u32; 8], (EveryInt, f32, f64)) {
                 let positive = a.max(1);
                 (
-                    [!a, a.wrapping_neg(), a.reverse_bits(), a.swap_bytes(), positive.isqrt(), a / 7, a % 7, a.wrapping_pow(5)],
-                    [a.count_ones(), a.count_zeros(), a.leading_zeros(), a.leading_ones(), a.trailing_zeros(), a.trailing_ones(), positive.ilog2(), positive.ilog10()],
+                    [!a, a.wrapping_neg(), a.reverse_bits(), a.swap_bytes(), positive.isqrt(), a / 7, a % 7,
+                        a.wrapping_pow(5)],
+                    [a.count_ones(), a.count_zeros(), a.leading_zeros(), a.leading_ones(), a.trailing_zeros(),
+                        a.trailing_ones(), positive.ilog2(), positive.ilog10()],
                     ((a as _, a as _, a as _, a as _, a as _, a as _, a as _, a as _), a as f32, a as f64),
                 )
             });
@@ -119,15 +124,18 @@ macro_rules! floats {
             use super::*;
 
             fn edges() -> Vec<$ty> {
-                let plain = [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 3.0, 127.9, 255.5, 300.0, 65536.0, 2147483648.0, 4294967296.0, 1e19, 2e19];
-                let special = [$ty::MAX, $ty::INFINITY, $ty::MIN_POSITIVE, $ty::MIN_POSITIVE / 8.0, (0.5 as $ty).next_down(), 1.0 / $ty::EPSILON + 1.0];
+                let plain = [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 3.0, 127.9, 255.5, 300.0, 65536.0, 2147483648.0,
+                    4294967296.0, 1e19, 2e19];
+                let special = [$ty::MAX, $ty::INFINITY, $ty::MIN_POSITIVE, $ty::MIN_POSITIVE / 8.0,
+                    (0.5 as $ty).next_down(), 1.0 / $ty::EPSILON + 1.0];
                 plain.into_iter().chain(special).flat_map(|value| [value, -value]).chain([$ty::NAN]).collect()
             }
 
             same_as_host!(binary, pairs(&edges(), &edges()), |(a, b): ($ty, $ty)| -> ([$ty; 12], [bool; 6]) {
                 let sign = if b.is_nan() { 1.0 } else { b };
                 (
-                    [a + b, a - b, a * b, a / b, a % b, a * b + 0.1, a.mul_add(b, 0.1), a.copysign(sign), a.div_euclid(b), a.rem_euclid(b), a.clamp(-1.0, 2.0), a.midpoint(b)],
+                    [a + b, a - b, a * b, a / b, a % b, a * b + 0.1, a.mul_add(b, 0.1), a.copysign(sign),
+                        a.div_euclid(b), a.rem_euclid(b), a.clamp(-1.0, 2.0), a.midpoint(b)],
                     [a == b, a != b, a < b, a <= b, a > b, a >= b],
                 )
             });
@@ -136,8 +144,10 @@ macro_rules! floats {
                 let rounded = [a.floor(), a.ceil(), a.round(), a.round_ties_even(), a.trunc(), a.fract()];
                 let [r0, r1, r2, r3, r4, r5] = rounded;
                 (
-                    [r0, r1, r2, r3, r4, r5, -a, a.abs(), a.signum(), a.sqrt(), a.recip(), a.to_degrees(), a.to_radians(), $ty::from_bits(a.to_bits() ^ 1), a.next_up(), a.next_down()],
-                    [a.is_nan(), a.is_finite(), a.is_infinite(), a.is_normal(), a.is_subnormal(), a.is_sign_negative() && !a.is_nan()],
+                    [r0, r1, r2, r3, r4, r5, -a, a.abs(), a.signum(), a.sqrt(), a.recip(), a.to_degrees(),
+                        a.to_radians(), $ty::from_bits(a.to_bits() ^ 1), a.next_up(), a.next_down()],
+                    [a.is_nan(), a.is_finite(), a.is_infinite(), a.is_normal(), a.is_subnormal(),
+                        a.is_sign_negative() && !a.is_nan()],
                     (a as _, a as _, a as _, a as _, a as _, a as _, a as _, a as _),
                     a as f32,
                     a as f64,

@@ -39,7 +39,8 @@ fn double(x: &mut Array<u32>) {
 
 cases! {
     fn empty_arrays_copy_launch_and_sum(device) {
-        let (from, mut to, mut sum) = (Array::from_slice(device, [3, 0], &[])?, Array::zeros(device, [3, 0])?, array(device, &[5]));
+        let (from, mut to, mut sum) =
+            (Array::from_slice(device, [3, 0], &[])?, Array::zeros(device, [3, 0])?, array(device, &[5]));
         run!(device, copy_and_sum(&from, &mut to, &Array::zeros(device, [0])?, &mut sum))?;
         assert_eq!((to.to_vec()?, to.shape(), to.len(), sum.to_vec()?), (vec![], [3, 0], 0, vec![0]));
     }
@@ -52,7 +53,12 @@ cases! {
             (tag + 1, v, (!flag, id * i as i64))
         });
         let after: Vec<Particle> = after.collect();
-        for layout in [Layout::row_major(), Layout::row_major().planar(), Layout::column_major().planar(), Layout::axis_order([2, 0, 1])] {
+        for layout in [
+            Layout::row_major(),
+            Layout::row_major().planar(),
+            Layout::column_major().planar(),
+            Layout::axis_order([2, 0, 1]),
+        ] {
             let mut particles = Array::zeros_with_layout(device, shape, layout)?;
             assert_eq!(particles.to_vec()?, [Particle::default(); 360]);
             particles.copy_from_slice(&before)?;
@@ -67,7 +73,10 @@ cases! {
         assert_says(Array::<f64, 2>::zeros(device, [1 << 40, 1 << 40]).map(drop), &["overflows"]);
         assert_says(Array::full(device, [usize::MAX / 2], 1u32).map(drop), &["overflows"]);
         assert_says(Array::<u8, 9>::zeros(device, [1; 9]).map(drop), &["at most 8 axes"]);
-        assert_says(Array::<u8, 2>::zeros_with_layout(device, [1, 1], Layout::axis_order([1, 1])).map(drop), &["axis order [1, 1]"]);
+        assert_says(
+            Array::<u8, 2>::zeros_with_layout(device, [1, 1], Layout::axis_order([1, 1])).map(drop),
+            &["axis order [1, 1]"],
+        );
         let too_large = assert_says(Array::full(device, [1 << 44], 1u32).map(drop), &["out of memory"]);
         assert!(matches!(too_large, Error::OutOfMemory { requested, .. } if requested == 4 << 44));
     }
@@ -83,7 +92,9 @@ cases! {
             let mut x = Array::full(&device.clone(), [3000], seed)?;
             (0..5).try_for_each(|_| double(device, &mut x)).map(|()| x)
         };
-        let arrays = std::thread::scope(|scope| [1, 2, 3, 4].map(|seed| scope.spawn(move || work(seed))).map(|thread| thread.join().unwrap()));
+        let arrays = std::thread::scope(|scope| {
+            [1, 2, 3, 4].map(|seed| scope.spawn(move || work(seed))).map(|thread| thread.join().unwrap())
+        });
         for (x, seed) in arrays.into_iter().zip(1..) {
             assert_eq!(x?.to_vec()?, [32 * seed; 3000]);
         }

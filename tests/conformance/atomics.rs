@@ -115,7 +115,8 @@ fn check_floats<T: Float>(device: &Device) -> quadrille::Result<()> {
 
 cases! {
     fn compound_assignments_lose_no_update(device) {
-        let (mut cells, mut bits, mut seen) = (Array::zeros(device, [3])?, array(device, &[0, 0xFF, 0, 0]), Array::zeros(device, [2])?);
+        let (mut cells, mut bits, mut seen) =
+            (Array::zeros(device, [3])?, array(device, &[0, 0xFF, 0, 0]), Array::zeros(device, [2])?);
         run!(device, scatter(30_003, &mut cells, &mut bits, &mut seen))?;
         assert_eq!(cells.to_vec()?, [(10_001, [0.0, -5000.5]); 3]);
         assert_eq!((bits.to_vec()?, seen.to_vec()?), (vec![0x7F, 0xF8, 5, 151], vec![false, true]));

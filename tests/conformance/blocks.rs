@@ -208,7 +208,10 @@ cases! {
     fn each_block_has_its_own_tile(device) {
         let mut m = Array::from_fn(device, [11, 13, 13], |[e, i, j]| (e * 1000 + i * 20 + j) as f32)?;
         run!(device, transpose_each(&mut m, 16))?;
-        assert_eq!(m.to_vec()?, ndrange([11, 13, 13]).map(|[e, i, j]| (e * 1000 + j * 20 + i) as f32).collect::<Vec<_>>());
+        assert_eq!(
+            m.to_vec()?,
+            ndrange([11, 13, 13]).map(|[e, i, j]| (e * 1000 + j * 20 + i) as f32).collect::<Vec<_>>()
+        );
     }
 
     fn blocks_take_different_paths(device) {
@@ -220,7 +223,8 @@ cases! {
     fn a_broadcast_is_uniform(device) {
         let (x, mut out) = (Array::from_fn(device, [130], |[k]| -(k as i32) / 3)?, Array::zeros(device, [130])?);
         run!(device, follow_thread_zero(&x, &mut out))?;
-        let expected = (0..130).map(|k| -(k / 40 * 40) / 3).map(|first| (first, f64::from(first) / 2.0, first % 2 != 0));
+        let expected =
+            (0..130).map(|k| -(k / 40 * 40) / 3).map(|first| (first, f64::from(first) / 2.0, first % 2 != 0));
         assert_eq!(out.to_vec()?, expected.collect::<Vec<_>>());
     }
 
@@ -235,6 +239,9 @@ cases! {
     fn a_barrier_orders_global_memory(device) {
         let mut x = Array::from_fn(device, [40_000], |[k]| k as u32)?;
         run!(device, through_global_memory(&mut x, &array(device, &[39_990])))?;
-        assert_eq!(x.to_vec()?, (0..40_000).map(|k| if k / 32 % 2 == 0 && k < 39_990 { k ^ 1 } else { k }).collect::<Vec<_>>());
+        assert_eq!(
+            x.to_vec()?,
+            (0..40_000).map(|k| if k / 32 % 2 == 0 && k < 39_990 { k ^ 1 } else { k }).collect::<Vec<_>>()
+        );
     }
 }

@@ -179,7 +179,13 @@ cases! {
     }
 
     fn branches_and_returns_around_parallel_loops(device) {
-        for (flags, skip, expected) in [([1, 1], true, [0, 0]), ([1, 1], false, [1, 13]), ([2, 5], false, [0, 27]), ([0, 1], false, [0, 3]), ([1, 3], false, [1, 1])] {
+        for (flags, skip, expected) in [
+            ([1, 1], true, [0, 0]),
+            ([1, 1], false, [1, 13]),
+            ([2, 5], false, [0, 27]),
+            ([0, 1], false, [0, 3]),
+            ([1, 3], false, [1, 1]),
+        ] {
             let mut out = Array::zeros(device, [2])?;
             run!(device, around_loops(&array(device, &flags), skip, &mut out))?;
             assert_eq!(out.to_vec()?, expected);

@@ -95,7 +95,8 @@ fn in_serial_code(x: &mut Array<usize>, parts: usize) {
 
 cases! {
     fn an_index_is_checked_on_every_axis(device) {
-        let (from, mut to, mut after) = (Array::full(device, [4, 3], 1.0)?, Array::zeros(device, [50])?, Array::zeros(device, [1])?);
+        let (from, mut to, mut after) =
+            (Array::full(device, [4, 3], 1.0)?, Array::zeros(device, [50])?, Array::zeros(device, [1])?);
         let at = Array::from_fn(device, [50], |[i]| if i == 37 { [1, 3] } else { [3, 2] })?;
         let parts = ["kernel `gather`", "index [1, 3]", "`from`", "shape is [4, 3]", "@gather"];
         let error = assert_says(run!(device, gather(&from, &at, &mut to, &mut after)), &parts);
@@ -163,7 +164,9 @@ cases! {
     fn a_fault_belongs_to_the_thread_that_launched_it(device) {
         let (x, mut bad) = (array(device, &[7, 8]), Array::zeros(device, [3])?);
         let launched = shift(device, &x, &mut bad, 0);
-        let elsewhere = std::thread::scope(|scope| scope.spawn(|| [device.sync().is_ok(), x.to_vec().is_ok(), bad.to_vec().is_ok()]).join());
+        let elsewhere = std::thread::scope(|scope| {
+            scope.spawn(|| [device.sync().is_ok(), x.to_vec().is_ok(), bad.to_vec().is_ok()]).join()
+        });
         // Another thread shares in the error only while it has not come back.
         assert_eq!(elsewhere.unwrap(), [true, true, launched.is_err()]);
         assert_says(launched.and_then(|()| device.sync()), &["index [2]"]);

@@ -76,7 +76,8 @@ macro_rules! same_as_host {
 
             let inputs: Vec<$input> = $inputs.into_iter().collect();
             crate::harness::on_devices_with("", |device| {
-                let (given, mut found) = (crate::harness::array(device, &inputs), Array::zeros(device, [inputs.len()])?);
+                let (given, mut found) = (crate::harness::array(device, &inputs), Array::zeros(device,
+                    [inputs.len()])?);
                 run!(device, map(&given, &mut found))?;
                 crate::harness::assert_each(&inputs, &found.to_vec()?, subject);
                 Ok(())

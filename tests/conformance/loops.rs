@@ -95,12 +95,28 @@ unsafe fn reverse(x: &Array<u32>, y: &mut Array<u32>) {
     }
 }
 
+#[kernel]
+fn switched_off(x: &mut Array<u32>, #[comptime] enabled: bool) {
+    if enabled {
+        x[0] = 1;
+    }
+}
+
 cases! {
+    fn a_kernel_may_have_nothing_to_do(device) {
+        let mut x = Array::zeros(device, [1])?;
+        run!(device, switched_off(&mut x, false))?;
+        assert_eq!(x.to_vec()?, [0]);
+    }
+
     fn every_length_has_its_tail(device) {
         for n in [0, 1, 7, 8, 9, 31, 130, 20_011] {
             let (x, mut y) = (Array::from_fn(device, [n], |[i]| i as f32)?, Array::full(device, [n + 2], 1.0)?);
             saxpy(device, 2.0, &x, &mut y)?;
-            assert_eq!(y.to_vec()?, (0..n + 2).map(|i| if i < n { 1.0 + 2.0 * i as f32 } else { 1.0 }).collect::<Vec<_>>());
+            assert_eq!(
+                y.to_vec()?,
+                (0..n + 2).map(|i| if i < n { 1.0 + 2.0 * i as f32 } else { 1.0 }).collect::<Vec<_>>()
+            );
         }
     }
 
@@ -124,7 +140,8 @@ cases! {
     }
 
     fn bounds_and_locals_can_come_from_the_device(device) {
-        let (x, mut count, mut kept) = (Array::from_fn(device, [1000], |[i]| i as i32)?, array(device, &[77]), Array::zeros(device, [334])?);
+        let (x, mut count, mut kept) =
+            (Array::from_fn(device, [1000], |[i]| i as i32)?, array(device, &[77]), Array::zeros(device, [334])?);
         run!(device, compact(&x, &mut count, &mut kept))?;
         let mut kept = kept.to_vec()?;
         kept.sort_unstable();
@@ -148,7 +165,9 @@ cases! {
         let cell = |[i, j]: [usize; 2]| (i * i + 3 * j) as f32;
         let mut out = Array::zeros(device, [9, 21])?;
         run!(device, stencil(&Array::from_fn(device, [9, 21], cell)?, &mut out))?;
-        let expected = |[i, j]: [usize; 2]| if (1..8).contains(&i) && (1..20).contains(&j) { 4.0 * cell([i, j]) + 2.0 } else { cell([8 - i, 20 - j]) };
+        let expected = |[i, j]: [usize; 2]| {
+            if (1..8).contains(&i) && (1..20).contains(&j) { 4.0 * cell([i, j]) + 2.0 } else { cell([8 - i, 20 - j]) }
+        };
         assert_eq!(out.to_vec()?, ndrange([9, 21]).map(expected).collect::<Vec<_>>());
     }
 

@@ -166,6 +166,14 @@ refused!(unrolling_a_million, ["1000000", "limit of 16384", "@million"], |x, _| 
     }
 });
 
+refused!(unrolling_a_million_in_two_loops, ["in all", "limit of 131072"], |x, _| {
+    #[unroll]
+    for _ in 0..1000 {
+        #[unroll]
+        for _ in 0..1000 {}
+    }
+});
+
 refused!(unrolling_run_time_bounds, ["must be a constant", "@bounds"], |x, n| {
     #[unroll]
     for i in 0..n { // bounds

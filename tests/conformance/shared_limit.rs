@@ -97,8 +97,13 @@ cases! {
     fn exactly_the_limit_runs_and_four_bytes_more_do_not(device) {
         let limit = device.limits().shared_bytes;
         assert_eq!(sums(device, [limit / 4, 0])?, [(limit / 4) as f32, 0.0]);
-        let error = assert_says(sums(device, [limit / 4, 1]).map(drop), &["`sum_cells`", "@cells", "`cells`: [1] of f32, 4 bytes"]);
-        assert!(matches!(error, Error::SharedMemoryExceeded { requested, limit: given, .. } if (requested, given) == (limit + 4, limit)));
+        let error = assert_says(
+            sums(device, [limit / 4, 1]).map(drop),
+            &["`sum_cells`", "@cells", "`cells`: [1] of f32, 4 bytes"],
+        );
+        assert!(
+            matches!(error, Error::SharedMemoryExceeded { requested, limit: given, .. } if (requested, given) == (limit + 4, limit))
+        );
     }
 
     fn two_large_arrays_do_not_overlap(device) {

@@ -139,7 +139,8 @@ cases! {
     }
 
     fn arguments_can_be_tuples_and_arrays(device) {
-        let (items, mut out) = ([(true, -1), (false, 2), (true, -3), (false, 4), (true, i16::MIN)], Array::zeros(device, [5])?);
+        let (items, mut out) =
+            ([(true, -1), (false, 2), (true, -3), (false, 4), (true, i16::MIN)], Array::zeros(device, [5])?);
         run!(device, echo((200, -0.1), items, 6, &mut out))?;
         assert_eq!(out.to_vec()?, items.map(|(flag, number)| (200, -0.1, flag, number, 7)));
     }

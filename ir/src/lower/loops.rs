@@ -82,9 +82,10 @@ impl Lowerer<'_> {
 
     fn unrolled_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
         let count = self.known(iter.count, "the number of iterations of an `#[unroll]` loop")?;
-        if count > limits::UNROLL {
-            let error =
-                self.refuse(format!("`#[unroll]` over {count} iterations is past the limit of {}", limits::UNROLL));
+        self.unrolled = self.unrolled.saturating_add(count);
+        let limits = [(count, limits::UNROLL, ""), (self.unrolled, limits::UNROLL_TOTAL, " in all")];
+        if let Some((count, limit, scope)) = limits.into_iter().find(|&(count, limit, _)| count > limit) {
+            let error = self.refuse(format!("`#[unroll]` over {count} iterations{scope} is past the limit of {limit}"));
             return Err(error.help("remove `#[unroll]`, or unroll a short inner loop").into());
         }
         (0..count).try_for_each(|k| {

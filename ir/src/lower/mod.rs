@@ -116,6 +116,7 @@ struct Lowerer<'m> {
     widened: FxHashMap<Value, Value>,
     tables: FxHashMap<Arc<[Const]>, Buffer>,
     expressions: usize,
+    unrolled: u64,
 }
 
 /// Specialises a kernel on its arguments.
@@ -137,6 +138,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         widened: FxHashMap::default(),
         tables: FxHashMap::default(),
         expressions: 0,
+        unrolled: 0,
     };
     let unit = lowerer.unit(kernel)?;
     let mut next = Register::ARGUMENTS;

@@ -90,7 +90,7 @@ impl Lowerer<'_> {
         } else if matches!(each.pattern, Pattern::Any) && each.holds_for && each.block_dim.is_none() {
             let error = self
                 .refuse("this `for _` is the kernel's outermost loop, so its repetitions would run at once and race");
-            error.help("to repeat parallel loops use `#[unroll]`, or a `while` around the launch; to run on one thread use `#[serial]`")
+            error.help("repeat parallel loops with `#[unroll]` or a `while` around the launch, or use `#[serial]`")
         } else {
             return Ok(());
         };

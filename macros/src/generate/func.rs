@@ -175,7 +175,12 @@ fn companion_method(
     if in_trait {
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
-    quote!(#(#lints)* #[doc(hidden)] #[allow(dead_code, clippy::all, clippy::pedantic)] #visibility #signature { #support::calls(|| #fact) })
+    quote! {
+        #(#lints)*
+        #[doc(hidden)]
+        #[allow(dead_code, clippy::all, clippy::pedantic)]
+        #visibility #signature { #support::calls(|| #fact) }
+    }
 }
 
 fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
@@ -226,7 +231,8 @@ fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
         let mut fact = quote!(#support::unmarked_impl::<Self>(#label));
         if let Some(body) = &mut method.default {
             let source = split(&mut method.attrs, &mut method.sig, body);
-            fact = quote!(if <Self as #name #arguments>::the_trait_needs_func_too() { #support::Fact::Func(|| #source) } else { #fact });
+            let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
+            fact = quote!(if #marked { #support::Fact::Func(|| #source) } else { #fact });
         }
         strip_comptime(&mut method.sig);
         added.push(companion_method(&method.attrs, &method.sig, &definition.generics, None, &fact));

@@ -69,7 +69,9 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     quote! {
         #(#outer)*
         #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, clippy::used_underscore_binding)]
-        #vis #unsafety #fn_token #ident #generics(#receiver #on: &impl #support::Launcher, #(#params),*) -> #support::Result<()> #bounds {
+        #vis #unsafety #fn_token #ident #generics(#receiver #on: &impl #support::Launcher, #(#params),*)
+            -> #support::Result<()> #bounds
+        {
             #(#inner)*
             let #kernel = #support::Kernel {
                 name: #label,

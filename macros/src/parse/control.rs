@@ -18,7 +18,10 @@ pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
     macro_rules! of {
         ($($kind:ident)*) => { match expr { $(Expr::$kind(inner) => &inner.attrs,)* _ => &[] } };
     }
-    of!(Array Assign Binary Block Break Call Cast Const Continue Field ForLoop If Index Lit Loop Macro Match MethodCall Paren Path Reference Repeat Return Tuple Unary Unsafe While)
+    of! {
+        Array Assign Binary Block Break Call Cast Const Continue Field ForLoop If Index Lit Loop Macro Match
+        MethodCall Paren Path Reference Repeat Return Tuple Unary Unsafe While
+    }
 }
 
 /// `#[unroll]`, `#[serial]` and `#[block_dim]`.

@@ -16,7 +16,8 @@ fn operator(op: &BinOp) -> Option<(Operator, bool)> {
     macro_rules! table {
         ($($plain:ident $(/ $assign:ident)?),*) => {
             match op {
-                $(BinOp::$plain(_) => Some((Operator::$plain, false)), $(BinOp::$assign(_) => Some((Operator::$plain, true)),)?)*
+                $(BinOp::$plain(_) => Some((Operator::$plain, false)),
+                $(BinOp::$assign(_) => Some((Operator::$plain, true)),)?)*
                 _ => None,
             }
         };
@@ -145,10 +146,16 @@ impl Parser {
             "matches" => {
                 let span = mac.path.span();
                 *expr = mac.parse_body_with(|input: syn::parse::ParseStream| {
-                    let (value, _, pattern): (Expr, syn::Token![,], _) = (input.parse()?, input.parse()?, syn::Pat::parse_multi_with_leading_vert(input)?);
-                    let guard = input.parse::<Option<syn::Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?.into_iter();
+                    let (value, _): (Expr, syn::Token![,]) = (input.parse()?, input.parse()?);
+                    let pattern = syn::Pat::parse_multi_with_leading_vert(input)?;
+                    let guard = input
+                        .parse::<Option<syn::Token![if]>>()?
+                        .map(|_| input.parse::<Expr>())
+                        .transpose()?
+                        .into_iter();
                     input.parse::<Option<syn::Token![,]>>()?;
-                    Ok(syn::parse_quote_spanned!(span=> (match (#value) { #pattern #(if #guard)* => true, _ => false })))
+                    let arms = quote::quote_spanned!(span=> #pattern #(if #guard)* => true, _ => false);
+                    Ok(syn::parse_quote_spanned!(span=> (match (#value) { #arms })))
                 })?;
                 return self.expr(expr);
             }

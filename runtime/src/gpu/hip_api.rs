@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 type Pointer = *mut c_void;
+type GetProperties = unsafe extern "C" fn(*mut RawProperties, c_int) -> c_int;
 
 /// What is needed of a device's properties.
 pub(super) struct Properties {
@@ -24,7 +25,7 @@ macro_rules! table {
         #[expect(non_snake_case, reason = "HIP's names")]
         pub(super) struct Api {
             $(pub $name: unsafe extern "C" fn($($param),*) -> $result,)*
-            get_properties: unsafe extern "C" fn(*mut RawProperties, c_int) -> c_int,
+            get_properties: GetProperties,
         }
 
         #[cfg(not(feature = "hip-sys"))]
@@ -32,7 +33,8 @@ macro_rules! table {
             let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"];
             // SAFETY: loading HIP runs only its own initialisers.
             let library = names.into_iter().find_map(|name| unsafe { libloading::Library::new(name) }.ok());
-            let library: &libloading::Library = Box::leak(Box::new(library.ok_or("ROCm's HIP runtime (libamdhip64) is not installed")?));
+            let library = library.ok_or("ROCm's HIP runtime (libamdhip64) is not installed")?;
+            let library: &libloading::Library = Box::leak(Box::new(library));
             let missing = |name: &str| format!("the HIP runtime has no `{name}`: ROCm 6 or later is needed");
             let properties = "hipGetDevicePropertiesR0600";
             // SAFETY: these are the signatures in HIP's header, and the library is never unloaded.
@@ -49,8 +51,10 @@ macro_rules! table {
             // SAFETY: the signatures differ only in naming `c_int` and pointers by other types.
             unsafe {
                 Ok(Api {
-                    $($name: std::mem::transmute::<*const (), unsafe extern "C" fn($($param),*) -> $result>(hip_sys::hiprt::$name as *const ()),)*
-                    get_properties: std::mem::transmute::<*const (), unsafe extern "C" fn(*mut RawProperties, c_int) -> c_int>(
+                    $($name: std::mem::transmute::<*const (), unsafe extern "C" fn($($param),*) -> $result>(
+                        hip_sys::hiprt::$name as *const (),
+                    ),)*
+                    get_properties: std::mem::transmute::<*const (), GetProperties>(
                         hip_sys::hiprt::hipGetDeviceProperties as *const (),
                     ),
                 })
@@ -73,7 +77,9 @@ table! {
     hipModuleLoadData(*mut Pointer, *const c_void) -> c_int;
     hipModuleUnload(Pointer) -> c_int;
     hipModuleGetFunction(*mut Pointer, Pointer, *const c_char) -> c_int;
-    hipModuleLaunchKernel(Pointer, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Pointer, *mut Pointer, *mut Pointer) -> c_int;
+    hipModuleLaunchKernel(
+        Pointer, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Pointer, *mut Pointer, *mut Pointer
+    ) -> c_int;
 }
 
 /// `hipDeviceProp_tR0600`, with only the fields that are read.
