@@ -171,7 +171,31 @@ fn through_global_memory(x: &mut Array<u32>, count: &Array<u32>) {
     }
 }
 
+/// Unrolling the rounds leaves one `table` that is uniform, and one that is not.
+#[kernel]
+fn table_per_round(at: usize, out: &mut Array<[usize; 2]>) {
+    #[block_dim(16)]
+    for t in 0..16 {
+        let mut found = [0; 2];
+        for round in 0..2 {
+            if t > 0 {
+                let (mut table, mut guard) = ([1; 300], [2; 300]);
+                (table[at], guard[at]) = (if round == 0 { at } else { t }, t);
+                found[round] = table[at] + table[at + 1] + guard[at + 1];
+            }
+            block::sync();
+        }
+        out[t] = found;
+    }
+}
+
 cases! {
+    fn copies_of_a_local_may_differ_in_uniformity(device) {
+        let mut out = Array::zeros(device, [16])?;
+        run!(device, table_per_round(250, &mut out))?;
+        assert_eq!(out.to_vec()?, (0..16).map(|t| if t > 0 { [253, t + 3] } else { [0, 0] }).collect::<Vec<_>>());
+    }
+
     fn a_barrier_orders_shared_memory(device) {
         let mut out = Array::zeros(device, [16])?;
         run!(device, mirror(&mut out))?;

@@ -25,18 +25,18 @@ impl<'c> Emitter<'c, '_> {
     }
 
     fn base(&mut self, buffer: Buffer) -> PointerValue<'c> {
-        if let Some(&base) = self.buffers.get(&buffer) {
+        let lanes = if self.is_private(buffer) { self.width } else { 1 };
+        if let Some(&base) = self.buffers.get(&(buffer, lanes)) {
             return base;
         }
-        let (ll, data, lanes) =
-            (self.ll, self.module.buffer(buffer), if self.is_private(buffer) { self.width } else { 1 });
+        let (ll, data) = (self.ll, self.module.buffer(buffer));
         let base = ll.at_entry(|| match (&data.storage, data.base()) {
             (Storage::Table(table), _) => self.table(stored(data.ty), table),
             (&Storage::Frame(offset), Some(register)) => ll.byte_offset(self.platform.address(ll, register), offset),
             (_, Some(register)) => self.platform.address(ll, register),
             _ => self.platform.allocate(ll, data, lanes),
         });
-        *self.buffers.entry(buffer).or_insert(base)
+        *self.buffers.entry((buffer, lanes)).or_insert(base)
     }
 
     fn table(&self, ty: Scalar, table: &[Const]) -> PointerValue<'c> {

@@ -59,7 +59,8 @@ struct Emitter<'c, 'a> {
     fast_math: bool,
     width: u32,
     values: FxHashMap<Value, Val<'c>>,
-    buffers: FxHashMap<Buffer, PointerValue<'c>>,
+    /// By the buffer and its lanes, since copies of one declaration can differ in those.
+    buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
     blocks: FxHashMap<Label, Join<'c>>,
     /// What varies in the current lanes loop. Outside one, nothing does.
     divergence: Divergence,
