@@ -50,3 +50,5 @@ mod load;
 mod memory;
 mod runtime;
 mod status;
+#[cfg(test)]
+mod tests;
