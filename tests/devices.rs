@@ -32,7 +32,7 @@ fn case_and_spaces_do_not_matter() {
 fn a_typo_lists_the_choices() {
     for (spec, part) in [
         ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
-        ("cpu,thread=2", "`threads=N`, `shared=SIZE`, `simd=MODE` and `nan=on`"),
+        ("cpu,thread=2", "`threads`, `shared`, `simd`, `lanes` and `nan`"),
         ("cpu,threads=0", "from 1 to 4096"),
         ("cpu,threads", "`threads` needs a number"),
         ("cpu,threads=1,threads=2", "given twice"),
@@ -40,6 +40,7 @@ fn a_typo_lists_the_choices() {
         ("cpu,shared=99999999999G", "such as `48K`"),
         ("cpu,shared=2G", "more than the 1073741824 bytes"),
         ("cpu,simd=on", "`auto`, `off`, `threads` or `blocks`"),
+        ("cpu,lanes=3", "4, 8 or 16"),
         ("cpu:1", "`cpu,threads=N`"),
         ("cuda:first", "such as `cuda:0`"),
         ("hip,threads=2", "an option of `cpu`"),

@@ -62,7 +62,7 @@ impl Request {
             let ir = folder.as_ref().map(|_| program.text());
             let schedule = match profile.target {
                 Target::Host => {
-                    Cpu { vector_bits: quadrille_codegen::host_vector_bits(), simd: profile.simd }.schedule(program)
+                    Cpu { vector_bits: 32 * profile.limits.subgroup_size as u32, simd: profile.simd }.schedule(program)
                 }
                 Target::Gpu(gpu) => {
                     Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)

@@ -35,6 +35,7 @@ impl Device {
     /// | `shared=48K` | The limit of a block's shared memory. It is 1M on the CPU, and on a GPU can only be lowered |
     /// | `threads=4` | How many threads the CPU uses, instead of one for each core |
     /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
+    /// | `lanes=8` | The `f32` lanes of the CPU's vectors, 4, 8 or 16, instead of what its registers hold |
     /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
     ///
     /// Case and spaces do not matter, and K, M and G are powers of 1024.

@@ -48,7 +48,7 @@ impl Profile {
         let limits = Limits {
             shared_bytes: CPU_MAX_SHARED,
             max_block_dim: MAX_BLOCK_DIM,
-            subgroup_size: quadrille_codegen::host_vector_bits() as usize / 32,
+            subgroup_size: spec.lanes.unwrap_or(quadrille_codegen::host_vector_bits() as usize / 32),
         };
         Self { name: "cpu".to_owned(), limits, target: Target::Host, simd: spec.simd.unwrap_or_default() }
             .capped(spec.shared.or(Some(CPU_SHARED)))

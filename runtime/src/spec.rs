@@ -18,6 +18,7 @@ pub(crate) struct Spec {
     pub threads: Option<usize>,
     pub shared: Option<usize>,
     pub simd: Option<Simd>,
+    pub lanes: Option<usize>,
     pub nan: Option<bool>,
 }
 
@@ -54,13 +55,17 @@ impl Spec {
                 let choice = SIMD.iter().find(|choice| choice.0 == value);
                 self.simd.replace(choice.ok_or_else(|| needs("`auto`, `off`, `threads` or `blocks`"))?.1).is_some()
             }
+            "lanes" => {
+                let lanes = value.parse().ok().filter(|lanes| [4, 8, 16].contains(lanes));
+                self.lanes.replace(lanes.ok_or_else(|| needs("4, 8 or 16"))?).is_some()
+            }
             "nan" => {
                 let choice = [("on", true), ("off", false)].into_iter().find(|choice| choice.0 == value);
                 self.nan.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
             }
             _ => {
                 return Err(format!(
-                    "`{key}` is not an option: the choices are `threads=N`, `shared=SIZE`, `simd=MODE` and `nan=on`"
+                    "`{key}` is not an option: the choices are `threads`, `shared`, `simd`, `lanes` and `nan`"
                 ));
             }
         };
@@ -72,6 +77,7 @@ impl Spec {
         let options = [
             ("threads", "cpu", self.threads.is_some()),
             ("simd", "cpu", self.simd.is_some()),
+            ("lanes", "cpu", self.lanes.is_some()),
             ("nan", "check", self.nan.is_some()),
         ];
         match options.into_iter().find(|&(_, owner, given)| given && owner != self.name) {

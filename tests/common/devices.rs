@@ -4,7 +4,14 @@ use std::sync::LazyLock;
 
 use quadrille::Device;
 
-const ON_HOST: [&str; 5] = ["cpu", "cpu,simd=off", "cpu,simd=threads", "cpu,simd=blocks,threads=3", "check"];
+const ON_HOST: [&str; 6] = [
+    "cpu",
+    "cpu,simd=off",
+    "cpu,simd=threads,lanes=16",
+    "cpu,simd=blocks,threads=3",
+    "cpu,simd=threads,lanes=4",
+    "check",
+];
 
 /// The specs that `QUADRILLE_TEST_DEVICES` lists between semicolons. If it is unset: the CPU in each
 /// of its modes, the checking device, and any GPU that opens.

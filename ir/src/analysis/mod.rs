@@ -10,7 +10,7 @@ use crate::{CompileError, Module, Op, Region};
 pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), CompileError> {
     for stmt in &body.stmts {
         let Op::Parallel(info) = &stmt.op else { continue };
-        if info.block_dim.is_none_or(|dim| dim == 1) {
+        if info.block_dim.is_none() {
             continue;
         }
         let (body, rank) = (&stmt.regions[0], info.extents.len());

@@ -5,14 +5,13 @@
 //! for itself. The CPU makes each segment a loop over threads. A GPU skips the segments in threads
 //! that are missing or have faulted, which still follow the skeleton and so reach every barrier.
 
+mod crossing;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocks::BlockBody;
 use crate::analysis::Divergence;
-use crate::{Buffer, CompileError, Def, Exit, Label, Loc, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
-
-/// The deepest expression of the thread's number that is computed again, rather than kept.
-const RECOMPUTED: u32 = 4;
+use crate::{Buffer, CompileError, Exit, Label, Loc, Module, Op, Region, Scalar, Stmt, Storage, Value};
 
 /// `body` takes the block and the thread.
 pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, CompileError> {
@@ -22,7 +21,7 @@ pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, Com
         return Err(CompileError::Internal("a barrier stopped being uniform".to_owned()));
     }
     let zero = module.constant(0u64);
-    let (segments, open, parked, results, flags, cells, locals, per_thread) = Default::default();
+    let (segments, open, parked, results, flags, cells, locals, carried, per_thread) = Default::default();
     let mut splitter = Splitter {
         module,
         divergence,
@@ -35,12 +34,14 @@ pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, Com
         flags,
         cells,
         locals,
+        carried,
         per_thread,
         regions: 0,
     };
     let mut region = splitter.region(body, &[]);
     region.params = vec![block];
     splitter.place_locals();
+    splitter.carry_in_place();
     splitter.connect();
     let segments = std::mem::take(&mut splitter.segments);
     let mut bodies = segments.into_iter().map(|segment| splitter.finish(segment)).collect::<Vec<_>>().into_iter();
@@ -78,6 +79,8 @@ struct Splitter<'m> {
     cells: FxHashMap<Value, Buffer>,
     /// The varying locals that the skeleton declares, and in which region.
     locals: Vec<(Buffer, usize)>,
+    /// The cells of the values that the skeleton's loops carry, and the region of each loop's body.
+    carried: FxHashMap<Buffer, usize>,
     per_thread: Vec<Buffer>,
     regions: usize,
 }
@@ -209,6 +212,8 @@ impl Splitter<'_> {
                     .filter_map(|(&result, param)| Some((result, *self.cells.get(param)?)))
                     .collect();
                 self.cells.extend(kept);
+                let cells = receivers.iter().filter_map(|param| self.cells.get(param));
+                self.carried.extend(cells.map(|&cell| (cell, self.regions + 1)));
             }
             Op::Block(label) => {
                 self.results.insert(label, receivers.clone());
@@ -237,95 +242,6 @@ impl Splitter<'_> {
             regions,
             ..Stmt::new(stmt.op.clone(), &args, &self.uniform(&stmt.results, &stmt.results), stmt.loc)
         });
-    }
-
-    /// Declares a varying local in the one segment that uses it, or else keeps it per thread.
-    fn place_locals(&mut self) {
-        let mut users: FxHashMap<Buffer, FxHashSet<usize>> = FxHashMap::default();
-        for (number, segment) in self.segments.iter().enumerate() {
-            let mut note = |inner: &Stmt| {
-                inner
-                    .op
-                    .access()
-                    .into_iter()
-                    .for_each(|(buffer, _)| _ = users.entry(buffer).or_default().insert(number))
-            };
-            segment.stmts.iter().for_each(|stmt| stmt.walk(&mut note));
-        }
-        for &(buffer, region) in &self.locals {
-            match users.get(&buffer).map_or(Vec::new(), |users| users.iter().copied().collect())[..] {
-                [only] if self.segments[only].region == region => {
-                    self.segments[only].stmts.insert(0, Stmt::new(Op::Declare(buffer), &[], &[], Loc::default()));
-                }
-                _ if self.per_thread.contains(&buffer) => {}
-                _ => self.per_thread.push(buffer),
-            }
-        }
-    }
-
-    /// Gives each segment the varying values that it uses from others.
-    fn connect(&mut self) {
-        let mut homes: FxHashMap<Value, usize> = FxHashMap::default();
-        let mut saved: FxHashMap<Value, Buffer> = FxHashMap::default();
-        let mut imports = Vec::new();
-        for (number, segment) in self.segments.iter().enumerate() {
-            homes.extend(segment.stmts.iter().flat_map(|stmt| &stmt.results).map(|&result| (result, number)));
-            let mut used = segment.exit.values().to_vec();
-            segment.stmts.iter().for_each(|stmt| stmt.uses(&mut |value| used.push(value)));
-            used.retain(|value| self.cells.contains_key(value) || homes.get(value).is_some_and(|&home| home != number));
-            imports.push(used);
-        }
-        let mut prologues = Vec::new();
-        for values in imports {
-            let (mut prologue, mut known) = (Vec::new(), FxHashSet::default());
-            values.into_iter().for_each(|value| self.import(value, &mut prologue, &mut known, &mut saved));
-            prologues.push(prologue);
-        }
-        for (number, mut stmts) in prologues.into_iter().enumerate() {
-            for stmt in std::mem::take(&mut self.segments[number].stmts) {
-                let stores: Vec<_> =
-                    stmt.results.iter().filter_map(|result| Some(self.store(*saved.get(result)?, *result))).collect();
-                stmts.push(stmt);
-                stmts.extend(stores);
-            }
-            self.segments[number].stmts = stmts;
-        }
-    }
-
-    fn is_recomputed(&self, value: Value, depth: u32) -> bool {
-        match self.module.def(value) {
-            _ if value == self.thread || self.divergence.is_uniform(value) => true,
-            Def::Pure(op, args) if depth > 0 => {
-                let cheap = !matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt)
-                    || self.module.as_const(args[args.len() - 1]).is_some();
-                cheap && args.iter().all(|&arg| self.is_recomputed(arg, depth - 1))
-            }
-            _ => false,
-        }
-    }
-
-    fn import(
-        &mut self,
-        value: Value,
-        out: &mut Vec<Stmt>,
-        known: &mut FxHashSet<Value>,
-        saved: &mut FxHashMap<Value, Buffer>,
-    ) {
-        if value == self.thread || self.divergence.is_uniform(value) || !known.insert(value) {
-            return;
-        }
-        if let Def::Pure(op, args) = self.module.def(value).clone()
-            && self.is_recomputed(value, RECOMPUTED)
-        {
-            args.iter().for_each(|&arg| self.import(arg, out, known, saved));
-            return out.push(Stmt::new(Op::Pure(op), &args, &[value], Loc::default()));
-        }
-        let cell = self.cells.get(&value).or(saved.get(&value)).copied().unwrap_or_else(|| {
-            let cell = self.new_cell(self.module.ty(value));
-            saved.insert(value, cell);
-            cell
-        });
-        out.push(Stmt::new(Op::Load(cell), &[self.zero], &[value], Loc::default()));
     }
 
     /// The region of a segment. It skips the threads that are parked, and parks those that break.
