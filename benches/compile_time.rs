@@ -53,12 +53,17 @@ fn local_array<const N: usize>(x: &mut Array<f32>) {
 
 type Launch = fn(&Device, &mut Array<f32>) -> Result<()>;
 
-/// The least of five first launches, each on a new device, in milliseconds.
+/// A first launch on a new device, in milliseconds.
 fn compile_time(launch: Launch) -> Result<f64> {
-    (0..5).try_fold(f64::INFINITY, |least, _| {
-        let device = Device::open("cpu")?;
-        let (mut x, start) = (Array::zeros(&device, [8])?, Instant::now());
-        launch(&device, &mut x).map(|()| least.min(start.elapsed().as_secs_f64() * 1e3))
+    let device = Device::open("cpu")?;
+    let (mut x, start) = (Array::zeros(&device, [8])?, Instant::now());
+    launch(&device, &mut x).map(|()| start.elapsed().as_secs_f64() * 1e3)
+}
+
+/// The least time of each in seven turns.
+fn side_by_side(first: Launch, second: Launch) -> Result<(f64, f64)> {
+    (0..7).try_fold((f64::INFINITY, f64::INFINITY), |least, _| {
+        Ok((least.0.min(compile_time(first)?), least.1.min(compile_time(second)?)))
     })
 }
 
@@ -75,7 +80,7 @@ fn main() -> Result<ExitCode> {
     ];
     let mut code = ExitCode::SUCCESS;
     for (name, single, double) in pairs {
-        let (single, double) = (compile_time(single)?, compile_time(double)?);
+        let (single, double) = side_by_side(single, double)?;
         println!("{name:<22}{single:6.1} ms to compile, and {:.2}x that at twice the size", double / single);
         if double >= 3.0 * single {
             code = ExitCode::FAILURE;

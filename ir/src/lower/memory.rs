@@ -8,7 +8,7 @@ use super::{Flow, Lowerer, Stop};
 use crate::{Buffer, Const, Op, Storage, Type, Value, limits};
 
 /// The most scalars of an array that are loaded and stored one by one, rather than in a loop.
-pub(super) const TAKEN_APART: u64 = 256;
+pub(super) const TAKEN_APART: u64 = 64;
 
 impl Lowerer<'_> {
     /// Local memory for a value of `ty`, which the caller must declare.

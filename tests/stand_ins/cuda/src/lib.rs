@@ -1,5 +1,5 @@
-//! A stand-in for NVIDIA's driver, for tests. It builds as `libcuda.so`, is found through
-//! `LD_LIBRARY_PATH`, and interprets the very PTX that it is given.
+//! A stand-in for NVIDIA's driver, for tests. Linked to the name `libcuda.so`, it is found
+//! through `LD_LIBRARY_PATH`, and interprets the very PTX that it is given.
 //!
 //! # What it checks
 //!

@@ -1,5 +1,5 @@
-//! A stand-in for AMD's HIP runtime, for tests. It builds as `libamdhip64.so`, is found through
-//! `LD_LIBRARY_PATH`, and interprets the machine code of the very code object that it is given.
+//! A stand-in for AMD's HIP runtime, for tests. Linked to the name `libamdhip64.so`, it is found
+//! through `LD_LIBRARY_PATH`, and interprets the machine code of the very code object that it is given.
 //!
 //! # What it checks
 //!
