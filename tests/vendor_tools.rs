@@ -63,9 +63,34 @@ fn the_examples_kernels_assemble_and_disassemble() {
             parts.extend(headers.contains("kernel_factor_0.kd").then(|| ".group_segment_fixed_size: 49728".to_owned()));
             parts.iter().for_each(|part| assert!(headers.contains(part), "`{part}` is not in:\n{headers}"));
             let code = run(&setting("LLVM_BIN").join("llvm-objdump"), &["--disassemble"], &object);
-            assert!(code.contains("s_barrier") && code.contains("s_endpgm"));
+            assert!(code.contains("ds_") && code.contains("s_endpgm"));
             assert_entry_points_at_code(&object);
+            assert_same_as_lld(&object, target);
         }
+    }
+}
+
+/// The dumped assembly, linked by the `ld.lld` that comes with Rust, has the same symbols, metadata
+/// and instructions.
+fn assert_same_as_lld(object: &Path, target: &str) {
+    let (llvm, relocatable, linked) = (setting("LLVM_BIN"), object.with_extension("o"), object.with_extension("so"));
+    let flags = ["-triple=amdgcn-amd-amdhsa", "-filetype=obj", "-mcpu", target, "-o", relocatable.to_str().unwrap()];
+    run(&llvm.join("llvm-mc"), &flags, &object.with_extension("s"));
+    let libraries = run(Path::new("rustc"), &["--print"], Path::new("target-libdir"));
+    let lld = Path::new(libraries.trim()).with_file_name("bin").join("rust-lld");
+    run(&lld, &["-flavor", "gnu", "-shared", "-o", linked.to_str().unwrap()], &relocatable);
+    let views: [(&str, &[&str]); 3] = [
+        ("llvm-nm", &["--dynamic", "--just-symbol-name"]),
+        ("llvm-readelf", &["--notes"]),
+        ("llvm-objdump", &["--disassemble", "--no-leading-addr"]),
+    ];
+    for (tool, flags) in views {
+        let [ours, theirs] = [object, &linked].map(|file| {
+            let text = run(&llvm.join(tool), flags, file);
+            let lines = text.lines().filter(|line| !line.contains("file format"));
+            lines.map(|line| line.split("//").next().unwrap().to_owned()).collect::<Vec<_>>()
+        });
+        assert!(ours.len() > 1 && ours == theirs, "{tool} differs for {}", object.display());
     }
 }
 

@@ -106,9 +106,10 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
             (format!("{ptx}\0").into_bytes(), Some(ptx))
         }
         _ => {
-            // Emitting code changes the module.
+            // Emitting changes a module, and a copy can give other code than its original. With a
+            // copy for each, the listing is the code, and asking for it changes nothing.
             let assembly = with_listing.then(|| emit(&module.clone(), FileType::Assembly)).transpose()?;
-            let object = emit(&module, FileType::Object)?;
+            let object = emit(&module.clone(), FileType::Object)?;
             (
                 if target == Target::Host || schedule.stages().is_empty() {
                     object

@@ -118,7 +118,7 @@ impl<'k, A: Arrays> Run<'k, A> {
         let args: Vec<u64> = args.iter().map(|&arg| main.values[arg].bits()).collect();
         let (count, extents, dim) = (args[0], &args[1..], block_dim.unwrap_or(1));
         let mut threads = vec![main.clone(); dim.min(count) as usize];
-        self.races = Some(Races::new(written.clone()));
+        (self.races, self.shared) = (Some(Races::new(written.clone())), Store::default());
         for block in 0..count.div_ceil(dim) {
             threads.truncate((count - block * dim).min(dim) as usize);
             for (number, thread) in (0..).zip(&mut threads) {
