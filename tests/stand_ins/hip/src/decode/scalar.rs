@@ -35,10 +35,21 @@ fn bitwise(stem: &str) -> Option<Body> {
     })
 }
 
+/// The low bits of `value`, as many as bits 16 to 22 of `control` say.
+fn field(value: i128, control: i128) -> i128 {
+    value & ((1 << (control >> 16 & 127).min(64)) - 1)
+}
+
+fn signed_field(value: i128, control: i128) -> i128 {
+    let sign = (field(-1, control) + 1) >> 1;
+    (field(value, control) ^ sign) - sign
+}
+
 /// The body, the types of its sources and the effect on `SCC`.
 fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
     use Condition::{First, Kept, NotZero, OutOfRange};
     let (one, two, shifted, wide) = (vec![ty], vec![ty; 2], vec![ty, Type::U32], ty.bits == 64);
+    let signed = ty.kind == Kind::Signed;
     Some(match stem {
         "mov" | "movk" => (|a, _, _| a, one, Kept),
         "cselect" => (|a, b, scc| if scc { a } else { b }, two, Kept),
@@ -56,8 +67,17 @@ fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
         "lshl" => (|a, b, _| a << (b & 31), shifted, NotZero),
         "lshr" | "ashr" if wide => (|a, b, _| a >> (b & 63), shifted, NotZero),
         "lshr" | "ashr" => (|a, b, _| a >> (b & 31), shifted, NotZero),
-        "bfe" if ty == Type::U32 => (|a, b, _| a >> (b & 31) & ((1 << (b >> 16 & 127).min(32)) - 1), shifted, NotZero),
-        "brev" if !wide => (|a, _, _| (a as u32).reverse_bits().into(), one, Kept),
+        "bfe" if wide && signed => (|a, b, _| signed_field(a >> (b & 63), b), shifted, NotZero),
+        "bfe" if signed => (|a, b, _| signed_field(a >> (b & 31), b), shifted, NotZero),
+        "bfe" if wide => (|a, b, _| field(a >> (b & 63), b), shifted, NotZero),
+        "bfe" => (|a, b, _| field(a >> (b & 31), b), shifted, NotZero),
+        "lshl1_add" => (|a, b, _| (a << 1) + b, two, OutOfRange),
+        "lshl2_add" => (|a, b, _| (a << 2) + b, two, OutOfRange),
+        "lshl3_add" => (|a, b, _| (a << 3) + b, two, OutOfRange),
+        "lshl4_add" => (|a, b, _| (a << 4) + b, two, OutOfRange),
+        "brev" if wide => (|a, _, _| (a as u64).reverse_bits().into(), one, Kept),
+        "flbit" | "cls" if !wide => (|a, _, _| position(((a ^ a >> 31) as u32).leading_zeros(), 32).into(), one, Kept),
+        "brev" => (|a, _, _| (a as u32).reverse_bits().into(), one, Kept),
         "sext_i32" => (|a, _, _| a, one, Kept),
         "bcnt1_i32" => (|a, _, _| a.count_ones().into(), one, NotZero),
         "ff1_i32" | "ctz_i32" => (|a, _, _| position(a.trailing_zeros(), 128).into(), one, Kept),
