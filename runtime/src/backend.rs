@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::build::Request;
 use crate::gpu::Writer;
+use crate::limits::Profile;
 
 /// An allocation. Even an empty one has an address, and a few bytes behind it.
 pub(crate) struct Memory {
@@ -22,7 +23,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Waits, and shows the contents to `take` unless a fault is pending.
     unsafe fn read(&self, memory: &Memory, take: &mut dyn FnMut(&[u8])) -> Result<()>;
     fn sync(&self) -> Result<()>;
-    fn compile(&self, request: &Request) -> Result<Box<dyn Executable>>;
+    fn compile(&self, request: &Request, profile: &Profile) -> Result<Box<dyn Executable>>;
 }
 
 /// A kernel that is compiled for one device.

@@ -8,7 +8,6 @@ use crate::backend::{Backend, Executable, Memory};
 use crate::build::Request;
 use crate::cpu::OnHost;
 use crate::limits::Profile;
-use crate::plan::named_gpu;
 use crate::spec::Spec;
 use crate::{Error, Result};
 
@@ -17,12 +16,12 @@ const DEFAULT_TARGET: &str = "sm_86";
 
 pub(crate) fn open(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     let target = spec.selector.as_deref().unwrap_or(DEFAULT_TARGET);
-    let profile = Profile { name: format!("check:{target}"), ..named_gpu(target, "", spec)? };
-    let (own, stop_at_nan) = (profile.clone(), spec.nan.unwrap_or(false));
-    let compile = move |request: &Request| -> Result<Box<dyn Executable>> {
-        request.build(&own, false)?;
+    let profile = Profile { name: format!("check:{target}"), ..Profile::named_gpu(target, "", spec)? };
+    let stop_at_nan = spec.nan.unwrap_or(false);
+    let compile = move |request: &Request, profile: &Profile| -> Result<Box<dyn Executable>> {
+        request.build(profile, false)?;
         let options = Options { fast_math: false, unchecked: false, overflow_checks: true };
-        let interpreter = request.isolated(|| Ok(Interpreter::new(request.lower(&own, options)?, stop_at_nan)))?;
+        let interpreter = request.isolated(|| Ok(Interpreter::new(request.lower(profile, options)?, stop_at_nan)))?;
         Ok(Box::new(Checked { name: request.kernel.name, interpreter }))
     };
     Ok((profile, Box::new(OnHost(compile))))

@@ -97,7 +97,7 @@ impl Device {
         if let Some(known) = self.0.kernels.read().unwrap_or_else(PoisonError::into_inner).get(&arguments.key[..]) {
             return Ok(known.clone());
         }
-        let compiled = self.0.backend.compile(&arguments.request(kernel))?;
+        let compiled = self.0.backend.compile(&arguments.request(kernel), &self.0.profile)?;
         let mut kernels = self.0.kernels.write().unwrap_or_else(PoisonError::into_inner);
         Ok(kernels.entry(arguments.key[..].into()).or_insert(compiled.into()).clone())
     }

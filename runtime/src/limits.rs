@@ -64,6 +64,18 @@ impl Profile {
         Self { name, limits, target: Target::Gpu(target), simd: Simd::Off }
     }
 
+    /// A GPU that need not be present. An error lists the targets, after `others`.
+    pub fn named_gpu(target: &str, others: &str, spec: &Spec) -> Result<Self> {
+        let Some(found) = GpuTarget::named(target) else {
+            let names: Vec<&str> = GpuTarget::ALL.iter().map(|target| target.name).collect();
+            return Err(Error::invalid(format!(
+                "`{target}` is not a target: the choices are {others}{}",
+                names.join(", ")
+            )));
+        };
+        Self::gpu(target.to_owned(), found).capped(spec.shared)
+    }
+
     /// Applies the option `shared=`.
     pub fn capped(mut self, shared: Option<usize>) -> Result<Self> {
         let (name, limit) = (&self.name, self.limits.shared_bytes);

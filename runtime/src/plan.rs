@@ -3,14 +3,13 @@
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
-use quadrille_codegen::GpuTarget;
 use quadrille_ir::schedule::Launch;
 use quadrille_ir::{Op, Storage};
 
 use crate::launch::sealed;
 use crate::limits::{DEFAULT_SHARED, Profile};
 use crate::spec::Spec;
-use crate::{Arguments, Error, Kernel, Launcher, Limits, Result};
+use crate::{Arguments, Kernel, Launcher, Limits, Result};
 
 /// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
 /// refuses what its target would.
@@ -46,18 +45,6 @@ pub struct LoopReport {
     pub assembly: String,
 }
 
-/// The profile of a GPU target that need not be present.
-pub(crate) fn named_gpu(target: &str, others: &str, spec: &Spec) -> Result<Profile> {
-    let Some(found) = GpuTarget::named(target) else {
-        let names: Vec<&str> = GpuTarget::ALL.iter().map(|target| target.name).collect();
-        return Err(Error::invalid(format!(
-            "`{target}` is not a target: the choices are {others}{}",
-            names.join(", ")
-        )));
-    };
-    Profile::gpu(target.to_owned(), found).capped(spec.shared)
-}
-
 impl Plan {
     /// A plan for `cpu`, or for a GPU such as `sm_86` or `gfx942`. The options of
     /// [`Device::open`](crate::Device::open) may follow.
@@ -68,8 +55,8 @@ impl Plan {
         let spec = Spec::parse(target)?;
         let profile = match (spec.name.as_str(), &spec.selector) {
             ("cpu", _) => Profile::cpu(&spec),
-            (name, None) => named_gpu(name, "cpu, ", &spec),
-            (name, Some(selector)) => named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
+            (name, None) => Profile::named_gpu(name, "cpu, ", &spec),
+            (name, Some(selector)) => Profile::named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
         }?;
         spec.check_options()?;
         Ok(Self { profile, loops: Mutex::default() })

@@ -34,14 +34,13 @@ pub(crate) struct OnHost<F>(pub F);
 pub(crate) fn open(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     let (profile, helpers) = (Profile::cpu(spec)?, Arc::new(Helpers { count: threads - 1, pool: OnceLock::new() }));
-    let own = profile.clone();
-    let compile = move |request: &Request| -> Result<Box<dyn Executable>> {
-        Ok(Box::new(run::CpuKernel::new(request, &own, helpers.clone())?))
+    let compile = move |request: &Request, profile: &Profile| -> Result<Box<dyn Executable>> {
+        Ok(Box::new(run::CpuKernel::new(request, profile, helpers.clone())?))
     };
     Ok((profile, Box::new(OnHost(compile))))
 }
 
-impl<F: Fn(&Request) -> Result<Box<dyn Executable>> + Send + Sync> Backend for OnHost<F> {
+impl<F: Fn(&Request, &Profile) -> Result<Box<dyn Executable>> + Send + Sync> Backend for OnHost<F> {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         memory::allocate(bytes)
     }
@@ -67,7 +66,7 @@ impl<F: Fn(&Request) -> Result<Box<dyn Executable>> + Send + Sync> Backend for O
         Ok(())
     }
 
-    fn compile(&self, request: &Request) -> Result<Box<dyn Executable>> {
-        self.0(request)
+    fn compile(&self, request: &Request, profile: &Profile) -> Result<Box<dyn Executable>> {
+        self.0(request, profile)
     }
 }

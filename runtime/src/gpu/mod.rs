@@ -23,7 +23,8 @@ use crate::{Error, Result};
 
 struct Gpu<D: Driver> {
     driver: Arc<D>,
-    profile: Profile,
+    /// What errors call it.
+    name: String,
     faults: Faults<D>,
 }
 
@@ -37,7 +38,8 @@ pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)
         D::open(ordinal).map_err(|reason| Error::Unavailable { device: device.clone(), reason })?;
     let profile =
         Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }.capped(spec.shared)?;
-    Ok((profile.clone(), Box::new(Arc::new(Gpu { driver: Arc::new(driver), profile, faults: Faults::default() }))))
+    let gpu = Gpu { driver: Arc::new(driver), name: profile.name.clone(), faults: Faults::default() };
+    Ok((profile, Box::new(Arc::new(gpu))))
 }
 
 impl<D: Driver> Gpu<D> {
@@ -47,7 +49,7 @@ impl<D: Driver> Gpu<D> {
         let address = self
             .driver
             .allocate(padded)?
-            .ok_or_else(|| Error::OutOfMemory { device: self.profile.name.clone(), requested: bytes })?;
+            .ok_or_else(|| Error::OutOfMemory { device: self.name.clone(), requested: bytes })?;
         let owned = Owned { driver: self.driver.clone(), address, bytes: padded };
         // SAFETY: that many bytes were just allocated.
         unsafe { self.driver.clear(address, padded) }?;
@@ -90,7 +92,7 @@ impl<D: Driver> Backend for Arc<Gpu<D>> {
         self.faults.take_own()
     }
 
-    fn compile(&self, request: &Request) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(run::GpuKernel::new(self.clone(), request)?))
+    fn compile(&self, request: &Request, profile: &Profile) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(run::GpuKernel::new(self.clone(), request, profile)?))
     }
 }

@@ -12,6 +12,7 @@ use super::driver::{Driver, Handle, Module};
 use super::faults::{STAMP_STEP, lock};
 use crate::backend::{Executable, Memory};
 use crate::build::{Built, Request};
+use crate::limits::Profile;
 use crate::{Error, Result};
 
 pub(super) struct GpuKernel<D: Driver> {
@@ -24,8 +25,8 @@ pub(super) struct GpuKernel<D: Driver> {
 }
 
 impl<D: Driver> GpuKernel<D> {
-    pub fn new(gpu: Arc<Gpu<D>>, request: &Request) -> Result<Self> {
-        let (built, driver) = (request.build(&gpu.profile, false)?, &gpu.driver);
+    pub fn new(gpu: Arc<Gpu<D>>, request: &Request, profile: &Profile) -> Result<Self> {
+        let (built, driver) = (request.build(profile, false)?, &gpu.driver);
         let (mut module, mut functions) = (None, Vec::new());
         if !built.compiled.stages.is_empty() {
             // SAFETY: the code was compiled for this GPU.
