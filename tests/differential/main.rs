@@ -7,6 +7,7 @@ mod code;
 #[path = "../common/devices.rs"]
 mod devices;
 mod generate;
+mod oracle;
 mod tape;
 
 use std::sync::Mutex;
@@ -24,11 +25,18 @@ static CURRENT: Mutex<Option<Source>> = Mutex::new(None);
 /// Held for as long as [`CURRENT`] is needed.
 static TURN: Mutex<()> = Mutex::new(());
 
+fn describe() -> Source {
+    CURRENT.lock().unwrap().clone().unwrap()
+}
+
+fn input() -> Vec<usize> {
+    (0..INPUT).map(|k| (tape::scramble(k as u64) >> (k % 5 * 15)) as usize).collect()
+}
+
 fn run(spec: &str, iterations: usize) -> quadrille::Result<Vec<usize>> {
     let device = Device::open(spec)?;
-    let input = Array::from_fn(&device, [INPUT], |[k]| (tape::scramble(k as u64) >> (k % 5 * 15)) as usize)?;
+    let input = Array::from_slice(&device, [INPUT], &input())?;
     let (mut own, mut cells) = (Array::zeros(&device, [OWN * iterations])?, Array::zeros(&device, [CELLS])?);
-    let describe = || CURRENT.lock().unwrap().clone().unwrap();
     let kernel = Kernel { name: "generated", params: &[], options: options(false, false), describe };
     let mut arguments = Arguments::new(&kernel);
     arguments.add(&input);
@@ -44,11 +52,11 @@ fn run(spec: &str, iterations: usize) -> quadrille::Result<Vec<usize>> {
 fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
     let (kernel, _turn) = (generate::kernel(choices), TURN.lock().unwrap());
     *CURRENT.lock().unwrap() = Some(Source { tree: kernel.function.encode().leak(), slots: kernel.slots });
-    let expected = match run("check", kernel.iterations) {
+    let expected = match oracle::interpret(describe, &input(), kernel.iterations) {
         Ok(expected) => expected,
-        Err(error) => return Some(("check".to_owned(), error.to_string())),
+        Err(problem) => return Some(("the interpreter".to_owned(), problem)),
     };
-    specs.iter().filter(|spec| *spec != "check").find_map(|spec| {
+    specs.iter().find_map(|spec| {
         let problem = match run(spec, kernel.iterations) {
             Ok(found) => found
                 .iter()
