@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::analysis::check_barriers;
-use crate::lower::{Lowered, Options};
+use crate::lower::Lowered;
 use crate::passes::{atomics, dead_code, flatten, offsets, promote, ranges, split, unroll};
 use crate::verify::{Indices, verify};
 use crate::{CompileError, HostProgram, Module, Region, Register};
@@ -32,7 +32,6 @@ pub struct Task {
 #[derive(Clone, Debug)]
 pub struct Program {
     pub(crate) name: String,
-    pub(crate) options: Options,
     pub(crate) module: Module,
     pub(crate) host: HostProgram,
     pub(crate) tasks: Vec<Task>,
@@ -47,7 +46,7 @@ impl Program {
     /// # Errors
     /// If a barrier is under a condition that is not uniform.
     pub fn new(kernel: Lowered) -> Result<Self, CompileError> {
-        let Lowered { name, options, mut module, mut body, first_free, .. } = kernel;
+        let Lowered { name, mut module, mut body, first_free, .. } = kernel;
         verify(&module, &body, Indices::PerAxis, "lowering")?;
         let run = |module: &mut Module, body: &mut Region, passes: &[(&str, Pass)]| {
             passes.iter().try_for_each(|&(name, pass)| {
@@ -78,7 +77,7 @@ impl Program {
         let body = split::hoist_to_host(&mut module, &body, &mut host);
         let tasks = split::into_tasks(&mut module, &body, &mut frame_bytes);
         tasks.iter().try_for_each(|task| verify(&module, &task.body, Indices::Offsets, "splitting"))?;
-        Ok(Self { name, options, module, host, tasks, frame_bytes })
+        Ok(Self { name, module, host, tasks, frame_bytes })
     }
 
     /// Its text form.

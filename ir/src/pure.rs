@@ -75,7 +75,28 @@ pub enum Pure {
     Cast(Scalar),
     /// The same bits as another type of the same size.
     Bitcast(Scalar),
+    /// `a + b` of floats. Fast operations may be fused with each other, reassociated and approximated.
+    FastAdd,
+    /// A fast `a - b`.
+    FastSub,
+    /// A fast `a * b`.
+    FastMul,
+    /// A fast `a / b`.
+    FastDiv,
+    /// A fast square root.
+    FastSqrt,
+    /// The float `a`. No fast operation sees how it was computed.
+    Fence,
 }
+
+/// Each operation that has a fast form, and that form.
+const FAST_FORMS: [(Pure, Pure); 5] = [
+    (Pure::Add, Pure::FastAdd),
+    (Pure::Sub, Pure::FastSub),
+    (Pure::Mul, Pure::FastMul),
+    (Pure::Div, Pure::FastDiv),
+    (Pure::Sqrt, Pure::FastSqrt),
+];
 
 macro_rules! eval_float {
     ($op:expr, $args:expr, $float:ty) => {{
@@ -87,15 +108,15 @@ macro_rules! eval_float {
         Const::from(match $op {
             Pure::Neg => -arg(0),
             Pure::Abs => arg(0).abs(),
-            Pure::Sqrt => arg(0).sqrt(),
+            Pure::Sqrt | Pure::FastSqrt => arg(0).sqrt(),
             Pure::Floor => arg(0).floor(),
             Pure::Ceil => arg(0).ceil(),
             Pure::Trunc => arg(0).trunc(),
             Pure::RoundEven => arg(0).round_ties_even(),
-            Pure::Add => arg(0) + arg(1),
-            Pure::Sub => arg(0) - arg(1),
-            Pure::Mul => arg(0) * arg(1),
-            Pure::Div => arg(0) / arg(1),
+            Pure::Add | Pure::FastAdd => arg(0) + arg(1),
+            Pure::Sub | Pure::FastSub => arg(0) - arg(1),
+            Pure::Mul | Pure::FastMul => arg(0) * arg(1),
+            Pure::Div | Pure::FastDiv => arg(0) / arg(1),
             Pure::Min => pick(std::cmp::Ordering::Less),
             Pure::Max => pick(std::cmp::Ordering::Greater),
             Pure::CopySign => arg(0).copysign(arg(1)),
@@ -106,6 +127,16 @@ macro_rules! eval_float {
 }
 
 impl Pure {
+    /// Its fast form, or itself if it has none.
+    pub fn fast(self) -> Self {
+        FAST_FORMS.iter().find(|forms| forms.0 == self).map_or(self, |forms| forms.1)
+    }
+
+    /// The operation whose fast form it is, or else itself.
+    pub fn exact(self) -> Self {
+        FAST_FORMS.iter().find(|forms| forms.1 == self).map_or(self, |forms| forms.0)
+    }
+
     /// The type of the result, or `None` if the operation does not take such operands.
     pub fn result(self, args: &[Scalar]) -> Option<Scalar> {
         use Pure::*;
@@ -115,12 +146,12 @@ impl Pure {
             Select => return (args == [Scalar::Bool, ty, ty]).then_some(ty),
             Neg => (1, number, ty),
             Not => (1, !ty.is_float(), ty),
-            Abs | Sqrt | Floor | Ceil | Trunc | RoundEven => (1, ty.is_float(), ty),
+            Abs | Sqrt | Floor | Ceil | Trunc | RoundEven | FastSqrt | Fence => (1, ty.is_float(), ty),
             CountOnes | LeadingZeros | TrailingZeros | ReverseBits => (1, ty.is_int(), ty),
             Add | Sub | Mul | Div | Min | Max => (2, number, ty),
             MulHigh | Rem | Shl | Shr => (2, ty.is_int(), ty),
             And | Or | Xor => (2, !ty.is_float(), ty),
-            CopySign => (2, ty.is_float(), ty),
+            CopySign | FastAdd | FastSub | FastMul | FastDiv => (2, ty.is_float(), ty),
             Eq | Ne | Lt | Le => (2, true, Scalar::Bool),
             MulAdd => (3, ty.is_float(), ty),
             Cast(to) => (1, to != Scalar::Bool, to),
@@ -137,6 +168,7 @@ impl Pure {
             false => Some(a.as_int().cmp(&args[1].as_int())),
         };
         match self {
+            Self::Fence => a,
             Self::Select => args[if a.bits() != 0 { 1 } else { 2 }],
             Self::Bitcast(to) => Const::from_bits(to, a.bits()),
             Self::Cast(to) if a.ty().is_float() => Const::float(to, a.as_float()),

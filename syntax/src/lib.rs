@@ -39,6 +39,8 @@ pub struct Function {
     pub span: Span,
     /// How it takes `self`, which is then the first parameter.
     pub receiver: Option<Passing>,
+    /// Whether its floats, and those of all it calls, stay IEEE even if its caller has `fast_math`.
+    pub exact: bool,
     /// Its parameters, in order.
     pub params: Vec<Param>,
     /// A labelled block, which `return` breaks out of.

@@ -10,6 +10,7 @@ mod blocks;
 mod control;
 #[path = "../common/devices.rs"]
 mod devices;
+mod fast_math;
 mod faults;
 mod functions;
 mod hessian;

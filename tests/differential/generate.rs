@@ -117,6 +117,7 @@ pub fn kernel(choices: &[u32]) -> Kernel {
     let (name, files) = ("generated".to_owned(), vec!["generated.rs".to_owned()]);
     Kernel {
         function: Function {
+            exact: false,
             name,
             span: SPAN,
             receiver: None,

@@ -77,12 +77,13 @@ impl<'c> Emitter<'c, '_> {
 
     fn float_operation(&self, op: Pure, args: &[V<'c>]) -> V<'c> {
         let (ll, a, b) = (self.ll, args[0], args[args.len() - 1]);
-        let result = match op {
+        let result = match op.exact() {
             Pure::Add => ll.binary(Code::FAdd, a, b),
             Pure::Sub => ll.binary(Code::FSub, a, b),
             Pure::Mul => ll.binary(Code::FMul, a, b),
             Pure::Div => ll.binary(Code::FDiv, a, b),
             Pure::Sqrt => ll.intrinsic("sqrt", args),
+            Pure::Fence => return ll.intrinsic("arithmetic.fence", args),
             Pure::Neg => return ll.fneg(a),
             Pure::Eq => return ll.fcmp(FloatPredicate::OEQ, a, b),
             Pure::Ne => return ll.fcmp(FloatPredicate::UNE, a, b),
@@ -99,7 +100,7 @@ impl<'c> Emitter<'c, '_> {
             Pure::MulAdd => return ll.intrinsic("fma", args),
             _ => unreachable!("{op:?} of floats"),
         };
-        if let Some(instruction) = result.as_instruction_value().filter(|_| self.fast_math) {
+        if let Some(instruction) = result.as_instruction_value().filter(|_| op != op.exact()) {
             // Never `nnan` or `ninf`: a simulation that blows up must be able to notice.
             let flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract | FastMathFlags::ApproxFunc;
             instruction.set_fast_math_flags(flags).expect("float arithmetic takes flags");

@@ -56,7 +56,6 @@ struct Emitter<'c, 'a> {
     ll: &'a Llvm<'c, 'a>,
     module: &'a Module,
     platform: &'a mut dyn Platform<'c>,
-    fast_math: bool,
     width: u32,
     values: FxHashMap<Value, Val<'c>>,
     /// By the buffer and its lanes, since copies of one declaration can differ in those.
@@ -80,12 +79,11 @@ pub(crate) fn emit<'c, 'a>(
     stage: &Stage,
 ) {
     let (values, buffers, blocks, divergence) = Default::default();
-    let (module, fast_math, width) = (schedule.module(), schedule.options().fast_math, stage.width);
+    let (module, width) = (schedule.module(), stage.width);
     let mut emitter = Emitter {
         ll,
         module,
         platform,
-        fast_math,
         width,
         values,
         buffers,

@@ -225,5 +225,5 @@ impl Builder<'_> {
 }
 
 fn is_slow(op: Pure) -> bool {
-    matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt)
+    matches!(op.exact(), Pure::Div | Pure::Rem | Pure::Sqrt)
 }

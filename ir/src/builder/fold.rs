@@ -27,6 +27,16 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether a fast operation gave `value`. An update by such a value is fast too, which lets
+    /// `sum += a * b` fuse.
+    pub(super) fn is_fast(&self, value: Value) -> bool {
+        match self.def(value) {
+            Def::Pure(Pure::Neg, args) => self.is_fast(args[0]),
+            Def::Pure(op, _) => op.exact() != *op,
+            _ => false,
+        }
+    }
+
     fn fold_unary(&mut self, op: Pure, a: Value) -> Option<Value> {
         match (op, self.def(a)) {
             (Pure::Cast(to) | Pure::Bitcast(to), _) if to == self.ty(a) => Some(a),

@@ -252,7 +252,8 @@ impl<'m> Builder<'m> {
     }
 
     pub fn combine(&mut self, op: Rmw, old: Value, new: Value) -> Value {
-        op.pure().map_or(new, |op| self.pure(op, &[old, new]))
+        let fast = self.is_fast(new);
+        op.pure().map_or(new, |op| self.pure(if fast { op.fast() } else { op }, &[old, new]))
     }
 
     /// What [`Op::Atomic`] does, for memory that no other thread touches.

@@ -33,7 +33,7 @@ impl Lowerer<'_> {
                 let args = self.arguments(&call.args, receiver)?;
                 self.at(span);
                 self.check_call(&unit, &args)?;
-                let result = self.inline(&unit, args);
+                let result = self.keeping_exact(unit.function.exact, args, |this, args| this.inline(&unit, args));
                 self.at(span);
                 result
             }

@@ -16,7 +16,6 @@ impl Lowerer<'_> {
         let least_normal = self.float(x, f32::MIN_POSITIVE, f64::MIN_POSITIVE);
         let direct = match name {
             "abs" => Some(Pure::Abs),
-            "sqrt" => Some(Pure::Sqrt),
             "floor" => Some(Pure::Floor),
             "ceil" => Some(Pure::Ceil),
             "trunc" => Some(Pure::Trunc),
@@ -31,7 +30,8 @@ impl Lowerer<'_> {
         }
         let size = self.b.pure(Pure::Abs, &[x]);
         Some(match (name, args) {
-            ("recip", _) => self.b.div(one, x),
+            ("sqrt", _) => self.relaxed(Pure::Sqrt, args),
+            ("recip", _) => self.relaxed(Pure::Div, &[one, x]),
             ("fract", _) => {
                 let whole = self.b.pure(Pure::Trunc, &[x]);
                 self.b.sub(x, whole)

@@ -10,6 +10,7 @@ mod builtin;
 mod call;
 mod control;
 mod expr;
+mod fast_math;
 mod float;
 mod index;
 mod int;

@@ -44,7 +44,7 @@ impl Lowerer<'_> {
             self.check_divisor(op, b)?;
             self.check_quotient(op, a, b)?;
         }
-        Ok(self.block_arithmetic(op, args[0], args[1]).unwrap_or_else(|| self.b.pure(op, &args)))
+        Ok(self.block_arithmetic(op, args[0], args[1]).unwrap_or_else(|| self.relaxed(op, &args)))
     }
 
     /// The check that a debug build makes, if the options ask for it.

@@ -33,7 +33,7 @@ impl Estimate<'_> {
             Op::Pure(op) => {
                 let is_int = self.module.ty(stmt.args[0]).is_int();
                 let by_constant = self.module.as_bits(stmt.args[stmt.args.len() - 1]).filter(|_| is_int);
-                let (scalar, vector) = match op {
+                let (scalar, vector) = match op.exact() {
                     Pure::Div | Pure::Rem if by_constant.is_some_and(u64::is_power_of_two) => (1.0, registers),
                     Pure::Div | Pure::Rem if by_constant.is_some() => {
                         (3.0, if widest == 64 { 5.0 * width } else { 8.0 })

@@ -14,7 +14,6 @@ use std::sync::Arc;
 pub use self::cpu::{Cpu, Simd};
 pub use self::gpu::Gpu;
 use crate::builder::Builder;
-use crate::lower::Options;
 use crate::passes::dead_code;
 use crate::verify::{Indices, verify};
 use crate::{CompileError, Count, HostProgram, Loc, Module, Op, ParallelLoop, Program, Region, Stmt, Task};
@@ -121,11 +120,6 @@ impl Schedule {
     /// The kernel's name.
     pub fn name(&self) -> &str {
         &self.program.name
-    }
-
-    /// The kernel's options.
-    pub fn options(&self) -> Options {
-        self.program.options
     }
 
     /// The arenas.

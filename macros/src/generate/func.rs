@@ -20,8 +20,10 @@ use crate::parse::{METHOD_SUFFIX, companion, is_comptime};
 const OPERATOR_TRAITS: [&str; 8] = ["Add", "Sub", "Mul", "Div", "Rem", "Neg", "Not", "Index"];
 
 pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
+    // For our own library: `fast_math` in a caller does not reach the function.
+    let exact = options.to_string() == "__exact" && matches!(item, Item::Fn(_));
     let misuse = match &item {
-        _ if !options.is_empty() => Some(Error::new_spanned(options, "`#[func]` takes no options")),
+        _ if !options.is_empty() && !exact => Some(Error::new_spanned(options, "`#[func]` takes no options")),
         Item::Fn(function) if function.sig.receiver().is_some() => {
             Some(Error::new(function.sig.ident.span(), "put `#[func]` on the `impl` block of this method"))
         }
@@ -40,7 +42,7 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
         _ => Some(Error::new_spanned(&item, "`#[func]` goes on a function, an `impl` block or a trait")),
     };
     match (misuse, item) {
-        (None, Item::Fn(function)) => free_function(function),
+        (None, Item::Fn(function)) => free_function(function, exact),
         (None, Item::Impl(block)) => impl_block(block),
         (None, Item::Trait(definition)) => trait_definition(definition),
         (error, item) => error.map(Error::into_compile_error).into_iter().chain([item.into_token_stream()]).collect(),
@@ -48,11 +50,11 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
 }
 
 /// Turns a function into what the host runs, and returns the block that gives its `Source`.
-fn split(attrs: &mut Vec<Attribute>, signature: &mut Signature, body: &mut syn::Block) -> TokenStream {
+fn split(attrs: &mut Vec<Attribute>, signature: &mut Signature, body: &mut syn::Block, exact: bool) -> TokenStream {
     let unsupported = signature.unsafety.map(|token| {
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });
-    let source = unsupported.map_or_else(|| describe(signature, body), Err);
+    let source = unsupported.map_or_else(|| describe(signature, body, exact), Err);
     let on_host = source.is_ok() && !mentions(&signature.inputs, &["Array", "SharedArray"]);
     strip_comptime(signature);
     if on_host {
@@ -101,9 +103,9 @@ fn register(variant: &TokenStream) -> TokenStream {
     }
 }
 
-fn free_function(mut function: syn::ItemFn) -> TokenStream {
+fn free_function(mut function: syn::ItemFn, exact: bool) -> TokenStream {
     name_impl_traits(&mut function.sig);
-    let source = split(&mut function.attrs, &mut function.sig, &mut function.block);
+    let source = split(&mut function.attrs, &mut function.sig, &mut function.block, exact);
     let (support, name, generics) = (support(), &function.sig.ident, &function.sig.generics);
     if generics.lifetimes().count() == generics.params.len() {
         let registration = register(&quote!(Plain(|| #support::type_id_of(#name), || __describe())));
@@ -188,7 +190,7 @@ fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
     for item in &mut block.items {
         let syn::ImplItem::Fn(method) = item else { continue };
         name_impl_traits(&mut method.sig);
-        let source = split(&mut method.attrs, &mut method.sig, &mut method.block);
+        let source = split(&mut method.attrs, &mut method.sig, &mut method.block, false);
         let companion = companion_method(
             &method.attrs,
             &method.sig,
@@ -230,7 +232,7 @@ fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
         let label = name.to_string();
         let mut fact = quote!(#support::unmarked_impl::<Self>(#label));
         if let Some(body) = &mut method.default {
-            let source = split(&mut method.attrs, &mut method.sig, body);
+            let source = split(&mut method.attrs, &mut method.sig, body, false);
             let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
             fact = quote!(if #marked { #support::Fact::Func(|| #source) } else { #fact });
         }

@@ -44,7 +44,7 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let syn::ItemFn { attrs, vis, mut sig, block } = item;
     name_impl_traits(&mut sig);
     let ((fast_math, unchecked), source) = match options(attribute, &sig) {
-        Ok(options) => (options, describe(&sig, &block).unwrap_or_else(failed)),
+        Ok(options) => (options, describe(&sig, &block, !options.0).unwrap_or_else(failed)),
         Err(error) => ((false, false), failed(error)),
     };
     let [on, kernel, arguments] = ["on", "kernel", "arguments"].map(|name| syn::Ident::new(name, Span::mixed_site()));

@@ -19,8 +19,8 @@ fn support() -> TokenStream {
 }
 
 /// A block that gives a function's `Source`.
-fn describe(signature: &syn::Signature, body: &syn::Block) -> syn::Result<TokenStream> {
-    let parse::Parsed { tree, mut checked, slots } = parse::function(signature, body)?;
+fn describe(signature: &syn::Signature, body: &syn::Block, exact: bool) -> syn::Result<TokenStream> {
+    let parse::Parsed { tree, mut checked, slots } = parse::function(signature, body, exact)?;
     indexing::KernelIndexing { wrap: true }.visit_block_mut(&mut checked);
     let (support, tree, (names, readers)) =
         (support(), Literal::byte_string(&tree.encode()), slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());

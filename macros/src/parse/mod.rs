@@ -63,7 +63,7 @@ pub(crate) fn param_name(position: usize, pattern: &syn::Pat) -> String {
     }
 }
 
-pub(crate) fn function(signature: &syn::Signature, body: &syn::Block) -> Result<Parsed> {
+pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, exact: bool) -> Result<Parsed> {
     if let Some(token) = &signature.asyncness {
         return Err(Error::new(token.span, "a kernel cannot be `async`, nor can what it calls"));
     }
@@ -98,7 +98,8 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block) -> Result<
     let (name, body) =
         (signature.ident.unraw().to_string(), tree::Expr { kind: ExprKind::Labelled(RETURN, body.into()), span });
     let Parser { variables, files, slots, .. } = parser;
-    Ok(Parsed { tree: tree::Function { name, span, receiver, params, body, variables, files }, checked, slots })
+    let tree = tree::Function { name, span, receiver, exact, params, body, variables, files };
+    Ok(Parsed { tree, checked, slots })
 }
 
 fn passing(mutable: bool) -> Passing {

@@ -93,7 +93,7 @@ impl Splitter<'_> {
         match self.module.def(value) {
             _ if value == self.thread || self.divergence.is_uniform(value) => true,
             Def::Pure(op, args) if depth > 0 => {
-                let cheap = !matches!(op, Pure::Div | Pure::Rem | Pure::Sqrt)
+                let cheap = !matches!(op.exact(), Pure::Div | Pure::Rem | Pure::Sqrt)
                     || self.module.as_const(args[args.len() - 1]).is_some();
                 cheap && args.iter().all(|&arg| self.is_recomputed(arg, depth - 1))
             }
