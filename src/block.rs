@@ -2,6 +2,12 @@
 //!
 //! Iteration `k`, counted from 0, is thread `k % n` of block `k / n`. In a partial last block, the
 //! missing threads run nothing and hold up no barrier. These functions panic on the host.
+//!
+//! [`broadcast`], [`sum`], [`min`], [`max`] and the scans are *collectives*. They follow the rule of
+//! [`sync`], but are no substitute for it: they order no memory. Missing threads contribute nothing.
+//! A loop's collectives share a little scratch, which counts as shared memory.
+
+#![expect(unused_variables, reason = "kernels use the arguments")]
 
 use crate::__private::host_call;
 use crate::KernelValue;
@@ -29,8 +35,35 @@ pub fn sync() {
     host_call("`block::sync`")
 }
 
-/// Thread 0's `value`, which counts as uniform. It follows the rule of [`sync`], and adds 8 bytes
-/// to the loop's shared memory.
-pub fn broadcast<T: KernelValue>(#[expect(unused_variables, reason = "kernels use it")] value: T) -> T {
+/// Thread 0's `value`, which counts as uniform.
+pub fn broadcast<T: KernelValue>(value: T) -> T {
     host_call("`block::broadcast`")
+}
+
+/// The sum of every thread's `value`, which counts as uniform.
+///
+/// It takes numbers, and tuples, arrays and structs of them, scalar by scalar. Integers wrap. Floats
+/// are added in an order that is fixed for a device.
+pub fn sum<T: KernelValue>(value: T) -> T {
+    host_call("`block::sum`")
+}
+
+/// The least of every thread's `value`, scalar by scalar, which counts as uniform. A NaN is ignored.
+pub fn min<T: KernelValue>(value: T) -> T {
+    host_call("`block::min`")
+}
+
+/// The greatest of every thread's `value`, scalar by scalar, which counts as uniform. A NaN is ignored.
+pub fn max<T: KernelValue>(value: T) -> T {
+    host_call("`block::max`")
+}
+
+/// The sum of `value` over this thread and those before it. It takes what [`sum`] does.
+pub fn scan<T: KernelValue>(value: T) -> T {
+    host_call("`block::scan`")
+}
+
+/// The sum of `value` over the threads before this one, which is zero in thread 0.
+pub fn exclusive_scan<T: KernelValue>(value: T) -> T {
+    host_call("`block::exclusive_scan`")
 }

@@ -10,6 +10,7 @@ pub mod block;
 mod ndrange;
 mod number;
 mod shared;
+pub mod subgroup;
 
 /// Makes a function, an `impl` block or a trait's methods callable from kernels.
 ///
@@ -52,7 +53,7 @@ pub use self::shared::SharedArray;
 pub mod prelude {
     pub use crate::{
         Array, Device, Float, Int, KernelValue, Launcher, Number, Plan, SharedArray, atomic, block, func, kernel,
-        ndrange,
+        ndrange, subgroup,
     };
 }
 

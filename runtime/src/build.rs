@@ -48,6 +48,7 @@ impl Request {
 
     /// Specialises the kernel, and checks it against the profile's limits.
     pub fn lower(&self, profile: &Profile, options: Options) -> Result<Lowered> {
+        let options = Options { subgroup: profile.limits.subgroup_size as u32, ..options };
         let lowered = lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?;
         profile.admit(&lowered)?;
         Ok(lowered)

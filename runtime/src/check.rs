@@ -20,7 +20,7 @@ pub(crate) fn open(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     let stop_at_nan = spec.nan.unwrap_or(false);
     let compile = move |request: &Request, profile: &Profile| -> Result<Box<dyn Executable>> {
         request.build(profile, false)?;
-        let options = Options { fast_math: false, unchecked: false, overflow_checks: true };
+        let options = Options { overflow_checks: true, ..Options::default() };
         let interpreter = request.isolated(|| Ok(Interpreter::new(request.lower(profile, options)?, stop_at_nan)))?;
         Ok(Box::new(Checked { name: request.kernel.name, interpreter }))
     };

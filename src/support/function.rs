@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use quadrille_ir::source::{Describe, Fact};
 use quadrille_runtime::Blank;
 
-use crate::{atomic, block};
+use crate::{atomic, block, subgroup};
 
 /// What `#[func]` records of a free function.
 pub enum Registration {
@@ -54,6 +54,10 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
     let builtins = builtins! {
         ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>,
         block::thread_idx, block::idx, block::dim, block::sync, block::broadcast<u8>,
+        block::sum<u8>, block::min<u8>, block::max<u8>, block::scan<u8>, block::exclusive_scan<u8>,
+        subgroup::size, subgroup::lane, subgroup::shuffle<u8>, subgroup::shuffle_down<u8>, subgroup::shuffle_xor<u8>,
+        subgroup::broadcast<u8>, subgroup::ballot, subgroup::any, subgroup::all,
+        subgroup::sum<u8>, subgroup::min<u8>, subgroup::max<u8>,
         atomic::add<u8>, atomic::sub<u8>, atomic::min<u8>, atomic::max<u8>, atomic::and<u8>, atomic::or<u8>,
         atomic::xor<u8>, atomic::swap<u8>, atomic::compare_exchange<u8>
     };

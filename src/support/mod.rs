@@ -14,5 +14,5 @@ pub use self::slot::*;
 /// A kernel's options.
 #[inline]
 pub fn options(fast_math: bool, unchecked: bool) -> quadrille_ir::lower::Options {
-    quadrille_ir::lower::Options { fast_math, unchecked, overflow_checks: false }
+    quadrille_ir::lower::Options { fast_math, unchecked, ..Default::default() }
 }

@@ -8,6 +8,7 @@
 
 mod builtin;
 mod call;
+mod collective;
 mod control;
 mod expr;
 mod fast_math;
@@ -48,6 +49,8 @@ pub struct Options {
     pub unchecked: bool,
     /// Integer overflow is a fault, as in a debug build. Only the checking device asks for it.
     pub overflow_checks: bool,
+    /// The width of the device's subgroups.
+    pub subgroup: u32,
 }
 
 /// A kernel as lowering leaves it.

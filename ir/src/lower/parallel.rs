@@ -6,6 +6,7 @@ use std::sync::Arc;
 use quadrille_syntax::{Expr, ExprKind, For, Pattern};
 use rustc_hash::FxHashMap;
 
+use super::collective::Scratch;
 use super::control::completed;
 use super::iter::{Items, Iter};
 use super::value::{Grid, Place, Val};
@@ -36,8 +37,7 @@ pub(super) struct Blocks {
     /// only index.
     counter: Option<(Value, Option<u64>)>,
     pub shared: Vec<(Rc<Grid>, SharedItem)>,
-    /// The word that `block::broadcast` goes through.
-    pub scratch: Option<Buffer>,
+    pub scratch: Scratch,
 }
 
 impl Lowerer<'_> {
@@ -55,7 +55,14 @@ impl Lowerer<'_> {
             let row =
                 known[rank - 1].filter(|&extent| extent > 0 && extent.is_multiple_of(dim)).map(|extent| extent / dim);
             let counter = (rank == 1 || row.is_some()).then_some((params[rank - 1], row.filter(|_| rank > 1)));
-            Blocks { dim, block: params[rank], thread: params[rank + 1], counter, shared: Vec::new(), scratch: None }
+            Blocks {
+                dim,
+                block: params[rank],
+                thread: params[rank + 1],
+                counter,
+                shared: Vec::new(),
+                scratch: Scratch::default(),
+            }
         });
         let (first_target, first_buffer) = (self.targets.len(), self.b.next_buffer());
         self.parallel = Some(ParallelState { first_target, first_buffer, outer_uses: FxHashMap::default(), blocks });
