@@ -1,6 +1,6 @@
 //! The ways in which a running kernel can fault.
 
-use crate::Location;
+use crate::{Location, Message};
 
 /// The layout of a fault record, in `u64` words.
 pub mod record {
@@ -12,8 +12,10 @@ pub mod record {
     pub const LATEST: usize = 2;
     /// The first of the details of the check that failed.
     pub const DETAILS: usize = 3;
+    /// The most details of any check but a panic that shows large values.
+    pub const FEW_DETAILS: usize = 2 * crate::limits::RANK;
     /// The length of a record.
-    pub const WORDS: usize = DETAILS + 2 * crate::limits::RANK;
+    pub const WORDS: usize = DETAILS + crate::limits::PANIC_SCALARS as usize;
 }
 
 /// The shape of an array in a fault's message.
@@ -32,6 +34,8 @@ pub enum FaultKind {
     Bounds(String, Shape),
     /// Something else that panics in Rust, with the message.
     Panic(&'static str),
+    /// A `panic!` or a failed assertion. The details of the check are the scalars that it shows.
+    Message(Message),
 }
 
 /// A place where a kernel can fault.
@@ -48,6 +52,7 @@ impl FaultSite {
     pub fn message(&self, details: &[u64]) -> String {
         let (name, shape) = match &self.kind {
             FaultKind::Panic(message) => return (*message).to_owned(),
+            FaultKind::Message(message) => return message.text(details),
             FaultKind::Bounds(name, Shape::Fixed(shape)) => (name, &shape[..]),
             FaultKind::Bounds(name, Shape::Dynamic(rank)) => (name, &details[*rank..2 * rank]),
         };

@@ -22,8 +22,14 @@ impl Register {
     pub const CHUNK: Self = Self(4);
     /// GPU only: the stamp of the launch's first stage.
     pub const FIRST_STAMP: Self = Self(5);
+    /// The address of the [`log`](crate::log), if the kernel prints.
+    pub const LOG: Self = Self(6);
+    /// The length of the log, which follows its address as an array's does.
+    pub const LOG_WORDS: Self = Self(7);
+    /// The number that the kernel's first print has in the log.
+    pub const FIRST_PRINT: Self = Self(8);
     /// The first register of the kernel's arguments.
-    pub const ARGUMENTS: Self = Self(6);
+    pub const ARGUMENTS: Self = Self(9);
 
     /// Its position among the registers.
     pub fn index(self) -> usize {

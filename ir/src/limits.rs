@@ -17,3 +17,7 @@ pub const CALL_DEPTH: usize = 1_024;
 pub const LOCAL_BYTES: u64 = 16 << 20;
 /// The most bytes that the local arrays of one GPU thread may take together.
 pub const GPU_LOCAL_BYTES: u64 = 120 << 10;
+/// The most scalars in the values that a panic shows.
+pub const PANIC_SCALARS: u64 = 512;
+/// The most scalars in the values that one print shows.
+pub const PRINTED_SCALARS: u64 = 16_384;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Pure, Register, Scalar};
+use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Print, Pure, Register, Scalar, Stmt};
 
 /// One scalar, defined once. Later values have greater handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -116,6 +116,10 @@ pub struct Module {
     labels: u32,
     /// Every way in which the kernel can fault.
     pub sites: Vec<FaultSite>,
+    /// Every place where it prints.
+    pub prints: Vec<Print>,
+    /// The array that they append to.
+    pub log: Option<Buffer>,
 }
 
 impl Module {
@@ -163,6 +167,11 @@ impl Module {
     /// The file and line of a [`Loc`].
     pub fn location(&self, loc: Loc) -> Location {
         Location { file: self.files[loc.file as usize].clone(), line: loc.line }
+    }
+
+    /// Whether a statement can print. No check may move ahead of it, or its line would be lost.
+    pub(crate) fn can_print(&self, stmt: &Stmt) -> bool {
+        self.log.is_some() && stmt.any(&|inner| inner.op.written() == self.log)
     }
 
     pub(crate) fn define(&mut self, ty: Scalar, def: Def) -> Value {

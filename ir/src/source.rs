@@ -31,6 +31,8 @@ pub enum Fact {
     /// called by. It carries the type, and its name, that the arguments cannot tell: the result
     /// of a conversion, or the element of a new shared array.
     Method(Type, &'static str),
+    /// How a message is formatted.
+    Format(crate::Format),
     /// The target of a call cannot run in a kernel, for this reason.
     HostOnly(String),
 }

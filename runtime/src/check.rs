@@ -1,6 +1,7 @@
 //! The checking device. It interprets kernels on the host under a GPU's limits, and compiles each
 //! for that GPU too, so that it refuses and dumps what the GPU would.
 
+use quadrille_ir::Print;
 use quadrille_ir::interpret::{Arrays, Interpreter};
 use quadrille_ir::lower::Options;
 
@@ -9,7 +10,7 @@ use crate::build::Request;
 use crate::cpu::OnHost;
 use crate::limits::Profile;
 use crate::spec::Spec;
-use crate::{Error, Result};
+use crate::{Error, Result, log};
 
 /// A common GPU, whose shared memory most others can match.
 const DEFAULT_TARGET: &str = "sm_86";
@@ -21,14 +22,18 @@ pub(crate) fn open(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     let compile = move |request: &Request, profile: &Profile| -> Result<Box<dyn Executable>> {
         request.build(profile, false)?;
         let options = Options { overflow_checks: true, ..Options::default() };
-        let interpreter = request.isolated(|| Ok(Interpreter::new(request.lower(profile, options)?, stop_at_nan)))?;
-        Ok(Box::new(Checked { name: request.kernel.name, interpreter }))
+        let (prints, interpreter) = request.isolated(|| {
+            let lowered = request.lower(profile, options)?;
+            Ok((lowered.module.prints.clone(), Interpreter::new(lowered, stop_at_nan)))
+        })?;
+        Ok(Box::new(Checked { name: request.kernel.name, prints, interpreter }))
     };
     Ok((profile, Box::new(OnHost(compile))))
 }
 
 struct Checked {
     name: &'static str,
+    prints: Vec<Print>,
     interpreter: Interpreter,
 }
 
@@ -53,8 +58,10 @@ impl Executable for Checked {
     }
 
     unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<()> {
-        self.interpreter
-            .run(registers, &mut Borrowed)
-            .map_err(|finding| Error::fault_at(self.name, finding.message, &finding.location))
+        log::on_host(&self.prints, registers, |registers| {
+            self.interpreter
+                .run(registers, &mut Borrowed)
+                .map_err(|finding| Error::fault_at(self.name, finding.message, &finding.location))
+        })
     }
 }

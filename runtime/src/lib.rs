@@ -13,6 +13,7 @@ mod index;
 mod launch;
 mod layout;
 mod limits;
+mod log;
 mod plan;
 mod spec;
 mod value;

@@ -85,10 +85,10 @@ impl sealed::Launch for Plan {
                 (module.location(partition.info.loc), partition.info.shared.bytes() as usize, 0);
             stage.body.walk(&mut |stmt| {
                 if let Op::Atomic(buffer, _) | Op::CompareExchange(buffer) = stmt.op {
-                    atomics += usize::from(matches!(
-                        module.buffer(buffer).storage,
-                        Storage::Array { .. } | Storage::Shared(_)
-                    ));
+                    atomics += usize::from(
+                        Some(buffer) != module.log
+                            && matches!(module.buffer(buffer).storage, Storage::Array { .. } | Storage::Shared(_)),
+                    );
                 }
             });
             loops.push(LoopReport {

@@ -83,13 +83,13 @@ pub fn see<T>(_: Slot<T>, value: T) -> T {
 }
 
 /// The one value of a function's type, or that of a closure that captures nothing.
-fn conjure<F: Copy>() -> Option<F> {
+pub(super) fn conjure<F: Copy>() -> Option<F> {
     // SAFETY: a type of no size that is `Copy` has no state and no owner. Callers pass only the
     // types of functions and closures, which are inhabited.
     (size_of::<F>() == 0).then(|| unsafe { std::mem::zeroed() })
 }
 
-fn not_constant() -> Fact {
+pub(super) fn not_constant() -> Fact {
     Fact::HostOnly("this is neither a constant nor a variable of the kernel".to_owned())
 }
 

@@ -155,6 +155,32 @@ pub enum ExprKind {
     Loop(Box<Expr>, Option<Box<Expr>>),
     /// `for`
     For(Box<For>),
+    /// `println!`, `panic!`, `assert!` and the like.
+    Message(Message),
+}
+
+/// Text that the host formats from a kernel's values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    /// Where it goes.
+    pub outlet: Outlet,
+    /// An assertion's condition. If it holds, the values are not evaluated.
+    pub unless: Option<Box<Expr>>,
+    /// The values that it shows.
+    pub values: Vec<Expr>,
+    /// The function that formats them.
+    pub format: Slot,
+}
+
+/// Where a [`Message`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outlet {
+    /// Into a fault.
+    Panic,
+    /// To standard output.
+    Stdout,
+    /// To standard error.
+    Stderr,
 }
 
 /// A numeric literal, with its sign.

@@ -126,6 +126,7 @@ pub fn assert_says(outcome: Result<()>, parts: &[&str]) -> Error {
 fn marked_line(file: &str, name: &str) -> usize {
     let sources = [
         ("faults.rs", include_str!("faults.rs")),
+        ("panics.rs", include_str!("panics.rs")),
         ("refusals.rs", include_str!("refusals.rs")),
         ("shared_limit.rs", include_str!("shared_limit.rs")),
     ];

@@ -15,6 +15,7 @@ mod faults;
 mod functions;
 mod hessian;
 mod loops;
+mod panics;
 mod reductions;
 // rustfmt would move the comments that mark its lines.
 #[rustfmt::skip]

@@ -294,6 +294,8 @@ impl<'m> Builder<'m> {
         match self.module.sites[site.0 as usize].kind {
             crate::FaultKind::Bounds(..) => self.learn(ok, true),
             crate::FaultKind::Panic(_) => self.facts.set_truth(ok, true),
+            crate::FaultKind::Message(_) if details.is_empty() => self.facts.set_truth(ok, true),
+            crate::FaultKind::Message(_) => {}
         }
     }
 

@@ -92,6 +92,7 @@ impl Lowerer<'_> {
                 self.match_arms(&place, arms, expr.span)
             }
             ExprKind::Loop(body, serial) => self.endless_loop(body, serial.as_deref()),
+            ExprKind::Message(message) => self.message(message, expr.span),
             ExprKind::For(each) => self.for_loop(each, expr.span).map(|()| Val::unit()),
         }
     }

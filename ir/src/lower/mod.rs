@@ -19,6 +19,7 @@ mod iter;
 mod loops;
 mod memory;
 mod merge;
+mod message;
 mod operator;
 mod parallel;
 mod pattern;

@@ -17,7 +17,7 @@ struct Hoist;
 
 impl Rewrite for Hoist {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        let early = if let Op::For = stmt.op { invariant_checks(&stmt.regions[0]) } else { Vec::new() };
+        let early = if let Op::For = stmt.op { invariant_checks(b, &stmt.regions[0]) } else { Vec::new() };
         if early.is_empty() {
             return b.copy_stmt(self, stmt, args);
         }
@@ -38,7 +38,7 @@ impl Rewrite for Hoist {
 
 /// The checks that every iteration starts with and that are the same in each, with the pure
 /// statements before them. Stores may lie between, as a fault leaves arrays unspecified.
-fn invariant_checks(body: &Region) -> Vec<Stmt> {
+fn invariant_checks(module: &Module, body: &Region) -> Vec<Stmt> {
     let mut changing: FxHashSet<Value> = body.params.iter().copied().collect();
     let (mut unknown, mut early, mut needed) = (FxHashSet::<Value>::default(), Vec::new(), 0);
     for stmt in &body.stmts {
@@ -49,7 +49,7 @@ fn invariant_checks(body: &Region) -> Vec<Stmt> {
                 early.push(stmt.clone());
                 needed = early.len();
             }
-            _ if !stmt.escapes().is_empty() => break,
+            _ if !stmt.escapes().is_empty() || module.can_print(stmt) => break,
             _ => unknown.extend(&stmt.results),
         }
         if !matches!(stmt.op, Op::Pure(_)) || stmt.args.iter().any(|arg| changing.contains(arg)) {

@@ -8,8 +8,9 @@ use crate::{Buffer, Count, Def, HostProgram, Loc, Module, Op, Region, Stmt, Stor
 
 /// Moves the top-level statements that need only the arguments into `host`.
 pub(crate) fn hoist_to_host(module: &mut Module, body: &Region, host: &mut HostProgram) -> Region {
-    let mut b = Builder::new(module, Loc::default());
+    let (mut b, mut printed) = (Builder::new(module, Loc::default()), false);
     for stmt in &body.stmts {
+        printed |= b.can_print(stmt);
         let args = b.new_values(&stmt.args);
         let known = args.iter().all(|&arg| b.is_global(arg)) && b.is_reachable();
         match stmt.op {
@@ -18,7 +19,7 @@ pub(crate) fn hoist_to_host(module: &mut Module, body: &Region, host: &mut HostP
                 let input = host.compute(&mut b, op, &args, ty);
                 b.replace(&stmt.results, &[input]);
             }
-            Op::Check(site) if known => host.check(&b, site, &args),
+            Op::Check(site) if known && !printed => host.check(&b, site, &args),
             _ => b.inline_stmts(&mut (), std::slice::from_ref(stmt)),
         }
     }

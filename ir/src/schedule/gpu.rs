@@ -151,29 +151,35 @@ impl Thread<'_> {
     /// Returns whether that happened.
     fn catch_faults(&mut self, b: &mut Builder, source: &Region, body: impl FnOnce(&mut Builder, &mut Self)) -> Value {
         let mut details = 0;
-        source
-            .walk(&mut |stmt| details = details.max(if let Op::Check(_) = stmt.op { stmt.args.len() - 1 } else { 0 }));
+        source.walk(&mut |stmt| match stmt.op {
+            Op::Check(_) if stmt.args.len() - 1 <= record::FEW_DETAILS => details = details.max(stmt.args.len() - 1),
+            _ => {}
+        });
         let (yes, no, end, failure) = (b.constant(true), b.constant(false), b.begin_block(), b.begin_block());
         let outer = self.handler.replace((failure.label, details));
         body(b, self);
         self.handler = outer;
         b.break_to(end.label, &[no]);
         if let [site, details @ ..] = &b.end_block(failure, &[])[..] {
-            let [at_site, at_first, at_latest] =
-                [record::SITE, record::FIRST, record::LATEST].map(|word| b.constant(word as u64));
-            let none = b.constant(0u64);
-            let earlier = b.value(Op::CompareExchange(self.record), &[none, *site, at_site], Scalar::U64);
-            let first = b.eq(earlier, none);
-            b.when(first, |b| {
-                b.store(self.record, &[at_first], self.stamp);
-                for (word, &detail) in (record::DETAILS as u64..).zip(details) {
-                    let at = b.constant(word);
-                    b.store(self.record, &[at], detail);
-                }
-            });
-            b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
+            self.record_fault(b, *site, details);
         }
         b.end_block(end, &[yes])[0]
+    }
+
+    fn record_fault(&self, b: &mut Builder, site: Value, details: &[Value]) {
+        let [at_site, at_first, at_latest] =
+            [record::SITE, record::FIRST, record::LATEST].map(|word| b.constant(word as u64));
+        let none = b.constant(0u64);
+        let earlier = b.value(Op::CompareExchange(self.record), &[none, site, at_site], Scalar::U64);
+        let first = b.eq(earlier, none);
+        b.when(first, |b| {
+            b.store(self.record, &[at_first], self.stamp);
+            for (word, &detail) in (record::DETAILS as u64..).zip(details) {
+                let at = b.constant(word);
+                b.store(self.record, &[at], detail);
+            }
+        });
+        b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
     }
 
     fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &BlockBody, dim: u64, threads: u64) {
@@ -261,9 +267,15 @@ impl Rewrite for Thread<'_> {
         match (&stmt.op, self.handler, self.reductions, self.block) {
             (Op::Check(site), Some((handler, details)), ..) => {
                 let mut values = [&[b.constant(u64::from(site.0) + 1)], &args[1..]].concat();
-                values.resize(1 + details, b.zero);
                 let failed = b.not(args[0]);
-                b.when(failed, |b| b.break_to(handler, &values));
+                b.when(failed, |b| {
+                    // Every check would otherwise have to hand this many values to the handler.
+                    if values.len() > 1 + details {
+                        self.record_fault(b, values[0], &values[1..]);
+                    }
+                    values.resize(1 + details, b.zero);
+                    b.break_to(handler, &values);
+                });
             }
             (Op::Update(..), _, Some(reductions), _) => reductions.update(b, stmt, args),
             (Op::Barrier, ..) => self.barrier(b),

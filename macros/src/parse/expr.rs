@@ -137,33 +137,4 @@ impl Parser {
             None => ExprKind::If(left, self.node(binary.op.span(), ExprKind::Bool(true)).into(), right),
         })
     }
-
-    fn macro_call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
-        let Expr::Macro(syn::ExprMacro { mac, .. }) = &*expr else { unreachable!("the expression is a macro") };
-        let name = mac.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
-        let help = match name.as_str() {
-            "cfg" => return Ok(self.constant(expr)),
-            "matches" => {
-                let span = mac.path.span();
-                *expr = mac.parse_body_with(|input: syn::parse::ParseStream| {
-                    let (value, _): (Expr, syn::Token![,]) = (input.parse()?, input.parse()?);
-                    let pattern = syn::Pat::parse_multi_with_leading_vert(input)?;
-                    let guard = input
-                        .parse::<Option<syn::Token![if]>>()?
-                        .map(|_| input.parse::<Expr>())
-                        .transpose()?
-                        .into_iter();
-                    input.parse::<Option<syn::Token![,]>>()?;
-                    let arms = quote::quote_spanned!(span=> #pattern #(if #guard)* => true, _ => false);
-                    Ok(syn::parse_quote_spanned!(span=> (match (#value) { #arms })))
-                })?;
-                return self.expr(expr);
-            }
-            "vec" | "format" => "a kernel has no heap, so use `[x; N]` or a `SharedArray`",
-            "assert" | "assert_eq" | "assert_ne" | "debug_assert" | "panic" | "unreachable" | "print" | "println"
-            | "eprintln" | "dbg" => "write what the host should know into an array",
-            _ => "write out its expansion, or make it a `#[func]`",
-        };
-        Err(Error::new_spanned(&mac.path, format!("`{name}!` is not supported in a kernel: {help}")))
-    }
 }

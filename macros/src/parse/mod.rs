@@ -4,7 +4,10 @@ mod call;
 mod control;
 mod expr;
 mod literal;
+mod macro_call;
+mod message;
 mod pattern;
+mod spelling;
 
 use proc_macro2::{Span, TokenStream};
 use quadrille_syntax::{self as tree, ExprKind, Passing};

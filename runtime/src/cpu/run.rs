@@ -15,7 +15,7 @@ use super::memory::{Line, with_spare};
 use crate::backend::{Executable, Memory};
 use crate::build::{Built, Request};
 use crate::limits::Profile;
-use crate::{Error, Result};
+use crate::{Error, Result, log};
 
 /// A loop that takes longer than this repays the waking of other threads.
 const WORTH_SHARING: Duration = Duration::from_micros(40);
@@ -99,14 +99,9 @@ impl CpuKernel {
         }
         failure.into_inner().map_or(Ok(()), Err)
     }
-}
 
-impl Executable for CpuKernel {
-    fn registers(&self) -> usize {
-        self.built.schedule.host().registers()
-    }
-
-    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<()> {
+    /// The registers must be as [`Executable::launch`] says.
+    unsafe fn run_stages(&self, registers: &mut [u64]) -> Result<()> {
         self.built.run_host(registers)?;
         with_spare(&FRAME, self.built.schedule.frame_bytes() as usize, |frame| {
             registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
@@ -133,5 +128,16 @@ impl Executable for CpuKernel {
             }
             Ok(())
         })
+    }
+}
+
+impl Executable for CpuKernel {
+    fn registers(&self) -> usize {
+        self.built.schedule.host().registers()
+    }
+
+    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<()> {
+        // SAFETY: as the caller promises.
+        log::on_host(&self.built.schedule.module().prints, registers, |registers| unsafe { self.run_stages(registers) })
     }
 }

@@ -119,10 +119,12 @@ impl<D: Driver> Faults<D> {
     }
 
     fn error(&self, words: &[u64; record::WORDS]) -> Error {
-        let kernels = lock(&self.kernels);
-        let kernel = kernels.get((words[record::FIRST] % STAMP_STEP) as usize);
-        match kernel.and_then(|(name, sites)| Some((name, sites.get(words[record::SITE] as usize - 1)?))) {
-            Some((name, site)) => Error::fault(name, site, &words[record::DETAILS..]),
+        let (kernel, site) = ((words[record::FIRST] % STAMP_STEP) as usize, words[record::SITE] as usize - 1);
+        let found =
+            lock(&self.kernels).get(kernel).and_then(|(name, sites)| Some((name.clone(), sites.get(site)?.clone())));
+        // No lock is held here, since formatting can run the user's code.
+        match found {
+            Some((name, site)) => Error::fault(&name, &site, &words[record::DETAILS..]),
             None => Error::Internal { message: "the fault record was overwritten".to_owned() },
         }
     }
@@ -135,6 +137,7 @@ impl<D: Driver> Faults<D> {
         // SAFETY: the record has that many bytes.
         unsafe { channel.record.driver.clear(channel.record.address, channel.record.bytes) }?;
         channel.unchecked = None;
+        drop(channel);
         Err(self.error(&words))
     }
 

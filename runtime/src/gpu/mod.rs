@@ -5,6 +5,7 @@ mod driver;
 mod faults;
 mod hip;
 mod hip_api;
+mod prints;
 mod run;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use self::driver::{Driver, Owned};
 use self::faults::Faults;
 pub(crate) use self::faults::Writer;
 pub(crate) use self::hip::Hip;
+use self::prints::Prints;
 use crate::backend::{Backend, Executable, Memory};
 use crate::build::Request;
 use crate::error::try_filled;
@@ -26,6 +28,7 @@ struct Gpu<D: Driver> {
     /// What errors call it.
     name: String,
     faults: Faults<D>,
+    prints: Prints<D>,
 }
 
 pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
@@ -38,7 +41,12 @@ pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)
         D::open(ordinal).map_err(|reason| Error::Unavailable { device: device.clone(), reason })?;
     let profile =
         Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }.capped(spec.shared)?;
-    let gpu = Gpu { driver: Arc::new(driver), name: profile.name.clone(), faults: Faults::default() };
+    let gpu = Gpu {
+        driver: Arc::new(driver),
+        name: profile.name.clone(),
+        faults: Faults::default(),
+        prints: Prints::default(),
+    };
     Ok((profile, Box::new(Arc::new(gpu))))
 }
 
@@ -89,6 +97,7 @@ impl<D: Driver> Backend for Arc<Gpu<D>> {
 
     fn sync(&self) -> Result<()> {
         self.driver.synchronize()?;
+        self.prints.show()?;
         self.faults.take_own()
     }
 

@@ -21,6 +21,8 @@ pub(super) struct GpuKernel<D: Driver> {
     functions: Vec<Handle>,
     built: Built,
     number: u64,
+    /// If it prints, how many prints the device knew before its own.
+    earlier_prints: Option<usize>,
     gpu: Arc<Gpu<D>>,
 }
 
@@ -40,7 +42,8 @@ impl<D: Driver> GpuKernel<D> {
             }
         }
         let number = gpu.faults.register(built.schedule.name(), &built.schedule.module().sites)?;
-        Ok(Self { _module: module, functions, built, number, gpu })
+        let earlier_prints = gpu.prints.register(&gpu, &built.schedule.module().prints)?;
+        Ok(Self { _module: module, functions, built, number, earlier_prints, gpu })
     }
 }
 
@@ -50,6 +53,7 @@ impl<D: Driver> Executable for GpuKernel<D> {
     }
 
     unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<()> {
+        let _log = self.earlier_prints.and_then(|earlier| self.gpu.prints.attach(earlier, registers));
         self.built.run_host(registers)?;
         let (schedule, channel) = (&self.built.schedule, self.gpu.faults.channel(&self.gpu)?);
         let (mut channel, frame_bytes) = (lock(&channel), schedule.frame_bytes() as usize);

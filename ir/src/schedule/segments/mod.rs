@@ -168,7 +168,12 @@ impl Splitter<'_> {
             Op::Declare(buffer) if is_private(buffer) => self.locals.push((buffer, region)),
             Op::Declare(_) => out.push(stmt.clone()),
             _ if !self.parked.is_empty() => self.add_to_segment(stmt),
-            Op::Check(_) if all_uniform => out.push(stmt.clone()),
+            Op::Check(_) if all_uniform => {
+                if self.module.log.is_some_and(|log| self.open.written.contains(&log)) {
+                    self.flush(out, region);
+                }
+                out.push(stmt.clone());
+            }
             Op::Load(buffer) if all_uniform => {
                 if self.open.written.contains(&buffer) || !self.open.checked.is_empty() {
                     self.flush(out, region);

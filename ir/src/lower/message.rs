@@ -1,0 +1,144 @@
+//! Panics and prints, from operations that every device has. A panic is a check whose details are
+//! the scalars of its values. A print appends them to the [`log`], which is an array like any other.
+
+use quadrille_syntax::{self as syntax, Outlet};
+use smallvec::smallvec;
+
+use super::control::completed;
+use super::value::Val;
+use super::{Flow, Lowerer};
+use crate::source::Fact;
+use crate::{
+    ArrayLayout, Buffer, Channel, Exit, FaultKind, FaultSite, Format, Message, Op, Print, Pure, Region, Register, Rmw,
+    Scalar, Stmt, Storage, Type, Value, limits, log,
+};
+
+impl Lowerer<'_> {
+    pub(super) fn message(&mut self, message: &syntax::Message, span: syntax::Span) -> Flow<Val> {
+        let Fact::Format(format) = self.current_unit().slots[message.format.0 as usize] else {
+            return Err(self.unsupported("a message that captures this"));
+        };
+        if message.outlet == Outlet::Panic {
+            self.panic(message, format, span)?;
+        } else {
+            let words = self.words(message, span, limits::PRINTED_SCALARS)?;
+            let to_stderr = message.outlet == Outlet::Stderr;
+            self.print(Print { message: Message { format, scalars: words.len() }, to_stderr }, &words);
+        }
+        Ok(Val::unit())
+    }
+
+    /// Evaluates the values of a message, and gives the bits of each scalar as a `u64`.
+    fn words(&mut self, message: &syntax::Message, span: syntax::Span, limit: u64) -> Flow<Vec<Value>> {
+        let (mut scalars, mut count) = (Vec::new(), 0);
+        for expr in &message.values {
+            let value = self.value(expr).and_then(|value| self.data(value))?;
+            self.at(span);
+            count += value.ty(&self.b).ok_or_else(|| self.unsupported("formatting this"))?.scalar_count();
+            if count > limit {
+                let error = self.refuse(format!("this message shows {count} numbers, and the limit is {limit}"));
+                return Err(error.help("show a part of the value at a time").into());
+            }
+            self.list_scalars(&value, &mut scalars)?;
+        }
+        self.at(span);
+        let word = |scalar: Value| {
+            let ty = self.b.ty(scalar);
+            let bits = if ty.is_float() { self.b.pure(Pure::Bitcast(ty.unsigned()), &[scalar]) } else { scalar };
+            self.b.cast(bits, Scalar::U64)
+        };
+        Ok(scalars.into_iter().map(word).collect())
+    }
+
+    /// Adds the scalars of plain data, in the order of declaration.
+    fn list_scalars(&mut self, value: &Val, scalars: &mut Vec<Value>) -> Flow<()> {
+        match value {
+            Val::Scalar(scalar) => scalars.push(*scalar),
+            Val::Tuple(parts, ..) | Val::Array(parts, _) => {
+                parts.iter().try_for_each(|part| self.list_scalars(part, scalars))?;
+            }
+            Val::Stored(memory) => {
+                let Type::Array(item, len) = &memory.ty else { return Err(self.unsupported("formatting this")) };
+                for k in (0..*len).take_while(|_| item.scalar_count() > 0) {
+                    let k = self.b.constant(k);
+                    let item = self.load(&memory.item(item, &[k]))?;
+                    self.list_scalars(&item, scalars)?;
+                }
+            }
+            _ => return Err(self.unsupported("formatting this")),
+        }
+        Ok(())
+    }
+
+    /// What the user asserts is checked even in an `unchecked` kernel, as it is in `unsafe` Rust.
+    fn panic(&mut self, message: &syntax::Message, format: Format, span: syntax::Span) -> Flow<()> {
+        let never = self.b.constant(false);
+        let ok = message.unless.as_ref().map_or(Ok(never), |condition| self.scalar_of(condition))?;
+        if !self.b.may_fail(ok) {
+            return Ok(());
+        }
+        let site = |this: &mut Self, scalars| {
+            let kind = FaultKind::Message(Message { format, scalars });
+            let site = FaultSite { kind, location: this.location() };
+            this.b.add_site(site)
+        };
+        if self.b.as_const(ok).is_some() {
+            let details = self.words(message, span, limits::PANIC_SCALARS)?;
+            let site = site(self, details.len());
+            self.b.check(never, site, &details);
+            return self.reachable();
+        }
+        self.b.open(&[]);
+        let details = completed(self.words(message, span, limits::PANIC_SCALARS))?;
+        let mut failure = self.b.close(details.as_deref().unwrap_or_default());
+        self.at(span);
+        if let Some(details) = details {
+            let site = site(self, details.len());
+            // With no branch, the check can run on the host or ahead of a loop.
+            if failure.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_))) {
+                let details = self.b.inline(&mut (), &failure, &[]);
+                self.at(span);
+                self.b.check(ok, site, &details);
+                return Ok(());
+            }
+            failure.stmts.push(Stmt::new(Op::Check(site), &[&[never], &details[..]].concat(), &[], self.b.loc));
+            failure.exit = Exit::Stop;
+        }
+        self.b.add_if(ok, Region::default(), failure, &[]);
+        Ok(())
+    }
+
+    fn log(&mut self) -> Buffer {
+        self.b.log.unwrap_or_else(|| {
+            let (layout, ty) = (ArrayLayout { order: smallvec![0], planar: false }, Scalar::U64);
+            let channel = Channel { ty, offset: 0, axes: Vec::new() };
+            let storage = Storage::Array { base: Register::LOG, layout, element: ty.bytes(), channel };
+            let log = self.b.add_buffer("log of prints", ty, &[], storage);
+            *self.b.log.insert(log)
+        })
+    }
+
+    fn print(&mut self, print: Print, words: &[Value]) {
+        let (log, b) = (self.log(), &mut self.b);
+        let (first, earlier) = (b.input(Scalar::U64, Register::FIRST_PRINT), b.prints.len() as u64);
+        b.prints.push(print);
+        let [cursor, dropped, one, len] =
+            [log::CURSOR, log::DROPPED, 1, 1 + words.len()].map(|number| b.constant(number as u64));
+        let start = b.value(Op::Atomic(log, Rmw::Add), &[len, cursor], Scalar::U64);
+        let end = b.with(Pure::Add, start, (log::ENTRIES + 1 + words.len()) as u64);
+        let capacity = b.input(Scalar::U64, Register::LOG_WORDS);
+        let fits = b.le(end, capacity);
+        b.branch(fits, &[], |b, fits| {
+            if fits {
+                let number = b.with(Pure::Add, first, earlier);
+                for (offset, &word) in (log::ENTRIES as u64..).zip([&number].into_iter().chain(words)) {
+                    let at = b.with(Pure::Add, start, offset);
+                    b.store(log, &[at], word);
+                }
+            } else {
+                b.value(Op::Atomic(log, Rmw::Add), &[one, dropped], Scalar::U64);
+            }
+            Vec::new()
+        });
+    }
+}

@@ -1,0 +1,130 @@
+//! The macros of std that kernels can use. Each is rewritten as plain Rust around a message.
+
+use proc_macro2::{Span, TokenStream};
+use quadrille_syntax::{self as tree, Outlet};
+use quote::{ToTokens, quote_spanned};
+use syn::parse::ParseStream;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Error, Expr, Macro, Result, Token, parse_quote_spanned};
+
+use super::Parser;
+use super::message::Format;
+use super::spelling::spell;
+
+/// What an assertion that needs its values becomes, once they are in variables.
+const UNEQUAL: &str = "__failed_comparison";
+
+impl Parser {
+    pub(super) fn macro_call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
+        let Expr::Macro(syn::ExprMacro { mac, .. }) = &*expr else { unreachable!("the expression is a macro") };
+        let name = mac.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
+        let span = mac.path.segments.last().map_or(mac.span(), |segment| segment.ident.span());
+        let panic = |alone: &str, prefix: &str| Ok::<_, Error>(mac.parse_body::<Format>()?.or(alone).after(prefix));
+        let (outlet, unless, format) = match name.as_str() {
+            "cfg" => return Ok(self.constant(expr)),
+            "matches" | "dbg" | "assert_eq" | "assert_ne" | "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
+                *expr = expand(&name, mac, span)?;
+                return self.expr(expr);
+            }
+            "assert" => {
+                let (condition, text, format) = mac.parse_body_with(assertion)?;
+                (Outlet::Panic, Some(condition), format.or(&format!("assertion failed: {text}")))
+            }
+            UNEQUAL => {
+                let (condition, format) = mac.parse_body_with(failed_comparison)?;
+                (Outlet::Panic, Some(condition), format)
+            }
+            "panic" => (Outlet::Panic, None, panic("explicit panic", "")?),
+            "unreachable" | "todo" | "unimplemented" => {
+                let cause = match name.as_str() {
+                    "unreachable" => "internal error: entered unreachable code",
+                    "todo" => "not yet implemented",
+                    _ => "not implemented",
+                };
+                (Outlet::Panic, None, panic(cause, &format!("{cause}: "))?)
+            }
+            "print" | "println" | "eprint" | "eprintln" => {
+                let format = mac.parse_body::<Format>()?.before(if name.ends_with("ln") { "\n" } else { "" });
+                (if name.starts_with('e') { Outlet::Stderr } else { Outlet::Stdout }, None, format)
+            }
+            _ => return Err(unsupported(&name, mac)),
+        };
+        let (message, checked) = self.message(outlet, unless, format, span)?;
+        *expr = checked;
+        Ok(message)
+    }
+}
+
+fn unsupported(name: &str, mac: &Macro) -> Error {
+    let help = match name {
+        "vec" => "a kernel has no heap, so use `[x; N]` or a `SharedArray`",
+        "format" | "format_args" | "write" | "writeln" => "a kernel holds no text, so give the values to `println!`",
+        _ => "write out its expansion, or make it a `#[func]`",
+    };
+    Error::new_spanned(&mac.path, format!("`{name}!` is not supported in a kernel: {help}"))
+}
+
+/// The macros that are written in terms of others.
+fn expand(name: &str, mac: &Macro, span: Span) -> Result<Expr> {
+    if let Some(plain) = name.strip_prefix("debug_") {
+        let (plain, tokens) = (syn::Ident::new(plain, span), &mac.tokens);
+        return Ok(parse_quote_spanned!(span=> if ::core::cfg!(debug_assertions) { #plain!(#tokens); }));
+    }
+    mac.parse_body_with(|input: ParseStream| match name {
+        "matches" => matches(input, span),
+        "dbg" => dbg(input, span),
+        _ => {
+            let (left, _, right): (Expr, Token![,], Expr) = (input.parse()?, input.parse()?, input.parse()?);
+            let op = if name == "assert_eq" { quote_spanned!(span=> ==) } else { quote_spanned!(span=> !=) };
+            let (inner, rest): (_, TokenStream) = (syn::Ident::new(UNEQUAL, span), input.parse()?);
+            Ok(parse_quote_spanned!(span=> {
+                let __left = #left;
+                let __right = #right;
+                #inner!(__left #op __right #rest);
+            }))
+        }
+    })
+}
+
+fn matches(input: ParseStream, span: Span) -> Result<Expr> {
+    let (value, _): (Expr, Token![,]) = (input.parse()?, input.parse()?);
+    let pattern = syn::Pat::parse_multi_with_leading_vert(input)?;
+    let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?.into_iter();
+    input.parse::<Option<Token![,]>>()?;
+    let arms = quote_spanned!(span=> #pattern #(if #guard)* => true, _ => false);
+    Ok(parse_quote_spanned!(span=> (match (#value) { #arms })))
+}
+
+fn dbg(input: ParseStream, span: Span) -> Result<Expr> {
+    let place = format!("[{}:{}:{}]", span.unwrap().file(), span.unwrap().line(), span.unwrap().column());
+    let shown = |value: Expr| -> Expr {
+        let text = format!("{place} {} =", spell(value.to_token_stream()));
+        parse_quote_spanned!(span=> { let __value = #value; eprintln!("{} {:#?}", #text, __value); __value })
+    };
+    let values: Vec<Expr> = Punctuated::<Expr, Token![,]>::parse_terminated(input)?.into_iter().map(shown).collect();
+    Ok(match &values[..] {
+        [] => parse_quote_spanned!(span=> eprintln!("{}", #place)),
+        _ => parse_quote_spanned!(span=> (#(#values),*)),
+    })
+}
+
+/// A condition, how it is spelt, and the message after it.
+fn assertion(input: ParseStream) -> Result<(Expr, String, Format)> {
+    let condition: Expr = input.parse()?;
+    if !input.is_empty() {
+        input.parse::<Token![,]>()?;
+    }
+    let text = spell(condition.to_token_stream());
+    Ok((condition, text, input.parse()?))
+}
+
+fn failed_comparison(input: ParseStream) -> Result<(Expr, Format)> {
+    let (condition, _, format) = assertion(input)?;
+    let Expr::Binary(syn::ExprBinary { left, op, right, .. }) = &condition else {
+        return Err(Error::new_spanned(condition, "this is not a comparison"));
+    };
+    let cause = format!("assertion `left {} right` failed", op.to_token_stream());
+    let format = format.or(&cause).after(&format!("{cause}: ")).with_sides([*left.clone(), *right.clone()]);
+    Ok((condition, format))
+}

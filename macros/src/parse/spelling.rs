@@ -1,0 +1,52 @@
+//! An expression as the user spelt it, for messages. `stringify!` would put spaces between all
+//! tokens that have been through a procedural macro.
+
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+
+/// The tokens on one line, with a space wherever the source parts them.
+pub(super) fn spell(tokens: TokenStream) -> String {
+    let mut speller = Speller { text: String::new(), end: None };
+    speller.tokens(tokens);
+    speller.text
+}
+
+struct Speller {
+    text: String,
+    /// The line and the column at which the latest token ends.
+    end: Option<(usize, usize)>,
+}
+
+impl Speller {
+    fn tokens(&mut self, tokens: TokenStream) {
+        for token in tokens {
+            let TokenTree::Group(group) = &token else {
+                let joint = matches!(&token, TokenTree::Punct(sign) if sign.spacing() == proc_macro2::Spacing::Joint);
+                self.word(&token.to_string(), token.span());
+                self.end = self.end.filter(|_| !joint);
+                continue;
+            };
+            let (open, close) = match group.delimiter() {
+                Delimiter::Parenthesis => ("(", ")"),
+                Delimiter::Bracket => ("[", "]"),
+                Delimiter::Brace => ("{", "}"),
+                Delimiter::None => {
+                    self.tokens(group.stream());
+                    continue;
+                }
+            };
+            self.word(open, group.span_open());
+            self.tokens(group.stream());
+            self.word(close, group.span_close());
+        }
+    }
+
+    fn word(&mut self, word: &str, span: Span) {
+        let (start, end) = (span.unwrap().start(), span.unwrap().end());
+        let parted = self.end.is_some_and(|previous| previous != (start.line(), start.column()));
+        if parted && !self.text.ends_with(['(', '[']) && ![")", "]", ".", ","].contains(&word) {
+            self.text.push(' ');
+        }
+        self.text += word;
+        self.end = Some((end.line(), end.column()));
+    }
+}
