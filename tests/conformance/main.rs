@@ -12,6 +12,7 @@ mod control;
 mod devices;
 mod fast_math;
 mod faults;
+mod finds;
 mod functions;
 mod hessian;
 mod loops;

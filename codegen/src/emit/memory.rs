@@ -217,6 +217,10 @@ impl<'c> Emitter<'c, '_> {
         match (offsets, stride) {
             (Val::Affine { base, .. }, Some(1)) if self.module.buffer(buffer).ty.bytes() >= 4 => {
                 let address = self.address(buffer, base);
+                // With AVX-512, LLVM 22 folds a narrowing cast into the store, and forgets it if the
+                // mask is a constant with one lane. It does not fold one into a store of floats.
+                let float = if self.module.buffer(buffer).ty.bytes() == 4 { Scalar::F32 } else { Scalar::F64 };
+                let vector = self.ll.cast(Code::BitCast, vector, self.ll.ty_like(float, vector));
                 self.ll.call(
                     "llvm.masked.store",
                     &[vector.get_type(), self.ll.pointer(0)],
