@@ -1,7 +1,8 @@
 //! Differential testing: generated kernels must give on every device what the interpreter gives.
 //!
 //! `QUADRILLE_TEST_SEEDS=FIRST..END` chooses other seeds than the quick set, and
-//! `QUADRILLE_TEST_DEVICES` other devices. A kernel that fails is shrunk, and printed as Rust.
+//! `QUADRILLE_TEST_DEVICES` other devices. A kernel that fails is shrunk, unless
+//! `QUADRILLE_TEST_SHRINK=off`, and printed as Rust.
 
 mod code;
 #[path = "../common/devices.rs"]
@@ -76,11 +77,14 @@ fn generated_kernels_agree_with_the_interpreter() {
         .split_once("..")
         .and_then(|(first, end)| first.parse().ok().zip(end.parse::<u64>().ok()))
         .expect("FIRST..END");
+    let shrinks = std::env::var("QUADRILLE_TEST_SHRINK").as_deref() != Ok("off");
     for seed in first..end {
+        // With `--nocapture`, this names a kernel that crashes or hangs.
+        println!("running seed {seed}");
         let Some((spec, _)) = disagreement(&tape::from_seed(seed), &devices::SPECS) else { continue };
         let only = std::slice::from_ref(&spec);
         let choices = tape::shrink(tape::from_seed(seed), |choices| {
-            disagreement(choices, only).is_some_and(|found| found.0 == spec)
+            shrinks && disagreement(choices, only).is_some_and(|found| found.0 == spec)
         });
         let (kernel, (_, problem)) = (generate::kernel(&choices), disagreement(&choices, only).unwrap());
         panic!("seed {seed}, on {spec}, with {} iterations: {problem}\n{}", kernel.iterations, kernel.text);
