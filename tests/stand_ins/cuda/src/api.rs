@@ -1,49 +1,18 @@
 //! The exported driver functions. A pointer that is not null must be valid as NVIDIA's API describes.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::MaybeUninit;
 use std::ptr;
+
+use stand_in_common::calls::report;
+use stand_in_common::pointers::{Out, copy, null, put, string};
 
 use crate::config::Config;
 use crate::context::Handle;
-use crate::driver::{call, call_in_context, report};
+use crate::driver::{call, call_in_context};
 use crate::execute::Shape;
-use crate::status::{Failure, INVALID_HANDLE, INVALID_PTX, INVALID_VALUE, Result, describe};
+use crate::status::{Failure, INVALID_HANDLE, INVALID_PTX, INVALID_VALUE, describe};
 
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
-
-/// A pointer to a result, which may be null.
-type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
-
-fn null() -> Failure {
-    Failure::new(INVALID_VALUE, "a pointer is null")
-}
-
-/// Makes the value only if it has somewhere to go.
-fn put<T>(out: Out<T>, value: impl FnOnce() -> Result<T>) -> Result<()> {
-    out.ok_or_else(null)?.write(value()?);
-    Ok(())
-}
-
-/// # Safety
-/// The pointer is null or a C string that outlives the result.
-unsafe fn string<'a>(pointer: *const c_char) -> Result<&'a CStr> {
-    // SAFETY: as the caller promises.
-    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }).ok_or_else(null)
-}
-
-/// # Safety
-/// Each pointer is null or valid for `size` bytes, and they do not overlap.
-unsafe fn copy(from: *const u8, to: *mut u8, size: usize) -> Result<()> {
-    if size > 0 {
-        if from.is_null() || to.is_null() {
-            return Err(null());
-        }
-        // SAFETY: as the caller promises.
-        unsafe { ptr::copy_nonoverlapping(from, to, size) };
-    }
-    Ok(())
-}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cuInit(flags: u32) -> u32 {

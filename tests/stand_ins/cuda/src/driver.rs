@@ -1,22 +1,13 @@
 //! The state of the process, and what every call does on its way in and out.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use stand_in_common::calls;
 
 use crate::config::Config;
 use crate::context::{Context, Handle};
-use crate::status::{
-    CONTEXT_IS_DESTROYED, Failure, INVALID_CONTEXT, INVALID_DEVICE, NOT_INITIALIZED, Result, SUCCESS, UNKNOWN,
-};
-
-#[derive(Default)]
-pub struct Record {
-    pub calls: u64,
-    pub fail_next: Option<u32>,
-}
+use crate::status::{CONTEXT_IS_DESTROYED, Failure, INVALID_CONTEXT, INVALID_DEVICE, NOT_INITIALIZED, Result};
 
 pub struct Driver {
     /// Set by `cuInit`.
@@ -26,7 +17,6 @@ pub struct Driver {
     /// What destroyed contexts still held. It stays in the counts, or their end would hide a leak.
     leaked_bytes: usize,
     leaked_modules: usize,
-    records: BTreeMap<String, Record>,
 }
 
 thread_local! {
@@ -34,35 +24,14 @@ thread_local! {
 }
 
 pub fn lock() -> MutexGuard<'static, Driver> {
-    static DRIVER: Mutex<Driver> = Mutex::new(Driver {
-        config: None,
-        context: None,
-        retains: 0,
-        leaked_bytes: 0,
-        leaked_modules: 0,
-        records: BTreeMap::new(),
-    });
+    static DRIVER: Mutex<Driver> =
+        Mutex::new(Driver { config: None, context: None, retains: 0, leaked_bytes: 0, leaked_modules: 0 });
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn report(name: &str, reason: &str) {
-    // `eprintln` would panic if stderr is closed.
-    let _ = writeln!(std::io::stderr(), "stand-in CUDA driver: {name}: {reason}");
 }
 
 /// Runs the body of an exported function.
 pub fn call(name: &str, body: impl FnOnce(&mut Driver) -> Result<()>) -> u32 {
-    let guarded = AssertUnwindSafe(|| {
-        let mut driver = lock();
-        let record = driver.record(name);
-        record.calls += 1;
-        record.fail_next.take().unwrap_or_else(|| {
-            body(&mut driver)
-                .inspect_err(|failure| report(name, &failure.reason))
-                .map_or_else(|failure| failure.code, |()| SUCCESS)
-        })
-    });
-    catch_unwind(guarded).unwrap_or(UNKNOWN)
+    calls::run(name, || body(&mut lock()))
 }
 
 /// Runs the body of an exported function that needs a current context.
@@ -77,10 +46,6 @@ pub fn call_in_context(name: &str, body: impl FnOnce(&mut Context) -> Result<()>
 }
 
 impl Driver {
-    pub fn record(&mut self, name: &str) -> &mut Record {
-        self.records.entry(name.trim_end_matches("_v2").into()).or_default()
-    }
-
     pub fn initialised(&self) -> Result<Config> {
         self.config.ok_or_else(|| Failure::new(NOT_INITIALIZED, "`cuInit` has not been called"))
     }

@@ -39,8 +39,8 @@
 //! show, and a thread that spins on another never ends. Approximate instructions are more accurate
 //! than the real ones, and `mul` and `add` are never fused, as the assembler may do without `.rn`.
 //!
-//! It knows the PTX that LLVM emits for integer, `f32` and `f64` code. The rest fails to load: calls,
-//! static shared memory, half precision, and arithmetic that does not round to nearest.
+//! It knows the PTX that LLVM emits for integer, `f16`, `f32` and `f64` code. The rest fails to load:
+//! calls, static shared memory, matrix instructions, and arithmetic that does not round to nearest.
 
 mod api;
 mod config;

@@ -9,7 +9,7 @@ use crate::memory::Space;
 pub type Slot = usize;
 
 /// These take the first slots, in this order.
-pub const SPECIAL_REGISTERS: [&str; 13] = [
+pub const SPECIAL_REGISTERS: [&str; 18] = [
     "%tid.x",
     "%tid.y",
     "%tid.z",
@@ -23,7 +23,13 @@ pub const SPECIAL_REGISTERS: [&str; 13] = [
     "%nctaid.y",
     "%nctaid.z",
     "%laneid",
+    "%lanemask_eq",
+    "%lanemask_lt",
+    "%lanemask_le",
+    "%lanemask_gt",
+    "%lanemask_ge",
 ];
+pub const LANE: Slot = 12;
 
 #[derive(Default)]
 pub struct Kernel {
@@ -115,6 +121,11 @@ pub enum Exchange {
         value: Slot,
         lane: Slot,
         bounds: Slot,
+    },
+    Reduce {
+        result: Slot,
+        value: Slot,
+        combine: Update,
     },
     /// `tally` makes the result from the ballot and the mask.
     Vote {

@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 
-pub const SUCCESS: u32 = 0;
-pub const INVALID_VALUE: u32 = 1;
+pub use stand_in_common::status::*;
+
 pub const OUT_OF_MEMORY: u32 = 2;
 pub const NOT_INITIALIZED: u32 = 3;
 pub const NO_DEVICE: u32 = 100;
@@ -20,23 +20,6 @@ pub const ILLEGAL_INSTRUCTION: u32 = 715;
 pub const MISALIGNED_ADDRESS: u32 = 716;
 pub const INVALID_ADDRESS_SPACE: u32 = 717;
 pub const LAUNCH_FAILED: u32 = 719;
-pub const UNKNOWN: u32 = 999;
-
-/// A code for the caller, and the reason for whoever reads stderr.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub code: u32,
-    pub reason: String,
-}
-
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
-
-impl Failure {
-    #[cold]
-    pub fn new(code: u32, reason: impl Into<String>) -> Self {
-        Self { code, reason: reason.into() }
-    }
-}
 
 pub fn describe(code: u32) -> Option<&'static CStr> {
     Some(match code {

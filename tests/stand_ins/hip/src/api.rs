@@ -1,40 +1,16 @@
 //! The exported functions. A pointer that is not null must be valid as HIP's API describes.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::ffi::{c_char, c_void};
+use std::slice;
+
+use stand_in_common::calls::report;
+use stand_in_common::pointers::{Out, copy, null, put, string};
 
 use crate::device::Handle;
 use crate::execute::Shape;
 use crate::load::file_size;
-use crate::runtime::{call, call_unless_faulted, report};
+use crate::runtime::{call, call_unless_faulted};
 use crate::status::{Failure, INVALID_DEVICE, INVALID_HANDLE, INVALID_IMAGE, INVALID_VALUE, Result, describe};
-
-/// A pointer to a result, which may be null.
-type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
-
-fn null() -> Failure {
-    Failure::new(INVALID_VALUE, "a pointer is null")
-}
-
-/// Makes the value only if it has somewhere to go.
-fn put<T>(out: Out<T>, value: impl FnOnce() -> Result<T>) -> Result<()> {
-    out.ok_or_else(null)?.write(value()?);
-    Ok(())
-}
-
-/// # Safety
-/// Each pointer is null or valid for `size` bytes, and they do not overlap.
-unsafe fn copy(from: *const u8, to: *mut u8, size: usize) -> Result<()> {
-    if size > 0 {
-        if from.is_null() || to.is_null() {
-            return Err(null());
-        }
-        // SAFETY: as the caller promises.
-        unsafe { ptr::copy_nonoverlapping(from, to, size) };
-    }
-    Ok(())
-}
 
 fn check_ordinal(ordinal: i32) -> Result<()> {
     if ordinal == 0 { Ok(()) } else { Err(Failure::new(INVALID_DEVICE, format!("there is no device {ordinal}"))) }
@@ -127,7 +103,7 @@ pub extern "C" fn hipModuleUnload(module: Handle) -> u32 {
 pub unsafe extern "C" fn hipModuleGetFunction(function: Out<Handle>, module: Handle, name: *const c_char) -> u32 {
     call_unless_faulted("hipModuleGetFunction", |device| {
         // SAFETY: the name is a C string.
-        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }).ok_or_else(null)?;
+        let name = unsafe { string(name) }?;
         put(function, || device.function(module, &name.to_string_lossy()))
     })
 }

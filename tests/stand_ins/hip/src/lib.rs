@@ -36,9 +36,9 @@
 //! Launches are synchronous and workgroups run one after another, so a wave that spins on another
 //! never ends. Reciprocals and square roots are more accurate than the real ones.
 //!
-//! It knows the instructions that LLVM emits for integer, `f32` and `f64` code that rounds to
-//! nearest and keeps denormals. The rest fails to load: calls and long branches, flat and buffer
-//! accesses, DPP, half precision, matrix instructions, hidden arguments and dynamic relocations.
+//! It knows the instructions that LLVM emits for integer, `f16`, `f32` and `f64` code that rounds to
+//! nearest and keeps denormals. The rest fails to load: calls, buffer accesses, `ds_swizzle`, matrix
+//! instructions, hidden arguments and dynamic relocations.
 
 mod api;
 mod config;

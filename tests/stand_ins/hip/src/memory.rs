@@ -5,6 +5,10 @@ use crate::status::{Failure, INVALID_VALUE, OUT_OF_MEMORY, Result};
 /// What anything fresh holds. It is a NaN as an `f32` or, twice, as an `f64`, and a wild index.
 pub const GARBAGE: u32 = 0xFFF7_A5C3;
 
+/// Where the LDS and a lane's scratch memory lie among flat addresses. Each has 32 bits of them.
+pub const LDS_APERTURE: u64 = 1 << 60;
+pub const SCRATCH_APERTURE: u64 = 2 << 60;
+
 /// No round number, so that a wild index does not land in the next allocation.
 const GAP: u64 = 0x1_2345_6700;
 

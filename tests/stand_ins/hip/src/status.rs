@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 
-pub const SUCCESS: u32 = 0;
-pub const INVALID_VALUE: u32 = 1;
+pub use stand_in_common::status::*;
+
 pub const OUT_OF_MEMORY: u32 = 2;
 pub const INVALID_CONFIGURATION: u32 = 9;
 pub const NO_DEVICE: u32 = 100;
@@ -14,23 +14,6 @@ pub const INVALID_HANDLE: u32 = 400;
 pub const NOT_FOUND: u32 = 500;
 pub const ILLEGAL_ADDRESS: u32 = 700;
 pub const LAUNCH_FAILURE: u32 = 719;
-pub const UNKNOWN: u32 = 999;
-
-/// A code for the caller, and the reason for whoever reads stderr.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub code: u32,
-    pub reason: String,
-}
-
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
-
-impl Failure {
-    #[cold]
-    pub fn new(code: u32, reason: impl Into<String>) -> Self {
-        Self { code, reason: reason.into() }
-    }
-}
 
 pub fn describe(code: u32) -> &'static CStr {
     match code {

@@ -92,6 +92,16 @@ fn a_missing_barrier_changes_the_result() {
 }
 
 #[test]
+fn a_long_branch_goes_where_its_register_says() {
+    // `s_getpc_b64 s[6:7]`, `s_add_u32 s6, s6, 20`, `s_addc_u32 s7, s7, high` and `s_setpc_b64 s[6:7]`
+    let jump = |high: u32| [0xBE86_1C00, 0x8006_FF06, 20, 0x8207_8007 + (high << 8), 0xBE80_1D06];
+    // `v_mov_b32 v2, 1`
+    let run = |high| run(&[&jump(high), END, &[0x7E04_0281], STORE_V2], 1, 4);
+    assert_eq!(run(0).unwrap(), [1]);
+    assert!(run(1).unwrap_err().reason.contains("the target is not"));
+}
+
+#[test]
 fn a_launch_keeps_to_the_metadata() {
     assert_eq!(run(&[], 129, 4).unwrap_err().code, LAUNCH_FAILURE);
 }
@@ -99,7 +109,7 @@ fn a_launch_keeps_to_the_metadata() {
 #[test]
 fn what_is_not_understood_does_not_load() {
     let cases: [(&[&[u32]], &str); 4] = [
-        (&[&[0x3E00_0100], END], "`v_add_f16_e32 v0, v0, v0` at 0x0: the instruction is not known"),
+        (&[&[0xBF92_0002], END], "`s_trap 2` at 0x0: the instruction is not known"),
         (&[&[0xD101_0000, 0x0802_0100], END], "the modifier `mul` is not supported"),
         (&[&[0x7E10_0280], END], "`v8` is not an operand that the kernel has"),
         (&[START], "control leaves the code"),

@@ -81,12 +81,15 @@ pub fn atomic(s: &mut Statement) -> Parsed<()> {
     let operation =
         s.choice(if returns { "add min max and or xor inc dec exch cas" } else { "add min max and or xor inc dec" })?;
     let ty = s.ty(match operation {
-        "add" => "u32 s32 u64 f32 f64",
+        "add" => "u32 s32 u64 f16 f32 f64",
         "min" | "max" => "u32 s32 u64 s64",
         "inc" | "dec" => "u32",
         "cas" => "b16 b32 b64",
         _ => "b32 b64",
     })?;
+    if ty == Type::F16 {
+        s.require("noftz")?;
+    }
     s.option(if returns { "relaxed acquire release acq_rel" } else { "relaxed release" });
     s.option(SCOPES);
     let space = s.lookup(&Space::NAMES);
@@ -111,7 +114,7 @@ pub fn atomic(s: &mut Statement) -> Parsed<()> {
     Ok(())
 }
 
-fn update(operation: &str, ty: Type) -> Update {
+pub fn update(operation: &str, ty: Type) -> Update {
     match operation {
         "add" if ty.is_float() => Box::new(move |old, [value, _], space| {
             // The `f32` adder of global memory has no subnormals.

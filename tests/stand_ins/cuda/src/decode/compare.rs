@@ -35,7 +35,8 @@ fn outcome(ordering: Option<Ordering>) -> u8 {
 }
 
 pub fn set_predicate(s: &mut Statement) -> Parsed<()> {
-    let ty = s.ty("b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64")?;
+    let packed = s.flag("f16x2");
+    let ty = if packed { Type::F16 } else { s.ty("b16 b32 b64 u16 u32 u64 s16 s32 s64 f16 f32 f64")? };
     let tables: &[&Table] = match ty.kind {
         Kind::Float => &[EQUALITY, ORDER, FLOAT],
         Kind::Unsigned => &[EQUALITY, ORDER, UNSIGNED],
@@ -44,11 +45,24 @@ pub fn set_predicate(s: &mut Statement) -> Parsed<()> {
     };
     let wanted = tables.iter().find_map(|table| s.lookup(table)).ok_or("the type does not have this comparison")?;
     let format = Format::of(s, ty);
+    let of_floats = move |a, b| outcome(format.read(a).partial_cmp(&format.read(b))) & wanted != 0;
     match ty.kind {
-        Kind::Float => emit(s, ty, move |a, b| outcome(format.read(a).partial_cmp(&format.read(b))) & wanted != 0),
+        Kind::Float if packed => emit_halves(s, of_floats),
+        Kind::Float => emit(s, ty, of_floats),
         Kind::Signed => emit(s, ty, move |a, b| outcome(Some(ty.value(a).cmp(&ty.value(b)))) & wanted != 0),
         _ => emit(s, ty, move |a, b| outcome(Some(a.cmp(&b))) & wanted != 0),
     }
+}
+
+/// The first result is that of the low halves.
+fn emit_halves(s: &mut Statement, holds: impl Fn(u64, u64) -> bool + Copy + Send + 'static) -> Parsed<()> {
+    let [results @ Operand::Pair(..), a, b] = s.take_operands()? else { return Err("expected two results".into()) };
+    let (low, high) = s.destination_pair(&results, Type::PRED)?;
+    let sources = [s.source(&a, Type::B32)?, s.source(&b, Type::B32)?];
+    for (result, shift) in [(low, 0), (high, 16)] {
+        s.builder.compute((result, 1), sources, move |[a, b]| holds(a >> shift, b >> shift).into());
+    }
+    Ok(())
 }
 
 fn emit(s: &mut Statement, ty: Type, holds: impl Fn(u64, u64) -> bool + Send + 'static) -> Parsed<()> {

@@ -1,7 +1,7 @@
 //! Branches, barriers and warp operations.
 
-use super::Statement;
-use crate::program::{Exchange, Instruction, Reduction, Shuffle, Slot, WarpOperation};
+use super::{Statement, access};
+use crate::program::{Exchange, Instruction, LANE, Reduction, Shuffle, Slot, WarpOperation};
 use crate::ptx::Parsed;
 use crate::ptx::operand::Operand;
 use crate::ptx::types::Type;
@@ -82,6 +82,22 @@ pub fn vote(s: &mut Statement) -> Parsed<()> {
     let (ty, [result, predicate, mask]) = (s.ty(types)?, s.take_operands()?);
     let (result, predicate) = (s.destination(&result, ty)?.0, s.source(&predicate, Type::PRED)?);
     warp_operation(s, &mask, Exchange::Vote { result, predicate, tally })
+}
+
+/// Nothing promises that the lanes of a warp run together, so each finds only itself.
+pub fn active_mask(s: &mut Statement) -> Parsed<()> {
+    let (ty, [result]) = (s.ty("b32")?, s.take_operands()?);
+    let result = s.destination(&result, ty)?;
+    s.builder.compute(result, [LANE], |[lane]| 1 << lane);
+    Ok(())
+}
+
+pub fn reduce(s: &mut Statement) -> Parsed<()> {
+    let operation = s.needs_sm(80).and_then(|()| s.choice("add min max and or xor"))?;
+    let ty = s.ty(if matches!(operation, "add" | "min" | "max") { "u32 s32" } else { "b32" })?;
+    let [result, value, mask] = s.take_operands()?;
+    let (result, value) = (s.destination(&result, ty)?.0, s.source(&value, ty)?);
+    warp_operation(s, &mask, Exchange::Reduce { result, value, combine: access::update(operation, ty) })
 }
 
 fn warp_operation(s: &mut Statement, mask: &Operand, exchange: Exchange) -> Parsed<()> {

@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering;
 
+use stand_in_common::half;
+
 use super::Statement;
 use super::float::Format;
 use crate::ptx::Parsed;
 use crate::ptx::types::Type;
 
-const NUMBERS: &str = "u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
+const NUMBERS: &str = "u8 u16 u32 u64 s8 s16 s32 s64 f16 f32 f64";
 
 type ToInteger = fn(f64) -> f64;
 const TO_INTEGER: [(&str, ToInteger); 4] =
@@ -39,13 +41,33 @@ impl Rounding {
         match (ty.bits, up) {
             (64, true) => nearest.next_up(),
             (64, false) => nearest.next_down(),
-            (_, true) => (nearest as f32).next_up().into(),
-            (_, false) => (nearest as f32).next_down().into(),
+            (32, true) => (nearest as f32).next_up().into(),
+            (32, false) => (nearest as f32).next_down().into(),
+            _ if up == nearest.is_sign_positive() => half::widen(half::narrow(nearest) + 1),
+            _ => half::widen(half::narrow(nearest) - 1),
         }
+    }
+
+    /// From an `f64` to a narrower type.
+    fn narrow(self, ty: Type, exact: f64) -> f64 {
+        let nearest = if ty.bits == 32 { f64::from(exact as f32) } else { half::widen(half::narrow(exact)) };
+        self.correct(ty, nearest, nearest.partial_cmp(&exact))
     }
 }
 
+/// The first source goes to the high half.
+fn pack_halves(s: &mut Statement) -> Parsed<()> {
+    let (from, nearest) = (s.ty("f32")?, s.choice("rn rz")? == "rn");
+    let rounding = if nearest { Rounding::Nearest } else { Rounding::ToZero };
+    let [input, output] = [from, Type::F16].map(|ty| Format { ty, flushes: false, saturates: false });
+    let narrow = move |raw| output.write(rounding.narrow(Type::F16, input.read(raw)));
+    s.needs_sm(80).and_then(|()| s.compute(Type::B32, [from; 2], move |[high, low]| narrow(high) << 16 | narrow(low)))
+}
+
 pub fn convert(s: &mut Statement) -> Parsed<()> {
+    if s.flag("f16x2") {
+        return pack_halves(s);
+    }
     s.allows_wider = true;
     let (from, to, saturates) = (s.ty(NUMBERS)?, s.ty(NUMBERS)?, s.flag("sat"));
     let flushes = (from == Type::F32 || to == Type::F32) && s.flag("ftz");
@@ -57,7 +79,11 @@ pub fn convert(s: &mut Statement) -> Parsed<()> {
             let rounding = Rounding::of(s)?;
             s.compute(to, [from], move |[a]| {
                 let exact = from.value(a);
-                let nearest = if to.bits == 64 { exact as f64 } else { (exact as f32).into() };
+                let nearest = match to.bits {
+                    64 => exact as f64,
+                    32 => (exact as f32).into(),
+                    _ => half::widen(half::narrow(exact as f64)),
+                };
                 output.write(rounding.correct(to, nearest, Some((nearest as i128).cmp(&exact))))
             })
         }
@@ -72,11 +98,7 @@ pub fn convert(s: &mut Statement) -> Parsed<()> {
         }
         (true, true) if to.bits < from.bits => {
             let rounding = Rounding::of(s)?;
-            s.compute(to, [from], move |[a]| {
-                let exact = input.read(a);
-                let nearest = f64::from(exact as f32);
-                output.write(rounding.correct(to, nearest, nearest.partial_cmp(&exact)))
-            })
+            s.compute(to, [from], move |[a]| output.write(rounding.narrow(to, input.read(a))))
         }
         (true, true) => {
             let round = if to == from { s.lookup(&TO_INTEGER) } else { None }.unwrap_or(|value| value);

@@ -1,14 +1,13 @@
 //! Floating-point arithmetic.
 //!
-//! An `f32` operation is done in `f64` and rounded again. That is exact for sums, products, quotients
-//! and roots, as `f64` has more than twice the digits. It is not for `fma`.
+//! A narrower operation is done in `f64` and rounded again. That is exact for sums, products, quotients
+//! and roots, as `f64` has more than twice the digits. It is not for the `fma` of `f32`.
+
+use stand_in_common::half;
 
 use super::Statement;
 use crate::ptx::Parsed;
 use crate::ptx::types::Type;
-
-/// The only NaN that `f32` arithmetic gives.
-const CANONICAL_NAN: u64 = 0x7FFF_FFFF;
 
 /// How the bits of a register become a number, and a number becomes bits.
 #[derive(Clone, Copy)]
@@ -30,7 +29,11 @@ impl Format {
     }
 
     pub fn read(self, raw: u64) -> f64 {
-        if self.ty.bits == 64 { f64::from_bits(raw) } else { self.flush(f32::from_bits(raw as u32)).into() }
+        match self.ty.bits {
+            64 => f64::from_bits(raw),
+            32 => self.flush(f32::from_bits(raw as u32)).into(),
+            _ => half::widen(raw as u16),
+        }
     }
 
     pub fn write(self, mut value: f64) -> u64 {
@@ -39,8 +42,10 @@ impl Format {
         }
         match self.ty.bits {
             64 => value.to_bits(),
-            _ if value.is_nan() => CANONICAL_NAN,
-            _ => self.flush(value as f32).to_bits().into(),
+            // The narrower types give only this NaN.
+            _ if value.is_nan() => self.ty.mask() >> 1,
+            32 => self.flush(value as f32).to_bits().into(),
+            _ => half::narrow(value).into(),
         }
     }
 }
@@ -65,14 +70,20 @@ impl Form {
 
 pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
     let is_basic = matches!(s.name, "add" | "sub" | "mul" | "fma" | "mad");
-    let packed = is_basic && s.flag("f32x2");
-    let ty = if packed { s.needs_sm(100).map(|()| Type::F32)? } else { s.ty("f32 f64")? };
+    let has_half = matches!(s.name, "add" | "sub" | "mul" | "fma" | "abs" | "neg" | "min" | "max" | "ex2");
+    let (ty, packed) = if is_basic && s.flag("f32x2") {
+        s.needs_sm(100).map(|()| (Type::F32, true))?
+    } else if has_half && s.flag("f16x2") {
+        (Type::F16, true)
+    } else {
+        (s.ty(if has_half { "f16 f32 f64" } else { "f32 f64" })?, false)
+    };
     if s.name == "copysign" {
         let sign = 1 << (ty.bits - 1);
         return s.compute(ty, [ty; 2], move |[from, to]| from & sign | to & !sign);
     }
-    let single = ty == Type::F32;
-    let form = Form { format: Format { saturates: is_basic && single && s.flag("sat"), ..Format::of(s, ty) }, packed };
+    let (single, double) = (ty == Type::F32, ty.bits == 64);
+    let form = Form { format: Format { saturates: is_basic && !double && s.flag("sat"), ..Format::of(s, ty) }, packed };
     let rounding = match s.name {
         "add" | "sub" | "mul" => s.option("rn"),
         "abs" | "neg" | "min" | "max" => None,
@@ -83,7 +94,7 @@ pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
         _ => Some(s.choice("approx")?),
     };
     let approximate = rounding == Some("approx");
-    let is_coarse = approximate && !single && s.flag("ftz");
+    let is_coarse = approximate && double && s.flag("ftz");
     match s.name {
         "add" => form.emit(s, |[a, b]| a + b),
         "sub" => form.emit(s, |[a, b]| a - b),
@@ -102,7 +113,7 @@ pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
         "rcp" => form.emit(s, |[a]| a.recip()),
         "rsqrt" if is_coarse => form.emit(s, |[a]| coarse(coarse(a).sqrt().recip())),
         "rsqrt" => form.emit(s, |[a]| a.sqrt().recip()),
-        "ex2" if single => form.emit(s, |[a]| a.exp2()),
+        "ex2" if !double => form.emit(s, |[a]| a.exp2()),
         "lg2" if single => form.emit(s, |[a]| a.log2()),
         "sin" if single => form.emit(s, |[a]| a.sin()),
         "cos" if single => form.emit(s, |[a]| a.cos()),
@@ -121,9 +132,9 @@ fn coarse(value: f64) -> f64 {
 
 /// A NaN loses to a number unless there is `.NaN`, and -0 is less than +0.
 fn extreme(s: &mut Statement, form: Form) -> Parsed<()> {
-    let (is_min, single) = (s.name == "min", form.format.ty == Type::F32);
-    let keeps_nan = single && s.flag("NaN");
-    if keeps_nan {
+    let (is_min, ty) = (s.name == "min", form.format.ty);
+    let keeps_nan = ty.bits < 64 && s.flag("NaN");
+    if keeps_nan || ty == Type::F16 {
         s.needs_sm(80)?;
     }
     let pick = move |a: f64, b: f64| match (a.is_nan(), b.is_nan()) {
@@ -133,7 +144,7 @@ fn extreme(s: &mut Statement, form: Form) -> Parsed<()> {
         (true, false) if !keeps_nan => b,
         _ => f64::NAN,
     };
-    if single && s.operands.len() == 4 {
+    if ty == Type::F32 && s.operands.len() == 4 {
         return s.needs_sm(100).and_then(|()| form.emit(s, move |[a, b, c]| pick(pick(a, b), c)));
     }
     form.emit(s, move |[a, b]| pick(a, b))

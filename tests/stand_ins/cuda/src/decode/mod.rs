@@ -59,6 +59,8 @@ fn dispatch(s: &mut Statement) -> Parsed<()> {
         "brx" => control::switch(s),
         "bar" | "barrier" => control::barrier(s),
         "shfl" => control::shuffle(s),
+        "activemask" => control::active_mask(s),
+        "redux" => control::reduce(s),
         "vote" => control::vote(s),
         "ret" | "exit" | "trap" => control::end(s),
         "and" | "or" | "xor" | "not" => bits::logic(s),

@@ -9,7 +9,7 @@ use thread::{State, Thread};
 
 use crate::config::WARP;
 use crate::memory::{Memory, fill_with_garbage};
-use crate::program::{Instruction, Kernel, SPECIAL_REGISTERS};
+use crate::program::{Instruction, Kernel};
 use crate::status::{Failure, ILLEGAL_INSTRUCTION};
 
 #[derive(Clone, Copy)]
@@ -49,9 +49,12 @@ pub fn run(kernel: &Kernel, shape: Shape, params: Vec<u8>, memory: &mut Memory, 
         fill_with_garbage(&mut spaces.shared);
         let place = coordinates(block, shape.grid);
         for (index, thread) in (0..).zip(&mut threads) {
-            let specials =
-                [coordinates(index, shape.block), block_extents, place, grid_extents, [index % WARP as u64; 3]];
-            thread.start(kernel, &specials.as_flattened()[..SPECIAL_REGISTERS.len()]);
+            let lane = (index % WARP as u64) as u32;
+            let (own, below) = (1 << lane, (1 << lane) - 1);
+            let [lanes, masks] =
+                [[lane, own, below], [own | below, !(own | below), !below]].map(|it| it.map(u64::from));
+            let specials = [coordinates(index, shape.block), block_extents, place, grid_extents, lanes, masks];
+            thread.start(kernel, specials.as_flattened());
         }
         run_block(kernel, &mut threads, &mut spaces, turn + block).map_err(|fault| (block, fault))
     })

@@ -4,7 +4,7 @@ use super::spaces::Spaces;
 use super::thread::{State, Thread};
 use super::{Fault, in_order};
 use crate::config::WARP;
-use crate::memory::GARBAGE;
+use crate::memory::{GARBAGE, Space};
 use crate::program::{Exchange, Instruction, Kernel, Shuffle, WarpOperation};
 use crate::status::{Failure, ILLEGAL_INSTRUCTION};
 
@@ -70,6 +70,11 @@ fn exchange(exchange: &Exchange, lanes: &mut [Thread], mask: u64) {
                 let source = source_lane(mode, lane as i32, slots[operand] as i32, slots[bounds] as i32);
                 (slots[result], slots[in_range]) = (values[source.unwrap_or(lane)], source.is_some().into());
             }
+        }
+        Exchange::Reduce { result, value, ref combine } => {
+            let values = members(mask).map(|lane| lanes[lane].slots[value]);
+            let total = values.reduce(|a, b| combine(a, [b; 2], Space::Shared)).unwrap_or(GARBAGE) as u32;
+            members(mask).for_each(|lane| lanes[lane].slots[result] = total.into());
         }
         Exchange::Vote { result, predicate, tally } => {
             let ballot = members(mask).map(|lane| lanes[lane].slots[predicate] << lane).sum();

@@ -20,12 +20,13 @@ impl Type {
     pub const B32: Self = Self { kind: Kind::Bits, bits: 32 };
     pub const B64: Self = Self { kind: Kind::Bits, bits: 64 };
     pub const U32: Self = Self { kind: Kind::Unsigned, bits: 32 };
+    pub const F16: Self = Self { kind: Kind::Float, bits: 16 };
     pub const F32: Self = Self { kind: Kind::Float, bits: 32 };
 
     pub fn named(name: &str) -> Option<Self> {
         let (kind, bits) = match name.split_at_checked(1)? {
             ("p", "red") => return Some(Self::PRED),
-            ("f", bits @ ("32" | "64")) => (Kind::Float, bits),
+            ("f", bits @ ("16" | "32" | "64")) => (Kind::Float, bits),
             ("b", bits) => (Kind::Bits, bits),
             ("u", bits) => (Kind::Unsigned, bits),
             ("s", bits) => (Kind::Signed, bits),

@@ -49,4 +49,7 @@ fn warp_operations_exchange_values() {
     assert_eq!(results(4, "shfl.sync.up.b32 %r1, %r0, 1, 0, 15;"), [0, 0, 1, 2]);
     assert_eq!(results(4, "shfl.sync.down.b32 %r1|%p1, %r0, 1, 0x1e1f, 15; @!%p1 mov.b32 %r1, 9;"), [1, 9, 3, 9]);
     assert_eq!(results(4, &format!("{FIRST} vote.sync.ballot.b32 %r1, !%p1, 15;")), [14; 4]);
+    assert_eq!(results(4, "sub.s32 %r2, %r0, 1; redux.sync.min.s32 %r1, %r2, 15;"), [u32::MAX; 4]);
+    assert_eq!(results(3, "activemask.b32 %r1;"), [1, 2, 4]);
+    assert_eq!(results(3, "mov.u32 %r1, %lanemask_gt;"), [!1, !3, !7]);
 }

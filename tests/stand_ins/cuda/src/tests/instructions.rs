@@ -76,6 +76,33 @@ fn conversions() {
 }
 
 #[test]
+fn half_precision() {
+    for (body, expected) in [
+        ("cvt.rn.f16.f32 %rs1, 0f477FF000;", 0x7C00),
+        ("cvt.rz.f16.f32 %rs1, 0f477FF000;", 0x7BFF),
+        ("cvt.rm.f16.f32 %rs1, 0f80000001;", 0x8001),
+        ("cvt.rn.f16.f32 %rs1, 0fFFC00000;", 0x7FFF),
+        // By way of `f32`, this would be a tie.
+        ("cvt.rn.f16.f64 %rs1, 0d3FF0020000000001;", 0x3C01),
+        ("cvt.rn.f16.s32 %rs1, -2049;", 0xE800),
+        ("mov.b16 %rs2, 0x4100; cvt.rni.f16.f16 %rs1, %rs2;", 0x4000),
+        ("mov.b16 %rs2, 0xFC00; cvt.rzi.s16.f16 %rs1, %rs2;", 0x8000),
+        ("mov.b16 %rs2, 1; add.rn.f16 %rs1, %rs2, %rs2;", 2),
+        ("mov.b16 %rs2, 0x3C01; mov.b16 %rs3, 0xBC02; fma.rn.f16 %rs1, %rs2, %rs2, %rs3;", 0x10),
+        ("mov.b16 %rs2, 0x3C00; st.b16 [%rd0], %rs2; red.add.noftz.f16 [%rd0], %rs2; ld.b16 %rs1, [%rd0];", 0x4000),
+    ] {
+        check(&[(&format!("{body} cvt.u32.u16 %r1, %rs1;"), expected)]);
+    }
+    check(&[
+        ("mov.b16 %rs1, 1; cvt.f32.f16 %r1, %rs1;", 0x3380_0000),
+        ("mov.b16 %rs1, 0xC000; cvt.f64.f16 %rd1, %rs1; mov.b64 {_, %r1}, %rd1;", 0xC000_0000),
+        ("cvt.rn.f16x2.f32 %r1, 0f3F800000, 0f40000000;", 0x3C00_4000),
+        ("mov.b32 %r2, 0x4000BC00; mul.rn.f16x2 %r1, %r2, %r2;", 0x4400_3C00),
+        ("mov.b32 %r2, 0x4000BC00; mov.b32 %r3, 0; setp.lt.f16x2 %p1|%p2, %r2, %r3; selp.b32 %r1, 1, 0, %p1;", 1),
+    ]);
+}
+
+#[test]
 fn comparisons_and_branches() {
     check(&[
         ("setp.ne.f32 %p1, 0f7FC00000, 0f00000000; selp.b32 %r1, 1, 0, %p1;", 0),

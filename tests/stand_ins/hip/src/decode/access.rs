@@ -1,23 +1,25 @@
-//! Loads, stores and atomics, in global memory, scratch memory and the LDS.
+//! Loads and stores, in global memory, scratch memory and the LDS.
 
-use super::operand::{Form, Kind, Operand, Part, Source, Type};
-use super::operation::Value;
+use super::operand::{Form, Operand, Part, Source};
 use super::statement::Statement;
-use super::{Action, Flow, Result, unknown};
+use super::types::{Kind, Type};
+use super::{Action, Flow, Result, atomic, unknown};
 use crate::config::Arch;
 use crate::execute::{Shared, Wave};
-use crate::memory::within;
+use crate::memory::{LDS_APERTURE, SCRATCH_APERTURE, within};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Space {
+pub enum Space {
     Global,
     Scratch,
     Lds,
+    /// Any of the others, as the address says.
+    Flat,
 }
 
 /// The sum of two registers and an offset.
 #[derive(Clone, Copy)]
-struct Address {
+pub struct Address {
     space: Space,
     parts: [Source; 2],
     offset: i64,
@@ -25,10 +27,11 @@ struct Address {
 
 impl Address {
     /// Takes the scalar base, which is the last operand, and the modifiers.
-    fn new(statement: &mut Statement, space: Space, vector: Operand) -> Result<Self> {
-        let base = if space == Space::Lds { Operand::new(Form::Nothing) } else { statement.operand()? };
+    pub fn new(statement: &mut Statement, space: Space, vector: Operand) -> Result<Self> {
+        let has_base = matches!(space, Space::Global | Space::Scratch);
+        let base = if has_base { statement.operand()? } else { Operand::new(Form::Nothing) };
         let (vector_type, base_type) = match space {
-            Space::Global if base.form == Form::Nothing => (Type::U64, Type::U64),
+            Space::Global | Space::Flat if base.form == Form::Nothing => (Type::U64, Type::U64),
             Space::Global => (Type::U32, Type::U64),
             _ => (Type::U32, Type::U32),
         };
@@ -40,12 +43,13 @@ impl Address {
         Ok(Self { space, parts, offset: statement.offset("offset")? })
     }
 
-    fn of(&self, wave: &Wave, lane: usize) -> u64 {
+    pub fn of(&self, wave: &Wave, lane: usize) -> u64 {
         let sum = self.parts[0].read(wave, lane).wrapping_add(self.parts[1].read(wave, lane));
-        sum.wrapping_add_signed(self.offset) & if self.space == Space::Global { u64::MAX } else { u32::MAX.into() }
+        let wide = matches!(self.space, Space::Global | Space::Flat);
+        sum.wrapping_add_signed(self.offset) & if wide { u64::MAX } else { u32::MAX.into() }
     }
 
-    fn bytes<'a>(
+    pub fn bytes<'a>(
         &self,
         wave: &'a mut Wave,
         shared: &'a mut Shared,
@@ -54,15 +58,20 @@ impl Address {
         writes: bool,
     ) -> Result<&'a mut [u8]> {
         let address = self.of(wave, lane);
-        match self.space {
-            Space::Global => shared.global.access(address, size, writes),
+        let (space, address) = match (self.space, address >> 32 << 32) {
+            (Space::Flat, LDS_APERTURE) => (Space::Lds, address - LDS_APERTURE),
+            (Space::Flat, SCRATCH_APERTURE) => (Space::Scratch, address - SCRATCH_APERTURE),
+            _ => (self.space, address),
+        };
+        match space {
+            Space::Global | Space::Flat => shared.global.access(address, size, writes),
             Space::Scratch => within(&mut wave.scratch[lane], address, size, "scratch memory"),
             Space::Lds => within(&mut shared.lds, address, size, "the LDS"),
         }
     }
 }
 
-fn each_lane(body: impl Fn(&mut Wave, &mut Shared, usize) -> Result<()> + Send + 'static) -> Action {
+pub fn each_lane(body: impl Fn(&mut Wave, &mut Shared, usize) -> Result<()> + Send + 'static) -> Action {
     Box::new(move |wave, shared| {
         for lane in wave.active() {
             body(wave, shared, lane).map_err(|reason| format!("lane {lane}: {reason}"))?;
@@ -71,7 +80,7 @@ fn each_lane(body: impl Fn(&mut Wave, &mut Shared, usize) -> Result<()> + Send +
     })
 }
 
-fn little_endian(bytes: &[u8]) -> u64 {
+pub fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
@@ -110,7 +119,7 @@ pub fn scalar_load(statement: &mut Statement, name: &str) -> Result<Action> {
     }))
 }
 
-fn aligned(address: u64, size: usize) -> Result<()> {
+pub fn aligned(address: u64, size: usize) -> Result<()> {
     if address.is_multiple_of(size as u64) {
         Ok(())
     } else {
@@ -123,6 +132,7 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
     let space = match words[0] {
         "global" => Space::Global,
         "scratch" => Space::Scratch,
+        "flat" => Space::Flat,
         _ => Space::Lds,
     };
     // The two elements of a pair each have an offset, in units of this many elements.
@@ -133,8 +143,8 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
         ["write2st64", ref rest @ ..] | ["store", "2addr", "stride64", ref rest @ ..] => (false, Some(64), rest),
         ["read" | "load", ref rest @ ..] => (true, None, rest),
         ["write" | "store", ref rest @ ..] => (false, None, rest),
-        ["atomic", ref rest @ ..] => return atomic(statement, space, rest),
-        ref rest if space == Space::Lds => return atomic(statement, space, rest),
+        ["atomic", ref rest @ ..] => return atomic::decode(statement, space, rest),
+        ref rest if space == Space::Lds => return atomic::decode(statement, space, rest),
         _ => return unknown(),
     };
     let (name, half) = match *rest {
@@ -211,61 +221,4 @@ impl Transfer {
             Ok(())
         }))
     }
-}
-
-/// The new value, from the type, the old value and two operands.
-type Update = fn(Type, u64, u64, u64) -> u64;
-
-fn update(name: &str, ty: Type) -> Option<Update> {
-    Some(match (name, ty.kind) {
-        ("add", Kind::Float) if ty.bits == 32 => |_, old, a, _| (f32::decode(old) + f32::decode(a)).encode(),
-        ("add", Kind::Float) => |_, old, a, _| (f64::decode(old) + f64::decode(a)).encode(),
-        (_, Kind::Float) => return None,
-        ("add", _) => |_, old, a, _| old.wrapping_add(a),
-        ("sub", _) => |_, old, a, _| old.wrapping_sub(a),
-        ("and", _) => |_, old, a, _| old & a,
-        ("or", _) => |_, old, a, _| old | a,
-        ("xor", _) => |_, old, a, _| old ^ a,
-        ("min" | "smin" | "umin", _) => |ty, old, a, _| ty.extend(old).min(ty.extend(a)) as u64,
-        ("max" | "smax" | "umax", _) => |ty, old, a, _| ty.extend(old).max(ty.extend(a)) as u64,
-        ("swap" | "wrxchg" | "storexchg", _) => |_, _, a, _| a,
-        ("cmpswap" | "cmpstore", _) => |_, old, new, expected| if old == expected { new } else { old },
-        // Before gfx11, the LDS takes these the other way round.
-        ("cmpst", _) => |_, old, expected, new| if old == expected { new } else { old },
-        _ => return None,
-    })
-}
-
-fn atomic(statement: &mut Statement, space: Space, words: &[&str]) -> Result<Action> {
-    let kind = |name| if ["smin", "smax"].contains(&name) { Kind::Signed } else { Kind::Unsigned };
-    let (name, ty) = match *words {
-        [name] => (name, Some(Type { kind: kind(name), bits: 32 })),
-        [name, "x2"] => (name, Some(Type { kind: kind(name), bits: 64 })),
-        [name, ty] | [name, "rtn", ty] => (name, Type::named(ty)),
-        _ => return unknown(),
-    };
-    let Some((ty, update)) = ty.and_then(|ty| Some((ty, update(name, ty)?))) else { return unknown() };
-    let returns = words.contains(&"rtn") || statement.flag("glc") || statement.flag("sc0");
-    let destination = returns.then(|| statement.destination(ty)).transpose()?;
-    let (vector, size) = (statement.operand()?, ty.bits as usize / 8);
-    let [a, b] = match name {
-        "cmpswap" => {
-            let (first, count) = (statement.operand()?.vectors(size * 2)?, size / 4);
-            [first, first + count].map(|first| Operand::new(Form::Vector(first, count)))
-        }
-        "cmpst" | "cmpstore" => [statement.operand()?, statement.operand()?],
-        _ => [statement.operand()?, Operand::new(Form::Nothing)],
-    };
-    let (a, b, address) = (a.source(ty)?, b.source(ty)?, Address::new(statement, space, vector)?);
-    Ok(each_lane(move |wave, shared, lane| {
-        aligned(address.of(wave, lane), size)?;
-        let (a, b) = (a.read(wave, lane), b.read(wave, lane));
-        let bytes = address.bytes(wave, shared, lane, size, true)?;
-        let old = little_endian(bytes);
-        bytes.copy_from_slice(&update(ty, old, a, b).to_le_bytes()[..size]);
-        if let Some(destination) = &destination {
-            destination.write(wave, lane, old);
-        }
-        Ok(())
-    }))
 }

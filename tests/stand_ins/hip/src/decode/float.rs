@@ -1,10 +1,11 @@
 //! Vector operations on floats, in the IEEE mode with denormals.
 
-use std::num::FpCategory;
+use std::f64::consts::TAU;
 
-use super::division;
-use super::operand::Type;
 use super::operation::{Operation, Value, binary, ternary, unary};
+use super::statement::Statement;
+use super::types::{Kind, Type};
+use super::{division, half};
 
 /// Multiplies by a power of two, and rounds once.
 pub fn ldexp(value: f64, exponent: i32) -> f64 {
@@ -18,7 +19,7 @@ pub fn ldexp(value: f64, exponent: i32) -> f64 {
 }
 
 /// A fraction from a half up to one, and its exponent.
-fn frexp(value: f64) -> (f64, i32) {
+pub fn frexp(value: f64) -> (f64, i32) {
     if value == 0.0 || !value.is_finite() {
         return (value, 0);
     }
@@ -40,21 +41,31 @@ macro_rules! operations {
             let signals = |value: $ty| value.is_nan() && value.encode() & QUIET == 0;
             // A quiet NaN loses to a number, a signalling one wins, and the zeros are ordered.
             let extreme = move |least: bool| {
-                binary(move |a: $ty, b: $ty| match [a, b].into_iter().find(|&it| signals(it)) {
+                move |a: $ty, b: $ty| match [a, b].into_iter().find(|&it| signals(it)) {
                     Some(nan) => $ty::decode(nan.encode() | QUIET),
                     None if a.is_nan() => b,
                     None if b.is_nan() || a.total_cmp(&b).is_lt() == least => a,
                     None => b,
-                })
+                }
             };
+            let (min, max) = (extreme(true), extreme(false));
             Some(match stem {
                 "add" => binary(|a: $ty, b: $ty| a + b),
                 "sub" => binary(|a: $ty, b: $ty| a - b),
                 "subrev" => binary(|a: $ty, b: $ty| b - a),
                 "mul" => binary(|a: $ty, b: $ty| a * b),
                 "fma" | "fmac" | "fmaak" | "fmamk" => ternary($ty::mul_add),
-                "min" => extreme(true),
-                "max" => extreme(false),
+                "min" => binary(min),
+                "max" => binary(max),
+                "min3" => ternary(move |a, b, c| min(min(a, b), c)),
+                "max3" => ternary(move |a, b, c| max(max(a, b), c)),
+                "minmax" => ternary(move |a, b, c| max(min(a, b), c)),
+                "maxmin" => ternary(move |a, b, c| min(max(a, b), c)),
+                "med3" => ternary(move |a: $ty, b: $ty, c: $ty| match a.is_nan() || b.is_nan() || c.is_nan() {
+                    true => min(min(a, b), c),
+                    false => max(min(a, b), min(max(a, b), c)),
+                }),
+                "fract" => unary(|a: $ty| (a - a.floor()).clamp(0.0, $ty::next_down(1.0))),
                 "floor" => unary($ty::floor),
                 "ceil" => unary($ty::ceil),
                 "trunc" => unary($ty::trunc),
@@ -65,18 +76,6 @@ macro_rules! operations {
                 "div_scale" => division::$division::scale(),
                 "div_fmas" => division::$division::fused_multiply_add(),
                 "div_fixup" => ternary(division::$division::fix_up),
-                "class" => Operation::flagged(None, &[$ty::TYPE, Type::U32], move |it| {
-                    let value = $ty::decode(it.values[0]);
-                    let by_sign = |negative, positive| if value.is_sign_negative() { negative } else { positive };
-                    let class = match value.classify() {
-                        FpCategory::Nan => u32::from(!signals(value)),
-                        FpCategory::Infinite => by_sign(2, 9),
-                        FpCategory::Normal => by_sign(3, 8),
-                        FpCategory::Subnormal => by_sign(4, 7),
-                        FpCategory::Zero => by_sign(5, 6),
-                    };
-                    (0, it.values[1] >> class & 1 == 1)
-                }),
                 _ => return None,
             })
         }
@@ -96,6 +95,9 @@ pub fn operation(stem: &str, suffix: &str) -> Option<Operation> {
         ("rcp", "f64") => Some(unary(f64::recip)),
         ("sqrt", "f64") => Some(unary(f64::sqrt)),
         ("rsq", "f64") => Some(unary(|a: f64| a.sqrt().recip())),
+        ("sin", "f32") => Some(unary(|turns: f32| (f64::from(turns).fract() * TAU).sin() as f32)),
+        ("cos", "f32") => Some(unary(|turns: f32| (f64::from(turns).fract() * TAU).cos() as f32)),
+        (_, "f16") => half::operation(stem),
         (_, "f32") => of_single(stem),
         (_, "f64") => of_double(stem),
         _ => None,
@@ -120,17 +122,36 @@ pub fn conversion(name: &str) -> Option<Operation> {
         "f32_ubyte1" => byte(1),
         "f32_ubyte2" => byte(2),
         "f32_ubyte3" => byte(3),
-        _ => return None,
+        "flr_i32_f32" | "floor_i32_f32" => unary(|a: f32| a.floor() as i32),
+        name => return half::conversion(name.strip_prefix("f16_")?),
     })
 }
 
-/// Limits the result to the range from zero to one. A NaN becomes zero.
-pub fn clamped(operation: Operation, ty: Type) -> Operation {
+/// Tests the bit of a mask that stands for the class of a float.
+pub fn class(ty: Type) -> Operation {
+    let digits = [10, 23, 52][ty.bits as usize / 32];
+    Operation::flagged(None, &[ty, Type::unsigned(ty.bits.min(32))], move |it| {
+        let (value, magnitude) = (ty.float(it.values[0]), it.values[0] & ty.ones() >> 1);
+        // Zero, subnormal, normal or infinite. The negative classes are in the opposite order.
+        let size = [magnitude != 0, magnitude >> digits != 0, value.is_infinite()].map(u64::from).iter().sum::<u64>();
+        let class = match (value.is_nan(), value.is_sign_negative()) {
+            (true, _) => magnitude >> (digits - 1) & 1,
+            (false, true) => 5 - size,
+            (false, false) => 6 + size,
+        };
+        (0, it.values[1] >> class & 1 == 1)
+    })
+}
+
+/// With the modifier `clamp`, limits a float result to the range from zero to one. A NaN becomes zero.
+pub fn clamped(statement: &mut Statement, operation: Operation) -> Operation {
+    let Some(ty) = operation.result.filter(|ty| ty.kind == Kind::Float && statement.flag("clamp")) else {
+        return operation;
+    };
     let inner = operation.apply;
-    let limit = |value: f64| if value > 0.0 { value.min(1.0) } else { 0.0 };
-    let apply = Box::new(move |inputs| match inner(inputs) {
-        (bits, flag) if ty.bits == 32 => ((limit(f32::decode(bits).into()) as f32).encode(), flag),
-        (bits, flag) => (limit(f64::decode(bits)).encode(), flag),
+    let apply = Box::new(move |inputs| {
+        let (bits, flag) = inner(inputs);
+        (ty.float_bits(if ty.float(bits) > 0.0 { ty.float(bits).min(1.0) } else { 0.0 }), flag)
     });
     Operation { apply, ..operation }
 }

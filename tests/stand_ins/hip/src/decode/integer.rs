@@ -1,17 +1,12 @@
 //! Vector operations on integers and bits.
 
-use super::operand::{Kind, Type};
 use super::operation::{Inputs, Operation, Value, binary, ternary, unary};
 use super::statement::Statement;
-use crate::config::Arch;
+use super::types::{Kind, Type};
 
 /// `name` has no `v_`. Where the architectures name an operation differently, both names are known.
 pub fn operation(statement: &mut Statement, name: &str) -> Option<Operation> {
-    // On gfx9 this one keeps the high half of its destination, unlike the others of 16 bits.
-    if name == "mad_u16" && statement.arch == Arch::Gfx942 {
-        return None;
-    }
-    of_fixed_type(name).or_else(|| {
+    of_fixed_type(name).or_else(|| dot(statement, name)).or_else(|| {
         let (stem, suffix) = name.rsplit_once('_')?;
         of_any_type(statement, stem, Type::named(suffix).filter(|ty| ty.kind != Kind::Float)?)
     })
@@ -42,12 +37,24 @@ fn of_any_type(statement: &mut Statement, stem: &str, ty: Type) -> Option<Operat
         "add3" => exact(ty, 3, false, |[a, b, c]| a + b + c),
         "mul_lo" => exact(ty, 2, false, |[a, b, _]| a * b),
         "mul_hi" => exact(ty, 2, false, move |[a, b, _]| (a * b) >> ty.bits),
-        "mad" | "mad_legacy" => exact(ty, 3, false, |[a, b, c]| a * b + c),
+        "mad" | "mad_legacy" => exact(ty, 3, statement.flag("clamp"), |[a, b, c]| a * b + c),
+        "mad_u32" | "mad_i32" => {
+            let wide = Type { bits: 32, ..ty };
+            Operation::new(wide, &[ty, ty, wide], move |Inputs { values: [a, b, c], .. }| {
+                (ty.extend(a) * ty.extend(b) + i128::from(c)) as u64 & wide.ones()
+            })
+        }
+        "sad" => exact(Type::U32, 3, false, move |[a, b, c]| {
+            parts(ty, a).zip(parts(ty, b)).map(|(a, b)| (a - b).abs()).sum::<i128>() + c
+        }),
+        "cvt_u32" | "cvt_i32" => {
+            Operation::new(Type::U32, &[ty], move |it| ty.extend(it.values[0]) as u64 & Type::U32.ones())
+        }
         "min" => exact(ty, 2, false, |[a, b, _]| a.min(b)),
         "max" => exact(ty, 2, false, |[a, b, _]| a.max(b)),
-        "min3" if ty.bits == 32 => exact(ty, 3, false, |[a, b, c]| a.min(b).min(c)),
-        "max3" if ty.bits == 32 => exact(ty, 3, false, |[a, b, c]| a.max(b).max(c)),
-        "med3" if ty.bits == 32 => exact(ty, 3, false, |[a, b, c]| c.clamp(a.min(b), a.max(b))),
+        "min3" => exact(ty, 3, false, |[a, b, c]| a.min(b).min(c)),
+        "max3" => exact(ty, 3, false, |[a, b, c]| a.max(b).max(c)),
+        "med3" => exact(ty, 3, false, |[a, b, c]| c.clamp(a.min(b), a.max(b))),
         "minmax" => exact(ty, 3, false, |[a, b, c]| a.min(b).max(c)),
         "maxmin" => exact(ty, 3, false, |[a, b, c]| a.max(b).min(c)),
         "not" => exact(ty, 1, false, |[a, ..]| !a),
@@ -68,6 +75,26 @@ fn of_any_type(statement: &mut Statement, stem: &str, ty: Type) -> Option<Operat
         "lshrrev" | "ashrrev" => shift(ty, |value, count| value >> count),
         _ => return None,
     })
+}
+
+/// The numbers that are packed into a word.
+fn parts(ty: Type, word: i128) -> impl Iterator<Item = i128> {
+    (0..32).step_by(ty.bits as usize).map(move |shift| ty.extend((word >> shift) as u64))
+}
+
+fn dot(statement: &mut Statement, name: &str) -> Option<Operation> {
+    let [_, result, part] = name.strip_prefix("dot")?.split('_').collect::<Vec<_>>()[..] else { return None };
+    let (result, (letters, bits)) = (Type::named(result)?, part.split_at(part.find(char::is_numeric)?));
+    let signed = match letters {
+        "iu" => statement.bits("neg_lo", false),
+        "i" | "u" => [letters == "i"; 3],
+        _ => return None,
+    };
+    let bits = bits.parse().ok()?;
+    let [left, right, _] = signed.map(|it| Type { kind: if it { Kind::Signed } else { Kind::Unsigned }, bits });
+    Some(exact(result, 3, statement.flag("clamp"), move |[a, b, c]| {
+        parts(left, a).zip(parts(right, b)).map(|(a, b)| a * b).sum::<i128>() + c
+    }))
 }
 
 fn with_carry(body: impl Fn(u64, u64, u64) -> u64 + Send + 'static) -> Operation {
@@ -132,6 +159,15 @@ fn of_fixed_type(name: &str) -> Option<Operation> {
             (it.values[0] << (it.values[1] & 7)).wrapping_add(it.values[2])
         }),
         "alignbit_b32" => ternary(|a: u32, b, c| ((u64::from(a) << 32 | u64::from(b)) >> (c & 31)) as u32),
+        "alignbyte_b32" => ternary(|a: u32, b, c| ((u64::from(a) << 32 | u64::from(b)) >> (c % 4 * 8)) as u32),
+        "bfm_b32" => binary(|width: u32, start: u32| (1_u32.wrapping_shl(width) - 1).wrapping_shl(start)),
+        "cvt_pk_u16_u32" => binary(|low: u32, high: u32| low.min(0xffff) | high.min(0xffff) << 16),
+        "cvt_pk_i16_i32" => {
+            binary(|low: i32, high: i32| low.clamp(-0x8000, 0x7fff) & 0xffff | high.clamp(-0x8000, 0x7fff) << 16)
+        }
+        "sat_pk_u8_i16" => {
+            unary(|both: u32| u16::from_le_bytes([both, both >> 16].map(|it| (it as i16).clamp(0, 255) as u8)))
+        }
         "perm_b32" => ternary(permute),
         "bfrev_b32" => unary(u32::reverse_bits),
         "bcnt_u32_b32" => binary(|a: u32, b: u32| b.wrapping_add(a.count_ones())),

@@ -1,7 +1,7 @@
 //! Instructions that move values between lanes and registers.
 
-use super::operand::Type;
 use super::statement::Statement;
+use super::types::Type;
 use super::{Action, Result, simple, unknown};
 use crate::execute::EXEC;
 
@@ -21,11 +21,13 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
                 destination.write(wave, lane, source.read(wave, lane));
             })
         }
-        "v_swap_b32" => {
-            let (a, b) = (first.vectors(4)?, second.vectors(4)?);
+        "v_swap_b32" | "v_swap_b16" => {
+            let (other, back) = (first.source(Type::U32)?, second.destination(Type::U32)?);
             simple(move |wave| {
                 for lane in wave.active() {
-                    (wave.vectors[a][lane], wave.vectors[b][lane]) = (wave.vectors[b][lane], wave.vectors[a][lane]);
+                    let (a, b) = (other.read(wave, lane), source.read(wave, lane));
+                    destination.write(wave, lane, b);
+                    back.write(wave, lane, a);
                 }
             })
         }

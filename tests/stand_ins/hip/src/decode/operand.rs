@@ -1,54 +1,9 @@
 //! Operands: as they are written, and as they are read and written once their type is known.
 
+use super::types::{Kind, Type};
 use super::{Registers, Result};
-use crate::execute::{EXEC, VCC, Wave};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Unsigned,
-    Signed,
-    Float,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Type {
-    pub kind: Kind,
-    pub bits: u32,
-}
-
-impl Type {
-    pub const U32: Self = Self::unsigned(32);
-    pub const U64: Self = Self::unsigned(64);
-
-    pub const fn unsigned(bits: u32) -> Self {
-        Self { kind: Kind::Unsigned, bits }
-    }
-
-    /// From a suffix such as `i32`.
-    pub fn named(name: &str) -> Option<Self> {
-        let (kind, bits) = match name.split_at_checked(1)? {
-            ("b" | "u", bits) => (Kind::Unsigned, bits),
-            ("i", bits) => (Kind::Signed, bits),
-            ("f", bits @ ("32" | "64")) => (Kind::Float, bits),
-            _ => return None,
-        };
-        Some(Self { kind, bits: bits.parse().ok().filter(|bits| [8, 16, 32, 64].contains(bits))? })
-    }
-
-    pub fn ones(self) -> u64 {
-        u64::MAX >> (64 - self.bits)
-    }
-
-    /// The integer that the low bits stand for.
-    pub fn extend(self, value: u64) -> i128 {
-        let unused = 64 - self.bits;
-        if self.kind == Kind::Signed {
-            ((value << unused) as i64 >> unused).into()
-        } else {
-            (value & self.ones()).into()
-        }
-    }
-}
+use crate::execute::{EXEC, M0, VCC, Wave};
+use crate::memory::{LDS_APERTURE, SCRATCH_APERTURE};
 
 /// Some of the bits of a register.
 #[derive(Clone, Copy)]
@@ -104,6 +59,9 @@ fn form(text: &str, registers: Registers) -> Option<Form> {
         "exec" => Form::Scalar(EXEC, 2),
         "exec_lo" => Form::Scalar(EXEC, 1),
         "exec_hi" => Form::Scalar(EXEC + 1, 1),
+        "m0" => Form::Scalar(M0, 1),
+        "src_shared_base" => Form::Inline(LDS_APERTURE as i64),
+        "src_private_base" => Form::Inline(SCRATCH_APERTURE as i64),
         // The text of this constant is rounded.
         "0.15915494309189532" => Form::InlineFloat(f64::from_bits(0x3fc4_5f30_6dc9_c882)),
         _ if text.starts_with(['s', 'v', 'a']) => {
@@ -173,8 +131,7 @@ impl Operand {
             Form::Vector(first, 2) if wide => Place::VectorPair(first),
             Form::Nothing => Place::Constant(0),
             Form::Inline(value) => Place::Constant(value as u64 & Type::unsigned(ty.bits.max(32)).ones()),
-            Form::InlineFloat(value) if wide => Place::Constant(value.to_bits()),
-            Form::InlineFloat(value) if ty.bits == 32 => Place::Constant((value as f32).to_bits().into()),
+            Form::InlineFloat(value) if ty.bits >= 32 || ty == Type::F16 => Place::Constant(ty.float_bits(value)),
             // A literal has 32 bits, and the type says how it is widened.
             Form::Literal(value) => Place::Constant(match ty.kind {
                 Kind::Float if wide && value >> 32 == 0 => (value as u64) << 32,
@@ -230,7 +187,7 @@ pub struct Source {
 impl Source {
     #[inline]
     pub fn read(&self, wave: &Wave, lane: usize) -> u64 {
-        let whole = match self.place {
+        self.modify(match self.place {
             Place::Scalar(index) => wave.scalars[index].into(),
             Place::ScalarPair(index) => wave.pair(index),
             Place::Vector(index) => wave.vectors[index][lane].into(),
@@ -238,7 +195,12 @@ impl Source {
                 u64::from(wave.vectors[index][lane]) | u64::from(wave.vectors[index + 1][lane]) << 32
             }
             Place::Constant(value) => value,
-        };
+        })
+    }
+
+    /// Cuts the part out of a whole operand, and applies the modifiers.
+    #[inline]
+    pub fn modify(&self, whole: u64) -> u64 {
         let top = whole << self.left;
         let part = if self.extends_sign { (top as i64 >> self.right) as u64 } else { top >> self.right };
         part & self.keep ^ self.flip

@@ -1,6 +1,6 @@
 //! What a vector instruction computes in each lane, apart from where its operands are.
 
-use super::operand::{Kind, Type};
+use super::types::{Kind, Type};
 
 /// The inputs of one lane.
 #[derive(Clone, Copy)]
@@ -62,6 +62,8 @@ macro_rules! values {
 }
 
 values! {
+    u16: Unsigned in u16;
+    i16: Signed in u16;
     u32: Unsigned in u32;
     i32: Signed in u32;
     u64: Unsigned in u64;

@@ -2,31 +2,33 @@
 
 use std::array;
 
-use super::operand::{Form, Kind, Type};
+use super::operand::Form;
 use super::operation::{Inputs, Operation};
 use super::statement::Statement;
+use super::types::{Kind, Type};
 use super::{float, integer};
 
 /// `name` has no `v_pk_`.
 pub fn operation(statement: &mut Statement, name: &str) -> Option<Operation> {
     // A constant fills the low half only.
+    let constant = if name.ends_with("f16") { Type::F16 } else { Type::F32 };
     for operand in &mut statement.operands {
         if let Form::InlineFloat(value) = operand.form {
-            operand.form = Form::Literal((value as f32).to_bits().into());
+            operand.form = Form::Literal(constant.float_bits(value) as i64);
         }
     }
-    let low = bits(statement, "op_sel", false);
+    let low = statement.bits("op_sel", false);
     if name == "mov_b32" {
         return Some(Operation::new(Type::U64, &[Type::U64; 2], move |Inputs { values, .. }| {
             half(values[0], low[0], 32) | half(values[1], low[1], 32) << 32
         }));
     }
     let inner = match name.rsplit_once('_')? {
-        (stem, "f32") => float::operation(stem, "f32")?,
+        (stem, suffix @ ("f16" | "f32")) => float::clamped(statement, float::operation(stem, suffix)?),
         _ => integer::operation(statement, name)?,
     };
-    let (ty, high) = (inner.result?, bits(statement, "op_sel_hi", true));
-    let mut negated = |name| if ty.kind == Kind::Float { bits(statement, name, false) } else { [false; 3] };
+    let (ty, high) = (inner.result?, statement.bits("op_sel_hi", true));
+    let mut negated = |name| if ty.kind == Kind::Float { statement.bits(name, false) } else { [false; 3] };
     let halves = [(low, negated("neg_lo")), (high, negated("neg_hi"))];
     let whole = Type::unsigned(ty.bits * 2);
     Some(Operation::new(whole, &vec![whole; inner.sources.len()], move |it| {
@@ -37,12 +39,6 @@ pub fn operation(statement: &mut Statement, name: &str) -> Option<Operation> {
         });
         low | high << ty.bits
     }))
-}
-
-/// A bit for each source.
-fn bits(statement: &mut Statement, modifier: &str, default: bool) -> [bool; 3] {
-    let list = statement.list(modifier).unwrap_or_default();
-    array::from_fn(|index| list.get(index).copied().unwrap_or(default))
 }
 
 fn half(value: u64, high: bool, bits: u32) -> u64 {

@@ -1,8 +1,9 @@
 //! Scalar instructions.
 
 use super::integer::position;
-use super::operand::{Form, Kind, Operand, Type};
+use super::operand::{Form, Operand};
 use super::statement::Statement;
+use super::types::{Kind, Type};
 use super::vector::relation;
 use super::{Action, Flow, Result, simple, unknown};
 use crate::execute::EXEC;
@@ -31,6 +32,8 @@ fn bitwise(stem: &str) -> Option<Body> {
         "xnor" => |a, b, _| !(a ^ b),
         "andn2" | "and_not1" => |a, b, _| a & !b,
         "orn2" | "or_not1" => |a, b, _| a | !b,
+        "andn1" | "and_not0" => |a, b, _| !a & b,
+        "orn1" | "or_not0" => |a, b, _| !a | b,
         _ => return None,
     })
 }
@@ -62,6 +65,14 @@ fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
         "min" => (|a, b, _| a.min(b), two, First),
         "max" => (|a, b, _| a.max(b), two, First),
         "abs" => (|a, _, _| a.abs(), one, NotZero),
+        "absdiff" => (|a, b, _| i128::from((a - b) as i32).abs(), two, NotZero),
+        "bfm" if wide => (|a, b, _| ((1 << (a & 63)) - 1) << (b & 63), vec![Type::U32; 2], Kept),
+        "bfm" => (|a, b, _| ((1 << (a & 31)) - 1) << (b & 31), two, Kept),
+        "bitset0" if wide => (|a, b, _| a & !(1 << (b & 63)), shifted, Kept),
+        "bitset0" => (|a, b, _| a & !(1 << (b & 31)), shifted, Kept),
+        "bitset1" if wide => (|a, b, _| a | 1 << (b & 63), shifted, Kept),
+        "bitset1" => (|a, b, _| a | 1 << (b & 31), shifted, Kept),
+        "cmov" | "cmovk" => (|a, b, scc| if scc { b } else { a }, two, Kept),
         "not" => (|a, _, _| !a, one, NotZero),
         "lshl" if wide => (|a, b, _| a << (b & 63), shifted, NotZero),
         "lshl" => (|a, b, _| a << (b & 31), shifted, NotZero),
@@ -80,6 +91,11 @@ fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
         "brev" => (|a, _, _| (a as u32).reverse_bits().into(), one, Kept),
         "sext_i32" => (|a, _, _| a, one, Kept),
         "bcnt1_i32" => (|a, _, _| a.count_ones().into(), one, NotZero),
+        "bcnt0_i32" if wide => (|a, _, _| (a as u64).count_zeros().into(), one, NotZero),
+        "bcnt0_i32" => (|a, _, _| (a as u32).count_zeros().into(), one, NotZero),
+        "flbit_i32" | "cls_i32" if wide && signed => {
+            (|a, _, _| position(((a ^ a >> 63) as u64).leading_zeros(), 64).into(), one, Kept)
+        }
         "ff1_i32" | "ctz_i32" => (|a, _, _| position(a.trailing_zeros(), 128).into(), one, Kept),
         "flbit_i32" | "clz_i32" if wide && ty.kind == Kind::Unsigned => {
             (|a, _, _| position((a as u64).leading_zeros(), 64).into(), one, Kept)
@@ -88,6 +104,9 @@ fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
             (|a, _, _| position((a as u32).leading_zeros(), 32).into(), one, Kept)
         }
         "pack_ll_b32" => (|a, b, _| a | b << 16, two, Kept),
+        "pack_lh_b32" => (|a, b, _| a & 0xffff | b >> 16 << 16, vec![Type::U32; 2], Kept),
+        "pack_hl_b32" => (|a, b, _| a >> 16 | b << 16, vec![Type::U32; 2], Kept),
+        "pack_hh_b32" => (|a, b, _| a >> 16 | b >> 16 << 16, vec![Type::U32; 2], Kept),
         _ => (bitwise(stem)?, two, NotZero),
     })
 }
@@ -95,8 +114,13 @@ fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
 pub fn decode(statement: &mut Statement) -> Result<Action> {
     let Some((stem, suffix)) = statement.name["s_".len()..].rsplit_once('_') else { return unknown() };
     let Some(ty) = Type::named(suffix).filter(|ty| ty.kind != Kind::Float) else { return unknown() };
-    if ["movk", "addk", "mulk"].contains(&stem) || stem.starts_with("cmpk_") {
-        widen_immediate(statement, stem, ty)?;
+    if ["movk", "cmovk", "addk", "mulk"].contains(&stem) || stem.starts_with("cmpk_") {
+        widen_immediate(statement, ty)?;
+    }
+    // These read their destination too.
+    if ["cmov", "cmovk", "addk", "mulk", "bitset0", "bitset1"].contains(&stem) {
+        let register = statement.operand()?;
+        (0..2).for_each(|_| statement.operands.push_front(register));
     }
     if let Some(body) = stem.strip_suffix("_saveexec").and_then(bitwise) {
         return save_exec(statement, ty, body);
@@ -127,9 +151,9 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
 }
 
 /// Rewrites an instruction with a 16-bit immediate as its ordinary twin.
-fn widen_immediate(statement: &mut Statement, stem: &str, ty: Type) -> Result<()> {
+fn widen_immediate(statement: &mut Statement, ty: Type) -> Result<()> {
     let (register, immediate) = (statement.operand()?, statement.operand()?.integer()?);
-    statement.operands.extend(vec![register; if ["addk", "mulk"].contains(&stem) { 2 } else { 1 }]);
+    statement.operands.push_back(register);
     statement.operands.push_back(Operand::new(Form::Inline(Type { bits: 16, ..ty }.extend(immediate as u64) as i64)));
     Ok(())
 }

@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 
-use super::operand::{Destination, Operand, Source, Type, number};
+use super::operand::{Destination, Operand, Source, number};
+use super::types::Type;
 use super::{Registers, Result};
 use crate::config::Arch;
 
 pub struct Statement<'a> {
     pub arch: Arch,
+    pub registers: Registers,
     /// Without the suffix that names the encoding.
     pub name: &'a str,
     pub operands: VecDeque<Operand>,
@@ -18,7 +20,10 @@ impl<'a> Statement<'a> {
     pub fn parse(text: &'a str, arch: Arch, registers: Registers) -> Result<Self> {
         let mut words = text.split_whitespace();
         let name = words.next().unwrap_or_default();
-        let name = ["_e32", "_e64", "_sdwa"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
+        let name = ["_e32", "_e64", "_sdwa", "_e64_dpp", "_dpp"]
+            .iter()
+            .find_map(|suffix| name.strip_suffix(suffix))
+            .unwrap_or(name);
         let mut operands = VecDeque::new();
         for word in words.by_ref() {
             operands.push_back(Operand::parse(word.trim_end_matches(','), registers)?);
@@ -27,7 +32,7 @@ impl<'a> Statement<'a> {
             }
         }
         let modifiers = words.map(|word| word.split_once(':').unwrap_or((word, ""))).collect();
-        Ok(Self { arch, name, operands, modifiers })
+        Ok(Self { arch, registers, name, operands, modifiers })
     }
 
     pub fn operand(&mut self) -> Result<Operand> {
@@ -63,6 +68,12 @@ impl<'a> Statement<'a> {
     /// A modifier such as `op_sel:[0,1]`.
     pub fn list(&mut self, name: &str) -> Option<Vec<bool>> {
         Some(self.modifier(name)?.trim_matches(['[', ']']).split(',').map(|bit| bit == "1").collect())
+    }
+
+    /// Such a list, with a bit for each of three sources.
+    pub fn bits(&mut self, name: &str, default: bool) -> [bool; 3] {
+        let list = self.list(name).unwrap_or_default();
+        [0, 1, 2].map(|index| list.get(index).copied().unwrap_or(default))
     }
 
     pub fn finish(self) -> Result<()> {

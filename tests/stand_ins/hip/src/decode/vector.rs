@@ -2,10 +2,12 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use super::operand::{Destination, Form, Kind, Operand, Part, Source, Type};
-use super::operation::{Inputs, Operation, Value};
+use super::crossing::Crossing;
+use super::operand::{Destination, Form, Operand, Part, Source};
+use super::operation::{Inputs, Operation};
 use super::statement::Statement;
-use super::{Action, Result, float, integer, packed, simple, unknown};
+use super::types::{Kind, Type};
+use super::{Action, Result, float, half, integer, packed, simple, unknown};
 use crate::config::Arch;
 use crate::execute::{EXEC, VCC, Wave};
 
@@ -15,6 +17,7 @@ struct Bound {
     mask_out: Option<Destination>,
     sources: Vec<Source>,
     mask_in: Option<Source>,
+    crossing: Option<Box<Crossing>>,
 }
 
 impl Bound {
@@ -22,10 +25,15 @@ impl Bound {
     #[inline]
     fn run(&self, wave: &mut Wave, mut emit: impl FnMut(&mut Wave, usize, u64)) {
         let (mask_in, mut mask_out) = (self.mask_in.map_or(0, |it| it.read(wave, 0)), 0);
+        let crossed = self.crossing.as_ref().map(|it| Box::new(it.gather(wave, &self.sources[0])));
         for lane in wave.active() {
             let mut values = [0; 3];
             for (value, source) in values.iter_mut().zip(&self.sources) {
                 *value = source.read(wave, lane);
+            }
+            if let Some(crossed) = &crossed {
+                let Some(value) = crossed[lane] else { continue };
+                values[0] = value;
             }
             let (result, flag) = (self.operation.apply)(Inputs { values, flag: mask_in >> lane & 1 == 1, lane });
             emit(wave, lane, result);
@@ -80,9 +88,8 @@ fn comparison(name: &str, ty: Type) -> Option<Operation> {
     let (holds, negated) =
         relation(name).map(|it| (it, false)).or_else(|| Some((relation(name.strip_prefix('n')?)?, true)))?;
     Some(Operation::flagged(None, &[ty; 2], move |Inputs { values: [a, b, _], .. }| {
-        let order = match (ty.kind, ty.bits) {
-            (Kind::Float, 32) => f32::decode(a).partial_cmp(&f32::decode(b)),
-            (Kind::Float, _) => f64::decode(a).partial_cmp(&f64::decode(b)),
+        let order = match ty.kind {
+            Kind::Float => ty.float(a).partial_cmp(&ty.float(b)),
             _ => Some(ty.extend(a).cmp(&ty.extend(b))),
         };
         (0, holds(order) != negated)
@@ -92,9 +99,10 @@ fn comparison(name: &str, ty: Type) -> Option<Operation> {
 fn operation(statement: &mut Statement, name: &str) -> Option<Operation> {
     let (stem, suffix) = name.rsplit_once('_')?;
     match stem.split_once('_') {
-        Some(("cmp" | "cmpx", "class")) => float::operation("class", suffix),
+        Some(("cmp" | "cmpx", "class")) => Type::named(suffix).map(float::class),
         Some(("cmp" | "cmpx", relation)) => comparison(relation, Type::named(suffix)?),
         Some(("pk", _)) => packed::operation(statement, &name["pk_".len()..]),
+        Some(("fma", "mix" | "mixlo" | "mixhi")) => half::mixed(statement, &name["fma_".len()..]),
         _ => float::conversion(name)
             .or_else(|| float::operation(stem, suffix))
             .or_else(|| integer::operation(statement, name)),
@@ -104,7 +112,7 @@ fn operation(statement: &mut Statement, name: &str) -> Option<Operation> {
 /// Writes out the operands that the text leaves implicit.
 fn complete(statement: &mut Statement, name: &str) -> Result<()> {
     let mask = |index| Operand::new(Form::Scalar(index, statement.arch.lanes() / 32));
-    if name.starts_with("fmac_") {
+    if ["fmac_", "pk_fmac_", "dot2c_", "dot4c_", "dot8c_"].iter().any(|stem| name.starts_with(stem)) {
         statement.operands.extend(statement.operands.front().copied());
     } else if name.starts_with("div_fmas_") || statement.name == "v_dual_cndmask_b32" {
         statement.operands.push_back(mask(VCC));
@@ -126,23 +134,25 @@ fn selected(statement: &mut Statement, modifier: &str) -> Result<Option<Part>> {
     Ok(Some(Part { shift, bits }))
 }
 
+/// Whether a 16-bit result keeps the other half of its register. On gfx9 most clear it.
+fn keeps_other_half(arch: Arch, name: &str) -> bool {
+    let stems = ["mad_u16", "mad_i16", "fma_f16", "div_fixup_f16", "add_i16", "sub_i16", "min3", "max3", "med3"];
+    arch == Arch::Gfx1100 || stems.iter().any(|stem| name.starts_with(stem))
+}
+
 fn bind(statement: &mut Statement) -> Result<Bound> {
     let name = statement.name.trim_start_matches("v_").trim_start_matches("dual_");
     complete(statement, name)?;
-    let Some(mut operation) = operation(statement, name) else { return unknown() };
-    if let Some(ty) = operation.result.filter(|ty| ty.kind == Kind::Float && statement.flag("clamp")) {
-        operation = float::clamped(operation, ty);
-    }
-    // With 16-bit registers, this list says again which halves are meant. The last is the result's.
-    let has_halves = statement.arch == Arch::Gfx1100 && operation.sources[0].bits == 16;
-    let high = if has_halves { statement.list("op_sel").unwrap_or_default() } else { Vec::new() };
+    let Some(operation) = operation(statement, name) else { return unknown() };
+    let operation = float::clamped(statement, operation);
+    // This list says which halves are meant, even where the operands say so too. The last is the result's.
+    let high = statement.list("op_sel").unwrap_or_default();
     let half = |bit: Option<&bool>| (bit == Some(&true)).then(|| Part::half(true));
 
     let mut destination = None;
     if let Some(ty) = operation.result {
         let mut operand = statement.operand()?;
-        // A 16-bit result keeps the other half on gfx11, and clears it on gfx9.
-        let low = (has_halves && ty.bits == 16).then(|| Part::half(false));
+        let low = (ty.bits == 16 && keeps_other_half(statement.arch, name)).then(|| Part::half(false));
         operand.part = selected(statement, "dst_sel")?.or(operand.part).or(half(high.last())).or(low);
         operand.pads = match statement.modifier("dst_unused") {
             Some("UNUSED_PAD") => true,
@@ -160,5 +170,5 @@ fn bind(statement: &mut Statement) -> Result<Bound> {
         sources.push(operand.source(ty)?);
     }
     let mask_in = operation.reads_mask.then(|| statement.source(mask_type)).transpose()?;
-    Ok(Bound { operation, destination, mask_out, sources, mask_in })
+    Ok(Bound { operation, destination, mask_out, sources, mask_in, crossing: Crossing::of(statement)?.map(Box::new) })
 }

@@ -2,7 +2,7 @@
 
 mod wave;
 
-pub use self::wave::{EXEC, Shared, VCC, Wave};
+pub use self::wave::{EXEC, M0, Shared, VCC, Wave};
 use crate::config::{LDS_BYTES, MAX_THREADS};
 use crate::decode::Flow;
 use crate::load::Kernel;

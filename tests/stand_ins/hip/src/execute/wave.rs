@@ -4,6 +4,7 @@ use crate::memory::{GARBAGE, Memory, garbage};
 
 /// The numbers of the scalar registers with names.
 pub const VCC: usize = 106;
+pub const M0: usize = 124;
 pub const EXEC: usize = 126;
 
 pub struct Wave {

@@ -1,0 +1,28 @@
+//! Failures, and the result codes on which the drivers agree.
+
+/// The call did what was asked.
+pub const SUCCESS: u32 = 0;
+/// An argument is out of range.
+pub const INVALID_VALUE: u32 = 1;
+/// The stand-in panicked.
+pub const UNKNOWN: u32 = 999;
+
+/// Why a call failed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// For the caller.
+    pub code: u32,
+    /// For whoever reads stderr.
+    pub reason: String,
+}
+
+/// What the body of a call gives.
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl Failure {
+    /// A failure with that code and reason.
+    #[cold]
+    pub fn new(code: u32, reason: impl Into<String>) -> Self {
+        Self { code, reason: reason.into() }
+    }
+}
