@@ -14,7 +14,7 @@ use inkwell::targets::{self, CodeModel, FileType, InitializationConfig, RelocMod
 use quadrille_ir::schedule::Schedule;
 use quadrille_ir::{CompileError, Register};
 
-use crate::{Target, Vendor, amdgpu, gpu, host, link, nvptx};
+use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, nvptx};
 
 /// Iterations are already lanes, so most of `default<O3>` would be wasted on the host.
 const HOST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
@@ -29,8 +29,8 @@ pub struct StageInterface {
     pub symbol: String,
     /// On a GPU, the registers that are its parameters. Each is 64 bits, or else the low 32.
     pub params: Vec<Register>,
-    /// The size of those parameters together.
-    pub param_bytes: usize,
+    /// On a GPU, the registers that do not fit. If there are any, one more parameter points at them.
+    pub spilled: Vec<Spilled>,
     /// On the host, the bytes of scratch memory that it needs, aligned to 64.
     pub scratch_bytes: usize,
 }

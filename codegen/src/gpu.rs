@@ -14,9 +14,10 @@ use quadrille_ir::{BufferData, Def, Op, Register, Scalar, Site, Storage};
 use crate::StageInterface;
 use crate::emit::llvm::{Llvm, Ty, V, built};
 use crate::emit::{Platform, emit};
+use crate::params::{Params, emit_carrier};
 
 /// The address spaces that both vendors number alike.
-const GLOBAL: u16 = 1;
+pub(crate) const GLOBAL: u16 = 1;
 pub(crate) const SHARED: u16 = 3;
 
 /// What differs between the vendors.
@@ -40,7 +41,7 @@ pub(crate) trait Dialect {
 
 struct Gpu<'c, 'a, D> {
     dialect: &'a D,
-    params: &'a [Register],
+    params: &'a Params<'c>,
     shared_bytes: u64,
     arena: Option<PointerValue<'c>>,
 }
@@ -69,26 +70,28 @@ pub(crate) fn emit_stage<'c>(
             written.extend(base.filter(|_| !matches!(inner.op, Op::Load(_))));
         });
     }
-    let (params, types): (Vec<Register>, Vec<Ty>) = used.into_iter().unzip();
-    let size = |ty: &Ty| if *ty == context.i32_type().into() { 4 } else { 8 };
-    let param_bytes = types.iter().map(size).fold(0usize, |bytes, size| bytes.next_multiple_of(size) + size);
+    let params = Params::new(used.into_iter().collect());
+    let (passed, spilled, types) = (params.passed(), params.spilled(), params.types(context));
+    if !spilled.is_empty() {
+        emit_carrier(dialect, context, module);
+    }
     let ll = Llvm::new(context, module, &symbol, &types, None);
     ll.add_attribute(AttributeLoc::Function, "convergent");
     dialect.mark_kernel(&ll, stage.threads);
     // These allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
-    for (number, (register, ty)) in (0..).zip(params.iter().zip(types)) {
-        if ty.is_pointer_type() && !written.contains(register) {
+    for (number, ty) in (0..).zip(types) {
+        if ty.is_pointer_type() && passed.get(number as usize).is_none_or(|register| !written.contains(register)) {
             ll.add_attribute(AttributeLoc::Param(number), "noalias");
             ll.add_attribute(AttributeLoc::Param(number), "readonly");
         }
     }
     emit(&ll, &mut Gpu { dialect, params: &params, shared_bytes: stage.shared_bytes(), arena: None }, schedule, stage);
-    StageInterface { symbol, params, param_bytes, scratch_bytes: 0 }
+    StageInterface { symbol, params: passed, spilled, scratch_bytes: 0 }
 }
 
 impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
     fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
-        ll.param(self.params.binary_search(&register).expect("every register that is used is a parameter"))
+        self.params.read(ll, register)
     }
 
     fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c> {

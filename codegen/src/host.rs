@@ -8,7 +8,7 @@ use inkwell::module::Module;
 use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, PointerValue};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{BufferData, Op, Register, Scalar, Site, record};
+use quadrille_ir::{BufferData, Op, Region, Register, Scalar, Site, record};
 
 use crate::StageInterface;
 use crate::emit::llvm::{Llvm, Ty, V, built};
@@ -22,6 +22,9 @@ pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u
 const STACK_ITEM: u64 = 1 << 10;
 /// The most bytes of all locals on the stack. The rest go to scratch memory.
 const STACK_TOTAL: u64 = 16 << 10;
+/// Tuning for some CPUs schedules code again once it has registers, in time that is cubic in a run
+/// of accesses. A stage with a longer run than this, as a large argument makes, goes without.
+const LONG_RUN: usize = 512;
 
 /// The width of the host's widest vector registers that have integer arithmetic.
 pub fn host_vector_bits() -> u32 {
@@ -61,9 +64,13 @@ pub(crate) fn emit_stage<'c>(
     (0..3).for_each(|param| ll.add_attribute(AttributeLoc::Param(param), "noalias"));
     ll.add_option("probe-stack", "inline-asm");
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
+    let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
+    if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
+        ll.add_option("tune-cpu", "generic");
+    }
     let mut host = Host::default();
     emit(&ll, &mut host, schedule, stage);
-    StageInterface { symbol, params: Vec::new(), param_bytes: 0, scratch_bytes: host.scratch_bytes as usize }
+    StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
 }
 
 fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {

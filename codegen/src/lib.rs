@@ -13,9 +13,11 @@ mod host;
 mod jit;
 mod link;
 mod nvptx;
+mod params;
 mod target;
 
 pub use compile::{Compiled, Listing, StageInterface, compile};
 pub use host::{StageFn, host_vector_bits};
 pub use jit::HostCode;
+pub use params::{CARRIED_WORDS, CARRIER, Spilled};
 pub use target::{GpuTarget, Target, Vendor};

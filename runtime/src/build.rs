@@ -14,8 +14,6 @@ use crate::{Error, Kernel, Result};
 
 /// The compiler recurses as deep as a kernel nests, which the caller's stack may not allow.
 const STACK_BYTES: usize = 256 << 20;
-/// The most bytes of parameters that every GPU driver takes.
-const GPU_PARAM_BYTES: usize = 4096;
 
 /// A kernel, and what to specialise it on.
 pub(crate) struct Request {
@@ -58,7 +56,6 @@ impl Request {
         let folder = std::env::var_os("QUADRILLE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         self.isolated(|| {
             let lowered = self.lower(profile, self.kernel.options)?;
-            let location = lowered.location.clone();
             let program = Program::new(lowered).map_err(|error| self.failed(error))?;
             let ir = folder.as_ref().map(|_| program.text());
             let schedule = match profile.target {
@@ -72,15 +69,6 @@ impl Request {
             let schedule = schedule.map_err(|error| self.failed(error))?;
             let compiled = quadrille_codegen::compile(&schedule, profile.target, with_listing || ir.is_some())
                 .map_err(|error| self.failed(error))?;
-            if let Some(stage) = compiled.stages.iter().find(|stage| stage.param_bytes > GPU_PARAM_BYTES) {
-                let message = format!(
-                    "the arguments that one loop uses take {} bytes, and a GPU allows {GPU_PARAM_BYTES}",
-                    stage.param_bytes
-                );
-                return Err(
-                    self.failed(CompileError::refused(message, location).help("pass a large value in an `Array`"))
-                );
-            }
             let built = Built { schedule, compiled };
             folder.zip(ir).map_or(Ok(()), |(folder, ir)| built.dump(&folder, profile.target, ir))?;
             Ok(built)

@@ -15,6 +15,7 @@ mod faults;
 mod finds;
 mod functions;
 mod hessian;
+mod large_arguments;
 mod loops;
 mod panics;
 mod reductions;

@@ -24,6 +24,10 @@ use rustc_hash::FxHashMap;
 use self::control::Join;
 use self::llvm::{Llvm, V};
 
+/// The most inputs that are read once, on entry. The rest are read where they are used, since
+/// LLVM takes seconds over thousands of values that are all live at once.
+const HELD_INPUTS: usize = 128;
+
 /// What differs between the host and the GPUs.
 pub(crate) trait Platform<'c> {
     /// A register as an integer of 32 or 64 bits, whichever `ty` needs.
@@ -58,6 +62,7 @@ struct Emitter<'c, 'a> {
     platform: &'a mut dyn Platform<'c>,
     width: u32,
     values: FxHashMap<Value, Val<'c>>,
+    held_inputs: usize,
     /// By the buffer and its lanes, since copies of one declaration can differ in those.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
     blocks: FxHashMap<Label, Join<'c>>,
@@ -86,6 +91,7 @@ pub(crate) fn emit<'c, 'a>(
         platform,
         width,
         values,
+        held_inputs: 0,
         buffers,
         blocks,
         divergence,
@@ -103,8 +109,8 @@ impl<'c> Emitter<'c, '_> {
         let (ll, ty) = (self.ll, self.module.ty(value));
         match *self.module.def(value) {
             Def::Const(constant) => Val::Scalar(ll.constant(constant, 1)),
-            Def::Input(register) => *self.values.entry(value).or_insert_with(|| {
-                Val::Scalar(ll.at_entry(|| {
+            Def::Input(register) if !self.values.contains_key(&value) => {
+                let read = || {
                     let word = self.platform.input(ll, register, ty);
                     let bits = ll.cast(
                         InstructionOpcode::Trunc,
@@ -112,8 +118,13 @@ impl<'c> Emitter<'c, '_> {
                         ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1),
                     );
                     ll.bitcast(bits, ll.ty(ty, 1))
-                }))
-            }),
+                };
+                if self.held_inputs == HELD_INPUTS {
+                    return Val::Scalar(read());
+                }
+                self.held_inputs += 1;
+                *self.values.entry(value).or_insert(Val::Scalar(ll.at_entry(read)))
+            }
             _ => self.values[&value],
         }
     }

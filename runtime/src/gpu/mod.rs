@@ -7,6 +7,7 @@ mod hip;
 mod hip_api;
 mod prints;
 mod run;
+mod spill;
 
 use std::sync::Arc;
 

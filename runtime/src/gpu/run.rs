@@ -3,13 +3,14 @@
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
+use quadrille_codegen::{CARRIER, StageInterface};
 use quadrille_ir::schedule::Launch;
 use quadrille_ir::{Count, Register};
 use smallvec::SmallVec;
 
-use super::Gpu;
 use super::driver::{Driver, Handle, Module};
 use super::faults::{STAMP_STEP, lock};
+use super::{Gpu, spill};
 use crate::backend::{Executable, Memory};
 use crate::build::{Built, Request};
 use crate::limits::Profile;
@@ -19,6 +20,9 @@ pub(super) struct GpuKernel<D: Driver> {
     /// Unloaded first, while the code that it was made from is still there.
     _module: Option<Module<D>>,
     functions: Vec<Handle>,
+    /// Present if the arguments of some stage are spilled. They follow the frame.
+    carrier: Option<Handle>,
+    spill_bytes: usize,
     built: Built,
     number: u64,
     /// If it prints, how many prints the device knew before its own.
@@ -29,21 +33,25 @@ pub(super) struct GpuKernel<D: Driver> {
 impl<D: Driver> GpuKernel<D> {
     pub fn new(gpu: Arc<Gpu<D>>, request: &Request, profile: &Profile) -> Result<Self> {
         let (built, driver) = (request.build(profile, false)?, &gpu.driver);
-        let (mut module, mut functions) = (None, Vec::new());
+        let spill_bytes = built.compiled.stages.iter().map(|stage| spill::bytes(&stage.spilled)).max().unwrap_or(0);
+        let (mut module, mut functions, mut carrier) = (None, Vec::new(), None);
         if !built.compiled.stages.is_empty() {
             // SAFETY: the code was compiled for this GPU.
             let handle = unsafe { driver.load(&built.compiled.code) }?;
             module = Some(Module { driver: driver.clone(), handle });
-            for (stage, interface) in built.schedule.stages().iter().zip(&built.compiled.stages) {
-                let name = CString::new(interface.symbol.as_str())
-                    .map_err(|error| Error::Internal { message: error.to_string() })?;
+            let find = |name: &str, shared_bytes: u64| {
+                let name = CString::new(name).map_err(|error| Error::Internal { message: error.to_string() })?;
                 // SAFETY: the module was just loaded.
-                functions.push(unsafe { driver.function(handle, &name, stage.shared_bytes() as u32) }?);
+                unsafe { driver.function(handle, &name, shared_bytes as u32) }
+            };
+            for (stage, interface) in built.schedule.stages().iter().zip(&built.compiled.stages) {
+                functions.push(find(&interface.symbol, stage.shared_bytes())?);
             }
+            carrier = (spill_bytes > 0).then(|| find(CARRIER, 0)).transpose()?;
         }
         let number = gpu.faults.register(built.schedule.name(), &built.schedule.module().sites)?;
         let earlier_prints = gpu.prints.register(&gpu, &built.schedule.module().prints)?;
-        Ok(Self { _module: module, functions, built, number, earlier_prints, gpu })
+        Ok(Self { _module: module, functions, carrier, spill_bytes, built, number, earlier_prints, gpu })
     }
 }
 
@@ -56,7 +64,7 @@ impl<D: Driver> Executable for GpuKernel<D> {
         let _log = self.earlier_prints.and_then(|earlier| self.gpu.prints.attach(earlier, registers));
         self.built.run_host(registers)?;
         let (schedule, channel) = (&self.built.schedule, self.gpu.faults.channel(&self.gpu)?);
-        let (mut channel, frame_bytes) = (lock(&channel), schedule.frame_bytes() as usize);
+        let (mut channel, frame_bytes) = (lock(&channel), schedule.frame_bytes() as usize + self.spill_bytes);
         if channel.frame.as_ref().map_or(0, |frame| frame.bytes) < frame_bytes {
             channel.frame = Some(self.gpu.zeroed(frame_bytes.next_power_of_two())?);
         }
@@ -79,9 +87,17 @@ impl<D: Driver> Executable for GpuKernel<D> {
             }
             registers[Register::STAMP.index()] = stamp;
             if groups > 0 {
-                let (first, used) = (registers.as_mut_ptr(), &self.built.compiled.stages[number].params);
+                let StageInterface { params, spilled, .. } = &self.built.compiled.stages[number];
+                let mut spill = registers[Register::FRAME.index()] + schedule.frame_bytes();
+                let carrier = self.carrier.filter(|_| !spilled.is_empty());
+                if let Some(carrier) = carrier {
+                    // SAFETY: the frame is this thread's own, and has room.
+                    unsafe { spill::send(&*self.gpu.driver, carrier, spilled, registers, spill) }?;
+                }
+                let first = registers.as_mut_ptr();
                 let mut params: SmallVec<[*mut c_void; 64]> =
-                    used.iter().map(|register| first.wrapping_add(register.index()).cast()).collect();
+                    params.iter().map(|register| first.wrapping_add(register.index()).cast()).collect();
+                params.extend(carrier.map(|_| (&raw mut spill).cast()));
                 // SAFETY: each parameter is a register, or its low half, and the caller vouches for the arguments.
                 unsafe {
                     self.gpu.driver.launch(

@@ -1,0 +1,107 @@
+//! How registers reach a GPU stage: as its parameters, and past the drivers' limit through memory.
+//!
+//! A copy from the host could wait for the device, and its source would have to outlive the launch.
+//! So what is spilled travels as the parameters of the [`CARRIER`], a kernel that only stores them.
+
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::values::PointerValue;
+use quadrille_ir::Register;
+
+use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
+use crate::gpu::{Dialect, GLOBAL};
+
+/// The most bytes of parameters that every driver takes.
+const LIMIT: usize = 4096;
+/// The name of the kernel that takes an address and [`CARRIED_WORDS`] `u64`s, and stores them there.
+pub const CARRIER: &str = "carry_arguments";
+/// How many words one launch of the [`CARRIER`] stores. It leaves room for a driver's own parameters.
+pub const CARRIED_WORDS: usize = 448;
+
+/// A register that a stage reads from the memory that its last parameter points at.
+#[derive(Clone, Copy, Debug)]
+pub struct Spilled {
+    /// Which it is.
+    pub register: Register,
+    /// Where it lies, in bytes.
+    pub offset: usize,
+    /// How many of its low bytes lie there.
+    pub bytes: usize,
+}
+
+/// The registers that a stage uses, in order, with their types.
+pub(crate) struct Params<'c> {
+    passed: Vec<(Register, Ty<'c>)>,
+    spilled: Vec<(Spilled, Ty<'c>)>,
+}
+
+fn size(ty: Ty) -> usize {
+    if ty.is_int_type() { ty.into_int_type().get_bit_width() as usize / 8 } else { 8 }
+}
+
+/// The end of a value of `ty` that is placed after `bytes`.
+fn after(bytes: usize, ty: Ty) -> usize {
+    bytes.next_multiple_of(size(ty)) + size(ty)
+}
+
+impl<'c> Params<'c> {
+    /// `used` is in order.
+    pub fn new(mut used: Vec<(Register, Ty<'c>)>) -> Self {
+        if used.iter().fold(0, |bytes, &(_, ty)| after(bytes, ty)) <= LIMIT {
+            return Self { passed: used, spilled: Vec::new() };
+        }
+        // Only an address that is a parameter can be marked read-only, so those go first.
+        used.sort_by_key(|&(register, ty)| (register >= Register::ARGUMENTS, !ty.is_pointer_type(), register));
+        let (mut rest, mut end) = (used.split_off(CARRIED_WORDS), 0);
+        used.sort_by_key(|param| param.0);
+        rest.sort_by_key(|param| param.0);
+        let spilled = rest.into_iter().map(|(register, ty)| {
+            end = after(end, ty);
+            (Spilled { register, offset: end - size(ty), bytes: size(ty) }, ty)
+        });
+        Self { passed: used, spilled: spilled.collect() }
+    }
+
+    /// The registers that are parameters.
+    pub fn passed(&self) -> Vec<Register> {
+        self.passed.iter().map(|param| param.0).collect()
+    }
+
+    pub fn spilled(&self) -> Vec<Spilled> {
+        self.spilled.iter().map(|param| param.0).collect()
+    }
+
+    /// The type of each parameter.
+    pub fn types(&self, context: &'c Context) -> Vec<Ty<'c>> {
+        let spill = (!self.spilled.is_empty()).then(|| context.ptr_type(GLOBAL.into()).into());
+        self.passed.iter().map(|param| param.1).chain(spill).collect()
+    }
+
+    pub fn read(&self, ll: &Llvm<'c, '_>, register: Register) -> V<'c> {
+        if let Ok(number) = self.passed.binary_search_by_key(&register, |param| param.0) {
+            return ll.param(number);
+        }
+        let found = self.spilled.binary_search_by_key(&register, |param| param.0.register);
+        let (Spilled { offset, bytes, .. }, ty) = self.spilled[found.expect("every register that is used is given")];
+        let value = ll.load(ty, at(ll, self.passed.len(), offset));
+        let _ = instruction(value).set_alignment(bytes as u32);
+        ll.set_metadata(instruction(value), "invariant.load", &[]);
+        value
+    }
+}
+
+fn at<'c>(ll: &Llvm<'c, '_>, param: usize, offset: usize) -> PointerValue<'c> {
+    ll.byte_offset(ll.param(param).into_pointer_value(), offset as u64)
+}
+
+/// Adds the [`CARRIER`] to a module that lacks it.
+pub(crate) fn emit_carrier<'c>(dialect: &impl Dialect, context: &'c Context, module: &Module<'c>) {
+    if module.get_function(CARRIER).is_none() {
+        let mut types: Vec<Ty> = vec![context.ptr_type(GLOBAL.into()).into()];
+        types.resize(1 + CARRIED_WORDS, context.i64_type().into());
+        let ll = Llvm::new(context, module, CARRIER, &types, None);
+        dialect.mark_kernel(&ll, 1);
+        (0..CARRIED_WORDS).for_each(|word| _ = ll.store(at(&ll, 0, 8 * word), ll.param(1 + word)));
+        built(ll.builder.build_return(None));
+    }
+}
