@@ -7,6 +7,7 @@ extern crate self as quadrille;
 pub mod __private;
 pub mod atomic;
 pub mod block;
+mod maths;
 mod ndrange;
 mod number;
 mod shared;

@@ -5,7 +5,7 @@ use std::fmt::{Debug, Display};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign};
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Not, Shl, Shr};
 
-use crate::__private::methods::{FloatMethods, IntMethods, NumberMethods};
+use crate::__private::methods::{FloatMethods, IntMethods, MathsMethods, NumberMethods};
 use crate::KernelValue;
 
 mod sealed {
@@ -62,11 +62,13 @@ macro_rules! forwarding_trait {
         $(forwarding_trait!(@implement $name $ty $items);)*
     };
     (@declare $(#[$doc:meta])* $name:ident ($($bounds:tt)*) {
+        $(use consts::{$($number:ident),*};)?
         $(const $constant:ident: $kind:ty;)*
         $(fn $method:ident($($arg:ident: $ty:ty),*) -> $result:ty;)*
     }) => {
         $(#[$doc])*
         pub trait $name: $($bounds)* {
+            $($(#[doc = concat!("std's `consts::", stringify!($number), "`.")] const $number: Self;)*)?
             $(#[doc = concat!("std's `", stringify!($constant), "`.")] const $constant: $kind;)*
             $(
                 #[doc = concat!("std's `", stringify!($method), "`.")]
@@ -76,10 +78,12 @@ macro_rules! forwarding_trait {
         }
     };
     (@implement $name:ident $own:ident {
+        $(use consts::{$($number:ident),*};)?
         $(const $constant:ident: $kind:ty;)*
         $(fn $method:ident($($arg:ident: $ty:ty),*) -> $result:ty;)*
     }) => {
         impl $name for $own {
+            $($(const $number: Self = std::$own::consts::$number;)*)?
             $(const $constant: $kind = <$own>::$constant;)*
             $(#[inline] fn $method(self, $($arg: $ty),*) -> $result { <$own>::$method(self, $($arg),*) })*
         }
@@ -88,7 +92,11 @@ macro_rules! forwarding_trait {
 
 forwarding_trait! {
     /// `f32` or `f64`. It is sealed. Constants are written `T::from_f64(0.5)`.
-    Float: (Number + FloatMethods + Neg<Output = Self>) for [f32 f64] {
+    Float: (Number + FloatMethods + MathsMethods + Neg<Output = Self>) for [f32 f64] {
+        use consts::{
+            PI, TAU, FRAC_PI_2, FRAC_PI_3, FRAC_PI_4, FRAC_PI_6, FRAC_PI_8, FRAC_1_PI, FRAC_2_PI, FRAC_2_SQRT_PI,
+            SQRT_2, FRAC_1_SQRT_2, E, LN_2, LN_10, LOG2_E, LOG2_10, LOG10_E, LOG10_2
+        };
         const EPSILON: Self;
         const INFINITY: Self;
         const NEG_INFINITY: Self;
@@ -113,6 +121,32 @@ forwarding_trait! {
         fn rem_euclid(divisor: Self) -> Self;
         fn to_degrees() -> Self;
         fn to_radians() -> Self;
+        fn sin() -> Self;
+        fn cos() -> Self;
+        fn tan() -> Self;
+        fn asin() -> Self;
+        fn acos() -> Self;
+        fn atan() -> Self;
+        fn sinh() -> Self;
+        fn cosh() -> Self;
+        fn tanh() -> Self;
+        fn asinh() -> Self;
+        fn acosh() -> Self;
+        fn atanh() -> Self;
+        fn exp() -> Self;
+        fn exp2() -> Self;
+        fn exp_m1() -> Self;
+        fn ln() -> Self;
+        fn ln_1p() -> Self;
+        fn log2() -> Self;
+        fn log10() -> Self;
+        fn cbrt() -> Self;
+        fn sin_cos() -> (Self, Self);
+        fn atan2(other: Self) -> Self;
+        fn hypot(other: Self) -> Self;
+        fn log(base: Self) -> Self;
+        fn powf(exponent: Self) -> Self;
+        fn powi(exponent: i32) -> Self;
         fn is_nan() -> bool;
         fn is_finite() -> bool;
         fn is_infinite() -> bool;

@@ -8,7 +8,8 @@ use std::slice::{Iter, IterMut};
 
 use quadrille_macros::builtin_methods;
 
-use super::{Builtin, Call, never};
+use super::{Builtin, Call, Callee, calls, never};
+use crate::maths::Library;
 use crate::{Array, KernelValue, SharedArray};
 
 #[builtin_methods]
@@ -76,13 +77,6 @@ with_alike! {
         [copysign midpoint] (self, other: Self) -> Self;
         [mul_add] (self, factor: Self, term: Self) -> Self;
         [to_bits] (self) -> Self::Bits;
-        // Lowering refuses these by name. They are here so that it does, rather than take a
-        // trait's method where Rust would take std's.
-        [sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh] (self) -> Self;
-        [exp exp2 exp_m1 ln ln_1p log2 log10 cbrt] (self) -> Self;
-        [atan2 hypot powf log] (self, other: Self) -> Self;
-        [powi] (self, exponent: i32) -> Self;
-        [sin_cos] (self) -> (Self, Self);
         ;
         #[doc(hidden)]
         type Bits: KernelValue;
@@ -91,6 +85,26 @@ with_alike! {
             never()
         }
     }
+}
+
+/// Declares the companions that lead to the maths library.
+macro_rules! maths_methods {
+    ($([$($name:ident)*] $params:tt -> $result:ty;)*) => {
+        pub trait MathsMethods: Library + Sized {
+            $($(fn $name $params -> Call<impl Callee + use<Self>, $result> {
+                calls(|| Self::library_function(stringify!($name).trim_end_matches("_in_kernel")))
+            })*)*
+        }
+    };
+}
+
+maths_methods! {
+    [sin_in_kernel cos_in_kernel tan_in_kernel asin_in_kernel acos_in_kernel atan_in_kernel sinh_in_kernel
+        cosh_in_kernel tanh_in_kernel asinh_in_kernel acosh_in_kernel atanh_in_kernel exp_in_kernel exp2_in_kernel
+        exp_m1_in_kernel ln_in_kernel ln_1p_in_kernel log2_in_kernel log10_in_kernel cbrt_in_kernel] (self) -> Self;
+    [atan2_in_kernel hypot_in_kernel powf_in_kernel log_in_kernel] (self, _: Self) -> Self;
+    [powi_in_kernel] (self, _: i32) -> Self;
+    [sin_cos_in_kernel] (self) -> (Self, Self);
 }
 
 with_alike! {
@@ -137,6 +151,7 @@ macro_rules! implement {
     ($($float:ident/$bits:ident)*, $($signed:ident/$unsigned:ident)*) => {
         $(
             impl NumberMethods for $float {}
+            impl MathsMethods for $float {}
             impl FloatMethods for $float { type Bits = $bits; }
         )*
         $(

@@ -58,6 +58,11 @@ impl<T> Slot<T> {
     }
 }
 
+/// What a kernel does when it calls `function`.
+pub(crate) fn function_fact<F: Probe<Args>, Args>(_: F) -> Fact {
+    slot::<F>().read_function()()
+}
+
 /// A slot whose type is left to inference.
 #[inline(always)]
 pub fn slot<T>() -> Slot<T> {

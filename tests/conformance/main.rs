@@ -17,6 +17,7 @@ mod functions;
 mod hessian;
 mod large_arguments;
 mod loops;
+mod maths;
 mod panics;
 mod reductions;
 // rustfmt would move the comments that mark its lines.

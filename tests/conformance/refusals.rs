@@ -215,10 +215,6 @@ refused!(an_impl_without_func, ["`impl Halve for u32`", "@impl"], |x, _| {
     x[0] = x[1].halve(); // impl
 });
 
-refused!(a_method_that_needs_a_maths_library, ["`sin` is not available", "@sin"], |x, n| {
-    x[0] = (n as f32).sin() as u32; // sin
-});
-
 refused!(a_huge_local_array, ["limit of a local variable", "@huge"], |x, n| {
     let table = [0; 1 << 28]; // huge
     x[0] = table[n];

@@ -29,7 +29,8 @@ impl Lowerer<'_> {
         match &caller.slots[call.callee.0 as usize] {
             Fact::Func(describe) => {
                 let unit = self.unit(*describe)?;
-                let receiver = unit.function.receiver.filter(|_| call.method);
+                // The maths library's free functions stand for methods that take `self`.
+                let receiver = call.method.then(|| unit.function.receiver.unwrap_or(Passing::Value));
                 let args = self.arguments(&call.args, receiver)?;
                 self.at(span);
                 self.check_call(&unit, &args)?;

@@ -1,6 +1,7 @@
 //! The methods of floats, from operations that give the same bits on every device.
 
 use super::Lowerer;
+use crate::builder::Builder;
 use crate::{Const, Pure, Scalar, Value};
 
 impl Lowerer<'_> {
@@ -111,32 +112,48 @@ impl Lowerer<'_> {
         self.b.select(moves, next, x)
     }
 
-    /// The exact `x % y`, by long division: every doubling, halving and subtraction in it is exact.
+    /// The exact `x % y`.
     pub(super) fn float_remainder(&mut self, x: Value, y: Value) -> Value {
         if let (Some(a), Some(b)) = (self.b.as_const(x), self.b.as_const(y)) {
             return self.b.constant(Const::float(a.ty(), a.as_float() % b.as_float()));
         }
-        let (zero, half) = (self.float(x, 0.0, 0.0), self.float(x, 0.5, 0.5));
-        let (infinity, nan) = (self.float(x, f32::INFINITY, f64::INFINITY), self.float(x, f32::NAN, f64::NAN));
+        let (zero, infinity) = (self.float(x, 0.0, 0.0), self.float(x, f32::INFINITY, f64::INFINITY));
+        let (ty, whole) = (self.b.ty(x), self.float(x, f32::EPSILON.recip(), f64::EPSILON.recip()));
         let b = &mut self.b;
         let (dividend, divisor) = (b.pure(Pure::Abs, &[x]), b.pure(Pure::Abs, &[y]));
-        let (finite, nonzero) = (b.lt(dividend, infinity), b.lt(zero, divisor));
-        let defined = b.and(finite, nonzero);
-        // A NaN ends both loops at once.
-        let dividend = b.select(defined, dividend, nan);
-        let can_double = |b: &mut crate::builder::Builder, multiple: &[Value]| {
-            let double = b.add(multiple[0], multiple[0]);
-            b.le(double, dividend)
-        };
-        let multiple = b.repeat_while(&[divisor], can_double, |b, multiple| vec![b.add(multiple[0], multiple[0])])[0];
-        let rest = b.repeat_while(
-            &[dividend, multiple],
-            |b, state| b.le(divisor, state[0]),
-            |b, state| {
-                let (fits, less) = (b.le(state[1], state[0]), b.sub(state[0], state[1]));
-                vec![b.select(fits, less, state[0]), b.mul(state[1], half)]
-            },
-        )[0];
-        b.pure(Pure::CopySign, &[rest, x])
+        // A small quotient is right or one too large, and either way what it leaves is exact.
+        let ratio = b.div(dividend, divisor);
+        let (quotient, opposite) = (b.pure(Pure::Trunc, &[ratio]), b.pure(Pure::Neg, &[divisor]));
+        let rest = b.pure(Pure::MulAdd, &[quotient, opposite, dividend]);
+        let (overshot, raised) = (b.lt(rest, zero), b.add(rest, divisor));
+        let (rest, small, finite) = (b.select(overshot, raised, rest), b.lt(ratio, whole), b.lt(divisor, infinity));
+        let usual = b.and(small, finite);
+        let rest =
+            b.branch(usual, &[ty], |b, usual| vec![if usual { rest } else { long_division(b, dividend, divisor) }]);
+        b.pure(Pure::CopySign, &[rest[0], x])
     }
+}
+
+/// The remainder of two magnitudes, a bit at a time. Every doubling, halving and subtraction is exact.
+fn long_division(b: &mut Builder, dividend: Value, divisor: Value) -> Value {
+    let ty = b.ty(dividend);
+    let [zero, half, infinity, nan] =
+        [0.0, 0.5, f64::INFINITY, f64::NAN].map(|value| b.constant(Const::float(ty, value)));
+    let (finite, nonzero) = (b.lt(dividend, infinity), b.lt(zero, divisor));
+    let defined = b.and(finite, nonzero);
+    // A NaN ends both loops at once.
+    let dividend = b.select(defined, dividend, nan);
+    let can_double = |b: &mut Builder, multiple: &[Value]| {
+        let double = b.add(multiple[0], multiple[0]);
+        b.le(double, dividend)
+    };
+    let multiple = b.repeat_while(&[divisor], can_double, |b, multiple| vec![b.add(multiple[0], multiple[0])])[0];
+    b.repeat_while(
+        &[dividend, multiple],
+        |b, state| b.le(divisor, state[0]),
+        |b, state| {
+            let (fits, less) = (b.le(state[1], state[0]), b.sub(state[0], state[1]));
+            vec![b.select(fits, less, state[0]), b.mul(state[1], half)]
+        },
+    )[0]
 }
