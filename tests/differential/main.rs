@@ -106,6 +106,7 @@ fn the_quick_set_has_every_feature() {
         "as f32",
         "as i8",
         "wrapping_div",
+        "mul_add",
         "&&",
     ] {
         assert!(texts.iter().filter(|text| text.contains(feature)).count() >= 3, "{feature}");

@@ -4,7 +4,7 @@
 
 #[path = "../differential/code.rs"]
 mod code;
-#[path = "../differential/generate.rs"]
+#[path = "../differential/generate/mod.rs"]
 mod generate;
 #[path = "../differential/tape.rs"]
 mod tape;

@@ -3,6 +3,8 @@
 //! A kernel takes `input`, of [`INPUT`] words; `n`, its iterations; `own`, with [`OWN`] words for
 //! each iteration; and `cells`, of [`CELLS`] words, for atomics and reductions.
 
+mod expression;
+
 use quadrille_ir::Scalar::{self, *};
 use quadrille_ir::source::Fact;
 use quadrille_syntax::{Function, Label, Param};
@@ -155,100 +157,6 @@ impl Generator<'_> {
     fn own_cell(&mut self, which: usize) -> Code {
         let first = binary(self.names[3].clone(), "*", self.t.number(U64, OWN as u64));
         index(self.names[1].clone(), binary(first, "+", self.t.number(U64, which as u64)))
-    }
-
-    fn expr(&mut self, scope: &Scope, ty: Scalar, uniform: bool, depth: usize) -> Code {
-        let operand = |this: &mut Self, ty| this.expr(scope, ty, uniform, depth.saturating_sub(1));
-        let value = match self.tape.below(if depth == 0 { 4 } else { 15 }) {
-            0 => return self.small(ty, 0, 100),
-            1..=3 => {
-                let usable: Vec<&Variable> =
-                    scope.variables.iter().rev().filter(|variable| variable.uniform || !uniform).collect();
-                self.tape.pick(&usable).code.clone()
-            }
-            4..=7 => {
-                let operands = [operand(self, ty), operand(self, ty)];
-                return self.combine(ty, operands);
-            }
-            8 => return branch(self.condition(scope, uniform, depth - 1), operand(self, ty), operand(self, ty)),
-            9 => {
-                let via = self.tape.pick(&TYPES);
-                operand(self, via)
-            }
-            10 if !uniform => {
-                let at = binary(binary(self.names[3].clone(), "*", self.small(U64, 1, 5)), "+", self.small(U64, 0, 5));
-                let backwards = binary(self.t.number(U64, INPUT as u64 - 1), "-", at.clone());
-                index(self.names[0].clone(), self.tape.pick(&[at, backwards]))
-            }
-            11 if !uniform => {
-                let at_uniform = self.tape.one_in(2);
-                index(self.names[4].clone(), self.below(scope, at_uniform, 5))
-            }
-            12 | 13 => {
-                let (names, operand) = (
-                    if ty.is_float() {
-                        ["sqrt", "floor", "round", "abs"]
-                    } else {
-                        ["wrapping_neg", "count_ones", "leading_zeros", "swap_bytes"]
-                    },
-                    operand(self, ty),
-                );
-                self.t.method(self.tape.pick(&names), &[operand])
-            }
-            _ => index(self.names[0].clone(), binary(operand(self, U64), "%", self.t.number(U64, INPUT as u64))),
-        };
-        self.t.cast(value, ty)
-    }
-
-    fn combine(&mut self, ty: Scalar, [a, b]: [Code; 2]) -> Code {
-        let ints = [
-            "wrapping_add",
-            "wrapping_sub",
-            "wrapping_mul",
-            "min",
-            "max",
-            "^",
-            "&",
-            "saturating_add",
-            "wrapping_div",
-            "wrapping_rem",
-            "wrapping_shl",
-            "wrapping_shr",
-        ];
-        match self.tape.pick(if ty.is_float() { &["+", "-", "*", "/"] } else { &ints[..] }) {
-            name @ ("wrapping_div" | "wrapping_rem") => {
-                let odd = binary(b, "|", self.t.number(ty, 1));
-                self.t.method(name, &[a, odd])
-            }
-            name @ ("wrapping_shl" | "wrapping_shr") => {
-                let amount = self.t.cast(b, U32);
-                self.t.method(name, &[a, amount])
-            }
-            symbol if symbol.len() == 1 => binary(a, symbol, b),
-            name => self.t.method(name, &[a, b]),
-        }
-    }
-
-    fn condition(&mut self, scope: &Scope, uniform: bool, depth: usize) -> Code {
-        match self.tape.below(if depth == 0 { 3 } else { 5 }) {
-            0 | 1 => {
-                let period = 2 + self.tape.below(3);
-                binary(self.below(scope, uniform, period), "==", self.t.number(U64, 0))
-            }
-            2 => {
-                let ty = self.tape.pick(&TYPES);
-                binary(
-                    self.expr(scope, ty, uniform, depth),
-                    self.tape.pick(&["<", "<="]),
-                    self.expr(scope, ty, uniform, depth),
-                )
-            }
-            _ => binary(
-                self.condition(scope, uniform, 0),
-                self.tape.pick(&["&&", "||"]),
-                self.condition(scope, uniform, 0),
-            ),
-        }
     }
 
     fn declare(&mut self, scope: &mut Scope, steps: &mut Vec<Code>, mutable: bool) {
