@@ -3,9 +3,9 @@
 //! Iteration `k`, counted from 0, is thread `k % n` of block `k / n`. In a partial last block, the
 //! missing threads run nothing and hold up no barrier. These functions panic on the host.
 //!
-//! [`broadcast`], [`sum`], [`min`], [`max`] and the scans are *collectives*. They follow the rule of
-//! [`sync`], but are no substitute for it: they order no memory. Missing threads contribute nothing.
-//! A loop's collectives share a little scratch, which counts as shared memory.
+//! [`broadcast`], [`sum`], [`min`], [`max`] and the scans are *collectives*. Each is also a
+//! [`sync`], and follows its rule. Missing threads contribute nothing. A loop's collectives share a
+//! little scratch, which counts as shared memory.
 
 #![expect(unused_variables, reason = "kernels use the arguments")]
 

@@ -172,3 +172,24 @@ fn it_takes_its_targets_limits() {
     assert!(Device::open("check:sm_1").unwrap_err().to_string().contains("sm_70, sm_72"));
     assert!(Device::open("cpu,nan=on").unwrap_err().to_string().contains("an option of `check`"));
 }
+
+#[kernel]
+fn past_a_collective(out: &mut Array<u32>, #[comptime] in_block: bool) {
+    #[block_dim(8)]
+    for t in 0..8 {
+        let mut tile = SharedArray::<u32>::new([8]);
+        tile[t] = 0;
+        block::sync();
+        tile[t] = 1;
+        let sum = if in_block { block::sum(1) } else { subgroup::sum(1) };
+        out[t] = sum + tile[7 - t];
+    }
+}
+
+#[test]
+fn only_a_blocks_collective_orders_memory() {
+    let (device, mut out) = zeros("check", 8);
+    assert_finds(past_a_collective(&device, &mut out, false), &["race", "`tile`"]);
+    past_a_collective(&device, &mut out, true).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [9; 8]);
+}

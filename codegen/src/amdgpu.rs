@@ -54,6 +54,12 @@ impl Dialect for Amdgpu {
         ll.call_for("llvm.amdgcn.ds.bpermute", &[], &[byte, value], value.get_type())
     }
 
+    /// On a wave of 32, the upper half is zero.
+    fn ballot<'c>(&self, ll: &Llvm<'c, '_>, vote: V<'c>) -> V<'c> {
+        let word = ll.ty(Scalar::U64, 1);
+        ll.call_for("llvm.amdgcn.ballot", &[word], &[vote], word)
+    }
+
     /// Without these, several atomics become compare-and-swap loops. Arrays are device memory.
     fn tune_atomic<'c>(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {
         for promise in ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"] {

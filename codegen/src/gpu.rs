@@ -35,6 +35,8 @@ pub(crate) trait Dialect {
     fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>>;
     /// The `u32` that another lane holds.
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c>;
+    /// A `u64` with a bit for each lane's vote.
+    fn ballot<'c>(&self, ll: &Llvm<'c, '_>, vote: V<'c>) -> V<'c>;
     /// Marks an `atomicrmw` in global memory.
     fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
 }
@@ -115,6 +117,7 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
         match op {
             Op::Barrier | Op::BarrierAny => self.dialect.barrier(ll, args.first().copied()),
             Op::Shuffle => Some(self.dialect.shuffle(ll, args[0], args[1])),
+            Op::Ballot => Some(self.dialect.ballot(ll, args[0])),
             _ => {
                 let id = ll.call_for(D::IDS[usize::from(matches!(op, Op::Thread))], &[], &[], ll.ty(Scalar::U32, 1));
                 Some(ll.cast(InstructionOpcode::ZExt, id, ll.ty(Scalar::U64, 1)))

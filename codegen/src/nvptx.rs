@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use inkwell::llvm_sys::LLVMCallConv;
-use inkwell::values::PointerValue;
+use inkwell::values::{InstructionOpcode, PointerValue};
 use quadrille_ir::Scalar;
 
 use crate::emit::llvm::{Llvm, V};
@@ -42,5 +42,11 @@ impl Dialect for Nvptx {
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c> {
         let (whole_warp, last_lane) = (ll.int(Scalar::U32, u32::MAX), ll.int(Scalar::U32, 31));
         ll.call_for("llvm.nvvm.shfl.sync.idx.i32", &[], &[whole_warp, value, lane, last_lane], value.get_type())
+    }
+
+    fn ballot<'c>(&self, ll: &Llvm<'c, '_>, vote: V<'c>) -> V<'c> {
+        let whole_warp = ll.int(Scalar::U32, u32::MAX);
+        let votes = ll.call_for("llvm.nvvm.vote.ballot.sync", &[], &[whole_warp, vote], whole_warp.get_type());
+        ll.cast(InstructionOpcode::ZExt, votes, ll.ty(Scalar::U64, 1))
     }
 }

@@ -22,6 +22,7 @@
 
 pub mod analysis;
 mod builder;
+mod collective;
 mod error;
 mod fault;
 mod host;
@@ -42,6 +43,7 @@ mod text;
 mod types;
 mod verify;
 
+pub use collective::{Collective, CollectiveKind, Scope};
 pub use error::{CompileError, Location};
 pub use fault::{FaultKind, FaultSite, Shape, record};
 pub use host::{HostProgram, Register};

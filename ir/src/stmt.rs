@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Buffer, Const, Label, Loc, Pure, Scalar, SharedArena, Site, Value};
+use crate::{Buffer, Collective, Const, Label, Loc, Pure, Scalar, SharedArena, Site, Value};
 
 /// What a statement does. Each variant names its arguments in brackets.
 ///
@@ -34,6 +34,8 @@ pub enum Op {
     Assume,
     /// Waits for the whole block, and orders its memory.
     Barrier,
+    /// What the threads of a block compute together.
+    Collective(Collective),
     /// `[condition]`, with two regions that yield the results.
     If,
     /// One region, which yields the results or is left with them by a break.
@@ -58,6 +60,8 @@ pub enum Op {
     BarrierAny,
     /// GPU only, `[value, lane]`: the `u32` that another lane of the subgroup holds.
     Shuffle,
+    /// GPU only, `[condition]`: a `u64` with a bit for each lane of the subgroup.
+    Ballot,
     /// GPU only, `[index]`: a load that sees what other running threads have stored.
     Poll(Buffer),
 }
@@ -71,6 +75,11 @@ impl Op {
             Self::CompareExchange(buffer) => Some((buffer, 2)),
             _ => None,
         }
+    }
+
+    /// Whether every thread of a block must reach it.
+    pub(crate) fn gathers_block(&self) -> bool {
+        matches!(self, Self::Barrier | Self::Collective(_))
     }
 
     /// The buffer that it changes.
@@ -108,6 +117,15 @@ impl Rmw {
             Self::Xor => Pure::Xor,
             Self::Swap => return None,
         })
+    }
+
+    /// Its form for `ty`: the least and the greatest of `bool`s are logical operations.
+    pub(crate) fn on(self, ty: Scalar) -> Self {
+        match (self, ty) {
+            (Self::Min, Scalar::Bool) => Self::And,
+            (Self::Max, Scalar::Bool) => Self::Or,
+            _ => self,
+        }
     }
 
     /// The value that changes nothing when combined with another.

@@ -136,6 +136,7 @@ impl Printer<'_> {
             Op::Atomic(_, op) => format!("atomic_{}", snake_case(op)),
             Op::CompareExchange(_) => "compare_exchange".to_owned(),
             Op::Check(_) => "check".to_owned(),
+            Op::Collective(collective) => collective.name.to_owned(),
             Op::Block(label) => format!("block {}", self.label(*label)),
             Op::Parallel(info) => match info.block_dim {
                 Some(dim) => format!("parallel(block_dim {dim}, {} shared bytes)", info.shared.bytes()),

@@ -9,7 +9,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Buffer, CompileError, Exit, Label, Module, Op, Region, Scalar, Stmt, Storage, Value};
+use crate::{Buffer, CollectiveKind, CompileError, Exit, Label, Module, Op, Region, Scalar, Stmt, Storage, Value};
 
 /// Which form indices take.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,6 +117,12 @@ impl Verifier<'_> {
             Op::BarrierAny => takes(&[Bool], &[Bool]),
             Op::Group | Op::Thread => takes(&[], &[U64]),
             Op::Shuffle => takes(&[U32, U32], &[U32]),
+            Op::Ballot => takes(&[Bool], &[U64]),
+            Op::Collective(collective) => match collective.kind {
+                CollectiveKind::Shuffle => takes(&[&results[..], &[U32]].concat(), &results),
+                CollectiveKind::Ballot => takes(&[Bool], &[U64]),
+                _ => takes(&results, &results),
+            },
             Op::If => {
                 takes(&[Bool], &results)?;
                 stmt.regions.iter().try_for_each(|arm| self.region(arm, &[], &results))

@@ -125,6 +125,7 @@ pub fn assert_says(outcome: Result<()>, parts: &[&str]) -> Error {
 
 fn marked_line(file: &str, name: &str) -> usize {
     let sources = [
+        ("collectives.rs", include_str!("collectives.rs")),
         ("faults.rs", include_str!("faults.rs")),
         ("panics.rs", include_str!("panics.rs")),
         ("refusals.rs", include_str!("refusals.rs")),

@@ -7,6 +7,7 @@ mod arithmetic;
 mod arrays;
 mod atomics;
 mod blocks;
+mod collectives;
 mod control;
 #[path = "../common/devices.rs"]
 mod devices;

@@ -68,6 +68,37 @@ refused!(a_barrier_in_a_loop_of_a_threads_length, ["barrier", "@ragged"], |x, n|
     }
 });
 
+refused!(a_sum_under_a_threads_condition, ["`block::sum`", "@partial sum", "@positive"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        if x[t] > 0 { // positive
+            x[t] = block::sum(1); // partial sum
+        }
+    }
+});
+
+refused!(a_shuffle_under_a_vote, ["`subgroup::shuffle_xor`", "@shuffle", "@vote"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        if subgroup::any(t == 3) { // vote
+            x[t] = subgroup::shuffle_xor(1, 1); // shuffle
+        }
+    }
+});
+
+refused!(a_scan_of_truths, ["`block::scan`", "`bool`", "@truths"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        x[t] = block::scan((1, t > 0)).0; // truths
+    }
+});
+
+refused!(a_subgroup_without_blocks, ["`subgroup::max`", "#[block_dim(n)]", "@no subgroups"], |x, n| {
+    for t in 0..n {
+        x[t] = subgroup::max(1); // no subgroups
+    }
+});
+
 refused!(a_barrier_without_blocks, ["`block::sync()`", "#[block_dim(n)]", "@no blocks"], |x, n| {
     for _ in 0..n {
         block::sync(); // no blocks

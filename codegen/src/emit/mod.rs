@@ -212,11 +212,13 @@ impl<'c> Emitter<'c, '_> {
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes => self.lanes_loop(stmt),
             Op::Declare(_) | Op::Assume => {}
-            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle => {
+            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());
             }
-            Op::Update(..) | Op::Parallel(_) | Op::Threads => unreachable!("scheduling leaves no {:?}", stmt.op),
+            Op::Update(..) | Op::Collective(_) | Op::Parallel(_) | Op::Threads => {
+                unreachable!("scheduling leaves no {:?}", stmt.op)
+            }
         }
         Some(Vec::new())
     }

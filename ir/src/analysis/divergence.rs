@@ -23,8 +23,8 @@ pub struct Divergence {
     buffers: FxHashSet<Buffer>,
     /// The statements that hold a barrier, a break or a store that the whole block takes as one.
     collective: FxHashSet<*const Stmt>,
-    /// A barrier under divergent control, and the condition at fault.
-    pub(crate) bad_barrier: Option<(Loc, Loc)>,
+    /// A barrier or a collective under divergent control, and the condition at fault.
+    pub(crate) bad_barrier: Option<(Stmt, Loc)>,
 }
 
 impl Divergence {
@@ -175,10 +175,15 @@ impl<'a> Walker<'a> {
                 None => {}
             },
             Op::Atomic(..) | Op::CompareExchange(_) => self.vary(&stmt.results),
-            Op::Barrier => match self.divergent_from(0) {
-                Some(reason) => drop(self.found.bad_barrier.get_or_insert((stmt.loc, reason))),
-                None => self.mark_collective(0),
-            },
+            Op::Barrier | Op::Collective(_) => {
+                if matches!(stmt.op, Op::Collective(collective) if !collective.is_uniform()) {
+                    self.vary(&stmt.results);
+                }
+                match self.divergent_from(0) {
+                    Some(reason) => drop(self.found.bad_barrier.get_or_insert_with(|| (stmt.clone(), reason))),
+                    None => self.mark_collective(0),
+                }
+            }
             Op::If | Op::Block(_) | Op::Loop | Op::For => self.compound(stmt),
             _ => {}
         }

@@ -6,7 +6,7 @@ mod divergence;
 pub use self::divergence::{Divergence, Variation};
 use crate::{CompileError, Module, Op, Region};
 
-/// Refuses a barrier that some threads of a block could miss.
+/// Refuses a barrier or a collective that some threads of a block could miss.
 pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), CompileError> {
     for stmt in &body.stmts {
         let Op::Parallel(info) = &stmt.op else { continue };
@@ -17,13 +17,19 @@ pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), Compi
         let varying =
             [&body.params[info.uniform_axes().map_or(0, |axes| axes.0)..rank], &body.params[rank + 1..]].concat();
         if let Some((barrier, condition)) = Divergence::in_block(module, body, &varying).bad_barrier {
-            let error =
-                CompileError::refused("some threads of a block could miss this barrier", module.location(barrier));
-            let error = error
-                .note(format!("it depends on the condition at {}, which is not uniform", module.location(condition)));
-            return Err(
-                error.help("move the barrier out of the condition, or pass the condition through `block::broadcast`")
-            );
+            let (what, help) = match barrier.op {
+                Op::Collective(collective) => (
+                    format!("`{}`, which like a barrier needs them all", collective.name),
+                    "move the call out of the condition, and have the other threads pass a value that changes nothing",
+                ),
+                _ => (
+                    "barrier".to_owned(),
+                    "move the barrier out of the condition, or pass the condition through `block::broadcast`",
+                ),
+            };
+            let message = format!("some threads of a block could miss this {what}");
+            let note = format!("it depends on the condition at {}, which is not uniform", module.location(condition));
+            return Err(CompileError::refused(message, module.location(barrier.loc)).note(note).help(help));
         }
     }
     Ok(())

@@ -2,7 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Buffer, Const, Def, Exit, Label, Loc, Module, Op, Pure, Region, Register, Scalar, Site, Stmt, Value};
+use crate::{
+    Buffer, Collective, Const, Def, Exit, Label, Loc, Module, Op, Pure, Region, Register, Scalar, Site, Stmt, Value,
+};
 
 /// A position among a thread's values.
 pub(super) type Slot = usize;
@@ -19,6 +21,14 @@ pub(super) struct Fork {
     pub after: usize,
 }
 
+/// A collective, with its operands and results.
+#[derive(Debug)]
+pub(super) struct Exchange {
+    pub collective: Collective,
+    pub args: Vec<Slot>,
+    pub results: Vec<Slot>,
+}
+
 #[derive(Debug)]
 pub(super) enum Instruction {
     Pure(Pure, Vec<Slot>, Slot),
@@ -29,7 +39,8 @@ pub(super) enum Instruction {
     Check(Site, Vec<Slot>),
     Declare(Buffer),
     Access(Op, Vec<Slot>, Option<Slot>),
-    Barrier,
+    /// Waits for the block, and perhaps then exchanges values.
+    Meet(Option<Exchange>),
     Fork(Fork),
     End,
 }
@@ -131,7 +142,10 @@ impl Flattener<'_> {
             Op::Pure(op) => _ = self.push(Instruction::Pure(*op, args, results[0])),
             Op::Declare(buffer) => _ = self.push(Instruction::Declare(*buffer)),
             Op::Check(site) => _ = self.push(Instruction::Check(*site, args)),
-            Op::Barrier => _ = self.push(Instruction::Barrier),
+            Op::Barrier => _ = self.push(Instruction::Meet(None)),
+            &Op::Collective(collective) => {
+                _ = self.push(Instruction::Meet(Some(Exchange { collective, args, results })))
+            }
             Op::If => {
                 let to_else = self.push(Instruction::JumpUnless(args[0], 0));
                 self.region(&stmt.regions[0], &stmt.results);

@@ -2,15 +2,16 @@
 //! unwritten shared memory, and overflow in contended updates.
 //!
 //! It uses no pass, schedule or back end, so it is the oracle for all of them. Blocks run one after
-//! another, and a block's threads take turns from barrier to barrier. A race is found from the
-//! accesses themselves, so that order cannot hide one.
+//! another, and a block's threads take turns between barriers and collectives. A race is found
+//! from the accesses themselves, so that order cannot hide one.
 
 mod code;
+mod collective;
 mod memory;
 mod nan;
 mod races;
 
-use self::code::{Code, Fork, Instruction};
+use self::code::{Code, Exchange, Fork, Instruction};
 use self::memory::Store;
 use self::races::{Accessor, Races};
 use crate::lower::Lowered;
@@ -57,7 +58,7 @@ struct Thread {
 /// Why a thread stopped running.
 enum Pause<'k> {
     Ended,
-    Barrier(Loc),
+    Meet(Option<&'k Exchange>, Loc),
     /// It has reached a parallel loop, whose body follows.
     Fork(&'k Fork),
 }
@@ -140,16 +141,20 @@ impl<'k, A: Arrays> Run<'k, A> {
         self.shared.clear();
         self.races.iter_mut().for_each(Races::next_block);
         loop {
-            let mut barrier = None;
+            let mut meeting = None;
             for thread in &mut *threads {
-                if let Pause::Barrier(loc) = self.resume(thread)? {
-                    barrier = Some(loc);
+                if let Pause::Meet(exchange, loc) = self.resume(thread)? {
+                    meeting = Some((exchange, loc));
                 }
-                thread.who.epoch += 1;
             }
-            let Some(loc) = barrier else { return Ok(()) };
+            let Some((exchange, loc)) = meeting else { return Ok(()) };
             if threads.iter().any(|thread| thread.next != threads[0].next) {
-                return Err(self.kernel.finding(loc, "only some threads of a block reached this barrier".to_owned()));
+                let what = exchange.map_or("barrier".to_owned(), |exchange| format!("`{}`", exchange.collective.name));
+                return Err(self.kernel.finding(loc, format!("only some threads of a block reached this {what}")));
+            }
+            exchange.iter().for_each(|exchange| exchange.run(threads, self.kernel.stop_at_nan));
+            if exchange.is_none_or(|exchange| exchange.collective.is_barrier()) {
+                threads.iter_mut().for_each(|thread| thread.who.epoch += 1);
             }
         }
     }
@@ -186,7 +191,7 @@ impl<'k, A: Arrays> Run<'k, A> {
                     let old = self.access(thread, op, &args, *loc).map_err(|message| kernel.finding(*loc, message))?;
                     result.iter().for_each(|&result| thread.values[result] = old);
                 }
-                Instruction::Barrier => return Ok(Pause::Barrier(*loc)),
+                Instruction::Meet(exchange) => return Ok(Pause::Meet(exchange.as_ref(), *loc)),
                 Instruction::Fork(fork) => return Ok(Pause::Fork(fork)),
                 Instruction::End => return Ok(Pause::Ended),
             }

@@ -74,8 +74,9 @@ impl Lowerer<'_> {
 
         let shared = self.parallel.take().and_then(|state| state.blocks).map_or(Vec::new(), |blocks| blocks.shared);
         let mut named = |(grid, item): (Rc<Grid>, SharedItem)| {
-            item.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).name = grid.name().to_owned());
-            SharedItem { name: grid.name().to_owned(), ..item }
+            let name = if item.name.is_empty() { grid.name().to_owned() } else { item.name };
+            item.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).name.clone_from(&name));
+            SharedItem { name, ..item }
         };
         let items = shared.into_iter().map(&mut named).collect();
         let shared = SharedArena::pack(&mut self.b, items);

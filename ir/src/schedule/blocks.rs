@@ -1,5 +1,7 @@
 //! The code of one block of a parallel loop.
 
+use rustc_hash::FxHashMap;
+
 use super::LoopTask;
 use super::segments;
 use crate::builder::Builder;
@@ -11,6 +13,8 @@ pub(super) struct BlockBody {
     pub region: Region,
     /// Buffers that each thread has a copy of, for as long as the block runs. They are not declared.
     pub per_thread: Vec<Buffer>,
+    /// Which of those holds each operand of an [`Op::Collective`], and each result that varies.
+    pub cells: FxHashMap<Value, Buffer>,
 }
 
 pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Result<BlockBody, CompileError> {
@@ -20,7 +24,7 @@ pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Resu
     let index = indices(&mut b, task, dim, block, thread);
     b.inline(&mut (), task.body(), &[index, vec![block, thread]].concat());
     let mut region = b.close(&[]);
-    if region.any(&|stmt| matches!(stmt.op, Op::Barrier)) {
+    if region.any(&|stmt| stmt.op.gathers_block()) {
         return segments::split(module, &region);
     }
     region.params.remove(0);
@@ -28,6 +32,7 @@ pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Resu
     Ok(BlockBody {
         region: Region { params: vec![block], stmts: vec![threads], ..Region::default() },
         per_thread: Vec::new(),
+        cells: FxHashMap::default(),
     })
 }
 

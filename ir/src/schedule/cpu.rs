@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::blocks::{BlockBody, block_body, live_threads};
+use super::collective;
 use super::cost::{Estimate, UNKNOWN_TRIPS};
 use super::reduce::Reductions;
 use super::{LoopTask, Schedule, Stage};
@@ -78,8 +79,9 @@ impl Cpu {
                 dim: dim.unwrap_or(1),
                 buffers: FxHashMap::default(),
                 ids: None,
+                block: block.as_ref(),
             };
-            let mut body = worker.build(module, block.as_ref());
+            let mut body = worker.build(module);
             dead_code::run(module, &mut body);
             let cycles = Estimate { module, width, vector_bits: self.vector_bits }.region(&body, None) * worker.waste();
             if best.as_ref().is_none_or(|best| cycles < best.0) {
@@ -147,6 +149,7 @@ struct Worker<'a> {
     buffers: FxHashMap<Buffer, (Buffer, bool)>,
     /// The live threads of the current block, and the current thread.
     ids: Option<(Value, Value)>,
+    block: Option<&'a BlockBody>,
 }
 
 impl Worker<'_> {
@@ -168,7 +171,7 @@ impl Worker<'_> {
         }
     }
 
-    fn build(&mut self, module: &mut Module, block: Option<&BlockBody>) -> Region {
+    fn build(&mut self, module: &mut Module) -> Region {
         let mut builder = Builder::new(module, self.task.loc());
         let (b, reductions, vector) = (&mut builder, self.reductions, self.lanes != Lanes::None);
         let args = self.task.begin(b);
@@ -181,7 +184,7 @@ impl Worker<'_> {
 
         reductions.declare(b);
         range(b, vector, zero, width, |b, _| reductions.reset(b));
-        match block {
+        match self.block {
             Some(body) => {
                 range(b, self.lanes == Lanes::Blocks, start, end, |b, block| self.block(b, body, args[0], block))
             }
@@ -268,6 +271,13 @@ impl Rewrite for Worker<'_> {
         match (&stmt.op, self.ids) {
             (Op::Update(..), _) => self.reductions.update(b, stmt, args),
             (Op::Barrier, _) => {}
+            (&Op::Collective(op), Some((live, _))) => {
+                let cell = |value| Some(self.buffers[self.block?.cells.get(value)?].0);
+                let [operands, results] =
+                    [&stmt.args[..], &stmt.results].map(|values| values.iter().filter_map(cell).collect::<Vec<_>>());
+                let (in_lanes, totals) = (self.lanes == Lanes::Threads, self.width.into());
+                return collective::cpu::Block { live, in_lanes, totals }.run(b, op, &operands, &results);
+            }
             (Op::Threads, Some((live, _))) => {
                 let zero = b.constant(0u64);
                 range(b, self.lanes == Lanes::Threads, zero, live, |b, thread| {
@@ -282,7 +292,7 @@ impl Rewrite for Worker<'_> {
 }
 
 /// A loop over `start..end`, which is not reversed, as lanes or one at a time.
-fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
+pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
     if lanes {
         let index = b.open(&[Scalar::U64])[0];
         body(b, index);

@@ -2,13 +2,15 @@
 //! count. A trap would end the context, so a fault writes a record and the thread bows out.
 
 use super::blocks::{BlockBody, block_body, live_threads};
+use super::collective::gpu::Member;
+use super::collective::subgroup::any;
 use super::reduce::Reductions;
 use super::{LoopTask, Schedule, Stage, has_checks};
 use crate::builder::{Builder, Rewrite};
 use crate::passes::promote;
 use crate::{
-    Buffer, CompileError, Label, Module, Op, Program, Region, Register, Scalar, Stmt, Storage, Task, Value, limits,
-    record,
+    Buffer, Collective, CompileError, Label, Module, Op, Program, Region, Register, Scalar, Stmt, Storage, Task, Value,
+    limits, record,
 };
 
 /// The block of a loop that does not choose one.
@@ -55,8 +57,8 @@ impl Gpu {
         let reductions =
             Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
         // Shuffles need whole subgroups. The extra threads count as missing.
-        let (threads, max_groups) =
-            if reductions.is_empty() { (dim, MAX_THREADS / dim) } else { (whole, reductions.max_groups) };
+        let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
+        let max_groups = if reductions.is_empty() { MAX_THREADS / threads } else { reductions.max_groups };
         let module = &mut program.module;
         let block = block_body(module, &parallel, dim)?;
         let body = self.stage(module, &task.body, after_check, |b, thread| {
@@ -125,7 +127,14 @@ fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError>
 
 /// The state of a thread in a block that has barriers.
 #[derive(Clone, Copy)]
-struct BlockState {
+struct BlockState<'a> {
+    body: &'a BlockBody,
+    /// Whether it has an iteration.
+    present: Value,
+    /// The subgroups of the block, if they are whole.
+    subgroups: u64,
+    /// Whether the lanes of a subgroup exchange values between barriers.
+    shuffles: bool,
     /// Whether it is neither missing nor has faulted.
     alive: Buffer,
     /// Whether it has faulted, if it can.
@@ -143,10 +152,10 @@ struct Thread<'a> {
     /// Where a failed check goes, and how many details it takes there.
     handler: Option<(Label, usize)>,
     reductions: Option<&'a Reductions>,
-    block: Option<BlockState>,
+    block: Option<BlockState<'a>>,
 }
 
-impl Thread<'_> {
+impl<'a> Thread<'a> {
     /// Builds `body`, which stands for `source`. A check that fails in it is recorded and ends it.
     /// Returns whether that happened.
     fn catch_faults(&mut self, b: &mut Builder, source: &Region, body: impl FnOnce(&mut Builder, &mut Self)) -> Value {
@@ -182,11 +191,12 @@ impl Thread<'_> {
         b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
     }
 
-    fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &BlockBody, dim: u64, threads: u64) {
+    fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, dim: u64, threads: u64) {
         let count = task.begin(b)[0];
         let (group, groups, size) =
             (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::GROUPS), b.constant(dim));
-        let blocks = b.div_ceil(count, size);
+        let (blocks, subgroups) = (b.div_ceil(count, size), threads / u64::from(self.gpu.subgroup));
+        let shuffles = task.has_collective(|collective| !collective.is_barrier());
         self.reductions.iter().for_each(|reductions| {
             reductions.declare(b);
             reductions.reset(b);
@@ -203,7 +213,8 @@ impl Thread<'_> {
                         let alive = flag(b, "alive", false);
                         b.store(alive, &[b.zero], present);
                         body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
-                        this.block = Some(BlockState { alive, faulted, done: done.label });
+                        this.block =
+                            Some(BlockState { body, present, subgroups, shuffles, alive, faulted, done: done.label });
                         b.inline(this, &body.region, block);
                     } else {
                         b.when(present, |b| drop(b.inline(this, &body.region, block)));
@@ -212,7 +223,7 @@ impl Thread<'_> {
                     let finished = b.le(blocks, next);
                     b.when(finished, |b| b.break_to(done.label, &[]));
                     // The next block takes over the shared arrays.
-                    if task.cooperates() {
+                    if !task.info.shared.items.is_empty() {
                         this.barrier(b);
                     }
                     vec![next]
@@ -253,6 +264,26 @@ impl Thread<'_> {
                 b.store(faulted, &at, failed);
             }
         });
+        // A lane that has faulted has nothing to shuffle, and what stood in for it could make
+        // another lane loop for ever. So its whole subgroup stops.
+        if let Some(faulted) = state.faulted.filter(|_| state.shuffles && has_checks(region)) {
+            let (alive, faulted) = (b.load(state.alive, &at), b.load(faulted, &at));
+            let stops = any(b, faulted);
+            let goes_on = b.not(stops);
+            let alive = b.and(alive, goes_on);
+            b.store(state.alive, &at, alive);
+        }
+    }
+
+    fn collective(&mut self, b: &mut Builder, stmt: &Stmt, collective: Collective, state: BlockState) -> Vec<Value> {
+        let BlockState { body, present, subgroups, .. } = state;
+        let args: Vec<Value> = stmt.args.iter().map(|arg| b.load(body.cells[arg], &[b.zero])).collect();
+        let member = Member { thread: self.id, present, width: self.gpu.subgroup, subgroups };
+        let results = member.run(b, collective, &args, |b| self.barrier(b));
+        for (result, &value) in stmt.results.iter().zip(&results).filter(|_| !collective.is_uniform()) {
+            b.store(body.cells[result], &[b.zero], value);
+        }
+        results
     }
 }
 
@@ -279,6 +310,7 @@ impl Rewrite for Thread<'_> {
             }
             (Op::Update(..), _, Some(reductions), _) => reductions.update(b, stmt, args),
             (Op::Barrier, ..) => self.barrier(b),
+            (&Op::Collective(collective), .., Some(state)) => return self.collective(b, stmt, collective, state),
             (Op::Threads, .., Some(state)) => self.segment(b, &stmt.regions[0], state),
             (Op::Threads, ..) => drop(b.inline(self, &stmt.regions[0], &[self.id])),
             _ => return b.copy_stmt(self, stmt, args),

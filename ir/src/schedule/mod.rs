@@ -3,6 +3,7 @@
 //! for a back end is to select instructions.
 
 mod blocks;
+mod collective;
 mod cost;
 mod cpu;
 mod gpu;
@@ -16,7 +17,7 @@ pub use self::gpu::Gpu;
 use crate::builder::Builder;
 use crate::passes::dead_code;
 use crate::verify::{Indices, verify};
-use crate::{CompileError, Count, HostProgram, Loc, Module, Op, ParallelLoop, Program, Region, Stmt, Task};
+use crate::{Collective, CompileError, Count, HostProgram, Loc, Module, Op, ParallelLoop, Program, Region, Stmt, Task};
 
 /// How a stage is run.
 #[derive(Clone, Debug)]
@@ -179,7 +180,12 @@ impl<'t> LoopTask<'t> {
 
     /// Whether the threads of a block share memory or wait for each other.
     fn cooperates(&self) -> bool {
-        !self.info.shared.items.is_empty() || self.body().any(&|stmt| matches!(stmt.op, Op::Barrier))
+        !self.info.shared.items.is_empty() || self.body().any(&|stmt| stmt.op.gathers_block())
+    }
+
+    /// Whether it holds a collective that passes `test`.
+    fn has_collective(&self, test: impl Fn(Collective) -> bool) -> bool {
+        self.body().any(&|stmt| matches!(stmt.op, Op::Collective(collective) if test(collective)))
     }
 
     /// Starts a stage, and returns the count and then the extents.

@@ -2,6 +2,7 @@
 //! result in the frame, and a last stage combines those in a fixed order. Nothing is atomic and
 //! nothing is shared, so the bits are the same on every run.
 
+use super::collective::subgroup::Subgroup;
 use crate::builder::Builder;
 use crate::passes::split::move_to_frame;
 use crate::{Buffer, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
@@ -100,7 +101,7 @@ impl Reductions {
         let (slot, leads) = (b.add(first, which), b.with(Pure::Eq, lane, 0));
         self.for_each_scalar(b, |b, each, k, _| {
             let own = b.load(each.accumulator, &[k]);
-            let (total, at) = (across_subgroup(b, each.op, own, lane, subgroup), self.partial(b, k, slot));
+            let (total, at) = (Subgroup { lane, width: subgroup }.reduce(b, each.op, own), self.partial(b, k, slot));
             b.when(leads, |b| b.store(each.partials, &[at], total));
         });
     }
@@ -120,33 +121,11 @@ impl Reductions {
                 let partial = b.load(each.partials, &[at]);
                 vec![b.combine(each.op, total[0], partial)]
             });
-            let (total, at) =
-                (across_subgroup(b, each.op, own[0], lane, subgroup), each.only.map_or(k, |only| b.constant(only)));
+            let (total, at) = (
+                Subgroup { lane, width: subgroup }.reduce(b, each.op, own[0]),
+                each.only.map_or(k, |only| b.constant(only)),
+            );
             b.when(leads, |b| _ = b.modify(each.target, &[at], each.op, total));
         });
     }
-}
-
-fn across_subgroup(b: &mut Builder, op: Rmw, value: Value, lane: Value, subgroup: u32) -> Value {
-    (0..subgroup.ilog2()).fold(value, |value, level| {
-        let partner = b.with(Pure::Xor, lane, 1u32 << level);
-        let other = shuffle(b, value, partner);
-        b.combine(op, value, other)
-    })
-}
-
-/// A value of any type from another lane, 32 bits at a time.
-fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
-    let (ty, lane) = (b.ty(value), b.cast(lane, Scalar::U32));
-    let bits =
-        if ty == Scalar::Bool { b.cast(value, Scalar::U8) } else { b.pure(Pure::Bitcast(ty.unsigned()), &[value]) };
-    let moved = (0..ty.bytes().div_ceil(4)).fold(b.int(ty.unsigned(), 0), |moved, word| {
-        let part = b.with(Pure::Shr, bits, 32 * word);
-        let part = b.cast(part, Scalar::U32);
-        let part = b.value(Op::Shuffle, &[part, lane], Scalar::U32);
-        let part = b.cast(part, ty.unsigned());
-        let part = b.with(Pure::Shl, part, 32 * word);
-        b.or(moved, part)
-    });
-    if ty == Scalar::Bool { b.with(Pure::Ne, moved, 0) } else { b.pure(Pure::Bitcast(ty), &[moved]) }
 }

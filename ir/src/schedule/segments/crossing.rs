@@ -9,6 +9,21 @@ use crate::{Buffer, Def, Loc, Op, Pure, Stmt, Value};
 const RECOMPUTED: u32 = 4;
 
 impl Splitter<'_> {
+    /// Adds a collective to the skeleton. Each operand gets a cell of its own, which it may change.
+    pub(super) fn collective(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
+        let mut operands = Vec::new();
+        for &arg in &stmt.args {
+            let ty = self.module.ty(arg);
+            let (operand, cell) = (self.module.fresh(ty), self.new_cell(ty));
+            self.cells.insert(operand, cell);
+            self.open.stmts.push(self.store(cell, arg));
+            operands.push(operand);
+        }
+        self.pass(&stmt.results, &stmt.results);
+        self.flush(out, region);
+        out.push(Stmt { args: operands.into(), ..stmt.clone() });
+    }
+
     /// Stores a loop's next value where it is computed, if no later segment needs the current one.
     /// An accumulator is then not copied once more in each round.
     pub(super) fn carry_in_place(&mut self) {

@@ -1,7 +1,7 @@
 //! Splits the body of a block at its barriers.
 //!
-//! The result is a skeleton that the block runs as one: its barriers, the control flow around
-//! them, and the uniform values that steer it. The rest falls into segments, which each thread runs
+//! The result is a skeleton that the block runs as one: its barriers and collectives, the control
+//! flow around them, and the uniform values that steer it. The rest falls into segments, which each thread runs
 //! for itself. The CPU makes each segment a loop over threads. A GPU skips the segments in threads
 //! that are missing or have faulted, which still follow the skeleton and so reach every barrier.
 
@@ -46,7 +46,7 @@ pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, Com
     let segments = std::mem::take(&mut splitter.segments);
     let mut bodies = segments.into_iter().map(|segment| splitter.finish(segment)).collect::<Vec<_>>().into_iter();
     fill_in(&mut region, &mut bodies);
-    Ok(BlockBody { region, per_thread: splitter.per_thread })
+    Ok(BlockBody { region, per_thread: splitter.per_thread, cells: splitter.cells })
 }
 
 #[derive(Default)]
@@ -187,6 +187,7 @@ impl Splitter<'_> {
                 self.flush(out, region);
                 out.push(stmt.clone());
             }
+            Op::Collective(_) => self.collective(stmt, out, region),
             Op::If | Op::Block(_) | Op::Loop | Op::For if steers => self.compound(stmt, out, region),
             _ => self.add_to_segment(stmt),
         }

@@ -1,0 +1,154 @@
+//! Collectives on values of any type, and the scratch that those of a block share.
+
+use crate::lower::memory::TAKEN_APART;
+use crate::lower::value::Val;
+use crate::lower::{Flow, Lowerer};
+use crate::{Buffer, Collective, CollectiveKind as Kind, Op, Pure, Rmw, Scalar, Scope, Type, Value};
+
+const COLLECTIVES: [(&str, Kind); 16] = [
+    ("block::broadcast", Kind::First),
+    ("block::sum", Kind::Reduce(Rmw::Add)),
+    ("block::min", Kind::Reduce(Rmw::Min)),
+    ("block::max", Kind::Reduce(Rmw::Max)),
+    ("block::scan", Kind::Scan { inclusive: true }),
+    ("block::exclusive_scan", Kind::Scan { inclusive: false }),
+    ("subgroup::shuffle", Kind::Shuffle),
+    ("subgroup::shuffle_down", Kind::Shuffle),
+    ("subgroup::shuffle_xor", Kind::Shuffle),
+    ("subgroup::broadcast", Kind::Shuffle),
+    ("subgroup::ballot", Kind::Ballot),
+    ("subgroup::any", Kind::Reduce(Rmw::Max)),
+    ("subgroup::all", Kind::Reduce(Rmw::Min)),
+    ("subgroup::sum", Kind::Reduce(Rmw::Add)),
+    ("subgroup::min", Kind::Reduce(Rmw::Min)),
+    ("subgroup::max", Kind::Reduce(Rmw::Max)),
+];
+
+/// The most scalars that scratch is sized to combine between one pair of barriers.
+const BATCH: u64 = 4;
+
+/// The shared memory that a loop's block collectives go through.
+#[derive(Default)]
+pub(in crate::lower) struct Scratch {
+    /// Its position among the loop's shared arrays.
+    item: Option<usize>,
+    users: Vec<&'static str>,
+}
+
+impl Lowerer<'_> {
+    pub(super) fn lane(&mut self, user: &str) -> Flow<Value> {
+        let thread = self.blocks(&format!("`{user}`"))?.thread;
+        Ok(self.b.with(Pure::Rem, thread, self.options.subgroup))
+    }
+
+    pub(super) fn collective(&mut self, name: &str, args: &[Val]) -> Flow<Val> {
+        let (Some(&(name, kind)), [value, rest @ ..]) = (COLLECTIVES.iter().find(|known| known.0 == name), args) else {
+            return Err(self.unsupported(&format!("`{name}` of such arguments")));
+        };
+        self.blocks(&format!("`{name}`"))?;
+        let Some(ty) = value.ty(&self.b) else { return Err(self.unsupported(&format!("`{name}` of a reference"))) };
+        self.check_operand(name, kind, &ty)?;
+        let scope = match name.starts_with("block::") {
+            true => Scope::Block(self.scratch(name, kind, &ty)?),
+            false => Scope::Subgroup(self.options.subgroup),
+        };
+        let collective = Collective { name, kind, scope };
+        if kind == Kind::Ballot {
+            let condition = self.scalar(value.clone())?;
+            return Ok(self.b.value(Op::Collective(collective), &[condition], Scalar::U64).into());
+        }
+        let lane = rest.first().map(|operand| self.source_lane(name, operand)).transpose()?;
+        self.exchange(collective, value, &ty, lane)
+    }
+
+    fn check_operand(&self, name: &str, kind: Kind, ty: &Type) -> Flow<()> {
+        let adds = matches!(kind, Kind::Reduce(Rmw::Add) | Kind::Scan { .. });
+        if adds && ty.channels().iter().any(|channel| channel.ty == Scalar::Bool) {
+            let error = self.refuse(format!("`{name}` adds numbers, and this value holds a `bool`"));
+            return Err(error.help("count with `as u32`").into());
+        }
+        Ok(())
+    }
+
+    /// The lane that a shuffle reads. One past the subgroup stands for the thread's own.
+    fn source_lane(&mut self, name: &str, operand: &Val) -> Flow<Value> {
+        let (operand, own, width) = (self.scalar(operand.clone())?, self.lane(name)?, self.options.subgroup);
+        let source = match name {
+            "subgroup::shuffle_xor" => self.b.xor(own, operand),
+            "subgroup::shuffle_down" => {
+                let delta = self.b.with(Pure::Min, operand, width);
+                self.b.add(own, delta)
+            }
+            _ => operand,
+        };
+        let exists = self.b.with(Pure::Lt, source, width);
+        let source = self.b.select(exists, source, own);
+        Ok(self.b.cast(source, Scalar::U32))
+    }
+
+    /// The loop's scratch, grown to what this collective needs.
+    fn scratch(&mut self, name: &'static str, kind: Kind, ty: &Type) -> Flow<Buffer> {
+        if self.blocks(name)?.scratch.item.is_none() {
+            self.shared_array(vec![1], &Type::Scalar(Scalar::U64), "u64")?;
+        }
+        let blocks = self.blocks(name)?;
+        let (_, item) = {
+            let position = *blocks.scratch.item.get_or_insert(blocks.shared.len() - 1);
+            &mut blocks.shared[position]
+        };
+        if !blocks.scratch.users.contains(&name) {
+            blocks.scratch.users.push(name);
+        }
+        if kind != Kind::First {
+            let lengths = ty.channels().into_iter().map(|own| own.axes.iter().map(|axis| axis.0).product::<u64>());
+            let words = lengths.sum::<u64>().min(BATCH) * blocks.dim.div_ceil(Collective::NARROWEST);
+            item.shape[0] = item.shape[0].max(words);
+        }
+        item.name = format!("scratch for {}", blocks.scratch.users.join(", "));
+        let (buffer, shape) = (item.buffers[0], item.shape.clone());
+        self.b.buffer_mut(buffer).dims = shape;
+        Ok(buffer)
+    }
+
+    /// Applies a collective to every scalar of a value: at once, but for those of a long array. The
+    /// value goes through locals, where it is just channels, and which promotion removes.
+    fn exchange(&mut self, collective: Collective, value: &Val, ty: &Type, lane: Option<Value>) -> Flow<Val> {
+        let (given, found) = (self.allocate(collective.name, ty)?, self.allocate(collective.name, ty)?);
+        self.store(&given, value)?;
+        let thread = self.blocks(collective.name)?.thread;
+        let apply = |b: &mut crate::builder::Builder, cells: &[(Buffer, Buffer, Vec<Value>)]| {
+            let mut args: Vec<Value> = cells.iter().map(|(given, _, index)| b.load(*given, index)).collect();
+            let types = b.types(&args);
+            args.extend(lane);
+            let results = b.add_stmt(Op::Collective(collective), &args, Vec::new(), &types);
+            for ((_, found, index), mut result) in cells.iter().zip(results) {
+                if collective.kind == (Kind::Scan { inclusive: false }) {
+                    // The sum of nothing would be -0.
+                    let (first, ty) = (b.with(Pure::Eq, thread, 0), b.ty(result));
+                    let zero = b.int(ty, 0);
+                    result = b.select(first, zero, result);
+                }
+                b.store(*found, index, result);
+            }
+        };
+        let mut batch = Vec::new();
+        for (&given, &found) in given.buffers.iter().zip(&found.buffers) {
+            let data = self.b.buffer(given).clone();
+            let dims: Vec<Value> = data.dims.iter().map(|&dim| self.b.constant(dim)).collect();
+            if data.scalar_count() > TAKEN_APART {
+                let count = self.b.constant(data.scalar_count());
+                self.b.for_each(count, |b, k| {
+                    let index = b.unflatten(k, &dims);
+                    apply(b, &[(given, found, index)]);
+                });
+                continue;
+            }
+            for k in 0..data.scalar_count() {
+                let k = self.b.constant(k);
+                batch.push((given, found, self.b.unflatten(k, &dims)));
+            }
+        }
+        apply(&mut self.b, &batch);
+        self.load(&found)
+    }
+}

@@ -1,0 +1,113 @@
+//! Collectives on the CPU, as loops over the buffers that hold a value for each thread.
+
+use super::{identity, operation};
+use crate::builder::Builder;
+use crate::schedule::cpu::range;
+use crate::{Buffer, Collective, CollectiveKind as Kind, Pure, Rmw, Scalar, Scope, Value};
+
+/// The threads of one block.
+pub struct Block {
+    /// How many have an iteration.
+    pub live: Value,
+    /// Whether SIMD lanes run across them.
+    pub in_lanes: bool,
+    /// How many running totals a reduction over the block keeps, whatever lanes run across.
+    pub totals: u64,
+}
+
+impl Block {
+    /// Builds a collective, which may change its `operands`. It returns the results if they are
+    /// uniform, and otherwise leaves them in `results`.
+    pub fn run(&self, b: &mut Builder, collective: Collective, operands: &[Buffer], results: &[Buffer]) -> Vec<Value> {
+        let kind = collective.kind;
+        if collective.is_uniform() {
+            let each = |&from| if kind == Kind::First { b.load(from, &[b.zero]) } else { self.total(b, kind, from) };
+            return operands.iter().map(each).collect();
+        }
+        for (&from, &to) in operands.iter().zip(results) {
+            match (collective.scope, kind) {
+                (Scope::Subgroup(width), Kind::Shuffle) => self.shuffle(b, from, operands[results.len()], to, width),
+                (Scope::Subgroup(width), _) => self.subgroup_totals(b, kind, from, to, width),
+                _ => self.scan(b, from, to, kind == Kind::Scan { inclusive: true }),
+            }
+        }
+        Vec::new()
+    }
+
+    fn shuffle(&self, b: &mut Builder, from: Buffer, lanes: Buffer, to: Buffer, width: u32) {
+        range(b, self.in_lanes, b.zero, self.live, |b, thread| {
+            let (first, lane) = (b.with(Pure::And, thread, -i128::from(width)), b.load(lanes, &[thread]));
+            let lane = b.cast(lane, Scalar::U64);
+            let source = b.add(first, lane);
+            let exists = b.lt(source, self.live);
+            let source = b.select(exists, source, thread);
+            let value = b.load(from, &[source]);
+            b.store(to, &[thread], value);
+        });
+    }
+
+    /// Runs `body` on the first thread and the length of each row of `width` live threads.
+    fn rows(&self, b: &mut Builder, skipped: u64, width: u64, body: impl FnOnce(&mut Builder, Value, Value)) {
+        let (size, skipped) = (b.constant(width), b.constant(skipped));
+        let rows = b.div_ceil(self.live, size);
+        range(b, false, skipped, rows, |b, row| {
+            let first = b.mul(row, size);
+            let left = b.sub(self.live, first);
+            let whole = b.as_bits(self.live).is_some_and(|live| live.is_multiple_of(width));
+            let len = if whole { size } else { b.min(left, size) };
+            body(b, first, len);
+        });
+    }
+
+    fn subgroup_totals(&self, b: &mut Builder, kind: Kind, from: Buffer, to: Buffer, width: u32) {
+        let ty = b.buffer(to).ty;
+        self.rows(b, 0, width.into(), |b, first, len| {
+            let total = fold(b, operation(kind, ty), ty, len, |b, lane| {
+                let thread = b.add(first, lane);
+                let value = b.load(from, &[thread]);
+                if kind != Kind::Ballot {
+                    return value;
+                }
+                let bit = b.cast(value, ty);
+                b.pure(Pure::Shl, &[bit, lane])
+            });
+            range(b, self.in_lanes, b.zero, len, |b, lane| {
+                let thread = b.add(first, lane);
+                b.store(to, &[thread], total);
+            });
+        });
+    }
+
+    /// Combines every row into the first, which lanes can do, and then that row.
+    fn total(&self, b: &mut Builder, kind: Kind, from: Buffer) -> Value {
+        let ty = b.buffer(from).ty;
+        let op = operation(kind, ty);
+        self.rows(b, 1, self.totals, |b, first, len| {
+            range(b, self.in_lanes, b.zero, len, |b, column| {
+                let thread = b.add(first, column);
+                let value = b.load(from, &[thread]);
+                b.modify(from, &[column], op, value);
+            });
+        });
+        let len = b.with(Pure::Min, self.live, self.totals);
+        fold(b, op, ty, len, |b, column| b.load(from, &[column]))
+    }
+
+    fn scan(&self, b: &mut Builder, from: Buffer, to: Buffer, inclusive: bool) {
+        let nothing = identity(b, Rmw::Add, b.buffer(from).ty);
+        b.repeat(self.live, &[nothing], |b, thread, earlier| {
+            let value = b.load(from, &[thread]);
+            let sum = b.add(earlier[0], value);
+            b.store(to, &[thread], if inclusive { sum } else { earlier[0] });
+            vec![sum]
+        });
+    }
+}
+
+fn fold(b: &mut Builder, op: Rmw, ty: Scalar, count: Value, item: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
+    let nothing = identity(b, op, ty);
+    b.repeat(count, &[nothing], |b, k, total| {
+        let item = item(b, k);
+        vec![b.combine(op, total[0], item)]
+    })[0]
+}

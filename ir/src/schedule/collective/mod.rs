@@ -1,0 +1,22 @@
+//! Collectives, spelt out for each kind of device. They stand in a block's skeleton, and the
+//! threads' operands and results lie in per-thread buffers.
+
+pub(super) mod cpu;
+pub(super) mod gpu;
+pub(super) mod subgroup;
+
+use crate::builder::Builder;
+use crate::{CollectiveKind, Rmw, Scalar, Value};
+
+/// How a collective combines two values of `ty`.
+fn operation(kind: CollectiveKind, ty: Scalar) -> Rmw {
+    match kind {
+        CollectiveKind::Reduce(op) => op.on(ty),
+        CollectiveKind::Ballot => Rmw::Or,
+        _ => Rmw::Add,
+    }
+}
+
+fn identity(b: &mut Builder, op: Rmw, ty: Scalar) -> Value {
+    b.constant(op.identity(ty))
+}

@@ -1,0 +1,82 @@
+//! What a GPU's subgroup does with shuffles and votes. Every lane must run these.
+
+use super::identity;
+use crate::builder::Builder;
+use crate::{Op, Pure, Rmw, Scalar, Value};
+
+/// A thread's place in its subgroup.
+#[derive(Clone, Copy)]
+pub struct Subgroup {
+    pub lane: Value,
+    pub width: u32,
+}
+
+impl Subgroup {
+    /// Every lane's value combined, in every lane.
+    pub fn reduce(self, b: &mut Builder, op: Rmw, value: Value) -> Value {
+        if self.width > 1 && b.ty(value) == Scalar::Bool && op != Rmw::Xor {
+            let deciding = if op == Rmw::And { b.not(value) } else { value };
+            let decided = any(b, deciding);
+            return if op == Rmw::And { b.not(decided) } else { decided };
+        }
+        (0..self.width.ilog2()).fold(value, |value, level| {
+            let partner = b.with(Pure::Xor, self.lane, 1u32 << level);
+            let other = shuffle(b, value, partner);
+            b.combine(op, value, other)
+        })
+    }
+
+    /// The sum over this lane and those before it.
+    pub fn scan(self, b: &mut Builder, value: Value) -> Value {
+        (0..self.width.ilog2()).fold(value, |sum, level| {
+            let earlier = self.addend_below(b, sum, 1 << level);
+            b.add(earlier, sum)
+        })
+    }
+
+    /// The value of the lane `delta` below, or one that adds nothing if there is none.
+    pub fn addend_below(self, b: &mut Builder, value: Value, delta: u32) -> Value {
+        let (source, none) = (b.with(Pure::Sub, self.lane, delta), b.with(Pure::Lt, self.lane, delta));
+        let source = b.with(Pure::And, source, self.width - 1);
+        let (found, nothing) = (shuffle(b, value, source), identity(b, Rmw::Add, b.ty(value)));
+        b.select(none, nothing, found)
+    }
+}
+
+/// Whether a condition holds in some lane.
+pub fn any(b: &mut Builder, condition: Value) -> Value {
+    let votes = b.value(Op::Ballot, &[condition], Scalar::U64);
+    b.with(Pure::Ne, votes, 0)
+}
+
+/// A value of any type from another lane, 32 bits at a time.
+pub fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
+    let (ty, lane, bits) = (b.ty(value), b.cast(lane, Scalar::U32), to_bits(b, value));
+    let word = b.ty(bits);
+    let moved = (0..ty.bytes().div_ceil(4)).fold(b.int(word, 0), |moved, number| {
+        let part = b.with(Pure::Shr, bits, 32 * number);
+        let part = b.cast(part, Scalar::U32);
+        let part = b.value(Op::Shuffle, &[part, lane], Scalar::U32);
+        let part = b.cast(part, word);
+        let part = b.with(Pure::Shl, part, 32 * number);
+        b.or(moved, part)
+    });
+    from_bits(b, moved, ty)
+}
+
+/// A value as an unsigned integer of its size.
+pub fn to_bits(b: &mut Builder, value: Value) -> Value {
+    match b.ty(value) {
+        Scalar::Bool => b.cast(value, Scalar::U8),
+        ty => b.pure(Pure::Bitcast(ty.unsigned()), &[value]),
+    }
+}
+
+/// The inverse, from an integer that is at least as wide.
+pub fn from_bits(b: &mut Builder, bits: Value, ty: Scalar) -> Value {
+    if ty == Scalar::Bool {
+        return b.with(Pure::Ne, bits, 0);
+    }
+    let bits = b.cast(bits, ty.unsigned());
+    b.pure(Pure::Bitcast(ty), &[bits])
+}
