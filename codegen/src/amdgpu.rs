@@ -60,6 +60,11 @@ impl Dialect for Amdgpu {
         ll.call_for("llvm.amdgcn.ballot", &[word], &[vote], word)
     }
 
+    /// LLVM's own fence asks for a scalar register if its value is uniform, and then aborts.
+    fn opaque<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
+        ll.through_register(value, "v")
+    }
+
     /// Without these, several atomics become compare-and-swap loops. Arrays are device memory.
     fn tune_atomic<'c>(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {
         for promise in ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"] {

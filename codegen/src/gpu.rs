@@ -39,6 +39,10 @@ pub(crate) trait Dialect {
     fn ballot<'c>(&self, ll: &Llvm<'c, '_>, vote: V<'c>) -> V<'c>;
     /// Marks an `atomicrmw` in global memory.
     fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
+    /// The same float, which LLVM cannot merge with the operations that use it.
+    fn opaque<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
+        ll.arithmetic_fence(value)
+    }
 }
 
 struct Gpu<'c, 'a, D> {
@@ -127,6 +131,10 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
 
     fn scope(&self, shared: bool) -> Option<&'static CStr> {
         Some(D::SCOPES[usize::from(shared)])
+    }
+
+    fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
+        self.dialect.opaque(ll, value)
     }
 
     fn tune_atomic(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {

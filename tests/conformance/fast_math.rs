@@ -23,7 +23,21 @@ fn call_delicate(x: &Array<f32>, y: &mut Array<[f32; 4]>) {
     }
 }
 
+#[kernel(fast_math)]
+fn call_uniformly(x: &Array<f64>, y: &mut Array<f64>) {
+    let shared = x[0].exp2() * 3.0;
+    for i in 0..y.len() {
+        y[i] = if (x[1] as f32).powi(2) > 3.0 { shared * x[1].powi(3) } else { 0.0 };
+    }
+}
+
 cases! {
+    fn an_exact_function_takes_uniform_values(device) {
+        let mut outputs = Array::zeros(device, [70])?;
+        run!(device, call_uniformly(&array(device, &[4.0, 2.0]), &mut outputs))?;
+        assert_eq!(outputs.to_vec()?, [384.0; 70]);
+    }
+
     fn an_exact_function_is_neither_changed_nor_merged_with_its_caller(device) {
         let inputs: Vec<f32> = (0..100).map(|k| 1.0 + k as f32 / 997.0).collect();
         let mut outputs = Array::zeros(device, [inputs.len()])?;

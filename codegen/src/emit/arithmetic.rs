@@ -83,7 +83,7 @@ impl<'c> Emitter<'c, '_> {
             Pure::Mul => ll.binary(Code::FMul, a, b),
             Pure::Div => ll.binary(Code::FDiv, a, b),
             Pure::Sqrt => ll.intrinsic("sqrt", args),
-            Pure::Fence => return ll.intrinsic("arithmetic.fence", args),
+            Pure::Fence => return self.platform.opaque(ll, a),
             Pure::Neg => return ll.fneg(a),
             Pure::Eq => return ll.fcmp(FloatPredicate::OEQ, a, b),
             Pure::Ne => return ll.fcmp(FloatPredicate::UNE, a, b),

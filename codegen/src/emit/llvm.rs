@@ -227,6 +227,24 @@ impl<'c, 'm> Llvm<'c, 'm> {
         self.call_for(&format!("llvm.{name}"), &[args[0].get_type()], args, args[0].get_type())
     }
 
+    pub fn arithmetic_fence(&self, value: V<'c>) -> V<'c> {
+        self.intrinsic("arithmetic.fence", &[value])
+    }
+
+    /// Passes a value through empty assembly, in a register of the kind that `constraint` names.
+    pub fn through_register(&self, value: V<'c>, constraint: &str) -> V<'c> {
+        let ty = value.get_type().fn_type(&[value.get_type().into()], false);
+        let code =
+            self.context.create_inline_asm(ty, String::new(), format!("={constraint},0"), false, false, None, false);
+        let call = built(self.builder.build_indirect_call(ty, code, &[value.into()], ""));
+        // With the value 0, `memory` says that none is touched.
+        for name in ["memory", "nounwind", "willreturn"] {
+            let attribute = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
+            call.add_attribute(AttributeLoc::Function, attribute);
+        }
+        call.try_as_basic_value().basic().expect("the assembly has a result")
+    }
+
     /// Pins down a value that a race or missing initialisation could leave undefined.
     pub fn freeze(&self, value: V<'c>) -> V<'c> {
         // SAFETY: the builder is positioned, and the result has the operand's basic type.

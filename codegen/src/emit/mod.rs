@@ -44,6 +44,10 @@ pub(crate) trait Platform<'c> {
     fn scope(&self, shared: bool) -> Option<&'static CStr>;
     /// Lets the platform mark an `atomicrmw` in global memory.
     fn tune_atomic(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
+    /// The same float, which LLVM cannot merge with the operations that use it.
+    fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
+        ll.arithmetic_fence(value)
+    }
     /// Returns from the stage, with the fault that ends it if there is one.
     fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>);
 }
