@@ -27,6 +27,11 @@ pub fn dim() -> usize {
     host_call("`block::dim`")
 }
 
+/// The threads that this block has: [`dim`], or fewer in a partial last block. It counts as uniform.
+pub fn thread_count() -> usize {
+    host_call("`block::thread_count`")
+}
+
 /// Waits for the whole block, and orders its accesses to shared and global memory.
 ///
 /// Every condition around it must be the same for the whole block, as must that of any earlier

@@ -54,7 +54,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
     let builtins = builtins! {
         ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>,
         block::thread_idx, block::idx, block::dim, block::sync, block::broadcast<u8>,
-        block::sum<u8>, block::min<u8>, block::max<u8>, block::scan<u8>, block::exclusive_scan<u8>,
+        block::sum<u8>, block::min<u8>, block::max<u8>, block::scan<u8>, block::exclusive_scan<u8>, block::thread_count,
         subgroup::size, subgroup::lane, subgroup::shuffle<u8>, subgroup::shuffle_down<u8>, subgroup::shuffle_xor<u8>,
         subgroup::broadcast<u8>, subgroup::ballot, subgroup::any, subgroup::all,
         subgroup::sum<u8>, subgroup::min<u8>, subgroup::max<u8>,

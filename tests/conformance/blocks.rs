@@ -20,7 +20,7 @@ fn sum_blocks(x: &Array<u32>, sums: &mut Array<u32>, #[comptime] dim: usize) {
     #[block_dim(dim)]
     for k in 0..x.len() {
         let (mut partial, t) = (SharedArray::<u32>::new([dim]), block::thread_idx());
-        let live = dim.min(x.len() - k / dim * dim);
+        let live = block::thread_count();
         partial[t] = x[k];
         let mut stride = dim.next_power_of_two() / 2;
         while stride > 0 {
@@ -189,7 +189,37 @@ fn table_per_round(at: usize, out: &mut Array<[usize; 2]>) {
     }
 }
 
+/// Sees its threads as rows of 32, and has barriers with nothing between them.
+#[kernel]
+fn in_rows(out: &mut Array<[usize; 3]>) {
+    #[block_dim(72)]
+    for k in 0..out.len() {
+        let (t, mut columns) = (block::thread_idx(), SharedArray::<usize>::new([72]));
+        columns[t] = t % 32;
+        block::sync();
+        let mirror = block::thread_count() - 1 - t;
+        block::sync();
+        out[k] = [t / 32, t % 48, columns[mirror]];
+    }
+}
+
+#[test]
+fn adjacent_barriers_are_one() -> quadrille::Result<()> {
+    let (plan, mut out) = (Plan::new("sm_86")?, Array::zeros(&Device::open("cpu")?, [1])?);
+    in_rows(&plan, &mut out)?;
+    // The other stands between one block and the next.
+    assert_eq!(plan.loops()[0].ir.matches("barrier").count(), 2, "{}", plan.loops()[0].ir);
+    Ok(())
+}
+
 cases! {
+    fn threads_divide_into_rows(device) {
+        let mut out = Array::zeros(device, [72 + 41])?;
+        run!(device, in_rows(&mut out))?;
+        let block = |live: usize| (0..live).map(move |t| [t / 32, t % 48, (live - 1 - t) % 32]);
+        assert_eq!(out.to_vec()?, block(72).chain(block(41)).collect::<Vec<_>>());
+    }
+
     fn copies_of_a_local_may_differ_in_uniformity(device) {
         let mut out = Array::zeros(device, [16])?;
         run!(device, table_per_round(250, &mut out))?;

@@ -33,6 +33,8 @@ pub(super) struct Blocks {
     pub dim: u64,
     pub block: Value,
     pub thread: Value,
+    /// The loop's iterations, if its last block may be partial.
+    pub count: Option<Value>,
     /// The last index, if it counts through whole blocks, and how many of those unless it is the
     /// only index.
     counter: Option<(Value, Option<u64>)>,
@@ -49,16 +51,22 @@ impl Lowerer<'_> {
         let grid = iter.extents(self).filter(|extents| !extents.is_empty()).map(<[Value]>::to_vec);
         let extents = grid.clone().unwrap_or(vec![iter.count]);
         let (rank, known) = (extents.len(), extents.iter().map(|&extent| self.b.as_bits(extent)).collect::<Vec<_>>());
+        let mut info =
+            ParallelLoop { loc, extents: known, block_dim, whole_blocks: false, shared: SharedArena::default() };
+        info.whole_blocks =
+            info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(iter.count, dim));
 
         let params = self.b.open(&vec![Scalar::U64; rank + 2 * usize::from(block_dim.is_some())]);
         let blocks = block_dim.map(|dim| {
-            let row =
-                known[rank - 1].filter(|&extent| extent > 0 && extent.is_multiple_of(dim)).map(|extent| extent / dim);
+            let row = info.extents[rank - 1]
+                .filter(|&extent| extent > 0 && extent.is_multiple_of(dim))
+                .map(|extent| extent / dim);
             let counter = (rank == 1 || row.is_some()).then_some((params[rank - 1], row.filter(|_| rank > 1)));
             Blocks {
                 dim,
                 block: params[rank],
                 thread: params[rank + 1],
+                count: (!info.whole_blocks).then_some(iter.count),
                 counter,
                 shared: Vec::new(),
                 scratch: Scratch::default(),
@@ -79,10 +87,7 @@ impl Lowerer<'_> {
             SharedItem { name, ..item }
         };
         let items = shared.into_iter().map(&mut named).collect();
-        let shared = SharedArena::pack(&mut self.b, items);
-        let mut info = ParallelLoop { loc, extents: known, block_dim, whole_blocks: false, shared };
-        info.whole_blocks =
-            info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(iter.count, dim));
+        info.shared = SharedArena::pack(&mut self.b, items);
         let info = Arc::new(info);
         self.loops.push(info.clone());
         self.b.loc = loc;

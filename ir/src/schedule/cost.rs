@@ -23,6 +23,13 @@ impl Estimate<'_> {
         self.module.as_bits(bound).map_or(UNKNOWN_TRIPS, |trips| trips as f64)
     }
 
+    /// Whether an `if` only skips a loop of no iterations, and so is nearly always taken.
+    fn guards_loop(&self, branch: &Stmt) -> bool {
+        let repeats =
+            |count| branch.regions[0].stmts.iter().any(|stmt| matches!(stmt.op, Op::For) && stmt.args[0] == count);
+        self.module.operands(Pure::Ne, branch.args[0]).is_some_and(|(count, _)| repeats(count))
+    }
+
     fn stmt(&self, stmt: &Stmt, lanes: Option<&Divergence>) -> f64 {
         let of = |value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value));
         let (inside, width) = (|arm: usize| self.region(&stmt.regions[arm], lanes), f64::from(self.width));
@@ -63,6 +70,7 @@ impl Estimate<'_> {
                 if lanes.is_some() { (each + 4.0) * width } else { each }
             }
             Op::Check(_) => 1.0,
+            Op::If if of(stmt.args[0]) == Variation::Uniform && self.guards_loop(stmt) => 1.0 + inside(0),
             Op::If if of(stmt.args[0]) == Variation::Uniform => 1.0 + (inside(0) + inside(1)) / 2.0,
             Op::If => 3.0 + inside(0) + inside(1),
             Op::Block(_) => inside(0),

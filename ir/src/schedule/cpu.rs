@@ -7,6 +7,7 @@ use super::blocks::{BlockBody, block_body, live_threads};
 use super::collective;
 use super::cost::{Estimate, UNKNOWN_TRIPS};
 use super::reduce::Reductions;
+use super::threads::{range, row_len, rows};
 use super::{LoopTask, Schedule, Stage};
 use crate::builder::{Builder, Rewrite};
 use crate::passes::dead_code;
@@ -79,6 +80,7 @@ impl Cpu {
                 dim: dim.unwrap_or(1),
                 buffers: FxHashMap::default(),
                 ids: None,
+                place: None,
                 block: block.as_ref(),
             };
             let mut body = worker.build(module);
@@ -149,6 +151,8 @@ struct Worker<'a> {
     buffers: FxHashMap<Buffer, (Buffer, bool)>,
     /// The live threads of the current block, and the current thread.
     ids: Option<(Value, Value)>,
+    /// If threads run in rows: the length of those, and the current thread's row and column.
+    place: Option<[Value; 3]>,
     block: Option<&'a BlockBody>,
 }
 
@@ -233,6 +237,21 @@ impl Worker<'_> {
         b.inline(self, &body.region, &[block]);
     }
 
+    fn segment(&mut self, b: &mut Builder, region: &Region, live: Value) {
+        let (in_lanes, len) = (self.lanes == Lanes::Threads, row_len(b, region, self.width));
+        let mut run = |b: &mut Builder, thread, place| {
+            (self.ids, self.place) = (Some((live, thread)), place);
+            b.inline(self, region, &[thread]);
+        };
+        let Some(len) = len else { return range(b, in_lanes, b.zero, live, |b, thread| run(b, thread, None)) };
+        rows(b, live, len, 0, |b, [row, first, count]| {
+            range(b, in_lanes, b.zero, count, |b, column| {
+                let (thread, len) = (b.add(first, column), b.constant(len));
+                run(b, thread, Some([len, row, column]));
+            });
+        });
+    }
+
     fn block_access(
         &mut self,
         b: &mut Builder,
@@ -278,31 +297,15 @@ impl Rewrite for Worker<'_> {
                 let (in_lanes, totals) = (self.lanes == Lanes::Threads, self.width.into());
                 return collective::cpu::Block { live, in_lanes, totals }.run(b, op, &operands, &results);
             }
-            (Op::Threads, Some((live, _))) => {
-                let zero = b.constant(0u64);
-                range(b, self.lanes == Lanes::Threads, zero, live, |b, thread| {
-                    self.ids = Some((live, thread));
-                    b.inline(self, &stmt.regions[0], &[thread]);
-                });
+            (Op::Threads, Some((live, _))) => self.segment(b, &stmt.regions[0], live),
+            (&Op::Pure(op @ (Pure::Div | Pure::Rem)), Some((_, thread)))
+                if let Some([len, row, column]) = self.place
+                    && args == [thread, len] =>
+            {
+                return vec![if op == Pure::Div { row } else { column }];
             }
             _ => return b.copy_stmt(self, stmt, args),
         }
         Vec::new()
-    }
-}
-
-/// A loop over `start..end`, which is not reversed, as lanes or one at a time.
-pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
-    if lanes {
-        let index = b.open(&[Scalar::U64])[0];
-        body(b, index);
-        let region = b.close(&[]);
-        b.add_stmt(Op::Lanes, &[start, end], vec![region], &[]);
-    } else {
-        let count = b.sub(end, start);
-        b.for_each(count, |b, k| {
-            let index = b.add(start, k);
-            body(b, index);
-        });
     }
 }

@@ -9,6 +9,7 @@ mod cpu;
 mod gpu;
 mod reduce;
 mod segments;
+mod threads;
 
 use std::sync::Arc;
 

@@ -20,6 +20,15 @@ impl Lowerer<'_> {
                 let dim = self.blocks("`block::dim()`")?.dim;
                 Ok(self.b.constant(dim).into())
             }
+            ("block::thread_count", []) => {
+                let &mut Blocks { dim, block, count, .. } = self.blocks("`block::thread_count()`")?;
+                let dim = self.b.constant(dim);
+                Ok(Val::from(count.map_or(dim, |count| {
+                    let first = self.b.mul(block, dim);
+                    let left = self.b.sub(count, first);
+                    self.b.min(left, dim)
+                })))
+            }
             ("block::sync", []) => {
                 self.blocks("`block::sync()`")?;
                 self.b.effect(Op::Barrier, &[]);

@@ -2,7 +2,7 @@
 
 use super::{identity, operation};
 use crate::builder::Builder;
-use crate::schedule::cpu::range;
+use crate::schedule::threads::{range, rows};
 use crate::{Buffer, Collective, CollectiveKind as Kind, Pure, Rmw, Scalar, Scope, Value};
 
 /// The threads of one block.
@@ -46,22 +46,9 @@ impl Block {
         });
     }
 
-    /// Runs `body` on the first thread and the length of each row of `width` live threads.
-    fn rows(&self, b: &mut Builder, skipped: u64, width: u64, body: impl FnOnce(&mut Builder, Value, Value)) {
-        let (size, skipped) = (b.constant(width), b.constant(skipped));
-        let rows = b.div_ceil(self.live, size);
-        range(b, false, skipped, rows, |b, row| {
-            let first = b.mul(row, size);
-            let left = b.sub(self.live, first);
-            let whole = b.as_bits(self.live).is_some_and(|live| live.is_multiple_of(width));
-            let len = if whole { size } else { b.min(left, size) };
-            body(b, first, len);
-        });
-    }
-
     fn subgroup_totals(&self, b: &mut Builder, kind: Kind, from: Buffer, to: Buffer, width: u32) {
         let ty = b.buffer(to).ty;
-        self.rows(b, 0, width.into(), |b, first, len| {
+        rows(b, self.live, width.into(), 0, |b, [_, first, len]| {
             let total = fold(b, operation(kind, ty), ty, len, |b, lane| {
                 let thread = b.add(first, lane);
                 let value = b.load(from, &[thread]);
@@ -82,7 +69,7 @@ impl Block {
     fn total(&self, b: &mut Builder, kind: Kind, from: Buffer) -> Value {
         let ty = b.buffer(from).ty;
         let op = operation(kind, ty);
-        self.rows(b, 1, self.totals, |b, first, len| {
+        rows(b, self.live, self.totals, 1, |b, [_, first, len]| {
             range(b, self.in_lanes, b.zero, len, |b, column| {
                 let thread = b.add(first, column);
                 let value = b.load(from, &[thread]);

@@ -183,6 +183,7 @@ impl Splitter<'_> {
             Op::Store(buffer) if is_private(buffer) || self.module.buffer(buffer).storage != Storage::Local => {
                 self.add_to_segment(stmt)
             }
+            Op::Barrier if self.follows_barrier(out) => {}
             Op::Store(_) | Op::Barrier => {
                 self.flush(out, region);
                 out.push(stmt.clone());
@@ -191,6 +192,13 @@ impl Splitter<'_> {
             Op::If | Op::Block(_) | Op::Loop | Op::For if steers => self.compound(stmt, out, region),
             _ => self.add_to_segment(stmt),
         }
+    }
+
+    /// Whether no memory has been touched since the skeleton's last barrier, which `out` holds.
+    fn follows_barrier(&self, out: &[Stmt]) -> bool {
+        let touches = |stmt: &&Stmt| !matches!(stmt.op, Op::Pure(_) | Op::Assume | Op::Check(_));
+        self.open.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Assume))
+            && out.iter().rfind(touches).is_some_and(|stmt| matches!(stmt.op, Op::Barrier))
     }
 
     fn add_to_segment(&mut self, stmt: &Stmt) {
