@@ -7,12 +7,78 @@ extern crate self as quadrille;
 pub mod __private;
 pub mod atomic;
 pub mod block;
+mod local;
 mod maths;
 mod ndrange;
 mod number;
 mod shared;
 pub mod subgroup;
 
+/// Lets kernels take a struct of arrays by reference.
+///
+/// A field is an [`Array`], a value, another such struct, or an `Option`, a reference or a `[_; N]` of
+/// arrays or structs. A `#[comptime]` field is a constant, and so is whether an optional array is there.
+/// Kernels change only the elements of the arrays.
+///
+/// ```
+/// use quadrille::prelude::*;
+///
+/// #[derive(KernelArgs)]
+/// struct Particles {
+///     height: Array<f32>,
+///     speed: Option<Array<f32>>,
+///     #[comptime]
+///     step: f32,
+/// }
+///
+/// #[kernel]
+/// fn advance(particles: &mut Particles) {
+///     for i in 0..particles.height.len() {
+///         if let Some(speed) = &particles.speed {
+///             particles.height[i] += speed[i] * particles.step;
+///         }
+///     }
+/// }
+///
+/// let device = Device::from_env()?;
+/// let (height, speed) = (Array::zeros(&device, [2])?, Some(Array::full(&device, [2], 4.0)?));
+/// let mut particles = Particles { height, speed, step: 0.5 };
+/// advance(&device, &mut particles)?;
+/// assert_eq!(particles.height.to_vec()?, [2.0, 2.0]);
+/// # Ok::<(), quadrille::Error>(())
+/// ```
+pub use quadrille_macros::KernelArgs;
+/// Lets kernels hold a struct or an enum, which must be `Copy` and have only values for fields.
+///
+/// On a device, an enum takes the room of a tag and of all its variants' fields together.
+///
+/// ```
+/// use quadrille::prelude::*;
+///
+/// #[derive(Clone, Copy, KernelValue)]
+/// enum Shape {
+///     Point,
+///     Square { side: f32 },
+/// }
+///
+/// #[kernel]
+/// fn areas(shapes: &Array<Shape>, areas: &mut Array<f32>) {
+///     for i in 0..shapes.len() {
+///         areas[i] = match shapes[i] {
+///             Shape::Point => 0.0,
+///             Shape::Square { side } => side * side,
+///         };
+///     }
+/// }
+///
+/// let device = Device::from_env()?;
+/// let shapes = Array::from_slice(&device, [2], &[Shape::Square { side: 3.0 }, Shape::Point])?;
+/// let mut found = Array::zeros(&device, [2])?;
+/// areas(&device, &shapes, &mut found)?;
+/// assert_eq!(found.to_vec()?, [9.0, 0.0]);
+/// # Ok::<(), quadrille::Error>(())
+/// ```
+pub use quadrille_macros::KernelValue;
 /// Makes a function, an `impl` block or a trait's methods callable from kernels.
 ///
 /// Calls are inlined, so constants pass through them, and recursion is refused. All its loops are
@@ -44,8 +110,11 @@ pub use quadrille_macros::func;
 /// | `#[unroll]` | a `for` | Its index is a constant, and loops inside it can be parallel |
 /// | `#[block_dim(n)]` | a parallel `for` | Its iterations form [`block`]s of `n` threads |
 pub use quadrille_macros::kernel;
-pub use quadrille_runtime::{Array, Device, Error, KernelValue, Launcher, Layout, Limits, LoopReport, Plan, Result};
+pub use quadrille_runtime::{
+    Array, Device, Error, KernelArgs, KernelValue, Launcher, Layout, Limits, LoopReport, Plan, Result,
+};
 
+pub use self::local::LocalArray;
 pub use self::ndrange::{NdRange, ndrange};
 pub use self::number::{Float, Int, Number};
 pub use self::shared::SharedArray;
@@ -53,8 +122,8 @@ pub use self::shared::SharedArray;
 /// What most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
 pub mod prelude {
     pub use crate::{
-        Array, Device, Float, Int, KernelValue, Launcher, Number, Plan, SharedArray, atomic, block, func, kernel,
-        ndrange, subgroup,
+        Array, Device, Float, Int, KernelArgs, KernelValue, Launcher, LocalArray, Number, Plan, SharedArray, atomic,
+        block, func, kernel, ndrange, subgroup,
     };
 }
 

@@ -48,15 +48,15 @@ impl<T: KernelValue, const N: usize> SharedArray<T, N> {
 }
 
 impl<T: KernelValue, I: InKernel<N>, const N: usize> Index<I> for SharedArray<T, N> {
-    type Output = T;
+    type Output = I::Output<T>;
 
-    fn index(&self, _: I) -> &T {
+    fn index(&self, _: I) -> &Self::Output {
         host_call("a `SharedArray`")
     }
 }
 
 impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for SharedArray<T, N> {
-    fn index_mut(&mut self, _: I) -> &mut T {
+    fn index_mut(&mut self, _: I) -> &mut Self::Output {
         host_call("a `SharedArray`")
     }
 }

@@ -25,6 +25,8 @@ pub enum Shape {
     Fixed(Vec<u64>),
     /// Of this rank. The details of the check are the index, then the shape.
     Dynamic(usize),
+    /// Of this rank. The details of the check are an index on the first axis, then the shape.
+    Row(usize),
 }
 
 /// What went wrong.
@@ -32,6 +34,9 @@ pub enum Shape {
 pub enum FaultKind {
     /// An index was out of bounds for the named array.
     Bounds(String, Shape),
+    /// A range was reversed or out of bounds for the named array. The details of the check are its start,
+    /// its end and the length.
+    Range(String),
     /// Something else that panics in Rust, with the message.
     Panic(&'static str),
     /// A `panic!` or a failed assertion. The details of the check are the scalars that it shows.
@@ -53,6 +58,18 @@ impl FaultSite {
         let (name, shape) = match &self.kind {
             FaultKind::Panic(message) => return (*message).to_owned(),
             FaultKind::Message(message) => return message.text(details),
+            FaultKind::Range(name) => {
+                let (start, end, len) = (details[0], details[1], details[2]);
+                let problem = if start > end { "reversed" } else { "out of bounds" };
+                return format!("range {start}..{end} is {problem} for `{name}`, whose length is {len}");
+            }
+            FaultKind::Bounds(name, Shape::Row(rank)) => {
+                return format!(
+                    "row {} is out of bounds for `{name}`, whose shape is {:?}",
+                    details[0],
+                    &details[1..=*rank]
+                );
+            }
             FaultKind::Bounds(name, Shape::Fixed(shape)) => (name, &shape[..]),
             FaultKind::Bounds(name, Shape::Dynamic(rank)) => (name, &details[*rank..2 * rank]),
         };

@@ -1,6 +1,6 @@
 //! What the macros leave in a program for lowering to read.
 
-use crate::{ArrayLayout, Const, Type};
+use crate::{ArrayLayout, Const, Record, Type};
 
 /// Produces the [`Source`] of one instantiation of a kernel or helper.
 pub type Describe = fn() -> Source;
@@ -23,8 +23,14 @@ pub enum Fact {
     Constant(Type, Vec<Const>),
     /// A constant that is a reference, and what it refers to.
     Borrowed(Type, Vec<Const>),
-    /// The target of a call is a `#[func]`.
+    /// The type of an expression is a struct of arrays.
+    Record(&'static Record),
+    /// The target of a call or an operator is a `#[func]`, or a kernel.
     Func(Describe),
+    /// An index is overloaded: by `Index`, and perhaps by `IndexMut`.
+    Index(Describe, Option<Describe>),
+    /// The target of a call makes this variant of this type.
+    Constructor(Type, usize),
     /// The target of a call is a built-in function, under its own name.
     Builtin(&'static str),
     /// The target of a call is a built-in method or associated function of the name that it was
@@ -46,4 +52,12 @@ pub enum Argument {
     Constant(Type, Vec<Const>),
     /// An array of such elements. It takes a register for its address, then one for each axis.
     Array(Type, ArrayLayout),
+    /// A reference.
+    Ref(Box<Argument>),
+    /// A struct or an `Option`, with its fields.
+    Record(&'static Record, Vec<Argument>),
+    /// `[A; N]`
+    List(Vec<Argument>),
+    /// What a `None` would have held.
+    Absent,
 }

@@ -2,15 +2,15 @@
 
 use smallvec::SmallVec;
 
-use crate::{Scalar, limits};
+use crate::{Record, Scalar, limits};
 
 /// The type of a value in a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// A number or a `bool`.
     Scalar(Scalar),
-    /// A tuple. In memory its fields lie in order of descending alignment.
-    Tuple(Vec<Type>),
+    /// A tuple, a struct or an enum. In memory its fields lie in order of descending alignment.
+    Tuple(Vec<Type>, Option<&'static Record>),
     /// `[T; N]`
     Array(Box<Type>, u64),
 }
@@ -27,11 +27,14 @@ pub struct Channel {
 }
 
 impl Type {
-    /// Its size in bytes, which is Rust's.
+    /// `()`
+    pub const UNIT: Self = Self::Tuple(Vec::new(), None);
+
+    /// Its size in bytes.
     pub fn size(&self) -> u64 {
         match self {
             Self::Scalar(ty) => ty.bytes(),
-            Self::Tuple(fields) => fields.iter().map(Self::size).sum::<u64>().next_multiple_of(self.align()),
+            Self::Tuple(fields, _) => fields.iter().map(Self::size).sum::<u64>().next_multiple_of(self.align()),
             Self::Array(item, len) => item.size() * len,
         }
     }
@@ -40,7 +43,7 @@ impl Type {
     pub fn align(&self) -> u64 {
         match self {
             Self::Scalar(ty) => ty.bytes(),
-            Self::Tuple(fields) => fields.iter().map(Self::align).max().unwrap_or(1),
+            Self::Tuple(fields, _) => fields.iter().map(Self::align).max().unwrap_or(1),
             Self::Array(item, _) => item.align(),
         }
     }
@@ -49,7 +52,7 @@ impl Type {
     pub fn scalar_count(&self) -> u64 {
         match self {
             Self::Scalar(_) => 1,
-            Self::Tuple(fields) => fields.iter().map(Self::scalar_count).sum(),
+            Self::Tuple(fields, _) => fields.iter().map(Self::scalar_count).sum(),
             Self::Array(item, len) => item.scalar_count() * len,
         }
     }
@@ -58,7 +61,7 @@ impl Type {
     pub fn channel_count(&self) -> usize {
         match self {
             Self::Scalar(_) => 1,
-            Self::Tuple(fields) => fields.iter().map(Self::channel_count).sum(),
+            Self::Tuple(fields, _) => fields.iter().map(Self::channel_count).sum(),
             Self::Array(item, _) => item.channel_count(),
         }
     }
@@ -88,13 +91,14 @@ impl Type {
     ) {
         match self {
             Self::Scalar(ty) => visit(*ty, offset, axes),
-            Self::Tuple(fields) => {
-                let rank = |k: usize| (std::cmp::Reverse(fields[k].align()), k);
-                for (k, field) in fields.iter().enumerate() {
-                    let before = (0..fields.len()).filter(|&j| rank(j) < rank(k));
-                    let skip: u64 = before.map(|j| fields[j].size()).sum();
-                    field.walk(offset + skip, axes, every_item, visit);
-                }
+            Self::Tuple(fields, _) => {
+                let (mut order, mut offsets): (Vec<usize>, _) = ((0..fields.len()).collect(), vec![0; fields.len()]);
+                order.sort_by_cached_key(|&k| std::cmp::Reverse(fields[k].align()));
+                order.into_iter().fold(offset, |next, k| {
+                    offsets[k] = next;
+                    next + fields[k].size()
+                });
+                fields.iter().zip(offsets).for_each(|(field, offset)| field.walk(offset, axes, every_item, visit));
             }
             Self::Array(item, len) => {
                 let stride = item.size();

@@ -1,4 +1,4 @@
-//! Internal to Quadrille: `#[kernel]` and `#[func]`. Use them through the `quadrille` crate.
+//! Internal to Quadrille: `#[kernel]`, `#[func]` and the derives. Use them through the `quadrille` crate.
 //!
 //! `parse` turns a body into a [`quadrille_syntax`] tree, and refuses what has no tree. In the same
 //! walk it edits a copy of the body, passing literals, casts, constants and calls through slots.
@@ -22,6 +22,18 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 #[expect(missing_docs, reason = "documented where it is offered")]
 pub fn func(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(item, |item| generate::func(&options.into(), item))
+}
+
+#[proc_macro_derive(KernelValue, attributes(kernel_value))]
+#[expect(missing_docs, reason = "documented where it is offered")]
+pub fn kernel_value(item: TokenStream) -> TokenStream {
+    syn::parse(item).and_then(generate::kernel_value).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[proc_macro_derive(KernelArgs, attributes(comptime))]
+#[expect(missing_docs, reason = "documented where it is offered")]
+pub fn kernel_args(item: TokenStream) -> TokenStream {
+    syn::parse(item).and_then(generate::kernel_args).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// Turns each bodiless method of a trait into the stand-in for a method that is built in.

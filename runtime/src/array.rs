@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 
 use quadrille_ir::ArrayLayout;
 
@@ -48,7 +49,7 @@ fn check_len(shape: &[usize], len: usize) -> Result<()> {
 }
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
-    /// An array of zeros, or of `false`.
+    /// An array of zeros, `false`, `None` or the first variant.
     ///
     /// # Errors
     /// If its size overflows, or the device has too little memory.
@@ -186,7 +187,7 @@ impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
 
 impl<T: KernelValue, const N: usize> Blank for Array<T, N> {
     fn blank() -> Self {
-        let device = Device::open("cpu,threads=1");
-        device.and_then(|device| Self::zeros(&device, [0; N])).expect("the CPU has room for an empty array")
+        static HOME: LazyLock<Option<Device>> = LazyLock::new(|| Device::open("cpu,threads=1").ok());
+        HOME.as_ref().and_then(|device| Self::zeros(device, [0; N]).ok()).expect("the CPU has room for an empty array")
     }
 }

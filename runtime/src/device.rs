@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use rustc_hash::FxHashMap;
 
 use crate::backend::{Backend, Executable};
-use crate::launch::{Kind, sealed};
+use crate::launch::sealed;
 use crate::limits::Profile;
 use crate::spec::Spec;
 use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, check, cpu, gpu};
@@ -107,18 +107,12 @@ impl Launcher for Device {}
 
 impl sealed::Launch for Device {
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-        for ((_, kind), name) in arguments.items.iter().zip(kernel.params) {
-            if let Kind::Array(owner, _) = kind
-                && !Arc::ptr_eq(&owner.0, &self.0)
-            {
-                let problem = format!(
-                    "kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}",
-                    kernel.name
-                );
-                return Err(Error::invalid(format!(
-                    "{problem}\nhelp: each `Device::open` gives a separate device; clone one to share it"
-                )));
-            }
+        if let Some((name, owner)) = arguments.find_array(kernel, |owner| !Arc::ptr_eq(&owner.0, &self.0)) {
+            return Err(Error::invalid(format!(
+                "kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}\n\
+                 help: each `Device::open` gives a separate device; clone one to share it",
+                kernel.name
+            )));
         }
         let executable = self.executable(kernel, arguments)?;
         arguments.registers.resize(executable.registers(), 0);

@@ -1,13 +1,23 @@
 //! Indexing as kernels do it. The macros wrap every index in [`At`], which host code never writes,
 //! so `array[i]` type-checks in a kernel and nowhere else.
 
-use std::ops::{Index, IndexMut};
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut, Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use crate::{Array, KernelValue};
 
-/// An index that stands in a kernel.
+/// An index that stands in a kernel. The implementation of `Index` that takes it chooses `By`, which
+/// is `()` unless it is a `#[func]`.
 #[derive(Clone, Copy, Debug)]
-pub struct At<I>(pub I);
+pub struct At<I, By = ()>(pub I, PhantomData<By>);
+
+impl<I, By> At<I, By> {
+    /// Wraps an index.
+    #[inline]
+    pub const fn new(index: I) -> Self {
+        Self(index, PhantomData)
+    }
+}
 
 /// An index of `N` axes.
 #[diagnostic::on_unimplemented(
@@ -15,22 +25,57 @@ pub struct At<I>(pub I);
     note = "an index is a `usize`, or `[i, j, ..]` with one for each axis; convert others with `as usize`"
 )]
 pub trait Position<const N: usize> {
-    /// The index on each axis.
-    fn axes(self) -> [usize; N];
+    /// What it selects from elements of type `T`.
+    type Output<T>: ?Sized;
+
+    /// Selects from elements in row-major order.
+    fn select<T>(self, elements: &[T], shape: [usize; N]) -> &Self::Output<T>;
+
+    /// The same, to change.
+    fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut Self::Output<T>;
 }
 
-impl Position<1> for usize {
-    #[inline]
-    fn axes(self) -> [usize; 1] {
-        [self]
-    }
+macro_rules! positions {
+    ($([$($generics:tt)*] $index:ty: $rank:tt -> $output:ty = $flat:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Position<$rank> for $index {
+            type Output<T> = $output;
+
+            #[inline]
+            #[track_caller]
+            fn select<T>(self, elements: &[T], shape: [usize; $rank]) -> &$output {
+                &elements[$flat(self, shape)]
+            }
+
+            #[inline]
+            #[track_caller]
+            fn select_mut<T>(self, elements: &mut [T], shape: [usize; $rank]) -> &mut $output {
+                &mut elements[$flat(self, shape)]
+            }
+        }
+    )*};
 }
 
-#[diagnostic::do_not_recommend]
-impl<const N: usize> Position<N> for [usize; N] {
-    fn axes(self) -> [usize; N] {
-        self
-    }
+positions! {
+    [] usize: 1 -> T = itself;
+    [const N: usize] [usize; N]: N -> T = row_major;
+    [] Range<usize>: 1 -> [T] = itself;
+    [] RangeInclusive<usize>: 1 -> [T] = itself;
+    [] RangeFrom<usize>: 1 -> [T] = itself;
+    [] RangeTo<usize>: 1 -> [T] = itself;
+    [] RangeToInclusive<usize>: 1 -> [T] = itself;
+    [] RangeFull: 1 -> [T] = itself;
+}
+
+fn itself<I>(index: I, _: [usize; 1]) -> I {
+    index
+}
+
+#[track_caller]
+fn row_major<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {
+    let within = index.iter().zip(shape).all(|(&at, extent)| at < extent);
+    assert!(within, "index {index:?} is out of bounds for an array whose shape is {shape:?}");
+    index.iter().zip(shape).fold(0, |position, (at, extent)| position * extent + at)
 }
 
 /// An index of `N` axes that stands in a kernel.
@@ -38,9 +83,14 @@ impl<const N: usize> Position<N> for [usize; N] {
     message = "an array on a device can be indexed only in a `#[kernel]` or a `#[func]`",
     note = "on the host, read it with `to_vec()`"
 )]
-pub trait InKernel<const N: usize> {}
+pub trait InKernel<const N: usize> {
+    /// What it selects from elements of type `T`.
+    type Output<T>: ?Sized;
+}
 
-impl<I: Position<N>, const N: usize> InKernel<N> for At<I> {}
+impl<I: Position<N>, const N: usize> InKernel<N> for At<I> {
+    type Output<T> = I::Output<T>;
+}
 
 /// What a function that has a meaning only in kernels does if the host calls it.
 #[track_caller]
@@ -49,33 +99,33 @@ pub fn host_call(what: &str) -> ! {
 }
 
 impl<T: KernelValue, I: InKernel<N>, const N: usize> Index<I> for Array<T, N> {
-    type Output = T;
+    type Output = I::Output<T>;
 
-    fn index(&self, _: I) -> &T {
+    fn index(&self, _: I) -> &Self::Output {
         host_call("a `#[func]` that indexes an `Array`")
     }
 }
 
 impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for Array<T, N> {
-    fn index_mut(&mut self, _: I) -> &mut T {
+    fn index_mut(&mut self, _: I) -> &mut Self::Output {
         host_call("a `#[func]` that indexes an `Array`")
     }
 }
 
 impl<T, I: Position<1>> Index<At<I>> for [T] {
-    type Output = T;
+    type Output = I::Output<T>;
 
     #[inline]
     #[track_caller]
-    fn index(&self, at: At<I>) -> &T {
-        &self[at.0.axes()[0]]
+    fn index(&self, at: At<I>) -> &Self::Output {
+        at.0.select(self, [self.len()])
     }
 }
 
 impl<T, I: Position<1>> IndexMut<At<I>> for [T] {
     #[inline]
     #[track_caller]
-    fn index_mut(&mut self, at: At<I>) -> &mut T {
-        &mut self[at.0.axes()[0]]
+    fn index_mut(&mut self, at: At<I>) -> &mut Self::Output {
+        at.0.select_mut(self, [self.len()])
     }
 }

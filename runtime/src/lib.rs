@@ -1,8 +1,10 @@
 //! Internal to Quadrille: devices, arrays and launches. Use them through the `quadrille` crate,
 //! which is the only stable interface.
 
+mod arguments;
 mod array;
 mod backend;
+mod blank;
 mod build;
 mod check;
 mod cpu;
@@ -10,6 +12,7 @@ mod device;
 mod error;
 mod gpu;
 mod index;
+mod kernel_args;
 mod launch;
 mod layout;
 mod limits;
@@ -18,12 +21,15 @@ mod plan;
 mod spec;
 mod value;
 
+pub use arguments::Arguments;
 pub use array::Array;
+pub use blank::Blank;
 pub use device::Device;
 pub use error::{Error, Result};
 pub use index::{At, InKernel, Position, host_call};
-pub use launch::{Arguments, Kernel, KernelArg, Launcher, launch};
+pub use kernel_args::{KernelArg, KernelArgs, Member};
+pub use launch::{Inspector, Kernel, Launcher, launch};
 pub use layout::Layout;
 pub use limits::Limits;
 pub use plan::{LoopReport, Plan};
-pub use value::{Blank, KernelValue};
+pub use value::KernelValue;

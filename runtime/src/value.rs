@@ -1,17 +1,21 @@
 //! The Rust types that kernels compute with.
 
-use std::ops::{Range, RangeInclusive};
+use std::cmp::Ordering;
+use std::marker::PhantomData;
 
-use quadrille_ir::{Scalar, Type};
+use quadrille_ir::{Record, Scalar, Type};
+
+use crate::Blank;
 
 /// A type that kernels can take, compute with and keep in arrays: `bool`, the integers of up to 64
-/// bits, `f32`, `f64`, and tuples and arrays of these.
+/// bits, the floats, and tuples, arrays and `Option`s of values.
 ///
-/// Use it as a bound. Its items are internal, so it cannot be implemented by hand.
+/// Use it as a bound, and derive it for a struct or an enum. Its items are internal, so it cannot be
+/// implemented by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a value that a kernel can hold",
-    note = "kernels hold `bool`, integers of up to 64 bits, `f32`, `f64`, and tuples and arrays of these",
-    note = "a type parameter needs the bound `KernelValue`, `Float` or `Int`"
+    note = "kernels hold `bool`, numbers of up to 64 bits, and tuples, arrays and `Option`s of values",
+    note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, and a type parameter the bound `KernelValue`"
 )]
 pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
     #[doc(hidden)]
@@ -36,17 +40,6 @@ pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
     fn plain_bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
         None
     }
-}
-
-/// A type that a `#[func]` can take or give. A generic one is asked for its tree by a call with
-/// blank arguments, which it ignores.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be passed to or from a function in a kernel",
-    note = "a `#[func]` takes values, arrays, and references to them"
-)]
-pub trait Blank {
-    /// Any value.
-    fn blank() -> Self;
 }
 
 macro_rules! numbers {
@@ -162,7 +155,7 @@ macro_rules! tuples {
         #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "fields, if any, bear their types' names")]
         impl<$($field: KernelValue),*> KernelValue for ($($field,)*) {
             fn kernel_type() -> Type {
-                Type::Tuple(vec![$($field::kernel_type()),*])
+                Type::Tuple(vec![$($field::kernel_type()),*], None)
             }
 
             fn to_scalars(&self, out: &mut impl FnMut(u64)) {
@@ -179,39 +172,43 @@ macro_rules! tuples {
 
 tuples!(A B C D E F G H I J K L);
 
-// These leak, once for each instantiation of a generic `#[func]`.
-impl<T: Blank> Blank for &T {
-    fn blank() -> Self {
-        Box::leak(Box::new(T::blank()))
+impl<T: KernelValue> KernelValue for Option<T> {
+    fn kernel_type() -> Type {
+        Type::Tuple(vec![bool::kernel_type(), T::kernel_type()], Some(Record::OPTION))
+    }
+
+    fn to_scalars(&self, out: &mut impl FnMut(u64)) {
+        out(self.is_some().into());
+        self.unwrap_or_else(T::blank).to_scalars(out);
+    }
+
+    fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {
+        (next() != 0).then_some(T::from_scalars(next))
     }
 }
 
-impl<T: Blank> Blank for &mut T {
-    fn blank() -> Self {
-        Box::leak(Box::new(T::blank()))
+impl KernelValue for Ordering {
+    fn kernel_type() -> Type {
+        Type::Tuple(vec![u8::kernel_type()], Some(Record::ORDERING))
+    }
+
+    fn to_scalars(&self, out: &mut impl FnMut(u64)) {
+        out((*self as i8 + 1) as u64);
+    }
+
+    fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {
+        next().cmp(&1)
     }
 }
 
-impl<T: Blank> Blank for &[T] {
-    fn blank() -> Self {
-        &[]
+impl<T: Send + Sync + 'static> KernelValue for PhantomData<T> {
+    fn kernel_type() -> Type {
+        Type::UNIT
     }
-}
 
-impl<T: Blank> Blank for &mut [T] {
-    fn blank() -> Self {
-        &mut []
-    }
-}
+    fn to_scalars(&self, _: &mut impl FnMut(u64)) {}
 
-impl<T: Blank> Blank for Range<T> {
-    fn blank() -> Self {
-        T::blank()..T::blank()
-    }
-}
-
-impl<T: Blank> Blank for RangeInclusive<T> {
-    fn blank() -> Self {
-        T::blank()..=T::blank()
+    fn from_scalars(_: &mut impl FnMut() -> u64) -> Self {
+        Self
     }
 }

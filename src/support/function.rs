@@ -3,20 +3,24 @@
 use std::any::{TypeId, type_name_of_val};
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use quadrille_ir::source::{Describe, Fact};
-use quadrille_runtime::Blank;
+use quadrille_runtime::{Blank, Inspector};
 
+use super::overload::Key;
 use crate::{atomic, block, subgroup};
 
-/// What `#[func]` records of a free function.
+/// What `#[func]` records of a free function or an operator, and `#[kernel]` of a kernel.
 pub enum Registration {
     /// Its type, and its tree.
     Plain(fn() -> TypeId, Describe),
     /// The name of a type that is declared directly inside it. Each instantiation has a tree of its
     /// own, which only its own code can reach.
     Generic(fn() -> &'static str),
+    /// The same, of a method in an `impl` of the trait of std that has this name.
+    Overload(fn() -> &'static str, &'static str),
 }
 
 /// Every free `#[func]` in the program. Its name is that of a linker section, so is global.
@@ -24,12 +28,12 @@ pub enum Registration {
 pub static QUADRILLE_FUNCS: [Registration];
 
 /// The type of a function, which no other function shares.
-pub fn type_id_of<F: 'static>(_: F) -> TypeId {
-    TypeId::of::<F>()
+pub fn type_id_of<F>(_: F) -> TypeId {
+    typeid::of::<F>()
 }
 
 /// A path without its generic arguments.
-fn without_generics(name: &str) -> String {
+pub(super) fn without_generics(name: &str) -> String {
     let mut depth = 0;
     let outside = |letter: &char| {
         depth += i32::from(*letter == '<') - i32::from(*letter == '>');
@@ -52,7 +56,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
         };
     }
     let builtins = builtins! {
-        ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>,
+        Some<u8>, ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>,
         block::thread_idx, block::idx, block::dim, block::sync, block::broadcast<u8>,
         block::sum<u8>, block::min<u8>, block::max<u8>, block::scan<u8>, block::exclusive_scan<u8>, block::thread_count,
         subgroup::size, subgroup::lane, subgroup::shuffle<u8>, subgroup::shuffle_down<u8>, subgroup::shuffle_xor<u8>,
@@ -63,7 +67,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
     };
     let generic = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
         Registration::Generic(marker) => Some((without_generics(marker().rsplit_once("::")?.0), None)),
-        Registration::Plain(..) => None,
+        _ => None,
     });
     builtins.into_iter().map(|(path, name)| (without_generics(path), Some(name))).chain(generic).collect()
 });
@@ -72,14 +76,14 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
 static TREES: LazyLock<Mutex<HashMap<TypeId, Describe>>> = LazyLock::new(|| {
     let plain = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
         Registration::Plain(id, describe) => Some((id(), *describe)),
-        Registration::Generic(_) => None,
+        _ => None,
     });
     Mutex::new(plain.collect())
 });
 
 thread_local! {
     static PROBING: Cell<bool> = const { Cell::new(false) };
-    static ANSWER: Cell<Option<Describe>> = const { Cell::new(None) };
+    static ANSWER: Cell<Option<(Describe, Option<Key>)>> = const { Cell::new(None) };
 }
 
 /// Whether a generic `#[func]` is being asked for its tree, rather than run.
@@ -91,63 +95,42 @@ pub fn is_probing() -> bool {
 /// Hands over a tree, and gives something for the function to return.
 #[cold]
 pub fn answer_probe<R: Blank>(describe: Describe) -> R {
-    ANSWER.set(Some(describe));
+    answer_with(describe, None)
+}
+
+/// Hands over the tree of an operator, which `key` describes.
+pub(super) fn answer_with<R: Blank>(describe: Describe, key: Option<Key>) -> R {
+    ANSWER.set(ANSWER.take().or(Some((describe, key))));
     R::blank()
 }
 
-/// A function that takes `Args`, and so can be called with blank ones.
-#[diagnostic::on_unimplemented(
-    message = "this function cannot be called in a kernel",
-    note = "a kernel calls `#[func]`s, which take values, arrays, and references to them"
-)]
-pub trait Probe<Args>: Copy + 'static {
-    /// Calls it.
-    fn call_blank(self);
+/// Makes a call, and gives the first tree that is handed over during it. What is not a `#[func]` runs
+/// as it is, and may panic.
+pub(super) fn probe(call: &dyn Fn()) -> Option<(Describe, Option<Key>)> {
+    PROBING.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(call));
+    PROBING.set(false);
+    ANSWER.take().or(Inspector::take().map(|kernel| (kernel, None))).filter(|_| outcome.is_ok())
 }
 
-macro_rules! probes {
-    () => {
-        probes!(@impl);
-    };
-    ($first:ident $($rest:ident)*) => {
-        probes!(@impl $first $($rest)*);
-        probes!($($rest)*);
-    };
-    (@impl $($arg:ident)*) => {
-        #[diagnostic::do_not_recommend]
-        impl<Function: Fn($($arg),*) -> Output + Copy + 'static, Output, $($arg: Blank),*> Probe<(Output, $($arg),*)>
-            for Function
-        {
-            fn call_blank(self) {
-                self($($arg::blank()),*);
-            }
-        }
-    };
-}
-
-probes!(A B C D E F G H I J K L M N O P Q R S T U V W X Y Z A2 B2 C2 D2 E2 F2);
-
-/// What a function is. `call` runs only if it is a generic `#[func]`.
-pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
+/// The tree of the function or the operator that has this `id`, which `find` is asked for once.
+pub(super) fn remembered(id: TypeId, find: impl FnOnce() -> Option<Describe>) -> Option<Describe> {
     let trees = || TREES.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(&describe) = trees().get(&id) {
+    let known = trees().get(&id).copied();
+    known.or_else(|| find().map(|describe| *trees().entry(id).or_insert(describe)))
+}
+
+/// What a function is. `call` runs only if it is a generic `#[func]` or a kernel.
+pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
+    if let Some(describe) = remembered(id, || None) {
         return Fact::Func(describe);
     }
     let path = without_generics(name);
     let answer = match NAMED.get(&path) {
         Some(Some(builtin)) => return Fact::Builtin(builtin),
-        Some(None) => {
-            PROBING.set(true);
-            call();
-            PROBING.set(false);
-            ANSWER.take()
-        }
+        Some(None) => remembered(id, || Some(probe(call)?.0)),
         None => None,
     };
-    match answer {
-        Some(describe) => Fact::Func(*trees().entry(id).or_insert(describe)),
-        None => Fact::HostOnly(format!(
-            "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"
-        )),
-    }
+    let help = "put `#[func]` on it, or call it on the host and pass the result";
+    answer.map_or_else(|| Fact::HostOnly(format!("`{path}` is not a `#[func]`: {help}")), Fact::Func)
 }

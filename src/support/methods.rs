@@ -2,28 +2,41 @@
 
 #![allow(missing_docs, clippy::wrong_self_convention, reason = "each stands for std's method of that name")]
 
-use std::iter::{Enumerate, Rev, StepBy, Zip};
+use std::iter::{Cloned, Copied, Enumerate, Map, Product, Rev, StepBy, Sum, Zip};
 use std::ops::{Range, RangeInclusive};
 use std::slice::{Iter, IterMut};
 
 use quadrille_macros::builtin_methods;
 
-use super::{Builtin, Call, Callee, calls, never};
+pub use super::callable::Helper;
+pub use super::checked::*;
+pub use super::option::*;
+pub use super::overload::{BuiltInOperator, ReadIndex};
+pub use super::record::ReadNone;
+pub use super::views::companions::*;
+use super::{Builtin, Call, Callee, Conversion, Defaulted, calls, never};
 use crate::maths::Library;
-use crate::{Array, KernelValue, SharedArray};
+use crate::{Array, KernelValue, LocalArray, SharedArray};
 
 #[builtin_methods]
 pub trait ValueMethods: KernelValue {
     fn clone(&self) -> Self;
 
-    fn from_in_kernel<S>(_: S) -> Call<Builtin<Self>, Self>
+    fn default_in_kernel() -> Call<Defaulted<Self>, Self>
+    where
+        Self: Default,
+    {
+        never()
+    }
+
+    fn from_in_kernel<S>(_: S) -> Call<Conversion<S, Self>, Self>
     where
         Self: From<S>,
     {
         never()
     }
 
-    fn into_in_kernel<U>(self) -> Call<Builtin<U>, U>
+    fn into_in_kernel<U>(self) -> Call<Conversion<Self, U>, U>
     where
         Self: Into<U>,
     {
@@ -40,10 +53,6 @@ pub trait NumberMethods: Sized {
     fn clamp(self, min: Self, max: Self) -> Self;
     fn div_euclid(self, divisor: Self) -> Self;
     fn rem_euclid(self, divisor: Self) -> Self;
-
-    fn default_in_kernel() -> Call<Builtin<Self>, Self> {
-        never()
-    }
 
     fn from_f64_in_kernel(_: f64) -> Call<Builtin<Self>, Self> {
         never()
@@ -176,6 +185,7 @@ pub trait GridMethods<const N: usize> {
 
 impl<T: KernelValue, const N: usize> GridMethods<N> for Array<T, N> {}
 impl<T: KernelValue, const N: usize> GridMethods<N> for SharedArray<T, N> {}
+impl<T: KernelValue, const N: usize> GridMethods<N> for LocalArray<T, N> {}
 
 #[builtin_methods]
 pub trait SliceMethods<T> {
@@ -185,7 +195,16 @@ pub trait SliceMethods<T> {
     fn iter_mut(&mut self) -> IterMut<'_, T>;
     fn swap(&mut self, a: usize, b: usize);
     fn fill(&mut self, item: T);
+    fn copy_from_slice(&mut self, source: &[T]);
 }
+
+pub trait ArrayMethods<T, const N: usize>: Sized {
+    fn map_in_kernel<F: FnMut(T) -> U, U>(self, _: F) -> Call<Builtin<[U; N]>, [U; N]> {
+        never()
+    }
+}
+
+impl<T, const N: usize> ArrayMethods<T, N> for [T; N] {}
 
 impl<T> SliceMethods<T> for [T] {}
 
@@ -204,6 +223,26 @@ pub trait IteratorMethods: Iterator + Sized {
     fn rev(self) -> Rev<Self>
     where
         Self: DoubleEndedIterator;
+    fn map<U, F: FnMut(Self::Item) -> U>(self, function: F) -> Map<Self, F>;
+    fn copied<'a, T: Copy + 'a>(self) -> Copied<Self>
+    where
+        Self: Iterator<Item = &'a T>;
+    fn cloned<'a, T: Copy + 'a>(self) -> Cloned<Self>
+    where
+        Self: Iterator<Item = &'a T>;
+    fn for_each<F: FnMut(Self::Item)>(self, function: F);
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, initial: B, function: F) -> B;
+    // These two take the iterator whole, as a kernel's has no position to go on from.
+    fn any<F: FnMut(Self::Item) -> bool>(self, test: F) -> bool;
+    fn all<F: FnMut(Self::Item) -> bool>(self, test: F) -> bool;
+
+    fn sum_in_kernel<S: Sum<Self::Item>>(self) -> Call<Builtin<S>, S> {
+        never()
+    }
+
+    fn product_in_kernel<S: Product<Self::Item>>(self) -> Call<Builtin<S>, S> {
+        never()
+    }
 }
 
 impl<I: Iterator> IteratorMethods for I {}

@@ -1,16 +1,48 @@
 //! What the expansions of the macros use. None of it is offered to users.
 
+/// Declares a trait that gives kernels some of std's methods, and implements it in the language. Only the
+/// companions are ever called.
+macro_rules! std_methods {
+    ($name:ident $(<$param:ident>)?, impl[$($generics:tt)*] for $ty:ty:
+        $($(#[$attr:ident])? fn $method:ident $([$($own:tt)*])? ($($params:tt)*) -> $result:ty { $($body:tt)* })*
+    ) => {
+        #[crate::func]
+        #[allow(missing_docs, clippy::wrong_self_convention, reason = "each stands for std's method of that name")]
+        pub trait $name $(<$param>)?: Sized {
+            $(fn $method $(<$($own)*>)? ($($params)*) -> $result;)*
+        }
+
+        #[crate::func]
+        #[allow(clippy::all, reason = "it would suggest the very methods that these define")]
+        impl<$($generics)*> $name $(<$param>)? for $ty {
+            $($(#[$attr])? fn $method $(<$($own)*>)? ($($params)*) -> $result { $($body)* })*
+        }
+    };
+}
+
+mod callable;
+mod checked;
 mod function;
 mod message;
 pub mod methods;
+mod option;
+mod overload;
+mod record;
 mod slot;
+pub mod views;
 
 pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
-pub use quadrille_runtime::{Arguments, At, Kernel, Launcher, Result, host_call, launch};
+pub use quadrille_ir::{Record, Type, Variant};
+pub use quadrille_runtime::{
+    Arguments, At, Blank, Kernel, KernelArgs, KernelValue, Launcher, Member, Result, host_call, launch,
+};
 
+pub use self::callable::Target;
 pub use self::function::{QUADRILLE_FUNCS, Registration, answer_probe, is_probing, type_id_of};
 pub use self::message::{joined, panics, prints, rebuild, shown};
+pub use self::overload::{Conversion, answer_overload, at, left, only, right, target};
+pub use self::record::{NoDeref, Struct, blank_member, write_zeros};
 pub use self::slot::*;
 
 /// A kernel's options.

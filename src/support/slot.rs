@@ -1,16 +1,17 @@
 //! Slots: variables of no size, whose types carry what rustc inferred out of a body that never runs.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::marker::PhantomData;
 
 use quadrille_ir::source::{Fact, Source};
 use quadrille_ir::{Const, Type};
 
-use super::function::{Probe, identify};
+use super::callable::Probe;
+use super::function::identify;
 use crate::KernelValue;
 
-/// Stands for one type.
-pub struct Slot<T>(PhantomData<fn(T) -> T>);
+/// Stands for one type. It is covariant, so that it keeps no borrow alive.
+pub struct Slot<T>(PhantomData<fn() -> T>);
 
 impl<T> Clone for Slot<T> {
     fn clone(&self) -> Self {
@@ -50,17 +51,19 @@ impl<T> Slot<T> {
     where
         T: Probe<Args>,
     {
-        || {
-            conjure::<T>().map_or_else(not_constant, |function| {
-                identify(TypeId::of::<T>(), type_name::<T>(), &|| function.call_blank())
-            })
-        }
+        function::<T, Args>
     }
 }
 
 /// What a kernel does when it calls `function`.
 pub(crate) fn function_fact<F: Probe<Args>, Args>(_: F) -> Fact {
-    slot::<F>().read_function()()
+    function::<F, Args>()
+}
+
+pub(super) fn function<F: Probe<Args>, Args>() -> Fact {
+    conjure::<F>().map_or_else(not_constant, |function| {
+        identify(typeid::of::<F>(), type_name::<F>(), &|| _ = function.call_blank())
+    })
 }
 
 /// A slot whose type is left to inference.
@@ -87,6 +90,11 @@ pub fn see<T>(_: Slot<T>, value: T) -> T {
     value
 }
 
+/// A value of a slot's type.
+pub fn value_of<T>(_: Slot<T>) -> T {
+    never()
+}
+
 /// The one value of a function's type, or that of a closure that captures nothing.
 pub(super) fn conjure<F: Copy>() -> Option<F> {
     // SAFETY: a type of no size that is `Copy` has no state and no owner. Callers pass only the
@@ -101,7 +109,8 @@ pub(super) fn not_constant() -> Fact {
 /// What a `const` or a `static` in a kernel can be.
 #[diagnostic::on_unimplemented(
     message = "a constant of type `{Self}` cannot be used in a kernel",
-    note = "kernels hold `bool`, integers of up to 64 bits, `f32`, `f64`, and tuples and arrays of these"
+    note = "kernels hold `bool`, numbers of up to 64 bits, and tuples, arrays and `Option`s of values",
+    note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`"
 )]
 pub trait Constant<Kind> {
     /// Its type and value.
@@ -132,6 +141,23 @@ impl<T: KernelValue> Constant<&'static ()> for &T {
 impl<T: KernelValue> Constant<&'static [()]> for &[T] {
     fn fact(self) -> Fact {
         Fact::Borrowed(Type::Array(Box::new(T::kernel_type()), self.len() as u64), scalars(self))
+    }
+}
+
+/// A function that is passed to another.
+#[diagnostic::do_not_recommend]
+impl<F: Probe<Args>, Args> Constant<fn(Args)> for F {
+    fn fact(self) -> Fact {
+        function::<F, Args>()
+    }
+}
+
+/// The callee of `default`, which the host calls.
+pub struct Defaulted<T>(PhantomData<T>);
+
+impl<T: KernelValue + Default> Callee for Defaulted<T> {
+    fn fact() -> Fact {
+        <T as Constant<()>>::fact(T::default())
     }
 }
 

@@ -7,14 +7,18 @@
 
 #![forbid(unsafe_code)]
 
+mod pattern;
+
 use serde::{Deserialize, Serialize};
+
+pub use self::pattern::Pattern;
 
 /// A position in the table of facts that rustc supplies.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Slot(pub u32);
 
 /// A position in [`Function::variables`].
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable(pub u32);
 
 /// The target of a [`ExprKind::Break`], unique in its function.
@@ -39,12 +43,18 @@ pub struct Function {
     pub span: Span,
     /// How it takes `self`, which is then the first parameter.
     pub receiver: Option<Passing>,
+    /// Whether it is a kernel, whose outermost loops are parallel.
+    pub kernel: bool,
+    /// Whether it is `#[track_caller]`, so that errors in it name the line of its call.
+    pub track_caller: bool,
     /// Whether its floats, and those of all it calls, stay IEEE even if its caller has `fast_math`.
     pub exact: bool,
     /// Its parameters, in order.
     pub params: Vec<Param>,
     /// A labelled block, which `return` breaks out of.
     pub body: Expr,
+    /// The closures in its body, which share its variables and slots.
+    pub closures: Vec<Closure>,
     /// The name of each variable.
     pub variables: Vec<String>,
     /// The files that spans refer to.
@@ -72,6 +82,21 @@ pub struct Param {
     pub pattern: Pattern,
     /// Whether it is marked `#[comptime]`.
     pub comptime: bool,
+    /// The name of the type that it refers to, if a `Deref` could lead to it.
+    pub referent: Option<String>,
+}
+
+/// A closure.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Closure {
+    /// What its arguments bind.
+    pub params: Vec<Pattern>,
+    /// A labelled block, which `return` breaks out of.
+    pub body: Expr,
+    /// The variables from outside that it uses.
+    pub captures: Vec<Variable>,
+    /// Whether it is `move`, and so has copies of them.
+    pub moves: bool,
 }
 
 /// Whether something is copied or borrowed.
@@ -93,6 +118,9 @@ pub struct Expr {
     /// Where it stands.
     pub span: Span,
 }
+
+/// The slot of an operator's implementation, unless its operands can be seen to be numbers.
+pub type Overload = Option<Slot>;
 
 /// The forms of an [`Expr`]. Operands are in the order in which Rust writes them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,25 +144,33 @@ pub enum ExprKind {
     /// `a..b`, or `a..=b` if the flag is set.
     Range(Box<Expr>, Box<Expr>, bool),
     /// `-a`
-    Neg(Box<Expr>),
+    Neg(Box<Expr>, Overload),
     /// `!a`
-    Not(Box<Expr>),
+    Not(Box<Expr>, Overload),
     /// `a + b`, `a < b` and the like. `&&` and `||` are [`ExprKind::If`].
-    Binary(Operator, Box<Expr>, Box<Expr>),
+    Binary(Operator, Box<Expr>, Box<Expr>, Overload),
     /// `a as T`
     Cast(Box<Expr>, Slot),
     /// `*a`
     Deref(Box<Expr>),
     /// `&a` or `&mut a`.
     Borrow(Passing, Box<Expr>),
-    /// `a.0`
-    Field(Box<Expr>, u32),
+    /// `a.x` or `a.0`.
+    Field(Box<Expr>, String),
     /// `a[i]`
-    Index(Box<Expr>, Box<Expr>),
+    Index(Box<Expr>, Box<Expr>, Overload),
+    /// `a[i..j]` with either end optional, or `a[i..=j]` if the flag is set.
+    Slice(Box<Expr>, Option<Box<Expr>>, Option<Box<Expr>>, bool),
+    /// `S { x: a, ..b }`
+    Struct(Box<Struct>),
+    /// A position in [`Function::closures`].
+    Closure(u32),
+    /// A call of a closure.
+    Apply(Box<Expr>, Vec<Expr>),
     /// `a = b`
     Assign(Box<Expr>, Box<Expr>),
     /// `a += b` and the like.
-    Update(Operator, Box<Expr>, Box<Expr>),
+    Update(Operator, Box<Expr>, Box<Expr>, Overload),
     /// A call of a function or a method.
     Call(Call),
     /// `let pattern = value`: binds, and gives whether the pattern matched.
@@ -227,6 +263,19 @@ pub struct Call {
     pub args: Vec<Expr>,
 }
 
+/// A struct, or a variant with named fields.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Struct {
+    /// Its type.
+    pub ty: Slot,
+    /// The last name of its path.
+    pub variant: String,
+    /// The fields, in the order in which they are written.
+    pub fields: Vec<(String, Expr)>,
+    /// What gives the others.
+    pub base: Option<Expr>,
+}
+
 /// A `for` loop.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct For {
@@ -255,32 +304,4 @@ pub struct Arm {
     pub guard: Option<Expr>,
     /// Its value.
     pub body: Expr,
-}
-
-/// A pattern.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Pattern {
-    /// `_`
-    Any,
-    /// `x`, `mut x`, `ref x` or `x @ inner`.
-    Bind {
-        /// The variable that it defines.
-        variable: Variable,
-        /// Whether it is `mut x`.
-        mutable: bool,
-        /// Whether it is `ref x` or `ref mut x`.
-        passing: Passing,
-        /// What the value must match as well.
-        inner: Box<Pattern>,
-    },
-    /// A literal or a constant. Literals take the type of what they match.
-    Equal(Box<Expr>),
-    /// `a..b` with either end optional, or `a..=b` if the flag is set.
-    Range(Option<Box<Expr>>, Option<Box<Expr>>, bool),
-    /// A tuple or an array: the patterns before a `..`, and those after it.
-    Parts(Vec<Pattern>, Vec<Pattern>),
-    /// `&inner`
-    Deref(Box<Pattern>),
-    /// Alternatives, none of which binds.
-    Or(Vec<Pattern>),
 }

@@ -127,6 +127,10 @@ fn marked_line(file: &str, name: &str) -> usize {
     let sources = [
         ("collectives.rs", include_str!("collectives.rs")),
         ("faults.rs", include_str!("faults.rs")),
+        ("kernel_args.rs", include_str!("kernel_args.rs")),
+        ("operators.rs", include_str!("operators.rs")),
+        ("options.rs", include_str!("options.rs")),
+        ("views.rs", include_str!("views.rs")),
         ("panics.rs", include_str!("panics.rs")),
         ("refusals.rs", include_str!("refusals.rs")),
         ("shared_limit.rs", include_str!("shared_limit.rs")),

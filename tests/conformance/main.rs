@@ -7,6 +7,7 @@ mod arithmetic;
 mod arrays;
 mod atomics;
 mod blocks;
+mod closures;
 mod collectives;
 mod control;
 #[path = "../common/devices.rs"]
@@ -16,13 +17,19 @@ mod faults;
 mod finds;
 mod functions;
 mod hessian;
+mod kernel_args;
+mod kernel_calls;
 mod large_arguments;
 mod loops;
 mod maths;
+mod operators;
+mod options;
 mod panics;
 mod reductions;
 // rustfmt would move the comments that mark its lines.
 #[rustfmt::skip]
 mod refusals;
 mod shared_limit;
+mod structs;
 mod values;
+mod views;

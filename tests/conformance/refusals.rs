@@ -250,3 +250,68 @@ refused!(a_huge_local_array, ["limit of a local variable", "@huge"], |x, n| {
     let table = [0; 1 << 28]; // huge
     x[0] = table[n];
 });
+
+#[kernel]
+fn clear(x: &mut Array<u32>) {
+    for i in 0..x.len() {
+        x[i] = 0;
+    }
+}
+
+refused!(a_kernel_that_is_called_in_a_parallel_loop, ["`clear` is a kernel", "@kernel call"], |x, n| {
+    for _k in 0..n {
+        clear(x); // kernel call
+    }
+});
+
+fn clear_twice(on: &impl Launcher, x: &mut Array<u32>) -> quadrille::Result<()> {
+    clear(on, x).and_then(|()| clear(on, x))
+}
+
+refused!(a_host_function_that_launches_kernels, ["clear_twice` is not a `#[func]`", "@host call"], |x, _| {
+    clear_twice(x); // host call
+});
+
+refused!(a_local_array_whose_shape_is_not_a_constant, ["shape of a `LocalArray`", "@local shape"], |x, n| {
+    x[1] = LocalArray::full([n], 1)[0]; // local shape
+});
+
+refused!(an_optional_reference_that_is_chosen_at_run_time, ["whether an `Option` holds a reference"], |x, n| {
+    let found = if n > 2 { Some(&x[2]) } else { None };
+    x[1] = found.map_or(0, |found| *found);
+});
+
+#[derive(Clone, Copy, KernelValue)]
+struct Inner(u32, u32);
+
+#[func]
+impl Inner {
+    fn second(&self) -> u32 {
+        self.1
+    }
+}
+
+#[derive(Clone, Copy, KernelValue)]
+struct Outer(Inner, u32);
+
+impl std::ops::Deref for Outer {
+    type Target = Inner;
+
+    fn deref(&self) -> &Inner {
+        &self.0
+    }
+}
+
+impl PartialEq for Outer {
+    fn eq(&self, other: &Self) -> bool {
+        self.1 % 360 == other.1 % 360
+    }
+}
+
+refused!(a_method_behind_deref, ["`Deref` of `Outer`", "@deref"], |x, _| {
+    x[1] = Outer(Inner(1, 2), 3).second(); // deref
+});
+
+refused!(an_equality_that_is_neither_derived_nor_a_func, ["`PartialEq` of `Outer`", "@equality"], |x, _| {
+    x[1] = (Outer(Inner(1, 2), 0) == Outer(Inner(1, 2), 360)).into(); // equality
+});

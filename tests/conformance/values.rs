@@ -151,3 +151,14 @@ cases! {
         assert_eq!(out.to_vec()?, [320]);
     }
 }
+
+same_as_host!(a_borrow_ends_within_its_iteration, [1.5, -2.0], |x: f32| -> (f32, Option<f32>) {
+    let (mut sum, mut last) = (x, Some(x));
+    for _ in 0..3 {
+        let (lent, twice) = (&sum, &&sum);
+        let next: f32 = -lent;
+        sum += lent * 2.0 + next + **twice;
+        last = last.as_ref().map(|last| last + sum);
+    }
+    (sum, last)
+});

@@ -42,17 +42,17 @@ pub fn binary(a: Code, symbol: &str, b: Code) -> Code {
     let (text, left, right) = (format!("{} {symbol} {}", a.text, b.text), Box::new(a.tree), Box::new(b.tree));
     let truth = |truth| Box::new(code(ExprKind::Bool(truth), String::new()).tree);
     match (symbol, find(symbol)) {
-        (_, Some(op)) => code(ExprKind::Binary(op, left, right), format!("({text})")),
+        (_, Some(op)) => code(ExprKind::Binary(op, left, right, None), format!("({text})")),
         ("&&", _) => code(ExprKind::If(left, right, truth(false)), format!("({text})")),
         ("||", _) => code(ExprKind::If(left, truth(true), right), format!("({text})")),
         (".." | "..=", _) => code(ExprKind::Range(left, right, symbol == "..="), format!("({text})")),
         ("=", _) => code(ExprKind::Assign(left, right), text),
-        _ => code(ExprKind::Update(find(&symbol[..1]).expect("an operator"), left, right), text),
+        _ => code(ExprKind::Update(find(&symbol[..1]).expect("an operator"), left, right, None), text),
     }
 }
 
 pub fn index(base: Code, at: Code) -> Code {
-    code(ExprKind::Index(base.tree.into(), at.tree.into()), format!("{}[{}]", base.text, at.text))
+    code(ExprKind::Index(base.tree.into(), at.tree.into(), None), format!("{}[{}]", base.text, at.text))
 }
 
 pub fn array(items: &[Code]) -> Code {
@@ -138,7 +138,7 @@ impl Tables {
 
     pub fn method(&mut self, name: &str, args: &[Code]) -> Code {
         let text = format!("{}.{name}({})", args[0].text, list(&args[1..], ", ").1);
-        self.call(Fact::Method(Type::Tuple(Vec::new()), "()"), name, true, list(args, "").0, text)
+        self.call(Fact::Method(Type::UNIT, "()"), name, true, list(args, "").0, text)
     }
 
     pub fn builtin(&mut self, name: &'static str, args: &[Code]) -> Code {

@@ -295,7 +295,7 @@ impl<'m> Builder<'m> {
             crate::FaultKind::Bounds(..) => self.learn(ok, true),
             crate::FaultKind::Panic(_) => self.facts.set_truth(ok, true),
             crate::FaultKind::Message(_) if details.is_empty() => self.facts.set_truth(ok, true),
-            crate::FaultKind::Message(_) => {}
+            crate::FaultKind::Message(_) | crate::FaultKind::Range(_) => {}
         }
     }
 

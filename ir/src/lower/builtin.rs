@@ -10,6 +10,8 @@ impl Lowerer<'_> {
         match (name, args) {
             ("ndrange", [extents]) => self.scalars(extents.clone()).and_then(|extents| self.ndrange(extents)),
             _ if name.starts_with("block::") || name.starts_with("subgroup::") => self.block_builtin(name, args),
+            ("identity", [value]) => self.data(value.clone()),
+            ("Some", [value]) => Ok(self.option(true, value.clone())),
             ("mem::swap", [_, _]) => self.swap(&referent(0), &referent(1)),
             ("mem::replace", [_, new]) => {
                 let old = self.read(&referent(0))?;
@@ -34,9 +36,7 @@ impl Lowerer<'_> {
         subject: &Type,
         subject_name: &'static str,
     ) -> Flow<Option<Val>> {
-        let Some((first, rest)) = args.split_first() else {
-            return Ok((name == "default").then(|| self.constant(subject, &[])));
-        };
+        let Some((first, rest)) = args.split_first() else { return Ok(None) };
         let place = Place::Value(first.clone()).auto_deref();
         Ok(Some(match (name, subject, &place) {
             ("new", ..) => {
@@ -47,6 +47,21 @@ impl Lowerer<'_> {
                     .collect::<Flow<_>>()?;
                 Val::Grid(self.shared_array(shape, subject, subject_name)?)
             }
+            ("full", ..) => self.local_array(first, subject, &rest[0])?,
+            ("from_fn", ..) => {
+                let function = self.owned(first)?;
+                self.generate(subject, |this, k| this.apply(&function, vec![k.into()]))?
+            }
+            ("as_ref" | "as_mut", ..) => self.borrow_payload(&place)?,
+            ("row" | "row_mut", ..) => {
+                let index = self.scalar(rest[0].clone())?;
+                Val::reference(self.row(&place, index)?)
+            }
+            ("slice" | "slice_mut", ..) => Val::reference(self.range_index(&place, &rest[0], "array")?),
+            ("from" | "into", Type::Tuple(_, Some(record)), _) => {
+                return Err(self.needs_func_for("From", Some(record)));
+            }
+            ("from" | "into", ..) if place.record().is_some() => return Err(self.needs_func("From", &[place])),
             ("from" | "into" | "from_f64" | "from_i64" | "to_f64" | "from_bits", &Type::Scalar(to), _) => {
                 let value = self.scalar(first.clone())?;
                 Val::from(if name == "from_bits" {
@@ -55,12 +70,21 @@ impl Lowerer<'_> {
                     self.convert(value, to)
                 })
             }
-            (_, _, Place::Value(Val::Iter(iter))) => return self.iter_method(name, iter, rest),
+            (_, _, Place::Value(Val::Iter(iter))) => match self.iter_method(name, iter, rest)? {
+                Some(adapted) => adapted,
+                None => return self.consume(name, iter, rest, subject),
+            },
             ("clone", ..) => self.read(&place)?,
-            _ if place.array_len().is_some() => return self.array_method(name, first, &place, rest),
-            _ => match self.grid_shape(&place) {
-                Some(shape) => return Ok(self.grid_method(name, shape)),
-                None => return self.number_method(name, args),
+            _ => match (
+                self.grid_shape(&place).and_then(|shape| self.grid_method(name, shape)),
+                self.first_extent(&place),
+            ) {
+                (Some(result), _) => result,
+                (None, Some(len)) => return self.slice_method(name, args, len, subject),
+                (None, None) => match place.record() {
+                    Some(record) if record.derefs => return Err(self.no_deref(record)),
+                    _ => return self.number_method(name, args),
+                },
             },
         }))
     }
@@ -93,22 +117,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn array_method(&mut self, name: &str, receiver: &Val, array: &Place, args: &[Val]) -> Flow<Option<Val>> {
-        let len = array.array_len().unwrap_or(0);
-        Ok(Some(match (name, args) {
-            ("len", []) => self.b.constant(len).into(),
-            ("is_empty", []) => self.b.constant(len == 0).into(),
-            ("iter" | "iter_mut" | "into_iter", []) => Val::Iter(self.iterator(receiver.clone())?),
-            ("fill", [item]) => self.change(array, &|this, memory| this.fill(memory, item).map(|()| Val::unit()))?,
-            ("swap", [Val::Scalar(i), Val::Scalar(j)]) => {
-                let (first, second) = (self.index(array, &[*i], "array")?, self.index(array, &[*j], "array")?);
-                self.swap(&first, &second)?
-            }
-            _ => return Ok(None),
-        }))
-    }
-
-    fn swap(&mut self, first: &Place, second: &Place) -> Flow<Val> {
+    pub(super) fn swap(&mut self, first: &Place, second: &Place) -> Flow<Val> {
         let (a, b) = (self.read(first)?, self.read(second)?);
         self.write(first, &b)?;
         self.write(second, &a).map(|()| Val::unit())

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use quadrille_syntax::{Call, Expr, ExprKind, Function, Passing, Span};
+use quadrille_syntax::{Call, Expr, ExprKind, Function, Passing, Pattern, Span};
 
 use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
@@ -26,65 +26,70 @@ impl Lowerer<'_> {
 
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Flow<Val> {
         let caller = self.current_unit().clone();
-        match &caller.slots[call.callee.0 as usize] {
+        let callee = &caller.slots[call.callee.0 as usize];
+        let receiver = match callee {
+            Fact::Func(describe) => self.unit(*describe)?.function.receiver,
+            Fact::Method(..) => builtin_receiver(&call.name),
+            Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
+            _ => None,
+        };
+        let args = self.arguments(&call.args, receiver.filter(|_| call.method))?;
+        self.at(span);
+        match callee {
             Fact::Func(describe) => {
-                let unit = self.unit(*describe)?;
-                // The maths library's free functions stand for methods that take `self`.
-                let receiver = call.method.then(|| unit.function.receiver.unwrap_or(Passing::Value));
-                let args = self.arguments(&call.args, receiver)?;
-                self.at(span);
-                self.check_call(&unit, &args)?;
-                let result = self.keeping_exact(unit.function.exact, args, |this, args| this.inline(&unit, args));
-                self.at(span);
-                result
+                if let (true, Some(receiver)) = (call.method, args.first()) {
+                    self.check_referent(*describe, 0, receiver)?;
+                }
+                self.call_func(*describe, args)
             }
-            Fact::Builtin(name) => {
-                let args = self.arguments(&call.args, None)?;
-                self.at(span);
-                self.builtin(name, &args)
-            }
+            Fact::Builtin(name) => self.builtin(name, &args),
             Fact::Method(subject, subject_name) => {
-                let changes = matches!(call.name.as_str(), "swap" | "fill" | "iter_mut");
-                let borrows = matches!(call.name.as_str(), "len" | "is_empty" | "shape" | "iter" | "into_iter");
-                let passing = if changes {
-                    Passing::Mutable
-                } else if borrows {
-                    Passing::Shared
-                } else {
-                    Passing::Value
-                };
-                let receiver = (call.method && call.name != "into_iter").then_some(passing);
-                let args = self.arguments(&call.args, receiver)?;
-                self.at(span);
                 let result = self.method(&call.name, &args, subject, subject_name)?;
                 result.ok_or_else(|| self.refuse(format!("`{}` is not available in kernels", call.name)).into())
             }
-            Fact::HostOnly(reason) => Err(self.refuse(reason).into()),
+            Fact::Constructor(ty, variant) => self.construct(ty, *variant, args),
+            Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
             _ => Err(self.unsupported("this call")),
         }
     }
 
     /// Evaluates arguments in order. The first is adjusted to how a method takes its `receiver`.
-    fn arguments(&mut self, args: &[Expr], receiver: Option<Passing>) -> Flow<Vec<Val>> {
+    pub(super) fn arguments(&mut self, args: &[Expr], receiver: Option<Passing>) -> Flow<Vec<Val>> {
         let argument = |(k, arg): (usize, &Expr)| match (receiver.filter(|_| k == 0), &arg.kind) {
             (Some(Passing::Value), _) => self.place(arg).and_then(|place| self.read(&place.auto_deref())),
-            (Some(passing), _) => self.place(arg).and_then(|place| self.borrow(place, passing)),
-            (None, ExprKind::Borrow(passing, operand)) => {
-                self.place(operand).and_then(|place| self.borrow(place, *passing))
-            }
+            (Some(passing), _) => self.place_for(arg, passing).map(Val::reference),
+            (None, ExprKind::Borrow(passing, operand)) => self.place_for(operand, *passing).map(Val::reference),
             (None, _) => self.value(arg),
         };
         args.iter().enumerate().map(argument).collect()
     }
 
+    /// Inlines a `#[func]` or a kernel at the current line.
+    pub(super) fn call_func(&mut self, describe: Describe, args: Vec<Val>) -> Flow<Val> {
+        let (unit, loc) = (self.unit(describe)?, self.b.loc);
+        self.check_call(&unit, &args)?;
+        for (position, arg) in args.iter().enumerate().filter(|(_, arg)| matches!(arg, Val::Ref(_))) {
+            self.check_referent(describe, position, arg)?;
+        }
+        let result = self.keeping_exact(unit.function.exact, args, |this, args| this.inline(&unit, args));
+        self.b.loc = loc;
+        result
+    }
+
     fn check_call(&self, unit: &Rc<Unit>, args: &[Val]) -> Flow<()> {
         let name = &unit.function.name;
-        if self.calls.iter().any(|call| Rc::ptr_eq(&call.unit, unit)) {
+        // A function may well be entered again through a closure that it was given.
+        if self.calls.iter().rev().take_while(|call| !call.is_closure).any(|call| Rc::ptr_eq(&call.unit, unit)) {
             let error = self.refuse(format!("`{name}` is recursive, and a kernel has no call stack"));
             return Err(error.help("write it as a loop").into());
         }
         if self.calls.len() > limits::CALL_DEPTH {
-            return Err(self.refuse(format!("calls nest more than {} deep", limits::CALL_DEPTH)).into());
+            let error = self.refuse(format!("calls nest more than {} deep", limits::CALL_DEPTH));
+            return Err(error.help("if they are recursive, write them as a loop").into());
+        }
+        if unit.function.kernel && (self.parallel.is_some() || !self.is_in_kernel()) {
+            let error = self.refuse(format!("`{name}` is a kernel, so it can be called only at a kernel's top level"));
+            return Err(error.help("make it a `#[func]`, or mark the `for` around the call `#[unroll]`").into());
         }
         let mut params = unit.function.params.iter().zip(args);
         match params.find(|(param, arg)| param.comptime && !arg.is_constant(&self.b)) {
@@ -93,13 +98,50 @@ impl Lowerer<'_> {
         }
     }
 
+    /// rustc follows a `Deref` without a trace, so what has one must be just what the parameter names.
+    fn check_referent(&mut self, describe: Describe, position: usize, arg: &Val) -> Flow<()> {
+        let Some(record) = Place::Value(arg.clone()).auto_deref().record().filter(|record| record.derefs) else {
+            return Ok(());
+        };
+        match self.unit(describe)?.function.params.get(position).and_then(|param| param.referent.as_ref()) {
+            Some(wanted) if wanted != record.name => Err(self.no_deref(record)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether this is a kernel's own body, rather than that of a helper or a closure.
+    pub(super) fn is_in_kernel(&self) -> bool {
+        self.calls.last().is_some_and(|call| call.unit.function.kernel && !call.is_closure)
+    }
+
     pub(super) fn inline(&mut self, unit: &Rc<Unit>, args: Vec<Val>) -> Flow<Val> {
-        self.calls.push(Activation { unit: unit.clone(), variables: vec![None; unit.function.variables.len()] });
-        self.at(unit.function.span);
-        let mut params = unit.function.params.iter().zip(args);
-        let bound = params.try_for_each(|(param, arg)| self.bind(&param.pattern, &Place::Value(arg), Passing::Value));
-        let result = bound.and_then(|()| self.value(&unit.function.body));
+        let (function, variables) = (&unit.function, vec![None; unit.function.variables.len()]);
+        let caller = function.track_caller.then_some(self.b.loc);
+        self.calls.push(Activation { unit: unit.clone(), variables, is_closure: false, caller });
+        self.at(function.span);
+        self.run(function.params.iter().map(|param| &param.pattern), args, &function.body)
+    }
+
+    /// Binds the parameters of the call that has just begun, lowers its body, and ends it.
+    pub(super) fn run<'p>(
+        &mut self,
+        params: impl Iterator<Item = &'p Pattern>,
+        args: Vec<Val>,
+        body: &Expr,
+    ) -> Flow<Val> {
+        let bound = params.zip(args).try_for_each(|(param, arg)| self.bind_value(param, arg));
+        let result = bound.and_then(|()| self.value(body));
         self.calls.pop();
         result
+    }
+}
+
+/// How a built-in method takes its receiver, unless it takes just what it is given.
+fn builtin_receiver(name: &str) -> Option<Passing> {
+    match name {
+        "swap" | "fill" | "copy_from_slice" | "iter_mut" | "as_mut" | "row_mut" | "slice_mut" => Some(Passing::Mutable),
+        "len" | "is_empty" | "shape" | "iter" | "as_ref" | "row" | "slice" => Some(Passing::Shared),
+        "into_iter" => None,
+        _ => Some(Passing::Value),
     }
 }

@@ -1,11 +1,11 @@
-//! Dispatches on the form of an expression, as a value or as a place.
+//! Dispatches on the form of an expression, and lowers its leaves.
 
 use std::rc::Rc;
 
-use quadrille_syntax::{Expr, ExprKind, Number, Passing, Slot, Variable};
+use quadrille_syntax::{Expr, ExprKind, Number, Slot, Variable};
 
-use super::memory::TAKEN_APART;
-use super::value::{Memory, Place, Val};
+use super::closure::Callable;
+use super::value::{Place, Val};
 use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Const, Scalar, Type, Value, limits};
@@ -17,55 +17,41 @@ impl Lowerer<'_> {
         match &expr.kind {
             ExprKind::Bool(truth) => Ok(self.b.constant(*truth).into()),
             ExprKind::Number(number, slot) => self.number(number, *slot),
-            ExprKind::Constant(slot) => match &self.current_unit().clone().slots[slot.0 as usize] {
-                Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
-                Fact::Borrowed(ty, scalars) => Ok(Val::Ref(Rc::new(Place::Value(self.constant(ty, scalars))))),
-                _ => Err(self.unsupported("this constant")),
-            },
-            ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Field(..) | ExprKind::Index(..) => {
+            ExprKind::Constant(slot) => self.named_constant(*slot),
+            ExprKind::Variable(_)
+            | ExprKind::Deref(_)
+            | ExprKind::Field(..)
+            | ExprKind::Index(..)
+            | ExprKind::Slice(..) => {
                 let place = self.place(expr)?;
                 self.read(&place)
             }
             ExprKind::Discard => Err(self.unsupported("`_` as a value")),
-            ExprKind::Tuple(fields) => Ok(Val::Tuple(self.values(fields)?.into())),
+            ExprKind::Tuple(fields) => Ok(Val::tuple(self.values(fields)?)),
+            ExprKind::Struct(literal) => self.struct_literal(literal),
             ExprKind::Array(items) => Ok(Val::array(self.values(items)?)),
-            ExprKind::Repeat(item, slot) => self.repeated(item, *slot),
+            ExprKind::Repeat(item, slot) => {
+                let (ty, item) = (self.slot_type(*slot)?, self.value(item)?);
+                self.generate(&ty, |_, _| Ok(item.clone()))
+            }
             ExprKind::Range(start, end, inclusive) => {
                 let (start, end) = (self.scalar_of(start)?, self.scalar_of(end)?);
                 Ok(self.range(start, end, *inclusive))
             }
-            ExprKind::Neg(operand) => {
-                let operand = self.scalar_of(operand)?;
-                self.at(expr.span);
-                self.negate(operand).map(Val::from)
-            }
-            ExprKind::Not(operand) => self.scalar_of(operand).map(|a| self.b.not(a).into()),
-            ExprKind::Binary(op, left, right) => {
-                let (left, right) = (self.value(left)?, self.value(right)?);
-                self.at(expr.span);
-                self.binary(*op, left, right).map(Val::from)
-            }
+            ExprKind::Neg(operand, slot) => self.unary(false, operand, *slot, expr.span),
+            ExprKind::Not(operand, slot) => self.unary(true, operand, *slot, expr.span),
+            ExprKind::Binary(op, left, right, slot) => self.binary(*op, [left, right], *slot, expr.span),
             ExprKind::Cast(operand, slot) => {
-                let to = self.scalar_type(*slot)?;
-                let value = self.with_literals(to, |this| this.scalar_of(operand))?;
-                Ok(self.convert(value, to).into())
+                self.scalar_type(*slot).and_then(|to| self.cast(operand, to)).map(Val::from)
             }
-            ExprKind::Borrow(passing, operand) => {
-                let place = self.place(operand)?;
-                if place.referent().is_some() && self.grid_shape(&place.clone().auto_deref()).is_none() {
-                    return Err(self
-                        .refuse("a reference to a reference is not supported in a kernel")
-                        .help("leave out the `&`")
-                        .into());
-                }
-                self.borrow(place, *passing)
-            }
+            ExprKind::Borrow(passing, operand) => self.borrow(operand, *passing),
             ExprKind::Assign(target, source) => self.assign(target, source).map(|()| Val::unit()),
-            ExprKind::Update(op, target, source) => {
-                let operand = self.scalar_of(source)?;
-                let place = self.place(target)?;
+            ExprKind::Update(op, target, source, slot) => self.compound(*op, [target, source], *slot, expr.span),
+            ExprKind::Closure(position) => self.closure(*position as usize),
+            ExprKind::Apply(callee, args) => {
+                let (callee, args) = (self.value(callee)?, self.arguments(args, None)?);
                 self.at(expr.span);
-                self.update(&place, *op, operand)
+                self.apply(&callee, args)
             }
             ExprKind::Call(call) => self.call(call, expr.span),
             ExprKind::Let(pattern, source) => self.let_binding(pattern, source).map(Val::from),
@@ -87,40 +73,10 @@ impl Lowerer<'_> {
                 self.at(expr.span);
                 self.branch(condition, |this, truth| this.value(if truth { then } else { otherwise }))
             }
-            ExprKind::Match(scrutinee, arms) => {
-                let place = self.place(scrutinee)?;
-                self.match_arms(&place, arms, expr.span)
-            }
+            ExprKind::Match(scrutinee, arms) => self.match_on(scrutinee, arms, expr.span),
             ExprKind::Loop(body, serial) => self.endless_loop(body, serial.as_deref()),
             ExprKind::Message(message) => self.message(message, expr.span),
             ExprKind::For(each) => self.for_loop(each, expr.span).map(|()| Val::unit()),
-        }
-    }
-
-    pub(super) fn place(&mut self, expr: &Expr) -> Flow<Place> {
-        match &expr.kind {
-            ExprKind::Variable(variable) => {
-                self.at(expr.span);
-                let place = self.activation().variables[variable.0 as usize].clone();
-                place.ok_or_else(|| self.unsupported("this use of a variable"))
-            }
-            ExprKind::Deref(reference) => {
-                let place = self.place(reference)?;
-                // A reference to an array handle is kept once, however many the source took.
-                let handle = self.grid_shape(&place).is_some().then(|| place.clone());
-                place.referent().or(handle).ok_or_else(|| self.unsupported("this dereference"))
-            }
-            ExprKind::Field(base, k) => {
-                let base = self.place(base)?.auto_deref();
-                self.field(&base, *k as usize)
-            }
-            ExprKind::Index(base, index) => {
-                let (place, index) = (self.place(base)?.auto_deref(), self.value(index)?);
-                self.at(expr.span);
-                let index = self.scalars(index)?;
-                self.index(&place, &index, &self.place_name(base))
-            }
-            _ => self.value(expr).map(Place::Value),
         }
     }
 
@@ -154,20 +110,8 @@ impl Lowerer<'_> {
         self.current_unit().function.variables[variable.0 as usize].clone()
     }
 
-    /// What a fault calls the array that an expression gives.
-    fn place_name(&self, expr: &Expr) -> String {
-        match &expr.kind {
-            ExprKind::Variable(variable) => self.variable_name(*variable),
-            ExprKind::Deref(base) => self.place_name(base),
-            ExprKind::Field(base, k) => format!("{}.{k}", self.place_name(base)),
-            ExprKind::Index(base, _) => format!("{}[..]", self.place_name(base)),
-            ExprKind::Constant(_) => "constant".to_owned(),
-            _ => "array".to_owned(),
-        }
-    }
-
     fn slot_type(&self, slot: Slot) -> Flow<Type> {
-        match &self.current_unit().slots[slot.0 as usize] {
+        match self.fact(slot) {
             Fact::Type(ty) => Ok(ty.clone()),
             _ => Err(self.unsupported("this type")),
         }
@@ -203,49 +147,15 @@ impl Lowerer<'_> {
         Val::assemble(ty, &mut |ty| self.b.constant(scalars.next().unwrap_or(Const::int(ty, 0))))
     }
 
-    fn repeated(&mut self, item: &Expr, slot: Slot) -> Flow<Val> {
-        let (ty, item) = (self.slot_type(slot)?, self.value(item)?);
-        match ty {
-            Type::Array(_, len) if len > 0 && ty.scalar_count().max(len) <= TAKEN_APART => {
-                Ok(Val::array((0..len).map(|_| item.clone())))
-            }
-            _ => {
-                let memory = self.allocate("array", &ty)?;
-                self.fill(&memory, &item)?;
-                Ok(Val::Stored(Rc::new(Memory { frozen: true, ..memory })))
-            }
-        }
-    }
-
-    /// A reference to a place. One to a reference is that reference, as a coercion would make it.
-    pub(super) fn borrow(&mut self, place: Place, passing: Passing) -> Flow<Val> {
-        let place = match place.auto_deref() {
-            Place::Value(temporary) if passing == Passing::Mutable => self.mutable("temporary", temporary)?,
-            place => place,
-        };
-        Ok(Val::Ref(Rc::new(place)))
-    }
-
-    fn assign(&mut self, target: &Expr, source: &Expr) -> Flow<()> {
-        if self.reduce_extreme(target, source)? {
-            return Ok(());
-        }
-        let value = self.value(source)?;
-        self.assign_value(target, value)
-    }
-
-    pub(super) fn assign_value(&mut self, target: &Expr, value: Val) -> Flow<()> {
-        match &target.kind {
-            ExprKind::Discard => Ok(()),
-            ExprKind::Tuple(parts) | ExprKind::Array(parts) => parts.iter().enumerate().try_for_each(|(k, part)| {
-                let place = self.part(&Place::Value(value.clone()), k)?;
-                let value = self.read(&place)?;
-                self.assign_value(part, value)
-            }),
-            _ => {
-                let place = self.place(target)?;
-                self.write(&place, &value)
-            }
-        }
+    fn named_constant(&mut self, slot: Slot) -> Flow<Val> {
+        Ok(match &self.current_unit().clone().slots[slot.0 as usize] {
+            Fact::Constant(ty, scalars) => self.constant(ty, scalars),
+            Fact::Borrowed(ty, scalars) => Val::reference(Place::Value(self.constant(ty, scalars))),
+            Fact::Builtin("None") => self.option(false, Val::Absent),
+            Fact::Builtin(name) => Val::Callable(Rc::new(Callable::Builtin(name))),
+            Fact::Func(describe) => Val::Callable(Rc::new(Callable::Func(*describe))),
+            Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
+            _ => return Err(self.unsupported("this constant")),
+        })
     }
 }

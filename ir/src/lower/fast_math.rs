@@ -32,7 +32,9 @@ impl Lowerer<'_> {
     fn fence(&mut self, value: Val) -> Val {
         match value {
             Val::Scalar(scalar) if self.b.ty(scalar).is_float() => self.b.pure(Pure::Fence, &[scalar]).into(),
-            Val::Tuple(fields) => Val::Tuple(fields.iter().map(|field| self.fence(field.clone())).collect()),
+            Val::Tuple(fields, record) => {
+                Val::Tuple(fields.iter().map(|field| self.fence(field.clone())).collect(), record)
+            }
             other => other,
         }
     }

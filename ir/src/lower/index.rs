@@ -12,7 +12,7 @@ pub(super) const SELECTED: usize = 4;
 impl Lowerer<'_> {
     pub(super) fn field(&mut self, place: &Place, k: usize) -> Flow<Place> {
         let field = match place {
-            Place::Value(Val::Tuple(fields)) => fields.get(k).cloned().map(Place::Value),
+            Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Place::Value),
             Place::Memory(memory) => memory.field(k).map(Place::Memory),
             Place::Choice(condition, options) => {
                 Some(Place::Choice(*condition, Rc::new([self.field(&options[0], k)?, self.field(&options[1], k)?])))
@@ -31,7 +31,7 @@ impl Lowerer<'_> {
         self.index(place, &[k], "array")
     }
 
-    /// The shape of the `Array` or `SharedArray` that a place holds.
+    /// The shape of the [`Grid`] that a place holds.
     pub(super) fn grid_shape(&mut self, place: &Place) -> Option<Vec<Value>> {
         match place {
             Place::Value(Val::Grid(grid)) => Some(grid.shape.clone()),
@@ -58,7 +58,10 @@ impl Lowerer<'_> {
                 let second = self.index_unless(skip_second, &options[1], index, name)?;
                 Ok(Place::Choice(*condition, Rc::new([first, second])))
             }
-            Place::Value(Val::Grid(grid)) => self.element(skipped, grid, index),
+            Place::Value(Val::Grid(grid)) => {
+                let element = self.element(skipped, grid, index)?;
+                index.first().map_or(Ok(()), |&at| self.guard_sub_range(skipped, place, at)).map(|()| element)
+            }
             _ => {
                 let (Some(len), &[at]) = (place.array_len(), index) else { return Err(self.unsupported("this index")) };
                 let within = self.b.with(Pure::Lt, at, len);
@@ -78,36 +81,57 @@ impl Lowerer<'_> {
             let shape = || fixed.clone().map_or(Shape::Dynamic(index.len()), Shape::Fixed);
             self.check(ok, || FaultKind::Bounds(grid.name().to_owned(), shape()), &details)?;
         }
-        Ok(Place::Memory(grid.element.item(&grid.element.ty, index)))
+        Ok(self.unchecked_element(grid, index))
     }
 
-    /// An item of a Rust array, at an index that is known to be in bounds.
+    fn unchecked_element(&mut self, grid: &Grid, index: &[Value]) -> Place {
+        let mut index = index.to_vec();
+        if let Some(first) = index.first_mut() {
+            *first = self.shifted(grid, *first);
+        }
+        Place::Memory(grid.element.item(&grid.element.ty, &index))
+    }
+
+    /// An item of an array of one axis, at an index that is known to be in bounds.
     pub(super) fn item(&mut self, place: &Place, at: Value) -> Flow<Place> {
-        let memory: Memory = match place {
+        match place {
             Place::Choice(condition, options) => {
-                return Ok(Place::Choice(
-                    *condition,
-                    Rc::new([self.item(&options[0], at)?, self.item(&options[1], at)?]),
-                ));
+                let options = [self.item(&options[0], at)?, self.item(&options[1], at)?];
+                return Ok(Place::Choice(*condition, Rc::new(options)));
             }
-            Place::Memory(memory) => memory.clone(),
-            Place::Value(Val::Stored(memory)) => (**memory).clone(),
-            Place::Value(whole @ Val::Array(items, copy)) => {
+            Place::Value(Val::Grid(grid)) => return Ok(self.unchecked_element(grid, &[at])),
+            Place::Value(Val::Array(items, copy)) => {
                 if let Some(item) = self.b.as_bits(at).and_then(|at| items.get(at as usize)) {
                     return Ok(Place::Value(item.clone()));
                 }
                 match (copy, items.split_last()) {
-                    (Some(copy), _) => (**copy).clone(),
-                    (_, Some((Val::Scalar(last), rest))) if items.len() <= SELECTED => {
+                    (None, Some((Val::Scalar(last), rest))) if items.len() <= SELECTED => {
                         return self.select_item(at, rest, *last);
                     }
-                    _ => self.freeze(whole)?,
+                    (None, Some((last, rest))) if items.iter().any(|item| item.ty(&self.b).is_none()) => {
+                        let choose = |chosen, (k, item): (u64, &Val)| {
+                            Place::Choice(self.b.with(Pure::Eq, at, k), Rc::new([Place::Value(item.clone()), chosen]))
+                        };
+                        return Ok((0..).zip(rest).fold(Place::Value(last.clone()), choose));
+                    }
+                    _ => {}
                 }
             }
-            Place::Value(_) => return Err(self.unsupported("this index")),
-        };
+            _ => {}
+        }
+        let memory = self.array_memory(place)?;
         match &memory.ty {
             Type::Array(ty, _) => Ok(Place::Memory(memory.item(ty, &[at]))),
+            _ => Err(self.unsupported("this index")),
+        }
+    }
+
+    /// The memory of the Rust array in a place. One that is in none yet is copied there.
+    pub(super) fn array_memory(&mut self, place: &Place) -> Flow<Memory> {
+        match place {
+            Place::Memory(memory) => Ok(memory.clone()),
+            Place::Value(Val::Stored(memory) | Val::Array(_, Some(memory))) => Ok((**memory).clone()),
+            Place::Value(whole @ Val::Array(..)) => self.freeze(whole),
             _ => Err(self.unsupported("this index")),
         }
     }

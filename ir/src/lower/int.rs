@@ -1,7 +1,5 @@
 //! The methods of integers, as they behave in release builds.
 
-use std::rc::Rc;
-
 use quadrille_syntax::Operator;
 
 use super::value::Val;
@@ -20,7 +18,7 @@ impl Lowerer<'_> {
         let result = match (args, op) {
             (&[a, b], Some(op)) if name.starts_with("overflowing_") => {
                 let (result, overflowed) = self.b.overflowing(op, a, b);
-                return Ok(Some(Val::Tuple(Rc::new([result.into(), overflowed.into()]))));
+                return Ok(Some(Val::tuple([result.into(), overflowed.into()])));
             }
             (&[a, b], Some(op)) if name.starts_with("saturating_") => Some(self.saturating(op, a, b)),
             (&[a, b], Some(op)) => Some(self.b.pure(op, &[a, b])),

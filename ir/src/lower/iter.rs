@@ -12,10 +12,13 @@ pub(super) enum Items {
     Range(Value, Value, bool),
     /// The indices of an `ndrange` of these extents.
     Indices(Vec<Value>),
-    /// The items of a Rust array, by reference if the flag is set.
+    /// The items of a Rust array or a slice, by reference if the flag is set.
     Array(Place, bool),
     Enumerate(Rc<Iter>),
     Zip(Rc<Iter>, Rc<Iter>),
+    Copied(Rc<Iter>),
+    /// What a function makes of each item.
+    Map(Rc<Iter>, Val),
 }
 
 /// Item `k` is the one at position `first + k * step` of `items`, in wrapping arithmetic.
@@ -32,6 +35,16 @@ pub(super) struct Iter {
 }
 
 impl Iter {
+    /// Whether getting an item runs the user's code.
+    fn calls(&self) -> bool {
+        match &self.items {
+            Items::Range(..) | Items::Indices(_) | Items::Array(..) => false,
+            Items::Enumerate(inner) | Items::Copied(inner) => inner.calls(),
+            Items::Zip(first, second) => first.calls() || second.calls(),
+            Items::Map(..) => true,
+        }
+    }
+
     /// The extents of an `ndrange` that has not been adapted.
     pub fn extents(&self, this: &Lowerer) -> Option<&[Value]> {
         let plain = this.b.as_bits(self.first) == Some(0) && this.b.as_bits(self.step) == Some(1);
@@ -97,8 +110,7 @@ impl Lowerer<'_> {
             Val::Ref(_) => (Place::Value(value).auto_deref(), true),
             _ => (Place::Value(value), false),
         };
-        let Some(len) = place.array_len() else { return Err(self.unsupported("a loop over this value")) };
-        let count = self.b.constant(len);
+        let count = self.first_extent(&place).ok_or_else(|| self.unsupported("a loop over this value"))?;
         Ok(Rc::new(self.counted(Items::Array(place, by_reference), count)))
     }
 
@@ -109,6 +121,15 @@ impl Lowerer<'_> {
             ("rev", [], _) => {
                 let span = self.b.mul(iter.last, iter.step);
                 (adapted.first, adapted.step) = (self.b.add(iter.first, span), self.b.pure(Pure::Neg, &[iter.step]));
+            }
+            ("copied" | "cloned", [], _) => adapted = self.counted(Items::Copied(iter.clone()), iter.count),
+            ("map", [function], _) => {
+                let function = self.owned(function)?;
+                adapted = self.counted(Items::Map(iter.clone(), function), iter.count);
+            }
+            ("step_by", ..) if iter.calls() => {
+                let error = self.refuse("`step_by` after `map` is not supported in a kernel");
+                return Err(error.help("put it before `map`").into());
             }
             ("step_by", [step], _) => {
                 let step = self.scalar(step.clone())?;
@@ -171,8 +192,12 @@ impl Lowerer<'_> {
                 let item = self.item(array, position)?;
                 if *by_reference { Val::Ref(Rc::new(item)) } else { self.read(&item)? }
             }
-            Items::Enumerate(inner) => Val::Tuple(Rc::new([position.into(), self.nth(inner, position)?])),
-            Items::Zip(first, second) => Val::Tuple(Rc::new([self.nth(first, position)?, self.nth(second, position)?])),
+            Items::Enumerate(inner) => Val::tuple([position.into(), self.nth(inner, position)?]),
+            Items::Zip(first, second) => Val::tuple([self.nth(first, position)?, self.nth(second, position)?]),
+            Items::Copied(inner) => self.nth(inner, position).and_then(|item| self.data(item))?,
+            Items::Map(inner, function) => {
+                self.nth(inner, position).and_then(|item| self.apply(function, vec![item]))?
+            }
         })
     }
 }

@@ -1,10 +1,10 @@
 //! Decides whether a loop is parallel, serial or unrolled, and lowers the last two.
 
-use quadrille_syntax::{Expr, For, Passing, Span};
+use quadrille_syntax::{Expr, For, Span};
 
 use super::control::completed;
 use super::iter::Iter;
-use super::value::{Place, Val};
+use super::value::Val;
 use super::{Flow, Lowerer, Stop};
 use crate::{Loc, Op, Scalar, Value, limits};
 
@@ -52,7 +52,7 @@ impl Lowerer<'_> {
         self.at(span);
         let iter = self.iterator(items)?;
         let inner = if serial { Outermost::Serial } else { self.outermost };
-        let nested = self.parallel.is_some() || self.calls.len() > 1 || matches!(self.outermost, Outermost::Serial);
+        let nested = self.parallel.is_some() || !self.is_in_kernel() || matches!(self.outermost, Outermost::Serial);
         if each.block_dim.is_some() && (nested || each.unroll) {
             let error = self.refuse("`#[block_dim]` needs a parallel loop, and this one is serial");
             return Err(error.note("only the outermost `for` of a kernel is parallel").into());
@@ -76,7 +76,7 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn run_body(&mut self, each: &For, item: Val) -> Flow<()> {
-        self.bind(&each.pattern, &Place::Value(item), Passing::Value)?;
+        self.bind_value(&each.pattern, item)?;
         self.value(&each.body).map(drop)
     }
 

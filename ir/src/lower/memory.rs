@@ -13,15 +13,18 @@ pub(super) const TAKEN_APART: u64 = 64;
 impl Lowerer<'_> {
     /// Local memory for a value of `ty`, which the caller must declare.
     pub(super) fn reserve(&mut self, name: &str, ty: &Type) -> Flow<Memory> {
-        if ty.size() > limits::LOCAL_BYTES {
-            let message = format!(
-                "`{name}` takes {} bytes, and the limit of a local variable is {}",
-                ty.size(),
-                limits::LOCAL_BYTES
-            );
-            return Err(self.refuse(message).help("pass an `Array` to work in").into());
-        }
+        self.check_local_size(name, ty.size())?;
         Ok(self.buffers_for(name, ty, &[]))
+    }
+
+    pub(super) fn check_local_size(&self, name: &str, bytes: u64) -> Flow<()> {
+        if bytes > limits::LOCAL_BYTES {
+            let limit = limits::LOCAL_BYTES;
+            let error =
+                self.refuse(format!("`{name}` takes {bytes} bytes, and the limit of a local variable is {limit}"));
+            return Err(error.help("pass an `Array` to work in").into());
+        }
+        Ok(())
     }
 
     /// Buffers for an array of `shape` whose elements have type `ty`.
@@ -50,7 +53,7 @@ impl Lowerer<'_> {
     /// A copy of plain data in memory that never changes.
     pub(super) fn freeze(&mut self, value: &Val) -> Flow<Memory> {
         let Some(ty) = value.ty(&self.b) else {
-            return Err(self.unsupported("an index that is not a constant, into an array of references,"));
+            return Err(self.unsupported("a range of an array of references"));
         };
         let mut memory = if value.is_constant(&self.b) { self.table(&ty, value) } else { self.allocate("array", &ty)? };
         if !memory.frozen {
@@ -83,7 +86,7 @@ impl Lowerer<'_> {
             (Val::Array(items, _), Type::Array(ty, _)) => {
                 items.iter().for_each(|item| self.fill_columns(item, ty, columns))
             }
-            (Val::Tuple(fields), Type::Tuple(types)) => {
+            (Val::Tuple(fields, _), Type::Tuple(types, _)) => {
                 for (field, ty) in fields.iter().zip(types) {
                     let (own, rest) = columns.split_at_mut(ty.channel_count());
                     self.fill_columns(field, ty, own);
@@ -110,9 +113,9 @@ impl Lowerer<'_> {
                 self.note_access(memory.buffers[0], &memory.index, None)?;
                 self.b.load(memory.buffers[0], &memory.index).into()
             }
-            Type::Tuple(fields) => {
+            Type::Tuple(fields, record) => {
                 let fields = (0..fields.len()).filter_map(|k| memory.field(k));
-                Val::Tuple(fields.map(|field| self.load(&field)).collect::<Flow<_>>()?)
+                Val::Tuple(fields.map(|field| self.load(&field)).collect::<Flow<_>>()?, *record)
             }
             Type::Array(item, len) if memory.ty.scalar_count().max(*len) <= TAKEN_APART => {
                 let mut item = |k: u64| {
@@ -140,9 +143,14 @@ impl Lowerer<'_> {
             Place::Choice(condition, options) => {
                 self.branch(*condition, |this, truth| this.change(&options[usize::from(!truth)], change))
             }
+            Place::Value(value) if value.ty(&self.b).is_some() => {
+                let error = self.refuse("a value that stands beside arrays or references cannot change in a kernel");
+                Err(error.help("keep it in an `Array`, or work on a copy from `let mut`").into())
+            }
             _ => {
-                let error =
-                    self.refuse("a variable that holds a reference, an array handle or an iterator cannot change");
+                let error = self.refuse(
+                    "a variable that holds a reference, an array handle, an iterator or a closure cannot change",
+                );
                 Err(error.help("bind the new value with `let`").into())
             }
         }
@@ -158,7 +166,7 @@ impl Lowerer<'_> {
                 self.forbid_outer_write(memory.buffers[0])?;
                 self.b.store(memory.buffers[0], &memory.index, *value);
             }
-            (Val::Tuple(fields), Type::Tuple(_)) => {
+            (Val::Tuple(fields, _), Type::Tuple(..)) => {
                 for (field, value) in (0..).map_while(|k| memory.field(k)).zip(fields.iter()) {
                     self.store(&field, value)?;
                 }
@@ -168,6 +176,10 @@ impl Lowerer<'_> {
                     let k = self.b.constant(k);
                     self.store(&memory.item(ty, &[k]), item)?;
                 }
+            }
+            (Val::Absent, ty) => {
+                let zeros = self.constant(ty, &[]);
+                self.store(memory, &zeros)?;
             }
             (Val::Stored(source), Type::Array(..)) => self.copy(source, memory)?,
             _ => return Err(self.unsupported("storing a value of this kind")),
@@ -182,13 +194,6 @@ impl Lowerer<'_> {
             let item = this.load(&from.item(ty, &[k]))?;
             this.store(&to.item(ty, &[k]), &item)
         })
-    }
-
-    /// Stores `item` throughout an array.
-    pub(super) fn fill(&mut self, memory: &Memory, item: &Val) -> Flow<()> {
-        let Type::Array(ty, len) = &memory.ty else { return Err(self.unsupported("filling a value of this kind")) };
-        let count = self.b.constant(*len);
-        self.counted_loop(count, |this, k| this.store(&memory.item(ty, &[k]), item))
     }
 
     /// The buffer of a place that holds one scalar.

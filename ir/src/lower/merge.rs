@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::value::{Memory, Place, Val};
-use super::{Flow, Lowerer};
-use crate::{Buffer, Pure, Scalar, Storage, Value};
+use super::value::{Grid, Memory, Place, Val};
+use super::{Flow, Lowerer, Stop};
+use crate::{Buffer, Pure, Record, Scalar, Storage, Value};
 
 /// The result of an `if` or a labelled block that is being lowered.
 pub(super) struct Merge {
@@ -16,7 +16,7 @@ pub(super) struct Merge {
 
 enum Slot {
     Data(Memory),
-    Tuple(Vec<Slot>),
+    Tuple(Vec<Slot>, Option<&'static Record>),
     /// Which path was taken, and the place of each with the cells that hold its indices.
     Ref(Buffer, Vec<(Place, Vec<Buffer>)>),
 }
@@ -56,22 +56,28 @@ impl Lowerer<'_> {
                 merge.buffers.extend(&memory.buffers);
                 Ok(Slot::Data(memory))
             }
-            (_, Val::Tuple(fields)) => {
-                Ok(Slot::Tuple(fields.iter().map(|field| self.slot_for(merge, field)).collect::<Flow<_>>()?))
+            (_, Val::Tuple(fields, record)) => {
+                Ok(Slot::Tuple(fields.iter().map(|field| self.slot_for(merge, field)).collect::<Flow<_>>()?, *record))
             }
             (_, Val::Ref(_)) => Ok(Slot::Ref(self.merge_cell(merge, Scalar::U32), Vec::new())),
-            _ => {
-                let error =
-                    self.refuse("an iterator, a shared array or an array of references cannot be chosen at run time");
-                Err(error.help("choose between references to arrays, or between the bounds of a range").into())
-            }
+            _ => Err(self.cannot_choose(value)),
         }
+    }
+
+    fn cannot_choose(&self, value: &Val) -> Stop {
+        let (what, help) = match value {
+            Val::Absent => ("whether an `Option` holds a reference", "make it hold a value or an index"),
+            Val::Callable(_) => ("a function or a closure", "make the choice inside one closure"),
+            Val::Iter(_) => ("an iterator", "choose between the bounds of a range"),
+            _ => ("a shared or local array, or an array of references,", "choose between references to arrays"),
+        };
+        self.refuse(format!("{what} cannot be chosen at run time")).help(help).into()
     }
 
     fn fill_slot(&mut self, merge: &mut Merge, slot: &mut Slot, value: &Val) -> Flow<()> {
         match (slot, value) {
             (Slot::Data(memory), _) => self.store(memory, value),
-            (Slot::Tuple(slots), Val::Tuple(fields)) => {
+            (Slot::Tuple(slots, _), Val::Tuple(fields, _)) => {
                 slots.iter_mut().zip(fields.iter()).try_for_each(|(slot, field)| self.fill_slot(merge, slot, field))
             }
             (Slot::Ref(selector, options), Val::Ref(place)) => {
@@ -87,6 +93,7 @@ impl Lowerer<'_> {
                 options.push(((**place).clone(), cells));
                 Ok(())
             }
+            (_, Val::Absent) => Err(self.cannot_choose(value)),
             _ => Err(self.unsupported("a choice between these values")),
         }
     }
@@ -94,7 +101,9 @@ impl Lowerer<'_> {
     fn read_slot(&mut self, slot: &Slot) -> Flow<Val> {
         match slot {
             Slot::Data(memory) => self.load(memory),
-            Slot::Tuple(slots) => Ok(Val::Tuple(slots.iter().map(|slot| self.read_slot(slot)).collect::<Flow<_>>()?)),
+            Slot::Tuple(slots, record) => {
+                Ok(Val::Tuple(slots.iter().map(|slot| self.read_slot(slot)).collect::<Flow<_>>()?, *record))
+            }
             Slot::Ref(selector, options) => {
                 let (taken, mut chosen) = (self.b.load(*selector, &[]), None);
                 for (number, (place, cells)) in (0u32..).zip(options) {
@@ -121,12 +130,19 @@ impl Lowerer<'_> {
     ) -> Flow<Place> {
         let mut each = |this: &mut Self, value: Value| if this.b.is_global(value) { value } else { map(this, value) };
         Ok(match place {
-            Place::Value(Val::Grid(_)) => place.clone(),
+            Place::Value(Val::Absent) => place.clone(),
+            Place::Value(Val::Ref(inner)) => Place::Value(Val::reference(self.map_place(inner, first_inner, map)?)),
+            Place::Value(Val::Grid(grid)) => {
+                let shape = grid.shape.iter().map(|&extent| each(self, extent)).collect();
+                let first = grid.first.map(|first| first.map(|value| each(self, value)));
+                let element = self.map_memory(&grid.element, first_inner, &mut each)?;
+                Place::Value(Val::Grid(Rc::new(Grid { name: grid.name.clone(), shape, element, first })))
+            }
             Place::Value(Val::Scalar(value)) => Place::Value(each(self, *value).into()),
             Place::Value(Val::Stored(memory)) => {
                 self.map_place(&Place::Memory((**memory).clone()), first_inner, map)?
             }
-            Place::Value(whole @ (Val::Tuple(parts) | Val::Array(parts, _))) => {
+            Place::Value(whole @ (Val::Tuple(parts, _) | Val::Array(parts, _))) => {
                 let mut part = |part: &Val| {
                     let place = self.map_place(&Place::Value(part.clone()), first_inner, map)?;
                     Ok(match place {
@@ -135,20 +151,14 @@ impl Lowerer<'_> {
                     })
                 };
                 let parts = parts.iter().map(&mut part).collect::<Flow<_>>()?;
-                Place::Value(if matches!(whole, Val::Tuple(_)) { Val::Tuple(parts) } else { Val::Array(parts, None) })
+                Place::Value(if let Val::Tuple(_, record) = whole {
+                    Val::Tuple(parts, *record)
+                } else {
+                    Val::Array(parts, None)
+                })
             }
-            Place::Value(_) => return Err(self.unsupported("a choice between references to references or iterators")),
-            Place::Memory(memory) => {
-                if memory
-                    .buffers
-                    .iter()
-                    .any(|&buffer| buffer >= first_inner && self.b.buffer(buffer).storage == Storage::Local)
-                {
-                    return Err(self.unsupported("a choice between references to temporaries"));
-                }
-                let index = memory.index.iter().map(|&value| each(self, value)).collect();
-                Place::Memory(Memory { index, ..memory.clone() })
-            }
+            Place::Value(_) => return Err(self.unsupported("a choice between references to closures or iterators")),
+            Place::Memory(memory) => Place::Memory(self.map_memory(memory, first_inner, &mut each)?),
             Place::Choice(condition, options) => {
                 let condition = each(self, *condition);
                 let options =
@@ -156,5 +166,18 @@ impl Lowerer<'_> {
                 Place::Choice(condition, Rc::new(options))
             }
         })
+    }
+
+    fn map_memory(
+        &mut self,
+        memory: &Memory,
+        first_inner: Buffer,
+        map: &mut dyn FnMut(&mut Self, Value) -> Value,
+    ) -> Flow<Memory> {
+        if memory.buffers.iter().any(|&buffer| buffer >= first_inner && self.b.buffer(buffer).storage == Storage::Local)
+        {
+            return Err(self.unsupported("a choice between references to temporaries"));
+        }
+        Ok(Memory { index: memory.index.iter().map(|&value| map(self, value)).collect(), ..memory.clone() })
     }
 }

@@ -6,9 +6,13 @@
 //! constants pass through `let`s and calls. A mutable one is a local buffer, for a later pass to
 //! promote.
 
+mod argument;
 mod builtin;
 mod call;
+mod closure;
 mod collective;
+mod compare;
+mod consume;
 mod control;
 mod expr;
 mod fast_math;
@@ -21,24 +25,29 @@ mod memory;
 mod merge;
 mod message;
 mod operator;
+mod outer;
+mod overload;
 mod parallel;
 mod pattern;
+mod place;
+mod record;
 mod value;
+mod view;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use quadrille_syntax::{Function, Span};
+use quadrille_syntax::{Function, Slot, Span};
 use rustc_hash::FxHashMap;
 
 use self::control::Target;
 use self::parallel::ParallelState;
-use self::value::{Grid, Memory, Place, Val};
+use self::value::{Place, Val};
 use crate::builder::Builder;
 use crate::source::{Argument, Describe, Fact};
 use crate::{
     Buffer, CompileError, Const, FaultKind, FaultSite, Loc, Location, Module, ParallelLoop, Region, Register, Scalar,
-    Storage, Value,
+    Value,
 };
 
 /// What a kernel's attribute asks for.
@@ -101,6 +110,10 @@ struct Unit {
 struct Activation {
     unit: Rc<Unit>,
     variables: Vec<Option<Place>>,
+    /// Whether it runs one of the unit's closures, rather than its body.
+    is_closure: bool,
+    /// The line of its call, if that stands for all of its own.
+    caller: Option<Loc>,
 }
 
 struct Lowerer<'m> {
@@ -120,6 +133,8 @@ struct Lowerer<'m> {
     /// that value keeps `a[i as usize]` contiguous.
     widened: FxHashMap<Value, Value>,
     tables: FxHashMap<Arc<[Const]>, Buffer>,
+    /// What the user calls the value whose `impl` of `Index` is being inlined.
+    indexed: Option<String>,
     expressions: usize,
     unrolled: u64,
 }
@@ -142,6 +157,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         literal_type: Scalar::I32,
         widened: FxHashMap::default(),
         tables: FxHashMap::default(),
+        indexed: None,
         expressions: 0,
         unrolled: 0,
     };
@@ -162,26 +178,6 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
 }
 
 impl Lowerer<'_> {
-    fn argument(&mut self, argument: &Argument, name: &str, next: &mut Register) -> Val {
-        let mut take = || std::mem::replace(next, Register(next.0 + 1));
-        match argument {
-            Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take())),
-            Argument::Constant(ty, scalars) => self.constant(ty, scalars),
-            Argument::Array(ty, layout) => {
-                let base = take();
-                let shape = layout.order.iter().map(|_| self.b.input(Scalar::U64, take())).collect();
-                let buffers = ty.channels().into_iter().map(|channel| {
-                    let (scalar, dims): (_, Vec<u64>) = (channel.ty, channel.axes.iter().map(|axis| axis.0).collect());
-                    let storage = Storage::Array { base, layout: layout.clone(), element: ty.size(), channel };
-                    self.b.add_buffer(name, scalar, &dims, storage)
-                });
-                let element = Memory::new(ty.clone(), buffers.collect());
-                let grid = Grid { name: name.to_owned().into(), shape, element };
-                Val::Ref(Rc::new(Place::Value(Val::Grid(Rc::new(grid)))))
-            }
-        }
-    }
-
     fn activation(&mut self) -> &mut Activation {
         self.calls.last_mut().expect("lowering is inside a function")
     }
@@ -191,7 +187,12 @@ impl Lowerer<'_> {
     }
 
     fn at(&mut self, span: Span) {
-        self.b.loc = Loc { file: self.current_unit().files[usize::from(span.file)], line: span.line };
+        let call = self.activation();
+        self.b.loc = call.caller.unwrap_or(Loc { file: call.unit.files[usize::from(span.file)], line: span.line });
+    }
+
+    fn fact(&self, slot: Slot) -> &Fact {
+        &self.current_unit().slots[slot.0 as usize]
     }
 
     fn location(&self) -> Location {

@@ -7,13 +7,6 @@ use super::{Flow, Lowerer};
 use crate::{Op, Pure, Rmw, Scalar, Value};
 
 impl Lowerer<'_> {
-    pub(super) fn binary(&mut self, op: Operator, left: Val, right: Val) -> Flow<Value> {
-        match (self.data(left)?, self.data(right)?) {
-            (Val::Scalar(a), Val::Scalar(b)) => self.arithmetic(op, a, b),
-            (left, right) => self.compare_parts(op, &Place::Value(left), &Place::Value(right)),
-        }
-    }
-
     pub(super) fn arithmetic(&mut self, op: Operator, a: Value, b: Value) -> Flow<Value> {
         let ty = self.b.ty(a);
         self.check_overflow(op, a, b)?;
@@ -103,24 +96,6 @@ impl Lowerer<'_> {
         self.require(fits, message)
     }
 
-    /// Compares tuples or arrays part by part: the first pair that differs decides.
-    fn compare_parts(&mut self, op: Operator, left: &Place, right: &Place) -> Flow<Value> {
-        let count = |place: &Place| place.field_count().or(place.array_len().map(|len| len as usize));
-        let compares =
-            matches!(op, Operator::Eq | Operator::Ne | Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge);
-        let Some(count) = count(left).filter(|&parts| compares && count(right) == Some(parts)) else {
-            return Err(self.unsupported("this operator on values that are not numbers"));
-        };
-        let mut result = self.b.constant(matches!(op, Operator::Eq | Operator::Le | Operator::Ge));
-        for k in (0..count).rev() {
-            let (a, b) = (self.part(left, k)?, self.part(right, k)?);
-            let (a, b) = (self.read(&a)?, self.read(&b)?);
-            let (equal, decided) = (self.binary(Operator::Eq, a.clone(), b.clone())?, self.binary(op, a, b)?);
-            result = self.b.select(equal, result, decided);
-        }
-        Ok(result)
-    }
-
     /// `value as to`
     pub(super) fn convert(&mut self, value: Value, to: Scalar) -> Value {
         match self.widened.get(&value) {
@@ -148,8 +123,8 @@ impl Lowerer<'_> {
                     this.b.effect(Op::Update(buffer, rmw), &[&[operand], &memory.index[..]].concat());
                 }
                 _ => {
-                    let old = this.load(memory)?;
-                    let new = this.binary(op, old, operand.into())?;
+                    let old = this.load(memory).and_then(|old| this.scalar(old))?;
+                    let new = this.arithmetic(op, old, operand)?;
                     this.store(memory, &new.into())?;
                 }
             }

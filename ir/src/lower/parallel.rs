@@ -1,18 +1,17 @@
-//! Parallel loops: their blocks, and the rules for variables from outside them.
+//! Parallel loops and their blocks.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use quadrille_syntax::{Expr, ExprKind, For, Pattern};
+use quadrille_syntax::{Expr, For, Pattern};
 use rustc_hash::FxHashMap;
 
 use super::collective::Scratch;
 use super::control::completed;
 use super::iter::{Items, Iter};
-use super::value::{Grid, Place, Val};
+use super::value::{Grid, Val};
 use super::{Flow, Lowerer};
-use crate::source::Fact;
-use crate::{Buffer, Loc, Op, ParallelLoop, Pure, Rmw, Scalar, SharedArena, SharedItem, Storage, Value};
+use crate::{Buffer, Loc, Op, ParallelLoop, Pure, Rmw, Scalar, SharedArena, SharedItem, Value};
 
 /// The offset that is used, or `None` for any, and the reduction, or `None` for a read.
 type Use = (Option<u64>, Option<Rmw>);
@@ -22,9 +21,9 @@ pub(super) struct ParallelState {
     /// Targets before this one are outside the loop.
     pub first_target: usize,
     /// Local buffers before this one are outside the loop.
-    first_buffer: Buffer,
+    pub first_buffer: Buffer,
     /// Where each outer variable is first used in each way.
-    outer_uses: FxHashMap<Buffer, FxHashMap<Use, Loc>>,
+    pub outer_uses: FxHashMap<Buffer, FxHashMap<Use, Loc>>,
     pub blocks: Option<Blocks>,
 }
 
@@ -149,91 +148,5 @@ impl Lowerer<'_> {
             self.widened.insert(result, wide);
         }
         Some(result)
-    }
-
-    fn is_outer(&self, buffer: Buffer) -> bool {
-        self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
-            && self.b.buffer(buffer).storage == Storage::Local
-    }
-
-    /// Whether other iterations can reach a buffer.
-    pub(super) fn is_contended(&self, buffer: Buffer) -> bool {
-        self.parallel.is_some() && (self.is_outer(buffer) || self.b.buffer(buffer).storage != Storage::Local)
-    }
-
-    pub(super) fn forbid_outer_write(&self, buffer: Buffer) -> Flow<()> {
-        if !self.is_outer(buffer) {
-            return Ok(());
-        }
-        let name = &self.b.buffer(buffer).name;
-        let error =
-            self.refuse(format!("`{name}` is from outside this parallel loop, so it can change only as a reduction"));
-        let forms = format!("`{name} += x`, `-=`, `|=`, `&=`, `^=`, `{name} = {name}.min(x)` or `.max(x)`");
-        Err(error.help(format!("write {forms}, or declare it inside the loop")).into())
-    }
-
-    /// Records a read of a buffer, or with `reduction` an update, and refuses two that clash.
-    pub(super) fn note_access(&mut self, buffer: Buffer, index: &[Value], reduction: Option<Rmw>) -> Flow<()> {
-        if !self.is_outer(buffer) {
-            return Ok(());
-        }
-        let (part, loc) = (self.b.fixed_offset(buffer, index), self.b.loc);
-        let Some(state) = &mut self.parallel else { return Ok(()) };
-        let uses = state.outer_uses.entry(buffer).or_default();
-        if uses.contains_key(&(part, reduction)) {
-            return Ok(());
-        }
-        let overlaps = |other: Option<u64>| part.is_none() || other.is_none() || part == other;
-        let clashes = uses.iter().filter(|((other, kind), _)| overlaps(*other) && *kind != reduction);
-        let Some((&(_, kind), &earlier)) = clashes.min_by_key(|(_, loc)| loc.line) else {
-            uses.insert((part, reduction), loc);
-            return Ok(());
-        };
-        let name = &self.b.buffer(buffer).name;
-        let error = match kind.and(reduction) {
-            Some(_) => self
-                .refuse(format!("`{name}` is reduced in two different ways in one parallel loop"))
-                .help("use a variable for each"),
-            None => self
-                .refuse(format!("`{name}` is reduced in this parallel loop, so it cannot also be read there"))
-                .help("read it after the loop"),
-        };
-        Err(error.note(format!("its other use is at {}", self.b.location(earlier))).into())
-    }
-
-    /// Lowers `target = source` if it may be `s = s.min(x)` or `s = s.max(x)` on an outer variable.
-    pub(super) fn reduce_extreme(&mut self, target: &Expr, source: &Expr) -> Flow<bool> {
-        let ExprKind::Call(call) = &source.kind else { return Ok(false) };
-        let builtin = matches!(self.current_unit().slots[call.callee.0 as usize], Fact::Method(..));
-        let (op, receiver, operand) = match (call.name.as_str(), &call.args[..]) {
-            ("min", [receiver, operand]) if builtin && self.parallel.is_some() => (Rmw::Min, receiver, operand),
-            ("max", [receiver, operand]) if builtin && self.parallel.is_some() => (Rmw::Max, receiver, operand),
-            _ => return Ok(false),
-        };
-        let receiver = self.place(receiver)?.auto_deref();
-        let outer = match &receiver {
-            Place::Memory(memory) if !memory.frozen && memory.buffers.iter().any(|&buffer| self.is_outer(buffer)) => {
-                Some(memory)
-            }
-            _ => None,
-        };
-        // Nothing in the loop can change an outer variable, so reading it late makes no difference.
-        let early = outer.is_none().then(|| self.read(&receiver)).transpose()?;
-        let operand = self.scalar_of(operand)?;
-        let place = self.place(target)?;
-        match (outer, &place) {
-            (Some(memory), Place::Memory(written)) if memory == written => {
-                let buffer = self.cell(memory, operand)?;
-                self.note_access(buffer, &memory.index, Some(op))?;
-                self.b.effect(Op::Update(buffer, op), &[&[operand], &memory.index[..]].concat());
-            }
-            _ => {
-                let old = early.map_or_else(|| self.read(&receiver), Ok)?;
-                let old = self.scalar(old)?;
-                let new = self.b.combine(op, old, operand);
-                self.write(&place, &new.into())?;
-            }
-        }
-        Ok(true)
     }
 }

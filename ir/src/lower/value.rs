@@ -3,15 +3,17 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::closure::Callable;
 use super::iter::Iter;
 use super::{Flow, Lowerer};
-use crate::{Buffer, Module, Scalar, Type, Value};
+use crate::{Buffer, Module, Record, Scalar, Type, Value};
 
 /// The value of an expression.
 #[derive(Clone)]
 pub(super) enum Val {
     Scalar(Value),
-    Tuple(Rc<[Val]>),
+    /// A tuple, a struct or an enum.
+    Tuple(Rc<[Val]>, Option<&'static Record>),
     /// The items, and perhaps a copy in memory for indices that are not constants.
     Array(Rc<[Val]>, Option<Rc<Memory>>),
     /// An array too large to take apart, in memory that never changes.
@@ -19,20 +21,31 @@ pub(super) enum Val {
     Ref(Rc<Place>),
     Grid(Rc<Grid>),
     Iter(Rc<Iter>),
+    Callable(Rc<Callable>),
+    /// What a `None` would have held, if that is not plain data.
+    Absent,
 }
 
-/// An `Array` or a `SharedArray`.
+/// An `Array`, a `SharedArray`, a `LocalArray`, or a part of any array.
+#[derive(Clone)]
 pub(super) struct Grid {
     /// The first variable that held it.
     pub name: OnceCell<String>,
     pub shape: Vec<Value>,
     /// Any element, once its index is added.
     pub element: Memory,
+    /// For a sub-range, where it starts on the first axis, and the whole extent of that.
+    pub first: Option<[Value; 2]>,
 }
 
 impl Grid {
+    /// A whole array, which has no name yet.
+    pub fn new(shape: Vec<Value>, element: Memory) -> Self {
+        Self { name: OnceCell::new(), shape, element, first: None }
+    }
+
     pub fn name(&self) -> &str {
-        self.name.get().map_or("shared array", String::as_str)
+        self.name.get().map_or("array", String::as_str)
     }
 }
 
@@ -65,7 +78,7 @@ impl Memory {
 
     /// A field of a tuple.
     pub fn field(&self, k: usize) -> Option<Self> {
-        let Type::Tuple(fields) = &self.ty else { return None };
+        let Type::Tuple(fields, _) = &self.ty else { return None };
         let (ty, first) = (fields.get(k)?, fields[..k].iter().map(Type::channel_count).sum());
         let buffers = self.buffers[first..first + ty.channel_count()].to_vec();
         Some(Self { ty: ty.clone(), buffers, index: self.index.clone(), frozen: self.frozen })
@@ -84,7 +97,16 @@ impl Memory {
 
 impl Val {
     pub fn unit() -> Self {
-        Self::Tuple(Rc::new([]))
+        Self::tuple([])
+    }
+
+    pub fn tuple(fields: impl IntoIterator<Item = Val>) -> Self {
+        Self::Tuple(fields.into_iter().collect(), None)
+    }
+
+    /// A reference to a place. One to a reference is that reference, as a coercion would make it.
+    pub fn reference(place: Place) -> Self {
+        Self::Ref(Rc::new(place.auto_deref()))
     }
 
     pub fn array(items: impl IntoIterator<Item = Val>) -> Self {
@@ -95,7 +117,9 @@ impl Val {
     pub fn assemble(ty: &Type, next: &mut impl FnMut(Scalar) -> Value) -> Self {
         match ty {
             Type::Scalar(scalar) => Self::Scalar(next(*scalar)),
-            Type::Tuple(fields) => Self::Tuple(fields.iter().map(|field| Self::assemble(field, next)).collect()),
+            Type::Tuple(fields, record) => {
+                Self::Tuple(fields.iter().map(|field| Self::assemble(field, next)).collect(), *record)
+            }
             Type::Array(item, len) => Self::array((0..*len).map(|_| Self::assemble(item, next))),
         }
     }
@@ -104,13 +128,15 @@ impl Val {
     pub fn ty(&self, module: &Module) -> Option<Type> {
         match self {
             Self::Scalar(value) => Some(Type::Scalar(module.ty(*value))),
-            Self::Tuple(fields) => fields.iter().map(|field| field.ty(module)).collect::<Option<_>>().map(Type::Tuple),
+            Self::Tuple(fields, record) => {
+                Some(Type::Tuple(fields.iter().map(|field| field.ty(module)).collect::<Option<_>>()?, *record))
+            }
             Self::Array(items, _) => {
-                let item = items.first().map_or(Some(Type::Tuple(Vec::new())), |item| item.ty(module))?;
+                let item = items.first().map_or(Some(Type::UNIT), |item| item.ty(module))?;
                 Some(Type::Array(Box::new(item), items.len() as u64))
             }
             Self::Stored(memory) => Some(memory.ty.clone()),
-            Self::Ref(_) | Self::Grid(_) | Self::Iter(_) => None,
+            Self::Ref(_) | Self::Grid(_) | Self::Iter(_) | Self::Callable(_) | Self::Absent => None,
         }
     }
 
@@ -118,9 +144,10 @@ impl Val {
     pub fn is_constant(&self, module: &Module) -> bool {
         match self {
             Self::Scalar(value) => module.as_const(*value).is_some(),
-            Self::Tuple(parts) | Self::Array(parts, _) => parts.iter().all(|part| part.is_constant(module)),
+            Self::Tuple(parts, _) | Self::Array(parts, _) => parts.iter().all(|part| part.is_constant(module)),
             Self::Ref(place) => matches!(&**place, Place::Value(value) if value.is_constant(module)),
-            Self::Stored(_) | Self::Grid(_) | Self::Iter(_) => false,
+            Self::Stored(_) | Self::Grid(_) | Self::Iter(_) | Self::Callable(_) => false,
+            Self::Absent => true,
         }
     }
 }
@@ -171,8 +198,16 @@ impl Place {
     /// The number of fields of the tuple that it holds.
     pub fn field_count(&self) -> Option<usize> {
         match self.any_option() {
-            Self::Value(Val::Tuple(fields)) => Some(fields.len()),
-            Self::Memory(Memory { ty: Type::Tuple(fields), .. }) => Some(fields.len()),
+            Self::Value(Val::Tuple(fields, _)) => Some(fields.len()),
+            Self::Memory(Memory { ty: Type::Tuple(fields, _), .. }) => Some(fields.len()),
+            _ => None,
+        }
+    }
+
+    /// The names of the struct or the enum that it holds.
+    pub fn record(&self) -> Option<&'static Record> {
+        match self.any_option() {
+            Self::Value(Val::Tuple(_, record)) | Self::Memory(Memory { ty: Type::Tuple(_, record), .. }) => *record,
             _ => None,
         }
     }

@@ -4,16 +4,22 @@
 //! line is evaluated, so in `a[a[i]] = 1` or `p[i] += p[j]` those parts move into `let`s before it.
 
 use proc_macro2::Span;
-use quote::format_ident;
+use quote::{ToTokens, format_ident};
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Stmt};
 
 use super::{mentions, support};
-use crate::parse::LoopOptions;
+use crate::parse::{LoopOptions, spell};
 
-/// Also turns the attributes of loops into ordinary Rust, which is all it does without `wrap`.
-pub(super) struct KernelIndexing {
-    pub wrap: bool,
+/// Also turns the attributes of loops into ordinary Rust.
+#[derive(PartialEq)]
+pub(super) enum KernelIndexing {
+    /// For the checked copy, whose indices parsing has wrapped.
+    Checked,
+    /// For the host's copy of a function that may reach an array.
+    Host,
+    /// For the host's copy of any other, whose indexing stays as it is.
+    Plain,
 }
 
 /// The variable that a place is a part of, and its indices in order, if it has any.
@@ -50,6 +56,12 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
             let (root, _) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
             return Some(args.filter(|arg| !matches!(arg, Expr::Reference(_)) && mentions(arg, &[&root])).collect());
         }
+        Expr::MethodCall(call) => {
+            let (root, indices) = indexed(&mut call.receiver).filter(|(_, indices)| !indices.is_empty())?;
+            let args = call.args.iter_mut().filter(|arg| !matches!(arg, Expr::Reference(_) | Expr::Closure(_)));
+            let parts: Vec<&mut Expr> = indices.into_iter().chain(args).collect();
+            return parts.iter().any(|part| mentions(part, &[&root])).then_some(parts);
+        }
         _ => return None,
     };
     let (root, indices) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
@@ -60,12 +72,39 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
 impl VisitMut for KernelIndexing {
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
 
+    /// The arguments of `assert!` and its like.
+    fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
+        let arguments = |input: syn::parse::ParseStream| {
+            let mut exprs = vec![input.parse::<Expr>()?];
+            while !call.path.is_ident("matches")
+                && input.parse::<Option<syn::Token![,]>>()?.is_some()
+                && !input.is_empty()
+            {
+                exprs.push(input.parse()?);
+            }
+            Ok((exprs, input.parse::<proc_macro2::TokenStream>()?))
+        };
+        if *self == Self::Host
+            && let Ok((mut exprs, rest)) = call.parse_body_with(arguments)
+        {
+            // The message would show what is done to the condition.
+            if let ([condition], true) =
+                (&exprs[..], call.path.is_ident("assert") || call.path.is_ident("debug_assert"))
+            {
+                let message = format!("assertion failed: {}", spell(condition.to_token_stream()));
+                exprs.extend([syn::parse_quote!("{}"), syn::parse_quote!(#message)]);
+            }
+            exprs.iter_mut().for_each(|expr| self.visit_expr_mut(expr));
+            call.tokens = quote::quote!(#(#exprs),* #rest);
+        }
+    }
+
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         // Parsing has reported any error in these.
         let options = LoopOptions::take(expr).unwrap_or_default();
         options.restate(expr);
         let mut early: Vec<Stmt> = Vec::new();
-        for part in self.wrap.then(|| early_parts(expr)).flatten().into_iter().flatten() {
+        for part in (*self != Self::Plain).then(|| early_parts(expr)).flatten().into_iter().flatten() {
             let span = syn::spanned::Spanned::span(part);
             let name = format_ident!("__operand{}", early.len(), span = span);
             let mut value = std::mem::replace(part, syn::parse_quote!(#name));
@@ -73,11 +112,11 @@ impl VisitMut for KernelIndexing {
             early.push(syn::parse_quote!(let #name = #value;));
         }
         visit_mut::visit_expr_mut(self, expr);
-        if let (true, Expr::Index(element)) = (self.wrap, &mut *expr) {
+        if let (true, Expr::Index(element)) = (*self == Self::Host, &mut *expr) {
             let span = element.bracket_token.span.join();
             let mut support: Vec<_> = support().into_iter().collect();
             support.iter_mut().for_each(|token| token.set_span(Span::call_site().located_at(span)));
-            let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #(#support)*::At());
+            let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #(#support)*::At::new());
             at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
             *element.index = at.into();
         }

@@ -7,8 +7,9 @@ use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, Result};
 
-use super::{describe, failed, name_impl_traits, support};
-use crate::parse::{is_comptime, param_name};
+use super::bounds::complete_function;
+use super::{describe, failed, name_impl_traits, register_name, support};
+use crate::parse::{Role, is_comptime, param_name};
 
 /// Whether the kernel has `fast_math`, and whether it is `unchecked`.
 fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, bool)> {
@@ -43,8 +44,12 @@ fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, boo
 pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let syn::ItemFn { attrs, vis, mut sig, block } = item;
     name_impl_traits(&mut sig);
+    complete_function(&mut sig);
     let ((fast_math, unchecked), source) = match options(attribute, &sig) {
-        Ok(options) => (options, describe(&sig, &block, !options.0).unwrap_or_else(failed)),
+        Ok(options) => {
+            let role = Role { kernel: true, exact: !options.0, ..Role::default() };
+            (options, describe(&sig, &block, &role).unwrap_or_else(failed))
+        }
         Err(error) => ((false, false), failed(error)),
     };
     let [on, kernel, arguments] = ["on", "kernel", "arguments"].map(|name| syn::Ident::new(name, Span::mixed_site()));
@@ -66,6 +71,7 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
         (&sig, sig.generics.where_clause.to_token_stream());
     let (outer, inner): (Vec<_>, Vec<_>) =
         attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
+    let registration = register_name(&quote!(Generic), &TokenStream::new());
     quote! {
         #(#outer)*
         #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, clippy::used_underscore_binding)]
@@ -73,6 +79,7 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
             -> #support::Result<()> #bounds
         {
             #(#inner)*
+            { #registration }
             let #kernel = #support::Kernel {
                 name: #label,
                 params: &[#(#names),*],

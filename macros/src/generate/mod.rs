@@ -1,17 +1,24 @@
 //! What the macros expand to. After an error the item is still emitted, without its body, so that
 //! one mistake gives one message.
 
+mod bounds;
+mod derive;
 mod func;
 mod indexing;
 mod kernel;
+mod method;
+mod overload;
+mod siblings;
 
 use proc_macro2::{Literal, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::VisitMut;
 
-pub(crate) use self::func::{builtin_methods, func};
+pub(crate) use self::derive::{kernel_args, kernel_value};
+pub(crate) use self::func::func;
 pub(crate) use self::kernel::kernel;
-use crate::parse;
+pub(crate) use self::method::builtin_methods;
+use crate::parse::{self, Role};
 
 /// The path of what expansions use.
 fn support() -> TokenStream {
@@ -19,9 +26,11 @@ fn support() -> TokenStream {
 }
 
 /// A block that gives a function's `Source`.
-fn describe(signature: &syn::Signature, body: &syn::Block, exact: bool) -> syn::Result<TokenStream> {
-    let parse::Parsed { tree, mut checked, slots } = parse::function(signature, body, exact)?;
-    indexing::KernelIndexing { wrap: true }.visit_block_mut(&mut checked);
+fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::Result<TokenStream> {
+    let parse::Parsed { tree, mut checked, slots } = parse::function(signature, body, role)?;
+    indexing::KernelIndexing::Checked.visit_block_mut(&mut checked);
+    // What a closure does to the variables that it captures is hidden from these lints.
+    let blind = (!tree.closures.is_empty()).then(|| quote!(unused_variables, unused_mut, unused_assignments,));
     let (support, tree, (names, readers)) =
         (support(), Literal::byte_string(&tree.encode()), slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
     let output = match &signature.output {
@@ -33,10 +42,26 @@ fn describe(signature: &syn::Signature, body: &syn::Block, exact: bool) -> syn::
         #[allow(unused_imports)]
         use #support::{self as __q, methods::*};
         #(let #names = __q::slot();)*
-        #[allow(unused_braces, unused_parens, clippy::all, clippy::pedantic, clippy::nursery)]
+        #[allow(#blind unused_braces, unused_parens, clippy::all, clippy::pedantic, clippy::nursery)]
         let _ = move || #output #checked;
         __q::source(#tree, &[#(#readers),*])
     }))
+}
+
+/// An item that the linker gathers into the registry.
+fn register(variant: &TokenStream) -> TokenStream {
+    let support = support();
+    quote! {
+        #[#support::linkme::distributed_slice(#support::QUADRILLE_FUNCS)]
+        #[linkme(crate = #support::linkme)]
+        static __REGISTRATION: #support::Registration = #support::Registration::#variant;
+    }
+}
+
+/// Items that register the function around them by its name.
+fn register_name(variant: &TokenStream, rest: &TokenStream) -> TokenStream {
+    let registration = register(&quote!(#variant(::core::any::type_name::<__Marker>, #rest)));
+    quote!(enum __Marker {} #registration)
 }
 
 /// A block of any type that reports an error.

@@ -2,75 +2,11 @@
 
 use proc_macro2::Span;
 use quadrille_syntax::{self as tree, ExprKind};
-use syn::spanned::Spanned;
-use syn::{Attribute, Error, Expr, Pat, Result, Stmt};
+use syn::{Error, Expr, Pat, Result, Stmt};
 
+use super::attributes::{LoopOptions, attributes, is_loop_option};
+use super::pattern::binds_alternatives;
 use super::{Breakable, Parser, RETURN, forbid_cfg};
-
-const LOOP_OPTIONS: [&str; 3] = ["unroll", "serial", "block_dim"];
-
-fn is_loop_option(attribute: &Attribute) -> bool {
-    LOOP_OPTIONS.iter().any(|name| attribute.path().is_ident(name))
-}
-
-/// The attributes of an expression, wherever stable Rust allows some.
-pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
-    macro_rules! of {
-        ($($kind:ident)*) => { match expr { $(Expr::$kind(inner) => &inner.attrs,)* _ => &[] } };
-    }
-    of! {
-        Array Assign Binary Block Break Call Cast Const Continue Field ForLoop If Index Lit Loop Macro Match
-        MethodCall Paren Path Reference Repeat Return Tuple Unary Unsafe While
-    }
-}
-
-/// `#[unroll]`, `#[serial]` and `#[block_dim]`.
-#[derive(Default)]
-pub(crate) struct LoopOptions {
-    unroll: Option<Span>,
-    serial: Option<Expr>,
-    block_dim: Option<Expr>,
-}
-
-impl LoopOptions {
-    /// Removes them from a loop.
-    pub fn take(expr: &mut Expr) -> Result<Self> {
-        let (mut options, is_for) = (Self::default(), matches!(expr, Expr::ForLoop(_)));
-        let (Expr::ForLoop(syn::ExprForLoop { attrs, .. })
-        | Expr::While(syn::ExprWhile { attrs, .. })
-        | Expr::Loop(syn::ExprLoop { attrs, .. })) = expr
-        else {
-            return Ok(options);
-        };
-        for attribute in attrs.extract_if(.., |attribute| is_loop_option(attribute)).collect::<Vec<_>>() {
-            let (span, name) = (attribute.path().span(), attribute.path().require_ident()?.to_string());
-            let repeated = match (name.as_str(), &attribute.meta) {
-                ("serial", syn::Meta::Path(_)) => {
-                    options.serial.replace(syn::parse_quote_spanned!(span=> true)).is_some()
-                }
-                ("serial", _) => options.serial.replace(attribute.parse_args()?).is_some(),
-                _ if !is_for => return Err(Error::new_spanned(attribute, format!("`#[{name}]` goes on a `for` loop"))),
-                ("unroll", meta) => options.unroll.replace(meta.require_path_only()?.span()).is_some(),
-                _ => options.block_dim.replace(attribute.parse_args()?).is_some(),
-            };
-            if repeated {
-                return Err(Error::new_spanned(attribute, format!("this loop has `#[{name}]` twice")));
-            }
-        }
-        Ok(options)
-    }
-
-    /// Puts their arguments before the loop, as ordinary Rust.
-    pub fn restate(self, expr: &mut Expr) {
-        let (serial, block_dim) = (self.serial.into_iter(), self.block_dim.into_iter());
-        let mut block: syn::ExprBlock =
-            syn::parse_quote!({ #(let _: bool = #serial;)* #(let _: usize = #block_dim;)* });
-        if !block.block.stmts.is_empty() {
-            block.block.stmts.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
-            *expr = block.into();
-        }
-    }
-}
 
 /// The operands of a chain of `&&`.
 fn conjuncts(condition: &mut Expr) -> Vec<&mut Expr> {
@@ -87,9 +23,10 @@ impl Parser {
     pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
         let (outer, span, count) =
             (std::mem::take(&mut self.pending), block.brace_token.span.open(), block.stmts.len());
-        let mut steps = Vec::new();
+        let (mut steps, before_outer) = (Vec::new(), self.before_statement);
         self.scoped(|this| {
             for (position, mut stmt) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
+                this.before_statement = this.variables.len();
                 if let Stmt::Macro(call) = stmt {
                     stmt =
                         Stmt::Expr(Expr::Macro(syn::ExprMacro { attrs: call.attrs, mac: call.mac }), call.semi_token);
@@ -106,7 +43,7 @@ impl Parser {
             }
             Ok::<(), Error>(())
         })?;
-        self.pending = outer;
+        (self.pending, self.before_statement) = (outer, before_outer);
         Ok(self.node(span, ExprKind::Sequence(steps)))
     }
 
@@ -117,6 +54,7 @@ impl Parser {
         let value = self.boxed(&mut init.expr)?;
         let otherwise = init.diverge.as_mut().map(|(_, otherwise)| self.boxed(otherwise)).transpose()?;
         let pattern = self.pattern(&mut local.pat, otherwise.is_some())?;
+        self.note_primitive(&pattern, self.is_primitive(&value));
         let binding = self.node(span, ExprKind::Let(pattern, value));
         let Some(otherwise) = otherwise else { return Ok(binding) };
         let nothing = self.unit(span).into();
@@ -261,9 +199,9 @@ impl Parser {
         let mut waiting: Vec<syn::Arm> = std::mem::take(arms).into_iter().rev().collect();
         while let Some(mut arm) = waiting.pop() {
             forbid_cfg(&arm.attrs)?;
-            // Alternatives that bind variables become an arm each.
+            // A guard is tried with the variables of each alternative that matches.
             if let Pat::Or(options) = &arm.pat
-                && self.binds(&options.cases[0])
+                && arm.guard.is_some()
             {
                 waiting.extend(options.cases.iter().rev().map(|option| syn::Arm {
                     pat: option.clone(),
@@ -274,17 +212,16 @@ impl Parser {
             }
             parsed.push(self.scoped(|this| {
                 let pattern = this.pattern(&mut arm.pat, true)?;
+                if arm.guard.is_some() && binds_alternatives(&pattern) {
+                    let problem = "under a guard, a `|` that binds variables must be at the top of its pattern";
+                    return Err(Error::new_spanned(&arm.pat, problem));
+                }
                 let guard = arm.guard.as_mut().map(|(_, guard)| this.expr(guard)).transpose()?;
                 Ok::<_, Error>(tree::Arm { pattern, guard, body: this.expr(&mut arm.body)? })
             })?);
             arms.push(syn::Arm { comma: Some(Default::default()), ..arm });
         }
         Ok(parsed)
-    }
-
-    fn binds(&self, pattern: &Pat) -> bool {
-        let mut trial = Self { scope: self.scope.clone(), ..Self::default() };
-        trial.pattern(&mut pattern.clone(), true).is_ok() && trial.scope.len() > self.scope.len()
     }
 
     fn any_loop(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
@@ -296,6 +233,11 @@ impl Parser {
             Ok::<_, Error>(match expr {
                 Expr::ForLoop(each) => {
                     let (items, pattern) = (this.expr(&mut each.expr)?, this.pattern(&mut each.pat, false)?);
+                    let counts = match &items.kind {
+                        ExprKind::Call(call) => call.name == "ndrange",
+                        kind => matches!(kind, ExprKind::Range(..)),
+                    };
+                    this.note_primitive(&pattern, counts);
                     this.for_loops += 1;
                     let (before, body) = (this.for_loops, this.loop_body(each.label.as_ref(), exit, &mut each.body)?);
                     let (holds_for, unroll) = (this.for_loops > before, options.unroll.is_some());

@@ -1,33 +1,11 @@
-//! Expressions, other than calls and control flow.
+//! Expressions, and the forms that have no file of their own.
 
-use quadrille_syntax::{self as tree, ExprKind, Operator, Passing};
-use quote::ToTokens;
+use quadrille_syntax::{self as tree, ExprKind, Passing};
 use syn::spanned::Spanned;
-use syn::{BinOp, Error, Expr, Result, UnOp};
+use syn::{Error, Expr, Result};
 
+use super::record::member_name;
 use super::{Parser, SELF, forbid_cfg, passing};
-
-pub(super) fn no_structs(culprit: &impl ToTokens) -> Error {
-    Error::new_spanned(culprit, "structs and enums are not supported in a kernel: use a tuple or an array")
-}
-
-/// The operator, and whether it is a compound assignment. `None` for `&&` and `||`.
-fn operator(op: &BinOp) -> Option<(Operator, bool)> {
-    macro_rules! table {
-        ($($plain:ident $(/ $assign:ident)?),*) => {
-            match op {
-                $(BinOp::$plain(_) => Some((Operator::$plain, false)),
-                $(BinOp::$assign(_) => Some((Operator::$plain, true)),)?)*
-                _ => None,
-            }
-        };
-    }
-    table! {
-        Add / AddAssign, Sub / SubAssign, Mul / MulAssign, Div / DivAssign, Rem / RemAssign,
-        BitAnd / BitAndAssign, BitOr / BitOrAssign, BitXor / BitXorAssign, Shl / ShlAssign, Shr / ShrAssign,
-        Eq, Ne, Lt, Le, Gt, Ge
-    }
-}
 
 impl Parser {
     pub(super) fn expr(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
@@ -44,7 +22,7 @@ impl Parser {
 
     /// `cast` holds directly under `as`, and where rustc passes the cast's type down from there.
     pub(super) fn operand(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
-        forbid_cfg(super::control::attributes(expr))?;
+        forbid_cfg(super::attributes::attributes(expr))?;
         if let Some(literal) = self.literal(expr, cast)? {
             return Ok(literal);
         }
@@ -56,15 +34,11 @@ impl Parser {
             Expr::Const(_) => return Ok(self.constant(expr)),
             Expr::Call(_) | Expr::MethodCall(_) => return self.call(expr),
             Expr::Macro(_) => return self.macro_call(expr),
-            Expr::Binary(binary) => (binary.op.span(), self.binary(binary)?),
-            Expr::Unary(unary) => (
-                unary.op.span(),
-                match unary.op {
-                    UnOp::Neg(_) => ExprKind::Neg(self.operand(&mut unary.expr, cast)?.into()),
-                    UnOp::Not(_) => ExprKind::Not(self.operand(&mut unary.expr, cast)?.into()),
-                    _ => ExprKind::Deref(self.boxed(&mut unary.expr)?),
-                },
-            ),
+            Expr::Binary(_) => return self.binary(expr),
+            Expr::Struct(_) => return self.struct_literal(expr),
+            Expr::Closure(_) => return self.closure(expr),
+            Expr::Try(_) => return self.question_mark(expr),
+            Expr::Unary(unary) => (unary.op.span(), self.unary(unary, cast)?),
             Expr::Cast(conversion) => {
                 let (span, operand) = (conversion.ty.span(), self.operand(&mut conversion.expr, true)?);
                 (span, ExprKind::Cast(operand.into(), self.type_of(expr, span)))
@@ -73,16 +47,10 @@ impl Parser {
                 let passing: Passing = passing(reference.mutability.is_some());
                 (reference.and_token.span, ExprKind::Borrow(passing, self.boxed(&mut reference.expr)?))
             }
-            Expr::Field(field) => match &field.member {
-                syn::Member::Unnamed(number) => {
-                    (number.span, ExprKind::Field(self.boxed(&mut field.base)?, number.index))
-                }
-                syn::Member::Named(name) => return Err(no_structs(name)),
-            },
-            Expr::Index(index) => (
-                index.bracket_token.span.open(),
-                ExprKind::Index(self.boxed(&mut index.expr)?, self.boxed(&mut index.index)?),
-            ),
+            Expr::Field(field) => {
+                (field.member.span(), ExprKind::Field(self.boxed(&mut field.base)?, member_name(&field.member)))
+            }
+            Expr::Index(element) => (element.bracket_token.span.open(), self.index(element)?),
             Expr::Assign(assign) => {
                 (assign.eq_token.span, ExprKind::Assign(self.boxed(&mut assign.left)?, self.boxed(&mut assign.right)?))
             }
@@ -97,13 +65,8 @@ impl Parser {
                 limits.span(),
                 ExprKind::Range(self.boxed(start)?, self.boxed(end)?, matches!(limits, syn::RangeLimits::Closed(_))),
             ),
-            Expr::Range(_) => return Err(Error::new_spanned(expr, "a range in a kernel needs both its ends")),
-            Expr::Struct(_) => return Err(no_structs(expr)),
-            Expr::Closure(_) => {
-                return Err(Error::new_spanned(expr, "closures are not supported in a kernel: write a `#[func]`"));
-            }
-            Expr::Try(_) => {
-                return Err(Error::new_spanned(expr, "`?` is not supported in a kernel, which returns nothing"));
+            Expr::Range(_) => {
+                return Err(Error::new_spanned(expr, "a range in a kernel needs both its ends, except as an index"));
             }
             _ => return self.control(expr, cast),
         };
@@ -116,25 +79,15 @@ impl Parser {
         {
             let name = if name == "self" { syn::Ident::new(SELF, name.span()) } else { name.clone() };
             if name == "None" {
-                return Err(no_structs(&name));
+                let slot = self.pass_through_apart(expr, "see", "read_none", name.span());
+                return Ok(self.node(name.span(), ExprKind::Constant(slot)));
             }
             if let Some(variable) = self.variable(&name) {
+                self.closures.note_use(&name, variable);
                 *path = name.clone().into();
                 return Ok(self.node(name.span(), ExprKind::Variable(variable)));
             }
         }
         Ok(self.constant(expr))
-    }
-
-    fn binary(&mut self, binary: &mut syn::ExprBinary) -> Result<ExprKind> {
-        let (left, right) = (self.boxed(&mut binary.left)?, self.boxed(&mut binary.right)?);
-        Ok(match operator(&binary.op) {
-            Some((op, false)) => ExprKind::Binary(op, left, right),
-            Some((op, true)) => ExprKind::Update(op, left, right),
-            None if matches!(binary.op, BinOp::And(_)) => {
-                ExprKind::If(left, right, self.node(binary.op.span(), ExprKind::Bool(false)).into())
-            }
-            None => ExprKind::If(left, self.node(binary.op.span(), ExprKind::Bool(true)).into(), right),
-        })
     }
 }

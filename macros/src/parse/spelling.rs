@@ -4,7 +4,7 @@
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 
 /// The tokens on one line, with a space wherever the source parts them.
-pub(super) fn spell(tokens: TokenStream) -> String {
+pub(crate) fn spell(tokens: TokenStream) -> String {
     let mut speller = Speller { text: String::new(), end: None };
     speller.tokens(tokens);
     speller.text

@@ -114,12 +114,17 @@ pub fn kernel(choices: &[u32]) -> Kernel {
         "#[kernel]\nfn generated({a}: &Array<usize>, {b}: usize, {c}: &mut Array<usize>, {d}: &mut Array<usize>) {}",
         body.text
     );
-    let params =
-        params.into_iter().map(|(code, pattern)| Param { name: code.text, pattern, comptime: false }).collect();
+    let params = params
+        .into_iter()
+        .map(|(code, pattern)| Param { name: code.text, pattern, comptime: false, referent: None })
+        .collect();
     let (name, files) = ("generated".to_owned(), vec!["generated.rs".to_owned()]);
     Kernel {
         function: Function {
+            kernel: true,
+            track_caller: false,
             exact: false,
+            closures: Vec::new(),
             name,
             span: SPAN,
             receiver: None,

@@ -60,7 +60,7 @@ impl Lowerer<'_> {
         element.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).storage = Storage::Shared(0));
         let (buffers, location) = (element.buffers.clone(), self.location());
         let extents = shape.iter().map(|&extent| self.b.constant(extent)).collect();
-        let grid = Rc::new(Grid { name: Default::default(), shape: extents, element });
+        let grid = Rc::new(Grid::new(extents, element));
         let item = SharedItem { name: String::new(), shape, element: ty.clone(), element_name, location, buffers };
         self.blocks("`SharedArray`")?.shared.push((grid.clone(), item));
         Ok(grid)

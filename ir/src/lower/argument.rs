@@ -1,0 +1,47 @@
+//! The values of a kernel's parameters.
+
+use std::rc::Rc;
+
+use super::Lowerer;
+use super::value::{Grid, Memory, Place, Val};
+use crate::source::Argument;
+use crate::{Register, Scalar, Storage};
+
+fn take(next: &mut Register) -> Register {
+    std::mem::replace(next, Register(next.0 + 1))
+}
+
+impl Lowerer<'_> {
+    /// The value of an argument whose registers begin at `next`.
+    pub(super) fn argument(&mut self, argument: &Argument, name: &str, next: &mut Register) -> Val {
+        match argument {
+            Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next))),
+            Argument::Constant(ty, scalars) => self.constant(ty, scalars),
+            Argument::Array(ty, layout) => {
+                let base = take(next);
+                let shape = layout.order.iter().map(|_| self.b.input(Scalar::U64, take(next))).collect();
+                let buffers = ty.channels().into_iter().map(|channel| {
+                    let (scalar, dims): (_, Vec<u64>) = (channel.ty, channel.axes.iter().map(|axis| axis.0).collect());
+                    let storage = Storage::Array { base, layout: layout.clone(), element: ty.size(), channel };
+                    self.b.add_buffer(name, scalar, &dims, storage)
+                });
+                let element = Memory::new(ty.clone(), buffers.collect());
+                let grid = Grid { name: name.to_owned().into(), ..Grid::new(shape, element) };
+                Val::reference(Place::Value(Val::Grid(Rc::new(grid))))
+            }
+            Argument::Ref(referent) => Val::reference(Place::Value(self.argument(referent, name, next))),
+            Argument::Record(record, fields) => {
+                let names = record.variants[0].fields;
+                let path = |k: usize| names.get(k).map_or(name.to_owned(), |field| format!("{name}.{field}"));
+                Val::Tuple(
+                    (0..).zip(fields).map(|(k, field)| self.argument(field, &path(k), next)).collect(),
+                    Some(record),
+                )
+            }
+            Argument::List(items) => {
+                Val::array((0..).zip(items).map(|(k, item)| self.argument(item, &format!("{name}[{k}]"), next)))
+            }
+            Argument::Absent => Val::Absent,
+        }
+    }
+}

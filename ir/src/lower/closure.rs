@@ -1,0 +1,64 @@
+//! Closures, and functions that are passed as values.
+
+use std::rc::Rc;
+
+use quadrille_syntax::Variable;
+
+use super::value::{Place, Val};
+use super::{Activation, Flow, Lowerer, Unit};
+use crate::source::Describe;
+
+pub(super) enum Callable {
+    /// One of a unit's closures, and the places of the variables that it uses.
+    Closure(Rc<Unit>, usize, Vec<(Variable, Place)>),
+    Func(Describe),
+    Builtin(&'static str),
+}
+
+impl Lowerer<'_> {
+    pub(super) fn closure(&mut self, position: usize) -> Flow<Val> {
+        let call = self.activation();
+        let captured = call.unit.function.closures[position].captures.iter();
+        let captures = captured.filter_map(|&variable| Some((variable, call.variables[variable.0 as usize].clone()?)));
+        let closure = Callable::Closure(call.unit.clone(), position, captures.collect());
+        self.owned(&Val::Callable(Rc::new(closure)))
+    }
+
+    /// A copy of a value. That of a `move` closure has variables of its own.
+    pub(super) fn owned(&mut self, value: &Val) -> Flow<Val> {
+        let Val::Callable(callable) = value else { return Ok(value.clone()) };
+        let Callable::Closure(unit, position, captures) = &**callable else { return Ok(value.clone()) };
+        let mut captures = captures.clone();
+        for (variable, place) in captures.iter_mut().filter(|_| unit.function.closures[*position].moves) {
+            *place = match &*place {
+                Place::Memory(memory) => {
+                    let value = self.load(memory)?;
+                    self.mutable(&unit.function.variables[variable.0 as usize], value)?
+                }
+                Place::Value(value) => Place::Value(self.owned(value)?),
+                Place::Choice(..) => continue,
+            };
+        }
+        Ok(Val::Callable(Rc::new(Callable::Closure(unit.clone(), *position, captures))))
+    }
+
+    /// Calls a closure or a function, or one behind references, at the current line.
+    pub(super) fn apply(&mut self, callee: &Val, args: Vec<Val>) -> Flow<Val> {
+        let Place::Value(Val::Callable(callable)) = Place::Value(callee.clone()).auto_deref() else {
+            return Err(self.unsupported("calling this"));
+        };
+        match &*callable {
+            Callable::Func(describe) => self.call_func(*describe, args),
+            Callable::Builtin(name) => self.builtin(name, &args),
+            Callable::Closure(unit, position, captures) => {
+                let (closure, loc) = (&unit.function.closures[*position], self.b.loc);
+                let mut variables = vec![None; unit.function.variables.len()];
+                captures.iter().for_each(|(variable, place)| variables[variable.0 as usize] = Some(place.clone()));
+                self.calls.push(Activation { unit: unit.clone(), variables, is_closure: true, caller: None });
+                let result = self.run(closure.params.iter(), args, &closure.body);
+                self.b.loc = loc;
+                result
+            }
+        }
+    }
+}

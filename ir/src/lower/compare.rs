@@ -1,0 +1,79 @@
+//! Comparisons of tuples, arrays, structs and enums, as `derive` and std define them.
+
+use std::ops::Range;
+
+use quadrille_syntax::Operator;
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer};
+use crate::{Record, Scalar, Value};
+
+impl Lowerer<'_> {
+    /// `left op right`. With `trusted`, no `impl` has a say, as in a pattern.
+    pub(super) fn compare(&mut self, op: Operator, left: Val, right: Val, trusted: bool) -> Flow<Value> {
+        let (left, right) = match (self.data(left)?, self.data(right)?) {
+            (Val::Scalar(a), Val::Scalar(b)) => return self.arithmetic(op, a, b),
+            (left, right) => (Place::Value(left), Place::Value(right)),
+        };
+        let count = |place: &Place| place.field_count().or(place.array_len().map(|len| len as usize));
+        let Some(count) = count(&left).filter(|&parts| count(&right) == Some(parts) && left.record() == right.record())
+        else {
+            return Err(self.no_overload(op, false, &[left, right]));
+        };
+        let Some(record) = left.record() else { return self.compare_parts(op, [&left, &right], 0..count, trusted) };
+        let (name, derived) = match op {
+            Operator::Eq | Operator::Ne => ("PartialEq", record.derives_eq),
+            _ => ("PartialOrd", record.derives_ord),
+        };
+        if !trusted && !derived {
+            let error = self.refuse(format!("the `{name}` of `{}` is not known to this comparison", record.name));
+            let help = "derive it beside `KernelValue`, or put `#[func]` on the `impl` and compare the values directly";
+            return Err(error.help(help).into());
+        }
+        if record.is_enum {
+            self.compare_variants(op, [&left, &right], record, trusted)
+        } else {
+            self.compare_parts(op, [&left, &right], 0..count, trusted)
+        }
+    }
+
+    /// The first pair that differs decides.
+    fn compare_parts(&mut self, op: Operator, sides: [&Place; 2], parts: Range<usize>, trusted: bool) -> Flow<Value> {
+        let mut result = self.b.constant(matches!(op, Operator::Eq | Operator::Le | Operator::Ge));
+        for k in parts.rev() {
+            let (a, b) = (self.part(sides[0], k)?, self.part(sides[1], k)?);
+            let (a, b) = (self.read(&a)?, self.read(&b)?);
+            let decided = self.compare(op, a.clone(), b.clone(), trusted)?;
+            result = match op {
+                Operator::Eq => self.b.and(decided, result),
+                Operator::Ne => self.b.or(decided, result),
+                _ => {
+                    let equal = self.compare(Operator::Eq, a, b, true)?;
+                    self.b.select(equal, result, decided)
+                }
+            };
+        }
+        Ok(result)
+    }
+
+    fn compare_variants(&mut self, op: Operator, sides: [&Place; 2], record: &Record, trusted: bool) -> Flow<Value> {
+        let (a, b) = (self.variant_number(sides[0], record)?, self.variant_number(sides[1], record)?);
+        let mut result = if matches!(op, Operator::Eq | Operator::Ne) {
+            self.arithmetic(op, a, b)?
+        } else {
+            let signed = record.variants.iter().any(|variant| variant.discriminant < 0);
+            let ty = if signed { Scalar::I64 } else { Scalar::U64 };
+            let (a, b) = (self.discriminant(a, record, ty), self.discriminant(b, record, ty));
+            self.arithmetic(op, a, b)?
+        };
+        for variant in (0..record.variants.len()).filter(|&variant| !record.fields(variant).is_empty()) {
+            let (first, second) = (self.is_variant(a, variant), self.is_variant(b, variant));
+            let both = self.b.and(first, second);
+            if self.b.as_bits(both) != Some(0) {
+                let fields = self.compare_parts(op, sides, record.fields(variant), trusted)?;
+                result = self.b.select(both, fields, result);
+            }
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,115 @@
+//! The built-ins that run a loop of their own: the methods of slices, and those that consume an iterator.
+
+use std::rc::Rc;
+
+use quadrille_syntax::Operator;
+
+use super::iter::Iter;
+use super::memory::TAKEN_APART;
+use super::value::{Memory, Place, Val};
+use super::{Flow, Lowerer};
+use crate::{Pure, Rmw, Type, Value};
+
+impl Lowerer<'_> {
+    /// An array of type `ty`, from its items in order.
+    pub(super) fn generate(&mut self, ty: &Type, mut item: impl FnMut(&mut Self, Value) -> Flow<Val>) -> Flow<Val> {
+        let &Type::Array(ref item_ty, len) = ty else { return Err(self.unsupported("making this array")) };
+        if len > 0 && ty.scalar_count().max(len) <= TAKEN_APART {
+            let mut nth = |k: u64| {
+                let k = self.b.constant(k);
+                item(self, k)
+            };
+            return Ok(Val::Array((0..len).map(&mut nth).collect::<Flow<_>>()?, None));
+        }
+        let (memory, count) = (self.allocate("array", ty)?, self.b.constant(len));
+        self.counted_loop(count, |this, k| {
+            item(this, k).and_then(|item| this.store(&memory.item(item_ty, &[k]), &item))
+        })?;
+        Ok(Val::Stored(Rc::new(Memory { frozen: true, ..memory })))
+    }
+
+    /// A method of `[T]` or `[T; N]`, whose length is `len`.
+    pub(super) fn slice_method(&mut self, name: &str, args: &[Val], len: Value, result: &Type) -> Flow<Option<Val>> {
+        let array = &Place::Value(args[0].clone()).auto_deref();
+        let each = |this: &mut Self, value: &dyn Fn(&mut Self, Value) -> Flow<Val>| {
+            let write = |this: &mut Self, k| {
+                let (value, place) = (value(this, k)?, this.item(array, k)?);
+                this.write(&place, &value)
+            };
+            this.counted_loop(len, write).map(|()| Val::unit())
+        };
+        Ok(Some(match (name, &args[1..]) {
+            ("len", []) => len.into(),
+            ("is_empty", []) => self.b.with(Pure::Eq, len, 0).into(),
+            ("iter" | "iter_mut" | "into_iter", []) => Val::Iter(self.iterator(args[0].clone())?),
+            ("fill", [item]) => each(self, &|_, _| Ok(item.clone()))?,
+            ("copy_from_slice", [source]) => {
+                let source = Place::Value(source.clone()).auto_deref();
+                let other = self.first_extent(&source).ok_or_else(|| self.unsupported("copying this"))?;
+                let same = self.b.eq(len, other);
+                self.require(same, "the slices of `copy_from_slice` differ in length")?;
+                each(self, &|this, k| this.item(&source, k).and_then(|item| this.read(&item)))?
+            }
+            ("swap", [Val::Scalar(i), Val::Scalar(j)]) => {
+                let (first, second) = (self.index(array, &[*i], "array")?, self.index(array, &[*j], "array")?);
+                self.swap(&first, &second)?
+            }
+            ("map", [function]) => {
+                let function = self.owned(function)?;
+                self.generate(result, |this, k| {
+                    let item = this.item(array, k).and_then(|item| this.read(&item))?;
+                    this.apply(&function, vec![item])
+                })?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// A method that runs through an iterator, and gives a `result`.
+    pub(super) fn consume(&mut self, name: &str, iter: &Iter, args: &[Val], result: &Type) -> Flow<Option<Val>> {
+        let args = args.iter().map(|arg| self.owned(arg)).collect::<Flow<Vec<_>>>()?;
+        let item = |this: &mut Self, k| this.nth(iter, k);
+        Ok(Some(match (name, &args[..], result) {
+            ("for_each", [function], _) => self.fold(iter, Val::unit(), |this, _, k| {
+                item(this, k).and_then(|item| this.apply(function, vec![item]))
+            })?,
+            ("fold", [initial, function], _) => self.fold(iter, initial.clone(), |this, so_far, k| {
+                item(this, k).and_then(|item| this.apply(function, vec![so_far, item]))
+            })?,
+            ("any" | "all", [test], _) => {
+                let (undecided, initial) = (name == "all", self.b.constant(name == "all"));
+                self.fold(iter, initial.into(), |this, so_far, k| {
+                    let so_far = this.scalar(so_far)?;
+                    this.branch(so_far, |this, truth| match truth == undecided {
+                        true => item(this, k).and_then(|item| this.apply(test, vec![item])),
+                        false => Ok(so_far.into()),
+                    })
+                })?
+            }
+            ("sum" | "product", [], &Type::Scalar(ty)) => {
+                let (op, initial) = match name {
+                    "sum" => (Operator::Add, self.b.constant(Rmw::Add.identity(ty))),
+                    _ => (Operator::Mul, self.b.int(ty, 1)),
+                };
+                self.fold(iter, initial.into(), |this, so_far, k| {
+                    let (so_far, item) = (this.scalar(so_far)?, item(this, k).and_then(|item| this.scalar(item))?);
+                    this.arithmetic(op, so_far, item).map(Val::from)
+                })?
+            }
+            ("sum" | "product", ..) => {
+                let error = self.refuse(format!("`{name}` in a kernel gives only a number"));
+                return Err(error.help("use `fold`, or a loop").into());
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn fold(&mut self, iter: &Iter, initial: Val, step: impl FnOnce(&mut Self, Val, Value) -> Flow<Val>) -> Flow<Val> {
+        let so_far = self.mutable("accumulator", initial)?;
+        self.counted_loop(iter.count, |this, k| {
+            let next = this.read(&so_far).and_then(|old| step(this, old, k))?;
+            this.write(&so_far, &next)
+        })?;
+        self.read(&so_far)
+    }
+}

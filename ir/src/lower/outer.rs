@@ -1,0 +1,129 @@
+//! Variables from outside a parallel loop, which it can change only as reductions.
+
+use quadrille_syntax::{Expr, ExprKind, Passing};
+
+use super::value::{Memory, Place, Val};
+use super::{Flow, Lowerer};
+use crate::source::Fact;
+use crate::{Buffer, Op, Rmw, Storage, Value};
+
+impl Lowerer<'_> {
+    fn is_outer(&self, buffer: Buffer) -> bool {
+        self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
+            && self.b.buffer(buffer).storage == Storage::Local
+    }
+
+    /// Whether other iterations can reach a buffer.
+    pub(super) fn is_contended(&self, buffer: Buffer) -> bool {
+        self.parallel.is_some() && (self.is_outer(buffer) || self.b.buffer(buffer).storage != Storage::Local)
+    }
+
+    pub(super) fn forbid_outer_write(&self, buffer: Buffer) -> Flow<()> {
+        if !self.is_outer(buffer) {
+            return Ok(());
+        }
+        let name = &self.b.buffer(buffer).name;
+        let error =
+            self.refuse(format!("`{name}` is from outside this parallel loop, so it can change only as a reduction"));
+        let forms = format!("`{name} += x`, `-=`, `|=`, `&=`, `^=`, `{name} = {name}.min(x)` or `.max(x)`");
+        Err(error.help(format!("write {forms}, or declare it inside the loop")).into())
+    }
+
+    /// Records a read of a buffer, or with `reduction` an update, and refuses two that clash.
+    pub(super) fn note_access(&mut self, buffer: Buffer, index: &[Value], reduction: Option<Rmw>) -> Flow<()> {
+        if !self.is_outer(buffer) {
+            return Ok(());
+        }
+        let (part, loc) = (self.b.fixed_offset(buffer, index), self.b.loc);
+        let Some(state) = &mut self.parallel else { return Ok(()) };
+        let uses = state.outer_uses.entry(buffer).or_default();
+        if uses.contains_key(&(part, reduction)) {
+            return Ok(());
+        }
+        let overlaps = |other: Option<u64>| part.is_none() || other.is_none() || part == other;
+        let clashes = uses.iter().filter(|((other, kind), _)| overlaps(*other) && *kind != reduction);
+        let Some((&(_, kind), &earlier)) = clashes.min_by_key(|(_, loc)| loc.line) else {
+            uses.insert((part, reduction), loc);
+            return Ok(());
+        };
+        let name = &self.b.buffer(buffer).name;
+        let error = match kind.and(reduction) {
+            Some(_) => self
+                .refuse(format!("`{name}` is reduced in two different ways in one parallel loop"))
+                .help("use a variable for each"),
+            None => self
+                .refuse(format!("`{name}` is reduced in this parallel loop, so it cannot also be read there"))
+                .help("read it after the loop"),
+        };
+        Err(error.note(format!("its other use is at {}", self.b.location(earlier))).into())
+    }
+
+    /// Lowers `target = source` if it may be `s = s.min(x)` or `s = s.max(x)` on an outer variable.
+    pub(super) fn reduce_extreme(&mut self, target: &Expr, source: &Expr) -> Flow<bool> {
+        let ExprKind::Call(call) = &source.kind else { return Ok(false) };
+        let (op, receiver, operand) = match (call.name.as_str(), &call.args[..]) {
+            ("min", [receiver, operand]) if self.parallel.is_some() => (Rmw::Min, receiver, operand),
+            ("max", [receiver, operand]) if self.parallel.is_some() => (Rmw::Max, receiver, operand),
+            _ => return Ok(false),
+        };
+        if !matches!(self.fact(call.callee), Fact::Method(..)) {
+            return self.reduce_components(op, [target, receiver, operand]);
+        }
+        let receiver = self.place(receiver)?.auto_deref();
+        let outer = match &receiver {
+            Place::Memory(memory) if !memory.frozen && memory.buffers.iter().any(|&buffer| self.is_outer(buffer)) => {
+                Some(memory)
+            }
+            _ => None,
+        };
+        // Nothing in the loop can change an outer variable, so reading it late makes no difference.
+        let early = outer.is_none().then(|| self.read(&receiver)).transpose()?;
+        let operand = self.scalar_of(operand)?;
+        let place = self.place_for(target, Passing::Mutable)?;
+        match (outer, &place) {
+            (Some(memory), Place::Memory(written)) if memory == written => self.reduce(memory, op, operand)?,
+            _ => {
+                let old = early.map_or_else(|| self.read(&receiver), Ok)?;
+                let old = self.scalar(old)?;
+                let new = self.b.combine(op, old, operand);
+                self.write(&place, &new.into())?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// The same, if the variable is a vector, whose `min` and `max` go component by component.
+    fn reduce_components(&mut self, op: Rmw, [target, receiver, operand]: [&Expr; 3]) -> Flow<bool> {
+        fn is_path(expr: &Expr) -> bool {
+            match &expr.kind {
+                ExprKind::Field(base, _) | ExprKind::Deref(base) => is_path(base),
+                kind => matches!(kind, ExprKind::Variable(_)),
+            }
+        }
+        if !is_path(target) || !is_path(receiver) {
+            return Ok(false);
+        }
+        let (target, receiver) = (self.place(target)?, self.place(receiver)?.auto_deref());
+        let (Place::Memory(written), Place::Memory(read)) = (&target, &receiver) else { return Ok(false) };
+        let is_outer = written.buffers.iter().any(|&buffer| self.is_outer(buffer));
+        if written != read || !is_outer || !target.record().is_some_and(|record| record.components) {
+            return Ok(false);
+        }
+        let operand = Place::Value(self.value(operand)?);
+        let (cells, operands) = (self.field(&target, 0)?, self.field(&operand, 0)?);
+        for k in 0..cells.array_len().unwrap_or(0) as usize {
+            let operand =
+                self.part(&operands, k).and_then(|part| self.read(&part)).and_then(|part| self.scalar(part))?;
+            let cell = self.part(&cells, k)?;
+            self.change(&cell, &|this, memory| this.reduce(memory, op, operand).map(|()| Val::unit()))?;
+        }
+        Ok(true)
+    }
+
+    fn reduce(&mut self, memory: &Memory, op: Rmw, operand: Value) -> Flow<()> {
+        let buffer = self.cell(memory, operand)?;
+        self.note_access(buffer, &memory.index, Some(op))?;
+        self.b.effect(Op::Update(buffer, op), &[&[operand], &memory.index[..]].concat());
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Operators as expressions: each goes to its `#[func]`, or else is built in.
+
+use quadrille_syntax::{Expr, Operator, Overload, Passing, Span};
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer, Stop};
+use crate::Record;
+use crate::source::{Describe, Fact};
+
+fn compares(op: Operator) -> bool {
+    matches!(op, Operator::Eq | Operator::Ne | Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge)
+}
+
+impl Lowerer<'_> {
+    fn overload(&self, slot: Overload) -> Option<Describe> {
+        if let Fact::Func(describe) = self.fact(slot?) { Some(*describe) } else { None }
+    }
+
+    /// `-operand`, or with `not`, `!operand`.
+    pub(super) fn unary(&mut self, not: bool, operand: &Expr, slot: Overload, span: Span) -> Flow<Val> {
+        let operand = self.value(operand)?;
+        self.at(span);
+        if let Some(describe) = self.overload(slot) {
+            return self.call_func(describe, vec![operand]);
+        }
+        match self.data(operand)? {
+            Val::Scalar(a) if not => Ok(self.b.not(a).into()),
+            Val::Scalar(a) => self.negate(a).map(Val::from),
+            other => Err(self.needs_func(if not { "Not" } else { "Neg" }, &[Place::Value(other)])),
+        }
+    }
+
+    pub(super) fn binary(&mut self, op: Operator, [left, right]: [&Expr; 2], slot: Overload, span: Span) -> Flow<Val> {
+        let (left, right) = (self.value(left)?, self.value(right)?);
+        self.at(span);
+        match self.overload(slot) {
+            Some(describe) if compares(op) => self.compare_by(describe, op, [left, right]),
+            Some(describe) => self.call_func(describe, vec![left, right]),
+            None if compares(op) => self.compare(op, left, right, false).map(Val::from),
+            None => match (self.data(left)?, self.data(right)?) {
+                (Val::Scalar(a), Val::Scalar(b)) => self.arithmetic(op, a, b).map(Val::from),
+                (left, right) => Err(self.no_overload(op, false, &[Place::Value(left), Place::Value(right)])),
+            },
+        }
+    }
+
+    /// The `#[func]` is the operator's own method, or the one that std's default calls.
+    fn compare_by(&mut self, describe: Describe, op: Operator, operands: [Val; 2]) -> Flow<Val> {
+        let result = self.call_func(describe, operands.map(|operand| Val::reference(Place::Value(operand))).into())?;
+        Ok(match (self.unit(describe)?.function.name.as_str(), op) {
+            ("eq", Operator::Ne) => self.scalar(result).map(|equal| self.b.not(equal))?.into(),
+            ("partial_cmp", _) => {
+                let result = Place::Value(result);
+                let (ordered, ordering) = (self.variant_number(&result, Record::OPTION)?, self.field(&result, 1)?);
+                let number = self.variant_number(&ordering, Record::ORDERING)?;
+                let equal = self.b.int(Record::ORDERING.tag(), 1);
+                let holds = self.arithmetic(op, number, equal)?;
+                self.b.and(ordered, holds).into()
+            }
+            _ => result,
+        })
+    }
+
+    /// `target op= source`. As in Rust, the source comes first only if the operator is built in.
+    pub(super) fn compound(
+        &mut self,
+        op: Operator,
+        [target, source]: [&Expr; 2],
+        slot: Overload,
+        span: Span,
+    ) -> Flow<Val> {
+        if let Some(describe) = self.overload(slot) {
+            let args = vec![Val::reference(self.place_for(target, Passing::Mutable)?), self.value(source)?];
+            self.at(span);
+            return self.call_func(describe, args);
+        }
+        let operand = self.value(source).and_then(|operand| self.data(operand))?;
+        let place = self.place_for(target, Passing::Mutable)?;
+        self.at(span);
+        match operand {
+            Val::Scalar(operand) if place.record().is_none() => self.update(&place, op, operand),
+            operand => Err(self.no_overload(op, true, &[place, Place::Value(operand)])),
+        }
+    }
+
+    /// `base[index]`, by an `impl` of `Index` or of `IndexMut`.
+    pub(super) fn index_by(&mut self, describe: Describe, base: Place, index: Val, name: String) -> Flow<Place> {
+        let outer = self.indexed.replace(name);
+        let result = self.call_func(describe, vec![Val::reference(base), index]);
+        self.indexed = outer;
+        Ok(Place::Value(result?).auto_deref())
+    }
+
+    pub(super) fn no_overload(&self, op: Operator, assigns: bool, operands: &[Place]) -> Stop {
+        let name = match op {
+            Operator::Eq | Operator::Ne => "PartialEq".to_owned(),
+            _ if compares(op) => "PartialOrd".to_owned(),
+            _ => format!("{op:?}{}", if assigns { "Assign" } else { "" }),
+        };
+        self.needs_func(&name, operands)
+    }
+
+    pub(super) fn needs_func(&self, name: &str, operands: &[Place]) -> Stop {
+        self.needs_func_for(name, operands.iter().find_map(Place::record))
+    }
+
+    pub(super) fn needs_func_for(&self, name: &str, operand: Option<&Record>) -> Stop {
+        match operand {
+            Some(record) => {
+                let error = self.refuse(format!("this `impl` of `{name}`, on `{}`, is not a `#[func]`", record.name));
+                error.help("put `#[func]` on the `impl`").into()
+            }
+            None => self.unsupported(&format!("`{name}` on these values")),
+        }
+    }
+}

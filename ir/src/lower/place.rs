@@ -1,0 +1,131 @@
+//! Expressions as places, and assignments to them.
+
+use quadrille_syntax::{Expr, ExprKind, Overload, Passing, Span};
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer};
+use crate::source::Fact;
+
+impl Lowerer<'_> {
+    /// A place that is only read.
+    pub(super) fn place(&mut self, expr: &Expr) -> Flow<Place> {
+        self.place_for(expr, Passing::Shared)
+    }
+
+    /// For a place that may change, a temporary is put in memory and `IndexMut` is used.
+    pub(super) fn place_for(&mut self, expr: &Expr, passing: Passing) -> Flow<Place> {
+        match &expr.kind {
+            ExprKind::Variable(variable) => {
+                self.at(expr.span);
+                let place = self.activation().variables[variable.0 as usize].clone();
+                place.ok_or_else(|| self.unsupported("this use of a variable"))
+            }
+            ExprKind::Deref(reference) => self.place_for(reference, passing).and_then(|place| self.dereference(&place)),
+            ExprKind::Field(base, name) => {
+                let base = self.place_for(base, passing)?.auto_deref();
+                self.at(expr.span);
+                self.named_field(&base, name)
+            }
+            ExprKind::Index(base, index, slot) => self.indexed_place([base, index], *slot, passing, expr.span),
+            ExprKind::Slice(base, start, end, inclusive) => {
+                let place = self.place_for(base, passing)?.auto_deref();
+                let start = start.as_ref().map(|start| self.scalar_of(start)).transpose()?;
+                let end = end.as_ref().map(|end| self.scalar_of(end)).transpose()?;
+                self.at(expr.span);
+                self.sub_range(&place, (start, end, *inclusive), &self.place_name(base))
+            }
+            _ if passing == Passing::Mutable => self.value(expr).and_then(|value| self.mutable("temporary", value)),
+            _ => self.value(expr).map(Place::Value),
+        }
+    }
+
+    /// A reference to a reference is kept as one, so there may be nothing left to follow.
+    pub(super) fn dereference(&mut self, place: &Place) -> Flow<Place> {
+        match (place.referent(), place.record()) {
+            (Some(referent), _) => Ok(referent),
+            (None, Some(record)) if record.derefs => Err(self.no_deref(record)),
+            _ => Ok(place.clone()),
+        }
+    }
+
+    /// `&operand` or `&mut operand`.
+    pub(super) fn borrow(&mut self, operand: &Expr, passing: Passing) -> Flow<Val> {
+        let place = self.place_for(operand, passing)?;
+        let changeable = |referent: Place| !matches!(referent.any_option(), Place::Value(_));
+        if passing == Passing::Mutable && place.referent().is_some_and(changeable) {
+            let error = self.refuse("a `&mut` to a reference is not supported in a kernel");
+            return Err(error.help("leave out the `&mut`, or write `&mut *`").into());
+        }
+        Ok(Val::reference(place))
+    }
+
+    fn indexed_place(
+        &mut self,
+        [base, index]: [&Expr; 2],
+        slot: Overload,
+        passing: Passing,
+        span: Span,
+    ) -> Flow<Place> {
+        let (place, index) = (self.place_for(base, passing)?.auto_deref(), self.value(index)?);
+        self.at(span);
+        let name = self.place_name(base);
+        let overload = match slot.map(|slot| self.fact(slot)) {
+            Some(&Fact::Index(_, Some(mutable))) if passing == Passing::Mutable => Some(mutable),
+            Some(&Fact::Index(shared, _)) if passing != Passing::Mutable => Some(shared),
+            _ => None,
+        };
+        match (overload, place.record(), &index) {
+            (Some(describe), ..) => self.index_by(describe, place, index, name),
+            (None, Some(record), _) if record.derefs => Err(self.no_deref(record)),
+            (None, Some(_), _) => {
+                Err(self.needs_func(if passing == Passing::Mutable { "IndexMut" } else { "Index" }, &[place]))
+            }
+            (_, _, Val::Iter(_)) => self.range_index(&place, &index, &name),
+            _ => self.scalars(index).and_then(|index| self.index(&place, &index, &name)),
+        }
+    }
+
+    /// What a fault calls the array that an expression gives.
+    fn place_name(&self, expr: &Expr) -> String {
+        let (root, path) = self.path(expr);
+        self.indexed.clone().filter(|_| root == "self").unwrap_or(root + &path)
+    }
+
+    fn path(&self, expr: &Expr) -> (String, String) {
+        let longer = |base: &Expr, step: &str| {
+            let (root, path) = self.path(base);
+            (root, path + step)
+        };
+        match &expr.kind {
+            ExprKind::Variable(variable) => (self.variable_name(*variable), String::new()),
+            ExprKind::Deref(base) => self.path(base),
+            ExprKind::Field(base, name) => longer(base, &format!(".{name}")),
+            ExprKind::Index(base, ..) | ExprKind::Slice(base, ..) => longer(base, "[..]"),
+            ExprKind::Constant(_) => ("constant".to_owned(), String::new()),
+            _ => ("array".to_owned(), String::new()),
+        }
+    }
+
+    pub(super) fn assign(&mut self, target: &Expr, source: &Expr) -> Flow<()> {
+        if self.reduce_extreme(target, source)? {
+            return Ok(());
+        }
+        let value = self.value(source)?;
+        self.assign_value(target, value)
+    }
+
+    fn assign_value(&mut self, target: &Expr, value: Val) -> Flow<()> {
+        match &target.kind {
+            ExprKind::Discard => Ok(()),
+            ExprKind::Tuple(parts) | ExprKind::Array(parts) => parts.iter().enumerate().try_for_each(|(k, part)| {
+                let place = self.part(&Place::Value(value.clone()), k)?;
+                let value = self.read(&place)?;
+                self.assign_value(part, value)
+            }),
+            _ => {
+                let place = self.place_for(target, Passing::Mutable)?;
+                self.write(&place, &value)
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Structs and enums, which are tuples with names.
+
+use std::rc::Rc;
+
+use quadrille_syntax::{Expr, Struct};
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer, Stop};
+use crate::source::Fact;
+use crate::{Pure, Record, Scalar, Type, Value};
+
+const COMPONENTS: [&str; 4] = ["x", "y", "z", "w"];
+
+impl Lowerer<'_> {
+    /// A variant with these fields. Those of the other variants are zeros.
+    pub(super) fn construct(&mut self, ty: &Type, variant: usize, fields: Vec<Val>) -> Flow<Val> {
+        let Type::Tuple(types, Some(record)) = ty else { return Err(self.unsupported("this type")) };
+        if !record.is_enum {
+            return Ok(Val::Tuple(fields.into(), Some(record)));
+        }
+        let mut all: Vec<Val> = types.iter().map(|ty| self.constant(ty, &[])).collect();
+        all.splice(record.fields(variant), fields);
+        all[0] = self.b.int(record.tag(), variant as i128).into();
+        Ok(Val::Tuple(all.into(), Some(record)))
+    }
+
+    pub(super) fn option(&mut self, is_some: bool, payload: Val) -> Val {
+        Val::Tuple(Rc::new([self.b.constant(is_some).into(), payload]), Some(Record::OPTION))
+    }
+
+    /// `option.as_ref()` and `option.as_mut()`
+    pub(super) fn borrow_payload(&mut self, option: &Place) -> Flow<Val> {
+        let (tag, payload) = (self.field(option, 0)?, self.field(option, 1)?);
+        Ok(Val::Tuple(Rc::new([self.read(&tag)?, Val::reference(payload)]), Some(Record::OPTION)))
+    }
+
+    pub(super) fn struct_literal(&mut self, literal: &Struct) -> Flow<Val> {
+        let (fact, loc) = (self.fact(literal.ty).clone(), self.b.loc);
+        let (Fact::Record(record) | Fact::Type(Type::Tuple(_, Some(record)))) = fact else {
+            return Err(self.unsupported("a literal of this type"));
+        };
+        let variant = self.find_variant(record, &literal.variant)?;
+        let mut written = Vec::new();
+        for (name, value) in &literal.fields {
+            written.push((name, self.value(value)?));
+        }
+        let base = literal.base.as_ref().map(|base| self.place(base)).transpose()?.map(Place::auto_deref);
+        self.b.loc = loc;
+        let mut fields = Vec::new();
+        for (name, position) in record.variants[variant].fields.iter().zip(record.fields(variant)) {
+            fields.push(match (written.iter().find(|(own, _)| own == name), &base) {
+                (Some((_, value)), _) => value.clone(),
+                (None, Some(base)) => self.field(base, position).and_then(|field| self.read(&field))?,
+                (None, None) => return Err(self.unsupported("a literal that lacks a field")),
+            });
+        }
+        match &fact {
+            Fact::Type(ty) => self.construct(ty, variant, fields),
+            _ => Ok(Val::Tuple(fields.into(), Some(record))),
+        }
+    }
+
+    pub(super) fn find_variant(&self, record: &Record, name: &str) -> Flow<usize> {
+        record.variant(name).ok_or_else(|| {
+            let error = self.refuse(format!("`{name}` is not the name of a variant of `{}`", record.name));
+            error.help("call a variant by its own name, and a constant by one in capitals").into()
+        })
+    }
+
+    /// `place.name`
+    pub(super) fn named_field(&mut self, place: &Place, name: &str) -> Flow<Place> {
+        let Some(record) = place.record() else {
+            return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.field(place, k));
+        };
+        if let Some(k) = COMPONENTS.iter().position(|component| record.components && *component == name) {
+            return self.field(place, 0).and_then(|items| self.part(&items, k));
+        }
+        match record.field(0, name).filter(|_| !record.is_enum) {
+            Some(k) => self.field(place, k),
+            None => Err(self.no_deref(record)),
+        }
+    }
+
+    pub(super) fn no_deref(&self, record: &Record) -> Stop {
+        let error = self.refuse(format!("a kernel does not follow the `Deref` of `{}`", record.name));
+        error.help("name the field that it leads to").into()
+    }
+
+    /// The number of the variant that a place holds, whatever the bits of its tag.
+    pub(super) fn variant_number(&mut self, place: &Place, record: &Record) -> Flow<Value> {
+        if record.variants.len() == 1 {
+            return Ok(self.b.constant(false));
+        }
+        let tag = self.field(place, 0).and_then(|tag| self.read(&tag)).and_then(|tag| self.scalar(tag))?;
+        Ok(if record.tag() == Scalar::Bool {
+            tag
+        } else {
+            self.b.with(Pure::Min, tag, record.variants.len() as u64 - 1)
+        })
+    }
+
+    pub(super) fn is_variant(&mut self, number: Value, variant: usize) -> Value {
+        match (self.b.ty(number), variant) {
+            (Scalar::Bool, 0) => self.b.not(number),
+            (Scalar::Bool, _) => number,
+            _ => self.b.with(Pure::Eq, number, variant as u64),
+        }
+    }
+
+    /// `variant as ty`, given its number.
+    pub(super) fn discriminant(&mut self, number: Value, record: &Record, ty: Scalar) -> Value {
+        let (first, wide) = (record.variants[0].discriminant, self.b.cast(number, ty));
+        let mut result = self.b.with(Pure::Add, wide, first);
+        for (k, variant) in record.variants.iter().enumerate() {
+            if variant.discriminant != first + k as i128 {
+                let (here, own) = (self.is_variant(number, k), self.b.int(ty, variant.discriminant));
+                result = self.b.select(here, own, result);
+            }
+        }
+        result
+    }
+
+    /// `operand as to`
+    pub(super) fn cast(&mut self, operand: &Expr, to: Scalar) -> Flow<Value> {
+        let place = Place::Value(self.with_literals(to, |this| this.value(operand))?);
+        if let Some(record) = place.record() {
+            let number = self.variant_number(&place, record)?;
+            return Ok(self.discriminant(number, record, to));
+        }
+        let value = self.read(&place).and_then(|value| self.scalar(value))?;
+        Ok(self.convert(value, to))
+    }
+}

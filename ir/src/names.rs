@@ -1,0 +1,94 @@
+//! What a struct or an enum has beyond a tuple: names.
+//!
+//! A struct is the tuple of its fields. An enum is a tuple of its tag, then the fields of every
+//! variant side by side, so that each scalar in memory has one type whatever the variant.
+
+use std::ops::Range;
+
+use crate::Scalar;
+
+/// A struct or an enum.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Record {
+    /// Its name, without a path or generics.
+    pub name: &'static str,
+    /// Whether its fields begin with a tag.
+    pub is_enum: bool,
+    /// Its variants. A struct has one.
+    pub variants: &'static [Variant],
+    /// Whether its `PartialEq` is known to compare it field by field.
+    pub derives_eq: bool,
+    /// The same, of its `PartialOrd`.
+    pub derives_ord: bool,
+    /// Whether it implements `Deref`, through which rustc may have seen another type.
+    pub derefs: bool,
+    /// Whether it is a vector: one array, whose items are also called `x`, `y`, `z` and `w`.
+    pub components: bool,
+}
+
+/// A variant of a [`Record`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// Its name.
+    pub name: &'static str,
+    /// The names of its fields, which may be numbers.
+    pub fields: &'static [&'static str],
+    /// What `as` makes of it.
+    pub discriminant: i128,
+}
+
+impl Record {
+    /// `Option`.
+    pub const OPTION: &'static Self = &Self::of_std(
+        "Option",
+        &[
+            Variant { name: "None", fields: &[], discriminant: 0 },
+            Variant { name: "Some", fields: &["0"], discriminant: 1 },
+        ],
+    );
+
+    /// `cmp::Ordering`.
+    pub const ORDERING: &'static Self = &Self::of_std(
+        "Ordering",
+        &[
+            Variant { name: "Less", fields: &[], discriminant: -1 },
+            Variant { name: "Equal", fields: &[], discriminant: 0 },
+            Variant { name: "Greater", fields: &[], discriminant: 1 },
+        ],
+    );
+
+    const fn of_std(name: &'static str, variants: &'static [Variant]) -> Self {
+        Self { name, is_enum: true, variants, derives_eq: true, derives_ord: true, derefs: false, components: false }
+    }
+
+    /// The type of an enum's tag, which counts its variants. One past the end reads as the last.
+    pub fn tag(&self) -> Scalar {
+        match self.variants.len() {
+            ..=2 => Scalar::Bool,
+            3..=256 => Scalar::U8,
+            _ => Scalar::U32,
+        }
+    }
+
+    /// Where the fields of a variant stand among all.
+    pub fn fields(&self, variant: usize) -> Range<usize> {
+        let before: usize = self.variants[..variant].iter().map(|variant| variant.fields.len()).sum();
+        let first = usize::from(self.is_enum) + before;
+        first..first + self.variants[variant].fields.len()
+    }
+
+    /// The number of all fields, the tag included.
+    pub fn field_count(&self) -> usize {
+        self.fields(self.variants.len() - 1).end
+    }
+
+    /// The variant that a path ending in `name` means. Any path to a struct means its only one.
+    pub fn variant(&self, name: &str) -> Option<usize> {
+        self.variants.iter().position(|variant| !self.is_enum || variant.name == name)
+    }
+
+    /// Where a field of a variant stands among all.
+    pub fn field(&self, variant: usize, name: &str) -> Option<usize> {
+        Some(self.fields(variant).start + self.variants[variant].fields.iter().position(|field| *field == name)?)
+    }
+}

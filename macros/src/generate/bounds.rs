@@ -1,0 +1,69 @@
+//! The bounds that a type parameter needs in a kernel, and that its own bounds imply there: whatever
+//! a kernel can copy or add is a `KernelValue`.
+
+use syn::{FnArg, Generics, Ident, Signature, Type, TypeParamBound, WherePredicate};
+
+use super::overload::is_operator;
+use super::{mentions, support};
+use crate::parse::type_name;
+
+/// Bounds that say all that is needed.
+const ENOUGH: [&str; 8] = ["KernelValue", "KernelArgs", "Number", "Float", "Int", "Fn", "FnMut", "FnOnce"];
+
+/// Each type parameter that has bounds but none of those, and whether one is `Copy` or an operator.
+fn incomplete(generics: &Generics) -> Vec<(Ident, bool)> {
+    let mut found = Vec::new();
+    for param in generics.type_params() {
+        let clauses = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+        let stated = clauses.filter_map(|clause| match clause {
+            WherePredicate::Type(clause) if is_named(&clause.bounded_ty, &param.ident) => Some(&clause.bounds),
+            _ => None,
+        });
+        let names: Vec<String> = (param.bounds.iter().chain(stated.flatten()))
+            .filter_map(
+                |bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None },
+            )
+            .map(|segment| segment.ident.to_string())
+            .collect();
+        if !names.is_empty() && !names.iter().any(|name| ENOUGH.contains(&name.as_str()) || name == "Sized") {
+            found.push((param.ident.clone(), names.iter().any(|name| name == "Copy" || is_operator(name))));
+        }
+    }
+    found
+}
+
+fn is_named(ty: &Type, name: &Ident) -> bool {
+    type_name(ty).is_some_and(|own| *name == own)
+}
+
+fn require(generics: &mut Generics, param: &Ident, bound: &str) {
+    let (support, bound) = (support(), Ident::new(bound, param.span()));
+    let bound = syn::parse_quote!(#support::#bound);
+    // Clippy wants all of a parameter's bounds in one place.
+    let inline = generics.type_params_mut().find(|own| own.ident == *param && !own.bounds.is_empty());
+    match inline {
+        Some(own) => own.bounds.push(bound),
+        None => generics.make_where_clause().predicates.push(syn::parse_quote!(#param: #bound)),
+    }
+}
+
+pub(super) fn complete_impl(generics: &mut Generics) {
+    for (param, _) in incomplete(generics).into_iter().filter(|&(_, computes)| computes) {
+        require(generics, &param, "KernelValue");
+    }
+}
+
+pub(super) fn complete_function(signature: &mut Signature) {
+    for (param, computes) in incomplete(&signature.generics) {
+        let by_value = |input: &FnArg| matches!(input, FnArg::Typed(typed) if is_named(&typed.ty, &param));
+        let name = param.to_string();
+        if computes
+            || signature.inputs.iter().any(by_value)
+            || matches!(&signature.output, syn::ReturnType::Type(_, ty) if is_named(ty, &param))
+        {
+            require(&mut signature.generics, &param, "KernelValue");
+        } else if mentions(&signature.inputs, &[&name]) {
+            require(&mut signature.generics, &param, "Blank");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! `#[derive(KernelValue)]` and `#[derive(KernelArgs)]`.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Data, DeriveInput, Error, Fields, Ident, Result};
+
+use super::{siblings, support};
+use crate::parse::is_comptime;
+
+/// A variant, or a whole struct.
+struct Variant<'a> {
+    name: &'a Ident,
+    path: TokenStream,
+    fields: &'a Fields,
+    discriminant: TokenStream,
+}
+
+fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
+    let data = match &input.data {
+        Data::Struct(data) => {
+            let (name, fields) = (&input.ident, &data.fields);
+            return Ok(vec![Variant { name, path: quote!(Self), fields, discriminant: quote!(0) }]);
+        }
+        Data::Enum(data) if !data.variants.is_empty() => data,
+        Data::Enum(_) => return Err(Error::new(input.ident.span(), "a kernel cannot hold an enum with no variants")),
+        Data::Union(_) => return Err(Error::new(input.ident.span(), "a kernel cannot hold a union: use an enum")),
+    };
+    let mut repr = format_ident!("isize");
+    for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("repr")) {
+        let words = attribute.meta.require_list()?.tokens.clone().into_iter().map(|token| token.to_string());
+        repr = words.filter(|word| word.starts_with(['u', 'i'])).fold(repr, |_, word| format_ident!("{word}"));
+    }
+    let (mut stated, mut since) = (quote!(0), 0i128);
+    let variant = data.variants.iter().map(|variant| {
+        if let Some((_, value)) = &variant.discriminant {
+            (stated, since) = (quote!(::core::convert::identity::<#repr>(#value) as i128), 0);
+        }
+        let (name, discriminant) = (&variant.ident, quote!(#stated + #since));
+        since += 1;
+        Variant { name, path: quote!(Self::#name), fields: &variant.fields, discriminant }
+    });
+    Ok(variant.collect())
+}
+
+/// An expression of type `&'static Record`.
+fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> TokenStream {
+    let (support, name, is_enum) = (support(), input.ident.unraw().to_string(), matches!(input.data, Data::Enum(_)));
+    let variants = variants.iter().map(|Variant { name, fields, discriminant, .. }| {
+        let names = fields.iter().enumerate().map(|(k, field)| match &field.ident {
+            Some(name) => name.unraw().to_string(),
+            None => k.to_string(),
+        });
+        let name = name.unraw().to_string();
+        quote!(#support::Variant { name: #name, fields: &[#(#names),*], discriminant: #discriminant })
+    });
+    let [derives_eq, derives_ord] = ["PartialEq", "PartialOrd"].map(|name| derives.iter().any(|own| own == name));
+    let components = input.attrs.iter().any(|attribute| attribute.path().is_ident("kernel_value"));
+    quote!(const {
+        #[allow(unused_imports)]
+        use #support::NoDeref as _;
+        &#support::Record {
+            name: #name,
+            is_enum: #is_enum,
+            variants: &[#(#variants),*],
+            derives_eq: #derives_eq,
+            derives_ord: #derives_ord,
+            derefs: !#components && <#support::Slot<Self>>::DEREFS,
+            components: #components,
+        }
+    })
+}
+
+/// `Variant { 0: a, 1: b }`, as a pattern or an expression.
+fn with_fields(variant: &Variant, values: impl IntoIterator<Item = TokenStream>) -> TokenStream {
+    let (path, members, values) = (&variant.path, variant.fields.members(), values.into_iter());
+    quote!(#path { #(#members: #values),* })
+}
+
+pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
+    let support = support();
+    if let Some(lifetime) = input.generics.lifetimes().next() {
+        let problem = "a `KernelValue` holds no references: derive `KernelArgs` for a struct that borrows arrays";
+        return Err(Error::new_spanned(lifetime, problem));
+    }
+    input.generics.type_params_mut().for_each(|param| param.bounds.push(syn::parse_quote!(#support::KernelValue)));
+    let variants = variants(&input)?;
+    let (record, is_enum) =
+        (record(&input, &variants, &siblings::derives(&input.attrs)), matches!(input.data, Data::Enum(_)));
+    let [out, next, tag] = ["out", "next", "tag"].map(|name| Ident::new(name, Span::mixed_site()));
+
+    // One mistake in a field's type gives one error, since every use of it has the same span.
+    let types: Vec<_> = variants.iter().flat_map(|variant| variant.fields).map(|field| &field.ty).collect();
+    let values: Vec<_> = types.iter().map(|ty| quote_spanned!(ty.span()=> <#ty as #support::KernelValue>)).collect();
+    let names: Vec<_> = (0..types.len()).map(|k| format_ident!("field{k}", span = Span::mixed_site())).collect();
+    let (mut writes, mut reads, mut first) = (Vec::new(), Vec::new(), 0);
+    for (number, variant) in (0u64..).zip(&variants) {
+        let own = first..first + variant.fields.len();
+        let whole = with_fields(variant, names[own.clone()].iter().map(|name| quote!(#name)));
+        let (values, names) = (&values[own.clone()], &names[own.clone()]);
+        let [before, after] =
+            [&types[..own.start], &types[own.end..]].map(|others| quote!(#(#support::write_zeros::<#others>(#out);)*));
+        let write_tag = is_enum.then(|| quote!(#out(#number);));
+        writes.push(quote!(#whole => { #write_tag #before #(#values::to_scalars(#names, #out);)* #after }));
+        let pattern = if number + 1 == variants.len() as u64 { quote!(_) } else { quote!(#number) };
+        reads.push(quote!(#pattern => #whole,));
+        first = own.end;
+    }
+    let (tag_type, read_tag) = match is_enum {
+        true => (quote!(#support::Type::Scalar(#tag.tag()),), quote!(#next())),
+        false => (TokenStream::new(), quote!(0)),
+    };
+    let (name, (generics, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
+    Ok(quote! {
+        #[automatically_derived]
+        #[allow(unused_variables, clippy::all, clippy::pedantic)]
+        impl #generics #support::KernelValue for #name #arguments #bounds {
+            fn kernel_type() -> #support::Type {
+                let #tag = #record;
+                let fields = ::std::vec![#tag_type #(#values::kernel_type()),*];
+                #support::Type::Tuple(fields, ::core::option::Option::Some(#tag))
+            }
+
+            #[inline]
+            fn to_scalars(&self, #out: &mut impl ::core::ops::FnMut(u64)) {
+                match self { #(#writes)* }
+            }
+
+            #[inline]
+            fn from_scalars(#next: &mut impl ::core::ops::FnMut() -> u64) -> Self {
+                let #tag: u64 = #read_tag;
+                #(let #names = #values::from_scalars(#next);)*
+                match #tag { #(#reads)* }
+            }
+        }
+
+        #[automatically_derived]
+        impl #generics #support::Blank for #name #arguments #bounds {
+            fn blank() -> Self {
+                <Self as #support::KernelValue>::from_scalars(&mut || 0)
+            }
+        }
+    })
+}
+
+pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
+    if !matches!(input.data, Data::Struct(_)) {
+        let problem = "`KernelArgs` is derived for a struct: for an array that may be missing, give it an `Option`";
+        return Err(Error::new(input.ident.span(), problem));
+    }
+    let (support, variants) = (support(), variants(&input)?);
+    let (record, fields) = (record(&input, &variants, &[]), variants[0].fields);
+    let call = Ident::new("arguments", Span::mixed_site());
+    let (mut shared, mut mutable, mut blanks) = (Vec::new(), Vec::new(), Vec::new());
+    for (field, member) in fields.iter().zip(fields.members()) {
+        let ty = &field.ty;
+        if field.attrs.iter().any(is_comptime) {
+            let value = quote_spanned!(ty.span()=> #call.add_constant::<#ty>(self.#member););
+            shared.push(value.clone());
+            mutable.push(value);
+        } else {
+            shared.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add(&self.#member, #call);));
+            mutable.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add_mut(&mut self.#member, #call);));
+        }
+        blanks.push(quote_spanned!(ty.span()=> #support::blank_member::<#ty, _>()));
+    }
+    let blank = with_fields(&variants[0], blanks);
+    let (name, (generics, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
+    Ok(quote! {
+        #[automatically_derived]
+        impl #generics #support::KernelArgs for #name #arguments #bounds {
+            fn lend<'__call>(&'__call self, #call: &mut #support::Arguments<'__call>) {
+                #call.add_record(<Self as #support::Struct>::RECORD);
+                #(#shared)*
+            }
+
+            fn lend_mut<'__call>(&'__call mut self, #call: &mut #support::Arguments<'__call>) {
+                #call.add_record(<Self as #support::Struct>::RECORD);
+                #(#mutable)*
+            }
+        }
+
+        #[automatically_derived]
+        #[allow(clippy::all, clippy::pedantic)]
+        impl #generics #support::Struct for #name #arguments #bounds {
+            const RECORD: &'static #support::Record = #record;
+        }
+
+        #[automatically_derived]
+        #[allow(clippy::init_numbered_fields)]
+        impl #generics #support::Blank for #name #arguments #bounds {
+            fn blank() -> Self {
+                #blank
+            }
+        }
+    })
+}

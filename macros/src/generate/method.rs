@@ -1,0 +1,133 @@
+//! `#[func]` on an `impl` block or a trait. Each method gets a companion, whose result carries its tree.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Attribute, FnArg, Generics, Signature};
+
+use super::bounds::{complete_function, complete_impl};
+use super::func::{inherited, split, strip_comptime};
+use super::{name_impl_traits, support};
+use crate::parse::{METHOD_SUFFIX, Role, companion, type_name};
+
+/// The signature of a method's companion, whose result names `callee`.
+fn companion_signature(method: &Signature, callee: &TokenStream) -> Signature {
+    let (mut signature, support) =
+        (Signature { ident: companion(&method.ident), constness: None, ..method.clone() }, support());
+    for input in &mut signature.inputs {
+        match input {
+            FnArg::Typed(typed) => (typed.attrs, *typed.pat) = (Vec::new(), syn::parse_quote!(_)),
+            FnArg::Receiver(own) => {
+                (own.attrs, own.mutability) = (Vec::new(), own.reference.as_ref().and(own.mutability))
+            }
+        }
+    }
+    let result = if let syn::ReturnType::Type(_, ty) = &method.output { ty.to_token_stream() } else { quote!(()) };
+    signature.output = syn::parse_quote!(-> #support::Call<#callee, #result>);
+    signature
+}
+
+/// A companion that gives `fact`. Its result depends on the generics, but on no argument's lifetime.
+/// One in a trait's definition has no `visibility`.
+fn companion_method(
+    attrs: &[Attribute],
+    method: &Signature,
+    outer: &Generics,
+    visibility: Option<&syn::Visibility>,
+    fact: &TokenStream,
+) -> TokenStream {
+    let in_trait = visibility.is_none();
+    let (support, lints, own) = (support(), inherited(attrs), in_trait.then(|| quote!(Self)));
+    let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
+    let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
+        syn::GenericParam::Type(syn::TypeParam { ident, .. })
+        | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
+        syn::GenericParam::Lifetime(_) => None,
+    });
+    let captures = lifetimes.chain(own).chain(params);
+    let mut signature = companion_signature(method, &quote!(impl #support::Callee + use<#(#captures),*>));
+    if in_trait {
+        signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
+    }
+    quote! {
+        #(#lints)*
+        #[doc(hidden)]
+        #[allow(dead_code, clippy::all, clippy::pedantic)]
+        #visibility #signature { #support::calls(|| #fact) }
+    }
+}
+
+pub(super) fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
+    let (support, mut added) = (support(), Vec::new());
+    let role = Role { owner: type_name(&block.self_ty), ..Role::default() };
+    complete_impl(&mut block.generics);
+    for item in &mut block.items {
+        let syn::ImplItem::Fn(method) = item else { continue };
+        name_impl_traits(&mut method.sig);
+        complete_function(&mut method.sig);
+        let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone());
+        let companion = companion_method(
+            &method.attrs,
+            &method.sig,
+            &block.generics,
+            Some(&method.vis),
+            &quote!(#support::Fact::Func(|| #source)),
+        );
+        added.push(companion);
+        // Kernels use only the companion.
+        method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
+    }
+    if block.trait_.is_some() {
+        added.push(quote!(
+            fn the_trait_needs_func_too() -> bool {
+                true
+            }
+        ));
+    }
+    block.items.extend(added.into_iter().map(syn::ImplItem::Verbatim));
+    block.into_token_stream()
+}
+
+/// An `impl` without `#[func]` may have replaced a provided method, so its companions refuse.
+pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
+    let (support, name, arguments) = (support(), &definition.ident, definition.generics.split_for_impl().1);
+    let mut added = vec![quote!(
+        #[doc(hidden)]
+        #[allow(dead_code)]
+        fn the_trait_needs_func_too() -> bool
+        where
+            Self: Sized,
+        {
+            false
+        }
+    )];
+    for item in &mut definition.items {
+        let syn::TraitItem::Fn(method) = item else { continue };
+        name_impl_traits(&mut method.sig);
+        complete_function(&mut method.sig);
+        let label = name.to_string();
+        let mut fact = quote!(#support::unmarked_impl::<Self>(#label));
+        if let Some(body) = &mut method.default {
+            let source = split(&mut method.attrs, &mut method.sig, body, Role::default());
+            let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
+            fact = quote!(if #marked { #support::Fact::Func(|| #source) } else { #fact });
+        }
+        strip_comptime(&mut method.sig);
+        added.push(companion_method(&method.attrs, &method.sig, &definition.generics, None, &fact));
+        method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
+    }
+    definition.items.extend(added.into_iter().map(syn::TraitItem::Verbatim));
+    definition.into_token_stream()
+}
+
+pub(crate) fn builtin_methods(mut definition: syn::ItemTrait) -> TokenStream {
+    let support = support();
+    for item in &mut definition.items {
+        if let syn::TraitItem::Fn(method) = item
+            && !method.sig.ident.to_string().ends_with(METHOD_SUFFIX)
+        {
+            method.sig = companion_signature(&method.sig, &quote!(#support::Builtin));
+            method.default = Some(syn::parse_quote!({ #support::never() }));
+        }
+    }
+    definition.into_token_stream()
+}

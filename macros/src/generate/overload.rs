@@ -1,0 +1,88 @@
+//! `#[func]` on an `impl` of one of std's traits.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Error, ImplItem, ItemImpl};
+
+use super::bounds::complete_impl;
+use super::func::split;
+use super::{register_name, support};
+use crate::parse::{Role, type_name};
+
+/// With `Assign` after them too.
+const OPERATORS: [&str; 12] =
+    ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
+const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
+const OTHERS: [&str; 3] = ["Index", "IndexMut", "From"];
+/// Kernels need nothing from these: a clone is a copy, and the host computes a default.
+const UNTOUCHED: [&str; 5] = ["Clone", "Copy", "Default", "Eq", "Ord"];
+const REFUSED: [&str; 8] = ["Deref", "DerefMut", "Drop", "Iterator", "IntoIterator", "Into", "Debug", "Display"];
+
+/// Whether a trait of this name is that of an operator.
+pub(super) fn is_operator(name: &str) -> bool {
+    OPERATORS.contains(&name.trim_end_matches("Assign")) || COMPARISONS.contains(&name)
+}
+
+fn trait_of(block: &ItemImpl) -> Option<&syn::PathSegment> {
+    block.trait_.as_ref()?.1.segments.last()
+}
+
+pub(super) fn is_of_std(block: &ItemImpl) -> bool {
+    let name = trait_of(block).map(|segment| segment.ident.to_string()).unwrap_or_default();
+    is_operator(&name) || OTHERS.iter().chain(&UNTOUCHED).chain(&REFUSED).any(|known| *known == name)
+}
+
+pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
+    let (support, segment) = (support(), trait_of(&block).expect("the block implements a trait").clone());
+    let name = segment.ident.to_string();
+    if UNTOUCHED.contains(&name.as_str()) {
+        return block.into_token_stream();
+    }
+    if REFUSED.contains(&name.as_str()) {
+        let help = if name == "Into" { "implement `From`" } else { "remove `#[func]`, and write a named method" };
+        let error = Error::new_spanned(segment, format!("a kernel cannot use an `impl` of `{name}`: {help}"));
+        return [error.into_compile_error(), block.into_token_stream()].into_iter().collect();
+    }
+    let other = match &segment.arguments {
+        syn::PathArguments::AngleBracketed(arguments) => arguments.args.first().to_token_stream(),
+        _ => quote!(Self),
+    };
+    complete_impl(&mut block.generics);
+    let role = Role { owner: type_name(&block.self_ty), ..Role::default() };
+    let registration = register_name(&quote!(Overload), &name.to_token_stream());
+    for item in &mut block.items {
+        let ImplItem::Fn(method) = item else { continue };
+        let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone());
+        let prologue = quote!({
+            #registration
+            if #support::is_probing() {
+                return #support::answer_overload::<Self, #other, _>(#name, || #source);
+            }
+        });
+        method.block.stmts.insert(0, syn::Stmt::Expr(syn::Expr::Verbatim(prologue), Some(Default::default())));
+    }
+    let forwarded = name.starts_with("Index").then(|| index_in_kernel(&block, &other, name == "IndexMut"));
+    quote!(#block #forwarded)
+}
+
+/// The same `impl` for the index as kernels wrap it, which tells them whose `impl` it is.
+fn index_in_kernel(block: &ItemImpl, index: &TokenStream, mutable: bool) -> TokenStream {
+    let (support, ty, (generics, _, bounds)) = (support(), &block.self_ty, block.generics.split_for_impl());
+    let (at, cfg) = (quote!(#support::At<#index, (#ty, #index)>), super::func::inherited(&block.attrs));
+    let implementation = if mutable {
+        quote!(::core::ops::IndexMut<#at> for #ty #bounds {
+            #[inline]
+            #[track_caller]
+            fn index_mut(&mut self, at: #at) -> &mut Self::Output { &mut self[at.0] }
+        })
+    } else {
+        quote!(::core::ops::Index<#at> for #ty #bounds {
+            type Output = <Self as ::core::ops::Index<#index>>::Output;
+
+            #[inline]
+            #[track_caller]
+            fn index(&self, at: #at) -> &Self::Output { &self[at.0] }
+        })
+    };
+    quote!(#(#cfg)* #[doc(hidden)] impl #generics #implementation)
+}

@@ -1,0 +1,81 @@
+//! The other derives of a struct or an enum.
+//!
+//! A kernel may compare a type field by field only if its `PartialEq` is derived. rustc removes the
+//! `#[derive(..)]` list before it calls a macro in it, and no trait tells a derived `impl` from another,
+//! so the list is read from the source file. Where that fails, such a comparison is refused.
+
+use quote::ToTokens;
+
+/// The names in the `derive` lists of the item that is being derived for.
+pub(super) fn derives(attrs: &[syn::Attribute]) -> Vec<String> {
+    let span = proc_macro::Span::call_site();
+    let source = span.local_file().and_then(|path| std::fs::read_to_string(path).ok());
+    let around = source.and_then(|source| attributes_around(&source, span.line(), span.column())).unwrap_or_default();
+    let passed = attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));
+    listed(&passed.fold(around, |text, attribute| text + &attribute.to_token_stream().to_string()))
+}
+
+fn listed(attributes: &str) -> Vec<String> {
+    let text: String = attributes.split_whitespace().collect();
+    let lists = text.split("#[derive(").skip(1).filter_map(|list| Some(list.split_once(')')?.0));
+    lists.flat_map(|list| list.split(',')).filter_map(|path| path.rsplit("::").next()).map(str::to_owned).collect()
+}
+
+/// The text from the end of the previous item to this item's keyword, without comments. The line and
+/// the column, counted from 1, are those of our own name in the list.
+fn attributes_around(source: &str, line: usize, column: usize) -> Option<String> {
+    let start: usize = source.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
+    let (offset, _) = source[start..].char_indices().nth(column.checked_sub(1)?)?;
+    let (before, after) = source.split_at(start + offset);
+    after.split([',', ')']).next().filter(|own| own.trim_end().ends_with("KernelValue"))?;
+
+    let mut earlier = Vec::new();
+    for line in before.rsplit('\n').map(without_comment) {
+        let last = line.rsplit([';', '{', '}', '/']).next().unwrap_or(line);
+        earlier.push(last);
+        if last.len() < line.len() {
+            break;
+        }
+    }
+    let mut text: String = earlier.into_iter().rev().collect();
+    for line in after.lines().map(without_comment) {
+        let first =
+            ["struct ", "enum ", "/*"].into_iter().fold(line, |line, end| line.split(end).next().unwrap_or(line));
+        text += first;
+        if first.len() < line.len() {
+            break;
+        }
+    }
+    Some(text)
+}
+
+fn without_comment(line: &str) -> &str {
+    line.split("//").next().unwrap_or(line)
+}
+
+#[cfg(test)]
+mod tests {
+    fn derives(source: &str) -> Option<Vec<String>> {
+        let (before, _) = source.split_once("KernelValue")?;
+        let (line, column) = (before.split('\n').count(), before.rsplit('\n').next()?.chars().count() + 1);
+        super::attributes_around(source, line, column).map(|text| super::listed(&text))
+    }
+
+    #[test]
+    fn only_the_lists_of_this_item_count() {
+        let source =
+            "#[derive(Eq)] struct É; #[derive(A)]\n/// b; #[derive(B)]\n#[derive(\n  x::C, KernelValue, // D,\n  E)]
+            #[repr(C)] #[derive(F)] pub struct G; #[derive(H)] enum I {}";
+        assert_eq!(derives(source).unwrap(), ["A", "C", "KernelValue", "E", "F"]);
+        assert_eq!(
+            derives("/* #[derive(A)] */ #[derive(KernelValue)] /* #[derive(B)] */ enum C").unwrap(),
+            ["KernelValue"]
+        );
+    }
+
+    #[test]
+    fn a_position_that_is_not_our_name_gives_nothing() {
+        assert_eq!(super::attributes_around("#[derive(PartialEq, KernelValue)] struct A;", 1, 10), None);
+        assert_eq!(super::attributes_around("struct A;", 7, 1), None);
+    }
+}

@@ -1,0 +1,70 @@
+//! The attributes of expressions, and those that loops take.
+
+use proc_macro2::Span;
+use syn::spanned::Spanned;
+use syn::{Attribute, Error, Expr, Result, Stmt};
+
+const LOOP_OPTIONS: [&str; 3] = ["unroll", "serial", "block_dim"];
+
+pub(super) fn is_loop_option(attribute: &Attribute) -> bool {
+    LOOP_OPTIONS.iter().any(|name| attribute.path().is_ident(name))
+}
+
+/// The attributes of an expression, wherever stable Rust allows some.
+pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
+    macro_rules! of {
+        ($($kind:ident)*) => { match expr { $(Expr::$kind(inner) => &inner.attrs,)* _ => &[] } };
+    }
+    of! {
+        Array Assign Binary Block Break Call Cast Const Continue Field ForLoop If Index Lit Loop Macro Match
+        MethodCall Paren Path Reference Repeat Return Tuple Unary Unsafe While
+    }
+}
+
+/// `#[unroll]`, `#[serial]` and `#[block_dim]`.
+#[derive(Default)]
+pub(crate) struct LoopOptions {
+    pub(super) unroll: Option<Span>,
+    pub(super) serial: Option<Expr>,
+    pub(super) block_dim: Option<Expr>,
+}
+
+impl LoopOptions {
+    /// Removes them from a loop.
+    pub fn take(expr: &mut Expr) -> Result<Self> {
+        let (mut options, is_for) = (Self::default(), matches!(expr, Expr::ForLoop(_)));
+        let (Expr::ForLoop(syn::ExprForLoop { attrs, .. })
+        | Expr::While(syn::ExprWhile { attrs, .. })
+        | Expr::Loop(syn::ExprLoop { attrs, .. })) = expr
+        else {
+            return Ok(options);
+        };
+        for attribute in attrs.extract_if(.., |attribute| is_loop_option(attribute)).collect::<Vec<_>>() {
+            let (span, name) = (attribute.path().span(), attribute.path().require_ident()?.to_string());
+            let repeated = match (name.as_str(), &attribute.meta) {
+                ("serial", syn::Meta::Path(_)) => {
+                    options.serial.replace(syn::parse_quote_spanned!(span=> true)).is_some()
+                }
+                ("serial", _) => options.serial.replace(attribute.parse_args()?).is_some(),
+                _ if !is_for => return Err(Error::new_spanned(attribute, format!("`#[{name}]` goes on a `for` loop"))),
+                ("unroll", meta) => options.unroll.replace(meta.require_path_only()?.span()).is_some(),
+                _ => options.block_dim.replace(attribute.parse_args()?).is_some(),
+            };
+            if repeated {
+                return Err(Error::new_spanned(attribute, format!("this loop has `#[{name}]` twice")));
+            }
+        }
+        Ok(options)
+    }
+
+    /// Puts their arguments before the loop, as ordinary Rust.
+    pub fn restate(self, expr: &mut Expr) {
+        let (serial, block_dim) = (self.serial.into_iter(), self.block_dim.into_iter());
+        let mut block: syn::ExprBlock =
+            syn::parse_quote!({ #(let _: bool = #serial;)* #(let _: usize = #block_dim;)* });
+        if !block.block.stmts.is_empty() {
+            block.block.stmts.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
+            *expr = block.into();
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Operators. They stay as they are written, since only so does rustc infer the types of literals
+//! through them. Their operands pass through a slot, from which an overload is looked up.
+
+use proc_macro2::Span;
+use quadrille_syntax::{self as tree, ExprKind, Operator, Pattern};
+use syn::spanned::Spanned;
+use syn::{BinOp, Expr, Result, UnOp};
+
+use super::{Parser, wrap};
+
+/// The operator, whether it is a compound assignment, and its method. `None` for `&&` and `||`.
+fn operator(op: &BinOp) -> Option<(Operator, bool, &'static str)> {
+    macro_rules! table {
+        ($($plain:ident $method:literal $(/ $assign:ident)?),*) => {
+            match op {
+                $(BinOp::$plain(_) => Some((Operator::$plain, false, concat!("read_", $method))),
+                $(BinOp::$assign(_) => Some((Operator::$plain, true, concat!("read_", $method, "_assign"))),)?)*
+                _ => None,
+            }
+        };
+    }
+    table! {
+        Add "add" / AddAssign, Sub "sub" / SubAssign, Mul "mul" / MulAssign, Div "div" / DivAssign,
+        Rem "rem" / RemAssign, BitAnd "bitand" / BitAndAssign, BitOr "bitor" / BitOrAssign,
+        BitXor "bitxor" / BitXorAssign, Shl "shl" / ShlAssign, Shr "shr" / ShrAssign,
+        Eq "eq", Ne "ne", Lt "lt", Le "le", Gt "gt", Ge "ge"
+    }
+}
+
+impl Parser {
+    /// Whether it can be seen to be a number or a `bool`. That only saves rustc the work of a slot: a
+    /// wrong guess is refused.
+    pub(super) fn is_primitive(&self, expr: &tree::Expr) -> bool {
+        use Operator::{Eq, Ge, Gt, Le, Lt, Ne};
+        match &expr.kind {
+            ExprKind::Bool(_) | ExprKind::Number(..) | ExprKind::Cast(..) => true,
+            ExprKind::Neg(_, None) | ExprKind::Not(_, None) | ExprKind::Binary(.., None) => true,
+            ExprKind::Binary(op, ..) => matches!(op, Eq | Ne | Lt | Le | Gt | Ge),
+            ExprKind::Variable(variable) => self.variables[variable.0 as usize].primitive,
+            _ => false,
+        }
+    }
+
+    /// Notes what the variables of a pattern hold.
+    pub(super) fn note_primitive(&mut self, pattern: &Pattern, primitive: bool) {
+        for (variable, ..) in pattern.bindings().into_iter().filter(|_| primitive) {
+            self.variables[variable.0 as usize].primitive = true;
+        }
+    }
+
+    pub(super) fn unary(&mut self, unary: &mut syn::ExprUnary, cast: bool) -> Result<ExprKind> {
+        let (kind, reader): (fn(_, _) -> _, _) = match unary.op {
+            UnOp::Neg(_) => (ExprKind::Neg, "read_neg"),
+            UnOp::Not(_) => (ExprKind::Not, "read_not"),
+            _ => return Ok(ExprKind::Deref(self.boxed(&mut unary.expr)?)),
+        };
+        let operand = self.operand(&mut unary.expr, cast)?;
+        // A block would lose the type that a cast passes down to its literal.
+        let plain = self.is_primitive(&operand) || (cast && matches!(operand.kind, ExprKind::Sequence(_)));
+        if plain {
+            return Ok(kind(operand.into(), None));
+        }
+        let span = unary.op.span();
+        let slot = self.pass_through(&mut unary.expr, "only", reader, span);
+        // Taking it from a tuple keeps rustc from expecting the type of the result in the slot.
+        let (base, member) = (take(&mut unary.expr), syn::Member::Unnamed(syn::Index { index: 0, span }));
+        *unary.expr = syn::ExprField { attrs: Vec::new(), base, dot_token: syn::Token![.](span), member }.into();
+        Ok(kind(operand.into(), Some(slot)))
+    }
+
+    pub(super) fn binary(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
+        let Expr::Binary(binary) = expr else { unreachable!("the expression is binary") };
+        let (span, left, right) = (binary.op.span(), self.boxed(&mut binary.left)?, self.boxed(&mut binary.right)?);
+        let Some((op, assigns, reader)) = operator(&binary.op) else {
+            let and = matches!(binary.op, BinOp::And(_));
+            let decided = self.node(span, ExprKind::Bool(!and)).into();
+            let kind = if and { ExprKind::If(left, right, decided) } else { ExprKind::If(left, decided, right) };
+            return Ok(self.node(span, kind));
+        };
+        let slot = (!self.is_primitive(&left) || !self.is_primitive(&right)).then(|| self.slot(reader, span));
+        if let Some((_, name)) = &slot {
+            wrap(&mut binary.right, "right", name, span);
+            if assigns {
+                *expr = update(binary, name, span);
+            } else {
+                wrap(&mut binary.left, "left", name, span);
+            }
+        }
+        let kind = if assigns { ExprKind::Update } else { ExprKind::Binary };
+        Ok(self.node(span, kind(op, left, right, slot.map(|(slot, _)| slot))))
+    }
+
+    /// `a[i]`. The index is wrapped in `At`, which only kernels do.
+    pub(super) fn index(&mut self, element: &mut syn::ExprIndex) -> Result<ExprKind> {
+        let (span, base) = (element.bracket_token.span.join(), self.boxed(&mut element.expr)?);
+        if let Expr::Range(range) = &mut *element.index
+            && (range.start.is_none() || range.end.is_none())
+        {
+            let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
+            let [start, end] = [&mut range.start, &mut range.end].map(|end| end.as_mut().map(|end| self.boxed(end)));
+            self.pass_through(&mut element.index, "at", "read_index", span);
+            return Ok(ExprKind::Slice(base, start.transpose()?, end.transpose()?, inclusive));
+        }
+        let index = self.boxed(&mut element.index)?;
+        Ok(ExprKind::Index(base, index, Some(self.pass_through(&mut element.index, "at", "read_index", span))))
+    }
+}
+
+/// `place op= value`, with the type of the place in a slot. The value comes first, as for numbers, so
+/// that it may read the place.
+fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
+    let (attrs, and_token, mutability) = (Vec::new(), syn::Token![&](span), Some(syn::Token![mut](span)));
+    let mut place = syn::ExprReference { attrs, and_token, mutability, expr: take(&mut binary.left) }.into();
+    wrap(&mut place, "target", slot, span);
+    let (name, op) = (syn::Ident::new("__value", Span::mixed_site().located_at(span)), binary.op);
+    let mut choice: syn::ExprMatch = syn::parse_quote_spanned!(span=> match () { #name => () });
+    let left = syn::ExprUnary { attrs: Vec::new(), op: UnOp::Deref(syn::Token![*](span)), expr: place.into() };
+    let right = Box::new(syn::parse_quote!(#name));
+    *choice.arms[0].body = syn::ExprBinary { attrs: Vec::new(), left: Box::new(left.into()), op, right }.into();
+    choice.expr = take(&mut binary.right);
+    choice.into()
+}
+
+fn take(operand: &mut Expr) -> Box<Expr> {
+    Box::new(std::mem::replace(operand, Expr::PLACEHOLDER))
+}

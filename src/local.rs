@@ -1,0 +1,127 @@
+//! Arrays that belong to one thread.
+
+use std::ops::{Index, IndexMut};
+
+use quadrille_runtime::{At, Blank, Position};
+
+use crate::__private::{Builtin, Call, never};
+use crate::KernelValue;
+
+/// A thread's own array, like `[T; N]` but with a shape that is chosen at JIT time. It is indexed
+/// like an [`Array`](crate::Array), and a `#[func]` takes it by reference.
+///
+/// It works on the host too, so a `#[func]` that uses one is still plain Rust there.
+///
+/// ```
+/// use quadrille::prelude::*;
+///
+/// #[func]
+/// fn fibonacci(n: usize) -> u64 {
+///     let mut known = LocalArray::<u64>::full([n + 1], 1);
+///     for k in 2..=n {
+///         known[k] = known[k - 1] + known[k - 2];
+///     }
+///     known[n]
+/// }
+///
+/// assert_eq!(fibonacci(10), 89);
+/// ```
+#[derive(Debug)]
+pub struct LocalArray<T: KernelValue, const N: usize = 1> {
+    shape: [usize; N],
+    elements: Vec<T>,
+}
+
+impl<T: KernelValue, const N: usize> LocalArray<T, N> {
+    /// An array in which every element is `value`. In a kernel, its shape must be a constant.
+    pub fn full(shape: [usize; N], value: T) -> Self {
+        Self { shape, elements: vec![value; shape.iter().product()] }
+    }
+
+    #[doc(hidden)]
+    pub fn full_in_kernel(_: [usize; N], _: T) -> Call<Builtin<T>, Self> {
+        never()
+    }
+
+    /// The extent of each axis, as constants.
+    pub fn shape(&self) -> [usize; N] {
+        self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.elements.len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.elements.is_empty()
+    }
+}
+
+impl<T: KernelValue> LocalArray<T, 2> {
+    /// The elements whose first index is `i`.
+    ///
+    /// # Panics
+    /// If there is no such row, which in a kernel is a fault.
+    #[track_caller]
+    pub fn row(&self, i: usize) -> &[T] {
+        &self.elements[self.row_range(i)]
+    }
+
+    /// [`row`](Self::row), to change.
+    #[track_caller]
+    pub fn row_mut(&mut self, i: usize) -> &mut [T] {
+        let range = self.row_range(i);
+        &mut self.elements[range]
+    }
+
+    #[doc(hidden)]
+    pub fn row_in_kernel(&self, _: usize) -> Call<Builtin, &[T]> {
+        never()
+    }
+
+    #[doc(hidden)]
+    pub fn row_mut_in_kernel(&mut self, _: usize) -> Call<Builtin, &mut [T]> {
+        never()
+    }
+
+    #[track_caller]
+    fn row_range(&self, i: usize) -> std::ops::Range<usize> {
+        let [rows, columns] = self.shape;
+        assert!(i < rows, "row {i} is out of bounds for an array whose shape is {:?}", self.shape);
+        i * columns..(i + 1) * columns
+    }
+}
+
+macro_rules! indexed_by {
+    ($([$($generics:tt)*] $index:ty as $position:ty, $rank:tt, |$at:ident| $unwrapped:expr;)*) => {$(
+        impl<T: KernelValue, $($generics)*> Index<$index> for LocalArray<T, $rank> {
+            type Output = <$position as Position<$rank>>::Output<T>;
+
+            #[track_caller]
+            fn index(&self, $at: $index) -> &Self::Output {
+                $unwrapped.select(&self.elements, self.shape)
+            }
+        }
+
+        impl<T: KernelValue, $($generics)*> IndexMut<$index> for LocalArray<T, $rank> {
+            #[track_caller]
+            fn index_mut(&mut self, $at: $index) -> &mut Self::Output {
+                $unwrapped.select_mut(&mut self.elements, self.shape)
+            }
+        }
+    )*};
+}
+
+indexed_by! {
+    [I: Position<N>, const N: usize] At<I> as I, N, |at| at.0;
+    [const N: usize] [usize; N] as [usize; N], N, |at| at;
+    [] usize as usize, 1, |at| at;
+}
+
+impl<T: KernelValue, const N: usize> Blank for LocalArray<T, N> {
+    fn blank() -> Self {
+        Self::full([0; N], T::blank())
+    }
+}

@@ -1,0 +1,177 @@
+//! Finds the `#[func]` behind an operator or a conversion.
+//!
+//! A bound such as `T: Add` carries no companion, so the operator is applied to blank operands, and
+//! the first line of a `#[func]` answers. The answer says whose it is, because an `impl` without
+//! `#[func]` may hand on to one that has it.
+
+use std::any::type_name;
+use std::marker::PhantomData;
+use std::ops::{self, Index, IndexMut};
+
+use quadrille_ir::source::{Describe, Fact};
+use quadrille_runtime::{At, Blank};
+
+use super::function::{answer_with, probe, remembered};
+use super::{Callee, QUADRILLE_FUNCS, Reader, Registration, Slot};
+use crate::KernelValue;
+
+/// The name of a trait, of the type that implements it, and of its parameter or else that type again.
+pub(super) type Key = [&'static str; 3];
+
+const BUILT_IN: Fact = Fact::Builtin("operator");
+
+fn referent(name: &'static str) -> &'static str {
+    name.strip_prefix('&').map_or(name, |rest| referent(rest.strip_prefix("mut ").unwrap_or(rest)))
+}
+
+fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
+    // std compares references by what they refer to.
+    let seen = |ty| if name.starts_with("Partial") { referent(ty) } else { ty };
+    [name, seen(type_name::<A>()), seen(type_name::<B>())]
+}
+
+/// Hands over the tree of a method of `impl Trait<B> for A`.
+#[cold]
+pub fn answer_overload<A: ?Sized, B: ?Sized, R: Blank>(name: &'static str, describe: Describe) -> R {
+    answer_with(describe, Some(key::<A, B>(name)))
+}
+
+/// The `#[func]` that `apply` calls. It is not run unless one of its types has such a `#[func]`.
+fn find<F: Fn()>(wanted: Key, apply: F) -> Option<Describe> {
+    find_by_id(typeid::of::<F>(), wanted, &apply)
+}
+
+fn find_by_id(id: std::any::TypeId, wanted: Key, apply: &dyn Fn()) -> Option<Describe> {
+    let paths =
+        || wanted[1..].iter().filter_map(|ty| referent(ty).split('<').next()).filter(|path| path.contains("::"));
+    paths().next()?;
+    let may_be_it = |registration: &Registration| match registration {
+        Registration::Overload(marker, name) => *name == wanted[0] && paths().any(|path| marker().contains(path)),
+        _ => false,
+    };
+    remembered(id, || {
+        let (describe, key) = QUADRILLE_FUNCS.iter().any(may_be_it).then(|| probe(apply))??;
+        (key == Some(wanted)).then_some(describe)
+    })
+}
+
+/// Ties a slot to the only operand of an operator.
+pub fn only<A>(_: Slot<A>, operand: A) -> (A,) {
+    (operand,)
+}
+
+/// Ties a slot to the left operand of an operator.
+pub fn left<A, B>(_: Slot<(A, B)>, operand: A) -> A {
+    operand
+}
+
+/// Ties a slot to the right operand of an operator.
+pub fn right<A, B>(_: Slot<(A, B)>, operand: B) -> B {
+    operand
+}
+
+/// Ties a slot to the place that a compound assignment changes.
+pub fn target<A, B>(_: Slot<(A, B)>, place: &mut A) -> &mut A {
+    place
+}
+
+/// Wraps an index, and ties a slot to the `impl` that takes it.
+pub fn at<I, By>(_: Slot<By>, index: I) -> At<I, By> {
+    At::new(index)
+}
+
+macro_rules! readers {
+    (
+        unary: $($unary:ident $unary_trait:ident $unary_op:tt),*;
+        binary: $($binary:ident $binary_trait:ident $binary_op:tt),*;
+        updates: $($update:ident $update_trait:ident $update_op:tt),*;
+        comparisons: $($compare:ident $compare_trait:ident $compare_op:tt),*;
+    ) => {
+        /// The readers of operators that no `#[func]` can be behind, or that rustc has complained of.
+        /// Where an `impl` applies, the slot has a method of its own, which comes first.
+        #[expect(missing_docs, reason = "named for their operators")]
+        pub trait BuiltInOperator: Sized {
+            $(fn $unary(self) -> Reader { || BUILT_IN })*
+            $(fn $binary(self) -> Reader { || BUILT_IN })*
+            $(fn $update(self) -> Reader { || BUILT_IN })*
+            $(fn $compare(self) -> Reader { || BUILT_IN })*
+        }
+
+        $(readers!(@one [A: ops::$unary_trait + Blank] A, $unary, $unary_trait, A, $unary_op A::blank());)*
+        $(readers!(@one [A: ops::$binary_trait<B> + Blank, B: Blank] (A, B), $binary, $binary_trait, B,
+            A::blank() $binary_op B::blank());)*
+        $(readers!(@one [A: ops::$update_trait<B> + Blank, B: Blank] (A, B), $update, $update_trait, B,
+            *std::convert::identity(&mut A::blank()) $update_op B::blank());)*
+        $(readers!(@one [A: $compare_trait<B> + Blank, B: Blank] (A, B), $compare, $compare_trait, B,
+            A::blank() $compare_op B::blank());)*
+    };
+    (@one [$($generics:tt)*] $slot:ty, $reader:ident, $name:ident, $other:ident, $apply:expr) => {
+        impl<$($generics)*> Slot<$slot> {
+            #[expect(missing_docs, reason = "named for its operator")]
+            pub fn $reader(self) -> Reader {
+                || find(key::<A, $other>(stringify!($name)), || _ = { $apply }).map_or(BUILT_IN, Fact::Func)
+            }
+        }
+    };
+}
+
+readers! {
+    unary: read_neg Neg -, read_not Not !;
+    binary: read_add Add +, read_sub Sub -, read_mul Mul *, read_div Div /, read_rem Rem %, read_bitand BitAnd &,
+        read_bitor BitOr |, read_bitxor BitXor ^, read_shl Shl <<, read_shr Shr >>;
+    updates: read_add_assign AddAssign +=, read_sub_assign SubAssign -=, read_mul_assign MulAssign *=,
+        read_div_assign DivAssign /=, read_rem_assign RemAssign %=, read_bitand_assign BitAndAssign &=,
+        read_bitor_assign BitOrAssign |=, read_bitxor_assign BitXorAssign ^=, read_shl_assign ShlAssign <<=,
+        read_shr_assign ShrAssign >>=;
+    comparisons: read_eq PartialEq ==, read_ne PartialEq !=, read_lt PartialOrd <, read_le PartialOrd <=,
+        read_gt PartialOrd >, read_ge PartialOrd >=;
+}
+
+impl<T> BuiltInOperator for Slot<T> {}
+
+fn shared_index<S: Index<I> + Blank, I: Blank>() -> Option<Describe> {
+    find(key::<S, I>("Index"), || _ = &S::blank()[I::blank()])
+}
+
+/// Reads a slot that [`at`] has tied, unless it is to a type that also has `IndexMut`.
+pub trait ReadIndex {
+    /// The `impl`.
+    fn read_index(self) -> Reader;
+}
+
+impl ReadIndex for Slot<()> {
+    fn read_index(self) -> Reader {
+        || BUILT_IN
+    }
+}
+
+impl<S: Index<I> + Blank, I: Blank> ReadIndex for Slot<(S, I)> {
+    fn read_index(self) -> Reader {
+        || shared_index::<S, I>().map_or(BUILT_IN, |shared| Fact::Index(shared, None))
+    }
+}
+
+impl<S: IndexMut<I> + Blank, I: Blank> Slot<(S, I)> {
+    /// Reads a slot that [`at`] has tied.
+    pub fn read_index(self) -> Reader {
+        || {
+            let mutable = find(key::<S, I>("IndexMut"), || _ = &mut S::blank()[I::blank()]);
+            shared_index::<S, I>().map_or(BUILT_IN, |shared| Fact::Index(shared, mutable))
+        }
+    }
+}
+
+/// The callee of `from` and `into`.
+pub struct Conversion<From, To>(PhantomData<(From, To)>);
+
+impl<S: Into<T> + Blank, T: KernelValue> Callee for Conversion<S, T> {
+    fn fact() -> Fact {
+        let (from, to) = (type_name::<S>(), type_name::<T>());
+        match find(key::<T, S>("From"), || _ = S::blank().into()) {
+            Some(describe) => Fact::Func(describe),
+            None if from == to => Fact::Builtin("identity"),
+            None if to.strip_prefix("core::option::Option<") == Some(&format!("{from}>")) => Fact::Builtin("Some"),
+            None => Fact::Method(T::kernel_type(), to),
+        }
+    }
+}

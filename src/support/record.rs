@@ -1,0 +1,116 @@
+//! What the derives use, and the slots of structs and enums.
+
+use std::any::type_name;
+use std::ops::Deref;
+
+use quadrille_ir::source::Fact;
+use quadrille_ir::{Record, Type};
+use quadrille_runtime::Member;
+
+use super::callable::Probe;
+use super::function::without_generics;
+use super::slot::{Constant, function};
+use super::{Reader, Slot};
+use crate::KernelValue;
+
+/// A struct that derives `KernelArgs`.
+pub trait Struct {
+    /// Its names.
+    const RECORD: &'static Record;
+}
+
+/// Any value of a field of such a struct.
+pub fn blank_member<M: Member<Kind>, Kind>() -> M {
+    M::blank()
+}
+
+/// Hands over the scalars of a field of a variant that a value does not have.
+#[inline]
+pub fn write_zeros<T: KernelValue>(out: &mut impl FnMut(u64)) {
+    T::blank().to_scalars(out);
+}
+
+/// What a slot says of a type that does not implement `Deref`.
+pub trait NoDeref {
+    /// That it does not.
+    const DEREFS: bool = false;
+}
+
+impl<T> NoDeref for Slot<T> {}
+
+impl<T: Deref> Slot<T> {
+    /// That the type implements `Deref`.
+    pub const DEREFS: bool = true;
+}
+
+/// A type whose literal can stand in a kernel.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a value that a kernel can hold",
+    note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, or if it holds arrays `#[derive(KernelArgs)]`"
+)]
+pub trait Literal<Kind> {
+    /// Its type, or its names.
+    fn fact() -> Fact;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Literal<()> for T {
+    fn fact() -> Fact {
+        Fact::Type(T::kernel_type())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Struct> Literal<Record> for T {
+    fn fact() -> Fact {
+        Fact::Record(T::RECORD)
+    }
+}
+
+impl<T> Slot<T> {
+    /// Reads a slot that `see` has tied to a struct's literal.
+    pub fn read_struct<Kind>(self) -> Reader
+    where
+        T: Literal<Kind>,
+    {
+        T::fact
+    }
+
+    /// Reads a slot that `see` has tied to a function that may be a constructor or `array::from_fn`.
+    pub fn read_maker<Args>(self) -> Reader
+    where
+        T: Probe<Args, Output: KernelValue>,
+    {
+        || {
+            maker(type_name::<T>(), type_name::<T::Output>(), T::Output::kernel_type())
+                .unwrap_or_else(function::<T, Args>)
+        }
+    }
+}
+
+fn maker(function: &str, made: &'static str, ty: Type) -> Option<Fact> {
+    let path = without_generics(function);
+    if path == "core::array::from_fn" {
+        return Some(Fact::Method(ty, made));
+    }
+    let Type::Tuple(_, Some(record)) = ty else { return None };
+    let variant = path.strip_suffix("::{{constructor}}")?.rsplit("::").next()?;
+    Some(Fact::Constructor(ty, record.variant(variant)?))
+}
+
+impl<T: KernelValue> Slot<Option<T>> {
+    /// Reads a slot that `see` has tied to `None`.
+    pub fn read_none(self) -> Reader {
+        || <Option<T> as Constant<()>>::fact(None)
+    }
+}
+
+/// The same, where it is an `Option` of something other than a value.
+pub trait ReadNone: Sized {
+    /// That it is `None`.
+    fn read_none(self) -> Reader {
+        || Fact::Builtin("None")
+    }
+}
+
+impl<T> ReadNone for Slot<T> {}

@@ -1,0 +1,72 @@
+//! `Option` and `Ordering`, and the methods of numbers that give them.
+
+use std::cmp::Ordering;
+
+use quadrille::prelude::*;
+
+use crate::harness::{array, assert_says, pairs};
+
+type Pair = (Option<i32>, Option<i32>);
+
+fn options() -> Vec<Pair> {
+    let some = [None, Some(0), Some(-3), Some(8)];
+    pairs(&some, &some)
+}
+
+#[func]
+fn ratio(a: Option<i32>, b: Option<i32>) -> Option<f32> {
+    Some(a?.checked_div(b?)? as f32)
+}
+
+same_as_host!(options_are_combined, options(), |(a, b): Pair| -> ([Option<i32>; 8], Option<(i32, i32)>, Option<f32>) {
+    let small = a.filter(|x| *x < 5);
+    let chained = a.and_then(|x| b.map(|y| x - y));
+    let lazy = [b.or_else(|| a.map(|x| x + 1)), a.is_some().then(|| a.unwrap() * 2)];
+    ([a.or(b), a.and(b), a.xor(b), small, chained, lazy[0], lazy[1], b.is_none().then_some(4)], a.zip(b), ratio(a, b))
+});
+
+same_as_host!(options_are_opened_and_changed, options(), |(a, b): Pair| -> ([i32; 6], [bool; 4], [Option<i32>; 4]) {
+    let (mut c, mut d, mut steps) = (a, b, 0);
+    if let Some(x) = c.as_mut() {
+        *x += 100;
+    }
+    while let Some(x) = d {
+        d = if x > 0 { Some(x - 3) } else { None };
+        steps += 1;
+    }
+    let moved = [d.replace(1), c.take(), c, a.as_ref().copied()];
+    let opened = [a.unwrap_or(7), a.unwrap_or_default(), a.unwrap_or_else(|| steps), b.map_or(-1, |y| y * y)];
+    let tests = [a.is_some_and(|x| x > 0), a.is_none_or(|x| x > 0), a == b, a < b];
+    ([opened[0], opened[1], opened[2], opened[3], b.map_or_else(|| 5, |y| y + 1), steps], tests, moved)
+});
+
+same_as_host!(checked_arithmetic, pairs(&[i8::MIN, -1, 0, 11, i8::MAX], &[i8::MIN, -1, 0, 12, i8::MAX]), |(a, b): (
+    i8,
+    i8
+)|
+ -> (
+    [Option<i8>; 6],
+    [Option<u8>; 3],
+    Ordering,
+    [bool; 3]
+) {
+    let (c, d) = (a as u8, b as u8);
+    let signed =
+        [a.checked_add(b), a.checked_sub(b), a.checked_mul(b), a.checked_div(b), a.checked_rem(b), a.checked_neg()];
+    let order = a.cmp(&b).then(c.cmp(&1).reverse());
+    let tests = [order.is_le(), order.is_gt(), (a as f32 / b as f32).partial_cmp(&1.0) == Some(Ordering::Less)];
+    (signed, [c.checked_sub(d), c.checked_div(d), c.checked_neg()], order, tests)
+});
+
+cases! {
+    fn opening_none_is_a_fault_at_the_users_line(device) {
+        #[kernel]
+        fn open(x: &mut Array<Option<u8>>) {
+            x[0] = Some(x[0].unwrap()); // unwrap
+            x[0] = Some(x[1].expect("there is {one}")); // expect
+        }
+
+        assert_says(run!(device, open(&mut array(device, &[None, None]))), &["`None` value", "@unwrap"]);
+        assert_says(run!(device, open(&mut array(device, &[Some(1), None]))), &["there is {one}", "@expect"]);
+    }
+}
