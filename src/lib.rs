@@ -14,6 +14,8 @@ mod number;
 mod shared;
 pub mod subgroup;
 
+/// The `half` crate's 16-bit float, which kernels can hold and compute with.
+pub use half::f16;
 /// Lets kernels take a struct of arrays by reference.
 ///
 /// A field is an [`Array`], a value, another such struct, or an `Option`, a reference or a `[_; N]` of
@@ -123,7 +125,7 @@ pub use self::shared::SharedArray;
 pub mod prelude {
     pub use crate::{
         Array, Device, Float, Int, KernelArgs, KernelValue, Launcher, LocalArray, Number, Plan, SharedArray, atomic,
-        block, func, kernel, ndrange, subgroup,
+        block, f16, func, kernel, ndrange, subgroup,
     };
 }
 

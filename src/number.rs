@@ -5,6 +5,8 @@ use std::fmt::{Debug, Display};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign};
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Not, Shl, Shr};
 
+use half::f16;
+
 use crate::__private::methods::{FloatMethods, IntMethods, MathsMethods, NumberMethods};
 use crate::KernelValue;
 
@@ -18,7 +20,7 @@ mod sealed {
     }
 }
 
-/// Any [`Float`] or [`Int`]. It is sealed.
+/// Any [`Float`] or [`Int`], or [`f16`](struct@f16). It is sealed.
 pub trait Number:
     sealed::Sealed
     + KernelValue
@@ -245,4 +247,36 @@ numbers! {
     i8 i16 i32 i64 isize u8 u16 u32 u64 usize:
     |a, b, subtract| if subtract { a.wrapping_sub(b) } else { a.wrapping_add(b) },
     |a, b, wanted| b.cmp(&a) == wanted
+}
+
+impl sealed::Sealed for f16 {
+    fn wrapping_sum(a: Self, b: Self, subtract: bool) -> Self {
+        Self::from_f32(f32::wrapping_sum(a.into(), b.into(), subtract))
+    }
+
+    fn extreme(a: Self, b: Self, wanted: Ordering) -> Self {
+        Self::from_f32(f32::extreme(a.into(), b.into(), wanted))
+    }
+}
+
+impl Number for f16 {
+    const ZERO: Self = f16::ZERO;
+    const ONE: Self = f16::ONE;
+    const MIN: Self = f16::MIN;
+    const MAX: Self = f16::MAX;
+
+    #[inline]
+    fn from_f64(value: f64) -> Self {
+        Self::from_f32(value as f32)
+    }
+
+    #[inline]
+    fn from_i64(value: i64) -> Self {
+        Self::from_f32(value as f32)
+    }
+
+    #[inline]
+    fn to_f64(self) -> f64 {
+        self.into()
+    }
 }

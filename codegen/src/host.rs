@@ -108,6 +108,13 @@ impl<'c> Platform<'c> for Host {
         Some(ll.param(3))
     }
 
+    fn converts_halves(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return is_x86_feature_detected!("f16c");
+        #[cfg(not(target_arch = "x86_64"))]
+        cfg!(target_arch = "aarch64")
+    }
+
     fn scope(&self, _: bool) -> Option<&'static CStr> {
         None
     }

@@ -1,8 +1,11 @@
 //! The operations that have no effect, and their meaning.
 
+use half::f16;
+
 use crate::{Const, Scalar};
 
-/// An operation with no effect, defined for all operands. Integers wrap.
+/// An operation with no effect, defined for all operands. Integers wrap. An `f16` is computed as
+/// an `f32`, and then rounded.
 ///
 /// Operands and result share one type, unless a variant says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -177,9 +180,23 @@ impl Pure {
             Self::Ne => order().is_none_or(|order| order.is_ne()).into(),
             Self::Lt => order().is_some_and(|order| order.is_lt()).into(),
             Self::Le => order().is_some_and(|order| order.is_le()).into(),
+            _ if a.ty() == Scalar::F16 => self.eval_half(args),
             _ if a.ty() == Scalar::F32 => eval_float!(self, args, f32),
             _ if a.ty() == Scalar::F64 => eval_float!(self, args, f64),
             _ => Const::int(a.ty(), self.eval_int(a, args[args.len() - 1])),
+        }
+    }
+
+    fn eval_half(self, args: &[Const]) -> Const {
+        let half = |k: usize| f16::from_bits(args[k].bits() as u16);
+        match self {
+            // These keep the payload of a NaN, which a conversion may not.
+            Self::Neg => (-half(0)).into(),
+            Self::CopySign => half(0).copysign(half(1)).into(),
+            _ => {
+                let wide: Vec<Const> = (0..args.len()).map(|k| half(k).to_f32().into()).collect();
+                Const::float(Scalar::F16, self.eval(&wide).as_float())
+            }
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use half::f16;
+
 /// The type of a value. `usize` and `isize` are the 64-bit integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "named as in Rust")]
@@ -15,6 +17,7 @@ pub enum Scalar {
     U16,
     U32,
     U64,
+    F16,
     F32,
     F64,
 }
@@ -24,7 +27,7 @@ impl Scalar {
     pub const fn bytes(self) -> u64 {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
+            Self::I16 | Self::U16 | Self::F16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -38,9 +41,9 @@ impl Scalar {
         }
     }
 
-    /// Whether it is `f32` or `f64`.
+    /// Whether it is a float.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
     /// Whether it is a signed integer.
@@ -111,15 +114,17 @@ impl Const {
     /// An integer, wrapped to an integer type or rounded to a float type.
     pub fn int(ty: Scalar, value: i128) -> Self {
         match ty {
+            Scalar::F16 => f16::from_f32(value as f32).into(),
             Scalar::F32 => (value as f32).into(),
             Scalar::F64 => (value as f64).into(),
             _ => Self::from_bits(ty, value as u64),
         }
     }
 
-    /// A float, converted as by `as`.
+    /// A float, converted as by `as`. An `f16` is rounded to `f32` first.
     pub fn float(ty: Scalar, value: f64) -> Self {
         match ty {
+            Scalar::F16 => f16::from_f32(value as f32).into(),
             Scalar::F32 => (value as f32).into(),
             Scalar::F64 => value.into(),
             _ => Self::int(ty, (value as i128).clamp(ty.min_value(), ty.max_value())),
@@ -145,6 +150,7 @@ impl Const {
     /// The value of a float.
     pub const fn as_float(self) -> f64 {
         match self.ty {
+            Scalar::F16 => f16::from_bits(self.bits as u16).to_f64_const(),
             Scalar::F32 => f32::from_bits(self.bits as u32) as f64,
             _ => f64::from_bits(self.bits),
         }
@@ -160,6 +166,12 @@ impl From<bool> for Const {
 impl From<u64> for Const {
     fn from(value: u64) -> Self {
         Self::from_bits(Scalar::U64, value)
+    }
+}
+
+impl From<f16> for Const {
+    fn from(value: f16) -> Self {
+        Self::from_bits(Scalar::F16, value.to_bits().into())
     }
 }
 
@@ -179,7 +191,7 @@ impl fmt::Display for Const {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ty {
             Scalar::Bool => write!(f, "{}", self.bits != 0),
-            Scalar::F32 => write!(f, "{:?}f32", self.as_float() as f32),
+            Scalar::F16 | Scalar::F32 => write!(f, "{:?}{}", self.as_float() as f32, self.ty),
             Scalar::F64 => write!(f, "{:?}f64", self.as_float()),
             Scalar::U64 => write!(f, "{}", self.bits),
             ty => write!(f, "{}{ty}", self.as_int()),

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::marker::PhantomData;
 
+use half::f16;
 use quadrille_ir::{Record, Scalar, Type};
 
 use crate::Blank;
@@ -81,6 +82,7 @@ macro_rules! numbers {
 
 numbers!(i8: I8, i16: I16, i32: I32, i64: I64, isize: I64, u8: U8, u16: U16, u32: U32, u64: U64, usize: U64);
 numbers! {
+    f16: F16, |value: f16| value.to_bits().into(), |bits| f16::from_bits(bits as u16);
     f32: F32, |value: f32| value.to_bits().into(), |bits| f32::from_bits(bits as u32);
     f64: F64, f64::to_bits, f64::from_bits;
 }

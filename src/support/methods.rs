@@ -6,6 +6,7 @@ use std::iter::{Cloned, Copied, Enumerate, Map, Product, Rev, StepBy, Sum, Zip};
 use std::ops::{Range, RangeInclusive};
 use std::slice::{Iter, IterMut};
 
+use half::f16;
 use quadrille_macros::builtin_methods;
 
 pub use super::callable::Helper;
@@ -115,6 +116,25 @@ maths_methods! {
     [powi_in_kernel] (self, _: i32) -> Self;
     [sin_cos_in_kernel] (self) -> (Self, Self);
 }
+
+with_alike! {
+    pub trait HalfMethods {
+        [is_nan is_finite is_infinite is_normal is_sign_positive is_sign_negative] (self) -> bool;
+        [signum] (self) -> Self;
+        [copysign] (self, sign: Self) -> Self;
+        [to_bits] (self) -> u16;
+        [to_f32 to_f32_const] (self) -> f32;
+        [to_f64_const] (self) -> f64;
+        [from_f32 from_f32_const] (value: f32) -> Self;
+        ;
+        fn from_bits_in_kernel(_: u16) -> Call<Builtin<f16>, f16> {
+            never()
+        }
+    }
+}
+
+impl NumberMethods for f16 {}
+impl HalfMethods for f16 {}
 
 with_alike! {
     pub trait IntMethods {

@@ -16,6 +16,7 @@ mod fast_math;
 mod faults;
 mod finds;
 mod functions;
+mod half;
 mod hessian;
 mod kernel_args;
 mod kernel_calls;

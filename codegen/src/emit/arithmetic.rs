@@ -70,6 +70,7 @@ impl<'c> Emitter<'c, '_> {
             Pure::Select => ll.select(args[0], args[1], args[2]),
             Pure::Bitcast(to) => ll.bitcast(args[0], ll.ty_like(to, args[0])),
             Pure::Cast(to) => self.convert(args[0], ty, to),
+            _ if ty == Scalar::F16 => self.half_operation(op, args),
             _ if ty.is_float() => self.float_operation(op, args),
             _ => self.int_operation(op, ty, args[0], args[args.len() - 1]),
         }
@@ -161,6 +162,8 @@ impl<'c> Emitter<'c, '_> {
 
     fn convert(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let code = match (from.is_float(), to.is_float()) {
+            _ if from == Scalar::F16 => return self.convert(self.half_to_single(value), Scalar::F32, to),
+            _ if to == Scalar::F16 => return self.single_to_half(self.convert(value, from, Scalar::F32)),
             (true, false) => return self.saturate(value, from, to),
             (true, true) if from.bits() < to.bits() => Code::FPExt,
             (true, true) => Code::FPTrunc,

@@ -51,6 +51,9 @@ impl<'c> Emitter<'c, '_> {
             Op::Atomic(_, op @ (Rmw::Min | Rmw::Max)) if ty.is_float() => {
                 self.swap_until_settled(address, shared, op, ty, operands[0])
             }
+            Op::Atomic(_, Rmw::Add) if ty == Scalar::F16 => {
+                self.swap_until_settled(address, shared, Rmw::Add, ty, operands[0])
+            }
             Op::Atomic(_, op) => {
                 let (code, operand) = match op {
                     Rmw::Add if ty.is_float() => (LLVMAtomicRMWBinOpFAdd, operands[0]),
@@ -105,7 +108,8 @@ impl<'c> Emitter<'c, '_> {
         built(self.ll.builder.build_extract_value(outcome, 0, ""))
     }
 
-    /// A float's `min` or `max`, with the language's order of zeros and NaNs. Returns the old bits.
+    /// A float's `min` or `max`, with the language's order of zeros and NaNs, or a sum of `f16`s.
+    /// Returns the old bits.
     fn swap_until_settled(
         &self,
         address: PointerValue<'c>,

@@ -86,7 +86,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
             Scalar::F32 => self.context.f32_type().into(),
             Scalar::F64 => self.context.f64_type().into(),
             Scalar::I8 | Scalar::U8 => self.context.i8_type().into(),
-            Scalar::I16 | Scalar::U16 => self.context.i16_type().into(),
+            Scalar::I16 | Scalar::U16 | Scalar::F16 => self.context.i16_type().into(),
             Scalar::I32 | Scalar::U32 => self.context.i32_type().into(),
             Scalar::I64 | Scalar::U64 => self.context.i64_type().into(),
         };

@@ -8,6 +8,7 @@
 mod arithmetic;
 mod atomic;
 mod control;
+mod half;
 mod lanes;
 pub(crate) mod llvm;
 mod memory;
@@ -42,6 +43,10 @@ pub(crate) trait Platform<'c> {
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>>;
     /// The scope of atomics in shared or in global memory, unless it is the whole system.
     fn scope(&self, shared: bool) -> Option<&'static CStr>;
+    /// Whether it has instructions that convert between `f16` and `f32`.
+    fn converts_halves(&self) -> bool {
+        true
+    }
     /// Lets the platform mark an `atomicrmw` in global memory.
     fn tune_atomic(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
     /// The same float, which LLVM cannot merge with the operations that use it.

@@ -105,9 +105,11 @@ impl<A: Arrays> Run<'_, A> {
             && let Some(origin) = nan::origin(new)
         {
             let made = origin.checked_sub(1).and_then(|instruction| kernel.code.instructions.get(instruction));
-            let cause = made.map_or("was not made by this kernel's arithmetic".to_owned(), |(_, loc)| {
-                format!("was made at {}", module.location(*loc))
-            });
+            let cause = match made {
+                _ if origin == nan::LOST => "cannot be traced through an `f16`".to_owned(),
+                Some((_, loc)) => format!("was made at {}", module.location(*loc)),
+                None => "was not made by this kernel's arithmetic".to_owned(),
+            };
             return Err(format!("a NaN is stored in `{name}` at {index:?}; it {cause}"));
         }
         match cell {

@@ -1,18 +1,21 @@
 //! Traces a NaN to the instruction that made it, through the payload bits that the language leaves
 //! unspecified. A NaN that a select or a `min` drops is then no alarm.
 
-use crate::{Const, Pure};
+use crate::{Const, Pure, Scalar};
 
 const PAYLOAD: u64 = (1 << 22) - 1;
+/// The origin of a NaN that has been an `f16`, whose payload is too short to hold one.
+pub(super) const LOST: usize = PAYLOAD as usize;
 
 /// For a NaN, one more than the instruction that made it, or 0 if none did.
 pub(super) fn origin(value: Const) -> Option<usize> {
-    (value.ty().is_float() && value.as_float().is_nan()).then_some((value.bits() & PAYLOAD) as usize)
+    let origin = if value.ty() == Scalar::F16 { LOST } else { (value.bits() & PAYLOAD) as usize };
+    (value.ty().is_float() && value.as_float().is_nan()).then_some(origin)
 }
 
 /// The result of `op`. A NaN carries the origin of one among the operands, or else `here`.
 pub(super) fn trace(op: Pure, operands: &[Const], result: Const, here: usize) -> Const {
-    if origin(result).is_none() || matches!(op, Pure::Select | Pure::Bitcast(_)) {
+    if origin(result).is_none() || result.ty() == Scalar::F16 || matches!(op, Pure::Select | Pure::Bitcast(_)) {
         return result;
     }
     let source = operands.iter().copied().find_map(origin).unwrap_or(here);

@@ -92,8 +92,8 @@ impl Lowerer<'_> {
     fn number_method(&mut self, name: &str, args: &[Val]) -> Flow<Option<Val>> {
         let args = args.iter().map(|arg| self.scalar(arg.clone())).collect::<Flow<Vec<_>>>()?;
         match (name, &args[..]) {
-            ("min", &[a, b]) => Ok(Some(self.b.min(a, b).into())),
-            ("max", &[a, b]) => Ok(Some(self.b.max(a, b).into())),
+            ("min", &[a, b]) => Ok(Some(self.extreme(Rmw::Min, a, b).into())),
+            ("max", &[a, b]) => Ok(Some(self.extreme(Rmw::Max, a, b).into())),
             ("clamp", &[x, low, high]) => {
                 let ordered = self.b.le(low, high);
                 self.require(ordered, "the bounds of `clamp` are reversed, or NaN")?;

@@ -1,20 +1,35 @@
 //! The methods of floats, from operations that give the same bits on every device.
 
+use half::f16;
+
 use super::Lowerer;
 use crate::builder::Builder;
-use crate::{Const, Pure, Scalar, Value};
+use crate::{Const, Pure, Rmw, Scalar, Value};
 
 impl Lowerer<'_> {
     /// A constant of the type of `like`.
     fn float(&mut self, like: Value, single: f32, double: f64) -> Value {
-        let constant: Const = if self.b.ty(like) == Scalar::F32 { single.into() } else { double.into() };
-        self.b.constant(constant)
+        let ty = self.b.ty(like);
+        self.b.constant(Const::float(ty, if ty == Scalar::F64 { double } else { single.into() }))
+    }
+
+    /// The method `min` or `max` of any number. Of two equal `f16`s, zeros too, `half` gives the first.
+    pub(super) fn extreme(&mut self, op: Rmw, a: Value, b: Value) -> Value {
+        let extreme = self.b.combine(op, a, b);
+        if self.b.ty(a) != Scalar::F16 {
+            return extreme;
+        }
+        let equal = self.b.eq(a, b);
+        self.b.select(equal, a, extreme)
     }
 
     pub(super) fn float_method(&mut self, name: &str, args: &[Value]) -> Option<Value> {
         let (x, ty) = (args[0], self.b.ty(args[0]));
         let (zero, one, infinity) = (self.b.int(ty, 0), self.b.int(ty, 1), self.float(x, f32::INFINITY, f64::INFINITY));
-        let least_normal = self.float(x, f32::MIN_POSITIVE, f64::MIN_POSITIVE);
+        let least_normal = match ty {
+            Scalar::F16 => self.b.constant(f16::MIN_POSITIVE),
+            _ => self.float(x, f32::MIN_POSITIVE, f64::MIN_POSITIVE),
+        };
         let direct = match name {
             "abs" => Some(Pure::Abs),
             "floor" => Some(Pure::Floor),
@@ -24,6 +39,10 @@ impl Lowerer<'_> {
             "copysign" => Some(Pure::CopySign),
             "mul_add" => Some(Pure::MulAdd),
             "to_bits" => Some(Pure::Bitcast(ty.unsigned())),
+            "from_f32" | "from_f32_const" => Some(Pure::Cast(Scalar::F16)),
+            "to_f32" | "to_f32_const" => Some(Pure::Cast(Scalar::F32)),
+            "to_f64_const" => Some(Pure::Cast(Scalar::F64)),
+            "div_euclid" | "rem_euclid" if ty == Scalar::F16 => return None,
             _ => None,
         };
         if let Some(op) = direct {
@@ -116,6 +135,11 @@ impl Lowerer<'_> {
     pub(super) fn float_remainder(&mut self, x: Value, y: Value) -> Value {
         if let (Some(a), Some(b)) = (self.b.as_const(x), self.b.as_const(y)) {
             return self.b.constant(Const::float(a.ty(), a.as_float() % b.as_float()));
+        }
+        if self.b.ty(x) == Scalar::F16 {
+            let (x, y) = (self.b.cast(x, Scalar::F32), self.b.cast(y, Scalar::F32));
+            let rest = self.float_remainder(x, y);
+            return self.b.cast(rest, Scalar::F16);
         }
         let (zero, infinity) = (self.float(x, 0.0, 0.0), self.float(x, f32::INFINITY, f64::INFINITY));
         let (ty, whole) = (self.b.ty(x), self.float(x, f32::EPSILON.recip(), f64::EPSILON.recip()));

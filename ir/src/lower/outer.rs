@@ -85,7 +85,7 @@ impl Lowerer<'_> {
             _ => {
                 let old = early.map_or_else(|| self.read(&receiver), Ok)?;
                 let old = self.scalar(old)?;
-                let new = self.b.combine(op, old, operand);
+                let new = self.extreme(op, old, operand);
                 self.write(&place, &new.into())?;
             }
         }

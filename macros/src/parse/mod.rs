@@ -27,8 +27,8 @@ pub(crate) use self::spelling::spell;
 /// What `self` is called in the checked copy, which is a closure.
 const SELF: &str = "self_";
 
-pub(crate) const PRIMITIVES: [&str; 13] =
-    ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
+pub(crate) const PRIMITIVES: [&str; 14] =
+    ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "f32", "f64"];
 
 /// What a function's signature does not say about it.
 #[derive(Clone, Default)]
