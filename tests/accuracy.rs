@@ -2,7 +2,7 @@
 //! conformance suite shows that the other devices give the same bits.
 //!
 //! `QUADRILLE_TEST_SAMPLES` sets the random inputs for each `f64` function. `f32` gets 100 times
-//! as many. With `--nocapture` the worst errors are printed.
+//! as many. With `--nocapture` the worst errors are printed, and `--include-ignored` tries every `f32`.
 
 #[path = "common/maths.rs"]
 mod maths;
@@ -105,4 +105,29 @@ fn double_precision_is_within_two_ulps() -> Result<()> {
             false => ulps(found, rough),
         }
     })
+}
+
+#[kernel]
+fn worst_of_all(worst: &mut Array<f64>, #[comptime] function: usize) {
+    let mut most = 0.0f64;
+    for bits in 0..=u32::MAX {
+        let x = f32::from_bits(bits);
+        most = most.max(ulps(apply(function, (x, 1.0, 1)), apply(function, (x as f64, 1.0, 1))));
+    }
+    worst[0] = most;
+}
+
+/// The reference is the library in `f64`, which the test above measures.
+#[test]
+#[ignore = "it takes minutes"]
+fn every_single_precision_argument_is_within_two_ulps() -> Result<()> {
+    let device = Device::open("cpu")?;
+    let mut worst = Array::zeros(&device, [1])?;
+    for (function, name) in NAMES.into_iter().take_while(|&name| name != "atan2").enumerate() {
+        worst_of_all(&device, &mut worst, function)?;
+        let worst = worst.to_vec()?[0];
+        println!("f32 {name:6} {worst:.2} ULP, over all arguments");
+        assert!(worst <= PROMISED_ULPS, "{name} is out by {worst} ULP");
+    }
+    Ok(())
 }

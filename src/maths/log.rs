@@ -2,13 +2,13 @@
 
 use super::coefficients::{atanh_series, ln_series};
 use super::pair::{Pair, divide, multiply, normalise, nudge, ordered_sum, product, root, rounded, sum};
-use super::real::{Real, split};
+use super::real::{Real, split, undefined_at};
 use crate::func;
 
 /// `result` if `x` is positive and finite, and otherwise the logarithm of `x` to any base above 1.
 #[func]
 fn or_special<T: Real>(result: T, x: T) -> T {
-    let not_positive = if x == T::ZERO { T::NEG_INFINITY } else { T::NAN };
+    let not_positive = if x == T::ZERO { T::NEG_INFINITY } else { undefined_at(x) };
     let positive = if x == T::INFINITY { x } else { result };
     if x > T::ZERO { positive } else { not_positive }
 }
@@ -104,7 +104,7 @@ pub(super) fn asinh<T: Real>(x: T) -> T {
 #[func(__exact)]
 pub(super) fn acosh<T: Real>(x: T) -> T {
     let result = ln_with_root(x, -T::ONE);
-    if x < T::ONE { T::NAN } else { result }
+    if x < T::ONE { undefined_at(x) } else { result }
 }
 
 /// `ln((1 + x) / (1 - x)) / 2`

@@ -4,7 +4,7 @@ use super::coefficients::inverse_cbrt_estimate;
 use super::exp::exp_of_pair;
 use super::log::precise_ln;
 use super::pair::{Pair, divide, multiply, normalise, ordered_sum, product, rounded};
-use super::real::{Real, round_product, split, two_to, unit_near};
+use super::real::{Real, round_product, scale, split, two_to, undefined_at, unit_near};
 use crate::func;
 
 /// `|x|^y`. It is 1 if `|x|` is 1 or `y` is 0, even if the other is NaN.
@@ -19,7 +19,7 @@ pub(super) fn powf<T: Real>(x: T, y: T) -> T {
     let (size, half) = (magnitude(x, (y, T::ZERO)), y * T::HALF);
     let whole = y.trunc() == y;
     let signed = if whole & (half.trunc() != half) { size.copysign(x) } else { size };
-    if !whole & (x < T::ZERO) & (x > T::NEG_INFINITY) { T::NAN } else { signed }
+    if !whole & (x < T::ZERO) & (x > T::NEG_INFINITY) { undefined_at(x) } else { signed }
 }
 
 /// From `x^(n >> (bit + 1))` to `x^(n >> bit)`.
@@ -32,13 +32,18 @@ fn take_bit<T: Real>(power: Pair<T>, x: T, n: u32, bit: u32) -> Pair<T> {
     if (n >> bit) & 1 == 0 { square } else { multiply(square, (x, T::ZERO)) }
 }
 
-/// `x^n` by squaring, for `|n|` from 1 to 31.
+/// `|x|^n` for `|n|` from 1 to 31, by squaring the significand, which cannot leave the range.
 #[func]
 fn small_power<T: Real>(x: T, n: i32) -> T {
-    let count = n.unsigned_abs();
-    let power = take_bit(take_bit((x, T::ZERO), x, count, 3), x, count, 2);
-    let power = take_bit(take_bit(power, x, count, 1), x, count, 0);
-    rounded(if n < 0 { divide((T::ONE, T::ZERO), normalise(power)) } else { power })
+    let ((m, e), count) = (split(x.abs()), n.unsigned_abs());
+    let power = take_bit(take_bit((m, T::ZERO), m, count, 3), m, count, 2);
+    let power = take_bit(take_bit(power, m, count, 1), m, count, 0);
+    let power = rounded(if n < 0 { divide((T::ONE, T::ZERO), normalise(power)) } else { power });
+    let limit = T::from_i64(2 * (T::BIAS as i64 - 1));
+    let result = scale(power, (e * T::from_i64(n as i64)).clamp(-limit, limit));
+    let inverse = if x == T::ZERO { T::INFINITY } else { x.abs().clamp(T::ZERO, T::ZERO) };
+    let special = if n < 0 { inverse } else { x.abs() };
+    if (x != T::ZERO) & x.is_finite() { result } else { special }
 }
 
 #[func(__exact)]
@@ -53,15 +58,12 @@ pub(super) fn powi<T: Real>(x: T, n: i32) -> T {
         4 => return (x * x) * (x * x),
         _ => {}
     }
-    if n.unsigned_abs() < 32 {
-        // Near either end of the range, a correction would underflow.
-        let (result, least) = (small_power(x, n), T::MIN_POSITIVE / T::EPSILON);
-        if (result.abs() > least) & (result.abs() < least.recip()) | (x == T::ZERO) & (n > 0) {
-            return if n & 1 == 0 { result } else { result.copysign(x) };
-        }
-    }
-    // An `f32` cannot hold every exponent.
-    let size = magnitude(x, ordered_sum(T::from_i64((n & !0xff) as i64), T::from_i64((n & 0xff) as i64)));
+    let size = if n.unsigned_abs() < 32 {
+        small_power(x, n)
+    } else {
+        // An `f32` cannot hold every exponent.
+        magnitude(x, ordered_sum(T::from_i64((n & !0xff) as i64), T::from_i64((n & 0xff) as i64)))
+    };
     if n & 1 == 0 { size } else { size.copysign(x) }
 }
 

@@ -73,6 +73,12 @@ macro_rules! polynomials {
 
 pub(super) use polynomials;
 
+/// A NaN that is computed from `x`, so that the checking device can say where it was made.
+#[func]
+pub(super) fn undefined_at<T: Real>(x: T) -> T {
+    x * T::ZERO * T::INFINITY
+}
+
 /// The integer nearest to `a * b`, which must be well below `ROUNDER`.
 #[func]
 pub(super) fn round_product<T: Real>(a: T, b: T) -> T {

@@ -26,11 +26,7 @@ fn of_huge<T: Real>(x: T) -> (T::Bits, Pair<T>) {
     let integer = fraction_of::<T>(x.to_bits()) | (one << digits);
     let exponent: u64 = (x.to_bits() >> digits).into();
     let start = exponent as u32 + width - 2 - T::BIAS - digits;
-    // The bound changes nothing, but proves that no index can fault.
-    let (table, shift) = (T::TWO_OVER_PI_WORDS, start % width);
-    let at = ((start / width) as usize).min(table.len() - 4);
-    let words = [table[at], table[at + 1], table[at + 2], table[at + 3]];
-    let [a, b, c] = [join(words[0], words[1], shift), join(words[1], words[2], shift), join(words[2], words[3], shift)];
+    let (a, b, c) = digits_from::<T>(start);
 
     let (low, carry) = integer.wrapping_mul(b).overflowing_add(high_product(integer, c));
     let high = integer.wrapping_mul(a).wrapping_add(high_product(integer, b));
@@ -41,6 +37,31 @@ fn of_huge<T: Real>(x: T) -> (T::Bits, Pair<T>) {
     let lower = as_fraction::<T>(low << (2 + 2 * digits - width)) * (T::EPSILON * T::EPSILON);
     let turns = normalise(nudge(ordered_sum(upper, middle), lower));
     (high >> (width - 2), normalise(multiply(turns, (T::HALF_PI_PARTS.0, T::HALF_PI_PARTS.1))))
+}
+
+/// Three words of the table of 2/π, from the bit `start`. They are selected rather than loaded,
+/// since LLVM takes longer over a vector's loads than over all the rest of a sine.
+#[func]
+fn digits_from<T: Real>(start: u32) -> (T::Bits, T::Bits, T::Bits) {
+    let (at, shift) = (start / T::Bits::BITS, start % T::Bits::BITS);
+    let (a, b, c, d) = (in_row::<T>(at, 0), in_row::<T>(at, 1), in_row::<T>(at, 2), in_row::<T>(at, 3));
+    let (e, f, g) = (in_row::<T>(at, 4), in_row::<T>(at, 5), in_row::<T>(at, 6));
+    let (a, b, c, d, e) = if at & 2 == 0 { (a, b, c, d, e) } else { (c, d, e, f, g) };
+    let (a, b, c, d) = if at & 1 == 0 { (a, b, c, d) } else { (b, c, d, e) };
+    (join(a, b, shift), join(b, c, shift), join(c, d, shift))
+}
+
+/// The table's word at `k + at / 4 * 4`. What would lie past its end is never used.
+#[func]
+fn in_row<T: Real>(at: u32, k: usize) -> T::Bits {
+    let (table, last) = (T::TWO_OVER_PI_WORDS, T::TWO_OVER_PI_WORDS.len() - 1);
+    let early = if at < 4 { table[k] } else { table[last.min(k + 4)] };
+    if !T::IS_DOUBLE {
+        return early;
+    }
+    let middle = if at < 12 { table[last.min(k + 8)] } else { table[last.min(k + 12)] };
+    let late = if at < 16 { middle } else { table[last.min(k + 16)] };
+    if at < 8 { early } else { late }
 }
 
 /// The word that starts `shift` bits into `high` and runs on into `low`.

@@ -95,12 +95,14 @@ pub fn by_std<T: Float>(function: usize, (x, y, n): Input<T>) -> f64 {
 }
 
 /// The gap between the values of `T` around `value`.
+#[func]
 pub fn last_place<T: Float>(value: f64) -> f64 {
     let power = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
     power.max(T::MIN_POSITIVE.to_f64()) * T::EPSILON.to_f64()
 }
 
 /// The error in units in the last place. A wrong sign of zero, infinity or NaN is an infinite one.
+#[func]
 pub fn ulps<T: Float>(found: T, exact: f64) -> f64 {
     let rounded = T::from_f64(exact);
     let same_sign = found.is_sign_negative() == rounded.is_sign_negative();
