@@ -37,6 +37,7 @@ enum Workload {
     #[value(name = "hessian_cholesky_111")]
     Hessian111,
     Mandelbrot,
+    Transcendental,
 }
 
 #[kernel(fast_math)]
@@ -50,6 +51,13 @@ fn mandelbrot(counts: &mut Array<i32, 2>) {
             count += 1;
         }
         counts[[i, j]] = count;
+    }
+}
+
+#[kernel(fast_math)]
+fn transcendental(x: &Array<f32>, y: &mut Array<f32>) {
+    for i in 0..x.len() {
+        y[i] = x[i].sin() * (-0.25 * x[i]).exp() + (1.0 + x[i] * x[i]).ln();
     }
 }
 
@@ -89,6 +97,12 @@ fn main() -> Result<()> {
                 let time = median(&device, options.seconds, || mandelbrot(&device, &mut counts))?;
                 let counts = counts.to_vec()?;
                 (time, format!(r#""total": {}, "counts": {}"#, counts.iter().sum::<i32>(), checksum(counts.clone())))
+            }
+            Workload::Transcendental => {
+                let x = Array::from_fn(&device, [1 << 22], |[i]| 8.0 * signed(1, i) as f32)?;
+                let mut y = Array::zeros(&device, x.shape())?;
+                let time = median(&device, options.seconds, || transcendental(&device, &x, &mut y))?;
+                (time, format!(r#""y": {}"#, checksum(y.to_vec()?)))
             }
         };
         let name = workload.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
