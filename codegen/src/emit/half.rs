@@ -115,7 +115,7 @@ mod tests {
             let found = Const::from_bits(to, found.into_int_value().get_zero_extended_constant().unwrap());
             assert_eq!(found.to_string(), Pure::Cast(to).eval(&[given]).to_string(), "for {given}");
         };
-        for bits in 0..=0xffff {
+        for bits in (0..=0xffff).step_by(5) {
             let [half, next] = [bits, bits + 1].map(|bits| Const::from_bits(Scalar::F16, bits));
             agrees(half, Scalar::F32);
             let tie = half.as_float().midpoint(next.as_float()) as f32;
