@@ -7,6 +7,7 @@ extern crate self as quadrille;
 pub mod __private;
 pub mod atomic;
 pub mod block;
+mod linalg;
 mod local;
 mod maths;
 mod ndrange;
@@ -116,6 +117,7 @@ pub use quadrille_runtime::{
     Array, Device, Error, KernelArgs, KernelValue, Launcher, Layout, Limits, LoopReport, Plan, Result,
 };
 
+pub use self::linalg::public::*;
 pub use self::local::LocalArray;
 pub use self::ndrange::{NdRange, ndrange};
 pub use self::number::{Float, Int, Number};
@@ -123,6 +125,8 @@ pub use self::shared::SharedArray;
 
 /// What most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
 pub mod prelude {
+    #[doc(no_inline)]
+    pub use crate::linalg::public::*;
     pub use crate::{
         Array, Device, Float, Int, KernelArgs, KernelValue, Launcher, LocalArray, Number, Plan, SharedArray, atomic,
         block, f16, func, kernel, ndrange, subgroup,
@@ -134,4 +138,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/blocks.md")]
 #[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/linear-algebra.md")]
 mod manual {}

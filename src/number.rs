@@ -25,6 +25,7 @@ pub trait Number:
     sealed::Sealed
     + KernelValue
     + NumberMethods
+    + crate::linalg::Element
     + Debug
     + Display
     + Default

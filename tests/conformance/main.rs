@@ -21,6 +21,7 @@ mod hessian;
 mod kernel_args;
 mod kernel_calls;
 mod large_arguments;
+mod linalg;
 mod loops;
 mod maths;
 mod operators;

@@ -62,7 +62,11 @@ impl Lowerer<'_> {
                 return Err(self.needs_func_for("From", Some(record)));
             }
             ("from" | "into", ..) if place.record().is_some() => return Err(self.needs_func("From", &[place])),
-            ("from" | "into" | "from_f64" | "from_i64" | "to_f64" | "from_bits", &Type::Scalar(to), _) => {
+            (
+                "from" | "into" | "from_f64" | "from_i64" | "from_number" | "to_f64" | "from_bits",
+                &Type::Scalar(to),
+                _,
+            ) => {
                 let value = self.scalar(first.clone())?;
                 Val::from(if name == "from_bits" {
                     self.b.pure(Pure::Bitcast(to), &[value])

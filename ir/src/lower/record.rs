@@ -72,7 +72,9 @@ impl Lowerer<'_> {
         let Some(record) = place.record() else {
             return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.field(place, k));
         };
-        if let Some(k) = COMPONENTS.iter().position(|component| record.components && *component == name) {
+        // A matrix's components are its columns, `x_axis` and so on.
+        let short = name.trim_end_matches("_axis");
+        if let Some(k) = COMPONENTS.iter().position(|component| record.components && *component == short) {
             return self.field(place, 0).and_then(|items| self.part(&items, k));
         }
         match record.field(0, name).filter(|_| !record.is_enum) {

@@ -1,0 +1,78 @@
+//! std's traits that only the host uses: printing, sums of iterators, and slices.
+
+use std::fmt::{self, Debug, Display, Formatter};
+use std::iter::Sum;
+
+use super::public::{Matrix, Quat, Vector};
+use crate::Number;
+
+/// Writes `[a, b, ..]`, and passes the formatter's options on to each item.
+fn list<I>(
+    f: &mut Formatter<'_>,
+    items: impl IntoIterator<Item = I>,
+    write: impl Fn(I, &mut Formatter<'_>) -> fmt::Result,
+) -> fmt::Result {
+    f.write_str("[")?;
+    for (k, item) in items.into_iter().enumerate() {
+        f.write_str(if k == 0 { "" } else { ", " })?;
+        write(item, f)?;
+    }
+    f.write_str("]")
+}
+
+macro_rules! printing {
+    ($($style:ident)*) => {$(
+        impl<T: $style, const N: usize> $style for Vector<T, N> {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                list(f, &self.0, T::fmt)
+            }
+        }
+
+        impl<T: $style, const R: usize, const C: usize> $style for Matrix<T, R, C> {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                list(f, 0..R, |row, f| list(f, &self.0, |col, f| col.0[row].fmt(f)))
+            }
+        }
+
+        impl<T: $style> $style for Quat<T> {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                list(f, [&self.x, &self.y, &self.z, &self.w], T::fmt)
+            }
+        }
+    )*};
+}
+
+printing!(Debug Display);
+
+macro_rules! sums {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<T: Number, $($generics)*> Sum for $ty {
+            fn sum<I: Iterator<Item = Self>>(items: I) -> Self {
+                items.fold(Self::ZERO, |sum, item| sum + item)
+            }
+        }
+
+        impl<'a, T: Number, $($generics)*> Sum<&'a Self> for $ty {
+            fn sum<I: Iterator<Item = &'a Self>>(items: I) -> Self {
+                items.copied().sum()
+            }
+        }
+    )*};
+}
+
+sums! {
+    [const N: usize] Vector<T, N>;
+    [const R: usize, const C: usize] Matrix<T, R, C>;
+}
+
+impl<T, const N: usize> AsRef<[T; N]> for Vector<T, N> {
+    fn as_ref(&self) -> &[T; N] {
+        &self.0
+    }
+}
+
+impl<T, const N: usize> AsMut<[T; N]> for Vector<T, N> {
+    fn as_mut(&mut self) -> &mut [T; N] {
+        &mut self.0
+    }
+}

@@ -1,0 +1,54 @@
+//! Comparisons of components, and the vectors of `bool` that they give.
+
+use std::array::from_fn;
+
+use super::public::Vector;
+use crate::{Number, func};
+
+macro_rules! comparisons {
+    ($($method:ident $op:tt)*) => {
+        #[func]
+        impl<T: Number, const N: usize> Vector<T, N> {$(
+            #[doc = concat!("`", stringify!($op), "` on each pair of components.")]
+            pub fn $method(self, rhs: Self) -> Vector<bool, N> {
+                Vector(from_fn(|i| self.0[i] $op rhs.0[i]))
+            }
+        )*}
+    };
+}
+
+comparisons!(cmpeq == cmpne != cmplt < cmple <= cmpgt > cmpge >=);
+
+#[func]
+impl<const N: usize> Vector<bool, N> {
+    /// All false.
+    pub const FALSE: Self = Self([false; N]);
+    /// All true.
+    pub const TRUE: Self = Self([true; N]);
+
+    /// Whether some component is true.
+    pub fn any(self) -> bool {
+        self.reduce(|a, b| a | b)
+    }
+
+    /// Whether every component is true.
+    pub fn all(self) -> bool {
+        self.reduce(|a, b| a & b)
+    }
+
+    /// Component `i` in bit `i`.
+    pub fn bitmask(self) -> u32 {
+        const { assert!(N <= 32, "`bitmask` takes a vector of up to 32 components") };
+        Vector::<u32, N>(from_fn(|i| (self.0[i] as u32) << i)).reduce(|a, b| a | b)
+    }
+
+    /// The index of the first true component, or 0.
+    pub(super) fn first(self) -> usize {
+        let mut first = 0;
+        #[unroll]
+        for i in (0..N).rev() {
+            first = if self.0[i] { i } else { first };
+        }
+        first
+    }
+}

@@ -1,0 +1,102 @@
+//! What the SVD and the eigenvalues are built from: rotations of a plane, and the scaling that keeps them in range.
+
+use std::array::from_fn;
+use std::cmp;
+
+use super::element::Std;
+use super::public::{Matrix, Vector};
+use crate::{Float, KernelValue, func};
+
+/// A power of two and its reciprocal, which scale without rounding.
+#[derive(Clone, Copy, KernelValue)]
+pub(super) struct Scale<T> {
+    factor: T,
+    reciprocal: T,
+}
+
+/// A product that `fast_math` may not move past the squares that it keeps in range.
+#[func(__exact)]
+fn scaled<T: Float>(x: T, factor: T) -> T {
+    x * factor
+}
+
+#[func]
+impl<T: Float> Scale<T> {
+    /// Brings `largest` as high as leaves room for sums of fourth powers, so that small entries underflow last.
+    fn of(largest: T) -> Self {
+        if size_of::<T>() == 8 {
+            let exponent = cmp::min(2 * 1023 + 250 - ((f64::from_number(largest).to_bits() >> 52) & 0x7ff), 2045);
+            let power = |biased: u64| T::from_number(f64::from_bits(biased << 52));
+            Self { factor: power(exponent), reciprocal: power(2046 - exponent) }
+        } else {
+            let exponent = cmp::min(2 * 127 + 28 - ((f32::from_number(largest).to_bits() >> 23) & 0xff), 253);
+            let power = |biased: u32| T::from_number(f32::from_bits(biased << 23));
+            Self { factor: power(exponent), reciprocal: power(254 - exponent) }
+        }
+    }
+
+    pub fn of_matrix<const N: usize>(m: Matrix<T, N, N>) -> Self {
+        Self::of(Vector::<T, N>(from_fn(|col| m.0[col].abs().max_element())).max_element())
+    }
+
+    pub fn apply<const N: usize>(self, m: Matrix<T, N, N>) -> Matrix<T, N, N> {
+        m.map(|entry| scaled(entry, self.factor))
+    }
+
+    pub fn undo<const N: usize>(self, values: Vector<T, N>) -> Vector<T, N> {
+        values.map(|value| scaled(value, self.reciprocal))
+    }
+}
+
+/// A rotation of a plane.
+#[derive(Clone, Copy, KernelValue)]
+pub(super) struct Turn<T> {
+    pub cos: T,
+    pub sin: T,
+}
+
+#[func]
+impl<T: Float> Turn<T> {
+    /// Givens's rotation, which takes `(a, b)` to `(r, 0)` with `r` not negative.
+    pub fn onto_first(a: T, b: T) -> Self {
+        let factor = Scale::of(a.abs().max(b.abs())).factor;
+        let (a, b) = (scaled(a, factor), scaled(b, factor));
+        let r = (a * a + b * b).sqrt();
+        if r == T::ZERO { Self { cos: T::ONE, sin: T::ZERO } } else { Self { cos: a / r, sin: b / r } }
+    }
+
+    /// The tangent of Jacobi's rotation, the least that makes `[[pp, pq], [pq, qq]]` diagonal, or `None` if `pq` is
+    /// negligible already. Measuring that against this diagonal, not the whole matrix, keeps small values accurate.
+    pub fn diagonalising(pp: T, pq: T, qq: T, tolerance: T) -> Option<T> {
+        if pq * pq > (pp * qq).abs() * (tolerance * tolerance) {
+            let gap = (pp - qq) * T::from_f64(0.5);
+            Some(pq / (gap + (gap * gap + pq * pq).sqrt().copysign(gap)))
+        } else {
+            None
+        }
+    }
+
+    pub fn from_tangent(tan: T) -> Self {
+        let cos = (T::ONE + tan * tan).sqrt().recip();
+        Self { cos, sin: cos * tan }
+    }
+
+    pub fn apply(self, p: T, q: T) -> (T, T) {
+        (p * self.cos + q * self.sin, q * self.cos - p * self.sin)
+    }
+}
+
+#[func]
+impl<T: Float, const N: usize> Matrix<T, N, N> {
+    pub(super) fn turn_cols(&mut self, p: usize, q: usize, turn: Turn<T>) {
+        #[unroll]
+        for row in 0..N {
+            (self.0[p].0[row], self.0[q].0[row]) = turn.apply(self.0[p].0[row], self.0[q].0[row]);
+        }
+    }
+
+    /// Exchanges two columns and negates one, which keeps the determinant.
+    pub(super) fn exchange_cols(&mut self, p: usize, q: usize) {
+        (self.0[p], self.0[q]) = (self.0[q], -self.0[p]);
+    }
+}

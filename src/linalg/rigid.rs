@@ -1,0 +1,115 @@
+//! Rigid transforms.
+
+use std::ops::{Mul, MulAssign};
+
+use super::public::{Matrix, Quat, Vector};
+use crate::{Float, KernelValue, func};
+
+/// A rotation followed by a translation: the pose of a rigid body. `a * b` applies `b` first, and the default is the
+/// identity.
+///
+/// ```
+/// use quadrille::prelude::*;
+///
+/// let pose = RigidTransform::from_rotation_translation(Quat::from_rotation_z(1.0), Vec3::X);
+/// let world = pose.transform_point3(Vec3::Y);
+/// assert!(pose.inverse().transform_point3(world).abs_diff_eq(Vec3::Y, 1e-6));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
+#[repr(C)]
+pub struct RigidTransform<T = f32> {
+    /// A unit quaternion.
+    pub rotation: Quat<T>,
+    /// Where the origin goes.
+    pub translation: Vector<T, 3>,
+}
+
+#[func]
+impl<T: Float> RigidTransform<T> {
+    /// The transform that moves nothing.
+    pub const IDENTITY: Self = Self::from_quat(Quat::IDENTITY);
+
+    /// The transform that rotates, then translates.
+    pub const fn from_rotation_translation(rotation: Quat<T>, translation: Vector<T, 3>) -> Self {
+        Self { rotation, translation }
+    }
+
+    /// The transform that only rotates.
+    pub const fn from_quat(rotation: Quat<T>) -> Self {
+        Self { rotation, translation: Vector::ZERO }
+    }
+
+    /// The transform that only translates.
+    pub const fn from_translation(translation: Vector<T, 3>) -> Self {
+        Self { rotation: Quat::IDENTITY, translation }
+    }
+
+    /// The transform of an affine matrix without scale or shear.
+    pub fn from_mat4(m: Matrix<T, 4, 4>) -> Self {
+        Self { rotation: Quat::from_mat4(&m), translation: m.0[3].xyz() }
+    }
+
+    /// The affine matrix.
+    pub fn to_mat4(self) -> Matrix<T, 4, 4> {
+        Matrix::from_rotation_translation(self.rotation, self.translation)
+    }
+
+    /// Rotates and translates a point.
+    pub fn transform_point3(self, point: Vector<T, 3>) -> Vector<T, 3> {
+        self.rotation * point + self.translation
+    }
+
+    /// Rotates a direction.
+    pub fn transform_vector3(self, vector: Vector<T, 3>) -> Vector<T, 3> {
+        self.rotation * vector
+    }
+
+    /// The point that [`transform_point3`](Self::transform_point3) takes to `point`.
+    pub fn inverse_transform_point3(self, point: Vector<T, 3>) -> Vector<T, 3> {
+        self.inverse_transform_vector3(point - self.translation)
+    }
+
+    /// The direction that [`transform_vector3`](Self::transform_vector3) takes to `vector`.
+    pub fn inverse_transform_vector3(self, vector: Vector<T, 3>) -> Vector<T, 3> {
+        self.rotation.inverse() * vector
+    }
+
+    /// The transform that undoes this one.
+    pub fn inverse(self) -> Self {
+        Self { rotation: self.rotation.inverse(), translation: self.inverse_transform_vector3(-self.translation) }
+    }
+
+    /// Whether every component is finite.
+    pub fn is_finite(self) -> bool {
+        self.rotation.is_finite() & self.translation.is_finite()
+    }
+
+    /// Whether no pair of components differs by more than `max_abs_diff`.
+    pub fn abs_diff_eq(self, rhs: Self, max_abs_diff: T) -> bool {
+        self.rotation.abs_diff_eq(rhs.rotation, max_abs_diff)
+            & self.translation.abs_diff_eq(rhs.translation, max_abs_diff)
+    }
+}
+
+impl<T: Float> Default for RigidTransform<T> {
+    fn default() -> Self {
+        Self::IDENTITY
+    }
+}
+
+#[func]
+impl<T: Float> Mul for RigidTransform<T> {
+    type Output = Self;
+
+    fn mul(self, rhs: Self) -> Self {
+        Self { rotation: self.rotation * rhs.rotation, translation: self.transform_point3(rhs.translation) }
+    }
+}
+
+#[func]
+impl<T: Float> MulAssign for RigidTransform<T> {
+    #[track_caller]
+    fn mul_assign(&mut self, rhs: Self) {
+        *self = *self * rhs;
+    }
+}
