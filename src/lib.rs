@@ -5,6 +5,7 @@ extern crate self as quadrille;
 #[doc(hidden)]
 #[path = "support/mod.rs"]
 pub mod __private;
+pub mod algorithms;
 pub mod atomic;
 pub mod block;
 mod linalg;
@@ -12,6 +13,7 @@ mod local;
 mod maths;
 mod ndrange;
 mod number;
+pub mod random;
 mod shared;
 pub mod subgroup;
 

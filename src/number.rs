@@ -56,6 +56,8 @@ pub trait Number:
     fn from_i64(value: i64) -> Self;
     /// `self as f64`
     fn to_f64(self) -> f64;
+    /// `self as i64`
+    fn to_i64(self) -> i64;
 }
 
 /// Declares a trait whose methods are those of the same names on each of the types.
@@ -235,6 +237,11 @@ macro_rules! numbers {
             fn to_f64(self) -> f64 {
                 self as f64
             }
+
+            #[inline]
+            fn to_i64(self) -> i64 {
+                self as i64
+            }
         }
     )*};
 }
@@ -279,5 +286,9 @@ impl Number for f16 {
     #[inline]
     fn to_f64(self) -> f64 {
         self.into()
+    }
+
+    fn to_i64(self) -> i64 {
+        self.to_f32() as i64
     }
 }

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 use quadrille::Error;
+use quadrille::algorithms::{self, RadixSort, Scan, Select};
 use quadrille::prelude::*;
 
 struct StandIn(Library);
@@ -158,4 +159,32 @@ fn the_target_follows_the_gpu_and_the_driver() {
         );
         assert!(found == Some(code) && text.contains(part), "{text}");
     }
+}
+
+#[kernel]
+fn look_up(table: [u64; 600], sum: &mut Array<u64>) {
+    sum[0] = table[sum[0] as usize % 600];
+}
+
+#[test]
+#[ignore = "needs the stand-in drivers"]
+fn warm_algorithms_and_large_arguments_neither_wait_nor_allocate() -> quadrille::Result<()> {
+    let on = &Device::open("cuda")?;
+    let [mut a, mut b] = [0; 2].map(|_| Array::from_slice(on, [3], &[2u64, 0, 1]).unwrap());
+    let (flags, mut count, mut sum) = (Array::full(on, [3], true)?, Array::zeros(on, [1])?, Array::zeros(on, [1])?);
+    let (mut scan, mut select, mut sort) = (Scan::new(on)?, Select::new(on)?, RadixSort::new(on, 3)?);
+    let mut work = || {
+        sort.sort_by_low_bits(on, &mut a, &mut b, 8)?;
+        scan.inclusive(on, &a, &mut b)?;
+        select.flagged(on, &b, &flags, &mut a, &mut count)?;
+        algorithms::sum(on, &a, &mut sum)?;
+        look_up(on, std::array::from_fn(|k| 10 * k as u64), &mut sum)
+    };
+    let calls = || {
+        [c"cuCtxSynchronize", c"cuMemAlloc", c"cuMemFree", c"cuMemcpyHtoD", c"cuMemcpyDtoH"]
+            .map(|name| CUDA.calls(name))
+    };
+    let before = work().map(|()| calls())?;
+    assert_eq!((work().map(|()| calls())?, sum.to_vec()?), (before, vec![50]));
+    Ok(())
 }

@@ -106,6 +106,10 @@ impl Device {
 impl Launcher for Device {}
 
 impl sealed::Launch for Device {
+    fn is_gpu(&self) -> bool {
+        self.0.profile.is_gpu()
+    }
+
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         if let Some((name, owner)) = arguments.find_array(kernel, |owner| !Arc::ptr_eq(&owner.0, &self.0)) {
             return Err(Error::invalid(format!(

@@ -133,6 +133,11 @@ impl Error {
     }
 }
 
+/// An [`Error::InvalidInput`], for the library that is written over this crate.
+pub fn invalid_input(message: String) -> Error {
+    Error::invalid(message)
+}
+
 /// `len` copies of `item` on the host, or an error where `vec!` would abort.
 pub(crate) fn try_filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();

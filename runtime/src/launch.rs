@@ -16,6 +16,8 @@ pub(crate) mod sealed {
 
     pub trait Launch {
         fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()>;
+
+        fn is_gpu(&self) -> bool;
     }
 }
 
@@ -24,6 +26,10 @@ impl<L: Launcher> Launcher for &L {}
 impl<L: Launcher> sealed::Launch for &L {
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         L::launch(self, kernel, arguments)
+    }
+
+    fn is_gpu(&self) -> bool {
+        L::is_gpu(self)
     }
 }
 
@@ -47,6 +53,11 @@ pub struct Kernel {
 #[inline]
 pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
     on.launch(kernel, arguments)
+}
+
+/// Whether a launcher compiles for a GPU, as `check` does too.
+pub fn is_gpu(on: &impl Launcher) -> bool {
+    on.is_gpu()
 }
 
 thread_local! {
@@ -74,6 +85,10 @@ impl Blank for Inspector {
 impl Launcher for Inspector {}
 
 impl sealed::Launch for Inspector {
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
     fn launch(&self, kernel: &Kernel, _: &mut Arguments<'_>) -> Result<()> {
         INSPECTED.set(Some(kernel.describe));
         Ok(())

@@ -43,6 +43,11 @@ impl<const N: usize> Layout<N> {
         Self { planar: true, ..self }
     }
 
+    /// The axes from the slowest to the fastest.
+    pub fn axes(&self) -> [usize; N] {
+        self.order
+    }
+
     pub(crate) fn checked(self) -> Result<ArrayLayout> {
         if N > limits::RANK {
             return Err(Error::invalid(format!("an array has at most {} axes, not {N}", limits::RANK)));

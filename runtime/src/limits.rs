@@ -76,6 +76,10 @@ impl Profile {
         Self::gpu(target.to_owned(), found).capped(spec.shared)
     }
 
+    pub fn is_gpu(&self) -> bool {
+        self.target != Target::Host
+    }
+
     /// Applies the option `shared=`.
     pub fn capped(mut self, shared: Option<usize>) -> Result<Self> {
         let (name, limit) = (&self.name, self.limits.shared_bytes);

@@ -76,6 +76,10 @@ impl Plan {
 impl Launcher for Plan {}
 
 impl sealed::Launch for Plan {
+    fn is_gpu(&self) -> bool {
+        self.profile.is_gpu()
+    }
+
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         let built = arguments.request(kernel).build(&self.profile, true)?;
         let (module, mut loops) = (built.schedule.module(), self.loops.lock().unwrap_or_else(PoisonError::into_inner));

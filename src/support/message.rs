@@ -65,3 +65,16 @@ impl<F: Fn(&mut Scalars<'_>) -> String + Copy> Slot<F> {
         }
     }
 }
+
+/// `!`, which stable Rust lets one write only as the result of a function.
+pub type Never = <fn() -> ! as Returns>::Output;
+
+/// Names the result of a function.
+pub trait Returns {
+    /// That result.
+    type Output;
+}
+
+impl<T> Returns for fn() -> T {
+    type Output = T;
+}

@@ -63,6 +63,10 @@ pub trait NumberMethods: Sized {
         never()
     }
 
+    fn to_i64_in_kernel(self) -> Call<Builtin<i64>, i64> {
+        never()
+    }
+
     fn to_f64_in_kernel(self) -> Call<Builtin<f64>, f64> {
         never()
     }

@@ -2,6 +2,8 @@
 
 use quadrille::prelude::*;
 
+use crate::harness::{array, assert_says};
+
 /// With `[f32; N]` this is more than a stage's parameters and one launch of the carrier hold.
 const N: usize = 1_400;
 
@@ -16,7 +18,38 @@ fn table(seed: usize) -> [f32; N] {
     std::array::from_fn(|k| (seed * N + k) as f32)
 }
 
+#[derive(KernelArgs)]
+struct Many {
+    arrays: [Array<u32>; ARRAYS],
+    step: u32,
+}
+
+/// Each takes an address and a length.
+const ARRAYS: usize = 270;
+
+#[kernel]
+fn advance(many: &mut Many, len: usize) {
+    for i in 0..len {
+        #[unroll]
+        for k in 0..ARRAYS {
+            many.arrays[k][i] += many.step;
+        }
+    }
+}
+
 cases! {
+    fn a_loop_can_use_hundreds_of_arrays(device) {
+        let arrays = std::array::from_fn(|k| array(device, &vec![k as u32; if k == ARRAYS - 1 { 2 } else { 3 }]));
+        let mut many = Many { arrays, step: 1_000 };
+        advance(device, &mut many, 2)?;
+        many.step = 5_000;
+        advance(device, &mut many, 1)?;
+        for (k, found) in (0..).zip(&many.arrays) {
+            assert_eq!(found.to_vec()?[..2], [k + 6_000, k + 1_000]);
+        }
+        assert_says(advance(device, &mut many, 3).and_then(|()| device.sync()), &["`many.arrays[269]`", "shape is [2]"]);
+    }
+
     fn launches_back_to_back_and_from_several_threads_keep_their_own_values(device) {
         let work = |first: usize| {
             let mut out = Array::zeros(device, [3, N / 7])?;

@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod algorithms;
 mod arithmetic;
 mod arrays;
 mod atomics;
@@ -27,11 +28,13 @@ mod maths;
 mod operators;
 mod options;
 mod panics;
+mod random;
 mod reductions;
 // rustfmt would move the comments that mark its lines.
 #[rustfmt::skip]
 mod refusals;
 mod shared_limit;
+mod sort;
 mod structs;
 mod values;
 mod views;

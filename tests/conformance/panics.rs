@@ -7,6 +7,37 @@ use crate::harness::{array, assert_says};
 
 const UNIT: &str = "metres";
 
+#[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
+enum Shape {
+    Point,
+    Ball { radius: f64 },
+    Box([u8; 2], Option<bool>),
+}
+
+#[derive(Clone, Copy, KernelValue)]
+struct Body {
+    id: u8,
+    shape: Shape,
+}
+
+impl std::fmt::Display for Body {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "body {}, a {:#?}", self.id, self.shape)
+    }
+}
+
+#[func]
+impl Body {
+    fn reject(&self) -> ! {
+        panic!("{self} is no {:?}", Shape::Point)
+    }
+}
+
+#[func]
+fn give_up(which: u32) -> ! {
+    todo!("for {which}")
+}
+
 /// Panics in a way of its own for each `which` below [`WAYS`].
 #[func]
 fn fail(which: u32, x: f32, pair: &(i8, [u16; 2])) -> u32 {
@@ -24,13 +55,19 @@ fn fail(which: u32, x: f32, pair: &(i8, [u16; 2])) -> u32 {
         9 => unimplemented!("{}", concat!("a", 1)),
         10 => assert_eq!([x; 70], [0.5; 70],),
         11 => debug_assert_eq!(which, 0),
+        12 => assert_eq!(Some(Shape::Box([1, which as u8], Some(x > 0.0))), None, "{:?}", Shape::Ball { radius: 0.1 }),
+        13 => {
+            Body { id: 3, shape: if x > 0.0 { Shape::Ball { radius: x.into() } } else { Shape::Point } }.reject();
+        }
+        14 => [1, 2].map(|k| assert!(k < 2, "item {k} of {x}"))[0],
+        15 => panic!("{:?}", (f16::from_f32(-x), f16::from_f32(-x).to_i64())),
         _ => {}
     }
-    let known = if which < 100 { which } else { todo!("for {which}") };
+    let known = if which < 100 { which } else { give_up(which) };
     known + 1
 }
 
-const WAYS: u32 = 12;
+const WAYS: u32 = 16;
 
 #[kernel]
 fn fail_each(which: &Array<u32>, x: f32, pair: (i8, [u16; 2]), out: &mut Array<u32>) {

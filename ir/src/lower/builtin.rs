@@ -63,7 +63,7 @@ impl Lowerer<'_> {
             }
             ("from" | "into", ..) if place.record().is_some() => return Err(self.needs_func("From", &[place])),
             (
-                "from" | "into" | "from_f64" | "from_i64" | "from_number" | "to_f64" | "from_bits",
+                "from" | "into" | "from_f64" | "from_i64" | "from_number" | "to_f64" | "to_i64" | "from_bits",
                 &Type::Scalar(to),
                 _,
             ) => {

@@ -21,7 +21,11 @@ fn companion_signature(method: &Signature, callee: &TokenStream) -> Signature {
             }
         }
     }
-    let result = if let syn::ReturnType::Type(_, ty) = &method.output { ty.to_token_stream() } else { quote!(()) };
+    let result = match &method.output {
+        syn::ReturnType::Type(_, ty) if matches!(**ty, syn::Type::Never(_)) => quote!(#support::Never),
+        syn::ReturnType::Type(_, ty) => ty.to_token_stream(),
+        syn::ReturnType::Default => quote!(()),
+    };
     signature.output = syn::parse_quote!(-> #support::Call<#callee, #result>);
     signature
 }

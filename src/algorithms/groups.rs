@@ -1,0 +1,119 @@
+//! How the algorithms that keep order share out an array: each block takes one stretch of it, and
+//! works through that a tile at a time. On a GPU a block is many threads. On the CPU it is one, so
+//! the same kernel is a plain loop for each core.
+//!
+//! A first loop leaves a total for each block, and a second starts from the totals before its own.
+//! No block waits for another, which no device promises to allow.
+
+use quadrille_runtime::is_gpu;
+
+use crate::prelude::*;
+
+/// The most blocks: enough to fill a large GPU. With fewer, a small test gives a block several tiles.
+pub(super) const MAX_BLOCKS: usize = if cfg!(test) { 2 } else { 1024 };
+/// The threads of a block on a GPU.
+pub(super) const GPU_THREADS: usize = 256;
+/// The neighbouring elements that a thread takes from a tile of a scan.
+pub(super) const ITEMS: usize = 4;
+
+const MAX_CPU_BLOCKS: usize = MAX_BLOCKS.div_ceil(4);
+/// The fewest elements that are worth a block on the CPU.
+const CPU_STRETCH: usize = 8192;
+
+#[derive(KernelArgs)]
+pub(super) struct Groups {
+    #[comptime]
+    pub threads: usize,
+    /// There is one even for an empty array.
+    pub blocks: usize,
+    stretch: usize,
+    len: usize,
+}
+
+impl Groups {
+    /// Shares out `len` elements, in whole tiles of `items` for each thread.
+    pub fn new(on: &impl Launcher, len: usize, items: usize) -> Self {
+        let (threads, least, most) =
+            if is_gpu(on) { (GPU_THREADS, 1, MAX_BLOCKS) } else { (1, CPU_STRETCH, MAX_CPU_BLOCKS) };
+        let stretch = len.div_ceil(most).max(least).next_multiple_of(threads * items);
+        Self { threads, blocks: len.div_ceil(stretch).max(1), stretch, len }
+    }
+
+    /// The most blocks that any launcher gives `len` elements or fewer.
+    pub fn most_blocks(len: usize, items: usize) -> usize {
+        len.div_ceil(CPU_STRETCH.min(GPU_THREADS * items)).clamp(1, MAX_BLOCKS)
+    }
+}
+
+#[func]
+impl Groups {
+    /// Where this block's stretch starts and ends.
+    pub fn own(&self) -> (usize, usize) {
+        let start = block::idx() * self.stretch;
+        (start, self.len.min(start + self.stretch))
+    }
+}
+
+/// A sum that wraps, even on `check`: one that is taken in another order may overflow on the way.
+#[func]
+pub(super) fn plus<T: Number>(mut a: T, b: T) -> T {
+    atomic::add(&mut a, b);
+    a
+}
+
+/// The sum of `value` over the block.
+#[func]
+pub(super) fn total<T: Number>(value: T) -> T {
+    if block::dim() == 1 { value } else { block::sum(value) }
+}
+
+/// `carry` plus the `value` of each thread before this one.
+#[func]
+pub(super) fn before<T: Number>(carry: T, value: T) -> T {
+    if block::dim() == 1 { carry } else { plus(carry, block::exclusive_scan(value)) }
+}
+
+/// The sum of the totals of the blocks before this one.
+#[func]
+pub(super) fn preceding<T: Number>(totals: &Array<T>) -> T {
+    let mut own = T::ZERO;
+    for k in (block::thread_idx()..block::idx()).step_by(block::dim()) {
+        own = plus(own, totals[k]);
+    }
+    total(own)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::algorithms::{RadixSort, Scan, Select};
+    use crate::prelude::*;
+    use crate::random::Rng;
+
+    #[test]
+    fn a_gpu_block_carries_its_place_from_tile_to_tile() -> crate::Result<()> {
+        const LEN: usize = 4_500;
+        let (on, mut rng) = (&Device::open("check:gfx942")?, Rng::new(0, 0));
+        let mut pairs: Vec<(u8, u16)> = (0..LEN as u16).map(|i| (rng.next_u32() as u8, i)).collect();
+        let (mut keys, mut values) =
+            (Array::from_fn(on, [LEN], |[i]| pairs[i].0)?, Array::from_fn(on, [LEN], |[i]| pairs[i].1)?);
+
+        let (mut out, mut count) = (Array::zeros(on, [LEN])?, Array::zeros(on, [1])?);
+        Select::new(on)?.flagged(
+            on,
+            &values,
+            &Array::from_fn(on, [LEN], |[i]| pairs[i].0 < 99)?,
+            &mut out,
+            &mut count,
+        )?;
+        let selected: Vec<u16> = pairs.iter().filter(|pair| pair.0 < 99).map(|pair| pair.1).collect();
+        assert_eq!(out.to_vec()?[..count.to_vec()?[0]], selected);
+
+        Scan::new(on)?.inclusive(on, &values, &mut out)?;
+        assert_eq!(out.to_vec()?, (0..LEN).map(|i| (i * (i + 1) / 2) as u16).collect::<Vec<_>>());
+
+        RadixSort::new(on, LEN)?.sort_by_key(on, &mut keys, &mut values)?;
+        pairs.sort_by_key(|pair| pair.0);
+        assert_eq!((keys.to_vec()?, values.to_vec()?), pairs.into_iter().unzip());
+        Ok(())
+    }
+}

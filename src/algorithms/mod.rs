@@ -1,0 +1,39 @@
+//! Algorithms on whole arrays. They are called as kernels are, on any [`Launcher`](crate::Launcher),
+//! and never wait for the device: every result, even a count, stays in an array.
+//!
+//! Those that need scratch memory are methods of an object that holds it. Make one once and keep it,
+//! and a call allocates nothing. Arrays of the wrong size are an
+//! [`Error::InvalidInput`](crate::Error::InvalidInput), before anything runs.
+
+mod elements;
+mod groups;
+mod reduce;
+mod scan;
+mod select;
+mod sort;
+
+use quadrille_runtime::invalid_input;
+
+pub use self::elements::{copy, fill};
+pub use self::reduce::{max, min, sum};
+pub use self::scan::Scan;
+pub use self::select::Select;
+pub use self::sort::{RadixSort, SortKey};
+use crate::Result;
+
+/// Requires two arguments of `function`, each given by its name and shape, to have the same shape.
+fn same_shape<const N: usize>(function: &str, first: (&str, [usize; N]), second: (&str, [usize; N])) -> Result<()> {
+    let ((name, shape), (other_name, other)) = (first, second);
+    require(shape == other, || {
+        format!("`{function}` needs arrays of one shape, but `{name}` has {shape:?} and `{other_name}` has {other:?}")
+    })
+}
+
+/// Requires the array that `function` leaves a single result in to have room for just that.
+fn one_element(function: &str, name: &str, len: usize) -> Result<()> {
+    require(len == 1, || format!("`{function}` needs `{name}` to have 1 element, but it has {len}"))
+}
+
+fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(invalid_input(problem())) }
+}

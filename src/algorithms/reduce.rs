@@ -1,0 +1,66 @@
+//! Reductions of a whole array. The language's own do the work, and need no scratch.
+
+use super::elements::Order;
+use super::one_element;
+use crate::Result;
+use crate::prelude::*;
+
+/// Leaves the sum of `values` in the only element of `result`. That of none is 0.
+///
+/// Integers wrap. Floats are added in an order that is fixed for a device, a shape and a layout.
+///
+/// # Errors
+/// If `result` does not have one element, or an array is on another device.
+pub fn sum<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
+    one_element("sum", "result", result.len())?;
+    reduce(on, Order::of(values.layout()), values, result, Reduction::Sum, T::ZERO)
+}
+
+/// Leaves the least of `values` in the only element of `result`.
+///
+/// A NaN is ignored. The least of none is infinity, or the greatest integer.
+///
+/// # Errors
+/// As [`sum`].
+pub fn min<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
+    one_element("min", "result", result.len())?;
+    reduce(on, Order::of(values.layout()), values, result, Reduction::Min, T::from_f64(f64::INFINITY))
+}
+
+/// Leaves the greatest of `values` in the only element of `result`.
+///
+/// A NaN is ignored. The greatest of none is negative infinity, or the least integer.
+///
+/// # Errors
+/// As [`sum`].
+pub fn max<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
+    one_element("max", "result", result.len())?;
+    reduce(on, Order::of(values.layout()), values, result, Reduction::Max, T::from_f64(f64::NEG_INFINITY))
+}
+
+#[derive(Clone, Copy, KernelValue)]
+enum Reduction {
+    Sum,
+    Min,
+    Max,
+}
+
+#[kernel]
+fn reduce<T: Number, const N: usize>(
+    #[comptime] order: Order<N>,
+    values: &Array<T, N>,
+    result: &mut Array<T>,
+    #[comptime] reduction: Reduction,
+    #[comptime] identity: T,
+) {
+    let mut so_far = identity;
+    for at in ndrange(order.extents(values.shape())) {
+        let value = values[order.index(at)];
+        match reduction {
+            Reduction::Sum => so_far += value,
+            Reduction::Min => so_far = so_far.min(value),
+            Reduction::Max => so_far = so_far.max(value),
+        }
+    }
+    result[0] = so_far;
+}

@@ -1,0 +1,132 @@
+//! Prefix sums.
+
+use super::groups::{Groups, ITEMS, MAX_BLOCKS, before, plus, preceding, total};
+use super::same_shape;
+use crate::Result;
+use crate::prelude::*;
+
+/// Prefix sums of arrays of any length. It holds their scratch, which is 1,024 numbers.
+///
+/// Integers wrap. Floats are added in an order that is fixed for a device and a length.
+///
+/// ```
+/// use quadrille::algorithms::Scan;
+/// use quadrille::prelude::*;
+///
+/// let device = Device::from_env()?;
+/// let mut counts = Array::from_slice(&device, [4], &[2, 0, 3, 1])?;
+/// Scan::new(&device)?.exclusive_in_place(&device, &mut counts)?;
+/// assert_eq!(counts.to_vec()?, [0, 2, 2, 5]);
+/// # Ok::<(), quadrille::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Scan<T: Number> {
+    totals: Array<T>,
+}
+
+impl<T: Number> Scan<T> {
+    /// Allocates the scratch.
+    ///
+    /// # Errors
+    /// If the device has too little memory.
+    pub fn new(device: &Device) -> Result<Self> {
+        Ok(Self { totals: Array::zeros(device, [MAX_BLOCKS])? })
+    }
+
+    /// Sets each `sums[i]` to the sum of `values[..=i]`.
+    ///
+    /// # Errors
+    /// If the arrays differ in length, or one is on another device.
+    pub fn inclusive(&mut self, on: &impl Launcher, values: &Array<T>, sums: &mut Array<T>) -> Result<()> {
+        same_shape("Scan::inclusive", ("values", values.shape()), ("sums", sums.shape()))?;
+        scan(on, &Groups::new(on, sums.len(), ITEMS), Some(values), sums, &mut self.totals, true)
+    }
+
+    /// Sets each `sums[i]` to the sum of `values[..i]`.
+    ///
+    /// # Errors
+    /// As [`Scan::inclusive`].
+    pub fn exclusive(&mut self, on: &impl Launcher, values: &Array<T>, sums: &mut Array<T>) -> Result<()> {
+        same_shape("Scan::exclusive", ("values", values.shape()), ("sums", sums.shape()))?;
+        scan(on, &Groups::new(on, sums.len(), ITEMS), Some(values), sums, &mut self.totals, false)
+    }
+
+    /// Replaces each `values[i]` by the sum of `values[..=i]`.
+    ///
+    /// # Errors
+    /// If the array is on another device.
+    pub fn inclusive_in_place(&mut self, on: &impl Launcher, values: &mut Array<T>) -> Result<()> {
+        scan(on, &Groups::new(on, values.len(), ITEMS), None, values, &mut self.totals, true)
+    }
+
+    /// Replaces each `values[i]` by the sum of `values[..i]`.
+    ///
+    /// # Errors
+    /// As [`Scan::inclusive_in_place`].
+    pub fn exclusive_in_place(&mut self, on: &impl Launcher, values: &mut Array<T>) -> Result<()> {
+        let len = values.len();
+        offsets(on, values, len, &mut self.totals)
+    }
+}
+
+/// The exclusive scan, in place, of the first `len` of `counts`. `totals` has [`MAX_BLOCKS`] elements.
+pub(super) fn offsets<T: Number>(
+    on: &impl Launcher,
+    counts: &mut Array<T>,
+    len: usize,
+    totals: &mut Array<T>,
+) -> Result<()> {
+    scan(on, &Groups::new(on, len, ITEMS), None, counts, totals, false)
+}
+
+/// The inclusive sums of this thread's items of a tile.
+#[func]
+fn own_sums<T: Number>(values: &Array<T>, first: usize, end: usize) -> [T; ITEMS] {
+    let mut sums = [T::ZERO; ITEMS];
+    #[unroll]
+    for k in 0..ITEMS {
+        let value = if first + k < end { values[first + k] } else { T::ZERO };
+        sums[k] = if k == 0 { value } else { plus(sums[k - 1], value) };
+    }
+    sums
+}
+
+/// With no `values`, it scans `sums` in place.
+#[kernel]
+fn scan<T: Number>(
+    groups: &Groups,
+    values: Option<&Array<T>>,
+    sums: &mut Array<T>,
+    totals: &mut Array<T>,
+    #[comptime] inclusive: bool,
+) {
+    let tile = groups.threads * ITEMS;
+    #[block_dim(groups.threads)]
+    for [block, thread] in ndrange([groups.blocks - 1, groups.threads]) {
+        let ((start, end), mut own) = (groups.own(), T::ZERO);
+        for first in (start + thread * ITEMS..end).step_by(tile) {
+            own = plus(own, own_sums(values.unwrap_or(sums), first, end)[ITEMS - 1]);
+        }
+        let whole = total(own);
+        if thread == 0 {
+            totals[block] = whole;
+        }
+    }
+    #[block_dim(groups.threads)]
+    for [_, thread] in ndrange([groups.blocks, groups.threads]) {
+        let ((start, end), mut carry) = (groups.own(), preceding(totals));
+        for tile_start in (start..end).step_by(tile) {
+            let first = tile_start + thread * ITEMS;
+            let own = own_sums(values.unwrap_or(sums), first, end);
+            let base = before(carry, own[ITEMS - 1]);
+            #[unroll]
+            for k in 0..ITEMS {
+                if first + k < end {
+                    let taken = k + inclusive as usize;
+                    sums[first + k] = if taken == 0 { base } else { plus(base, own[taken - 1]) };
+                }
+            }
+            carry = plus(carry, total(own[ITEMS - 1]));
+        }
+    }
+}

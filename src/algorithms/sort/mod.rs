@@ -1,0 +1,154 @@
+//! A stable radix sort, a digit at a time from the least.
+
+mod key;
+mod pass;
+
+pub use self::key::SortKey;
+use self::pass::{BINS, DIGIT_BITS, Digit, ITEMS, copy_back, count_digits, scatter};
+use super::groups::{Groups, MAX_BLOCKS};
+use super::{require, same_shape, scan};
+use crate::Result;
+use crate::prelude::*;
+
+/// A stable sort of keys of type `K` into ascending order, each with a value of type `V` or alone.
+///
+/// It holds the scratch: a second copy of the keys and the values, and up to 1 MiB of counts.
+///
+/// ```
+/// use quadrille::algorithms::RadixSort;
+/// use quadrille::prelude::*;
+///
+/// let device = Device::from_env()?;
+/// let mut depths = Array::from_slice(&device, [4], &[0.5, -2.0, 0.5, 0.25])?;
+/// let mut bodies = Array::from_fn(&device, [4], |[i]| i as u32)?;
+/// let mut sort = RadixSort::new(&device, 4)?;
+/// sort.sort_by_key(&device, &mut depths, &mut bodies)?;
+/// assert_eq!(bodies.to_vec()?, [1, 3, 0, 2]);
+/// # Ok::<(), quadrille::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct RadixSort<K: SortKey, V: KernelValue = ()> {
+    scratch: Scratch<K, V>,
+    /// The values of keys that have none. They take no memory.
+    units: Array<()>,
+}
+
+impl<K: SortKey, V: KernelValue> RadixSort<K, V> {
+    /// Allocates the scratch for up to `capacity` keys.
+    ///
+    /// # Errors
+    /// If `capacity` is 2<sup>32</sup> or more, or the device has too little memory.
+    pub fn new(device: &Device, capacity: usize) -> Result<Self> {
+        Ok(Self { scratch: Scratch::new("RadixSort", device, capacity)?, units: Array::zeros(device, [capacity])? })
+    }
+
+    /// The most keys that it can sort.
+    pub fn capacity(&self) -> usize {
+        self.scratch.keys.len()
+    }
+
+    /// Sorts `keys`, and moves each of `values` with its key.
+    ///
+    /// # Errors
+    /// If the arrays differ in length, are longer than the capacity, or one is on another device.
+    pub fn sort_by_key(&mut self, on: &impl Launcher, keys: &mut Array<K>, values: &mut Array<V>) -> Result<()> {
+        self.sort_pairs("RadixSort::sort_by_key", on, keys, values, 8 * size_of::<K>() as u32)
+    }
+
+    /// Sorts by the low `bits` of each key alone, which takes a pass for each 8 of them. That is the
+    /// whole order of keys that are known to be from 0 to below 2<sup>`bits`</sup>.
+    ///
+    /// # Errors
+    /// As [`RadixSort::sort_by_key`], or if a key has fewer bits.
+    pub fn sort_by_low_bits(
+        &mut self,
+        on: &impl Launcher,
+        keys: &mut Array<K>,
+        values: &mut Array<V>,
+        bits: u32,
+    ) -> Result<()>
+    where
+        K: Int,
+    {
+        let name = "RadixSort::sort_by_low_bits";
+        require(bits <= K::BITS, || format!("`{name}` was given {bits} `bits`, but a key has {}", K::BITS))?;
+        self.sort_pairs(name, on, keys, values, bits)
+    }
+
+    fn sort_pairs(
+        &mut self,
+        name: &str,
+        on: &impl Launcher,
+        keys: &mut Array<K>,
+        values: &mut Array<V>,
+        bits: u32,
+    ) -> Result<()> {
+        let len = keys.len();
+        same_shape(name, ("keys", [len]), ("values", values.shape()))?;
+        self.scratch.admit(name, "keys", len)?;
+        self.scratch.sort(on, keys, values, len, bits)
+    }
+}
+
+impl<K: SortKey> RadixSort<K> {
+    /// Sorts keys that have no values.
+    ///
+    /// # Errors
+    /// If the array is longer than the capacity, or is on another device.
+    pub fn sort(&mut self, on: &impl Launcher, keys: &mut Array<K>) -> Result<()> {
+        let len = keys.len();
+        self.scratch.admit("RadixSort::sort", "keys", len)?;
+        self.scratch.sort(on, keys, &mut self.units, len, 8 * size_of::<K>() as u32)
+    }
+}
+
+/// What a sort works in, apart from its public face, so that a kernel's argument can hold it.
+#[derive(Debug, KernelArgs)]
+pub(super) struct Scratch<K: SortKey, V: KernelValue> {
+    keys: Array<K>,
+    values: Array<V>,
+    /// For each digit and then each block, how many keys it has, and later where they go.
+    counts: Array<u32>,
+    pub totals: Array<u32>,
+}
+
+impl<K: SortKey, V: KernelValue> Scratch<K, V> {
+    pub fn new(owner: &str, device: &Device, capacity: usize) -> Result<Self> {
+        let most = u32::MAX as usize;
+        require(capacity <= most, || format!("a `{owner}` has a capacity of at most {most}, not {capacity}"))?;
+        Ok(Self {
+            keys: Array::zeros(device, [capacity])?,
+            values: Array::zeros(device, [capacity])?,
+            counts: Array::zeros(device, [BINS * Groups::most_blocks(capacity, ITEMS)])?,
+            totals: Array::zeros(device, [MAX_BLOCKS])?,
+        })
+    }
+
+    pub fn admit(&self, function: &str, name: &str, len: usize) -> Result<()> {
+        let capacity = self.keys.len();
+        require(len <= capacity, || {
+            format!("`{function}` was given {len} `{name}`, but has a capacity of {capacity}: pass more to `new`")
+        })
+    }
+
+    /// Sorts the first `len` pairs by the low `bits` of their keys.
+    pub fn sort(
+        &mut self,
+        on: &impl Launcher,
+        keys: &mut Array<K>,
+        values: &mut Array<V>,
+        len: usize,
+        bits: u32,
+    ) -> Result<()> {
+        let groups = Groups::new(on, len, ITEMS);
+        let (mut from, mut to) = ((keys, values), (&mut self.keys, &mut self.values));
+        for shift in (0..bits).step_by(DIGIT_BITS as usize) {
+            let digit = Digit { shift, mask: (1 << DIGIT_BITS.min(bits - shift)) - 1 };
+            count_digits(on, &groups, digit, &*from.0, &mut self.counts)?;
+            scan::offsets(on, &mut self.counts, BINS * groups.blocks, &mut self.totals)?;
+            scatter(on, &groups, digit, &self.counts, &*from.0, &*from.1, &mut *to.0, &mut *to.1)?;
+            std::mem::swap(&mut from, &mut to);
+        }
+        if bits.div_ceil(DIGIT_BITS) % 2 == 1 { copy_back(on, len, from.0, from.1, to.0, to.1) } else { Ok(()) }
+    }
+}
