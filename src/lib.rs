@@ -141,4 +141,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/blocks.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
+#[doc = include_str!("../docs/maths.md")]
 mod manual {}

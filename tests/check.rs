@@ -152,6 +152,22 @@ fn the_first_nan_is_traced_on_request() {
     assert_finds(root(&device, &mut x, -1.0), &["NaN is stored in `x` at [1]", "@root", "@stored"]);
 }
 
+#[kernel]
+fn out_of_domain(x: &mut Array<f32>, a: f32, function: u8) {
+    let results = [a.ln(), a.acos(), a.powf(0.5), a.acosh(), (a / 0.0).sin()]; // domain
+    x[0] = results[function as usize].exp();
+    x[1] = f16::from_f32(a.sqrt()).to_f32();
+}
+
+#[test]
+fn a_nan_from_the_maths_library_is_traced_to_its_call() {
+    let (device, mut x) = zeros("check,nan=on", 2);
+    for function in 0..5 {
+        assert_finds(out_of_domain(&device, &mut x, -2.0, function), &["it was made at", "@domain"]);
+    }
+    assert_finds(out_of_domain(&device, &mut x, -0.5, 1), &["cannot be traced through an `f16`"]);
+}
+
 #[kernel(unchecked)]
 unsafe fn trusting(x: &mut Array<u8>) {
     x[1] = 1;

@@ -17,7 +17,7 @@ fn ties() -> impl Iterator<Item = f64> {
     ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]).map(f64::from)
 }
 
-same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f16; 14], [bool; 12]) {
+same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f16; 16], [bool; 12]) {
     let (mut changed, mut least) = (a, a);
     changed *= b;
     changed -= f16::PI;
@@ -39,6 +39,8 @@ same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f1
             a.signum(),
             a.copysign(sign),
             a.clamp(f16::NEG_ONE, f16::E + f16::ONE),
+            [a, b, b, -a].iter().sum(),
+            [a, b, b].into_iter().product(),
         ],
         [
             a == b,
@@ -106,7 +108,7 @@ fn count_in_blocks(counts: &mut Array<f16>) {
         block::sync();
         cells[k % 3] += f16::ONE;
         block::sync();
-        let total = block::broadcast(cells[0] + cells[1] * cells[2]);
+        let total = block::broadcast(cells[0] + cells[1] * cells[2]) + block::sum(f16::ONE);
         if block::thread_idx() == 47 {
             counts[block::idx()] = total;
         }
@@ -126,6 +128,6 @@ cases! {
     fn shared_arrays(device) {
         let mut counts = Array::zeros(device, [3])?;
         run!(device, count_in_blocks(&mut counts))?;
-        assert_each(&[272.0; 3], &counts.to_vec()?, f16::from_f32);
+        assert_each(&[320.0; 3], &counts.to_vec()?, f16::from_f32);
     }
 }

@@ -68,7 +68,7 @@ fn forms_of_call(angle: f32, #[comptime] huge: f64, x: &Array<[f32; 2]>, found: 
 }
 
 same_as_host!(exact_results_are_exact, (1..=10).map(|k| k as f32), |k: f32| -> [f32; 7] {
-    let ten = (10 as u64).pow(k as u32) as f32;
+    let ten = 10u64.pow(k as u32) as f32;
     let (power, cube, sides) = ((1 << k as u32) as f32, k * k * k, (3.0 * k, 4.0 * k));
     [ten.log10(), power.log2(), cube.cbrt(), k.powf(3.0), k.powi(7), (-k).exp2(), sides.0.hypot(sides.1)]
 });

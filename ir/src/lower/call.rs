@@ -116,7 +116,10 @@ impl Lowerer<'_> {
 
     pub(super) fn inline(&mut self, unit: &Rc<Unit>, args: Vec<Val>) -> Flow<Val> {
         let (function, variables) = (&unit.function, vec![None; unit.function.variables.len()]);
-        let caller = function.track_caller.then_some(self.b.loc);
+        // The lines of the maths library would mean nothing to its user.
+        let is_library = |unit: &Unit| unit.function.exact && !unit.function.kernel;
+        let hidden = is_library(unit) || self.calls.iter().any(|call| is_library(&call.unit));
+        let caller = (function.track_caller || hidden).then_some(self.b.loc);
         self.calls.push(Activation { unit: unit.clone(), variables, is_closure: false, caller });
         self.at(function.span);
         self.run(function.params.iter().map(|param| &param.pattern), args, &function.body)

@@ -8,7 +8,7 @@ use super::iter::Iter;
 use super::memory::TAKEN_APART;
 use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer};
-use crate::{Pure, Rmw, Type, Value};
+use crate::{Pure, Rmw, Scalar, Type, Value};
 
 impl Lowerer<'_> {
     /// An array of type `ty`, from its items in order.
@@ -87,14 +87,18 @@ impl Lowerer<'_> {
                 })?
             }
             ("sum" | "product", [], &Type::Scalar(ty)) => {
+                // `half` rounds only the total.
+                let wide = if ty == Scalar::F16 { Scalar::F32 } else { ty };
                 let (op, initial) = match name {
-                    "sum" => (Operator::Add, self.b.constant(Rmw::Add.identity(ty))),
-                    _ => (Operator::Mul, self.b.int(ty, 1)),
+                    "sum" => (Operator::Add, self.b.constant(Rmw::Add.identity(wide))),
+                    _ => (Operator::Mul, self.b.int(wide, 1)),
                 };
-                self.fold(iter, initial.into(), |this, so_far, k| {
+                let total = self.fold(iter, initial.into(), |this, so_far, k| {
                     let (so_far, item) = (this.scalar(so_far)?, item(this, k).and_then(|item| this.scalar(item))?);
+                    let item = this.b.cast(item, wide);
                     this.arithmetic(op, so_far, item).map(Val::from)
-                })?
+                })?;
+                self.scalar(total).map(|total| self.b.cast(total, ty).into())?
             }
             ("sum" | "product", ..) => {
                 let error = self.refuse(format!("`{name}` in a kernel gives only a number"));
