@@ -140,6 +140,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/blocks.md")]
 #[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/algorithms.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/maths.md")]
 mod manual {}

@@ -7,6 +7,7 @@
 
 mod elements;
 mod groups;
+mod hash_grid;
 mod reduce;
 mod scan;
 mod select;
@@ -15,6 +16,7 @@ mod sort;
 use quadrille_runtime::invalid_input;
 
 pub use self::elements::{copy, fill};
+pub use self::hash_grid::HashGrid;
 pub use self::reduce::{max, min, sum};
 pub use self::scan::Scan;
 pub use self::select::Select;

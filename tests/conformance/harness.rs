@@ -131,6 +131,7 @@ fn marked_line(file: &str, name: &str) -> usize {
         ("operators.rs", include_str!("operators.rs")),
         ("options.rs", include_str!("options.rs")),
         ("views.rs", include_str!("views.rs")),
+        ("hash_grid.rs", include_str!("hash_grid.rs")),
         ("panics.rs", include_str!("panics.rs")),
         ("refusals.rs", include_str!("refusals.rs")),
         ("shared_limit.rs", include_str!("shared_limit.rs")),

@@ -18,6 +18,7 @@ mod faults;
 mod finds;
 mod functions;
 mod half;
+mod hash_grid;
 mod hessian;
 mod kernel_args;
 mod kernel_calls;
