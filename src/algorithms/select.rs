@@ -58,12 +58,18 @@ impl Select {
     }
 }
 
+/// The flags that a thread takes from a tile. A CPU mispredicts about one branch for each tile.
+#[func]
+fn items(threads: usize) -> usize {
+    if threads == 1 { 16 } else { ITEMS }
+}
+
 /// A bit for each of this thread's items of a tile.
 #[func]
 fn own_flags(flags: &Array<bool>, first: usize, end: usize) -> u32 {
     let mut bits = 0;
     #[unroll]
-    for k in 0..ITEMS {
+    for k in 0..items(block::dim()) {
         if first + k < end {
             bits |= (flags[first + k] as u32) << k;
         }
@@ -80,11 +86,11 @@ fn select<T: KernelValue>(
     count: &mut Array<usize>,
     totals: &mut Array<usize>,
 ) {
-    let tile = groups.threads * ITEMS;
+    let (items, tile) = (items(groups.threads), groups.threads * items(groups.threads));
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks - 1, groups.threads]) {
         let ((start, end), mut own) = (groups.own(), 0);
-        for first in (start + thread * ITEMS..end).step_by(tile) {
+        for first in (start + thread * items..end).step_by(tile) {
             own += own_flags(flags, first, end).count_ones() as usize;
         }
         let whole = total(own);
@@ -96,7 +102,7 @@ fn select<T: KernelValue>(
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
         let ((start, end), mut carry) = (groups.own(), preceding(totals));
         for tile_start in (start..end).step_by(tile) {
-            let first = tile_start + thread * ITEMS;
+            let first = tile_start + thread * items;
             let mut bits = own_flags(flags, first, end);
             let own = bits.count_ones();
             let base = carry + before(0, own) as usize;

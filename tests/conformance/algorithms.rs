@@ -1,11 +1,16 @@
 //! Fill, copy, reduce, scan and select, against std's iterators.
 
+use std::sync::LazyLock;
+
 use quadrille::algorithms::{self, Scan, Select};
 use quadrille::prelude::*;
 use quadrille::random::Rng;
 use quadrille::{Error, Layout};
 
 use crate::harness::{array, assert_says};
+
+/// What the other devices must agree with, bit for bit. It compiles each kernel once for them all.
+pub static REFERENCE: LazyLock<Device> = LazyLock::new(|| Device::open("cpu,simd=off").unwrap());
 
 /// Around the edges of a thread's items, a tile, and a block's stretch.
 pub fn lengths(device: &Device) -> Vec<usize> {
@@ -98,9 +103,19 @@ fn the_other_scans_agree_and_a_plan_runs_none() -> quadrille::Result<()> {
         (Scan::new(&device)?, array(&device, &[3i8, -1, 4]), array(&device, &[0; 3]));
     let gpu = Plan::new("gfx942")?;
     scan.inclusive_in_place(&gpu, &mut values)?;
-    assert!(gpu.loops().iter().all(|each| each.mapping.contains("256 threads") && each.atomics == 0));
+    let cpu = Plan::new("cpu")?;
+    scan.inclusive_in_place(&cpu, &mut values)?;
+    for (plan, mapping) in [(gpu, "256 threads"), (cpu, "scalar")] {
+        assert_eq!(plan.loops().iter().filter(|each| each.mapping.contains(mapping) && each.atomics == 0).count(), 2);
+    }
     scan.exclusive(&device, &values, &mut sums)?;
     scan.inclusive_in_place(&device, &mut values)?;
     assert_eq!((sums.to_vec()?, values.to_vec()?), (vec![0, 3, 2], vec![3, 2, 6]));
+
+    let mut halves = array(&device, &[0.5, 2.0].map(f16::from_f32));
+    Scan::new(&device)?.inclusive_in_place(&device, &mut halves)?;
+    let mut most = Array::zeros(&device, [1])?;
+    algorithms::max(&device, &halves, &mut most)?;
+    assert_eq!(most.to_vec()?, [f16::from_f32(2.5)]);
     Ok(())
 }

@@ -5,6 +5,7 @@ use quadrille::algorithms::HashGrid;
 use quadrille::prelude::*;
 use quadrille::random::Rng;
 
+use crate::algorithms::REFERENCE;
 use crate::harness::{array, assert_says};
 
 /// For each centre: the number of points found, their indices in order, and a wrong position's index.
@@ -54,7 +55,7 @@ fn cloud(len: usize) -> Vec<Vec3> {
 cases! {
     // A table has about as many buckets as points, so in the small clouds most rows collide.
     fn each_neighbour_is_found_once_in_the_same_order_everywhere(device) {
-        let (mut grid, cpu) = (HashGrid::new(device, 150)?, Device::open("cpu,simd=off")?);
+        let (mut grid, cpu) = (HashGrid::new(device, 150)?, REFERENCE.clone());
         let radii = [0.5, 0.0, 0.7, 1.0, 0.25, 2.5, -1.0, f32::NAN, 1e12, f32::INFINITY, 0.5];
         let centres: Vec<(Vec3, f32)> = cloud(36).into_iter().zip(radii.into_iter().cycle()).collect();
         assert!(neighbours(device, &grid, &array(device, &[]), &centres)?.iter().all(Vec::is_empty));

@@ -3,6 +3,7 @@
 use quadrille::prelude::*;
 use quadrille::random::{Rng, philox4x32};
 
+use crate::algorithms::REFERENCE;
 use crate::harness::{array, assert_says};
 
 /// Random123's known answers for Philox4x32-10: a counter and a key, and what they give.
@@ -52,7 +53,7 @@ cases! {
     fn draws_have_the_same_bits_on_every_device(device) {
         let mut rngs: Vec<Rng> = (0..70).map(|k| Rng::at(k << 30, !k, u64::MAX - k)).collect();
         let highs: Vec<u64> = (0..70).map(|k| [6, 3 << 30, (1 << 32) + 5, (1 << 32) + 6, u64::MAX][k % 5]).collect();
-        let [found, reference] = [device, &Device::open("cpu,simd=off")?].map(|device| {
+        let [found, reference] = [device, &REFERENCE].map(|device| {
             let (mut rngs, highs, mut out) = (array(device, &rngs), array(device, &highs), Array::zeros(device, [70])?);
             (0..2).try_for_each(|_| draw_each(device, &mut rngs, &highs, &mut out)).and_then(|()| out.to_vec())
         });

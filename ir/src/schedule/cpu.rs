@@ -119,6 +119,8 @@ impl Cpu {
         let mut choices: Vec<Lanes> = match self.simd {
             Simd::Off => Vec::new(),
             _ if !blocks => (0..task.info.extents.len()).rev().map(Lanes::Axis).collect(),
+            // Such blocks stream through a stretch of memory each, which lanes would have to gather.
+            Simd::Auto if task.info.block_dim == Some(1) => Vec::new(),
             Simd::Blocks if interleaves => vec![Lanes::Blocks],
             Simd::Auto if interleaves => vec![Lanes::Threads, Lanes::Blocks],
             _ => vec![Lanes::Threads],
