@@ -3,13 +3,15 @@
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
 use quadrille_ir::analysis::Divergence;
-use quadrille_ir::{Pure, Region, Scalar, Site, Stmt, Value};
+use quadrille_ir::{Buffer, Op, Pure, Region, Scalar, Site, Stmt, Storage, Value};
 
 use super::llvm::V;
 use super::{Emitter, Val};
 
 /// The most statements of a body that is emitted twice: without a mask, and with one for the tail.
 const DUPLICATED: usize = 300;
+/// How many bytes ahead of a tile's loads an array is fetched.
+const PREFETCHED: u64 = 4096;
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn lanes_loop(&mut self, stmt: &Stmt) {
@@ -20,6 +22,7 @@ impl<'c> Emitter<'c, '_> {
         let has_tail = count.is_none_or(|count| count % width != 0);
         let has_whole = !has_tail || (body.size() <= DUPLICATED && count.is_none_or(|count| count > width));
         self.divergence = Divergence::in_lanes(self.module, body);
+        self.staging = self.fills_shared(body);
         let (word, step) = (ll.ty(Scalar::U64, 1), ll.int(Scalar::U64, width));
         let position = ll.alloca(word);
         ll.store(position, start);
@@ -39,7 +42,27 @@ impl<'c> Emitter<'c, '_> {
             ll.jump(if masked && has_whole { after } else { head });
             ll.position(after);
         }
-        (self.divergence, self.mask, self.present, self.idle) = Default::default();
+        (self.divergence, self.mask, self.present, self.idle, self.staging) = Default::default();
+    }
+
+    /// Whether lanes store to a local from outside their loop, which is what shared memory has become.
+    fn fills_shared(&self, body: &Region) -> bool {
+        let own = |buffer| body.any(&|stmt| matches!(stmt.op, Op::Declare(declared) if declared == buffer));
+        body.any(
+            &|stmt| matches!(stmt.op, Op::Store(to) if self.module.buffer(to).storage == Storage::Local && !own(to)),
+        )
+    }
+
+    /// A block reads an array in bursts and out of order, which the hardware does not foresee. So a
+    /// vector load there also asks for what a later tile, or the next block, is likely to want.
+    pub(super) fn prefetch(&mut self, buffer: Buffer, offset: Value) {
+        let streams = self.staging && matches!(self.module.buffer(buffer).storage, Storage::Array { .. });
+        if let (true, Some(1), Val::Affine { base, .. }) = (streams, self.stride_of(offset), self.get(offset)) {
+            let ll = self.ll;
+            let ahead = ll.byte_offset(self.address(buffer, base), PREFETCHED).into();
+            let [read, second_level, data] = [0, 2, 1].map(|option| ll.int(Scalar::U32, option));
+            ll.call("llvm.prefetch", &[ll.pointer(0)], &[ahead, read, second_level, data], None);
+        }
     }
 
     fn lanes_body(&mut self, body: &Region, first: V<'c>) {

@@ -83,6 +83,8 @@ struct Emitter<'c, 'a> {
     present: Option<V<'c>>,
     /// Where to go when no lane is active any more.
     idle: Option<BasicBlock<'c>>,
+    /// Whether the current lanes loop fills memory that its block shares.
+    staging: bool,
 }
 
 /// Fills in the function of `ll`.
@@ -107,6 +109,7 @@ pub(crate) fn emit<'c, 'a>(
         mask: None,
         present: None,
         idle: None,
+        staging: false,
     };
     if emitter.region(&stage.body).is_some() {
         emitter.platform.finish(ll, None);
@@ -210,7 +213,10 @@ impl<'c> Emitter<'c, '_> {
     fn stmt(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         match &stmt.op {
             Op::Pure(op) => return Some(vec![self.pure(*op, &stmt.args, stmt.results[0])]),
-            Op::Load(buffer) => return Some(vec![self.load(*buffer, stmt.args[0])]),
+            Op::Load(buffer) => {
+                self.prefetch(*buffer, stmt.args[0]);
+                return Some(vec![self.load(*buffer, stmt.args[0])]);
+            }
             Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => {
                 return Some(vec![self.atomic(*buffer, stmt)]);
             }
