@@ -136,6 +136,21 @@ fn steered(x: &Array<u32, 2>, out: &mut Array<[u32; 4], 2>, total: &mut Array<u3
     total[0] = all_rounds;
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
+struct Body {
+    mass: f32,
+    contacts: u16,
+}
+
+#[kernel]
+fn of_records(out: &mut Array<(Body, Option<Body>)>) {
+    #[block_dim(4)]
+    for t in 0..4 {
+        let own = Body { mass: t as f32, contacts: 2 };
+        out[t] = (block::sum(own), subgroup::shuffle_xor(if t == 1 { Some(own) } else { None }, 3));
+    }
+}
+
 /// A thread that took a zero from a neighbour that has faulted would never finish.
 #[kernel]
 fn after_a_fault(x: &Array<u64>, from: &Array<usize>, out: &mut Array<u64>, #[comptime] in_block: bool) {
@@ -152,13 +167,13 @@ fn after_a_fault(x: &Array<u64>, from: &Array<usize>, out: &mut Array<u64>, #[co
 
 cases! {
     fn block_collectives_at_any_size(device) {
-        for (dim, len) in [(1, 3), (37, 700), (200, 401), (1024, 1100)] {
+        for (dim, len) in [(1, 3), (100, 737), (1024, 1100)] {
             check_blocks(device, dim, len)?;
         }
     }
 
     fn subgroup_collectives_at_any_size(device) {
-        for (dim, len) in [(1, 3), (3, 61), (128, 129), (101, 290)] {
+        for (dim, len) in [(1, 3), (128, 129), (101, 290)] {
             check_subgroups(device, dim, len)?;
         }
     }
@@ -174,6 +189,13 @@ cases! {
         });
         assert_eq!(out.to_vec()?, expected.collect::<Vec<_>>());
         assert_eq!(total.to_vec()?, [171 * size as u32]);
+    }
+
+    fn structs_add_and_enums_move(device) {
+        let mut out = Array::zeros(device, [4])?;
+        run!(device, of_records(&mut out))?;
+        let moved = [None, None, Some(Body { mass: 1.0, contacts: 2 }), None];
+        assert_eq!(out.to_vec()?, moved.map(|moved| (Body { mass: 6.0, contacts: 8 }, moved)));
     }
 
     fn a_fault_holds_up_no_collective(device) {

@@ -93,6 +93,13 @@ refused!(a_scan_of_truths, ["`block::scan`", "`bool`", "@truths"], |x, n| {
     }
 });
 
+refused!(the_greatest_of_options, ["`block::max`", "enum `Option`", "@options"], |x, n| {
+    #[block_dim(8)]
+    for t in 0..n {
+        x[t] = block::max([Some(x[t])])[0].unwrap_or(0); // options
+    }
+});
+
 refused!(a_subgroup_without_blocks, ["`subgroup::max`", "#[block_dim(n)]", "@no subgroups"], |x, n| {
     for t in 0..n {
         x[t] = subgroup::max(1); // no subgroups

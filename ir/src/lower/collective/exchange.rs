@@ -62,6 +62,12 @@ impl Lowerer<'_> {
     }
 
     fn check_operand(&self, name: &str, kind: Kind, ty: &Type) -> Flow<()> {
+        if matches!(kind, Kind::Reduce(_) | Kind::Scan { .. })
+            && let Some(found) = enum_in(ty)
+        {
+            let error = self.refuse(format!("`{name}` combines numbers, and this value holds the enum `{found}`"));
+            return Err(error.help("take the numbers out of it first").into());
+        }
         let adds = matches!(kind, Kind::Reduce(Rmw::Add) | Kind::Scan { .. });
         if adds && ty.channels().iter().any(|channel| channel.ty == Scalar::Bool) {
             let error = self.refuse(format!("`{name}` adds numbers, and this value holds a `bool`"));
@@ -150,5 +156,15 @@ impl Lowerer<'_> {
         }
         apply(&mut self.b, &batch);
         self.load(&found)
+    }
+}
+
+/// The name of an enum that is part of a type.
+fn enum_in(ty: &Type) -> Option<&'static str> {
+    match ty {
+        Type::Scalar(_) => None,
+        Type::Tuple(_, Some(record)) if record.is_enum => Some(record.name),
+        Type::Tuple(fields, _) => fields.iter().find_map(enum_in),
+        Type::Array(item, _) => enum_in(item),
     }
 }
