@@ -16,6 +16,7 @@ mod number;
 pub mod random;
 mod shared;
 pub mod subgroup;
+pub mod tile;
 
 /// The `half` crate's 16-bit float, which kernels can hold and compute with.
 pub use half::f16;
@@ -131,7 +132,7 @@ pub mod prelude {
     pub use crate::linalg::public::*;
     pub use crate::{
         Array, Device, Float, Int, KernelArgs, KernelValue, Launcher, LocalArray, Number, Plan, SharedArray, atomic,
-        block, f16, func, kernel, ndrange, subgroup,
+        block, f16, func, kernel, ndrange, subgroup, tile,
     };
 }
 

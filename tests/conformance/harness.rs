@@ -130,6 +130,7 @@ fn marked_line(file: &str, name: &str) -> usize {
         ("kernel_args.rs", include_str!("kernel_args.rs")),
         ("operators.rs", include_str!("operators.rs")),
         ("options.rs", include_str!("options.rs")),
+        ("tiles.rs", include_str!("tiles.rs")),
         ("views.rs", include_str!("views.rs")),
         ("hash_grid.rs", include_str!("hash_grid.rs")),
         ("panics.rs", include_str!("panics.rs")),

@@ -37,5 +37,6 @@ mod refusals;
 mod shared_limit;
 mod sort;
 mod structs;
+mod tiles;
 mod values;
 mod views;

@@ -1,0 +1,77 @@
+//! Moves tiles between global and shared memory.
+
+use super::panels::{ROWS, fitted_vector, own_share, share_out};
+use crate::{Array, Number, SharedArray, block, func};
+
+/// Has all of a panel's reads under way before its first write waits for one.
+#[func]
+#[track_caller]
+fn copy<T: Number>(
+    size: [usize; 2],
+    shape: [usize; 2],
+    upper: bool,
+    read: impl Fn([usize; 2]) -> T,
+    mut write: impl FnMut([usize; 2], T),
+) {
+    share_out(size, shape, upper, |panel, j| {
+        let mut values = [T::ZERO; ROWS];
+        panel.each_row(j, upper, |r, i| values[r] = read([i, j]));
+        panel.each_row(j, upper, |r, i| write([i, j], values[r]));
+    });
+}
+
+/// Sets each `[row, column]` of a tile of `size` to its `value`, which can transpose, scale or pick
+/// out a part of another matrix.
+#[func]
+#[track_caller]
+pub fn fill<T: Number>(tile: &mut SharedArray<T, 2>, size: [usize; 2], value: impl Fn([usize; 2]) -> T) {
+    copy(size, tile.shape(), false, value, |at, value| tile[at] = value);
+}
+
+/// Copies all of `from` into a tile of its size.
+#[func]
+#[track_caller]
+pub fn load<T: Number>(tile: &mut SharedArray<T, 2>, from: &Array<T, 2>) {
+    fill(tile, from.shape(), |at| from[at]);
+}
+
+/// Copies the upper triangle of `from`, with its diagonal, into a tile of its size.
+#[func]
+#[track_caller]
+pub fn load_upper<T: Number>(tile: &mut SharedArray<T, 2>, from: &Array<T, 2>) {
+    copy(from.shape(), tile.shape(), true, |at| from[at], |at, value| tile[at] = value);
+}
+
+/// Copies a tile of the size of `to` into it.
+#[func]
+#[track_caller]
+pub fn store<T: Number>(to: &mut Array<T, 2>, tile: &SharedArray<T, 2>) {
+    copy(to.shape(), tile.shape(), false, |at| tile[at], |at, value| to[at] = value);
+}
+
+/// Copies the upper triangle of a tile of the size of `to` into it, and leaves the rest as it is.
+#[func]
+#[track_caller]
+pub fn store_upper<T: Number>(to: &mut Array<T, 2>, tile: &SharedArray<T, 2>) {
+    copy(to.shape(), tile.shape(), true, |at| tile[at], |at, value| to[at] = value);
+}
+
+/// Copies all of `from` to the start of `vector`.
+#[func]
+#[track_caller]
+pub fn load_vector<T: Number>(vector: &mut SharedArray<T>, from: &Array<T>) {
+    let len = fitted_vector(from.len(), vector.len());
+    block::sync();
+    own_share(0, len, |j| vector[j] = from[j]);
+    block::sync();
+}
+
+/// Fills `to` from the start of `vector`.
+#[func]
+#[track_caller]
+pub fn store_vector<T: Number>(to: &mut Array<T>, vector: &SharedArray<T>) {
+    let len = fitted_vector(to.len(), vector.len());
+    block::sync();
+    own_share(0, len, |j| to[j] = vector[j]);
+    block::sync();
+}

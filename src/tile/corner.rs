@@ -1,0 +1,72 @@
+//! A panel's square on the diagonal. Every thread keeps all of it in registers and does the same
+//! with it, which costs less than waiting for one thread.
+
+use super::panels::{Panel, ROWS, Registers};
+use crate::{Float, KernelValue, func};
+
+/// An upper triangle.
+#[derive(Clone, Copy, KernelValue)]
+pub(super) struct Corner<T: Float> {
+    panel: Panel,
+    entries: [Registers<T>; ROWS],
+}
+
+#[func]
+impl<T: Float> Corner<T> {
+    /// `entry` takes a row and a column of the corner itself.
+    #[track_caller]
+    pub fn read(panel: Panel, entry: impl Fn(usize, usize) -> T) -> Self {
+        let mut entries = [[T::ZERO; ROWS]; ROWS];
+        each_entry(panel, |r, c| entries[r][c] = entry(r, c));
+        Self { panel, entries }
+    }
+
+    #[track_caller]
+    pub fn write(self, mut write: impl FnMut([usize; 2], T)) {
+        each_entry(self.panel, |r, c| write([self.panel.top + r, self.panel.top + c], self.entries[r][c]));
+    }
+
+    /// Its Cholesky factor, and whether all its pivots are positive and finite.
+    pub fn factor(self) -> (Self, bool) {
+        let (mut u, mut definite) = (self.entries, true);
+        each_entry(self.panel, |r, c| {
+            #[unroll]
+            for k in 0..r {
+                u[r][c] = (-u[k][r]).mul_add(u[k][c], u[r][c]);
+            }
+            if r == c {
+                definite &= (u[r][r] > T::ZERO) & (u[r][r] < T::INFINITY);
+                u[r][r] = u[r][r].sqrt();
+            } else {
+                u[r][c] *= u[r][r].recip();
+            }
+        });
+        (Self { entries: u, ..self }, definite)
+    }
+
+    /// The `x` for which its transpose times `x` is `b`.
+    pub fn substitute(self, b: Registers<T>) -> Registers<T> {
+        let mut x = b;
+        #[unroll]
+        for r in 0..self.panel.height {
+            #[unroll]
+            for k in 0..r {
+                x[r] = (-self.entries[k][r]).mul_add(x[k], x[r]);
+            }
+            x[r] *= self.entries[r][r].recip();
+        }
+        x
+    }
+}
+
+#[func]
+#[track_caller]
+fn each_entry(panel: Panel, mut visit: impl FnMut(usize, usize)) {
+    #[unroll]
+    for r in 0..panel.height {
+        #[unroll]
+        for c in r..panel.height {
+            visit(r, c);
+        }
+    }
+}

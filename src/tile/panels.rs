@@ -1,0 +1,139 @@
+//! How a matrix is cut up. A thread keeps one column of a *panel* of rows in registers, and
+//! neighbouring threads have neighbouring columns. So an access is either the same word for a whole
+//! subgroup or consecutive words, which suits a GPU's memory banks and the CPU's vectors alike.
+
+use crate::{Float, KernelValue, block, func, subgroup};
+
+/// The most rows of a panel.
+pub(super) const ROWS: usize = 8;
+/// Rows that fill no whole panel go into lower ones, so that no access needs a guard.
+const HEIGHTS: [usize; 4] = [ROWS, 4, 2, 1];
+
+/// A value for each row of a panel. Those past its height are never used.
+pub(super) type Registers<T> = [T; ROWS];
+
+/// Consecutive rows.
+#[derive(Clone, Copy, KernelValue)]
+pub(super) struct Panel {
+    pub top: usize,
+    /// A constant.
+    pub height: usize,
+}
+
+#[func]
+impl Panel {
+    /// Calls `visit` on each row that has an entry in column `j`, with its place in the panel.
+    /// For an `upper` triangle, `j` is at least `top`.
+    #[track_caller]
+    pub fn each_row(self, j: usize, upper: bool, mut visit: impl FnMut(usize, usize)) {
+        #[unroll]
+        for r in 0..self.height {
+            if !upper || r == 0 || self.top + r <= j {
+                visit(r, self.top + r);
+            }
+        }
+    }
+
+    /// For its `r`th row, the sum of `left(r, k) * right(k)` over `0..depth`. One `right` serves all.
+    #[track_caller]
+    pub fn dot<T: Float>(
+        self,
+        depth: usize,
+        left: impl Fn(usize, usize) -> T,
+        right: impl Fn(usize) -> T,
+    ) -> Registers<T> {
+        let mut sums = [T::ZERO; ROWS];
+        for k in 0..depth {
+            let right = right(k);
+            #[unroll]
+            for r in 0..self.height {
+                sums[r] = left(r, k).mul_add(right, sums[r]);
+            }
+        }
+        sums
+    }
+}
+
+/// Calls `visit` on the panels of `rows`, from the top: on every `step`th of each height, from the
+/// `first`. `capacity` is the tile's rows, which rule out some heights at JIT time.
+#[func]
+#[track_caller]
+pub(super) fn each_panel(rows: usize, capacity: usize, (first, step): (usize, usize), mut visit: impl FnMut(Panel)) {
+    #[unroll]
+    for height in HEIGHTS {
+        if height <= capacity {
+            let (start, count) = match height {
+                ROWS => (0, rows / ROWS),
+                _ => (rows / (2 * height) * (2 * height), rows / height % 2),
+            };
+            for number in (first..count).step_by(step) {
+                visit(Panel { top: at_most(start + number * height, (capacity / height - 1) * height), height });
+            }
+        }
+    }
+}
+
+/// For [`each_panel`]: all of them.
+pub(super) const ALL: (usize, usize) = (0, 1);
+
+/// Shares out the columns of every panel: subgroups take panels, and their lanes take columns. It
+/// begins and ends with a barrier.
+#[func]
+#[track_caller]
+pub(super) fn share_out(size: [usize; 2], shape: [usize; 2], upper: bool, mut visit: impl FnMut(Panel, usize)) {
+    let (threads, width, [rows, columns]) = (block::thread_count(), subgroup::size(), fitted(size, shape));
+    let (group, groups) = (block::thread_idx() / width, (threads / width).max(1));
+    // A partial subgroup after whole ones gets nothing.
+    let first = if threads % width == 0 || group < groups { group } else { usize::MAX };
+    block::sync();
+    each_panel(rows, shape[0], (first, groups), |panel| {
+        let start = if upper { panel.top } else { 0 };
+        for j in (start + subgroup::lane()..columns).step_by(width.min(threads)) {
+            visit(panel, j);
+        }
+    });
+    block::sync();
+}
+
+/// Calls `visit` on this thread's share of `start..end`.
+#[func]
+#[track_caller]
+pub(super) fn own_share(start: usize, end: usize, mut visit: impl FnMut(usize)) {
+    for j in (start + block::thread_idx()..end).step_by(block::thread_count()) {
+        visit(j);
+    }
+}
+
+/// A value that is known not to pass a limit, in a form from which bounds checks can be proved.
+#[func]
+pub(super) fn at_most(value: usize, limit: usize) -> usize {
+    value.min(limit)
+}
+
+/// A tile's size. It is a fault if its array's shape cannot hold that.
+#[func]
+#[track_caller]
+pub(super) fn fitted([rows, columns]: [usize; 2], [most_rows, most_columns]: [usize; 2]) -> [usize; 2] {
+    assert!(
+        (rows <= most_rows) & (columns <= most_columns),
+        "a tile of {rows} by {columns} does not fit its shared array of {most_rows} by {most_columns}"
+    );
+    [at_most(rows, most_rows), at_most(columns, most_columns)]
+}
+
+/// The side of a square tile, and of the largest that its array could hold.
+#[func]
+#[track_caller]
+pub(super) fn fitted_square(n: usize, shape: [usize; 2]) -> (usize, usize) {
+    let capacity = shape[0].min(shape[1]);
+    fitted([n, n], shape);
+    (at_most(n, capacity), capacity)
+}
+
+/// A vector's length. It is a fault if its array cannot hold that.
+#[func]
+#[track_caller]
+pub(super) fn fitted_vector(len: usize, capacity: usize) -> usize {
+    assert!(len <= capacity, "a vector of {len} does not fit its shared array of {capacity}");
+    at_most(len, capacity)
+}
