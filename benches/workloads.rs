@@ -3,7 +3,7 @@
 
 #[path = "../examples/tiled_hessian/kernels.rs"]
 mod kernels;
-#[expect(dead_code, reason = "only the tiled method is timed")]
+#[expect(dead_code, reason = "only definite problems are timed")]
 #[path = "../examples/tiled_hessian/problem.rs"]
 mod problem;
 
@@ -25,6 +25,9 @@ struct Options {
     /// How long to take samples for
     #[arg(long, default_value_t = 0.7)]
     seconds: f64,
+    /// Time the Hessians with the teaching kernels, instead of the `tile` library
+    #[arg(long)]
+    teaching: bool,
     /// What `cargo bench` passes
     #[arg(long, hide = true)]
     bench: bool,
@@ -83,9 +86,10 @@ fn median(device: &Device, seconds: f64, mut iteration: impl FnMut() -> Result<(
 fn main() -> Result<()> {
     let options = Options::parse();
     let device = Device::open(&options.device)?;
+    let method = if options.teaching { Method::Tiled } else { Method::Library };
     let hessian = |envs, dofs, constraints| -> Result<_> {
         let mut problem = Problem::<f32>::new(&device, envs, dofs, constraints)?;
-        let time = median(&device, options.seconds, || problem.solve(&device, Method::Tiled))?;
+        let time = median(&device, options.seconds, || problem.solve(&device, method))?;
         Ok((time, format!(r#""x": {}"#, checksum(problem.x.to_vec()?))))
     };
     for workload in if options.workloads.is_empty() { Workload::value_variants() } else { &options.workloads } {

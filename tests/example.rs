@@ -30,6 +30,14 @@ fn auto_solves_300_dofs_in_48_kib() {
 }
 
 #[test]
+fn the_library_method_reports_what_it_cannot_factor() {
+    let flags = "--device cpu --dofs 9 --envs 8 --indefinite 7,3";
+    check(&format!("{flags} --method library"), &[], 0, &["method    library", "definite in environments [3, 7]"]);
+    check(flags, &[], 1, &["the residual is too large"]);
+    check("--envs 8 --indefinite 8", &[], 2, &["environment 8, but the last is 7"]);
+}
+
+#[test]
 fn a_plan_needs_no_gpu() {
     let rows = [
         "sm_75       66048    65536  does not fit",

@@ -231,3 +231,43 @@ fn finish_panel<T: Float>(
         x[[env, row]] = rest;
     }
 }
+
+/// Does what [`assemble`] and [`factor`] do, with the `tile` library, and without `H` ever leaving
+/// shared memory. An environment whose `H` is not positive definite is reported, and gets a zero `x`.
+#[kernel(fast_math)]
+pub fn solve_with_library<T: Float>(
+    mass: &Array<T, 3>,
+    jacobian: &Array<T, 3>,
+    weights: &Array<T, 2>,
+    b: &Array<T, 2>,
+    x: &mut Array<T, 2>,
+    definite: &mut Array<bool>,
+    #[comptime] n: usize,
+) {
+    let [envs, constraints, _] = jacobian.shape();
+    let threads = n.next_multiple_of(subgroup::size()).min(256);
+    #[block_dim(threads)]
+    for [env, tid] in ndrange([envs, threads]) {
+        // A GPU loads four of an aligned row at once, and a column of odd rows has no bank conflict.
+        let mut rows = SharedArray::<T, 2>::new([STAGED, n.next_multiple_of(4)]);
+        let mut h = SharedArray::<T, 2>::new([n, n | 1]);
+        let (mut scales, mut solution) = (SharedArray::<T>::new([STAGED]), SharedArray::<T>::new([n]));
+        tile::load_upper(&mut h, mass.row(env));
+        for first in (0..constraints).step_by(STAGED) {
+            let count = STAGED.min(constraints - first);
+            tile::fill(&mut rows, [count, n], |[c, j]| jacobian[[env, first + c, j]]);
+            tile::load_vector(&mut scales, weights.row(env).slice(first..first + count));
+            let product = tile::Product::new(n, n, count).transpose_a().accumulate().upper();
+            tile::multiply_with(&mut h, |at| rows[at], |[c, j]| scales[c] * rows[[c, j]], product);
+        }
+        let factored = tile::cholesky(&mut h, n);
+        tile::load_vector(&mut solution, b.row(env));
+        tile::solve(&h, tile::Factor::Both, &mut solution, n);
+        for row in (tid..n).step_by(threads) {
+            x[[env, row]] = if factored { solution[row] } else { T::ZERO };
+        }
+        if tid == 0 {
+            definite[env] = factored;
+        }
+    }
+}

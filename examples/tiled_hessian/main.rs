@@ -10,7 +10,8 @@ mod reference;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use clap::{Parser, ValueEnum, value_parser};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, ValueEnum, value_parser};
 use quadrille::prelude::*;
 use quadrille::{Error, LoopReport};
 
@@ -43,6 +44,9 @@ struct Options {
     /// How to factor H
     #[arg(long, value_enum, default_value_t = Choice::Auto)]
     method: Choice,
+    /// Spoil these environments, such as `3,7`, so that H is not positive definite. The library method reports them
+    #[arg(long, value_delimiter = ',', value_name = "ENVS")]
+    indefinite: Vec<usize>,
     /// Run nothing, and show for each GPU target whether the method fits
     #[arg(long)]
     plan: bool,
@@ -62,11 +66,17 @@ enum Choice {
     Tiled,
     /// H in global memory, through a shared tile of fixed size
     Blocked,
+    /// The fastest: H formed and factored in one shared tile, by `quadrille::tile`
+    Library,
 }
 
 impl Choice {
     fn first_try(self) -> Method {
-        if self == Self::Blocked { Method::Blocked } else { Method::Tiled }
+        match self {
+            Self::Auto | Self::Tiled => Method::Tiled,
+            Self::Blocked => Method::Blocked,
+            Self::Library => Method::Library,
+        }
     }
 }
 
@@ -76,6 +86,10 @@ fn name(method: Method) -> String {
 
 fn main() -> ExitCode {
     let options = Options::parse();
+    if let Some(env) = options.indefinite.iter().find(|&&env| env >= options.envs as usize) {
+        let message = format!("--indefinite names environment {env}, but the last is {}", options.envs - 1);
+        Options::command().error(ErrorKind::InvalidValue, message).exit();
+    }
     let outcome = match (options.precision, options.plan) {
         (Precision::F32, false) => run::<f32>(&options),
         (Precision::F64, false) => run::<f64>(&options),
@@ -99,6 +113,7 @@ fn run<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
     let device = options.device.as_deref().map_or_else(Device::from_env, Device::open)?;
     let &Options { dofs, envs, constraints, method: choice, .. } = options;
     let mut problem = Problem::<T>::new(&device, envs as usize, dofs as usize, constraints as usize)?;
+    problem.make_indefinite(&device, &options.indefinite)?;
     let (start, mut method, mut reason) = (Instant::now(), choice.first_try(), String::new());
     match problem.solve(&device, method) {
         Err(Error::SharedMemoryExceeded { requested, .. }) if choice == Choice::Auto => {
@@ -134,6 +149,11 @@ fn run<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
         "residual  {:.2e}, and {:.2e} from nalgebra's f64 solution (relative, worst environment)",
         accuracy.residual, accuracy.error
     );
+    let definite = problem.definite.to_vec()?;
+    let failed: Vec<usize> = (0..definite.len()).filter(|&env| !definite[env]).collect();
+    if !failed.is_empty() {
+        println!("unsolved  H is not positive definite in environments {failed:?}");
+    }
     if accuracy.is_good::<T>() {
         return Ok(ExitCode::SUCCESS);
     }

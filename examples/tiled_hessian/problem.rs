@@ -2,7 +2,7 @@
 
 use quadrille::prelude::*;
 
-use super::kernels::{assemble, factor, factor_blocked};
+use super::kernels::{assemble, factor, factor_blocked, solve_with_library};
 
 /// A repeatable number in `[0, 1)`.
 pub fn unit(seed: u32, position: usize) -> f64 {
@@ -24,6 +24,8 @@ pub enum Method {
     Tiled,
     /// In global memory, through a small shared tile.
     Blocked,
+    /// In one shared tile, in which it is also formed, by the `tile` library.
+    Library,
 }
 
 /// The arrays of a batch. The environment is the first axis of each.
@@ -33,6 +35,8 @@ pub struct Problem<T: Float> {
     pub weights: Array<T, 2>,
     pub b: Array<T, 2>,
     pub x: Array<T, 2>,
+    /// Whether each `H` is positive definite. Only [`Method::Library`] finds out.
+    pub definite: Array<bool>,
     hessian: Array<T, 3>,
 }
 
@@ -54,16 +58,28 @@ impl<T: Float> Problem<T> {
             })?,
             b: Array::from_fn(device, [envs, n], |[env, i]| T::from_f64(signed(5, env * n + i)))?,
             x: Array::zeros(device, [envs, n])?,
+            definite: Array::full(device, [envs], true)?,
         })
+    }
+
+    /// Makes the last entry of `H` negative in some environments, which must exist.
+    pub fn make_indefinite(&mut self, device: &Device, envs: &[usize]) -> quadrille::Result<()> {
+        let (mut mass, [_, constraints, n]) = (self.mass.to_vec()?, self.jacobian.shape());
+        for env in envs {
+            mass[(env + 1) * n * n - 1] = T::from_f64(-2.0 * constraints as f64 - 1.0);
+        }
+        self.mass = Array::from_slice(device, self.mass.shape(), &mass)?;
+        Ok(())
     }
 
     /// Launches the kernels that fill in `x`.
     pub fn solve(&mut self, on: &impl Launcher, method: Method) -> quadrille::Result<()> {
-        let [_, n] = self.b.shape();
-        assemble(on, &self.mass, &self.jacobian, &self.weights, &mut self.hessian, n)?;
-        match method {
-            Method::Tiled => factor(on, &self.hessian, &self.b, &mut self.x, n),
-            Method::Blocked => factor_blocked(on, &mut self.hessian, &self.b, &mut self.x),
+        let Self { mass, jacobian, weights, b, x, definite, hessian } = self;
+        let [_, n] = b.shape();
+        if method == Method::Library {
+            return solve_with_library(on, mass, jacobian, weights, b, x, definite, n);
         }
+        assemble(on, mass, jacobian, weights, hessian, n)?;
+        if method == Method::Tiled { factor(on, hessian, b, x, n) } else { factor_blocked(on, hessian, b, x) }
     }
 }

@@ -25,11 +25,12 @@ fn doubles<T: Float, const N: usize>(array: &Array<T, N>) -> quadrille::Result<V
     Ok(array.to_vec()?.into_iter().map(T::to_f64).collect())
 }
 
-/// Reads the arrays back, and solves every system again.
+/// Reads the arrays back, and solves every system again. One that is reported as not positive
+/// definite counts as solved if nalgebra cannot factor it either.
 pub fn accuracy<T: Float>(problem: &Problem<T>) -> quadrille::Result<Accuracy> {
     let [envs, constraints, n] = problem.jacobian.shape();
     let (mass, jacobian, weights) = (doubles(&problem.mass)?, doubles(&problem.jacobian)?, doubles(&problem.weights)?);
-    let (b, x) = (doubles(&problem.b)?, doubles(&problem.x)?);
+    let (b, x, definite) = (doubles(&problem.b)?, doubles(&problem.x)?, problem.definite.to_vec()?);
     let worse = |so_far: f64, new: f64| if new > so_far || new.is_nan() { new } else { so_far };
     Ok((0..envs).fold(Accuracy::default(), |worst, env| {
         let matrix = |all: &[f64], rows| DMatrix::from_row_slice(rows, n, &all[env * rows * n..][..rows * n]);
@@ -38,7 +39,11 @@ pub fn accuracy<T: Float>(problem: &Problem<T>) -> quadrille::Result<Accuracy> {
         let weighted = jacobian.map_with_location(|c, _, entry| entry * weights[env * constraints + c]);
         let hessian = matrix(&mass, n) + jacobian.transpose() * weighted;
         let residual = (&hessian * &x - &b).norm() / (hessian.norm() * x.norm() + b.norm());
-        let error = hessian.cholesky().map_or(f64::NAN, |factors| {
+        let factors = hessian.cholesky();
+        if factors.is_none() && !definite[env] {
+            return worst;
+        }
+        let error = factors.filter(|_| definite[env]).map_or(f64::NAN, |factors| {
             let exact = factors.solve(&b);
             (&x - &exact).norm() / exact.norm()
         });

@@ -29,6 +29,16 @@ cases! {
         check::<f64>(device, Method::Tiled, [11, 7, 0])?;
     }
 
+    fn the_library_skips_what_is_not_positive_definite(device) {
+        let mut problem = Problem::<f32>::new(device, 3, 39, 33)?;
+        problem.make_indefinite(device, &[1])?;
+        problem.solve(device, Method::Library)?;
+        assert_eq!(problem.definite.to_vec()?, [true, false, true]);
+        assert_eq!(problem.x.to_vec()?[39..78], [0.0; 39]);
+        let accuracy = reference::accuracy(&problem)?;
+        assert!(accuracy.is_good::<f32>(), "{accuracy:?}");
+    }
+
     fn blocked_past_a_panel(device) {
         check::<f32>(device, Method::Blocked, [9, 70, 5])?;
     }
