@@ -132,6 +132,13 @@ impl Tables {
         )
     }
 
+    /// An `f32`, rounded to the nearest `f16`.
+    pub fn halve(&mut self, value: Code) -> Code {
+        let text = format!("quadrille::f16::from_f32({}).to_f32()", value.text);
+        let half = self.cast(value, Scalar::F16);
+        Code { text, ..self.cast(half, Scalar::F32) }
+    }
+
     fn call(&mut self, fact: Fact, name: &str, method: bool, args: Vec<Expr>, text: String) -> Code {
         code(ExprKind::Call(Call { callee: self.slot(fact), name: name.to_owned(), method, args }), text)
     }

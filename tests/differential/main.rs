@@ -107,6 +107,7 @@ fn the_quick_set_has_every_feature() {
         "as i8",
         "wrapping_div",
         "mul_add",
+        "f16",
         "&&",
     ] {
         assert!(texts.iter().filter(|text| text.contains(feature)).count() >= 3, "{feature}");

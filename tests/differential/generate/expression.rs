@@ -49,7 +49,8 @@ impl Generator<'_> {
             8 => return branch(self.condition(scope, uniform, depth - 1), operand(self, ty), operand(self, ty)),
             9 => {
                 let via = self.tape.pick(&TYPES);
-                operand(self, via)
+                let value = operand(self, via);
+                if via == F32 && self.tape.one_in(2) { self.t.halve(value) } else { value }
             }
             10 if !uniform => {
                 let at = binary(binary(self.names[3].clone(), "*", self.small(U64, 1, 5)), "+", self.small(U64, 0, 5));
