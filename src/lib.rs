@@ -139,6 +139,8 @@ pub mod prelude {
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/language.md")]
+#[doc = include_str!("../docs/types.md")]
+#[doc = include_str!("../docs/arguments.md")]
 #[doc = include_str!("../docs/blocks.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/algorithms.md")]

@@ -12,7 +12,7 @@ use std::ops::{Range, RangeInclusive};
     note = "derive `KernelValue` or `KernelArgs` for a struct, and bound a type parameter by one of them"
 )]
 pub trait Blank {
-    /// Any value. That of a `KernelValue` has zeros for all its scalars.
+    /// Any value.
     fn blank() -> Self;
 }
 

@@ -35,41 +35,57 @@ pub trait Position<const N: usize> {
     fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut Self::Output<T>;
 }
 
-macro_rules! positions {
-    ($([$($generics:tt)*] $index:ty: $rank:tt -> $output:ty = $flat:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Position<$rank> for $index {
-            type Output<T> = $output;
+impl Position<1> for usize {
+    type Output<T> = T;
 
-            #[inline]
+    #[inline]
+    #[track_caller]
+    fn select<T>(self, elements: &[T], _: [usize; 1]) -> &T {
+        &elements[self]
+    }
+
+    #[inline]
+    #[track_caller]
+    fn select_mut<T>(self, elements: &mut [T], _: [usize; 1]) -> &mut T {
+        &mut elements[self]
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<const N: usize> Position<N> for [usize; N] {
+    type Output<T> = T;
+
+    #[track_caller]
+    fn select<T>(self, elements: &[T], shape: [usize; N]) -> &T {
+        &elements[row_major(self, shape)]
+    }
+
+    #[track_caller]
+    fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut T {
+        &mut elements[row_major(self, shape)]
+    }
+}
+
+macro_rules! ranges {
+    ($($range:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Position<1> for $range {
+            type Output<T> = [T];
+
             #[track_caller]
-            fn select<T>(self, elements: &[T], shape: [usize; $rank]) -> &$output {
-                &elements[$flat(self, shape)]
+            fn select<T>(self, elements: &[T], _: [usize; 1]) -> &[T] {
+                &elements[self]
             }
 
-            #[inline]
             #[track_caller]
-            fn select_mut<T>(self, elements: &mut [T], shape: [usize; $rank]) -> &mut $output {
-                &mut elements[$flat(self, shape)]
+            fn select_mut<T>(self, elements: &mut [T], _: [usize; 1]) -> &mut [T] {
+                &mut elements[self]
             }
         }
     )*};
 }
 
-positions! {
-    [] usize: 1 -> T = itself;
-    [const N: usize] [usize; N]: N -> T = row_major;
-    [] Range<usize>: 1 -> [T] = itself;
-    [] RangeInclusive<usize>: 1 -> [T] = itself;
-    [] RangeFrom<usize>: 1 -> [T] = itself;
-    [] RangeTo<usize>: 1 -> [T] = itself;
-    [] RangeToInclusive<usize>: 1 -> [T] = itself;
-    [] RangeFull: 1 -> [T] = itself;
-}
-
-fn itself<I>(index: I, _: [usize; 1]) -> I {
-    index
-}
+ranges!(Range<usize>, RangeInclusive<usize>, RangeFrom<usize>, RangeTo<usize>, RangeToInclusive<usize>, RangeFull);
 
 #[track_caller]
 fn row_major<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {

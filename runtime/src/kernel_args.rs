@@ -102,7 +102,12 @@ pub enum Mutable {}
     message = "`{Self}` cannot be passed to a kernel",
     note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`"
 )]
-pub trait Member<Kind>: Blank {
+pub trait Member<Kind>: Blank + Sized {
+    /// Any value.
+    fn any() -> Self {
+        Self::blank()
+    }
+
     /// Adds it to a call.
     fn add<'a>(&'a self, arguments: &mut Arguments<'a>);
 

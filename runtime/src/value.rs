@@ -30,6 +30,13 @@ pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
     #[doc(hidden)]
     fn from_scalars(next: &mut impl FnMut() -> u64) -> Self;
 
+    /// The value of zero bits.
+    #[doc(hidden)]
+    #[inline]
+    fn zeros() -> Self {
+        Self::from_scalars(&mut || 0)
+    }
+
     /// The bytes of a slice, if a device lays it out as Rust does.
     #[doc(hidden)]
     fn plain_bytes(_: &[Self]) -> Option<&[u8]> {
@@ -181,7 +188,7 @@ impl<T: KernelValue> KernelValue for Option<T> {
 
     fn to_scalars(&self, out: &mut impl FnMut(u64)) {
         out(self.is_some().into());
-        self.unwrap_or_else(T::blank).to_scalars(out);
+        self.unwrap_or_else(T::zeros).to_scalars(out);
     }
 
     fn from_scalars(next: &mut impl FnMut() -> u64) -> Self {

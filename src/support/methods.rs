@@ -279,3 +279,23 @@ pub trait RangeMethods<T>: Sized {
 
 impl<T> RangeMethods<T> for Range<T> {}
 impl<T> RangeMethods<T> for RangeInclusive<T> {}
+
+#[diagnostic::on_unimplemented(
+    message = "a kernel has no heap: use the value itself, `[x; N]`, a `LocalArray`, a `SharedArray` or an `Array`",
+    label = "this allocates"
+)]
+pub trait OffTheHeap {}
+
+/// `new` of std's pointers, only to say why it cannot be called.
+pub trait PointerMethods<T>: Sized {
+    fn new_in_kernel(_: T) -> Call<Builtin, Self>
+    where
+        Self: OffTheHeap,
+    {
+        never()
+    }
+}
+
+impl<T> PointerMethods<T> for Box<T> {}
+impl<T> PointerMethods<T> for std::rc::Rc<T> {}
+impl<T> PointerMethods<T> for std::sync::Arc<T> {}

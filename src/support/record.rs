@@ -5,7 +5,6 @@ use std::ops::Deref;
 
 use quadrille_ir::source::Fact;
 use quadrille_ir::{Record, Type};
-use quadrille_runtime::Member;
 
 use super::callable::Probe;
 use super::function::without_generics;
@@ -17,17 +16,6 @@ use crate::KernelValue;
 pub trait Struct {
     /// Its names.
     const RECORD: &'static Record;
-}
-
-/// Any value of a field of such a struct.
-pub fn blank_member<M: Member<Kind>, Kind>() -> M {
-    M::blank()
-}
-
-/// Hands over the scalars of a field of a variant that a value does not have.
-#[inline]
-pub fn write_zeros<T: KernelValue>(out: &mut impl FnMut(u64)) {
-    T::blank().to_scalars(out);
 }
 
 /// What a slot says of a type that does not implement `Deref`.

@@ -70,7 +70,42 @@ fn world<'a>(device: &Device, gravity: &'a Array<f32>) -> Result<World<'a>> {
     Ok(World { links, layers, gravity, step: 0.5, method: Method::Explicit, tile: 2, unused: None })
 }
 
+#[func]
+trait Source {
+    fn at(&self, i: usize) -> f32;
+}
+
+#[derive(KernelArgs)]
+struct Table<T: KernelValue, const N: usize>([Array<T>; N], #[comptime] Option<f32>);
+
+#[func]
+impl<const N: usize> Source for Table<f32, N> {
+    fn at(&self, i: usize) -> f32 {
+        let mut sum = 0.0;
+        #[unroll]
+        for array in &self.0 {
+            sum += array[i];
+        }
+        sum * self.1.unwrap_or(1.0)
+    }
+}
+
 cases! {
+    fn a_generic_struct_past_the_size_of_a_gpus_parameters(device) {
+        #[kernel]
+        fn gather<S: Source + KernelArgs>(source: &S, at: &Array<usize>, out: &mut Array<f32>) {
+            for i in 0..out.len() {
+                out[i] = source.at(at[i]);
+            }
+        }
+
+        // Each array takes 16 bytes, for its address and its length.
+        let table = Table::<f32, 260>(std::array::from_fn(|k| array(device, &[1.0, k as f32])), Some(2.0));
+        let mut out = Array::zeros(device, [2])?;
+        gather(device, &table, &array(device, &[1, 0]), &mut out)?;
+        assert_eq!(out.to_vec()?, [259.0 * 260.0, 520.0]);
+    }
+
     fn nested_structs_with_constants_and_optional_arrays(device) {
         let gravity = array(device, &[-2.0]);
         let mut world = world(device, &gravity)?;

@@ -322,3 +322,12 @@ refused!(a_method_behind_deref, ["`Deref` of `Outer`", "@deref"], |x, _| {
 refused!(an_equality_that_is_neither_derived_nor_a_func, ["`PartialEq` of `Outer`", "@equality"], |x, _| {
     x[1] = (Outer(Inner(1, 2), 0) == Outer(Inner(1, 2), 360)).into(); // equality
 });
+
+#[func]
+fn clear_in_a_helper(x: &mut Array<u32>) {
+    clear(x); // helper's call
+}
+
+refused!(a_kernel_that_is_called_by_a_helper, ["`clear` is a kernel", "`#[kernel]` too", "@helper's call"], |x, _| {
+    clear_in_a_helper(x);
+});

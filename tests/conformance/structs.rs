@@ -133,6 +133,17 @@ cases! {
         assert_eq!(zeros.to_vec()?, [(Kind::Fixed, Shape::Point, None); 2]);
     }
 
+    fn a_method_changes_one_element_by_another(device) {
+        #[kernel]
+        fn subject(cells: &mut Array<Cell<u32, 2>>) {
+            *cells[0].bump(cells[1].0[1]) += cells[1].0[0];
+        }
+
+        let mut cells = Array::from_slice(device, [2], &[Cell([1, 2], 0), Cell([10, 20], 0)])?;
+        run!(device, subject(&mut cells))?;
+        assert_eq!(cells.to_vec()?[0], Cell([21, 12], 1));
+    }
+
     fn structs_are_arguments_constants_and_elements_of_any_array(device) {
         #[kernel]
         fn mirror(bodies: &mut Array<Body>, given: Body, lent: &Body, #[comptime] shape: Shape<f32>, sum: &mut Array<Body>) {

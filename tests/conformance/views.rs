@@ -40,7 +40,8 @@ same_as_host!(ranges_of_rust_arrays, pairs(&[0, 1, 3], &[3, 4]), |(i, j): (usize
     items[j..].swap(0, 1);
     items[..2].copy_from_slice(&PRIMES[i..][..2]);
     tail(&mut items[i..], j == 3)[0] += 100;
-    let range = i..=j;
+    let (range, open) = (i..=j, i..j);
+    items[open.end] -= open.start as i32;
     ([weigh(&items[..]), weigh(&PRIMES[range]), weigh(&items[..=i]), items[i..j].len() as i32, weigh(&items)], items)
 });
 

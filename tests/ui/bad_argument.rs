@@ -1,6 +1,6 @@
 use quadrille::prelude::*;
 
 #[kernel]
-fn f(_name: String) {}
+fn f(_name: char) {}
 
 fn main() {}

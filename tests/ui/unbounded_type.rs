@@ -1,7 +1,7 @@
 use quadrille::prelude::*;
 
 #[kernel]
-fn f<T: Copy>(x: T) {
+fn f<T>(x: T) {
     let _ = x;
 }
 

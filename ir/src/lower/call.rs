@@ -89,7 +89,11 @@ impl Lowerer<'_> {
         }
         if unit.function.kernel && (self.parallel.is_some() || !self.is_in_kernel()) {
             let error = self.refuse(format!("`{name}` is a kernel, so it can be called only at a kernel's top level"));
-            return Err(error.help("make it a `#[func]`, or mark the `for` around the call `#[unroll]`").into());
+            let help = match self.parallel {
+                Some(_) => "make it a `#[func]`, or mark the `for` around the call `#[unroll]`",
+                None => "make its caller a `#[kernel]` too",
+            };
+            return Err(error.help(help).into());
         }
         let mut params = unit.function.params.iter().zip(args);
         match params.find(|(param, arg)| param.comptime && !arg.is_constant(&self.b)) {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use quadrille_syntax::{Expr, Struct};
 
+use super::iter::Items;
 use super::value::{Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::source::Fact;
@@ -69,6 +70,11 @@ impl Lowerer<'_> {
 
     /// `place.name`
     pub(super) fn named_field(&mut self, place: &Place, name: &str) -> Flow<Place> {
+        if let Place::Value(Val::Iter(iter)) = place
+            && let (&Items::Range(start, end, false), "start" | "end") = (&iter.items, name)
+        {
+            return Ok(Place::Value(Val::Scalar(if name == "start" { start } else { end })));
+        }
         let Some(record) = place.record() else {
             return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.field(place, k));
         };

@@ -90,7 +90,6 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
         (record(&input, &variants, &siblings::derives(&input.attrs)), matches!(input.data, Data::Enum(_)));
     let [out, next, tag] = ["out", "next", "tag"].map(|name| Ident::new(name, Span::mixed_site()));
 
-    // One mistake in a field's type gives one error, since every use of it has the same span.
     let types: Vec<_> = variants.iter().flat_map(|variant| variant.fields).map(|field| &field.ty).collect();
     let values: Vec<_> = types.iter().map(|ty| quote_spanned!(ty.span()=> <#ty as #support::KernelValue>)).collect();
     let names: Vec<_> = (0..types.len()).map(|k| format_ident!("field{k}", span = Span::mixed_site())).collect();
@@ -98,20 +97,26 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     for (number, variant) in (0u64..).zip(&variants) {
         let own = first..first + variant.fields.len();
         let whole = with_fields(variant, names[own.clone()].iter().map(|name| quote!(#name)));
-        let (values, names) = (&values[own.clone()], &names[own.clone()]);
-        let [before, after] =
-            [&types[..own.start], &types[own.end..]].map(|others| quote!(#(#support::write_zeros::<#others>(#out);)*));
+        let (all, values, names) = (&values, &values[own.clone()], &names[own.clone()]);
+        let [before, after] = [&all[..own.start], &all[own.end..]]
+            .map(|others| quote!(#(#others::to_scalars(&#others::zeros(), #out);)*));
         let write_tag = is_enum.then(|| quote!(#out(#number);));
         writes.push(quote!(#whole => { #write_tag #before #(#values::to_scalars(#names, #out);)* #after }));
         let pattern = if number + 1 == variants.len() as u64 { quote!(_) } else { quote!(#number) };
         reads.push(quote!(#pattern => #whole,));
         first = own.end;
     }
+    let zeros = with_fields(&variants[0], values.iter().map(|value| quote!(#value::zeros())));
     let (tag_type, read_tag) = match is_enum {
         true => (quote!(#support::Type::Scalar(#tag.tag()),), quote!(#next())),
         false => (TokenStream::new(), quote!(0)),
     };
-    let (name, (generics, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
+    // As a bound, a field's type that is no value gives one error, rather than one for each use.
+    let mut generics = input.generics.clone();
+    for ty in types.iter().filter(|_| input.generics.params.is_empty()) {
+        generics.make_where_clause().predicates.push(syn::parse_quote_spanned!(ty.span()=> #ty: #support::KernelValue));
+    }
+    let (name, (generics, arguments, bounds)) = (&input.ident, generics.split_for_impl());
     Ok(quote! {
         #[automatically_derived]
         #[allow(unused_variables, clippy::all, clippy::pedantic)]
@@ -136,9 +141,10 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
         }
 
         #[automatically_derived]
+        #[allow(clippy::init_numbered_fields)]
         impl #generics #support::Blank for #name #arguments #bounds {
             fn blank() -> Self {
-                <Self as #support::KernelValue>::from_scalars(&mut || 0)
+                #zeros
             }
         }
     })
@@ -163,7 +169,7 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
             shared.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add(&self.#member, #call);));
             mutable.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add_mut(&mut self.#member, #call);));
         }
-        blanks.push(quote_spanned!(ty.span()=> #support::blank_member::<#ty, _>()));
+        blanks.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::any()));
     }
     let blank = with_fields(&variants[0], blanks);
     let (name, (generics, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());

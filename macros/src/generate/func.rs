@@ -59,7 +59,8 @@ pub(super) fn split(
         let borrows =
             any_token(&signature.inputs, &|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'));
         let wraps = borrows || mentions(body, &["SharedArray", "LocalArray"]) || mentions(&signature.inputs, &["self"]);
-        if wraps { KernelIndexing::Host } else { KernelIndexing::Plain }.visit_block_mut(body);
+        if wraps && signature.constness.is_none() { KernelIndexing::Host } else { KernelIndexing::Plain }
+            .visit_block_mut(body);
         if mentions(body, &["row", "row_mut", "slice", "slice_mut"]) {
             let support = support();
             body.stmts.insert(0, syn::parse_quote!(#[allow(unused_imports)] use #support::views::*;));

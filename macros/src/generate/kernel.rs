@@ -45,13 +45,11 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let syn::ItemFn { attrs, vis, mut sig, block } = item;
     name_impl_traits(&mut sig);
     complete_function(&mut sig);
-    let ((fast_math, unchecked), source) = match options(attribute, &sig) {
-        Ok(options) => {
-            let role = Role { kernel: true, exact: !options.0, ..Role::default() };
-            (options, describe(&sig, &block, &role).unwrap_or_else(failed))
-        }
-        Err(error) => ((false, false), failed(error)),
-    };
+    let described = options(attribute, &sig).and_then(|options| {
+        Ok((options, describe(&sig, &block, &Role { kernel: true, exact: !options.0, ..Role::default() })?))
+    });
+    let is_valid = described.is_ok();
+    let ((fast_math, unchecked), source) = described.unwrap_or_else(|error| ((false, false), failed(error)));
     let [on, kernel, arguments] = ["on", "kernel", "arguments"].map(|name| syn::Ident::new(name, Span::mixed_site()));
     let (mut names, mut params, mut additions) = (Vec::new(), Vec::new(), Vec::new());
     for (position, input) in sig.inputs.iter().enumerate() {
@@ -61,7 +59,11 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
             _ => format_ident!("argument_{position}", span = Span::mixed_site()),
         };
         let add = syn::Ident::new(if attrs.iter().any(is_comptime) { "add_constant" } else { "add" }, ty.span());
-        additions.push(quote_spanned!(ty.span()=> #arguments.#add(#name);));
+        additions.push(if is_valid {
+            quote_spanned!(ty.span()=> #arguments.#add(#name);)
+        } else {
+            quote!(let _ = #name;)
+        });
         names.push(param_name(position, pat));
         params.push(quote!(#name: #ty));
     }

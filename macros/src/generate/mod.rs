@@ -78,7 +78,7 @@ fn any_token(tokens: &impl ToTokens, test: &impl Fn(&TokenTree) -> bool) -> bool
     })
 }
 
-fn mentions(tokens: &impl ToTokens, names: &[&str]) -> bool {
+pub(crate) fn mentions(tokens: &impl ToTokens, names: &[&str]) -> bool {
     any_token(tokens, &|token| matches!(token, TokenTree::Ident(ident) if names.iter().any(|name| ident == name)))
 }
 

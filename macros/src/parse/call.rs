@@ -17,8 +17,8 @@ pub(crate) const METHOD_SUFFIX: &str = "_in_kernel";
 /// The most parameters of a function that a kernel calls, a launcher included.
 const ARITY: usize = 32;
 
-pub(super) const HEAP_TYPES: [&str; 9] =
-    ["Vec", "Box", "String", "Rc", "Arc", "HashMap", "HashSet", "BTreeMap", "VecDeque"];
+/// A simulator may well have a `Box` or an `Arc` of its own, so rustc is left to refuse std's.
+pub(super) const HEAP_TYPES: [&str; 6] = ["Vec", "String", "HashMap", "HashSet", "BTreeMap", "VecDeque"];
 pub(super) const NO_HEAP: &str = "a kernel has no heap: use `[x; N]`, a `LocalArray`, a `SharedArray` or an `Array`";
 
 pub(crate) fn companion(name: &syn::Ident) -> syn::Ident {
@@ -90,6 +90,9 @@ impl Parser {
         if owner.is_some_and(|owner| HEAP_TYPES.iter().any(|heap| owner.ident == heap)) {
             return Err(Error::new_spanned(path, NO_HEAP));
         }
+        if owner.is_none() && (name == "Ok" || name == "Err") {
+            return Err(Error::new_spanned(path, "`Result` is not supported in a kernel: use `Option`, or an enum"));
+        }
         let (span, constructs) = (name.span(), name.to_string().starts_with(char::is_uppercase));
         if !constructs && (path.qself.is_some() || owner.is_some_and(|owner| is_type(&owner.ident))) {
             path.path.segments.last_mut().expect("a path has a segment").ident = companion(&name);
@@ -98,7 +101,7 @@ impl Parser {
         let makes_value = (constructs && name != "Some") || name == "from_fn";
         let slot =
             self.pass_through_apart(callee, "see", if makes_value { "read_maker" } else { "read_function" }, span);
-        if self.kernel && !constructs && arity < ARITY {
+        if !constructs && arity < ARITY {
             // Syntax cannot tell a kernel, which is called without its launcher, from a helper.
             let adapter = quote::format_ident!("with_{}", arity, span = span);
             *callee = Expr::Verbatim(quote_spanned!(span=> __q::Target::of(#callee).#adapter()));

@@ -40,6 +40,7 @@ impl Parser {
             Expr::Try(_) => return self.question_mark(expr),
             Expr::Unary(unary) => (unary.op.span(), self.unary(unary, cast)?),
             Expr::Cast(conversion) => {
+                super::check_type(&conversion.ty)?;
                 let (span, operand) = (conversion.ty.span(), self.operand(&mut conversion.expr, true)?);
                 (span, ExprKind::Cast(operand.into(), self.type_of(expr, span)))
             }

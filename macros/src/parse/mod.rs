@@ -23,6 +23,7 @@ use syn::{Error, Result};
 pub(crate) use self::attributes::LoopOptions;
 pub(crate) use self::call::{METHOD_SUFFIX, companion};
 pub(crate) use self::spelling::spell;
+use crate::generate::mentions;
 
 /// What `self` is called in the checked copy, which is a closure.
 const SELF: &str = "self_";
@@ -179,7 +180,9 @@ fn check_type(ty: &syn::Type) -> Result<()> {
     let inner = if let syn::Type::Reference(reference) = ty { &*reference.elem } else { ty };
     let problem = match inner {
         syn::Type::Reference(_) => "a reference to a reference is not supported in a kernel: take one `&`",
-        syn::Type::TraitObject(_) => "`dyn` is not supported in a kernel: use a type parameter, or an enum",
+        syn::Type::Path(_) | syn::Type::TraitObject(_) if mentions(inner, &["dyn"]) => {
+            "`dyn` is not supported in a kernel: use a type parameter, or an enum"
+        }
         syn::Type::Paren(inner) => return check_type(&inner.elem),
         syn::Type::Ptr(_) => "a raw pointer is not supported in a kernel: take a reference",
         _ if type_name(inner).is_some_and(|name| call::HEAP_TYPES.contains(&name.as_str())) => call::NO_HEAP,
