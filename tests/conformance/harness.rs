@@ -63,6 +63,7 @@ macro_rules! cases {
 macro_rules! same_as_host {
     ($name:ident, $inputs:expr, |$pattern:tt: $input:ty| -> $output:ty $body:block) => {
         #[test]
+        #[allow(clippy::type_complexity, reason = "one kernel gives many results, as each takes time to compile")]
         fn $name() {
             #[func]
             fn subject($pattern: $input) -> $output $body

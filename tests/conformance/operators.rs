@@ -130,7 +130,7 @@ impl BitXor<u8> for Dial {
     type Output = u8;
 
     fn bitxor(self, other: u8) -> u8 {
-        self.0 + other
+        self.0.saturating_add(other)
     }
 }
 

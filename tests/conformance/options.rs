@@ -35,7 +35,7 @@ same_as_host!(options_are_opened_and_changed, options(), |(a, b): Pair| -> ([i32
         steps += 1;
     }
     let moved = [d.replace(1), c.take(), c, a.as_ref().copied()];
-    let opened = [a.unwrap_or(7), a.unwrap_or_default(), a.unwrap_or_else(|| steps), b.map_or(-1, |y| y * y)];
+    let opened = [a.unwrap_or(7), a.unwrap_or_default(), a.unwrap_or_else(|| steps * 2), b.map_or(-1, |y| y * y)];
     let tests = [a.is_some_and(|x| x > 0), a.is_none_or(|x| x > 0), a == b, a < b];
     ([opened[0], opened[1], opened[2], opened[3], b.map_or_else(|| 5, |y| y + 1), steps], tests, moved)
 });
