@@ -63,6 +63,9 @@ pub(crate) fn emit_stage<'c>(
     );
     (0..3).for_each(|param| ll.add_attribute(AttributeLoc::Param(param), "noalias"));
     ll.add_option("probe-stack", "inline-asm");
+    // On x86, LLVM 22 probes a large frame with `r11`, even where it has sunk the prologue past code that keeps a
+    // value there. A use of the stack at the entry keeps the prologue there too.
+    let _ = ll.store(ll.alloca(ll.ty(Scalar::U8, 1)), ll.int(Scalar::U8, 0)).set_volatile(true);
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
