@@ -7,21 +7,31 @@
 
 #![forbid(unsafe_code)]
 
+mod fragments;
 mod generate;
 mod parse;
 
 use proc_macro::TokenStream;
+use syn::visit_mut::VisitMut;
+
+use self::fragments::Fragments;
 
 #[proc_macro_attribute]
 #[expect(missing_docs, reason = "documented where it is offered")]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
-    expand(item, |item| generate::kernel(options.into(), item))
+    expand(item, |mut item| {
+        Fragments::default().visit_item_fn_mut(&mut item);
+        generate::kernel(options.into(), item)
+    })
 }
 
 #[proc_macro_attribute]
 #[expect(missing_docs, reason = "documented where it is offered")]
 pub fn func(options: TokenStream, item: TokenStream) -> TokenStream {
-    expand(item, |item| generate::func(&options.into(), item))
+    expand(item, |mut item| {
+        Fragments::default().visit_item_mut(&mut item);
+        generate::func(&options.into(), item)
+    })
 }
 
 #[proc_macro_derive(KernelValue, attributes(kernel_value))]

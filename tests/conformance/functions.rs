@@ -182,3 +182,22 @@ cases! {
         assert!(matches!(specialised(device, &mut out, 2, true), Err(quadrille::Error::SharedMemoryExceeded { .. })));
     }
 }
+
+macro_rules! with_fragments {
+    ($name:ident, |$x:ident| $sum:expr, $negative:expr) => {
+        #[func]
+        fn $name($x: i32) -> [i32; 3] {
+            assert!($sum * 2 == 6);
+            [$sum * 2, $sum.pow(2), $negative.abs()]
+        }
+    };
+}
+
+with_fragments!(of_fragments, |x| x + 1, -x);
+
+same_as_host!(a_macros_expression_stays_in_one_piece, [2], |x: i32| -> [i32; 3] { of_fragments(x) });
+
+#[test]
+fn a_macros_expression_stays_in_one_piece_on_the_host() {
+    assert_eq!(of_fragments(2), [6, 9, 2]);
+}
