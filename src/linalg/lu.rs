@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use super::public::{Matrix, Vector};
+use super::steps::Steps;
 use crate::{Float, KernelValue, func};
 
 /// `L * U` is the matrix with its rows exchanged.
@@ -19,17 +20,14 @@ impl<T: Float, const N: usize> Lu<T, N> {
     fn new(matrix: Matrix<T, N, N>) -> Self {
         const { assert!(N >= 1 && N <= 12, "`determinant`, `inverse` and `solve` take a matrix of up to 12 x 12") };
         let (mut a, mut pivots) = (matrix.to_rows(), [0; N]);
-        #[unroll]
-        for k in 0..N {
+        Steps::<N>::run(|k| {
             let (mut pivot, mut largest) = (k as u32, a[k][k].abs());
-            #[unroll]
             for i in k + 1..N {
                 if a[i][k].abs() > largest {
                     (pivot, largest) = (i as u32, a[i][k].abs());
                 }
             }
             pivots[k] = pivot;
-            #[unroll]
             for i in k + 1..N {
                 if pivot == i as u32 {
                     a.swap(k, i);
@@ -37,59 +35,51 @@ impl<T: Float, const N: usize> Lu<T, N> {
             }
             // A column of zeros has nothing to eliminate, and must leave a determinant of zero.
             let divisor = if largest == T::ZERO { T::ONE } else { a[k][k] };
-            #[unroll]
             for i in k + 1..N {
                 let factor = a[i][k] / divisor;
                 a[i][k] = factor;
-                #[unroll]
                 for j in k + 1..N {
                     a[i][j] -= factor * a[k][j];
                 }
             }
-        }
+        });
         Self { rows: a, pivots }
     }
 
     /// Whether every pivot is finite, and more than the rounding of the subtractions that gave it.
     fn is_regular(&self) -> bool {
         let mut regular = true;
-        #[unroll]
-        for k in 0..N {
+        Steps::<N>::run(|k| {
             let mut cancelled = T::ZERO;
-            #[unroll]
             for j in 0..k {
                 cancelled += (self.rows[k][j] * self.rows[j][k]).abs();
             }
             let pivot = self.rows[k][k].abs();
             regular &= pivot.is_finite() & (pivot > cancelled * (T::from_f64(N as f64) * T::EPSILON));
-        }
+        });
         regular
     }
 
     /// Solves for one right-hand side. `divide(x, k)` divides by pivot `k`.
     fn substitute(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
         let mut x = b.0;
-        #[unroll]
-        for k in 0..N {
-            #[unroll]
+        Steps::<N>::run(|k| {
             for i in k + 1..N {
                 if self.pivots[k] == i as u32 {
                     x.swap(k, i);
                 }
             }
-            #[unroll]
             for j in 0..k {
                 x[k] -= self.rows[k][j] * x[j];
             }
-        }
-        #[unroll]
-        for k in (0..N).rev() {
-            #[unroll]
+        });
+        Steps::<N>::run(|step| {
+            let k = N - 1 - step;
             for j in k + 1..N {
                 x[k] -= self.rows[k][j] * x[j];
             }
             x[k] = divide(x[k], k);
-        }
+        });
         Vector(x)
     }
 
