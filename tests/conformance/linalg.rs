@@ -21,6 +21,9 @@ same_as_host!(
         let mut c = Vec3::default();
         c += 2.0 * a - b / 3.0;
         c.y *= b.z;
+        for (p, q) in [a, b].iter().zip([b, Vec3::ONE].iter()) {
+            c -= (p - q) * 0.5 + q;
+        }
         c[a.max_position()] -= 1.0;
         let (cell, [x, y, z]) = (a.clamp(Vec3::splat(-99.0), Vec3::splat(99.0)).floor().as_ivec3(), b.to_array());
         let items: [f32; 3] = a.into();

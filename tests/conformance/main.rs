@@ -13,6 +13,7 @@ mod collectives;
 mod control;
 #[path = "../common/devices.rs"]
 mod devices;
+mod factorisations;
 mod fast_math;
 mod faults;
 mod finds;
@@ -26,6 +27,8 @@ mod large_arguments;
 mod linalg;
 mod loops;
 mod maths;
+#[path = "../common/matrices.rs"]
+mod matrices;
 mod operators;
 mod options;
 mod panics;
