@@ -46,7 +46,7 @@ fn cloud(len: usize) -> Vec<Vec3> {
     let odd = [Vec3::ZERO, Vec3::ZERO, Vec3::splat(f32::NAN), Vec3::new(-1e30, 3e9, 0.0), Vec3::splat(f32::INFINITY)];
     let mut point = |k: usize| {
         let [x, y, z] =
-            [0; 3].map(|_| if k % 2 == 0 { rng.range(-3, 3) as f32 * 0.5 } else { rng.uniform::<f32>() * 4.0 - 2.0 });
+            [0; 3].map(|_| if k & 1 == 0 { rng.range(-3, 3) as f32 * 0.5 } else { rng.uniform::<f32>() * 4.0 - 2.0 });
         odd.get(k).copied().unwrap_or(Vec3::new(x, y, z))
     };
     (0..len).map(&mut point).collect()

@@ -6,8 +6,11 @@ use quadrille::random::{Rng, philox4x32};
 use crate::algorithms::REFERENCE;
 use crate::harness::{array, assert_says};
 
-/// Random123's known answers for Philox4x32-10: a counter and a key, and what they give.
-const KNOWN: [(([u32; 4], [u32; 2]), [u32; 4]); 3] = [
+/// A counter and a key.
+type Input = ([u32; 4], [u32; 2]);
+
+/// Random123's known answers for Philox4x32-10.
+const KNOWN: [(Input, [u32; 4]); 3] = [
     (([0; 4], [0; 2]), [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]),
     (([u32::MAX; 4], [u32::MAX; 2]), [0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd]),
     (
@@ -17,7 +20,7 @@ const KNOWN: [(([u32; 4], [u32; 2]), [u32; 4]); 3] = [
 ];
 
 #[kernel]
-fn first_words(inputs: &Array<([u32; 4], [u32; 2])>, blocks: &mut Array<[u32; 4]>, odd: &mut Array<u32>) {
+fn first_words(inputs: &Array<Input>, blocks: &mut Array<[u32; 4]>, odd: &mut Array<u32>) {
     for i in 0..inputs.len() {
         blocks[i] = philox4x32(inputs[i].0, inputs[i].1);
     }
