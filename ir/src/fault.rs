@@ -16,6 +16,13 @@ pub mod record {
     pub const FEW_DETAILS: usize = 2 * crate::limits::RANK;
     /// The length of a record.
     pub const WORDS: usize = DETAILS + crate::limits::PANIC_SCALARS as usize;
+
+    /// How much of a record a fault at one of these sites can fill.
+    pub fn words_for(sites: &[super::FaultSite]) -> usize {
+        let shown =
+            sites.iter().map(|site| if let super::FaultKind::Message(text) = site.kind { text.scalars } else { 0 });
+        DETAILS + shown.fold(FEW_DETAILS, usize::max)
+    }
 }
 
 /// The shape of an array in a fault's message.

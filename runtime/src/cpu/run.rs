@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use quadrille_codegen::HostCode;
 use quadrille_ir::schedule::Launch;
 use quadrille_ir::{Count, Register, record};
+use smallvec::{SmallVec, smallvec};
 
 use super::Helpers;
 use super::memory::{Line, with_spare};
@@ -29,6 +30,7 @@ pub(super) struct CpuKernel {
     built: Built,
     code: HostCode,
     helpers: Arc<Helpers>,
+    record_words: usize,
     /// Whether each stage was worth sharing the last time. It never changes a result.
     slow: Vec<AtomicBool>,
 }
@@ -38,13 +40,21 @@ impl CpuKernel {
         let mut built = request.build(profile, false)?;
         let code = HostCode::load(&built.compiled).map_err(|error| request.failed(error))?;
         built.compiled.code = Vec::new();
-        Ok(Self { slow: code.stages().iter().map(|_| AtomicBool::new(true)).collect(), built, code, helpers })
+        let record_words = record::words_for(&built.schedule.module().sites);
+        Ok(Self {
+            record_words,
+            slow: code.stages().iter().map(|_| AtomicBool::new(true)).collect(),
+            built,
+            code,
+            helpers,
+        })
     }
 
     /// Runs chunks of a stage on this thread. The registers must be as [`Executable::launch`] says.
     unsafe fn run(&self, stage: usize, registers: &[u64], mut chunks: impl Iterator<Item = u64>) -> Result<()> {
         with_spare(&SCRATCH, self.built.compiled.stages[stage].scratch_bytes, |scratch| {
-            let (function, mut fault) = (self.code.stages()[stage], [0; record::WORDS]);
+            let function = self.code.stages()[stage];
+            let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
             // SAFETY: the registers suit the code, and the scratch and the record are its own.
             if chunks.all(|chunk| unsafe { function(registers.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
                 return Ok(());
