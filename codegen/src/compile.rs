@@ -14,7 +14,7 @@ use inkwell::targets::{self, CodeModel, FileType, InitializationConfig, RelocMod
 use quadrille_ir::schedule::Schedule;
 use quadrille_ir::{CompileError, Register};
 
-use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, nvptx};
+use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, nvptx, zeros};
 
 /// Iterations are already lanes, so most of `default<O3>` would be wasted on the host.
 const HOST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
@@ -92,6 +92,9 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
     module.verify().map_err(internal)?;
     let passes = if target == Target::Host { HOST_PASSES } else { GPU_PASSES };
     module.run_passes(passes, &machine, PassBuilderOptions::create()).map_err(internal)?;
+    if matches!(target, Target::Gpu(gpu) if gpu.vendor == Vendor::Amd) {
+        zeros::hide(&module);
+    }
 
     let emit = |module: &Module, kind| {
         let buffer = machine.write_to_memory_buffer(module, kind).map_err(internal)?;

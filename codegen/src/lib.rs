@@ -15,6 +15,7 @@ mod link;
 mod nvptx;
 mod params;
 mod target;
+mod zeros;
 
 pub use compile::{Compiled, Listing, StageInterface, compile};
 pub use host::{StageFn, host_vector_bits};

@@ -1,0 +1,32 @@
+//! Keeps the sign of a zero right on AMD.
+//!
+//! LLVM 22 selects `0.0 - x` there as the modifier `-x`, which for an `x` of 0 gives -0. It also makes
+//! such a difference of some sums. So, once nothing more will be folded, a zero in either is hidden.
+
+use inkwell::llvm_sys::core::LLVMIsNull;
+use inkwell::module::Module;
+use inkwell::types::BasicType;
+use inkwell::values::{AsValueRef, InstructionOpcode};
+
+use crate::emit::llvm::built;
+
+pub(crate) fn hide(module: &Module) {
+    let context = module.get_context();
+    let builder = context.create_builder();
+    let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
+    for instruction in blocks.flat_map(|block| block.get_instructions()) {
+        if !matches!(instruction.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub) {
+            continue;
+        }
+        for index in 0..2 {
+            let operand = instruction.get_operand(index).and_then(|operand| operand.value());
+            // SAFETY: the value is live.
+            let Some(zero) = operand.filter(|it| unsafe { LLVMIsNull(it.as_value_ref()) } != 0) else { continue };
+            let ty = zero.get_type().fn_type(&[zero.get_type().into()], false);
+            let code = context.create_inline_asm(ty, String::new(), "=s,0".to_owned(), false, false, None, false);
+            builder.position_before(&instruction);
+            let call = built(builder.build_indirect_call(ty, code, &[zero.into()], ""));
+            instruction.set_operand(index, call.try_as_basic_value().basic().expect("the assembly has a result"));
+        }
+    }
+}
