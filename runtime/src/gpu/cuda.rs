@@ -40,6 +40,11 @@ impl Cuda {
     }
 }
 
+/// LLVM widens an aligned load, as of three floats, up to 16 bytes. Every GPU's limit is a multiple of that.
+fn arena_bytes(shared_bytes: u32) -> u32 {
+    shared_bytes.next_multiple_of(16)
+}
+
 impl Driver for Cuda {
     fn open(ordinal: usize) -> Result<(Self, GpuTarget, Limits), String> {
         // SAFETY: loading NVIDIA's driver runs only its own initialisers.
@@ -128,7 +133,7 @@ impl Driver for Cuda {
             let opt_in = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: the function was just found.
             self.call("cuFuncSetAttribute", || unsafe {
-                result::function::set_function_attribute(function, opt_in, shared_bytes as i32)
+                result::function::set_function_attribute(function, opt_in, arena_bytes(shared_bytes) as i32)
             })?;
         }
         Ok(Handle(function.cast()))
@@ -145,7 +150,7 @@ impl Driver for Cuda {
         let (grid, block, stream) = ((groups, 1, 1), (threads, 1, 1), result::stream::null());
         // SAFETY: as the caller promises.
         self.call("cuLaunchKernel", || unsafe {
-            result::launch_kernel(function.0.cast(), grid, block, shared_bytes, stream, params)
+            result::launch_kernel(function.0.cast(), grid, block, arena_bytes(shared_bytes), stream, params)
         })
     }
 }
