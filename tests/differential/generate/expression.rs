@@ -20,6 +20,10 @@ impl Generator<'_> {
 
     /// Mostly a small number. Otherwise a power of two or a mask, for which compilers have special cases.
     fn constant(&mut self, ty: Scalar) -> Code {
+        // Folds around a float's zero tend to lose its sign.
+        if ty.is_float() && self.tape.one_in(3) {
+            return self.t.number(ty, 0);
+        }
         if !self.tape.one_in(3) {
             return self.small(ty, 0, 100);
         }
