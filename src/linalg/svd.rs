@@ -33,7 +33,14 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// Other sizes do not compile:
     ///
     /// ```compile_fail,E0080
-    /// quadrille::Mat4::IDENTITY.svd();
+    /// # use quadrille::prelude::*;
+    /// #[kernel]
+    /// fn too_large(sigma: &mut Array<Vec4>) {
+    ///     sigma[0] = Mat4::IDENTITY.svd().1;
+    /// }
+    /// # let device = Device::open("cpu")?;
+    /// # too_large(&device, &mut Array::zeros(&device, [1])?)?;
+    /// # Ok::<(), quadrille::Error>(())
     /// ```
     pub fn svd(self) -> (Self, Vector<T, N>, Self) {
         let (mut u, sigma, v) = self.svd_signed();

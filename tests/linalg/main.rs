@@ -4,6 +4,7 @@
 mod matrices;
 mod names;
 mod numbers;
+mod plans;
 mod rotations;
 mod spectra;
 mod systems;
