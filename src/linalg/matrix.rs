@@ -74,8 +74,8 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
 
 #[func]
 impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
-    /// The matrix whose entries are `entry(row, col)`.
-    pub fn from_fn(entry: impl Fn(usize, usize) -> T) -> Self {
+    /// The matrix whose entries are `entry(row, col)`, which is called column after column.
+    pub fn from_fn(mut entry: impl FnMut(usize, usize) -> T) -> Self {
         Self(from_fn(|col| Vector(from_fn(|row| entry(row, col)))))
     }
 
@@ -127,7 +127,7 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
     }
 
     /// The results of `change` on each entry.
-    pub fn map<U: Number>(self, change: impl Fn(T) -> U) -> Matrix<U, R, C> {
+    pub fn map<U: Number>(self, mut change: impl FnMut(T) -> U) -> Matrix<U, R, C> {
         Matrix(from_fn(|col| Vector(from_fn(|row| change(self.0[col].0[row])))))
     }
 
@@ -253,7 +253,7 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
     /// The matrix of columns that each take much code. A large one, which registers would not hold, has it only once.
     pub(super) fn from_each_col(column: impl Fn(usize) -> Vector<T, R>) -> Self {
         if R * C <= 36 {
-            return Self(from_fn(|col| column(col)));
+            return Self(from_fn(column));
         }
         // The compiler would unroll a `for`.
         let (mut matrix, mut col) = (Self::ZERO, 0);

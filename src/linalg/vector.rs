@@ -42,12 +42,12 @@ impl<T: KernelValue, const N: usize> Vector<T, N> {
     }
 
     /// The vector whose component `i` is `item(i)`.
-    pub fn from_fn(item: impl Fn(usize) -> T) -> Self {
-        Self(from_fn(|i| item(i)))
+    pub fn from_fn(item: impl FnMut(usize) -> T) -> Self {
+        Self(from_fn(item))
     }
 
     /// The results of `change` on each component.
-    pub fn map<U: KernelValue>(self, change: impl Fn(T) -> U) -> Vector<U, N> {
+    pub fn map<U: KernelValue>(self, mut change: impl FnMut(T) -> U) -> Vector<U, N> {
         Vector(from_fn(|i| change(self.0[i])))
     }
 

@@ -21,6 +21,11 @@ same_as_host!(
         let mut c = Vec3::default();
         c += 2.0 * a - b / 3.0;
         c.y *= b.z;
+        let mut running = 0.0;
+        c += Vec3::from_fn(|i| {
+            running += b[i];
+            running
+        });
         for (p, q) in [a, b].iter().zip([b, Vec3::ONE].iter()) {
             c -= (p - q) * 0.5 + q;
         }
