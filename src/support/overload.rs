@@ -70,6 +70,16 @@ pub fn right<A, B>(_: Slot<(A, B)>, operand: B) -> B {
     operand
 }
 
+/// Ties a slot to the left operand of a comparison.
+pub fn compared<A, B>(_: Slot<(A, B)>, operand: &A) -> &A {
+    operand
+}
+
+/// Ties a slot to the right operand of a comparison.
+pub fn compared_to<A, B>(_: Slot<(A, B)>, operand: &B) -> &B {
+    operand
+}
+
 /// Ties a slot to the place that a compound assignment changes.
 pub fn target<A, B>(_: Slot<(A, B)>, place: &mut A) -> &mut A {
     place

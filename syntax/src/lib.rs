@@ -250,6 +250,13 @@ pub enum Operator {
     Ge,
 }
 
+impl Operator {
+    /// Whether it is one of `PartialEq` or `PartialOrd`.
+    pub fn compares(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge)
+    }
+}
+
 /// A call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {

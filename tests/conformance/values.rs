@@ -162,3 +162,13 @@ same_as_host!(a_borrow_ends_within_its_iteration, [1.5, -2.0], |x: f32| -> (f32,
     }
     (sum, last)
 });
+
+same_as_host!(a_comparison_does_not_move_its_operands, [(1, 1), (2, 3)], |(a, b): (i32, i32)| -> (i32, i32) {
+    let (mut a, mut b) = (a, b);
+    let (first, second) = (&mut a, &mut b);
+    if first == second {
+        *first += 5;
+    }
+    *second += i32::from(first < second);
+    (a, b)
+});

@@ -7,10 +7,6 @@ use super::{Flow, Lowerer, Stop};
 use crate::Record;
 use crate::source::{Describe, Fact};
 
-fn compares(op: Operator) -> bool {
-    matches!(op, Operator::Eq | Operator::Ne | Operator::Lt | Operator::Le | Operator::Gt | Operator::Ge)
-}
-
 impl Lowerer<'_> {
     fn overload(&self, slot: Overload) -> Option<Describe> {
         if let Fact::Func(describe) = self.fact(slot?) { Some(*describe) } else { None }
@@ -34,9 +30,9 @@ impl Lowerer<'_> {
         let (left, right) = (self.value(left)?, self.value(right)?);
         self.at(span);
         match self.overload(slot) {
-            Some(describe) if compares(op) => self.compare_by(describe, op, [left, right]),
+            Some(describe) if op.compares() => self.compare_by(describe, op, [left, right]),
             Some(describe) => self.call_func(describe, vec![left, right]),
-            None if compares(op) => self.compare(op, left, right, false).map(Val::from),
+            None if op.compares() => self.compare(op, left, right, false).map(Val::from),
             None => match (self.data(left)?, self.data(right)?) {
                 (Val::Scalar(a), Val::Scalar(b)) => self.arithmetic(op, a, b).map(Val::from),
                 (left, right) => Err(self.no_overload(op, false, &[Place::Value(left), Place::Value(right)])),
@@ -94,7 +90,7 @@ impl Lowerer<'_> {
     pub(super) fn no_overload(&self, op: Operator, assigns: bool, operands: &[Place]) -> Stop {
         let name = match op {
             Operator::Eq | Operator::Ne => "PartialEq".to_owned(),
-            _ if compares(op) => "PartialOrd".to_owned(),
+            _ if op.compares() => "PartialOrd".to_owned(),
             _ => format!("{op:?}{}", if assigns { "Assign" } else { "" }),
         };
         self.needs_func(&name, operands)

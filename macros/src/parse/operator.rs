@@ -31,11 +31,10 @@ impl Parser {
     /// Whether it can be seen to be a number or a `bool`. That only saves rustc the work of a slot: a
     /// wrong guess is refused.
     pub(super) fn is_primitive(&self, expr: &tree::Expr) -> bool {
-        use Operator::{Eq, Ge, Gt, Le, Lt, Ne};
         match &expr.kind {
             ExprKind::Bool(_) | ExprKind::Number(..) | ExprKind::Cast(..) => true,
             ExprKind::Neg(_, None) | ExprKind::Not(_, None) | ExprKind::Binary(.., None) => true,
-            ExprKind::Binary(op, ..) => matches!(op, Eq | Ne | Lt | Le | Gt | Ge),
+            ExprKind::Binary(op, ..) => op.compares(),
             ExprKind::Variable(variable) => self.variables[variable.0 as usize].primitive,
             _ => false,
         }
@@ -78,12 +77,19 @@ impl Parser {
             return Ok(self.node(span, kind));
         };
         let slot = (!self.is_primitive(&left) || !self.is_primitive(&right)).then(|| self.slot(reader, span));
-        if let Some((_, name)) = &slot {
-            wrap(&mut binary.right, "right", name, span);
-            if assigns {
-                *expr = update(binary, name, span);
-            } else {
-                wrap(&mut binary.left, "left", name, span);
+        match &slot {
+            None => {}
+            Some((_, name)) if op.compares() => {
+                binary.left = lent(&mut binary.left, "compared", name, false, span);
+                binary.right = lent(&mut binary.right, "compared_to", name, false, span);
+            }
+            Some((_, name)) => {
+                wrap(&mut binary.right, "right", name, span);
+                if assigns {
+                    *expr = update(binary, name, span);
+                } else {
+                    wrap(&mut binary.left, "left", name, span);
+                }
             }
         }
         let kind = if assigns { ExprKind::Update } else { ExprKind::Binary };
@@ -109,16 +115,21 @@ impl Parser {
 /// `place op= value`, with the type of the place in a slot. The value comes first, as for numbers, so
 /// that it may read the place.
 fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
-    let (attrs, and_token, mutability) = (Vec::new(), syn::Token![&](span), Some(syn::Token![mut](span)));
-    let mut place = syn::ExprReference { attrs, and_token, mutability, expr: take(&mut binary.left) }.into();
-    wrap(&mut place, "target", slot, span);
+    let left = lent(&mut binary.left, "target", slot, true, span);
     let (name, op) = (syn::Ident::new("__value", Span::mixed_site().located_at(span)), binary.op);
     let mut choice: syn::ExprMatch = syn::parse_quote_spanned!(span=> match () { #name => () });
-    let left = syn::ExprUnary { attrs: Vec::new(), op: UnOp::Deref(syn::Token![*](span)), expr: place.into() };
     let right = Box::new(syn::parse_quote!(#name));
-    *choice.arms[0].body = syn::ExprBinary { attrs: Vec::new(), left: Box::new(left.into()), op, right }.into();
+    *choice.arms[0].body = syn::ExprBinary { attrs: Vec::new(), left, op, right }.into();
     choice.expr = take(&mut binary.right);
     choice.into()
+}
+
+/// `*wrapper(slot, &operand)`, which does not move it.
+fn lent(operand: &mut Expr, wrapper: &str, slot: &syn::Ident, mutable: bool, span: Span) -> Box<Expr> {
+    let (and_token, mutability) = (syn::Token![&](span), mutable.then(|| syn::Token![mut](span)));
+    let mut reference = syn::ExprReference { attrs: Vec::new(), and_token, mutability, expr: take(operand) }.into();
+    wrap(&mut reference, wrapper, slot, span);
+    Box::new(syn::ExprUnary { attrs: Vec::new(), op: UnOp::Deref(syn::Token![*](span)), expr: reference.into() }.into())
 }
 
 fn take(operand: &mut Expr) -> Box<Expr> {
