@@ -4,12 +4,17 @@ use quadrille::prelude::*;
 
 use super::kernels::{assemble, factor, factor_blocked, solve_with_library};
 
-/// A repeatable number in `[0, 1)`.
-pub fn unit(seed: u32, position: usize) -> f64 {
+/// Repeatable random bits.
+pub fn hash(seed: u32, position: usize) -> u32 {
     let mut x = (position as u32).wrapping_add(seed.wrapping_mul(0x9E37_79B9));
     x = (x ^ x >> 16).wrapping_mul(0x7FEB_352D);
     x = (x ^ x >> 15).wrapping_mul(0x846C_A68B);
-    f64::from((x ^ x >> 16) >> 8) / f64::from(1 << 24)
+    x ^ x >> 16
+}
+
+/// A repeatable number in `[0, 1)`.
+pub fn unit(seed: u32, position: usize) -> f64 {
+    f64::from(hash(seed, position) >> 8) / f64::from(1 << 24)
 }
 
 /// A repeatable number in `[-1, 1)`.
@@ -37,7 +42,8 @@ pub struct Problem<T: Float> {
     pub x: Array<T, 2>,
     /// Whether each `H` is positive definite. Only [`Method::Library`] finds out.
     pub definite: Array<bool>,
-    hessian: Array<T, 3>,
+    /// Where the other methods form `H`.
+    pub hessian: Array<T, 3>,
 }
 
 impl<T: Float> Problem<T> {

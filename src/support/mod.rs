@@ -42,7 +42,7 @@ pub use self::callable::Target;
 pub use self::function::{QUADRILLE_FUNCS, Registration, answer_probe, is_probing, type_id_of};
 pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target};
-pub use self::record::{NoDeref, Struct};
+pub use self::record::{NoDeref, Struct, is_value};
 pub use self::slot::*;
 
 /// A kernel's options.

@@ -102,3 +102,6 @@ pub trait ReadNone: Sized {
 }
 
 impl<T> ReadNone for Slot<T> {}
+
+/// Named by a derive, to have rustc check the type of a field.
+pub fn is_value<T: KernelValue>() {}

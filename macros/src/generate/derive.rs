@@ -111,13 +111,17 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
         true => (quote!(#support::Type::Scalar(#tag.tag()),), quote!(#next())),
         false => (TokenStream::new(), quote!(0)),
     };
-    // As a bound, a field's type that is no value gives one error, rather than one for each use.
-    let mut generics = input.generics.clone();
+    // A field's type that is no value gives one error, rather than one for each use: rustc takes a
+    // bound with a binder on trust, which leaves the assertion.
+    let (mut generics, mut assertions) = (input.generics.clone(), TokenStream::new());
     for ty in types.iter().filter(|_| input.generics.params.is_empty()) {
-        generics.make_where_clause().predicates.push(syn::parse_quote_spanned!(ty.span()=> #ty: #support::KernelValue));
+        generics.make_where_clause().predicates.push(syn::parse_quote!(for<'__any> #ty: #support::KernelValue));
+        assertions.extend(quote_spanned!(ty.span()=> let _ = #support::is_value::<#ty>;));
     }
     let (name, (generics, arguments, bounds)) = (&input.ident, generics.split_for_impl());
     Ok(quote! {
+        const _: () = { #assertions };
+
         #[automatically_derived]
         #[allow(unused_variables, clippy::all, clippy::pedantic)]
         impl #generics #support::KernelValue for #name #arguments #bounds {

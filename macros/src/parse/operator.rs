@@ -80,8 +80,12 @@ impl Parser {
         match &slot {
             None => {}
             Some((_, name)) if op.compares() => {
-                binary.left = lent(&mut binary.left, "compared", name, false, span);
-                binary.right = lent(&mut binary.right, "compared_to", name, false, span);
+                // `<` would reborrow a `&mut` on its right, which it cannot do through a `&`.
+                let equates = matches!(op, Operator::Eq | Operator::Ne);
+                for (operand, wrapper) in [(&mut binary.left, "compared"), (&mut binary.right, "compared_to")] {
+                    let lent = lend(operand, wrapper, name, false, span);
+                    *operand = if equates { place(lent, span) } else { lent.into() };
+                }
             }
             Some((_, name)) => {
                 wrap(&mut binary.right, "right", name, span);
@@ -115,7 +119,7 @@ impl Parser {
 /// `place op= value`, with the type of the place in a slot. The value comes first, as for numbers, so
 /// that it may read the place.
 fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
-    let left = lent(&mut binary.left, "target", slot, true, span);
+    let left = place(lend(&mut binary.left, "target", slot, true, span), span);
     let (name, op) = (syn::Ident::new("__value", Span::mixed_site().located_at(span)), binary.op);
     let mut choice: syn::ExprMatch = syn::parse_quote_spanned!(span=> match () { #name => () });
     let right = Box::new(syn::parse_quote!(#name));
@@ -124,11 +128,16 @@ fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
     choice.into()
 }
 
-/// `*wrapper(slot, &operand)`, which does not move it.
-fn lent(operand: &mut Expr, wrapper: &str, slot: &syn::Ident, mutable: bool, span: Span) -> Box<Expr> {
+/// `wrapper(slot, &operand)`, which does not move it.
+fn lend(operand: &mut Expr, wrapper: &str, slot: &syn::Ident, mutable: bool, span: Span) -> Expr {
     let (and_token, mutability) = (syn::Token![&](span), mutable.then(|| syn::Token![mut](span)));
     let mut reference = syn::ExprReference { attrs: Vec::new(), and_token, mutability, expr: take(operand) }.into();
     wrap(&mut reference, wrapper, slot, span);
+    reference
+}
+
+/// `*reference`.
+fn place(reference: Expr, span: Span) -> Box<Expr> {
     Box::new(syn::ExprUnary { attrs: Vec::new(), op: UnOp::Deref(syn::Token![*](span)), expr: reference.into() }.into())
 }
 

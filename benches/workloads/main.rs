@@ -1,0 +1,123 @@
+//! Times the workloads of `peers/WORKLOADS.md`. `scripts/bench` runs it beside the peers, and checks
+//! its checksums.
+
+#[macro_use]
+mod case;
+mod chain;
+mod delay;
+mod hessian;
+mod launch;
+mod maps;
+mod mpm;
+mod nbody;
+mod quadrotor;
+mod streams;
+
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use quadrille::Result;
+use quadrille::prelude::*;
+
+use self::case::{Case, Mode, On, Setup};
+
+type Make = fn(&Setup) -> Result<Box<dyn Case>>;
+
+/// The name of each, the iterations in a sample, and how it is set up. The last three have no peer.
+const WORKLOADS: [(&str, usize, Make); 17] = [
+    ("launch_1", 1000, launch::one),
+    ("launch_16", 1000, launch::sixteen),
+    ("saxpy", 4, streams::saxpy),
+    ("reduce", 2, streams::reduce),
+    ("stencil", 4, streams::stencil),
+    ("nbody", 1, nbody::new),
+    ("hessian_cholesky_32", 1, |setup| hessian::new(setup, 1024, 32, 64)),
+    ("hessian_cholesky_111", 1, |setup| hessian::new(setup, 128, 111, 128)),
+    ("delay_buffer", 32, delay::new),
+    ("xpbd_chain", 4, chain::new),
+    ("quadrotor", 10, |setup| quadrotor::new(setup, 8192, 10)),
+    ("mpm", 5, mpm::new),
+    ("mandelbrot", 1, maps::mandelbrot),
+    ("transcendental", 1, maps::transcendental),
+    ("quadrotor_64", 1, |setup| quadrotor::new(setup, 64, 10_000)),
+    ("hessian_teaching", 1, hessian::teaching),
+    ("bandwidth", 4, streams::bandwidth),
+];
+
+/// Prints a line of JSON for each workload: the median seconds of an iteration, the seconds that
+/// compiling took, the calls of the allocator in an iteration, and the checksum of each output.
+#[derive(Parser)]
+struct Options {
+    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.map(|workload| workload.0)))]
+    workloads: Vec<String>,
+    #[arg(long, default_value = "cpu")]
+    device: String,
+    #[arg(long, value_enum, default_value = "fast")]
+    mode: Mode,
+    /// Leave every array in the default layout
+    #[arg(long)]
+    default_layouts: bool,
+    /// Multiplies the elements or the environments
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    scale: u8,
+    /// How long to take samples for
+    #[arg(long, default_value_t = 0.7)]
+    seconds: f64,
+    /// Time nothing, and print the plan for this target
+    #[arg(long)]
+    plan: Option<String>,
+    /// What `cargo bench` passes
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// The time of an iteration, and its allocations.
+fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> Result<(Duration, u64)> {
+    case.reset()?;
+    let (on, start, mut outcome) = (On::Device(&setup.device, mode), Instant::now(), Ok(()));
+    let allocations = allocation_counter::measure(|| {
+        outcome = (0..iterations).try_for_each(|t| case.step(on, t)).and_then(|()| setup.device.sync());
+    });
+    outcome.map(|()| (start.elapsed() / iterations as u32, allocations.count_total.div_ceil(iterations as u64)))
+}
+
+fn measure(options: &Options, setup: &Setup, name: &str, iterations: usize, case: &mut dyn Case) -> Result<()> {
+    let mut sample = |iterations| sample(setup, options.mode, case, iterations);
+    let (first, _) = sample(1)?;
+    sample(iterations)?;
+    let (mut samples, start) = (Vec::new(), Instant::now());
+    while samples.len() < 5 || start.elapsed().as_secs_f64() < options.seconds {
+        samples.push(sample(iterations)?);
+    }
+    samples.sort();
+    let (median, allocations) = samples[samples.len() / 2];
+    let checksums: serde_json::Map<_, _> =
+        case.checksums()?.into_iter().map(|(output, sum)| (output.to_owned(), sum.into())).collect();
+    let report = serde_json::json!({
+        "workload": name,
+        "median_s": median.as_secs_f64(),
+        "cold_compile_s": first.saturating_sub(median).as_secs_f64(),
+        "allocations": allocations,
+        "checksum": checksums,
+    });
+    println!("{report}");
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let (device, scale) = (Device::open(&options.device)?, options.scale.into());
+    let setup = Setup { device, scale, default_layouts: options.default_layouts };
+    for (name, iterations, make) in WORKLOADS {
+        if !options.workloads.is_empty() && !options.workloads.iter().any(|wanted| wanted == name) {
+            continue;
+        }
+        let mut case = make(&setup)?;
+        match options.plan.as_deref().map(Plan::new).transpose()? {
+            Some(plan) => case.step(On::Plan(&plan, options.mode), 0).map(|()| println!("{name}: {plan}"))?,
+            None => measure(&options, &setup, name, iterations, &mut *case)?,
+        }
+    }
+    Ok(())
+}
