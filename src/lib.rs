@@ -117,7 +117,8 @@ pub use quadrille_macros::func;
 /// | `#[block_dim(n)]` | a parallel `for` | Its iterations form [`block`]s of `n` threads |
 pub use quadrille_macros::kernel;
 pub use quadrille_runtime::{
-    Array, Device, Error, KernelArgs, KernelValue, Launcher, Layout, Limits, LoopReport, Plan, Result,
+    AccessKind, AccessReport, Array, Device, Error, KernelArgs, KernelValue, Launcher, Layout, Limits, LoopReport,
+    Plan, Result,
 };
 
 pub use self::linalg::public::*;

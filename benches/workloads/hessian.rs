@@ -40,7 +40,10 @@ struct Hessians {
 }
 
 pub fn new(setup: &Setup, envs: usize, n: usize, constraints: usize) -> Result<Box<dyn Case>> {
-    Ok(Box::new(Hessians { problem: Problem::new(&setup.device, envs * setup.scale, n, constraints)?, teaching: false }))
+    Ok(Box::new(Hessians {
+        problem: Problem::new(&setup.device, envs * setup.scale, n, constraints)?,
+        teaching: false,
+    }))
 }
 
 /// `hessian_cholesky_111`, by the example's hand-written kernels.

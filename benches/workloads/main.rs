@@ -13,7 +13,7 @@ mod nbody;
 mod quadrotor;
 mod streams;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
@@ -64,6 +64,9 @@ struct Options {
     /// How long to take samples for
     #[arg(long, default_value_t = 0.7)]
     seconds: f64,
+    /// Take samples again for each line of input
+    #[arg(long)]
+    turns: bool,
     /// Time nothing, and print the plan for this target
     #[arg(long)]
     plan: Option<String>,
@@ -72,37 +75,43 @@ struct Options {
     bench: bool,
 }
 
-/// The time of an iteration, and its allocations.
-fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> Result<(Duration, u64)> {
+/// The seconds of an iteration, and its allocations.
+fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> Result<(f64, u64)> {
     case.reset()?;
     let (on, start, mut outcome) = (On::Device(&setup.device, mode), Instant::now(), Ok(()));
     let allocations = allocation_counter::measure(|| {
         outcome = (0..iterations).try_for_each(|t| case.step(on, t)).and_then(|()| setup.device.sync());
     });
-    outcome.map(|()| (start.elapsed() / iterations as u32, allocations.count_total.div_ceil(iterations as u64)))
+    outcome.map(|()| {
+        (start.elapsed().as_secs_f64() / iterations as f64, allocations.count_total.div_ceil(iterations as u64))
+    })
 }
 
 fn measure(options: &Options, setup: &Setup, name: &str, iterations: usize, case: &mut dyn Case) -> Result<()> {
-    let mut sample = |iterations| sample(setup, options.mode, case, iterations);
-    let (first, _) = sample(1)?;
-    sample(iterations)?;
-    let (mut samples, start) = (Vec::new(), Instant::now());
-    while samples.len() < 5 || start.elapsed().as_secs_f64() < options.seconds {
-        samples.push(sample(iterations)?);
-    }
-    samples.sort();
-    let (median, allocations) = samples[samples.len() / 2];
+    let (first, _) = sample(setup, options.mode, case, 1)?;
+    sample(setup, options.mode, case, iterations)?;
+    let (checksums, least) = (case.checksums()?, if options.turns { 3 } else { 5 });
     let checksums: serde_json::Map<_, _> =
-        case.checksums()?.into_iter().map(|(output, sum)| (output.to_owned(), sum.into())).collect();
-    let report = serde_json::json!({
-        "workload": name,
-        "median_s": median.as_secs_f64(),
-        "cold_compile_s": first.saturating_sub(median).as_secs_f64(),
-        "allocations": allocations,
-        "checksum": checksums,
-    });
-    println!("{report}");
-    Ok(())
+        checksums.into_iter().map(|(output, sum)| (output.to_owned(), sum.into())).collect();
+    loop {
+        let (mut samples, start) = (Vec::new(), Instant::now());
+        while samples.len() < least || start.elapsed().as_secs_f64() < options.seconds {
+            samples.push(sample(setup, options.mode, case, iterations)?);
+        }
+        samples.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (median, allocations) = samples[samples.len() / 2];
+        let report = serde_json::json!({
+            "workload": name,
+            "median_s": median,
+            "cold_compile_s": first - median,
+            "allocations": allocations,
+            "checksum": checksums,
+        });
+        println!("{report}");
+        if !options.turns || std::io::stdin().read_line(&mut String::new()).is_ok_and(|read| read == 0) {
+            return Ok(());
+        }
+    }
 }
 
 fn main() -> Result<()> {

@@ -27,7 +27,11 @@ struct Bodies(State<Vec3>, State<f32>, State<Vec3>);
 pub fn new(setup: &Setup) -> Result<Box<dyn Case>> {
     let shape = [SOURCES * setup.scale];
     let mass = setup.array([SOURCES], |i| (0.5 + unit(2, i)) as f32 / SOURCES as f32)?;
-    Ok(Box::new(Bodies(setup.array(shape, |i| signed_row::<3>(1, i).cast())?, mass, setup.array(shape, |_| Vec3::ZERO)?)))
+    Ok(Box::new(Bodies(
+        setup.array(shape, |i| signed_row::<3>(1, i).cast())?,
+        mass,
+        setup.array(shape, |_| Vec3::ZERO)?,
+    )))
 }
 
 impl Case for Bodies {

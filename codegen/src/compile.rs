@@ -20,6 +20,8 @@ use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, nvptx, zeros};
 const HOST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
     loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion),gvn,\
     instcombine<no-verify-fixpoint>,dse,loop-mssa(licm),adce,simplifycfg)";
+/// For the serial loops of scalar code.
+const INNER_LANES_PASSES: &str = "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 const GPU_PASSES: &str = "default<O3>";
 
 /// How to call one stage.
@@ -88,10 +90,14 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
             Target::Gpu(_) => gpu::emit_stage(&nvptx::Nvptx, &context, &module, schedule, stage, symbol),
         }
     });
-    let stages = stages.collect();
+    let stages: Vec<StageInterface> = stages.collect();
     module.verify().map_err(internal)?;
     let passes = if target == Target::Host { HOST_PASSES } else { GPU_PASSES };
     module.run_passes(passes, &machine, PassBuilderOptions::create()).map_err(internal)?;
+    let vectorised = schedule.stages().iter().zip(&stages).filter(|(stage, _)| stage.inner_lanes);
+    for function in vectorised.filter_map(|(_, interface)| module.get_function(&interface.symbol)) {
+        function.run_passes(INNER_LANES_PASSES, &machine, PassBuilderOptions::create()).map_err(internal)?;
+    }
     if matches!(target, Target::Gpu(gpu) if gpu.vendor == Vendor::Amd) {
         zeros::hide(&module);
     }

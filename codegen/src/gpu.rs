@@ -8,6 +8,7 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
+use quadrille_ir::analysis::{Interval, Intervals};
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{BufferData, Def, Op, Register, Scalar, Site, Storage};
 
@@ -61,13 +62,12 @@ pub(crate) fn emit_stage<'c>(
     symbol: String,
 ) -> StageInterface {
     let (ir, mut used, mut written) = (schedule.module(), BTreeMap::<Register, Ty>::new(), BTreeSet::new());
+    let intervals = Intervals::new(schedule, stage);
     for stmt in &stage.body.stmts {
         stmt.uses(&mut |value| {
             if let Def::Input(register) = ir.def(value) {
-                used.insert(
-                    *register,
-                    if ir.ty(value).bits() == 64 { context.i64_type() } else { context.i32_type() }.into(),
-                );
+                let wide = ir.ty(value).bits() == 64 && !intervals.of(value).within(Interval::U32);
+                used.insert(*register, if wide { context.i64_type() } else { context.i32_type() }.into());
             }
         });
         stmt.walk(&mut |inner| {
@@ -91,7 +91,8 @@ pub(crate) fn emit_stage<'c>(
             ll.add_attribute(AttributeLoc::Param(number), "readonly");
         }
     }
-    emit(&ll, &mut Gpu { dialect, params: &params, shared_bytes: stage.shared_bytes(), arena: None }, schedule, stage);
+    let mut gpu = Gpu { dialect, params: &params, shared_bytes: stage.shared_bytes(), arena: None };
+    emit(&ll, &mut gpu, schedule, stage, &intervals);
     StageInterface { symbol, params: passed, spilled, scratch_bytes: 0 }
 }
 
@@ -127,6 +128,10 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
                 Some(ll.cast(InstructionOpcode::ZExt, id, ll.ty(Scalar::U64, 1)))
             }
         }
+    }
+
+    fn narrows_scalars(&self) -> bool {
+        true
     }
 
     fn scope(&self, shared: bool) -> Option<&'static CStr> {

@@ -7,6 +7,7 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, PointerValue};
+use quadrille_ir::analysis::Intervals;
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{BufferData, Op, Region, Register, Scalar, Site, record};
 
@@ -72,7 +73,7 @@ pub(crate) fn emit_stage<'c>(
         ll.add_option("tune-cpu", "generic");
     }
     let mut host = Host::default();
-    emit(&ll, &mut host, schedule, stage);
+    emit(&ll, &mut host, schedule, stage, &Intervals::new(schedule, stage));
     StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
 }
 
@@ -109,6 +110,10 @@ impl<'c> Platform<'c> for Host {
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, _: &[V<'c>]) -> Option<V<'c>> {
         assert!(matches!(op, Op::Group), "the CPU has no {op:?}");
         Some(ll.param(3))
+    }
+
+    fn narrows_scalars(&self) -> bool {
+        false
     }
 
     fn converts_halves(&self) -> bool {

@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Const, Def, Module, Pure, Scalar, Site, Value};
+use crate::{Const, Def, Module, Pure, Scalar, Site, Value, limits};
 
 /// One of the 64-bit words that the host passes to every stage of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ impl Register {
     pub const ARGUMENTS: Self = Self(9);
 
     /// Its position among the registers.
-    pub fn index(self) -> usize {
+    pub const fn index(self) -> usize {
         self.0 as usize
     }
 }
@@ -41,6 +41,22 @@ impl Register {
 pub(crate) enum Operand {
     Const(Const),
     Register(Scalar, Register),
+}
+
+impl Operand {
+    pub fn ty(self) -> Scalar {
+        match self {
+            Self::Const(constant) => constant.ty(),
+            Self::Register(ty, _) => ty,
+        }
+    }
+
+    fn bits(self, registers: &[u64]) -> u64 {
+        match self {
+            Self::Const(constant) => constant.bits(),
+            Self::Register(ty, register) => Const::from_bits(ty, registers[register.index()]).bits(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,11 +70,33 @@ pub(crate) enum Step {
 pub struct HostProgram {
     pub(crate) steps: Vec<Step>,
     registers: u32,
+    /// Whether the kernel is compiled for arrays and loops that are small enough for 32-bit indices.
+    is_small: bool,
+    /// If so, the extents of its arrays, which the caller vouches for.
+    pub(crate) shapes: Vec<Register>,
+    /// If so, the counts and extents of its parallel loops, which [`HostProgram::fits`] looks at.
+    pub(crate) extents: Vec<Register>,
 }
 
 impl HostProgram {
-    pub(crate) fn new(first_free: Register) -> Self {
-        Self { steps: Vec::new(), registers: first_free.0 }
+    pub(crate) fn new(first_free: Register, is_small: bool) -> Self {
+        Self { steps: Vec::new(), registers: first_free.0, is_small, shapes: Vec::new(), extents: Vec::new() }
+    }
+
+    /// Whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
+    pub fn is_small(&self) -> bool {
+        self.is_small
+    }
+
+    /// The registers that are within [`limits::SMALL_COUNT`].
+    pub(crate) fn small(&self) -> impl Iterator<Item = Register> {
+        self.shapes.iter().chain(&self.extents).copied().filter(|_| self.is_small)
+    }
+
+    /// Whether the loops of a launch are as small as the kernel assumes, once it has [run](Self::run).
+    #[inline]
+    pub fn fits(&self, registers: &[u64]) -> bool {
+        !self.is_small || self.extents.iter().all(|extent| registers[extent.index()] <= limits::SMALL_COUNT)
     }
 
     /// How many registers a launch needs.
@@ -66,10 +104,14 @@ impl HostProgram {
         self.registers as usize
     }
 
+    pub(crate) fn add_register(&mut self) -> Register {
+        self.registers += 1;
+        Register(self.registers - 1)
+    }
+
     /// Adds an operation on constants and inputs, and returns the input that it fills.
     pub(crate) fn compute(&mut self, module: &mut Module, op: Pure, args: &[Value], ty: Scalar) -> Value {
-        let register = Register(self.registers);
-        self.registers += 1;
+        let register = self.add_register();
         self.steps.push(Step::Compute(register, op, operands(module, args)));
         module.input(ty, register)
     }
@@ -84,22 +126,34 @@ impl HostProgram {
     /// The site and the details of a check that failed.
     pub fn run(&self, registers: &mut [u64]) -> Result<(), (Site, Vec<u64>)> {
         for step in &self.steps {
-            let read = |operand: &Operand| match *operand {
-                Operand::Const(constant) => constant,
-                Operand::Register(ty, register) => Const::from_bits(ty, registers[register.index()]),
-            };
             match step {
-                Step::Compute(result, op, args) => {
-                    let args: SmallVec<[Const; 3]> = args.iter().map(read).collect();
-                    registers[result.index()] = op.eval(&args).bits();
-                }
-                Step::Check(site, args) if read(&args[0]).bits() == 0 => {
-                    return Err((*site, args[1..].iter().map(|arg| read(arg).bits()).collect()));
+                Step::Compute(result, op, args) => registers[result.index()] = compute(*op, args, registers),
+                Step::Check(site, args) if args[0].bits(registers) == 0 => {
+                    return Err((*site, args[1..].iter().map(|arg| arg.bits(registers)).collect()));
                 }
                 Step::Check(..) => {}
             }
         }
         Ok(())
+    }
+}
+
+/// Every launch pays for this, so what sizes and checks are made of does not go through [`Pure::eval`].
+fn compute(op: Pure, args: &[Operand], registers: &[u64]) -> u64 {
+    let last = args[args.len() - 1];
+    let (a, b) = (args[0].bits(registers), last.bits(registers));
+    match (op, last.ty()) {
+        (Pure::Lt, Scalar::U64) => (a < b).into(),
+        (Pure::Eq, Scalar::U64) => (a == b).into(),
+        (Pure::Add, Scalar::U64) => a.wrapping_add(b),
+        (Pure::Sub, Scalar::U64) => a.wrapping_sub(b),
+        (Pure::Mul, Scalar::U64) => a.wrapping_mul(b),
+        (Pure::And, _) => a & b,
+        (Pure::Or, _) => a | b,
+        _ => {
+            let typed = args.iter().map(|arg| Const::from_bits(arg.ty(), arg.bits(registers)));
+            op.eval(&typed.collect::<SmallVec<[Const; 3]>>()).bits()
+        }
     }
 }
 

@@ -55,5 +55,5 @@ pub use program::{Count, Program, Task};
 pub use pure::Pure;
 pub use scalar::{Const, Scalar};
 pub use shared::{SharedArena, SharedItem};
-pub use stmt::{Exit, Op, ParallelLoop, Region, Rmw, Stmt};
+pub use stmt::{Exit, Fill, Op, ParallelLoop, Region, Rmw, Stmt};
 pub use types::{ArrayLayout, Channel, Type};

@@ -21,3 +21,11 @@ pub const GPU_LOCAL_BYTES: u64 = 120 << 10;
 pub const PANIC_SCALARS: u64 = 512;
 /// The most scalars in the values that one print shows.
 pub const PRINTED_SCALARS: u64 = 16_384;
+
+/// The greatest extent, of an array or of a parallel loop, in a launch that can use 32-bit indices.
+/// This is no limit on kernels: a larger launch is compiled again, with 64-bit ones.
+pub const SMALL_COUNT: u64 = 1 << 30;
+/// The most bytes of an array in such a launch. An offset in it is an `i32`, with room to spare.
+pub const SMALL_BYTES: u64 = 2_000_000_000;
+/// The most operations in the body of a CPU loop that gets a second copy, for vectors that need no mask.
+pub const DUPLICATED: usize = 300;

@@ -95,6 +95,15 @@ impl BufferData {
         self.scalar_count().saturating_mul(self.ty.bytes())
     }
 
+    /// The registers that hold the shape of its array, if it is in one.
+    pub fn shape_registers(&self) -> impl Iterator<Item = Register> + use<> {
+        let registers = match &self.storage {
+            Storage::Array { base, layout, .. } => base.0 + 1..base.0 + 1 + layout.order.len() as u32,
+            _ => 0..0,
+        };
+        registers.map(Register)
+    }
+
     /// The register that holds the address of its memory, if that is device memory.
     pub fn base(&self) -> Option<Register> {
         match self.storage {
@@ -146,6 +155,17 @@ impl Module {
         self.as_const(value).map(Const::bits)
     }
 
+    /// The register that a value is, if it is an input.
+    pub fn as_input(&self, value: Value) -> Option<Register> {
+        if let Def::Input(register) = self.def(value) { Some(*register) } else { None }
+    }
+
+    /// A `u64` as something else plus a constant, which may be 0.
+    pub fn displaced(&self, value: Value) -> (Value, i64) {
+        let sum = self.operands(Pure::Add, value).and_then(|(rest, last)| Some((rest, self.as_bits(last)?)));
+        sum.map_or((value, 0), |(rest, constant)| (rest, constant.cast_signed()))
+    }
+
     /// Whether a value is a constant or an input, and so visible everywhere.
     pub fn is_global(&self, value: Value) -> bool {
         matches!(self.def(value), Def::Const(_) | Def::Input(_))
@@ -162,6 +182,10 @@ impl Module {
     /// What a buffer stands for.
     pub fn buffer(&self, buffer: Buffer) -> &BufferData {
         &self.buffers[buffer.0 as usize]
+    }
+
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &BufferData> {
+        self.buffers.iter()
     }
 
     /// The file and line of a [`Loc`].

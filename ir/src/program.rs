@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::analysis::check_barriers;
 use crate::lower::Lowered;
-use crate::passes::{atomics, dead_code, flatten, offsets, promote, ranges, split, unroll};
+use crate::passes::{atomics, dead_code, flatten, offsets, promote, ranges, split, totals, unroll};
 use crate::verify::{Indices, verify};
 use crate::{CompileError, HostProgram, Module, Region, Register};
 
@@ -41,11 +41,11 @@ pub struct Program {
 type Pass = fn(&mut Module, &Region) -> Region;
 
 impl Program {
-    /// Runs the passes.
+    /// Runs the passes. With `small`, the result suits only launches that [`HostProgram::fits`].
     ///
     /// # Errors
     /// If a barrier is under a condition that is not uniform.
-    pub fn new(kernel: Lowered) -> Result<Self, CompileError> {
+    pub fn new(kernel: Lowered, small: bool) -> Result<Self, CompileError> {
         let Lowered { name, mut module, mut body, first_free, .. } = kernel;
         verify(&module, &body, Indices::PerAxis, "lowering")?;
         let run = |module: &mut Module, body: &mut Region, passes: &[(&str, Pass)]| {
@@ -65,15 +65,16 @@ impl Program {
         )?;
         check_barriers(&module, &body)?;
         // Promotion makes constants of indices that went through a `let mut`.
-        let later: [(&str, Pass); 4] = [
+        let later: [(&str, Pass); 5] = [
             ("promotion", promote::run),
             ("ranges", ranges::run),
             ("atomics", atomics::run),
+            ("totals", totals::run),
             ("offsets", offsets::run),
         ];
         run(&mut module, &mut body, &later)?;
 
-        let (mut host, mut frame_bytes) = (HostProgram::new(first_free), 0);
+        let (mut host, mut frame_bytes) = (HostProgram::new(first_free, small), 0);
         let body = split::hoist_to_host(&mut module, &body, &mut host);
         let tasks = split::into_tasks(&mut module, &body, &mut frame_bytes);
         tasks.iter().try_for_each(|task| verify(&module, &task.body, Indices::Offsets, "splitting"))?;

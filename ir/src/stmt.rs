@@ -1,11 +1,13 @@
 //! Statements and regions. Every statement has the same shape, so that a pass needs to know only
 //! the operations that it is about.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::{Buffer, Collective, Const, Label, Loc, Pure, Scalar, SharedArena, Site, Value};
+use crate::{Buffer, Collective, Const, Label, Loc, Module, Pure, Register, Scalar, SharedArena, Site, Storage, Value};
 
 /// What a statement does. Each variant names its arguments in brackets.
 ///
@@ -51,7 +53,10 @@ pub enum Op {
     /// Scheduling only: a stretch between barriers. Its region takes the thread.
     Threads,
     /// CPU only, `[start, end]`: runs its region for each index, several at once as SIMD lanes.
-    Lanes,
+    Lanes(Fill),
+    /// CPU only, `[value, index]`: an [`Op::Atomic`] whose old value is not needed. If the register is
+    /// not 0, it holds memory that this thread has to itself, and that stands in for the array's.
+    Scatter(Buffer, Rmw, Register),
     /// Stages only: the number of the GPU block, or of the CPU's chunk of iterations.
     Group,
     /// GPU only: the number of the thread in its block.
@@ -71,7 +76,9 @@ impl Op {
     pub fn access(&self) -> Option<(Buffer, usize)> {
         match *self {
             Self::Load(buffer) | Self::Poll(buffer) => Some((buffer, 0)),
-            Self::Store(buffer) | Self::Update(buffer, _) | Self::Atomic(buffer, _) => Some((buffer, 1)),
+            Self::Store(buffer) | Self::Update(buffer, _) | Self::Atomic(buffer, _) | Self::Scatter(buffer, ..) => {
+                Some((buffer, 1))
+            }
             Self::CompareExchange(buffer) => Some((buffer, 2)),
             _ => None,
         }
@@ -86,6 +93,17 @@ impl Op {
     pub fn written(&self) -> Option<Buffer> {
         self.access().and_then(|(buffer, operands)| (operands > 0).then_some(buffer))
     }
+}
+
+/// How the indices of an [`Op::Lanes`] fill vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// In any way.
+    Any,
+    /// Exactly.
+    Whole,
+    /// They fill no more than one.
+    Single,
 }
 
 /// How a value in memory is combined with a new one.
@@ -252,6 +270,27 @@ impl Region {
     /// Whether a statement inside it passes `test`.
     pub fn any(&self, test: &impl Fn(&Stmt) -> bool) -> bool {
         self.stmts.iter().any(|stmt| stmt.any(test))
+    }
+
+    /// The buffers in device memory that it only ever updates, atomically and in one way each, without
+    /// looking at what they held. It does not matter when such an update takes effect.
+    pub(crate) fn only_accumulated(&self, module: &Module) -> BTreeMap<Buffer, Rmw> {
+        let (mut used, mut found) = (FxHashSet::default(), BTreeMap::new());
+        self.stmts.iter().for_each(|stmt| stmt.uses(&mut |value| _ = used.insert(value)));
+        self.walk(&mut |stmt| {
+            let Some((buffer, _)) = stmt.op.access() else { return };
+            let op = match (&stmt.op, &module.buffer(buffer).storage) {
+                (&Op::Atomic(_, op), Storage::Array { .. }) if op != Rmw::Swap && module.log != Some(buffer) => {
+                    Some(op).filter(|_| !used.contains(&stmt.results[0]))
+                }
+                _ => None,
+            };
+            found
+                .entry(buffer)
+                .and_modify(|known: &mut Option<Rmw>| *known = op.filter(|_| *known == op))
+                .or_insert(op);
+        });
+        found.into_iter().filter_map(|(buffer, op)| Some((buffer, op?))).collect()
     }
 
     /// The number of statements inside it.

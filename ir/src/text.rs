@@ -5,7 +5,7 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use crate::host::{Operand, Step};
-use crate::{Buffer, Def, Exit, HostProgram, Label, Module, Op, Region, Stmt, Storage, Value};
+use crate::{Buffer, Def, Exit, Fill, HostProgram, Label, Module, Op, Region, Stmt, Storage, Value};
 
 /// Numbers values and labels in the order of the text, so that it does not depend on how many
 /// passes ran before.
@@ -134,6 +134,8 @@ impl Printer<'_> {
             Op::Store(_) => "store".to_owned(),
             Op::Update(_, op) => format!("update_{}", snake_case(op)),
             Op::Atomic(_, op) => format!("atomic_{}", snake_case(op)),
+            Op::Scatter(_, op, target) => format!("scatter_{}(${})", snake_case(op), target.0),
+            Op::Lanes(Fill::Any) => "lanes".to_owned(),
             Op::CompareExchange(_) => "compare_exchange".to_owned(),
             Op::Check(_) => "check".to_owned(),
             Op::Collective(collective) => collective.name.to_owned(),

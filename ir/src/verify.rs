@@ -93,7 +93,7 @@ impl Verifier<'_> {
         let (args, results) = (self.types(&stmt.args), self.types(&stmt.results));
         let regions = match stmt.op {
             Op::If => 2,
-            Op::Block(_) | Op::Loop | Op::For | Op::Parallel(_) | Op::Threads | Op::Lanes => 1,
+            Op::Block(_) | Op::Loop | Op::For | Op::Parallel(_) | Op::Threads | Op::Lanes(_) => 1,
             _ => 0,
         };
         ensure(stmt.regions.len() == regions, "the wrong number of regions")?;
@@ -104,7 +104,7 @@ impl Verifier<'_> {
                 self.declared.push(*buffer);
                 takes(&[], &[])
             }
-            Op::Store(_) | Op::Update(..) => self.access(stmt, &args, &results, 0),
+            Op::Store(_) | Op::Update(..) | Op::Scatter(..) => self.access(stmt, &args, &results, 0),
             Op::Load(_) | Op::Poll(_) | Op::Atomic(..) | Op::CompareExchange(_) => {
                 self.access(stmt, &args, &results, 1)
             }
@@ -147,7 +147,7 @@ impl Verifier<'_> {
                 self.concurrent(stmt, info.extents.len() + 2 * usize::from(info.block_dim.is_some()))
             }
             Op::Threads => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 1)),
-            Op::Lanes => takes(&[U64, U64], &[]).and_then(|()| self.concurrent(stmt, 1)),
+            Op::Lanes(_) => takes(&[U64, U64], &[]).and_then(|()| self.concurrent(stmt, 1)),
         }
     }
 
@@ -168,7 +168,7 @@ impl Verifier<'_> {
         };
         ensure(*args == [vec![data.ty; operands], vec![Scalar::U64; axes]].concat(), "wrong operands")?;
         ensure(*results == vec![data.ty; result_count], "wrong results")?;
-        if let Op::Update(_, op) | Op::Atomic(_, op) = stmt.op {
+        if let Op::Update(_, op) | Op::Atomic(_, op) | Op::Scatter(_, op, _) = stmt.op {
             ensure(op.pure().is_none_or(|op| op.result(&[data.ty; 2]).is_some()), "a wrong operation for the type")?;
         }
         match data.storage {

@@ -1,11 +1,13 @@
 //! The arguments of one call of a kernel.
 
+use std::cell::Cell;
+use std::mem::{ManuallyDrop, transmute};
+
 use quadrille_ir::lower::Options;
 use quadrille_ir::source::Argument;
-use quadrille_ir::{ArrayLayout, Const, Record, Register, Type};
-use smallvec::{SmallVec, smallvec};
+use quadrille_ir::{Const, Record, Register, Type};
 
-use crate::array::Storage;
+use crate::array::{Form, Storage};
 use crate::backend::Memory;
 use crate::build::Request;
 use crate::{Device, Kernel, KernelArg, KernelValue};
@@ -16,21 +18,52 @@ pub(crate) enum Item<'a> {
     Value(fn() -> Type),
     /// Its scalars are in the key, from this position.
     Constant(fn() -> Type, usize),
-    Array(fn() -> Type, &'a Device, &'a ArrayLayout),
+    Array(fn() -> Type, &'a Form),
     Ref,
     Record(&'static Record),
     List(usize),
     Absent,
 }
 
-/// The arguments of one call. Few enough need no allocation.
-pub struct Arguments<'a> {
+/// What the arguments of a call are gathered in.
+#[derive(Default)]
+pub(crate) struct Lists<'a> {
     /// Tells apart every specialisation. Functions at one address have the same code, so an
     /// address identifies a type or a tree, though one of those may have several.
-    pub(crate) key: SmallVec<[u64; 64]>,
-    pub(crate) registers: SmallVec<[u64; 96]>,
-    items: SmallVec<[Item<'a>; 16]>,
-    pub(crate) written: SmallVec<[&'a mut Memory; 16]>,
+    pub key: Vec<u64>,
+    pub registers: Vec<u64>,
+    items: Vec<Item<'a>>,
+    pub written: Vec<&'a mut Memory>,
+}
+
+thread_local! {
+    /// Empty lists from this thread's last call, so that the next need not allocate.
+    static SPARE: Cell<Option<Box<Lists<'static>>>> = const { Cell::new(None) };
+}
+
+/// The arguments of one call.
+pub struct Arguments<'a> {
+    pub(crate) lists: ManuallyDrop<Box<Lists<'a>>>,
+    /// The device of the first array, and whether another is on a different one.
+    device: Option<&'a Device>,
+    mixed: bool,
+    /// Whether the call is too large for 32-bit indices.
+    large: bool,
+}
+
+impl Drop for Arguments<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the lists are not used again.
+        let mut lists = unsafe { ManuallyDrop::take(&mut self.lists) };
+        lists.key.clear();
+        lists.registers.clear();
+        lists.items.clear();
+        lists.written.clear();
+        // SAFETY: the types differ only in a lifetime, and the lists now borrow nothing.
+        let lists = unsafe { transmute::<Box<Lists<'_>>, Box<Lists<'static>>>(lists) };
+        let _ = SPARE.try_with(|spare| spare.set(Some(lists)));
+    }
 }
 
 impl<'a> Arguments<'a> {
@@ -38,25 +71,24 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub fn new(kernel: &Kernel) -> Self {
         let Options { fast_math, unchecked, .. } = kernel.options;
-        let key = smallvec![kernel.describe as usize as u64, u64::from(fast_math) | u64::from(unchecked) << 1];
-        Self {
-            key,
-            registers: smallvec![0; Register::ARGUMENTS.index()],
-            items: SmallVec::new(),
-            written: SmallVec::new(),
-        }
+        let mut lists: Box<Lists<'a>> = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        lists
+            .key
+            .extend_from_slice(&[kernel.describe as usize as u64, u64::from(fast_math) | u64::from(unchecked) << 1]);
+        lists.registers.extend_from_slice(&[0; Register::ARGUMENTS.index()]);
+        Self { lists: ManuallyDrop::new(lists), device: None, mixed: false, large: false }
     }
 
     #[inline]
     pub(crate) fn add_item(&mut self, item: Item<'a>) {
-        self.key.push(match item {
+        self.lists.key.push(match item {
             Item::Value(ty) | Item::Constant(ty, _) | Item::Array(ty, ..) => ty as usize as u64,
             Item::Record(record) => std::ptr::from_ref(record) as u64,
             Item::Ref => 0,
             Item::Absent => 1,
             Item::List(len) => 2 + len as u64,
         });
-        self.items.push(item);
+        self.lists.items.push(item);
     }
 
     /// Adds an argument.
@@ -67,13 +99,13 @@ impl<'a> Arguments<'a> {
 
     pub(crate) fn add_value<T: KernelValue>(&mut self, value: &T) {
         self.add_item(Item::Value(T::kernel_type));
-        value.to_scalars(&mut |bits| self.registers.push(bits));
+        value.to_scalars(&mut |bits| self.lists.registers.push(bits));
     }
 
     /// Adds a `#[comptime]` argument or field.
     pub fn add_constant<T: KernelValue>(&mut self, value: T) {
-        self.add_item(Item::Constant(T::kernel_type, self.key.len() + 1));
-        value.to_scalars(&mut |bits| self.key.push(bits));
+        self.add_item(Item::Constant(T::kernel_type, self.lists.key.len() + 1));
+        value.to_scalars(&mut |bits| self.lists.key.push(bits));
     }
 
     /// Begins a struct, whose fields must follow.
@@ -81,32 +113,54 @@ impl<'a> Arguments<'a> {
         self.add_item(Item::Record(record));
     }
 
+    #[inline]
     pub(crate) fn add_array(&mut self, ty: fn() -> Type, storage: &'a Storage, shape: &[usize]) {
-        self.add_grid(ty, &storage.device, &storage.layout, storage.memory.address, shape);
+        self.add_grid(ty, &storage.form, storage.memory.address, shape);
     }
 
+    #[inline]
     pub(crate) fn add_written_array(&mut self, ty: fn() -> Type, storage: &'a mut Storage, shape: &[usize]) {
-        self.add_grid(ty, &storage.device, &storage.layout, storage.memory.address, shape);
-        self.written.push(&mut storage.memory);
+        self.add_grid(ty, &storage.form, storage.memory.address, shape);
+        self.lists.written.push(&mut storage.memory);
     }
 
-    fn add_grid(&mut self, ty: fn() -> Type, on: &'a Device, layout: &'a ArrayLayout, address: u64, shape: &[usize]) {
-        self.add_item(Item::Array(ty, on, layout));
-        self.key
-            .push(layout.order.iter().fold(2 | u64::from(layout.planar), |code, &axis| code << 4 | u64::from(axis)));
-        self.registers.push(address);
-        self.registers.extend(shape.iter().map(|&extent| extent as u64));
+    #[inline(always)]
+    fn add_grid(&mut self, ty: fn() -> Type, form: &'a Form, address: u64, shape: &[usize]) {
+        self.add_item(Item::Array(ty, form));
+        self.mixed |= !self.device.get_or_insert(&form.device).is(&form.device);
+        self.large |= form.large;
+        self.lists.key.push(form.code);
+        self.lists.registers.push(address);
+        self.lists.registers.extend(shape.iter().map(|&extent| extent as u64));
+    }
+
+    /// Whether all its arrays are on `device`.
+    #[inline]
+    pub(crate) fn is_on(&self, device: &Device) -> bool {
+        !self.mixed && self.device.is_none_or(|own| own.is(device))
+    }
+
+    /// Makes it a call with 64-bit indices, whatever its arrays are.
+    pub(crate) fn enlarge(&mut self) {
+        self.large = true;
+    }
+
+    /// Its key, which is complete once all the arguments are added.
+    #[inline]
+    pub(crate) fn key(&mut self) -> &[u64] {
+        self.lists.key[1] |= u64::from(self.large) << 2;
+        &self.lists.key
     }
 
     /// The first array whose device passes `test`: its path, and that device.
     pub(crate) fn find_array(&self, kernel: &Kernel, test: impl Fn(&Device) -> bool) -> Option<(String, &'a Device)> {
-        let (position, device) = self.items.iter().enumerate().find_map(|(position, item)| match *item {
-            Item::Array(_, device, _) if test(device) => Some((position, device)),
+        let (position, device) = self.lists.items.iter().enumerate().find_map(|(position, item)| match *item {
+            Item::Array(_, Form { device, .. }) if test(device) => Some((position, device)),
             _ => None,
         })?;
         // The paths of the items still to come, with the next one last.
         let mut paths: Vec<String> = kernel.params.iter().rev().map(|&name| name.to_owned()).collect();
-        for item in &self.items[..position] {
+        for item in &self.lists.items[..position] {
             let path = paths.pop().unwrap_or_default();
             match *item {
                 Item::Ref => paths.push(path),
@@ -122,8 +176,9 @@ impl<'a> Arguments<'a> {
     }
 
     pub(crate) fn request(&self, kernel: &Kernel) -> Request {
-        let mut items = self.items.iter();
-        Request { kernel: *kernel, arguments: std::iter::from_fn(|| self.argument(&mut items)).collect() }
+        let mut items = self.lists.items.iter();
+        let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
+        Request { kernel: *kernel, arguments, large: self.large }
     }
 
     fn argument(&self, items: &mut std::slice::Iter<'_, Item<'a>>) -> Option<Argument> {
@@ -132,10 +187,10 @@ impl<'a> Arguments<'a> {
         Some(match item {
             Item::Value(ty) => Argument::Value(ty()),
             Item::Constant(ty, first) => {
-                let scalars = ty().scalars().into_iter().zip(&self.key[first..]);
+                let scalars = ty().scalars().into_iter().zip(&self.lists.key[first..]);
                 Argument::Constant(ty(), scalars.map(|((scalar, _), &bits)| Const::from_bits(scalar, bits)).collect())
             }
-            Item::Array(ty, _, layout) => Argument::Array(ty(), layout.clone()),
+            Item::Array(ty, form) => Argument::Array(ty(), form.layout.clone()),
             Item::Ref => Argument::Ref(parts(1)?.pop()?.into()),
             Item::Record(record) => Argument::Record(record, parts(record.field_count())?),
             Item::List(len) => Argument::List(parts(len)?),

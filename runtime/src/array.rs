@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use quadrille_ir::ArrayLayout;
+use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
 
 use crate::backend::Memory;
 use crate::error::try_filled;
@@ -23,15 +24,24 @@ pub struct Array<T: KernelValue, const N: usize = 1> {
 
 /// The part of an array that does not depend on its type.
 pub(crate) struct Storage {
-    pub device: Device,
     pub memory: Memory,
+    pub form: Form,
+}
+
+/// What a launch must know of an array to find its kernel.
+pub(crate) struct Form {
+    pub device: Device,
     pub layout: ArrayLayout,
+    /// A number that tells layouts apart.
+    pub code: u64,
+    /// Whether it is too large for 32-bit indices.
+    pub large: bool,
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
         // SAFETY: the memory came from this back end, and is not used again.
-        unsafe { self.device.backend().free(&self.memory) };
+        unsafe { self.form.device.backend().free(&self.memory) };
     }
 }
 
@@ -70,7 +80,10 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 "an array of {name} with shape {shape:?} is too large: its size in bytes overflows"
             )));
         };
-        let storage = Storage { memory: device.backend().allocate(bytes)?, device: device.clone(), layout: checked };
+        let code = checked.order.iter().fold(2 | u64::from(checked.planar), |code, &axis| code << 4 | u64::from(axis));
+        let large = bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT);
+        let form = Form { device: device.clone(), layout: checked, code, large };
+        let storage = Storage { memory: device.backend().allocate(bytes)?, form };
         Ok(Self { storage, shape, layout, element: PhantomData })
     }
 
@@ -129,7 +142,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
 
     fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         // SAFETY: the memory came from this back end.
-        unsafe { self.storage.device.backend().write(&mut self.storage.memory, fill) }
+        unsafe { self.storage.form.device.backend().write(&mut self.storage.memory, fill) }
     }
 
     /// Waits for the device, and copies the elements to the host in row-major order.
@@ -149,7 +162,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             }
         };
         // SAFETY: the memory came from this back end.
-        unsafe { self.storage.device.backend().read(&self.storage.memory, &mut copy) }?;
+        unsafe { self.storage.form.device.backend().read(&self.storage.memory, &mut copy) }?;
         Ok(values)
     }
 
@@ -175,7 +188,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
 
     /// The device that holds it.
     pub fn device(&self) -> &Device {
-        &self.storage.device
+        &self.storage.form.device
     }
 }
 

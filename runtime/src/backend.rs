@@ -26,6 +26,14 @@ pub(crate) trait Backend: Send + Sync {
     fn compile(&self, request: &Request, profile: &Profile) -> Result<Box<dyn Executable>>;
 }
 
+/// What became of a launch that did not fail.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Launched {
+    Yes,
+    /// A loop is too long for the kernel's 32-bit indices, and nothing has run.
+    TooLarge,
+}
+
 /// A kernel that is compiled for one device.
 pub(crate) trait Executable: Send + Sync {
     /// How many registers a launch needs.
@@ -35,5 +43,5 @@ pub(crate) trait Executable: Send + Sync {
     ///
     /// # Safety
     /// The registers hold arguments such as it was compiled for, with live arrays of its device.
-    unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<()>;
+    unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<Launched>;
 }

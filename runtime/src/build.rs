@@ -19,6 +19,8 @@ const STACK_BYTES: usize = 256 << 20;
 pub(crate) struct Request {
     pub kernel: Kernel,
     pub arguments: Vec<Argument>,
+    /// Whether it needs 64-bit indices.
+    pub large: bool,
 }
 
 pub(crate) struct Built {
@@ -56,7 +58,8 @@ impl Request {
         let folder = std::env::var_os("QUADRILLE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         self.isolated(|| {
             let lowered = self.lower(profile, self.kernel.options)?;
-            let program = Program::new(lowered).map_err(|error| self.failed(error))?;
+            let program =
+                Program::new(lowered, !self.large && !profile.wide_indices).map_err(|error| self.failed(error))?;
             let ir = folder.as_ref().map(|_| program.text());
             let schedule = match profile.target {
                 Target::Host => {
@@ -103,9 +106,11 @@ impl Built {
         })
     }
 
-    /// Runs the host's part of a launch.
-    pub fn run_host(&self, registers: &mut [u64]) -> Result<()> {
-        self.schedule.host().run(registers).map_err(|(site, details)| {
+    /// Runs the host's part of a launch, and returns whether the kernel's indices are wide enough for it.
+    #[inline]
+    pub fn run_host(&self, registers: &mut [u64]) -> Result<bool> {
+        let host = self.schedule.host();
+        host.run(registers).map(|()| host.fits(registers)).map_err(|(site, details)| {
             Error::fault(self.schedule.name(), &self.schedule.module().sites[site.0 as usize], &details)
         })
     }

@@ -5,7 +5,7 @@ use quadrille_ir::Print;
 use quadrille_ir::interpret::{Arrays, Interpreter};
 use quadrille_ir::lower::Options;
 
-use crate::backend::{Backend, Executable, Memory};
+use crate::backend::{Backend, Executable, Launched, Memory};
 use crate::build::Request;
 use crate::cpu::OnHost;
 use crate::limits::Profile;
@@ -57,11 +57,12 @@ impl Executable for Checked {
         self.interpreter.registers()
     }
 
-    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<()> {
+    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<Launched> {
         log::on_host(&self.prints, registers, |registers| {
             self.interpreter
                 .run(registers, &mut Borrowed)
                 .map_err(|finding| Error::fault_at(self.name, finding.message, &finding.location))
         })
+        .map(|()| Launched::Yes)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
-use crate::backend::{Backend, Executable};
+use crate::backend::{Backend, Executable, Launched};
 use crate::launch::sealed;
 use crate::limits::Profile;
 use crate::spec::Spec;
@@ -36,6 +36,7 @@ impl Device {
     /// | `threads=4` | How many threads the CPU uses, instead of one for each core |
     /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
     /// | `lanes=8` | The `f32` lanes of the CPU's vectors, 4, 8 or 16, instead of what its registers hold |
+    /// | `indices=64` | Keeps indices 64 bits wide, as they are for arrays past 2 GB, even where 32 would do |
     /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
     ///
     /// Case and spaces do not matter, and K, M and G are powers of 1024.
@@ -93,13 +94,18 @@ impl Device {
         &*self.0.backend
     }
 
-    fn executable(&self, kernel: &Kernel, arguments: &Arguments<'_>) -> Result<Arc<dyn Executable>> {
-        if let Some(known) = self.0.kernels.read().unwrap_or_else(PoisonError::into_inner).get(&arguments.key[..]) {
+    #[inline]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    fn executable(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
+        if let Some(known) = self.0.kernels.read().unwrap_or_else(PoisonError::into_inner).get(arguments.key()) {
             return Ok(known.clone());
         }
         let compiled = self.0.backend.compile(&arguments.request(kernel), &self.0.profile)?;
         let mut kernels = self.0.kernels.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(kernels.entry(arguments.key[..].into()).or_insert(compiled.into()).clone())
+        Ok(kernels.entry(arguments.key().into()).or_insert(compiled.into()).clone())
     }
 }
 
@@ -111,17 +117,24 @@ impl sealed::Launch for Device {
     }
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-        if let Some((name, owner)) = arguments.find_array(kernel, |owner| !Arc::ptr_eq(&owner.0, &self.0)) {
+        if !arguments.is_on(self)
+            && let Some((name, owner)) = arguments.find_array(kernel, |owner| !owner.is(self))
+        {
             return Err(Error::invalid(format!(
                 "kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}\n\
                  help: each `Device::open` gives a separate device; clone one to share it",
                 kernel.name
             )));
         }
-        let executable = self.executable(kernel, arguments)?;
-        arguments.registers.resize(executable.registers(), 0);
-        // SAFETY: the key stands for the arguments' types and layouts, and the arrays are borrowed.
-        unsafe { executable.launch(&mut arguments.registers, &mut arguments.written) }
+        loop {
+            let (executable, lists) = (self.executable(kernel, arguments)?, &mut **arguments.lists);
+            lists.registers.resize(executable.registers(), 0);
+            // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
+            if unsafe { executable.launch(&mut lists.registers, &mut lists.written) }? == Launched::Yes {
+                return Ok(());
+            }
+            arguments.enlarge();
+        }
     }
 }
 

@@ -31,5 +31,5 @@ pub use kernel_args::{KernelArg, KernelArgs, Member};
 pub use launch::{Inspector, Kernel, Launcher, is_gpu, launch};
 pub use layout::Layout;
 pub use limits::Limits;
-pub use plan::{LoopReport, Plan};
+pub use plan::{AccessKind, AccessReport, LoopReport, Plan};
 pub use value::KernelValue;

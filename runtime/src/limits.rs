@@ -36,6 +36,8 @@ pub(crate) struct Profile {
     pub limits: Limits,
     pub target: Target,
     pub simd: Simd,
+    /// Whether indices are 64 bits wide even where 32 would do.
+    pub wide_indices: bool,
 }
 
 impl Profile {
@@ -50,8 +52,14 @@ impl Profile {
             max_block_dim: MAX_BLOCK_DIM,
             subgroup_size: spec.lanes.unwrap_or(quadrille_codegen::host_vector_bits() as usize / 32),
         };
-        Self { name: "cpu".to_owned(), limits, target: Target::Host, simd: spec.simd.unwrap_or_default() }
-            .capped(spec.shared.or(Some(CPU_SHARED)))
+        Self {
+            name: "cpu".to_owned(),
+            limits,
+            target: Target::Host,
+            simd: spec.simd.unwrap_or_default(),
+            wide_indices: false,
+        }
+        .with_options(spec, CPU_SHARED)
     }
 
     /// A GPU with the limits of the table.
@@ -61,7 +69,7 @@ impl Profile {
             max_block_dim: MAX_BLOCK_DIM,
             subgroup_size: target.subgroup as usize,
         };
-        Self { name, limits, target: Target::Gpu(target), simd: Simd::Off }
+        Self { name, limits, target: Target::Gpu(target), simd: Simd::Off, wide_indices: false }
     }
 
     /// A GPU that need not be present. An error lists the targets, after `others`.
@@ -73,17 +81,18 @@ impl Profile {
                 names.join(", ")
             )));
         };
-        Self::gpu(target.to_owned(), found).capped(spec.shared)
+        Self::gpu(target.to_owned(), found).with_options(spec, found.shared_bytes)
     }
 
     pub fn is_gpu(&self) -> bool {
         self.target != Target::Host
     }
 
-    /// Applies the option `shared=`.
-    pub fn capped(mut self, shared: Option<usize>) -> Result<Self> {
+    /// Applies the options that every device has. `shared` is the default of that one.
+    pub fn with_options(mut self, spec: &Spec, shared: usize) -> Result<Self> {
+        self.wide_indices = spec.wide_indices.unwrap_or(false);
         let (name, limit) = (&self.name, self.limits.shared_bytes);
-        self.limits.shared_bytes = match shared.unwrap_or(limit) {
+        self.limits.shared_bytes = match spec.shared.unwrap_or(shared) {
             bytes if bytes > limit => {
                 return Err(Error::invalid(format!(
                     "`shared={bytes}` is more than the {limit} bytes that {name} allows"

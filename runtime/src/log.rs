@@ -49,11 +49,12 @@ thread_local! {
 }
 
 /// Runs a launch that ends before `run` returns, and shows what it printed, even if it faults.
-pub(crate) fn on_host(
+#[inline]
+pub(crate) fn on_host<T>(
     prints: &[Print],
     registers: &mut [u64],
-    run: impl FnOnce(&mut [u64]) -> Result<()>,
-) -> Result<()> {
+    run: impl FnOnce(&mut [u64]) -> Result<T>,
+) -> Result<T> {
     if prints.is_empty() {
         return run(registers);
     }

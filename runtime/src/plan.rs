@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use quadrille_ir::analysis::Divergence;
 use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Op, Storage};
+use quadrille_ir::{Fill, Module, Op, Region, Storage};
 
 use crate::launch::sealed;
 use crate::limits::{DEFAULT_SHARED, Profile};
@@ -35,14 +36,78 @@ pub struct LoopReport {
     pub needs_opt_in: bool,
     /// How many atomic operations remain in its code.
     pub atomics: usize,
+    /// Its gathers, scatters and atomics, in the order of their lines.
+    pub accesses: Vec<AccessReport>,
     /// How many iterations one CPU instruction handles. It is 1 for scalar code, and on a GPU.
     pub vector_width: usize,
-    /// How iterations are mapped to lanes or threads, in words for people to read.
+    /// How iterations are mapped to lanes or threads, and why if they are scalar, in words for people to read.
     pub mapping: String,
     /// The loop's IR, for people to read.
     pub ir: String,
     /// The assembly of the whole kernel, which for NVIDIA is PTX.
     pub assembly: String,
+}
+
+/// The accesses of one line to one array that are slower than plain loads and stores.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct AccessReport {
+    /// The file that they stand in.
+    pub file: String,
+    /// Their line.
+    pub line: u32,
+    /// The array's name.
+    pub array: String,
+    /// What they have become.
+    pub kind: AccessKind,
+}
+
+/// A slow way to reach memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum AccessKind {
+    /// A load in which the lanes of a CPU vector read places that are not consecutive.
+    Gather,
+    /// A store of that kind.
+    Scatter,
+    /// An atomic operation.
+    Atomic,
+    /// An atomic update that on the CPU goes to each thread's own copy of the array, if that is faster.
+    Accumulation,
+}
+
+/// Adds the slow accesses of a region, once for each operation.
+fn find_accesses(module: &Module, region: &Region, lanes: Option<&Divergence>, found: &mut Vec<AccessReport>) {
+    for stmt in &region.stmts {
+        match stmt.op {
+            // It is a second copy of the loop's body.
+            Op::Lanes(Fill::Single) => {}
+            Op::Lanes(_) => {
+                find_accesses(module, &stmt.regions[0], Some(&Divergence::in_lanes(module, &stmt.regions[0])), found);
+            }
+            _ => stmt.regions.iter().for_each(|inner| find_accesses(module, inner, lanes, found)),
+        }
+        let Some((buffer, _)) = stmt.op.access().filter(|(buffer, _)| Some(*buffer) != module.log) else { continue };
+        let (data, by_lane) = (module.buffer(buffer), lanes.is_some_and(|lanes| lanes.goes_by_lane(module, stmt)));
+        let kind = match stmt.op {
+            Op::Load(_) if by_lane => AccessKind::Gather,
+            Op::Store(_) if by_lane => AccessKind::Scatter,
+            Op::Scatter(..) => AccessKind::Accumulation,
+            Op::Atomic(..) | Op::CompareExchange(_)
+                if matches!(data.storage, Storage::Array { .. } | Storage::Shared(_)) =>
+            {
+                AccessKind::Atomic
+            }
+            _ => continue,
+        };
+        let location = module.location(stmt.loc);
+        found.push(AccessReport {
+            file: location.file.to_string(),
+            line: location.line,
+            array: data.name.clone(),
+            kind,
+        });
+    }
 }
 
 impl Plan {
@@ -85,16 +150,12 @@ impl sealed::Launch for Plan {
         let (module, mut loops) = (built.schedule.module(), self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         for stage in built.schedule.stages() {
             let Launch::Loop(partition) = &stage.launch else { continue };
-            let (location, shared_bytes, mut atomics) =
-                (module.location(partition.info.loc), partition.info.shared.bytes() as usize, 0);
-            stage.body.walk(&mut |stmt| {
-                if let Op::Atomic(buffer, _) | Op::CompareExchange(buffer) = stmt.op {
-                    atomics += usize::from(
-                        Some(buffer) != module.log
-                            && matches!(module.buffer(buffer).storage, Storage::Array { .. } | Storage::Shared(_)),
-                    );
-                }
-            });
+            let (location, shared_bytes, mut accesses) =
+                (module.location(partition.info.loc), partition.info.shared.bytes() as usize, Vec::new());
+            find_accesses(module, &stage.body, None, &mut accesses);
+            let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
+            accesses.sort();
+            accesses.dedup();
             loops.push(LoopReport {
                 kernel: kernel.name.to_owned(),
                 file: location.file.to_string(),
@@ -102,6 +163,7 @@ impl sealed::Launch for Plan {
                 shared_bytes,
                 needs_opt_in: self.profile.is_nvidia() && shared_bytes > DEFAULT_SHARED,
                 atomics,
+                accesses,
                 vector_width: stage.width as usize,
                 mapping: stage.mapping.clone(),
                 ir: module.text(&stage.body),
@@ -125,10 +187,25 @@ impl fmt::Display for LoopReport {
     }
 }
 
-/// A line for each loop.
+impl fmt::Display for AccessReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.kind {
+            AccessKind::Gather => "gathers from",
+            AccessKind::Scatter => "scatters to",
+            AccessKind::Atomic => "has atomics on",
+            AccessKind::Accumulation => "has atomics, or a copy for each thread, on",
+        };
+        write!(f, "{}:{} {what} `{}`", self.file, self.line, self.array)
+    }
+}
+
+/// A line for each loop, and under it one for each slow access.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "plan for {}", self.profile.name)?;
-        self.loops().iter().try_for_each(|report| write!(f, "\n  {report}"))
+        self.loops().iter().try_for_each(|report| {
+            write!(f, "\n  {report}")?;
+            report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))
+        })
     }
 }

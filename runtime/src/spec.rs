@@ -20,6 +20,7 @@ pub(crate) struct Spec {
     pub simd: Option<Simd>,
     pub lanes: Option<usize>,
     pub nan: Option<bool>,
+    pub wide_indices: Option<bool>,
 }
 
 impl Spec {
@@ -63,9 +64,13 @@ impl Spec {
                 let choice = [("on", true), ("off", false)].into_iter().find(|choice| choice.0 == value);
                 self.nan.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
             }
+            "indices" => {
+                let choice = [("64", true), ("auto", false)].into_iter().find(|choice| choice.0 == value);
+                self.wide_indices.replace(choice.ok_or_else(|| needs("`auto` or `64`"))?.1).is_some()
+            }
             _ => {
                 return Err(format!(
-                    "`{key}` is not an option: the choices are `threads`, `shared`, `simd`, `lanes` and `nan`"
+                    "`{key}` is not an option: the choices are `threads`, `shared`, `simd`, `lanes`, `indices` and `nan`"
                 ));
             }
         };

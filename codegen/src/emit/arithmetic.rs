@@ -10,6 +10,9 @@ use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn pure(&mut self, op: Pure, args: &[Value], result: Value) -> Val<'c> {
+        if let Some(narrowed) = self.narrowed(op, args, result) {
+            return narrowed;
+        }
         let (ty, vals) = (self.module.ty(args[args.len() - 1]), self.get_all(args));
         match (self.divergence.of(result), op, vals[0]) {
             (Variation::Uniform, ..) => {
@@ -25,25 +28,14 @@ impl<'c> Emitter<'c, '_> {
             {
                 Val::Vector(self.index_to_float(base, stride, ty, to))
             }
+            (_, Pure::Cast(to), Val::Vector(floats)) if ty.is_float() && to.is_int() && to.bits() == 64 => {
+                Val::Vector(self.float_to_index(floats, ty, to))
+            }
             (_, Pure::Select, Val::Scalar(condition)) => {
                 Val::Vector(self.ll.select(condition, self.widen(vals[1]), self.widen(vals[2])))
             }
             _ => Val::Vector(self.operate(op, ty, &vals.iter().map(|&val| self.widen(val)).collect::<Vec<_>>())),
         }
-    }
-
-    /// `i as f32`. Few CPUs convert vectors of 64-bit integers, and nearly every index fits in 32.
-    fn index_to_float(&self, base: V<'c>, stride: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
-        let (ll, vector) = (self.ll, self.ll.ty(to, self.width));
-        let (result, narrow, wide, after) = (ll.alloca(vector), ll.block(), ll.block(), ll.block());
-        ll.expect(ll.branch(ll.icmp(IntPredicate::ULT, base, ll.int(Scalar::U64, 1 << 30)), narrow, wide));
-        for (block, ty) in [(narrow, Scalar::I32), (wide, from)] {
-            ll.position(block);
-            ll.store(result, self.convert(self.spread(base, stride, ty), ty, to));
-            ll.jump(after);
-        }
-        ll.position(after);
-        ll.load(vector, result)
     }
 
     fn affine(&self, op: Pure, args: &[Val<'c>]) -> Val<'c> {
@@ -103,7 +95,9 @@ impl<'c> Emitter<'c, '_> {
         };
         if let Some(instruction) = result.as_instruction_value().filter(|_| op != op.exact()) {
             // Never `nnan` or `ninf`: a simulation that blows up must be able to notice.
-            let flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract | FastMathFlags::ApproxFunc;
+            let mut flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract | FastMathFlags::ApproxFunc;
+            // The reciprocal of any other divisor could overflow.
+            flags.set(FastMathFlags::AllowReciprocal, op == Pure::FastDiv && b.is_const());
             instruction.set_fast_math_flags(flags).expect("float arithmetic takes flags");
         }
         result
@@ -160,7 +154,7 @@ impl<'c> Emitter<'c, '_> {
         ll.cast(Code::Trunc, ll.binary(Code::LShr, product, extend(ll.int_like(ty, ty.bits().into(), a))), a.get_type())
     }
 
-    fn convert(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
+    pub(super) fn convert(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let code = match (from.is_float(), to.is_float()) {
             _ if from == Scalar::F16 => return self.convert(self.half_to_single(value), Scalar::F32, to),
             _ if to == Scalar::F16 => return self.single_to_half(self.convert(value, from, Scalar::F32)),

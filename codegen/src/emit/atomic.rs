@@ -11,12 +11,17 @@ use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn atomic(&mut self, buffer: Buffer, stmt: &Stmt) -> Val<'c> {
-        let (ll, ty, args) = (self.ll, self.module.buffer(buffer).ty, self.get_all(&stmt.args));
+        let (ll, ty, offset) = (self.ll, self.module.buffer(buffer).ty, stmt.index()[0]);
+        let args = self.get_all(&stmt.args[..stmt.args.len() - 1]);
         let one_lane = |this: &mut Self, lane| {
-            let mut operands: Vec<V> = args.iter().map(|&arg| this.lane(arg, lane)).collect();
-            let offset = operands.pop().expect("an access has an offset");
-            let operands: Vec<V> = operands.into_iter().map(|operand| this.encode(operand, ty)).collect();
-            let old = this.scalar_atomic(buffer, &stmt.op, offset, &operands);
+            let address = if this.divergence.is_uniform(offset) {
+                this.place(buffer, offset)
+            } else {
+                let offset = this.lane_offset(buffer, (offset, 0), lane);
+                this.address(buffer, offset)
+            };
+            let operands: Vec<V> = args.iter().map(|&arg| this.encode(this.lane(arg, lane), ty)).collect();
+            let old = this.scalar_atomic(buffer, &stmt.op, address, &operands);
             this.decode(old, ty)
         };
         if self.idle.is_none() {
@@ -32,21 +37,27 @@ impl<'c> Emitter<'c, '_> {
         Val::Vector(ll.load(vector, olds))
     }
 
-    fn scalar_atomic(&mut self, buffer: Buffer, op: &Op, offset: V<'c>, operands: &[V<'c>]) -> V<'c> {
+    pub(super) fn scalar_atomic(
+        &self,
+        buffer: Buffer,
+        op: &Op,
+        address: PointerValue<'c>,
+        operands: &[V<'c>],
+    ) -> V<'c> {
         let (ll, data) = (self.ll, self.module.buffer(buffer));
         let ty = stored(data.ty);
         let bits = |value| ll.bitcast(value, ll.ty(ty.unsigned(), 1));
         if data.storage == Storage::Local {
             // On the CPU one thread runs a whole block.
-            let old = self.read(buffer, offset, 1);
+            let old = self.read(buffer, address, 1);
             let new = match *op {
                 Op::Atomic(_, op) => self.combine(op, ty, old, operands[0]),
                 _ => ll.select(ll.icmp(IntPredicate::EQ, bits(old), bits(operands[0])), operands[1], old),
             };
-            self.write(buffer, offset, new);
+            self.write(buffer, address, new);
             return old;
         }
-        let (address, shared) = (self.address(buffer, offset), matches!(data.storage, Storage::Shared(_)));
+        let shared = matches!(data.storage, Storage::Shared(_));
         let old = match *op {
             Op::Atomic(_, op @ (Rmw::Min | Rmw::Max)) if ty.is_float() => {
                 self.swap_until_settled(address, shared, op, ty, operands[0])
@@ -83,7 +94,7 @@ impl<'c> Emitter<'c, '_> {
         ll.bitcast(old, ll.ty(ty, 1))
     }
 
-    fn combine(&self, op: Rmw, ty: Scalar, old: V<'c>, new: V<'c>) -> V<'c> {
+    pub(super) fn combine(&self, op: Rmw, ty: Scalar, old: V<'c>, new: V<'c>) -> V<'c> {
         op.pure().map_or(new, |op| self.operate(op, ty, &[old, new]))
     }
 

@@ -10,6 +10,7 @@ use quadrille_ir::analysis::Variation;
 use quadrille_ir::{Label, Op, Region, Scalar, Stmt, Value};
 
 use super::llvm::{Ty, V};
+use super::narrow::NATURAL;
 use super::{Emitter, Val};
 
 /// The most statements of an arm that runs without first asking whether any lane takes it.
@@ -168,44 +169,44 @@ impl<'c> Emitter<'c, '_> {
 
     pub(super) fn repeat(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         let (ll, body, counted, leaky) = (self.ll, &stmt.regions[0], matches!(stmt.op, Op::For), self.is_leaky(stmt));
-        let mut initial = self.get_all(&stmt.args);
-        let count = counted.then(|| std::mem::replace(&mut initial[0], Val::Scalar(ll.int(Scalar::U64, 0))));
+        let (count, carried) = (counted.then(|| self.get(stmt.args[0])), &body.params[usize::from(counted)..]);
         let ragged = count.is_some_and(|count| !matches!(count, Val::Scalar(_)));
         let (head, end, outer) =
-            (self.join(&body.params, false, leaky || ragged), self.join(&stmt.results, ragged, leaky), self.idle);
-        let limits = count.filter(|_| ragged).map(|count| self.widen(count));
+            (self.join(carried, false, leaky || ragged), self.join(&stmt.results, ragged, leaky), self.idle);
+        let narrow =
+            counted && (ragged || self.platform.narrows_scalars()) && self.intervals.of(stmt.args[0]).within(NATURAL);
+        let limit = counted.then(|| if narrow { self.low(stmt.args[0]) } else { self.whole(stmt.args[0]) });
+        let ty = if narrow { Scalar::U32 } else { Scalar::U64 };
+        let (slot, initial) = (ll.alloca(ll.ty(ty, 1)), self.get_all(&stmt.args[usize::from(counted)..]));
+        ll.store(slot, ll.int(ty, 0));
         self.go_to(&head, &initial);
-        let params = self.resume(&head)?;
-        self.define(&body.params, params.clone());
-        match (count, limits) {
-            (Some(Val::Scalar(count)), _) => {
-                let (counter, exit, next) = (self.scalar(body.params[0]), ll.block(), ll.block());
-                ll.branch(ll.icmp(IntPredicate::ULT, counter, count), next, exit);
-                ll.position(exit);
-                self.go_to(&end, &params[1..]);
-                ll.position(next);
-            }
-            (_, Some(limits)) => {
-                let more = ll.icmp(IntPredicate::ULT, self.widen(params[0]), limits);
+        let (params, counter) = (self.resume(&head)?, ll.load(ll.ty(ty, 1), slot));
+        self.define(carried, params.clone());
+        if counted {
+            self.define(&body.params[..1], vec![Val::Scalar(ll.cast(Code::ZExt, counter, ll.ty(Scalar::U64, 1)))]);
+        }
+        match limit {
+            Some(limits) if ragged => {
+                let order = if narrow { IntPredicate::SLT } else { IntPredicate::ULT };
+                let more = ll.icmp(order, ll.splat(counter, self.width), limits);
                 let staying = self.active_where(more);
                 self.mask = Some(self.active_where(ll.not(more)));
-                self.arrive(&end, &params[1..]);
+                self.arrive(&end, &params);
                 ll.continue_if(ll.any(staying), end.block);
                 (self.mask, self.idle) = (Some(staying), Some(end.block));
             }
-            _ => {}
-        }
-        if let Some(mut next) = self.region(body) {
-            if counted {
-                let counter = self.scalar(body.params[0]);
-                let one = ll.int(Scalar::U64, 1).into_int_value();
-                next.insert(
-                    0,
-                    Val::Scalar(
-                        super::llvm::built(ll.builder.build_int_nuw_add(counter.into_int_value(), one, "")).into(),
-                    ),
-                );
+            Some(count) => {
+                let (exit, next) = (ll.block(), ll.block());
+                ll.branch(ll.icmp(IntPredicate::ULT, counter, count), next, exit);
+                ll.position(exit);
+                self.go_to(&end, &params);
+                ll.position(next);
             }
+            None => {}
+        }
+        if let Some(next) = self.region(body) {
+            let following = ll.builder.build_int_nuw_add(counter.into_int_value(), ll.int(ty, 1).into_int_value(), "");
+            ll.store(slot, super::llvm::built(following).into());
             self.go_to(&head, &next);
         }
         self.idle = outer;

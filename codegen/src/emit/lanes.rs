@@ -3,24 +3,23 @@
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
 use quadrille_ir::analysis::Divergence;
-use quadrille_ir::{Buffer, Op, Pure, Region, Scalar, Site, Stmt, Storage, Value};
+use quadrille_ir::{Buffer, Fill, Op, Pure, Region, Scalar, Site, Stmt, Storage, Value, limits};
 
 use super::llvm::V;
 use super::{Emitter, Val};
 
-/// The most statements of a body that is emitted twice: without a mask, and with one for the tail.
-const DUPLICATED: usize = 300;
 /// How many bytes ahead of a tile's loads an array is fetched.
 const PREFETCHED: u64 = 4096;
 
 impl<'c> Emitter<'c, '_> {
-    pub(super) fn lanes_loop(&mut self, stmt: &Stmt) {
+    pub(super) fn lanes_loop(&mut self, fill: Fill, stmt: &Stmt) {
         let (ll, body, width) = (self.ll, &stmt.regions[0], u64::from(self.width));
         let (start, end) = (self.scalar(stmt.args[0]), self.scalar(stmt.args[1]));
         let count =
             self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
-        let has_tail = count.is_none_or(|count| count % width != 0);
-        let has_whole = !has_tail || (body.size() <= DUPLICATED && count.is_none_or(|count| count > width));
+        let has_tail = fill != Fill::Whole && count.is_none_or(|count| count % width != 0);
+        let repays = body.size() <= limits::DUPLICATED && count.is_none_or(|count| count > width);
+        let has_whole = !has_tail || (fill == Fill::Any && repays);
         self.divergence = Divergence::in_lanes(self.module, body);
         self.staging = self.fills_shared(body);
         let (word, step) = (ll.ty(Scalar::U64, 1), ll.int(Scalar::U64, width));
@@ -39,7 +38,7 @@ impl<'c> Emitter<'c, '_> {
                 masked.then(|| ll.icmp(IntPredicate::SLT, ll.sequence(Scalar::I32, 0..self.width.into()), limit));
             self.lanes_body(body, first);
             ll.store(position, ll.binary(Code::Add, first, taken));
-            ll.jump(if masked && has_whole { after } else { head });
+            ll.jump(if masked && (has_whole || fill == Fill::Single) { after } else { head });
             ll.position(after);
         }
         (self.divergence, self.mask, self.present, self.idle, self.staging) = Default::default();
@@ -76,13 +75,22 @@ impl<'c> Emitter<'c, '_> {
     }
 
     /// The number of the lowest lane of a mask that is not empty, as a `u64`.
-    pub(super) fn first_lane(&self, bits: V<'c>) -> V<'c> {
+    fn first_lane(&self, bits: V<'c>) -> V<'c> {
         let ll = self.ll;
         ll.cast(Code::ZExt, ll.intrinsic("cttz", &[bits, ll.int(Scalar::Bool, 0)]), ll.ty(Scalar::U64, 1))
     }
 
-    /// Runs `body` for each active lane in turn.
+    /// The lowest lane of a mask, or of all.
+    pub(super) fn leader(&self, mask: Option<V<'c>>) -> V<'c> {
+        let partial = mask.filter(|_| mask != self.present);
+        partial.map_or(self.ll.int(Scalar::U64, 0), |mask| self.first_lane(self.ll.mask_bits(mask)))
+    }
+
+    /// Runs `body` for each active lane in turn. Scalar code has one.
     pub(super) fn for_each_lane(&mut self, body: impl FnOnce(&mut Self, V<'c>)) {
+        if self.idle.is_none() {
+            return body(self, self.leader(None));
+        }
         let (ll, word) = (self.ll, self.ll.ty(Scalar::U32, 1));
         let (remaining, head, after) = (ll.alloca(word), ll.block(), ll.block());
         ll.store(remaining, ll.mask_bits(self.active()));
@@ -117,8 +125,8 @@ impl<'c> Emitter<'c, '_> {
         };
         ll.expect(ll.branch(all_ok, passed, failed));
         ll.position(failed);
-        let lane = culprits.map_or(ll.int(Scalar::U64, 0), |culprits| self.first_lane(ll.mask_bits(culprits)));
-        let details: Vec<V> = self.get_all(&args[1..]).into_iter().map(|detail| self.lane(detail, lane)).collect();
+        let lane = self.leader(culprits);
+        let details: Vec<V> = args[1..].iter().map(|&detail| self.recomputed(detail, lane, 3)).collect();
         self.platform.finish(ll, Some((site, &details)));
         ll.position(passed);
     }

@@ -181,8 +181,36 @@ impl<'c, 'm> Llvm<'c, 'm> {
     }
 
     pub fn shuffle(&self, vector: V<'c>, lanes: impl Iterator<Item = i64>) -> V<'c> {
-        let (vector, lanes) = (vector.into_vector_value(), self.sequence(Scalar::I32, lanes).into_vector_value());
-        built(self.builder.build_shuffle_vector(vector, vector.get_type().get_poison(), lanes, "")).into()
+        self.shuffle_two(vector, vector.into_vector_value().get_type().get_poison().into(), lanes)
+    }
+
+    /// `lanes` count through the first vector, and then the second.
+    pub fn shuffle_two(&self, first: V<'c>, second: V<'c>, lanes: impl Iterator<Item = i64>) -> V<'c> {
+        let [first, second, lanes] = [first, second, self.sequence(Scalar::I32, lanes)].map(V::into_vector_value);
+        built(self.builder.build_shuffle_vector(first, second, lanes, "")).into()
+    }
+
+    /// The same vector with `len` lanes. Those that it gains must not be used.
+    pub fn resize(&self, vector: V<'c>, len: u32) -> V<'c> {
+        let own = self.lanes(vector);
+        if own == len { vector } else { self.shuffle(vector, (0..len).map(|lane| lane.min(own).into())) }
+    }
+
+    /// Vectors of one length, end to end.
+    pub fn join(&self, vectors: &[V<'c>]) -> V<'c> {
+        if let [only] = vectors {
+            return *only;
+        }
+        let (first, second) = vectors.split_at(vectors.len().div_ceil(2));
+        let (first, second) = (self.join(first), self.join(second));
+        let len = self.lanes(first) + self.lanes(second);
+        self.shuffle_two(first, self.resize(second, self.lanes(first)), 0..len.into())
+    }
+
+    pub fn vector_of(&self, items: impl Iterator<Item = V<'c>>) -> V<'c> {
+        let items: Vec<V> = items.collect();
+        let empty = vector_of(items[0].get_type(), items.len() as u32).get_poison().into();
+        (0u32..).zip(items).fold(empty, |vector, (lane, item)| self.insert(vector, item, self.int(Scalar::U32, lane)))
     }
 
     pub fn splat(&self, scalar: V<'c>, lanes: u32) -> V<'c> {

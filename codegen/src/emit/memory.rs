@@ -6,8 +6,9 @@ use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use inkwell::types::BasicType;
 use inkwell::values::{ArrayValue, BasicMetadataValueEnum, InstructionOpcode as Code, InstructionValue, PointerValue};
-use quadrille_ir::{Buffer, Const, Scalar, Storage, Value};
+use quadrille_ir::{Buffer, Const, Scalar, Stmt, Storage, Value};
 
+use super::by_lane::Neighbours;
 use super::llvm::{V, instruction};
 use super::{Emitter, Val};
 
@@ -20,11 +21,11 @@ pub(super) fn stored(ty: Scalar) -> Scalar {
 }
 
 impl<'c> Emitter<'c, '_> {
-    fn is_private(&self, buffer: Buffer) -> bool {
+    pub(super) fn is_private(&self, buffer: Buffer) -> bool {
         self.width > 1 && self.divergence.is_private(self.module, buffer)
     }
 
-    fn base(&mut self, buffer: Buffer) -> PointerValue<'c> {
+    pub(super) fn base(&mut self, buffer: Buffer) -> PointerValue<'c> {
         let lanes = if self.is_private(buffer) { self.width } else { 1 };
         if let Some(&base) = self.buffers.get(&(buffer, lanes)) {
             return base;
@@ -57,14 +58,20 @@ impl<'c> Emitter<'c, '_> {
 
     pub(super) fn address(&mut self, buffer: Buffer, offset: V<'c>) -> PointerValue<'c> {
         let base = self.base(buffer);
-        self.ll.offset(base, self.ll.ty(stored(self.module.buffer(buffer).ty), 1), offset)
+        self.advance(buffer, base, offset)
     }
 
-    /// Gives an access its alignment, and tells LLVM that no two buffers overlap.
-    fn describe(&self, access: InstructionValue<'c>, buffer: Buffer) {
+    /// The address so many of a buffer's scalars after another.
+    pub(super) fn advance(&self, buffer: Buffer, address: PointerValue<'c>, scalars: V<'c>) -> PointerValue<'c> {
+        self.ll.offset(address, self.ll.ty(stored(self.module.buffer(buffer).ty), 1), scalars)
+    }
+
+    /// Gives an access its alignment. If it is to one buffer, it tells LLVM that no other overlaps that.
+    fn describe(&self, access: InstructionValue<'c>, ty: Scalar, buffer: Option<Buffer>) {
         let ll = self.ll;
         // A masked access is a call, which has no alignment to set.
-        let _ = access.set_alignment(self.module.buffer(buffer).ty.bytes() as u32);
+        let _ = access.set_alignment(ty.bytes() as u32);
+        let Some(buffer) = buffer else { return };
         let (name, zero) = (|text: &str| ll.context.metadata_string(text).into(), ll.int(Scalar::U64, 0).into());
         let root = ll.context.metadata_node(&[name("buffers")]);
         let own: BasicMetadataValueEnum =
@@ -72,17 +79,23 @@ impl<'c> Emitter<'c, '_> {
         ll.set_metadata(access, "tbaa", &[own, own, zero]);
     }
 
-    /// `lanes` consecutive scalars, as memory holds them.
-    pub(super) fn read(&mut self, buffer: Buffer, offset: V<'c>, lanes: u32) -> V<'c> {
-        let address = self.address(buffer, offset);
-        let value = self.ll.load(self.ll.ty(stored(self.module.buffer(buffer).ty), lanes), address);
-        self.describe(instruction(value), buffer);
+    /// `len` consecutive scalars, as memory holds them.
+    pub(super) fn read_as(&self, ty: Scalar, buffer: Option<Buffer>, address: PointerValue<'c>, len: u32) -> V<'c> {
+        let value = self.ll.load(self.ll.ty(stored(ty), len), address);
+        self.describe(instruction(value), ty, buffer);
         value
     }
 
-    pub(super) fn write(&mut self, buffer: Buffer, offset: V<'c>, value: V<'c>) {
-        let address = self.address(buffer, offset);
-        self.describe(self.ll.store(address, value), buffer);
+    pub(super) fn write_as(&self, ty: Scalar, buffer: Option<Buffer>, address: PointerValue<'c>, value: V<'c>) {
+        self.describe(self.ll.store(address, value), ty, buffer);
+    }
+
+    pub(super) fn read(&self, buffer: Buffer, address: PointerValue<'c>, len: u32) -> V<'c> {
+        self.read_as(self.module.buffer(buffer).ty, Some(buffer), address, len)
+    }
+
+    pub(super) fn write(&self, buffer: Buffer, address: PointerValue<'c>, value: V<'c>) {
+        self.write_as(self.module.buffer(buffer).ty, Some(buffer), address, value);
     }
 
     /// A value as memory holds it.
@@ -99,136 +112,81 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// The offset of each lane in a buffer's memory, and their stride if that is a constant.
-    fn offsets(&mut self, buffer: Buffer, offset: Value) -> (Val<'c>, Option<i64>) {
-        let (ll, val) = (self.ll, self.get(offset));
-        if !self.is_private(buffer) {
-            return (val, self.stride_of(offset));
-        }
-        let (width, one) = (ll.int(Scalar::U64, self.width), ll.int(Scalar::U64, 1));
-        match val {
-            Val::Scalar(at) => (Val::Affine { base: ll.binary(Code::Mul, at, width), stride: one }, Some(1)),
-            _ => {
-                let rows = ll.binary(Code::Mul, self.widen(val), ll.splat(width, self.width));
-                (Val::Vector(ll.binary(Code::Add, rows, ll.sequence(Scalar::U64, 0..self.width.into()))), None)
+    /// The address of the first lane and the stride of the rest, if that is a constant.
+    fn strided(&mut self, buffer: Buffer, offset: Value) -> Option<(PointerValue<'c>, i64)> {
+        match (self.get(offset), self.is_private(buffer)) {
+            (Val::Scalar(_), false) => Some((self.place(buffer, offset), 0)),
+            (Val::Scalar(at), true) => {
+                Some((self.address(buffer, self.ll.binary(Code::Mul, at, self.ll.int(Scalar::U64, self.width))), 1))
             }
+            (Val::Affine { base, .. }, false) => {
+                self.stride_of(offset).map(|stride| (self.address(buffer, base), stride))
+            }
+            _ => None,
         }
     }
 
-    pub(super) fn load(&mut self, buffer: Buffer, offset: Value) -> Val<'c> {
+    pub(super) fn load(&mut self, buffer: Buffer, stmt: &Stmt) -> Val<'c> {
         let (ll, ty, width) = (self.ll, self.module.buffer(buffer).ty, self.width);
         // An idle lane's part of a private buffer is there to be read.
         let mask = self.mask.filter(|_| !self.is_private(buffer));
-        let value = match (self.offsets(buffer, offset), mask) {
-            ((Val::Scalar(at), _), _) => {
-                let value = self.read(buffer, at, 1);
-                return Val::Scalar(self.decode(value, ty));
+        let value = match (self.strided(buffer, stmt.args[0]), mask) {
+            (Some((address, 0)), _) => {
+                let value = self.decode(self.read(buffer, address, 1), ty);
+                let uniform = self.divergence.is_uniform(stmt.results[0]);
+                return if uniform { Val::Scalar(value) } else { Val::Vector(ll.splat(value, width)) };
             }
-            ((Val::Affine { base, .. }, Some(stride @ -1..=SHUFFLED)), None) if stride != 0 => {
+            (Some((first, stride @ -1..=SHUFFLED)), None) => {
                 let span = stride * i64::from(width - 1);
-                let whole = self.read(
-                    buffer,
-                    ll.binary(Code::Add, base, ll.int(Scalar::U64, span.min(0))),
-                    span.unsigned_abs() as u32 + 1,
-                );
+                let lowest = self.advance(buffer, first, ll.int(Scalar::U64, span.min(0)));
+                let whole = self.read(buffer, lowest, span.unsigned_abs() as u32 + 1);
                 ll.shuffle(whole, (0..width.into()).map(|lane| lane * stride - span.min(0)))
             }
-            ((Val::Affine { base, .. }, Some(1)), Some(mask)) if ty.bytes() >= 4 => {
-                let (address, vector) = (self.address(buffer, base), ll.ty(ty, width));
-                let value = ll.call_for(
-                    "llvm.masked.load",
-                    &[vector, ll.pointer(0)],
-                    &[address.into(), mask, vector.const_zero()],
-                    vector,
-                );
-                self.describe(instruction(value), buffer);
+            (Some((first, 1)), Some(mask)) if ty.bytes() >= 4 => {
+                let vector = ll.ty(ty, width);
+                let args = [first.into(), mask, vector.const_zero()];
+                let value = ll.call_for("llvm.masked.load", &[vector, ll.pointer(0)], &args, vector);
+                self.describe(instruction(value), ty, Some(buffer));
                 value
             }
-            ((offsets, _), _) => self.gather(buffer, offsets),
+            _ => {
+                self.gather(&Neighbours::alone(stmt));
+                return self.get(stmt.results[0]);
+            }
         };
         Val::Vector(self.decode(value, ty))
     }
 
-    /// Scalar loads, which beat AVX2's gathers. An idle lane repeats an active lane's load.
-    fn gather(&mut self, buffer: Buffer, offsets: Val<'c>) -> V<'c> {
-        let ll = self.ll;
-        let offsets = match (offsets, self.mask) {
-            (Val::Vector(offsets), Some(mask)) => {
-                Val::Vector(ll.select(mask, offsets, offsets.get_type().const_zero()))
-            }
-            _ => offsets,
-        };
-        let bits = self.mask.filter(|_| matches!(offsets, Val::Affine { .. })).map(|mask| ll.mask_bits(mask));
-        (0..self.width).fold(ll.ty(stored(self.module.buffer(buffer).ty), self.width).const_zero(), |vector, lane| {
-            let own = ll.int(Scalar::U64, lane);
-            let source = bits.map_or(own, |bits| {
-                let idle =
-                    ll.icmp(IntPredicate::EQ, ll.and(bits, ll.int(Scalar::U32, 1 << lane)), ll.int(Scalar::U32, 0));
-                ll.select(idle, self.first_lane(bits), own)
-            });
-            ll.insert(vector, self.read(buffer, self.lane(offsets, source), 1), own)
-        })
-    }
-
-    pub(super) fn store(&mut self, buffer: Buffer, offset: Value, value: Value) {
-        let (ll, data, val) = (self.ll, self.module.buffer(buffer), self.get(value));
-        let (offsets, stride) = self.offsets(buffer, offset);
-        if let Val::Scalar(at) = offsets {
+    pub(super) fn store(&mut self, buffer: Buffer, stmt: &Stmt) {
+        let (ll, data, val) = (self.ll, self.module.buffer(buffer), self.get(stmt.args[0]));
+        let first = match self.strided(buffer, stmt.args[1]) {
             // If the lanes differ they race, and any one may win.
-            let lane = self.mask.map_or(ll.int(Scalar::U64, 0), |mask| self.first_lane(ll.mask_bits(mask)));
-            return self.write(buffer, at, self.encode(self.lane(val, lane), data.ty));
-        }
+            Some((address, 0)) => {
+                return self.write(buffer, address, self.encode(self.lane(val, self.leader(self.mask)), data.ty));
+            }
+            Some((first, 1)) if self.mask.is_none() || self.is_private(buffer) || data.ty.bytes() >= 4 => first,
+            _ => return self.scatter(&Neighbours::alone(stmt)),
+        };
         let vector = self.encode(self.widen(val), data.ty);
-        match (offsets, stride, self.mask) {
-            (Val::Affine { base, .. }, Some(1), Some(mask)) if self.is_private(buffer) => {
-                // A lane that has no iteration has nothing to lose, except in an accumulator.
-                let spared = self.mask != self.present || data.storage == Storage::Lanes;
-                let vector = if spared { ll.select(mask, vector, self.read(buffer, base, self.width)) } else { vector };
-                self.write(buffer, base, vector);
-            }
-            (.., None) => self.store_all(buffer, offsets, stride, vector),
-            (.., Some(mask)) => {
-                // Masked stores are slow on many CPUs, and most masks are full.
-                let (partial, after) = (ll.block(), ll.block());
-                ll.continue_if(ll.all(mask), partial);
-                self.store_all(buffer, offsets, stride, vector);
-                ll.jump(after);
-                ll.position(partial);
-                self.store_some(buffer, offsets, stride, vector, mask);
-                ll.jump(after);
-                ll.position(after);
-            }
+        let Some(mask) = self.mask else { return self.write(buffer, first, vector) };
+        if self.is_private(buffer) {
+            // A lane that has no iteration has nothing to lose, except in an accumulator.
+            let spared = self.mask != self.present || data.storage == Storage::Lanes;
+            let vector = if spared { ll.select(mask, vector, self.read(buffer, first, self.width)) } else { vector };
+            return self.write(buffer, first, vector);
         }
-    }
-
-    fn store_lane(&mut self, buffer: Buffer, offsets: Val<'c>, vector: V<'c>, lane: V<'c>) {
-        self.write(buffer, self.lane(offsets, lane), self.ll.extract(vector, lane));
-    }
-
-    fn store_all(&mut self, buffer: Buffer, offsets: Val<'c>, stride: Option<i64>, vector: V<'c>) {
-        match (offsets, stride) {
-            (Val::Affine { base, .. }, Some(1)) => self.write(buffer, base, vector),
-            _ => (0..self.width)
-                .for_each(|lane| self.store_lane(buffer, offsets, vector, self.ll.int(Scalar::U64, lane))),
-        }
-    }
-
-    fn store_some(&mut self, buffer: Buffer, offsets: Val<'c>, stride: Option<i64>, vector: V<'c>, mask: V<'c>) {
-        match (offsets, stride) {
-            (Val::Affine { base, .. }, Some(1)) if self.module.buffer(buffer).ty.bytes() >= 4 => {
-                let address = self.address(buffer, base);
-                // With AVX-512, LLVM 22 folds a narrowing cast into the store, and forgets it if the
-                // mask is a constant with one lane. It does not fold one into a store of floats.
-                let float = if self.module.buffer(buffer).ty.bytes() == 4 { Scalar::F32 } else { Scalar::F64 };
-                let vector = self.ll.cast(Code::BitCast, vector, self.ll.ty_like(float, vector));
-                self.ll.call(
-                    "llvm.masked.store",
-                    &[vector.get_type(), self.ll.pointer(0)],
-                    &[vector, address.into(), mask],
-                    None,
-                );
-            }
-            _ => self.for_each_lane(|this, lane| this.store_lane(buffer, offsets, vector, lane)),
-        }
+        // Masked stores are slow on many CPUs, and most masks are full.
+        let (partial, after) = (ll.block(), ll.block());
+        ll.continue_if(ll.all(mask), partial);
+        self.write(buffer, first, vector);
+        ll.jump(after);
+        ll.position(partial);
+        // With AVX-512, LLVM 22 folds a narrowing cast into the store, and forgets it if the
+        // mask is a constant with one lane. It does not fold one into a store of floats.
+        let float = if data.ty.bytes() == 4 { Scalar::F32 } else { Scalar::F64 };
+        let vector = ll.cast(Code::BitCast, vector, ll.ty_like(float, vector));
+        ll.call("llvm.masked.store", &[vector.get_type(), ll.pointer(0)], &[vector, first.into(), mask], None);
+        ll.jump(after);
+        ll.position(after);
     }
 }

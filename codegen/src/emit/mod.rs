@@ -7,21 +7,24 @@
 
 mod arithmetic;
 mod atomic;
+mod by_lane;
 mod control;
 mod half;
 mod lanes;
 pub(crate) mod llvm;
 mod memory;
+mod narrow;
 
 use std::ffi::CStr;
 
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
-use quadrille_ir::analysis::{Divergence, Variation};
+use quadrille_ir::analysis::{Divergence, Intervals, Variation};
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{Buffer, BufferData, Def, Exit, Label, Module, Op, Region, Register, Scalar, Site, Stmt, Value};
 use rustc_hash::FxHashMap;
 
+use self::by_lane::Neighbours;
 use self::control::Join;
 use self::llvm::{Llvm, V};
 
@@ -31,7 +34,7 @@ const HELD_INPUTS: usize = 128;
 
 /// What differs between the host and the GPUs.
 pub(crate) trait Platform<'c> {
-    /// A register as an integer of 32 or 64 bits, whichever `ty` needs.
+    /// A register as an integer of 32 or 64 bits, which is enough for its value.
     fn input(&self, ll: &Llvm<'c, '_>, register: Register, ty: Scalar) -> V<'c>;
     /// The address in a register.
     fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c>;
@@ -43,6 +46,8 @@ pub(crate) trait Platform<'c> {
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>>;
     /// The scope of atomics in shared or in global memory, unless it is the whole system.
     fn scope(&self, shared: bool) -> Option<&'static CStr>;
+    /// Whether even scalar arithmetic is faster in 32 bits than in 64.
+    fn narrows_scalars(&self) -> bool;
     /// Whether it has instructions that convert between `f16` and `f32`.
     fn converts_halves(&self) -> bool {
         true
@@ -71,6 +76,10 @@ struct Emitter<'c, 'a> {
     platform: &'a mut dyn Platform<'c>,
     width: u32,
     values: FxHashMap<Value, Val<'c>>,
+    /// The low halves of the 64-bit integers that have been computed by themselves.
+    lows: FxHashMap<Value, V<'c>>,
+    intervals: &'a Intervals<'a>,
+    small_arrays: bool,
     held_inputs: usize,
     /// By the buffer and its lanes, since copies of one declaration can differ in those.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
@@ -93,8 +102,9 @@ pub(crate) fn emit<'c, 'a>(
     platform: &'a mut dyn Platform<'c>,
     schedule: &'a Schedule,
     stage: &Stage,
+    intervals: &'a Intervals<'a>,
 ) {
-    let (values, buffers, blocks, divergence) = Default::default();
+    let (values, lows, buffers, blocks, divergence) = Default::default();
     let (module, width) = (schedule.module(), stage.width);
     let mut emitter = Emitter {
         ll,
@@ -102,6 +112,9 @@ pub(crate) fn emit<'c, 'a>(
         platform,
         width,
         values,
+        lows,
+        intervals,
+        small_arrays: schedule.host().is_small(),
         held_inputs: 0,
         buffers,
         blocks,
@@ -124,11 +137,8 @@ impl<'c> Emitter<'c, '_> {
             Def::Input(register) if !self.values.contains_key(&value) => {
                 let read = || {
                     let word = self.platform.input(ll, register, ty);
-                    let bits = ll.cast(
-                        InstructionOpcode::Trunc,
-                        word,
-                        ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1),
-                    );
+                    let resize = if ty.bits() == 64 { InstructionOpcode::ZExt } else { InstructionOpcode::Trunc };
+                    let bits = ll.cast(resize, word, ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1));
                     ll.bitcast(bits, ll.ty(ty, 1))
                 };
                 if self.held_inputs == HELD_INPUTS {
@@ -196,9 +206,24 @@ impl<'c> Emitter<'c, '_> {
 
     /// Emits a region, and returns what it yields if control gets to its end.
     fn region(&mut self, region: &Region) -> Option<Vec<Val<'c>>> {
-        for stmt in &region.stmts {
-            let results = self.stmt(stmt)?;
-            self.define(&stmt.results, results);
+        let transposes = self.idle.is_none() || self.width >= 4;
+        let bundles = if transposes { self.divergence.bundles(self.module, region) } else { Vec::new() };
+        let bundled: FxHashMap<usize, _> =
+            bundles.iter().flat_map(|bundle| bundle.members.iter().map(move |member| (member.0, bundle))).collect();
+        for (position, stmt) in region.stmts.iter().enumerate() {
+            let Some(bundle) = bundled.get(&position) else {
+                let results = self.stmt(stmt)?;
+                self.define(&stmt.results, results);
+                continue;
+            };
+            let others = || bundle.members.iter().map(|member| member.0);
+            match stmt.op {
+                Op::Load(_) if others().min() == Some(position) => self.gather(&Neighbours::new(bundle, region)),
+                Op::Store(_) | Op::Scatter(..) if others().max() == Some(position) => {
+                    self.scatter(&Neighbours::new(bundle, region));
+                }
+                _ => {}
+            }
         }
         let values = self.get_all(region.exit.values());
         match region.exit {
@@ -215,7 +240,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Pure(op) => return Some(vec![self.pure(*op, &stmt.args, stmt.results[0])]),
             Op::Load(buffer) => {
                 self.prefetch(*buffer, stmt.args[0]);
-                return Some(vec![self.load(*buffer, stmt.args[0])]);
+                return Some(vec![self.load(*buffer, stmt)]);
             }
             Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => {
                 return Some(vec![self.atomic(*buffer, stmt)]);
@@ -223,9 +248,10 @@ impl<'c> Emitter<'c, '_> {
             Op::If => return self.branch(stmt),
             Op::Block(label) => return self.block(*label, stmt),
             Op::Loop | Op::For => return self.repeat(stmt),
-            Op::Store(buffer) => self.store(*buffer, stmt.args[1], stmt.args[0]),
+            Op::Store(buffer) => self.store(*buffer, stmt),
+            Op::Scatter(..) => self.scatter(&Neighbours::alone(stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
-            Op::Lanes => self.lanes_loop(stmt),
+            Op::Lanes(fill) => self.lanes_loop(*fill, stmt),
             Op::Declare(_) | Op::Assume => {}
             Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();

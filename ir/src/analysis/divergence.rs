@@ -28,9 +28,10 @@ pub struct Divergence {
 }
 
 impl Divergence {
-    /// For the region of an [`Op::Lanes`].
+    /// For the region of an [`Op::Lanes`], or that of an [`Op::For`] as if it were one.
     pub fn in_lanes(module: &Module, body: &Region) -> Self {
-        Walker::run(module, body, body.params.iter().map(|&index| (index, Variation::Affine(Some(1)))), false)
+        let variations = std::iter::once(Variation::Affine(Some(1))).chain(std::iter::repeat(Variation::Varying));
+        Walker::run(module, body, body.params.iter().copied().zip(variations), false)
     }
 
     /// For the body of a block. Uniform then means that every thread of the block has the value.

@@ -1,9 +1,13 @@
 //! Finds what differs between threads that run together: the lanes of a SIMD register, or the
-//! threads of a block.
+//! threads of a block. It also bounds integers.
 
+mod accesses;
 mod divergence;
+mod intervals;
 
+pub use self::accesses::{BUNDLE, Bundle};
 pub use self::divergence::{Divergence, Variation};
+pub use self::intervals::{Interval, Intervals};
 use crate::{CompileError, Module, Op, Region};
 
 /// Refuses a barrier or a collective that some threads of a block could miss.

@@ -59,14 +59,33 @@ impl Lowerer<'_> {
         }
         match inner {
             _ if each.unroll => self.with_outermost(inner, |this| this.unrolled_loop(each, &iter)),
-            _ if nested || serial => self
-                .with_outermost(inner, |this| this.counted_loop(iter.count, |this, k| this.iteration(each, &iter, k))),
+            _ if nested || serial => self.with_outermost(inner, |this| this.serial_loop(each, &iter)),
             Outermost::Repeated(around) => {
                 let error = self.refuse("a parallel loop cannot stand inside a `while` or a `loop`");
                 let error = error.note(format!("the loop around it is at {}", self.b.location(around)));
                 Err(error.help("repeat the launch from the host, or mark either loop `#[serial]`").into())
             }
             _ => self.parallel_loop(each, &iter),
+        }
+    }
+
+    fn serial_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
+        let Some([first, rest @ ..]) = iter.extents(self) else {
+            return self.counted_loop(iter.count, |this, k| this.iteration(each, iter, k));
+        };
+        // An inner axis may be empty while the first is too long to count through.
+        let is_short = self.b.as_bits(*first).is_some_and(|extent| extent <= limits::UNROLL);
+        let first = if is_short { *first } else { self.b.min(*first, iter.count) };
+        self.nested_loops(each, &[&[first], rest].concat(), &[])
+    }
+
+    /// An `ndrange` as a loop for each axis, which spares it the divisions.
+    fn nested_loops(&mut self, each: &For, extents: &[Value], index: &[Value]) -> Flow<()> {
+        match extents.split_first() {
+            Some((&extent, rest)) => {
+                self.counted_loop(extent, |this, at| this.nested_loops(each, rest, &[index, &[at]].concat()))
+            }
+            None => self.run_body(each, Val::array(index.iter().map(|&at| at.into()))),
         }
     }
 

@@ -89,7 +89,7 @@ impl Live<'_> {
             | Op::Block(_)
             | Op::For
             | Op::Threads
-            | Op::Lanes => stmt.results.iter().any(|result| self.values.contains(result)),
+            | Op::Lanes(_) => stmt.results.iter().any(|result| self.values.contains(result)),
             _ => true,
         }
     }

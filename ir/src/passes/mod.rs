@@ -8,4 +8,5 @@ pub(crate) mod offsets;
 pub(crate) mod promote;
 pub(crate) mod ranges;
 pub(crate) mod split;
+pub(crate) mod totals;
 pub(crate) mod unroll;

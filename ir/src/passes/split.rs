@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::builder::Builder;
-use crate::{Buffer, Count, Def, HostProgram, Loc, Module, Op, Region, Stmt, Storage, Task, Value};
+use crate::{Buffer, BufferData, Count, Def, HostProgram, Loc, Module, Op, Region, Stmt, Storage, Task, Value};
 
 /// Moves the top-level statements that need only the arguments into `host`.
 pub(crate) fn hoist_to_host(module: &mut Module, body: &Region, host: &mut HostProgram) -> Region {
@@ -13,6 +13,9 @@ pub(crate) fn hoist_to_host(module: &mut Module, body: &Region, host: &mut HostP
         printed |= b.can_print(stmt);
         let args = b.new_values(&stmt.args);
         let known = args.iter().all(|&arg| b.is_global(arg)) && b.is_reachable();
+        if let Op::Parallel(_) = stmt.op {
+            host.extents.extend(args.iter().filter_map(|&arg| b.as_input(arg)));
+        }
         match stmt.op {
             Op::Pure(op) if known => {
                 let ty = b.ty(stmt.results[0]);
@@ -22,6 +25,11 @@ pub(crate) fn hoist_to_host(module: &mut Module, body: &Region, host: &mut HostP
             Op::Check(site) if known && !printed => host.check(&b, site, &args),
             _ => b.inline_stmts(&mut (), std::slice::from_ref(stmt)),
         }
+    }
+    host.shapes = b.buffers().flat_map(BufferData::shape_registers).collect();
+    for registers in [&mut host.shapes, &mut host.extents] {
+        registers.sort_unstable();
+        registers.dedup();
     }
     b.finish()
 }

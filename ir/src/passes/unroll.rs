@@ -7,8 +7,8 @@ use crate::builder::{Builder, Rewrite, rewrite};
 use crate::{Module, Op, Region, Stmt, Storage, Value};
 
 const MAX_TRIPS: u64 = 16;
-/// The most scalars in an array that is worth registers.
-const MAX_ARRAY: u64 = 160;
+/// The most scalars in the arrays of one loop that are worth registers.
+const MAX_SCALARS: u64 = 160;
 /// The most statements that one loop may grow to.
 const MAX_SIZE: u64 = 4_000;
 /// The most statements that unrolling may add to a kernel.
@@ -46,17 +46,17 @@ impl Rewrite for Unroll {
 }
 
 fn counter_indexes_local(module: &Module, body: &Region) -> bool {
-    let (mut derived, mut found) = (FxHashSet::from_iter([body.params[0]]), false);
+    let (mut derived, mut found) = (FxHashSet::from_iter([body.params[0]]), FxHashSet::default());
     body.walk(&mut |stmt| match stmt.op {
         Op::Pure(_) if stmt.args.iter().any(|arg| derived.contains(arg)) => derived.extend(&stmt.results),
         // A triangular loop inside gets a constant count, and can follow.
         Op::For if derived.contains(&stmt.args[0]) => derived.extend(&stmt.regions[0].params[..1]),
         Op::Load(buffer) | Op::Store(buffer) => {
             let data = module.buffer(buffer);
-            let small = data.storage == Storage::Local && data.scalar_count() <= MAX_ARRAY;
-            found |= small && stmt.index().iter().any(|at| derived.contains(at));
+            let small = data.storage == Storage::Local && data.scalar_count() <= MAX_SCALARS;
+            found.extend((small && stmt.index().iter().any(|at| derived.contains(at))).then_some(buffer));
         }
         _ => {}
     });
-    found
+    (1..=MAX_SCALARS).contains(&found.into_iter().map(|buffer| module.buffer(buffer).scalar_count()).sum())
 }

@@ -1,5 +1,5 @@
-//! Stages for a GPU. A grid strides over the blocks of a loop, so its size need not match the
-//! count. A trap would end the context, so a fault writes a record and the thread bows out.
+//! Stages for a GPU. A grid has a block for each of a loop's, or if it cannot then it strides over
+//! them. A trap would end the context, so a fault writes a record and the thread bows out.
 
 use super::blocks::{BlockBody, block_body, live_threads};
 use super::collective::gpu::Member;
@@ -9,13 +9,13 @@ use super::{LoopTask, Schedule, Stage, has_checks};
 use crate::builder::{Builder, Rewrite};
 use crate::passes::promote;
 use crate::{
-    Buffer, Collective, CompileError, Label, Module, Op, Program, Region, Register, Scalar, Stmt, Storage, Task, Value,
-    limits, record,
+    Buffer, Collective, CompileError, Count, Label, Module, Op, Program, Pure, Region, Register, Scalar, Stmt, Storage,
+    Task, Value, limits, record,
 };
 
 /// The block of a loop that does not choose one.
 const DEFAULT_BLOCK: u64 = 128;
-/// The most threads in a grid, which every GPU allows.
+/// The most threads in a grid that strides. Every GPU allows a little over twice as many.
 const MAX_THREADS: u64 = 1 << 30;
 /// The most threads in the grid of a loop that reduces: enough to fill a large GPU.
 const MAX_REDUCING_THREADS: u64 = 1 << 18;
@@ -58,15 +58,25 @@ impl Gpu {
             Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
         // Shuffles need whole subgroups. The extra threads count as missing.
         let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
-        let max_groups = if reductions.is_empty() { MAX_THREADS / threads } else { reductions.max_groups };
+        let small = match parallel.count {
+            Count::Const(count) => count <= limits::SMALL_COUNT,
+            Count::Register(_) => program.host.is_small(),
+            Count::Frame(_) => false,
+        };
+        let grid = Grid { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
+        let max_groups = match (grid.strides, reductions.is_empty()) {
+            (false, _) => limits::SMALL_COUNT.div_ceil(dim),
+            (true, true) => MAX_THREADS / threads,
+            (true, false) => reductions.max_groups,
+        };
         let module = &mut program.module;
         let block = block_body(module, &parallel, dim)?;
         let body = self.stage(module, &task.body, after_check, |b, thread| {
             thread.reductions = Some(&reductions);
-            thread.run_loop(b, &parallel, &block, dim, threads);
+            thread.run_loop(b, &parallel, &block, grid);
         });
         let (launch, mapping) = (parallel.partition(dim, 1, max_groups), format!("blocks of {dim} threads"));
-        let mut stages = vec![Stage { body, launch, threads: threads as u32, width: 1, mapping }];
+        let mut stages = vec![Stage { launch, mapping, ..Stage::once(body, threads as u32) }];
         if !reductions.is_empty() {
             let after_check = after_check || has_checks(&task.body);
             let body =
@@ -123,6 +133,18 @@ fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError>
         }
         _ => Ok(()),
     }
+}
+
+/// How a loop's iterations lie on the GPU's threads.
+#[derive(Clone, Copy)]
+struct Grid {
+    dim: u64,
+    /// The threads of a GPU block, of which those past `dim` count as missing.
+    threads: u64,
+    /// Whether the count is within [`limits::SMALL_COUNT`].
+    small: bool,
+    /// Whether a GPU block can have several of the loop's to run.
+    strides: bool,
 }
 
 /// The state of a thread in a block that has barriers.
@@ -191,12 +213,8 @@ impl<'a> Thread<'a> {
         b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
     }
 
-    fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, dim: u64, threads: u64) {
-        let count = task.begin(b)[0];
-        let (group, groups, size) =
-            (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::GROUPS), b.constant(dim));
-        let (blocks, subgroups) = (b.div_ceil(count, size), threads / u64::from(self.gpu.subgroup));
-        let shuffles = task.has_collective(|collective| !collective.is_barrier());
+    fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, grid: Grid) {
+        let (count, group) = (task.begin(b)[0], b.value(Op::Group, &[], Scalar::U64));
         self.reductions.iter().for_each(|reductions| {
             reductions.declare(b);
             reductions.reset(b);
@@ -204,34 +222,72 @@ impl<'a> Thread<'a> {
         self.catch_faults(b, task.body(), |b, this| {
             let done = b.begin_block();
             let faulted = (task.cooperates() && has_checks(task.body())).then(|| flag(b, "faulted", false));
-            let any = b.lt(group, blocks);
-            b.when(any, |b| {
-                b.forever(&[group], |b, block| {
-                    let live = live_threads(b, task, dim, count, block[0]);
-                    let present = if b.as_bits(live) == Some(threads) { b.constant(true) } else { b.lt(this.id, live) };
-                    if task.cooperates() {
-                        let alive = flag(b, "alive", false);
-                        b.store(alive, &[b.zero], present);
-                        body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
-                        this.block =
-                            Some(BlockState { body, present, subgroups, shuffles, alive, faulted, done: done.label });
-                        b.inline(this, &body.region, block);
-                    } else {
-                        b.when(present, |b| drop(b.inline(this, &body.region, block)));
-                    }
-                    let next = b.add(block[0], groups);
-                    let finished = b.le(blocks, next);
-                    b.when(finished, |b| b.break_to(done.label, &[]));
-                    // The next block takes over the shared arrays.
-                    if !task.info.shared.items.is_empty() {
-                        this.barrier(b);
-                    }
-                    vec![next]
-                });
-            });
+            let run_block = |b: &mut Builder, this: &mut Self, block: Value| {
+                // This changes nothing, but shows how small the indices are. That of the grid is known.
+                let last = limits::SMALL_COUNT.div_ceil(grid.dim) - 1;
+                let block = if grid.small && grid.strides { b.with(Pure::Min, block, last) } else { block };
+                let present = this.is_present(b, task, grid, count, block);
+                if !task.cooperates() {
+                    return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));
+                }
+                let (alive, subgroups) = (flag(b, "alive", false), grid.threads / u64::from(this.gpu.subgroup));
+                let shuffles = task.has_collective(|collective| !collective.is_barrier());
+                b.store(alive, &[b.zero], present);
+                body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
+                this.block = Some(BlockState { body, present, subgroups, shuffles, alive, faulted, done: done.label });
+                b.inline(this, &body.region, &[block]);
+            };
+            if grid.strides {
+                this.stride(b, task, grid, [count, group], done.label, run_block);
+            } else {
+                run_block(b, this, group);
+            }
             b.end_block(done, &[]);
         });
         self.reductions.iter().for_each(|reductions| reductions.publish(b, group, self.id, self.gpu.subgroup));
+    }
+
+    /// Runs every block of the loop that falls to this one of the GPU's.
+    fn stride(
+        &mut self,
+        b: &mut Builder,
+        task: &LoopTask,
+        grid: Grid,
+        [count, group]: [Value; 2],
+        done: Label,
+        run_block: impl Fn(&mut Builder, &mut Self, Value),
+    ) {
+        let (ty, groups) = (if grid.small { Scalar::U32 } else { Scalar::U64 }, b.input(Scalar::U64, Register::GROUPS));
+        let (dim, last) = (b.constant(grid.dim), b.with(Pure::Add, count, grid.dim - 1));
+        let blocks = if grid.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
+        let [group, groups, blocks] = [group, groups, blocks].map(|number| b.cast(number, ty));
+        // Only where the host does not know the count can it launch too many.
+        let any = if grid.small { b.constant(true) } else { b.lt(group, blocks) };
+        b.when(any, |b| {
+            b.forever(&[group], |b, block| {
+                let number = b.cast(block[0], Scalar::U64);
+                run_block(b, self, number);
+                let next = b.add(block[0], groups);
+                let finished = b.le(blocks, next);
+                b.when(finished, |b| b.break_to(done, &[]));
+                // The next block takes over the shared arrays.
+                if !task.info.shared.items.is_empty() {
+                    self.barrier(b);
+                }
+                vec![next]
+            });
+        });
+    }
+
+    /// Whether this thread has an iteration in a block.
+    fn is_present(&self, b: &mut Builder, task: &LoopTask, grid: Grid, count: Value, block: Value) -> Value {
+        if grid.small && grid.threads == grid.dim && !task.info.whole_blocks {
+            let first = b.with(Pure::Mul, block, grid.dim);
+            let own = b.add(first, self.id);
+            return b.lt(own, count);
+        }
+        let live = live_threads(b, task, grid.dim, count, block);
+        if b.as_bits(live) == Some(grid.threads) { b.constant(true) } else { b.lt(self.id, live) }
     }
 
     /// A barrier, after which the whole block leaves if one of its threads has faulted.

@@ -4,7 +4,6 @@
 
 mod blocks;
 mod collective;
-mod cost;
 mod cpu;
 mod gpu;
 mod reduce;
@@ -13,7 +12,7 @@ mod threads;
 
 use std::sync::Arc;
 
-pub use self::cpu::{Cpu, Simd};
+pub use self::cpu::{Cpu, Scatter, Simd};
 pub use self::gpu::Gpu;
 use crate::builder::Builder;
 use crate::passes::dead_code;
@@ -27,6 +26,9 @@ pub enum Launch {
     Once,
     /// By as many groups as a parallel loop needs.
     Loop(Partition),
+    /// CPU only: for each copy that the loop before it has accumulated into, by a group for every
+    /// [`Scatter::MERGED`] scalars.
+    Merge(Scatter),
 }
 
 /// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. It
@@ -77,20 +79,31 @@ pub struct Stage {
     pub threads: u32,
     /// The lanes of its [`Op::Lanes`] loops, or 1 if it has none.
     pub width: u32,
+    /// Whether it has serial loops for LLVM to vectorise.
+    pub inner_lanes: bool,
     /// How its iterations are mapped, in a phrase.
     pub mapping: String,
 }
 
 impl Stage {
     fn once(body: Region, threads: u32) -> Self {
-        Self { body, launch: Launch::Once, threads, width: 1, mapping: String::new() }
+        Self { body, launch: Launch::Once, threads, width: 1, inner_lanes: false, mapping: String::new() }
+    }
+
+    /// The most groups that run it.
+    pub(crate) fn max_groups(&self) -> u64 {
+        match &self.launch {
+            Launch::Once => 1,
+            Launch::Loop(partition) => partition.max_groups,
+            Launch::Merge(_) => u64::MAX / Scatter::MERGED,
+        }
     }
 
     /// The bytes of shared memory to launch it with. Narrow atomics touch a whole word.
     pub fn shared_bytes(&self) -> u64 {
         match &self.launch {
             Launch::Loop(partition) => partition.info.shared.bytes().next_multiple_of(4),
-            Launch::Once => 0,
+            _ => 0,
         }
     }
 }

@@ -1,15 +1,12 @@
 //! The CPU's loops over the threads of a block.
 
 use crate::builder::Builder;
-use crate::{Module, Op, Pure, Region, Scalar, Stmt, Value};
+use crate::{Fill, Module, Op, Pure, Region, Scalar, Stmt, Value};
 
 /// A loop over `start..end`, which is not reversed, as lanes or one at a time.
 pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
     if lanes {
-        let index = b.open(&[Scalar::U64])[0];
-        body(b, index);
-        let region = b.close(&[]);
-        b.add_stmt(Op::Lanes, &[start, end], vec![region], &[]);
+        in_lanes(b, Fill::Any, start, end, body);
     } else {
         let count = b.sub(end, start);
         b.for_each(count, |b, k| {
@@ -17,6 +14,13 @@ pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body
             body(b, index);
         });
     }
+}
+
+pub(super) fn in_lanes(b: &mut Builder, fill: Fill, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
+    let index = b.open(&[Scalar::U64])[0];
+    body(b, index);
+    let region = b.close(&[]);
+    b.add_stmt(Op::Lanes(fill), &[start, end], vec![region], &[]);
 }
 
 /// Cuts `live` threads into rows of `len`. From row `first` on, `body` takes each row's number, its

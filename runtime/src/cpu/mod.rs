@@ -1,31 +1,24 @@
 //! The CPU. A launch returns when the kernel has run, so a fault comes back from the launch.
 
+mod copies;
 mod memory;
+mod pool;
 mod run;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
-
+use self::copies::Copies;
+use self::pool::Pool;
 use crate::Result;
 use crate::backend::{Backend, Executable, Memory};
 use crate::build::Request;
 use crate::limits::Profile;
 use crate::spec::Spec;
 
-/// The threads that help a launching thread. They start on first need, and sleep when idle.
+/// The threads that help a device's launches, and the memory that they accumulate in.
 struct Helpers {
-    count: usize,
-    pool: OnceLock<Option<ThreadPool>>,
-}
-
-impl Helpers {
-    /// `None` if there are to be none, or the system gives none. The launching thread then does all.
-    fn pool(&self) -> Option<&ThreadPool> {
-        let start =
-            || ThreadPoolBuilder::new().num_threads(self.count).thread_name(|k| format!("quadrille {k}")).build().ok();
-        self.pool.get_or_init(|| (self.count > 0).then(start).flatten()).as_ref()
-    }
+    pool: Pool,
+    copies: Copies,
 }
 
 /// A device whose arrays are in host memory, and whose kernels the closure compiles.
@@ -33,7 +26,8 @@ pub(crate) struct OnHost<F>(pub F);
 
 pub(crate) fn open(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
     let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let (profile, helpers) = (Profile::cpu(spec)?, Arc::new(Helpers { count: threads - 1, pool: OnceLock::new() }));
+    let (profile, helpers) =
+        (Profile::cpu(spec)?, Arc::new(Helpers { pool: Pool::new(threads - 1), copies: Copies::default() }));
     let compile = move |request: &Request, profile: &Profile| -> Result<Box<dyn Executable>> {
         Ok(Box::new(run::CpuKernel::new(request, profile, helpers.clone())?))
     };

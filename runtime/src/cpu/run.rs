@@ -7,23 +7,28 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use quadrille_codegen::HostCode;
-use quadrille_ir::schedule::Launch;
+use quadrille_ir::schedule::{Launch, Scatter};
 use quadrille_ir::{Count, Register, record};
 use smallvec::{SmallVec, smallvec};
 
 use super::Helpers;
+use super::copies::PrivateCopy;
 use super::memory::{Line, with_spare};
-use crate::backend::{Executable, Memory};
+use crate::backend::{Executable, Launched, Memory};
 use crate::build::{Built, Request};
 use crate::limits::Profile;
 use crate::{Error, Result, log};
 
 /// A loop that takes longer than this repays the waking of other threads.
-const WORTH_SHARING: Duration = Duration::from_micros(40);
+const WORTH_SHARING: Duration = Duration::from_micros(20);
 
 thread_local! {
     static FRAME: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
     static SCRATCH: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
+    /// A helper's own registers, which point at its copies.
+    static REGISTERS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
+    /// An empty list for the copies of a launch.
+    static COPIES: Cell<Vec<PrivateCopy>> = const { Cell::new(Vec::new()) };
 }
 
 pub(super) struct CpuKernel {
@@ -68,75 +73,150 @@ impl CpuKernel {
         })
     }
 
-    /// Runs a loop of several chunks: alone while it is quick, and otherwise with help.
-    unsafe fn run_loop(&self, stage: usize, registers: &[u64], mut chunks: Range<u64>) -> Result<()> {
-        let (start, slow) = (Instant::now(), &self.slow[stage]);
-        if !slow.load(Relaxed) || self.helpers.count == 0 {
-            let quick = std::iter::from_fn(|| {
-                (self.helpers.count == 0 || start.elapsed() < WORTH_SHARING).then(|| chunks.next())?
-            });
+    /// The arrays that a stage accumulates into, each with the stage that merges a copy of it.
+    fn scatters(&self, stage: usize) -> impl Iterator<Item = (usize, &Scatter)> {
+        let later = self.built.schedule.stages().iter().enumerate().skip(stage + 1);
+        let is_loop = matches!(self.built.schedule.stages()[stage].launch, Launch::Loop(_));
+        later.map_while(move |(number, stage)| match &stage.launch {
+            Launch::Merge(scatter) if is_loop => Some((number, scatter)),
+            _ => None,
+        })
+    }
+
+    /// Runs the chunks of a loop of so many iterations: alone while it is quick, and otherwise with help.
+    unsafe fn run_loop(
+        &self,
+        stage: usize,
+        registers: &mut [u64],
+        iterations: u64,
+        mut chunks: Range<u64>,
+    ) -> Result<()> {
+        self.scatters(stage)
+            .for_each(|(_, scatter)| registers[scatter.target.index()] = registers[scatter.array.index()]);
+        if chunks.end <= 1 || self.helpers.pool.helpers == 0 {
+            // SAFETY: as the caller promises.
+            return unsafe { self.run(stage, registers, chunks) };
+        }
+        if !self.slow[stage].load(Relaxed) {
+            let start = Instant::now();
+            let quick = std::iter::from_fn(|| (start.elapsed() < WORTH_SHARING).then(|| chunks.next())?);
             // SAFETY: as the caller promises.
             unsafe { self.run(stage, registers, quick) }?;
             if chunks.is_empty() {
                 return Ok(());
             }
         }
-        let (next, failure, threads) = (AtomicU64::new(chunks.start), OnceLock::new(), self.helpers.count as u64 + 1);
+        let seats = self.helpers.pool.helpers.min((chunks.end - chunks.start - 1) as usize);
+        if seats == 0 || self.scatters(stage).next().is_none() {
+            // SAFETY: as the caller promises.
+            return unsafe { self.share(stage, registers, chunks, seats, &[]) };
+        }
+        let mut copies = COPIES.try_with(Cell::take).unwrap_or_default();
+        for (_, scatter) in self.scatters(stage) {
+            let before = copies.len();
+            self.helpers.copies.take(scatter, registers, iterations, seats, &mut copies);
+            if copies.len() == before {
+                registers[scatter.target.index()] = 0;
+            }
+        }
+        // SAFETY: as the caller promises, and each copy is as long as its array.
+        let outcome = unsafe {
+            self.share(stage, registers, chunks, seats, &copies)
+                .and_then(|()| self.merge(stage, registers, seats, &copies))
+        };
+        self.helpers.copies.keep(&mut copies);
+        let _ = COPIES.try_with(|spare| spare.set(copies));
+        outcome
+    }
+
+    /// Runs chunks with up to `seats` helpers. `copies` has one for each seat, for each scatter that has a target.
+    unsafe fn share(
+        &self,
+        stage: usize,
+        registers: &[u64],
+        chunks: Range<u64>,
+        seats: usize,
+        copies: &[PrivateCopy],
+    ) -> Result<()> {
+        let (start, next, failure) = (Instant::now(), AtomicU64::new(chunks.start), OnceLock::new());
         // Runs of chunks that shrink towards the end keep memory streaming, and still balance.
         let claim = || {
-            let size = |first: u64| ((chunks.end - first) / (8 * threads)).max(1);
+            let size = |first: u64| ((chunks.end - first) / (4 * (seats as u64 + 1))).max(1);
             let first =
                 next.fetch_update(Relaxed, Relaxed, |first| (first < chunks.end).then(|| first + size(first))).ok()?;
             Some(first..first + size(first))
         };
-        let work = || {
+        let work = |registers: &[u64]| {
             let claimed = std::iter::from_fn(claim).flatten().take_while(|_| failure.get().is_none());
             // SAFETY: as the caller promises.
             if let Err(error) = unsafe { self.run(stage, registers, claimed) } {
                 let _ = failure.set(error);
             }
         };
-        let own_share = || {
-            work();
-            slow.store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
-        };
-        match self.helpers.pool() {
-            Some(pool) => pool.in_place_scope(|scope| {
-                (1..threads.min(chunks.end - chunks.start)).for_each(|_| scope.spawn(|_| work()));
-                own_share();
-            }),
-            None => own_share(),
-        }
+        self.helpers.pool.share(seats, &|seat| {
+            if seat == 0 {
+                work(registers);
+                return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
+            }
+            if copies.is_empty() {
+                return work(registers);
+            }
+            REGISTERS.with(|spare| {
+                let mut own = spare.take();
+                registers.clone_into(&mut own);
+                let private = self.scatters(stage).filter(|(_, scatter)| registers[scatter.target.index()] != 0);
+                private
+                    .zip(copies.chunks(seats))
+                    .for_each(|((_, scatter), each)| own[scatter.target.index()] = each[seat - 1].lend());
+                work(&own);
+                spare.set(own);
+            });
+        });
         failure.into_inner().map_or(Ok(()), Err)
     }
 
+    /// Merges the copies that [`CpuKernel::share`] has lent.
+    unsafe fn merge(&self, stage: usize, registers: &mut [u64], seats: usize, copies: &[PrivateCopy]) -> Result<()> {
+        let mut copies = copies.chunks(seats);
+        for (merge, scatter) in self.scatters(stage) {
+            let (own, scalars) =
+                ((registers[scatter.target.index()] != 0).then(|| copies.next()).flatten(), scatter.scalars(registers));
+            for address in own.into_iter().flatten().filter_map(PrivateCopy::take_back) {
+                registers[scatter.target.index()] = address;
+                // SAFETY: as the caller promises. A merge has no check, so it cleans the whole copy.
+                unsafe { self.run_loop(merge, registers, scalars, 0..scalars.div_ceil(Scatter::MERGED)) }?;
+            }
+        }
+        Ok(())
+    }
+
     /// The registers must be as [`Executable::launch`] says.
-    unsafe fn run_stages(&self, registers: &mut [u64]) -> Result<()> {
-        self.built.run_host(registers)?;
+    unsafe fn run_stages(&self, registers: &mut [u64]) -> Result<Launched> {
+        if !self.built.run_host(registers)? {
+            return Ok(Launched::TooLarge);
+        }
         with_spare(&FRAME, self.built.schedule.frame_bytes() as usize, |frame| {
             registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
             for (number, stage) in self.built.schedule.stages().iter().enumerate() {
-                let mut chunks = 1;
-                if let Launch::Loop(partition) = &stage.launch {
-                    let count = match partition.count {
-                        Count::Const(count) => count,
-                        Count::Register(register) => registers[register.index()],
-                        // SAFETY: an earlier stage left an aligned `u64` there.
-                        Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
-                    };
-                    (chunks, registers[Register::CHUNK.index()]) = partition.groups(count);
-                    registers[Register::GROUPS.index()] = chunks;
-                }
-                // SAFETY: the caller vouches for the arguments, and the other registers are set above.
-                unsafe {
-                    if chunks > 1 {
-                        self.run_loop(number, registers, 0..chunks)
-                    } else {
-                        self.run(number, registers, 0..chunks)
+                match &stage.launch {
+                    // SAFETY: the caller vouches for the arguments, and the frame is set above.
+                    Launch::Once => unsafe { self.run(number, registers, 0..1) }?,
+                    Launch::Loop(partition) => {
+                        let count = match partition.count {
+                            Count::Const(count) => count,
+                            Count::Register(register) => registers[register.index()],
+                            // SAFETY: an earlier stage left an aligned `u64` there.
+                            Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
+                        };
+                        let (chunks, size) = partition.groups(count);
+                        (registers[Register::GROUPS.index()], registers[Register::CHUNK.index()]) = (chunks, size);
+                        // SAFETY: as above, and the registers of the loop are now set too.
+                        unsafe { self.run_loop(number, registers, count, 0..chunks) }?;
                     }
-                }?;
+                    Launch::Merge(_) => {}
+                }
             }
-            Ok(())
+            Ok(Launched::Yes)
         })
     }
 }
@@ -146,7 +226,7 @@ impl Executable for CpuKernel {
         self.built.schedule.host().registers()
     }
 
-    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<()> {
+    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<Launched> {
         // SAFETY: as the caller promises.
         log::on_host(&self.built.schedule.module().prints, registers, |registers| unsafe { self.run_stages(registers) })
     }

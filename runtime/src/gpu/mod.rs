@@ -40,8 +40,8 @@ pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)
     let device = format!("{kind}:{ordinal}");
     let (driver, target, limits) =
         D::open(ordinal).map_err(|reason| Error::Unavailable { device: device.clone(), reason })?;
-    let profile =
-        Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }.capped(spec.shared)?;
+    let profile = Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }
+        .with_options(spec, limits.shared_bytes)?;
     let gpu = Gpu {
         driver: Arc::new(driver),
         name: profile.name.clone(),

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::driver::{Driver, Handle, Module};
 use super::faults::{STAMP_STEP, lock};
 use super::{Gpu, spill};
-use crate::backend::{Executable, Memory};
+use crate::backend::{Executable, Launched, Memory};
 use crate::build::{Built, Request};
 use crate::limits::Profile;
 use crate::{Error, Result};
@@ -60,9 +60,11 @@ impl<D: Driver> Executable for GpuKernel<D> {
         self.built.schedule.host().registers()
     }
 
-    unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<()> {
+    unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<Launched> {
         let _log = self.earlier_prints.and_then(|earlier| self.gpu.prints.attach(earlier, registers));
-        self.built.run_host(registers)?;
+        if !self.built.run_host(registers)? {
+            return Ok(Launched::TooLarge);
+        }
         let (schedule, channel) = (&self.built.schedule, self.gpu.faults.channel(&self.gpu)?);
         let (mut channel, frame_bytes) = (lock(&channel), schedule.frame_bytes() as usize + self.spill_bytes);
         if channel.frame.as_ref().map_or(0, |frame| frame.bytes) < frame_bytes {
@@ -110,6 +112,6 @@ impl<D: Driver> Executable for GpuKernel<D> {
                 }?;
             }
         }
-        Ok(())
+        Ok(Launched::Yes)
     }
 }

@@ -1,0 +1,109 @@
+"""Runs the sides of a comparison in turns, so that a machine's changes of pace reach them alike."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+PEERS = Path(__file__).with_name("peers")
+EXPECTED = json.loads((PEERS / "expected.json").read_text())
+# How long a side takes samples for in a turn.
+SECONDS = 0.08
+
+
+@cache
+def built(bench: str) -> str:
+    """The path of one of Quadrille's benchmarks."""
+    command = ["cargo", "build", "--quiet", "--release", "--locked", "--message-format=json-render-diagnostics"]
+    lines = subprocess.run([*command, "--bench", bench], stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    return str(next(path for line in reversed(lines) if (path := json.loads(line).get("executable"))))
+
+
+def ours(workload: str, threads: int, *flags: str, options: str = "") -> list[str]:
+    device = f"--device=cpu,threads={threads}{options}"
+    return [built("workloads"), workload, device, f"--seconds={SECONDS}", "--turns", *flags]
+
+
+def peer(name: str, workload: str, threads: int) -> list[str]:
+    return [sys.executable, str(PEERS / "turns.py"), name, workload, str(threads), str(SECONDS)]
+
+
+def environment(threads: int, folder: str) -> dict[str, str]:
+    """What the peers' own runner gives them, with empty caches for both sides."""
+    sys.path.insert(0, str(PEERS))
+    from run import environment as for_peers
+
+    return for_peers(threads, folder) | {"QUADRILLE_CACHE": "off"}
+
+
+@dataclass
+class Side:
+    """What one command has reported, over all its processes."""
+
+    times: list[float] = field(default_factory=list)
+    compiles: list[float] = field(default_factory=list)
+    allocations: int = 0
+
+    def time(self) -> float:
+        return statistics.median(self.times)
+
+    def against(self, other: "Side") -> float:
+        """How many times as fast as the other it is: the median over the turns that both took."""
+        return statistics.median(theirs / own for own, theirs in zip(self.times, other.times, strict=False))
+
+
+def report_of(process: "subprocess.Popen[str]") -> Any:
+    """Waits for a turn to end, and then stops the process, whose threads may spin when idle."""
+    report = next((json.loads(line) for line in process.stdout or () if line.startswith("{")), None)
+    if report is None:
+        sys.exit(f"{process.args!r} failed")
+    process.send_signal(signal.SIGSTOP)
+    return report
+
+
+def check_sums(workload: str, command: list[str], found: dict[str, float]) -> None:
+    scaled = any(flag.startswith("--scale") for flag in command)
+    for name, wanted in ({} if scaled else EXPECTED.get(command[1] if "--turns" in command else workload, {})).items():
+        if not abs(found[name] - wanted["value"]) <= wanted["tolerance"]:
+            sys.exit(f"{command}: the checksum of {name} is {found[name]}, not {wanted['value']}")
+
+
+def take_turns(workload: str, commands: dict[str, list[str]], threads: int, turns: int, sides: dict[str, Side]) -> None:
+    """Starts a process for each command, and adds what it reports to its side."""
+    processes: dict[str, subprocess.Popen[str]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            for name, command in commands.items():
+                pipe, env = subprocess.PIPE, environment(threads, folder)
+                processes[name] = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
+                report = report_of(processes[name])
+                check_sums(workload, command, report["checksum"])
+                sides.setdefault(name, Side()).compiles.append(report["cold_compile_s"])
+            for name, process in list(processes.items()) * turns:
+                process.send_signal(signal.SIGCONT)
+                print(file=process.stdin, flush=True)
+                report = report_of(process)
+                sides[name].times.append(report["median_s"])
+                sides[name].allocations = max(sides[name].allocations, report.get("allocations", 0))
+        finally:
+            for process in processes.values():
+                process.kill()
+                process.communicate()
+
+
+def first_result(command: list[str], env: dict[str, str]) -> tuple[float, float]:
+    """The seconds from the start of a process to its result, and the most megabytes that it takes."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+        if not any(line.strip() in ("1", "1.0") for line in process.stdout or ()):
+            sys.exit(f"{command} failed")
+        seconds = time.perf_counter() - start
+        return seconds, os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e6

@@ -1,0 +1,212 @@
+//! Stages for the CPU. A stage runs one chunk of a loop, with iterations as SIMD lanes. Each way of
+//! mapping them is built, and the cheapest is kept.
+
+mod cost;
+mod inner;
+mod runs;
+mod scatter;
+mod worker;
+
+use self::cost::{Cost, Estimate, UNKNOWN_TRIPS};
+pub use self::scatter::Scatter;
+use self::scatter::Scatters;
+use self::worker::Job;
+use super::blocks::block_body;
+use super::reduce::Reductions;
+use super::{LoopTask, Schedule, Stage};
+use crate::builder::Builder;
+use crate::passes::dead_code;
+use crate::{CompileError, Module, Op, Program, Region, Scalar, Storage, Task};
+
+/// The most chunks of one loop: enough to balance many cores, and few enough to combine quickly.
+const MAX_CHUNKS: u64 = 512;
+/// The least work in a chunk, in estimated cycles.
+const CHUNK_CYCLES: f64 = 10_000.0;
+/// The most bytes of shared arrays that lanes across blocks may keep in use.
+const INTERLEAVED_BYTES: u64 = 8 << 20;
+
+/// The most lanes of a loop that is given two registers for each value.
+const MAX_WIDTH: u32 = 16;
+
+/// What SIMD lanes run across.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Simd {
+    /// Whatever is estimated to be fastest, which may be nothing.
+    #[default]
+    Auto,
+    /// Nothing.
+    Off,
+    /// Iterations, which in a block are its threads.
+    Threads,
+    /// Blocks where a loop has them, and otherwise iterations.
+    Blocks,
+}
+
+/// What scheduling needs to know of the host.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    /// The width of its vector registers.
+    pub vector_bits: u32,
+    /// What the user asks for.
+    pub simd: Simd,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lanes {
+    None,
+    Axis(usize),
+    Threads,
+    Blocks,
+}
+
+impl Lanes {
+    /// The axis whose iterations are consecutive.
+    fn inner_axis(self, task: &LoopTask) -> usize {
+        if let Self::Axis(axis) = self { axis } else { task.info.extents.len() - 1 }
+    }
+
+    /// How much more than the estimate it costs, because short rows leave lanes idle.
+    fn waste(self, task: &LoopTask, width: u32) -> f64 {
+        match (self, task.info.extents[self.inner_axis(task)]) {
+            (Self::Axis(_), Some(extent @ 1..=1024)) if task.info.extents.len() > 1 => {
+                extent.next_multiple_of(width.into()) as f64 / extent as f64
+            }
+            // With few blocks, lanes across them would be idle.
+            (Self::Blocks, _) => 1.25,
+            _ => 1.0,
+        }
+    }
+}
+
+/// A mapping that has been built.
+struct Candidate {
+    lanes: Lanes,
+    body: Region,
+    cost: Cost,
+}
+
+impl Cpu {
+    /// Schedules a program.
+    ///
+    /// # Errors
+    /// Only on a bug in the compiler.
+    pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
+        Schedule::new(program, |program, task, _| self.stages(program, task))
+    }
+
+    fn stages(self, program: &mut Program, task: &Task) -> Result<Vec<Stage>, CompileError> {
+        let Some(task) = LoopTask::new(task) else {
+            let body = self.with_inner_lanes(&mut program.module, task.body.clone());
+            return Ok(vec![Stage {
+                inner_lanes: self.has_inner_lanes(&program.module, &body),
+                ..Stage::once(body, 1)
+            }]);
+        };
+        let dim = task.info.block_dim.filter(|_| task.uses_blocks());
+        let width = self.width(&program.module, &task, dim.is_some());
+        let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS);
+        let (scatters, module) = (Scatters::new(program, task.body()), &mut program.module);
+        let block = dim.map(|dim| block_body(module, &task, dim)).transpose()?;
+        let (block, dim) = (block.as_ref(), dim.unwrap_or(1));
+        let job = Job { task: &task, reductions: &reductions, scatters: &scatters, block, width, dim };
+
+        let mut candidates = self
+            .choices(&task, block.is_some(), width)
+            .into_iter()
+            .map(|lanes| self.build(module, &job, lanes))
+            .collect::<Vec<_>>();
+        candidates.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
+        let (mapping, Candidate { lanes, body, cost }) =
+            (self.describe(module, &candidates), candidates.swap_remove(0));
+        let levels = if block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
+        let unbounded = task.body().any(&|stmt| {
+            matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
+        });
+        let least = if unbounded {
+            1
+        } else {
+            (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(levels) / cost.cycles.max(1.0)).clamp(1.0, 1e6) as u64
+        };
+        let used = if lanes == Lanes::None { 1 } else { width };
+        let step = least.next_multiple_of(if lanes == Lanes::Threads { 1 } else { used.into() });
+        let (launch, inner_lanes) = (
+            task.partition(dim, step, reductions.max_groups),
+            lanes == Lanes::None && self.has_inner_lanes(module, &body),
+        );
+        let mut stages = vec![Stage { body, launch, threads: 1, width: used, inner_lanes, mapping }];
+        stages.extend(scatters.merges(module, task.loc(), self.vector_bits));
+        if !reductions.is_empty() {
+            let mut b = Builder::new(module, task.loc());
+            let lane = b.constant(0u64);
+            reductions.finish(&mut b, lane, 1);
+            stages.push(Stage::once(b.finish(), 1));
+        }
+        Ok(stages)
+    }
+
+    /// The lanes of a loop: those of one register, or of two if one would be left waiting for its results.
+    fn width(self, module: &Module, task: &LoopTask, blocks: bool) -> u32 {
+        let doubles = task.body().any(&|stmt| stmt.results.iter().any(|&result| module.ty(result) == Scalar::F64));
+        let width = self.vector_bits / if doubles { 64 } else { 32 };
+        let doubled = self.simd == Simd::Auto && !blocks && width < MAX_WIDTH && cost::waits(module, task.body());
+        if doubled { 2 * width } else { width }
+    }
+
+    fn build(self, module: &mut Module, job: &Job, lanes: Lanes) -> Candidate {
+        let mut body = job.build(module, lanes);
+        if lanes == Lanes::None {
+            body = self.with_inner_lanes(module, body);
+        }
+        dead_code::run(module, &mut body);
+        let inner_lanes = lanes == Lanes::None && self.simd == Simd::Auto;
+        let mut cost = Estimate { module, width: job.width, vector_bits: self.vector_bits, inner_lanes }.of(&body);
+        cost.cycles *= lanes.waste(job.task, job.width);
+        Candidate { lanes, body, cost }
+    }
+
+    fn with_inner_lanes(self, module: &mut Module, body: Region) -> Region {
+        if self.simd == Simd::Auto { inner::hoist_checks(module, body) } else { body }
+    }
+
+    fn has_inner_lanes(self, module: &Module, body: &Region) -> bool {
+        self.simd == Simd::Auto && body.any(&|stmt| inner::vectorises(module, stmt))
+    }
+
+    /// The mappings to try. Of two that cost the same, the earlier wins.
+    fn choices(self, task: &LoopTask, blocks: bool, width: u32) -> Vec<Lanes> {
+        let interleaves = task.info.shared.bytes().saturating_mul(width.into()) <= INTERLEAVED_BYTES;
+        let mut choices: Vec<Lanes> = match self.simd {
+            Simd::Off => Vec::new(),
+            _ if !blocks => (0..task.info.extents.len()).rev().map(Lanes::Axis).collect(),
+            // Such blocks stream through a stretch of memory each, which lanes would have to gather.
+            Simd::Auto if task.info.block_dim == Some(1) => Vec::new(),
+            Simd::Blocks if interleaves => vec![Lanes::Blocks],
+            Simd::Auto if interleaves => vec![Lanes::Threads, Lanes::Blocks],
+            _ => vec![Lanes::Threads],
+        };
+        if matches!(self.simd, Simd::Auto | Simd::Off) {
+            choices.push(Lanes::None);
+        }
+        choices
+    }
+
+    /// Says what the first of `candidates` is, and if it is scalar then why.
+    fn describe(self, module: &Module, candidates: &[Candidate]) -> String {
+        let Candidate { lanes, body, cost } = &candidates[0];
+        let reason = match (lanes, candidates.get(1)) {
+            (Lanes::Axis(axis), _) => return format!("lanes along axis {axis}"),
+            (Lanes::Threads, _) => return "lanes across the threads of a block".to_owned(),
+            (Lanes::Blocks, _) => return "lanes across blocks".to_owned(),
+            (Lanes::None, None) if self.simd == Simd::Off => "as asked for".to_owned(),
+            (Lanes::None, None) => "as its blocks have one thread".to_owned(),
+            (Lanes::None, Some(next)) => {
+                let ratio = next.cost.cycles / cost.cycles.max(1.0);
+                format!("as lanes are estimated to take {ratio:.1} times as long{}", next.cost.chiefly())
+            }
+        };
+        format!(
+            "scalar{}, {reason}",
+            if self.has_inner_lanes(module, body) { " with vectors in its inner loops" } else { "" }
+        )
+    }
+}

@@ -1,0 +1,126 @@
+//! Atomics that only accumulate, such as a histogram's or those from particles to a grid.
+//!
+//! The launching thread updates the array with plain loads and stores, and each other thread a copy of
+//! its own, which a later stage merges. If the copies would cost more than they save, the launch
+//! makes none, and the updates are atomic.
+
+use std::collections::BTreeMap;
+
+use crate::builder::Builder;
+use crate::schedule::threads::in_lanes;
+use crate::schedule::{Launch, Stage};
+use crate::{Buffer, Const, Fill, Loc, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Storage};
+
+/// The iterations assumed of a loop whose count is not known. A guess that is too high wastes more time.
+const FEW_TRIPS: u64 = 4;
+
+/// An array that a loop accumulates into.
+#[derive(Clone, Debug)]
+pub struct Scatter {
+    /// Holds the array's address.
+    pub array: Register,
+    /// Holds the address that a thread accumulates at, or 0. For the merge, it holds that of a copy.
+    pub target: Register,
+    /// What each scalar of a copy starts as. The merge leaves it so again.
+    pub identity: Const,
+    /// About how many scalars one iteration updates.
+    pub updates: u64,
+    op: Rmw,
+    /// One of the buffers that are updated.
+    buffer: Buffer,
+    shape: Vec<Register>,
+    per_element: u64,
+}
+
+impl Scatter {
+    /// The scalars that one group merges.
+    pub const MERGED: u64 = 1 << 14;
+
+    /// The scalars in the array, and so in a copy.
+    pub fn scalars(&self, registers: &[u64]) -> u64 {
+        self.shape.iter().fold(self.per_element, |scalars, extent| scalars.wrapping_mul(registers[extent.index()]))
+    }
+
+    fn merge(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Stage {
+        let (mut builder, ty) = (Builder::new(module, loc), self.identity.ty());
+        let b = &mut builder;
+        let mut storage = b.buffer(self.buffer).storage.clone();
+        if let Storage::Array { base, .. } = &mut storage {
+            *base = self.target;
+        }
+        let (copy, identity) = (b.add_buffer("copy", ty, &[], storage), b.constant(self.identity));
+        let scalars = self.shape.iter().fold(b.constant(self.per_element), |scalars, &extent| {
+            let extent = b.input(Scalar::U64, extent);
+            b.mul(scalars, extent)
+        });
+        let group = b.value(Op::Group, &[], Scalar::U64);
+        let start = b.with(Pure::Mul, group, Self::MERGED);
+        let end = b.with(Pure::Add, start, Self::MERGED);
+        let end = b.min(end, scalars);
+        in_lanes(b, Fill::Any, start, end, |b, at| {
+            let total = b.load(copy, &[at]);
+            let [found, untouched] = [total, identity].map(|value| b.pure(Pure::Bitcast(ty.unsigned()), &[value]));
+            let touched = b.ne(found, untouched);
+            b.when(touched, |b| {
+                b.modify(self.buffer, &[at], self.op, total);
+                b.store(copy, &[at], identity);
+            });
+        });
+        let (launch, width) = (Launch::Merge(self.clone()), vector_bits / ty.bits().max(32));
+        Stage { launch, width, ..Stage::once(builder.finish(), 1) }
+    }
+}
+
+/// Those of one loop.
+pub(super) struct Scatters {
+    arrays: BTreeMap<Register, Scatter>,
+    targets: BTreeMap<Buffer, Register>,
+}
+
+impl Scatters {
+    pub fn new(program: &mut Program, body: &Region) -> Self {
+        let (module, mut arrays, mut targets) = (&program.module, BTreeMap::new(), BTreeMap::new());
+        for (buffer, op) in body.only_accumulated(module) {
+            let data = module.buffer(buffer);
+            let (Storage::Array { base: array, element, .. }, false) = (&data.storage, data.ty == Scalar::Bool) else {
+                continue;
+            };
+            let scatter = arrays.entry(*array).or_insert_with(|| Scatter {
+                array: *array,
+                target: program.host.add_register(),
+                identity: op.identity(data.ty),
+                updates: 0,
+                op,
+                buffer,
+                shape: data.shape_registers().collect(),
+                per_element: element / data.ty.bytes(),
+            });
+            // A copy is merged as if it held nothing but scalars of one kind.
+            if (scatter.op, scatter.identity.ty()) == (op, data.ty) {
+                scatter.updates = scatter.updates.saturating_add(updates(module, body, buffer));
+                targets.insert(buffer, scatter.target);
+            }
+        }
+        Self { arrays, targets }
+    }
+
+    pub fn target(&self, buffer: Buffer) -> Option<Register> {
+        self.targets.get(&buffer).copied()
+    }
+
+    pub fn merges(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Vec<Stage> {
+        self.arrays.values().map(|scatter| scatter.merge(module, loc, vector_bits)).collect()
+    }
+}
+
+fn updates(module: &Module, region: &Region, buffer: Buffer) -> u64 {
+    let each = region.stmts.iter().map(|stmt| {
+        let inside = stmt.regions.iter().map(|inner| updates(module, inner, buffer)).max().unwrap_or(0);
+        match stmt.op {
+            Op::For => inside.saturating_mul(module.as_bits(stmt.args[0]).unwrap_or(FEW_TRIPS)),
+            Op::Loop => inside.saturating_mul(FEW_TRIPS),
+            _ => inside.saturating_add(u64::from(stmt.op.written() == Some(buffer))),
+        }
+    });
+    each.fold(0, u64::saturating_add)
+}

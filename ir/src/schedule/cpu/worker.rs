@@ -1,0 +1,188 @@
+//! The code for one chunk of a loop, under one mapping of its iterations.
+
+use rustc_hash::FxHashMap;
+
+use super::scatter::Scatters;
+use super::{Lanes, runs};
+use crate::builder::{Builder, Rewrite};
+use crate::schedule::blocks::{BlockBody, live_threads};
+use crate::schedule::reduce::Reductions;
+use crate::schedule::threads::{range, row_len, rows};
+use crate::schedule::{LoopTask, collective};
+use crate::{Buffer, Module, Op, Pure, Region, Register, Scalar, Stmt, Value};
+
+/// What all the mappings of a loop have in common.
+pub(super) struct Job<'a> {
+    pub task: &'a LoopTask<'a>,
+    pub reductions: &'a Reductions,
+    pub scatters: &'a Scatters,
+    pub block: Option<&'a BlockBody>,
+    pub width: u32,
+    /// The threads of a block, or 1 if blocks do not matter.
+    pub dim: u64,
+}
+
+impl Job<'_> {
+    pub fn build(&self, module: &mut Module, lanes: Lanes) -> Region {
+        Worker { job: self, lanes, buffers: FxHashMap::default(), ids: None, place: None }.build(module)
+    }
+}
+
+struct Worker<'a> {
+    job: &'a Job<'a>,
+    lanes: Lanes,
+    /// The local buffer that stands for each shared or per-thread one, and whether it is the latter.
+    buffers: FxHashMap<Buffer, (Buffer, bool)>,
+    /// The live threads of the current block, and the current thread.
+    ids: Option<(Value, Value)>,
+    /// If threads run in rows: the length of those, and the current thread's row and column.
+    place: Option<[Value; 3]>,
+}
+
+impl Worker<'_> {
+    fn build(&mut self, module: &mut Module) -> Region {
+        let mut builder = Builder::new(module, self.job.task.loc());
+        let (b, reductions, vector) = (&mut builder, self.job.reductions, self.lanes != Lanes::None);
+        let args = self.job.task.begin(b);
+        let (group, chunk) = (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::CHUNK));
+        let (dim, zero, width) = (b.constant(self.job.dim), b.constant(0u64), b.constant(u64::from(self.job.width)));
+        let (start, units) = (b.mul(group, chunk), b.div_ceil(args[0], dim));
+        let left = b.sub(units, start);
+        let size = b.min(left, chunk);
+        let end = b.add(start, size);
+        // This changes nothing, but shows how small the indices are.
+        let end = b.min(end, if self.job.dim == 1 { args[0] } else { units });
+
+        reductions.declare(b);
+        range(b, vector, zero, width, |b, _| reductions.reset(b));
+        match self.job.block {
+            Some(body) => {
+                range(b, self.lanes == Lanes::Blocks, start, end, |b, block| self.block(b, body, args[0], block))
+            }
+            None => self.rows(b, &args[1..], start, end),
+        }
+        range(b, vector, zero, width, |b, lane| {
+            reductions.publish(b, group, lane, 1);
+            // Without lanes there is one accumulator, which must count once.
+            if !vector {
+                reductions.reset(b);
+            }
+        });
+        builder.finish()
+    }
+
+    /// Runs positions `start..end`, counted with the inner axis last, a row at a time.
+    fn rows(&mut self, b: &mut Builder, extents: &[Value], start: Value, end: Value) {
+        let axis = self.lanes.inner_axis(self.job.task);
+        let mut outer = extents.to_vec();
+        let row_len = outer.remove(axis);
+        if outer.is_empty() {
+            return self.row(b, start, end, &[]);
+        }
+        let (first_row, last) = (b.div(start, row_len), b.with(Pure::Sub, end, 1));
+        let last_row = b.div(last, row_len);
+        let end_row = b.with(Pure::Add, last_row, 1);
+        range(b, false, first_row, end_row, |b, row| {
+            let (index, origin) = (b.unflatten(row, &outer), b.mul(row, row_len));
+            let (from, to) = (b.max(start, origin), b.sub(end, origin));
+            let (from, to) = (b.sub(from, origin), b.min(to, row_len));
+            self.row(b, from, to, &index);
+        });
+    }
+
+    /// Runs `from..to` of the inner axis, at an index of the others.
+    fn row(&mut self, b: &mut Builder, from: Value, to: Value, outer: &[Value]) {
+        let (axis, width, body) = (self.lanes.inner_axis(self.job.task), self.job.width, self.job.task.body());
+        let vector = self.lanes != Lanes::None;
+        let iteration =
+            |b: &mut Builder, at| drop(b.inline(self, body, &[&outer[..axis], &[at], &outer[axis..]].concat()));
+        if vector { runs::lanes(b, width, from, to, iteration) } else { range(b, false, from, to, iteration) }
+    }
+
+    fn block(&mut self, b: &mut Builder, body: &BlockBody, count: Value, block: Value) {
+        let shared =
+            self.job.task.info.shared.items.iter().flat_map(|item| &item.buffers).map(|&buffer| (buffer, false));
+        for (buffer, per_thread) in shared.chain(body.per_thread.iter().map(|&buffer| (buffer, true))) {
+            let data = b.buffer(buffer).clone();
+            let len = data.scalar_count() * if per_thread { self.job.dim } else { 1 };
+            self.buffers.insert(buffer, (b.local(&data.name, data.ty, &[len]), per_thread));
+        }
+        self.ids = Some((live_threads(b, self.job.task, self.job.dim, count, block), block));
+        b.inline(self, &body.region, &[block]);
+    }
+
+    fn segment(&mut self, b: &mut Builder, region: &Region, live: Value) {
+        let (in_lanes, len) = (self.lanes == Lanes::Threads, row_len(b, region, self.job.width));
+        let mut run = |b: &mut Builder, thread, place| {
+            (self.ids, self.place) = (Some((live, thread)), place);
+            b.inline(self, region, &[thread]);
+        };
+        let Some(len) = len else { return range(b, in_lanes, b.zero, live, |b, thread| run(b, thread, None)) };
+        rows(b, live, len, 0, |b, [row, first, count]| {
+            range(b, in_lanes, b.zero, count, |b, column| {
+                let (thread, len) = (b.add(first, column), b.constant(len));
+                run(b, thread, Some([len, row, column]));
+            });
+        });
+    }
+
+    fn block_access(
+        &mut self,
+        b: &mut Builder,
+        op: &Op,
+        args: &[Value],
+        buffer: Buffer,
+        per_thread: bool,
+    ) -> Vec<Value> {
+        let mut args = args.to_vec();
+        let last = args.len() - 1;
+        if let (true, Some((_, thread))) = (per_thread, self.ids) {
+            let row = b.with(Pure::Mul, args[last], self.job.dim);
+            args[last] = b.add(row, thread);
+        }
+        // One core runs the block, so only its lanes can contend.
+        let (alone, ty) = (self.lanes != Lanes::Threads, b.buffer(buffer).ty);
+        vec![match *op {
+            Op::Atomic(_, op) if alone => b.modify(buffer, &args[last..], op, args[0]),
+            Op::CompareExchange(_) if alone => b.exchange(buffer, &args[last..], args[0], args[1]),
+            Op::Atomic(_, op) => b.value(Op::Atomic(buffer, op), &args, ty),
+            Op::CompareExchange(_) => b.value(Op::CompareExchange(buffer), &args, ty),
+            Op::Store(_) => {
+                b.store(buffer, &args[last..], args[0]);
+                return Vec::new();
+            }
+            _ => b.load(buffer, &args),
+        }]
+    }
+}
+
+impl Rewrite for Worker<'_> {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        if let Some(&(buffer, per_thread)) = stmt.op.access().and_then(|(buffer, _)| self.buffers.get(&buffer)) {
+            return self.block_access(b, &stmt.op, args, buffer, per_thread);
+        }
+        match (&stmt.op, self.ids) {
+            (Op::Update(..), _) => self.job.reductions.update(b, stmt, args),
+            (&Op::Atomic(buffer, op), _) if let Some(target) = self.job.scatters.target(buffer) => {
+                b.effect(Op::Scatter(buffer, op, target), args);
+            }
+            (Op::Barrier, _) => {}
+            (&Op::Collective(op), Some((live, _))) => {
+                let cell = |value| Some(self.buffers[self.job.block?.cells.get(value)?].0);
+                let [operands, results] =
+                    [&stmt.args[..], &stmt.results].map(|values| values.iter().filter_map(cell).collect::<Vec<_>>());
+                let (in_lanes, totals) = (self.lanes == Lanes::Threads, self.job.width.into());
+                return collective::cpu::Block { live, in_lanes, totals }.run(b, op, &operands, &results);
+            }
+            (Op::Threads, Some((live, _))) => self.segment(b, &stmt.regions[0], live),
+            (&Op::Pure(op @ (Pure::Div | Pure::Rem)), Some((_, thread)))
+                if let Some([len, row, column]) = self.place
+                    && args == [thread, len] =>
+            {
+                return vec![if op == Pure::Div { row } else { column }];
+            }
+            _ => return b.copy_stmt(self, stmt, args),
+        }
+        Vec::new()
+    }
+}

@@ -1,0 +1,98 @@
+//! The copies of an array that helpers accumulate into, instead of using atomics.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use quadrille_ir::Const;
+use quadrille_ir::schedule::Scatter;
+
+use super::memory;
+use crate::backend::Memory;
+
+/// The scalars that can be merged in the time that one atomic would cost.
+const MERGED_PER_UPDATE: u64 = 8;
+/// The most bytes of all the copies of one array, and of those that a device keeps.
+const MAX_BYTES: usize = 256 << 20;
+
+/// Memory in which every scalar is the identity, except between a loop and its merge.
+pub(super) struct PrivateCopy {
+    memory: Memory,
+    identity: Const,
+    /// Whether a helper has been given it since it was last merged.
+    used: AtomicBool,
+}
+
+impl Drop for PrivateCopy {
+    fn drop(&mut self) {
+        // SAFETY: the memory came from `allocate`, and is not used again.
+        unsafe { memory::free(&self.memory) };
+    }
+}
+
+impl PrivateCopy {
+    fn new(identity: Const, bytes: usize) -> Option<Self> {
+        let (memory, size) = (memory::allocate(bytes).ok()?, identity.ty().bytes() as usize);
+        // SAFETY: the memory is fresh, initialised, and that long.
+        let all = unsafe { std::slice::from_raw_parts_mut(memory::pointer(&memory), bytes) };
+        if identity.bits() != 0 && bytes > 0 {
+            all[..size].copy_from_slice(&identity.bits().to_le_bytes()[..size]);
+            // Doubling is quick in a debug build too.
+            for done in std::iter::successors(Some(size), |done| Some(2 * done)).take_while(|&done| done < bytes) {
+                all.copy_within(..done.min(bytes - done), done);
+            }
+        }
+        Some(Self { memory, identity, used: AtomicBool::new(false) })
+    }
+
+    /// Its address, for a helper to accumulate at.
+    pub fn lend(&self) -> u64 {
+        self.used.store(true, Relaxed);
+        self.memory.address
+    }
+
+    /// Its address if it has been lent, for the merge that must follow.
+    pub fn take_back(&self) -> Option<u64> {
+        self.used.swap(false, Relaxed).then_some(self.memory.address)
+    }
+}
+
+/// The copies that a device keeps from one launch to the next.
+#[derive(Default)]
+pub(super) struct Copies(Mutex<Vec<PrivateCopy>>);
+
+impl Copies {
+    /// Adds a copy for each of `helpers` to `taken`, unless atomics are cheaper for so many iterations
+    /// or memory is short.
+    pub fn take(
+        &self,
+        scatter: &Scatter,
+        registers: &[u64],
+        iterations: u64,
+        helpers: usize,
+        taken: &mut Vec<PrivateCopy>,
+    ) {
+        let (scalars, start) = (scatter.scalars(registers), taken.len());
+        let bytes = (scalars * scatter.identity.ty().bytes()) as usize;
+        let saved = iterations.saturating_mul(scatter.updates).saturating_mul(MERGED_PER_UPDATE);
+        if bytes.saturating_mul(helpers) > MAX_BYTES || scalars * helpers as u64 > saved {
+            return;
+        }
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        taken.extend((0..helpers).map_while(|_| {
+            let suits = |copy: &PrivateCopy| copy.identity == scatter.identity && copy.memory.bytes >= bytes;
+            kept.iter().position(suits).map(|k| kept.remove(k)).or_else(|| PrivateCopy::new(scatter.identity, bytes))
+        }));
+        if taken.len() < start + helpers {
+            taken.truncate(start);
+        }
+    }
+
+    /// Keeps those of `copies` that are clean. The longest unused make room.
+    pub fn keep(&self, copies: &mut Vec<PrivateCopy>) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(copies.drain(..).filter(|copy| copy.take_back().is_none()));
+        while kept.iter().map(|copy| copy.memory.bytes).sum::<usize>() > MAX_BYTES {
+            kept.remove(0);
+        }
+    }
+}
