@@ -1,7 +1,7 @@
 //! Device specs and plans.
 
 use quadrille::prelude::*;
-use quadrille::{Error, LoopReport};
+use quadrille::{AccessKind, Error, LoopReport};
 
 #[test]
 fn public_types_cross_threads() {
@@ -101,4 +101,77 @@ fn a_plan_shows_the_width_and_the_code() {
     assert!(vector.ir.contains("lanes") && !scalar.ir.contains("lanes"));
     assert!(nvidia.assembly.contains(".target sm_86") && nvidia.ir.contains("atomic_add"));
     assert_eq!((nvidia.kernel.as_str(), nvidia.file.as_str()), ("updates", file!()));
+}
+
+#[kernel]
+fn odd_work(x: &Array<u64>, at: &Array<u32>, out: &mut Array<u64>, total: &mut Array<u64>) {
+    for i in 0..out.len() {
+        out[i] = x[i] / x[i + 1]; // division
+    }
+    for i in 0..at.len() {
+        out[at[i] as usize] += x[at[i + 1] as usize]; // gather
+        total[0] += x[i];
+    }
+}
+
+#[test]
+fn a_plan_says_why_a_loop_is_scalar_and_which_accesses_are_slow() {
+    let reports = |target| {
+        let (device, plan) = (Device::open("cpu").unwrap(), Plan::new(target).unwrap());
+        let [x, mut out, mut total] = [(); 3].map(|()| Array::zeros(&device, [0]).unwrap());
+        odd_work(&plan, &x, &Array::zeros(&device, [0]).unwrap(), &mut out, &mut total).unwrap();
+        plan.loops()
+    };
+    let line = |mark| 1 + include_str!("devices.rs").lines().position(|line| line.ends_with(mark)).unwrap() as u32;
+    let mapping = &reports("cpu")[0].mapping;
+    assert!(
+        mapping.starts_with("scalar") && mapping.ends_with(&format!("division at {}:{}", file!(), line("// division"))),
+        "{mapping}"
+    );
+
+    let slow = |target| {
+        reports(target).remove(1).accesses.into_iter().map(|at| (at.array, at.kind, at.line)).collect::<Vec<_>>()
+    };
+    let at = |array: &str, kind| (array.to_owned(), kind, line("// gather"));
+    assert_eq!(slow("cpu,simd=threads"), [at("out", AccessKind::Accumulation), at("x", AccessKind::Gather)]);
+    assert_eq!(slow("sm_90"), [at("out", AccessKind::Atomic)]);
+}
+
+#[kernel]
+fn count_multiples(n: usize, out: &mut Array<usize>) {
+    let (mut count, mut last) = (0, 0);
+    for i in 0..n {
+        count += usize::from(i % 1024 == 0);
+        last = last.max(i);
+    }
+    (out[0], out[1]) = (count, last);
+}
+
+#[test]
+fn a_loop_past_32_bits_is_compiled_again() {
+    let device = Device::open("cpu").unwrap();
+    let mut out = Array::zeros(&device, [2]).unwrap();
+    for n in [5000, (1 << 32) + 5000, 7000] {
+        count_multiples(&device, n, &mut out).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [n.div_ceil(1024), n - 1]);
+    }
+}
+
+#[test]
+fn a_warm_launch_allocates_nothing() {
+    let device = Device::open("cpu,threads=2").unwrap();
+    let (x, at) = (Array::full(&device, [100_001], 1).unwrap(), Array::zeros(&device, [100_000]).unwrap());
+    let [mut out, mut total] = [(); 2].map(|()| Array::zeros(&device, [100]).unwrap());
+    let mut launch = || histogram(&device, &x, &at, &mut out, &mut total).unwrap();
+    launch();
+    assert_eq!(allocation_counter::measure(|| (0..20).for_each(|_| launch())).count_total, 0);
+    assert_eq!((out.to_vec().unwrap()[0], total.to_vec().unwrap()[0]), (2_100_000, 2_100_000));
+}
+
+#[kernel]
+fn histogram(x: &Array<u64>, at: &Array<u32>, out: &mut Array<u64>, total: &mut Array<u64>) {
+    for i in 0..at.len() {
+        out[at[i] as usize] += x[i];
+        total[0] += x[i];
+    }
 }

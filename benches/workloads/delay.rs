@@ -20,15 +20,14 @@ struct Buffer {
 in_each_mode! {
     fn delay(t: usize, reset: &Array<bool, 2>, buffer: &mut Buffer) {
         let Buffer { data, lag, ring, count, out } = buffer;
-        let [envs, width] = data.shape();
-        for e in 0..envs {
+        for e in 0..count.len() {
             let filled = if reset[[t, e]] { 1 } else { (count[e] + 1).min(HISTORY as i32) };
             count[e] = filled;
             let slot = (t - lag[e].min(filled - 1) as usize) % HISTORY;
-            for k in 0..width {
+            for k in 0..WIDTH {
                 ring[[t % HISTORY, e, k]] = data[[e, k]] + t as f32;
             }
-            for k in 0..width {
+            for k in 0..WIDTH {
                 out[[e, k]] = ring[[slot, e, k]];
             }
         }

@@ -21,19 +21,20 @@ use quadrille::Result;
 use quadrille::prelude::*;
 
 use self::case::{Case, Mode, On, Setup};
+use self::hessian::Form;
 
 type Make = fn(&Setup) -> Result<Box<dyn Case>>;
 
-/// The name of each, the iterations in a sample, and how it is set up. The last three have no peer.
-const WORKLOADS: [(&str, usize, Make); 17] = [
+/// The name of each, the iterations in a sample, and how it is set up. The last five have no target.
+const WORKLOADS: [(&str, usize, Make); 19] = [
     ("launch_1", 1000, launch::one),
     ("launch_16", 1000, launch::sixteen),
     ("saxpy", 4, streams::saxpy),
     ("reduce", 2, streams::reduce),
     ("stencil", 4, streams::stencil),
     ("nbody", 1, nbody::new),
-    ("hessian_cholesky_32", 1, |setup| hessian::new(setup, 1024, 32, 64)),
-    ("hessian_cholesky_111", 1, |setup| hessian::new(setup, 128, 111, 128)),
+    ("hessian_cholesky_32", 1, |setup| hessian::new(setup, 32, Form::EachAlone)),
+    ("hessian_cholesky_111", 1, |setup| hessian::new(setup, 111, Form::EachAlone)),
     ("delay_buffer", 32, delay::new),
     ("xpbd_chain", 4, chain::new),
     ("quadrotor", 10, |setup| quadrotor::new(setup, 8192, 10)),
@@ -41,7 +42,9 @@ const WORKLOADS: [(&str, usize, Make); 17] = [
     ("mandelbrot", 1, maps::mandelbrot),
     ("transcendental", 1, maps::transcendental),
     ("quadrotor_64", 1, |setup| quadrotor::new(setup, 64, 10_000)),
-    ("hessian_teaching", 1, hessian::teaching),
+    ("hessian_cholesky_32/library", 1, |setup| hessian::new(setup, 32, Form::Library)),
+    ("hessian_cholesky_111/library", 1, |setup| hessian::new(setup, 111, Form::Library)),
+    ("hessian_cholesky_111/tiled", 1, |setup| hessian::new(setup, 111, Form::Tiled)),
     ("bandwidth", 4, streams::bandwidth),
 ];
 

@@ -13,8 +13,8 @@ in_each_mode! {
             let (own, mut sum) = (p[i], Vec3::ZERO);
             for j in 0..m.len() {
                 let d = p[j] - own;
-                let inverse = 1.0 / (d.length_squared() + 0.01).sqrt();
-                sum += d * (m[j] * inverse * inverse * inverse);
+                let square = d.length_squared() + 0.01;
+                sum += d * (m[j] / (square * square.sqrt()));
             }
             acc[i] = sum;
         }

@@ -2,19 +2,18 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_void};
-use std::sync::Once;
 
-use inkwell::OptimizationLevel;
 use inkwell::context::Context;
 use inkwell::llvm_sys::prelude::LLVMDiagnosticInfoRef;
 use inkwell::llvm_sys::{LLVMDiagnosticSeverity, core};
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple};
+use inkwell::targets::FileType;
 use quadrille_ir::schedule::Schedule;
 use quadrille_ir::{CompileError, Register};
 
-use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, nvptx, zeros};
+use crate::machine::Machine;
+use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, masks, nvptx, zeros};
 
 /// Iterations are already lanes, so most of `default<O3>` would be wasted on the host.
 const HOST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
@@ -68,7 +67,7 @@ pub(crate) fn internal(problem: impl std::fmt::Display) -> CompileError {
 /// If LLVM reports one.
 pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Result<Compiled, CompileError> {
     let errors = RefCell::new(Vec::<String>::new());
-    let (machine, context) = (machine(target)?, Context::create());
+    let (machine, context) = (Machine::new(target)?, Context::create());
     // SAFETY: `errors` outlives the context, and has the type that `collect` expects.
     unsafe {
         core::LLVMContextSetDiagnosticHandler(context.raw(), Some(collect), (&raw const errors).cast_mut().cast())
@@ -100,6 +99,12 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
     }
     if matches!(target, Target::Gpu(gpu) if gpu.vendor == Vendor::Amd) {
         zeros::hide(&module);
+    }
+    if target == Target::Host && host::host_vector_bits() < 512 {
+        masks::widen(&module, host::host_vector_bits());
+    }
+    if cfg!(debug_assertions) {
+        module.verify().map_err(internal)?;
     }
 
     let emit = |module: &Module, kind| {
@@ -144,39 +149,4 @@ extern "C" fn collect(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
             core::LLVMDisposeMessage(message);
         }
     }
-}
-
-/// Registers the targets with LLVM. All are done at once, as its registry has no lock.
-pub(crate) fn initialize() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        targets::Target::initialize_all(&InitializationConfig {
-            disassembler: false,
-            ..InitializationConfig::default()
-        })
-    });
-}
-
-fn machine(target: Target) -> Result<TargetMachine, CompileError> {
-    initialize();
-    let (triple, cpu, features) = match target {
-        Target::Host => {
-            let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
-            (TargetMachine::get_default_triple(), cpu.to_string(), features.to_string())
-        }
-        Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => {
-            (TargetTriple::create("amdgcn-amd-amdhsa"), gpu.name.to_owned(), format!("+wavefrontsize{}", gpu.subgroup))
-        }
-        Target::Gpu(gpu) => (TargetTriple::create("nvptx64-nvidia-cuda"), gpu.name.to_owned(), String::new()),
-    };
-    let found = targets::Target::from_triple(&triple).map_err(internal)?;
-    let machine = found.create_target_machine(
-        &triple,
-        &cpu,
-        &features,
-        OptimizationLevel::Default,
-        RelocMode::PIC,
-        CodeModel::Default,
-    );
-    machine.ok_or_else(|| internal(format!("no target machine for {cpu}")))
 }

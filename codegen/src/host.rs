@@ -12,7 +12,7 @@ use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{BufferData, Op, Region, Register, Scalar, Site, record};
 
 use crate::StageInterface;
-use crate::emit::llvm::{Llvm, Ty, V, built};
+use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::emit::{Platform, emit};
 
 /// A stage. It takes the registers, scratch memory, a fault record and the number of a chunk. It
@@ -66,7 +66,10 @@ pub(crate) fn emit_stage<'c>(
     ll.add_option("probe-stack", "inline-asm");
     // On x86, LLVM 22 probes a large frame with `r11`, even where it has sunk the prologue past code that keeps a
     // value there. A use of the stack at the entry keeps the prologue there too.
-    let _ = ll.store(ll.alloca(ll.ty(Scalar::U8, 1)), ll.int(Scalar::U8, 0)).set_volatile(true);
+    let anchor = ll.alloca(ll.ty(Scalar::U8, 1));
+    let _ = ll.store(anchor, ll.int(Scalar::U8, 0)).set_volatile(true);
+    // Unless something aligns the stack, half of the vectors that are spilled straddle two cache lines.
+    let _ = instruction(anchor.into()).set_alignment(host_vector_bits() / 8);
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {

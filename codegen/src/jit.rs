@@ -11,7 +11,8 @@ use inkwell::llvm_sys::orc2::lljit::{
 };
 use quadrille_ir::CompileError;
 
-use crate::compile::{initialize, internal};
+use crate::compile::internal;
+use crate::machine::initialize;
 use crate::{Compiled, StageFn};
 
 /// The machine code of one kernel, which is freed when this is dropped.

@@ -12,6 +12,8 @@ mod gpu;
 mod host;
 mod jit;
 mod link;
+mod machine;
+mod masks;
 mod nvptx;
 mod params;
 mod target;

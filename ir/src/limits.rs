@@ -27,5 +27,3 @@ pub const PRINTED_SCALARS: u64 = 16_384;
 pub const SMALL_COUNT: u64 = 1 << 30;
 /// The most bytes of an array in such a launch. An offset in it is an `i32`, with room to spare.
 pub const SMALL_BYTES: u64 = 2_000_000_000;
-/// The most operations in the body of a CPU loop that gets a second copy, for vectors that need no mask.
-pub const DUPLICATED: usize = 300;

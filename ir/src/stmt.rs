@@ -34,6 +34,8 @@ pub enum Op {
     Check(Site),
     /// `[condition]`, which holds here. Only for removing checks.
     Assume,
+    /// A hint that its region seldom runs.
+    Cold,
     /// Waits for the whole block, and orders its memory.
     Barrier,
     /// What the threads of a block compute together.
@@ -98,8 +100,10 @@ impl Op {
 /// How the indices of an [`Op::Lanes`] fill vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fill {
-    /// In any way.
+    /// In any way. Whole vectors have a copy of the code that needs no mask.
     Any,
+    /// In any way, with one copy of the code.
+    Masked,
     /// Exactly.
     Whole,
     /// They fill no more than one.

@@ -118,6 +118,17 @@ pub struct ArrayLayout {
     /// The axes, from the slowest in memory to the fastest.
     pub order: SmallVec<[u8; limits::RANK]>,
     /// Whether each scalar of the element type has a plane of its own. The plane of the scalar at
-    /// byte `k` of an element starts at byte `k * len`.
+    /// byte `k` of an element starts at byte `k * room(len)`.
     pub planar: bool,
+}
+
+impl ArrayLayout {
+    /// A plane has room for an odd multiple of this many scalars. Planes of a power of two, which a
+    /// loop streams through side by side, would otherwise all fall in one set of each cache.
+    pub(crate) const PLANE_STEP: u64 = 16;
+
+    /// The elements that an array of `len` has room for. It saturates.
+    pub fn room(&self, len: u64) -> u64 {
+        if self.planar { (len.div_ceil(Self::PLANE_STEP) | 1).saturating_mul(Self::PLANE_STEP) } else { len }
+    }
 }

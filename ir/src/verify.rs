@@ -113,7 +113,7 @@ impl Verifier<'_> {
                 takes(&[vec![Bool], vec![U64; args.len().saturating_sub(1)]].concat(), &[])
             }
             Op::Assume => takes(&[Bool], &[]),
-            Op::Barrier => takes(&[], &[]),
+            Op::Barrier | Op::Cold => takes(&[], &[]),
             Op::BarrierAny => takes(&[Bool], &[Bool]),
             Op::Group | Op::Thread => takes(&[], &[U64]),
             Op::Shuffle => takes(&[U32, U32], &[U32]),

@@ -73,7 +73,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// As [`Array::zeros`], or if the layout's axis order is no order of the axes.
     pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
         let checked = layout.checked()?;
-        let bytes = element_count(&shape).and_then(|len| len.checked_mul(T::kernel_type().size() as usize));
+        let room = element_count(&shape).map(|len| checked.room(len as u64) as usize);
+        let bytes = room.and_then(|room| room.checked_mul(T::kernel_type().size() as usize));
         let Some(bytes) = bytes.filter(|&bytes| bytes < isize::MAX as usize / 2) else {
             let name = std::any::type_name::<T>();
             return Err(Error::invalid(format!(

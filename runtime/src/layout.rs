@@ -55,7 +55,11 @@ impl<const N: usize> Layout<N> {
         if !(0..N).all(|axis| self.order.contains(&axis)) {
             return Err(Error::invalid(format!("the axis order {:?} does not hold each of 0..{N} once", self.order)));
         }
-        Ok(ArrayLayout { order: self.order.iter().map(|&axis| axis as u8).collect(), planar: self.planar })
+        Ok(self.unchecked())
+    }
+
+    fn unchecked(self) -> ArrayLayout {
+        ArrayLayout { order: self.order.iter().map(|&axis| axis as u8).collect(), planar: self.planar }
     }
 
     /// Calls `visit` with each index in row-major order, and where its scalars lie.
@@ -65,8 +69,9 @@ impl<const N: usize> Layout<N> {
         mut visit: impl FnMut([usize; N], &mut Scalars<'_>),
     ) {
         let (ty, len) = (T::kernel_type(), if shape.contains(&0) { 0 } else { shape.iter().product() });
+        let room = self.unchecked().room(len as u64) as usize;
         let place = |(scalar, offset): (quadrille_ir::Scalar, u64)| match (scalar.bytes() as usize, offset as usize) {
-            (size, offset) if self.planar => ScalarPlace { first: offset * len, stride: size, size },
+            (size, offset) if self.planar => ScalarPlace { first: offset * room, stride: size, size },
             (size, offset) => ScalarPlace { first: offset, stride: ty.size() as usize, size },
         };
         let (places, mut index): (Vec<_>, _) = (ty.scalars().into_iter().map(place).collect(), [0; N]);

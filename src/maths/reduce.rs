@@ -22,6 +22,7 @@ pub(super) fn quarter_turns<T: Real>(x: T) -> (T::Bits, Pair<T>) {
 /// 2/π add only whole turns to `x * 2/π`. The three words after those give it in fixed point.
 #[func]
 fn of_huge<T: Real>(x: T) -> (T::Bits, Pair<T>) {
+    std::hint::cold_path();
     let (width, digits, one) = (T::Bits::BITS, T::FRACTION_BITS, T::Bits::ONE);
     let integer = fraction_of::<T>(x.to_bits()) | (one << digits);
     let exponent: u64 = (x.to_bits() >> digits).into();

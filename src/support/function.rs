@@ -44,7 +44,7 @@ pub(super) fn without_generics(name: &str) -> String {
 
 /// For each function that is known by name: its name as a built-in, or `None` for a generic `#[func]`.
 static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(|| {
-    use std::{cmp, mem};
+    use std::{cmp, hint, mem};
 
     use crate::ndrange;
     macro_rules! builtins {
@@ -56,7 +56,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
         };
     }
     let builtins = builtins! {
-        Some<u8>, ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>,
+        Some<u8>, ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>, hint::cold_path,
         block::thread_idx, block::idx, block::dim, block::sync, block::broadcast<u8>,
         block::sum<u8>, block::min<u8>, block::max<u8>, block::scan<u8>, block::exclusive_scan<u8>, block::thread_count,
         subgroup::size, subgroup::lane, subgroup::shuffle<u8>, subgroup::shuffle_down<u8>, subgroup::shuffle_xor<u8>,

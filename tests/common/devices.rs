@@ -9,7 +9,7 @@ const ON_HOST: [&str; 6] = [
     "cpu,simd=off",
     "cpu,simd=threads,lanes=16",
     "cpu,simd=blocks,threads=3",
-    "cpu,simd=threads,lanes=4",
+    "cpu,simd=threads,lanes=4,indices=64",
     "check",
 ];
 

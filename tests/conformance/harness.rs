@@ -128,6 +128,7 @@ fn marked_line(file: &str, name: &str) -> usize {
     let sources = [
         ("collectives.rs", include_str!("collectives.rs")),
         ("faults.rs", include_str!("faults.rs")),
+        ("indices.rs", include_str!("indices.rs")),
         ("kernel_args.rs", include_str!("kernel_args.rs")),
         ("operators.rs", include_str!("operators.rs")),
         ("options.rs", include_str!("options.rs")),

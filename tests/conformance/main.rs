@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod accumulation;
 mod algorithms;
 mod arithmetic;
 mod arrays;
@@ -21,6 +22,7 @@ mod functions;
 mod half;
 mod hash_grid;
 mod hessian;
+mod indices;
 mod kernel_args;
 mod kernel_calls;
 mod large_arguments;
@@ -29,6 +31,7 @@ mod loops;
 mod maths;
 #[path = "../common/matrices.rs"]
 mod matrices;
+mod neighbours;
 mod operators;
 mod options;
 mod panics;

@@ -36,6 +36,10 @@ pub(super) struct Join<'c> {
     entry: Option<V<'c>>,
 }
 
+fn is_cold(region: &Region) -> bool {
+    region.stmts.iter().any(|stmt| matches!(stmt.op, Op::Cold))
+}
+
 impl<'c> Emitter<'c, '_> {
     fn slot(&self, ty: Scalar, variation: Variation) -> Slot<'c> {
         let ty = self.ll.ty(ty, if variation == Variation::Varying { self.width } else { 1 });
@@ -126,7 +130,11 @@ impl<'c> Emitter<'c, '_> {
         let join = self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.is_leaky(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
-            ll.branch(condition, starts[0], starts[1]);
+            match [0, 1].map(|arm| is_cold(&stmt.regions[arm])) {
+                [true, false] => ll.expect(ll.branch(ll.not(condition), starts[1], starts[0])),
+                [false, true] => ll.expect(ll.branch(condition, starts[0], starts[1])),
+                _ => drop(ll.branch(condition, starts[0], starts[1])),
+            }
             for (arm, start) in stmt.regions.iter().zip(starts) {
                 ll.position(start);
                 self.mask = join.entry;
@@ -140,11 +148,22 @@ impl<'c> Emitter<'c, '_> {
         let masks = [self.active_where(condition), self.active_where(ll.not(condition))];
         for ((arm, mask), next) in stmt.regions.iter().zip(masks).zip([ll.block(), join.block]) {
             let harmless = arm.stmts.len() <= UNGUARDED && arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_)));
-            if !harmless || matches!(arm.exit, quadrille_ir::Exit::Stop) {
+            if is_cold(arm) {
+                let taken = ll.block();
+                ll.expect(ll.branch(ll.not(ll.any(mask)), next, taken));
+                ll.position(taken);
+            } else if !harmless || matches!(arm.exit, quadrille_ir::Exit::Stop) {
                 ll.continue_if(ll.any(mask), next);
             }
             self.mask = Some(mask);
-            self.masked_region(arm, &join, next);
+            let computes = arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Cold));
+            if is_cold(arm) && computes && arm.exit.yielded().is_some() {
+                let values = self.lane_by_lane(arm);
+                self.arrive(&join, &values);
+                ll.jump(next);
+            } else {
+                self.masked_region(arm, &join, next);
+            }
             ll.position(next);
         }
         self.resume(&join)

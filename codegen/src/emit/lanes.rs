@@ -3,7 +3,8 @@
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
 use quadrille_ir::analysis::Divergence;
-use quadrille_ir::{Buffer, Fill, Op, Pure, Region, Scalar, Site, Stmt, Storage, Value, limits};
+use quadrille_ir::{Buffer, Fill, Op, Pure, Region, Scalar, Site, Stmt, Storage, Value};
+use rustc_hash::FxHashMap;
 
 use super::llvm::V;
 use super::{Emitter, Val};
@@ -18,10 +19,9 @@ impl<'c> Emitter<'c, '_> {
         let count =
             self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
         let has_tail = fill != Fill::Whole && count.is_none_or(|count| count % width != 0);
-        let repays = body.size() <= limits::DUPLICATED && count.is_none_or(|count| count > width);
-        let has_whole = !has_tail || (fill == Fill::Any && repays);
+        let has_whole = !has_tail || (fill == Fill::Any && count.is_none_or(|count| count > width));
         self.divergence = Divergence::in_lanes(self.module, body);
-        self.staging = self.fills_shared(body);
+        (self.staging, self.fill) = (self.fills_shared(body), Some(fill));
         let (word, step) = (ll.ty(Scalar::U64, 1), ll.int(Scalar::U64, width));
         let position = ll.alloca(word);
         ll.store(position, start);
@@ -41,7 +41,7 @@ impl<'c> Emitter<'c, '_> {
             ll.jump(if masked && (has_whole || fill == Fill::Single) { after } else { head });
             ll.position(after);
         }
-        (self.divergence, self.mask, self.present, self.idle, self.staging) = Default::default();
+        (self.divergence, self.mask, self.present, self.idle, self.staging, self.fill) = Default::default();
     }
 
     /// Whether lanes store to a local from outside their loop, which is what shared memory has become.
@@ -104,17 +104,45 @@ impl<'c> Emitter<'c, '_> {
         ll.position(after);
     }
 
+    /// What a region of pure statements yields, computed for one active lane at a time. Scalar code is
+    /// several times as quick to compile.
+    pub(super) fn lane_by_lane(&mut self, region: &Region) -> Vec<Val<'c>> {
+        let (ll, yielded) = (self.ll, region.exit.values());
+        let slots: Vec<_> = yielded
+            .iter()
+            .map(|&value| ll.ty(self.module.ty(value), self.width))
+            .map(|ty| (ty, ll.alloca(ty)))
+            .collect();
+        slots.iter().for_each(|&(ty, slot)| _ = ll.store(slot, ty.const_zero()));
+        self.for_each_lane(|this, lane| {
+            let mut scalars = FxHashMap::default();
+            let scalar = |this: &mut Self, scalars: &mut FxHashMap<Value, V<'c>>, value| {
+                *scalars.entry(value).or_insert_with(|| this.recomputed(value, lane, 0))
+            };
+            for stmt in &region.stmts {
+                let Op::Pure(op) = stmt.op else { continue };
+                let args: Vec<V> = stmt.args.iter().map(|&arg| scalar(this, &mut scalars, arg)).collect();
+                scalars.insert(stmt.results[0], this.operate(op, this.module.ty(stmt.args[args.len() - 1]), &args));
+            }
+            for (&value, &(ty, slot)) in yielded.iter().zip(&slots) {
+                ll.store(slot, ll.insert(ll.load(ty, slot), scalar(this, &mut scalars, value), lane));
+            }
+        });
+        slots.into_iter().map(|(ty, slot)| Val::Vector(ll.load(ty, slot))).collect()
+    }
+
     pub(super) fn check(&mut self, site: Site, args: &[Value]) {
         let (ll, passed, failed) = (self.ll, self.ll.block(), self.ll.block());
         let mut ok = self.get(args[0]);
         if let Some((index, bound)) = self.module.operands(Pure::Lt, args[0])
+            && self.fill != Some(Fill::Single)
             && let Some(all) = self.all_below(index, bound)
         {
             // One scalar test passes all the lanes. Only near the end is each looked at.
             let closely = ll.block();
             ll.expect(ll.branch(all, passed, closely));
             ll.position(closely);
-            ok = Val::Vector(ll.icmp(IntPredicate::ULT, self.vector(index), self.vector(bound)));
+            ok = self.pure(Pure::Lt, &[index, bound], args[0]);
         }
         let (all_ok, culprits) = match ok {
             Val::Scalar(ok) => (ok, self.mask),

@@ -21,7 +21,9 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::analysis::{Divergence, Intervals, Variation};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{Buffer, BufferData, Def, Exit, Label, Module, Op, Region, Register, Scalar, Site, Stmt, Value};
+use quadrille_ir::{
+    Buffer, BufferData, Def, Exit, Fill, Label, Module, Op, Region, Register, Scalar, Site, Stmt, Value,
+};
 use rustc_hash::FxHashMap;
 
 use self::by_lane::Neighbours;
@@ -94,6 +96,8 @@ struct Emitter<'c, 'a> {
     idle: Option<BasicBlock<'c>>,
     /// Whether the current lanes loop fills memory that its block shares.
     staging: bool,
+    /// How the current lanes loop fills its vectors.
+    fill: Option<Fill>,
 }
 
 /// Fills in the function of `ll`.
@@ -123,6 +127,7 @@ pub(crate) fn emit<'c, 'a>(
         present: None,
         idle: None,
         staging: false,
+        fill: None,
     };
     if emitter.region(&stage.body).is_some() {
         emitter.platform.finish(ll, None);
@@ -216,13 +221,10 @@ impl<'c> Emitter<'c, '_> {
                 self.define(&stmt.results, results);
                 continue;
             };
-            let others = || bundle.members.iter().map(|member| member.0);
             match stmt.op {
-                Op::Load(_) if others().min() == Some(position) => self.gather(&Neighbours::new(bundle, region)),
-                Op::Store(_) | Op::Scatter(..) if others().max() == Some(position) => {
-                    self.scatter(&Neighbours::new(bundle, region));
-                }
-                _ => {}
+                _ if position != bundle.position => {}
+                Op::Load(_) => self.gather(&Neighbours::new(bundle, region)),
+                _ => self.scatter(&Neighbours::new(bundle, region)),
             }
         }
         let values = self.get_all(region.exit.values());
@@ -252,7 +254,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Scatter(..) => self.scatter(&Neighbours::alone(stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes(fill) => self.lanes_loop(*fill, stmt),
-            Op::Declare(_) | Op::Assume => {}
+            Op::Declare(_) | Op::Assume | Op::Cold => {}
             Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());

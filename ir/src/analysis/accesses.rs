@@ -7,14 +7,18 @@ use crate::{Buffer, Module, Op, Region, Register, Stmt, Storage, Value};
 
 /// The most neighbouring scalars that a lane accesses at once.
 pub const BUNDLE: usize = 4;
+/// The most bundles that are gathered at a time.
+const MAX_OPEN: usize = 64;
 
 /// Accesses of one kind to neighbouring scalars, such as the components of a vector. Each lane makes
-/// them as one: loads where the first stands, and the others where the last does.
+/// them as one.
 #[derive(Clone, Debug)]
 pub struct Bundle {
     /// The position of each statement in its region, and how many scalars it is after the lowest.
     /// They are in that order, and only loads leave gaps.
     pub members: Vec<(usize, usize)>,
+    /// The position at which all are made: that of the first or of the last.
+    pub position: usize,
 }
 
 impl Bundle {
@@ -33,6 +37,20 @@ struct Family {
     /// The constant and the position of each.
     loads: Vec<(i64, usize)>,
     writes: Vec<(i64, usize)>,
+    /// Whether something has used a load's result, so that the loads cannot wait for the last.
+    used: bool,
+    /// Whether a check has come after a load, so that they must.
+    waits: bool,
+}
+
+/// The search through one region.
+struct Search<'a> {
+    module: &'a Module,
+    region: &'a Region,
+    open: FxHashMap<(Memory, Value), Family>,
+    /// The family of each load's result.
+    loaded: FxHashMap<Value, (Memory, Value)>,
+    found: Vec<Bundle>,
 }
 
 impl Divergence {
@@ -48,58 +66,82 @@ impl Divergence {
 
     /// The bundles among a region's own statements.
     pub fn bundles(&self, module: &Module, region: &Region) -> Vec<Bundle> {
-        let (mut open, mut bundles) = (FxHashMap::<Memory, FxHashMap<Value, Family>>::default(), Vec::new());
-        let mut close = |families: FxHashMap<Value, Family>| {
-            for Family { loads, writes } in families.into_values() {
-                cut(module, region, loads, &mut bundles);
-                cut(module, region, writes, &mut bundles);
-            }
-        };
-        for (position, stmt) in region.stmts.iter().enumerate().filter(|(_, stmt)| !matches!(stmt.op, Op::Pure(_))) {
-            let (Op::Load(buffer) | Op::Store(buffer) | Op::Scatter(buffer, ..)) = stmt.op else {
-                open.drain().for_each(|(_, families)| close(families));
-                continue;
-            };
-            let (data, writes) = (module.buffer(buffer), stmt.op.written().is_some());
-            let memory = if let Storage::Array { base, .. } = data.storage { Ok(base) } else { Err(buffer) };
-            let (families, (root, at)) = (open.entry(memory).or_default(), module.displaced(stmt.index()[0]));
-            let clashes = |(&other, family): (&Value, &Family)| match other == root {
-                true => family.writes.iter().any(|write| write.0 == at),
-                false => writes || !family.writes.is_empty(),
-            };
-            let suits = data.ty.bytes() >= 4
-                && !self.is_private(module, buffer)
-                && (self.goes_by_lane(module, stmt) || matches!(stmt.op, Op::Scatter(..)));
-            if families.iter().any(clashes) || (writes && !suits) {
-                close(std::mem::take(families));
-            }
-            if suits {
-                let family = families.entry(root).or_default();
-                if writes { &mut family.writes } else { &mut family.loads }.push((at, position));
+        let mut search =
+            Search { module, region, open: FxHashMap::default(), loaded: FxHashMap::default(), found: Vec::new() };
+        for (position, stmt) in region.stmts.iter().enumerate() {
+            stmt.args.iter().for_each(|&arg| search.note_use(arg));
+            match stmt.op {
+                Op::Pure(_) => {}
+                Op::Check(_) => {
+                    search.close(|_, family| family.used || !family.writes.is_empty());
+                    search.open.values_mut().for_each(|family| family.waits = true);
+                }
+                Op::Load(buffer) | Op::Store(buffer) | Op::Scatter(buffer, ..) => {
+                    let spread = self.goes_by_lane(module, stmt) || matches!(stmt.op, Op::Scatter(..));
+                    let suits = spread && module.buffer(buffer).ty.bytes() >= 4 && !self.is_private(module, buffer);
+                    search.access(position, buffer, suits);
+                }
+                _ => search.close(|_, _| true),
             }
         }
-        open.into_values().for_each(close);
-        bundles
+        search.close(|_, _| true);
+        search.found
     }
 }
 
-fn cut(module: &Module, region: &Region, mut accesses: Vec<(i64, usize)>, bundles: &mut Vec<Bundle>) {
-    accesses.sort_unstable();
-    let kind = |position: usize| {
-        let stmt = &region.stmts[position];
-        let ty = stmt.op.access().map(|(buffer, _)| module.buffer(buffer).ty);
-        (ty, std::mem::discriminant(&stmt.op), matches!(stmt.op, Op::Load(_)))
-    };
-    let mut rest = &accesses[..];
-    while let Some(&(lowest, leader)) = rest.first() {
-        let joins = |&(k, &(at, position)): &(usize, &(i64, usize))| {
-            let after = at.abs_diff(lowest);
-            kind(position) == kind(leader) && after < BUNDLE as u64 && (kind(leader).2 || after == k as u64)
+impl Search<'_> {
+    fn note_use(&mut self, value: Value) {
+        let Some(&key) = self.loaded.get(&value) else { return };
+        self.close(|other, family| other == key && family.waits);
+        self.open.entry(key).and_modify(|family| family.used = true);
+    }
+
+    fn access(&mut self, position: usize, buffer: Buffer, suits: bool) {
+        let (stmt, data) = (&self.region.stmts[position], self.module.buffer(buffer));
+        let memory = if let Storage::Array { base, .. } = data.storage { Ok(base) } else { Err(buffer) };
+        let ((root, at), writes) = (self.module.displaced(stmt.index()[0]), stmt.op.written().is_some());
+        self.close(|key, family| match key {
+            (other, _) if other != memory => false,
+            (_, other) if other != root || !suits => writes || !family.writes.is_empty(),
+            _ => (writes && family.waits) || family.writes.iter().any(|write| write.0 == at),
+        });
+        if suits {
+            // What is open is looked at for each access.
+            if self.open.len() > MAX_OPEN {
+                self.close(|_, _| true);
+            }
+            let family = self.open.entry((memory, root)).or_default();
+            if writes { &mut family.writes } else { &mut family.loads }.push((at, position));
+            self.loaded.extend(stmt.results.iter().map(|&result| (result, (memory, root))));
+        }
+    }
+
+    fn close(&mut self, ends: impl Fn((Memory, Value), &Family) -> bool) {
+        let ended: Vec<Family> = self.open.extract_if(|key, family| ends(*key, family)).map(|entry| entry.1).collect();
+        for Family { loads, writes, waits, .. } in ended {
+            self.cut(loads, waits);
+            self.cut(writes, true);
+        }
+    }
+
+    fn cut(&mut self, mut accesses: Vec<(i64, usize)>, waits: bool) {
+        accesses.sort_unstable();
+        let kind = |position: usize| {
+            let op = &self.region.stmts[position].op;
+            (op.access().map(|(buffer, _)| self.module.buffer(buffer).ty), std::mem::discriminant(op))
         };
-        let (own, later) = rest.split_at(rest.iter().enumerate().take_while(joins).count());
-        let bundle =
-            Bundle { members: own.iter().map(|&(at, position)| (position, at.abs_diff(lowest) as usize)).collect() };
-        bundles.extend((bundle.span() > 1).then_some(bundle));
-        rest = later;
+        let mut rest = &accesses[..];
+        while let Some(&(lowest, leader)) = rest.first() {
+            let gaps = matches!(self.region.stmts[leader].op, Op::Load(_));
+            let joins = |&(k, &(at, position)): &(usize, &(i64, usize))| {
+                let after = at.abs_diff(lowest);
+                kind(position) == kind(leader) && after < BUNDLE as u64 && (gaps || after == k as u64)
+            };
+            let (own, later) = rest.split_at(rest.iter().enumerate().take_while(joins).count());
+            let members = own.iter().map(|&(at, position)| (position, at.abs_diff(lowest) as usize)).collect();
+            let position = own.iter().map(|access| access.1).fold(leader, if waits { usize::max } else { usize::min });
+            self.found.extend(Some(Bundle { members, position }).filter(|bundle| bundle.span() > 1));
+            rest = later;
+        }
     }
 }

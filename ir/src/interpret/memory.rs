@@ -63,7 +63,7 @@ impl<A: Arrays> Run<'_, A> {
             + index[shape.len()..].iter().zip(&channel.axes).map(|(at, (_, stride))| at * stride).sum::<u64>();
         address
             + if layout.planar {
-                within * shape.iter().product::<u64>() + which * data.ty.bytes()
+                within * layout.room(shape.iter().product()) + which * data.ty.bytes()
             } else {
                 which * element + within
             }

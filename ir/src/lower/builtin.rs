@@ -10,6 +10,10 @@ impl Lowerer<'_> {
         match (name, args) {
             ("ndrange", [extents]) => self.scalars(extents.clone()).and_then(|extents| self.ndrange(extents)),
             _ if name.starts_with("block::") || name.starts_with("subgroup::") => self.block_builtin(name, args),
+            ("hint::cold_path", []) => {
+                self.b.effect(Op::Cold, &[]);
+                Ok(Val::unit())
+            }
             ("identity", [value]) => self.data(value.clone()),
             ("Some", [value]) => Ok(self.option(true, value.clone())),
             ("mem::swap", [_, _]) => self.swap(&referent(0), &referent(1)),

@@ -82,6 +82,7 @@ impl Live<'_> {
                 self.buffers.contains(&buffer)
             }
             Op::Pure(_)
+            | Op::Cold
             | Op::Load(_)
             | Op::Group
             | Op::Thread
@@ -108,8 +109,8 @@ impl Live<'_> {
             Exit::Break(label, values) => *values = self.kept(values, &self.blocks[label]),
             Exit::Stop => {}
         }
-        region.stmts.retain_mut(|stmt| self.sweep_stmt(stmt));
-        !region.stmts.is_empty() || region.exit.yielded().is_none()
+        region.stmts.retain_mut(|stmt| matches!(stmt.op, Op::Cold) || self.sweep_stmt(stmt));
+        region.stmts.iter().any(|stmt| !matches!(stmt.op, Op::Cold)) || region.exit.yielded().is_none()
     }
 
     fn sweep_stmt(&self, stmt: &mut Stmt) -> bool {

@@ -68,7 +68,7 @@ impl Flatten {
                 true
             }
             Op::Load(buffer) => b.buffer(buffer).storage == Storage::Local && b.fixed_offset(buffer, &args).is_some(),
-            Op::Pure(_) | Op::Declare(_) => true,
+            Op::Pure(_) | Op::Declare(_) | Op::Cold => true,
             _ => false,
         };
         let (condition, types) = (if unguarded { b.constant(true) } else { guard }, b.types(&stmt.results));

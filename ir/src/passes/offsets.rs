@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::builder::{Builder, Rewrite, rewrite};
-use crate::{Buffer, Def, Module, Op, Pure, Region, Register, Scalar, Stmt, Storage, Value};
+use crate::{ArrayLayout, Buffer, Def, Module, Op, Pure, Region, Register, Scalar, Stmt, Storage, Value};
 
 /// How many operations deep an index is taken apart.
 const DEPTH: u32 = 4;
@@ -48,6 +48,21 @@ impl Rewrite for Offsets {
         self.loops -= repeats;
         results
     }
+}
+
+/// [`ArrayLayout::room`] of the array that a buffer is in.
+pub(crate) fn room(b: &mut Builder, buffer: Buffer) -> Value {
+    let len = b.buffer(buffer).shape_registers().fold(b.constant(1u64), |len, extent| {
+        let extent = b.input(Scalar::U64, extent);
+        b.mul(len, extent)
+    });
+    if !matches!(&b.buffer(buffer).storage, Storage::Array { layout, .. } if layout.planar) {
+        return len;
+    }
+    let padded = b.with(Pure::Add, len, ArrayLayout::PLANE_STEP - 1);
+    let steps = b.with(Pure::Div, padded, ArrayLayout::PLANE_STEP);
+    let odd = b.with(Pure::Or, steps, 1);
+    b.with(Pure::Mul, odd, ArrayLayout::PLANE_STEP)
 }
 
 fn add_term(b: &mut Builder, terms: &mut Terms, level: u32, term: Value) {
@@ -119,7 +134,7 @@ impl Offsets {
             self.add_index(b, &mut within, at, (stride / size).cast_signed(), DEPTH);
         }
         if layout.planar {
-            let plane = axes.iter().fold(b.constant(1u64), |plane, &(_, extent)| b.mul(plane, extent));
+            let plane = room(b, buffer);
             within = scaled(b, within, plane);
         } else {
             let scalars = b.constant(element / size);

@@ -11,6 +11,8 @@ const MAX_TRIPS: u64 = 16;
 const MAX_SCALARS: u64 = 160;
 /// The most statements that one loop may grow to.
 const MAX_SIZE: u64 = 4_000;
+/// The most statements that may be added to a loop that also goes through a large array.
+const MODEST: u64 = 300;
 /// The most statements that unrolling may add to a kernel.
 const BUDGET: u64 = 60_000;
 
@@ -29,7 +31,7 @@ impl Rewrite for Unroll {
             && let body = &stmt.regions[0]
             && let growth = (trips - 1) * body.size() as u64
             && growth <= MAX_SIZE.min(self.budget)
-            && counter_indexes_local(b, body)
+            && counter_indexes_local(b, body, growth > MODEST)
         {
             self.budget -= growth;
             let mut carried = args[1..].to_vec();
@@ -45,7 +47,7 @@ impl Rewrite for Unroll {
     }
 }
 
-fn counter_indexes_local(module: &Module, body: &Region) -> bool {
+fn counter_indexes_local(module: &Module, body: &Region, only_small: bool) -> bool {
     let (mut derived, mut found) = (FxHashSet::from_iter([body.params[0]]), FxHashSet::default());
     body.walk(&mut |stmt| match stmt.op {
         Op::Pure(_) if stmt.args.iter().any(|arg| derived.contains(arg)) => derived.extend(&stmt.results),
@@ -53,8 +55,8 @@ fn counter_indexes_local(module: &Module, body: &Region) -> bool {
         Op::For if derived.contains(&stmt.args[0]) => derived.extend(&stmt.regions[0].params[..1]),
         Op::Load(buffer) | Op::Store(buffer) => {
             let data = module.buffer(buffer);
-            let small = data.storage == Storage::Local && data.scalar_count() <= MAX_SCALARS;
-            found.extend((small && stmt.index().iter().any(|at| derived.contains(at))).then_some(buffer));
+            let counts = data.storage == Storage::Local && (only_small || data.scalar_count() <= MAX_SCALARS);
+            found.extend((counts && stmt.index().iter().any(|at| derived.contains(at))).then_some(buffer));
         }
         _ => {}
     });

@@ -1,7 +1,11 @@
-//! The CPU's loops over the threads of a block.
+//! The CPU's loops in lanes, and over the threads of a block.
 
+use crate::analysis::{Divergence, Variation};
 use crate::builder::Builder;
-use crate::{Fill, Module, Op, Pure, Region, Scalar, Stmt, Value};
+use crate::{Fill, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
+
+/// The most operations in a body that is compiled twice.
+pub(super) const COPIED: usize = 300;
 
 /// A loop over `start..end`, which is not reversed, as lanes or one at a time.
 pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
@@ -16,11 +20,46 @@ pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body
     }
 }
 
+/// A loop in lanes. [`Fill::Any`] becomes [`Fill::Masked`] unless a second copy of the body repays.
 pub(super) fn in_lanes(b: &mut Builder, fill: Fill, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
     let index = b.open(&[Scalar::U64])[0];
     body(b, index);
     let region = b.close(&[]);
+    let fill = if fill == Fill::Any && !repays_copy(b, &region) { Fill::Masked } else { fill };
     b.add_stmt(Op::Lanes(fill), &[start, end], vec![region], &[]);
+}
+
+/// Whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.
+pub(super) fn repays_copy(module: &Module, body: &Region) -> bool {
+    /// The operations that would gain, and all of them. Those in loops count for more.
+    fn weigh(module: &Module, lanes: &Divergence, region: &Region) -> [u64; 2] {
+        let weights = region.stmts.iter().map(|stmt| {
+            let on_index = stmt.args.iter().any(|&arg| matches!(lanes.of(arg), Variation::Affine(_)));
+            let own = match stmt.op {
+                Op::Pure(Pure::Div | Pure::Rem) if on_index => 16,
+                Op::Pure(_) => u64::from(on_index && lanes.of(stmt.results[0]) == Variation::Varying),
+                _ => u64::from(
+                    stmt.op
+                        .access()
+                        .is_some_and(|(buffer, _)| on_index || module.buffer(buffer).storage == Storage::Lanes),
+                ),
+            };
+            let repeats = if matches!(stmt.op, Op::For | Op::Loop) { 16 } else { 1 };
+            let inside = stmt
+                .regions
+                .iter()
+                .map(|inner| weigh(module, lanes, inner).map(|weight| weight.saturating_mul(repeats)));
+            inside.fold([own, 1], add)
+        });
+        weights.fold([0, 0], add)
+    }
+    fn add(a: [u64; 2], b: [u64; 2]) -> [u64; 2] {
+        [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
+    }
+    body.size() <= COPIED && {
+        let [gain, all] = weigh(module, &Divergence::in_lanes(module, body), body);
+        gain >= all / 16
+    }
 }
 
 /// Cuts `live` threads into rows of `len`. From row `first` on, `body` takes each row's number, its

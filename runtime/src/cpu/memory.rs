@@ -2,6 +2,7 @@
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::LocalKey;
 
 use crate::backend::Memory;
@@ -13,11 +14,32 @@ const ALIGN: usize = 64;
 /// From this size on, an allocation is compared with the machine's memory.
 const LARGE: usize = 1 << 30;
 
+/// From this size on, arrays start at different places in a page. The allocator would start them all
+/// at one, and a loop that streams through many would then use one set of the cache.
+const STAGGERED: usize = 64 << 10;
+const PAGE: usize = 4096;
+/// From this size on, an array asks for huge pages.
+const HUGE: usize = 4 << 20;
+
+fn slack(bytes: usize) -> usize {
+    if bytes < STAGGERED { 2 * ALIGN } else { PAGE + 2 * ALIGN }
+}
+
 /// Asking the allocator for [`ALIGN`] would make it write every zero. This lets it map fresh pages,
 /// with room to align by hand, to note the offset, and for a word behind an empty array.
 fn layout(bytes: usize) -> Option<Layout> {
-    Layout::from_size_align(bytes.checked_add(2 * ALIGN)?, 8).ok()
+    Layout::from_size_align(bytes.checked_add(slack(bytes))?, 8).ok()
 }
+
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+    let skipped = start.align_offset(64 << 10);
+    // SAFETY: the range is inside the allocation, and the advice changes no contents. A refusal loses only speed.
+    unsafe { libc::madvise(start.add(skipped).cast(), (bytes - skipped) & !0xffff, libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: *mut u8, _: usize) {}
 
 /// Memory and swap together. Linux may promise more, and kill the process when it is touched.
 fn machine_bytes() -> Option<usize> {
@@ -33,9 +55,14 @@ pub(crate) fn allocate(bytes: usize) -> Result<Memory> {
     let start =
         layout(bytes).filter(|_| fits).map(|layout| unsafe { alloc_zeroed(layout) }).filter(|start| !start.is_null());
     let start = start.ok_or_else(|| Error::OutOfMemory { device: "cpu".to_owned(), requested: bytes })?;
-    let skipped = ALIGN - start.addr() % ALIGN;
-    // SAFETY: `skipped` is from 1 to `ALIGN`, and the allocation is longer than that.
-    unsafe { start.add(skipped - 1).write(skipped as u8) };
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let stagger = if bytes < STAGGERED { 0 } else { COUNT.fetch_add(1, Relaxed).wrapping_mul(17 * ALIGN) % PAGE };
+    let skipped = ALIGN - start.addr() % ALIGN + stagger;
+    if bytes >= HUGE {
+        ask_for_huge_pages(start, bytes);
+    }
+    // SAFETY: the start is aligned to 8, so `skipped` is at least that, and it is within the slack.
+    unsafe { start.add(skipped).cast::<u16>().sub(1).write(skipped as u16) };
     Ok(Memory { address: (start.expose_provenance() + skipped) as u64, bytes, writers: Vec::new() })
 }
 
@@ -47,8 +74,8 @@ pub(crate) fn pointer(memory: &Memory) -> *mut u8 {
 /// The memory came from [`allocate`], and is not used again.
 pub(crate) unsafe fn free(memory: &Memory) {
     if let Some(layout) = layout(memory.bytes) {
-        // SAFETY: `allocate` left the distance to the start in the byte before the address.
-        unsafe { dealloc(pointer(memory).sub(pointer(memory).sub(1).read().into()), layout) };
+        // SAFETY: `allocate` left the distance to the start just before the address.
+        unsafe { dealloc(pointer(memory).sub(pointer(memory).cast::<u16>().sub(1).read().into()), layout) };
     }
 }
 

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::inner;
 use crate::analysis::{Divergence, Variation};
-use crate::{Fill, Module, Op, Pure, Region, Stmt, Storage, Value, limits};
+use crate::schedule::threads::COPIED;
+use crate::{Fill, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
@@ -164,17 +165,19 @@ impl Estimate<'_> {
     }
 }
 
-/// Whether a parallel loop's body does so little between the steps of a chain of floats, which runs
-/// from one iteration to the next, that the core would be left waiting.
+/// Whether a parallel loop's body does so little beside a chain of slow steps, or one that runs from each
+/// iteration to the next, that the core would be left waiting.
 pub(super) fn waits(module: &Module, body: &Region) -> bool {
     let sums = |stmt: &Stmt| matches!(stmt.op, Op::Update(total, _) if module.buffer(total).ty.is_float());
-    let chained = |stmt: &Stmt| {
-        matches!(stmt.op, Op::Loop | Op::For)
-            && stmt.regions[0].size() <= LIGHT
-            && 2 * chain(module, &stmt.regions[0]) > stmt.regions[0].size()
+    let is_root = |stmt: &Stmt| matches!(stmt.op, Op::Pure(Pure::Sqrt | Pure::FastSqrt));
+    let chained = |stmt: &Stmt| match (&stmt.op, &stmt.regions[..]) {
+        (Op::Loop | Op::For, [body]) if body.size() <= LIGHT => {
+            2 * chain(module, body) > body.size() || body.any(&is_root)
+        }
+        _ => false,
     };
     let size = body.size();
-    size <= limits::DUPLICATED && (body.any(&chained) || (size <= LIGHT / 2 && body.any(&sums)))
+    size <= COPIED && (body.any(&chained) || (size <= LIGHT / 2 && body.any(&sums)))
 }
 
 /// The cycles of float arithmetic from what a loop carries to what it yields.

@@ -7,8 +7,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::builder::{Builder, Rewrite};
-use crate::schedule::threads::in_lanes;
-use crate::{Fill, Op, Pure, Region, Scalar, Stmt, Value, limits};
+use crate::schedule::threads::{in_lanes, repays_copy};
+use crate::{Fill, Op, Pure, Region, Scalar, Stmt, Value};
 
 /// The least constant divisor whose runs are long enough, in vectors.
 const LEAST_PERIOD: u64 = 4;
@@ -19,8 +19,8 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
     body(b, index);
     let body = b.close(&[]);
     b.loc = loc;
-    if body.size() > limits::DUPLICATED {
-        return drop(b.add_stmt(Op::Lanes(Fill::Any), &[start, end], vec![body], &[]));
+    if !repays_copy(b, &body) {
+        return drop(b.add_stmt(Op::Lanes(Fill::Masked), &[start, end], vec![body], &[]));
     }
     let one_run = |b: &mut Builder, first: Value| {
         let (left, width) = (b.sub(end, first), b.constant(u64::from(width)));

@@ -7,9 +7,10 @@
 use std::collections::BTreeMap;
 
 use crate::builder::Builder;
+use crate::passes::offsets::room;
 use crate::schedule::threads::in_lanes;
 use crate::schedule::{Launch, Stage};
-use crate::{Buffer, Const, Fill, Loc, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Storage};
+use crate::{ArrayLayout, Buffer, Const, Fill, Loc, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Storage};
 
 /// The iterations assumed of a loop whose count is not known. A guess that is too high wastes more time.
 const FEW_TRIPS: u64 = 4;
@@ -29,6 +30,7 @@ pub struct Scatter {
     /// One of the buffers that are updated.
     buffer: Buffer,
     shape: Vec<Register>,
+    layout: ArrayLayout,
     per_element: u64,
 }
 
@@ -38,7 +40,8 @@ impl Scatter {
 
     /// The scalars in the array, and so in a copy.
     pub fn scalars(&self, registers: &[u64]) -> u64 {
-        self.shape.iter().fold(self.per_element, |scalars, extent| scalars.wrapping_mul(registers[extent.index()]))
+        let len = self.shape.iter().fold(1, |len: u64, extent| len.wrapping_mul(registers[extent.index()]));
+        self.layout.room(len) * self.per_element
     }
 
     fn merge(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Stage {
@@ -49,10 +52,8 @@ impl Scatter {
             *base = self.target;
         }
         let (copy, identity) = (b.add_buffer("copy", ty, &[], storage), b.constant(self.identity));
-        let scalars = self.shape.iter().fold(b.constant(self.per_element), |scalars, &extent| {
-            let extent = b.input(Scalar::U64, extent);
-            b.mul(scalars, extent)
-        });
+        let elements = room(b, self.buffer);
+        let scalars = b.with(Pure::Mul, elements, self.per_element);
         let group = b.value(Op::Group, &[], Scalar::U64);
         let start = b.with(Pure::Mul, group, Self::MERGED);
         let end = b.with(Pure::Add, start, Self::MERGED);
@@ -82,7 +83,8 @@ impl Scatters {
         let (module, mut arrays, mut targets) = (&program.module, BTreeMap::new(), BTreeMap::new());
         for (buffer, op) in body.only_accumulated(module) {
             let data = module.buffer(buffer);
-            let (Storage::Array { base: array, element, .. }, false) = (&data.storage, data.ty == Scalar::Bool) else {
+            let (Storage::Array { base: array, element, layout, .. }, false) = (&data.storage, data.ty == Scalar::Bool)
+            else {
                 continue;
             };
             let scatter = arrays.entry(*array).or_insert_with(|| Scatter {
@@ -93,6 +95,7 @@ impl Scatters {
                 op,
                 buffer,
                 shape: data.shape_registers().collect(),
+                layout: layout.clone(),
                 per_element: element / data.ty.bytes(),
             });
             // A copy is merged as if it held nothing but scalars of one kind.

@@ -196,8 +196,8 @@ impl Splitter<'_> {
 
     /// Whether no memory has been touched since the skeleton's last barrier, which `out` holds.
     fn follows_barrier(&self, out: &[Stmt]) -> bool {
-        let touches = |stmt: &&Stmt| !matches!(stmt.op, Op::Pure(_) | Op::Assume | Op::Check(_));
-        self.open.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Assume))
+        let touches = |stmt: &&Stmt| !matches!(stmt.op, Op::Pure(_) | Op::Assume | Op::Cold | Op::Check(_));
+        self.open.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Assume | Op::Cold))
             && out.iter().rfind(touches).is_some_and(|stmt| matches!(stmt.op, Op::Barrier))
     }
 

@@ -1,0 +1,81 @@
+//! LLVM's target machines. One takes as long to set up as a small kernel does to compile, so they are reused.
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::sync::{Mutex, Once, PoisonError};
+
+use inkwell::OptimizationLevel;
+use inkwell::targets::{self, CodeModel, InitializationConfig, RelocMode, TargetMachine, TargetTriple};
+use quadrille_ir::CompileError;
+
+use crate::compile::internal;
+use crate::{Target, Vendor};
+
+/// Registers the targets with LLVM. All are done at once, as its registry has no lock.
+pub(crate) fn initialize() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        targets::Target::initialize_all(&InitializationConfig {
+            disassembler: false,
+            ..InitializationConfig::default()
+        })
+    });
+}
+
+struct Idle(Target, TargetMachine);
+
+// SAFETY: a target machine belongs to no thread, and only one uses it at a time.
+unsafe impl Send for Idle {}
+
+static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
+
+/// A target machine, on loan to one compilation.
+pub(crate) struct Machine(ManuallyDrop<Idle>);
+
+impl Machine {
+    pub fn new(target: Target) -> Result<Self, CompileError> {
+        let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = idle.iter().position(|machine| machine.0 == target).map(|k| idle.swap_remove(k));
+        drop(idle);
+        known.map_or_else(|| create(target).map(|machine| Idle(target, machine)), Ok).map(ManuallyDrop::new).map(Self)
+    }
+}
+
+impl Deref for Machine {
+    type Target = TargetMachine;
+
+    fn deref(&self) -> &TargetMachine {
+        &self.0.1
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        // SAFETY: it is not used again.
+        IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(unsafe { ManuallyDrop::take(&mut self.0) });
+    }
+}
+
+fn create(target: Target) -> Result<TargetMachine, CompileError> {
+    initialize();
+    let (triple, cpu, features) = match target {
+        Target::Host => {
+            let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
+            (TargetMachine::get_default_triple(), cpu.to_string(), features.to_string())
+        }
+        Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => {
+            (TargetTriple::create("amdgcn-amd-amdhsa"), gpu.name.to_owned(), format!("+wavefrontsize{}", gpu.subgroup))
+        }
+        Target::Gpu(gpu) => (TargetTriple::create("nvptx64-nvidia-cuda"), gpu.name.to_owned(), String::new()),
+    };
+    let found = targets::Target::from_triple(&triple).map_err(internal)?;
+    let machine = found.create_target_machine(
+        &triple,
+        &cpu,
+        &features,
+        OptimizationLevel::Default,
+        RelocMode::PIC,
+        CodeModel::Default,
+    );
+    machine.ok_or_else(|| internal(format!("no target machine for {cpu}")))
+}

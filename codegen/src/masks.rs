@@ -1,0 +1,95 @@
+//! Keeps masks as wide as their lanes from one basic block to another, on a CPU without mask registers.
+//!
+//! LLVM packs such a vector of `i1` into narrow lanes wherever it leaves a block, and unpacks it at each
+//! use. That costs more than most of what is done under a mask. Its own passes would undo this one, so
+//! it runs last.
+
+use inkwell::IntPredicate;
+use inkwell::builder::Builder;
+use inkwell::module::Module;
+use inkwell::values::{BasicValue, BasicValueEnum, InstructionOpcode, InstructionValue, PhiValue, VectorValue};
+use rustc_hash::FxHashMap;
+
+use crate::emit::llvm::built;
+
+/// Widens the masks of every function, to lanes that fill `vector_bits` but have at least 32 bits.
+pub(crate) fn widen(module: &Module, vector_bits: u32) {
+    for function in module.get_functions() {
+        let all: Vec<_> = function.get_basic_block_iter().flat_map(|block| block.get_instructions()).collect();
+        let builder = module.get_context().create_builder();
+        let mut masks = Masks { builder, vector_bits, wide: FxHashMap::default() };
+        let (phis, others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|inner| inner.get_opcode() == InstructionOpcode::Phi);
+        let phis: Vec<_> = phis.into_iter().filter_map(|phi| masks.replace_phi(phi)).collect();
+        for (old, new) in &phis {
+            for (value, block) in old.get_incomings() {
+                new.add_incoming(&[(&masks.wide(value.into_vector_value()), block)]);
+            }
+        }
+        phis.into_iter().for_each(|(old, _)| old.as_instruction().erase_from_basic_block());
+        others.into_iter().for_each(|user| masks.import_operands(user));
+    }
+}
+
+struct Masks<'c> {
+    builder: Builder<'c>,
+    vector_bits: u32,
+    wide: FxHashMap<VectorValue<'c>, VectorValue<'c>>,
+}
+
+fn as_mask(value: BasicValueEnum<'_>) -> Option<VectorValue<'_>> {
+    let BasicValueEnum::VectorValue(vector) = value else { return None };
+    let lane = vector.get_type().get_element_type();
+    (lane.is_int_type() && lane.into_int_type().get_bit_width() == 1).then_some(vector)
+}
+
+impl<'c> Masks<'c> {
+    fn extend(&self, mask: VectorValue<'c>) -> VectorValue<'c> {
+        let (context, lanes) = (mask.get_type().get_context(), mask.get_type().get_size());
+        let lane = if 64 * lanes <= self.vector_bits { context.i64_type() } else { context.i32_type() };
+        built(self.builder.build_int_s_extend(mask, lane.vec_type(lanes), ""))
+    }
+
+    fn narrow(&self, wide: VectorValue<'c>) -> VectorValue<'c> {
+        built(self.builder.build_int_compare(IntPredicate::SLT, wide, wide.get_type().const_zero(), ""))
+    }
+
+    /// The wide form of a mask, which is made straight after it.
+    fn wide(&mut self, mask: VectorValue<'c>) -> VectorValue<'c> {
+        if let Some(&wide) = self.wide.get(&mask) {
+            return wide;
+        }
+        if let Some(next) = mask.as_instruction_value().and_then(InstructionValue::get_next_instruction) {
+            self.builder.position_before(&next);
+        }
+        let wide = self.extend(mask);
+        *self.wide.entry(mask).or_insert(wide)
+    }
+
+    /// Gives the users of a phi of masks a wide one, which has yet to get its operands.
+    fn replace_phi(&mut self, phi: InstructionValue<'c>) -> Option<(PhiValue<'c>, PhiValue<'c>)> {
+        let old = PhiValue::try_from(phi).ok()?;
+        let mask = as_mask(old.as_basic_value())?;
+        self.builder.position_before(&phi);
+        let new = built(self.builder.build_phi(self.extend(mask.get_type().const_zero()).get_type(), ""));
+        let first = phi.get_parent()?.get_instructions().find(|inner| inner.get_opcode() != InstructionOpcode::Phi)?;
+        self.builder.position_before(&first);
+        let narrow = self.narrow(new.as_basic_value().into_vector_value());
+        mask.replace_all_uses_with(narrow);
+        self.wide.insert(narrow, new.as_basic_value().into_vector_value());
+        Some((old, new))
+    }
+
+    fn import_operands(&mut self, user: InstructionValue<'c>) {
+        for (number, operand) in (0..).zip(user.get_operands().collect::<Vec<_>>()) {
+            let is_foreign = |mask: &VectorValue| {
+                mask.as_instruction_value().is_some_and(|made| made.get_parent() != user.get_parent())
+            };
+            if let Some(mask) = operand.and_then(|operand| as_mask(operand.value()?)).filter(is_foreign) {
+                let wide = self.wide(mask);
+                self.builder.position_before(&user);
+                user.set_operand(number, self.narrow(wide));
+            }
+        }
+    }
+}
