@@ -6,6 +6,7 @@ import sys
 import tempfile
 from statistics import geometric_mean, median
 
+import gpu_code
 from sides import PEERS, Side, built, environment, first_result, ours, peer, take_turns
 
 # For each workload, the fastest peer and how many times as fast as it Quadrille must be.
@@ -28,7 +29,7 @@ TARGETS = {
 # The bytes that an iteration of each memory-bound workload reads and writes.
 TRAFFIC = {"saxpy": 12 << 24, "reduce": 8 << 24, "stencil": 8 << 22, "delay_buffer": 3 * 4096 * 100 * 16}
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-PARTS = ("peers", "start", "variants")
+PARTS = ("peers", "start", "variants", "gpu")
 
 
 class Comparison:
@@ -55,7 +56,7 @@ class Comparison:
             commands |= {other: peer(other, workload, self.threads) for other in (name, "quadrants")}
             commands |= {"bandwidth": ours("bandwidth", self.threads)} if workload in TRAFFIC else {}
             for _ in range(self.rounds):
-                take_turns(workload, commands, self.threads, self.turns, sides)
+                take_turns(commands, self.threads, self.turns, sides)
             own, quadrants = sides["ours"], sides["quadrants"]
             compiles.append(median(quadrants.compiles) / median(own.compiles))
             if not workload.startswith("launch"):
@@ -105,7 +106,7 @@ class Comparison:
                 "plain scalar": ours(workload, self.threads, plain, options=scalar),
                 "large": ours(workload, self.threads, "--scale=10"),
             }
-            take_turns(workload, commands, self.threads, self.turns, sides)
+            take_turns(commands, self.threads, self.turns, sides)
             own, least = sides["ours"], 1.8 if workload in COMPUTE_BOUND else 0
             costs.append(sides["unchecked"].against(own))
             print(
@@ -118,6 +119,9 @@ class Comparison:
             )
         if costs:
             print(f"Bounds checks, in geometric mean: {self.judge('checks', geometric_mean(costs), most=1.1)} (at most 1.1x)")
+
+    def gpu(self) -> None:
+        self.missed += gpu_code.compare()
 
 
 def main() -> int:

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 PEERS = Path(__file__).with_name("peers")
-EXPECTED = json.loads((PEERS / "expected.json").read_text())
 # How long a side takes samples for in a turn.
 SECONDS = 0.08
 
@@ -69,14 +68,7 @@ def report_of(process: "subprocess.Popen[str]") -> Any:
     return report
 
 
-def check_sums(workload: str, command: list[str], found: dict[str, float]) -> None:
-    scaled = any(flag.startswith("--scale") for flag in command)
-    for name, wanted in ({} if scaled else EXPECTED.get(command[1] if "--turns" in command else workload, {})).items():
-        if not abs(found[name] - wanted["value"]) <= wanted["tolerance"]:
-            sys.exit(f"{command}: the checksum of {name} is {found[name]}, not {wanted['value']}")
-
-
-def take_turns(workload: str, commands: dict[str, list[str]], threads: int, turns: int, sides: dict[str, Side]) -> None:
+def take_turns(commands: dict[str, list[str]], threads: int, turns: int, sides: dict[str, Side]) -> None:
     """Starts a process for each command, and adds what it reports to its side."""
     processes: dict[str, subprocess.Popen[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -85,7 +77,6 @@ def take_turns(workload: str, commands: dict[str, list[str]], threads: int, turn
                 pipe, env = subprocess.PIPE, environment(threads, folder)
                 processes[name] = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
                 report = report_of(processes[name])
-                check_sums(workload, command, report["checksum"])
                 sides.setdefault(name, Side()).compiles.append(report["cold_compile_s"])
             for name, process in list(processes.items()) * turns:
                 process.send_signal(signal.SIGCONT)

@@ -32,7 +32,7 @@ fn case_and_spaces_do_not_matter() {
 fn a_typo_lists_the_choices() {
     for (spec, part) in [
         ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
-        ("cpu,thread=2", "`threads`, `shared`, `simd`, `lanes` and `nan`"),
+        ("cpu,thread=2", "`threads`, `shared`, `simd`, `lanes`, `indices` and `nan`"),
         ("cpu,threads=0", "from 1 to 4096"),
         ("cpu,threads", "`threads` needs a number"),
         ("cpu,threads=1,threads=2", "given twice"),
@@ -106,7 +106,9 @@ fn a_plan_shows_the_width_and_the_code() {
 #[kernel]
 fn odd_work(x: &Array<u64>, at: &Array<u32>, out: &mut Array<u64>, total: &mut Array<u64>) {
     for i in 0..out.len() {
-        out[i] = x[i] / x[i + 1]; // division
+        for k in 100 * i..100 * i + 100 {
+            out[k] = x[k] + 1; // row
+        }
     }
     for i in 0..at.len() {
         out[at[i] as usize] += x[at[i + 1] as usize]; // gather
@@ -125,7 +127,7 @@ fn a_plan_says_why_a_loop_is_scalar_and_which_accesses_are_slow() {
     let line = |mark| 1 + include_str!("devices.rs").lines().position(|line| line.ends_with(mark)).unwrap() as u32;
     let mapping = &reports("cpu")[0].mapping;
     assert!(
-        mapping.starts_with("scalar") && mapping.ends_with(&format!("division at {}:{}", file!(), line("// division"))),
+        mapping.starts_with("scalar") && mapping.ends_with(&format!("`x` at {}:{}", file!(), line("// row"))),
         "{mapping}"
     );
 

@@ -5,6 +5,7 @@ import json
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from run import sample
 from workloads import ITERATIONS, checksum
@@ -17,13 +18,16 @@ def main(peer: str, workload: str, threads: str, seconds: str) -> None:
     first = sample(case, 1)
     sample(case, iterations)
     sums = {name: checksum(values) for name, values in case.outputs().items()}
+    for name, wanted in json.loads(Path(__file__).with_name("expected.json").read_text())[workload].items():
+        if not abs(sums[name] - wanted["value"]) <= wanted["tolerance"]:
+            sys.exit(f"{workload} in {peer}: the checksum of {name} is {sums[name]}, not {wanted['value']}")
     while True:
         times: list[float] = []
         deadline = time.perf_counter() + float(seconds)
         while len(times) < 3 or time.perf_counter() < deadline:
             times.append(sample(case, iterations))
         median = statistics.median(times)
-        print(json.dumps({"median_s": median, "cold_compile_s": first - median, "checksum": sums}), flush=True)
+        print(json.dumps({"median_s": median, "cold_compile_s": first - median}), flush=True)
         if not sys.stdin.readline():
             return
 

@@ -1,5 +1,4 @@
-//! Times the workloads of `peers/WORKLOADS.md`. `scripts/bench` runs it beside the peers, and checks
-//! its checksums.
+//! Times the workloads of `peers/WORKLOADS.md`. `scripts/bench` runs it beside the peers.
 
 #[macro_use]
 mod case;
@@ -12,16 +11,21 @@ mod mpm;
 mod nbody;
 mod quadrotor;
 mod streams;
+mod twins;
 
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use quadrille::Result;
 use quadrille::prelude::*;
 
 use self::case::{Case, Mode, On, Setup};
 use self::hessian::Form;
+use self::twins::Twins;
 
 type Make = fn(&Setup) -> Result<Box<dyn Case>>;
 
@@ -49,7 +53,8 @@ const WORKLOADS: [(&str, usize, Make); 19] = [
 ];
 
 /// Prints a line of JSON for each workload: the median seconds of an iteration, the seconds that
-/// compiling took, the calls of the allocator in an iteration, and the checksum of each output.
+/// compiling took, the calls of the allocator in an iteration, and the checksum of each output. It
+/// fails if a checksum is wrong.
 #[derive(Parser)]
 struct Options {
     #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.map(|workload| workload.0)))]
@@ -64,9 +69,12 @@ struct Options {
     /// Multiplies the elements or the environments
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     scale: u8,
-    /// How long to take samples for
+    /// How long to take samples for. With 0 there is one
     #[arg(long, default_value_t = 0.7)]
     seconds: f64,
+    /// Also time the CUDA twins in this file, which `gpu_code.py` builds
+    #[arg(long, conflicts_with_all = ["scale", "turns", "plan"])]
+    twins: Option<PathBuf>,
     /// Take samples again for each line of input
     #[arg(long)]
     turns: bool,
@@ -90,10 +98,40 @@ fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> 
     })
 }
 
-fn measure(options: &Options, setup: &Setup, name: &str, iterations: usize, case: &mut dyn Case) -> Result<()> {
+/// Whether the checksums are those of `expected.json`, if it has any for a workload.
+fn is_right(name: &str, checksums: &[(&str, f64)]) -> bool {
+    let expected: serde_json::Value = serde_json::from_str(include_str!("../peers/expected.json")).unwrap();
+    let outputs = expected[name.split('/').next().unwrap_or(name)].as_object();
+    outputs.into_iter().flatten().all(|(output, wanted)| {
+        let [value, tolerance] = ["value", "tolerance"].map(|key| wanted[key].as_f64().unwrap());
+        checksums.iter().any(|found| found.0 == output && (found.1 - value).abs() <= tolerance)
+    })
+}
+
+/// The median seconds of an iteration, unless a checksum is wrong.
+fn measure(
+    options: &Options,
+    setup: &Setup,
+    name: &str,
+    iterations: usize,
+    case: &mut dyn Case,
+) -> Result<Option<f64>> {
     let (first, _) = sample(setup, options.mode, case, 1)?;
     sample(setup, options.mode, case, iterations)?;
-    let (checksums, least) = (case.checksums()?, if options.turns { 3 } else { 5 });
+    let (checksums, least) = (
+        case.checksums()?,
+        if options.turns {
+            3
+        } else if options.seconds > 0.0 {
+            5
+        } else {
+            1
+        },
+    );
+    if setup.scale == 1 && !is_right(name, &checksums) {
+        eprintln!("{name}: the checksums are wrong: {checksums:?}");
+        return Ok(None);
+    }
     let checksums: serde_json::Map<_, _> =
         checksums.into_iter().map(|(output, sum)| (output.to_owned(), sum.into())).collect();
     loop {
@@ -112,24 +150,39 @@ fn measure(options: &Options, setup: &Setup, name: &str, iterations: usize, case
         });
         println!("{report}");
         if !options.turns || std::io::stdin().read_line(&mut String::new()).is_ok_and(|read| read == 0) {
-            return Ok(());
+            return Ok(Some(median));
         }
     }
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let (device, scale) = (Device::open(&options.device)?, options.scale.into());
     let setup = Setup { device, scale, default_layouts: options.default_layouts };
+    if options.twins.is_some() && !setup.device.to_string().starts_with("cuda") {
+        Options::command().error(ErrorKind::ArgumentConflict, "`--twins` needs a `cuda` device").exit();
+    }
+    setup.device.sync()?;
+    let (twins, mut code) = (options.twins.as_deref().map(Twins::load), ExitCode::SUCCESS);
     for (name, iterations, make) in WORKLOADS {
         if !options.workloads.is_empty() && !options.workloads.iter().any(|wanted| wanted == name) {
             continue;
         }
         let mut case = make(&setup)?;
-        match options.plan.as_deref().map(Plan::new).transpose()? {
-            Some(plan) => case.step(On::Plan(&plan, options.mode), 0).map(|()| println!("{name}: {plan}"))?,
-            None => measure(&options, &setup, name, iterations, &mut *case)?,
+        if let Some(plan) = options.plan.as_deref().map(Plan::new).transpose()? {
+            case.step(On::Plan(&plan, options.mode), 0)?;
+            println!("{name}: {plan}");
+            continue;
+        }
+        let mut times = vec![measure(&options, &setup, name, iterations, &mut *case)?];
+        if let Some(twin) = twins.and_then(|twins| twins::find(twins, &setup, name)) {
+            times.push(measure(&options, &setup, &format!("{name}/twin"), iterations, &mut *twin?)?);
+        }
+        match times[..] {
+            [Some(own), Some(twin)] => eprintln!("{name}: {:.2}x as fast as its twin", twin / own),
+            [Some(_)] => {}
+            _ => code = ExitCode::FAILURE,
         }
     }
-    Ok(())
+    Ok(code)
 }

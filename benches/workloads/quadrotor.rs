@@ -55,16 +55,22 @@ in_each_mode! {
 
 struct Fleet(State<Craft>, State<Vec4>, u32);
 
+/// The state and the command that a craft starts with.
+fn initial(e: usize) -> (Craft, Vec4) {
+    let (row, near_one) = (|seed| signed_row::<3>(seed, e), |seed| (signed_row::<4>(seed, e) * 0.1 + 1.0).cast());
+    let q = orientation(row(3) * 0.25).as_quat();
+    (Craft { p: row(1).cast(), v: row(2).cast(), q, w: row(4).cast(), r: near_one(5) }, near_one(6))
+}
+
+/// The same, as 21 numbers.
+pub fn initial_row(e: usize) -> Vec<f32> {
+    let (Craft { p, v, q, w, r }, command) = initial(e);
+    [&p.to_array()[..], &v.to_array(), &q.to_array(), &w.to_array(), &r.to_array(), &command.to_array()].concat()
+}
+
 pub fn new(setup: &Setup, envs: usize, steps: u32) -> Result<Box<dyn Case>> {
-    let (shape, near_one) = ([envs * setup.scale], |seed, e| (signed_row::<4>(seed, e) * 0.1 + 1.0).cast());
-    let craft = |e| Craft {
-        p: signed_row::<3>(1, e).cast(),
-        v: signed_row::<3>(2, e).cast(),
-        q: orientation(signed_row(3, e) * 0.25).as_quat(),
-        w: signed_row::<3>(4, e).cast(),
-        r: near_one(5, e),
-    };
-    Ok(Box::new(Fleet(setup.batched(shape, craft)?, setup.batched(shape, |e| near_one(6, e))?, steps)))
+    let shape = [envs * setup.scale];
+    Ok(Box::new(Fleet(setup.batched(shape, |e| initial(e).0)?, setup.batched(shape, |e| initial(e).1)?, steps)))
 }
 
 impl Case for Fleet {

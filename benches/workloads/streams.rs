@@ -63,9 +63,14 @@ impl Case for Saxpy {
 
 struct Reduce(State<f32>, State<f32>, State<f32>);
 
+/// An element of `reduce`'s first or second array.
+pub fn factor(side: u32, i: usize) -> f32 {
+    if hash(side + 1, i) >> 31 == 1 { 1.0 } else { [-1.0, 0.5][side as usize] }
+}
+
 pub fn reduce(setup: &Setup) -> Result<Box<dyn Case>> {
-    let input = |seed, other| setup.array([LEN * setup.scale], |i| if hash(seed, i) >> 31 == 1 { 1.0 } else { other });
-    Ok(Box::new(Reduce(input(1, -1.0)?, input(2, 0.5)?, setup.array([1], |_| 0.0)?)))
+    let input = |side| setup.array([LEN * setup.scale], |i| factor(side, i));
+    Ok(Box::new(Reduce(input(0)?, input(1)?, setup.array([1], |_| 0.0)?)))
 }
 
 impl Case for Reduce {

@@ -90,6 +90,8 @@ pub enum Pure {
     FastSqrt,
     /// The float `a`. No fast operation sees how it was computed.
     Fence,
+    /// The unsigned `a`, which whoever builds this knows not to exceed `b`. It is a `Min` at no cost.
+    AtMost,
 }
 
 /// Each operation that has a fast form, and that form.
@@ -152,6 +154,7 @@ impl Pure {
             Abs | Sqrt | Floor | Ceil | Trunc | RoundEven | FastSqrt | Fence => (1, ty.is_float(), ty),
             CountOnes | LeadingZeros | TrailingZeros | ReverseBits => (1, ty.is_int(), ty),
             Add | Sub | Mul | Div | Min | Max => (2, number, ty),
+            AtMost => (2, ty.is_unsigned(), ty),
             MulHigh | Rem | Shl | Shr => (2, ty.is_int(), ty),
             And | Or | Xor => (2, !ty.is_float(), ty),
             CopySign | FastAdd | FastSub | FastMul | FastDiv => (2, ty.is_float(), ty),
@@ -221,7 +224,7 @@ impl Pure {
             Self::Xor => a ^ b,
             Self::Shl => a << (b as u32 % width),
             Self::Shr => a >> (b as u32 % width),
-            Self::Min => a.min(b),
+            Self::Min | Self::AtMost => a.min(b),
             Self::Max => a.max(b),
             op => unreachable!("{op:?} of an integer"),
         }

@@ -39,12 +39,12 @@ cases! {
     fn every_update_arrives_whatever_the_threads(device) {
         // The CPU needs a loop that is worth sharing, and a few launches for its helpers to wake.
         let (count, launches) = if device.to_string() == "cpu" { (200_000, 6) } else { (700, 2) };
-        let mut cells: Vec<u32> = (0..count).map(|i| i * i % 1009 % 37).collect();
+        let mut cells: Vec<u32> = (0..count).map(|i: u32| i.wrapping_mul(i) % 1009 % 37).collect();
         let start = Node { momentum: vec3(0.0, 1.0, -0.0), untouched: 2.0, visits: 0 };
         for layout in [Layout::row_major(), Layout::row_major().planar()] {
             let (mut nodes, mut least) = (Array::zeros_with_layout(device, [40], layout)?, Array::zeros(device, [40])?);
             let kept = std::mem::replace(&mut cells[count as usize - 1], 40);
-            assert_says(run!(device, deposit(&array(device, &cells), &mut nodes, &mut least)), &["index 40"]);
+            assert_says(run!(device, deposit(&array(device, &cells), &mut nodes, &mut least)), &["index [40]"]);
             cells[count as usize - 1] = kept;
 
             let (on_device, mut expected) = (array(device, &cells), ([start; 40], [i32::MAX; 40]));
@@ -71,7 +71,7 @@ cases! {
         // Both updates are now of the same element, and that of `most` is out of bounds but never reached.
         run!(device, totals(&x, &mut sums, &mut most, 1, 50))?;
         assert_eq!((sums.to_vec()?[1], most.to_vec()?), (vec2(6151.0, 301.0), vec![0, 49]));
-        assert_says(run!(device, totals(&x, &mut sums, &mut most, 1, 48)), &["`most`", "index 2"]);
+        assert_says(run!(device, totals(&x, &mut sums, &mut most, 1, 48)), &["`most`", "index [2]"]);
         run!(device, totals(&Array::zeros(device, [0])?, &mut sums, &mut most, 1 << 40, 0))?;
     }
 }

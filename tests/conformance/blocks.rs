@@ -207,8 +207,7 @@ fn in_rows(out: &mut Array<[usize; 3]>) {
 fn adjacent_barriers_are_one() -> quadrille::Result<()> {
     let (plan, mut out) = (Plan::new("sm_86")?, Array::zeros(&Device::open("cpu")?, [1])?);
     in_rows(&plan, &mut out)?;
-    // The other stands between one block and the next.
-    assert_eq!(plan.loops()[0].ir.matches("barrier").count(), 2, "{}", plan.loops()[0].ir);
+    assert_eq!(plan.loops()[0].ir.matches("barrier").count(), 1, "{}", plan.loops()[0].ir);
     Ok(())
 }
 

@@ -1,6 +1,5 @@
 //! Runs a case on each device.
 
-use std::cell::Cell;
 use std::fmt::Debug;
 
 use quadrille::prelude::*;
@@ -8,42 +7,20 @@ use quadrille::{Error, Result};
 
 use crate::devices::SPECS;
 
-/// One target for each vendor and subgroup width.
-const PLANNED: [&str; 3] = ["sm_86", "gfx942", "gfx1100"];
-
-thread_local! {
-    static PLANNING: Cell<bool> = const { Cell::new(false) };
-}
-
 /// Runs `case` on each device whose spec is extended by `options`.
 pub fn on_devices_with(options: &str, case: impl Fn(&Device) -> Result<()>) {
     for spec in &*SPECS {
         println!("on {spec}{options}");
-        PLANNING.set(spec == "cpu");
         let device = Device::open(&format!("{spec}{options}")).unwrap();
         case(&device).and_then(|()| device.sync()).unwrap();
     }
 }
 
-/// Compiles a kernel for GPUs that may be absent, once for each case. They may refuse it.
-pub fn plan(mut call: impl FnMut(&Plan) -> Result<()>) {
-    for target in PLANNED.into_iter().filter(|_| PLANNING.get()) {
-        match call(&Plan::new(target).unwrap()) {
-            Ok(()) | Err(Error::Refused { .. } | Error::SharedMemoryExceeded { .. }) => {}
-            Err(error) => panic!("for {target}: {error}"),
-        }
-    }
-}
-
 /// Calls a kernel on a device, and waits for it.
 macro_rules! run {
-    ($device:expr, $($kernel:ident)::+ $(::<$($generic:tt),*>)? ($($arg:expr),*)) => {{
-        run!(@call $device, ($($kernel)::+ $(::<$($generic),*>)?) $($arg),*)
-    }};
-    (@call $device:expr, $kernel:tt $($arg:expr),*) => {{
-        crate::harness::plan(|plan| $kernel(plan, $($arg),*));
-        $kernel($device, $($arg),*).and_then(|()| $device.sync())
-    }};
+    ($device:expr, $($kernel:ident)::+ $(::<$($generic:tt),*>)? ($($arg:expr),*)) => {
+        $($kernel)::+ $(::<$($generic),*>)? ($device, $($arg),*).and_then(|()| $device.sync())
+    };
 }
 
 /// Defines tests whose bodies run on each device.

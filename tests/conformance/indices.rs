@@ -150,9 +150,9 @@ cases! {
     fn the_first_and_the_last_iteration_are_checked(device) {
         let (x, mut out) = (Array::zeros(device, [100])?, Array::zeros(device, [96])?);
         run!(device, shifted(&x, &mut out, 4))?;
-        assert_says(run!(device, shifted(&x, &mut out, 5)), &["@shifted", "index 100"]);
-        assert_says(run!(device, shifted(&x, &mut out, usize::MAX)), &[&format!("index {}", usize::MAX)]);
-        assert_says(run!(device, shifted(&x, &mut out, 1 << 32)), &["index 42949"]);
+        assert_says(run!(device, shifted(&x, &mut out, 5)), &["@shifted", "index [100]"]);
+        assert_says(run!(device, shifted(&x, &mut out, usize::MAX)), &[&format!("index [{}]", usize::MAX)]);
+        assert_says(run!(device, shifted(&x, &mut out, 1 << 32)), &["index [42949"]);
     }
 
     fn an_index_whose_low_half_is_in_bounds_is_a_fault(device) {
@@ -163,9 +163,9 @@ cases! {
             let real = Array::from_fn(device, [20], |[i]| if i == 11 { real } else { 1.9 })?;
             run!(device, picked(&x, &signed, &unsigned, &real, &mut out))
         };
-        assert_says(pick(i32::MIN, 0, 0.0), &[&format!("index {}", i32::MIN as usize - 1)]);
-        assert_says(pick(1, u32::MAX, 0.0), &["index 4294967297"]);
-        assert_says(pick(1, 0, 4294967296.0), &["index 4294967296"]);
+        assert_says(pick(i32::MIN, 0, 0.0), &[&format!("index [{}]", i32::MIN as usize - 1)]);
+        assert_says(pick(1, u32::MAX, 0.0), &["index [4294967297]"]);
+        assert_says(pick(1, 0, 4294967296.0), &["index [4294967296]"]);
         pick(3, 0, -3e9)?;
         assert_eq!(out.to_vec()?[10..12], [7.0, 9.0]);
     }
@@ -183,7 +183,7 @@ cases! {
         let (x, mut scaled) = (Array::full(device, [46], 2.0)?, Array::zeros(device, [1, 47])?);
         run!(device, row_products(&a, &x, &mut scaled, &mut sums, 45))?;
         assert_eq!((sums.to_vec()?, &scaled.to_vec()?[43..]), (vec![1980.0], &[86.0, 88.0, 0.0, 0.0][..]));
-        assert_says(run!(device, row_products(&a, &x, &mut scaled, &mut sums, 60)), &["@term", "`x`", "index 46"]);
+        assert_says(run!(device, row_products(&a, &x, &mut scaled, &mut sums, 60)), &["@term", "`x`", "index [46]"]);
     }
 
     fn an_extent_past_32_bits_is_kept_whole(device) {

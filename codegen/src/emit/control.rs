@@ -15,6 +15,8 @@ use super::{Emitter, Val};
 
 /// The most statements of an arm that runs without first asking whether any lane takes it.
 const UNGUARDED: usize = 8;
+/// The greatest bound on a loop's count that is worth telling LLVM of.
+const FEW_TRIPS: i64 = 16;
 
 #[derive(Clone, Copy)]
 struct Slot<'c> {
@@ -195,6 +197,11 @@ impl<'c> Emitter<'c, '_> {
         let narrow =
             counted && (ragged || self.platform.narrows_scalars()) && self.intervals.of(stmt.args[0]).within(NATURAL);
         let limit = counted.then(|| if narrow { self.low(stmt.args[0]) } else { self.whole(stmt.args[0]) });
+        // This changes no count, but keeps LLVM from unrolling for more iterations than there can be.
+        let limit = limit.map(|limit| match self.intervals.of(stmt.args[0]).1 {
+            most @ ..=FEW_TRIPS if narrow && !ragged => ll.intrinsic("umin", &[limit, ll.int(Scalar::U32, most)]),
+            _ => limit,
+        });
         let ty = if narrow { Scalar::U32 } else { Scalar::U64 };
         let (slot, initial) = (ll.alloca(ll.ty(ty, 1)), self.get_all(&stmt.args[usize::from(counted)..]));
         ll.store(slot, ll.int(ty, 0));
@@ -223,12 +230,13 @@ impl<'c> Emitter<'c, '_> {
             }
             None => {}
         }
+        let around = std::mem::replace(&mut self.loop_start, body.params.first().copied());
         if let Some(next) = self.region(body) {
             let following = ll.builder.build_int_nuw_add(counter.into_int_value(), ll.int(ty, 1).into_int_value(), "");
             ll.store(slot, super::llvm::built(following).into());
             self.go_to(&head, &next);
         }
-        self.idle = outer;
+        (self.idle, self.loop_start) = (outer, around);
         self.resume(&end)
     }
 }

@@ -98,6 +98,8 @@ struct Emitter<'c, 'a> {
     staging: bool,
     /// How the current lanes loop fills its vectors.
     fill: Option<Fill>,
+    /// The first value of the innermost serial loop.
+    loop_start: Option<Value>,
 }
 
 /// Fills in the function of `ll`.
@@ -128,6 +130,7 @@ pub(crate) fn emit<'c, 'a>(
         idle: None,
         staging: false,
         fill: None,
+        loop_start: None,
     };
     if emitter.region(&stage.body).is_some() {
         emitter.platform.finish(ll, None);

@@ -54,7 +54,7 @@ impl<'c> Emitter<'c, '_> {
         let shifts_little = self.intervals.of(args[args.len() - 1]).within(Interval(0, 31));
         let low = match op {
             Pure::Cast(_) if !is_wide(ty) => self.operate(Pure::Cast(Scalar::U32), ty, &lows),
-            Pure::Cast(_) if is_wide(to) => lows[0],
+            Pure::Cast(_) | Pure::AtMost if is_wide(to) => lows[0],
             Pure::Cast(_) if to.is_int() || all(NATURAL) || (ty.is_signed() && all(Interval::I32)) => {
                 self.operate(op, Scalar::I32, &lows)
             }
@@ -112,10 +112,12 @@ impl<'c> Emitter<'c, '_> {
             return self.address(buffer, offset);
         }
         let (ll, mut rest, mut terms, mut taken) = (self.ll, offset, Vec::new(), Interval(0, 0));
+        // A value from before a loop has a lesser handle than the loop's own.
+        let leaves_loop = |first, last| self.loop_start.is_some_and(|start| first < start && start <= last);
         while let Some((first, last)) = self.module.operands(Pure::Add, rest)
             && let more = taken.combined(Pure::Add, self.intervals.of(last))
             && more.within(DISPLACEMENT)
-            && (self.module.as_const(last).is_some() || !self.intervals.of(rest).within(Interval::I32))
+            && (self.module.as_const(last).is_some() || leaves_loop(first, last))
         {
             terms.push(last);
             (rest, taken) = (first, more);

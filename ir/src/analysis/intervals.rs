@@ -62,25 +62,32 @@ impl Interval {
 
     /// The result of `op`, whose last operand has type `ty`.
     fn of_pure(op: Pure, ty: Scalar, args: &[Self]) -> Self {
-        let (a, b, unsigned) = (args[0], args[args.len() - 1], ty == Scalar::U64);
-        let natural = a.is_natural() && b.is_natural();
+        let (all, unwrapped) = match op {
+            Pure::Cast(to) => (Self::of_type(to), if ty.is_float() { Self::ANY } else { args[0] }),
+            Pure::Bitcast(to) => (Self::of_type(to), Self::ANY),
+            Pure::Eq | Pure::Ne | Pure::Lt | Pure::Le => (Self(0, 1), Self::ANY),
+            _ => (Self::of_type(ty), if ty.is_int() { Self::of_int(op, ty, args) } else { Self::ANY }),
+        };
+        if unwrapped.within(all) { unwrapped } else { all }
+    }
+
+    /// The same of integers, unless it wraps.
+    fn of_int(op: Pure, ty: Scalar, args: &[Self]) -> Self {
+        let (a, b, unsigned) = (args[0], args[args.len() - 1], ty.is_unsigned());
+        let (natural, shifts) = (a.is_natural() && b.is_natural(), b.within(Self(0, i64::from(ty.bits()) - 1)));
         let least = args.iter().filter(|arg| arg.is_natural()).map(|arg| arg.1).min();
         match op {
-            Pure::Cast(to) if to.is_int() && to.bits() == 64 => a,
-            Pure::Cast(to) | Pure::Bitcast(to) => Self::of_type(to),
-            Pure::Eq | Pure::Ne | Pure::Lt | Pure::Le => Self(0, 1),
-            _ if !ty.is_int() || ty.bits() != 64 => Self::of_type(ty),
             Pure::Add | Pure::Sub | Pure::Mul => a.combined(op, b),
             Pure::Neg => Self(0, 0).combined(Pure::Sub, a),
             Pure::Select => args[1].union(b),
-            Pure::Shl if b.0 == b.1 && (0..62).contains(&b.0) => a.combined(Pure::Mul, Self(1 << b.0, 1 << b.0)),
-            Pure::Shr if a.is_natural() => Self(0, if b.within(Self(0, 63)) { a.1 >> b.0 } else { a.1 }),
+            Pure::Shl if shifts && b.0 == b.1 && b.0 < 63 => a.combined(Pure::Mul, Self(1 << b.0, 1 << b.0)),
+            Pure::Shr if a.is_natural() => Self(0, if shifts { a.1 >> b.0 } else { a.1 }),
             Pure::Div if natural => Self(0, a.1 / b.0.max(1)),
             Pure::Rem if (unsigned || natural) && b.is_natural() => b.below(),
             Pure::Rem if a.is_natural() => Self(0, a.1),
             Pure::Min if natural || !unsigned => Self(a.0.min(b.0), a.1.min(b.1)),
             Pure::Max if natural || !unsigned => Self(a.0.max(b.0), a.1.max(b.1)),
-            Pure::Min | Pure::And => least.map_or(Self::ANY, |least| Self(0, least)),
+            Pure::Min | Pure::AtMost | Pure::And => least.map_or(Self::ANY, |least| Self(0, least)),
             Pure::Or | Pure::Xor if natural => Self(0, a.1.saturating_add(b.1)),
             _ => Self::ANY,
         }
@@ -119,7 +126,7 @@ impl<'m> Intervals<'m> {
         this
     }
 
-    /// The interval of an integer or a `bool`.
+    /// The interval of an integer or a `bool`. That of a float means nothing.
     pub fn of(&self, value: Value) -> Interval {
         let known = match self.module.def(value) {
             Def::Const(constant) => return Interval::of_const(*constant),
@@ -195,8 +202,12 @@ mod tests {
             || ends.into_iter().flat_map(|a| ends.into_iter().filter(move |&b| a <= b).map(move |b| Interval(a, b)));
         let members = |interval| ends.into_iter().filter(move |&at| Interval(at, at).within(interval));
         for op in [Add, Sub, Mul, Div, Rem, And, Or, Xor, Shl, Shr, Min, Max] {
-            for (ty, first) in [Scalar::U64, Scalar::I64].into_iter().flat_map(|ty| intervals().map(move |a| (ty, a))) {
-                for second in intervals() {
+            for (ty, first) in [Scalar::U64, Scalar::I64, Scalar::U32, Scalar::I8]
+                .into_iter()
+                .flat_map(|ty| intervals().map(move |a| (ty, a)))
+            {
+                let exists = |interval: &Interval| interval.within(Interval::of_type(ty));
+                for second in intervals().filter(exists).filter(|_| exists(&first)) {
                     let bounds = Interval::of_pure(op, ty, &[first, second]);
                     for (a, b) in members(first).flat_map(|a| members(second).map(move |b| (a, b))) {
                         let result = op.eval(&[a, b].map(|arg| Const::int(ty, arg.into())));

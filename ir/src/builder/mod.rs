@@ -172,7 +172,7 @@ impl<'m> Builder<'m> {
         }
     }
 
-    binary_operations!(add: Add, sub: Sub, mul: Mul, div: Div, rem: Rem, min: Min, max: Max);
+    binary_operations!(add: Add, sub: Sub, mul: Mul, div: Div, rem: Rem, min: Min, max: Max, at_most: AtMost);
     binary_operations!(and: And, or: Or, xor: Xor, eq: Eq, ne: Ne, lt: Lt, le: Le);
 
     /// `op` of a value and a constant of its type.

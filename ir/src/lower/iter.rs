@@ -136,7 +136,9 @@ impl Lowerer<'_> {
                 let moves = self.b.with(Pure::Ne, step, 0);
                 self.require(moves, "the step of `step_by` is zero")?;
                 if self.b.as_bits(step) != Some(1) {
-                    (adapted.last, adapted.step) = (self.b.div(iter.last, step), self.b.mul(iter.step, step));
+                    // What has not wrapped can be seen to be small, and divided in 32 bits.
+                    let last = self.b.select(iter.nonempty, iter.last, self.b.zero);
+                    (adapted.last, adapted.step) = (self.b.div(last, step), self.b.mul(iter.step, step));
                     let may_overflow = matches!(iter.items, Items::Range(.., true)) && self.b.as_const(step).is_none();
                     let last =
                         if may_overflow { self.b.with(Pure::Min, adapted.last, u64::MAX - 1) } else { adapted.last };

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::LoopTask;
+use super::divisors::Divisors;
 use super::segments;
 use crate::builder::Builder;
 use crate::{Buffer, CompileError, Module, Op, Pure, Region, Scalar, Stmt, Value};
@@ -17,11 +18,16 @@ pub(super) struct BlockBody {
     pub cells: FxHashMap<Value, Buffer>,
 }
 
-pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Result<BlockBody, CompileError> {
+pub(super) fn block_body(
+    module: &mut Module,
+    task: &LoopTask,
+    dim: u64,
+    divisors: &Divisors,
+) -> Result<BlockBody, CompileError> {
     let mut b = Builder::new(module, task.loc());
     let ids = b.open(&[Scalar::U64; 2]);
     let (block, thread) = (ids[0], if dim == 1 { b.constant(0u64) } else { ids[1] });
-    let index = indices(&mut b, task, dim, block, thread);
+    let index = indices(&mut b, task, dim, [block, thread], divisors);
     b.inline(&mut (), task.body(), &[index, vec![block, thread]].concat());
     let mut region = b.close(&[]);
     if region.any(&|stmt| stmt.op.gathers_block()) {
@@ -37,17 +43,17 @@ pub(super) fn block_body(module: &mut Module, task: &LoopTask, dim: u64) -> Resu
 }
 
 /// The loop's indices. Those that the language calls uniform depend on the block alone.
-fn indices(b: &mut Builder, task: &LoopTask, dim: u64, block: Value, thread: Value) -> Vec<Value> {
+fn indices(b: &mut Builder, task: &LoopTask, dim: u64, [block, thread]: [Value; 2], divisors: &Divisors) -> Vec<Value> {
     let (outer, inner, extents) = match task.info.uniform_axes() {
         Some((axes, blocks)) => {
             let (which, (outer, inner)) = (b.with(Pure::Div, block, blocks), task.stmt.args[1..].split_at(axes));
-            (b.unflatten(which, outer), b.with(Pure::Rem, block, blocks), inner)
+            (divisors.unflatten(b, which, outer), b.with(Pure::Rem, block, blocks), inner)
         }
         None => (Vec::new(), block, &task.stmt.args[1..]),
     };
     let first = b.with(Pure::Mul, inner, dim);
     let flat = b.add(first, thread);
-    [outer, b.unflatten(flat, extents)].concat()
+    [outer, divisors.unflatten(b, flat, extents)].concat()
 }
 
 /// How many threads of a block have an iteration to run.

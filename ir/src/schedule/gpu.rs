@@ -4,6 +4,7 @@
 use super::blocks::{BlockBody, block_body, live_threads};
 use super::collective::gpu::Member;
 use super::collective::subgroup::any;
+use super::divisors::Divisors;
 use super::reduce::Reductions;
 use super::{LoopTask, Schedule, Stage, has_checks};
 use crate::builder::{Builder, Rewrite};
@@ -70,7 +71,8 @@ impl Gpu {
             (true, false) => reductions.max_groups,
         };
         let module = &mut program.module;
-        let block = block_body(module, &parallel, dim)?;
+        let divisors = if small { Divisors::new(module, &mut program.host, &parallel) } else { Divisors::default() };
+        let block = block_body(module, &parallel, dim, &divisors)?;
         let body = self.stage(module, &task.body, after_check, |b, thread| {
             thread.reductions = Some(&reductions);
             thread.run_loop(b, &parallel, &block, grid);
@@ -223,9 +225,8 @@ impl<'a> Thread<'a> {
             let done = b.begin_block();
             let faulted = (task.cooperates() && has_checks(task.body())).then(|| flag(b, "faulted", false));
             let run_block = |b: &mut Builder, this: &mut Self, block: Value| {
-                // This changes nothing, but shows how small the indices are. That of the grid is known.
                 let last = limits::SMALL_COUNT.div_ceil(grid.dim) - 1;
-                let block = if grid.small && grid.strides { b.with(Pure::Min, block, last) } else { block };
+                let block = if grid.small && grid.strides { b.with(Pure::AtMost, block, last) } else { block };
                 let present = this.is_present(b, task, grid, count, block);
                 if !task.cooperates() {
                     return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));

@@ -5,6 +5,7 @@
 mod blocks;
 mod collective;
 mod cpu;
+mod divisors;
 mod gpu;
 mod reduce;
 mod segments;

@@ -12,6 +12,7 @@ pub use self::scatter::Scatter;
 use self::scatter::Scatters;
 use self::worker::Job;
 use super::blocks::block_body;
+use super::divisors::Divisors;
 use super::reduce::Reductions;
 use super::{LoopTask, Schedule, Stage};
 use crate::builder::Builder;
@@ -106,7 +107,7 @@ impl Cpu {
         let width = self.width(&program.module, &task, dim.is_some());
         let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS);
         let (scatters, module) = (Scatters::new(program, task.body()), &mut program.module);
-        let block = dim.map(|dim| block_body(module, &task, dim)).transpose()?;
+        let block = dim.map(|dim| block_body(module, &task, dim, &Divisors::default())).transpose()?;
         let (block, dim) = (block.as_ref(), dim.unwrap_or(1));
         let job = Job { task: &task, reductions: &reductions, scatters: &scatters, block, width, dim };
 

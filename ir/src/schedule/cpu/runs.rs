@@ -28,8 +28,7 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
         let spare = b.rem(run.len, width);
         let whole = b.sub(run.len, spare);
         let middle = b.add(first, whole);
-        // This and the next `min` change nothing, but show how small the indices are.
-        let middle = b.min(middle, end);
+        let middle = b.at_most(middle, end);
         b.loc = loc;
         in_lanes(b, Fill::Whole, first, middle, |b, index| {
             run.steps = b.sub(index, first);
@@ -40,7 +39,7 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
         let cut = b.or(none, some);
         let size = b.select(cut, size, b.zero);
         let next = b.add(middle, size);
-        let next = b.min(next, end);
+        let next = b.at_most(next, end);
         b.loc = loc;
         in_lanes(b, Fill::Single, middle, next, |b, index| drop(b.inline(&mut (), &body, &[index])));
         next

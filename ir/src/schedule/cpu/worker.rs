@@ -50,8 +50,7 @@ impl Worker<'_> {
         let left = b.sub(units, start);
         let size = b.min(left, chunk);
         let end = b.add(start, size);
-        // This changes nothing, but shows how small the indices are.
-        let end = b.min(end, if self.job.dim == 1 { args[0] } else { units });
+        let end = b.at_most(end, if self.job.dim == 1 { args[0] } else { units });
 
         reductions.declare(b);
         range(b, vector, zero, width, |b, _| reductions.reset(b));

@@ -1,0 +1,178 @@
+// CUDA C++ twins of the kernels in `workloads/`: the same work, layouts and blocks, as CUDA is usually written.
+
+extern "C" __global__ void saxpy(float a, const float* __restrict__ x, float* __restrict__ y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += a * x[i];
+}
+
+__device__ float warp_sum(float value) {
+    for (int distance = 16; distance > 0; distance /= 2) value += __shfl_down_sync(~0u, value, distance);
+    return value;
+}
+
+// Blocks of 128 stride over the arrays, and each adds once to the total.
+extern "C" __global__ void reduce(const float* __restrict__ x, const float* __restrict__ y, float* total, int n) {
+    __shared__ float sums[4];
+    float sum = 0;
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i] * y[i];
+    sum = warp_sum(sum);
+    if (threadIdx.x % 32 == 0) sums[threadIdx.x / 32] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) atomicAdd(total, sums[0] + sums[1] + sums[2] + sums[3]);
+}
+
+// The grid has a row of blocks for each row of cells.
+extern "C" __global__ void stencil(const float* __restrict__ u, float* __restrict__ next, int rows, int columns) {
+    int i = blockIdx.y, j = blockIdx.x * blockDim.x + threadIdx.x, at = i * columns + j;
+    if (j >= columns) return;
+    if (i == 0 || j == 0 || i == rows - 1 || j == columns - 1) {
+        next[at] = u[at];
+    } else {
+        next[at] = 0.25f * (u[at - columns] + u[at + columns] + u[at - 1] + u[at + 1]);
+    }
+}
+
+__device__ float3 operator+(float3 a, float3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+__device__ float3 operator-(float3 a, float3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+__device__ float3 operator*(float3 a, float3 b) { return {a.x * b.x, a.y * b.y, a.z * b.z}; }
+__device__ float3 operator*(float3 a, float s) { return {a.x * s, a.y * s, a.z * s}; }
+__device__ float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+__device__ float4 operator*(float4 a, float s) { return {a.x * s, a.y * s, a.z * s, a.w * s}; }
+__device__ float dot(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+__device__ float3 cross(float3 a, float3 b) {
+    return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+
+extern "C" __global__ void nbody(const float3* __restrict__ p, const float* __restrict__ m, float3* __restrict__ acc,
+                                 int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float3 own = p[i], sum = {0, 0, 0};
+    for (int j = 0; j < n; j++) {
+        float3 d = p[j] - own;
+        float inverse = rsqrtf(dot(d, d) + 0.01f);
+        sum = sum + d * (m[j] * inverse * inverse * inverse);
+    }
+    acc[i] = sum;
+}
+
+struct Craft {
+    float3 p, v;
+    float4 q;
+    float3 w;
+    float4 r;
+
+    __device__ Craft rate(float4 command) const {
+        const float mass = 0.8f, gravity = 9.81f;
+        const float3 inertia = {0.005f, 0.006f, 0.009f}, inverse = {1 / 0.005f, 1 / 0.006f, 1 / 0.009f};
+        float4 f = float4{r.x * r.x, r.y * r.y, r.z * r.z, r.w * r.w} * (mass * gravity / 4);
+        float3 torque = float3{f.x + f.y - f.z - f.w, f.y + f.z - f.x - f.w, f.x + f.z - f.y - f.w};
+        float3 axis = {q.x, q.y, q.z}, turn = cross(axis, w) + w * q.w;
+        float3 up = {2 * (q.x * q.z + q.y * q.w), 2 * (q.y * q.z - q.x * q.w), 1 - 2 * (q.x * q.x + q.y * q.y)};
+        float3 dv = up * ((f.x + f.y + f.z + f.w) * (1 / mass)) - v * 0.1f;
+        dv.z -= gravity;
+        return {v, dv, float4{turn.x, turn.y, turn.z, -dot(axis, w)} * 0.5f,
+                (torque * float3{0.1f, 0.1f, 0.02f} - cross(w, inertia * w)) * inverse,
+                (command + r * -1) * (1 / 0.03f)};
+    }
+
+    __device__ Craft plus(float h, Craft k) const {
+        return {p + k.p * h, v + k.v * h, q + k.q * h, w + k.w * h, r + k.r * h};
+    }
+};
+
+// Each of the 17 components of the state, and of the 4 of the command, has a plane of `n`.
+extern "C" __global__ void quadrotor(float* __restrict__ crafts, const float* __restrict__ commands, int n, int steps) {
+    int e = blockIdx.x * blockDim.x + threadIdx.x;
+    if (e >= n) return;
+    const float dt = 0.005f;
+    Craft s;
+    float* parts[] = {&s.p.x, &s.p.y, &s.p.z, &s.v.x, &s.v.y, &s.v.z, &s.q.x, &s.q.y, &s.q.z,
+                      &s.q.w, &s.w.x, &s.w.y, &s.w.z, &s.r.x, &s.r.y, &s.r.z, &s.r.w};
+    for (int k = 0; k < 17; k++) *parts[k] = crafts[k * n + e];
+    float4 command = {commands[e], commands[n + e], commands[2 * n + e], commands[3 * n + e]};
+    for (int step = 0; step < steps; step++) {
+        Craft k1 = s.rate(command);
+        Craft k2 = s.plus(dt / 2, k1).rate(command);
+        Craft k3 = s.plus(dt / 2, k2).rate(command);
+        Craft k4 = s.plus(dt, k3).rate(command);
+        s = s.plus(dt / 6, k1.plus(2, k2).plus(2, k3).plus(1, k4));
+        s.q = s.q * rsqrtf(s.q.x * s.q.x + s.q.y * s.q.y + s.q.z * s.q.z + s.q.w * s.q.w);
+    }
+    for (int k = 0; k < 17; k++) crafts[k * n + e] = *parts[k];
+}
+
+// The kernels `assemble` and `factor` of `examples/tiled_hessian`, for 111 degrees of freedom.
+constexpr int N = 111, THREADS = 64, CELL = 3, CELLS = 19, WIDTH = CELL * CELLS, STAGED = 32;
+
+extern "C" __global__ void __launch_bounds__(CELLS * CELLS)
+    assemble(const float* __restrict__ mass, const float* __restrict__ jacobian, const float* __restrict__ weights,
+             float* __restrict__ hessian, int constraints) {
+    __shared__ float left[STAGED][WIDTH], right[STAGED][WIDTH];
+    int env = blockIdx.x, tid = threadIdx.x, row = tid / CELLS * CELL, col = tid % CELLS * CELL;
+    for (int top = 0; top < N; top += WIDTH) {
+        for (int side = 0; side <= top; side += WIDTH) {
+            bool needed = top + row < N && side + col <= top + row;
+            float sum[CELL][CELL] = {};
+            for (int first = 0; first < constraints; first += STAGED) {
+                int count = min(STAGED, constraints - first);
+                for (int k = tid; k < count * WIDTH; k += CELLS * CELLS) {
+                    int c = k / WIDTH, at = k % WIDTH, which = env * constraints + first + c;
+                    float own = jacobian[which * N + min(top + at, N - 1)];
+                    left[c][at] = own * weights[which];
+                    right[c][at] = side == top ? own : jacobian[which * N + side + at];
+                }
+                __syncthreads();
+                if (needed) {
+                    for (int c = 0; c < count; c++)
+                        for (int i = 0; i < CELL; i++)
+                            for (int j = 0; j < CELL; j++) sum[i][j] += left[c][row + i] * right[c][col + j];
+                }
+                __syncthreads();
+            }
+            for (int i = 0; i < CELL; i++) {
+                for (int j = 0; j < CELL; j++) {
+                    int r = top + row + i, c = side + col + j, at = (env * N + r) * N + c;
+                    if (r < N && c <= r) hessian[at] = mass[at] + sum[i][j];
+                }
+            }
+        }
+    }
+}
+
+// Its tile is past 48 KiB, so the launch sizes it.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    factor(const float* __restrict__ hessian, const float* __restrict__ b, float* __restrict__ x) {
+    extern __shared__ float h[][N + 1];
+    int env = blockIdx.x, tid = threadIdx.x;
+    for (int row = 0; row < N; row++)
+        for (int col = tid; col <= row; col += THREADS) h[row][col] = hessian[(env * N + row) * N + col];
+    for (int row = tid; row < N; row += THREADS) h[row][N] = b[env * N + row];
+    __syncthreads();
+    for (int col = 0; col < N; col++) {
+        for (int row = col + tid; row < N; row += THREADS) {
+            float rest = h[row][col];
+            for (int k = 0; k < col; k++) rest -= h[row][k] * h[col][k];
+            h[row][col] = rest;
+        }
+        __syncthreads();
+        float scale = rsqrtf(h[col][col]), solved = h[col][N] * scale;
+        for (int row = col + 1 + tid; row < N; row += THREADS) {
+            float entry = h[row][col] * scale;
+            h[row][col] = entry;
+            h[row][N] -= entry * solved;
+        }
+        __syncthreads();
+    }
+    for (int row = tid; row < N; row += THREADS) {
+        h[row][row] = rsqrtf(h[row][row]);
+        h[row][N] *= h[row][row];
+    }
+    __syncthreads();
+    for (int done = N - 1; done >= 0; done--) {
+        float solved = h[done][N] * h[done][done];
+        for (int row = tid; row < done; row += THREADS) h[row][N] -= h[done][row] * solved;
+        __syncthreads();
+    }
+    for (int row = tid; row < N; row += THREADS) x[env * N + row] = h[row][N] * h[row][row];
+}

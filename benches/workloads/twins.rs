@@ -1,0 +1,209 @@
+//! Runs the kernels of `twins.cu`, and cuSOLVER, on the workloads' inputs. They share Quadrille's CUDA
+//! context, so its `sync` waits for them. A failed call panics.
+
+use std::ffi::{CString, c_int, c_void};
+use std::path::Path;
+use std::ptr::null_mut;
+
+use cudarc::driver::{result as cuda, sys};
+use libloading::Library;
+use quadrille::Result;
+
+use crate::case::{Case, Checksums, On, Setup, checksum, signed, unit};
+use crate::hessian::problem::Problem;
+use crate::{quadrotor, streams};
+
+const LEN: usize = 1 << 24;
+const CRAFTS: usize = 8192;
+const ENVS: usize = 128;
+const DOFS: usize = 111;
+
+/// The loaded twins. They and their memory last until the process ends.
+#[derive(Clone, Copy)]
+pub struct Twins(sys::CUmodule);
+
+impl Twins {
+    /// The context of a `cuda` device must be current.
+    pub fn load(file: &Path) -> Self {
+        let mut code = std::fs::read(file).expect("the twins can be read");
+        code.push(0);
+        // SAFETY: the file is nvcc's output, and ends in a NUL.
+        Self(unsafe { cuda::module::load_data(code.as_ptr().cast()) }.expect("the driver takes the twins"))
+    }
+
+    /// What launches a kernel. Each argument is an address, or 32 bits.
+    fn kernel(self, name: &str, grid: [usize; 2], threads: u32, shared: u32) -> impl Fn(&mut [u64]) + use<> {
+        // SAFETY: the module is loaded.
+        let function = unsafe { cuda::module::get_function(self.0, CString::new(name).unwrap()) }.unwrap();
+        let opt_in = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function was just found.
+        unsafe { cuda::function::set_function_attribute(function, opt_in, shared.cast_signed()) }.unwrap();
+        move |arguments| {
+            let mut pointers: Vec<*mut c_void> =
+                arguments.iter_mut().map(|word| std::ptr::from_mut(word).cast()).collect();
+            let (grid, block) = ((grid[0] as u32, grid[1] as u32, 1), (threads, 1, 1));
+            // SAFETY: the callers pass what `twins.cu` declares, with arrays of the workload's sizes.
+            unsafe { cuda::launch_kernel(function, grid, block, shared, cuda::stream::null(), &mut pointers) }.unwrap();
+        }
+    }
+}
+
+fn upload<T>(values: &[T]) -> u64 {
+    // SAFETY: the memory is written before it is read, and is as long as the slice.
+    unsafe { cuda::malloc_sync(size_of_val(values)).and_then(|at| cuda::memcpy_htod_sync(at, values).map(|()| at)) }
+        .unwrap()
+}
+
+fn numbers(len: usize, number: impl Fn(usize) -> f64) -> Vec<f32> {
+    (0..len).map(|i| number(i) as f32).collect()
+}
+
+/// A twin, with the one array that it changes and that is checked.
+struct Twin<F> {
+    address: u64,
+    initial: Vec<f32>,
+    launch: F,
+    sums: fn(Vec<f32>) -> Vec<(&'static str, f64)>,
+}
+
+/// `launch` takes the address of an array that starts as `initial`, and the iteration.
+fn twin(
+    initial: Vec<f32>,
+    sums: fn(Vec<f32>) -> Vec<(&'static str, f64)>,
+    launch: impl Fn(u64, usize) + 'static,
+) -> Result<Box<dyn Case>> {
+    Ok(Box::new(Twin { address: upload(&initial), initial, launch, sums }))
+}
+
+impl<F: Fn(u64, usize)> Case for Twin<F> {
+    fn reset(&mut self) -> Result<()> {
+        // SAFETY: the array has that length.
+        unsafe { cuda::memcpy_htod_sync(self.address, &self.initial) }.unwrap();
+        Ok(())
+    }
+
+    fn step(&mut self, _: On, t: usize) -> Result<()> {
+        (self.launch)(self.address, t);
+        Ok(())
+    }
+
+    fn checksums(&self) -> Checksums {
+        let mut values = self.initial.clone();
+        // SAFETY: the array has that length.
+        unsafe { cuda::memcpy_dtoh_sync(&mut values, self.address) }.unwrap();
+        Ok((self.sums)(values))
+    }
+}
+
+/// The twin of the workload `name`, or `None` if it has none here.
+pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Case>>> {
+    Some(match name {
+        "saxpy" => {
+            let (x, kernel) = (upload(&numbers(LEN, |i| signed(1, i))), twins.kernel(name, [LEN / 128, 1], 128, 0));
+            let launch = move |y, _| kernel(&mut [0.75f32.to_bits().into(), x, y, LEN as u64]);
+            twin(numbers(LEN, |i| signed(2, i)), |y| vec![("y", checksum(y))], launch)
+        }
+        "reduce" => {
+            let [x, y] = [0, 1].map(|side| upload(&numbers(LEN, |i| streams::factor(side, i).into())));
+            let kernel = twins.kernel(name, [2048, 1], 128, 0);
+            twin(
+                vec![0.0],
+                |total| vec![("total", checksum(total))],
+                move |total, _| {
+                    // SAFETY: the total is one float.
+                    unsafe { cuda::memset_d8_sync(total, 0, 4) }.unwrap();
+                    kernel(&mut [x, y, total, LEN as u64]);
+                },
+            )
+        }
+        "stencil" => {
+            let (u, kernel) = (numbers(1 << 22, |i| signed(1, i)), twins.kernel(name, [2048 / 128, 2048], 128, 0));
+            let other = upload(&u);
+            twin(
+                u,
+                |u| vec![("u", checksum(u))],
+                move |u, t| kernel(&mut [[u, other][t % 2], [other, u][t % 2], 2048, 2048]),
+            )
+        }
+        "nbody" => {
+            let (p, m) =
+                (upload(&numbers(3 * 4096, |i| signed(1, i))), upload(&numbers(4096, |i| (0.5 + unit(2, i)) / 4096.0)));
+            let kernel = twins.kernel(name, [4096 / 128, 1], 128, 0);
+            twin(vec![0.0; 3 * 4096], |acc| vec![("acc", checksum(acc))], move |acc, _| kernel(&mut [p, m, acc, 4096]))
+        }
+        "quadrotor" => {
+            let rows: Vec<Vec<f32>> = (0..CRAFTS).map(quadrotor::initial_row).collect();
+            let planes =
+                |first: usize, count: usize| numbers(count * CRAFTS, |i| rows[i % CRAFTS][first + i / CRAFTS].into());
+            let (commands, kernel) = (upload(&planes(17, 4)), twins.kernel(name, [CRAFTS / 128, 1], 128, 0));
+            let sums = |state: Vec<f32>| {
+                let sum = |first: usize, count: usize| {
+                    checksum((0..count * CRAFTS).map(|i| state[(first + i % count) * CRAFTS + i / count]))
+                };
+                vec![("p", sum(0, 3)), ("v", sum(3, 3)), ("q", sum(6, 4)), ("w", sum(10, 3)), ("r", sum(13, 4))]
+            };
+            twin(planes(0, 17), sums, move |crafts, _| kernel(&mut [crafts, commands, CRAFTS as u64, 10]))
+        }
+        "hessian_cholesky_111/tiled" => {
+            let factor = twins.kernel("factor", [ENVS, 1], 64, (4 * DOFS * (DOFS + 1)) as u32);
+            hessian(twins, setup, move |h, b, x| factor(&mut [h, b, x]))
+        }
+        "hessian_cholesky_111/library" => hessian(twins, setup, cusolver()?),
+        _ => return None,
+    })
+}
+
+/// The twin of `assemble`, and then `solve`, which takes `H`, `b` and `x`.
+fn hessian(twins: Twins, setup: &Setup, solve: impl Fn(u64, u64, u64) + 'static) -> Result<Box<dyn Case>> {
+    let Problem::<f32> { mass, jacobian, weights, b, x, .. } = Problem::new(&setup.device, ENVS, DOFS, 128)?;
+    let [mass, h, jacobian, weights, b] =
+        [mass.to_vec()?, mass.to_vec()?, jacobian.to_vec()?, weights.to_vec()?, b.to_vec()?]
+            .map(|values| upload(&values));
+    let assemble = twins.kernel("assemble", [ENVS, 1], 19 * 19, 0);
+    twin(
+        x.to_vec()?,
+        |x| vec![("x", checksum(x))],
+        move |x, _| {
+            assemble(&mut [mass, jacobian, weights, h, 128]);
+            solve(h, b, x);
+        },
+    )
+}
+
+/// cuSOLVER's batched Cholesky and solve, if the machine has that library. It is too large to bundle.
+fn cusolver() -> Option<impl Fn(u64, u64, u64)> {
+    type Handle = *mut c_void;
+    type Create = unsafe extern "C" fn(*mut Handle) -> c_int;
+    type Factor = unsafe extern "C" fn(Handle, c_int, c_int, u64, c_int, u64, c_int) -> c_int;
+    type Solve = unsafe extern "C" fn(Handle, c_int, c_int, c_int, u64, c_int, u64, c_int, u64, c_int) -> c_int;
+    /// By columns, that is the lower triangle that `assemble` forms by rows.
+    const UPPER: c_int = 1;
+
+    let names = ["libcusolver.so", "libcusolver.so.12", "libcusolver.so.11"];
+    // SAFETY: loading NVIDIA's library runs only its own initialisers.
+    let Some(library) = names.into_iter().find_map(|name| unsafe { Library::new(name) }.ok()) else {
+        eprintln!("cuSOLVER is not installed, so it is not timed");
+        return None;
+    };
+    let (library, mut handle, n) = (Box::leak(Box::new(library)), null_mut(), DOFS as c_int);
+    // SAFETY: these are the types in `cusolverDn.h`, with device pointers as integers, and the library stays loaded.
+    let (factor, solve) = unsafe {
+        assert_eq!(library.get::<Create>(b"cusolverDnCreate").unwrap()(&raw mut handle), 0);
+        (
+            *library.get::<Factor>(b"cusolverDnSpotrfBatched").unwrap(),
+            *library.get::<Solve>(b"cusolverDnSpotrsBatched").unwrap(),
+        )
+    };
+    let (info, lists) = (upload(&[0; ENVS]), std::cell::OnceCell::new());
+    Some(move |h, b, x| {
+        let list =
+            |first: u64, len: usize| upload(&std::array::from_fn::<_, ENVS, _>(|env| first + (4 * env * len) as u64));
+        let (matrices, sides) = *lists.get_or_init(|| (list(h, DOFS * DOFS), list(x, DOFS)));
+        // SAFETY: each list points at a matrix or a vector of that size for each environment.
+        unsafe {
+            cuda::memcpy_dtod_sync(x, b, 4 * ENVS * DOFS).unwrap();
+            assert_eq!(factor(handle, UPPER, n, matrices, n, info, ENVS as c_int), 0);
+            assert_eq!(solve(handle, UPPER, n, 1, matrices, n, sides, n, info, ENVS as c_int), 0);
+        }
+    })
+}

@@ -1,0 +1,56 @@
+//! Divides by the extents of a small loop with a multiplication, for which the host works out the
+//! factor. A GPU takes some twenty instructions over a division.
+
+use rustc_hash::FxHashMap;
+
+use super::LoopTask;
+use crate::builder::Builder;
+use crate::{HostProgram, Module, Pure, Scalar, Value};
+
+/// For an extent `d` with `2^(s - 1) < d <= 2^s`, the `u32`s `2^(31 + s) / d + 1` and `s`. If `n` is
+/// below `2^31`, then `n / d` is the high half of `2 n` times the first, shifted right by the second.
+#[derive(Default)]
+pub(super) struct Divisors(FxHashMap<Value, [Value; 2]>);
+
+impl Divisors {
+    pub fn new(module: &mut Module, host: &mut HostProgram, task: &LoopTask) -> Self {
+        let extents: Vec<Value> =
+            task.stmt.args[2..].iter().copied().filter(|&extent| module.as_input(extent).is_some()).collect();
+        let [one, bits, half] = [1u64, 64, 1 << 31].map(|number| module.constant(number));
+        let small = host.is_small();
+        let mut compute = |op, args: &[Value]| {
+            let ty = if let Pure::Cast(to) = op { to } else { Scalar::U64 };
+            host.compute(module, op, args, ty)
+        };
+        let factors = extents.into_iter().filter(|_| small).map(|extent| {
+            let below = compute(Pure::Sub, &[extent, one]);
+            let zeros = compute(Pure::LeadingZeros, &[below]);
+            let shift = compute(Pure::Sub, &[bits, zeros]);
+            let power = compute(Pure::Shl, &[half, shift]);
+            let quotient = compute(Pure::Div, &[power, extent]);
+            let factor = compute(Pure::Add, &[quotient, one]);
+            (extent, [factor, shift].map(|wide| compute(Pure::Cast(Scalar::U32), &[wide])))
+        });
+        Self(factors.collect())
+    }
+
+    /// As [`Builder::unflatten`]. If there are divisors, `flat` must be below `2^31`.
+    pub fn unflatten(&self, b: &mut Builder, flat: Value, extents: &[Value]) -> Vec<Value> {
+        let Some((last, outer @ [_, ..])) = extents.split_last() else { return b.unflatten(flat, extents) };
+        let (quotient, rest) = match self.0.get(last) {
+            Some(&[factor, shift]) => {
+                let narrow = b.cast(flat, Scalar::U32);
+                let double = b.add(narrow, narrow);
+                let high = b.pure(Pure::MulHigh, &[double, factor]);
+                let quotient = b.pure(Pure::Shr, &[high, shift]);
+                let quotient = b.cast(quotient, Scalar::U64);
+                let quotient = b.at_most(quotient, flat);
+                let whole = b.mul(quotient, *last);
+                let rest = b.sub(flat, whole);
+                (quotient, b.at_most(rest, *last))
+            }
+            None => (b.div(flat, *last), b.rem(flat, *last)),
+        };
+        [self.unflatten(b, quotient, outer), vec![rest]].concat()
+    }
+}
