@@ -27,7 +27,12 @@ TARGETS = {
     "transcendental": ("numpy", 3.0),
 }
 # The bytes that an iteration of each memory-bound workload reads and writes.
-TRAFFIC = {"saxpy": 12 << 24, "reduce": 8 << 24, "stencil": 8 << 22, "delay_buffer": 3 * 4096 * 100 * 16}
+TRAFFIC = {
+    "saxpy": 12 << 24,
+    "reduce": 8 << 24,
+    "stencil": 8 << 22,
+    "delay_buffer": 3 * 4096 * 100 * 16,
+}
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
 PARTS = ("peers", "start", "variants", "gpu")
 
@@ -48,13 +53,19 @@ class Comparison:
         return f"{value:6.2f}x!"
 
     def peers(self) -> None:
-        print(f"\n{'':22}{'ms':>9}{'fastest peer':>17}   ratio target  Quadrants   compile ms    ratio  bandwidth")
+        print(
+            f"\n{'':22}{'ms':>9}{'fastest peer':>17}   ratio target  Quadrants   compile ms    ratio  bandwidth"
+        )
         speeds, compiles = [], []
         for workload in (name for name in self.workloads if name in TARGETS):
             (name, target), sides = TARGETS[workload], dict[str, Side]()
             commands = {"ours": ours(workload, self.threads)}
-            commands |= {other: peer(other, workload, self.threads) for other in (name, "quadrants")}
-            commands |= {"bandwidth": ours("bandwidth", self.threads)} if workload in TRAFFIC else {}
+            commands |= {
+                other: peer(other, workload, self.threads) for other in (name, "quadrants")
+            }
+            commands |= (
+                {"bandwidth": ours("bandwidth", self.threads)} if workload in TRAFFIC else {}
+            )
             for _ in range(self.rounds):
                 take_turns(commands, self.threads, self.turns, sides)
             own, quadrants = sides["ours"], sides["quadrants"]
@@ -63,7 +74,11 @@ class Comparison:
                 speeds.append(own.against(quadrants))
             elif own.allocations:
                 self.missed.append(f"{workload} allocates")
-            share = own.against(sides["bandwidth"]) * TRAFFIC[workload] / TRAFFIC["saxpy"] if workload in TRAFFIC else 0
+            share = (
+                own.against(sides["bandwidth"]) * TRAFFIC[workload] / TRAFFIC["saxpy"]
+                if workload in TRAFFIC
+                else 0
+            )
             print(
                 f"{workload:22}{own.time() * 1e3:9.3g}{name:>8}{sides[name].time() * 1e3:9.3g}",
                 f"{self.judge(workload, own.against(sides[name]), target)}{target:5g}x  {own.against(quadrants):8.2f}x",
@@ -82,7 +97,9 @@ class Comparison:
         with tempfile.TemporaryDirectory() as folder:
             env = environment(self.threads, folder)
             runs = [[first_result(command, env) for command in commands] for _ in range(self.turns)]
-        (own, size), (theirs, their_size) = (map(median, zip(*side, strict=True)) for side in zip(*runs, strict=True))
+        (own, size), (theirs, their_size) = (
+            map(median, zip(*side, strict=True)) for side in zip(*runs, strict=True)
+        )
         print(
             f"\nFrom start to first result: {own * 1e3:.0f} ms and {size:.0f} MB (target under 80), and in Quadrants",
             f"{theirs * 1e3:.0f} ms and {their_size:.0f} MB: {self.judge('start', theirs / own, 10)} (target 10x)",
@@ -91,7 +108,9 @@ class Comparison:
             self.missed.append("memory at start")
 
     def variants(self) -> None:
-        print(f"\n{'Speed-up from':22} unchecked fast_math 2 threads   vectors  ...on default layouts  time at 10x size")
+        print(
+            f"\n{'Speed-up from':22} unchecked fast_math 2 threads   vectors  ...on default layouts  time at 10x size"
+        )
         costs = []
         for workload in (name for name in self.workloads if not name.startswith("launch")):
             plain, scalar, sides = "--default-layouts", ",simd=off", dict[str, Side]()
@@ -118,7 +137,9 @@ class Comparison:
                 flush=True,
             )
         if costs:
-            print(f"Bounds checks, in geometric mean: {self.judge('checks', geometric_mean(costs), most=1.1)} (at most 1.1x)")
+            print(
+                f"Bounds checks, in geometric mean: {self.judge('checks', geometric_mean(costs), most=1.1)} (at most 1.1x)"
+            )
 
     def gpu(self) -> None:
         self.missed += gpu_code.compare()
@@ -127,9 +148,13 @@ class Comparison:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=os.cpu_count() or 1)
-    parser.add_argument("--rounds", type=int, default=3, help="fresh processes for each side, against a peer")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="fresh processes for each side, against a peer"
+    )
     parser.add_argument("--turns", type=int, default=7, help="turns that each process takes")
-    parser.add_argument("--workload", action="append", choices=[*TARGETS, "quadrotor_64"], help="repeatable")
+    parser.add_argument(
+        "--workload", action="append", choices=[*TARGETS, "quadrotor_64"], help="repeatable"
+    )
     parser.add_argument("--part", action="append", choices=PARTS, help="repeatable")
     parser.add_argument("--check", action="store_true", help="fail if a target is missed")
     args = parser.parse_args()

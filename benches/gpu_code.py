@@ -36,28 +36,50 @@ class Code:
 
 def run(tool: str, *arguments: str | Path) -> str:
     """Runs one of NVIDIA's tools, which the scripts install."""
-    folder = next((SOURCE.parents[1] / ".tools/nvcc").glob("lib/*/site-packages/nvidia/*/bin/nvcc")).parent
+    folder = next(
+        (SOURCE.parents[1] / ".tools/nvcc").glob("lib/*/site-packages/nvidia/*/bin/nvcc")
+    ).parent
     env = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
-    return subprocess.run([folder / tool, *arguments], stdout=subprocess.PIPE, text=True, check=True, env=env).stdout
+    return subprocess.run(
+        [folder / tool, *arguments], stdout=subprocess.PIPE, text=True, check=True, env=env
+    ).stdout
 
 
 def measure(cubin: Path) -> dict[str, Code]:
-    usage = re.findall(r"Function (\w+):\s+REG:(\d+) STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", run("cuobjdump", "-res-usage", cubin))
-    listings = dict(text.split("\n", 1) for text in run("cuobjdump", "-sass", cubin).split("Function : ")[1:])
-    count = {name: len(re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?!\s|NOP)", text)) for name, text in listings.items()}
-    return {name: Code(count[name], int(registers), int(stack) + int(local)) for name, registers, stack, local in usage}
+    usage = re.findall(
+        r"Function (\w+):\s+REG:(\d+) STACK:(\d+) SHARED:\d+ LOCAL:(\d+)",
+        run("cuobjdump", "-res-usage", cubin),
+    )
+    listings = dict(
+        text.split("\n", 1) for text in run("cuobjdump", "-sass", cubin).split("Function : ")[1:]
+    )
+    count = {
+        name: len(re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?!\s|NOP)", text))
+        for name, text in listings.items()
+    }
+    return {
+        name: Code(count[name], int(registers), int(stack) + int(local))
+        for name, registers, stack, local in usage
+    }
 
 
 def dump(target: str, mode: str, workloads: list[str], folder: Path) -> Path:
     folder /= f"{target}-{mode}"
     command = [built("workloads"), f"--plan={target}", f"--mode={mode}", *workloads]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True, env=os.environ | {"QUADRILLE_DUMP": str(folder)})
+    subprocess.run(
+        command,
+        stdout=subprocess.DEVNULL,
+        check=True,
+        env=os.environ | {"QUADRILLE_DUMP": str(folder)},
+    )
     return folder
 
 
 def ours(mode: str, folder: Path) -> dict[str, Code]:
     found: dict[str, Code] = {}
-    for ptx in dump("sm_90", mode, [workload for workload, _ in TWINS.values()], folder).glob("*.ptx"):
+    for ptx in dump("sm_90", mode, [workload for workload, _ in TWINS.values()], folder).glob(
+        "*.ptx"
+    ):
         run("ptxas", "-arch=sm_90", "-o", ptx.with_suffix(".cubin"), ptx)
         found |= measure(ptx.with_suffix(".cubin"))
     return found
@@ -65,14 +87,24 @@ def ours(mode: str, folder: Path) -> dict[str, Code]:
 
 def nvidia(folder: Path) -> list[str]:
     run("nvcc", "-cubin", "-arch=sm_90", *FAST_MATH, "-o", folder / "twins.cubin", SOURCE)
-    twins, unchecked, checked = measure(folder / "twins.cubin"), ours("unchecked", folder), ours("fast", folder)
-    print(f"\n{'sm_90':12}{'instructions: nvcc':>19}  unchecked        checked   registers: nvcc  unchecked        checked")
+    twins, unchecked, checked = (
+        measure(folder / "twins.cubin"),
+        ours("unchecked", folder),
+        ours("fast", folder),
+    )
+    print(
+        f"\n{'sm_90':12}{'instructions: nvcc':>19}  unchecked        checked   registers: nvcc  unchecked        checked"
+    )
     missed = []
     for name, (_, stage) in TWINS.items():
         row = f"{name:12}"
         for what in ("instructions", "registers"):
-            twin, own, safe = (getattr(code, what) for code in (twins[name], unchecked[stage], checked[stage]))
-            row += f"{twin:19}{own:11} {own / twin:4.2f}x{'!' if own > TARGET * twin else ' '}{safe:7}"
+            twin, own, safe = (
+                getattr(code, what) for code in (twins[name], unchecked[stage], checked[stage])
+            )
+            row += (
+                f"{twin:19}{own:11} {own / twin:4.2f}x{'!' if own > TARGET * twin else ' '}{safe:7}"
+            )
             missed += [f"{what} of {name}"] * (own > TARGET * twin)
         print(row + f"   local bytes: {unchecked[stage].local_bytes}, {checked[stage].local_bytes}")
         missed += [f"local memory in {name}"] * (unchecked[stage].local_bytes > 0)
@@ -84,11 +116,17 @@ def amd(folder: Path) -> list[str]:
     missed = []
     for target in ("gfx942", "gfx1100"):
         workloads = [*(workload for workload, _ in TWINS.values()), "mpm"]
-        code = "".join(path.read_text() for path in dump(target, "unchecked", workloads, folder).glob("*.s"))
+        code = "".join(
+            path.read_text() for path in dump(target, "unchecked", workloads, folder).glob("*.s")
+        )
         scratch = max(map(int, re.findall(r"\.private_segment_fixed_size:\s+(\d+)", code)))
         swaps = len(re.findall(r"_cmpswap|_cmpst", code))
-        print(f"{target}, those and mpm, unchecked: {scratch} bytes of scratch, {swaps} compare-and-swaps")
-        missed += [f"scratch on {target}"] * (scratch > 0) + [f"compare-and-swap on {target}"] * (swaps > 0)
+        print(
+            f"{target}, those and mpm, unchecked: {scratch} bytes of scratch, {swaps} compare-and-swaps"
+        )
+        missed += [f"scratch on {target}"] * (scratch > 0) + [f"compare-and-swap on {target}"] * (
+            swaps > 0
+        )
     return missed
 
 

@@ -21,9 +21,20 @@ SECONDS = 0.08
 @cache
 def built(bench: str) -> str:
     """The path of one of Quadrille's benchmarks."""
-    command = ["cargo", "build", "--quiet", "--release", "--locked", "--message-format=json-render-diagnostics"]
-    lines = subprocess.run([*command, "--bench", bench], stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return str(next(path for line in reversed(lines) if (path := json.loads(line).get("executable"))))
+    command = [
+        "cargo",
+        "build",
+        "--quiet",
+        "--release",
+        "--locked",
+        "--message-format=json-render-diagnostics",
+    ]
+    lines = subprocess.run(
+        [*command, "--bench", bench], stdout=subprocess.PIPE, check=True
+    ).stdout.splitlines()
+    return str(
+        next(path for line in reversed(lines) if (path := json.loads(line).get("executable")))
+    )
 
 
 def ours(workload: str, threads: int, *flags: str, options: str = "") -> list[str]:
@@ -56,7 +67,9 @@ class Side:
 
     def against(self, other: "Side") -> float:
         """How many times as fast as the other it is: the median over the turns that both took."""
-        return statistics.median(theirs / own for own, theirs in zip(self.times, other.times, strict=False))
+        return statistics.median(
+            theirs / own for own, theirs in zip(self.times, other.times, strict=False)
+        )
 
 
 def report_of(process: "subprocess.Popen[str]") -> Any:
@@ -68,14 +81,18 @@ def report_of(process: "subprocess.Popen[str]") -> Any:
     return report
 
 
-def take_turns(commands: dict[str, list[str]], threads: int, turns: int, sides: dict[str, Side]) -> None:
+def take_turns(
+    commands: dict[str, list[str]], threads: int, turns: int, sides: dict[str, Side]
+) -> None:
     """Starts a process for each command, and adds what it reports to its side."""
     processes: dict[str, subprocess.Popen[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
         try:
             for name, command in commands.items():
                 pipe, env = subprocess.PIPE, environment(threads, folder)
-                processes[name] = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
+                processes[name] = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, text=True, env=env
+                )
                 report = report_of(processes[name])
                 sides.setdefault(name, Side()).compiles.append(report["cold_compile_s"])
             for name, process in list(processes.items()) * turns:

@@ -7,7 +7,7 @@ a = qd.field(qd.f32, shape=16)
 
 
 @qd.kernel
-def count():
+def count() -> None:
     for i in a:
         a[i] += 1.0
 

@@ -18,9 +18,13 @@ def main(peer: str, workload: str, threads: str, seconds: str) -> None:
     first = sample(case, 1)
     sample(case, iterations)
     sums = {name: checksum(values) for name, values in case.outputs().items()}
-    for name, wanted in json.loads(Path(__file__).with_name("expected.json").read_text())[workload].items():
+    for name, wanted in json.loads(Path(__file__).with_name("expected.json").read_text())[
+        workload
+    ].items():
         if not abs(sums[name] - wanted["value"]) <= wanted["tolerance"]:
-            sys.exit(f"{workload} in {peer}: the checksum of {name} is {sums[name]}, not {wanted['value']}")
+            sys.exit(
+                f"{workload} in {peer}: the checksum of {name} is {sums[name]}, not {wanted['value']}"
+            )
     while True:
         times: list[float] = []
         deadline = time.perf_counter() + float(seconds)

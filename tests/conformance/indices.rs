@@ -133,7 +133,7 @@ cases! {
         for (n, width) in [(1, 1), (9, 4), (64, 32), (203, 50), (203, 3)] {
             let (x, mut out) = (Array::from_fn(device, [n], |[i]| 7 * i as u32)?, Array::zeros(device, [10, n])?);
             run!(device, look_around(&x, &mut out, width))?;
-            let places: Vec<_> = ndrange([10, n]).into_iter().collect();
+            let places: Vec<_> = ndrange([10, n]).collect();
             assert_each(&places, &out.to_vec()?, |[k, i]| 7 * neighbours(i, n, width)[k] as u32);
         }
     }
@@ -142,7 +142,7 @@ cases! {
         for start in [0, (1 << 32) - 150] {
             let mut out = Array::zeros(device, [4, 300])?;
             run!(device, wrap(&mut out, start))?;
-            let places: Vec<_> = ndrange([4, 300]).into_iter().collect();
+            let places: Vec<_> = ndrange([4, 300]).collect();
             assert_each(&places, &out.to_vec()?, |[k, i]| wrapped(start + i)[k]);
         }
     }

@@ -184,7 +184,7 @@ mod tests {
     fn helpers_that_sleep_are_woken() {
         let (pool, meeting) = (Pool::new(2), std::sync::Barrier::new(3));
         for _ in 0..3 {
-            pool.share(2, &|_| drop(meeting.wait()));
+            pool.share(2, &|_| _ = meeting.wait());
             while pool.shared.lock().sleepers < 2 {
                 thread::yield_now();
             }
