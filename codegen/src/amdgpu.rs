@@ -3,8 +3,12 @@
 use std::ffi::CStr;
 
 use inkwell::AtomicOrdering;
+use inkwell::attributes::AttributeLoc;
 use inkwell::llvm_sys::LLVMCallConv;
-use inkwell::module::{FlagBehavior, Linkage};
+use inkwell::module::{FlagBehavior, Linkage, Module};
+use inkwell::passes::PassBuilderOptions;
+use inkwell::support::LLVMString;
+use inkwell::targets::TargetMachine;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::Scalar;
 
@@ -13,6 +17,18 @@ use crate::gpu::{Dialect, SHARED};
 
 /// LLVM's default, version 6, would need ROCm 6.3.
 const CODE_OBJECT_VERSION: (&str, u32) = ("amdhsa_code_object_version", 500);
+
+/// Moves the local arrays that fit to registers, and keeps the rest where they are. LLVM would put some in
+/// shared memory, which a loop must have no more of than it declares.
+pub(crate) fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<(), LLVMString> {
+    module.run_passes("function(amdgpu-promote-alloca-to-vector)", machine, PassBuilderOptions::create())?;
+    let features = format!("{},-promote-alloca", machine.get_feature_string().to_string_lossy());
+    for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
+        let attribute = module.get_context().create_string_attribute("target-features", &features);
+        function.add_attribute(AttributeLoc::Function, attribute);
+    }
+    Ok(())
+}
 
 pub(crate) struct Amdgpu;
 

@@ -98,6 +98,7 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
         function.run_passes(INNER_LANES_PASSES, &machine, PassBuilderOptions::create()).map_err(internal)?;
     }
     if matches!(target, Target::Gpu(gpu) if gpu.vendor == Vendor::Amd) {
+        amdgpu::settle_locals(&module, &machine).map_err(internal)?;
         zeros::hide(&module);
     }
     if target == Target::Host && host::host_vector_bits() < 512 {
