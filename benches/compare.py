@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
 from statistics import geometric_mean, median
@@ -34,7 +35,7 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-PARTS = ("peers", "start", "variants", "gpu")
+PARTS = ("peers", "start", "variants", "gpu", "own")
 
 
 class Comparison:
@@ -143,6 +144,13 @@ class Comparison:
 
     def gpu(self) -> None:
         self.missed += gpu_code.compare()
+
+    def own(self) -> None:
+        """The benchmarks that compare Quadrille only with itself, and judge themselves."""
+        for bench in ("vectoriser", "compile_time", "large_crate"):
+            print(f"\n{bench}", flush=True)
+            if subprocess.run([built(bench)], check=False).returncode != 0:
+                self.missed.append(bench)
 
 
 def main() -> int:

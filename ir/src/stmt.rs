@@ -297,6 +297,11 @@ impl Region {
         found.into_iter().filter_map(|(buffer, op)| Some((buffer, op?))).collect()
     }
 
+    /// Whether it seldom runs.
+    pub fn is_cold(&self) -> bool {
+        self.stmts.iter().any(|stmt| matches!(stmt.op, Op::Cold))
+    }
+
     /// The number of statements inside it.
     pub fn size(&self) -> usize {
         let mut size = 0;

@@ -82,6 +82,10 @@ fn find_accesses(module: &Module, region: &Region, lanes: Option<&Divergence>, f
         match stmt.op {
             // It is a second copy of the loop's body.
             Op::Lanes(Fill::Single) => {}
+            // So is the scalar code for short rows.
+            Op::If if stmt.regions[0].is_cold() && stmt.regions[1].any(&|inner| matches!(inner.op, Op::Lanes(_))) => {
+                find_accesses(module, &stmt.regions[1], lanes, found);
+            }
             Op::Lanes(_) => {
                 find_accesses(module, &stmt.regions[0], Some(&Divergence::in_lanes(module, &stmt.regions[0])), found);
             }

@@ -38,10 +38,6 @@ pub(super) struct Join<'c> {
     entry: Option<V<'c>>,
 }
 
-fn is_cold(region: &Region) -> bool {
-    region.stmts.iter().any(|stmt| matches!(stmt.op, Op::Cold))
-}
-
 impl<'c> Emitter<'c, '_> {
     fn slot(&self, ty: Scalar, variation: Variation) -> Slot<'c> {
         let ty = self.ll.ty(ty, if variation == Variation::Varying { self.width } else { 1 });
@@ -132,7 +128,7 @@ impl<'c> Emitter<'c, '_> {
         let join = self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.is_leaky(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
-            match [0, 1].map(|arm| is_cold(&stmt.regions[arm])) {
+            match [0, 1].map(|arm| stmt.regions[arm].is_cold()) {
                 [true, false] => ll.expect(ll.branch(ll.not(condition), starts[1], starts[0])),
                 [false, true] => ll.expect(ll.branch(condition, starts[0], starts[1])),
                 _ => drop(ll.branch(condition, starts[0], starts[1])),
@@ -150,7 +146,7 @@ impl<'c> Emitter<'c, '_> {
         let masks = [self.active_where(condition), self.active_where(ll.not(condition))];
         for ((arm, mask), next) in stmt.regions.iter().zip(masks).zip([ll.block(), join.block]) {
             let harmless = arm.stmts.len() <= UNGUARDED && arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_)));
-            if is_cold(arm) {
+            if arm.is_cold() {
                 let taken = ll.block();
                 ll.expect(ll.branch(ll.not(ll.any(mask)), next, taken));
                 ll.position(taken);
@@ -159,7 +155,7 @@ impl<'c> Emitter<'c, '_> {
             }
             self.mask = Some(mask);
             let computes = arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Cold));
-            if is_cold(arm) && computes && arm.exit.yielded().is_some() {
+            if arm.is_cold() && computes && arm.exit.yielded().is_some() {
                 let values = self.lane_by_lane(arm);
                 self.arrive(&join, &values);
                 ll.jump(next);

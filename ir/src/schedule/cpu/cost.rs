@@ -9,6 +9,8 @@ use crate::{Fill, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
+/// How many times its lanes' mean a loop runs for, if they leave it one by one.
+const STRAGGLERS: f64 = 1.7;
 /// The most operations of a loop that two registers for each value do not run out of.
 const LIGHT: usize = 32;
 
@@ -27,6 +29,14 @@ impl Cost {
     }
 }
 
+/// How a region runs.
+#[derive(Clone, Copy)]
+struct How {
+    times: f64,
+    /// Whether some lanes may be idle in the middle of a loop.
+    masked: bool,
+}
+
 pub(super) struct Estimate<'m> {
     pub module: &'m Module,
     pub width: u32,
@@ -38,23 +48,23 @@ pub(super) struct Estimate<'m> {
 impl Estimate<'_> {
     pub fn of(&self, body: &Region) -> Cost {
         let mut cost = Cost::default();
-        self.region(body, None, 1.0, &mut cost);
+        self.region(body, None, How { times: 1.0, masked: false }, &mut cost);
         cost
     }
 
-    /// Adds a region that runs so many `times`. `lanes` is given inside a lanes loop.
-    fn region(&self, region: &Region, lanes: Option<&Divergence>, times: f64, cost: &mut Cost) {
+    /// Adds a region. `lanes` is given inside a lanes loop.
+    fn region(&self, region: &Region, lanes: Option<&Divergence>, how: How, cost: &mut Cost) {
         let bundles = lanes.filter(|_| self.width >= 4).map(|lanes| lanes.bundles(self.module, region));
         let sharers: FxHashMap<usize, usize> = (bundles.iter().flatten())
             .flat_map(|bundle| bundle.members.iter().map(|member| (member.0, bundle.members.len())))
             .collect();
         for (position, stmt) in region.stmts.iter().enumerate() {
             if !stmt.regions.is_empty() {
-                self.compound(stmt, lanes, times, cost);
+                self.compound(stmt, lanes, how, cost);
                 continue;
             }
-            let share = sharers.get(&position).map_or(1.0, |&members| 1.25 / members as f64);
-            let cycles = times * share * self.simple(stmt, lanes);
+            let share = sharers.get(&position).map_or(1.0, |&members| 1.5 / members as f64);
+            let cycles = how.times * share * self.simple(stmt, lanes, how.masked);
             cost.cycles += cycles;
             if lanes.is_some() && cost.worst.as_ref().is_none_or(|worst| cycles > worst.0) {
                 cost.worst = Some((cycles, self.name(stmt)));
@@ -84,35 +94,42 @@ impl Estimate<'_> {
         self.module.operands(Pure::Ne, branch.args[0]).is_some_and(|(count, _)| repeats(count))
     }
 
-    fn compound(&self, stmt: &Stmt, lanes: Option<&Divergence>, times: f64, cost: &mut Cost) {
+    fn compound(&self, stmt: &Stmt, lanes: Option<&Divergence>, how: How, cost: &mut Cost) {
         let (body, width) = (&stmt.regions[0], f64::from(self.width));
         let uniform = stmt.args.first().is_none_or(|&first| lanes.is_none_or(|lanes| lanes.is_uniform(first)));
         let has_runs = || body.stmts.iter().any(|inner| matches!(inner.op, Op::Lanes(Fill::Whole)));
+        let splits = |label| lanes.is_some_and(|lanes| lanes.splits(label));
+        let parts = !uniform && matches!(stmt.op, Op::If | Op::For) || stmt.escapes().into_iter().any(splits);
+        // Lanes go round a loop until the last has finished.
+        let (times, stragglers) = (how.times, if parts { STRAGGLERS } else { 1.0 });
         // How often its regions run, and what each time adds.
         let (repeats, overhead) = match stmt.op {
-            Op::If if uniform && self.guards_loop(stmt) => (1.0, 1.0),
+            Op::If if uniform && (self.guards_loop(stmt) || stmt.regions.iter().any(Region::is_cold)) => (1.0, 1.0),
             Op::If if uniform => (0.5, 2.0),
             Op::If => (1.0, 3.0),
             Op::Loop if has_runs() => (1.0, 0.0),
-            Op::Loop => (UNKNOWN_TRIPS, 1.0),
+            Op::Loop => (UNKNOWN_TRIPS * stragglers, 1.0),
             Op::For if self.inner_lanes && inner::vectorises(self.module, stmt) => {
                 (2.0 + 2.0 * self.trips(stmt.args[0]) / width, 1.0)
             }
-            Op::For => (self.trips(stmt.args[0]), if uniform { 1.0 } else { 5.0 }),
+            Op::For => (self.trips(stmt.args[0]) * stragglers, if uniform { 1.0 } else { 5.0 }),
             Op::Lanes(Fill::Single) => return,
             Op::Lanes(_) => {
                 let known = self.module.as_bits(stmt.args[0]).is_some();
                 let vectors = (if known { self.trips(stmt.args[1]) } else { UNKNOWN_TRIPS } / width).ceil();
                 cost.cycles += times * vectors;
-                return self.region(body, Some(&Divergence::in_lanes(self.module, body)), times * vectors, cost);
+                let how = How { times: times * vectors, masked: false };
+                return self.region(body, Some(&Divergence::in_lanes(self.module, body)), how, cost);
             }
             _ => (1.0, 0.0),
         };
         cost.cycles += times * repeats * overhead;
-        stmt.regions.iter().for_each(|region| self.region(region, lanes, times * repeats, cost));
+        let how = How { times: times * repeats, masked: how.masked || parts };
+        let usual = stmt.regions.iter().filter(|region| !(region.is_cold() && matches!(stmt.op, Op::If)));
+        usual.for_each(|region| self.region(region, lanes, how, cost));
     }
 
-    fn simple(&self, stmt: &Stmt, lanes: Option<&Divergence>) -> f64 {
+    fn simple(&self, stmt: &Stmt, lanes: Option<&Divergence>, masked: bool) -> f64 {
         let (of, width) =
             (|value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value)), f64::from(self.width));
         let widest =
@@ -125,9 +142,9 @@ impl Estimate<'_> {
                 let (scalar, vector) = match op.exact() {
                     Pure::Div | Pure::Rem if by_constant.is_some_and(u64::is_power_of_two) => (1.0, registers),
                     Pure::Div | Pure::Rem if by_constant.is_some() => {
-                        (3.0, if widest == 64 { 5.0 * width } else { 8.0 })
+                        (3.0, if widest == 64 { 7.0 * width } else { 8.0 })
                     }
-                    Pure::Div | Pure::Rem if is_int => (10.0, 12.0 * width),
+                    Pure::Div | Pure::Rem if is_int => (10.0, 22.0 * width),
                     Pure::Div | Pure::Sqrt => (4.0, 5.0 * registers),
                     // Most are indices, which are computed in 32 bits.
                     Pure::Mul | Pure::MulHigh if is_int && widest == 64 => (1.0, 2.0 * registers),
@@ -140,17 +157,22 @@ impl Estimate<'_> {
             Op::Load(buffer) | Op::Store(buffer) => {
                 let (loads, private) =
                     (matches!(stmt.op, Op::Load(_)), lanes.is_some_and(|lanes| lanes.is_private(self.module, buffer)));
+                // No instruction masks bytes.
+                let whole = !private && (!masked || self.module.buffer(buffer).ty.bytes() >= 4);
                 match of(stmt.index()[0]) {
                     Variation::Uniform => 1.0,
-                    Variation::Affine(Some(-1..=1)) if !private => 2.0 * registers(32),
-                    Variation::Affine(Some(stride @ 2..=4)) if loads && !private => 2.0 * stride as f64 * registers(32),
+                    Variation::Affine(Some(1)) if whole => 2.0 * registers(32),
+                    _ if masked => (if loads { 3.5 } else { 5.0 } + if private { 2.5 } else { 0.0 }) * width,
+                    Variation::Affine(Some(stride @ -1..=4)) if loads && whole => {
+                        2.0 * stride.max(1) as f64 * registers(32)
+                    }
                     Variation::Affine(_) => 1.5 * width,
                     Variation::Varying => 2.5 * width,
                 }
             }
             Op::Scatter(..) => {
                 if lanes.is_some() {
-                    4.0 * width
+                    5.5 * width
                 } else {
                     3.0
                 }

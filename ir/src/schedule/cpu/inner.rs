@@ -16,7 +16,7 @@ pub(super) fn vectorises(module: &Module, stmt: &Stmt) -> bool {
 
 /// Whether it is a loop with no branch, that only streams through memory and sums, and whose checks
 /// compare a value that counts up with one that stays.
-fn is_simple(module: &Module, stmt: &Stmt) -> bool {
+pub(super) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
     let (Op::For, [body]) = (&stmt.op, &stmt.regions[..]) else { return false };
     let Some(next) = body.exit.yielded().filter(|_| body.stmts.iter().all(|inner| inner.regions.is_empty())) else {
         return false;
@@ -49,9 +49,8 @@ fn is_simple(module: &Module, stmt: &Stmt) -> bool {
 }
 
 /// Moves the checks of simple loops ahead of them.
-pub(super) fn hoist_checks(module: &mut Module, body: Region) -> Region {
-    let gains = body.any(&|stmt| is_simple(module, stmt) && !vectorises(module, stmt));
-    if gains { rewrite(module, &body, &mut Hoist) } else { body }
+pub(super) fn hoist_checks(module: &mut Module, body: &Region) -> Region {
+    rewrite(module, body, &mut Hoist)
 }
 
 struct Hoist;

@@ -82,6 +82,7 @@ impl Lanes {
 /// A mapping that has been built.
 struct Candidate {
     lanes: Lanes,
+    inner_lanes: bool,
     body: Region,
     cost: Cost,
 }
@@ -97,11 +98,10 @@ impl Cpu {
 
     fn stages(self, program: &mut Program, task: &Task) -> Result<Vec<Stage>, CompileError> {
         let Some(task) = LoopTask::new(task) else {
-            let body = self.with_inner_lanes(&mut program.module, task.body.clone());
-            return Ok(vec![Stage {
-                inner_lanes: self.has_inner_lanes(&program.module, &body),
-                ..Stage::once(body, 1)
-            }]);
+            let inner_lanes = self.has_inner_lanes(&program.module, &task.body);
+            let body =
+                if inner_lanes { inner::hoist_checks(&mut program.module, &task.body) } else { task.body.clone() };
+            return Ok(vec![Stage { inner_lanes, ..Stage::once(body, 1) }]);
         };
         let dim = task.info.block_dim.filter(|_| task.uses_blocks());
         let width = self.width(&program.module, &task, dim.is_some());
@@ -109,7 +109,15 @@ impl Cpu {
         let (scatters, module) = (Scatters::new(program, task.body()), &mut program.module);
         let block = dim.map(|dim| block_body(module, &task, dim, &Divisors::default())).transpose()?;
         let (block, dim) = (block.as_ref(), dim.unwrap_or(1));
-        let job = Job { task: &task, reductions: &reductions, scatters: &scatters, block, width, dim };
+        let job = Job {
+            task: &task,
+            reductions: &reductions,
+            scatters: &scatters,
+            block,
+            width,
+            dim,
+            free: self.simd == Simd::Auto,
+        };
 
         let mut candidates = self
             .choices(&task, block.is_some(), width)
@@ -117,8 +125,8 @@ impl Cpu {
             .map(|lanes| self.build(module, &job, lanes))
             .collect::<Vec<_>>();
         candidates.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
-        let (mapping, Candidate { lanes, body, cost }) =
-            (self.describe(module, &candidates), candidates.swap_remove(0));
+        let (mapping, Candidate { lanes, inner_lanes, body, cost }) =
+            (self.describe(&candidates), candidates.swap_remove(0));
         let levels = if block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
         let unbounded = task.body().any(&|stmt| {
             matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
@@ -130,10 +138,7 @@ impl Cpu {
         };
         let used = if lanes == Lanes::None { 1 } else { width };
         let step = least.next_multiple_of(if lanes == Lanes::Threads { 1 } else { used.into() });
-        let (launch, inner_lanes) = (
-            task.partition(dim, step, reductions.max_groups),
-            lanes == Lanes::None && self.has_inner_lanes(module, &body),
-        );
+        let launch = task.partition(dim, step, reductions.max_groups);
         let mut stages = vec![Stage { body, launch, threads: 1, width: used, inner_lanes, mapping }];
         stages.extend(scatters.merges(module, task.loc(), self.vector_bits));
         if !reductions.is_empty() {
@@ -154,23 +159,20 @@ impl Cpu {
     }
 
     fn build(self, module: &mut Module, job: &Job, lanes: Lanes) -> Candidate {
+        // The parallel loop itself is not LLVM's to vectorise: that choice has been made here.
+        let inner_lanes = lanes == Lanes::None && self.has_inner_lanes(module, job.task.body());
         let mut body = job.build(module, lanes);
-        if lanes == Lanes::None {
-            body = self.with_inner_lanes(module, body);
+        if inner_lanes {
+            body = inner::hoist_checks(module, &body);
         }
         dead_code::run(module, &mut body);
-        let inner_lanes = lanes == Lanes::None && self.simd == Simd::Auto;
         let mut cost = Estimate { module, width: job.width, vector_bits: self.vector_bits, inner_lanes }.of(&body);
         cost.cycles *= lanes.waste(job.task, job.width);
-        Candidate { lanes, body, cost }
-    }
-
-    fn with_inner_lanes(self, module: &mut Module, body: Region) -> Region {
-        if self.simd == Simd::Auto { inner::hoist_checks(module, body) } else { body }
+        Candidate { lanes, inner_lanes, body, cost }
     }
 
     fn has_inner_lanes(self, module: &Module, body: &Region) -> bool {
-        self.simd == Simd::Auto && body.any(&|stmt| inner::vectorises(module, stmt))
+        self.simd == Simd::Auto && body.any(&|stmt| inner::is_simple(module, stmt))
     }
 
     /// The mappings to try. Of two that cost the same, the earlier wins.
@@ -192,8 +194,8 @@ impl Cpu {
     }
 
     /// Says what the first of `candidates` is, and if it is scalar then why.
-    fn describe(self, module: &Module, candidates: &[Candidate]) -> String {
-        let Candidate { lanes, body, cost } = &candidates[0];
+    fn describe(self, candidates: &[Candidate]) -> String {
+        let Candidate { lanes, inner_lanes, cost, .. } = &candidates[0];
         let reason = match (lanes, candidates.get(1)) {
             (Lanes::Axis(axis), _) => return format!("lanes along axis {axis}"),
             (Lanes::Threads, _) => return "lanes across the threads of a block".to_owned(),
@@ -205,9 +207,6 @@ impl Cpu {
                 format!("as lanes are estimated to take {ratio:.1} times as long{}", next.cost.chiefly())
             }
         };
-        format!(
-            "scalar{}, {reason}",
-            if self.has_inner_lanes(module, body) { " with vectors in its inner loops" } else { "" }
-        )
+        format!("scalar{}, {reason}", if *inner_lanes { " with vectors in its inner loops" } else { "" })
     }
 }

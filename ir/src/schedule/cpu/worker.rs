@@ -11,6 +11,9 @@ use crate::schedule::threads::{range, row_len, rows};
 use crate::schedule::{LoopTask, collective};
 use crate::{Buffer, Module, Op, Pure, Region, Register, Scalar, Stmt, Value};
 
+/// The most operations of a body that is faster as scalar code, in rows that fill half a vector.
+const LIGHT: usize = 32;
+
 /// What all the mappings of a loop have in common.
 pub(super) struct Job<'a> {
     pub task: &'a LoopTask<'a>,
@@ -20,6 +23,8 @@ pub(super) struct Job<'a> {
     pub width: u32,
     /// The threads of a block, or 1 if blocks do not matter.
     pub dim: u64,
+    /// Whether lanes may be left out where they do not pay.
+    pub free: bool,
 }
 
 impl Job<'_> {
@@ -72,27 +77,37 @@ impl Worker<'_> {
 
     /// Runs positions `start..end`, counted with the inner axis last, a row at a time.
     fn rows(&mut self, b: &mut Builder, extents: &[Value], start: Value, end: Value) {
-        let axis = self.lanes.inner_axis(self.job.task);
+        let (axis, vector) = (self.lanes.inner_axis(self.job.task), self.lanes != Lanes::None);
         let mut outer = extents.to_vec();
         let row_len = outer.remove(axis);
         if outer.is_empty() {
-            return self.row(b, start, end, &[]);
+            return self.row(b, vector, [start, end], &[]);
         }
         let (first_row, last) = (b.div(start, row_len), b.with(Pure::Sub, end, 1));
         let last_row = b.div(last, row_len);
         let end_row = b.with(Pure::Add, last_row, 1);
-        range(b, false, first_row, end_row, |b, row| {
-            let (index, origin) = (b.unflatten(row, &outer), b.mul(row, row_len));
-            let (from, to) = (b.max(start, origin), b.sub(end, origin));
-            let (from, to) = (b.sub(from, origin), b.min(to, row_len));
-            self.row(b, from, to, &index);
+        // Accumulators are kept by lanes.
+        let Job { task, free, reductions, width, .. } = *self.job;
+        let light =
+            vector && free && reductions.is_empty() && b.as_const(row_len).is_none() && task.body().size() <= LIGHT;
+        let short = if light { b.with(Pure::Le, row_len, width / 2) } else { b.constant(!vector) };
+        b.branch(short, &[], |b, short| {
+            if short && vector {
+                b.effect(Op::Cold, &[]);
+            }
+            range(b, false, first_row, end_row, |b, row| {
+                let (index, origin) = (b.unflatten(row, &outer), b.mul(row, row_len));
+                let (from, to) = (b.max(start, origin), b.sub(end, origin));
+                let (from, to) = (b.sub(from, origin), b.min(to, row_len));
+                self.row(b, !short, [from, to], &index);
+            });
+            Vec::new()
         });
     }
 
     /// Runs `from..to` of the inner axis, at an index of the others.
-    fn row(&mut self, b: &mut Builder, from: Value, to: Value, outer: &[Value]) {
+    fn row(&mut self, b: &mut Builder, vector: bool, [from, to]: [Value; 2], outer: &[Value]) {
         let (axis, width, body) = (self.lanes.inner_axis(self.job.task), self.job.width, self.job.task.body());
-        let vector = self.lanes != Lanes::None;
         let iteration =
             |b: &mut Builder, at| drop(b.inline(self, body, &[&outer[..axis], &[at], &outer[axis..]].concat()));
         if vector { runs::lanes(b, width, from, to, iteration) } else { range(b, false, from, to, iteration) }
