@@ -7,7 +7,7 @@ use std::time::Instant;
 use quadrille::Result;
 use quadrille::prelude::*;
 
-const SIDE: usize = 512;
+const SIDE: usize = 500;
 const LEN: usize = SIDE * SIDE;
 const MOST_LOSS: f64 = 1.1;
 
