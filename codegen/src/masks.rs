@@ -7,7 +7,9 @@
 use inkwell::IntPredicate;
 use inkwell::builder::Builder;
 use inkwell::module::Module;
-use inkwell::values::{BasicValue, BasicValueEnum, InstructionOpcode, InstructionValue, PhiValue, VectorValue};
+use inkwell::values::{
+    AnyValue, BasicValue, BasicValueEnum, InstructionOpcode, InstructionValue, PhiValue, VectorValue,
+};
 use rustc_hash::FxHashMap;
 
 use crate::emit::llvm::built;
@@ -43,6 +45,10 @@ fn as_mask(value: BasicValueEnum<'_>) -> Option<VectorValue<'_>> {
     (lane.is_int_type() && lane.into_int_type().get_bit_width() == 1).then_some(vector)
 }
 
+fn is_logic(instruction: InstructionValue) -> bool {
+    matches!(instruction.get_opcode(), InstructionOpcode::And | InstructionOpcode::Or | InstructionOpcode::Xor)
+}
+
 impl<'c> Masks<'c> {
     fn extend(&self, mask: VectorValue<'c>) -> VectorValue<'c> {
         let (context, lanes) = (mask.get_type().get_context(), mask.get_type().get_size());
@@ -50,19 +56,58 @@ impl<'c> Masks<'c> {
         built(self.builder.build_int_s_extend(mask, lane.vec_type(lanes), ""))
     }
 
+    /// The wide form of a mask that repeats one condition.
+    fn wide_splat(&self, mask: VectorValue<'c>) -> Option<VectorValue<'c>> {
+        let made_by =
+            |value: BasicValueEnum<'c>, opcode| value.as_instruction_value().filter(|made| made.get_opcode() == opcode);
+        let operand = |made: InstructionValue<'c>, k| made.get_operand(k)?.value();
+        let shuffle = made_by(mask.into(), InstructionOpcode::ShuffleVector)?;
+        let insertion = made_by(operand(shuffle, 0)?, InstructionOpcode::InsertElement)?;
+        // Every other lane of the operands is poison, so there is nothing else to repeat.
+        if !(as_mask(operand(insertion, 0)?)?.is_poison() && as_mask(operand(shuffle, 1)?)?.is_poison()) {
+            return None;
+        }
+        let (ty, word) =
+            (self.extend(mask.get_type().const_zero()).get_type(), mask.get_type().get_context().i32_type());
+        let lane = self.builder.build_int_s_extend(
+            operand(insertion, 1)?.into_int_value(),
+            ty.get_element_type().into_int_type(),
+            "",
+        );
+        let first = built(self.builder.build_insert_element(ty.get_poison(), built(lane), word.const_zero(), ""));
+        Some(built(self.builder.build_shuffle_vector(
+            first,
+            ty.get_poison(),
+            word.vec_type(ty.get_size()).const_zero(),
+            "",
+        )))
+    }
+
     fn narrow(&self, wide: VectorValue<'c>) -> VectorValue<'c> {
         built(self.builder.build_int_compare(IntPredicate::SLT, wide, wide.get_type().const_zero(), ""))
     }
 
-    /// The wide form of a mask, which is made straight after it.
+    /// The wide form of a mask, which is made straight after it. Logic is done on wide forms.
     fn wide(&mut self, mask: VectorValue<'c>) -> VectorValue<'c> {
         if let Some(&wide) = self.wide.get(&mask) {
             return wide;
         }
-        if let Some(next) = mask.as_instruction_value().and_then(InstructionValue::get_next_instruction) {
+        let made = mask.as_instruction_value();
+        let parts: Vec<_> = made
+            .filter(|made| is_logic(*made))
+            .iter()
+            .flat_map(|made| made.get_operands())
+            .flatten()
+            .filter_map(|operand| as_mask(operand.value()?))
+            .collect();
+        let parts: Vec<_> = parts.into_iter().map(|part| self.wide(part)).collect();
+        if let Some(next) = made.and_then(InstructionValue::get_next_instruction) {
             self.builder.position_before(&next);
         }
-        let wide = self.extend(mask);
+        let wide = match (made, &parts[..]) {
+            (Some(made), &[a, b]) => built(self.builder.build_binop(made.get_opcode(), a, b, "")).into_vector_value(),
+            _ => self.wide_splat(mask).unwrap_or_else(|| self.extend(mask)),
+        };
         *self.wide.entry(mask).or_insert(wide)
     }
 
@@ -81,9 +126,13 @@ impl<'c> Masks<'c> {
     }
 
     fn import_operands(&mut self, user: InstructionValue<'c>) {
+        // Its own users will take its wide form.
+        if is_logic(user) {
+            return;
+        }
         for (number, operand) in (0..).zip(user.get_operands().collect::<Vec<_>>()) {
             let is_foreign = |mask: &VectorValue| {
-                mask.as_instruction_value().is_some_and(|made| made.get_parent() != user.get_parent())
+                mask.as_instruction_value().is_some_and(|made| is_logic(made) || made.get_parent() != user.get_parent())
             };
             if let Some(mask) = operand.and_then(|operand| as_mask(operand.value()?)).filter(is_foreign) {
                 let wide = self.wide(mask);

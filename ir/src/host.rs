@@ -69,6 +69,11 @@ pub(crate) enum Step {
 #[derive(Clone, Debug)]
 pub struct HostProgram {
     pub(crate) steps: Vec<Step>,
+    /// The checks of a constant index against an argument, with the register of each comparison. A launch
+    /// that passes them all has only the `others` to run.
+    bounds: Vec<(u64, Register, Register)>,
+    others: Vec<Step>,
+    arguments: u32,
     registers: u32,
     /// Whether the kernel is compiled for arrays and loops that are small enough for 32-bit indices.
     is_small: bool,
@@ -80,7 +85,8 @@ pub struct HostProgram {
 
 impl HostProgram {
     pub(crate) fn new(first_free: Register, is_small: bool) -> Self {
-        Self { steps: Vec::new(), registers: first_free.0, is_small, shapes: Vec::new(), extents: Vec::new() }
+        let (steps, bounds, others, shapes, extents) = Default::default();
+        Self { steps, bounds, others, arguments: first_free.0, registers: first_free.0, is_small, shapes, extents }
     }
 
     /// Whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
@@ -112,12 +118,25 @@ impl HostProgram {
     /// Adds an operation on constants and inputs, and returns the input that it fills.
     pub(crate) fn compute(&mut self, module: &mut Module, op: Pure, args: &[Value], ty: Scalar) -> Value {
         let register = self.add_register();
-        self.steps.push(Step::Compute(register, op, operands(module, args)));
+        self.push(Step::Compute(register, op, operands(module, args)));
         module.input(ty, register)
     }
 
     pub(crate) fn check(&mut self, module: &Module, site: Site, args: &[Value]) {
-        self.steps.push(Step::Check(site, operands(module, args)));
+        self.push(Step::Check(site, operands(module, args)));
+        if let [.., Step::Compute(result, Pure::Lt, compared), _] = &self.others[..]
+            && let [Operand::Const(index), Operand::Register(Scalar::U64, extent)] = compared[..]
+            && module.as_input(args[0]) == Some(*result)
+            && extent.0 < self.arguments
+        {
+            self.bounds.push((index.bits(), extent, *result));
+            self.others.truncate(self.others.len() - 2);
+        }
+    }
+
+    fn push(&mut self, step: Step) {
+        self.others.push(step.clone());
+        self.steps.push(step);
     }
 
     /// Fills the registers that follow the arguments.
@@ -125,7 +144,9 @@ impl HostProgram {
     /// # Errors
     /// The site and the details of a check that failed.
     pub fn run(&self, registers: &mut [u64]) -> Result<(), (Site, Vec<u64>)> {
-        for step in &self.steps {
+        let passes = self.bounds.iter().all(|&(index, extent, _)| index < registers[extent.index()]);
+        self.bounds.iter().for_each(|&(.., result)| registers[result.index()] = 1);
+        for step in if passes { &self.others } else { &self.steps } {
             match step {
                 Step::Compute(result, op, args) => registers[result.index()] = compute(*op, args, registers),
                 Step::Check(site, args) if args[0].bits(registers) == 0 => {

@@ -113,12 +113,12 @@ impl<'a> Arguments<'a> {
         self.add_item(Item::Record(record));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_array(&mut self, ty: fn() -> Type, storage: &'a Storage, shape: &[usize]) {
         self.add_grid(ty, &storage.form, storage.memory.address, shape);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_written_array(&mut self, ty: fn() -> Type, storage: &'a mut Storage, shape: &[usize]) {
         self.add_grid(ty, &storage.form, storage.memory.address, shape);
         self.lists.written.push(&mut storage.memory);
@@ -126,12 +126,12 @@ impl<'a> Arguments<'a> {
 
     #[inline(always)]
     fn add_grid(&mut self, ty: fn() -> Type, form: &'a Form, address: u64, shape: &[usize]) {
-        self.add_item(Item::Array(ty, form));
+        self.lists.items.push(Item::Array(ty, form));
         self.mixed |= !self.device.get_or_insert(&form.device).is(&form.device);
         self.large |= form.large;
-        self.lists.key.push(form.code);
+        self.lists.key.extend_from_slice(&[ty as usize as u64, form.code]);
         self.lists.registers.push(address);
-        self.lists.registers.extend(shape.iter().map(|&extent| extent as u64));
+        shape.iter().for_each(|&extent| self.lists.registers.push(extent as u64));
     }
 
     /// Whether all its arrays are on `device`.

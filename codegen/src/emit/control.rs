@@ -7,7 +7,7 @@ use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode as Code, PointerValue};
 use quadrille_ir::analysis::Variation;
-use quadrille_ir::{Label, Op, Region, Scalar, Stmt, Value};
+use quadrille_ir::{Fill, Label, Op, Region, Scalar, Stmt, Value};
 
 use super::llvm::{Ty, V};
 use super::narrow::NATURAL;
@@ -128,7 +128,11 @@ impl<'c> Emitter<'c, '_> {
         let join = self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.is_leaky(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
-            match [0, 1].map(|arm| stmt.regions[arm].is_cold()) {
+            // In a run the border is the exception, and it is the arm that does less.
+            let is_lesser = |arm: usize| {
+                self.fill == Some(Fill::Whole) && 2 * stmt.regions[arm].size() < stmt.regions[1 - arm].size()
+            };
+            match [0, 1].map(|arm| stmt.regions[arm].is_cold() || is_lesser(arm)) {
                 [true, false] => ll.expect(ll.branch(ll.not(condition), starts[1], starts[0])),
                 [false, true] => ll.expect(ll.branch(condition, starts[0], starts[1])),
                 _ => drop(ll.branch(condition, starts[0], starts[1])),

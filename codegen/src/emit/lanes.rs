@@ -11,6 +11,8 @@ use super::{Emitter, Val};
 
 /// How many bytes ahead of a tile's loads an array is fetched.
 const PREFETCHED: u64 = 4096;
+/// The same, of a run's accesses.
+const STREAMED: u64 = 768;
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn lanes_loop(&mut self, fill: Fill, stmt: &Stmt) {
@@ -53,14 +55,17 @@ impl<'c> Emitter<'c, '_> {
     }
 
     /// A block reads an array in bursts and out of order, which the hardware does not foresee. So a
-    /// vector load there also asks for what a later tile, or the next block, is likely to want.
-    pub(super) fn prefetch(&mut self, buffer: Buffer, offset: Value) {
-        let streams = self.staging && matches!(self.module.buffer(buffer).storage, Storage::Array { .. });
+    /// vector load there also asks for what a later tile, or the next block, is likely to want. A run
+    /// does so little with each vector that it gains from asking too, for what it loads and stores.
+    pub(super) fn prefetch(&mut self, buffer: Buffer, offset: Value, writes: bool) {
+        let in_run = self.fill == Some(Fill::Whole) && self.module.displaced(offset).1 == 0;
+        let streams = (in_run || (self.staging && !writes))
+            && matches!(self.module.buffer(buffer).storage, Storage::Array { .. });
         if let (true, Some(1), Val::Affine { base, .. }) = (streams, self.stride_of(offset), self.get(offset)) {
             let ll = self.ll;
-            let ahead = ll.byte_offset(self.address(buffer, base), PREFETCHED).into();
-            let [read, second_level, data] = [0, 2, 1].map(|option| ll.int(Scalar::U32, option));
-            ll.call("llvm.prefetch", &[ll.pointer(0)], &[ahead, read, second_level, data], None);
+            let ahead = ll.byte_offset(self.address(buffer, base), if in_run { STREAMED } else { PREFETCHED }).into();
+            let [read, level, data] = [0, if in_run { 3 } else { 2 }, 1].map(|option| ll.int(Scalar::U32, option));
+            ll.call("llvm.prefetch", &[ll.pointer(0)], &[ahead, read, level, data], None);
         }
     }
 

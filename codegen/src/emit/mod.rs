@@ -244,7 +244,7 @@ impl<'c> Emitter<'c, '_> {
         match &stmt.op {
             Op::Pure(op) => return Some(vec![self.pure(*op, &stmt.args, stmt.results[0])]),
             Op::Load(buffer) => {
-                self.prefetch(*buffer, stmt.args[0]);
+                self.prefetch(*buffer, stmt.args[0], false);
                 return Some(vec![self.load(*buffer, stmt)]);
             }
             Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => {
@@ -253,7 +253,10 @@ impl<'c> Emitter<'c, '_> {
             Op::If => return self.branch(stmt),
             Op::Block(label) => return self.block(*label, stmt),
             Op::Loop | Op::For => return self.repeat(stmt),
-            Op::Store(buffer) => self.store(*buffer, stmt),
+            Op::Store(buffer) => {
+                self.prefetch(*buffer, stmt.args[1], true);
+                self.store(*buffer, stmt);
+            }
             Op::Scatter(..) => self.scatter(&Neighbours::alone(stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes(fill) => self.lanes_loop(*fill, stmt),

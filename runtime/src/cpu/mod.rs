@@ -1,5 +1,6 @@
 //! The CPU. A launch returns when the kernel has run, so a fault comes back from the launch.
 
+mod claims;
 mod copies;
 mod memory;
 mod pool;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use quadrille_ir::{Count, Register, record};
 use smallvec::{SmallVec, smallvec};
 
 use super::Helpers;
+use super::claims::Claims;
 use super::copies::PrivateCopy;
 use super::memory::{Line, with_spare};
 use crate::backend::{Executable, Launched, Memory};
@@ -138,16 +139,9 @@ impl CpuKernel {
         seats: usize,
         copies: &[PrivateCopy],
     ) -> Result<()> {
-        let (start, next, failure) = (Instant::now(), AtomicU64::new(chunks.start), OnceLock::new());
-        // Runs of chunks that shrink towards the end keep memory streaming, and still balance.
-        let claim = || {
-            let size = |first: u64| ((chunks.end - first) / (4 * (seats as u64 + 1))).max(1);
-            let first =
-                next.fetch_update(Relaxed, Relaxed, |first| (first < chunks.end).then(|| first + size(first))).ok()?;
-            Some(first..first + size(first))
-        };
-        let work = |registers: &[u64]| {
-            let claimed = std::iter::from_fn(claim).flatten().take_while(|_| failure.get().is_none());
+        let (start, claims, failure) = (Instant::now(), Claims::new(chunks, seats + 1), OnceLock::new());
+        let work = |seat, registers: &[u64]| {
+            let claimed = claims.of(seat).take_while(|_| failure.get().is_none());
             // SAFETY: as the caller promises.
             if let Err(error) = unsafe { self.run(stage, registers, claimed) } {
                 let _ = failure.set(error);
@@ -155,11 +149,11 @@ impl CpuKernel {
         };
         self.helpers.pool.share(seats, &|seat| {
             if seat == 0 {
-                work(registers);
+                work(seat, registers);
                 return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
             }
             if copies.is_empty() {
-                return work(registers);
+                return work(seat, registers);
             }
             REGISTERS.with(|spare| {
                 let mut own = spare.take();
@@ -168,7 +162,7 @@ impl CpuKernel {
                 private
                     .zip(copies.chunks(seats))
                     .for_each(|((_, scatter), each)| own[scatter.target.index()] = each[seat - 1].lend());
-                work(&own);
+                work(seat, &own);
                 spare.set(own);
             });
         });

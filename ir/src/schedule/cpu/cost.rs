@@ -199,7 +199,21 @@ pub(super) fn waits(module: &Module, body: &Region) -> bool {
         _ => false,
     };
     let size = body.size();
-    size <= COPIED && (body.any(&chained) || (size <= LIGHT / 2 && body.any(&sums)))
+    size <= COPIED && (body.any(&chained) || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums)))
+}
+
+/// Whether a body with no loop is a chain of float arithmetic that is too long for the core to overlap with
+/// the next iteration's, as the maths library makes.
+fn is_long_chain(module: &Module, body: &Region) -> bool {
+    let (mut ready, mut longest) = (FxHashMap::<Value, usize>::default(), 0);
+    for stmt in &body.stmts {
+        let start = stmt.args.iter().filter_map(|arg| ready.get(arg).copied()).max().unwrap_or(0);
+        let floats = matches!(stmt.op, Op::Pure(_)) && module.ty(stmt.results[0]).is_float();
+        let end = start + if floats { 4 } else { 1 };
+        ready.extend(stmt.results.iter().map(|&result| (result, end)));
+        longest = longest.max(end);
+    }
+    longest >= 64 && 2 * longest >= body.stmts.len() && !body.any(&|stmt| matches!(stmt.op, Op::For | Op::Loop))
 }
 
 /// The cycles of float arithmetic from what a loop carries to what it yields.
