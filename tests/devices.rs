@@ -127,7 +127,7 @@ fn a_plan_says_why_a_loop_is_scalar_and_which_accesses_are_slow() {
     let line = |mark| 1 + include_str!("devices.rs").lines().position(|line| line.ends_with(mark)).unwrap() as u32;
     let mapping = &reports("cpu")[0].mapping;
     assert!(
-        mapping.starts_with("scalar") && mapping.ends_with(&format!("`x` at {}:{}", file!(), line("// row"))),
+        mapping.starts_with("scalar") && mapping.ends_with(&format!("`out` at {}:{}", file!(), line("// row"))),
         "{mapping}"
     );
 
