@@ -8,6 +8,7 @@ pub mod __private;
 pub mod algorithms;
 pub mod atomic;
 pub mod block;
+mod delay;
 mod linalg;
 mod local;
 mod maths;
@@ -117,10 +118,12 @@ pub use quadrille_macros::func;
 /// | `#[block_dim(n)]` | a parallel `for` | Its iterations form [`block`]s of `n` threads |
 pub use quadrille_macros::kernel;
 pub use quadrille_runtime::{
-    AccessKind, AccessReport, Array, Device, Error, KernelArgs, KernelValue, Launcher, Layout, Limits, LoopReport,
-    Plan, Result,
+    AccessKind, AccessReport, Array, CompileProgress, Counters, Device, Error, Event, Graph, KernelArgs, KernelProfile,
+    KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler,
+    Recorder, Result, Stream, Transfer, TransferProfile, WaitGuard, WaitProfile, forbid_waits,
 };
 
+pub use self::delay::DelayBuffer;
 pub use self::linalg::public::*;
 pub use self::local::LocalArray;
 pub use self::ndrange::{NdRange, ndrange};
@@ -144,6 +147,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/arguments.md")]
 #[doc = include_str!("../docs/blocks.md")]
 #[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/runtime.md")]
 #[doc = include_str!("../docs/algorithms.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/maths.md")]

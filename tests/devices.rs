@@ -14,6 +14,14 @@ fn public_types_cross_threads() {
         [7, 7],
         "an array keeps its device alive"
     );
+    let device = Device::open("cpu").unwrap();
+    let (stream, read) =
+        (quadrille::Stream::new(&device).unwrap(), Array::<u8>::zeros(&device, [1]).unwrap().start_read().unwrap());
+    let (graph, event) = (quadrille::Graph::record(&device, |_| Ok(())).unwrap(), stream.event().unwrap());
+    assert_eq!(
+        format!("{:?}", shareable((stream, graph, event, read))),
+        "(Stream(cpu), Graph(0 launches on cpu), Event(cpu), PendingRead([1] of u8 from cpu))"
+    );
     let error: Box<dyn std::error::Error + Send + Sync> = Box::new(shareable(Device::open("").unwrap_err()));
     assert!(error.to_string().contains("not a device"));
 }
@@ -32,7 +40,10 @@ fn case_and_spaces_do_not_matter() {
 fn a_typo_lists_the_choices() {
     for (spec, part) in [
         ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
-        ("cpu,thread=2", "`threads`, `shared`, `simd`, `lanes`, `indices` and `nan`"),
+        ("cpu,thread=2", "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices` and `nan`"),
+        ("cpu,memory=101%", "such as `2G` or `20%`"),
+        ("cpu,memory=nan%", "`memory` needs"),
+        ("cpu,kernels=0", "from 1 up"),
         ("cpu,threads=0", "from 1 to 4096"),
         ("cpu,threads", "`threads` needs a number"),
         ("cpu,threads=1,threads=2", "given twice"),

@@ -1,27 +1,24 @@
 //! What kernels print, on each device. A test runs itself again as a child, to read its output.
 
+#[path = "common/child.rs"]
+#[expect(dead_code, reason = "the two outputs are kept apart here")]
+mod child;
 #[path = "common/devices.rs"]
 mod devices;
-
-use std::process::Command;
 
 use quadrille::Result;
 use quadrille::prelude::*;
 
-const CHILD: &str = "QUADRILLE_TEST_CHILD";
-
 /// Runs `case` on each device, and gives `verify` what it wrote to standard output and error.
 fn printed(specs: &[String], case: impl Fn(Device) -> Result<()>, verify: impl Fn(&str, &str)) {
-    if let Ok(spec) = std::env::var(CHILD) {
+    if let Some(spec) = child::part() {
         print!("<<<");
         case(Device::open(&spec).unwrap()).unwrap();
         return print!(">>>");
     }
-    let test = std::thread::current().name().unwrap().to_owned();
     for spec in specs {
         println!("on {spec}");
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        let output = child.args(["--exact", &test, "--nocapture"]).env(CHILD, spec).output().unwrap();
+        let output = child::command(spec).output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(output.status.success(), "{err}");
         verify(out.split_once("<<<").unwrap().1.split_once(">>>").unwrap().0, &err);

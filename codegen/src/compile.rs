@@ -12,6 +12,8 @@ use inkwell::targets::FileType;
 use quadrille_ir::schedule::Schedule;
 use quadrille_ir::{CompileError, Register};
 
+use serde::{Deserialize, Serialize};
+
 use crate::machine::Machine;
 use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, masks, nvptx, zeros};
 
@@ -24,7 +26,7 @@ const INNER_LANES_PASSES: &str = "loop-vectorize,instcombine<no-verify-fixpoint>
 const GPU_PASSES: &str = "default<O3>";
 
 /// How to call one stage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StageInterface {
     /// The name of its function.
     pub symbol: String,

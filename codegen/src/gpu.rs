@@ -91,7 +91,7 @@ pub(crate) fn emit_stage<'c>(
             ll.add_attribute(AttributeLoc::Param(number), "readonly");
         }
     }
-    let mut gpu = Gpu { dialect, params: &params, shared_bytes: stage.shared_bytes(), arena: None };
+    let mut gpu = Gpu { dialect, params: &params, shared_bytes: stage.launch.shared_bytes(), arena: None };
     emit(&ll, &mut gpu, schedule, stage, &intervals);
     StageInterface { symbol, params: passed, spilled, scratch_bytes: 0 }
 }

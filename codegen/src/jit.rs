@@ -1,31 +1,45 @@
-//! Loads a host object file into the process, through ORC.
+//! Loads a host object file into the process, through ORC. All kernels share one JIT, since each would take
+//! 250 KiB, and each has a library of its own in it, since their symbols can have the same names.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
 use inkwell::llvm_sys::core::LLVMCreateMemoryBufferWithMemoryRangeCopy;
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
-use inkwell::llvm_sys::orc2::lljit::{
-    LLVMOrcCreateLLJIT, LLVMOrcDisposeLLJIT, LLVMOrcLLJITAddObjectFile, LLVMOrcLLJITGetMainJITDylib,
-    LLVMOrcLLJITLookup, LLVMOrcLLJITRef,
-};
+use inkwell::llvm_sys::orc2::lljit::{self, LLVMOrcLLJITRef};
+use inkwell::llvm_sys::orc2::{self, LLVMOrcJITDylibRef};
 use quadrille_ir::CompileError;
 
 use crate::compile::internal;
 use crate::machine::initialize;
-use crate::{Compiled, StageFn};
+use crate::{StageFn, StageInterface};
+
+#[derive(Clone, Copy, Debug)]
+struct Library(LLVMOrcJITDylibRef);
+
+// SAFETY: it is used only under the lock of the JIT, which belongs to no thread.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
+struct Jit {
+    /// Null until the first kernel is loaded.
+    handle: LLVMOrcLLJITRef,
+    libraries: usize,
+    /// Those that have been emptied. LLVM's C interface cannot remove one.
+    spare: Vec<Library>,
+}
+
+// SAFETY: as for a library.
+unsafe impl Send for Jit {}
 
 /// The machine code of one kernel, which is freed when this is dropped.
 #[derive(Debug)]
 pub struct HostCode {
-    jit: LLVMOrcLLJITRef,
+    library: Library,
     stages: Vec<StageFn>,
 }
-
-// SAFETY: after loading, the JIT is touched only to dispose of it, which any thread may do.
-unsafe impl Send for HostCode {}
-// SAFETY: shared references reach only the function pointers.
-unsafe impl Sync for HostCode {}
 
 /// # Safety
 /// `error` is null, or an error that nothing else consumes.
@@ -42,32 +56,95 @@ unsafe fn consume(error: LLVMErrorRef) -> Result<(), CompileError> {
     }
 }
 
+type Reply = mpsc::Sender<Result<u64, CompileError>>;
+
+extern "C" fn found(error: LLVMErrorRef, symbols: orc2::LLVMOrcCSymbolMapPairs, _: usize, reply: *mut c_void) {
+    // SAFETY: LLVM calls this once, with the box that `look_up` gave it, and with an error or else the one symbol.
+    let _ = unsafe { Box::from_raw(reply.cast::<Reply>()).send(consume(error).map(|()| (*symbols).Sym.Address)) };
+}
+
+impl Jit {
+    fn lock() -> MutexGuard<'static, Self> {
+        static JIT: Mutex<Jit> = Mutex::new(Jit { handle: null_mut(), libraries: 0, spare: Vec::new() });
+        JIT.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// An empty one, whose code can call the process's functions, such as `memcpy`.
+    fn library(&mut self) -> Result<Library, CompileError> {
+        if let Some(library) = self.spare.pop() {
+            return Ok(library);
+        }
+        let (name, mut generator) = (CString::new(format!("kernel {}", self.libraries)).map_err(internal)?, null_mut());
+        // SAFETY: each call gets live handles, the name is new, and the library takes over the generator.
+        unsafe {
+            if self.handle.is_null() {
+                initialize();
+                consume(lljit::LLVMOrcCreateLLJIT(&raw mut self.handle, null_mut()))?;
+            }
+            let (session, prefix) =
+                (lljit::LLVMOrcLLJITGetExecutionSession(self.handle), lljit::LLVMOrcLLJITGetGlobalPrefix(self.handle));
+            consume(orc2::LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
+                &raw mut generator,
+                prefix,
+                None,
+                null_mut(),
+            ))?;
+            let library = orc2::LLVMOrcExecutionSessionCreateBareJITDylib(session, name.as_ptr());
+            orc2::LLVMOrcJITDylibAddGenerator(library, generator);
+            self.libraries += 1;
+            Ok(Library(library))
+        }
+    }
+
+    /// The address of a symbol, whose object file is linked the first time.
+    fn look_up(&mut self, library: Library, symbol: &str) -> Result<u64, CompileError> {
+        let (symbol, (reply, answer)): (_, (Reply, _)) = (CString::new(symbol).map_err(internal)?, mpsc::channel());
+        // SAFETY: the handles are live, and so are the two lists of one item. The lookup takes over the name.
+        unsafe {
+            let name = lljit::LLVMOrcLLJITMangleAndIntern(self.handle, symbol.as_ptr());
+            let mut place = orc2::LLVMOrcCJITDylibSearchOrderElement {
+                JD: library.0,
+                JDLookupFlags: orc2::LLVMOrcJITDylibLookupFlags::LLVMOrcJITDylibLookupFlagsMatchAllSymbols,
+            };
+            let required = orc2::LLVMOrcSymbolLookupFlags::LLVMOrcSymbolLookupFlagsRequiredSymbol;
+            let mut wanted = orc2::LLVMOrcCLookupSetElement { Name: name, LookupFlags: required };
+            let (session, kind) =
+                (lljit::LLVMOrcLLJITGetExecutionSession(self.handle), orc2::LLVMOrcLookupKind::LLVMOrcLookupKindStatic);
+            orc2::LLVMOrcExecutionSessionLookup(
+                session,
+                kind,
+                &raw mut place,
+                1,
+                &raw mut wanted,
+                1,
+                found,
+                Box::into_raw(Box::new(reply)).cast(),
+            );
+        }
+        answer.recv().map_err(internal)?
+    }
+}
+
 impl HostCode {
     /// Loads what was compiled for [`Target::Host`](crate::Target::Host).
     ///
     /// # Errors
     /// If the code cannot be linked or mapped.
-    pub fn load(compiled: &Compiled) -> Result<Self, CompileError> {
-        initialize();
-        let mut jit = null_mut();
-        // SAFETY: each call gets live handles. The JIT takes over the buffer, and each symbol is a
-        // function that was emitted with the signature of `StageFn`.
+    pub fn load(object: &[u8], stages: &[StageInterface]) -> Result<Self, CompileError> {
+        let mut code = Self { library: Jit::lock().library()?, stages: Vec::new() };
+        let mut jit = Jit::lock();
+        // SAFETY: the JIT takes over the buffer, and each symbol is a function that was emitted with the signature
+        // of `StageFn`.
         unsafe {
-            consume(LLVMOrcCreateLLJIT(&raw mut jit, null_mut()))?;
-            let mut code = Self { jit, stages: Vec::new() };
-            let object = LLVMCreateMemoryBufferWithMemoryRangeCopy(
-                compiled.code.as_ptr().cast(),
-                compiled.code.len(),
-                c"kernel".as_ptr(),
-            );
-            consume(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), object))?;
-            for stage in &compiled.stages {
-                let (name, mut address) = (CString::new(stage.symbol.as_str()).map_err(internal)?, 0);
-                consume(LLVMOrcLLJITLookup(jit, &raw mut address, name.as_ptr()))?;
-                code.stages.push(std::mem::transmute::<usize, StageFn>(address as usize));
+            let object =
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"kernel".as_ptr());
+            consume(lljit::LLVMOrcLLJITAddObjectFile(jit.handle, code.library.0, object))?;
+            for stage in stages {
+                code.stages
+                    .push(std::mem::transmute::<usize, StageFn>(jit.look_up(code.library, &stage.symbol)? as usize));
             }
-            Ok(code)
         }
+        Ok(code)
     }
 
     /// The function of each stage, valid for as long as this lives.
@@ -78,7 +155,10 @@ impl HostCode {
 
 impl Drop for HostCode {
     fn drop(&mut self) {
-        // SAFETY: the JIT is live, and no stage is running, since a launch borrows this.
-        let _ = unsafe { consume(LLVMOrcDisposeLLJIT(self.jit)) };
+        let mut jit = Jit::lock();
+        // SAFETY: the library is live, and no stage is running, since a launch borrows this.
+        if unsafe { consume(orc2::LLVMOrcJITDylibClear(self.library.0)) }.is_ok() {
+            jit.spare.push(self.library);
+        }
     }
 }

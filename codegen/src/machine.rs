@@ -2,7 +2,7 @@
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 use inkwell::OptimizationLevel;
 use inkwell::targets::{self, CodeModel, InitializationConfig, RelocMode, TargetMachine, TargetTriple};
@@ -56,9 +56,16 @@ impl Drop for Machine {
     }
 }
 
-fn create(target: Target) -> Result<TargetMachine, CompileError> {
-    initialize();
-    let (triple, cpu, features) = match target {
+/// LLVM's version, and the machine that it is given for a target. They decide the code as much as the IR does.
+pub fn fingerprint(target: Target) -> String {
+    static HOST: OnceLock<String> = OnceLock::new();
+    let describe = || format!("{:?} {:?}", inkwell::support::get_llvm_version(), describe(target));
+    if target == Target::Host { HOST.get_or_init(describe).clone() } else { describe() }
+}
+
+/// The triple, the processor and its features.
+fn describe(target: Target) -> (TargetTriple, String, String) {
+    match target {
         Target::Host => {
             let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
             (TargetMachine::get_default_triple(), cpu.to_string(), features.to_string())
@@ -67,7 +74,12 @@ fn create(target: Target) -> Result<TargetMachine, CompileError> {
             (TargetTriple::create("amdgcn-amd-amdhsa"), gpu.name.to_owned(), format!("+wavefrontsize{}", gpu.subgroup))
         }
         Target::Gpu(gpu) => (TargetTriple::create("nvptx64-nvidia-cuda"), gpu.name.to_owned(), String::new()),
-    };
+    }
+}
+
+fn create(target: Target) -> Result<TargetMachine, CompileError> {
+    initialize();
+    let (triple, cpu, features) = describe(target);
     let found = targets::Target::from_triple(&triple).map_err(internal)?;
     let machine = found.create_target_machine(
         &triple,

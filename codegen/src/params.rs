@@ -8,6 +8,8 @@ use inkwell::module::Module;
 use inkwell::values::PointerValue;
 use quadrille_ir::Register;
 
+use serde::{Deserialize, Serialize};
+
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::gpu::{Dialect, GLOBAL};
 
@@ -19,7 +21,7 @@ pub const CARRIER: &str = "carry_arguments";
 pub const CARRIED_WORDS: usize = 448;
 
 /// A register that a stage reads from the memory that its last parameter points at.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Spilled {
     /// Which it is.
     pub register: Register,

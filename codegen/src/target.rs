@@ -1,7 +1,7 @@
 //! The targets that can be compiled for.
 
 /// Who makes a GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vendor {
     /// It takes PTX, which needs a driver for this CUDA version (12.3 is 12030) or a later one.
     Nvidia(u32),
@@ -10,7 +10,7 @@ pub enum Vendor {
 }
 
 /// A GPU architecture that LLVM knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct GpuTarget {
     /// LLVM's name for it.
     pub name: &'static str,
@@ -76,7 +76,7 @@ impl GpuTarget {
 }
 
 /// What to compile for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     /// The CPU that this runs on.
     Host,

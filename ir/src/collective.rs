@@ -4,7 +4,7 @@ use crate::{Buffer, Rmw};
 
 /// An operation that every thread of a block must reach. It gives a result for each value that it
 /// takes, and treats each alike. Missing threads contribute nothing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Collective {
     /// What the user calls it.
     pub name: &'static str,
@@ -15,7 +15,7 @@ pub struct Collective {
 }
 
 /// What a [`Collective`] computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CollectiveKind {
     /// `[values.., lane]`: the values of a lane of the subgroup, which is a `u32` below the width.
     Shuffle,
@@ -33,7 +33,7 @@ pub enum CollectiveKind {
 }
 
 /// The threads that a [`Collective`] spans.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     /// Each subgroup of this width. No memory is ordered.
     Subgroup(u32),

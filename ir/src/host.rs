@@ -1,12 +1,13 @@
 //! The part of a kernel that runs on the host: arithmetic on its arguments. Doing that before the
 //! launch sizes the grids, and saves a task for lines such as `let half = x.len() / 2`.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Const, Def, Module, Pure, Scalar, Site, Value, limits};
 
 /// One of the 64-bit words that the host passes to every stage of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Register(pub u32);
 
 impl Register {
@@ -37,7 +38,7 @@ impl Register {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Operand {
     Const(Const),
     Register(Scalar, Register),
@@ -59,14 +60,14 @@ impl Operand {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Step {
     Compute(Register, Pure, SmallVec<[Operand; 3]>),
     Check(Site, SmallVec<[Operand; 3]>),
 }
 
 /// Pure operations and checks that depend only on a kernel's arguments.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostProgram {
     pub(crate) steps: Vec<Step>,
     /// The checks of a constant index against an argument, with the register of each comparison. A launch

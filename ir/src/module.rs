@@ -1,8 +1,10 @@
 //! The arenas that the handles of one kernel point into. Entries are added, never removed.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Print, Pure, Register, Scalar, Stmt};
@@ -12,7 +14,7 @@ use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Print, Pure, Regis
 pub struct Value(u32);
 
 /// An array of scalars in some memory. Later buffers have greater handles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Buffer(u32);
 
 /// The name of a block, for breaks to refer to.
@@ -20,7 +22,7 @@ pub struct Buffer(u32);
 pub struct Label(pub(crate) u32);
 
 /// A way to fault: a position in [`Module::sites`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site(pub u32);
 
 /// A line of source, which [`Module::location`] spells out.
@@ -44,7 +46,7 @@ pub enum Def {
 }
 
 /// The memory that a buffer lies in.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Storage {
     /// One channel of a kernel's array argument. Its leading axes are the array's.
     Array {
@@ -72,7 +74,7 @@ pub enum Storage {
 }
 
 /// What a [`Buffer`] stands for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct BufferData {
     /// The user's name for it.
     pub name: String,
@@ -129,6 +131,13 @@ pub struct Module {
     pub prints: Vec<Print>,
     /// The array that they append to.
     pub log: Option<Buffer>,
+}
+
+impl Hash for Module {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { values, interned: _, buffers, files: _, labels, sites, prints, log } = self;
+        (values, buffers, labels, sites, prints.len(), log).hash(state);
+    }
 }
 
 impl Module {

@@ -2,14 +2,16 @@
 
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
+
 use crate::analysis::check_barriers;
 use crate::lower::Lowered;
 use crate::passes::{atomics, dead_code, flatten, offsets, promote, ranges, split, totals, unroll};
 use crate::verify::{Indices, verify};
-use crate::{CompileError, HostProgram, Module, Region, Register};
+use crate::{Buffer, CompileError, HostProgram, Module, Region, Register};
 
 /// Where the number of iterations of a parallel loop is found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Count {
     /// It is known at JIT time.
     Const(u64),
@@ -26,6 +28,17 @@ pub struct Task {
     pub body: Region,
     /// The number of iterations, if it is parallel.
     pub count: Option<Count>,
+    /// The flag of a [`Flow::Repeat`], if this is the serial task that ends by setting it.
+    pub decides: Option<Buffer>,
+}
+
+/// One step in the order of a kernel's tasks, or of its stages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Flow {
+    /// The one with this number runs.
+    Run(usize),
+    /// While the byte at this offset in the frame is not 0, these steps run. A fault leaves it 0.
+    Repeat(u64, Vec<Flow>),
 }
 
 /// A kernel as tasks that run in order.
@@ -35,6 +48,7 @@ pub struct Program {
     pub(crate) module: Module,
     pub(crate) host: HostProgram,
     pub(crate) tasks: Vec<Task>,
+    pub(crate) flow: Vec<Flow>,
     pub(crate) frame_bytes: u64,
 }
 
@@ -76,9 +90,9 @@ impl Program {
 
         let (mut host, mut frame_bytes) = (HostProgram::new(first_free, small), 0);
         let body = split::hoist_to_host(&mut module, &body, &mut host);
-        let tasks = split::into_tasks(&mut module, &body, &mut frame_bytes);
+        let (tasks, flow) = split::into_tasks(&mut module, &body, &mut frame_bytes);
         tasks.iter().try_for_each(|task| verify(&module, &task.body, Indices::Offsets, "splitting"))?;
-        Ok(Self { name, module, host, tasks, frame_bytes })
+        Ok(Self { name, module, host, tasks, flow, frame_bytes })
     }
 
     /// Its text form.
@@ -87,9 +101,22 @@ impl Program {
         if !self.host.steps.is_empty() {
             let _ = write!(text, "\nhost {{\n{}}}\n", self.host.text());
         }
-        for (number, task) in self.tasks.iter().enumerate() {
-            let _ = write!(text, "\ntask {number} {{\n{}}}\n", self.module.text(&task.body));
-        }
+        self.write_flow(&self.flow, &mut text);
         text
+    }
+
+    fn write_flow(&self, flow: &[Flow], text: &mut String) {
+        for step in flow {
+            let _ = match step {
+                Flow::Run(number) => {
+                    write!(text, "\ntask {number} {{\n{}}}\n", self.module.text(&self.tasks[*number].body))
+                }
+                Flow::Repeat(flag, body) => {
+                    let _ = writeln!(text, "\nwhile frame at {flag}");
+                    self.write_flow(body, text);
+                    writeln!(text, "\nend while")
+                }
+            };
+        }
     }
 }

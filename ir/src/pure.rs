@@ -2,13 +2,15 @@
 
 use half::f16;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Const, Scalar};
 
 /// An operation with no effect, defined for all operands. Integers wrap. An `f16` is computed as
 /// an `f32`, and then rounded.
 ///
 /// Operands and result share one type, unless a variant says otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pure {
     /// `-a`
     Neg,

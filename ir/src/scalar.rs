@@ -1,11 +1,13 @@
 //! The types of values, and constants.
 
+use serde::{Deserialize, Serialize};
+
 use std::fmt;
 
 use half::f16;
 
 /// The type of a value. `usize` and `isize` are the 64-bit integers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "named as in Rust")]
 pub enum Scalar {
     Bool,
@@ -99,7 +101,7 @@ impl fmt::Display for Scalar {
 }
 
 /// A known value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Const {
     ty: Scalar,
     bits: u64,

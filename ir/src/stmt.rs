@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Buffer, Collective, Const, Label, Loc, Module, Pure, Register, Scalar, SharedArena, Site, Storage, Value};
@@ -13,7 +14,7 @@ use crate::{Buffer, Collective, Const, Label, Loc, Module, Pure, Register, Scala
 ///
 /// An `index` is one `u64` for each axis of the buffer. Once tasks are split it is a single
 /// offset, counted in scalars.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Op {
     /// `[operands..]`, with one result.
     Pure(Pure),
@@ -52,6 +53,9 @@ pub enum Op {
     /// `[count, extents..]`: runs its region for each index, concurrently. The region takes the
     /// indices and, if the loop has blocks, the block and the thread.
     Parallel(Arc<ParallelLoop>),
+    /// After flattening only: runs its region, which holds parallel loops, while the `bool` in the buffer
+    /// is true. It carries no values, so the variables that it changes stay in memory.
+    Repeat(Buffer),
     /// Scheduling only: a stretch between barriers. Its region takes the thread.
     Threads,
     /// CPU only, `[start, end]`: runs its region for each index, several at once as SIMD lanes.
@@ -98,7 +102,7 @@ impl Op {
 }
 
 /// How the indices of an [`Op::Lanes`] fill vectors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fill {
     /// In any way. Whole vectors have a copy of the code that needs no mask.
     Any,
@@ -111,7 +115,7 @@ pub enum Fill {
 }
 
 /// How a value in memory is combined with a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "named as in `Pure`")]
 pub enum Rmw {
     Add,
@@ -166,6 +170,8 @@ impl Rmw {
 /// What is known about a parallel loop at JIT time.
 #[derive(Clone, Debug)]
 pub struct ParallelLoop {
+    /// Its position among the kernel's.
+    pub number: usize,
     /// Where it stands.
     pub loc: Loc,
     /// Each extent that is a constant.
@@ -237,6 +243,11 @@ impl Stmt {
         });
     }
 
+    /// Whether it is a parallel loop, or holds one.
+    pub(crate) fn has_parallel(&self) -> bool {
+        self.any(&|stmt| matches!(stmt.op, Op::Parallel(_)))
+    }
+
     /// The blocks around it that it can break out of.
     pub fn escapes(&self) -> Vec<Label> {
         let (mut own, mut targets) = (Vec::new(), Vec::new());
@@ -255,7 +266,7 @@ impl Stmt {
 }
 
 /// Statements that run in order.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Region {
     /// The values that the statement around it supplies.
     pub params: Vec<Value>,
@@ -311,7 +322,7 @@ impl Region {
 }
 
 /// How a region ends.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Exit {
     /// Hands values to the statement around the region.
     Yield(Vec<Value>),

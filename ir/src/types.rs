@@ -1,5 +1,6 @@
 //! The types of the language's values, and how they lie in memory.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Record, Scalar, limits};
@@ -16,7 +17,7 @@ pub enum Type {
 }
 
 /// The scalars of a type that differ only by array indices: `[(f32, i32); 4]` has two channels.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Channel {
     /// The type of each scalar.
     pub ty: Scalar,
@@ -113,7 +114,7 @@ impl Type {
 }
 
 /// How the elements of a device array lie in memory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ArrayLayout {
     /// The axes, from the slowest in memory to the fastest.
     pub order: SmallVec<[u8; limits::RANK]>,

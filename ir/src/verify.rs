@@ -93,7 +93,7 @@ impl Verifier<'_> {
         let (args, results) = (self.types(&stmt.args), self.types(&stmt.results));
         let regions = match stmt.op {
             Op::If => 2,
-            Op::Block(_) | Op::Loop | Op::For | Op::Parallel(_) | Op::Threads | Op::Lanes(_) => 1,
+            Op::Block(_) | Op::Loop | Op::For | Op::Parallel(_) | Op::Repeat(_) | Op::Threads | Op::Lanes(_) => 1,
             _ => 0,
         };
         ensure(stmt.regions.len() == regions, "the wrong number of regions")?;
@@ -145,6 +145,10 @@ impl Verifier<'_> {
             Op::Parallel(info) => {
                 takes(&vec![U64; 1 + info.extents.len()], &[])?;
                 self.concurrent(stmt, info.extents.len() + 2 * usize::from(info.block_dim.is_some()))
+            }
+            Op::Repeat(flag) => {
+                ensure(self.declared.contains(flag) && self.module.buffer(*flag).ty == Bool, "a wrong flag")?;
+                takes(&[], &[]).and_then(|()| self.concurrent(stmt, 0))
             }
             Op::Threads => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 1)),
             Op::Lanes(_) => takes(&[U64, U64], &[]).and_then(|()| self.concurrent(stmt, 1)),

@@ -2,15 +2,21 @@
 
 use std::cell::Cell;
 use std::mem::{ManuallyDrop, transmute};
+use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
 
 use quadrille_ir::lower::Options;
 use quadrille_ir::source::Argument;
 use quadrille_ir::{Const, Record, Register, Type};
 
-use crate::array::{Form, Storage};
-use crate::backend::Memory;
+use crate::array::Storage;
 use crate::build::Request;
-use crate::{Device, Kernel, KernelArg, KernelValue};
+use crate::sharing::{Arrays, Tracker};
+use crate::waits::Caller;
+use crate::{Device, Error, Kernel, KernelArg, KernelValue, Result};
+
+/// The bit of a key's second word that stands for 64-bit indices.
+const LARGE: u64 = 4;
 
 /// An argument, or a part of one. Its own parts follow it.
 #[derive(Clone, Copy)]
@@ -18,7 +24,8 @@ pub(crate) enum Item<'a> {
     Value(fn() -> Type),
     /// Its scalars are in the key, from this position.
     Constant(fn() -> Type, usize),
-    Array(fn() -> Type, &'a Form),
+    /// With whether it may be written.
+    Array(fn() -> Type, &'a Storage, bool),
     Ref,
     Record(&'static Record),
     List(usize),
@@ -32,8 +39,17 @@ pub(crate) struct Lists<'a> {
     /// address identifies a type or a tree, though one of those may have several.
     pub key: Vec<u64>,
     pub registers: Vec<u64>,
-    items: Vec<Item<'a>>,
-    pub written: Vec<&'a mut Memory>,
+    pub items: Vec<Item<'a>>,
+}
+
+impl Arrays for Vec<Item<'_>> {
+    fn each(&self, visit: &mut dyn FnMut(&Tracker, bool)) {
+        for item in self {
+            if let Item::Array(_, storage, writes) = *item {
+                visit(&storage.memory.tracker, writes);
+            }
+        }
+    }
 }
 
 thread_local! {
@@ -49,6 +65,9 @@ pub struct Arguments<'a> {
     mixed: bool,
     /// Whether the call is too large for 32-bit indices.
     large: bool,
+    /// Whether a graph refers to one of its arrays.
+    pub(crate) is_recorded: bool,
+    pub(crate) caller: Caller,
 }
 
 impl Drop for Arguments<'_> {
@@ -59,7 +78,6 @@ impl Drop for Arguments<'_> {
         lists.key.clear();
         lists.registers.clear();
         lists.items.clear();
-        lists.written.clear();
         // SAFETY: the types differ only in a lifetime, and the lists now borrow nothing.
         let lists = unsafe { transmute::<Box<Lists<'_>>, Box<Lists<'static>>>(lists) };
         let _ = SPARE.try_with(|spare| spare.set(Some(lists)));
@@ -69,14 +87,23 @@ impl Drop for Arguments<'_> {
 impl<'a> Arguments<'a> {
     /// None yet, for a call of `kernel`.
     #[inline]
+    #[track_caller]
     pub fn new(kernel: &Kernel) -> Self {
         let Options { fast_math, unchecked, .. } = kernel.options;
         let mut lists: Box<Lists<'a>> = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        lists
-            .key
-            .extend_from_slice(&[kernel.describe as usize as u64, u64::from(fast_math) | u64::from(unchecked) << 1]);
+        lists.key.extend_from_slice(&[
+            kernel.identity.unwrap_or(kernel.describe as usize) as u64,
+            u64::from(fast_math) | u64::from(unchecked) << 1,
+        ]);
         lists.registers.extend_from_slice(&[0; Register::ARGUMENTS.index()]);
-        Self { lists: ManuallyDrop::new(lists), device: None, mixed: false, large: false }
+        Self {
+            lists: ManuallyDrop::new(lists),
+            device: None,
+            mixed: false,
+            large: false,
+            is_recorded: false,
+            caller: Location::caller(),
+        }
     }
 
     #[inline]
@@ -114,30 +141,30 @@ impl<'a> Arguments<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn add_array(&mut self, ty: fn() -> Type, storage: &'a Storage, shape: &[usize]) {
-        self.add_grid(ty, &storage.form, storage.memory.address, shape);
-    }
-
-    #[inline(always)]
-    pub(crate) fn add_written_array(&mut self, ty: fn() -> Type, storage: &'a mut Storage, shape: &[usize]) {
-        self.add_grid(ty, &storage.form, storage.memory.address, shape);
-        self.lists.written.push(&mut storage.memory);
-    }
-
-    #[inline(always)]
-    fn add_grid(&mut self, ty: fn() -> Type, form: &'a Form, address: u64, shape: &[usize]) {
-        self.lists.items.push(Item::Array(ty, form));
-        self.mixed |= !self.device.get_or_insert(&form.device).is(&form.device);
-        self.large |= form.large;
-        self.lists.key.extend_from_slice(&[ty as usize as u64, form.code]);
-        self.lists.registers.push(address);
+    pub(crate) fn add_array(&mut self, ty: fn() -> Type, storage: &'a Storage, shape: &[usize], writes: bool) {
+        self.lists.items.push(Item::Array(ty, storage, writes));
+        self.is_recorded |= storage.is_recorded.load(Relaxed);
+        self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
+        self.large |= storage.large;
+        self.lists.key.extend_from_slice(&[ty as usize as u64, storage.code]);
+        self.lists.registers.push(storage.memory.address);
         shape.iter().for_each(|&extent| self.lists.registers.push(extent as u64));
     }
 
-    /// Whether all its arrays are on `device`.
+    /// Refuses a call whose arrays are not all on `device`.
     #[inline]
-    pub(crate) fn is_on(&self, device: &Device) -> bool {
-        !self.mixed && self.device.is_none_or(|own| own.is(device))
+    pub(crate) fn check_device(&self, kernel: &Kernel, device: &Device) -> Result<()> {
+        if !self.mixed && self.device.is_none_or(|own| own.is(device)) {
+            return Ok(());
+        }
+        self.named(kernel).try_for_each(|(name, item)| match item {
+            Item::Array(_, Storage { device: owner, .. }, _) if !owner.is(device) => Err(Error::invalid(format!(
+                "kernel `{}` was launched on {device}, but its array `{name}` is on another device, {owner}\n\
+                 help: each `Device::open` gives a separate device; clone one to share it",
+                kernel.name
+            ))),
+            _ => Ok(()),
+        })
     }
 
     /// Makes it a call with 64-bit indices, whatever its arrays are.
@@ -148,37 +175,33 @@ impl<'a> Arguments<'a> {
     /// Its key, which is complete once all the arguments are added.
     #[inline]
     pub(crate) fn key(&mut self) -> &[u64] {
-        self.lists.key[1] |= u64::from(self.large) << 2;
+        self.lists.key[1] |= if self.large { LARGE } else { 0 };
         &self.lists.key
     }
 
-    /// The first array whose device passes `test`: its path, and that device.
-    pub(crate) fn find_array(&self, kernel: &Kernel, test: impl Fn(&Device) -> bool) -> Option<(String, &'a Device)> {
-        let (position, device) = self.lists.items.iter().enumerate().find_map(|(position, item)| match *item {
-            Item::Array(_, Form { device, .. }) if test(device) => Some((position, device)),
-            _ => None,
-        })?;
+    /// Each item, after its path.
+    pub(crate) fn named(&self, kernel: &Kernel) -> impl Iterator<Item = (String, Item<'a>)> {
         // The paths of the items still to come, with the next one last.
         let mut paths: Vec<String> = kernel.params.iter().rev().map(|&name| name.to_owned()).collect();
-        for item in &self.lists.items[..position] {
+        self.lists.items.iter().map(move |&item| {
             let path = paths.pop().unwrap_or_default();
-            match *item {
-                Item::Ref => paths.push(path),
-                Item::Record(record) if record.is_enum => paths.extend([path.clone(), path]),
+            match item {
+                Item::Ref => paths.push(path.clone()),
+                Item::Record(record) if record.is_enum => paths.extend([path.clone(), path.clone()]),
                 Item::Record(record) => {
                     paths.extend(record.variants[0].fields.iter().rev().map(|field| format!("{path}.{field}")));
                 }
                 Item::List(len) => paths.extend((0..len).rev().map(|k| format!("{path}[{k}]"))),
                 _ => {}
             }
-        }
-        Some((paths.pop().unwrap_or_default(), device))
+            (path, item)
+        })
     }
 
-    pub(crate) fn request(&self, kernel: &Kernel) -> Request {
-        let mut items = self.lists.items.iter();
+    pub(crate) fn request(&mut self, kernel: &Kernel) -> Request {
+        let (key, mut items) = (self.key().to_vec(), self.lists.items.iter());
         let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
-        Request { kernel: *kernel, arguments, large: self.large }
+        Request { kernel: *kernel, arguments, large: self.large, key }
     }
 
     fn argument(&self, items: &mut std::slice::Iter<'_, Item<'a>>) -> Option<Argument> {
@@ -190,11 +213,18 @@ impl<'a> Arguments<'a> {
                 let scalars = ty().scalars().into_iter().zip(&self.lists.key[first..]);
                 Argument::Constant(ty(), scalars.map(|((scalar, _), &bits)| Const::from_bits(scalar, bits)).collect())
             }
-            Item::Array(ty, form) => Argument::Array(ty(), form.layout.clone()),
+            Item::Array(ty, storage, _) => Argument::Array(ty(), storage.layout.clone()),
             Item::Ref => Argument::Ref(parts(1)?.pop()?.into()),
             Item::Record(record) => Argument::Record(record, parts(record.field_count())?),
             Item::List(len) => Argument::List(parts(len)?),
             Item::Absent => Argument::Absent,
         })
+    }
+}
+
+impl Request {
+    /// Makes it one for 64-bit indices.
+    pub(crate) fn enlarge(&mut self) {
+        (self.large, self.key[1]) = (true, self.key[1] | LARGE);
     }
 }

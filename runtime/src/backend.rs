@@ -1,47 +1,137 @@
 //! What each kind of device provides.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use crate::Result;
-use crate::build::Request;
-use crate::gpu::Writer;
-use crate::limits::Profile;
+use crate::books::Books;
+use crate::build::{Built, Request};
+use crate::limits::Platform;
+use crate::profiler::KernelFacts;
+use crate::sharing::{Arrays, Tracker};
+use crate::waits::Caller;
 
 /// An allocation. Even an empty one has an address, and a few bytes behind it.
 pub(crate) struct Memory {
     pub address: u64,
     pub bytes: usize,
-    /// The launches that could write it and may not have finished, on a device that has such.
-    pub writers: Vec<Writer>,
+    /// What the system gave for it.
+    pub capacity: usize,
+    pub tracker: Arc<Tracker>,
 }
 
-/// A device. Methods that take a [`Memory`] are unsafe: it must be live, and from this back end.
-pub(crate) trait Backend: Send + Sync {
+/// What a back end knows of a stream.
+pub(crate) struct Queue {
+    pub lane: usize,
+    /// Lives as long as the stream does.
+    pub token: Arc<()>,
+}
+
+/// The circumstances of a launch.
+pub(crate) struct Call<'a> {
+    /// Absent for the device's own.
+    pub queue: Option<&'a Queue>,
+    pub arrays: &'a dyn Arrays,
+    pub caller: Caller,
+}
+
+pub(crate) struct Opened {
+    pub platform: Platform,
+    pub books: Arc<Books>,
+    pub backend: Box<dyn Backend>,
+}
+
+/// A device. The defaults suit one whose work is done when each call returns.
+///
+/// Methods that take a [`Memory`] are unsafe: it must be live and from this back end, and nothing that
+/// conflicts may use it meanwhile. Only those that say so wait.
+pub(crate) trait Backend: Any + Send + Sync {
     /// Memory that is filled with zeros.
-    fn allocate(&self, bytes: usize) -> Result<Memory>;
+    fn allocate(&self, bytes: usize, caller: Caller) -> Result<Memory>;
     unsafe fn free(&self, memory: &Memory);
+    /// Waits, and gives back what is kept for reuse.
+    fn release_memory(&self) -> Result<()>;
     /// Replaces the contents with what `fill` writes.
-    unsafe fn write(&self, memory: &mut Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
+    unsafe fn write(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
     /// Waits, and shows the contents to `take` unless a fault is pending.
     unsafe fn read(&self, memory: &Memory, take: &mut dyn FnMut(&[u8])) -> Result<()>;
-    fn sync(&self) -> Result<()>;
-    fn compile(&self, request: &Request, profile: &Profile) -> Result<Box<dyn Executable>>;
+    unsafe fn start_read(&self, memory: &Memory) -> Result<Box<dyn Reading>>;
+    /// Copies as many bytes from `source`, unless that cannot be done without a wait.
+    unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory) -> Option<Result<()>>;
+    fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>>;
+
+    /// Waits for a stream, or for everything.
+    fn sync(&self, _: Option<&Queue>) -> Result<()> {
+        Ok(())
+    }
+
+    fn open_lane(&self) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn close_lane(&self, _: usize) {}
+
+    /// The end of a lane's work so far, unless that is done.
+    fn mark(&self, _: usize) -> Result<Option<Box<dyn Marker>>> {
+        Ok(None)
+    }
+
+    /// What replays a graph, if there is a better way than launch by launch.
+    fn replayer(&self) -> Option<Box<dyn Replayer>> {
+        None
+    }
+
+    /// Waits until the timeline has all the work so far.
+    fn settle_profile(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
-/// What became of a launch that did not fail.
-#[derive(PartialEq, Eq)]
-pub(crate) enum Launched {
-    Yes,
-    /// A loop is too long for the kernel's 32-bit indices, and nothing has run.
-    TooLarge,
+/// A read that has been started.
+pub(crate) trait Reading: Send + Sync {
+    fn is_ready(&mut self) -> Result<bool>;
+    /// Waits unless it is ready, and shows the contents to `take` unless a fault was pending.
+    fn finish(self: Box<Self>, take: &mut dyn FnMut(&[u8])) -> Result<()>;
+}
+
+/// A place in a lane.
+pub(crate) trait Marker: Send + Sync {
+    fn is_done(&self) -> Result<bool>;
+    fn wait(&self) -> Result<()>;
+    /// Orders the later work of a lane of the same device after it.
+    fn precede(&self, lane: usize) -> Result<()>;
 }
 
 /// A kernel that is compiled for one device.
-pub(crate) trait Executable: Send + Sync {
-    /// How many registers a launch needs.
-    fn registers(&self) -> usize;
+pub(crate) trait Executable: Any + Send + Sync {
+    fn facts(&self) -> &Arc<KernelFacts>;
 
-    /// Runs the kernel, or starts it. `written` are the arrays that it may change.
+    /// Does the host's part of a launch on the registers, which hold its arguments. Returns whether the
+    /// kernel's indices are wide enough for its loops.
+    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool>;
+
+    fn check_recordable(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs the kernel, or starts it.
     ///
     /// # Safety
-    /// The registers hold arguments such as it was compiled for, with live arrays of its device.
-    unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<Launched>;
+    /// The registers were prepared, with success, from arguments such as it was compiled for. Their arrays are
+    /// live, are those of the call, and nothing that conflicts uses them meanwhile.
+    unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()>;
+}
+
+/// A launch that is ready to run.
+pub(crate) struct Prepared {
+    pub kernel: Arc<dyn Executable>,
+    pub registers: Vec<u64>,
+}
+
+pub(crate) trait Replayer: Send + Sync {
+    /// Gets the launches ready to run as one, and starts them if `runs`. `version` changes whenever they do.
+    ///
+    /// # Safety
+    /// As [`Executable::run`], for each.
+    unsafe fn replay(&mut self, launches: &mut [Prepared], version: u64, call: &Call, runs: bool) -> Result<()>;
 }

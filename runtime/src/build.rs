@@ -2,14 +2,18 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use quadrille_codegen::{Compiled, Target, Vendor};
+use quadrille_codegen::{Compiled, StageInterface, Target, Vendor};
 use quadrille_ir::lower::{Lowered, Options, lower};
-use quadrille_ir::schedule::{Cpu, Gpu, Schedule};
+use quadrille_ir::schedule::{Cpu, Gpu, Launch, Outline, Schedule};
 use quadrille_ir::source::Argument;
-use quadrille_ir::{CompileError, Program};
+use quadrille_ir::{CompileError, FaultSite, Location, Print, Program};
 
-use crate::limits::Profile;
+use crate::cache::{Cache, Key};
+use crate::limits::Platform;
+use crate::profiler::{KernelFacts, StageFacts};
 use crate::{Error, Kernel, Result};
 
 /// The compiler recurses as deep as a kernel nests, which the caller's stack may not allow.
@@ -21,11 +25,54 @@ pub(crate) struct Request {
     pub arguments: Vec<Argument>,
     /// Whether it needs 64-bit indices.
     pub large: bool,
+    /// Tells it from every other in this process.
+    pub key: Vec<u64>,
 }
 
+/// What a kernel's code refers to by number. It comes from lowering, and never from the cache.
+pub(crate) struct Source {
+    pub name: String,
+    location: Location,
+    pub sites: Vec<FaultSite>,
+    pub prints: Vec<Print>,
+    loops: Vec<Location>,
+}
+
+/// A kernel that is ready to be loaded.
 pub(crate) struct Built {
-    pub schedule: Schedule,
-    pub compiled: Compiled,
+    pub source: Arc<Source>,
+    pub outline: Outline,
+    pub interfaces: Vec<StageInterface>,
+    pub code: Vec<u8>,
+    pub is_cached: bool,
+    pub time: Duration,
+}
+
+impl Source {
+    pub fn new(lowered: &Lowered) -> Self {
+        let Lowered { name, location, module, loops, .. } = lowered;
+        let loops = loops.iter().map(|info| module.location(info.loc)).collect();
+        Self {
+            name: name.clone(),
+            location: location.clone(),
+            sites: module.sites.clone(),
+            prints: module.prints.clone(),
+            loops,
+        }
+    }
+
+    pub fn fault(&self, site: usize, details: &[u64]) -> Error {
+        Error::fault_at(&self.name, self.sites[site].message(details), &self.sites[site].location)
+    }
+
+    /// Where the loop with this number stands.
+    pub fn loop_location(&self, number: usize) -> &Location {
+        &self.loops[number]
+    }
+}
+
+fn dump_folder() -> Option<PathBuf> {
+    std::env::var_os("QUADRILLE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
 impl Request {
@@ -46,72 +93,129 @@ impl Request {
         })
     }
 
-    /// Specialises the kernel, and checks it against the profile's limits.
-    pub fn lower(&self, profile: &Profile, options: Options) -> Result<Lowered> {
-        let options = Options { subgroup: profile.limits.subgroup_size as u32, ..options };
+    /// Specialises the kernel, and checks it against the platform's limits.
+    pub fn lower(&self, platform: &Platform, options: Options) -> Result<Lowered> {
+        let options = Options { subgroup: platform.limits.subgroup_size as u32, ..options };
         let lowered = lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?;
-        profile.admit(&lowered)?;
+        platform.admit(&lowered)?;
         Ok(lowered)
     }
 
-    pub fn build(&self, profile: &Profile, with_listing: bool) -> Result<Built> {
-        let folder = std::env::var_os("QUADRILLE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    fn is_small(&self, platform: &Platform) -> bool {
+        !self.large && !platform.wide_indices
+    }
+
+    /// All of the compiler that follows lowering.
+    pub fn compile(&self, lowered: Lowered, platform: &Platform, with_listing: bool) -> Result<(Schedule, Compiled)> {
+        let program = Program::new(lowered, self.is_small(platform)).map_err(|error| self.failed(error))?;
+        let to_dump = dump_folder().map(|folder| (folder, program.text()));
+        let schedule = match platform.target {
+            Target::Host => {
+                Cpu { vector_bits: 32 * platform.limits.subgroup_size as u32, simd: platform.simd }.schedule(program)
+            }
+            Target::Gpu(gpu) => {
+                Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)
+            }
+        };
+        let schedule = schedule.map_err(|error| self.failed(error))?;
+        let compiled = quadrille_codegen::compile(&schedule, platform.target, with_listing || to_dump.is_some())
+            .map_err(|error| self.failed(error))?;
+        to_dump.map_or(Ok(()), |(folder, ir)| dump(&schedule, &compiled, &folder, platform.target, ir))?;
+        Ok((schedule, compiled))
+    }
+
+    /// Lowers the kernel, and compiles it unless the cache has the result. A dump needs the whole compiler to run.
+    pub fn build(&self, platform: &Platform, cache: Option<&Cache>) -> Result<Built> {
+        let start = Instant::now();
         self.isolated(|| {
-            let lowered = self.lower(profile, self.kernel.options)?;
-            let program =
-                Program::new(lowered, !self.large && !profile.wide_indices).map_err(|error| self.failed(error))?;
-            let ir = folder.as_ref().map(|_| program.text());
-            let schedule = match profile.target {
-                Target::Host => {
-                    Cpu { vector_bits: 32 * profile.limits.subgroup_size as u32, simd: profile.simd }.schedule(program)
-                }
-                Target::Gpu(gpu) => {
-                    Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)
-                }
-            };
-            let schedule = schedule.map_err(|error| self.failed(error))?;
-            let compiled = quadrille_codegen::compile(&schedule, profile.target, with_listing || ir.is_some())
-                .map_err(|error| self.failed(error))?;
-            let built = Built { schedule, compiled };
-            folder.zip(ir).map_or(Ok(()), |(folder, ir)| built.dump(&folder, profile.target, ir))?;
-            Ok(built)
+            let lowered = self.lower(platform, self.kernel.options)?;
+            let (source, Platform { target, simd, .. }) = (Arc::new(Source::new(&lowered)), platform);
+            let cache = cache.map(|cache| {
+                (
+                    cache,
+                    Key::new((
+                        quadrille_codegen::fingerprint(*target),
+                        target,
+                        simd,
+                        self.is_small(platform),
+                        &lowered,
+                    )),
+                )
+            });
+            let entry = cache.as_ref().filter(|_| dump_folder().is_none()).and_then(|(cache, key)| cache.load(key));
+            if let Some((outline, interfaces, code)) = entry.as_ref().and_then(|entry| {
+                postcard::take_from_bytes(entry)
+                    .ok()
+                    .map(|((outline, interfaces), code)| (outline, interfaces, code.to_vec()))
+            }) {
+                return Ok(Built { source, outline, interfaces, code, is_cached: true, time: start.elapsed() });
+            }
+            let (schedule, Compiled { code, stages: interfaces, .. }) = self.compile(lowered, platform, false)?;
+            let outline = schedule.into_outline();
+            if let Some((cache, key)) = cache
+                && let Ok(head) = postcard::to_allocvec(&(&outline, &interfaces))
+            {
+                cache.store(&key, &[&head[..], &code].concat());
+            }
+            Ok(Built { source, outline, interfaces, code, is_cached: false, time: start.elapsed() })
         })
     }
 }
 
 impl Built {
-    fn dump(&self, folder: &Path, target: Target, mut ir: String) -> Result<()> {
-        let Some(listing) = &self.compiled.listing else { return Ok(()) };
-        for (stage, interface) in self.schedule.stages().iter().zip(&self.compiled.stages) {
-            ir += &format!("\nstage {} {{\n{}}}\n", interface.symbol, self.schedule.module().text(&stage.body));
-        }
-        let (target, vendor) = match target {
-            Target::Host => ("cpu", None),
-            Target::Gpu(gpu) => (gpu.name, Some(gpu.vendor)),
-        };
-        // The hash tells specialisations apart.
-        let stem = format!(
-            "{}-{target}-{:08x}",
-            self.schedule.name(),
-            BuildHasherDefault::<DefaultHasher>::default().hash_one((&ir, &listing.llvm)) as u32
-        );
-        let assembly = if matches!(vendor, Some(Vendor::Nvidia(_))) { "ptx" } else { "s" };
-        let mut files =
-            vec![("ir", ir.as_bytes()), ("ll", listing.llvm.as_bytes()), (assembly, listing.assembly.as_bytes())];
-        files.extend((vendor == Some(Vendor::Amd)).then_some(("hsaco", &self.compiled.code[..])));
-        let write = |(extension, bytes)| std::fs::write(folder.join(format!("{stem}.{extension}")), bytes);
-        let written = std::fs::create_dir_all(folder).and_then(|()| files.into_iter().try_for_each(write));
-        written.map_err(|error| {
-            Error::system(format!("writing to `{}`, which QUADRILLE_DUMP names,", folder.display()), error)
-        })
-    }
-
     /// Runs the host's part of a launch, and returns whether the kernel's indices are wide enough for it.
     #[inline]
-    pub fn run_host(&self, registers: &mut [u64]) -> Result<bool> {
-        let host = self.schedule.host();
-        host.run(registers).map(|()| host.fits(registers)).map_err(|(site, details)| {
-            Error::fault(self.schedule.name(), &self.schedule.module().sites[site.0 as usize], &details)
-        })
+    pub fn run_host(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        let host = &self.outline.host;
+        registers.resize(host.registers(), 0);
+        host.run(registers)
+            .map(|()| host.fits(registers))
+            .map_err(|(site, details)| self.source.fault(site.0 as usize, &details))
     }
+
+    /// What a profile says of it, on a device that takes `capacity` groups to fill.
+    pub fn facts(&self, capacity: u64) -> KernelFacts {
+        let stage = |(launch, _): &(Launch, u32)| match launch {
+            Launch::Loop(partition) => StageFacts {
+                location: Some(self.source.loops[partition.number].clone()),
+                shared_bytes: partition.shared_bytes as usize,
+                resources: None,
+            },
+            _ => StageFacts::default(),
+        };
+        KernelFacts {
+            name: self.source.name.clone(),
+            location: self.source.location.clone(),
+            compile_time: self.time,
+            is_cached: self.is_cached,
+            capacity,
+            stages: self.outline.stages.iter().map(stage).collect(),
+        }
+    }
+}
+
+fn dump(schedule: &Schedule, compiled: &Compiled, folder: &Path, target: Target, mut ir: String) -> Result<()> {
+    let Some(listing) = &compiled.listing else { return Ok(()) };
+    for (stage, interface) in schedule.stages().iter().zip(&compiled.stages) {
+        ir += &format!("\nstage {} {{\n{}}}\n", interface.symbol, schedule.module().text(&stage.body));
+    }
+    let (target, vendor) = match target {
+        Target::Host => ("cpu", None),
+        Target::Gpu(gpu) => (gpu.name, Some(gpu.vendor)),
+    };
+    // The hash tells specialisations apart.
+    let stem = format!(
+        "{}-{target}-{:08x}",
+        schedule.name(),
+        BuildHasherDefault::<DefaultHasher>::default().hash_one((&ir, &listing.llvm)) as u32
+    );
+    let assembly = if matches!(vendor, Some(Vendor::Nvidia(_))) { "ptx" } else { "s" };
+    let mut files =
+        vec![("ir", ir.as_bytes()), ("ll", listing.llvm.as_bytes()), (assembly, listing.assembly.as_bytes())];
+    files.extend((vendor == Some(Vendor::Amd)).then_some(("hsaco", &compiled.code[..])));
+    let write = |(extension, bytes)| std::fs::write(folder.join(format!("{stem}.{extension}")), bytes);
+    let written = std::fs::create_dir_all(folder).and_then(|()| files.into_iter().try_for_each(write));
+    written.map_err(|error| {
+        Error::system(format!("writing to `{}`, which QUADRILLE_DUMP names,", folder.display()), error)
+    })
 }

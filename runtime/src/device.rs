@@ -1,15 +1,23 @@
 //! Opens devices, and keeps what is compiled for each.
 
+use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::FxHashMap;
-
-use crate::backend::{Backend, Executable, Launched};
+use crate::backend::{Backend, Call, Executable, Opened, Queue};
+use crate::books::Books;
+use crate::build::Request;
+use crate::cache::Cache;
+use crate::host::Host;
+use crate::kernels::{DEFAULT_LIMIT, Kernels};
 use crate::launch::sealed;
-use crate::limits::Profile;
+use crate::limits::Platform;
+use crate::profiler::{Activity, Automatic};
+use crate::sharing::Claims;
 use crate::spec::Spec;
-use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, check, cpu, gpu};
+use crate::{Arguments, Counters, Error, Event, Kernel, Launcher, Limits, Result, check, cpu, gpu};
 
 /// A CPU or a GPU, on which arrays live and kernels run. A clone is the same device.
 ///
@@ -17,13 +25,22 @@ use crate::{Arguments, Error, Kernel, Launcher, Limits, Result, check, cpu, gpu}
 #[derive(Clone)]
 pub struct Device(Arc<Inner>);
 
-/// What is compiled, by the key of its [`Arguments`].
-type Kernels = FxHashMap<Box<[u64]>, Arc<dyn Executable>>;
-
 struct Inner {
-    kernels: RwLock<Kernels>,
-    profile: Profile,
-    backend: Box<dyn Backend>,
+    /// It reports when it is dropped, which is first.
+    profiler: Option<Automatic>,
+    kernels: Kernels,
+    cache: Option<Cache>,
+    platform: Platform,
+    claims: Claims,
+    books: Arc<Books>,
+    backend: Arc<dyn Backend>,
+}
+
+impl Inner {
+    fn new(Opened { platform, books, backend }: Opened, spec: &Spec, cache: Option<Cache>) -> Self {
+        let kernels = Kernels::new(spec.kernels.unwrap_or(DEFAULT_LIMIT));
+        Self { profiler: None, kernels, cache, platform, claims: Claims::default(), books, backend: backend.into() }
+    }
 }
 
 impl Device {
@@ -33,6 +50,8 @@ impl Device {
     /// | Option | Meaning |
     /// |---|---|
     /// | `shared=48K` | The limit of a block's shared memory. It is 1M on the CPU, and on a GPU can only be lowered |
+    /// | `memory=2G`, `memory=20%` | The most memory that it may reserve |
+    /// | `kernels=4096` | How many compiled kernels it keeps loaded. Past that, the longest unused go |
     /// | `threads=4` | How many threads the CPU uses, instead of one for each core |
     /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
     /// | `lanes=8` | The `f32` lanes of the CPU's vectors, 4, 8 or 16, instead of what its registers hold |
@@ -48,8 +67,7 @@ impl Device {
         let open = match parsed.name.as_str() {
             "cpu" => cpu::open,
             "check" => check::open,
-            "cuda" => gpu::open::<gpu::Cuda>,
-            "hip" => gpu::open::<gpu::Hip>,
+            "cuda" | "hip" => gpu::open,
             _ => {
                 return Err(Error::invalid(format!(
                     "`{}` is not a device: the choices are `cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`",
@@ -57,8 +75,16 @@ impl Device {
                 )));
             }
         };
-        let (profile, backend) = parsed.check_options().and_then(|()| open(&parsed))?;
-        Ok(Self(Arc::new(Inner { kernels: RwLock::default(), profile, backend })))
+        let mut inner = Inner::new(parsed.check_options().and_then(|()| open(&parsed))?, &parsed, Cache::from_env()?);
+        inner.profiler = Automatic::from_env(&inner.books, &inner.backend)?;
+        tracing::debug!(device = inner.platform.name, "opened");
+        Ok(Self(Arc::new(inner)))
+    }
+
+    /// A CPU that the environment has no say in.
+    pub(crate) fn internal() -> Result<Self> {
+        let spec = Spec::parse("cpu,threads=1")?;
+        Ok(Self(Arc::new(Inner::new(cpu::open(&spec)?, &spec, None))))
     }
 
     /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the
@@ -77,21 +103,56 @@ impl Device {
         })
     }
 
-    /// Waits for every launch so far.
+    /// Waits for every launch so far, on its streams too.
     ///
     /// # Errors
     /// A fault in a launch by this thread that has not been reported yet.
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.0.backend.sync()
+        self.0.books.wait("`Device::sync`", Location::caller(), || self.0.backend.sync(None))
+    }
+
+    /// Marks the end of what has been launched on the device itself so far, and not on its streams.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn event(&self) -> Result<Event> {
+        Event::new(self, 0)
     }
 
     /// What it allows.
     pub fn limits(&self) -> Limits {
-        self.0.profile.limits
+        self.0.platform.limits
+    }
+
+    /// What it has done so far, and the memory that it holds.
+    pub fn counters(&self) -> Counters {
+        self.0.books.counters()
+    }
+
+    /// Gives the freed memory that is kept for reuse back to the driver, or to the system. It waits.
+    ///
+    /// # Errors
+    /// If the driver fails. A pending fault stays pending.
+    #[track_caller]
+    pub fn release_memory(&self) -> Result<()> {
+        self.0.books.wait("`release_memory`", Location::caller(), || self.0.backend.release_memory())
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
+    }
+
+    pub(crate) fn books(&self) -> &Arc<Books> {
+        &self.0.books
+    }
+
+    pub(crate) fn claims(&self) -> &Claims {
+        &self.0.claims
+    }
+
+    pub(crate) fn is_on_host(&self) -> bool {
+        (self.backend() as &dyn Any).is::<Host>()
     }
 
     #[inline]
@@ -99,13 +160,59 @@ impl Device {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    fn executable(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
-        if let Some(known) = self.0.kernels.read().unwrap_or_else(PoisonError::into_inner).get(arguments.key()) {
-            return Ok(known.clone());
+    /// The kernel for a request, which is compiled unless it is loaded or in the cache.
+    pub(crate) fn load(&self, request: &Request) -> Result<Arc<dyn Executable>> {
+        let Inner { kernels, cache, platform, books, backend, .. } = &*self.0;
+        kernels.get_or_load(&request.key, books.clock(), || {
+            books.timed(
+                || Activity::Compile(request.kernel.name),
+                || {
+                    let built = request.build(platform, cache.as_ref())?;
+                    let (count, how) = if built.is_cached {
+                        (&books.cache_hits, "found in the cache")
+                    } else {
+                        (&books.compiles, "compiled")
+                    };
+                    count.fetch_add(1, Relaxed);
+                    tracing::debug!(device = books.name, kernel = request.kernel.name, time = ?built.time, "{how}");
+                    backend.load(request, platform, built)
+                },
+            )
+        })
+    }
+
+    /// Finds a call's kernel, and does the host's part of its launch.
+    #[inline]
+    pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
+        arguments.check_device(kernel, self)?;
+        loop {
+            let executable = match self.0.kernels.get(arguments.key(), self.0.books.clock()) {
+                Some(loaded) => loaded,
+                None => self.load(&arguments.request(kernel))?,
+            };
+            if executable.prepare(&mut arguments.lists.registers)? {
+                return Ok(executable);
+            }
+            arguments.enlarge();
         }
-        let compiled = self.0.backend.compile(&arguments.request(kernel), &self.0.profile)?;
-        let mut kernels = self.0.kernels.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(kernels.entry(arguments.key().into()).or_insert(compiled.into()).clone())
+    }
+
+    #[inline]
+    pub(crate) fn launch_on(
+        &self,
+        queue: Option<&Queue>,
+        kernel: &Kernel,
+        arguments: &mut Arguments<'_>,
+    ) -> Result<()> {
+        let executable = self.prepare(kernel, arguments)?;
+        let (is_recorded, caller, lists) = (arguments.is_recorded, arguments.caller, &mut **arguments.lists);
+        let _claim = is_recorded.then(|| self.0.claims.claim(&lists.items));
+        self.0.books.launches.fetch_add(1, Relaxed);
+        if self.0.books.timeline.is_on() {
+            self.0.books.timeline.count_call(executable.facts());
+        }
+        // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed and claimed.
+        unsafe { executable.run(&mut lists.registers, &Call { queue, arrays: &lists.items, caller }) }
     }
 }
 
@@ -113,35 +220,18 @@ impl Launcher for Device {}
 
 impl sealed::Launch for Device {
     fn is_gpu(&self) -> bool {
-        self.0.profile.is_gpu()
+        self.0.platform.is_gpu()
     }
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-        if !arguments.is_on(self)
-            && let Some((name, owner)) = arguments.find_array(kernel, |owner| !owner.is(self))
-        {
-            return Err(Error::invalid(format!(
-                "kernel `{}` was launched on {self}, but its array `{name}` is on another device, {owner}\n\
-                 help: each `Device::open` gives a separate device; clone one to share it",
-                kernel.name
-            )));
-        }
-        loop {
-            let (executable, lists) = (self.executable(kernel, arguments)?, &mut **arguments.lists);
-            lists.registers.resize(executable.registers(), 0);
-            // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
-            if unsafe { executable.launch(&mut lists.registers, &mut lists.written) }? == Launched::Yes {
-                return Ok(());
-            }
-            arguments.enlarge();
-        }
+        self.launch_on(None, kernel, arguments)
     }
 }
 
 /// Its name, such as `cpu` or `cuda:0 (sm_86)`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.profile.name)
+        f.pad(&self.0.platform.name)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use quadrille_ir::{CompileError, FaultSite, Location};
+use quadrille_ir::{CompileError, Location};
 
 /// The result of anything in Quadrille that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,13 +67,31 @@ pub enum Error {
         reason: String,
     },
     /// An allocation failed. The device still works.
-    #[error("{device} is out of memory: it cannot allocate {requested} bytes")]
+    #[error("{device} is out of memory: it cannot allocate {requested} bytes{}", shortage(*in_use, *limit))]
     #[non_exhaustive]
     OutOfMemory {
-        /// The device's name, or `the host`.
+        /// The device's name, or which of the host's memory it is.
         device: String,
         /// The bytes asked for.
         requested: usize,
+        /// The bytes that the device's arrays and workspace held already.
+        in_use: usize,
+        /// The device's `memory=`, if that is what ran out.
+        limit: Option<usize>,
+    },
+    /// A call would have waited for a device, under [`forbid_waits`](crate::forbid_waits) or while a graph was
+    /// being recorded. It did nothing.
+    #[error("{call} would wait for the device\n  --> {file}:{line}\nnote: waits are forbidden from {guard}")]
+    #[non_exhaustive]
+    ForbiddenWait {
+        /// What would have waited.
+        call: String,
+        /// The file of the call.
+        file: String,
+        /// Its line.
+        line: u32,
+        /// The file and line at which waits were forbidden.
+        guard: String,
     },
     /// A call to a GPU driver or to the operating system failed.
     #[error("{action} failed: {reason}")]
@@ -91,6 +109,14 @@ pub enum Error {
         /// What the compiler found.
         message: String,
     },
+}
+
+fn shortage(in_use: usize, limit: Option<usize>) -> String {
+    match limit {
+        Some(limit) => format!(", as {in_use} are in use and `memory=` allows {limit}"),
+        None if in_use > 0 => format!(" beside the {in_use} that are in use"),
+        None => String::new(),
+    }
 }
 
 impl fmt::Debug for Error {
@@ -124,8 +150,9 @@ impl Error {
         }
     }
 
-    pub(crate) fn fault(kernel: &str, site: &FaultSite, details: &[u64]) -> Self {
-        Self::fault_at(kernel, site.message(details), &site.location)
+    /// For memory that is no device's.
+    pub(crate) fn out_of_memory(whose: &str, requested: usize) -> Self {
+        Self::OutOfMemory { device: whose.to_owned(), requested, in_use: 0, limit: None }
     }
 
     pub(crate) fn fault_at(kernel: &str, message: String, location: &Location) -> Self {
@@ -141,8 +168,7 @@ pub fn invalid_input(message: String) -> Error {
 /// `len` copies of `item` on the host, or an error where `vec!` would abort.
 pub(crate) fn try_filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
-    let failed =
-        |_| Error::OutOfMemory { device: "the host".to_owned(), requested: len.saturating_mul(size_of::<T>()) };
+    let failed = |_| Error::out_of_memory("the host", len.saturating_mul(size_of::<T>()));
     items.try_reserve_exact(len).map_err(failed)?;
     items.resize(len, item);
     Ok(items)

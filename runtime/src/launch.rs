@@ -7,7 +7,8 @@ use quadrille_ir::source::Describe;
 
 use crate::{Arguments, Blank, Result};
 
-/// What a kernel can be called on: a [`Device`](crate::Device), which runs it, or a [`Plan`](crate::Plan), which
+/// What a kernel can be called on: a [`Device`](crate::Device) or a [`Stream`](crate::Stream), which run it, the
+/// [`Recorder`](crate::Recorder) of a graph, a [`Precompiler`](crate::Precompiler), or a [`Plan`](crate::Plan), which
 /// compiles it and reports. It is sealed.
 pub trait Launcher: sealed::Launch {}
 
@@ -44,6 +45,8 @@ pub struct Kernel {
     pub options: Options,
     /// Produces its tree.
     pub describe: Describe,
+    /// An address that stands for it on every type of launcher. Without one, that of `describe` does on this type.
+    pub identity: Option<usize>,
 }
 
 /// Calls a kernel on a launcher.

@@ -5,31 +5,55 @@ mod arguments;
 mod array;
 mod backend;
 mod blank;
+mod books;
 mod build;
+mod cache;
 mod check;
 mod cpu;
 mod device;
 mod error;
 mod gpu;
+mod graph;
+mod heap;
+mod host;
 mod index;
 mod kernel_args;
+mod kernels;
 mod launch;
 mod layout;
 mod limits;
 mod log;
 mod plan;
+mod precompile;
+mod profiler;
+mod sharing;
 mod spec;
+mod stream;
 mod value;
+mod waits;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use arguments::Arguments;
-pub use array::Array;
+pub use array::{Array, PendingRead};
 pub use blank::Blank;
+pub use books::Counters;
 pub use device::Device;
 pub use error::{Error, Result, invalid_input};
+pub use graph::{Graph, Recorder};
 pub use index::{At, InKernel, Position, host_call};
 pub use kernel_args::{KernelArg, KernelArgs, Member};
 pub use launch::{Inspector, Kernel, Launcher, is_gpu, launch};
 pub use layout::Layout;
 pub use limits::Limits;
 pub use plan::{AccessKind, AccessReport, LoopReport, Plan};
+pub use precompile::{CompileProgress, Precompiler};
+pub use profiler::{KernelProfile, LoopProfile, Profile, Profiler, Transfer, TransferProfile, WaitProfile};
+pub use stream::{Event, Stream};
 pub use value::KernelValue;
+pub use waits::{WaitGuard, forbid_waits};
+
+/// Nothing here is left half changed by a panic, which can only come from a user's closure or formatting.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -30,7 +30,7 @@ pub struct Limits {
 
 /// What kernels are compiled for, whether or not it is present.
 #[derive(Clone, Debug)]
-pub(crate) struct Profile {
+pub(crate) struct Platform {
     /// What messages call it.
     pub name: String,
     pub limits: Limits,
@@ -40,7 +40,7 @@ pub(crate) struct Profile {
     pub wide_indices: bool,
 }
 
-impl Profile {
+impl Platform {
     pub fn cpu(spec: &Spec) -> Result<Self> {
         if let Some(selector) = &spec.selector {
             return Err(Error::invalid(format!(

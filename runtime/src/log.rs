@@ -10,9 +10,9 @@ use crate::error::try_filled;
 /// The length of a log: 8 MiB.
 pub(crate) const WORDS: usize = 1 << 20;
 
-/// Points a launch at the log at `address`. `earlier` prints are numbered before the kernel's own.
-pub(crate) fn attach(registers: &mut [u64], address: u64, earlier: usize) {
-    registers[Register::LOG.index()] = address;
+/// Tells a launch all of the log but its address. `earlier` prints are numbered before the kernel's own.
+#[inline]
+pub(crate) fn describe(registers: &mut [u64], earlier: usize) {
     registers[Register::LOG_WORDS.index()] = WORDS as u64;
     registers[Register::FIRST_PRINT.index()] = earlier as u64 + 1;
 }
@@ -62,7 +62,7 @@ pub(crate) fn on_host<T>(
     if words.is_empty() {
         words = try_filled(0, WORDS)?;
     }
-    attach(registers, words.as_mut_ptr().expose_provenance() as u64, 0);
+    registers[Register::LOG.index()] = words.as_mut_ptr().expose_provenance() as u64;
     let outcome = run(registers);
     let used = used(words[log::CURSOR]);
     show(&words[..used], prints);

@@ -1,22 +1,23 @@
 //! Compiles kernels for a target that need not be present, and reports on them.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use quadrille_ir::analysis::Divergence;
 use quadrille_ir::schedule::Launch;
 use quadrille_ir::{Fill, Module, Op, Region, Storage};
 
+use crate::build::Source;
 use crate::launch::sealed;
-use crate::limits::{DEFAULT_SHARED, Profile};
+use crate::limits::{DEFAULT_SHARED, Platform};
 use crate::spec::Spec;
-use crate::{Arguments, Kernel, Launcher, Limits, Result};
+use crate::{Arguments, Kernel, Launcher, Limits, Result, lock};
 
 /// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
 /// refuses what its target would.
 #[derive(Debug)]
 pub struct Plan {
-    profile: Profile,
+    platform: Platform,
     loops: Mutex<Vec<LoopReport>>,
 }
 
@@ -122,23 +123,23 @@ impl Plan {
     /// If there is no such target. The message lists those that there are.
     pub fn new(target: &str) -> Result<Self> {
         let spec = Spec::parse(target)?;
-        let profile = match (spec.name.as_str(), &spec.selector) {
-            ("cpu", _) => Profile::cpu(&spec),
-            (name, None) => Profile::named_gpu(name, "cpu, ", &spec),
-            (name, Some(selector)) => Profile::named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
+        let platform = match (spec.name.as_str(), &spec.selector) {
+            ("cpu", _) => Platform::cpu(&spec),
+            (name, None) => Platform::named_gpu(name, "cpu, ", &spec),
+            (name, Some(selector)) => Platform::named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
         }?;
         spec.check_options()?;
-        Ok(Self { profile, loops: Mutex::default() })
+        Ok(Self { platform, loops: Mutex::default() })
     }
 
     /// What the target allows.
     pub fn limits(&self) -> Limits {
-        self.profile.limits
+        self.platform.limits
     }
 
     /// The parallel loops of every kernel that was called on this plan and accepted, in order.
     pub fn loops(&self) -> Vec<LoopReport> {
-        self.loops.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.loops).clone()
     }
 }
 
@@ -146,16 +147,20 @@ impl Launcher for Plan {}
 
 impl sealed::Launch for Plan {
     fn is_gpu(&self) -> bool {
-        self.profile.is_gpu()
+        self.platform.is_gpu()
     }
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-        let built = arguments.request(kernel).build(&self.profile, true)?;
-        let (module, mut loops) = (built.schedule.module(), self.loops.lock().unwrap_or_else(PoisonError::into_inner));
-        for stage in built.schedule.stages() {
+        let request = arguments.request(kernel);
+        let (source, (schedule, compiled)) = request.isolated(|| {
+            let lowered = request.lower(&self.platform, kernel.options)?;
+            Ok((Source::new(&lowered), request.compile(lowered, &self.platform, true)?))
+        })?;
+        let (module, mut loops) = (schedule.module(), lock(&self.loops));
+        for stage in schedule.stages() {
             let Launch::Loop(partition) = &stage.launch else { continue };
             let (location, shared_bytes, mut accesses) =
-                (module.location(partition.info.loc), partition.info.shared.bytes() as usize, Vec::new());
+                (source.loop_location(partition.number), partition.shared_bytes as usize, Vec::new());
             find_accesses(module, &stage.body, None, &mut accesses);
             let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
             accesses.sort();
@@ -165,13 +170,13 @@ impl sealed::Launch for Plan {
                 file: location.file.to_string(),
                 line: location.line,
                 shared_bytes,
-                needs_opt_in: self.profile.is_nvidia() && shared_bytes > DEFAULT_SHARED,
+                needs_opt_in: self.platform.is_nvidia() && shared_bytes > DEFAULT_SHARED,
                 atomics,
                 accesses,
                 vector_width: stage.width as usize,
                 mapping: stage.mapping.clone(),
                 ir: module.text(&stage.body),
-                assembly: built.compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
+                assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
             });
         }
         Ok(())
@@ -206,7 +211,7 @@ impl fmt::Display for AccessReport {
 /// A line for each loop, and under it one for each slow access.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "plan for {}", self.profile.name)?;
+        write!(f, "plan for {}", self.platform.name)?;
         self.loops().iter().try_for_each(|report| {
             write!(f, "\n  {report}")?;
             report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))

@@ -4,6 +4,7 @@ use quadrille_ir::schedule::Simd;
 
 use crate::{Error, Result};
 
+pub(crate) const A_SIZE: &str = "a whole number of bytes, or of K, M or G";
 const MAX_THREADS: usize = 4096;
 const SIMD: [(&str, Simd); 4] =
     [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
@@ -21,11 +22,42 @@ pub(crate) struct Spec {
     pub lanes: Option<usize>,
     pub nan: Option<bool>,
     pub wide_indices: Option<bool>,
+    pub memory: Option<Cap>,
+    pub kernels: Option<usize>,
+}
+
+/// What `memory=` says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cap {
+    Bytes(usize),
+    Percent(f64),
+}
+
+impl Cap {
+    fn parse(text: &str) -> Option<Self> {
+        let Some(number) = text.strip_suffix('%') else { return size(text).map(Self::Bytes) };
+        number.parse().ok().filter(|&percent| percent > 0.0 && percent <= 100.0).map(Self::Percent)
+    }
+
+    pub fn bytes(self, device: &str, total_bytes: impl FnOnce() -> Option<usize>) -> Result<usize> {
+        let unknown = || Error::invalid(format!("the size of {device}'s memory is not known: give `memory=` in bytes"));
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            Self::Percent(percent) => {
+                total_bytes().map(|total| (total as f64 * percent / 100.0) as usize).ok_or_else(unknown)
+            }
+        }
+    }
+}
+
+/// Without what does not matter.
+pub(crate) fn plain(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect()
 }
 
 impl Spec {
     pub fn parse(text: &str) -> Result<Self> {
-        let plain: String = text.to_lowercase().split_whitespace().collect();
+        let plain = plain(text);
         let mut parts = plain.split(',');
         let first = parts.next().unwrap_or_default();
         let (name, selector) =
@@ -48,10 +80,17 @@ impl Spec {
                     .replace(threads.ok_or_else(|| needs(&format!("a number from 1 to {MAX_THREADS}")))?)
                     .is_some()
             }
-            "shared" => self
-                .shared
-                .replace(size(value).ok_or_else(|| needs("a whole number of bytes, or of K, M or G, such as `48K`"))?)
-                .is_some(),
+            "shared" => {
+                self.shared.replace(size(value).ok_or_else(|| needs(&format!("{A_SIZE}, such as `48K`")))?).is_some()
+            }
+            "memory" => {
+                let invalid = || needs(&format!("{A_SIZE}, or a share up to 100%, such as `2G` or `20%`"));
+                self.memory.replace(Cap::parse(value).ok_or_else(invalid)?).is_some()
+            }
+            "kernels" => {
+                let count = value.parse().ok().filter(|&count| count > 0);
+                self.kernels.replace(count.ok_or_else(|| needs("a number from 1 up"))?).is_some()
+            }
             "simd" => {
                 let choice = SIMD.iter().find(|choice| choice.0 == value);
                 self.simd.replace(choice.ok_or_else(|| needs("`auto`, `off`, `threads` or `blocks`"))?.1).is_some()
@@ -70,7 +109,8 @@ impl Spec {
             }
             _ => {
                 return Err(format!(
-                    "`{key}` is not an option: the choices are `threads`, `shared`, `simd`, `lanes`, `indices` and `nan`"
+                    "`{key}` is not an option: the choices are `threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, \
+                     `indices` and `nan`"
                 ));
             }
         };
@@ -94,7 +134,7 @@ impl Spec {
     }
 }
 
-fn size(text: &str) -> Option<usize> {
+pub(crate) fn size(text: &str) -> Option<usize> {
     let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
     let power = match unit {
         "" | "b" => 0,

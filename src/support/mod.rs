@@ -23,6 +23,7 @@ macro_rules! std_methods {
 mod callable;
 mod checked;
 mod function;
+mod identity;
 mod message;
 pub mod methods;
 mod option;
@@ -40,6 +41,7 @@ pub use quadrille_runtime::{
 
 pub use self::callable::Target;
 pub use self::function::{QUADRILLE_FUNCS, Registration, answer_probe, is_probing, type_id_of};
+pub use self::identity::Surroundings;
 pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target};
 pub use self::record::{NoDeref, Struct, is_value};

@@ -69,6 +69,18 @@ pub fn is_check(device: &Device) -> bool {
     device.to_string().starts_with("check")
 }
 
+/// Whether a `while` around parallel loops runs there with no wait. Where it does not, it cannot be recorded.
+pub fn repeats_on_device(device: &Device) -> bool {
+    let driver = std::env::var("STAND_IN_CUDA_DRIVER").map_or(u32::MAX, |version| version.parse().unwrap());
+    let name = device.to_string();
+    !name.starts_with("hip") && (!name.starts_with("cuda") || driver >= 12030)
+}
+
+/// How many kernels a device has compiled, or found in the disk cache.
+pub fn loaded(device: &Device) -> u64 {
+    device.counters().compiles + device.counters().cache_hits
+}
+
 pub fn array<T: KernelValue>(device: &Device, values: &[T]) -> Array<T> {
     Array::from_slice(device, [values.len()], values).unwrap()
 }
@@ -101,21 +113,14 @@ pub fn assert_says(outcome: Result<()>, parts: &[&str]) -> Error {
     error
 }
 
-fn marked_line(file: &str, name: &str) -> usize {
-    let sources = [
-        ("collectives.rs", include_str!("collectives.rs")),
-        ("faults.rs", include_str!("faults.rs")),
-        ("indices.rs", include_str!("indices.rs")),
-        ("kernel_args.rs", include_str!("kernel_args.rs")),
-        ("operators.rs", include_str!("operators.rs")),
-        ("options.rs", include_str!("options.rs")),
-        ("tiles.rs", include_str!("tiles.rs")),
-        ("views.rs", include_str!("views.rs")),
-        ("hash_grid.rs", include_str!("hash_grid.rs")),
-        ("panics.rs", include_str!("panics.rs")),
-        ("refusals.rs", include_str!("refusals.rs")),
-        ("shared_limit.rs", include_str!("shared_limit.rs")),
-    ];
+pub fn marked_line(file: &str, name: &str) -> usize {
+    macro_rules! sources {
+        ($($name:ident)*) => { [$((concat!("/", stringify!($name), ".rs"), include_str!(concat!(stringify!($name), ".rs")))),*] };
+    }
+    let sources = sources!(
+        collectives faults graphs hash_grid indices kernel_args operators options panics profiler refusals repeats
+        shared_limit streams tiles views waits
+    );
     let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");
     1 + source.lines().position(|line| line.ends_with(&format!("// {name}"))).expect("the line is marked")
 }

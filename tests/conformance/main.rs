@@ -12,6 +12,7 @@ mod blocks;
 mod closures;
 mod collectives;
 mod control;
+mod delay;
 #[path = "../common/devices.rs"]
 mod devices;
 mod factorisations;
@@ -19,6 +20,7 @@ mod fast_math;
 mod faults;
 mod finds;
 mod functions;
+mod graphs;
 mod half;
 mod hash_grid;
 mod hessian;
@@ -31,18 +33,24 @@ mod loops;
 mod maths;
 #[path = "../common/matrices.rs"]
 mod matrices;
+mod memory;
 mod neighbours;
 mod operators;
 mod options;
 mod panics;
+mod precompile;
+mod profiler;
 mod random;
 mod reductions;
 // rustfmt would move the comments that mark its lines.
 #[rustfmt::skip]
 mod refusals;
+mod repeats;
 mod shared_limit;
 mod sort;
+mod streams;
 mod structs;
 mod tiles;
 mod values;
 mod views;
+mod waits;

@@ -164,14 +164,6 @@ refused!(substeps_that_would_race, ["`while`", "#[unroll]", "#[serial]", "@subst
     }
 });
 
-refused!(a_parallel_loop_in_a_while, ["inside a `while`", "@while", "@repeated"], |x, n| {
-    while x[0] < 9 { // while
-        for i in 0..n { // repeated
-            x[i] += 1;
-        }
-    }
-});
-
 refused!(a_write_to_an_outer_variable, ["`last`", "reduction", "@write"], |x, n| {
     let mut last = 1;
     for i in 0..n {

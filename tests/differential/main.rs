@@ -38,7 +38,7 @@ fn run(spec: &str, iterations: usize) -> quadrille::Result<Vec<usize>> {
     let device = Device::open(spec)?;
     let input = Array::from_slice(&device, [INPUT], &input())?;
     let (mut own, mut cells) = (Array::zeros(&device, [OWN * iterations])?, Array::zeros(&device, [CELLS])?);
-    let kernel = Kernel { name: "generated", params: &[], options: options(false, false), describe };
+    let kernel = Kernel { name: "generated", params: &[], options: options(false, false), describe, identity: None };
     let mut arguments = Arguments::new(&kernel);
     arguments.add(&input);
     arguments.add(iterations);

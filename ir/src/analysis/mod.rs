@@ -13,6 +13,9 @@ use crate::{CompileError, Module, Op, Region};
 /// Refuses a barrier or a collective that some threads of a block could miss.
 pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), CompileError> {
     for stmt in &body.stmts {
+        if let Op::Repeat(_) = stmt.op {
+            check_barriers(module, &stmt.regions[0])?;
+        }
         let Op::Parallel(info) = &stmt.op else { continue };
         if info.block_dim.is_none() {
             continue;

@@ -6,39 +6,28 @@ use super::control::completed;
 use super::iter::Iter;
 use super::value::Val;
 use super::{Flow, Lowerer, Stop};
-use crate::{Loc, Op, Scalar, Value, limits};
-
-/// What becomes of a `for` in the kernel's own body that no parallel loop encloses.
-#[derive(Clone, Copy)]
-pub(super) enum Outermost {
-    Parallel,
-    Serial,
-    /// It is inside this `while` or `loop`.
-    Repeated(Loc),
-}
+use crate::{Op, Scalar, Value, limits};
 
 impl Lowerer<'_> {
-    fn is_serial(&mut self, condition: Option<&Expr>) -> Flow<bool> {
+    fn is_marked_serial(&mut self, condition: Option<&Expr>) -> Flow<bool> {
         let Some(condition) = condition else { return Ok(false) };
         let condition = self.scalar_of(condition)?;
         Ok(self.known(condition, "the condition of `#[serial]`")? != 0)
     }
 
-    fn with_outermost<T>(&mut self, outermost: Outermost, lower: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.outermost;
-        if !matches!(outer, Outermost::Serial) {
-            self.outermost = outermost;
-        }
+    /// Lowers the inside of a loop, in which every loop is serial if this one is marked so.
+    fn inside<T>(&mut self, serial: bool, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.is_serial;
+        self.is_serial |= serial;
         let result = lower(self);
-        self.outermost = outer;
+        self.is_serial = outer;
         result
     }
 
     pub(super) fn endless_loop(&mut self, body: &Expr, serial: Option<&Expr>) -> Flow<Val> {
-        let loc = self.b.loc;
-        let outermost = if self.is_serial(serial)? { Outermost::Serial } else { Outermost::Repeated(loc) };
+        let (loc, serial) = (self.b.loc, self.is_marked_serial(serial)?);
         self.b.open(&[]);
-        completed(self.with_outermost(outermost, |this| this.value(body)))?;
+        completed(self.inside(serial, |this| this.value(body)))?;
         let region = self.b.close(&[]);
         self.b.loc = loc;
         self.b.add_stmt(Op::Loop, &[], vec![region], &[]);
@@ -47,25 +36,21 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn for_loop(&mut self, each: &For, span: Span) -> Flow<()> {
-        let serial = self.is_serial(each.serial.as_ref())?;
+        let serial = self.is_marked_serial(each.serial.as_ref())?;
         let items = self.value(&each.items)?;
         self.at(span);
         let iter = self.iterator(items)?;
-        let inner = if serial { Outermost::Serial } else { self.outermost };
-        let nested = self.parallel.is_some() || !self.is_in_kernel() || matches!(self.outermost, Outermost::Serial);
+        let nested = self.parallel.is_some() || !self.is_in_kernel() || self.is_serial;
         if each.block_dim.is_some() && (nested || each.unroll) {
             let error = self.refuse("`#[block_dim]` needs a parallel loop, and this one is serial");
             return Err(error.note("only the outermost `for` of a kernel is parallel").into());
         }
-        match inner {
-            _ if each.unroll => self.with_outermost(inner, |this| this.unrolled_loop(each, &iter)),
-            _ if nested || serial => self.with_outermost(inner, |this| this.serial_loop(each, &iter)),
-            Outermost::Repeated(around) => {
-                let error = self.refuse("a parallel loop cannot stand inside a `while` or a `loop`");
-                let error = error.note(format!("the loop around it is at {}", self.b.location(around)));
-                Err(error.help("repeat the launch from the host, or mark either loop `#[serial]`").into())
-            }
-            _ => self.parallel_loop(each, &iter),
+        if each.unroll {
+            self.inside(serial, |this| this.unrolled_loop(each, &iter))
+        } else if nested || serial {
+            self.inside(serial, |this| this.serial_loop(each, &iter))
+        } else {
+            self.parallel_loop(each, &iter)
         }
     }
 

@@ -124,8 +124,8 @@ struct Lowerer<'m> {
     targets: Vec<Target>,
     /// The parallel loop that is being lowered.
     parallel: Option<ParallelState>,
-    /// What a `for` is, outside a parallel loop and a helper.
-    outermost: loops::Outermost,
+    /// Whether a loop around this point is marked `#[serial]`.
+    is_serial: bool,
     loops: Vec<Arc<ParallelLoop>>,
     /// The type of the literals that have no slot.
     literal_type: Scalar,
@@ -152,7 +152,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         calls: Vec::new(),
         targets: Vec::new(),
         parallel: None,
-        outermost: loops::Outermost::Parallel,
+        is_serial: false,
         loops: Vec::new(),
         literal_type: Scalar::I32,
         widened: FxHashMap::default(),

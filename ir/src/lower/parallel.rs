@@ -50,8 +50,15 @@ impl Lowerer<'_> {
         let grid = iter.extents(self).filter(|extents| !extents.is_empty()).map(<[Value]>::to_vec);
         let extents = grid.clone().unwrap_or(vec![iter.count]);
         let (rank, known) = (extents.len(), extents.iter().map(|&extent| self.b.as_bits(extent)).collect::<Vec<_>>());
-        let mut info =
-            ParallelLoop { loc, extents: known, block_dim, whole_blocks: false, shared: SharedArena::default() };
+        let number = self.loops.len();
+        let mut info = ParallelLoop {
+            number,
+            loc,
+            extents: known,
+            block_dim,
+            whole_blocks: false,
+            shared: SharedArena::default(),
+        };
         info.whole_blocks =
             info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(iter.count, dim));
 
@@ -102,7 +109,7 @@ impl Lowerer<'_> {
         } else if matches!(each.pattern, Pattern::Any) && each.holds_for && each.block_dim.is_none() {
             let error = self
                 .refuse("this `for _` is the kernel's outermost loop, so its repetitions would run at once and race");
-            error.help("repeat parallel loops with `#[unroll]` or a `while` around the launch, or use `#[serial]`")
+            error.help("repeat parallel loops with a `while` or `#[unroll]`, or use `#[serial]`")
         } else {
             return Ok(());
         };

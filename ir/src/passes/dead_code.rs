@@ -56,6 +56,7 @@ impl Live<'_> {
     fn mark_stmt(&mut self, stmt: &Stmt) -> bool {
         match stmt.op {
             Op::Block(label) => drop(self.blocks.insert(label, stmt.results.to_vec())),
+            Op::Repeat(flag) => drop(self.buffers.insert(flag)),
             Op::For => self.mark_flow(receivers(stmt), &stmt.results),
             _ => {}
         }

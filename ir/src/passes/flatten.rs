@@ -1,9 +1,10 @@
 //! Brings every parallel loop to the top level. The branches and breaks around one become a guard:
-//! a loop that must not run gets a count of 0, and other statements go under an `if`.
+//! a loop that must not run gets a count of 0, and other statements go under an `if`. A `loop`
+//! around one becomes an [`Op::Repeat`], whose region is flattened in the same way.
 //!
 //! It runs before promotion, while no region has results.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::builder::{Builder, Rewrite};
 use crate::{Buffer, Exit, Label, Loc, Module, Op, Region, Scalar, Stmt, Storage, Value};
@@ -23,13 +24,22 @@ struct Flatten {
 
 impl Flatten {
     /// Adds a region that runs if `guard` holds, and returns whether control gets to its end.
-    fn region(&mut self, b: &mut Builder, region: &Region, mut guard: Value) -> Value {
-        for stmt in &region.stmts {
+    fn region(&mut self, b: &mut Builder, region: &Region, guard: Value) -> Value {
+        let guard = self.stmts(b, &region.stmts, guard);
+        self.exit(b, region, guard)
+    }
+
+    fn stmts<'s>(&mut self, b: &mut Builder, stmts: impl IntoIterator<Item = &'s Stmt>, mut guard: Value) -> Value {
+        for stmt in stmts {
             if b.is_reachable() {
                 b.loc = stmt.loc;
                 guard = self.stmt(b, stmt, guard);
             }
         }
+        guard
+    }
+
+    fn exit(&mut self, b: &mut Builder, region: &Region, guard: Value) -> Value {
         if let Exit::Break(label, _) = region.exit {
             self.leave(b, label, guard);
         }
@@ -43,7 +53,7 @@ impl Flatten {
 
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, guard: Value) -> Value {
         let (mut args, escapes) = (b.new_values(&stmt.args), stmt.escapes());
-        let dissolves = !escapes.is_empty() || stmt.any(&|inner| matches!(inner.op, Op::Parallel(_)));
+        let dissolves = !escapes.is_empty() || stmt.has_parallel();
         let unguarded = match stmt.op {
             Op::If if dissolves => {
                 let opposite = b.not(args[0]);
@@ -56,6 +66,7 @@ impl Flatten {
                 let end = self.left.remove(&label).map_or(end, |left| b.or(left, end));
                 return if escapes.is_empty() { guard } else { end };
             }
+            Op::Loop if stmt.has_parallel() => return self.repeat(b, stmt, &escapes, guard),
             Op::Loop | Op::For if dissolves => return self.loop_with_exits(b, stmt, &args, &escapes, guard),
             Op::Parallel(_) => {
                 let zero = b.constant(0u64);
@@ -89,18 +100,20 @@ impl Flatten {
         stmt: &Stmt,
         args: &[Value],
         escapes: &[Label],
-        mut guard: Value,
+        guard: Value,
     ) -> Value {
-        let no = b.constant(false);
-        let flags: Vec<(Label, Buffer)> =
-            escapes.iter().map(|&label| (label, b.local("left", Scalar::Bool, &[]))).collect();
-        flags.iter().for_each(|&(_, flag)| b.store(flag, &[], no));
+        let flags = break_flags(b, escapes);
         b.when(guard, |b| {
             let block = b.begin_block();
             b.copy_stmt(&mut Flags { flags: &flags, out: block.label }, stmt, args);
             b.end_block(block, &[]);
         });
-        for (label, flag) in flags {
+        self.take_breaks(b, &flags, guard)
+    }
+
+    /// Notes the breaks that flags stand for, and returns whether none was taken and `guard` holds.
+    fn take_breaks(&mut self, b: &mut Builder, flags: &[(Label, Buffer)], mut guard: Value) -> Value {
+        for &(label, flag) in flags {
             let taken = b.load(flag, &[]);
             self.leave(b, label, taken);
             let stayed = b.not(taken);
@@ -108,6 +121,66 @@ impl Flatten {
         }
         guard
     }
+
+    /// `loop { head; rest }`, in which `rest` starts with a parallel loop, becomes
+    /// `head; while again { rest; head }`. So the loops of a `while` need no guard, and the host knows their counts.
+    fn repeat(&mut self, b: &mut Builder, stmt: &Stmt, escapes: &[Label], guard: Value) -> Value {
+        let body = &stmt.regions[0];
+        let (head, rest) = body.stmts.split_at(body.stmts.iter().take_while(|stmt| !stmt.has_parallel()).count());
+        let (outer, flags) = (std::mem::take(&mut self.left), break_flags(b, escapes));
+        let again = b.local("again", Scalar::Bool, &[]);
+        let cells: Vec<(Value, Buffer)> =
+            carried(head, rest).into_iter().map(|value| (value, b.local("carried", b.ty(value), &[]))).collect();
+        let decide = |this: &mut Self, b: &mut Builder, goes_on: Value| {
+            b.loc = stmt.loc;
+            cells.iter().for_each(|&(value, cell)| b.store(cell, &[], b.new_value(value)));
+            for &(label, flag) in &flags {
+                this.left.remove(&label).into_iter().for_each(|taken| b.store(flag, &[], taken));
+            }
+            b.store(again, &[], goes_on);
+        };
+        let enters = self.stmts(b, head, guard);
+        decide(self, b, enters);
+
+        b.open(&[]);
+        for &(value, cell) in &cells {
+            let loaded = b.load(cell, &[]);
+            b.replace(&[value], &[loaded]);
+        }
+        let always = b.constant(true);
+        let end = self.stmts(b, rest, always);
+        let end = self.exit(b, body, end);
+        // The head's variables were declared by its first copy, and last into the next round.
+        let goes_on = self.stmts(b, head.iter().filter(|stmt| !matches!(stmt.op, Op::Declare(_))), end);
+        decide(self, b, goes_on);
+        let region = b.close(&[]);
+        b.add_stmt(Op::Repeat(again), &[], vec![region], &[]);
+
+        self.left = outer;
+        let never = b.constant(false);
+        self.take_breaks(b, &flags, never)
+    }
+}
+
+fn break_flags(b: &mut Builder, labels: &[Label]) -> Vec<(Label, Buffer)> {
+    let flag = |&label: &Label| {
+        let (flag, no) = (b.local("left", Scalar::Bool, &[]), b.constant(false));
+        b.store(flag, &[], no);
+        (label, flag)
+    };
+    labels.iter().map(flag).collect()
+}
+
+/// The results of `head` that `rest` uses, and that can differ from round to round.
+fn carried(head: &[Stmt], rest: &[Stmt]) -> Vec<Value> {
+    let (mut changing, mut used) = (FxHashSet::<Value>::default(), Vec::new());
+    for stmt in head {
+        if !matches!(stmt.op, Op::Pure(_)) || stmt.args.iter().any(|arg| changing.contains(arg)) {
+            changing.extend(&stmt.results);
+        }
+    }
+    rest.iter().for_each(|stmt| stmt.uses(&mut |value| used.extend(changing.take(&value))));
+    used
 }
 
 struct Flags<'a> {

@@ -41,7 +41,7 @@ impl Rewrite for Offsets {
             let offset = self.offset(b, buffer, stmt.index());
             return b.copy_stmt(self, stmt, &[&args[..operands], &[offset]].concat());
         }
-        let repeats = u32::from(matches!(stmt.op, Op::For | Op::Loop | Op::Parallel(_)));
+        let repeats = u32::from(matches!(stmt.op, Op::For | Op::Loop | Op::Parallel(_) | Op::Repeat(_)));
         self.loops += repeats;
         self.levels.extend(stmt.regions.iter().flat_map(|region| &region.params).map(|&param| (param, self.loops)));
         let results = b.copy_stmt(self, stmt, args);

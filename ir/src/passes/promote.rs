@@ -12,12 +12,22 @@ pub(crate) fn run(module: &mut Module, body: &Region) -> Region {
     let (mut promoted, mut pinned) = (FxHashSet::default(), FxHashSet::default());
     body.walk(&mut |stmt| match (&stmt.op, stmt.op.access()) {
         (&Op::Declare(buffer), _) => drop(promoted.insert(buffer)),
+        (&Op::Repeat(flag), _) => pinned.extend(changed_outer_buffers(stmt).chain([flag])),
         (Op::Load(_) | Op::Store(_), Some((buffer, _))) if module.fixed_offset(buffer, stmt.index()).is_some() => {}
         (_, Some((buffer, _))) => drop(pinned.insert(buffer)),
         _ => {}
     });
     promoted.retain(|buffer| !pinned.contains(buffer));
     rewrite(module, body, &mut Promote { promoted, contents: FxHashMap::default(), blocks: FxHashMap::default() })
+}
+
+fn changed_outer_buffers(stmt: &Stmt) -> impl Iterator<Item = Buffer> {
+    let (mut own, mut changed) = (FxHashSet::default(), Vec::new());
+    stmt.walk(&mut |inner| match inner.op {
+        Op::Declare(buffer) => drop(own.insert(buffer)),
+        _ => changed.extend(inner.op.written().filter(|buffer| !own.contains(buffer))),
+    });
+    changed.into_iter()
 }
 
 struct Promote {

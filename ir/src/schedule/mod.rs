@@ -7,6 +7,7 @@ mod collective;
 mod cpu;
 mod divisors;
 mod gpu;
+mod outline;
 mod reduce;
 mod segments;
 mod threads;
@@ -15,59 +16,11 @@ use std::sync::Arc;
 
 pub use self::cpu::{Cpu, Scatter, Simd};
 pub use self::gpu::Gpu;
+pub use self::outline::{Launch, Outline, Partition};
 use crate::builder::Builder;
-use crate::passes::dead_code;
+use crate::passes::{dead_code, split};
 use crate::verify::{Indices, verify};
 use crate::{Collective, CompileError, Count, HostProgram, Loc, Module, Op, ParallelLoop, Program, Region, Stmt, Task};
-
-/// How a stage is run.
-#[derive(Clone, Debug)]
-pub enum Launch {
-    /// By one group.
-    Once,
-    /// By as many groups as a parallel loop needs.
-    Loop(Partition),
-    /// CPU only: for each copy that the loop before it has accumulated into, by a group for every
-    /// [`Scatter::MERGED`] scalars.
-    Merge(Scatter),
-}
-
-/// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. It
-/// depends on nothing but the count, which is what makes reductions repeatable.
-#[derive(Clone, Debug)]
-pub struct Partition {
-    /// The loop.
-    pub info: Arc<ParallelLoop>,
-    /// Its number of iterations.
-    pub count: Count,
-    /// The iterations in a unit of work: a block, or on the CPU perhaps one iteration.
-    unit: u64,
-    /// A group takes a multiple of this many units.
-    step: u64,
-    max_groups: u64,
-}
-
-impl Partition {
-    /// The CPU's chunks for `count` iterations, and the most units in one.
-    pub fn groups(&self, count: u64) -> (u64, u64) {
-        let units = count.div_ceil(self.unit);
-        if units <= self.step {
-            return (units.min(1), self.step);
-        }
-        let chunk = units.div_ceil(self.max_groups).checked_next_multiple_of(self.step).unwrap_or(units);
-        (units.div_ceil(chunk), chunk)
-    }
-
-    /// The GPU blocks to launch for `count` iterations.
-    pub fn blocks(&self, count: u64) -> u64 {
-        count.div_ceil(self.unit).min(self.max_groups)
-    }
-
-    /// The GPU blocks to launch when only the device knows the count.
-    pub fn blind_blocks(&self) -> u64 {
-        self.max_groups.min(1024)
-    }
-}
 
 /// One function of a compiled kernel.
 #[derive(Clone, Debug)]
@@ -99,14 +52,6 @@ impl Stage {
             Launch::Merge(_) => u64::MAX / Scatter::MERGED,
         }
     }
-
-    /// The bytes of shared memory to launch it with. Narrow atomics touch a whole word.
-    pub fn shared_bytes(&self) -> u64 {
-        match &self.launch {
-            Launch::Loop(partition) => partition.info.shared.bytes().next_multiple_of(4),
-            _ => 0,
-        }
-    }
 }
 
 /// A kernel's stages for one kind of device. It can only be made through the verifier.
@@ -117,15 +62,18 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// `stages_of` is given each task, and the one after it.
     fn new(
         mut program: Program,
-        mut stages_of: impl FnMut(&mut Program, &Task, bool) -> Result<Vec<Stage>, CompileError>,
+        mut stages_of: impl FnMut(&mut Program, &Task, Option<&Task>) -> Result<Vec<Stage>, CompileError>,
     ) -> Result<Self, CompileError> {
-        let (mut stages, mut after_check) = (Vec::new(), false);
-        for task in std::mem::take(&mut program.tasks) {
-            stages.extend(stages_of(&mut program, &task, after_check)?);
-            after_check |= has_checks(&task.body);
+        let (tasks, mut stages, mut numbers) = (std::mem::take(&mut program.tasks), Vec::new(), Vec::new());
+        for (number, task) in tasks.iter().enumerate() {
+            let first = stages.len();
+            stages.extend(stages_of(&mut program, task, tasks.get(number + 1))?);
+            numbers.push(first..stages.len());
         }
+        program.flow = split::renumber(&program.flow, &numbers);
         for stage in &mut stages {
             dead_code::run(&program.module, &mut stage.body);
             verify(&program.module, &stage.body, Indices::Offsets, "scheduling")?;
@@ -148,14 +96,16 @@ impl Schedule {
         &self.program.host
     }
 
-    /// The size of the frame, in bytes.
-    pub fn frame_bytes(&self) -> u64 {
-        self.program.frame_bytes
-    }
-
-    /// The stages, in the order in which they run.
+    /// The stages.
     pub fn stages(&self) -> &[Stage] {
         &self.stages
+    }
+
+    /// What is left to keep once it is compiled.
+    pub fn into_outline(self) -> Outline {
+        let Program { host, frame_bytes, flow, .. } = self.program;
+        let stages = self.stages.into_iter().map(|stage| (stage.launch, stage.threads)).collect();
+        Outline { host, frame_bytes, stages, flow }
     }
 }
 
@@ -211,6 +161,7 @@ impl<'t> LoopTask<'t> {
     }
 
     fn partition(&self, unit: u64, step: u64, max_groups: u64) -> Launch {
-        Launch::Loop(Partition { info: self.info.clone(), count: self.count, unit, step, max_groups })
+        let (number, shared_bytes) = (self.info.number, self.info.shared.bytes());
+        Launch::Loop(Partition { number, shared_bytes, count: self.count, unit, step, max_groups })
     }
 }

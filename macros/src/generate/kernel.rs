@@ -41,6 +41,20 @@ fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, boo
     }
 }
 
+/// What tells this instance of the kernel from others, whatever its launcher is.
+fn identity(generics: &syn::Generics) -> TokenStream {
+    let types: Vec<_> = generics.type_params().map(|param| &param.ident).collect();
+    let (constants, their_types): (Vec<_>, Vec<_>) =
+        generics.const_params().map(|param| (&param.ident, &param.ty)).unzip();
+    let support = support();
+    quote! {{
+        #[allow(dead_code, non_camel_case_types, non_upper_case_globals)]
+        struct __Instance<#(#types: ?::core::marker::Sized,)* #(const #constants: #their_types),*>(#(*const #types),*);
+        static SURROUNDINGS: #support::Surroundings = #support::Surroundings::new();
+        SURROUNDINGS.identity::<__Instance<#(#types,)* #({ #constants }),*>>(|| ())
+    }}
+}
+
 pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let syn::ItemFn { attrs, vis, mut sig, block } = item;
     name_impl_traits(&mut sig);
@@ -73,9 +87,13 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
         (&sig, sig.generics.where_clause.to_token_stream());
     let (outer, inner): (Vec<_>, Vec<_>) =
         attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
+    let identity = identity(generics);
+    // A launch that would wait names its caller's line.
+    let track_caller = attrs.iter().all(|it| !it.path().is_ident("track_caller")).then(|| quote!(#[track_caller]));
     let registration = register_name(&quote!(Generic), &TokenStream::new());
     quote! {
         #(#outer)*
+        #track_caller
         #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, clippy::used_underscore_binding)]
         #vis #unsafety #fn_token #ident #generics(#receiver #on: &impl #support::Launcher, #(#params),*)
             -> #support::Result<()> #bounds
@@ -87,6 +105,7 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
                 params: &[#(#names),*],
                 options: #support::options(#fast_math, #unchecked),
                 describe: || #source,
+                identity: #identity,
             };
             let #arguments = &mut #support::Arguments::new(&#kernel);
             #(#additions)*

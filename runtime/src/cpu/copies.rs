@@ -1,13 +1,15 @@
 //! The copies of an array that helpers accumulate into, instead of using atomics.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use quadrille_ir::Const;
 use quadrille_ir::schedule::Scatter;
 
 use super::memory;
 use crate::backend::Memory;
+use crate::books::Books;
+use crate::lock;
 
 /// The scalars that can be merged in the time that one atomic would cost.
 const MERGED_PER_UPDATE: u64 = 8;
@@ -20,20 +22,23 @@ pub(super) struct PrivateCopy {
     identity: Const,
     /// Whether a helper has been given it since it was last merged.
     used: AtomicBool,
+    books: Arc<Books>,
 }
 
 impl Drop for PrivateCopy {
     fn drop(&mut self) {
         // SAFETY: the memory came from `allocate`, and is not used again.
-        unsafe { memory::free(&self.memory) };
+        unsafe { memory::free(self.memory.address, self.memory.capacity) };
+        self.books.heap.released(self.memory.capacity);
     }
 }
 
 impl PrivateCopy {
-    fn new(identity: Const, bytes: usize) -> Option<Self> {
-        let (memory, size) = (memory::allocate(bytes).ok()?, identity.ty().bytes() as usize);
+    fn new(books: &Arc<Books>, identity: Const, bytes: usize) -> Option<Self> {
+        let (memory, size) =
+            (books.heap.reserve(bytes, |bytes| Ok(memory::allocate(bytes))).ok()??, identity.ty().bytes() as usize);
         // SAFETY: the memory is fresh, initialised, and that long.
-        let all = unsafe { std::slice::from_raw_parts_mut(memory::pointer(&memory), bytes) };
+        let all = unsafe { std::slice::from_raw_parts_mut(memory::pointer(memory.address), bytes) };
         if identity.bits() != 0 && bytes > 0 {
             all[..size].copy_from_slice(&identity.bits().to_le_bytes()[..size]);
             // Doubling is quick in a debug build too.
@@ -41,7 +46,7 @@ impl PrivateCopy {
                 all.copy_within(..done.min(bytes - done), done);
             }
         }
-        Some(Self { memory, identity, used: AtomicBool::new(false) })
+        Some(Self { memory, identity, used: AtomicBool::new(false), books: books.clone() })
     }
 
     /// Its address, for a helper to accumulate at.
@@ -57,10 +62,20 @@ impl PrivateCopy {
 }
 
 /// The copies that a device keeps from one launch to the next.
-#[derive(Default)]
-pub(super) struct Copies(Mutex<Vec<PrivateCopy>>);
+pub(super) struct Copies {
+    kept: Mutex<Vec<PrivateCopy>>,
+    books: Arc<Books>,
+}
 
 impl Copies {
+    pub fn new(books: Arc<Books>) -> Self {
+        Self { kept: Mutex::default(), books }
+    }
+
+    pub fn clear(&self) {
+        lock(&self.kept).clear();
+    }
+
     /// Adds a copy for each of `helpers` to `taken`, unless atomics are cheaper for so many iterations
     /// or memory is short.
     pub fn take(
@@ -77,10 +92,13 @@ impl Copies {
         if bytes.saturating_mul(helpers) > MAX_BYTES || scalars * helpers as u64 > saved {
             return;
         }
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.kept);
         taken.extend((0..helpers).map_while(|_| {
             let suits = |copy: &PrivateCopy| copy.identity == scatter.identity && copy.memory.bytes >= bytes;
-            kept.iter().position(suits).map(|k| kept.remove(k)).or_else(|| PrivateCopy::new(scatter.identity, bytes))
+            kept.iter()
+                .position(suits)
+                .map(|k| kept.remove(k))
+                .or_else(|| PrivateCopy::new(&self.books, scatter.identity, bytes))
         }));
         if taken.len() < start + helpers {
             taken.truncate(start);
@@ -89,7 +107,7 @@ impl Copies {
 
     /// Keeps those of `copies` that are clean. The longest unused make room.
     pub fn keep(&self, copies: &mut Vec<PrivateCopy>) {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.kept);
         kept.extend(copies.drain(..).filter(|copy| copy.take_back().is_none()));
         while kept.iter().map(|copy| copy.memory.bytes).sum::<usize>() > MAX_BYTES {
             kept.remove(0);

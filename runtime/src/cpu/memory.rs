@@ -5,9 +5,8 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::LocalKey;
 
-use crate::backend::Memory;
+use crate::Result;
 use crate::error::try_filled;
-use crate::{Error, Result};
 
 /// A cache line, which is also the widest vector.
 const ALIGN: usize = 64;
@@ -41,20 +40,32 @@ fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
 #[cfg(not(target_os = "linux"))]
 fn ask_for_huge_pages(_: *mut u8, _: usize) {}
 
-/// Memory and swap together. Linux may promise more, and kill the process when it is touched.
-fn machine_bytes() -> Option<usize> {
+/// A size that Linux reports.
+fn system_bytes(key: &str) -> Option<usize> {
     let text = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kib =
-        |key| text.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<usize>().ok());
-    Some((kib("MemTotal:")? + kib("SwapTotal:")?) << 10)
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<usize>().ok())
+        .map(|kib| kib << 10)
 }
 
-pub(crate) fn allocate(bytes: usize) -> Result<Memory> {
-    let fits = bytes < LARGE || machine_bytes().is_none_or(|total| bytes <= total);
+/// The machine's memory, or less if the process's container has a limit.
+pub(crate) fn physical_bytes() -> Option<usize> {
+    let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
+    system_bytes("MemTotal:").map(|bytes| bytes.min(container.unwrap_or(usize::MAX)))
+}
+
+/// The address of zeros, unless there is too little memory.
+pub(crate) fn allocate(bytes: usize) -> Option<u64> {
+    // Linux may promise more than its memory and swap, and kill the process when it is touched.
+    let fits = bytes < LARGE
+        || system_bytes("MemTotal:")
+            .zip(system_bytes("SwapTotal:"))
+            .is_none_or(|(memory, swap)| bytes <= memory + swap);
     // SAFETY: the layout is not empty.
-    let start =
-        layout(bytes).filter(|_| fits).map(|layout| unsafe { alloc_zeroed(layout) }).filter(|start| !start.is_null());
-    let start = start.ok_or_else(|| Error::OutOfMemory { device: "cpu".to_owned(), requested: bytes })?;
+    let start = layout(bytes)
+        .filter(|_| fits)
+        .map(|layout| unsafe { alloc_zeroed(layout) })
+        .filter(|start| !start.is_null())?;
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let stagger = if bytes < STAGGERED { 0 } else { COUNT.fetch_add(1, Relaxed).wrapping_mul(17 * ALIGN) % PAGE };
     let skipped = ALIGN - start.addr() % ALIGN + stagger;
@@ -63,19 +74,19 @@ pub(crate) fn allocate(bytes: usize) -> Result<Memory> {
     }
     // SAFETY: the start is aligned to 8, so `skipped` is at least that, and it is within the slack.
     unsafe { start.add(skipped).cast::<u16>().sub(1).write(skipped as u16) };
-    Ok(Memory { address: (start.expose_provenance() + skipped) as u64, bytes, writers: Vec::new() })
+    Some((start.expose_provenance() + skipped) as u64)
 }
 
-pub(crate) fn pointer(memory: &Memory) -> *mut u8 {
-    std::ptr::with_exposed_provenance_mut(memory.address as usize)
+pub(crate) fn pointer(address: u64) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address as usize)
 }
 
 /// # Safety
-/// The memory came from [`allocate`], and is not used again.
-pub(crate) unsafe fn free(memory: &Memory) {
-    if let Some(layout) = layout(memory.bytes) {
+/// [`allocate`] gave the address for so many bytes, and it is not used again.
+pub(crate) unsafe fn free(address: u64, bytes: usize) {
+    if let Some(layout) = layout(bytes) {
         // SAFETY: `allocate` left the distance to the start just before the address.
-        unsafe { dealloc(pointer(memory).sub(pointer(memory).cast::<u16>().sub(1).read().into()), layout) };
+        unsafe { dealloc(pointer(address).sub(pointer(address).cast::<u16>().sub(1).read().into()), layout) };
     }
 }
 

@@ -8,17 +8,17 @@ use std::time::{Duration, Instant};
 
 use quadrille_codegen::HostCode;
 use quadrille_ir::schedule::{Launch, Scatter};
-use quadrille_ir::{Count, Register, record};
+use quadrille_ir::{CompileError, Count, Flow, Register, record};
 use smallvec::{SmallVec, smallvec};
 
 use super::Helpers;
 use super::claims::Claims;
 use super::copies::PrivateCopy;
 use super::memory::{Line, with_spare};
-use crate::backend::{Executable, Launched, Memory};
-use crate::build::{Built, Request};
-use crate::limits::Profile;
-use crate::{Error, Result, log};
+use crate::backend::{Call, Executable};
+use crate::build::Built;
+use crate::profiler::{Activity, KernelFacts};
+use crate::{Result, log};
 
 /// A loop that takes longer than this repays the waking of other threads.
 const WORTH_SHARING: Duration = Duration::from_micros(20);
@@ -34,6 +34,7 @@ thread_local! {
 
 pub(super) struct CpuKernel {
     built: Built,
+    facts: Arc<KernelFacts>,
     code: HostCode,
     helpers: Arc<Helpers>,
     record_words: usize,
@@ -42,13 +43,12 @@ pub(super) struct CpuKernel {
 }
 
 impl CpuKernel {
-    pub fn new(request: &Request, profile: &Profile, helpers: Arc<Helpers>) -> Result<Self> {
-        let mut built = request.build(profile, false)?;
-        let code = HostCode::load(&built.compiled).map_err(|error| request.failed(error))?;
-        built.compiled.code = Vec::new();
-        let record_words = record::words_for(&built.schedule.module().sites);
+    pub fn new(mut built: Built, helpers: Arc<Helpers>) -> Result<Self, CompileError> {
+        let code = HostCode::load(&std::mem::take(&mut built.code), &built.interfaces)?;
+        let record_words = record::words_for(&built.source.sites);
         Ok(Self {
             record_words,
+            facts: built.facts(helpers.pool.helpers as u64 + 1).into(),
             slow: code.stages().iter().map(|_| AtomicBool::new(true)).collect(),
             built,
             code,
@@ -56,29 +56,24 @@ impl CpuKernel {
         })
     }
 
-    /// Runs chunks of a stage on this thread. The registers must be as [`Executable::launch`] says.
-    unsafe fn run(&self, stage: usize, registers: &[u64], mut chunks: impl Iterator<Item = u64>) -> Result<()> {
-        with_spare(&SCRATCH, self.built.compiled.stages[stage].scratch_bytes, |scratch| {
+    /// Runs chunks of a stage on this thread. The registers must be as [`Executable::run`] says.
+    unsafe fn run_chunks(&self, stage: usize, registers: &[u64], mut chunks: impl Iterator<Item = u64>) -> Result<()> {
+        with_spare(&SCRATCH, self.built.interfaces[stage].scratch_bytes, |scratch| {
             let function = self.code.stages()[stage];
             let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
             // SAFETY: the registers suit the code, and the scratch and the record are its own.
             if chunks.all(|chunk| unsafe { function(registers.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
                 return Ok(());
             }
-            let schedule = &self.built.schedule;
-            Err(Error::fault(
-                schedule.name(),
-                &schedule.module().sites[fault[record::SITE] as usize - 1],
-                &fault[record::DETAILS..],
-            ))
+            Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
         })
     }
 
     /// The arrays that a stage accumulates into, each with the stage that merges a copy of it.
     fn scatters(&self, stage: usize) -> impl Iterator<Item = (usize, &Scatter)> {
-        let later = self.built.schedule.stages().iter().enumerate().skip(stage + 1);
-        let is_loop = matches!(self.built.schedule.stages()[stage].launch, Launch::Loop(_));
-        later.map_while(move |(number, stage)| match &stage.launch {
+        let later = self.built.outline.stages.iter().enumerate().skip(stage + 1);
+        let is_loop = matches!(self.built.outline.stages[stage].0, Launch::Loop(_));
+        later.map_while(move |(number, (launch, _))| match launch {
             Launch::Merge(scatter) if is_loop => Some((number, scatter)),
             _ => None,
         })
@@ -96,13 +91,13 @@ impl CpuKernel {
             .for_each(|(_, scatter)| registers[scatter.target.index()] = registers[scatter.array.index()]);
         if chunks.end <= 1 || self.helpers.pool.helpers == 0 {
             // SAFETY: as the caller promises.
-            return unsafe { self.run(stage, registers, chunks) };
+            return unsafe { self.run_chunks(stage, registers, chunks) };
         }
         if !self.slow[stage].load(Relaxed) {
             let start = Instant::now();
             let quick = std::iter::from_fn(|| (start.elapsed() < WORTH_SHARING).then(|| chunks.next())?);
             // SAFETY: as the caller promises.
-            unsafe { self.run(stage, registers, quick) }?;
+            unsafe { self.run_chunks(stage, registers, quick) }?;
             if chunks.is_empty() {
                 return Ok(());
             }
@@ -143,7 +138,7 @@ impl CpuKernel {
         let work = |seat, registers: &[u64]| {
             let claimed = claims.of(seat).take_while(|_| failure.get().is_none());
             // SAFETY: as the caller promises.
-            if let Err(error) = unsafe { self.run(stage, registers, claimed) } {
+            if let Err(error) = unsafe { self.run_chunks(stage, registers, claimed) } {
                 let _ = failure.set(error);
             }
         };
@@ -184,44 +179,64 @@ impl CpuKernel {
         Ok(())
     }
 
-    /// The registers must be as [`Executable::launch`] says.
-    unsafe fn run_stages(&self, registers: &mut [u64]) -> Result<Launched> {
-        if !self.built.run_host(registers)? {
-            return Ok(Launched::TooLarge);
-        }
-        with_spare(&FRAME, self.built.schedule.frame_bytes() as usize, |frame| {
-            registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
-            for (number, stage) in self.built.schedule.stages().iter().enumerate() {
-                match &stage.launch {
-                    // SAFETY: the caller vouches for the arguments, and the frame is set above.
-                    Launch::Once => unsafe { self.run(number, registers, 0..1) }?,
-                    Launch::Loop(partition) => {
-                        let count = match partition.count {
-                            Count::Const(count) => count,
-                            Count::Register(register) => registers[register.index()],
-                            // SAFETY: an earlier stage left an aligned `u64` there.
-                            Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
-                        };
-                        let (chunks, size) = partition.groups(count);
-                        (registers[Register::GROUPS.index()], registers[Register::CHUNK.index()]) = (chunks, size);
-                        // SAFETY: as above, and the registers of the loop are now set too.
-                        unsafe { self.run_loop(number, registers, count, 0..chunks) }?;
+    /// The registers must be as [`Executable::run`] says, and point at the frame.
+    unsafe fn run_flow(&self, flow: &[Flow], registers: &mut [u64], frame: *mut u8) -> Result<()> {
+        for step in flow {
+            match *step {
+                // SAFETY: as the caller promises.
+                Flow::Run(stage) => unsafe { self.run_stage(stage, registers, frame) }?,
+                // SAFETY: as above, and the stage before each test has set the flag.
+                Flow::Repeat(flag, ref body) => unsafe {
+                    while frame.add(flag as usize).read() != 0 {
+                        self.run_flow(body, registers, frame)?;
                     }
-                    Launch::Merge(_) => {}
-                }
+                },
             }
-            Ok(Launched::Yes)
-        })
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn run_stage(&self, stage: usize, registers: &mut [u64], frame: *mut u8) -> Result<()> {
+        let (books, activity) =
+            (&self.helpers.books, |groups| move || Activity::Stage(self.facts.clone(), stage, groups));
+        match &self.built.outline.stages[stage].0 {
+            // SAFETY: as the caller promises.
+            Launch::Once => books.timed(activity(1), || unsafe { self.run_chunks(stage, registers, 0..1) }),
+            Launch::Loop(partition) => {
+                let count = match partition.count {
+                    Count::Const(count) => count,
+                    Count::Register(register) => registers[register.index()],
+                    // SAFETY: an earlier stage left an aligned `u64` there.
+                    Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
+                };
+                let (chunks, size) = partition.groups(count);
+                (registers[Register::GROUPS.index()], registers[Register::CHUNK.index()]) = (chunks, size);
+                // SAFETY: as above, and the registers of the loop are now set too.
+                books.timed(activity(chunks), || unsafe { self.run_loop(stage, registers, count, 0..chunks) })
+            }
+            Launch::Merge(_) => Ok(()),
+        }
     }
 }
 
 impl Executable for CpuKernel {
-    fn registers(&self) -> usize {
-        self.built.schedule.host().registers()
+    fn facts(&self) -> &Arc<KernelFacts> {
+        &self.facts
     }
 
-    unsafe fn launch(&self, registers: &mut [u64], _: &mut [&mut Memory]) -> Result<Launched> {
-        // SAFETY: as the caller promises.
-        log::on_host(&self.built.schedule.module().prints, registers, |registers| unsafe { self.run_stages(registers) })
+    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        log::describe(registers, 0);
+        self.built.run_host(registers)
+    }
+
+    unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
+        log::on_host(&self.built.source.prints, registers, |registers| {
+            with_spare(&FRAME, self.built.outline.frame_bytes as usize, |frame| {
+                registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
+                // SAFETY: as the caller promises.
+                unsafe { self.run_flow(&self.built.outline.flow, registers, frame) }
+            })
+        })
     }
 }

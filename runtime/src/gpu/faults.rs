@@ -1,157 +1,231 @@
-//! Brings a GPU's faults back to the host thread that launched them.
+//! Brings a GPU's faults back to the host thread or the stream that launched them.
 //!
-//! Each host thread has a fault record of its own on the device. Every stage gets a stamp, which
-//! grows with time and names the kernel. The record keeps the first fault and the latest stamp.
+//! Every stage gets a stamp, which grows with time and names the kernel. A channel's record keeps the first
+//! fault and the latest stamp. A graph's stamps are fixed, and below all others, so it starts by zeroing the latest.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::ThreadId;
 
-use quadrille_ir::{FaultSite, record};
-use rustc_hash::FxHashMap;
+use quadrille_ir::record;
 
 use super::Gpu;
-use super::driver::{Driver, Owned};
-use crate::backend::Memory;
-use crate::{Error, Result};
+use super::channel::Channel;
+use super::lanes::Mark;
+use super::staging::Staged;
+use crate::backend::{Memory, Queue};
+use crate::build::Source;
+use crate::sharing::Arrays;
+use crate::{Error, Result, lock};
 
-/// The low bits of a stamp, which number the kernel.
-const KERNEL_BITS: u32 = 22;
-/// The difference between the stamps of consecutive stages.
-pub(super) const STAMP_STEP: u64 = 1 << KERNEL_BITS;
+/// The difference between the stamps of consecutive stages. The bits below it number the kernel.
+pub(super) const STAMP_STEP: u64 = 1 << 22;
+/// The stamps of graphs are below this.
+const FIRST_STAMP: u64 = STAMP_STEP << 32;
 
-thread_local! {
-    /// Lives as long as the thread does.
-    static ALIVE: Arc<()> = Arc::new(());
+/// The stamps of one channel's launches that could write an array.
+#[derive(Clone)]
+pub(super) struct Suspect {
+    channel: Weak<Channel>,
+    stamps: Range<u64>,
 }
 
-/// The stamps of one thread's launches that could write an array.
-pub(crate) struct Writer {
-    thread: ThreadId,
-    stamps: std::ops::Range<u64>,
+/// The launches that could have faulted since a record was last found empty.
+#[derive(Clone, Copy)]
+struct Unchecked {
+    first: Mark,
+    last_position: u64,
+    first_stamp: u64,
+    /// Whether a graph is among them, so that the record's stamps do not tell when.
+    replays: bool,
 }
 
-/// What one host thread has on the device.
-pub(super) struct Channel<D: Driver> {
-    pub record: Owned<D>,
-    pub frame: Option<Owned<D>>,
-    /// The first stamp that could have faulted since the record was last found empty.
-    unchecked: Option<u64>,
-    alive: Weak<()>,
+pub(super) struct Watch {
+    /// The last to launch.
+    pub thread: ThreadId,
+    unchecked: Option<Unchecked>,
+    /// How many faults have been taken from the record.
+    reported: u64,
 }
 
-type Shared<D> = Arc<Mutex<Channel<D>>>;
+impl Watch {
+    pub fn new() -> Self {
+        Self { thread: std::thread::current().id(), unchecked: None, reported: 0 }
+    }
 
-pub(super) struct Faults<D: Driver> {
-    channels: Mutex<FxHashMap<ThreadId, Shared<D>>>,
-    /// The name and the sites of each kernel.
-    kernels: Mutex<Vec<(String, Vec<FaultSite>)>>,
-    stamps: AtomicU64,
-}
-
-impl<D: Driver> Default for Faults<D> {
-    fn default() -> Self {
-        Self { channels: Mutex::default(), kernels: Mutex::default(), stamps: AtomicU64::new(STAMP_STEP) }
+    pub fn is_pending(&self) -> bool {
+        self.unchecked.is_some()
     }
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl<D: Driver> Channel<D> {
-    /// The record, if it holds a fault. The copy waits for the launches before it.
-    fn fault(&mut self) -> Result<Option<[u64; record::WORDS]>> {
-        let mut words = [0u64; record::WORDS];
-        if self.unchecked.is_some() {
-            // SAFETY: the record has that many words.
-            unsafe { self.record.driver.download(self.record.address, bytemuck::cast_slice_mut(&mut words)) }?;
-        }
-        self.unchecked = self.unchecked.filter(|_| words[record::SITE] != 0);
-        Ok(self.unchecked.map(|_| words))
-    }
-
-    /// Notes that the launch with these stamps can fault, and so spoil `written`.
-    pub fn watch(&mut self, stamps: std::ops::Range<u64>, written: &mut [&mut Memory]) {
-        let (thread, unchecked) = (std::thread::current().id(), *self.unchecked.get_or_insert(stamps.start));
-        for memory in written {
-            match memory.writers.iter_mut().find(|writer| writer.thread == thread) {
-                Some(writer) if writer.stamps.end > unchecked => writer.stamps.end = stamps.end,
-                Some(writer) => writer.stamps = stamps.clone(),
-                None => memory.writers.push(Writer { thread, stamps: stamps.clone() }),
+impl Channel {
+    /// Notes that the launch with these stamps can fault, and so spoil the arrays that it may write.
+    pub fn note_launch(self: &Arc<Self>, mark: Mark, stamps: Range<u64>, replays: bool, arrays: &dyn Arrays) {
+        let mut watch = lock(&self.watch);
+        watch.thread = std::thread::current().id();
+        let fresh = Unchecked { first: mark, last_position: 0, first_stamp: stamps.start, replays };
+        let unchecked = watch.unchecked.get_or_insert(fresh);
+        (unchecked.last_position, unchecked.replays) = (mark.position, unchecked.replays || replays);
+        arrays.each(&mut |array, writes| {
+            if !writes {
+                return;
             }
-        }
+            let suspects = &mut lock(&array.usage).suspects;
+            match suspects.iter_mut().find(|suspect| suspect.channel.as_ptr() == Arc::as_ptr(self)) {
+                Some(suspect) if suspect.stamps.end > unchecked.first_stamp => suspect.stamps.end = stamps.end,
+                Some(suspect) => suspect.stamps = stamps.clone(),
+                None => {
+                    suspects.retain(|suspect| suspect.channel.strong_count() > 0);
+                    suspects.push(Suspect { channel: Arc::downgrade(self), stamps: stamps.clone() });
+                }
+            }
+        });
     }
 }
 
-impl<D: Driver> Faults<D> {
+/// The kernels that stamps can name.
+pub(super) struct Faults {
+    /// By number. One that only this holds has been dropped, but a record may still name it.
+    kernels: Mutex<Vec<Option<Arc<Source>>>>,
+    next_stamp: AtomicU64,
+}
+
+impl Faults {
+    pub fn new() -> Self {
+        Self { kernels: Mutex::default(), next_stamp: AtomicU64::new(FIRST_STAMP) }
+    }
+
     /// Returns the number that the kernel's stamps carry.
-    pub fn register(&self, name: &str, sites: &[FaultSite]) -> Result<u64> {
+    pub fn register(&self, source: &Arc<Source>) -> Result<u64> {
         let mut kernels = lock(&self.kernels);
-        if kernels.len() as u64 == STAMP_STEP {
+        let number = kernels.iter().position(Option::is_none).unwrap_or(kernels.len());
+        if number as u64 == STAMP_STEP {
             return Err(Error::invalid(format!("a GPU device holds at most {STAMP_STEP} compiled kernels")));
         }
-        kernels.push((name.to_owned(), sites.to_vec()));
-        Ok(kernels.len() as u64 - 1)
+        let len = kernels.len().max(number + 1);
+        kernels.resize(len, None);
+        kernels[number] = Some(source.clone());
+        Ok(number as u64)
     }
 
-    /// The stamps for a launch of `stages`.
-    pub fn stamps(&self, kernel: u64, stages: usize) -> std::ops::Range<u64> {
-        let span = stages as u64 * STAMP_STEP;
-        let first = self.stamps.fetch_add(span, Relaxed);
-        first + kernel..first + span
-    }
-
-    /// This thread's channel.
-    pub fn channel(&self, gpu: &Gpu<D>) -> Result<Shared<D>> {
-        let (mut channels, thread) = (lock(&self.channels), std::thread::current().id());
-        if let Some(channel) = channels.get(&thread) {
-            return Ok(channel.clone());
+    /// Frees the numbers of dropped kernels, unless `is_pending` finds that a record may name one.
+    pub fn forget_dropped(&self, is_pending: impl FnOnce() -> bool) {
+        let mut kernels = lock(&self.kernels);
+        let is_dropped = |kernel: &Option<Arc<Source>>| kernel.as_ref().is_some_and(|it| Arc::strong_count(it) == 1);
+        let dropped: Vec<usize> = (0..kernels.len()).filter(|&number| is_dropped(&kernels[number])).collect();
+        if !is_pending() {
+            dropped.into_iter().for_each(|number| kernels[number] = None);
         }
-        // A thread that has ended leaves its channel only for as long as a fault is in it.
-        channels.retain(|_, channel| {
-            let mut channel = lock(channel);
-            channel.alive.strong_count() > 0 || !matches!(channel.fault(), Ok(None))
-        });
-        let alive = ALIVE.try_with(Arc::downgrade).unwrap_or_default();
-        let channel = Channel { record: gpu.zeroed(8 * record::WORDS)?, frame: None, unchecked: None, alive };
-        Ok(channels.entry(thread).or_insert(Arc::new(Mutex::new(channel))).clone())
     }
 
-    fn error(&self, words: &[u64; record::WORDS]) -> Error {
-        let (kernel, site) = ((words[record::FIRST] % STAMP_STEP) as usize, words[record::SITE] as usize - 1);
-        let found =
-            lock(&self.kernels).get(kernel).and_then(|(name, sites)| Some((name.clone(), sites.get(site)?.clone())));
+    /// The stamps for a launch of so many stages, to which its kernel's number is added.
+    pub fn stamps(&self, stages: usize) -> Range<u64> {
+        let span = stages.max(1) as u64 * STAMP_STEP;
+        let first = self.next_stamp.fetch_add(span, Relaxed);
+        first..first + span
+    }
+
+    fn error(&self, words: &[u64]) -> Error {
+        let kernel = lock(&self.kernels).get((words[record::FIRST] % STAMP_STEP) as usize).cloned().flatten();
         // No lock is held here, since formatting can run the user's code.
-        match found {
-            Some((name, site)) => Error::fault(&name, &site, &words[record::DETAILS..]),
+        match kernel.filter(|kernel| words[record::SITE] <= kernel.sites.len() as u64) {
+            Some(kernel) => kernel.fault(words[record::SITE] as usize - 1, &words[record::DETAILS..]),
             None => Error::Internal { message: "the fault record was overwritten".to_owned() },
         }
     }
+}
 
-    /// Reports, once, a fault in this thread's launches.
-    pub fn take_own(&self) -> Result<()> {
-        let Some(channel) = lock(&self.channels).get(&std::thread::current().id()).cloned() else { return Ok(()) };
-        let mut channel = lock(&channel);
-        let Some(words) = channel.fault()? else { return Ok(()) };
-        // SAFETY: the record has that many bytes.
-        unsafe { channel.record.driver.clear(channel.record.address, channel.record.bytes) }?;
-        channel.unchecked = None;
-        drop(channel);
-        Err(self.error(&words))
-    }
+/// What is being waited for.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    Device,
+    Stream(&'a Queue),
+    Array(&'a Memory),
+}
 
-    /// Reports a fault that another thread has yet to see, if it may have spoilt an array.
-    pub fn check_writers(&self, writers: &[Writer]) -> Result<()> {
-        for writer in writers {
-            let Some(channel) = lock(&self.channels).get(&writer.thread).cloned() else { continue };
-            let fault = lock(&channel).fault()?;
-            if let Some(words) = fault.filter(|words| {
-                words[record::FIRST] < writer.stamps.end && writer.stamps.start <= words[record::LATEST]
-            }) {
-                return Err(self.error(&words));
+/// A copy of a record, which is on its way to the host.
+struct Snapshot {
+    channel: Arc<Channel>,
+    copy: Staged,
+    unchecked: Unchecked,
+    reported: u64,
+    /// Whether a fault in it is the caller's to take.
+    is_own: bool,
+    /// Otherwise, the stamps at which one would have spoilt the array.
+    suspect: Option<Range<u64>>,
+}
+
+/// The records that bear on a [`Subject`].
+pub(super) struct Inspection(Vec<Snapshot>);
+
+impl Inspection {
+    /// It does not wait.
+    pub fn start(gpu: &Gpu, subject: Subject) -> Result<Self> {
+        let (thread, channels, mut snapshots) = (std::thread::current().id(), lock(&gpu.channels).clone(), Vec::new());
+        let (lane, suspects) = match subject {
+            Subject::Device => (0, Vec::new()),
+            Subject::Stream(queue) => (queue.lane, Vec::new()),
+            Subject::Array(memory) => {
+                let usage = lock(&memory.tracker.usage);
+                (usage.source(), usage.suspects.clone())
+            }
+        };
+        for channel in channels {
+            let Watch { unchecked: Some(unchecked), reported, .. } = *lock(&channel.watch) else { continue };
+            let (comes_first, stream) = {
+                let lanes = lock(&gpu.lanes);
+                (lanes.is_after(lane, unchecked.first), lanes.stream(channel.lane))
+            };
+            let is_own = match subject {
+                Subject::Device => channel.is_used_by(thread),
+                Subject::Stream(queue) => channel.belongs_to(queue),
+                Subject::Array(_) => channel.is_used_by(thread) && (comes_first || channel.lane == 0),
+            };
+            let suspect = suspects.iter().find(|suspect| suspect.channel.as_ptr() == Arc::as_ptr(&channel));
+            let suspect = suspect.map(|suspect| suspect.stamps.clone()).filter(|it| it.end > unchecked.first_stamp);
+            // An orphan can go once it is found empty, which here takes no longer wait.
+            if is_own || suspect.is_some() || channel.is_orphan() && channel.lane == lane {
+                let mut copy = gpu.staging.take(8 * record::WORDS)?;
+                // SAFETY: the record has that many words, and its memory is not reused before this lane is done.
+                unsafe { copy.download(channel.record.address, stream) }?;
+                snapshots.push(Snapshot { channel, copy, unchecked, reported, is_own, suspect });
             }
         }
-        Ok(())
+        Ok(Self(snapshots))
+    }
+
+    pub fn is_ready(&mut self) -> Result<bool> {
+        self.0.iter_mut().try_fold(true, |all, snapshot| Ok(snapshot.copy.is_ready()? && all))
+    }
+
+    /// Waits for the copies, and reports one of their faults. Those that are the caller's own are cleared.
+    pub fn finish(self, gpu: &Gpu) -> Result<()> {
+        let verdicts: Vec<_> = self.0.into_iter().map(|snapshot| snapshot.verdict(gpu)).collect();
+        verdicts.into_iter().collect()
+    }
+}
+
+impl Snapshot {
+    fn verdict(mut self, gpu: &Gpu) -> Result<()> {
+        let (words, channel): (&[u64], _) = (bytemuck::cast_slice(self.copy.bytes()?), &self.channel);
+        if words[record::SITE] == 0 {
+            lock(&channel.watch).unchecked.take_if(|now| now.last_position <= self.unchecked.last_position);
+            return Ok(());
+        }
+        let (first, latest) = (words[record::FIRST], words[record::LATEST]);
+        let spoilt = self.suspect.is_some_and(|it| self.unchecked.replays || first < it.end && it.start <= latest);
+        if !self.is_own && !spoilt || lock(&channel.watch).reported != self.reported {
+            return Ok(());
+        }
+        let error = gpu.faults.error(words);
+        if self.is_own {
+            let (_between_launches, stream) = (lock(&channel.workspace), lock(&gpu.lanes).stream(channel.lane));
+            // SAFETY: the record has that many bytes.
+            unsafe { gpu.driver.clear(channel.record.address, channel.record.bytes, stream) }?;
+            let mut watch = lock(&channel.watch);
+            (watch.unchecked, watch.reported) = (None, self.reported + 1);
+        }
+        Err(error)
     }
 }

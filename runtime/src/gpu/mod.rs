@@ -1,108 +1,212 @@
 //! GPUs, over either driver. A launch only enqueues, so a fault is found by the next wait.
+//!
+//! Locks are taken in this order: the log, a channel's workspace, the kernels that stamps name, the channels, a
+//! channel's watch, the lanes, an array's usage. The lanes are never locked during a launch or a wait.
 
-mod cuda;
+mod channel;
 mod driver;
 mod faults;
-mod hip;
-mod hip_api;
+mod fence;
+mod lanes;
+mod memory;
 mod prints;
+mod replay;
 mod run;
-mod spill;
+mod script;
+mod staging;
+mod timing;
+mod transfer;
 
-use std::sync::Arc;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock};
 
-pub(crate) use self::cuda::Cuda;
-use self::driver::{Driver, Owned};
-use self::faults::Faults;
-pub(crate) use self::faults::Writer;
-pub(crate) use self::hip::Hip;
+use self::channel::Channel;
+use self::driver::{Driver, Grid, Handle, Module};
+use self::faults::{Faults, Inspection, Subject};
+use self::fence::{Fences, GpuMarker};
+pub(crate) use self::lanes::Usage;
+use self::lanes::{Lanes, Mark};
 use self::prints::Prints;
-use crate::backend::{Backend, Executable, Memory};
-use crate::build::Request;
-use crate::error::try_filled;
-use crate::limits::Profile;
+use self::replay::{GpuReplayer, Instances};
+use self::staging::Staging;
+use self::timing::Timing;
+use crate::backend::{Backend, Executable, Marker, Memory, Opened, Queue, Reading, Replayer};
+use crate::books::Books;
+use crate::build::{Built, Request};
+use crate::limits::Platform;
+use crate::sharing::Arrays;
 use crate::spec::Spec;
-use crate::{Error, Result};
+use crate::waits::Caller;
+use crate::{Error, Result, lock};
 
-struct Gpu<D: Driver> {
-    driver: Arc<D>,
-    /// What errors call it.
-    name: String,
-    faults: Faults<D>,
-    prints: Prints<D>,
+struct Gpu {
+    books: Arc<Books>,
+    lanes: Mutex<Lanes>,
+    channels: Mutex<Vec<Arc<Channel>>>,
+    faults: Faults,
+    prints: Prints,
+    fences: Arc<Fences>,
+    staging: Arc<Staging>,
+    timing: Timing,
+    /// The code of dropped kernels, which may still be running.
+    retired: Mutex<Vec<Module>>,
+    setter: OnceLock<Option<(Module, Grid)>>,
+    driver: Arc<Driver>,
 }
 
-pub(crate) fn open<D: Driver>(spec: &Spec) -> Result<(Profile, Box<dyn Backend>)> {
+pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let (kind, number) = (&spec.name, spec.selector.as_deref().unwrap_or("0"));
     let ordinal = number.parse().map_err(|_| {
         Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))
     })?;
     let device = format!("{kind}:{ordinal}");
-    let (driver, target, limits) =
-        D::open(ordinal).map_err(|reason| Error::Unavailable { device: device.clone(), reason })?;
-    let profile = Profile { limits, ..Profile::gpu(format!("{device} ({})", target.name), target) }
+    let unavailable = |reason| Error::Unavailable { device: device.clone(), reason };
+    let driver = Arc::new(Driver::open(kind, ordinal).map_err(unavailable)?);
+    let (target, limits) = (driver.facts.target, driver.facts.limits);
+    let platform = Platform { limits, ..Platform::gpu(format!("{device} ({})", target.name), target) }
         .with_options(spec, limits.shared_bytes)?;
+    let (books, mut lanes) = (Books::new(&platform.name, spec, || Some(driver.facts.memory_bytes))?, Lanes::default());
+    lanes.open(&driver).map_err(|error| unavailable(error.to_string()))?;
+    let fences = Fences::new(&driver, false);
     let gpu = Gpu {
-        driver: Arc::new(driver),
-        name: profile.name.clone(),
-        faults: Faults::default(),
+        books: books.clone(),
+        lanes: Mutex::new(lanes),
+        channels: Mutex::default(),
+        faults: Faults::new(),
         prints: Prints::default(),
+        staging: Staging::new(&driver, &fences),
+        fences,
+        timing: Timing::new(&driver),
+        retired: Mutex::default(),
+        setter: OnceLock::new(),
+        driver,
     };
-    Ok((profile, Box::new(Arc::new(gpu))))
+    Ok(Opened { platform, books, backend: Box::new(Arc::new(gpu)) })
 }
 
-impl<D: Driver> Gpu<D> {
-    /// Zeros, padded to whole words so that a narrow atomic stays inside them.
-    fn zeroed(&self, bytes: usize) -> Result<Owned<D>> {
-        let padded = bytes.max(1).next_multiple_of(8);
-        let address = self
-            .driver
-            .allocate(padded)?
-            .ok_or_else(|| Error::OutOfMemory { device: self.name.clone(), requested: bytes })?;
-        let owned = Owned { driver: self.driver.clone(), address, bytes: padded };
-        // SAFETY: that many bytes were just allocated.
-        unsafe { self.driver.clear(address, padded) }?;
-        Ok(owned)
+impl Gpu {
+    /// Lets `work` enqueue on a lane's stream, in order with the other uses of the arrays.
+    fn enqueue(&self, lane: usize, arrays: &dyn Arrays, work: impl FnOnce(Handle) -> Result<()>) -> Result<()> {
+        self.enqueue_marked(lane, arrays, work).1
+    }
+
+    /// The same, with the place of the work, even if it fails.
+    fn enqueue_marked(
+        &self,
+        lane: usize,
+        arrays: &dyn Arrays,
+        work: impl FnOnce(Handle) -> Result<()>,
+    ) -> (Mark, Result<()>) {
+        let (mut lanes, mut ordered) = (lock(&self.lanes), Ok(()));
+        arrays.each(&mut |array, writes| {
+            if ordered.is_ok() {
+                ordered = lanes.order(&self.driver, lane, &lock(&array.usage), writes);
+            }
+        });
+        let stream = lanes.stream(lane);
+        drop(lanes);
+        let is_ordered = ordered.is_ok();
+        let outcome = ordered.and_then(|()| work(stream));
+        // The arrays are borrowed, or claimed, so nothing that conflicts has come between.
+        let mark = lock(&self.lanes).advance(lane);
+        if is_ordered {
+            arrays.each(&mut |array, writes| lock(&array.usage).note(mark, writes));
+        }
+        (mark, outcome)
+    }
+
+    /// Waits for every lane.
+    fn drain(&self) -> Result<()> {
+        let streams = lock(&self.lanes).streams();
+        streams.into_iter().map(|stream| self.driver.synchronize(stream)).fold(Ok(()), Result::and)
+    }
+
+    /// What sets the condition of a loop in a graph, if the driver has those.
+    fn condition_setter(&self) -> Option<Grid> {
+        let load = || {
+            let explain =
+                |error: &Error| tracing::info!(device = self.books.name, "a `while` will wait in each round: {error}");
+            self.driver.condition_setter().inspect_err(explain).ok()
+        };
+        self.setter.get_or_init(load).as_ref().map(|setter| setter.1)
     }
 }
 
-impl<D: Driver> Backend for Arc<Gpu<D>> {
-    fn allocate(&self, bytes: usize) -> Result<Memory> {
-        Ok(Memory { address: self.zeroed(bytes)?.release(), bytes, writers: Vec::new() })
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // Printing can panic, which would abort a thread that is unwinding.
+        let _ = catch_unwind(AssertUnwindSafe(|| self.prints.show(self)));
+        self.prints.close(self);
+        lock(&self.channels).clear();
+        let _ = self.drain().and(self.trim(0));
+    }
+}
+
+impl Backend for Arc<Gpu> {
+    fn allocate(&self, bytes: usize, caller: Caller) -> Result<Memory> {
+        self.zeroed(bytes, None, caller)
     }
 
     unsafe fn free(&self, memory: &Memory) {
-        // SAFETY: as the caller promises.
-        unsafe { self.driver.free(memory.address) };
+        self.books.heap.keep(memory);
     }
 
-    unsafe fn write(&self, memory: &mut Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut staged = try_filled(0, memory.bytes)?;
-        fill(&mut staged);
-        memory.writers.clear();
-        // SAFETY: the memory has that many bytes.
-        if staged.is_empty() { Ok(()) } else { unsafe { self.driver.upload(memory.address, &staged) } }
+    fn release_memory(&self) -> Result<()> {
+        self.trim(0)
+    }
+
+    unsafe fn write(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.upload(memory, fill) }
     }
 
     unsafe fn read(&self, memory: &Memory, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        self.sync()?;
-        self.faults.check_writers(&memory.writers)?;
-        let mut staged = try_filled(0, memory.bytes)?;
-        if !staged.is_empty() {
-            // SAFETY: the memory has that many bytes.
-            unsafe { self.driver.download(memory.address, &mut staged) }?;
-        }
-        take(&staged);
-        Ok(())
+        // SAFETY: as the caller promises.
+        unsafe { self.download(memory, take) }
     }
 
-    fn sync(&self) -> Result<()> {
-        self.driver.synchronize()?;
-        self.prints.show()?;
-        self.faults.take_own()
+    unsafe fn start_read(&self, memory: &Memory) -> Result<Box<dyn Reading>> {
+        // SAFETY: as the caller promises.
+        Ok(Box::new(unsafe { self.start_download(memory) }?))
     }
 
-    fn compile(&self, request: &Request, profile: &Profile) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(run::GpuKernel::new(self.clone(), request, profile)?))
+    unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory) -> Option<Result<()>> {
+        let source =
+            (source as &dyn Any).downcast_ref::<Self>().filter(|source| self.driver.is_peer(&source.driver))?;
+        // SAFETY: as the caller promises.
+        Some(unsafe { self.copy_from(to, source, from) })
+    }
+
+    fn sync(&self, queue: Option<&Queue>) -> Result<()> {
+        let inspection = Inspection::start(self, queue.map_or(Subject::Device, Subject::Stream))?;
+        let stream = queue.map(|queue| lock(&self.lanes).stream(queue.lane));
+        stream.map_or_else(|| self.drain(), |stream| self.driver.synchronize(stream))?;
+        self.prints.show(self)?;
+        inspection.finish(self).and_then(|()| self.tidy())
+    }
+
+    fn open_lane(&self) -> Result<usize> {
+        lock(&self.lanes).open(&self.driver)
+    }
+
+    fn close_lane(&self, lane: usize) {
+        lock(&self.lanes).close(lane);
+    }
+
+    fn mark(&self, lane: usize) -> Result<Option<Box<dyn Marker>>> {
+        Ok(Some(Box::new(GpuMarker::new(self, lane)?)))
+    }
+
+    fn load(&self, _: &Request, _: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
+        Ok(Arc::new(run::GpuKernel::new(self, built)?))
+    }
+
+    fn replayer(&self) -> Option<Box<dyn Replayer>> {
+        Some(Box::new(GpuReplayer { instances: Instances::default(), gpu: self.clone() }))
+    }
+
+    fn settle_profile(&self) -> Result<()> {
+        self.settle_timing()
     }
 }

@@ -1,97 +1,84 @@
-//! A GPU's log of prints. All host threads share it, and whichever waits next shows it.
+//! A GPU's log of prints. All lanes share it, as an array that they write, and whichever thread waits next shows it.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use quadrille_ir::Print;
 
 use super::Gpu;
-use super::driver::{Driver, Owned};
-use super::faults::lock;
-use crate::{Result, log};
+use crate::backend::Memory;
+use crate::waits::Caller;
+use crate::{Result, lock, log};
 
-pub(super) struct Log<D: Driver> {
-    memory: Owned<D>,
-    /// The prints of every kernel that is compiled for the device.
-    prints: Arc<Vec<Print>>,
-    /// Whether a kernel that prints was launched since the log was last shown.
+#[derive(Default)]
+pub(super) struct Log {
+    /// Absent until a kernel that prints is launched.
+    memory: Option<Memory>,
+    /// Whether one was launched since the log was last shown.
     pending: bool,
 }
 
-/// Empty until a kernel that prints is compiled.
-pub(super) struct Prints<D: Driver>(OnceLock<Mutex<Log<D>>>);
-
-impl<D: Driver> Default for Prints<D> {
-    fn default() -> Self {
-        Self(OnceLock::new())
-    }
+#[derive(Default)]
+pub(super) struct Prints {
+    log: Mutex<Log>,
+    /// Those of every kernel that has been loaded.
+    known: Mutex<Arc<Vec<Print>>>,
 }
 
-impl<D: Driver> Prints<D> {
-    /// Numbers a kernel's prints, if it has any, and returns how many come before them.
-    pub fn register(&self, gpu: &Gpu<D>, prints: &[Print]) -> Result<Option<usize>> {
-        if prints.is_empty() {
-            return Ok(None);
+impl Prints {
+    /// Numbers a kernel's prints, and returns how many come before them.
+    pub fn register(&self, prints: &[Print]) -> usize {
+        let mut known = lock(&self.known);
+        let earlier = known.len();
+        Arc::make_mut(&mut known).extend(prints);
+        earlier
+    }
+
+    /// The log, for a launch. It is not emptied until the guard is dropped.
+    pub fn attach(&self, gpu: &Gpu, caller: Caller) -> Result<MutexGuard<'_, Log>> {
+        let mut log = lock(&self.log);
+        if log.memory.is_none() {
+            log.memory = Some(gpu.zeroed(8 * log::WORDS, None, caller)?);
         }
-        let log = match self.0.get() {
-            Some(log) => log,
-            None => {
-                let memory = gpu.zeroed(8 * log::WORDS)?;
-                self.0.get_or_init(|| Mutex::new(Log { memory, prints: Arc::default(), pending: false }))
-            }
-        };
-        let mut log = lock(log);
-        Arc::make_mut(&mut log.prints).extend(prints);
-        Ok(Some(log.prints.len() - prints.len()))
-    }
-
-    /// Points a launch at the log, which is not emptied until the guard is dropped.
-    pub fn attach(&self, earlier: usize, registers: &mut [u64]) -> Option<MutexGuard<'_, Log<D>>> {
-        let mut log = lock(self.0.get()?);
         log.pending = true;
-        log::attach(registers, log.memory.address, earlier);
-        Some(log)
+        Ok(log)
     }
 
-    /// Waits for the launches so far, and shows what they printed.
-    pub fn show(&self) -> Result<()> {
-        let Some(log) = self.0.get() else { return Ok(()) };
+    /// Waits for the launches that print, and shows what they printed.
+    pub fn show(&self, gpu: &Gpu) -> Result<()> {
+        if lock(&self.known).is_empty() {
+            return Ok(());
+        }
         // This keeps the threads that show in order. Unlike the log's own lock it is reentrant, so
         // the user's code can hold it, or wait for the device while it formats a value.
         let _order = std::io::stdout().lock();
-        let taken = lock(log).take()?;
-        taken.into_iter().for_each(|(words, prints)| log::show(&words, &prints));
+        let words = lock(&self.log).take(gpu)?;
+        let known = lock(&self.known).clone();
+        words.into_iter().for_each(|words| log::show(&words, &known));
         Ok(())
     }
-}
 
-/// The used part of a log, and the prints that its entries refer to.
-type Taken = (Vec<u64>, Arc<Vec<Print>>);
-
-impl<D: Driver> Log<D> {
-    fn take(&mut self) -> Result<Option<Taken>> {
-        if !std::mem::take(&mut self.pending) {
-            return Ok(None);
-        }
-        let Owned { driver, address, .. } = &self.memory;
-        let download = |len: usize| {
-            let mut words = vec![0u64; len];
-            // SAFETY: no more is asked for than the log holds. The copy waits for the launches before it.
-            unsafe { driver.download(*address, bytemuck::cast_slice_mut(&mut words)) }.map(|()| words)
-        };
-        let cursor = download(quadrille_ir::log::ENTRIES)?[quadrille_ir::log::CURSOR];
-        if cursor == 0 {
-            return Ok(None);
-        }
-        let words = download(log::used(cursor))?;
-        // SAFETY: as above.
-        unsafe { driver.clear(*address, 8 * words.len()) }?;
-        Ok(Some((words, self.prints.clone())))
+    /// Returns the log's memory to the heap.
+    pub fn close(&self, gpu: &Gpu) {
+        lock(&self.log).memory.take().into_iter().for_each(|memory| gpu.books.heap.keep(&memory));
     }
 }
 
-impl<D: Driver> Drop for Prints<D> {
-    fn drop(&mut self) {
-        // Printing can panic, which would abort a thread that is unwinding.
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.show()));
+impl Log {
+    pub fn memory(&self) -> Option<&Memory> {
+        self.memory.as_ref()
+    }
+
+    /// Its used part, which is then zeroed.
+    fn take(&mut self, gpu: &Gpu) -> Result<Option<Vec<u64>>> {
+        let Some(memory) = self.memory.as_ref().filter(|_| std::mem::take(&mut self.pending)) else { return Ok(None) };
+        let (lane, mut words) = (lock(&memory.tracker.usage).source(), vec![0u64; quadrille_ir::log::ENTRIES]);
+        // SAFETY: no more is touched than the log holds.
+        gpu.enqueue(lane, &(&*memory.tracker, true), |stream| unsafe {
+            gpu.driver.read(bytemuck::cast_slice_mut(&mut words), memory.address, stream)?;
+            words.resize(log::used(words[quadrille_ir::log::CURSOR]), 0);
+            gpu.driver.read(bytemuck::cast_slice_mut(&mut words), memory.address, stream)?;
+            gpu.driver.clear(memory.address, 8 * words.len(), stream)
+        })?;
+        Ok(Some(words))
     }
 }

@@ -1,117 +1,213 @@
 //! Loads a kernel on a GPU, and enqueues its stages.
 
-use std::ffi::{CString, c_void};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use quadrille_codegen::{CARRIER, StageInterface};
 use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Count, Register};
-use smallvec::SmallVec;
+use quadrille_ir::{Count, Flow, Register};
 
-use super::driver::{Driver, Handle, Module};
-use super::faults::{STAMP_STEP, lock};
-use super::{Gpu, spill};
-use crate::backend::{Executable, Launched, Memory};
-use crate::build::{Built, Request};
-use crate::limits::Profile;
-use crate::{Error, Result};
+use super::Gpu;
+use super::channel::{Addresses, Needs, Turn};
+use super::driver::{Grid, Handle, Module};
+use super::faults::STAMP_STEP;
+use super::replay::Instances;
+use super::script::{Command, Params, Script, spill_bytes, steps};
+use crate::backend::{Call, Executable};
+use crate::build::Built;
+use crate::profiler::{Activity, KernelFacts};
+use crate::waits::{self, Caller};
+use crate::{Error, Result, lock, log};
 
-pub(super) struct GpuKernel<D: Driver> {
-    /// Unloaded first, while the code that it was made from is still there.
-    _module: Option<Module<D>>,
-    functions: Vec<Handle>,
-    /// Present if the arguments of some stage are spilled. They follow the frame.
-    carrier: Option<Handle>,
-    spill_bytes: usize,
+const LOOP_ON_HOST: &str = "a `while` around parallel loops, whose condition this driver cannot test on the device,";
+
+pub(super) struct GpuKernel {
     built: Built,
+    facts: Arc<KernelFacts>,
+    module: Option<Module>,
+    grids: Vec<Grid>,
+    /// Present if the arguments of some stage are spilled. They follow the frame.
+    carrier: Option<Grid>,
+    pub needs: Needs,
+    /// What its stamps carry.
     number: u64,
-    /// If it prints, how many prints the device knew before its own.
-    earlier_prints: Option<usize>,
-    gpu: Arc<Gpu<D>>,
+    /// How many prints the device knew before its own.
+    earlier_prints: usize,
+    /// If it has a `while` that the driver can run, the graphs that it is launched as.
+    graphs: Option<Mutex<Instances>>,
+    gpu: Arc<Gpu>,
 }
 
-impl<D: Driver> GpuKernel<D> {
-    pub fn new(gpu: Arc<Gpu<D>>, request: &Request, profile: &Profile) -> Result<Self> {
-        let (built, driver) = (request.build(profile, false)?, &gpu.driver);
-        let spill_bytes = built.compiled.stages.iter().map(|stage| spill::bytes(&stage.spilled)).max().unwrap_or(0);
-        let (mut module, mut functions, mut carrier) = (None, Vec::new(), None);
-        if !built.compiled.stages.is_empty() {
+impl GpuKernel {
+    pub fn new(gpu: &Arc<Gpu>, mut built: Built) -> Result<Self> {
+        let spill_bytes = built.interfaces.iter().map(|stage| spill_bytes(&stage.spilled)).max().unwrap_or(0);
+        let mut facts = built.facts(gpu.driver.facts.processors.into());
+        let (mut module, mut grids, mut carrier) = (None, Vec::new(), None);
+        if !built.interfaces.is_empty() {
             // SAFETY: the code was compiled for this GPU.
-            let handle = unsafe { driver.load(&built.compiled.code) }?;
-            module = Some(Module { driver: driver.clone(), handle });
-            let find = |name: &str, shared_bytes: u64| {
-                let name = CString::new(name).map_err(|error| Error::Internal { message: error.to_string() })?;
-                // SAFETY: the module was just loaded.
-                unsafe { driver.function(handle, &name, shared_bytes as u32) }
-            };
-            for (stage, interface) in built.schedule.stages().iter().zip(&built.compiled.stages) {
-                functions.push(find(&interface.symbol, stage.shared_bytes())?);
+            let module = module.insert(unsafe { Module::load(&gpu.driver, std::mem::take(&mut built.code)) }?);
+            for (((launch, threads), interface), facts) in
+                built.outline.stages.iter().zip(&built.interfaces).zip(&mut facts.stages)
+            {
+                let grid = module.function(&interface.symbol, *threads, launch.shared_bytes() as u32)?;
+                facts.resources = module.resources(grid).ok();
+                grids.push(grid);
             }
-            carrier = (spill_bytes > 0).then(|| find(CARRIER, 0)).transpose()?;
+            carrier = (spill_bytes > 0).then(|| module.function(CARRIER, 1, 0)).transpose()?;
         }
-        let number = gpu.faults.register(built.schedule.name(), &built.schedule.module().sites)?;
-        let earlier_prints = gpu.prints.register(&gpu, &built.schedule.module().prints)?;
-        Ok(Self { _module: module, functions, carrier, spill_bytes, built, number, earlier_prints, gpu })
+        let needs = Needs {
+            frame_bytes: built.outline.frame_bytes as usize + spill_bytes,
+            stages: grids.len(),
+            can_fault: !built.source.sites.is_empty(),
+            prints: !built.source.prints.is_empty(),
+        };
+        let (number, earlier_prints) = (gpu.faults.register(&built.source)?, gpu.prints.register(&built.source.prints));
+        let graphs = (built.outline.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
+        Ok(Self {
+            built,
+            facts: facts.into(),
+            module,
+            grids,
+            carrier,
+            needs,
+            number,
+            earlier_prints,
+            graphs,
+            gpu: gpu.clone(),
+        })
+    }
+
+    fn waits(&self) -> bool {
+        self.built.outline.repeats() && self.graphs.is_none()
+    }
+
+    /// Adds its stages to a script, with stamps from `first_stamp` on.
+    pub fn write(&self, script: &mut Script, registers: &mut [u64], addresses: Addresses, first_stamp: u64) {
+        registers[Register::FRAME.index()] = addresses.frame;
+        registers[Register::RECORD.index()] = addresses.record;
+        registers[Register::LOG.index()] = addresses.log;
+        registers[Register::FIRST_STAMP.index()] = first_stamp + self.number;
+        self.write_flow(script, registers, &self.built.outline.flow);
+    }
+
+    fn write_flow(&self, script: &mut Script, registers: &mut [u64], flow: &[Flow]) {
+        for step in flow {
+            match step {
+                &Flow::Run(stage) => self.write_stage(script, registers, stage),
+                Flow::Repeat(flag, body) => {
+                    script.repeat(registers[Register::FRAME.index()] + flag, |script| {
+                        self.write_flow(script, registers, body)
+                    });
+                }
+            }
+        }
+    }
+
+    fn write_stage(&self, script: &mut Script, registers: &mut [u64], stage: usize) {
+        let mut grid = self.grids[stage];
+        if let (Launch::Loop(partition), _) = &self.built.outline.stages[stage] {
+            let groups = match partition.count {
+                Count::Const(count) => partition.blocks(count),
+                Count::Register(register) => partition.blocks(registers[register.index()]),
+                Count::Frame(_) => partition.blind_blocks(),
+            };
+            (registers[Register::GROUPS.index()], grid.groups) = (groups, groups as u32);
+        }
+        if grid.groups == 0 {
+            return;
+        }
+        registers[Register::STAMP.index()] = registers[Register::FIRST_STAMP.index()] + stage as u64 * STAMP_STEP;
+        let StageInterface { params, spilled, .. } = &self.built.interfaces[stage];
+        let spill = registers[Register::FRAME.index()] + self.built.outline.frame_bytes;
+        let carrier = self.carrier.filter(|_| !spilled.is_empty());
+        carrier.into_iter().for_each(|carrier| script.carry(carrier, spilled, registers, spill));
+        script.launch(
+            grid,
+            Some(stage),
+            params.iter().map(|param| registers[param.index()]).chain(carrier.map(|_| spill)),
+        );
+    }
+
+    /// Makes the launches of its own script one by one, and tests the conditions of loops on the host.
+    unsafe fn play(
+        &self,
+        commands: &[Command],
+        params: &mut Params,
+        on: (usize, Handle),
+        caller: Caller,
+    ) -> Result<()> {
+        let (gpu, (lane, stream)) = (&self.gpu, on);
+        // SAFETY: as the caller promises. A flag is a byte of the frame.
+        steps(commands).try_for_each(|(command, body)| unsafe {
+            match *command {
+                Command::Launch { grid, params: ref range, stage: None } => {
+                    gpu.driver.launch(grid, params.pointers(range), stream)
+                }
+                Command::Launch { grid, params: ref range, stage: Some(stage) } => {
+                    let activity = || Activity::Stage(self.facts.clone(), stage, grid.groups.into());
+                    gpu.timed(lane, stream, activity, || gpu.driver.launch(grid, params.pointers(range), stream))
+                }
+                Command::Repeat { flag, .. } => loop {
+                    let mut again = [0];
+                    gpu.books.wait(LOOP_ON_HOST, caller, || gpu.driver.read(&mut again, flag, stream))?;
+                    if again == [0] {
+                        break Ok(());
+                    }
+                    self.play(body, params, on, caller)?;
+                },
+                Command::Clear(address) => gpu.driver.clear(address, 8, stream),
+            }
+        })
     }
 }
 
-impl<D: Driver> Executable for GpuKernel<D> {
-    fn registers(&self) -> usize {
-        self.built.schedule.host().registers()
+impl Executable for GpuKernel {
+    fn facts(&self) -> &Arc<KernelFacts> {
+        &self.facts
     }
 
-    unsafe fn launch(&self, registers: &mut [u64], written: &mut [&mut Memory]) -> Result<Launched> {
-        let _log = self.earlier_prints.and_then(|earlier| self.gpu.prints.attach(earlier, registers));
-        if !self.built.run_host(registers)? {
-            return Ok(Launched::TooLarge);
+    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        log::describe(registers, self.earlier_prints);
+        self.built.run_host(registers)
+    }
+
+    fn check_recordable(&self) -> Result<()> {
+        if !self.waits() {
+            return Ok(());
         }
-        let (schedule, channel) = (&self.built.schedule, self.gpu.faults.channel(&self.gpu)?);
-        let (mut channel, frame_bytes) = (lock(&channel), schedule.frame_bytes() as usize + self.spill_bytes);
-        if channel.frame.as_ref().map_or(0, |frame| frame.bytes) < frame_bytes {
-            channel.frame = Some(self.gpu.zeroed(frame_bytes.next_power_of_two())?);
+        Err(Error::invalid(format!(
+            "kernel `{}` cannot be recorded on {}: it has a `while` around parallel loops, which waits in each round \
+             unless the driver has conditional graph nodes, as CUDA has from 12.3\n  --> {}\n\
+             help: launch it between replays, or repeat a fixed number of times with `#[unroll]`",
+            self.built.source.name, self.gpu.books.name, self.facts.location
+        )))
+    }
+
+    unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()> {
+        if self.waits() {
+            waits::allowed(LOOP_ON_HOST, call.caller)?;
         }
-        let stamps = self.gpu.faults.stamps(self.number, self.functions.len());
-        registers[Register::FRAME.index()] = channel.frame.as_ref().map_or(0, |frame| frame.address);
-        registers[Register::RECORD.index()] = channel.record.address;
-        registers[Register::FIRST_STAMP.index()] = stamps.start;
-        if !schedule.module().sites.is_empty() {
-            channel.watch(stamps.clone(), written);
-        }
-        for (number, stamp) in stamps.step_by(STAMP_STEP as usize).enumerate() {
-            let (stage, mut groups) = (&schedule.stages()[number], 1);
-            if let Launch::Loop(partition) = &stage.launch {
-                groups = match partition.count {
-                    Count::Const(count) => partition.blocks(count),
-                    Count::Register(register) => partition.blocks(registers[register.index()]),
-                    Count::Frame(_) => partition.blind_blocks(),
-                };
-                registers[Register::GROUPS.index()] = groups;
+        self.gpu.submit(call, self.needs, self.graphs.is_some(), |mut turn| {
+            let Some(graphs) = &self.graphs else {
+                let Turn { channel, stream, addresses, stamps, script } = turn;
+                self.write(script, registers, addresses, stamps.start);
+                // SAFETY: the caller vouches for the arguments, and the rest are the channel's.
+                return unsafe { self.play(&script.commands, &mut script.params, (channel.lane, stream), call.caller) };
+            };
+            let mut graphs = lock(graphs);
+            // SAFETY: as above.
+            unsafe {
+                let graph =
+                    graphs.refresh(&self.gpu, &mut turn, None, self.needs, std::iter::once((self, registers)))?;
+                let activity = || Activity::Whole(self.facts.clone());
+                self.gpu.timed(turn.channel.lane, turn.stream, activity, || graph.launch(turn.stream))
             }
-            registers[Register::STAMP.index()] = stamp;
-            if groups > 0 {
-                let StageInterface { params, spilled, .. } = &self.built.compiled.stages[number];
-                let mut spill = registers[Register::FRAME.index()] + schedule.frame_bytes();
-                let carrier = self.carrier.filter(|_| !spilled.is_empty());
-                if let Some(carrier) = carrier {
-                    // SAFETY: the frame is this thread's own, and has room.
-                    unsafe { spill::send(&*self.gpu.driver, carrier, spilled, registers, spill) }?;
-                }
-                let first = registers.as_mut_ptr();
-                let mut params: SmallVec<[*mut c_void; 64]> =
-                    params.iter().map(|register| first.wrapping_add(register.index()).cast()).collect();
-                params.extend(carrier.map(|_| (&raw mut spill).cast()));
-                // SAFETY: each parameter is a register, or its low half, and the caller vouches for the arguments.
-                unsafe {
-                    self.gpu.driver.launch(
-                        self.functions[number],
-                        groups as u32,
-                        stage.threads,
-                        stage.shared_bytes() as u32,
-                        &mut params,
-                    )
-                }?;
-            }
-        }
-        Ok(Launched::Yes)
+        })
+    }
+}
+
+impl Drop for GpuKernel {
+    fn drop(&mut self) {
+        // It may still be running, and to wait for it here would be a hidden wait.
+        lock(&self.gpu.retired).extend(self.module.take());
     }
 }

@@ -4,6 +4,7 @@
 //! each iteration; and `cells`, of [`CELLS`] words, for atomics and reductions.
 
 mod expression;
+mod rounds;
 
 use quadrille_ir::Scalar::{self, *};
 use quadrille_ir::source::Fact;
@@ -104,7 +105,9 @@ pub fn kernel(choices: &[u32]) -> Kernel {
         let turn = g.t.number(U32, 7);
         steps.push(binary(cell.clone(), "=", binary(g.t.method("rotate_left", &[cell, turn]), "^", bits)));
     }
-    outer.push(g.t.each((&i, pattern), binary(zero, "..", n.clone()), labelled(Label(1), sequence(&steps, None)), dim));
+    let parallel =
+        g.t.each((&i, pattern), binary(zero, "..", n.clone()), labelled(Label(1), sequence(&steps, None)), dim);
+    outer.extend(g.rounds(parallel, &[]));
     for (at, reduced) in [(8, parity), (9, greatest)] {
         outer.push(binary(index(cells.clone(), g.t.number(U64, at)), "=", reduced));
     }

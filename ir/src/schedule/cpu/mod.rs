@@ -30,7 +30,7 @@ const INTERLEAVED_BYTES: u64 = 8 << 20;
 const MAX_WIDTH: u32 = 16;
 
 /// What SIMD lanes run across.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Simd {
     /// Whatever is estimated to be fastest, which may be nothing.
     #[default]

@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::builder::Builder;
 use crate::passes::offsets::room;
 use crate::schedule::threads::in_lanes;
@@ -16,7 +18,7 @@ use crate::{ArrayLayout, Buffer, Const, Fill, Loc, Module, Op, Program, Pure, Re
 const FEW_TRIPS: u64 = 4;
 
 /// An array that a loop accumulates into.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scatter {
     /// Holds the array's address.
     pub array: Register,

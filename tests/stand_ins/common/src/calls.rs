@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use crate::status::{Result, SUCCESS, UNKNOWN};
+use crate::status::{NOT_READY, Result, SUCCESS, UNKNOWN};
 
 #[derive(Default)]
 struct Record {
@@ -36,11 +37,26 @@ pub fn run(name: &str, body: impl FnOnce() -> Result<()>) -> u32 {
     injected.unwrap_or_else(|| match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => SUCCESS,
         Ok(Err(failure)) => {
-            report(name, &failure.reason);
+            if failure.code != NOT_READY {
+                report(name, &failure.reason);
+            }
             failure.code
         }
         Err(_) => UNKNOWN,
     })
+}
+
+static WAITS: AtomicU64 = AtomicU64::new(0);
+
+/// Counts a call in which a real driver could make the host wait for the device.
+pub fn count_wait() {
+    WAITS.fetch_add(1, Relaxed);
+}
+
+/// How many calls could have waited: those that synchronise, free, unload, or copy pageable memory.
+#[unsafe(no_mangle)]
+pub extern "C" fn stand_in_waits() -> u64 {
+    WAITS.load(Relaxed)
 }
 
 /// How often a function has been called, whether or not it failed.

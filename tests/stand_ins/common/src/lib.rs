@@ -1,6 +1,9 @@
 //! What the stand-ins for the GPU drivers share. Each links a copy, and so has its own counts.
 
 pub mod calls;
+mod events;
+mod graphs;
 pub mod half;
+pub mod machine;
 pub mod pointers;
 pub mod status;

@@ -29,6 +29,19 @@ pub unsafe fn string<'a>(pointer: *const c_char) -> Result<&'a CStr> {
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }).ok_or_else(null)
 }
 
+/// The items behind a pointer.
+///
+/// # Safety
+/// The pointer is null, or to `len` items that outlive the result.
+pub unsafe fn items<'a, T>(pointer: *const T, len: usize) -> Result<&'a [T]> {
+    match len {
+        0 => Ok(&[]),
+        _ if pointer.is_null() => Err(null()),
+        // SAFETY: as the caller promises.
+        _ => Ok(unsafe { std::slice::from_raw_parts(pointer, len) }),
+    }
+}
+
 /// Copies bytes.
 ///
 /// # Safety

@@ -4,6 +4,10 @@
 pub const SUCCESS: u32 = 0;
 /// An argument is out of range.
 pub const INVALID_VALUE: u32 = 1;
+/// A handle is not live, or belongs to another device.
+pub const INVALID_HANDLE: u32 = 400;
+/// The work has not finished. It is no failure, and is not reported.
+pub const NOT_READY: u32 = 600;
 /// The stand-in panicked.
 pub const UNKNOWN: u32 = 999;
 

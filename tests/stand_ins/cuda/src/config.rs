@@ -9,6 +9,9 @@ pub const DEFAULT_SHARED: u32 = 48 << 10;
 pub const MAX_THREADS: u32 = 1024;
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+pub const RESIDENT_THREADS: u32 = 2048;
+const MULTIPROCESSORS: u32 = 16;
+pub const DEVICES: i32 = 2;
 pub const WARP: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -47,6 +50,8 @@ impl Config {
             5..=7 => MAX_GRID[number as usize - 5],
             8 => DEFAULT_SHARED,
             10 => WARP as u32,
+            16 => MULTIPROCESSORS,
+            39 => RESIDENT_THREADS,
             75 => self.sm / 10,
             76 => self.sm % 10,
             97 => self.opt_in_shared(),

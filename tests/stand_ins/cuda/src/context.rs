@@ -1,22 +1,16 @@
 //! The primary context: its memory, its modules and their launches.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::config::{Config, DEFAULT_SHARED, MAX_BLOCK, MAX_GRID, MAX_THREADS};
+pub use stand_in_common::machine::Handle;
+use stand_in_common::machine::{Gpu, Launch, new_handle};
+
+use crate::config::{Config, DEFAULT_SHARED, MAX_BLOCK, MAX_GRID, MAX_THREADS, RESIDENT_THREADS};
 use crate::execute::{self, Shape};
 use crate::memory::{Memory, fill_with_garbage};
 use crate::program::Kernel;
 use crate::ptx;
 use crate::status::{Failure, INVALID_HANDLE, INVALID_VALUE, NOT_FOUND, Result};
-
-/// A number that is never reused, so that a stale handle is refused.
-pub type Handle = usize;
-
-fn new_handle() -> Handle {
-    static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
-    NEXT.fetch_add(16, Ordering::Relaxed)
-}
 
 fn stale() -> Failure {
     Failure::new(INVALID_HANDLE, "the handle is not live")
@@ -38,9 +32,8 @@ struct Function {
 pub struct Context {
     pub handle: Handle,
     pub memory: Memory,
-    /// The first fault of a launch, which ends the context's use.
-    pub fault: Option<Failure>,
-    config: Config,
+    fault: Option<Failure>,
+    pub config: Config,
     modules: HashMap<Handle, Module>,
     functions: HashMap<Handle, Function>,
 }
@@ -56,7 +49,7 @@ impl Context {
     }
 
     pub fn load(&mut self, text: &str) -> Result<Handle> {
-        let contents = ptx::parse(text, self.config, &mut self.memory.addresses)?;
+        let contents = ptx::parse(text, self.config)?;
         let (handle, variables) = (new_handle(), contents.variables.iter().map(|variable| variable.address).collect());
         let mut module = Module { text: text.into(), variables, functions: HashMap::new() };
         contents.variables.into_iter().for_each(|variable| self.memory.map(variable));
@@ -91,30 +84,54 @@ impl Context {
         Ok(())
     }
 
-    /// `read` fills in the parameter with a given index. A fault is kept in `fault`, and not returned.
-    pub fn launch(
-        &mut self,
-        function: Handle,
-        shape: Shape,
-        mut read: impl FnMut(usize, &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let function = self.functions.get_mut(&function).ok_or_else(stale)?;
+    /// Stands for the registers of a function. The real number is the assembler's choice.
+    pub fn registers(&self, function: Handle) -> Result<u32> {
+        Ok((self.functions.get(&function).ok_or_else(stale)?.kernel.slots.len() as u32 / 2).clamp(8, 255))
+    }
+
+    /// How many blocks fit on a multiprocessor, by their threads and shared memory alone.
+    pub fn resident_blocks(&self, function: Handle, threads: u32, shared_bytes: u32) -> Result<u32> {
+        self.admit(function, Shape { grid: [1; 3], block: [threads, 1, 1], shared_bytes })?;
+        Ok((RESIDENT_THREADS / threads.next_multiple_of(32))
+            .min(self.config.opt_in_shared() / shared_bytes.max(1))
+            .min(32))
+    }
+}
+
+impl Gpu for Context {
+    fn admit(&self, function: Handle, shape: Shape) -> Result<Vec<usize>> {
+        let function = self.functions.get(&function).ok_or_else(stale)?;
         function.admit(shape).map_err(|reason| Failure::new(INVALID_VALUE, reason))?;
+        Ok(function.kernel.params.iter().map(ExactSizeIterator::len).collect())
+    }
+
+    fn run(&mut self, launch: &Launch) -> Result<Vec<(Handle, u32)>> {
+        let function = self.functions.get_mut(&launch.function).ok_or_else(stale)?;
         let kernel = &function.kernel;
         let mut params = vec![0; kernel.params.last().map_or(0, |param| param.end)];
         fill_with_garbage(&mut params);
-        for (index, range) in kernel.params.iter().enumerate() {
-            read(index, &mut params[range.clone()])?;
+        for (range, argument) in kernel.params.iter().zip(&launch.arguments) {
+            params[range.clone()].copy_from_slice(argument);
         }
-        if let Err((block, fault)) = execute::run(kernel, shape, params, &mut self.memory, function.launches) {
-            let source = self.modules[&function.module].text.lines().nth(fault.line - 1).unwrap_or_default().trim();
-            let place = format!("`{}`, block {block}, thread {}", kernel.name, fault.thread);
-            let reason = format!("{place}: {}\n  PTX line {}: {source}", fault.failure.reason, fault.line);
-            self.fault = Some(Failure::new(fault.failure.code, reason));
-        }
+        let outcome = execute::run(kernel, launch.shape, params, &mut self.memory, function.launches);
         function.launches += 1;
         self.memory.end_launch();
-        Ok(())
+        outcome.map(|()| std::mem::take(&mut self.memory.conditions)).map_err(|(block, fault)| {
+            let source = self.modules[&function.module].text.lines().nth(fault.line - 1).unwrap_or_default().trim();
+            let place = format!("`{}`, block {block}, thread {}", kernel.name, fault.thread);
+            Failure::new(
+                fault.failure.code,
+                format!("{place}: {}\n  PTX line {}: {source}", fault.failure.reason, fault.line),
+            )
+        })
+    }
+
+    fn range(&mut self, address: u64, size: usize) -> Result<&mut [u8]> {
+        self.memory.range(address, size)
+    }
+
+    fn fault(&mut self) -> &mut Option<Failure> {
+        &mut self.fault
     }
 }
 

@@ -5,15 +5,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stand_in_common::calls;
 
-use crate::config::Config;
+use crate::config::{Config, DEVICES};
 use crate::context::{Context, Handle};
 use crate::status::{CONTEXT_IS_DESTROYED, Failure, INVALID_CONTEXT, INVALID_DEVICE, NOT_INITIALIZED, Result};
+
+pub type Machine = stand_in_common::machine::Machine<Context>;
 
 pub struct Driver {
     /// Set by `cuInit`.
     pub config: Option<Config>,
-    context: Option<Context>,
-    retains: usize,
+    pub machine: Machine,
+    retains: [usize; DEVICES as usize],
     /// What destroyed contexts still held. It stays in the counts, or their end would hide a leak.
     leaked_bytes: usize,
     leaked_modules: usize,
@@ -24,8 +26,13 @@ thread_local! {
 }
 
 pub fn lock() -> MutexGuard<'static, Driver> {
-    static DRIVER: Mutex<Driver> =
-        Mutex::new(Driver { config: None, context: None, retains: 0, leaked_bytes: 0, leaked_modules: 0 });
+    static DRIVER: Mutex<Driver> = Mutex::new(Driver {
+        config: None,
+        machine: Machine::empty(),
+        retains: [0; _],
+        leaked_bytes: 0,
+        leaked_modules: 0,
+    });
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -34,15 +41,27 @@ pub fn call(name: &str, body: impl FnOnce(&mut Driver) -> Result<()>) -> u32 {
     calls::run(name, || body(&mut lock()))
 }
 
-/// Runs the body of an exported function that needs a current context.
-pub fn call_in_context(name: &str, body: impl FnOnce(&mut Context) -> Result<()>) -> u32 {
+/// Runs the body of an exported function that needs a current context. It is given the number of its device.
+pub fn call_on_device(name: &str, body: impl FnOnce(&mut Machine, i32) -> Result<()>) -> u32 {
     call(name, |driver| {
-        let context = driver.context(CURRENT.get())?;
-        match &context.fault {
-            Some(fault) => Err(Failure::new(fault.code, "an earlier launch faulted")),
-            None => body(context),
-        }
+        driver.initialised()?;
+        let device = device_of(&driver.machine, CURRENT.get())?;
+        driver.machine.gpu(device)?;
+        body(&mut driver.machine, device)
     })
+}
+
+/// The same, for a body that needs only the context.
+pub fn call_in_context(name: &str, body: impl FnOnce(&mut Context) -> Result<()>) -> u32 {
+    call_on_device(name, |machine, device| body(machine.gpu(device)?))
+}
+
+pub fn device_of(machine: &Machine, context: Handle) -> Result<i32> {
+    if context == 0 {
+        return Err(Failure::new(INVALID_CONTEXT, "no context is current on this thread"));
+    }
+    let found = machine.gpus.iter().find(|(_, live)| live.handle == context);
+    found.map(|(&device, _)| device).ok_or_else(|| Failure::new(CONTEXT_IS_DESTROYED, "the context is not live"))
 }
 
 impl Driver {
@@ -51,23 +70,26 @@ impl Driver {
     }
 
     pub fn device(&self, device: i32) -> Result<Config> {
-        let config = self.initialised()?;
-        if device == 0 { Ok(config) } else { Err(Failure::new(INVALID_DEVICE, format!("there is no device {device}"))) }
+        let config = Some(self.initialised()?).filter(|_| (0..DEVICES).contains(&device));
+        config.ok_or_else(|| Failure::new(INVALID_DEVICE, format!("there is no device {device}")))
     }
 
     pub fn retain(&mut self, device: i32) -> Result<Handle> {
         let config = self.device(device)?;
-        self.retains += 1;
-        Ok(self.context.get_or_insert_with(|| Context::new(config)).handle)
+        self.retains[device as usize] += 1;
+        Ok(self.machine.gpus.entry(device).or_insert_with(|| Context::new(config)).handle)
     }
 
     pub fn release(&mut self, device: i32) -> Result<()> {
         self.device(device)?;
-        self.retains =
-            self.retains.checked_sub(1).ok_or_else(|| Failure::new(INVALID_CONTEXT, "the context is not retained"))?;
-        if self.retains == 0 {
-            (self.leaked_bytes, self.leaked_modules) = (self.live_bytes(), self.live_modules());
-            self.context = None;
+        let retains = &mut self.retains[device as usize];
+        *retains =
+            retains.checked_sub(1).ok_or_else(|| Failure::new(INVALID_CONTEXT, "the context is not retained"))?;
+        if *retains == 0
+            && let Some(context) = self.machine.gpus.remove(&device)
+        {
+            self.leaked_bytes += context.memory.live_bytes();
+            self.leaked_modules += context.live_modules();
         }
         Ok(())
     }
@@ -76,26 +98,17 @@ impl Driver {
     pub fn set_current(&mut self, handle: Handle) -> Result<()> {
         self.initialised()?;
         if handle != 0 {
-            self.context(handle)?;
+            device_of(&self.machine, handle)?;
         }
         CURRENT.set(handle);
         Ok(())
     }
 
-    fn context(&mut self, handle: Handle) -> Result<&mut Context> {
-        self.initialised()?;
-        if handle == 0 {
-            return Err(Failure::new(INVALID_CONTEXT, "no context is current on this thread"));
-        }
-        let context = self.context.as_mut().filter(|context| context.handle == handle);
-        context.ok_or_else(|| Failure::new(CONTEXT_IS_DESTROYED, "the context is not live"))
-    }
-
     pub fn live_bytes(&self) -> usize {
-        self.leaked_bytes + self.context.as_ref().map_or(0, |context| context.memory.live_bytes())
+        self.leaked_bytes + self.machine.gpus.values().map(|context| context.memory.live_bytes()).sum::<usize>()
     }
 
     pub fn live_modules(&self) -> usize {
-        self.leaked_modules + self.context.as_ref().map_or(0, Context::live_modules)
+        self.leaked_modules + self.machine.gpus.values().map(Context::live_modules).sum::<usize>()
     }
 }

@@ -1,6 +1,6 @@
 //! Exported functions that only tests call.
 
-pub use stand_in_common::calls::{stand_in_calls, stand_in_fail_next};
+pub use stand_in_common::calls::{stand_in_calls, stand_in_fail_next, stand_in_waits};
 
 use crate::driver::lock;
 
@@ -14,4 +14,16 @@ pub extern "C" fn stand_in_live_bytes() -> u64 {
 #[unsafe(no_mangle)]
 pub extern "C" fn stand_in_live_modules() -> u64 {
     lock().live_modules() as u64
+}
+
+/// The streams, events, graphs and pinned allocations that have not been destroyed.
+#[unsafe(no_mangle)]
+pub extern "C" fn stand_in_live_handles() -> u64 {
+    lock().machine.live_handles() as u64
+}
+
+/// The launches and replays that are enqueued, and that nothing has needed yet.
+#[unsafe(no_mangle)]
+pub extern "C" fn stand_in_queued() -> u64 {
+    lock().machine.queued() as u64
 }

@@ -17,8 +17,9 @@
 //! Fresh memory and registers hold garbage, which is a NaN as a float. Between barriers, threads run
 //! one at a time, now forwards and now backwards, so that a missing barrier changes the result.
 //!
-//! The reason for a failure goes to stderr. As on hardware, a launch that faults returns success,
-//! and every later call in the context returns the error.
+//! There are two devices. Their work runs only once the host waits for it, so a missing order between
+//! streams changes the result. The reason for a failure goes to stderr. As on hardware, a launch that
+//! faults returns success, and every call in the context after it has run returns the error.
 //!
 //! # Configuration
 //!
@@ -34,13 +35,13 @@
 //!
 //! # Limits
 //!
-//! It is not hardware, and says nothing about timing or register pressure. Launches are synchronous,
+//! It is not hardware, and says nothing about timing or register pressure. Launches and
 //! blocks run one after another and memory is sequentially consistent, so a missing fence does not
 //! show, and a thread that spins on another never ends. Approximate instructions are more accurate
 //! than the real ones, and `mul` and `add` are never fused, as the assembler may do without `.rn`.
 //!
 //! It knows the PTX that LLVM emits for integer, `f16`, `f32` and `f64` code. The rest fails to load:
-//! calls, static shared memory, matrix instructions, and arithmetic that does not round to nearest.
+//! other calls than that of `cudaGraphSetConditional`, static shared memory, matrix instructions, and arithmetic that does not round to nearest.
 
 mod api;
 mod config;

@@ -1,5 +1,7 @@
 //! Device memory, and where each address space lies.
 
+use stand_in_common::machine::new_addresses;
+
 use crate::status::{Failure, INVALID_VALUE, OUT_OF_MEMORY, Result};
 
 /// What anything fresh holds. It is a NaN as an `f32` or an `f64`, and a wild index or address.
@@ -53,20 +55,6 @@ impl Space {
     }
 }
 
-/// Hands out addresses, each once, so that a use after free faults.
-pub struct Addresses(u64);
-
-impl Addresses {
-    /// No round number, so that a wild index does not land in the next allocation.
-    const GAP: u64 = 0x1_2345_6700;
-
-    pub fn take(&mut self, bytes: usize) -> u64 {
-        let address = self.0;
-        self.0 = (address + bytes as u64 + Self::GAP).next_multiple_of(256);
-        address
-    }
-}
-
 pub struct Allocation {
     pub address: u64,
     pub space: Space,
@@ -101,7 +89,8 @@ impl Allocation {
 }
 
 pub struct Memory {
-    pub addresses: Addresses,
+    /// What the running launch has set the conditions of a graph to.
+    pub conditions: Vec<(u64, u32)>,
     /// In order of address.
     allocations: Vec<Allocation>,
     capacity: usize,
@@ -109,7 +98,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(capacity: usize) -> Self {
-        Self { addresses: Addresses(Space::Global.base()), allocations: Vec::new(), capacity }
+        Self { conditions: Vec::new(), allocations: Vec::new(), capacity }
     }
 
     pub fn live_bytes(&self) -> usize {
@@ -126,7 +115,7 @@ impl Memory {
         }
         bytes.resize(size, 0);
         fill_with_garbage(&mut bytes);
-        let address = self.addresses.take(size);
+        let address = new_addresses(size as u64);
         self.map(Allocation::new(address, Space::Global, false, bytes));
         Ok(address)
     }

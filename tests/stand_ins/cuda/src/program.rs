@@ -66,6 +66,10 @@ pub enum Instruction {
     Atomic(Box<Atomic>),
     Barrier(Option<Box<Reduction>>),
     Warp(Box<WarpOperation>),
+    SetCondition {
+        condition: Slot,
+        value: Slot,
+    },
     Exit,
     Trap,
 }

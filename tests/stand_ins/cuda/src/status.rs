@@ -11,7 +11,6 @@ pub const INVALID_DEVICE: u32 = 101;
 pub const INVALID_CONTEXT: u32 = 201;
 pub const INVALID_PTX: u32 = 218;
 pub const UNSUPPORTED_PTX_VERSION: u32 = 222;
-pub const INVALID_HANDLE: u32 = 400;
 pub const NOT_FOUND: u32 = 500;
 pub const ILLEGAL_ADDRESS: u32 = 700;
 pub const LAUNCH_OUT_OF_RESOURCES: u32 = 701;
@@ -20,6 +19,7 @@ pub const ILLEGAL_INSTRUCTION: u32 = 715;
 pub const MISALIGNED_ADDRESS: u32 = 716;
 pub const INVALID_ADDRESS_SPACE: u32 = 717;
 pub const LAUNCH_FAILED: u32 = 719;
+pub const NOT_SUPPORTED: u32 = 801;
 
 pub fn describe(code: u32) -> Option<&'static CStr> {
     Some(match code {
@@ -41,6 +41,8 @@ pub fn describe(code: u32) -> Option<&'static CStr> {
         MISALIGNED_ADDRESS => c"misaligned address",
         INVALID_ADDRESS_SPACE => c"operation not supported on this address space",
         LAUNCH_FAILED => c"unspecified launch failure",
+        NOT_READY => c"device not ready",
+        NOT_SUPPORTED => c"operation not supported",
         UNKNOWN => c"unknown error",
         _ => return None,
     })

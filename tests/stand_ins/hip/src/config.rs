@@ -6,6 +6,9 @@ use crate::status::{Failure, INVALID_VALUE, Result};
 
 pub const LDS_BYTES: usize = 64 << 10;
 pub const MAX_THREADS: u32 = 1024;
+pub const RESIDENT_THREADS: u32 = 2048;
+const COMPUTE_UNITS: u32 = 16;
+pub const DEVICES: i32 = 2;
 
 /// An architecture whose code can be run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +71,8 @@ impl Config {
         put(296, &LDS_BYTES.to_ne_bytes());
         put(308, &lanes.to_ne_bytes());
         put(320, &MAX_THREADS.to_ne_bytes());
+        put(388, &COMPUTE_UNITS.to_ne_bytes());
+        put(624, &RESIDENT_THREADS.to_ne_bytes());
         put(1160, format!("{}{features}", self.name).as_bytes());
         bytes
     }

@@ -1,16 +1,17 @@
-//! The one device: its memory, its modules and its launches.
+//! One device: its memory, its modules and its launches.
 
 use std::collections::BTreeMap;
 
-use crate::config::Config;
+pub use stand_in_common::machine::Handle;
+use stand_in_common::machine::{Gpu, Launch, dead, new_addresses};
+
+use crate::config::{Config, LDS_BYTES, RESIDENT_THREADS};
 use crate::execute::{self, Shape};
 use crate::load::{CodeObject, Kernel};
 use crate::memory::{Memory, garbage};
-use crate::status::{Failure, INVALID_HANDLE, NO_BINARY_FOR_GPU, NOT_FOUND, Result};
+use crate::status::{Failure, NO_BINARY_FOR_GPU, NOT_FOUND, Result};
 
-/// A module's handle is the address at which it is loaded. Those of its functions follow it.
-pub type Handle = u64;
-
+/// Its handle is the address at which it is loaded. Those of its functions follow it.
 struct Module {
     segments: Vec<u64>,
     kernels: Vec<Kernel>,
@@ -19,12 +20,8 @@ struct Module {
 pub struct Device {
     pub config: Config,
     pub memory: Memory,
-    pub fault: Option<Failure>,
+    fault: Option<Failure>,
     modules: BTreeMap<Handle, Module>,
-}
-
-fn dead(what: &str) -> Failure {
-    Failure::new(INVALID_HANDLE, format!("the {what} is not live"))
 }
 
 impl Device {
@@ -43,7 +40,7 @@ impl Device {
 
     pub fn map(&mut self, CodeObject { segments, kernels }: CodeObject) -> Handle {
         let end = segments.iter().map(|it| it.address + it.bytes.len() as u64).max();
-        let base = self.memory.reserve(end.unwrap_or(0));
+        let base = new_addresses(end.unwrap_or(0));
         let module = Module { segments: segments.iter().map(|it| base + it.address).collect(), kernels };
         for segment in segments {
             self.memory.map_read_only(base + segment.address, segment.bytes);
@@ -65,25 +62,48 @@ impl Device {
         Ok(module + 1 + index.ok_or_else(|| Failure::new(NOT_FOUND, format!("there is no kernel `{name}`")))? as u64)
     }
 
-    /// `argument` fills in the bytes of the argument with that index. A fault is kept for later calls.
-    pub fn launch(
-        &mut self,
-        function: Handle,
-        shape: Shape,
-        argument: impl Fn(usize, &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let (&base, module) = self.modules.range(..function).next_back().ok_or_else(|| dead("function"))?;
-        let kernel = module.kernels.get((function - base - 1) as usize).ok_or_else(|| dead("function"))?;
-        shape.check(kernel)?;
+    pub fn registers(&self, function: Handle) -> Result<u32> {
+        Ok(find(&self.modules, function)?.1.descriptor.registers.total as u32)
+    }
+
+    /// How many workgroups fit on a compute unit, by their threads and LDS alone.
+    pub fn resident_blocks(&self, function: Handle, threads: u32) -> Result<u32> {
+        let lds = find(&self.modules, function)?.1.descriptor.lds_bytes;
+        Ok((RESIDENT_THREADS / threads.max(1).next_multiple_of(64)).min((LDS_BYTES / lds.max(1)) as u32))
+    }
+}
+
+/// A function, after the address of its module.
+fn find(modules: &BTreeMap<Handle, Module>, function: Handle) -> Result<(u64, &Kernel)> {
+    let (&base, module) = modules.range(..function).next_back().ok_or_else(|| dead("function"))?;
+    Ok((base, module.kernels.get((function - base - 1) as usize).ok_or_else(|| dead("function"))?))
+}
+
+impl Gpu for Device {
+    fn admit(&self, function: Handle, shape: Shape) -> Result<Vec<usize>> {
+        let (_, kernel) = find(&self.modules, function)?;
+        execute::check(shape, kernel).map(|()| kernel.metadata.arguments.iter().map(ExactSizeIterator::len).collect())
+    }
+
+    fn run(&mut self, launch: &Launch) -> Result<Vec<(Handle, u32)>> {
+        let (base, kernel) = find(&self.modules, launch.function)?;
         // HSA aligns the segment to 16 bytes, and LLVM widens loads up to that boundary.
         let mut segment = garbage(kernel.metadata.argument_bytes.next_multiple_of(16));
-        for (index, range) in kernel.metadata.arguments.iter().enumerate() {
-            argument(index, &mut segment[range.clone()])?;
+        for (range, argument) in kernel.metadata.arguments.iter().zip(&launch.arguments) {
+            segment[range.clone()].copy_from_slice(argument);
         }
-        let arguments = self.memory.reserve(segment.len() as u64);
+        let arguments = new_addresses(segment.len() as u64);
         self.memory.map_read_only(arguments, segment);
-        self.fault = execute::run(kernel, base, arguments, shape, &mut self.memory).err();
+        let outcome = execute::run(kernel, base, arguments, launch.shape, &mut self.memory);
         self.memory.unmap(arguments);
-        Ok(())
+        outcome.map(|()| Vec::new())
+    }
+
+    fn range(&mut self, address: u64, size: usize) -> Result<&mut [u8]> {
+        self.memory.range(address, size, true)
+    }
+
+    fn fault(&mut self) -> &mut Option<Failure> {
+        &mut self.fault
     }
 }

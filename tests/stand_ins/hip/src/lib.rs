@@ -15,8 +15,9 @@
 //! one at a time, now forwards and now backwards, so that a missing barrier changes the result.
 //! As on hardware, a barrier does not wait for waves that have ended.
 //!
-//! The reason for a failure goes to stderr. A launch that faults returns success, and every later
-//! call that uses the device returns the error.
+//! There are two devices. Their work runs only once the host waits for it, so a missing order between
+//! streams changes the result. The reason for a failure goes to stderr. A launch that faults returns
+//! success, and every call that uses the device after it has run returns the error.
 //!
 //! # Configuration
 //!
@@ -33,7 +34,7 @@
 //!
 //! It is not hardware, and says nothing about timing. Every instruction completes at once and memory
 //! is sequentially consistent, so a missing wait, hazard delay or cache invalidation does not show.
-//! Launches are synchronous and workgroups run one after another, so a wave that spins on another
+//! Launches and workgroups run one after another, so a wave that spins on another
 //! never ends. Reciprocals and square roots are more accurate than the real ones.
 //!
 //! It knows the instructions that LLVM emits for integer, `f16`, `f32` and `f64` code that rounds to

@@ -1,5 +1,7 @@
 //! Global memory.
 
+use stand_in_common::machine::new_addresses;
+
 use crate::status::{Failure, INVALID_VALUE, OUT_OF_MEMORY, Result};
 
 /// What anything fresh holds. It is a NaN as an `f32` or, twice, as an `f64`, and a wild index.
@@ -8,9 +10,6 @@ pub const GARBAGE: u32 = 0xFFF7_A5C3;
 /// Where the LDS and a lane's scratch memory lie among flat addresses. Each has 32 bits of them.
 pub const LDS_APERTURE: u64 = 1 << 60;
 pub const SCRATCH_APERTURE: u64 = 2 << 60;
-
-/// No round number, so that a wild index does not land in the next allocation.
-const GAP: u64 = 0x1_2345_6700;
 
 pub fn fill_with_garbage(bytes: &mut [u8]) {
     let (words, rest) = bytes.as_chunks_mut();
@@ -34,24 +33,16 @@ struct Region {
 pub struct Memory {
     /// In order of address.
     regions: Vec<Region>,
-    next: u64,
     capacity: usize,
 }
 
 impl Memory {
     pub fn new(capacity: usize) -> Self {
-        Self { regions: Vec::new(), next: 1 << 40, capacity }
+        Self { regions: Vec::new(), capacity }
     }
 
     pub fn live_bytes(&self) -> usize {
         self.regions.iter().filter(|it| it.allocated).map(|it| it.bytes.len()).sum()
-    }
-
-    /// Hands out addresses, each once, so that a use after free faults.
-    pub fn reserve(&mut self, size: u64) -> u64 {
-        let address = self.next;
-        self.next = (address + size + GAP).next_multiple_of(256);
-        address
     }
 
     pub fn allocate(&mut self, size: usize) -> Result<u64> {
@@ -64,7 +55,7 @@ impl Memory {
         }
         bytes.resize(size, 0);
         fill_with_garbage(&mut bytes);
-        let address = self.reserve(size as u64);
+        let address = new_addresses(size as u64);
         self.regions.push(Region { address, bytes, allocated: true });
         Ok(address)
     }

@@ -1,31 +1,43 @@
 //! The state of the process, and what every call does on its way in and out.
 
+use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stand_in_common::calls;
 
-use crate::config::Config;
+use crate::config::{Config, DEVICES};
 use crate::device::Device;
-use crate::status::{Failure, Result};
+use crate::status::Result;
 
-/// The first call makes the device, as HIP needs no `hipInit`.
-pub fn lock() -> MutexGuard<'static, Option<Device>> {
-    static DEVICE: Mutex<Option<Device>> = Mutex::new(None);
-    DEVICE.lock().unwrap_or_else(PoisonError::into_inner)
+pub type Machine = stand_in_common::machine::Machine<Device>;
+
+thread_local! {
+    /// What `hipSetDevice` chose.
+    pub static CURRENT: Cell<i32> = const { Cell::new(0) };
 }
 
-/// Runs the body of an exported function.
-pub fn call(name: &str, body: impl FnOnce(&mut Device) -> Result<()>) -> u32 {
-    calls::run(name, || match &mut *lock() {
-        Some(device) => body(device),
-        absent => body(absent.insert(Device::new(Config::from_environment()?))),
+pub fn lock() -> MutexGuard<'static, Machine> {
+    static MACHINE: Mutex<Machine> = Mutex::new(Machine::empty());
+    MACHINE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs the body of an exported function. The first makes the devices, as HIP needs no `hipInit`.
+pub fn call(name: &str, body: impl FnOnce(&mut Machine) -> Result<()>) -> u32 {
+    calls::run(name, || {
+        let mut machine = lock();
+        for ordinal in machine.gpus.len() as i32..DEVICES {
+            machine.gpus.insert(ordinal, Device::new(Config::from_environment()?));
+        }
+        body(&mut machine)
     })
 }
 
-/// Runs the body of an exported function that fails once a launch has faulted.
+/// Runs the body of an exported function that fails once the current device has faulted. It is given its number.
+pub fn call_on_device(name: &str, body: impl FnOnce(&mut Machine, i32) -> Result<()>) -> u32 {
+    call(name, |machine| machine.gpu(CURRENT.get()).map(drop).and_then(|()| body(machine, CURRENT.get())))
+}
+
+/// The same, for a body that needs only the device.
 pub fn call_unless_faulted(name: &str, body: impl FnOnce(&mut Device) -> Result<()>) -> u32 {
-    call(name, |device| match &device.fault {
-        Some(fault) => Err(Failure::new(fault.code, "an earlier launch faulted")),
-        None => body(device),
-    })
+    call_on_device(name, |machine, device| body(machine.gpu(device)?))
 }

@@ -10,7 +10,6 @@ pub const NO_DEVICE: u32 = 100;
 pub const INVALID_DEVICE: u32 = 101;
 pub const INVALID_IMAGE: u32 = 200;
 pub const NO_BINARY_FOR_GPU: u32 = 209;
-pub const INVALID_HANDLE: u32 = 400;
 pub const NOT_FOUND: u32 = 500;
 pub const ILLEGAL_ADDRESS: u32 = 700;
 pub const LAUNCH_FAILURE: u32 = 719;
@@ -29,6 +28,7 @@ pub fn describe(code: u32) -> &'static CStr {
         NOT_FOUND => c"named symbol not found",
         ILLEGAL_ADDRESS => c"an illegal memory access was encountered",
         LAUNCH_FAILURE => c"unspecified launch failure",
+        NOT_READY => c"device not ready",
         _ => c"unknown error",
     }
 }

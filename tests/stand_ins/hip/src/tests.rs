@@ -1,5 +1,7 @@
 //! Small gfx942 kernels, in machine code, that break one rule each.
 
+use stand_in_common::machine::{Gpu, Launch};
+
 use crate::config::{Arch, Config};
 use crate::decode::{self, Registers};
 use crate::device::Device;
@@ -57,12 +59,10 @@ fn run(body: &[&[u32]], threads: u32, bytes: usize) -> Result<Vec<u32>> {
     let module = device.map(CodeObject { segments: Vec::new(), kernels: vec![kernel] });
     let output = device.memory.allocate(bytes)?;
     let shape = Shape { grid: [1; 3], block: [threads, 1, 1], shared_bytes: 0 };
-    device.launch(device.function(module, "k")?, shape, |_, argument| {
-        argument.copy_from_slice(&output.to_le_bytes());
-        Ok(())
-    })?;
-    let words = device.memory.range(output, bytes, false)?.as_chunks().0;
-    device.fault.map_or_else(|| Ok(words.iter().copied().map(u32::from_le_bytes).collect()), Err)
+    let function = device.function(module, "k")?;
+    device.admit(function, shape)?;
+    device.run(&Launch { function, shape, arguments: vec![output.to_le_bytes().into()] })?;
+    Ok(device.memory.range(output, bytes, false)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
 }
 
 #[test]

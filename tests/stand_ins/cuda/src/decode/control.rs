@@ -3,6 +3,7 @@
 use super::{Statement, access};
 use crate::program::{Exchange, Instruction, LANE, Reduction, Shuffle, Slot, WarpOperation};
 use crate::ptx::Parsed;
+use crate::ptx::builder::Symbol;
 use crate::ptx::operand::Operand;
 use crate::ptx::types::Type;
 
@@ -23,6 +24,19 @@ pub fn switch(s: &mut Statement) -> Parsed<()> {
     let labels = s.builder.tables.get(table).ok_or("the list of targets is not declared")?.clone();
     let index = s.source(&index, Type::U32)?;
     s.builder.emit(Instruction::Switch { index, labels });
+    Ok(())
+}
+
+pub fn call(s: &mut Statement) -> Parsed<()> {
+    s.flag("uni");
+    let [Operand::Name(name), Operand::Arguments(arguments)] = s.take_operands()? else {
+        return Err("a malformed call".into());
+    };
+    let (Symbol::Function, [condition, value]) = (s.builder.lookup(name)?, &arguments[..]) else {
+        return Err(format!("`{name}` is not a function of two arguments"));
+    };
+    let (condition, value) = (s.source(condition, Type::B64)?, s.source(value, Type::B32)?);
+    s.builder.emit(Instruction::SetCondition { condition, value });
     Ok(())
 }
 

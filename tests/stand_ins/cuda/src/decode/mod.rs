@@ -56,6 +56,7 @@ fn dispatch(s: &mut Statement) -> Parsed<()> {
         "ld" | "st" => access::transfer(s),
         "atom" | "red" => access::atomic(s),
         "fence" | "membar" => access::fence(s),
+        "call" => control::call(s),
         "brx" => control::switch(s),
         "bar" | "barrier" => control::barrier(s),
         "shfl" => control::shuffle(s),

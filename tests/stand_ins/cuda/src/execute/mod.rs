@@ -5,19 +5,13 @@ mod thread;
 mod warp;
 
 use spaces::Spaces;
+pub use stand_in_common::machine::Shape;
 use thread::{State, Thread};
 
 use crate::config::WARP;
 use crate::memory::{Memory, fill_with_garbage};
 use crate::program::{Instruction, Kernel};
 use crate::status::{Failure, ILLEGAL_INSTRUCTION};
-
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-}
 
 /// A violation, and where it happened.
 pub struct Fault {

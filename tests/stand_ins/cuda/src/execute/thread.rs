@@ -76,6 +76,9 @@ impl Thread {
                 Instruction::Atomic(atomic) => spaces.update(atomic, slots)?,
                 Instruction::Barrier(_) => return Ok(State::AtBarrier),
                 Instruction::Warp(_) => return Ok(State::AtWarpOperation),
+                &Instruction::SetCondition { condition, value } => {
+                    spaces.memory.conditions.push((slots[condition], slots[value] as u32))
+                }
                 Instruction::Exit => return Ok(State::Exited),
                 Instruction::Trap => return Err(Failure::new(LAUNCH_FAILED, "the thread trapped")),
             }

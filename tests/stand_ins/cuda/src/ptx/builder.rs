@@ -11,6 +11,7 @@ use crate::program::{Instruction, Kernel, SPECIAL_REGISTERS, Slot};
 pub enum Symbol {
     Register { slot: Slot, bits: u32 },
     Special(Slot),
+    Function,
     Variable { space: Space, address: u64, bytes: usize },
 }
 

@@ -1,14 +1,19 @@
 //! A module's header, variables and kernels.
 
+use stand_in_common::machine::new_addresses;
+
 use super::builder::{Builder, Scope, Symbol, declare};
 use super::lex::Tokens;
 use super::operand::Operand;
 use super::types::Type;
 use super::{Parsed, body};
 use crate::config::{Config, driver_for, version_for};
-use crate::memory::{Addresses, Allocation, Space};
+use crate::memory::{Allocation, Space};
 use crate::program::Kernel;
 use crate::status::{Failure, INVALID_PTX, Result, UNSUPPORTED_PTX_VERSION};
+
+/// The one function that can be called, which the driver provides.
+const SET_CONDITIONAL: &str = "cudaGraphSetConditional";
 
 #[derive(Default)]
 pub struct Contents {
@@ -16,7 +21,7 @@ pub struct Contents {
     pub variables: Vec<Allocation>,
 }
 
-pub fn parse(text: &str, config: Config, addresses: &mut Addresses) -> Result<Contents> {
+pub fn parse(text: &str, config: Config) -> Result<Contents> {
     let mut tokens = Tokens::new(text);
     let invalid = |reason: String, line: usize| {
         let source = text.lines().nth(line - 1).unwrap_or_default().trim();
@@ -27,7 +32,7 @@ pub fn parse(text: &str, config: Config, addresses: &mut Addresses) -> Result<Co
         let reason = format!("PTX {}.{} is newer than a driver for CUDA {}", version.0, version.1, config.driver);
         return Err(Failure::new(UNSUPPORTED_PTX_VERSION, reason));
     }
-    let contents = target(&mut tokens, version, config).and_then(|sm| contents(&mut tokens, sm, addresses));
+    let contents = target(&mut tokens, version, config).and_then(|sm| contents(&mut tokens, sm));
     contents.map_err(|reason| invalid(reason, tokens.line))
 }
 
@@ -51,7 +56,7 @@ fn target(tokens: &mut Tokens, version: (u32, u32), config: Config) -> Parsed<u3
     tokens.expect("64").map(|()| sm)
 }
 
-fn contents(tokens: &mut Tokens, sm: u32, addresses: &mut Addresses) -> Parsed<Contents> {
+fn contents(tokens: &mut Tokens, sm: u32) -> Parsed<Contents> {
     let (mut contents, mut scope) = (Contents::default(), Scope::new());
     while !tokens.peek().is_empty() {
         match tokens.take()? {
@@ -62,6 +67,16 @@ fn contents(tokens: &mut Tokens, sm: u32, addresses: &mut Addresses) -> Parsed<C
                     return Err(format!("`{name}` is defined twice"));
                 }
                 contents.kernels.push(body::kernel(tokens, Builder::new(name, sm, &scope))?);
+            }
+            ".extern" if tokens.eat(".func") => {
+                tokens.expect(SET_CONDITIONAL).and_then(|()| tokens.expect("("))?;
+                let sizes = tokens
+                    .list(|tokens| tokens.expect(".param").and_then(|()| Ok(Declaration::parse(tokens)?.bytes)))?;
+                if sizes != [8, 4] {
+                    return Err(format!("`{SET_CONDITIONAL}` takes 8 bytes and then 4"));
+                }
+                declare(&mut scope, SET_CONDITIONAL, Symbol::Function)?;
+                tokens.expect(")").and_then(|()| tokens.expect(";"))?;
             }
             ".extern" => {
                 tokens.expect(".shared")?;
@@ -75,7 +90,7 @@ fn contents(tokens: &mut Tokens, sm: u32, addresses: &mut Addresses) -> Parsed<C
             directive @ (".global" | ".const") => {
                 let space = if directive == ".const" { Space::Const } else { Space::Global };
                 let variable = Declaration::parse(tokens)?;
-                let (address, bytes) = (addresses.take(variable.bytes), variable.bytes);
+                let (address, bytes) = (new_addresses(variable.bytes as u64), variable.bytes);
                 contents.variables.push(Allocation::new(address, space, true, initialiser(tokens, &variable)?));
                 declare(&mut scope, variable.name, Symbol::Variable { space, address, bytes })?;
                 tokens.expect(";")?;

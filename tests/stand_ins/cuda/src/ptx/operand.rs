@@ -20,6 +20,8 @@ pub enum Operand<'a> {
     Address(Box<Self>, u64),
     /// `{a, b}`
     Vector(Vec<Self>),
+    /// `(a, b)`
+    Arguments(Vec<Self>),
 }
 
 impl<'a> Operand<'a> {
@@ -37,6 +39,9 @@ impl<'a> Operand<'a> {
         } else if tokens.eat("{") {
             let elements = tokens.list(Self::scalar)?;
             tokens.expect("}").map(|()| Self::Vector(elements))
+        } else if tokens.eat("(") {
+            let arguments = tokens.list(Self::scalar)?;
+            tokens.expect(")").map(|()| Self::Arguments(arguments))
         } else if tokens.eat("!") {
             tokens.name().map(Self::Not)
         } else {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::{ptr, thread};
 
 use super::{CONFIG, module};
-use crate::api::*;
+use crate::api::{devices::*, memory::*, modules::*, streams::*};
 use crate::hooks::*;
 use crate::status::*;
 
@@ -23,7 +23,7 @@ fn calls_follow_the_life_of_a_context() {
     // This keeps `cuInit` from reading the environment.
     crate::driver::lock().config = Some(CONFIG);
     assert_eq!(cuInit(0), SUCCESS);
-    assert_eq!(cuDeviceGet(Some(&mut MaybeUninit::uninit()), 1), INVALID_DEVICE);
+    assert_eq!(cuDeviceGet(Some(&mut MaybeUninit::uninit()), 2), INVALID_DEVICE);
     assert_eq!(cuDeviceGetCount(None), INVALID_VALUE);
     let mut name = [1u8; 64];
     // SAFETY: the buffer has that length.
@@ -55,7 +55,7 @@ fn calls_follow_the_life_of_a_context() {
         |threads| unsafe { cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, 0, params.as_ptr(), ptr::null()) };
     assert_eq!(launch(1), SUCCESS);
     // SAFETY: the word has that size.
-    assert_eq!(unsafe { cuMemcpyDtoH_v2((&raw mut word).cast(), buffer, 4) }, SUCCESS);
+    assert_eq!(unsafe { cuMemcpyDtoH_v2((&raw mut word).expose_provenance(), buffer, 4) }, SUCCESS);
     assert_eq!(word, 42);
 
     // The second thread stores past the buffer.

@@ -7,6 +7,8 @@ mod instructions;
 mod launches;
 mod loads;
 
+use stand_in_common::machine::{Gpu, Launch};
+
 use crate::config::Config;
 use crate::context::{Context, Handle};
 use crate::execute::Shape;
@@ -42,12 +44,13 @@ fn load(body: &str) -> Result<(Context, Handle)> {
 /// Launches `k` on a fresh buffer of 256 bytes, and gives the words that it then holds.
 fn launch(context: &mut Context, function: Handle, shape: Shape) -> Result<Vec<u32>> {
     let buffer = context.memory.allocate(256)?;
-    context.launch(function, shape, |index, bytes| {
-        bytes.copy_from_slice([&5u32.to_le_bytes()[..], &buffer.to_le_bytes()][index]);
-        Ok(())
+    context.admit(function, shape)?;
+    context.run(&Launch {
+        function,
+        shape,
+        arguments: vec![5u32.to_le_bytes().into(), buffer.to_le_bytes().into()],
     })?;
-    let words = context.memory.range(buffer, 256)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-    context.fault.clone().map_or(Ok(words), Err)
+    Ok(context.memory.range(buffer, 256)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
 }
 
 fn one_block(threads: u32) -> Shape {

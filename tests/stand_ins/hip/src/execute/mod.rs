@@ -2,19 +2,14 @@
 
 mod wave;
 
+pub use stand_in_common::machine::Shape;
+
 pub use self::wave::{EXEC, M0, Shared, VCC, Wave};
 use crate::config::{LDS_BYTES, MAX_THREADS};
 use crate::decode::Flow;
 use crate::load::Kernel;
 use crate::memory::{Memory, garbage};
 use crate::status::{Failure, ILLEGAL_ADDRESS, INVALID_CONFIGURATION, INVALID_VALUE, LAUNCH_FAILURE, Result};
-
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-}
 
 fn volume(sizes: [u32; 3]) -> usize {
     sizes.into_iter().fold(1, |product, size| product.saturating_mul(size as usize))
@@ -25,24 +20,21 @@ fn coordinates(index: usize, sizes: [u32; 3]) -> [u32; 3] {
     [index % x, index / x % y, index / x / y].map(|it| it as u32)
 }
 
-impl Shape {
-    pub fn check(self, kernel: &Kernel) -> Result<()> {
-        let Self { grid, block, shared_bytes } = self;
-        let (threads, lds) = (volume(block), kernel.descriptor.lds_bytes + shared_bytes as usize);
-        // A dispatch packet counts the threads of each dimension in 32 bits.
-        let too_many = grid.iter().zip(block).any(|(groups, threads)| groups.checked_mul(threads).is_none());
-        if volume(grid) == 0 || threads == 0 || threads > MAX_THREADS as usize || too_many {
-            return Err(Failure::new(INVALID_CONFIGURATION, format!("{grid:?} groups of {block:?} are out of range")));
-        }
-        if threads > kernel.metadata.max_threads {
-            let reason = format!("the kernel allows {} threads, not {threads}", kernel.metadata.max_threads);
-            return Err(Failure::new(LAUNCH_FAILURE, reason));
-        }
-        if lds > LDS_BYTES {
-            return Err(Failure::new(INVALID_VALUE, format!("the LDS has {LDS_BYTES} bytes, not {lds}")));
-        }
-        Ok(())
+pub fn check(Shape { grid, block, shared_bytes }: Shape, kernel: &Kernel) -> Result<()> {
+    let (threads, lds) = (volume(block), kernel.descriptor.lds_bytes + shared_bytes as usize);
+    // A dispatch packet counts the threads of each dimension in 32 bits.
+    let too_many = grid.iter().zip(block).any(|(groups, threads)| groups.checked_mul(threads).is_none());
+    if volume(grid) == 0 || threads == 0 || threads > MAX_THREADS as usize || too_many {
+        return Err(Failure::new(INVALID_CONFIGURATION, format!("{grid:?} groups of {block:?} are out of range")));
     }
+    if threads > kernel.metadata.max_threads {
+        let reason = format!("the kernel allows {} threads, not {threads}", kernel.metadata.max_threads);
+        return Err(Failure::new(LAUNCH_FAILURE, reason));
+    }
+    if lds > LDS_BYTES {
+        return Err(Failure::new(INVALID_VALUE, format!("the LDS has {LDS_BYTES} bytes, not {lds}")));
+    }
+    Ok(())
 }
 
 /// `base` is the address of the kernel's module, and `arguments` that of its arguments.

@@ -1,14 +1,15 @@
 //! Arrays in a device's memory.
 
+mod storage;
+mod transfer;
+
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::sync::LazyLock;
 
-use quadrille_ir::ArrayLayout;
-use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
-
-use crate::backend::Memory;
-use crate::error::try_filled;
+pub(crate) use self::storage::Storage;
+pub use self::transfer::PendingRead;
 use crate::{Blank, Device, Error, KernelValue, Layout, Result};
 
 /// An array of rank `N` in the memory of one device.
@@ -20,29 +21,6 @@ pub struct Array<T: KernelValue, const N: usize = 1> {
     pub(crate) shape: [usize; N],
     layout: Layout<N>,
     element: PhantomData<T>,
-}
-
-/// The part of an array that does not depend on its type.
-pub(crate) struct Storage {
-    pub memory: Memory,
-    pub form: Form,
-}
-
-/// What a launch must know of an array to find its kernel.
-pub(crate) struct Form {
-    pub device: Device,
-    pub layout: ArrayLayout,
-    /// A number that tells layouts apart.
-    pub code: u64,
-    /// Whether it is too large for 32-bit indices.
-    pub large: bool,
-}
-
-impl Drop for Storage {
-    fn drop(&mut self) {
-        // SAFETY: the memory came from this back end, and is not used again.
-        unsafe { self.form.device.backend().free(&self.memory) };
-    }
 }
 
 fn element_count(shape: &[usize]) -> Option<usize> {
@@ -63,6 +41,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     ///
     /// # Errors
     /// If its size overflows, or the device has too little memory.
+    #[track_caller]
     pub fn zeros(device: &Device, shape: [usize; N]) -> Result<Self> {
         Self::zeros_with_layout(device, shape, Layout::row_major())
     }
@@ -71,6 +50,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     ///
     /// # Errors
     /// As [`Array::zeros`], or if the layout's axis order is no order of the axes.
+    #[track_caller]
     pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
         let checked = layout.checked()?;
         let room = element_count(&shape).map(|len| checked.room(len as u64) as usize);
@@ -81,10 +61,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 "an array of {name} with shape {shape:?} is too large: its size in bytes overflows"
             )));
         };
-        let code = checked.order.iter().fold(2 | u64::from(checked.planar), |code, &axis| code << 4 | u64::from(axis));
-        let large = bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT);
-        let form = Form { device: device.clone(), layout: checked, code, large };
-        let storage = Storage { memory: device.backend().allocate(bytes)?, form };
+        let storage = Storage::new(device, checked, &shape, bytes, Location::caller())?;
         Ok(Self { storage, shape, layout, element: PhantomData })
     }
 
@@ -92,6 +69,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     ///
     /// # Errors
     /// As [`Array::zeros`].
+    #[track_caller]
     pub fn full(device: &Device, shape: [usize; N], value: T) -> Result<Self> {
         Self::from_fn(device, shape, |_| value)
     }
@@ -100,6 +78,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     ///
     /// # Errors
     /// As [`Array::zeros`], or if the slice does not have as many elements as the shape.
+    #[track_caller]
     pub fn from_slice(device: &Device, shape: [usize; N], values: &[T]) -> Result<Self> {
         check_len(&shape, values.len())?;
         let mut array = Self::zeros(device, shape)?;
@@ -111,60 +90,11 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     ///
     /// # Errors
     /// As [`Array::zeros`].
+    #[track_caller]
     pub fn from_fn(device: &Device, shape: [usize; N], element: impl FnMut([usize; N]) -> T) -> Result<Self> {
         let mut array = Self::zeros(device, shape)?;
         array.fill_with(element)?;
         Ok(array)
-    }
-
-    /// Overwrites the array with `values`, which are in row-major order.
-    ///
-    /// # Errors
-    /// If the slice does not have as many elements as the array.
-    pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
-        check_len(&self.shape, values.len())?;
-        match T::plain_bytes(values).filter(|_| self.layout == Layout::row_major()) {
-            Some(bytes) => self.write(&mut |memory| memory.copy_from_slice(bytes)),
-            None => {
-                let mut values = values.iter();
-                self.fill_with(|_| values.next().copied().unwrap_or_else(T::blank))
-            }
-        }
-    }
-
-    fn fill_with(&mut self, mut element: impl FnMut([usize; N]) -> T) -> Result<()> {
-        let (layout, shape) = (self.layout, self.shape);
-        self.write(&mut |memory| {
-            layout.for_each::<T>(shape, |index, scalars| {
-                element(index).to_scalars(&mut |bits| scalars.write(memory, bits))
-            })
-        })
-    }
-
-    fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        // SAFETY: the memory came from this back end.
-        unsafe { self.storage.form.device.backend().write(&mut self.storage.memory, fill) }
-    }
-
-    /// Waits for the device, and copies the elements to the host in row-major order.
-    ///
-    /// # Errors
-    /// A fault in an earlier launch, if one is pending, or if the host has too little memory.
-    pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut values = try_filled(T::blank(), self.len())?;
-        let mut copy = |memory: &[u8]| match T::plain_bytes_mut(&mut values)
-            .filter(|_| self.layout == Layout::row_major())
-        {
-            Some(bytes) => bytes.copy_from_slice(memory),
-            None => {
-                values.clear();
-                self.layout
-                    .for_each::<T>(self.shape, |_, scalars| values.push(T::from_scalars(&mut || scalars.read(memory))));
-            }
-        };
-        // SAFETY: the memory came from this back end.
-        unsafe { self.storage.form.device.backend().read(&self.storage.memory, &mut copy) }?;
-        Ok(values)
     }
 
     /// The extent of each axis.
@@ -189,7 +119,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
 
     /// The device that holds it.
     pub fn device(&self) -> &Device {
-        &self.storage.form.device
+        &self.storage.device
     }
 }
 
@@ -201,7 +131,7 @@ impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
 
 impl<T: KernelValue, const N: usize> Blank for Array<T, N> {
     fn blank() -> Self {
-        static HOME: LazyLock<Option<Device>> = LazyLock::new(|| Device::open("cpu,threads=1").ok());
+        static HOME: LazyLock<Option<Device>> = LazyLock::new(|| Device::internal().ok());
         HOME.as_ref().and_then(|device| Self::zeros(device, [0; N]).ok()).expect("the CPU has room for an empty array")
     }
 }

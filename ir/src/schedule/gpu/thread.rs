@@ -1,152 +1,24 @@
-//! Stages for a GPU. A grid has a block for each of a loop's, or if it cannot then it strides over
-//! them. A trap would end the context, so a fault writes a record and the thread bows out.
+//! The code of one GPU thread. A trap would end the context, so a fault writes a record and the thread bows out.
 
-use super::blocks::{BlockBody, block_body, live_threads};
-use super::collective::gpu::Member;
-use super::collective::subgroup::any;
-use super::divisors::Divisors;
-use super::reduce::Reductions;
-use super::{LoopTask, Schedule, Stage, has_checks};
+use super::Gpu;
 use crate::builder::{Builder, Rewrite};
-use crate::passes::promote;
-use crate::{
-    Buffer, Collective, CompileError, Count, Label, Module, Op, Program, Pure, Region, Register, Scalar, Stmt, Storage,
-    Task, Value, limits, record,
-};
-
-/// The block of a loop that does not choose one.
-const DEFAULT_BLOCK: u64 = 128;
-/// The most threads in a grid that strides. Every GPU allows a little over twice as many.
-const MAX_THREADS: u64 = 1 << 30;
-/// The most threads in the grid of a loop that reduces: enough to fill a large GPU.
-const MAX_REDUCING_THREADS: u64 = 1 << 18;
-
-/// What scheduling needs to know of a GPU.
-#[derive(Clone, Copy, Debug)]
-pub struct Gpu {
-    /// The lanes of a warp or a wave.
-    pub subgroup: u32,
-    /// Whether it has [`Op::BarrierAny`]. If not, a block learns of a fault from the record.
-    pub barrier_votes: bool,
-}
-
-impl Gpu {
-    /// Schedules a program.
-    ///
-    /// # Errors
-    /// If a thread's local arrays are too large.
-    pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
-        Schedule::new(program, |program, task, after_check| {
-            let mut stages = self.stages(program, task, after_check)?;
-            for stage in &mut stages {
-                stage.body = promote::run(&mut program.module, &stage.body);
-                check_local_bytes(&program.module, &stage.body)?;
-            }
-            Ok(stages)
-        })
-    }
-
-    fn stages(self, program: &mut Program, task: &Task, after_check: bool) -> Result<Vec<Stage>, CompileError> {
-        let Some(parallel) = LoopTask::new(task) else {
-            let body = self.stage(&mut program.module, &task.body, after_check, |b, thread| {
-                thread.catch_faults(b, &task.body, |b, thread| drop(b.inline(thread, &task.body, &[])));
-            });
-            return Ok(vec![Stage::once(body, 1)]);
-        };
-        let (dim, subgroup) = (parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK), u64::from(self.subgroup));
-        let whole = dim.next_multiple_of(subgroup);
-        let reductions =
-            Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
-        // Shuffles need whole subgroups. The extra threads count as missing.
-        let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
-        let small = match parallel.count {
-            Count::Const(count) => count <= limits::SMALL_COUNT,
-            Count::Register(_) => program.host.is_small(),
-            Count::Frame(_) => false,
-        };
-        let grid = Grid { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
-        let max_groups = match (grid.strides, reductions.is_empty()) {
-            (false, _) => limits::SMALL_COUNT.div_ceil(dim),
-            (true, true) => MAX_THREADS / threads,
-            (true, false) => reductions.max_groups,
-        };
-        let module = &mut program.module;
-        let divisors = if small { Divisors::new(module, &mut program.host, &parallel) } else { Divisors::default() };
-        let block = block_body(module, &parallel, dim, &divisors)?;
-        let body = self.stage(module, &task.body, after_check, |b, thread| {
-            thread.reductions = Some(&reductions);
-            thread.run_loop(b, &parallel, &block, grid);
-        });
-        let (launch, mapping) = (parallel.partition(dim, 1, max_groups), format!("blocks of {dim} threads"));
-        let mut stages = vec![Stage { launch, mapping, ..Stage::once(body, threads as u32) }];
-        if !reductions.is_empty() {
-            let after_check = after_check || has_checks(&task.body);
-            let body =
-                self.stage(module, &task.body, after_check, |b, thread| reductions.finish(b, thread.id, self.subgroup));
-            stages.push(Stage::once(body, self.subgroup));
-        }
-        Ok(stages)
-    }
-
-    /// Builds a stage. With `after_check`, it does nothing if an earlier stage has faulted.
-    fn stage<'a>(
-        self,
-        module: &mut Module,
-        source: &Region,
-        after_check: bool,
-        body: impl FnOnce(&mut Builder, &mut Thread<'a>),
-    ) -> Region {
-        let mut builder = Builder::new(module, source.stmts[0].loc);
-        let b = &mut builder;
-        let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
-        let (id, stamp) = (b.value(Op::Thread, &[], Scalar::U64), b.input(Scalar::U64, Register::STAMP));
-        let mut runs = b.constant(true);
-        if after_check {
-            // This stage's own faults do not count, as they could part the threads of a block.
-            let at = b.constant(record::LATEST as u64);
-            let (latest, first) = (b.load(record, &[at]), b.input(Scalar::U64, Register::FIRST_STAMP));
-            let (older, own) = (b.lt(latest, first), b.le(stamp, latest));
-            runs = b.or(older, own);
-        }
-        let mut thread = Thread { gpu: self, record, id, stamp, handler: None, reductions: None, block: None };
-        b.when(runs, |b| body(b, &mut thread));
-        builder.finish()
-    }
-}
-
-fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError> {
-    let mut locals = Vec::new();
-    body.walk(&mut |stmt| {
-        locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None })
-    });
-    locals.sort_by_key(|&(buffer, _)| (module.buffer(buffer).bytes(), buffer));
-    locals.dedup_by_key(|local| local.0);
-    let (bytes, limit) =
-        (locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum::<u64>(), limits::GPU_LOCAL_BYTES);
-    match locals.last() {
-        Some(&(largest, loc)) if bytes > limit => {
-            let error = CompileError::refused(
-                format!("a thread's local arrays take {bytes} bytes, and a GPU allows {limit}"),
-                module.location(loc),
-            );
-            Err(error
-                .note(format!("the largest is `{}`", module.buffer(largest).name))
-                .help("pass an `Array` to work in"))
-        }
-        _ => Ok(()),
-    }
-}
+use crate::schedule::blocks::{BlockBody, live_threads};
+use crate::schedule::collective::gpu::Member;
+use crate::schedule::collective::subgroup::any;
+use crate::schedule::reduce::Reductions;
+use crate::schedule::{LoopTask, has_checks};
+use crate::{Buffer, Collective, Label, Op, Pure, Region, Register, Scalar, Stmt, Storage, Value, limits, record};
 
 /// How a loop's iterations lie on the GPU's threads.
 #[derive(Clone, Copy)]
-struct Grid {
-    dim: u64,
+pub(super) struct Grid {
+    pub dim: u64,
     /// The threads of a GPU block, of which those past `dim` count as missing.
-    threads: u64,
+    pub threads: u64,
     /// Whether the count is within [`limits::SMALL_COUNT`].
-    small: bool,
+    pub small: bool,
     /// Whether a GPU block can have several of the loop's to run.
-    strides: bool,
+    pub strides: bool,
 }
 
 /// The state of a thread in a block that has barriers.
@@ -168,21 +40,41 @@ struct BlockState<'a> {
 }
 
 /// Builds the code of one thread.
-struct Thread<'a> {
+pub(super) struct Thread<'a> {
     gpu: Gpu,
     record: Buffer,
-    id: Value,
+    pub id: Value,
     stamp: Value,
     /// Where a failed check goes, and how many details it takes there.
     handler: Option<(Label, usize)>,
-    reductions: Option<&'a Reductions>,
+    pub reductions: Option<&'a Reductions>,
     block: Option<BlockState<'a>>,
 }
 
 impl<'a> Thread<'a> {
+    pub fn new(b: &mut Builder, gpu: Gpu) -> Self {
+        let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
+        let (id, stamp) = (b.value(Op::Thread, &[], Scalar::U64), b.input(Scalar::U64, Register::STAMP));
+        Self { gpu, record, id, stamp, handler: None, reductions: None, block: None }
+    }
+
+    /// Whether no earlier stage of the launch has faulted. This stage's own faults do not count, as they
+    /// could part the threads of a block.
+    pub fn may_run(&self, b: &mut Builder) -> Value {
+        let at = b.constant(record::LATEST as u64);
+        let (latest, first) = (b.load(self.record, &[at]), b.input(Scalar::U64, Register::FIRST_STAMP));
+        let (older, own) = (b.lt(latest, first), b.le(self.stamp, latest));
+        b.or(older, own)
+    }
+
     /// Builds `body`, which stands for `source`. A check that fails in it is recorded and ends it.
     /// Returns whether that happened.
-    fn catch_faults(&mut self, b: &mut Builder, source: &Region, body: impl FnOnce(&mut Builder, &mut Self)) -> Value {
+    pub fn catch_faults(
+        &mut self,
+        b: &mut Builder,
+        source: &Region,
+        body: impl FnOnce(&mut Builder, &mut Self),
+    ) -> Value {
         let mut details = 0;
         source.walk(&mut |stmt| match stmt.op {
             Op::Check(_) if stmt.args.len() - 1 <= record::FEW_DETAILS => details = details.max(stmt.args.len() - 1),
@@ -215,7 +107,7 @@ impl<'a> Thread<'a> {
         b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
     }
 
-    fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, grid: Grid) {
+    pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, grid: Grid) {
         let (count, group) = (task.begin(b)[0], b.value(Op::Group, &[], Scalar::U64));
         self.reductions.iter().for_each(|reductions| {
             reductions.declare(b);

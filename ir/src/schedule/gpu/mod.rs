@@ -1,0 +1,179 @@
+//! Stages for a GPU: one for each task. A grid has a block for each of a loop's, or if it cannot then it
+//! strides over them. The serial task after a loop also finishes its reductions.
+
+mod thread;
+
+use self::thread::{Grid, Thread};
+use super::blocks::block_body;
+use super::divisors::Divisors;
+use super::reduce::Reductions;
+use super::{LoopTask, Schedule, Stage, has_checks};
+use crate::builder::Builder;
+use crate::passes::promote;
+use crate::{Buffer, CompileError, Count, Loc, Module, Op, Program, Pure, Region, Stmt, Storage, Task, limits};
+
+/// The block of a loop that does not choose one.
+const DEFAULT_BLOCK: u64 = 128;
+/// The most threads in a grid that strides. Every GPU allows a little over twice as many.
+const MAX_THREADS: u64 = 1 << 30;
+/// The most threads in the grid of a loop that reduces: enough to fill a large GPU.
+const MAX_REDUCING_THREADS: u64 = 1 << 18;
+
+/// What scheduling needs to know of a GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Gpu {
+    /// The lanes of a warp or a wave.
+    pub subgroup: u32,
+    /// Whether it has [`Op::BarrierAny`]. If not, a block learns of a fault from the record.
+    pub barrier_votes: bool,
+}
+
+impl Gpu {
+    /// Schedules a program.
+    ///
+    /// # Errors
+    /// If a thread's local arrays are too large.
+    pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
+        let mut stages = Stages { gpu: self, after_check: false, initial: Vec::new(), unfinished: None };
+        Schedule::new(program, |program, task, next| {
+            let mut stages = stages.of(program, task, next)?;
+            for stage in &mut stages {
+                stage.body = promote::run(&mut program.module, &stage.body);
+                check_local_bytes(&program.module, &stage.body)?;
+            }
+            Ok(stages)
+        })
+    }
+}
+
+/// What passes from one task to the next.
+struct Stages {
+    gpu: Gpu,
+    /// Whether an earlier task can fault.
+    after_check: bool,
+    /// The stores of initial values that have been put off until `unfinished` is finished.
+    initial: Vec<Stmt>,
+    /// The reductions of the last loop.
+    unfinished: Option<Reductions>,
+}
+
+impl Stages {
+    fn of(&mut self, program: &mut Program, task: &Task, next: Option<&Task>) -> Result<Vec<Stage>, CompileError> {
+        let mut stages = Vec::new();
+        if let Some(parallel) = LoopTask::new(task) {
+            stages.push(self.parallel(program, &parallel)?);
+            self.after_check |= has_checks(&task.body);
+            if self.unfinished.is_some() && next.is_none_or(|next| next.count.is_some()) {
+                stages.push(self.serial(&mut program.module, &Region::default(), parallel.loc(), None));
+            }
+        } else if self.unfinished.is_none() && next.is_some_and(|next| only_initialises(&program.module, task, next)) {
+            self.initial.clone_from(&task.body.stmts);
+        } else {
+            stages.push(self.serial(&mut program.module, &task.body, task.body.stmts[0].loc, task.decides));
+            self.after_check |= has_checks(&task.body);
+        }
+        Ok(stages)
+    }
+
+    fn serial(&mut self, module: &mut Module, source: &Region, loc: Loc, decides: Option<Buffer>) -> Stage {
+        let (initial, reductions) = (std::mem::take(&mut self.initial), self.unfinished.take());
+        let body = self.stage(module, loc, decides, |b, thread| {
+            let leads = if reductions.is_some() { b.with(Pure::Eq, thread.id, 0) } else { b.constant(true) };
+            b.when(leads, |b| b.inline_stmts(&mut (), &initial));
+            // The first thread stores the totals, so it needs no barrier to read them.
+            reductions.iter().for_each(|reductions| reductions.finish(b, thread.id, self.gpu.subgroup));
+            b.when(leads, |b| _ = thread.catch_faults(b, source, |b, thread| drop(b.inline(thread, source, &[]))));
+        });
+        Stage::once(body, if reductions.is_some() { self.gpu.subgroup } else { 1 })
+    }
+
+    fn parallel(&mut self, program: &mut Program, parallel: &LoopTask) -> Result<Stage, CompileError> {
+        let (dim, subgroup) = (parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK), u64::from(self.gpu.subgroup));
+        let whole = dim.next_multiple_of(subgroup);
+        let reductions =
+            Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
+        // Shuffles need whole subgroups. The extra threads count as missing.
+        let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
+        let small = match parallel.count {
+            Count::Const(count) => count <= limits::SMALL_COUNT,
+            Count::Register(_) => program.host.is_small(),
+            Count::Frame(_) => false,
+        };
+        let grid = Grid { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
+        let max_groups = match (grid.strides, reductions.is_empty()) {
+            (false, _) => limits::SMALL_COUNT.div_ceil(dim),
+            (true, true) => MAX_THREADS / threads,
+            (true, false) => reductions.max_groups,
+        };
+        let module = &mut program.module;
+        let divisors = if small { Divisors::new(module, &mut program.host, parallel) } else { Divisors::default() };
+        let block = block_body(module, parallel, dim, &divisors)?;
+        let body = self.stage(module, parallel.loc(), None, |b, thread| {
+            thread.reductions = Some(&reductions);
+            thread.run_loop(b, parallel, &block, grid);
+        });
+        self.unfinished = Some(reductions).filter(|reductions| !reductions.is_empty());
+        let (launch, mapping) = (parallel.partition(dim, 1, max_groups), format!("blocks of {dim} threads"));
+        Ok(Stage { launch, mapping, ..Stage::once(body, threads as u32) })
+    }
+
+    /// Builds a stage that does nothing if an earlier one has faulted, but to clear the flag that it `decides`.
+    fn stage<'a>(
+        &self,
+        module: &mut Module,
+        loc: Loc,
+        decides: Option<Buffer>,
+        body: impl FnOnce(&mut Builder, &mut Thread<'a>),
+    ) -> Region {
+        let mut builder = Builder::new(module, loc);
+        let b = &mut builder;
+        let mut thread = Thread::new(b, self.gpu);
+        if let Some(flag) = decides {
+            let (leads, no) = (b.with(Pure::Eq, thread.id, 0), b.constant(false));
+            b.when(leads, |b| b.store(flag, &[b.zero], no));
+        }
+        let runs = if self.after_check { thread.may_run(b) } else { b.constant(true) };
+        b.when(runs, |b| body(b, &mut thread));
+        builder.finish()
+    }
+}
+
+/// Whether all that a serial task does is to give known values to variables that the `next` only reduces into.
+fn only_initialises(module: &Module, task: &Task, next: &Task) -> bool {
+    let is_reduced = |variable: Buffer| {
+        let has = |update: bool| {
+            next.body.any(&|stmt| {
+                stmt.op.access().is_some_and(|access| access.0 == variable)
+                    && matches!(stmt.op, Op::Update(..)) == update
+            })
+        };
+        has(true) && !has(false)
+    };
+    task.body.stmts.iter().all(|stmt| {
+        matches!(stmt.op, Op::Store(variable) if is_reduced(variable))
+            && stmt.args.iter().all(|&arg| module.is_global(arg))
+    })
+}
+
+fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError> {
+    let mut locals = Vec::new();
+    body.walk(&mut |stmt| {
+        locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None })
+    });
+    locals.sort_by_key(|&(buffer, _)| (module.buffer(buffer).bytes(), buffer));
+    locals.dedup_by_key(|local| local.0);
+    let (bytes, limit) =
+        (locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum::<u64>(), limits::GPU_LOCAL_BYTES);
+    match locals.last() {
+        Some(&(largest, loc)) if bytes > limit => {
+            let error = CompileError::refused(
+                format!("a thread's local arrays take {bytes} bytes, and a GPU allows {limit}"),
+                module.location(loc),
+            );
+            Err(error
+                .note(format!("the largest is `{}`", module.buffer(largest).name))
+                .help("pass an `Array` to work in"))
+        }
+        _ => Ok(()),
+    }
+}

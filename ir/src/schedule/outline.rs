@@ -1,0 +1,84 @@
+//! What a launch needs of a schedule, once its stages are compiled. A cache stores it with the code.
+
+use serde::{Deserialize, Serialize};
+
+use super::Scatter;
+use crate::{Count, Flow, HostProgram};
+
+/// A schedule without its IR.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    /// What the host computes before the first stage.
+    pub host: HostProgram,
+    /// The size of the frame, in bytes.
+    pub frame_bytes: u64,
+    /// How each stage is run, and the threads in its GPU block.
+    pub stages: Vec<(Launch, u32)>,
+    /// The order of the stages.
+    pub flow: Vec<Flow>,
+}
+
+impl Outline {
+    /// Whether a loop repeats some of the stages.
+    pub fn repeats(&self) -> bool {
+        self.flow.iter().any(|step| matches!(step, Flow::Repeat(..)))
+    }
+}
+
+/// How a stage is run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Launch {
+    /// By one group.
+    Once,
+    /// By as many groups as a parallel loop needs.
+    Loop(Partition),
+    /// CPU only: for each copy that the loop before it has accumulated into, by a group for every
+    /// [`Scatter::MERGED`] scalars.
+    Merge(Scatter),
+}
+
+impl Launch {
+    /// The bytes of shared memory to launch with. Narrow atomics touch a whole word.
+    pub fn shared_bytes(&self) -> u64 {
+        if let Self::Loop(partition) = self { partition.shared_bytes.next_multiple_of(4) } else { 0 }
+    }
+}
+
+/// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. It
+/// depends on nothing but the count, which is what makes reductions repeatable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Partition {
+    /// The loop's position among the kernel's.
+    pub number: usize,
+    /// The size of its shared arrays.
+    pub shared_bytes: u64,
+    /// Its number of iterations.
+    pub count: Count,
+    /// The iterations in a unit of work: a block, or on the CPU perhaps one iteration.
+    pub(super) unit: u64,
+    /// A group takes a multiple of this many units.
+    pub(super) step: u64,
+    pub(super) max_groups: u64,
+}
+
+impl Partition {
+    /// The CPU's chunks for `count` iterations, and the most units in one.
+    pub fn groups(&self, count: u64) -> (u64, u64) {
+        let units = count.div_ceil(self.unit);
+        if units <= self.step {
+            return (units.min(1), self.step);
+        }
+        let chunk = units.div_ceil(self.max_groups).checked_next_multiple_of(self.step).unwrap_or(units);
+        (units.div_ceil(chunk), chunk)
+    }
+
+    /// The GPU blocks to launch for `count` iterations.
+    pub fn blocks(&self, count: u64) -> u64 {
+        count.div_ceil(self.unit).min(self.max_groups)
+    }
+
+    /// The GPU blocks to launch when only the device knows the count.
+    pub fn blind_blocks(&self) -> u64 {
+        self.max_groups.min(1024)
+    }
+}

@@ -1,0 +1,171 @@
+//! The disk cache of compiled kernels. Whatever goes wrong with it only makes a miss.
+//!
+//! An entry is a file named after its key: a checksum of the key and the contents, and then those. It is written
+//! under another name and renamed, so no reader sees a part of one. A tally file grows by a byte for each 4 KiB
+//! that is written, which tells any process when to remove the longest unused, without listing the folder.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::hash::{Hash, Hasher};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use crate::{Error, Result, spec};
+
+const DEFAULT_LIMIT: u64 = 1 << 30;
+const SIZE: &str = "quadrille.tally";
+const UNIT: u64 = 4096;
+/// An entry's time of use is not kept more finely than this, so that most hits write nothing.
+const FRESH: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    limit: u64,
+}
+
+pub(crate) struct Key(blake3::Hash);
+
+/// Gathers bytes, which are quicker to hash all at once.
+#[derive(Default)]
+struct Bytes(Vec<u8>);
+
+impl Hasher for Bytes {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.len() as u64
+    }
+}
+
+impl Key {
+    /// That of `subject` under this compiler.
+    pub fn new(subject: impl Hash) -> Self {
+        let mut bytes = Bytes::default();
+        (env!("CARGO_PKG_VERSION"), env!("QUADRILLE_SOURCES"), subject).hash(&mut bytes);
+        Self(blake3::hash(&bytes.0))
+    }
+
+    fn checksum(&self, contents: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), contents)
+    }
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn default_folder() -> Option<PathBuf> {
+    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let caches = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+    caches.or_else(|| Some(std::env::home_dir()?.join(in_home))).map(|caches| caches.join("quadrille"))
+}
+
+/// A write past this would end the process with a signal.
+fn largest_file() -> u64 {
+    #[cfg(unix)]
+    {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the pointer is to a live struct.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+        limit.rlim_cur
+    }
+    #[cfg(not(unix))]
+    u64::MAX
+}
+
+impl Cache {
+    /// What `QUADRILLE_CACHE` and `QUADRILLE_CACHE_SIZE` say. Nothing is read or made yet.
+    pub fn from_env() -> Result<Option<Self>> {
+        let limit = variable("QUADRILLE_CACHE_SIZE").map(|text| {
+            let text = text.to_string_lossy();
+            let invalid = || Error::invalid(format!("QUADRILLE_CACHE_SIZE needs {}, not `{text}`", spec::A_SIZE));
+            spec::size(&spec::plain(&text)).map(|bytes| bytes as u64).ok_or_else(invalid)
+        });
+        let limit = limit.transpose()?.unwrap_or(DEFAULT_LIMIT);
+        Ok(match variable("QUADRILLE_CACHE") {
+            Some(off) if spec::plain(&off.to_string_lossy()) == "off" => None,
+            folder => folder.or_else(default_folder).map(|folder| Self { folder, limit }),
+        })
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}.kernel", key.0))
+    }
+
+    pub fn load(&self, key: &Key) -> Option<Vec<u8>> {
+        let path = self.path(key);
+        let found = fs::metadata(&path).ok().filter(|found| found.is_file() && found.len() <= self.limit)?;
+        let mut checksum = fs::read(&path).ok()?;
+        let contents = checksum.split_off(blake3::OUT_LEN.min(checksum.len()));
+        if key.checksum(&contents) != checksum[..] {
+            tracing::warn!("the cache's entry {} is damaged, and will be replaced", path.display());
+            return None;
+        }
+        if found.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > FRESH)) {
+            let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        Some(contents)
+    }
+
+    pub fn store(&self, key: &Key, contents: &[u8]) {
+        if let Err(error) = self.write(key, contents) {
+            tracing::warn!("a kernel could not be kept in {}: {error}", self.folder.display());
+        }
+    }
+
+    fn write(&self, key: &Key, contents: &[u8]) -> io::Result<()> {
+        static WRITES: AtomicU64 = AtomicU64::new(0);
+        let entry = [key.checksum(contents).as_bytes(), contents].concat();
+        let units = (entry.len() as u64).div_ceil(UNIT);
+        if units * UNIT > self.limit || (entry.len() as u64).max(self.limit / UNIT + units) > largest_file() {
+            return Err(io::Error::other("it is larger than the cache, or than this process may write"));
+        }
+        let mut folder = DirBuilder::new();
+        // It holds code that will be run.
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(&self.folder)?;
+        self.make_room(units)?;
+        let temporary = self.folder.join(format!("{}.{}-{}", key.0, std::process::id(), WRITES.fetch_add(1, Relaxed)));
+        let written = File::create_new(&temporary).and_then(|mut file| file.write_all(&entry));
+        written.and_then(|()| fs::rename(&temporary, self.path(key))).inspect_err(|_| _ = fs::remove_file(&temporary))
+    }
+
+    /// Counts an entry before it is written, so that what a killed process leaves is counted too.
+    fn make_room(&self, units: u64) -> io::Result<()> {
+        let mut size = OpenOptions::new().create(true).append(true).open(self.folder.join(SIZE))?;
+        let (used, limit) = (size.metadata()?.len(), self.limit / UNIT);
+        if used == 0 || used + units > limit {
+            size.set_len(self.remove_oldest((limit - limit / 4).saturating_sub(units))?)?;
+        }
+        size.write_all(&vec![0; units as usize])
+    }
+
+    /// Leaves at most so many units, and returns how many. Files that are not named as entries are left alone.
+    fn remove_oldest(&self, most: u64) -> io::Result<u64> {
+        let is_entry = |name: &str| {
+            name.split_once('.').is_some_and(|(key, rest)| {
+                blake3::Hash::from_hex(key).is_ok()
+                    && (rest == "kernel" || rest.bytes().all(|letter| b"0123456789-".contains(&letter)))
+            })
+        };
+        let entries =
+            fs::read_dir(&self.folder)?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_entry));
+        let describe = |entry: fs::DirEntry| {
+            let found = entry.metadata().ok()?;
+            Some((found.modified().ok()?, found.len().div_ceil(UNIT), entry.path()))
+        };
+        let mut entries: Vec<_> = entries.filter_map(describe).collect();
+        entries.sort();
+        let mut used = entries.iter().map(|entry| entry.1).sum();
+        for (_, units, path) in entries {
+            if used > most && (fs::remove_file(&path).is_ok() || !path.exists()) {
+                used -= units;
+            }
+        }
+        Ok(used)
+    }
+}

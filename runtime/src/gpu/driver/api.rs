@@ -1,0 +1,101 @@
+//! One table of functions for both drivers, most of which differ only in name. Results are plain integers,
+//! as the vendors keep adding codes. A function that a driver lacks is an error when it is needed.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use super::Handle;
+
+/// A function, and the driver's name for it.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<F>(pub &'static str, pub Option<F>);
+
+type Pointer = *mut c_void;
+type Out = *mut Handle;
+type After = *const Handle;
+
+/// The first of `names` that `find` knows. It must give functions of the type `F`.
+unsafe fn entry<F: Copy>(names: &[&'static str], find: &impl Fn(&str) -> Option<*const ()>) -> Entry<F> {
+    let found = names.iter().find_map(|name| find(name));
+    // SAFETY: as the caller promises.
+    Entry(names.first().unwrap_or(&""), found.map(|function| unsafe { std::mem::transmute_copy(&function) }))
+}
+
+macro_rules! table {
+    ($($field:ident: [$($cuda:ident)*] [$($hip:ident)?] ($($param:ty),*);)*) => {
+        pub(super) struct Api {
+            $(pub $field: Entry<unsafe extern "C" fn($($param),*) -> c_int>,)*
+        }
+
+        impl Api {
+            /// `find` must give the address of NVIDIA's function of that name.
+            pub unsafe fn cuda(find: impl Fn(&str) -> Option<*const ()>) -> Self {
+                // SAFETY: these are the signatures in the vendor's header.
+                unsafe { Self { $($field: entry(&[$(stringify!($cuda)),*], &find),)* } }
+            }
+
+            /// `find` must give the address of AMD's function of that name.
+            pub unsafe fn hip(find: impl Fn(&str) -> Option<*const ()>) -> Self {
+                // SAFETY: as above.
+                unsafe { Self { $($field: entry(&[$(stringify!($hip))?], &find),)* } }
+            }
+        }
+
+        /// The address of one of HIP's functions in the table.
+        #[cfg(feature = "hip-sys")]
+        pub(super) fn linked(name: &str) -> Option<*const ()> {
+            let all = [$($((stringify!($hip), hip_sys::hiprt::$hip as *const ()),)?)*];
+            all.into_iter().find_map(|(known, function)| (known == name).then_some(function))
+        }
+    };
+}
+
+table! {
+    hip_init: [] [hipInit] (c_uint);
+    hip_count: [] [hipGetDeviceCount] (*mut c_int);
+    hip_set_device: [] [hipSetDevice] (c_int);
+
+    allocate: [cuMemAlloc_v2] [hipMalloc] (*mut u64, usize);
+    free: [cuMemFree_v2] [hipFree] (u64);
+    allocate_pinned: [cuMemHostAlloc] [hipHostMalloc] (*mut *mut u8, usize, c_uint);
+    free_pinned: [cuMemFreeHost] [hipHostFree] (*mut u8);
+    fill: [cuMemsetD8Async] [hipMemsetD8Async] (u64, u8, usize, Handle);
+    upload: [cuMemcpyHtoDAsync_v2] [hipMemcpyHtoDAsync] (u64, *const u8, usize, Handle);
+    download: [cuMemcpyDtoHAsync_v2] [hipMemcpyDtoHAsync] (*mut u8, u64, usize, Handle);
+    copy: [cuMemcpyDtoDAsync_v2] [hipMemcpyDtoDAsync] (u64, u64, usize, Handle);
+    cuda_copy_peer: [cuMemcpyPeerAsync] [] (u64, Handle, u64, Handle, usize, Handle);
+    hip_copy_peer: [] [hipMemcpyPeerAsync] (u64, c_int, u64, c_int, usize, Handle);
+
+    create_stream: [cuStreamCreate] [hipStreamCreateWithFlags] (Out, c_uint);
+    destroy_stream: [cuStreamDestroy_v2] [hipStreamDestroy] (Handle);
+    sync_stream: [cuStreamSynchronize] [hipStreamSynchronize] (Handle);
+    follow: [cuStreamWaitEvent] [hipStreamWaitEvent] (Handle, Handle, c_uint);
+    create_event: [cuEventCreate] [hipEventCreateWithFlags] (Out, c_uint);
+    destroy_event: [cuEventDestroy_v2] [hipEventDestroy] (Handle);
+    record: [cuEventRecord] [hipEventRecord] (Handle, Handle);
+    query: [cuEventQuery] [hipEventQuery] (Handle);
+    sync_event: [cuEventSynchronize] [hipEventSynchronize] (Handle);
+    elapsed: [cuEventElapsedTime] [hipEventElapsedTime] (*mut f32, Handle, Handle);
+
+    load: [cuModuleLoadData] [hipModuleLoadData] (Out, *const u8);
+    unload: [cuModuleUnload] [hipModuleUnload] (Handle);
+    function: [cuModuleGetFunction] [hipModuleGetFunction] (Out, Handle, *const c_char);
+    cuda_set_attribute: [cuFuncSetAttribute] [] (Handle, c_int, c_int);
+    attribute: [cuFuncGetAttribute] [hipFuncGetAttribute] (*mut c_int, c_int, Handle);
+    resident_blocks: [cuOccupancyMaxActiveBlocksPerMultiprocessor] [hipModuleOccupancyMaxActiveBlocksPerMultiprocessor]
+        (*mut c_int, Handle, c_int, usize);
+    launch: [cuLaunchKernel] [hipModuleLaunchKernel]
+        (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut Pointer, *mut Pointer);
+
+    create_graph: [cuGraphCreate] [hipGraphCreate] (Out, c_uint);
+    destroy_graph: [cuGraphDestroy] [hipGraphDestroy] (Handle);
+    add_launch: [cuGraphAddKernelNode_v2 cuGraphAddKernelNode] [hipGraphAddKernelNode] (Out, Handle, After, usize, Pointer);
+    cuda_add_fill: [cuGraphAddMemsetNode] [] (Out, Handle, After, usize, Pointer, Handle);
+    hip_add_fill: [] [hipGraphAddMemsetNode] (Out, Handle, After, usize, Pointer);
+    cuda_create_condition: [cuGraphConditionalHandleCreate] [] (*mut u64, Handle, Handle, c_uint, c_uint);
+    cuda_add_node: [cuGraphAddNode] [] (Out, Handle, After, usize, Pointer);
+    instantiate: [cuGraphInstantiateWithFlags] [hipGraphInstantiateWithFlags] (Out, Handle, u64);
+    destroy_executable: [cuGraphExecDestroy] [hipGraphExecDestroy] (Handle);
+    update: [cuGraphExecKernelNodeSetParams_v2 cuGraphExecKernelNodeSetParams] [hipGraphExecKernelNodeSetParams]
+        (Handle, Handle, Pointer);
+    launch_graph: [cuGraphLaunch] [hipGraphLaunch] (Handle, Handle);
+}

@@ -1,0 +1,88 @@
+//! Modules, their functions, and launches.
+
+use std::ffi::{CString, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use super::{Driver, Handle, Owned, Vendor};
+use crate::limits::DEFAULT_SHARED;
+use crate::{Error, Result};
+
+const NUM_REGS: c_int = 4;
+const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
+
+/// A function, and the size to launch it with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::gpu) struct Grid {
+    pub function: Handle,
+    pub groups: u32,
+    pub threads: u32,
+    /// What the launch adds to the function's own shared memory.
+    pub shared_bytes: u32,
+}
+
+/// Loaded code. None of its functions may be left to run when it is dropped.
+pub(in crate::gpu) struct Module {
+    loaded: Owned,
+    /// HIP goes on reading it.
+    _code: Vec<u8>,
+}
+
+impl Module {
+    /// The code must be what the compiler makes for this GPU: PTX that ends in a NUL, or a whole ELF file.
+    pub unsafe fn load(driver: &Arc<Driver>, code: Vec<u8>) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let loaded = unsafe { Owned::new(driver, driver.api.unload, |out| call!(driver, load(out, code.as_ptr()))) }?;
+        Ok(Self { loaded, _code: code })
+    }
+
+    /// Finds a function, and opts in to its shared memory if it must. The grid has one group.
+    pub fn function(&self, name: &str, threads: u32, shared_bytes: u32) -> Result<Grid> {
+        let name = CString::new(name).map_err(|error| Error::Internal { message: error.to_string() })?;
+        let (driver, mut function) = (&self.loaded.driver, Handle::default());
+        // SAFETY: the module is live, and so is what the pointers point at.
+        unsafe { call!(driver, function(&raw mut function, self.loaded.handle, name.as_ptr())) }?;
+        let shared_bytes = match driver.vendor {
+            // LLVM widens an aligned load, as of three floats, up to 16 bytes. Every GPU's limit is a multiple of that.
+            Vendor::Cuda(_) => shared_bytes.next_multiple_of(16),
+            // The arena is part of the code object.
+            Vendor::Hip(_) => 0,
+        };
+        if shared_bytes as usize > DEFAULT_SHARED {
+            // SAFETY: the function was just found.
+            unsafe {
+                call!(driver, cuda_set_attribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes as c_int))
+            }?;
+        }
+        Ok(Grid { function, groups: 1, threads, shared_bytes })
+    }
+
+    /// The registers of a thread of one of its functions, and the share of a processor's threads that it can use.
+    pub fn resources(&self, grid: Grid) -> Result<(u32, f64)> {
+        let (driver, mut registers, mut blocks) = (&self.loaded.driver, 0, 0);
+        // SAFETY: the function lives as long as the module, and the pointers are to live integers.
+        unsafe {
+            call!(driver, attribute(&raw mut registers, NUM_REGS, grid.function))?;
+            call!(
+                driver,
+                resident_blocks(&raw mut blocks, grid.function, grid.threads as c_int, grid.shared_bytes as usize)
+            )?;
+        }
+        let threads = f64::from(blocks) * f64::from(grid.threads.next_multiple_of(driver.facts.target.subgroup));
+        Ok((registers as u32, (threads / f64::from(driver.facts.resident_threads.max(1))).min(1.0)))
+    }
+}
+
+impl Driver {
+    /// `params` point at the function's parameters, which are copied before it returns.
+    pub unsafe fn launch(&self, grid: Grid, params: &mut [*mut c_void], stream: Handle) -> Result<()> {
+        let Grid { function, groups, threads, shared_bytes } = grid;
+        // SAFETY: as the caller promises.
+        unsafe {
+            call!(
+                self,
+                launch(function, groups, 1, 1, threads, 1, 1, shared_bytes, stream, params.as_mut_ptr(), null_mut())
+            )
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Opens AMD's GPUs. HIP is loaded at run time, or with the feature `hip-sys` it is linked.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::LazyLock;
+
+use quadrille_codegen::GpuTarget;
+
+use super::{Api, Driver, Facts, Vendor, checked};
+use crate::Limits;
+
+const NOT_SUPPORTED: c_int = 801;
+const NO_DEVICE: c_int = 100;
+
+type Describe = unsafe extern "C" fn(c_int) -> *const c_char;
+type GetProperties = unsafe extern "C" fn(*mut Properties, c_int) -> c_int;
+
+struct Library {
+    api: Api,
+    describe: Describe,
+    properties: GetProperties,
+}
+
+static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(load);
+
+#[cfg(not(feature = "hip-sys"))]
+fn load() -> Result<Library, String> {
+    let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"];
+    // SAFETY: loading HIP runs only its own initialisers.
+    let library = names.into_iter().find_map(|name| unsafe { libloading::Library::new(name) }.ok());
+    let library = library.ok_or("ROCm's HIP runtime (libamdhip64) is not installed")?;
+    let library: &libloading::Library = Box::leak(Box::new(library));
+    let missing = |name: &str| format!("the HIP runtime has no `{name}`: ROCm 6 or later is needed");
+    let (describe, properties) = ("hipGetErrorString", "hipGetDevicePropertiesR0600");
+    // SAFETY: these are the signatures in HIP's header, and the library is never unloaded.
+    unsafe {
+        Ok(Library {
+            api: Api::hip(|name| library.get::<*const ()>(name).ok().map(|symbol| *symbol)),
+            describe: *library.get(describe).map_err(|_| missing(describe))?,
+            properties: *library.get(properties).map_err(|_| missing(properties))?,
+        })
+    }
+}
+
+#[cfg(feature = "hip-sys")]
+fn load() -> Result<Library, String> {
+    use hip_sys::hiprt::{hipGetDeviceProperties, hipGetErrorString};
+    // SAFETY: the signatures differ only in naming `c_int` by other types.
+    unsafe {
+        Ok(Library {
+            api: Api::hip(super::api::linked),
+            describe: std::mem::transmute::<*const (), Describe>(hipGetErrorString as *const ()),
+            properties: std::mem::transmute::<*const (), GetProperties>(hipGetDeviceProperties as *const ()),
+        })
+    }
+}
+
+/// `hipDeviceProp_tR0600`, with only the fields that are read.
+#[cfg(not(feature = "hip-sys"))]
+#[repr(C)]
+#[expect(non_snake_case, reason = "HIP's names")]
+struct Properties {
+    _before_memory: [u64; 36],
+    totalGlobalMem: usize,
+    sharedMemPerBlock: usize,
+    _registers: c_int,
+    warpSize: c_int,
+    _pitch: usize,
+    maxThreadsPerBlock: c_int,
+    _before_processors: [u8; 64],
+    multiProcessorCount: c_int,
+    _before_threads: [u8; 232],
+    maxThreadsPerMultiProcessor: c_int,
+    _before_name: [u8; 532],
+    gcnArchName: [c_char; 256],
+    _rest: [u8; 56],
+}
+
+#[cfg(not(feature = "hip-sys"))]
+const _: () = assert!(size_of::<Properties>() == 1472 && std::mem::offset_of!(Properties, gcnArchName) == 1160);
+
+/// The layout before ROCm 6, which later versions keep for the function of the old name.
+#[cfg(feature = "hip-sys")]
+type Properties = hip_sys::hiprt::hipDeviceProp_t;
+
+pub(super) fn reason(status: c_int) -> String {
+    // SAFETY: HIP takes any code, and gives null or a static string.
+    let text = LIBRARY.as_ref().ok().and_then(|library| unsafe {
+        (library.describe)(status).as_ref().map(|text| CStr::from_ptr(text).to_string_lossy())
+    });
+    format!("{} (HIP error {status})", text.unwrap_or("an unknown error".into()))
+}
+
+/// Makes a device current on this thread.
+pub(super) fn bind(api: &Api, device: c_int) -> c_int {
+    // SAFETY: HIP checks the number.
+    api.hip_set_device.1.map_or(NOT_SUPPORTED, |set| unsafe { set(device) })
+}
+
+pub(super) fn open(ordinal: usize) -> Result<Driver, String> {
+    let (Library { api, properties, .. }, mut count) = (LIBRARY.as_ref().map_err(String::clone)?, 0);
+    // SAFETY: the pointer is to a live integer. The count's own status says why HIP cannot start.
+    let status = api.hip_init.1.zip(api.hip_count.1).map_or(NOT_SUPPORTED, |(init, get_count)| unsafe {
+        init(0);
+        get_count(&raw mut count)
+    });
+    if ![0, NO_DEVICE].contains(&status) {
+        return Err(reason(status));
+    }
+    let device = checked(ordinal, count)?;
+    // SAFETY: the struct is plain numbers, so zeros are valid.
+    let mut found: Properties = unsafe { std::mem::zeroed() };
+    // SAFETY: it is the struct that HIP fills.
+    match unsafe { properties(&raw mut found, device) } {
+        0 => Ok(Driver { api, vendor: Vendor::Hip(device), facts: facts(&found)? }),
+        status => Err(reason(status)),
+    }
+}
+
+fn facts(found: &Properties) -> Result<Facts, String> {
+    // It reads as `gfx942:sramecc+:xnack-` does.
+    let letters = found.gcnArchName.iter().map(|&letter| char::from(letter as u8));
+    let (name, wave): (String, _) = (letters.take_while(|letter| !"\0:".contains(*letter)).collect(), found.warpSize);
+    let target = GpuTarget::named(&name)
+        .filter(|target| target.vendor == quadrille_codegen::Vendor::Amd && target.subgroup == wave as u32)
+        .ok_or_else(|| format!("its architecture, {name} with waves of {wave}, is not one that Quadrille knows"))?;
+    Ok(Facts {
+        target,
+        limits: Limits {
+            // LLVM enforces the table's size, whatever the device has.
+            shared_bytes: found.sharedMemPerBlock.min(target.shared_bytes),
+            max_block_dim: found.maxThreadsPerBlock as usize,
+            subgroup_size: target.subgroup as usize,
+        },
+        memory_bytes: found.totalGlobalMem,
+        processors: found.multiProcessorCount as u32,
+        resident_threads: found.maxThreadsPerMultiProcessor as u32,
+    })
+}

@@ -1,0 +1,103 @@
+//! Memory, and copies, which are all enqueued on a stream.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use super::{Driver, Handle, Vendor};
+use crate::{Error, Result};
+
+const OUT_OF_MEMORY: c_int = 2;
+
+impl Driver {
+    /// `None` if the device is out of memory.
+    pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
+        let mut address = 0;
+        // SAFETY: the pointer is to a live integer.
+        Ok(unsafe { call!(self, allocate(&raw mut address, bytes), or OUT_OF_MEMORY) }?.then_some(address))
+    }
+
+    /// No work that uses the memory may be left.
+    pub unsafe fn free(&self, address: u64) {
+        // SAFETY: as the caller promises.
+        let _ = unsafe { call!(self, free(address)) };
+    }
+
+    pub unsafe fn clear(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { call!(self, fill(address, 0, bytes, stream)) }
+    }
+
+    pub unsafe fn upload(&self, to: u64, from: &Pinned, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { call!(self, upload(to, from.start, bytes, stream)) }
+    }
+
+    pub unsafe fn download(&self, to: &mut Pinned, from: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { call!(self, download(to.start, from, bytes, stream)) }
+    }
+
+    /// Waits for the stream, and copies to any memory.
+    pub unsafe fn read(&self, to: &mut [u8], from: u64, stream: Handle) -> Result<()> {
+        if !to.is_empty() {
+            // SAFETY: as the caller promises, and the copy ends before the borrow does.
+            unsafe { call!(self, download(to.as_mut_ptr(), from, to.len(), stream)) }?;
+        }
+        self.synchronize(stream)
+    }
+
+    /// Copies from this GPU, or from a [peer](Self::is_peer).
+    pub unsafe fn copy(&self, to: u64, source: &Self, from: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match (&self.vendor, &source.vendor) {
+                (Vendor::Cuda(own), Vendor::Cuda(other)) if own.handle != other.handle => {
+                    call!(self, cuda_copy_peer(to, own.handle, from, other.handle, bytes, stream))
+                }
+                (&Vendor::Hip(own), &Vendor::Hip(other)) if own != other => {
+                    call!(self, hip_copy_peer(to, own, from, other, bytes, stream))
+                }
+                _ => call!(self, copy(to, from, bytes, stream)),
+            }
+        }
+    }
+}
+
+/// Host memory that the GPU can copy to and from with no wait. No copy may be left when it is dropped.
+pub(in crate::gpu) struct Pinned {
+    driver: Arc<Driver>,
+    start: *mut u8,
+    pub capacity: usize,
+}
+
+// SAFETY: it owns the memory, which any thread may use and free.
+unsafe impl Send for Pinned {}
+// SAFETY: a shared reference only reads it.
+unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    pub fn new(driver: &Arc<Driver>, capacity: usize) -> Result<Self> {
+        let mut start = null_mut();
+        // SAFETY: the pointer is to a live pointer.
+        if !unsafe { call!(driver, allocate_pinned(&raw mut start, capacity, 0), or OUT_OF_MEMORY) }? {
+            return Err(Error::out_of_memory("the host's pinned memory", capacity));
+        }
+        // SAFETY: that many bytes were just allocated.
+        unsafe { start.write_bytes(0, capacity) };
+        Ok(Self { driver: driver.clone(), start, capacity })
+    }
+
+    /// No copy may be using it.
+    pub unsafe fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the memory is its own and initialised.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.capacity) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: the memory is its own.
+        let _ = unsafe { call!(self.driver, free_pinned(self.start)) };
+    }
+}

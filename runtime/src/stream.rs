@@ -1,0 +1,127 @@
+//! Streams, and the events that mark places in them.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use crate::backend::{Marker, Queue};
+use crate::launch::sealed;
+use crate::{Arguments, Device, Error, Kernel, Launcher, Result};
+
+/// A launcher whose kernels can overlap those of the device and of its other streams.
+///
+/// Launches on one stream run in order. Launches on two are ordered only where they share an array that one of
+/// them writes, which needs no event. On the CPU a launch returns when it is done, so streams overlap there if
+/// each has a host thread.
+pub struct Stream {
+    pub(crate) queue: Queue,
+    device: Device,
+}
+
+impl Stream {
+    /// A new stream of a device.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn new(device: &Device) -> Result<Self> {
+        Ok(Self { queue: Queue { lane: device.backend().open_lane()?, token: Arc::new(()) }, device: device.clone() })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Waits for its launches so far.
+    ///
+    /// # Errors
+    /// A fault in one of them that has not been reported yet.
+    #[track_caller]
+    pub fn sync(&self) -> Result<()> {
+        self.device.books().wait("`Stream::sync`", Location::caller(), || self.device.backend().sync(Some(&self.queue)))
+    }
+
+    /// Marks the end of its launches so far.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn event(&self) -> Result<Event> {
+        Event::new(&self.device, self.queue.lane)
+    }
+
+    /// Makes its later launches start after an event. The host does not wait.
+    ///
+    /// # Errors
+    /// If the event is of another device.
+    pub fn run_after(&self, event: &Event) -> Result<()> {
+        if !event.device.is(&self.device) {
+            return Err(Error::invalid(format!(
+                "a stream of {} cannot run after an event of another device, {}\nhelp: `Array::copy_from` is ordered on both",
+                self.device, event.device
+            )));
+        }
+        event.marker.iter().try_for_each(|marker| marker.precede(self.queue.lane))
+    }
+}
+
+/// Its launches still run, and a fault in one comes back from [`Device::sync`].
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.device.backend().close_lane(self.queue.lane);
+    }
+}
+
+impl Launcher for Stream {}
+
+impl sealed::Launch for Stream {
+    fn is_gpu(&self) -> bool {
+        self.device.is_gpu()
+    }
+
+    fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
+        self.device.launch_on(Some(&self.queue), kernel, arguments)
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({})", self.device)
+    }
+}
+
+/// A place among the launches of a stream or a device. It reports no faults: the next sync or read does.
+pub struct Event {
+    marker: Option<Box<dyn Marker>>,
+    device: Device,
+}
+
+impl Event {
+    pub(crate) fn new(device: &Device, lane: usize) -> Result<Self> {
+        Ok(Self { marker: device.backend().mark(lane)?, device: device.clone() })
+    }
+
+    /// Whether the launches before it have ended. It never waits.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn is_done(&self) -> Result<bool> {
+        self.marker.as_ref().map_or(Ok(true), |marker| marker.is_done())
+    }
+
+    /// Waits for the launches before it, and for no later ones.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    #[track_caller]
+    pub fn wait(&self) -> Result<()> {
+        self.device
+            .books()
+            .wait("`Event::wait`", Location::caller(), || self.marker.iter().try_for_each(|marker| marker.wait()))
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Event({})", self.device)
+    }
+}

@@ -1,0 +1,41 @@
+//! The runtime and its devices.
+
+use std::ffi::c_char;
+
+use stand_in_common::pointers::{Out, put};
+
+use crate::config::DEVICES;
+use crate::runtime::{CURRENT, call};
+use crate::status::{Failure, INVALID_DEVICE, INVALID_VALUE, Result, describe};
+
+fn checked(ordinal: i32) -> Result<i32> {
+    let found = Some(ordinal).filter(|ordinal| (0..DEVICES).contains(ordinal));
+    found.ok_or_else(|| Failure::new(INVALID_DEVICE, format!("there is no device {ordinal}")))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipInit(flags: u32) -> u32 {
+    call("hipInit", |_| if flags == 0 { Ok(()) } else { Err(Failure::new(INVALID_VALUE, "the flags must be zero")) })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetErrorString(code: u32) -> *const c_char {
+    describe(code).as_ptr()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetDeviceCount(count: Out<i32>) -> u32 {
+    call("hipGetDeviceCount", |_| put(count, || Ok(DEVICES)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetDevicePropertiesR0600(properties: Out<[u8; 1472]>, ordinal: i32) -> u32 {
+    call("hipGetDeviceProperties", |machine| {
+        put(properties, || Ok(machine.gpus[&checked(ordinal)?].config.properties()))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipSetDevice(ordinal: i32) -> u32 {
+    call("hipSetDevice", |_| checked(ordinal).map(|ordinal| CURRENT.set(ordinal)))
+}
