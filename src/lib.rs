@@ -117,6 +117,10 @@ pub use quadrille_macros::func;
 /// | `#[unroll]` | a `for` | Its index is a constant, and loops inside it can be parallel |
 /// | `#[block_dim(n)]` | a parallel `for` | Its iterations form [`block`]s of `n` threads |
 pub use quadrille_macros::kernel;
+#[cfg(feature = "dlpack")]
+pub use quadrille_runtime::DlpackAbi;
+#[cfg(feature = "raw")]
+pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
     AccessKind, AccessReport, Array, CompileProgress, Counters, Device, Error, Event, Graph, KernelArgs, KernelProfile,
     KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler,

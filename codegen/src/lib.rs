@@ -22,6 +22,6 @@ mod zeros;
 pub use compile::{Compiled, Listing, StageInterface, compile};
 pub use host::{StageFn, host_vector_bits};
 pub use jit::HostCode;
-pub use machine::fingerprint;
+pub use machine::{fingerprint, llvm_version};
 pub use params::{CARRIED_WORDS, CARRIER, Spilled};
 pub use target::{GpuTarget, Target, Vendor};

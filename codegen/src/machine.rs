@@ -56,10 +56,16 @@ impl Drop for Machine {
     }
 }
 
+/// That of the library that is loaded, such as `22.1.8`.
+pub fn llvm_version() -> String {
+    let (major, minor, patch) = inkwell::support::get_llvm_version();
+    format!("{major}.{minor}.{patch}")
+}
+
 /// LLVM's version, and the machine that it is given for a target. They decide the code as much as the IR does.
 pub fn fingerprint(target: Target) -> String {
     static HOST: OnceLock<String> = OnceLock::new();
-    let describe = || format!("{:?} {:?}", inkwell::support::get_llvm_version(), describe(target));
+    let describe = || format!("{} {:?}", llvm_version(), describe(target));
     if target == Target::Host { HOST.get_or_init(describe).clone() } else { describe() }
 }
 

@@ -3,10 +3,12 @@
 //! At 111 degrees of freedom the tile is just over 48 KiB of shared memory. It runs where the
 //! device allows that, and is refused before launch where it does not.
 
+mod files;
 mod kernels;
 mod problem;
 mod reference;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -16,6 +18,8 @@ use quadrille::prelude::*;
 use quadrille::{Error, LoopReport};
 
 use self::problem::{Method, Problem};
+
+type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 
 const PLANNED: [&str; 14] = [
     "sm_70", "sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942", "gfx950",
@@ -47,6 +51,12 @@ struct Options {
     /// Spoil these environments, such as `3,7`, so that H is not positive definite. The library method reports them
     #[arg(long, value_delimiter = ',', value_name = "ENVS")]
     indefinite: Vec<usize>,
+    /// Read M, J, D and b from this folder's mass.npy, jacobian.npy, weights.npy and b.npy, with the environment first
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["dofs", "envs", "constraints", "indefinite", "plan"])]
+    input: Option<PathBuf>,
+    /// Write the solutions to this .npy file, if they pass the check
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    output: Option<PathBuf>,
     /// Run nothing, and show for each GPU target whether the method fits
     #[arg(long)]
     plan: bool,
@@ -103,16 +113,20 @@ fn main() -> ExitCode {
 }
 
 /// The loop of a method that needs the most shared memory. Only its size is needed, so no arrays are.
-fn largest_loop<T: Float>(plan: &Plan, dofs: u32, method: Method) -> quadrille::Result<LoopReport> {
+fn largest_loop<T: Float>(plan: &Plan, dofs: usize, method: Method) -> quadrille::Result<LoopReport> {
     let earlier = plan.loops().len();
-    Problem::<T>::new(&Device::open("cpu")?, 0, dofs as usize, 0)?.solve(plan, method)?;
+    Problem::<T>::new(&Device::open("cpu")?, 0, dofs, 0)?.solve(plan, method)?;
     Ok(plan.loops().into_iter().skip(earlier).max_by_key(|report| report.shared_bytes).expect("the kernels have loops"))
 }
 
-fn run<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
+fn run<T: Float>(options: &Options) -> Outcome {
     let device = options.device.as_deref().map_or_else(Device::from_env, Device::open)?;
     let &Options { dofs, envs, constraints, method: choice, .. } = options;
-    let mut problem = Problem::<T>::new(&device, envs as usize, dofs as usize, constraints as usize)?;
+    let mut problem: Problem<T> = match &options.input {
+        Some(folder) => files::load(&device, folder)?,
+        None => Problem::new(&device, envs as usize, dofs as usize, constraints as usize)?,
+    };
+    let [envs, constraints, dofs] = problem.jacobian.shape();
     problem.make_indefinite(&device, &options.indefinite)?;
     let (start, mut method, mut reason) = (Instant::now(), choice.first_try(), String::new());
     match problem.solve(&device, method) {
@@ -155,23 +169,24 @@ fn run<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
         println!("unsolved  H is not positive definite in environments {failed:?}");
     }
     if accuracy.is_good::<T>() {
+        options.output.iter().try_for_each(|path| problem.x.save_npy(path))?;
         return Ok(ExitCode::SUCCESS);
     }
     eprintln!("error: the residual is too large");
     Ok(ExitCode::FAILURE)
 }
 
-fn plan<T: Float>(options: &Options) -> quadrille::Result<ExitCode> {
+fn plan<T: Float>(options: &Options) -> Outcome {
     let method = options.method.first_try();
     println!("{} method, {} DOFs, {}", name(method), options.dofs, std::any::type_name::<T>());
     println!("{:<9}{:>8}{:>9}  result", "target", "needs", "limit");
     for target in PLANNED {
         let plan = Plan::new(target)?;
-        let (needs, result) = match largest_loop::<T>(&plan, options.dofs, method) {
+        let (needs, result) = match largest_loop::<T>(&plan, options.dofs as usize, method) {
             Ok(report) if report.needs_opt_in => (report.shared_bytes, "fits, with opt-in"),
             Ok(report) => (report.shared_bytes, "fits, no opt-in needed"),
             Err(Error::SharedMemoryExceeded { requested, .. }) => (requested, "does not fit"),
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.into()),
         };
         println!("{target:<9}{needs:>8}{:>9}  {result}", plan.limits().shared_bytes);
     }

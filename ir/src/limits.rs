@@ -13,8 +13,12 @@ pub const EXPRESSIONS: usize = 4_000_000;
 pub const OPERATIONS: usize = 1_000_000;
 /// The deepest chain of calls.
 pub const CALL_DEPTH: usize = 1_024;
+/// The most branches and loops around one expression, once helpers are inlined.
+pub const NESTING: usize = 1_024;
 /// The most bytes in one local variable.
 pub const LOCAL_BYTES: u64 = 16 << 20;
+/// The most bytes that the local arrays of one iteration may take together on the CPU.
+pub const CPU_LOCAL_BYTES: u64 = 64 << 20;
 /// The most bytes that the local arrays of one GPU thread may take together.
 pub const GPU_LOCAL_BYTES: u64 = 120 << 10;
 /// The most scalars in the values that a panic shows.

@@ -81,6 +81,16 @@ pub(crate) trait Backend: Any + Send + Sync {
         None
     }
 
+    /// Drops the owner of some memory, once the work so far has ended.
+    fn retire(&self, _: Box<dyn Send>) {}
+
+    /// Lets `work` enqueue on the driver's stream of a lane, in order with the other uses of the memory.
+    #[cfg(feature = "raw")]
+    fn lend(&self, _: &Memory, _writes: bool, _lane: usize, work: &mut dyn FnMut(usize)) -> Result<()> {
+        work(0);
+        Ok(())
+    }
+
     /// Waits until the timeline has all the work so far.
     fn settle_profile(&self) -> Result<()> {
         Ok(())

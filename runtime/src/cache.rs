@@ -144,8 +144,8 @@ impl Cache {
         size.write_all(&vec![0; units as usize])
     }
 
-    /// Leaves at most so many units, and returns how many. Files that are not named as entries are left alone.
-    fn remove_oldest(&self, most: u64) -> io::Result<u64> {
+    /// When each was last used, its units, and its path. Files that are not named as entries are left out.
+    fn entries(&self) -> io::Result<Vec<(SystemTime, u64, PathBuf)>> {
         let is_entry = |name: &str| {
             name.split_once('.').is_some_and(|(key, rest)| {
                 blake3::Hash::from_hex(key).is_ok()
@@ -158,7 +158,12 @@ impl Cache {
             let found = entry.metadata().ok()?;
             Some((found.modified().ok()?, found.len().div_ceil(UNIT), entry.path()))
         };
-        let mut entries: Vec<_> = entries.filter_map(describe).collect();
+        Ok(entries.filter_map(describe).collect())
+    }
+
+    /// Leaves at most so many units, and returns how many.
+    fn remove_oldest(&self, most: u64) -> io::Result<u64> {
+        let mut entries = self.entries()?;
         entries.sort();
         let mut used = entries.iter().map(|entry| entry.1).sum();
         for (_, units, path) in entries {
@@ -168,4 +173,21 @@ impl Cache {
         }
         Ok(used)
     }
+}
+
+/// Where the cache is and how full, in words.
+///
+/// # Errors
+/// If a variable that sets it is wrong.
+pub fn describe_cache() -> Result<String> {
+    let Some(cache) = Cache::from_env()? else { return Ok("off".to_owned()) };
+    let mib = |bytes: u64| bytes as f64 / f64::from(1 << 20);
+    let contents = match cache.entries() {
+        Ok(entries) => {
+            format!("{} kernels in {:.1} MiB", entries.len(), mib(UNIT * entries.iter().map(|it| it.1).sum::<u64>()))
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => "not made yet".to_owned(),
+        Err(error) => format!("unusable ({error})"),
+    };
+    Ok(format!("{}: {contents}, with a limit of {:.1} MiB", cache.folder.display(), mib(cache.limit)))
 }

@@ -1,6 +1,5 @@
 //! Opens devices, and keeps what is compiled for each.
 
-use std::any::Any;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -10,7 +9,6 @@ use crate::backend::{Backend, Call, Executable, Opened, Queue};
 use crate::books::Books;
 use crate::build::Request;
 use crate::cache::Cache;
-use crate::host::Host;
 use crate::kernels::{DEFAULT_LIMIT, Kernels};
 use crate::launch::sealed;
 use crate::limits::Platform;
@@ -151,8 +149,8 @@ impl Device {
         &self.0.claims
     }
 
-    pub(crate) fn is_on_host(&self) -> bool {
-        (self.backend() as &dyn Any).is::<Host>()
+    pub(crate) fn platform(&self) -> &Platform {
+        &self.0.platform
     }
 
     #[inline]

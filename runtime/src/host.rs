@@ -87,8 +87,8 @@ impl Backend for Host {
     }
 
     unsafe fn write(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        // SAFETY: the memory is live and initialised, and nothing else uses it.
         self.transfer(Transfer::ToDevice, memory, |start, len| {
+            // SAFETY: the memory is live and initialised, and nothing else uses it.
             fill(unsafe { std::slice::from_raw_parts_mut(start, len) })
         });
         Ok(())

@@ -38,6 +38,8 @@ pub(crate) struct Platform {
     pub simd: Simd,
     /// Whether indices are 64 bits wide even where 32 would do.
     pub wide_indices: bool,
+    /// The driver's number for it, if it is a GPU that is present.
+    pub ordinal: Option<usize>,
 }
 
 impl Platform {
@@ -58,6 +60,7 @@ impl Platform {
             target: Target::Host,
             simd: spec.simd.unwrap_or_default(),
             wide_indices: false,
+            ordinal: None,
         }
         .with_options(spec, CPU_SHARED)
     }
@@ -69,7 +72,7 @@ impl Platform {
             max_block_dim: MAX_BLOCK_DIM,
             subgroup_size: target.subgroup as usize,
         };
-        Self { name, limits, target: Target::Gpu(target), simd: Simd::Off, wide_indices: false }
+        Self { name, limits, target: Target::Gpu(target), simd: Simd::Off, wide_indices: false, ordinal: None }
     }
 
     /// A GPU that need not be present. An error lists the targets, after `others`.

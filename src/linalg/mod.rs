@@ -27,6 +27,10 @@ mod svd;
 mod vector;
 mod vector_float;
 mod vector_sizes;
+#[cfg(feature = "glam")]
+mod with_glam;
+#[cfg(feature = "nalgebra")]
+mod with_nalgebra;
 
 pub(crate) use self::element::Element;
 

@@ -1,11 +1,29 @@
-//! Runs the tiled Hessian example as a user would.
+//! Runs the examples as a user would.
 
+use std::path::Path;
 use std::process::Command;
+use std::sync::Once;
 
 /// Its exit code, and all that it printed.
-pub fn tiled_hessian(flags: &str, variables: &[(&str, &str)]) -> (Option<i32>, String) {
-    let mut command = Command::new(env!("CARGO"));
-    command.args(["run", "--quiet", "--example", "tiled_hessian", "--"]).args(flags.split_whitespace());
-    let output = command.env_remove("QUADRILLE_DEVICE").envs(variables.iter().copied()).output().unwrap();
+pub fn example(name: &str, flags: &str, variables: &[(&str, &str)]) -> (Option<i32>, String) {
+    static BUILD: Once = Once::new();
+    BUILD.call_once(|| {
+        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+        let built = Command::new(env!("CARGO"))
+            .args(["build", "--quiet", "--workspace", "--examples", "--profile", profile])
+            .status();
+        assert!(built.unwrap().success());
+    });
+    let mut command = Command::new(Path::new(env!("CARGO_BIN_EXE_quadrille")).with_file_name("examples").join(name));
+    let output = command
+        .args(flags.split_whitespace())
+        .env_remove("QUADRILLE_DEVICE")
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
     (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+pub fn tiled_hessian(flags: &str, variables: &[(&str, &str)]) -> (Option<i32>, String) {
+    example("tiled_hessian", flags, variables)
 }

@@ -94,6 +94,11 @@ impl Lowerer<'_> {
         let (what, limit) = match () {
             () if self.expressions > limits::EXPRESSIONS => ("expressions", limits::EXPRESSIONS),
             () if self.b.added > limits::OPERATIONS => ("operations", limits::OPERATIONS),
+            () if self.b.depth() > limits::NESTING + 1 => {
+                let message =
+                    format!("branches and loops nest more than {} deep once helpers are inlined", limits::NESTING);
+                return Err(self.refuse(message).into());
+            }
             () => return Ok(()),
         };
         let error = self.refuse(format!(

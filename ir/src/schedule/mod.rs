@@ -113,6 +113,21 @@ fn has_checks(region: &Region) -> bool {
     region.any(&|stmt| matches!(stmt.op, Op::Check(_)))
 }
 
+/// Refuses code whose local arrays together take more than `limit`, which is what `device` allows.
+fn check_local_bytes(module: &Module, body: &Region, device: &str, limit: u64) -> Result<(), CompileError> {
+    let mut locals = Vec::new();
+    body.walk(&mut |stmt| {
+        locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None })
+    });
+    locals.sort_by_key(|&(buffer, _)| (module.buffer(buffer).bytes(), buffer));
+    locals.dedup_by_key(|local| local.0);
+    let bytes: u64 = locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum();
+    let Some(&(largest, loc)) = locals.last().filter(|_| bytes > limit) else { return Ok(()) };
+    let message = format!("a thread's local arrays take {bytes} bytes, and {device} allows {limit}");
+    let error = CompileError::refused(message, module.location(loc));
+    Err(error.note(format!("the largest is `{}`", module.buffer(largest).name)).help("pass an `Array` to work in"))
+}
+
 /// The parts of a parallel task.
 struct LoopTask<'t> {
     prologue: &'t [Stmt],

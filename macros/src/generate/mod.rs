@@ -10,6 +10,10 @@ mod method;
 mod overload;
 mod siblings;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+
 use proc_macro2::{Literal, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::VisitMut;
@@ -22,7 +26,18 @@ use crate::parse::{self, Role};
 
 /// The path of what expansions use.
 fn support() -> TokenStream {
-    quote!(::quadrille::__private)
+    thread_local! {
+        /// What each package calls the crate. An editor's process expands the macros of many.
+        static NAMES: RefCell<HashMap<Option<OsString>, String>> = RefCell::default();
+    }
+    let find = || match proc_macro_crate::crate_name("quadrille") {
+        Ok(proc_macro_crate::FoundCrate::Name(name)) => name,
+        _ => "quadrille".to_owned(),
+    };
+    let name = NAMES.with_borrow_mut(|names| {
+        quote::format_ident!("{}", names.entry(std::env::var_os("CARGO_MANIFEST_DIR")).or_insert_with(find).as_str())
+    });
+    quote!(::#name::__private)
 }
 
 /// A block that gives a function's `Source`.

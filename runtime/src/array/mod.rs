@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 
 pub(crate) use self::storage::Storage;
 pub use self::transfer::PendingRead;
+use crate::backend::Memory;
 use crate::{Blank, Device, Error, KernelValue, Layout, Result};
 
 /// An array of rank `N` in the memory of one device.
@@ -52,6 +53,18 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// As [`Array::zeros`], or if the layout's axis order is no order of the axes.
     #[track_caller]
     pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
+        let caller = Location::caller();
+        Self::over(device, shape, layout, None, |bytes| device.backend().allocate(bytes, caller))
+    }
+
+    /// An array over what `memory` gives for its size in bytes.
+    pub(crate) fn over(
+        device: &Device,
+        shape: [usize; N],
+        layout: Layout<N>,
+        owner: Option<Box<dyn Send + Sync>>,
+        memory: impl FnOnce(usize) -> Result<Memory>,
+    ) -> Result<Self> {
         let checked = layout.checked()?;
         let room = element_count(&shape).map(|len| checked.room(len as u64) as usize);
         let bytes = room.and_then(|room| room.checked_mul(T::kernel_type().size() as usize));
@@ -61,7 +74,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 "an array of {name} with shape {shape:?} is too large: its size in bytes overflows"
             )));
         };
-        let storage = Storage::new(device, checked, &shape, bytes, Location::caller())?;
+        let storage = Storage::new(device, checked, &shape, memory(bytes)?, owner);
         Ok(Self { storage, shape, layout, element: PhantomData })
     }
 

@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use quadrille_ir::ArrayLayout;
 use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
 
+use crate::Device;
 use crate::backend::{Backend, Memory};
-use crate::waits::Caller;
-use crate::{Device, Result};
 
 pub(crate) struct Storage {
     pub memory: Memory,
@@ -20,15 +19,25 @@ pub(crate) struct Storage {
     /// Whether a graph has referred to it, so that each use must claim it. It is set under a borrow, which
     /// rules out any use at that moment that could conflict with the graph's.
     pub is_recorded: AtomicBool,
+    /// What keeps the memory alive, if that is not the device's own.
+    owner: Option<Box<dyn Send + Sync>>,
 }
 
 impl Storage {
-    pub fn new(device: &Device, layout: ArrayLayout, shape: &[usize], bytes: usize, caller: Caller) -> Result<Self> {
+    /// Without an `owner`, the memory is the device's, and is freed with this.
+    pub fn new(
+        device: &Device,
+        layout: ArrayLayout,
+        shape: &[usize],
+        memory: Memory,
+        owner: Option<Box<dyn Send + Sync>>,
+    ) -> Self {
         let code = layout.order.iter().fold(2 | u64::from(layout.planar), |code, &axis| code << 4 | u64::from(axis));
-        let large = bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT);
-        let memory = device.backend().allocate(bytes, caller)?;
-        device.books().heap.array_made(bytes);
-        Ok(Self { memory, device: device.clone(), layout, code, large, is_recorded: AtomicBool::new(false) })
+        let large = memory.bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT);
+        if owner.is_none() {
+            device.books().heap.array_made(memory.bytes);
+        }
+        Self { memory, device: device.clone(), layout, code, large, is_recorded: AtomicBool::new(false), owner }
     }
 
     /// Lends out its memory, which no replay writes meanwhile, nor reads if `writes`.
@@ -41,11 +50,12 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        self.access(true, |backend, memory| {
-            memory.tracker.is_freed.store(true, Relaxed);
-            // SAFETY: the memory came from this back end, and no graph uses it once it is marked.
-            unsafe { backend.free(memory) };
-        });
+        self.access(true, |_, memory| memory.tracker.is_freed.store(true, Relaxed));
+        if let Some(owner) = self.owner.take() {
+            return self.device.backend().retire(owner);
+        }
+        // SAFETY: the memory came from this back end, and no graph uses it once it is marked.
+        unsafe { self.device.backend().free(&self.memory) };
         self.device.books().heap.array_dropped(self.memory.bytes);
     }
 }

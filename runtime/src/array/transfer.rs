@@ -52,7 +52,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         })
     }
 
-    fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    pub(crate) fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         // SAFETY: the memory is the back end's, and is borrowed exclusively.
         self.storage.access(true, |backend, memory| unsafe { backend.write(memory, fill) })
     }
@@ -64,8 +64,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.device().books().wait("`to_vec`", Location::caller(), || {
-            // SAFETY: the memory is the back end's, and is borrowed.
             decode(self.layout, self.shape, |take| {
+                // SAFETY: the memory is the back end's, and is borrowed.
                 self.storage.access(false, |backend, memory| unsafe { backend.read(memory, take) })
             })
         })
@@ -111,7 +111,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                         source_backend
                             .read(from, &mut |bytes| written = backend.write(to, &mut |to| to.copy_from_slice(bytes)))
                     };
-                    if source.device().is_on_host() {
+                    if source.device().platform().ordinal.is_none() {
                         read()
                     } else {
                         source.device().books().wait("a copy to another kind of device", caller, read)

@@ -62,11 +62,11 @@ impl Gpu {
         self.trim(KEPT_BYTES.max(self.books.counters().peak_bytes as usize))
     }
 
-    /// Gives back the code of dropped kernels, and all but `limit` bytes of kept memory. If there is any, it waits.
+    /// Gives back what is retired, and all but `limit` bytes of kept memory. If there is any, it waits.
     pub fn trim(&self, limit: usize) -> Result<()> {
         let (addresses, pinned) = (self.books.heap.take_excess(limit), self.staging.take_excess(limit.min(KEPT_BYTES)));
-        let modules = std::mem::take(&mut *lock(&self.retired));
-        if addresses.is_empty() && pinned.is_empty() && modules.is_empty() {
+        let retired = std::mem::take(&mut *lock(&self.retired));
+        if addresses.is_empty() && pinned.is_empty() && retired.is_empty() {
             return Ok(());
         }
         let drained = self.drain();

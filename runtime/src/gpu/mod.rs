@@ -49,8 +49,8 @@ struct Gpu {
     fences: Arc<Fences>,
     staging: Arc<Staging>,
     timing: Timing,
-    /// The code of dropped kernels, which may still be running.
-    retired: Mutex<Vec<Module>>,
+    /// The code of dropped kernels, and the owners of dropped arrays, which work may still be using.
+    retired: Mutex<Vec<Box<dyn Send>>>,
     setter: OnceLock<Option<(Module, Grid)>>,
     driver: Arc<Driver>,
 }
@@ -64,8 +64,9 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let unavailable = |reason| Error::Unavailable { device: device.clone(), reason };
     let driver = Arc::new(Driver::open(kind, ordinal).map_err(unavailable)?);
     let (target, limits) = (driver.facts.target, driver.facts.limits);
-    let platform = Platform { limits, ..Platform::gpu(format!("{device} ({})", target.name), target) }
-        .with_options(spec, limits.shared_bytes)?;
+    let platform =
+        Platform { limits, ordinal: Some(ordinal), ..Platform::gpu(format!("{device} ({})", target.name), target) }
+            .with_options(spec, limits.shared_bytes)?;
     let (books, mut lanes) = (Books::new(&platform.name, spec, || Some(driver.facts.memory_bytes))?, Lanes::default());
     lanes.open(&driver).map_err(|error| unavailable(error.to_string()))?;
     let fences = Fences::new(&driver, false);
@@ -204,6 +205,15 @@ impl Backend for Arc<Gpu> {
 
     fn replayer(&self) -> Option<Box<dyn Replayer>> {
         Some(Box::new(GpuReplayer { instances: Instances::default(), gpu: self.clone() }))
+    }
+
+    fn retire(&self, owner: Box<dyn Send>) {
+        lock(&self.retired).push(owner);
+    }
+
+    #[cfg(feature = "raw")]
+    fn lend(&self, memory: &Memory, writes: bool, lane: usize, work: &mut dyn FnMut(usize)) -> Result<()> {
+        self.enqueue(lane, &(&*memory.tracker, writes), |stream| self.driver.make_current().map(|()| work(stream.0)))
     }
 
     fn settle_profile(&self) -> Result<()> {

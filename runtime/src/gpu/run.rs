@@ -12,7 +12,7 @@ use super::driver::{Grid, Handle, Module};
 use super::faults::STAMP_STEP;
 use super::replay::Instances;
 use super::script::{Command, Params, Script, spill_bytes, steps};
-use crate::backend::{Call, Executable};
+use crate::backend::{Backend, Call, Executable};
 use crate::build::Built;
 use crate::profiler::{Activity, KernelFacts};
 use crate::waits::{self, Caller};
@@ -208,6 +208,6 @@ impl Executable for GpuKernel {
 impl Drop for GpuKernel {
     fn drop(&mut self) {
         // It may still be running, and to wait for it here would be a hidden wait.
-        lock(&self.gpu.retired).extend(self.module.take());
+        self.gpu.retire(Box::new(self.module.take()));
     }
 }

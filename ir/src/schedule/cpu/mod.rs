@@ -14,10 +14,10 @@ use self::worker::Job;
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::Reductions;
-use super::{LoopTask, Schedule, Stage};
+use super::{LoopTask, Schedule, Stage, check_local_bytes};
 use crate::builder::Builder;
 use crate::passes::dead_code;
-use crate::{CompileError, Module, Op, Program, Region, Scalar, Storage, Task};
+use crate::{CompileError, Module, Op, Program, Region, Scalar, Storage, Task, limits};
 
 /// The most chunks of one loop: enough to balance many cores, and few enough to combine quickly.
 const MAX_CHUNKS: u64 = 512;
@@ -91,9 +91,12 @@ impl Cpu {
     /// Schedules a program.
     ///
     /// # Errors
-    /// Only on a bug in the compiler.
+    /// If a thread's local arrays are too large.
     pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
-        Schedule::new(program, |program, task, _| self.stages(program, task))
+        Schedule::new(program, |program, task, _| {
+            check_local_bytes(&program.module, &task.body, "the CPU", limits::CPU_LOCAL_BYTES)?;
+            self.stages(program, task)
+        })
     }
 
     fn stages(self, program: &mut Program, task: &Task) -> Result<Vec<Stage>, CompileError> {

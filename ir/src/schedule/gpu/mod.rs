@@ -7,7 +7,7 @@ use self::thread::{Grid, Thread};
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::Reductions;
-use super::{LoopTask, Schedule, Stage, has_checks};
+use super::{LoopTask, Schedule, Stage, check_local_bytes, has_checks};
 use crate::builder::Builder;
 use crate::passes::promote;
 use crate::{Buffer, CompileError, Count, Loc, Module, Op, Program, Pure, Region, Stmt, Storage, Task, limits};
@@ -39,7 +39,7 @@ impl Gpu {
             let mut stages = stages.of(program, task, next)?;
             for stage in &mut stages {
                 stage.body = promote::run(&mut program.module, &stage.body);
-                check_local_bytes(&program.module, &stage.body)?;
+                check_local_bytes(&program.module, &stage.body, "a GPU", limits::GPU_LOCAL_BYTES)?;
             }
             Ok(stages)
         })
@@ -153,27 +153,4 @@ fn only_initialises(module: &Module, task: &Task, next: &Task) -> bool {
         matches!(stmt.op, Op::Store(variable) if is_reduced(variable))
             && stmt.args.iter().all(|&arg| module.is_global(arg))
     })
-}
-
-fn check_local_bytes(module: &Module, body: &Region) -> Result<(), CompileError> {
-    let mut locals = Vec::new();
-    body.walk(&mut |stmt| {
-        locals.extend(if let Op::Declare(buffer) = stmt.op { Some((buffer, stmt.loc)) } else { None })
-    });
-    locals.sort_by_key(|&(buffer, _)| (module.buffer(buffer).bytes(), buffer));
-    locals.dedup_by_key(|local| local.0);
-    let (bytes, limit) =
-        (locals.iter().map(|&(buffer, _)| module.buffer(buffer).bytes()).sum::<u64>(), limits::GPU_LOCAL_BYTES);
-    match locals.last() {
-        Some(&(largest, loc)) if bytes > limit => {
-            let error = CompileError::refused(
-                format!("a thread's local arrays take {bytes} bytes, and a GPU allows {limit}"),
-                module.location(loc),
-            );
-            Err(error
-                .note(format!("the largest is `{}`", module.buffer(largest).name))
-                .help("pass an `Array` to work in"))
-        }
-        _ => Ok(()),
-    }
 }

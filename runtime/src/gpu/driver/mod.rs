@@ -37,7 +37,7 @@ use crate::{Error, Limits, Result};
 /// Something in a driver.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub(super) struct Handle(usize);
+pub(super) struct Handle(pub usize);
 
 enum Vendor {
     Cuda(cuda::Context),
@@ -72,6 +72,12 @@ impl Driver {
     /// Whether the other can share events and copy memory with it.
     pub fn is_peer(&self, other: &Self) -> bool {
         std::ptr::eq(self.api, other.api)
+    }
+
+    /// For code that calls the driver itself.
+    #[cfg(feature = "raw")]
+    pub fn make_current(&self) -> Result<()> {
+        self.call(Entry("making the device current", Some(())), 0, |()| 0).map(drop)
     }
 
     fn call<F>(

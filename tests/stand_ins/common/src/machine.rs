@@ -284,8 +284,8 @@ impl<G: Gpu> Machine<G> {
             match place {
                 Place::Device(gpu, address) => _ = self.gpu(gpu)?.range(address, size)?,
                 Place::Host(address) if self.is_pinned(address, size) => {}
-                // SAFETY: as the caller promises.
                 Place::Host(_) => {
+                    // SAFETY: as the caller promises.
                     return self.synchronize(gpu, stream).and_then(|()| unsafe { self.copy_now(to, from, size) });
                 }
             }

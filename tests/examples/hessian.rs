@@ -1,8 +1,6 @@
 //! The command line of the tiled Hessian example.
 
-mod common;
-
-use self::common::tiled_hessian;
+use crate::common::tiled_hessian;
 
 #[track_caller]
 fn check(flags: &str, variables: &[(&str, &str)], code: i32, parts: &[&str]) {

@@ -1,0 +1,17 @@
+//! Arrays to and from other libraries. Each part is behind the feature of its name.
+
+#[cfg(feature = "dlpack")]
+mod dlpack;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(feature = "npy")]
+mod npy;
+#[cfg(feature = "raw")]
+mod raw;
+#[cfg(any(feature = "dlpack", feature = "npy"))]
+mod tensor;
+
+#[cfg(feature = "dlpack")]
+pub use self::dlpack::DlpackAbi;
+#[cfg(feature = "raw")]
+pub use self::raw::RawArray;

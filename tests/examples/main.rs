@@ -1,0 +1,8 @@
+//! The examples, as programs.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../common/devices.rs"]
+mod devices;
+mod hessian;
+mod physics;

@@ -1,0 +1,82 @@
+//! A small size of each physics example, on every back end. Each checks itself.
+
+use crate::common::example;
+use crate::devices::SPECS;
+
+/// Runs it with a folder for its picture, and returns what it printed and how many bytes it drew.
+#[track_caller]
+fn run(name: &str, flags: &str, code: i32) -> (String, u64) {
+    let folder = tempfile::tempdir().unwrap();
+    let (found, text) = example(name, &format!("--out {} {flags}", folder.path().display()), &[]);
+    assert_eq!(found, Some(code), "{text}");
+    (text, std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum())
+}
+
+/// The CPU's other modes are left to the conformance suite.
+fn back_ends() -> impl Iterator<Item = &'static String> {
+    SPECS.iter().filter(|spec| !spec.starts_with("cpu,"))
+}
+
+#[track_caller]
+fn passes_everywhere(name: &str, flags: &str, checks: usize) {
+    for spec in back_ends() {
+        let (text, drawn) = run(name, &format!("--device {spec} {flags}"), 0);
+        assert!(text.matches("\nok  ").count() == checks && text.contains("a second") && drawn > 500, "{text}");
+    }
+}
+
+#[test]
+fn saxpy() {
+    for spec in back_ends() {
+        let (code, text) = example("saxpy", "", &[("QUADRILLE_DEVICE", spec)]);
+        assert!(code == Some(0) && text.starts_with("[2.0, 4.0, 6.0] on "), "{text}");
+    }
+}
+
+#[test]
+fn humanoid() {
+    passes_everywhere("humanoid", "--envs 1 --steps 12", 5);
+}
+
+#[test]
+fn quadrotor() {
+    passes_everywhere("quadrotor", "--generations 1 --pairs 1 --flights 1 --required 0", 4);
+}
+
+#[test]
+fn delayed_actuator() {
+    passes_everywhere("delayed_actuator", "--envs 9 --joints 3 --steps 40", 2);
+}
+
+#[test]
+fn many_sims() {
+    passes_everywhere("many_sims", "--cells 4 --steps 24", 2);
+}
+
+#[test]
+fn mpm() {
+    passes_everywhere("mpm", "--cells 12 --frames 1 --substeps 2", 2);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_quadrotor_flies_only_once_it_has_learnt_to() {
+    assert!(run("quadrotor", "--generations 1 --flights 100", 1).0.contains("FAILED    the share of flights"));
+    assert!(run("quadrotor", "--flights 1000", 0).0.contains("ok        the share of flights"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn bodies_and_particles_meet_the_ground() {
+    assert!(!run("humanoid", "--envs 64 --steps 150", 0).0.contains("(64 episodes"));
+    assert!(run("mpm", "--cells 24 --frames 10 --substeps 100", 0).0.contains("ok        the momentum"));
+}
+
+#[test]
+fn bad_flags_are_named() {
+    assert!(run("humanoid", "--envs 8,0", 2).0.contains("a whole number from 1"));
+    assert!(run("mpm", "--device gpu", 1).0.contains("`gpu` is not a device"));
+    assert!(run("delayed_actuator", "--device cpu,memory=1M", 1).0.contains("out of memory"));
+    let (code, text) = example("many_sims", "--device cpu --cells 2 --steps 1 --out Cargo.toml", &[]);
+    assert!(code == Some(1) && text.contains("writing `Cargo.toml/many_sims.svg` failed"), "{text}");
+}

@@ -1,0 +1,171 @@
+"""DLPack and .npy files against a real NumPy. `scripts/test` runs it, with the folder of cargo's build in BUILT."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+BUILT = Path(os.environ["BUILT"])
+LIBRARY = ctypes.PyDLL(BUILT / "libquadrille_test_interop.so")
+PYTHON = ctypes.pythonapi
+NAMES = {True: b"dltensor_versioned", False: b"dltensor"}
+USED = {versioned: b"used_" + name for versioned, name in NAMES.items()}
+
+for function in (LIBRARY.add_in_place, LIBRARY.make_matrices, LIBRARY.copy_file):
+    function.restype = ctypes.c_char_p
+PYTHON.PyCapsule_GetPointer.restype = ctypes.c_void_p
+PYTHON.PyCapsule_New.restype = ctypes.py_object
+
+
+def add_in_place(array, versioned=True):
+    capsule = ctypes.py_object(array.__dlpack__(max_version=(1, 0) if versioned else None))
+    tensor = PYTHON.PyCapsule_GetPointer(capsule, NAMES[versioned])
+    PYTHON.PyCapsule_SetName(capsule, USED[versioned])
+    return LIBRARY.add_in_place(ctypes.c_void_p(tensor), ctypes.c_bool(versioned))
+
+
+class Matrices:
+    def __init__(self, versioned, planar):
+        self.tensor, self.versioned = ctypes.c_void_p(), versioned
+        flags = map(ctypes.c_bool, (versioned, planar))
+        assert LIBRARY.make_matrices(ctypes.byref(self.tensor), *flags) is None
+
+    def __dlpack__(self, **_):
+        return PYTHON.PyCapsule_New(self.tensor, NAMES[self.versioned], None)
+
+
+class Dlpack(unittest.TestCase):
+    def test_a_kernel_writes_into_numpys_own_memory_and_lets_it_go(self):
+        for versioned in (True, False):
+            for order in "CF":
+                array = np.ones((5, 3), np.float32, order=order)
+                view = array[1:] if order == "C" else array
+                references = sys.getrefcount(view)
+                self.assertIsNone(add_in_place(view, versioned))
+                rows, columns = np.indices(view.shape)
+                np.testing.assert_array_equal(view, 1 + 10 * rows + columns)
+                self.assertEqual(sys.getrefcount(view), references)
+        self.assertIsNone(add_in_place(np.ones((0, 3), np.float32)))
+        self.assertIsNone(add_in_place(np.ones(6, np.float32)[None, :]))
+
+    def test_what_does_not_suit_is_named_and_let_go(self):
+        frozen = np.ones((2, 2), np.float32)
+        frozen.flags.writeable = False
+        for array, cause in [
+            (np.ones((2, 2)), b"its type is float64"),
+            (np.ones((2, 2), np.complex64), b"code 5"),
+            (np.ones(2, np.float32), b"of rank 1"),
+            (np.ones((2, 4), np.float32)[:, ::2], b"it has gaps"),
+            (np.ones((2, 2), np.float32)[::-1], b"strides [-2, 1]"),
+            (frozen, b"read-only"),
+        ]:
+            references = sys.getrefcount(array)
+            self.assertIn(cause, add_in_place(array))
+            self.assertEqual(sys.getrefcount(array), references)
+
+    def test_numpy_sees_matrices_by_row_and_column_in_any_layout(self):
+        expected = np.tensordot([1000, 100, 10, 1], np.indices((4, 5, 2, 3)), 1)
+        for versioned in (True, False):
+            for planar in (True, False):
+                array = np.from_dlpack(Matrices(versioned, planar))
+                np.testing.assert_array_equal(array, expected)
+                self.assertEqual((array.dtype, array.flags.owndata), (np.float32, False))
+
+
+class Files(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.source, self.copy = self.folder / "in.npy", self.folder / "out.npy"
+
+    def copy_file(self, kind, to=None):
+        return LIBRARY.copy_file(kind.encode(), bytes(self.source), bytes(to or self.copy))
+
+    def check(self, kind, array, version=None):
+        with self.source.open("wb") as file:
+            np.lib.format.write_array(file, array, version)
+        self.assertIsNone(self.copy_file(kind))
+        expected = array.astype(array.dtype.newbyteorder("="))
+        np.testing.assert_array_equal(np.load(self.copy), expected, strict=True)
+
+    def test_every_type_order_and_version(self):
+        types = {"bool": "?", "u8": "u1", "i16": "i2", "i32": "i4", "u64": "u8"}
+        values = np.random.default_rng(1).integers(0, 250, (2, 3, 4)) * (np.arange(4) != 1)
+        for name, code in (types | {"f16": "f2", "f32": "f4", "f64": "f8"}).items():
+            for version in (1, 2, 3):
+                for dtype, order in [(f"{end}{code}", order) for end in "<>" for order in "CF"]:
+                    self.check(f"{name} 3", values.astype(dtype, order=order), (version, 0))
+
+    def test_empty_scalar_and_component_axes(self):
+        self.check("f64 0", np.array(2.5, ">f8"))
+        self.check("f32 1", np.zeros(0, "f4"))
+        self.check("f32 2", np.zeros((3, 0), "f4"))
+        self.check("Vec3 1", np.arange(6, dtype="f4").reshape(3, 2).T)
+        self.check("Mat3 1", np.arange(18, dtype="f4").reshape(2, 3, 3))
+
+    def test_a_wrong_type_or_rank_is_named(self):
+        for kind, array, cause in [
+            ("f32 1", np.ones(2), b"its type is `<f8`, and an `Array<f32, 1>` needs `f32`"),
+            ("f32 1", np.array(["a"]), b"its type is `<U1`"),
+            ("f32 1", np.array([None]), b"its type is `|O"),
+            ("f32 1", np.ones(2, [("x", "f4"), ("y", "f4")]), b"structured"),
+            ("f32 1", np.ones((2, 2), "f4"), b"its shape is [2, 2], of rank 2"),
+            ("Vec3 1", np.ones((2, 4), "f4"), b"needs [_, 3]"),
+        ]:
+            np.save(self.source, array)
+            self.assertIn(cause, self.copy_file(kind))
+
+    def test_damage_is_named(self):
+        np.save(self.source, np.ones((4, 4), "f4"))
+        whole = self.source.read_bytes()
+        huge = whole.replace(b"(4, 4), }" + b" " * 30, b"(%d, %d), }" % (10**15, 10**15))
+        damaged = [(whole[:length], b"truncated") for length in range(6, len(whole))]
+        for contents, cause in [
+            *damaged,
+            (b"", b"does not begin"),
+            (whole[:6] + b"\x04" + whole[7:], b"version 4"),
+            (whole.replace(b"False", b"Maybe"), b"header is damaged"),
+            (whole[:8] + b"\x10\x27" + b"(" * 10_000, b"damaged"),
+            (huge, b"too large"),
+        ]:
+            self.source.write_bytes(contents)
+            self.assertIn(cause, self.copy_file("f32 2"))
+        self.source.unlink()
+        self.assertIn(b"No such file", self.copy_file("f32 2"))
+
+    def test_a_save_replaces_a_file_and_never_writes_into_it(self):
+        np.save(self.copy, np.ones(3, "f4"))
+        self.copy.chmod(0o600)
+        with self.copy.open("rb") as reader:
+            self.check("f32 1", np.zeros(9, "f4"))
+            self.assertEqual(np.load(reader).tolist(), [1, 1, 1])
+        self.assertEqual(self.copy.stat().st_mode & 0o777, 0o600)
+        self.assertIn(b"not a plain file", self.copy_file("f32 1", self.folder))
+        self.assertIn(b"No such file", self.copy_file("f32 1", self.folder / "no" / "out.npy"))
+        self.assertEqual(sorted(self.folder.iterdir()), [self.source, self.copy])
+
+    def test_the_hessian_example_solves_numpys_systems(self):
+        random = np.random.default_rng(2)
+        mass, jacobian = np.tile(np.eye(5), (3, 1, 1)), np.asfortranarray(random.random((3, 4, 5)))
+        weights, b = random.random((3, 4)), random.random((3, 5))
+        for name, array in {"mass": mass, "jacobian": jacobian, "weights": weights, "b": b}.items():
+            np.save(self.folder / name, array)
+        example = [BUILT / "examples/tiled_hessian", "--device=cpu", f"--input={self.folder}"]
+
+        def run(*flags):
+            return subprocess.run([*example, *flags], capture_output=True, check=False)
+
+        self.assertEqual(run("--precision=f64", f"--output={self.copy}").returncode, 0)
+        hessian = mass + np.einsum("eci,ec,ecj->eij", jacobian, weights, jacobian)
+        np.testing.assert_allclose(np.load(self.copy), np.linalg.solve(hessian, b[..., None])[..., 0])
+        self.assertIn(b"its type is `<f8`", run().stderr)
+        np.save(self.folder / "weights", np.ones((3, 9)))
+        self.assertIn(b"weights.npy has the shape [3, 9]", run("--precision=f64").stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
