@@ -8,6 +8,7 @@ import tempfile
 from statistics import geometric_mean, median
 
 import gpu_code
+import humanoid
 from sides import PEERS, Side, built, environment, first_result, ours, peer, take_turns
 
 # For each workload, the fastest peer and how many times as fast as it Quadrille must be.
@@ -35,7 +36,7 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-PARTS = ("peers", "start", "variants", "gpu", "own")
+PARTS = ("peers", "start", "variants", "brax", "gpu", "own")
 
 
 class Comparison:
@@ -142,12 +143,19 @@ class Comparison:
                 f"Bounds checks, in geometric mean: {self.judge('checks', geometric_mean(costs), most=1.1)} (at most 1.1x)"
             )
 
+    def brax(self) -> None:
+        print(f"\n{'Humanoids':12}{'steps a second':>16}{'in Brax':>10}   ratio (target 50x)")
+        for envs in humanoid.SIZES:
+            own, theirs, ratio = humanoid.rates(envs, self.rounds)
+            verdict = self.judge(f"{envs} humanoids", ratio, 50)
+            print(f"{envs:<12}{own:16.0f}{theirs:10.0f} {verdict}", flush=True)
+
     def gpu(self) -> None:
         self.missed += gpu_code.compare()
 
     def own(self) -> None:
         """The benchmarks that compare Quadrille only with itself, and judge themselves."""
-        for bench in ("vectoriser", "compile_time", "large_crate"):
+        for bench in ("vectoriser", "compile_time", "cache", "large_crate"):
             print(f"\n{bench}", flush=True)
             if subprocess.run([built(bench)], check=False).returncode != 0:
                 self.missed.append(bench)

@@ -68,6 +68,8 @@ fn side_by_side(first: Launch, second: Launch) -> Result<(f64, f64)> {
 }
 
 fn main() -> Result<ExitCode> {
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("QUADRILLE_CACHE", "off") };
     let pairs: [(&str, Launch, Launch); 4] = [
         (
             "call chain of 48",

@@ -19,8 +19,8 @@ SECONDS = 0.08
 
 
 @cache
-def built(bench: str) -> str:
-    """The path of one of Quadrille's benchmarks."""
+def built(name: str, kind: str = "bench") -> str:
+    """The path of one of Quadrille's benchmarks or examples."""
     command = [
         "cargo",
         "build",
@@ -30,7 +30,7 @@ def built(bench: str) -> str:
         "--message-format=json-render-diagnostics",
     ]
     lines = subprocess.run(
-        [*command, "--bench", bench], stdout=subprocess.PIPE, check=True
+        [*command, f"--{kind}", name], stdout=subprocess.PIPE, check=True
     ).stdout.splitlines()
     return str(
         next(path for line in reversed(lines) if (path := json.loads(line).get("executable")))

@@ -12,7 +12,6 @@ type Four<T> = ((((T,),),),);
 type Sixteen<T> = Four<Four<Four<Four<T>>>>;
 type SixtyFour<T> = Sixteen<Sixteen<Sixteen<Sixteen<T>>>>;
 type TwoHundredAndFiftySix<T> = SixtyFour<SixtyFour<SixtyFour<SixtyFour<T>>>>;
-type Thousand<T> = TwoHundredAndFiftySix<TwoHundredAndFiftySix<TwoHundredAndFiftySix<TwoHundredAndFiftySix<T>>>>;
 
 /// Declares a chain of calls that is as deep as a type, and a kernel that calls it.
 macro_rules! chain {
@@ -45,7 +44,13 @@ macro_rules! chain {
     };
 }
 
-chain!(deep, Deep, |x, Inner| Inner::step(x + 1.0));
+#[func]
+fn apply(x: f32, f: impl Fn(f32) -> f32) -> f32 {
+    f(x)
+}
+
+// Each link is five calls, since rustc overflows its own stack on a type that is a thousand deep.
+chain!(deep, Deep, |x, Inner| apply(x, |x| apply(x, |x| Inner::step(x + 1.0))));
 chain!(doubling, Doubling, |x, Inner| Inner::step(Inner::step(x + 1.0)));
 chain!(nested, Nested, |x, Inner| {
     if x > 2.0 {
@@ -114,7 +119,7 @@ fn each_refusal_names_its_limit_within_a_minute_and_three_gib() -> Result<()> {
         (unrolled(on, x, 1, usize::MAX), "limit of 16384"),
         (unrolled(on, x, 16_384, 16_384), "limit of 131072"),
         (doubling::<SixtyFour<()>>(on, x), "once its helpers are inlined"),
-        (deep::<(Thousand<()>,)>(on, x), "calls nest more than 1024 deep"),
+        (deep::<TwoHundredAndFiftySix<()>>(on, x), "calls nest more than 1024 deep"),
         (nested::<(TwoHundredAndFiftySix<()>,)>(on, x), "loops nest more than 1024 deep"),
         (locals(on, x, 1, usize::MAX), "limit of a local variable"),
         (locals(on, x, 1000, 4 << 20), "local arrays take"),
@@ -127,8 +132,8 @@ fn each_refusal_names_its_limit_within_a_minute_and_three_gib() -> Result<()> {
     }
     x.copy_from_slice(&[200.0])?;
     nested::<SixtyFour<()>>(on, x)?;
-    deep::<TwoHundredAndFiftySix<()>>(on, x)?;
-    assert_eq!(x.to_vec()?, [200.0 - 64.0 + 256.0]);
+    deep::<SixtyFour<SixtyFour<()>>>(on, x)?;
+    assert_eq!(x.to_vec()?, [200.0 - 64.0 + 128.0]);
     Ok(())
 }
 

@@ -37,7 +37,8 @@ fn measure(folder: &Path, kernels: usize) -> Result<[f64; 2]> {
     let start = Instant::now();
     cargo(&["build"])?;
     let build = start.elapsed().as_secs_f64();
-    Ok([build, output(&mut Command::new(folder.join("target/debug/large")))?.trim().parse()?])
+    let jit = output(Command::new(folder.join("target/debug/large")).env("QUADRILLE_CACHE", "off"))?;
+    Ok([build, jit.trim().parse()?])
 }
 
 fn main() -> Result<ExitCode> {

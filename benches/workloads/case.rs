@@ -15,6 +15,10 @@ pub trait Case {
     }
     /// Launches iteration `t` of a sample.
     fn step(&mut self, on: On, t: usize) -> Result<()>;
+    /// Waits for the iterations.
+    fn finish(&self, device: &Device) -> Result<()> {
+        device.sync()
+    }
     fn checksums(&self) -> Checksums;
 }
 

@@ -91,7 +91,7 @@ fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> 
     case.reset()?;
     let (on, start, mut outcome) = (On::Device(&setup.device, mode), Instant::now(), Ok(()));
     let allocations = allocation_counter::measure(|| {
-        outcome = (0..iterations).try_for_each(|t| case.step(on, t)).and_then(|()| setup.device.sync());
+        outcome = (0..iterations).try_for_each(|t| case.step(on, t)).and_then(|()| case.finish(&setup.device));
     });
     outcome.map(|()| {
         (start.elapsed().as_secs_f64() / iterations as f64, allocations.count_total.div_ceil(iterations as u64))
@@ -156,6 +156,8 @@ fn measure(
 }
 
 fn main() -> Result<ExitCode> {
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("QUADRILLE_CACHE", "off") };
     let options = Options::parse();
     let (device, scale) = (Device::open(&options.device)?, options.scale.into());
     let setup = Setup { device, scale, default_layouts: options.default_layouts };

@@ -1,5 +1,5 @@
 //! Runs the kernels of `twins.cu`, and cuSOLVER, on the workloads' inputs. They share Quadrille's CUDA
-//! context, so its `sync` waits for them. A failed call panics.
+//! context, and use its null stream. A failed call panics.
 
 use std::ffi::{CString, c_int, c_void};
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::{result as cuda, sys};
 use libloading::Library;
-use quadrille::Result;
+use quadrille::{Device, Result};
 
 use crate::case::{Case, Checksums, On, Setup, checksum, signed, unit};
 use crate::hessian::problem::Problem;
@@ -84,6 +84,12 @@ impl<F: Fn(u64, usize)> Case for Twin<F> {
 
     fn step(&mut self, _: On, t: usize) -> Result<()> {
         (self.launch)(self.address, t);
+        Ok(())
+    }
+
+    fn finish(&self, _: &Device) -> Result<()> {
+        // SAFETY: the null stream always exists.
+        unsafe { cuda::stream::synchronize(cuda::stream::null()) }.unwrap();
         Ok(())
     }
 
