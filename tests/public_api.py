@@ -15,7 +15,9 @@ SKIPPED = ("deref-methods", "blanket-implementations")
 
 
 def text(markup: str) -> str:
-    markup = re.sub(r"<summary.*?</summary>|ⓘ", "", markup, flags=re.DOTALL).replace("<div", " <div")
+    markup = re.sub(r"<summary.*?</summary>|ⓘ", "", markup, flags=re.DOTALL).replace(
+        "<div", " <div"
+    )
     words = " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
     return words.replace("( ", "(").replace(", )", ")").removesuffix(",")
 
@@ -42,7 +44,11 @@ def page_lines(page: str) -> Iterator[str]:
     yield own
     for section in sections:
         if section.startswith("synthetic-implementations"):
-            yield from (line for line in members(section, False) if re.search(r"\b(Send|Sync) for", line))
+            yield from (
+                line
+                for line in members(section, False)
+                if re.search(r"\b(Send|Sync) for", line)
+            )
         elif not section.startswith(SKIPPED) and not own.startswith("pub type"):
             yield from members(section, own.startswith("pub trait"))
 
@@ -50,10 +56,15 @@ def page_lines(page: str) -> Iterator[str]:
 def main(folder: Path) -> None:
     lines = set()
     for path in folder.rglob("*.*.html"):
-        name = "::".join([*path.parent.relative_to(folder).parts, path.stem.split(".")[1]])
+        name = "::".join(
+            [*path.parent.relative_to(folder).parts, path.stem.split(".")[1]]
+        )
         lines |= {f"{name}: {line}" for line in page_lines(path.read_text())}
     prelude = (folder / "prelude/index.html").read_text()
-    lines |= {f"prelude: {text(line)}" for line in re.findall(r"<code>(pub use .*?)</code>", prelude)}
+    lines |= {
+        f"prelude: {text(line)}"
+        for line in re.findall(r"<code>(pub use .*?)</code>", prelude)
+    }
     print("\n".join(sorted(lines)))
 
 

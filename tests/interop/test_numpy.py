@@ -23,7 +23,9 @@ PYTHON.PyCapsule_New.restype = ctypes.py_object
 
 
 def add_in_place(array, versioned=True):
-    capsule = ctypes.py_object(array.__dlpack__(max_version=(1, 0) if versioned else None))
+    capsule = ctypes.py_object(
+        array.__dlpack__(max_version=(1, 0) if versioned else None)
+    )
     tensor = PYTHON.PyCapsule_GetPointer(capsule, NAMES[versioned])
     PYTHON.PyCapsule_SetName(capsule, USED[versioned])
     return LIBRARY.add_in_place(ctypes.c_void_p(tensor), ctypes.c_bool(versioned))
@@ -74,7 +76,9 @@ class Dlpack(unittest.TestCase):
             for planar in (True, False):
                 array = np.from_dlpack(Matrices(versioned, planar))
                 np.testing.assert_array_equal(array, expected)
-                self.assertEqual((array.dtype, array.flags.owndata), (np.float32, False))
+                self.assertEqual(
+                    (array.dtype, array.flags.owndata), (np.float32, False)
+                )
 
 
 class Files(unittest.TestCase):
@@ -83,7 +87,9 @@ class Files(unittest.TestCase):
         self.source, self.copy = self.folder / "in.npy", self.folder / "out.npy"
 
     def copy_file(self, kind, to=None):
-        return LIBRARY.copy_file(kind.encode(), bytes(self.source), bytes(to or self.copy))
+        return LIBRARY.copy_file(
+            kind.encode(), bytes(self.source), bytes(to or self.copy)
+        )
 
     def check(self, kind, array, version=None):
         with self.source.open("wb") as file:
@@ -94,11 +100,17 @@ class Files(unittest.TestCase):
 
     def test_every_type_order_and_version(self):
         types = {"bool": "?", "u8": "u1", "i16": "i2", "i32": "i4", "u64": "u8"}
-        values = np.random.default_rng(1).integers(0, 250, (2, 3, 4)) * (np.arange(4) != 1)
+        values = np.random.default_rng(1).integers(0, 250, (2, 3, 4)) * (
+            np.arange(4) != 1
+        )
         for name, code in (types | {"f16": "f2", "f32": "f4", "f64": "f8"}).items():
             for version in (1, 2, 3):
-                for dtype, order in [(f"{end}{code}", order) for end in "<>" for order in "CF"]:
-                    self.check(f"{name} 3", values.astype(dtype, order=order), (version, 0))
+                for dtype, order in [
+                    (f"{end}{code}", order) for end in "<>" for order in "CF"
+                ]:
+                    self.check(
+                        f"{name} 3", values.astype(dtype, order=order), (version, 0)
+                    )
 
     def test_empty_scalar_and_component_axes(self):
         self.check("f64 0", np.array(2.5, ">f8"))
@@ -109,7 +121,11 @@ class Files(unittest.TestCase):
 
     def test_a_wrong_type_or_rank_is_named(self):
         for kind, array, cause in [
-            ("f32 1", np.ones(2), b"its type is `<f8`, and an `Array<f32, 1>` needs `f32`"),
+            (
+                "f32 1",
+                np.ones(2),
+                b"its type is `<f8`, and an `Array<f32, 1>` needs `f32`",
+            ),
             ("f32 1", np.array(["a"]), b"its type is `<U1`"),
             ("f32 1", np.array([None]), b"its type is `|O"),
             ("f32 1", np.ones(2, [("x", "f4"), ("y", "f4")]), b"structured"),
@@ -122,7 +138,9 @@ class Files(unittest.TestCase):
     def test_damage_is_named(self):
         np.save(self.source, np.ones((4, 4), "f4"))
         whole = self.source.read_bytes()
-        huge = whole.replace(b"(4, 4), }" + b" " * 30, b"(%d, %d), }" % (10**15, 10**15))
+        huge = whole.replace(
+            b"(4, 4), }" + b" " * 30, b"(%d, %d), }" % (10**15, 10**15)
+        )
         damaged = [(whole[:length], b"truncated") for length in range(6, len(whole))]
         for contents, cause in [
             *damaged,
@@ -145,26 +163,44 @@ class Files(unittest.TestCase):
             self.assertEqual(np.load(reader).tolist(), [1, 1, 1])
         self.assertEqual(self.copy.stat().st_mode & 0o777, 0o600)
         self.assertIn(b"not a plain file", self.copy_file("f32 1", self.folder))
-        self.assertIn(b"No such file", self.copy_file("f32 1", self.folder / "no" / "out.npy"))
+        self.assertIn(
+            b"No such file", self.copy_file("f32 1", self.folder / "no" / "out.npy")
+        )
         self.assertEqual(sorted(self.folder.iterdir()), [self.source, self.copy])
 
     def test_the_hessian_example_solves_numpys_systems(self):
         random = np.random.default_rng(2)
-        mass, jacobian = np.tile(np.eye(5), (3, 1, 1)), np.asfortranarray(random.random((3, 4, 5)))
+        mass, jacobian = (
+            np.tile(np.eye(5), (3, 1, 1)),
+            np.asfortranarray(random.random((3, 4, 5))),
+        )
         weights, b = random.random((3, 4)), random.random((3, 5))
-        for name, array in {"mass": mass, "jacobian": jacobian, "weights": weights, "b": b}.items():
+        for name, array in {
+            "mass": mass,
+            "jacobian": jacobian,
+            "weights": weights,
+            "b": b,
+        }.items():
             np.save(self.folder / name, array)
-        example = [BUILT / "examples/tiled_hessian", "--device=cpu", f"--input={self.folder}"]
+        example = [
+            BUILT / "examples/tiled_hessian",
+            "--device=cpu",
+            f"--input={self.folder}",
+        ]
 
         def run(*flags):
             return subprocess.run([*example, *flags], capture_output=True, check=False)
 
         self.assertEqual(run("--precision=f64", f"--output={self.copy}").returncode, 0)
         hessian = mass + np.einsum("eci,ec,ecj->eij", jacobian, weights, jacobian)
-        np.testing.assert_allclose(np.load(self.copy), np.linalg.solve(hessian, b[..., None])[..., 0])
+        np.testing.assert_allclose(
+            np.load(self.copy), np.linalg.solve(hessian, b[..., None])[..., 0]
+        )
         self.assertIn(b"its type is `<f8`", run().stderr)
         np.save(self.folder / "weights", np.ones((3, 9)))
-        self.assertIn(b"weights.npy has the shape [3, 9]", run("--precision=f64").stderr)
+        self.assertIn(
+            b"weights.npy has the shape [3, 9]", run("--precision=f64").stderr
+        )
 
 
 if __name__ == "__main__":
