@@ -2,7 +2,7 @@ use quadrille::prelude::*;
 
 #[kernel]
 fn f(x: &mut Array<f32>, y: f64) {
-    x[0] += y * 2.0;
+    x[0] = 0.5 * y;
 }
 
 fn main() {}
