@@ -20,6 +20,7 @@ pub mod subgroup;
 pub mod tile;
 
 /// The `half` crate's 16-bit float, which kernels can hold and compute with.
+#[doc(no_inline)]
 pub use half::f16;
 /// Lets kernels take a struct of arrays by reference.
 ///
@@ -124,7 +125,7 @@ pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
     AccessKind, AccessReport, Array, CompileProgress, Counters, Device, Error, Event, Graph, KernelArgs, KernelProfile,
     KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler,
-    Recorder, Result, Stream, Transfer, TransferProfile, WaitGuard, WaitProfile, forbid_waits,
+    Recorder, Result, Stream, TransferKind, TransferProfile, WaitGuard, WaitProfile, forbid_waits,
 };
 
 pub use self::delay::DelayBuffer;
@@ -138,6 +139,7 @@ pub use self::shared::SharedArray;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::linalg::public::*;
+    #[doc(no_inline)]
     pub use crate::{
         Array, Device, Float, Int, KernelArgs, KernelValue, Launcher, LocalArray, Number, Plan, SharedArray, atomic,
         block, f16, func, kernel, ndrange, subgroup, tile,

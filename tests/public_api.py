@@ -12,6 +12,8 @@ from pathlib import Path
 HEADER = re.compile(r'<(h3|h4) class="code-header">(.*?)</\1>', re.DOTALL)
 # The sections that only repeat other pages, or that follow from the rest.
 SKIPPED = ("deref-methods", "blanket-implementations")
+# The traits that users cannot name.
+PRIVATE = re.compile(r"\b(Blank|StructuralPartialEq) for ")
 
 
 def text(markup: str) -> str:
@@ -29,7 +31,7 @@ def members(section: str, in_trait: bool) -> Iterator[str]:
         line = text(markup)
         if level == "h3":
             block = line
-            if " for " in block:
+            if " for " in block and not PRIVATE.search(block):
                 yield block
         elif block and line.startswith(("pub ", "type ")) and not in_trait:
             yield f"{block}: {line}"
@@ -60,11 +62,10 @@ def main(folder: Path) -> None:
             [*path.parent.relative_to(folder).parts, path.stem.split(".")[1]]
         )
         lines |= {f"{name}: {line}" for line in page_lines(path.read_text())}
-    prelude = (folder / "prelude/index.html").read_text()
-    lines |= {
-        f"prelude: {text(line)}"
-        for line in re.findall(r"<code>(pub use .*?)</code>", prelude)
-    }
+    for path in folder.rglob("index.html"):
+        module = "::".join(path.relative_to(folder.parent).parts[:-1])
+        uses = re.findall(r"<code>(pub use .*?)</code>", path.read_text())
+        lines |= {f"{module}: {text(line)}" for line in uses}
     print("\n".join(sorted(lines)))
 
 

@@ -34,7 +34,7 @@ pub fn func(options: TokenStream, item: TokenStream) -> TokenStream {
     })
 }
 
-#[proc_macro_derive(KernelValue, attributes(kernel_value))]
+#[proc_macro_derive(KernelValue, attributes(__components))]
 #[expect(missing_docs, reason = "documented where it is offered")]
 pub fn kernel_value(item: TokenStream) -> TokenStream {
     syn::parse(item).and_then(generate::kernel_value).unwrap_or_else(syn::Error::into_compile_error).into()

@@ -12,7 +12,7 @@ use crate::waits::{self, Caller};
 
 /// What a device has done since it was opened, and the memory that it holds.
 ///
-/// Down to `peak_bytes`, a program gives the same counts on every device, but for the waits that
+/// Down to `peak_bytes_in_use`, a program gives the same counts on every device, but for the waits that
 /// [`forbid_waits`](crate::forbid_waits) lists as particular to GPUs, and what the disk cache saves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,7 +30,7 @@ pub struct Counters {
     /// The bytes of the arrays that there now are.
     pub bytes_in_use: u64,
     /// The most that `bytes_in_use` has been.
-    pub peak_bytes: u64,
+    pub peak_bytes_in_use: u64,
     /// How often the driver, or the system, has been asked for memory.
     pub reservations: u64,
     /// What it has given, and `memory=` limits: arrays, freed memory that is kept for reuse, and workspace.

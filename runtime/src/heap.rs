@@ -119,7 +119,7 @@ impl Heap {
         let counters = &mut lock(&self.state).counters;
         counters.allocations += 1;
         counters.bytes_in_use += bytes as u64;
-        counters.peak_bytes = counters.peak_bytes.max(counters.bytes_in_use);
+        counters.peak_bytes_in_use = counters.peak_bytes_in_use.max(counters.bytes_in_use);
     }
 
     pub fn array_dropped(&self, bytes: usize) {

@@ -12,7 +12,7 @@ use crate::cpu::memory;
 use crate::error::try_filled;
 use crate::heap::KEPT_BYTES;
 use crate::limits::Platform;
-use crate::profiler::{Activity, Transfer};
+use crate::profiler::{Activity, TransferKind};
 use crate::spec::Spec;
 use crate::waits::Caller;
 
@@ -52,7 +52,7 @@ impl Host {
             .for_each(|(address, capacity)| unsafe { memory::free(address, capacity) });
     }
 
-    fn transfer(&self, kind: Transfer, memory: &Memory, copy: impl FnOnce(*mut u8, usize)) {
+    fn transfer(&self, kind: TransferKind, memory: &Memory, copy: impl FnOnce(*mut u8, usize)) {
         self.books
             .timed(|| Activity::Transfer(kind, memory.bytes), || copy(memory::pointer(memory.address), memory.bytes));
     }
@@ -87,7 +87,7 @@ impl Backend for Host {
     }
 
     unsafe fn write(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        self.transfer(Transfer::ToDevice, memory, |start, len| {
+        self.transfer(TransferKind::ToDevice, memory, |start, len| {
             // SAFETY: the memory is live and initialised, and nothing else uses it.
             fill(unsafe { std::slice::from_raw_parts_mut(start, len) })
         });
@@ -95,8 +95,10 @@ impl Backend for Host {
     }
 
     unsafe fn read(&self, memory: &Memory, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        // SAFETY: the memory is live and initialised, and nothing writes it.
-        self.transfer(Transfer::ToHost, memory, |start, len| take(unsafe { std::slice::from_raw_parts(start, len) }));
+        self.transfer(TransferKind::ToHost, memory, |start, len| {
+            // SAFETY: the memory is live and initialised, and nothing writes it.
+            take(unsafe { std::slice::from_raw_parts(start, len) })
+        });
         Ok(())
     }
 
@@ -109,7 +111,7 @@ impl Backend for Host {
 
     unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory) -> Option<Result<()>> {
         let source = (source as &dyn Any).downcast_ref::<Self>()?;
-        let kind = if std::ptr::eq(self, source) { Transfer::Within } else { Transfer::FromPeer };
+        let kind = if std::ptr::eq(self, source) { TransferKind::Within } else { TransferKind::FromPeer };
         // SAFETY: both have that many bytes, and they differ, as one is written.
         self.transfer(kind, to, |start, len| unsafe {
             start.copy_from_nonoverlapping(memory::pointer(from.address), len)

@@ -48,6 +48,11 @@ impl<const N: usize> Layout<N> {
         self.order
     }
 
+    /// Whether the components of the elements are kept apart.
+    pub fn is_planar(&self) -> bool {
+        self.planar
+    }
+
     pub(crate) fn checked(self) -> Result<ArrayLayout> {
         if N > limits::RANK {
             return Err(Error::invalid(format!("an array has at most {} axes, not {N}", limits::RANK)));

@@ -54,7 +54,7 @@ pub use layout::Layout;
 pub use limits::Limits;
 pub use plan::{AccessKind, AccessReport, LoopReport, Plan};
 pub use precompile::{CompileProgress, Precompiler};
-pub use profiler::{KernelProfile, LoopProfile, Profile, Profiler, Transfer, TransferProfile, WaitProfile};
+pub use profiler::{KernelProfile, LoopProfile, Profile, Profiler, TransferKind, TransferProfile, WaitProfile};
 pub use quadrille_codegen::llvm_version;
 pub use stream::{Event, Stream};
 pub use value::KernelValue;

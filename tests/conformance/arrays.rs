@@ -53,13 +53,14 @@ cases! {
             (tag + 1, v, (!flag, id * i as i64))
         });
         let after: Vec<Particle> = after.collect();
-        for layout in [
-            Layout::row_major(),
-            Layout::row_major().planar(),
-            Layout::column_major().planar(),
-            Layout::axis_order([2, 0, 1]),
+        for (layout, axes, planar) in [
+            (Layout::row_major(), [0, 1, 2], false),
+            (Layout::row_major().planar(), [0, 1, 2], true),
+            (Layout::column_major().planar(), [2, 1, 0], true),
+            (Layout::axis_order([2, 0, 1]), [2, 0, 1], false),
         ] {
             let mut particles = Array::zeros_with_layout(device, shape, layout)?;
+            assert_eq!((particles.layout().axes(), particles.layout().is_planar()), (axes, planar));
             assert_eq!(particles.to_vec()?, [Particle::default(); 360]);
             particles.copy_from_slice(&before)?;
             run!(device, stir(&mut particles))?;

@@ -26,7 +26,7 @@ cases! {
         assert_eq!(cycle(63)?.to_vec()?, [1; 63]);
         let after = device.counters();
         assert_eq!((after.reservations, after.bytes_reserved), (before.reservations, before.bytes_reserved));
-        assert_eq!((after.allocations, after.bytes_in_use, after.peak_bytes), (1002, 0, 256));
+        assert_eq!((after.allocations, after.bytes_in_use, after.peak_bytes_in_use), (1002, 0, 256));
         device.release_memory()?;
         assert_eq!(device.counters().bytes_reserved, before.bytes_reserved - 256);
     }

@@ -1,7 +1,7 @@
 //! The profiler.
 
 use quadrille::prelude::*;
-use quadrille::{Graph, Profiler, Stream, Transfer, forbid_waits};
+use quadrille::{Graph, Profiler, Stream, TransferKind, forbid_waits};
 
 use crate::harness::{array, assert_says, is_check, marked_line};
 use crate::waits::add;
@@ -43,7 +43,7 @@ cases! {
         assert!(kernel.loops.iter().all(|it| it.registers.is_some_and(|count| count > 0) == on_gpu));
         assert!(kernel.loops.iter().all(|it| it.occupancy.is_some_and(|share| share > 0.0 && share <= 1.0) == on_gpu));
         let transfers: Vec<_> = profile.transfers.iter().map(|it| (it.kind, it.calls, it.bytes)).collect();
-        assert_eq!(transfers, [(Transfer::ToDevice, 1, 16), (Transfer::ToHost, 1, 16)]);
+        assert_eq!(transfers, [(TransferKind::ToDevice, 1, 16), (TransferKind::ToHost, 1, 16)]);
         let (waits, line): (Vec<_>, _) = (profile.waits.iter().map(|it| (it.line as usize, it.calls)).collect(), marked_line(file!(), "read"));
         assert_eq!(waits, [(line, 1)]);
         let table = profile.to_string();

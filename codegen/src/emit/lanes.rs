@@ -1,18 +1,13 @@
-//! The loop whose iterations are SIMD lanes, and checks, which end the whole chunk on a fault.
+//! The loop whose iterations are SIMD lanes, and the ways to visit them one by one.
 
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
 use quadrille_ir::analysis::Divergence;
-use quadrille_ir::{Buffer, Fill, Op, Pure, Region, Scalar, Site, Stmt, Storage, Value};
+use quadrille_ir::{Fill, Op, Region, Scalar, Stmt, Value};
 use rustc_hash::FxHashMap;
 
 use super::llvm::V;
 use super::{Emitter, Val};
-
-/// How many bytes ahead of a tile's loads an array is fetched.
-const PREFETCHED: u64 = 4096;
-/// The same, of a run's accesses.
-const STREAMED: u64 = 768;
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn lanes_loop(&mut self, fill: Fill, stmt: &Stmt) {
@@ -44,29 +39,6 @@ impl<'c> Emitter<'c, '_> {
             ll.position(after);
         }
         (self.divergence, self.mask, self.present, self.idle, self.staging, self.fill) = Default::default();
-    }
-
-    /// Whether lanes store to a local from outside their loop, which is what shared memory has become.
-    fn fills_shared(&self, body: &Region) -> bool {
-        let own = |buffer| body.any(&|stmt| matches!(stmt.op, Op::Declare(declared) if declared == buffer));
-        body.any(
-            &|stmt| matches!(stmt.op, Op::Store(to) if self.module.buffer(to).storage == Storage::Local && !own(to)),
-        )
-    }
-
-    /// A block reads an array in bursts and out of order, which the hardware does not foresee. So a
-    /// vector load there also asks for what a later tile, or the next block, is likely to want. A run
-    /// does so little with each vector that it gains from asking too, for what it loads and stores.
-    pub(super) fn prefetch(&mut self, buffer: Buffer, offset: Value, writes: bool) {
-        let in_run = self.fill == Some(Fill::Whole) && self.module.displaced(offset).1 == 0;
-        let streams = (in_run || (self.staging && !writes))
-            && matches!(self.module.buffer(buffer).storage, Storage::Array { .. });
-        if let (true, Some(1), Val::Affine { base, .. }) = (streams, self.stride_of(offset), self.get(offset)) {
-            let ll = self.ll;
-            let ahead = ll.byte_offset(self.address(buffer, base), if in_run { STREAMED } else { PREFETCHED }).into();
-            let [read, level, data] = [0, if in_run { 3 } else { 2 }, 1].map(|option| ll.int(Scalar::U32, option));
-            ll.call("llvm.prefetch", &[ll.pointer(0)], &[ahead, read, level, data], None);
-        }
     }
 
     fn lanes_body(&mut self, body: &Region, first: V<'c>) {
@@ -134,47 +106,5 @@ impl<'c> Emitter<'c, '_> {
             }
         });
         slots.into_iter().map(|(ty, slot)| Val::Vector(ll.load(ty, slot))).collect()
-    }
-
-    pub(super) fn check(&mut self, site: Site, args: &[Value]) {
-        let (ll, passed, failed) = (self.ll, self.ll.block(), self.ll.block());
-        let mut ok = self.get(args[0]);
-        if let Some((index, bound)) = self.module.operands(Pure::Lt, args[0])
-            && self.fill != Some(Fill::Single)
-            && let Some(all) = self.all_below(index, bound)
-        {
-            // One scalar test passes all the lanes. Only near the end is each looked at.
-            let closely = ll.block();
-            ll.expect(ll.branch(all, passed, closely));
-            ll.position(closely);
-            ok = self.pure(Pure::Lt, &[index, bound], args[0]);
-        }
-        let (all_ok, culprits) = match ok {
-            Val::Scalar(ok) => (ok, self.mask),
-            _ => {
-                let culprits = self.active_where(ll.not(self.widen(ok)));
-                (ll.not(ll.any(culprits)), Some(culprits))
-            }
-        };
-        ll.expect(ll.branch(all_ok, passed, failed));
-        ll.position(failed);
-        let lane = self.leader(culprits);
-        let details: Vec<V> = args[1..].iter().map(|&detail| self.recomputed(detail, lane, 3)).collect();
-        self.platform.finish(ll, Some((site, &details)));
-        ll.position(passed);
-    }
-
-    /// A scalar that implies `index < bound` in every lane, if the index has a small stride.
-    fn all_below(&mut self, index: Value, bound: Value) -> Option<V<'c>> {
-        let ll = self.ll;
-        let span =
-            i32::try_from(self.stride_of(index)?).ok().map(|stride| i64::from(stride) * i64::from(self.width - 1))?;
-        let (Val::Affine { base, .. }, Val::Scalar(limit), Scalar::U64) =
-            (self.get(index), self.get(bound), self.module.ty(index))
-        else {
-            return None;
-        };
-        let lowest = ll.binary(Code::Add, base, ll.int(Scalar::U64, span.min(0)));
-        Some(ll.icmp(IntPredicate::ULT, lowest, ll.intrinsic("usub.sat", &[limit, ll.int(Scalar::U64, span.abs())])))
     }
 }

@@ -8,12 +8,14 @@
 mod arithmetic;
 mod atomic;
 mod by_lane;
+mod check;
 mod control;
 mod half;
 mod lanes;
 pub(crate) mod llvm;
 mod memory;
 mod narrow;
+mod prefetch;
 
 use std::ffi::CStr;
 

@@ -56,7 +56,7 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
         quote!(#support::Variant { name: #name, fields: &[#(#names),*], discriminant: #discriminant })
     });
     let [derives_eq, derives_ord] = ["PartialEq", "PartialOrd"].map(|name| derives.iter().any(|own| own == name));
-    let components = input.attrs.iter().any(|attribute| attribute.path().is_ident("kernel_value"));
+    let components = input.attrs.iter().any(|attribute| attribute.path().is_ident("__components"));
     quote!(const {
         #[allow(unused_imports)]
         use #support::NoDeref as _;

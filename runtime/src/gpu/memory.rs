@@ -59,7 +59,7 @@ impl Gpu {
 
     /// Gives back what is kept past the usual limit.
     pub fn tidy(&self) -> Result<()> {
-        self.trim(KEPT_BYTES.max(self.books.counters().peak_bytes as usize))
+        self.trim(KEPT_BYTES.max(self.books.counters().peak_bytes_in_use as usize))
     }
 
     /// Gives back what is retired, and all but `limit` bytes of kept memory. If there is any, it waits.

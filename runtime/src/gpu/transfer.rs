@@ -7,7 +7,7 @@ use super::faults::{Inspection, Subject};
 use super::staging::Staged;
 use crate::backend::{Memory, Reading};
 use crate::error::try_filled;
-use crate::profiler::{Activity, Transfer};
+use crate::profiler::{Activity, TransferKind};
 use crate::{Result, lock};
 
 /// The methods are unsafe because the memory must be live, and of its device.
@@ -19,7 +19,7 @@ impl Gpu {
         bytes.fill(0);
         fill(bytes);
         let (lane, activity) =
-            (lock(&memory.tracker.usage).home(), Activity::Transfer(Transfer::ToDevice, memory.bytes));
+            (lock(&memory.tracker.usage).home(), Activity::Transfer(TransferKind::ToDevice, memory.bytes));
         self.enqueue(lane, &(&*memory.tracker, true), |stream| {
             // SAFETY: as the caller promises.
             self.timed(lane, stream, || activity, || unsafe { staged.upload(memory.address, stream) })
@@ -34,7 +34,8 @@ impl Gpu {
         self.prints.show(self)?;
         inspection.finish(self)?;
         let (lane, mut bytes) = (lock(&memory.tracker.usage).source(), try_filled(0, memory.bytes)?);
-        let (stream, activity) = (lock(&self.lanes).stream(lane), Activity::Transfer(Transfer::ToHost, memory.bytes));
+        let (stream, activity) =
+            (lock(&self.lanes).stream(lane), Activity::Transfer(TransferKind::ToHost, memory.bytes));
         // SAFETY: as the caller promises. The copy ends here, so later writers need not know of it.
         self.timed(lane, stream, || activity, || unsafe { self.driver.read(&mut bytes, memory.address, stream) })?;
         take(&bytes);
@@ -45,7 +46,7 @@ impl Gpu {
         let (inspection, mut staged) =
             (Inspection::start(self, Subject::Array(memory))?, self.staging.take(memory.bytes)?);
         let (lane, activity) =
-            (lock(&memory.tracker.usage).source(), Activity::Transfer(Transfer::ToHost, memory.bytes));
+            (lock(&memory.tracker.usage).source(), Activity::Transfer(TransferKind::ToHost, memory.bytes));
         self.enqueue(lane, &(&*memory.tracker, false), |stream| {
             // SAFETY: as the caller promises.
             self.timed(lane, stream, || activity, || unsafe { staged.download(memory.address, stream) })
@@ -65,7 +66,7 @@ impl Gpu {
             self.timed(lane, stream, || Activity::Transfer(kind, to.bytes), copy)
         };
         if std::ptr::eq(self, source) {
-            self.enqueue(lane, &(read, written), |stream| copy(stream, Transfer::Within))?;
+            self.enqueue(lane, &(read, written), |stream| copy(stream, TransferKind::Within))?;
             let suspects = lock(&from.tracker.usage).suspects.clone();
             lock(&to.tracker.usage).suspects = suspects;
             return Ok(());
@@ -76,7 +77,7 @@ impl Gpu {
             let ready = source.fences.at(source_stream)?;
             self.enqueue(lane, &written, |stream| {
                 self.driver.follow(stream, &ready)?;
-                copy(stream, Transfer::FromPeer)?;
+                copy(stream, TransferKind::FromPeer)?;
                 source.driver.follow(source_stream, &*self.fences.at(stream)?)
             })
         })?;

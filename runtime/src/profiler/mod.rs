@@ -11,7 +11,7 @@ use std::fmt;
 use std::panic::Location;
 
 pub(crate) use self::automatic::Automatic;
-pub use self::profile::{KernelProfile, LoopProfile, Profile, Transfer, TransferProfile, WaitProfile};
+pub use self::profile::{KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
 use self::timeline::Subscription;
 pub(crate) use self::timeline::{Activity, KernelFacts, StageFacts, Timeline, Track};
 use crate::{Device, Result};

@@ -74,7 +74,7 @@ pub struct LoopProfile {
 /// A kind of copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum Transfer {
+pub enum TransferKind {
     /// From the host.
     ToDevice,
     /// To the host.
@@ -90,7 +90,7 @@ pub enum Transfer {
 #[non_exhaustive]
 pub struct TransferProfile {
     /// Their kind.
-    pub kind: Transfer,
+    pub kind: TransferKind,
     /// How many there were.
     pub calls: u64,
     /// Their sizes together.
@@ -115,7 +115,7 @@ pub struct WaitProfile {
     pub time: Duration,
 }
 
-impl fmt::Display for Transfer {
+impl fmt::Display for TransferKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::ToDevice => "host to device",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{
-    Activity, KernelFacts, KernelProfile, LoopProfile, Profile, Track, Transfer, TransferProfile, WaitProfile,
+    Activity, KernelFacts, KernelProfile, LoopProfile, Profile, Track, TransferKind, TransferProfile, WaitProfile,
 };
 use crate::books::Books;
 
@@ -47,7 +47,7 @@ pub(super) struct Session {
     start: Instant,
     /// By the address of their facts.
     kernels: BTreeMap<usize, KernelSums>,
-    transfers: BTreeMap<Transfer, Sum>,
+    transfers: BTreeMap<TransferKind, Sum>,
     waits: BTreeMap<(&'static str, u32, &'static str), Sum>,
     spans: Vec<Span>,
     dropped: u64,

@@ -55,7 +55,7 @@ impl fmt::Display for Profile {
         write!(
             f,
             "peak bytes {} in arrays and {} reserved",
-            self.counters.peak_bytes, self.counters.peak_bytes_reserved
+            self.counters.peak_bytes_in_use, self.counters.peak_bytes_reserved
         )?;
         let heads =
             ["kernel and loops", "calls", "device time", "mean", "compile", "shared bytes", "registers", "occupancy"];

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use quadrille_ir::Location;
 
 use super::session::Session;
-use super::{Profile, Transfer};
+use super::{Profile, TransferKind};
 use crate::backend::Backend;
 use crate::books::Books;
 use crate::waits::Caller;
@@ -40,7 +40,7 @@ pub(crate) enum Activity {
     Stage(Arc<KernelFacts>, usize, u64),
     /// A kernel whose stages cannot be timed apart.
     Whole(Arc<KernelFacts>),
-    Transfer(Transfer, usize),
+    Transfer(TransferKind, usize),
     Wait(&'static str, Caller),
     Compile(&'static str),
 }

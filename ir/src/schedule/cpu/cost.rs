@@ -4,15 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::inner;
 use crate::analysis::{Divergence, Variation};
-use crate::schedule::threads::COPIED;
 use crate::{Fill, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
 /// How many times its lanes' mean a loop runs for, if they leave it one by one.
 const STRAGGLERS: f64 = 1.7;
-/// The most operations of a loop that two registers for each value do not run out of.
-const LIGHT: usize = 32;
 
 /// What a region costs.
 #[derive(Default)]
@@ -185,45 +182,4 @@ impl Estimate<'_> {
             _ => 0.0,
         }
     }
-}
-
-/// Whether a parallel loop's body does so little beside a chain of slow steps, or one that runs from each
-/// iteration to the next, that the core would be left waiting.
-pub(super) fn waits(module: &Module, body: &Region) -> bool {
-    let sums = |stmt: &Stmt| matches!(stmt.op, Op::Update(total, _) if module.buffer(total).ty.is_float());
-    let is_root = |stmt: &Stmt| matches!(stmt.op, Op::Pure(Pure::Sqrt | Pure::FastSqrt));
-    let chained = |stmt: &Stmt| match (&stmt.op, &stmt.regions[..]) {
-        (Op::Loop | Op::For, [body]) if body.size() <= LIGHT => {
-            2 * chain(module, body) > body.size() || body.any(&is_root)
-        }
-        _ => false,
-    };
-    let size = body.size();
-    size <= COPIED && (body.any(&chained) || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums)))
-}
-
-/// Whether a body with no loop is a chain of float arithmetic that is too long for the core to overlap with
-/// the next iteration's, as the maths library makes.
-fn is_long_chain(module: &Module, body: &Region) -> bool {
-    let (mut ready, mut longest) = (FxHashMap::<Value, usize>::default(), 0);
-    for stmt in &body.stmts {
-        let start = stmt.args.iter().filter_map(|arg| ready.get(arg).copied()).max().unwrap_or(0);
-        let floats = matches!(stmt.op, Op::Pure(_)) && module.ty(stmt.results[0]).is_float();
-        let end = start + if floats { 4 } else { 1 };
-        ready.extend(stmt.results.iter().map(|&result| (result, end)));
-        longest = longest.max(end);
-    }
-    longest >= 64 && 2 * longest >= body.stmts.len() && !body.any(&|stmt| matches!(stmt.op, Op::For | Op::Loop))
-}
-
-/// The cycles of float arithmetic from what a loop carries to what it yields.
-fn chain(module: &Module, body: &Region) -> usize {
-    let floats = body.params.iter().filter(|&&param| module.ty(param).is_float());
-    let mut ready: FxHashMap<Value, usize> = floats.map(|&param| (param, 0)).collect();
-    body.walk(&mut |stmt| {
-        if let (Op::Pure(_), Some(&latest)) = (&stmt.op, stmt.args.iter().filter_map(|arg| ready.get(arg)).max()) {
-            ready.insert(stmt.results[0], latest + 4);
-        }
-    });
-    body.exit.values().iter().filter_map(|value| ready.get(value).copied()).max().unwrap_or(0)
 }

@@ -3,6 +3,7 @@
 
 mod cost;
 mod inner;
+mod latency;
 mod runs;
 mod scatter;
 mod worker;
@@ -157,7 +158,7 @@ impl Cpu {
     fn width(self, module: &Module, task: &LoopTask, blocks: bool) -> u32 {
         let doubles = task.body().any(&|stmt| stmt.results.iter().any(|&result| module.ty(result) == Scalar::F64));
         let width = self.vector_bits / if doubles { 64 } else { 32 };
-        let doubled = self.simd == Simd::Auto && !blocks && width < MAX_WIDTH && cost::waits(module, task.body());
+        let doubled = self.simd == Simd::Auto && !blocks && width < MAX_WIDTH && latency::waits(module, task.body());
         if doubled { 2 * width } else { width }
     }
 
