@@ -39,12 +39,13 @@ pub(crate) struct Lists<'a> {
     /// address identifies a type or a tree, though one of those may have several.
     pub key: Vec<u64>,
     pub registers: Vec<u64>,
-    pub items: Vec<Item<'a>>,
+    /// Each item with the number of [`Item::Ref`]s before it. Those are not listed, which halves the work of a call.
+    pub items: Vec<(u8, Item<'a>)>,
 }
 
-impl Arrays for Vec<Item<'_>> {
+impl Arrays for Vec<(u8, Item<'_>)> {
     fn each(&self, visit: &mut dyn FnMut(&Tracker, bool)) {
-        for item in self {
+        for (_, item) in self {
             if let Item::Array(_, storage, writes) = *item {
                 visit(&storage.memory.tracker, writes);
             }
@@ -67,6 +68,8 @@ pub struct Arguments<'a> {
     large: bool,
     /// Whether a graph refers to one of its arrays.
     pub(crate) is_recorded: bool,
+    /// The references that lead to the next item.
+    refs: u8,
     pub(crate) caller: Caller,
 }
 
@@ -102,20 +105,37 @@ impl<'a> Arguments<'a> {
             mixed: false,
             large: false,
             is_recorded: false,
+            refs: 0,
             caller: Location::caller(),
         }
     }
 
-    #[inline]
-    pub(crate) fn add_item(&mut self, item: Item<'a>) {
-        self.lists.key.push(match item {
+    /// Lists an item, and gives its word of the key.
+    #[inline(always)]
+    fn list(&mut self, item: Item<'a>) -> u64 {
+        let refs = std::mem::take(&mut self.refs);
+        self.lists.items.push((refs, item));
+        let word = match item {
             Item::Value(ty) | Item::Constant(ty, _) | Item::Array(ty, ..) => ty as usize as u64,
             Item::Record(record) => std::ptr::from_ref(record) as u64,
             Item::Ref => 0,
             Item::Absent => 1,
             Item::List(len) => 2 + len as u64,
-        });
-        self.lists.items.push(item);
+        };
+        word | u64::from(refs) << 56
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_item(&mut self, item: Item<'a>) {
+        if matches!(item, Item::Ref) && self.refs < u8::MAX {
+            return self.refs += 1;
+        }
+        let word = self.list(item);
+        self.lists.key.push(word);
+    }
+
+    fn items(&self) -> impl Iterator<Item = Item<'a>> {
+        self.lists.items.iter().flat_map(|&(refs, item)| std::iter::repeat_n(Item::Ref, refs.into()).chain([item]))
     }
 
     /// Adds an argument.
@@ -141,14 +161,20 @@ impl<'a> Arguments<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn add_array(&mut self, ty: fn() -> Type, storage: &'a Storage, shape: &[usize], writes: bool) {
-        self.lists.items.push(Item::Array(ty, storage, writes));
+    pub(crate) fn add_array<const N: usize>(
+        &mut self,
+        ty: fn() -> Type,
+        storage: &'a Storage,
+        shape: [usize; N],
+        writes: bool,
+    ) {
+        let (code, address) = (storage.code, storage.memory.address);
         self.is_recorded |= storage.is_recorded.load(Relaxed);
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
         self.large |= storage.large;
-        self.lists.key.extend_from_slice(&[ty as usize as u64, storage.code]);
-        self.lists.registers.push(storage.memory.address);
-        shape.iter().for_each(|&extent| self.lists.registers.push(extent as u64));
+        let word = self.list(Item::Array(ty, storage, writes));
+        self.lists.key.extend_from_slice(&[word, code]);
+        self.lists.registers.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
     }
 
     /// Refuses a call whose arrays are not all on `device`.
@@ -183,7 +209,7 @@ impl<'a> Arguments<'a> {
     pub(crate) fn named(&self, kernel: &Kernel) -> impl Iterator<Item = (String, Item<'a>)> {
         // The paths of the items still to come, with the next one last.
         let mut paths: Vec<String> = kernel.params.iter().rev().map(|&name| name.to_owned()).collect();
-        self.lists.items.iter().map(move |&item| {
+        self.items().map(move |item| {
             let path = paths.pop().unwrap_or_default();
             match item {
                 Item::Ref => paths.push(path.clone()),
@@ -199,13 +225,13 @@ impl<'a> Arguments<'a> {
     }
 
     pub(crate) fn request(&mut self, kernel: &Kernel) -> Request {
-        let (key, mut items) = (self.key().to_vec(), self.lists.items.iter());
+        let (key, mut items) = (self.key().to_vec(), self.items());
         let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
         Request { kernel: *kernel, arguments, large: self.large, key }
     }
 
-    fn argument(&self, items: &mut std::slice::Iter<'_, Item<'a>>) -> Option<Argument> {
-        let item = *items.next()?;
+    fn argument(&self, items: &mut impl Iterator<Item = Item<'a>>) -> Option<Argument> {
+        let item = items.next()?;
         let mut parts = |count: usize| (0..count).map(|_| self.argument(items)).collect::<Option<Vec<_>>>();
         Some(match item {
             Item::Value(ty) => Argument::Value(ty()),

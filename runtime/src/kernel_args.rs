@@ -28,11 +28,11 @@ pub trait KernelArgs: Blank {
 
 impl<T: KernelValue, const N: usize> KernelArgs for Array<T, N> {
     fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
-        arguments.add_array(T::kernel_type, &self.storage, &self.shape, false);
+        arguments.add_array(T::kernel_type, &self.storage, self.shape, false);
     }
 
     fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
-        arguments.add_array(T::kernel_type, &self.storage, &self.shape, true);
+        arguments.add_array(T::kernel_type, &self.storage, self.shape, true);
     }
 }
 
