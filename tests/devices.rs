@@ -30,8 +30,8 @@ fn public_types_cross_threads() {
 fn case_and_spaces_do_not_matter() {
     let shared = |spec| Device::open(spec).unwrap().limits().shared_bytes;
     assert_eq!(
-        ["cpu", " CPU , Threads = 1, SHARED=48 k", "cpu,shared=2MiB,", "cpu,shared=100"].map(shared),
-        [1 << 20, 49_152, 2 << 20, 100]
+        ["cpu", " CPU , Threads = 1, SHARED=48 k", "cpu,shared=2MiB,", "cpu,shared=100", "cpu,shared=1.5K"].map(shared),
+        [1 << 20, 49_152, 2 << 20, 100, 1536]
     );
     assert_eq!(Device::open("cpu").unwrap().limits().max_block_dim, 1024);
 }
@@ -47,6 +47,8 @@ fn a_typo_lists_the_choices() {
         ("cpu,threads=0", "from 1 to 4096"),
         ("cpu,threads", "`threads` needs a number"),
         ("cpu,threads=1,threads=2", "given twice"),
+        ("cpu,shared=1.5", "such as `48K`"),
+        ("cpu,shared=1.2.3K", "such as `48K`"),
         ("cpu,shared=48Q", "such as `48K`"),
         ("cpu,shared=99999999999G", "such as `48K`"),
         ("cpu,shared=2G", "more than the 1073741824 bytes"),
@@ -187,4 +189,24 @@ fn histogram(x: &Array<u64>, at: &Array<u32>, out: &mut Array<u64>, total: &mut 
         out[at[i] as usize] += x[i];
         total[0] += x[i];
     }
+}
+
+#[test]
+fn an_index_stays_proved_however_many_arrays_it_meets() -> quadrille::Result<()> {
+    #[kernel]
+    fn add_up(parts: &[Array<f32>; 6], total: &mut Array<f32>) {
+        for i in 0..total.len() {
+            let mut sum = 0.0;
+            #[unroll]
+            for k in 0..6 {
+                sum += parts[k][i];
+            }
+            total[i] = sum;
+        }
+    }
+    let (device, plan) = (Device::open("cpu")?, Plan::new("cpu,simd=off")?);
+    add_up(&plan, &[(); 6].map(|()| Array::zeros(&device, [1]).unwrap()), &mut Array::zeros(&device, [1])?)?;
+    let ir = &plan.loops()[0].ir;
+    assert_eq!(ir.matches("check %").count(), 6, "{ir}");
+    Ok(())
 }

@@ -4,7 +4,7 @@ use quadrille_ir::schedule::Simd;
 
 use crate::{Error, Result};
 
-pub(crate) const A_SIZE: &str = "a whole number of bytes, or of K, M or G";
+pub(crate) const A_SIZE: &str = "a number of bytes, or of K, M or G";
 const MAX_THREADS: usize = 4096;
 const SIMD: [(&str, Simd); 4] =
     [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
@@ -135,7 +135,8 @@ impl Spec {
 }
 
 pub(crate) fn size(text: &str) -> Option<usize> {
-    let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let (digits, unit) =
+        text.split_at(text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len()));
     let power = match unit {
         "" | "b" => 0,
         "k" | "kb" | "kib" => 1,
@@ -143,5 +144,7 @@ pub(crate) fn size(text: &str) -> Option<usize> {
         "g" | "gb" | "gib" => 3,
         _ => return None,
     };
-    digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power))
+    let bytes = digits.parse::<f64>().ok()? * f64::from(1 << (10 * power));
+    // Below this bound every whole number is exact. Only a larger unit can have a fraction.
+    (bytes < 2f64.powi(53) && (power > 0 || bytes.fract() == 0.0)).then_some(bytes as usize)
 }

@@ -8,7 +8,7 @@ use crate::{Def, Pure, Scalar, Value};
 
 /// How many steps a proof may chain. It bounds the time of each, at some loss of reach.
 const DEPTH: u32 = 4;
-/// How many of the latest bounds on a value a proof tries.
+/// How many of the latest bounds on a value a proof chains through.
 const BOUNDS: usize = 4;
 
 enum Entry {
@@ -62,6 +62,11 @@ impl Facts {
         }
     }
 
+    /// Whether just this order has been learnt, however long ago.
+    fn states(&self, a: Value, b: Value, strict: bool) -> bool {
+        self.bounds.get(&a).into_iter().flatten().any(|&(bound, gap)| bound == b && (gap || !strict))
+    }
+
     fn bounds(&self, value: Value) -> impl Iterator<Item = (Value, bool)> {
         self.bounds.get(&value).into_iter().flatten().rev().take(BOUNDS).copied()
     }
@@ -94,7 +99,7 @@ impl Builder<'_> {
 
     /// Whether `a < b`, or `a <= b` unless `strict`, is certain for two `u64`s.
     pub(super) fn proves_order(&self, a: Value, b: Value, strict: bool) -> bool {
-        self.ordered(a, b, strict, DEPTH)
+        self.facts.states(a, b, strict) || self.ordered(a, b, strict, DEPTH)
     }
 
     fn ordered(&self, a: Value, b: Value, strict: bool, depth: u32) -> bool {
