@@ -181,7 +181,7 @@ fn the_longest_unused_entries_make_room() {
     let bytes: u64 = entries(cache).iter().map(|entry| entry.metadata().unwrap().len().next_multiple_of(4096)).sum();
     assert!(own.exists() && bytes - 102_400 <= 32 << 10 && entries(cache).len() < 10, "{bytes}");
     let refused = command(cache, "cpu four 0").env("QUADRILLE_CACHE_SIZE", "lots").output().unwrap();
-    assert!(String::from_utf8_lossy(&refused.stderr).contains("QUADRILLE_CACHE_SIZE needs a whole number"));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("QUADRILLE_CACHE_SIZE needs a number of bytes"));
 }
 
 #[test]
