@@ -8,6 +8,7 @@ use std::f32::consts::{PI, SQRT_2};
 use std::process::ExitCode;
 use std::time::Instant;
 
+use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 use quadrille::{Result, Stream};

@@ -7,6 +7,7 @@ pub mod plot;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anstream::{eprintln, println};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use quadrille::Device;
 

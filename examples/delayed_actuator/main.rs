@@ -8,6 +8,7 @@ mod joint;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 use quadrille::{DelayBuffer, Precompiler, Profiler, Result};

@@ -9,6 +9,7 @@ mod physics;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 

@@ -7,6 +7,7 @@ mod solver;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 use quadrille::random::Rng;

@@ -9,6 +9,7 @@ mod training;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 use quadrille::random::Rng;

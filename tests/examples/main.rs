@@ -6,3 +6,4 @@ mod common;
 mod devices;
 mod hessian;
 mod physics;
+mod pipes;
