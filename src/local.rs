@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use quadrille_runtime::{At, Blank, Position};
 
-use crate::__private::{Builtin, Call, never};
+use crate::__private::{Builtin, Call, Takes, never};
 use crate::KernelValue;
 
 /// A thread's own array, like `[T; N]` but with a shape that is chosen at JIT time. It is indexed
@@ -77,12 +77,12 @@ impl<T: KernelValue> LocalArray<T, 2> {
     }
 
     #[doc(hidden)]
-    pub fn row_in_kernel(&self, _: usize) -> Call<Builtin, &[T]> {
+    pub fn row_in_kernel(&self, _: usize) -> Call<Builtin, &[T], Takes<&Self>> {
         never()
     }
 
     #[doc(hidden)]
-    pub fn row_mut_in_kernel(&mut self, _: usize) -> Call<Builtin, &mut [T]> {
+    pub fn row_mut_in_kernel(&mut self, _: usize) -> Call<Builtin, &mut [T], Takes<&mut Self>> {
         never()
     }
 

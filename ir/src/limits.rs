@@ -15,6 +15,8 @@ pub const OPERATIONS: usize = 1_000_000;
 pub const CALL_DEPTH: usize = 1_024;
 /// The most branches and loops around one expression, once helpers are inlined.
 pub const NESTING: usize = 1_024;
+/// The most combinations of `|` in a pattern that has a guard. The guard is compiled once for each.
+pub const GUARDED_ALTERNATIVES: usize = 1_024;
 /// The most bytes in one local variable.
 pub const LOCAL_BYTES: u64 = 16 << 20;
 /// The most bytes that the local arrays of one iteration may take together on the CPU.

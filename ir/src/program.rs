@@ -77,7 +77,7 @@ impl Program {
             &mut body,
             &[("flattening", flatten::run), ("unrolling", unroll::run), ("promotion", promote::run)],
         )?;
-        check_barriers(&module, &body)?;
+        check_barriers(&module, &mut body)?;
         // Promotion makes constants of indices that went through a `let mut`.
         let later: [(&str, Pass); 5] = [
             ("promotion", promote::run),

@@ -37,10 +37,25 @@ pub enum Fact {
     /// called by. It carries the type, and its name, that the arguments cannot tell: the result
     /// of a conversion, or the element of a new shared array.
     Method(Type, &'static str),
+    /// A path means the variant of this number, if that could be found out.
+    Variant(Option<usize>),
+    /// No `#[func]` implements an operator.
+    Operator(Operands),
     /// How a message is formatted.
     Format(crate::Format),
     /// The target of a call cannot run in a kernel, for this reason.
     HostOnly(String),
+}
+
+/// What rustc knows of the operands of an operator that is not a `#[func]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operands {
+    /// They are numbers or `bool`s, rather than references or type parameters, in a compound assignment.
+    Primitive,
+    /// They are compared by pairs of values of one type.
+    Alike,
+    /// Neither.
+    Other,
 }
 
 /// What a kernel is specialised on, for one argument.

@@ -37,6 +37,9 @@ pub enum Op {
     Assume,
     /// A hint that its region seldom runs.
     Cold,
+    /// `[values..]`, which must be the same in every thread of the block. It says what they are, for the refusal, and
+    /// is removed once barriers have been checked.
+    Uniform(Arc<str>),
     /// Waits for the whole block, and orders its memory.
     Barrier,
     /// What the threads of a block compute together.

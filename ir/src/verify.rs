@@ -113,6 +113,7 @@ impl Verifier<'_> {
                 takes(&[vec![Bool], vec![U64; args.len().saturating_sub(1)]].concat(), &[])
             }
             Op::Assume => takes(&[Bool], &[]),
+            Op::Uniform(_) => takes(&args, &[]),
             Op::Barrier | Op::Cold => takes(&[], &[]),
             Op::BarrierAny => takes(&[Bool], &[Bool]),
             Op::Group | Op::Thread => takes(&[], &[U64]),

@@ -30,6 +30,16 @@ pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
     #[doc(hidden)]
     fn from_scalars(next: &mut impl FnMut() -> u64) -> Self;
 
+    /// The names of the functions that `value.clone()` and `value.into()` call, if the type can have its own. The bound
+    /// spares a type that lacks `Clone` a second error.
+    #[doc(hidden)]
+    fn common_methods() -> Option<[&'static str; 2]>
+    where
+        Self: Clone,
+    {
+        None
+    }
+
     /// The value of zero bits.
     #[doc(hidden)]
     #[inline]

@@ -24,15 +24,16 @@ impl<T: Blank> Filler<()> for T {
     }
 }
 
-/// A value of a function's type, of a closure's in the checked copy, or of a reference to either.
+/// A value of a function's type, of a closure's in the checked copy, or of a reference to something callable. Any other
+/// closure comes from a function without `#[func]`, and may own something.
 fn conjure_callable<F>() -> Option<F> {
     /// A reference that can be followed any number of times.
     struct Loop(#[expect(dead_code, reason = "it is only pointed to")] &'static Loop);
     static LOOP: Loop = Loop(&LOOP);
-    let fits = size_of::<F>() == 0 || (size_of::<F>(), align_of::<F>()) == (size_of::<&Loop>(), align_of::<&Loop>());
-    // SAFETY: a kernel can name only functions and its own closures, which capture only slots and so have
-    // no size and no state. Anything else that it can call is a pointer that leads to one of them, and
-    // this one is aligned, not null, and leads to such pointers for ever. It is never followed.
+    let is_reference = std::any::type_name::<F>().starts_with('&') && size_of::<F>() == size_of::<&Loop>();
+    let fits = (size_of::<F>() == 0 || is_reference) && !std::mem::needs_drop::<F>();
+    // SAFETY: a callable of no size that needs no drop has no state and owns nothing. A reference is aligned, not
+    // null, and leads to such references for ever. Neither is used: the callee answers and returns at once.
     fits.then(|| unsafe { std::mem::transmute_copy(&&LOOP) })
 }
 

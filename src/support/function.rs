@@ -1,6 +1,6 @@
 //! Finds what a free function is from its type: a `#[func]`, a built-in, or neither.
 
-use std::any::{TypeId, type_name_of_val};
+use std::any::{TypeId, type_name, type_name_of_val};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,6 +42,11 @@ pub(super) fn without_generics(name: &str) -> String {
     name.chars().filter(outside).collect()
 }
 
+/// The path of the function in which the type of this name is declared.
+fn function_around(marker: &str) -> Option<String> {
+    Some(without_generics(marker.rsplit_once("::")?.0))
+}
+
 /// For each function that is known by name: its name as a built-in, or `None` for a generic `#[func]`.
 static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(|| {
     use std::{cmp, hint, mem};
@@ -66,7 +71,7 @@ static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(||
         atomic::xor<u8>, atomic::swap<u8>, atomic::compare_exchange<u8>
     };
     let generic = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
-        Registration::Generic(marker) => Some((without_generics(marker().rsplit_once("::")?.0), None)),
+        Registration::Generic(marker) => Some((function_around(marker())?, None)),
         _ => None,
     });
     builtins.into_iter().map(|(path, name)| (without_generics(path), Some(name))).chain(generic).collect()
@@ -81,9 +86,19 @@ static TREES: LazyLock<Mutex<HashMap<TypeId, Describe>>> = LazyLock::new(|| {
     Mutex::new(plain.collect())
 });
 
+/// A tree that was handed over during a call, and whose it is.
+#[derive(Clone, Copy)]
+pub(super) struct Answer {
+    pub tree: Describe,
+    /// The operator that it implements.
+    pub key: Option<Key>,
+    /// The name of a type that is declared directly inside a generic function.
+    marker: Option<&'static str>,
+}
+
 thread_local! {
     static PROBING: Cell<bool> = const { Cell::new(false) };
-    static ANSWER: Cell<Option<(Describe, Option<Key>)>> = const { Cell::new(None) };
+    static ANSWER: Cell<Option<Answer>> = const { Cell::new(None) };
 }
 
 /// Whether a generic `#[func]` is being asked for its tree, rather than run.
@@ -92,25 +107,27 @@ pub fn is_probing() -> bool {
     PROBING.get()
 }
 
-/// Hands over a tree, and gives something for the function to return.
+/// Hands over the tree of the function in which `Marker` is declared, and gives something for it to return.
 #[cold]
-pub fn answer_probe<R: Blank>(describe: Describe) -> R {
-    answer_with(describe, None)
+pub fn answer_probe<Marker, R: Blank>(tree: Describe) -> R {
+    ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: None, marker: Some(type_name::<Marker>()) })));
+    R::blank()
 }
 
 /// Hands over the tree of an operator, which `key` describes.
-pub(super) fn answer_with<R: Blank>(describe: Describe, key: Option<Key>) -> R {
-    ANSWER.set(ANSWER.take().or(Some((describe, key))));
+pub(super) fn answer_with<R: Blank>(tree: Describe, key: Key) -> R {
+    ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: Some(key), marker: None })));
     R::blank()
 }
 
 /// Makes a call, and gives the first tree that is handed over during it. What is not a `#[func]` runs
 /// as it is, and may panic.
-pub(super) fn probe(call: &dyn Fn()) -> Option<(Describe, Option<Key>)> {
+pub(super) fn probe(call: &dyn Fn()) -> Option<Answer> {
     PROBING.set(true);
     let outcome = catch_unwind(AssertUnwindSafe(call));
     PROBING.set(false);
-    ANSWER.take().or(Inspector::take().map(|kernel| (kernel, None))).filter(|_| outcome.is_ok())
+    let kernel = Inspector::take().map(|tree| Answer { tree, key: None, marker: None });
+    ANSWER.take().or(kernel).filter(|_| outcome.is_ok())
 }
 
 /// The tree of the function or the operator that has this `id`, which `find` is asked for once.
@@ -120,17 +137,31 @@ pub(super) fn remembered(id: TypeId, find: impl FnOnce() -> Option<Describe>) ->
     known.or_else(|| find().map(|describe| *trees().entry(id).or_insert(describe)))
 }
 
-/// What a function is. `call` runs only if it is a generic `#[func]` or a kernel.
-pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn()) -> Fact {
+/// What a function is. `call` runs only if it is a generic `#[func]` or a kernel, and fails if it cannot make an argument.
+pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn() -> Option<()>) -> Fact {
     if let Some(describe) = remembered(id, || None) {
         return Fact::Func(describe);
     }
     let path = without_generics(name);
+    let is_callable = Cell::new(true);
     let answer = match NAMED.get(&path) {
+        // Lowering keeps no reference to a reference, so it would exchange what the two refer to.
+        Some(Some("mem::swap")) if name.contains("swap<&") => {
+            return Fact::HostOnly("a kernel cannot swap two references: choose one of each with `if`".to_owned());
+        }
         Some(Some(builtin)) => return Fact::Builtin(builtin),
-        Some(None) => remembered(id, || Some(probe(call)?.0)),
+        Some(None) => remembered(id, || {
+            // Two blocks of one function can each hold a function of this name, and only one may be a `#[func]`.
+            let answer = probe(&|| is_callable.set(call().is_some()))?;
+            let is_own =
+                answer.key.is_none() && answer.marker.is_none_or(|own| function_around(own).as_ref() == Some(&path));
+            is_own.then_some(answer.tree)
+        }),
         None => None,
     };
-    let help = "put `#[func]` on it, or call it on the host and pass the result";
-    answer.map_or_else(|| Fact::HostOnly(format!("`{path}` is not a `#[func]`: {help}")), Fact::Func)
+    let problem = || match is_callable.get() {
+        true => format!("`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"),
+        false => format!("`{path}` is given a closure from a function that is not a `#[func]`, or a function pointer"),
+    };
+    answer.map_or_else(|| Fact::HostOnly(problem()), Fact::Func)
 }

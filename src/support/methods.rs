@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, clippy::wrong_self_convention, reason = "each stands for std's method of that name")]
 
-use std::iter::{Cloned, Copied, Enumerate, Map, Product, Rev, StepBy, Sum, Zip};
+use std::iter::{self, Copied, Enumerate, Map, Product, Rev, StepBy, Sum, Zip};
 use std::ops::{Range, RangeInclusive};
 use std::slice::{Iter, IterMut};
 
@@ -11,17 +11,22 @@ use quadrille_macros::builtin_methods;
 
 pub use super::callable::Helper;
 pub use super::checked::*;
+pub use super::clone::NameOfInto;
+use super::clone::{Cloned, Copies};
 pub use super::option::*;
-pub use super::overload::{BuiltInOperator, ReadIndex};
-pub use super::record::ReadNone;
+use super::overload::IntoOf;
+pub use super::overload::{BuiltInComparison, BuiltInOperator, NotPrimitive, ReadIndex};
+pub use super::pattern::{ReadOptionVariant, ReadOtherUnit, ReadUnknownPath};
+pub use super::resolution::{Confirm, NoRivals, NothingToConfirm};
 pub use super::views::companions::*;
-use super::{Builtin, Call, Callee, Conversion, Defaulted, calls, never};
+use super::{Builtin, Call, Callee, Conversion, Defaulted, Takes, calls, never};
 use crate::maths::Library;
 use crate::{Array, KernelValue, LocalArray, SharedArray};
 
-#[builtin_methods]
 pub trait ValueMethods: KernelValue {
-    fn clone(&self) -> Self;
+    fn clone_in_kernel(&self) -> Call<Cloned<Self>, Self, Takes<&Self>> {
+        never()
+    }
 
     fn default_in_kernel() -> Call<Defaulted<Self>, Self>
     where
@@ -37,7 +42,7 @@ pub trait ValueMethods: KernelValue {
         never()
     }
 
-    fn into_in_kernel<U>(self) -> Call<Conversion<Self, U>, U>
+    fn into_in_kernel<U>(self) -> Call<IntoOf<Self, U>, U, Takes<Self>>
     where
         Self: Into<U>,
     {
@@ -46,6 +51,17 @@ pub trait ValueMethods: KernelValue {
 }
 
 impl<T: KernelValue> ValueMethods for T {}
+
+pub trait ReferenceMethods: Sized {
+    fn into_in_kernel<U>(self) -> Call<Conversion<Self, U>, U, Takes<Self>>
+    where
+        Self: Into<U>,
+    {
+        never()
+    }
+}
+
+impl<T: KernelValue> ReferenceMethods for &T {}
 
 #[builtin_methods]
 pub trait NumberMethods: Sized {
@@ -63,11 +79,11 @@ pub trait NumberMethods: Sized {
         never()
     }
 
-    fn to_i64_in_kernel(self) -> Call<Builtin<i64>, i64> {
+    fn to_i64_in_kernel(self) -> Call<Builtin<i64>, i64, Takes<Self>> {
         never()
     }
 
-    fn to_f64_in_kernel(self) -> Call<Builtin<f64>, f64> {
+    fn to_f64_in_kernel(self) -> Call<Builtin<f64>, f64, Takes<Self>> {
         never()
     }
 }
@@ -105,7 +121,7 @@ with_alike! {
 macro_rules! maths_methods {
     ($([$($name:ident)*] $params:tt -> $result:ty;)*) => {
         pub trait MathsMethods: Library + Sized {
-            $($(fn $name $params -> Call<impl Callee + use<Self>, $result> {
+            $($(fn $name $params -> Call<impl Callee + use<Self>, $result, Takes<Self>> {
                 calls(|| Self::library_function(stringify!($name).trim_end_matches("_in_kernel")))
             })*)*
         }
@@ -218,12 +234,15 @@ pub trait SliceMethods<T> {
     fn iter(&self) -> Iter<'_, T>;
     fn iter_mut(&mut self) -> IterMut<'_, T>;
     fn swap(&mut self, a: usize, b: usize);
-    fn fill(&mut self, item: T);
     fn copy_from_slice(&mut self, source: &[T]);
+
+    fn fill_in_kernel(&mut self, _: T) -> Call<Copies<T, ()>, (), Takes<&mut Self>> {
+        never()
+    }
 }
 
 pub trait ArrayMethods<T, const N: usize>: Sized {
-    fn map_in_kernel<F: FnMut(T) -> U, U>(self, _: F) -> Call<Builtin<[U; N]>, [U; N]> {
+    fn map_in_kernel<F: FnMut(T) -> U, U>(self, _: F) -> Call<Builtin<[U; N]>, [U; N], Takes<Self>> {
         never()
     }
 }
@@ -251,20 +270,24 @@ pub trait IteratorMethods: Iterator + Sized {
     fn copied<'a, T: Copy + 'a>(self) -> Copied<Self>
     where
         Self: Iterator<Item = &'a T>;
-    fn cloned<'a, T: Copy + 'a>(self) -> Cloned<Self>
-    where
-        Self: Iterator<Item = &'a T>;
     fn for_each<F: FnMut(Self::Item)>(self, function: F);
     fn fold<B, F: FnMut(B, Self::Item) -> B>(self, initial: B, function: F) -> B;
     // These two take the iterator whole, as a kernel's has no position to go on from.
     fn any<F: FnMut(Self::Item) -> bool>(self, test: F) -> bool;
     fn all<F: FnMut(Self::Item) -> bool>(self, test: F) -> bool;
 
-    fn sum_in_kernel<S: Sum<Self::Item>>(self) -> Call<Builtin<S>, S> {
+    fn cloned_in_kernel<'a, T: Copy + 'a, Kind>(self) -> Call<Copies<T, Kind>, iter::Cloned<Self>, Takes<Self>>
+    where
+        Self: Iterator<Item = &'a T>,
+    {
         never()
     }
 
-    fn product_in_kernel<S: Product<Self::Item>>(self) -> Call<Builtin<S>, S> {
+    fn sum_in_kernel<S: Sum<Self::Item>>(self) -> Call<Builtin<S>, S, Takes<Self>> {
+        never()
+    }
+
+    fn product_in_kernel<S: Product<Self::Item>>(self) -> Call<Builtin<S>, S, Takes<Self>> {
         never()
     }
 }

@@ -1,18 +1,18 @@
 //! What the expansions of the macros use. None of it is offered to users.
 
 /// Declares a trait that gives kernels some of std's methods, and implements it in the language. Only the
-/// companions are ever called.
+/// companions are kept.
 macro_rules! std_methods {
     ($name:ident $(<$param:ident>)?, impl[$($generics:tt)*] for $ty:ty:
         $($(#[$attr:ident])? fn $method:ident $([$($own:tt)*])? ($($params:tt)*) -> $result:ty { $($body:tt)* })*
     ) => {
-        #[crate::func]
+        #[crate::func(__companions)]
         #[allow(missing_docs, clippy::wrong_self_convention, reason = "each stands for std's method of that name")]
         pub trait $name $(<$param>)?: Sized {
             $(fn $method $(<$($own)*>)? ($($params)*) -> $result;)*
         }
 
-        #[crate::func]
+        #[crate::func(__companions)]
         #[allow(clippy::all, reason = "it would suggest the very methods that these define")]
         impl<$($generics)*> $name $(<$param>)? for $ty {
             $($(#[$attr])? fn $method $(<$($own)*>)? ($($params)*) -> $result { $($body)* })*
@@ -22,13 +22,16 @@ macro_rules! std_methods {
 
 mod callable;
 mod checked;
+mod clone;
 mod function;
 mod identity;
 mod message;
 pub mod methods;
 mod option;
 mod overload;
+mod pattern;
 mod record;
+mod resolution;
 mod slot;
 pub mod views;
 
@@ -40,11 +43,14 @@ pub use quadrille_runtime::{
 };
 
 pub use self::callable::Target;
+pub use self::clone::into_of;
 pub use self::function::{QUADRILLE_FUNCS, Registration, answer_probe, is_probing, type_id_of};
 pub use self::identity::Surroundings;
 pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target};
+pub use self::pattern::{matched, unit, variant};
 pub use self::record::{NoDeref, Struct, is_value};
+pub use self::resolution::{Answers, Here, Takes, answer_call, gives, once, real_call, real_path, same_result, takes};
 pub use self::slot::*;
 
 /// A kernel's options.

@@ -8,9 +8,10 @@ use std::any::type_name;
 use std::marker::PhantomData;
 use std::ops::{self, Index, IndexMut};
 
-use quadrille_ir::source::{Describe, Fact};
+use quadrille_ir::source::{Describe, Fact, Operands};
 use quadrille_runtime::{At, Blank};
 
+use super::clone::hidden_by_inherent;
 use super::function::{answer_with, probe, remembered};
 use super::{Callee, QUADRILLE_FUNCS, Reader, Registration, Slot};
 use crate::KernelValue;
@@ -18,22 +19,47 @@ use crate::KernelValue;
 /// The name of a trait, of the type that implements it, and of its parameter or else that type again.
 pub(super) type Key = [&'static str; 3];
 
-const BUILT_IN: Fact = Fact::Builtin("operator");
+const BUILT_IN: Fact = Fact::Operator(Operands::Other);
 
-fn referent(name: &'static str) -> &'static str {
-    name.strip_prefix('&').map_or(name, |rest| referent(rest.strip_prefix("mut ").unwrap_or(rest)))
+/// What a type of this name refers to, if it is a reference.
+fn behind(name: &'static str) -> Option<&'static str> {
+    name.strip_prefix('&').map(|rest| rest.strip_prefix("mut ").unwrap_or(rest))
 }
 
-fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
-    // std compares references by what they refer to.
-    let seen = |ty| if name.starts_with("Partial") { referent(ty) } else { ty };
-    [name, seen(type_name::<A>()), seen(type_name::<B>())]
+fn referent(name: &'static str) -> &'static str {
+    behind(name).map_or(name, referent)
+}
+
+/// std compares two references by what they refer to.
+fn compared_types(a: &'static str, b: &'static str) -> [&'static str; 2] {
+    behind(a).zip(behind(b)).map_or([a, b], |(a, b)| compared_types(a, b))
+}
+
+/// Whether a comparison comes down to pairs of values of one type, which are all that a derived `impl` compares.
+fn compares_alike(a: &'static str, b: &'static str) -> bool {
+    let item = |name: &'static str| {
+        let inside = referent(name).strip_prefix('[')?.strip_suffix(']')?;
+        Some(inside.rsplit_once("; ").filter(|(_, len)| len.parse::<u64>().is_ok()).map_or(inside, |(item, _)| item))
+    };
+    let [a, b] = compared_types(a, b);
+    a == b || item(a).zip(item(b)).is_some_and(|(a, b)| compares_alike(a, b))
+}
+
+/// A comparison that no `#[func]` is behind.
+fn built_in_comparison<A, B>() -> Fact {
+    if compares_alike(type_name::<A>(), type_name::<B>()) { Fact::Operator(Operands::Alike) } else { BUILT_IN }
+}
+
+pub(super) fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
+    let (a, b) = (type_name::<A>(), type_name::<B>());
+    let [a, b] = if name.starts_with("Partial") { compared_types(a, b) } else { [a, b] };
+    [name, a, b]
 }
 
 /// Hands over the tree of a method of `impl Trait<B> for A`.
 #[cold]
 pub fn answer_overload<A: ?Sized, B: ?Sized, R: Blank>(name: &'static str, describe: Describe) -> R {
-    answer_with(describe, Some(key::<A, B>(name)))
+    answer_with(describe, key::<A, B>(name))
 }
 
 /// The `#[func]` that `apply` calls. It is not run unless one of its types has such a `#[func]`.
@@ -50,8 +76,8 @@ fn find_by_id(id: std::any::TypeId, wanted: Key, apply: &dyn Fn()) -> Option<Des
         _ => false,
     };
     remembered(id, || {
-        let (describe, key) = QUADRILLE_FUNCS.iter().any(may_be_it).then(|| probe(apply))??;
-        (key == Some(wanted)).then_some(describe)
+        let answer = QUADRILLE_FUNCS.iter().any(may_be_it).then(|| probe(apply))??;
+        (answer.key == Some(wanted)).then_some(answer.tree)
     })
 }
 
@@ -104,22 +130,32 @@ macro_rules! readers {
             $(fn $unary(self) -> Reader { || BUILT_IN })*
             $(fn $binary(self) -> Reader { || BUILT_IN })*
             $(fn $update(self) -> Reader { || BUILT_IN })*
-            $(fn $compare(self) -> Reader { || BUILT_IN })*
+
+            /// Reads the slot of a compound assignment, unless both its operands are [`Primitive`].
+            #[inline(always)]
+            fn ordered(self, reader: Reader) -> Reader { reader }
         }
 
-        $(readers!(@one [A: ops::$unary_trait + Blank] A, $unary, $unary_trait, A, $unary_op A::blank());)*
-        $(readers!(@one [A: ops::$binary_trait<B> + Blank, B: Blank] (A, B), $binary, $binary_trait, B,
+        /// The same, of comparisons.
+        #[expect(missing_docs, reason = "named for their operators")]
+        pub trait BuiltInComparison<A, B>: Sized {
+            $(fn $compare(self) -> Reader { built_in_comparison::<A, B> })*
+        }
+
+        $(readers!(@one [A: ops::$unary_trait + Blank] A, $unary, $unary_trait, A, || BUILT_IN,
+            $unary_op A::blank());)*
+        $(readers!(@one [A: ops::$binary_trait<B> + Blank, B: Blank] (A, B), $binary, $binary_trait, B, || BUILT_IN,
             A::blank() $binary_op B::blank());)*
-        $(readers!(@one [A: ops::$update_trait<B> + Blank, B: Blank] (A, B), $update, $update_trait, B,
+        $(readers!(@one [A: ops::$update_trait<B> + Blank, B: Blank] (A, B), $update, $update_trait, B, || BUILT_IN,
             *std::convert::identity(&mut A::blank()) $update_op B::blank());)*
         $(readers!(@one [A: $compare_trait<B> + Blank, B: Blank] (A, B), $compare, $compare_trait, B,
-            A::blank() $compare_op B::blank());)*
+            built_in_comparison::<A, B>, A::blank() $compare_op B::blank());)*
     };
-    (@one [$($generics:tt)*] $slot:ty, $reader:ident, $name:ident, $other:ident, $apply:expr) => {
+    (@one [$($generics:tt)*] $slot:ty, $reader:ident, $name:ident, $other:ident, $otherwise:expr, $apply:expr) => {
         impl<$($generics)*> Slot<$slot> {
             #[expect(missing_docs, reason = "named for its operator")]
             pub fn $reader(self) -> Reader {
-                || find(key::<A, $other>(stringify!($name)), || _ = { $apply }).map_or(BUILT_IN, Fact::Func)
+                || find(key::<A, $other>(stringify!($name)), || _ = { $apply }).map_or_else($otherwise, Fact::Func)
             }
         }
     };
@@ -138,6 +174,42 @@ readers! {
 }
 
 impl<T> BuiltInOperator for Slot<T> {}
+impl<A, B> BuiltInComparison<A, B> for Slot<(A, B)> {}
+
+/// A type whose operators are built into Rust. A type parameter never has this bound, whatever it stands for.
+pub trait Primitive {}
+
+macro_rules! primitives {
+    ($($ty:ty)*) => { $(impl Primitive for $ty {})* };
+}
+
+primitives!(bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
+
+impl<A: Primitive, B: Primitive> Slot<(A, B)> {
+    /// Reads the slot of a compound assignment that Rust evaluates from right to left.
+    #[inline(always)]
+    pub fn ordered(self, _: Reader) -> Reader {
+        || Fact::Operator(Operands::Primitive)
+    }
+
+    /// Tells the host's copy of a function the same.
+    #[inline(always)]
+    pub fn is_primitive(self) -> bool {
+        true
+    }
+}
+
+/// What the slot of any other compound assignment says.
+pub trait NotPrimitive: Sized {
+    /// That Rust evaluates it from left to right.
+    #[inline(always)]
+    #[expect(clippy::wrong_self_convention, reason = "it takes `self` as the method that it stands in for does")]
+    fn is_primitive(self) -> bool {
+        false
+    }
+}
+
+impl<T> NotPrimitive for Slot<T> {}
 
 fn shared_index<S: Index<I> + Blank, I: Blank>() -> Option<Describe> {
     find(key::<S, I>("Index"), || _ = &S::blank()[I::blank()])
@@ -173,6 +245,15 @@ impl<S: IndexMut<I> + Blank, I: Blank> Slot<(S, I)> {
 
 /// The callee of `from` and `into`.
 pub struct Conversion<From, To>(PhantomData<(From, To)>);
+
+/// The callee of `into`, which a value's own method of that name can hide.
+pub struct IntoOf<From, To>(PhantomData<(From, To)>);
+
+impl<S: Into<T> + KernelValue, T: KernelValue> Callee for IntoOf<S, T> {
+    fn fact() -> Fact {
+        hidden_by_inherent(S::common_methods(), 1).unwrap_or_else(Conversion::<S, T>::fact)
+    }
+}
 
 impl<S: Into<T> + Blank, T: KernelValue> Callee for Conversion<S, T> {
     fn fact() -> Fact {

@@ -8,7 +8,7 @@ use quadrille_ir::{Record, Type};
 
 use super::callable::Probe;
 use super::function::without_generics;
-use super::slot::{Constant, function};
+use super::slot::function;
 use super::{Reader, Slot};
 use crate::KernelValue;
 
@@ -85,23 +85,6 @@ fn maker(function: &str, made: &'static str, ty: Type) -> Option<Fact> {
     let variant = path.strip_suffix("::{{constructor}}")?.rsplit("::").next()?;
     Some(Fact::Constructor(ty, record.variant(variant)?))
 }
-
-impl<T: KernelValue> Slot<Option<T>> {
-    /// Reads a slot that `see` has tied to `None`.
-    pub fn read_none(self) -> Reader {
-        || <Option<T> as Constant<()>>::fact(None)
-    }
-}
-
-/// The same, where it is an `Option` of something other than a value.
-pub trait ReadNone: Sized {
-    /// That it is `None`.
-    fn read_none(self) -> Reader {
-        || Fact::Builtin("None")
-    }
-}
-
-impl<T> ReadNone for Slot<T> {}
 
 /// Named by a derive, to have rustc check the type of a field.
 pub fn is_value<T: KernelValue>() {}

@@ -2,12 +2,14 @@
 
 use std::any::type_name;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use quadrille_ir::source::{Fact, Source};
 use quadrille_ir::{Const, Type};
 
 use super::callable::Probe;
 use super::function::identify;
+use super::resolution::{NoReceiver, Takes};
 use crate::KernelValue;
 
 /// Stands for one type. It is covariant, so that it keeps no borrow alive.
@@ -35,15 +37,7 @@ impl<T> Slot<T> {
     where
         T: Fn() -> C + Copy,
     {
-        || conjure::<T>().map_or_else(not_constant, |get| get().fact())
-    }
-
-    /// Reads a slot that [`call`] has tied.
-    pub fn read_method(self) -> Reader
-    where
-        T: Callee,
-    {
-        T::fact
+        || conjure::<T>().map_or_else(not_constant, |get| on_host::<C>(&|| get().fact()))
     }
 
     /// Reads a slot that [`see`] has tied to a function.
@@ -55,15 +49,37 @@ impl<T> Slot<T> {
     }
 }
 
+impl<C, R, S> Slot<(C, R, S)> {
+    /// Reads a slot that [`call`] has tied.
+    #[inline(always)]
+    pub fn read_method(self) -> Reader
+    where
+        C: Callee,
+    {
+        C::fact
+    }
+}
+
+/// Runs the user's code that gives a constant of type `T`, such as a `default`. If that panics, the constant is refused.
+pub(super) fn on_host<T>(evaluate: &dyn Fn() -> Fact) -> Fact {
+    fn run(ty: &str, evaluate: &dyn Fn() -> Fact) -> Fact {
+        catch_unwind(AssertUnwindSafe(evaluate)).unwrap_or_else(|payload| {
+            let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+            let text = text.unwrap_or("a value that is not text");
+            Fact::HostOnly(format!("the `default` of `{ty}`, which the host computes for the kernel, panicked: {text}"))
+        })
+    }
+    run(type_name::<T>(), evaluate)
+}
+
 /// What a kernel does when it calls `function`.
 pub(crate) fn function_fact<F: Probe<Args>, Args>(_: F) -> Fact {
     function::<F, Args>()
 }
 
 pub(super) fn function<F: Probe<Args>, Args>() -> Fact {
-    conjure::<F>().map_or_else(not_constant, |function| {
-        identify(typeid::of::<F>(), type_name::<F>(), &|| _ = function.call_blank())
-    })
+    conjure::<F>()
+        .map_or_else(not_constant, |function| identify(typeid::of::<F>(), type_name::<F>(), &|| function.call_blank()))
 }
 
 /// A slot whose type is left to inference.
@@ -89,6 +105,24 @@ pub fn never<T>() -> T {
 pub fn see<T>(_: Slot<T>, value: T) -> T {
     value
 }
+
+/// Gives `value` the type of its first argument.
+pub fn alike<T>(_: T, value: T) -> T {
+    value
+}
+
+/// Gives `value`, and makes a place after it for a witness.
+pub fn then<T>(value: T, (): ()) -> T {
+    value
+}
+
+/// What a witness assigns to a variable. Its name shows in rustc's error if the variable is not one.
+pub fn hidden_by_an_import<T>() -> T {
+    never()
+}
+
+/// What a witness gives each of several variables that have one name, counted from the nearest.
+pub struct VariableOfThatName<const NUMBER: usize>;
 
 /// A value of a slot's type.
 pub fn value_of<T>(_: Slot<T>) -> T {
@@ -157,7 +191,7 @@ pub struct Defaulted<T>(PhantomData<T>);
 
 impl<T: KernelValue + Default> Callee for Defaulted<T> {
     fn fact() -> Fact {
-        <T as Constant<()>>::fact(T::default())
+        on_host::<T>(&|| <T as Constant<()>>::fact(T::default()))
     }
 }
 
@@ -166,8 +200,8 @@ pub fn constant<F: Fn() -> T, T>(_: Slot<F>, _: F) -> T {
     never()
 }
 
-/// What a companion method gives: the callee `C`, and the result `R` of the real method.
-pub struct Call<C, R>(PhantomData<(C, R)>);
+/// What a companion method gives: the callee `C`, the result `R` of the real method, and what that [`Takes`].
+pub struct Call<C, R, S = Takes<NoReceiver>>(PhantomData<(C, R, S)>);
 
 /// The target of a method call.
 pub trait Callee {
@@ -191,12 +225,12 @@ impl<T: KernelValue> Callee for Builtin<T> {
 }
 
 /// The body of a companion method.
-pub fn calls<F: Fn() -> Fact + Copy, R>(_: F) -> Call<F, R> {
+pub fn calls<F: Fn() -> Fact + Copy, R, S>(_: F) -> Call<F, R, S> {
     Call(PhantomData)
 }
 
-/// Ties a slot to the callee of a companion method.
-pub fn call<C, R>(_: Slot<C>, _: Call<C, R>) -> R {
+/// Ties a slot to the callee of a companion method. The last argument is a witness.
+pub fn call<C, R, S>(_: Slot<(C, R, S)>, _: Call<C, R, S>, (): ()) -> R {
     never()
 }
 

@@ -11,7 +11,7 @@ mod pattern;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::pattern::Pattern;
+pub use self::pattern::{Path, Pattern};
 
 /// A position in the table of facts that rustc supplies.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -34,6 +34,10 @@ pub struct Span {
     pub line: u32,
 }
 
+/// The names of the types that a declared type holds references to, such as `Body` for `Option<&Body>`. rustc follows a
+/// `Deref` to such a type without a trace in the syntax. It is `None` where there is no such type.
+pub type Referents = Option<Vec<String>>;
+
 /// A kernel or a helper.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Function {
@@ -49,6 +53,12 @@ pub struct Function {
     pub track_caller: bool,
     /// Whether its floats, and those of all it calls, stay IEEE even if its caller has `fast_math`.
     pub exact: bool,
+    /// Whether it is a part of Quadrille's own library.
+    pub library: bool,
+    /// Whether all the threads of a block must call it with the same arguments.
+    pub uniform: bool,
+    /// What its result refers to.
+    pub referents: Referents,
     /// Its parameters, in order.
     pub params: Vec<Param>,
     /// A labelled block, which `return` breaks out of.
@@ -82,8 +92,8 @@ pub struct Param {
     pub pattern: Pattern,
     /// Whether it is marked `#[comptime]`.
     pub comptime: bool,
-    /// The name of the type that it refers to, if a `Deref` could lead to it.
-    pub referent: Option<String>,
+    /// What it refers to.
+    pub referents: Referents,
 }
 
 /// A closure.
@@ -97,6 +107,8 @@ pub struct Closure {
     pub captures: Vec<Variable>,
     /// Whether it is `move`, and so has copies of them.
     pub moves: bool,
+    /// What its result refers to.
+    pub referents: Referents,
 }
 
 /// Whether something is copied or borrowed.
@@ -173,8 +185,10 @@ pub enum ExprKind {
     Update(Operator, Box<Expr>, Box<Expr>, Overload),
     /// A call of a function or a method.
     Call(Call),
-    /// `let pattern = value`: binds, and gives whether the pattern matched.
+    /// `let pattern = value`. As the condition of an [`ExprKind::If`] it may fail, and otherwise it always matches.
     Let(Pattern, Box<Expr>),
+    /// `let pattern = value else { .. }`
+    LetElse(Pattern, Box<Expr>, Box<Expr>),
     /// `let x;`, with its type.
     Declare(Variable, Slot),
     /// Statements in order, giving the value of the last.
@@ -275,8 +289,8 @@ pub struct Call {
 pub struct Struct {
     /// Its type.
     pub ty: Slot,
-    /// The last name of its path.
-    pub variant: String,
+    /// Which variant it is.
+    pub variant: Path,
     /// The fields, in the order in which they are written.
     pub fields: Vec<(String, Expr)>,
     /// What gives the others.

@@ -64,6 +64,57 @@ macro_rules! same_as_host {
     };
 }
 
+/// Defines a case from the body of a kernel that takes `x` and `n`, and what its refusal says.
+macro_rules! refused {
+    ($name:ident, $parts:expr, |$x:ident, $n:pat_param| $body:block) => {
+        cases! {
+            fn $name(device) {
+                #[kernel]
+                fn subject($x: &mut Array<u32>, $n: usize) {
+                    $x[0] = 1;
+                    $body
+                }
+
+                let mut x = Array::zeros(device, [8])?;
+                let error = crate::harness::assert_says(subject(device, &mut x, 8), &$parts);
+                assert!(matches!(error, quadrille::Error::Refused { .. }));
+                assert_eq!(x.to_vec()?, [0; 8]);
+            }
+        }
+    };
+}
+
+/// Checks that a body gives as a kernel what it gives as plain Rust, for `x` from 0 to 5, and `$at_zero` for 0.
+macro_rules! as_in_rust {
+    ($(#[$lint:meta])* $name:ident, $at_zero:expr, |$x:ident| $body:block) => {
+        #[test]
+        $(#[$lint])*
+        fn $name() {
+            fn plain($x: i64) -> i64 $body
+
+            #[func]
+            fn subject($x: i64) -> i64 $body
+
+            #[kernel]
+            fn map(x: &mut Array<i64>) {
+                for i in 0..x.len() {
+                    x[i] = subject(x[i]);
+                }
+            }
+
+            assert_eq!(plain(0), $at_zero);
+            let inputs = [0, 1, 2, 3, 4, 5];
+            assert_eq!(inputs.map(subject), inputs.map(plain));
+            crate::harness::on_devices_with("", |device| {
+                let mut x = crate::harness::array(device, &inputs);
+                map(device, &mut x)?;
+                assert_eq!(x.to_vec()?, inputs.map(plain));
+                Ok(())
+            });
+        }
+    };
+}
+
 /// Whether it is the checking device, on which overflow is a fault.
 pub fn is_check(device: &Device) -> bool {
     device.to_string().starts_with("check")
@@ -118,7 +169,7 @@ pub fn marked_line(file: &str, name: &str) -> usize {
         ($($name:ident)*) => { [$((concat!("/", stringify!($name), ".rs"), include_str!(concat!(stringify!($name), ".rs")))),*] };
     }
     let sources = sources!(
-        collectives faults graphs hash_grid indices kernel_args operators options panics profiler refusals repeats
+        collectives evaluation faults graphs hash_grid indices kernel_args operators options panics profiler refusals repeats
         shared_limit streams tiles views waits
     );
     let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");

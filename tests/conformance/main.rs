@@ -15,6 +15,7 @@ mod control;
 mod delay;
 #[path = "../common/devices.rs"]
 mod devices;
+mod evaluation;
 mod factorisations;
 mod fast_math;
 mod faults;
@@ -38,6 +39,7 @@ mod neighbours;
 mod operators;
 mod options;
 mod panics;
+mod patterns;
 mod precompile;
 mod profiler;
 mod random;
@@ -46,6 +48,7 @@ mod reductions;
 #[rustfmt::skip]
 mod refusals;
 mod repeats;
+mod resolution;
 mod shared_limit;
 mod sort;
 mod streams;

@@ -1,28 +1,6 @@
 //! Kernels that rustc accepts and that cannot be honoured. Each is refused before anything runs.
 
-use quadrille::Error;
 use quadrille::prelude::*;
-
-use crate::harness::assert_says;
-
-/// Defines a case from the body of a kernel that takes `x` and `n`, and what its refusal says.
-macro_rules! refused {
-    ($name:ident, $parts:expr, |$x:ident, $n:pat_param| $body:block) => {
-        cases! {
-            fn $name(device) {
-                #[kernel]
-                fn subject($x: &mut Array<u32>, $n: usize) {
-                    $x[0] = 1;
-                    $body
-                }
-
-                let mut x = Array::zeros(device, [8])?;
-                assert!(matches!(assert_says(subject(device, &mut x, 8), &$parts), Error::Refused { .. }));
-                assert_eq!(x.to_vec()?, [0; 8]);
-            }
-        }
-    };
-}
 
 refused!(a_barrier_under_a_threads_condition, ["barrier", "@inner barrier", "@condition"], |x, n| {
     #[block_dim(8)]

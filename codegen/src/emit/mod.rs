@@ -262,7 +262,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Scatter(..) => self.scatter(&Neighbours::alone(stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes(fill) => self.lanes_loop(*fill, stmt),
-            Op::Declare(_) | Op::Assume | Op::Cold => {}
+            Op::Declare(_) | Op::Assume | Op::Cold | Op::Uniform(_) => {}
             Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());

@@ -10,20 +10,22 @@ pub use self::divergence::{Divergence, Variation};
 pub use self::intervals::{Interval, Intervals};
 use crate::{CompileError, Module, Op, Region};
 
-/// Refuses a barrier or a collective that some threads of a block could miss.
-pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), CompileError> {
-    for stmt in &body.stmts {
+/// Refuses a barrier or a collective that some threads of a block could miss, and an [`Op::Uniform`] that does not hold.
+/// It removes those that do.
+pub(crate) fn check_barriers(module: &Module, body: &mut Region) -> Result<(), CompileError> {
+    for stmt in &mut body.stmts {
         if let Op::Repeat(_) = stmt.op {
-            check_barriers(module, &stmt.regions[0])?;
+            check_barriers(module, &mut stmt.regions[0])?;
         }
         let Op::Parallel(info) = &stmt.op else { continue };
         if info.block_dim.is_none() {
             continue;
         }
-        let (body, rank) = (&stmt.regions[0], info.extents.len());
+        let (body, rank) = (&mut stmt.regions[0], info.extents.len());
         let varying =
             [&body.params[info.uniform_axes().map_or(0, |axes| axes.0)..rank], &body.params[rank + 1..]].concat();
-        if let Some((barrier, condition)) = Divergence::in_block(module, body, &varying).bad_barrier {
+        let mut divergence = Divergence::in_block(module, body, &varying);
+        if let Some((barrier, condition)) = divergence.bad_barrier.take() {
             let (what, help) = match barrier.op {
                 Op::Collective(collective) => (
                     format!("`{}`, which like a barrier needs them all", collective.name),
@@ -38,6 +40,23 @@ pub(crate) fn check_barriers(module: &Module, body: &Region) -> Result<(), Compi
             let note = format!("it depends on the condition at {}, which is not uniform", module.location(condition));
             return Err(CompileError::refused(message, module.location(barrier.loc)).note(note).help(help));
         }
+        check_uniform(module, body, &divergence)?;
     }
+    Ok(())
+}
+
+fn check_uniform(module: &Module, region: &mut Region, divergence: &Divergence) -> Result<(), CompileError> {
+    for stmt in &mut region.stmts {
+        if let Op::Uniform(what) = &stmt.op
+            && !stmt.args.iter().all(|&value| divergence.is_uniform(value))
+        {
+            let message = format!("{what} could differ between the threads of a block, which make this call together");
+            let help = "give each block one piece of work, as in `for [env, thread] in ndrange([envs, THREADS])`, \
+                or pass a value through `block::broadcast`";
+            return Err(CompileError::refused(message, module.location(stmt.loc)).help(help));
+        }
+        stmt.regions.iter_mut().try_for_each(|inner| check_uniform(module, inner, divergence))?;
+    }
+    region.stmts.retain(|stmt| !matches!(stmt.op, Op::Uniform(_)));
     Ok(())
 }

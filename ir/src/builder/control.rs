@@ -28,6 +28,11 @@ impl Builder<'_> {
         }
     }
 
+    /// The statements that the open region has so far.
+    pub fn open_stmts(&mut self) -> &[Stmt] {
+        &self.frame().stmts
+    }
+
     /// Whether something has broken out of an open block.
     pub fn is_broken(&self, label: Label) -> bool {
         self.breaks.contains_key(&label)

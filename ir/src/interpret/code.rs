@@ -138,7 +138,7 @@ impl Flattener<'_> {
         self.loc = stmt.loc;
         let (args, results) = (self.all(&stmt.args), self.all(&stmt.results));
         match &stmt.op {
-            Op::Assume | Op::Cold => {}
+            Op::Assume | Op::Cold | Op::Uniform(_) => {}
             Op::Pure(op) => _ = self.push(Instruction::Pure(*op, args, results[0])),
             Op::Declare(buffer) => _ = self.push(Instruction::Declare(*buffer)),
             Op::Check(site) => _ = self.push(Instruction::Check(*site, args)),

@@ -52,10 +52,8 @@ impl Lowerer<'_> {
                 Val::Grid(self.shared_array(shape, subject, subject_name)?)
             }
             ("full", ..) => self.local_array(first, subject, &rest[0])?,
-            ("from_fn", ..) => {
-                let function = self.owned(first)?;
-                self.generate(subject, |this, k| this.apply(&function, vec![k.into()]))?
-            }
+            ("from_fn", ..) => self.generate(subject, |this, k| this.apply(first, vec![k.into()]))?,
+            ("expect", ..) => first.clone(),
             ("as_ref" | "as_mut", ..) => self.borrow_payload(&place)?,
             ("row" | "row_mut", ..) => {
                 let index = self.scalar(rest[0].clone())?;
@@ -77,6 +75,11 @@ impl Lowerer<'_> {
                 } else {
                     self.convert(value, to)
                 })
+            }
+            (_, _, Place::Value(Val::Iter(_)))
+                if matches!(first, Val::Ref(_)) && !["clone", "contains"].contains(&name) =>
+            {
+                return Err(self.iterator_has_no_position("behind a reference"));
             }
             (_, _, Place::Value(Val::Iter(iter))) => match self.iter_method(name, iter, rest)? {
                 Some(adapted) => adapted,

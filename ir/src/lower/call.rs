@@ -33,12 +33,23 @@ impl Lowerer<'_> {
             Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
             _ => None,
         };
-        let args = self.arguments(&call.args, receiver.filter(|_| call.method))?;
+        if let (Fact::Method(..), "any" | "all", [receiver, _]) = (callee, call.name.as_str(), &call.args[..])
+            && self.is_captured(receiver)
+        {
+            return Err(self.iterator_has_no_position("that a closure captures"));
+        }
+        let args = match callee {
+            Fact::Method(..) => self.builtin_arguments(call, receiver)?,
+            _ => self.arguments(&call.args, receiver.filter(|_| call.method))?,
+        };
         self.at(span);
         match callee {
             Fact::Func(describe) => {
-                if let (true, Some(receiver)) = (call.method, args.first()) {
-                    self.check_referent(*describe, 0, receiver)?;
+                let unit = self.unit(*describe)?;
+                if let (true, Some(Some(referents))) =
+                    (call.method, unit.function.params.first().map(|own| &own.referents))
+                {
+                    self.check_referent(&Place::Value(args[0].clone()).auto_deref(), referents)?;
                 }
                 self.call_func(*describe, args)
             }
@@ -51,6 +62,19 @@ impl Lowerer<'_> {
             Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
             _ => Err(self.unsupported("this call")),
         }
+    }
+
+    /// The arguments of a built-in method. An iterator behind a reference stays there, for the method to refuse.
+    fn builtin_arguments(&mut self, call: &Call, receiver: Option<Passing>) -> Flow<Vec<Val>> {
+        let (Some((first, rest)), Some(Passing::Value), true) = (call.args.split_first(), receiver, call.method) else {
+            return self.arguments(&call.args, receiver.filter(|_| call.method));
+        };
+        let place = self.place(first)?;
+        let first = match place.clone().auto_deref() {
+            Place::Value(Val::Iter(_)) => self.read(&place)?,
+            referent => self.read(&referent)?,
+        };
+        Ok([vec![first], self.arguments(rest, None)?].concat())
     }
 
     /// Evaluates arguments in order. The first is adjusted to how a method takes its `receiver`.
@@ -68,18 +92,21 @@ impl Lowerer<'_> {
     pub(super) fn call_func(&mut self, describe: Describe, args: Vec<Val>) -> Flow<Val> {
         let (unit, loc) = (self.unit(describe)?, self.b.loc);
         self.check_call(&unit, &args)?;
-        for (position, arg) in args.iter().enumerate().filter(|(_, arg)| matches!(arg, Val::Ref(_))) {
-            self.check_referent(describe, position, arg)?;
+        for (param, arg) in unit.function.params.iter().zip(&args) {
+            self.check_referents(arg, param.referents.as_deref())?;
+        }
+        if unit.function.uniform {
+            self.require_uniform(&unit.function, &args);
         }
         let result = self.keeping_exact(unit.function.exact, args, |this, args| this.inline(&unit, args));
         self.b.loc = loc;
-        result
+        result.and_then(|result| self.check_referents(&result, unit.function.referents.as_deref()).map(|()| result))
     }
 
     fn check_call(&self, unit: &Rc<Unit>, args: &[Val]) -> Flow<()> {
         let name = &unit.function.name;
         // A function may well be entered again through a closure that it was given.
-        if self.calls.iter().rev().take_while(|call| !call.is_closure).any(|call| Rc::ptr_eq(&call.unit, unit)) {
+        if self.calls.iter().rev().take_while(|call| call.closure.is_none()).any(|call| Rc::ptr_eq(&call.unit, unit)) {
             let error = self.refuse(format!("`{name}` is recursive, and a kernel has no call stack"));
             return Err(error.help("write it as a loop").into());
         }
@@ -102,20 +129,9 @@ impl Lowerer<'_> {
         }
     }
 
-    /// rustc follows a `Deref` without a trace, so what has one must be just what the parameter names.
-    fn check_referent(&mut self, describe: Describe, position: usize, arg: &Val) -> Flow<()> {
-        let Some(record) = Place::Value(arg.clone()).auto_deref().record().filter(|record| record.derefs) else {
-            return Ok(());
-        };
-        match self.unit(describe)?.function.params.get(position).and_then(|param| param.referent.as_ref()) {
-            Some(wanted) if wanted != record.name => Err(self.no_deref(record)),
-            _ => Ok(()),
-        }
-    }
-
     /// Whether this is a kernel's own body, rather than that of a helper or a closure.
     pub(super) fn is_in_kernel(&self) -> bool {
-        self.calls.last().is_some_and(|call| call.unit.function.kernel && !call.is_closure)
+        self.calls.last().is_some_and(|call| call.unit.function.kernel && call.closure.is_none())
     }
 
     pub(super) fn inline(&mut self, unit: &Rc<Unit>, args: Vec<Val>) -> Flow<Val> {
@@ -124,7 +140,7 @@ impl Lowerer<'_> {
         let is_library = |unit: &Unit| unit.function.exact && !unit.function.kernel;
         let hidden = is_library(unit) || self.calls.iter().any(|call| is_library(&call.unit));
         let caller = (function.track_caller || hidden).then_some(self.b.loc);
-        self.calls.push(Activation { unit: unit.clone(), variables, is_closure: false, caller });
+        self.calls.push(Activation { unit: unit.clone(), variables, closure: None, caller });
         self.at(function.span);
         self.run(function.params.iter().map(|param| &param.pattern), args, &function.body)
     }

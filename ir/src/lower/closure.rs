@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use quadrille_syntax::Variable;
+use quadrille_syntax::{Expr, ExprKind, Variable};
 
 use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
@@ -15,6 +15,16 @@ pub(super) enum Callable {
     Builtin(&'static str),
 }
 
+fn holds_closure(value: &Val) -> bool {
+    match value {
+        Val::Callable(_) => true,
+        Val::Tuple(fields, _) => fields.iter().any(holds_closure),
+        // All the items have one type, but an item that is `None` does not show it.
+        Val::Array(items, None) => !matches!(items.first(), Some(Val::Scalar(_))) && items.iter().any(holds_closure),
+        _ => false,
+    }
+}
+
 impl Lowerer<'_> {
     pub(super) fn closure(&mut self, position: usize) -> Flow<Val> {
         let call = self.activation();
@@ -24,9 +34,30 @@ impl Lowerer<'_> {
         self.owned(&Val::Callable(Rc::new(closure)))
     }
 
-    /// A copy of a value. That of a `move` closure has variables of its own.
+    /// Whether an expression is a variable that the closure being lowered captures, or a part of one.
+    pub(super) fn is_captured(&self, expr: &Expr) -> bool {
+        match (&expr.kind, self.calls.last()) {
+            (ExprKind::Field(base, _) | ExprKind::Deref(base) | ExprKind::Index(base, ..), _) => self.is_captured(base),
+            (ExprKind::Variable(variable), Some(Activation { unit, closure: Some(number), .. })) => {
+                unit.function.closures[*number].captures.contains(variable)
+            }
+            _ => false,
+        }
+    }
+
+    /// A copy of a value. Each `move` closure in the copy has variables of its own.
     pub(super) fn owned(&mut self, value: &Val) -> Flow<Val> {
-        let Val::Callable(callable) = value else { return Ok(value.clone()) };
+        let callable = match value {
+            _ if !holds_closure(value) => return Ok(value.clone()),
+            Val::Tuple(fields, record) => {
+                return Ok(Val::Tuple(fields.iter().map(|field| self.owned(field)).collect::<Flow<_>>()?, *record));
+            }
+            Val::Array(items, _) => {
+                return Ok(Val::Array(items.iter().map(|item| self.owned(item)).collect::<Flow<_>>()?, None));
+            }
+            Val::Callable(callable) => callable,
+            _ => return Ok(value.clone()),
+        };
         let Callable::Closure(unit, position, captures) = &**callable else { return Ok(value.clone()) };
         let mut captures = captures.clone();
         for (variable, place) in captures.iter_mut().filter(|_| unit.function.closures[*position].moves) {
@@ -54,10 +85,10 @@ impl Lowerer<'_> {
                 let (closure, loc) = (&unit.function.closures[*position], self.b.loc);
                 let mut variables = vec![None; unit.function.variables.len()];
                 captures.iter().for_each(|(variable, place)| variables[variable.0 as usize] = Some(place.clone()));
-                self.calls.push(Activation { unit: unit.clone(), variables, is_closure: true, caller: None });
+                self.calls.push(Activation { unit: unit.clone(), variables, closure: Some(*position), caller: None });
                 let result = self.run(closure.params.iter(), args, &closure.body);
                 self.b.loc = loc;
-                result
+                result.and_then(|result| self.check_referents(&result, closure.referents.as_deref()).map(|()| result))
             }
         }
     }

@@ -54,38 +54,26 @@ impl Lowerer<'_> {
                 let (first, second) = (self.index(array, &[*i], "array")?, self.index(array, &[*j], "array")?);
                 self.swap(&first, &second)?
             }
-            ("map", [function]) => {
-                let function = self.owned(function)?;
-                self.generate(result, |this, k| {
-                    let item = this.item(array, k).and_then(|item| this.read(&item))?;
-                    this.apply(&function, vec![item])
-                })?
-            }
+            ("map", [function]) => self.generate(result, |this, k| {
+                let item = this.item(array, k).and_then(|item| this.read(&item))?;
+                this.apply(function, vec![item])
+            })?,
             _ => return Ok(None),
         }))
     }
 
     /// A method that runs through an iterator, and gives a `result`.
     pub(super) fn consume(&mut self, name: &str, iter: &Iter, args: &[Val], result: &Type) -> Flow<Option<Val>> {
-        let args = args.iter().map(|arg| self.owned(arg)).collect::<Flow<Vec<_>>>()?;
         let item = |this: &mut Self, k| this.nth(iter, k);
-        Ok(Some(match (name, &args[..], result) {
+        Ok(Some(match (name, args, result) {
             ("for_each", [function], _) => self.fold(iter, Val::unit(), |this, _, k| {
                 item(this, k).and_then(|item| this.apply(function, vec![item]))
             })?,
             ("fold", [initial, function], _) => self.fold(iter, initial.clone(), |this, so_far, k| {
                 item(this, k).and_then(|item| this.apply(function, vec![so_far, item]))
             })?,
-            ("any" | "all", [test], _) => {
-                let (undecided, initial) = (name == "all", self.b.constant(name == "all"));
-                self.fold(iter, initial.into(), |this, so_far, k| {
-                    let so_far = this.scalar(so_far)?;
-                    this.branch(so_far, |this, truth| match truth == undecided {
-                        true => item(this, k).and_then(|item| this.apply(test, vec![item])),
-                        false => Ok(so_far.into()),
-                    })
-                })?
-            }
+            ("any", [test], _) => self.search(iter, test, true)?.into(),
+            ("all", [test], _) => self.search(iter, test, false).map(|found| self.b.not(found))?.into(),
             ("sum" | "product", [], &Type::Scalar(ty)) => {
                 // `half` rounds only the total.
                 let wide = if ty == Scalar::F16 { Scalar::F32 } else { ty };
@@ -106,6 +94,40 @@ impl Lowerer<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Whether `test` gives `wanted` for any item. It is not applied to the items after the first such.
+    fn search(&mut self, iter: &Iter, test: &Val, wanted: bool) -> Flow<Value> {
+        let no = self.b.constant(false);
+        let found = self.mutable("found", no.into())?;
+        // A short loop that has no exit can be unrolled, and keeps the lanes of a vector together.
+        let leaves = self.b.as_bits(iter.count).is_none_or(|count| count > TAKEN_APART);
+        let block = self.b.begin_block();
+        let label = block.label;
+        self.counted_loop(iter.count, |this, k| {
+            let so_far = if leaves { no } else { this.read(&found).and_then(|so_far| this.scalar(so_far))? };
+            let hit = this.branch(so_far, |this, truth| match truth {
+                true => Ok(so_far.into()),
+                false => {
+                    let item = this.nth(iter, k)?;
+                    let passed = this.apply(test, vec![item]).and_then(|passed| this.scalar(passed))?;
+                    Ok(if wanted { passed } else { this.b.not(passed) }.into())
+                }
+            })?;
+            this.write(&found, &hit)?;
+            if leaves {
+                let hit = this.scalar(hit)?;
+                this.branch(hit, |this, truth| {
+                    if truth {
+                        this.b.break_to(label, &[]);
+                    }
+                    this.reachable().map(|()| Val::unit())
+                })?;
+            }
+            Ok(())
+        })?;
+        self.b.end_block(block, &[]);
+        self.read(&found).and_then(|found| self.scalar(found))
     }
 
     fn fold(&mut self, iter: &Iter, initial: Val, step: impl FnOnce(&mut Self, Val, Value) -> Flow<Val>) -> Flow<Val> {

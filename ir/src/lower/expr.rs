@@ -32,7 +32,7 @@ impl Lowerer<'_> {
             ExprKind::Array(items) => Ok(Val::array(self.values(items)?)),
             ExprKind::Repeat(item, slot) => {
                 let (ty, item) = (self.slot_type(*slot)?, self.value(item)?);
-                self.generate(&ty, |_, _| Ok(item.clone()))
+                self.generate(&ty, |this, _| this.owned(&item))
             }
             ExprKind::Range(start, end, inclusive) => {
                 let (start, end) = (self.scalar_of(start)?, self.scalar_of(end)?);
@@ -49,12 +49,17 @@ impl Lowerer<'_> {
             ExprKind::Update(op, target, source, slot) => self.compound(*op, [target, source], *slot, expr.span),
             ExprKind::Closure(position) => self.closure(*position as usize),
             ExprKind::Apply(callee, args) => {
-                let (callee, args) = (self.value(callee)?, self.arguments(args, None)?);
+                // A call changes the state of a closure where it is, and does not copy it.
+                let callee = Val::reference(self.place(callee)?);
+                let args = self.arguments(args, None)?;
                 self.at(expr.span);
                 self.apply(&callee, args)
             }
             ExprKind::Call(call) => self.call(call, expr.span),
-            ExprKind::Let(pattern, source) => self.let_binding(pattern, source).map(Val::from),
+            ExprKind::Let(pattern, source) => self.let_binding(pattern, source).map(|()| Val::unit()),
+            ExprKind::LetElse(pattern, source, otherwise) => {
+                self.let_else(pattern, [source, otherwise], expr.span).map(|()| Val::unit())
+            }
             ExprKind::Declare(variable, slot) => {
                 let (name, ty) = (self.variable_name(*variable), self.slot_type(*slot)?);
                 let memory = self.allocate(&name, &ty)?;
@@ -68,11 +73,7 @@ impl Lowerer<'_> {
                 self.at(expr.span);
                 self.leave(*label, result)
             }
-            ExprKind::If(condition, then, otherwise) => {
-                let condition = self.scalar_of(condition)?;
-                self.at(expr.span);
-                self.branch(condition, |this, truth| this.value(if truth { then } else { otherwise }))
-            }
+            ExprKind::If(condition, then, otherwise) => self.conditional([condition, then, otherwise], expr.span),
             ExprKind::Match(scrutinee, arms) => self.match_on(scrutinee, arms, expr.span),
             ExprKind::Loop(body, serial) => self.endless_loop(body, serial.as_deref()),
             ExprKind::Message(message) => self.message(message, expr.span),
@@ -152,7 +153,7 @@ impl Lowerer<'_> {
         Val::assemble(ty, &mut |ty| self.b.constant(scalars.next().unwrap_or(Const::int(ty, 0))))
     }
 
-    fn named_constant(&mut self, slot: Slot) -> Flow<Val> {
+    pub(super) fn named_constant(&mut self, slot: Slot) -> Flow<Val> {
         Ok(match &self.current_unit().clone().slots[slot.0 as usize] {
             Fact::Constant(ty, scalars) => self.constant(ty, scalars),
             Fact::Borrowed(ty, scalars) => Val::reference(Place::Value(self.constant(ty, scalars))),

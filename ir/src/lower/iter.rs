@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::value::{Place, Val};
-use super::{Flow, Lowerer};
-use crate::{Pure, Scalar, Value, limits};
+use super::{Flow, Lowerer, Stop};
+use crate::{Pure, Scalar, Stmt, Value, limits};
 
 #[derive(Clone)]
 pub(super) enum Items {
@@ -43,6 +43,12 @@ impl Iter {
             Items::Zip(first, second) => first.calls() || second.calls(),
             Items::Map(..) => true,
         }
+    }
+
+    /// The numbers that say which items it has, if it is a range.
+    pub fn bounds(&self) -> Vec<Value> {
+        let ends = if let Items::Range(start, end, _) = self.items { vec![start, end] } else { Vec::new() };
+        [ends, vec![self.count, self.first, self.step]].concat()
     }
 
     /// The extents of an `ndrange` that has not been adapted.
@@ -100,6 +106,12 @@ impl Lowerer<'_> {
         Ok(Val::Iter(Rc::new(self.counted(Items::Indices(extents), count))))
     }
 
+    /// The refusal of an iterator that Rust would leave partly used, for later code to go on with.
+    pub(super) fn iterator_has_no_position(&self, which: &str) -> Stop {
+        let error = self.refuse(format!("a kernel cannot advance an iterator {which}, as it keeps no position in it"));
+        error.help("make the iterator where it is used, or loop with a `let mut` index").into()
+    }
+
     /// What `for` makes of a value.
     pub(super) fn iterator(&mut self, value: Val) -> Flow<Rc<Iter>> {
         let (place, by_reference) = match value {
@@ -107,7 +119,10 @@ impl Lowerer<'_> {
                 return Err(self.unsupported("a loop over a range that is not of integers"));
             }
             Val::Iter(iter) => return Ok(iter),
-            Val::Ref(_) => (Place::Value(value).auto_deref(), true),
+            Val::Ref(_) => match Place::Value(value).auto_deref() {
+                Place::Value(Val::Iter(_)) => return Err(self.iterator_has_no_position("behind a reference")),
+                place => (place, true),
+            },
             _ => (Place::Value(value), false),
         };
         let count = self.first_extent(&place).ok_or_else(|| self.unsupported("a loop over this value"))?;
@@ -123,10 +138,7 @@ impl Lowerer<'_> {
                 (adapted.first, adapted.step) = (self.b.add(iter.first, span), self.b.pure(Pure::Neg, &[iter.step]));
             }
             ("copied" | "cloned", [], _) => adapted = self.counted(Items::Copied(iter.clone()), iter.count),
-            ("map", [function], _) => {
-                let function = self.owned(function)?;
-                adapted = self.counted(Items::Map(iter.clone(), function), iter.count);
-            }
+            ("map", [function], _) => adapted = self.counted(Items::Map(iter.clone(), function.clone()), iter.count),
             ("step_by", ..) if iter.calls() => {
                 let error = self.refuse("`step_by` after `map` is not supported in a kernel");
                 return Err(error.help("put it before `map`").into());
@@ -163,6 +175,26 @@ impl Lowerer<'_> {
         Ok(Some(Val::Iter(Rc::new(adapted))))
     }
 
+    /// Item `k` of one side of a `zip`. std may take items from the longer side and drop them, and does not promise how
+    /// many, so that side must not change anything as it goes.
+    fn zipped(&mut self, side: &Iter, other: &Iter, k: Value) -> Flow<Val> {
+        let no_longer = self.b.le(side.count, other.count);
+        if !side.calls() || side.count == other.count || self.b.as_bits(no_longer) == Some(1) {
+            return self.nth(side, k);
+        }
+        let (first_own, first_stmt) = (self.b.next_buffer(), self.b.open_stmts().len());
+        let item = self.nth(side, k)?;
+        let log = self.b.log;
+        let changes = |stmt: &Stmt| stmt.op.written().is_some_and(|buffer| buffer < first_own || Some(buffer) == log);
+        let mut added = self.b.open_stmts().iter().skip(first_stmt);
+        if added.any(|stmt| changes(stmt) || stmt.regions.iter().any(|region| region.any(&changes))) {
+            let error =
+                self.refuse("a `map` that changes something cannot be zipped with a shorter iterator in a kernel");
+            return Err(error.help("put the `map` after the `zip`").into());
+        }
+        Ok(item)
+    }
+
     /// Item `k`, which is less than the count.
     pub(super) fn nth(&mut self, iter: &Iter, k: Value) -> Flow<Val> {
         let offset = self.b.mul(k, iter.step);
@@ -195,7 +227,9 @@ impl Lowerer<'_> {
                 if *by_reference { Val::Ref(Rc::new(item)) } else { self.read(&item)? }
             }
             Items::Enumerate(inner) => Val::tuple([position.into(), self.nth(inner, position)?]),
-            Items::Zip(first, second) => Val::tuple([self.nth(first, position)?, self.nth(second, position)?]),
+            Items::Zip(first, second) => {
+                Val::tuple([self.zipped(first, second, position)?, self.zipped(second, first, position)?])
+            }
             Items::Copied(inner) => self.nth(inner, position).and_then(|item| self.data(item))?,
             Items::Map(inner, function) => {
                 self.nth(inner, position).and_then(|item| self.apply(function, vec![item]))?

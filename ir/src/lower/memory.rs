@@ -99,7 +99,7 @@ impl Lowerer<'_> {
 
     pub(super) fn read(&mut self, place: &Place) -> Flow<Val> {
         match place {
-            Place::Value(value) => Ok(value.clone()),
+            Place::Value(value) => self.owned(value),
             Place::Memory(memory) => self.load(memory),
             Place::Choice(condition, options) => {
                 self.branch(*condition, |this, truth| this.read(&options[usize::from(!truth)]))
@@ -166,7 +166,8 @@ impl Lowerer<'_> {
                 self.forbid_outer_write(memory.buffers[0])?;
                 self.b.store(memory.buffers[0], &memory.index, *value);
             }
-            (Val::Tuple(fields, _), Type::Tuple(..)) => {
+            (Val::Tuple(fields, record), Type::Tuple(_, expected)) => {
+                self.check_alike(*record, *expected)?;
                 for (field, value) in (0..).map_while(|k| memory.field(k)).zip(fields.iter()) {
                     self.store(&field, value)?;
                 }

@@ -81,6 +81,9 @@ impl Lowerer<'_> {
                 slots.iter_mut().zip(fields.iter()).try_for_each(|(slot, field)| self.fill_slot(merge, slot, field))
             }
             (Slot::Ref(selector, options), Val::Ref(place)) => {
+                if let Some((first, _)) = options.first() {
+                    self.check_alike(first.record(), place.record())?;
+                }
                 let number = self.b.int(Scalar::U32, options.len() as i128);
                 self.b.store(*selector, &[], number);
                 let (mut cells, first_inner) = (Vec::new(), merge.first_inner);

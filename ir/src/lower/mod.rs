@@ -10,6 +10,7 @@ mod argument;
 mod builtin;
 mod call;
 mod closure;
+mod coercion;
 mod collective;
 mod compare;
 mod consume;
@@ -21,6 +22,7 @@ mod index;
 mod int;
 mod iter;
 mod loops;
+mod matching;
 mod memory;
 mod merge;
 mod message;
@@ -31,6 +33,7 @@ mod parallel;
 mod pattern;
 mod place;
 mod record;
+mod uniform;
 mod value;
 mod view;
 
@@ -110,8 +113,8 @@ struct Unit {
 struct Activation {
     unit: Rc<Unit>,
     variables: Vec<Option<Place>>,
-    /// Whether it runs one of the unit's closures, rather than its body.
-    is_closure: bool,
+    /// The number of the unit's closure that it runs, unless it runs the unit's body.
+    closure: Option<usize>,
     /// The line of its call, if that stands for all of its own.
     caller: Option<Loc>,
 }

@@ -66,8 +66,12 @@ impl Lowerer<'_> {
             ("max", [receiver, operand]) if self.parallel.is_some() => (Rmw::Max, receiver, operand),
             _ => return Ok(false),
         };
-        if !matches!(self.fact(call.callee), Fact::Method(..)) {
-            return self.reduce_components(op, [target, receiver, operand]);
+        match self.fact(call.callee).clone() {
+            Fact::Method(..) => {}
+            Fact::Func(describe) if self.unit(describe)?.function.library => {
+                return self.reduce_components(op, [target, receiver, operand]);
+            }
+            _ => return Ok(false),
         }
         let receiver = self.place(receiver)?.auto_deref();
         let outer = match &receiver {

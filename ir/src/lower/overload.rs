@@ -5,11 +5,16 @@ use quadrille_syntax::{Expr, Operator, Overload, Passing, Span};
 use super::value::{Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::Record;
-use crate::source::{Describe, Fact};
+use crate::source::{Describe, Fact, Operands};
 
 impl Lowerer<'_> {
     fn overload(&self, slot: Overload) -> Option<Describe> {
         if let Fact::Func(describe) = self.fact(slot?) { Some(*describe) } else { None }
+    }
+
+    /// Whether rustc saw such operands. Without a slot, the macro took them for numbers.
+    fn has_operands(&self, slot: Overload, wanted: Operands) -> bool {
+        slot.is_none_or(|slot| matches!(self.fact(slot), Fact::Operator(operands) if *operands == wanted))
     }
 
     /// `-operand`, or with `not`, `!operand`.
@@ -32,7 +37,14 @@ impl Lowerer<'_> {
         match self.overload(slot) {
             Some(describe) if op.compares() => self.compare_by(describe, op, [left, right]),
             Some(describe) => self.call_func(describe, vec![left, right]),
-            None if op.compares() => self.compare(op, left, right, false).map(Val::from),
+            None if op.compares() => {
+                let sides = [&left, &right].map(|side| Place::Value(side.clone()).auto_deref());
+                let is_guess = slot.is_none() && sides.iter().any(|side| side.record().is_some());
+                if is_guess || !self.has_operands(slot, Operands::Alike) {
+                    return Err(self.no_overload(op, false, &sides));
+                }
+                self.compare(op, left, right, false).map(Val::from)
+            }
             None => match (self.data(left)?, self.data(right)?) {
                 (Val::Scalar(a), Val::Scalar(b)) => self.arithmetic(op, a, b).map(Val::from),
                 (left, right) => Err(self.no_overload(op, false, &[Place::Value(left), Place::Value(right)])),
@@ -57,7 +69,7 @@ impl Lowerer<'_> {
         })
     }
 
-    /// `target op= source`. As in Rust, the source comes first only if the operator is built in.
+    /// `target op= source`. As in Rust, the source comes first only if both are primitive, which `&x` and a `T` are not.
     pub(super) fn compound(
         &mut self,
         op: Operator,
@@ -70,8 +82,10 @@ impl Lowerer<'_> {
             self.at(span);
             return self.call_func(describe, args);
         }
+        let early = (!self.has_operands(slot, Operands::Primitive)).then(|| self.place_for(target, Passing::Mutable));
+        let early = early.transpose()?;
         let operand = self.value(source).and_then(|operand| self.data(operand))?;
-        let place = self.place_for(target, Passing::Mutable)?;
+        let place = early.map_or_else(|| self.place_for(target, Passing::Mutable), Ok)?;
         self.at(span);
         match operand {
             Val::Scalar(operand) if place.record().is_none() => self.update(&place, op, operand),

@@ -1,116 +1,101 @@
-//! `let`, `match` and their patterns.
+//! Tests whether a place matches a pattern, and binds the pattern's variables.
 
 use std::ops::Range;
 use std::rc::Rc;
 
-use quadrille_syntax::{Arm, Expr, ExprKind, Operator, Passing, Pattern, Span, Variable};
+use quadrille_syntax::{Expr, Operator, Passing, Path, Pattern, Variable};
 
 use super::index::SELECTED;
-use super::value::{Memory, Place, Val};
-use super::{Flow, Lowerer, Stop};
-use crate::{Scalar, Value};
+use super::value::{Place, Val};
+use super::{Flow, Lowerer};
+use crate::source::Fact;
+use crate::{Pure, Scalar, Type, Value};
 
-/// How what these patterns match is used.
-fn passing_for<'p>(patterns: impl IntoIterator<Item = &'p Pattern>) -> Passing {
-    let changes = patterns.into_iter().flat_map(Pattern::bindings).any(|(.., passing)| passing == Passing::Mutable);
-    if changes { Passing::Mutable } else { Passing::Shared }
-}
+/// The patterns inside another, each with the place that it matches.
+type Parts<'p> = Vec<(&'p Pattern, Place)>;
 
 impl Lowerer<'_> {
-    /// Binds a pattern, and returns whether it matched.
-    pub(super) fn let_binding(&mut self, pattern: &Pattern, source: &Expr) -> Flow<Value> {
-        let place = self.place_for(source, passing_for([pattern]))?;
-        if let (Pattern::Bind { variable, mutable: true, inner, .. }, Place::Value(Val::Stored(memory))) =
-            (pattern, &place)
-            && matches!((&source.kind, &**inner), (ExprKind::Repeat(..), Pattern::Any))
-        {
-            // Nothing else refers to a large `[x; N]`, so the variable takes over its memory.
-            let name = self.variable_name(*variable);
-            memory.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).name.clone_from(&name));
-            self.define(*variable, Place::Memory(Memory { frozen: false, ..(**memory).clone() }));
-            return Ok(self.b.constant(true));
-        }
-        let matched = self.test(pattern, &place)?;
-        if self.b.as_bits(matched) != Some(0) {
-            self.bind(pattern, &place, Passing::Value)?;
-        }
-        Ok(matched)
-    }
-
-    /// Binds a pattern that always matches.
-    pub(super) fn bind_value(&mut self, pattern: &Pattern, value: Val) -> Flow<()> {
-        let changes = passing_for([pattern]) == Passing::Mutable;
-        let place = if changes { self.mutable("temporary", value)? } else { Place::Value(value) };
-        self.bind(pattern, &place, Passing::Value)
-    }
-
-    pub(super) fn match_on(&mut self, scrutinee: &Expr, arms: &[Arm], span: Span) -> Flow<Val> {
-        let place = self.place_for(scrutinee, passing_for(arms.iter().map(|arm| &arm.pattern)))?;
-        self.match_arms(&place, arms, span)
-    }
-
-    fn match_arms(&mut self, place: &Place, arms: &[Arm], span: Span) -> Flow<Val> {
-        let Some((arm, rest)) = arms.split_first() else {
-            self.b.stop();
-            return Err(Stop::Diverged);
-        };
-        let mut matched = self.test(&arm.pattern, place)?;
-        // rustc has shown that some arm matches, so the last one is taken unless it never can be.
-        if rest.is_empty() && self.b.as_const(matched).is_none() {
-            matched = self.b.constant(true);
-        }
-        if let Some(guard) = &arm.guard {
-            let passed = self.branch(matched, |this, truth| match truth {
-                true => this.bind(&arm.pattern, place, Passing::Value).and_then(|()| this.value(guard)),
-                false => Ok(this.b.constant(false).into()),
-            })?;
-            matched = self.scalar(passed)?;
-        }
-        self.at(span);
-        self.branch(matched, |this, truth| match truth {
-            true => this.bind(&arm.pattern, place, Passing::Value).and_then(|()| this.value(&arm.body)),
-            false => this.match_arms(place, rest, span),
-        })
-    }
-
-    /// The variant that a pattern of several parts is of, and each part with the place that it matches.
-    fn parts<'p>(&mut self, pattern: &'p Pattern, place: &Place) -> Flow<(usize, Vec<(&'p Pattern, Place)>)> {
+    /// The variant that the pattern of a tuple, a struct or an enum is of, and its parts.
+    fn fields<'p>(&mut self, pattern: &'p Pattern, place: &Place) -> Flow<(usize, Parts<'p>)> {
         let ends = |before: &'p [Pattern], after: &'p [Pattern], all: Range<usize>| {
             let last = all.end.checked_sub(after.len()).filter(|&last| last >= all.start + before.len())?;
             Some((all.start..).zip(before).chain((last..).zip(after)).collect::<Vec<_>>())
         };
         let (variant, numbered) = match (pattern, place.record()) {
-            (Pattern::Parts(before, after), _) => {
-                let count = place.field_count().or(place.array_len().map(|len| len as usize));
-                (0, count.and_then(|count| ends(before, after, 0..count)))
+            (Pattern::Parts(before, after), None) => {
+                (0, place.field_count().and_then(|len| ends(before, after, 0..len)))
             }
-            (Pattern::Numbered(name, before, after), Some(record)) => {
-                let variant = self.find_variant(record, name)?;
+            (Pattern::Numbered(path, before, after), Some(record)) => {
+                let variant = self.find_variant(record, path)?;
                 (variant, ends(before, after, record.fields(variant)))
             }
-            (Pattern::Unit(name), Some(record)) if record.is_enum || record.field_count() == 0 => {
-                (self.find_variant(record, name)?, Some(Vec::new()))
-            }
-            (Pattern::Unit(name), _) => {
-                let error = self.refuse(format!("`{name}` is named like a variant, but is a constant"));
-                return Err(error.help("give it a name in capitals").into());
-            }
-            (Pattern::Named(name, fields), Some(record)) => {
-                let variant = self.find_variant(record, name)?;
+            (Pattern::Unit(path), Some(record)) => (self.find_variant(record, path)?, Some(Vec::new())),
+            (Pattern::Named(path, fields), Some(record)) => {
+                let variant = self.find_variant(record, path)?;
                 (variant, fields.iter().map(|(name, field)| Some((record.field(variant, name)?, field))).collect())
             }
             _ => (0, None),
         };
         let numbered = numbered.ok_or_else(|| self.unsupported("this pattern"))?;
-        Ok((variant, numbered.into_iter().map(|(k, part)| Ok((part, self.part(place, k)?))).collect::<Flow<_>>()?))
+        Ok((variant, numbered.into_iter().map(|(k, part)| Ok((part, self.field(place, k)?))).collect::<Flow<_>>()?))
     }
 
-    fn test(&mut self, pattern: &Pattern, place: &Place) -> Flow<Value> {
+    /// The parts of the pattern of an array or a slice, which is known to be long enough.
+    fn items<'p>(&mut self, before: &'p [Pattern], after: &'p [Pattern], place: &Place) -> Flow<Parts<'p>> {
+        let len = self.first_extent(place).ok_or_else(|| self.unsupported("this pattern"))?;
+        let mut parts = Vec::new();
+        for (k, part) in (0u64..).zip(before) {
+            let at = self.b.constant(k);
+            parts.push((part, self.known_item(place, at)?));
+        }
+        for (from_end, part) in (1..=after.len() as u64).rev().zip(after) {
+            let at = self.b.with(Pure::Sub, len, from_end);
+            parts.push((part, self.known_item(place, at)?));
+        }
+        Ok(parts)
+    }
+
+    fn known_item(&mut self, place: &Place, at: Value) -> Flow<Place> {
+        let skipped = self.b.constant(false);
+        self.guard_sub_range(skipped, place, at)?;
+        self.item(place, at)
+    }
+
+    /// Whether `matched` holds, and all the parts match.
+    fn test_parts(&mut self, mut matched: Value, parts: &Parts) -> Flow<Value> {
+        for (pattern, part) in parts {
+            if self.b.as_bits(matched) != Some(0) {
+                let part = self.test(pattern, part)?;
+                matched = self.b.and(matched, part);
+            }
+        }
+        Ok(matched)
+    }
+
+    /// Whether a path in a pattern is a constant that has to be compared, rather than a variant.
+    fn is_compared(&self, path: &Path) -> bool {
+        match path.slot.map(|slot| self.fact(slot)) {
+            Some(Fact::Constant(Type::Tuple(_, Some(record)), scalars)) if record.is_enum => {
+                !record.fields(scalars[0].bits() as usize).is_empty()
+            }
+            Some(Fact::Variant(_) | Fact::Builtin(_)) | None => false,
+            Some(_) => true,
+        }
+    }
+
+    pub(super) fn test(&mut self, pattern: &Pattern, place: &Place) -> Flow<Value> {
         let mut matched = self.b.constant(true);
         match pattern {
             Pattern::Any => {}
-            Pattern::Bind { inner, .. } | Pattern::Deref(inner) => return self.test(inner, place),
+            Pattern::Bind { inner, .. } | Pattern::Deref(inner) | Pattern::Typed(inner, _) => {
+                return self.test(inner, place);
+            }
             Pattern::Equal(expected) => return self.compare_with(Operator::Eq, place, expected),
+            Pattern::Unit(path @ Path { slot: Some(slot), .. }) if self.is_compared(path) => {
+                let found = self.read(&place.clone().auto_deref())?;
+                let expected = self.named_constant(*slot)?;
+                return self.compare(Operator::Eq, found, expected, true);
+            }
             Pattern::Range(start, end, inclusive) => {
                 for (op, bound) in [(Operator::Ge, start), (if *inclusive { Operator::Le } else { Operator::Lt }, end)]
                 {
@@ -120,19 +105,29 @@ impl Lowerer<'_> {
                     }
                 }
             }
+            Pattern::Slice(before, after) => {
+                let place = place.clone().auto_deref();
+                let len = self.first_extent(&place).ok_or_else(|| self.unsupported("this pattern"))?;
+                let needed = self.b.constant(pattern.children().len() as u64);
+                let fits = if after.is_some() { self.b.le(needed, len) } else { self.b.eq(needed, len) };
+                // The items of a slice that is too short must not be read.
+                let result = self.branch(fits, |this, truth| match truth {
+                    true => {
+                        let parts = this.items(before, after.as_deref().unwrap_or_default(), &place)?;
+                        this.test_parts(matched, &parts).map(Val::from)
+                    }
+                    false => Ok(this.b.constant(false).into()),
+                })?;
+                return self.scalar(result);
+            }
             Pattern::Parts(..) | Pattern::Numbered(..) | Pattern::Named(..) | Pattern::Unit(_) => {
                 let place = place.clone().auto_deref();
-                let (variant, parts) = self.parts(pattern, &place)?;
+                let (variant, parts) = self.fields(pattern, &place)?;
                 if let Some(record) = place.record() {
                     let number = self.variant_number(&place, record)?;
                     matched = self.is_variant(number, variant);
                 }
-                for (pattern, part) in parts {
-                    if self.b.as_bits(matched) != Some(0) {
-                        let part = self.test(pattern, &part)?;
-                        matched = self.b.and(matched, part);
-                    }
-                }
+                return self.test_parts(matched, &parts);
             }
             Pattern::Or(options) => {
                 matched = self.b.constant(false);
@@ -180,10 +175,24 @@ impl Lowerer<'_> {
                 let referent = self.dereference(place)?;
                 self.bind(inner, &referent, Passing::Value)
             }
-            Pattern::Parts(..) | Pattern::Numbered(..) | Pattern::Named(..) => {
+            Pattern::Typed(inner, referents) => {
+                match (place, place.referent()) {
+                    (Place::Value(value), _) => self.check_referents(value, Some(referents))?,
+                    (_, Some(referent)) => self.check_referent(&referent.auto_deref(), referents)?,
+                    (_, None) => {}
+                }
+                self.bind(inner, place, default)
+            }
+            Pattern::Parts(..) | Pattern::Slice(..) | Pattern::Numbered(..) | Pattern::Named(..) => {
                 // Behind a reference there is no temporary, so both kinds of borrow are the same.
                 let default = if place.referent().is_some() { Passing::Shared } else { default };
-                let (_, parts) = self.parts(pattern, &place.clone().auto_deref())?;
+                let place = place.clone().auto_deref();
+                let parts = match pattern {
+                    Pattern::Slice(before, after) => {
+                        self.items(before, after.as_deref().unwrap_or_default(), &place)?
+                    }
+                    _ => self.fields(pattern, &place)?.1,
+                };
                 parts.iter().try_for_each(|(pattern, part)| self.bind(pattern, part, default))
             }
         }
@@ -220,7 +229,6 @@ impl Lowerer<'_> {
                 }
                 Place::Value(value)
             }
-            Val::Callable(_) => Place::Value(self.owned(&value)?),
             _ if mutable => self.mutable(&name, value)?,
             // One copy here serves every later index that is not a constant. If there is none, it goes.
             Val::Array(items, None) if items.len() > SELECTED && value.ty(&self.b).is_some() => {

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use quadrille_syntax::{Expr, Struct};
+use quadrille_syntax::{Expr, Path, Struct};
 
 use super::iter::Items;
 use super::value::{Place, Val};
-use super::{Flow, Lowerer, Stop};
+use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Pure, Record, Scalar, Type, Value};
 
@@ -61,10 +61,20 @@ impl Lowerer<'_> {
         }
     }
 
-    pub(super) fn find_variant(&self, record: &Record, name: &str) -> Flow<usize> {
-        record.variant(name).ok_or_else(|| {
-            let error = self.refuse(format!("`{name}` is not the name of a variant of `{}`", record.name));
-            error.help("call a variant by its own name, and a constant by one in capitals").into()
+    /// The variant of `record` that a path means.
+    pub(super) fn find_variant(&self, record: &Record, path: &Path) -> Flow<usize> {
+        let resolved = match path.slot.map(|slot| self.fact(slot)) {
+            _ if record.variants.len() == 1 => Some(0),
+            Some(Fact::Variant(variant)) => *variant,
+            // The tag is an enum's first scalar.
+            Some(Fact::Constant(_, scalars)) => Some(scalars[0].bits() as usize),
+            Some(Fact::Builtin("None")) => Some(0),
+            _ => None,
+        };
+        resolved.or_else(|| record.variant(path.name.as_ref()?)).ok_or_else(|| {
+            let error = self.refuse(format!("the kernel cannot tell which variant of `{}` this is", record.name));
+            let help = format!("write it as `{}::Variant`, or bound the type parameters by `KernelValue`", record.name);
+            error.help(help).into()
         })
     }
 
@@ -87,11 +97,6 @@ impl Lowerer<'_> {
             Some(k) => self.field(place, k),
             None => Err(self.no_deref(record)),
         }
-    }
-
-    pub(super) fn no_deref(&self, record: &Record) -> Stop {
-        let error = self.refuse(format!("a kernel does not follow the `Deref` of `{}`", record.name));
-        error.help("name the field that it leads to").into()
     }
 
     /// The number of the variant that a place holds, whatever the bits of its tag.

@@ -131,6 +131,13 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
                 #support::Type::Tuple(fields, ::core::option::Option::Some(#tag))
             }
 
+            fn common_methods() -> ::core::option::Option<[&'static str; 2]> where for<'__any> Self: ::core::clone::Clone {
+                #[allow(unused_imports)]
+                use #support::methods::NameOfInto as _;
+                let into = #support::into_of::<Self, _>(<Self>::into).name();
+                ::core::option::Option::Some([::core::any::type_name_of_val(&<Self>::clone), into])
+            }
+
             #[inline]
             fn to_scalars(&self, #out: &mut impl ::core::ops::FnMut(u64)) {
                 match self { #(#writes)* }

@@ -18,26 +18,51 @@ use super::bounds::complete_function;
 use super::indexing::KernelIndexing;
 use super::method::{impl_block, trait_definition};
 use super::{any_token, describe, failed, mentions, name_impl_traits, overload, register, register_name, support};
-use crate::parse::{Role, is_comptime};
+use crate::parse::{Role, is_comptime, type_name};
+
+/// The options of `#[func]`, which are for Quadrille's own library.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Plain,
+    /// `fast_math` in a caller does not reach the function.
+    Exact,
+    /// All the threads of a block must pass the function the same arguments.
+    Uniform,
+    /// The methods stand for std's, so the host gets none.
+    Companions,
+}
 
 pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
-    // For our own library: `fast_math` in a caller does not reach the function.
-    let exact = options.to_string() == "__exact" && matches!(item, Item::Fn(_));
+    let mode = match options.to_string().as_str() {
+        "" => Some(Mode::Plain),
+        "__exact" => Some(Mode::Exact),
+        "__uniform" => Some(Mode::Uniform),
+        "__companions" => Some(Mode::Companions),
+        _ => None,
+    };
     let misuse = match &item {
-        _ if !options.is_empty() && !exact => Some(Error::new_spanned(options, "`#[func]` takes no options")),
+        _ if mode.is_none() => Some(Error::new_spanned(options, "`#[func]` takes no options")),
         Item::Fn(function) if function.sig.receiver().is_some() => {
             Some(Error::new(function.sig.ident.span(), "put `#[func]` on the `impl` block of this method"))
         }
         Item::Fn(_) | Item::Impl(_) | Item::Trait(_) => None,
         _ => Some(Error::new_spanned(&item, "`#[func]` goes on a function, an `impl` block or a trait")),
     };
+    let role = Role { exact: mode == Some(Mode::Exact), uniform: mode == Some(Mode::Uniform), ..Role::default() };
+    let on_host = mode != Some(Mode::Companions);
     match (misuse, item) {
-        (None, Item::Fn(function)) => free_function(function, exact),
+        (None, Item::Fn(function)) => free_function(function, role),
         (None, Item::Impl(block)) if overload::is_of_std(&block) => overload::impl_block(block),
-        (None, Item::Impl(block)) => impl_block(block),
-        (None, Item::Trait(definition)) => trait_definition(definition),
+        (None, Item::Impl(block)) => impl_block(block, on_host),
+        (None, Item::Trait(definition)) => trait_definition(definition, on_host),
         (error, item) => error.map(Error::into_compile_error).into_iter().chain([item.into_token_stream()]).collect(),
     }
+}
+
+/// The role of the methods of an `impl` block or a trait.
+pub(super) fn method_role(owner: Option<&syn::Type>, generics: &syn::Generics) -> Role {
+    let outer_params = generics.type_params().map(|param| param.ident.to_string()).collect();
+    Role { owner: owner.and_then(type_name), outer_params, ..Role::default() }
 }
 
 /// Turns a function into what the host runs, and returns the block that gives its `Source`.
@@ -96,12 +121,15 @@ pub(super) fn inherited(attrs: &[Attribute]) -> Vec<TokenStream> {
     attrs.iter().filter_map(inherit).collect()
 }
 
-fn free_function(mut function: syn::ItemFn, exact: bool) -> TokenStream {
+fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
     name_impl_traits(&mut function.sig);
     complete_function(&mut function.sig);
-    let source = split(&mut function.attrs, &mut function.sig, &mut function.block, Role { exact, ..Role::default() });
+    let source = split(&mut function.attrs, &mut function.sig, &mut function.block, role);
     let (support, name, generics) = (support(), &function.sig.ident, &function.sig.generics);
     if generics.lifetimes().count() == generics.params.len() {
+        // With this span, a variable of the same name in the block around the function cannot hide it.
+        let mut name = name.clone();
+        name.set_span(name.span().resolved_at(proc_macro2::Span::mixed_site()));
         let registration = register(&quote!(Plain(|| #support::type_id_of(#name), || __describe())));
         let (lints, bounds) = (inherited(&function.attrs), &generics.where_clause);
         return quote! {
@@ -120,7 +148,7 @@ fn free_function(mut function: syn::ItemFn, exact: bool) -> TokenStream {
         None => quote! {
             #registration
             if #support::is_probing() {
-                return #support::answer_probe(|| #source);
+                return #support::answer_probe::<__Marker, _>(|| #source);
             }
         },
     };

@@ -9,7 +9,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Stmt};
 
 use super::{mentions, support};
-use crate::parse::{LoopOptions, spell};
+use crate::parse::{LoopOptions, is_closure, is_library, spell};
 
 /// Also turns the attributes of loops into ordinary Rust.
 #[derive(PartialEq)]
@@ -58,7 +58,7 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
         }
         Expr::MethodCall(call) => {
             let (root, indices) = indexed(&mut call.receiver).filter(|(_, indices)| !indices.is_empty())?;
-            let args = call.args.iter_mut().filter(|arg| !matches!(arg, Expr::Reference(_) | Expr::Closure(_)));
+            let args = call.args.iter_mut().filter(|arg| !matches!(arg, Expr::Reference(_)) && !is_closure(arg));
             let parts: Vec<&mut Expr> = indices.into_iter().chain(args).collect();
             return parts.iter().any(|part| mentions(part, &[&root])).then_some(parts);
         }
@@ -67,6 +67,54 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
     let (root, indices) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
     let parts: Vec<&mut Expr> = value.into_iter().chain(indices).collect();
     parts.iter().any(|part| mentions(part, &[&root])).then_some(parts)
+}
+
+/// Whether an early part of `expr` could change what another gives.
+fn order_matters(expr: &mut Expr) -> bool {
+    struct Finder(bool);
+    impl VisitMut for Finder {
+        fn visit_expr_mut(&mut self, expr: &mut Expr) {
+            self.0 |= matches!(expr, Expr::Call(_) | Expr::MethodCall(_) | Expr::Macro(_) | Expr::Assign(_))
+                || matches!(expr, Expr::Binary(binary) if assigns(&binary.op));
+            visit_mut::visit_expr_mut(self, expr);
+        }
+    }
+    let mut finder = Finder(false);
+    early_parts(expr).into_iter().flatten().for_each(|part| finder.visit_expr_mut(part));
+    finder.0
+}
+
+impl KernelIndexing {
+    /// Moves the parts of `expr` that are evaluated ahead of it into the `let`s that it returns.
+    fn hoist(&mut self, expr: &mut Expr) -> Vec<Stmt> {
+        let parts = (*self != Self::Plain).then(|| early_parts(expr)).flatten().into_iter().flatten();
+        let hoist = |(number, part): (usize, &mut Expr)| {
+            let name = format_ident!("__operand{number}", span = syn::spanned::Spanned::span(part));
+            let mut value = std::mem::replace(part, syn::parse_quote!(#name));
+            self.visit_expr_mut(&mut value);
+            syn::parse_quote!(let #name = #value;)
+        };
+        parts.enumerate().map(hoist).collect()
+    }
+
+    /// `place op= value` on the host, whose `early` parts are the value and then the indices. Rust takes the indices first
+    /// unless both sides are primitive, which only rustc knows, so this has both orders.
+    fn in_either_order(early: &[Stmt], update: &syn::ExprBinary) -> Expr {
+        let (support, syn::ExprBinary { left, right, .. }) = (support(), update);
+        let (value, indices) = (&early[0], &early[1..]);
+        syn::parse_quote!({
+            use #support::methods::NotPrimitive as _;
+            let __types = #support::slot();
+            #[allow(unreachable_code, unused)]
+            '__unreached: {
+                break '__unreached;
+                #(#early)*
+                #support::compared(__types, &#left);
+                #support::right(__types, #right);
+            }
+            if __types.is_primitive() { #(#early)* #update } else { #(#indices)* #value #update }
+        })
+    }
 }
 
 impl VisitMut for KernelIndexing {
@@ -103,14 +151,9 @@ impl VisitMut for KernelIndexing {
         // Parsing has reported any error in these.
         let options = LoopOptions::take(expr).unwrap_or_default();
         options.restate(expr);
-        let mut early: Vec<Stmt> = Vec::new();
-        for part in (*self != Self::Plain).then(|| early_parts(expr)).flatten().into_iter().flatten() {
-            let span = syn::spanned::Spanned::span(part);
-            let name = format_ident!("__operand{}", early.len(), span = span);
-            let mut value = std::mem::replace(part, syn::parse_quote!(#name));
-            self.visit_expr_mut(&mut value);
-            early.push(syn::parse_quote!(let #name = #value;));
-        }
+        let order_matters =
+            matches!(expr, Expr::Binary(_)) && *self == Self::Host && !is_library() && order_matters(expr);
+        let mut early = self.hoist(expr);
         visit_mut::visit_expr_mut(self, expr);
         if let (true, Expr::Index(element)) = (*self == Self::Host, &mut *expr) {
             let span = element.bracket_token.span.join();
@@ -120,7 +163,9 @@ impl VisitMut for KernelIndexing {
             at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
             *element.index = at.into();
         }
-        if !early.is_empty() {
+        if let (true, Expr::Binary(update)) = (order_matters, &*expr) {
+            *expr = Self::in_either_order(&early, update);
+        } else if !early.is_empty() {
             early.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
             *expr = syn::ExprBlock {
                 attrs: Vec::new(),

@@ -5,12 +5,38 @@ use quote::{ToTokens, quote};
 use syn::{Attribute, FnArg, Generics, Signature};
 
 use super::bounds::{complete_function, complete_impl};
-use super::func::{inherited, split, strip_comptime};
-use super::{name_impl_traits, support};
-use crate::parse::{METHOD_SUFFIX, Role, companion, type_name};
+use super::func::{inherited, method_role, split, strip_comptime};
+use super::{mentions, name_impl_traits, support};
+use crate::parse::{METHOD_SUFFIX, companion, is_library};
+
+/// Whether a method answers a kernel that asks if a call reaches it. An inherent method can hide that of a user's trait.
+fn answers(method: &Signature, of_trait: bool) -> bool {
+    of_trait && method.receiver().is_some() && !is_library()
+}
+
+/// Gives the host's copy of a method the first line that [`answers`].
+fn add_answer(attrs: &mut Vec<Attribute>, method: &Signature, body: &mut syn::Block) {
+    let support = support();
+    let mut rest = body.to_token_stream();
+    // The answer needs the location of the call. A closure keeps the locations of the method's own panics.
+    if !attrs.iter().any(|attribute| attribute.path().is_ident("track_caller")) {
+        attrs.push(syn::parse_quote!(#[track_caller]));
+        let output = match &method.output {
+            syn::ReturnType::Type(_, ty) if mentions(ty, &["impl"]) => None,
+            output => Some(output),
+        };
+        rest = quote!(#support::once(move || #output #body));
+    }
+    *body = syn::parse_quote!({
+        if let ::core::option::Option::Some(blank) = #support::answer_call() {
+            return blank;
+        }
+        #rest
+    });
+}
 
 /// The signature of a method's companion, whose result names `callee`.
-fn companion_signature(method: &Signature, callee: &TokenStream) -> Signature {
+fn companion_signature(method: &Signature, callee: &TokenStream, answers: bool) -> Signature {
     let (mut signature, support) =
         (Signature { ident: companion(&method.ident), constness: None, ..method.clone() }, support());
     for input in &mut signature.inputs {
@@ -26,7 +52,11 @@ fn companion_signature(method: &Signature, callee: &TokenStream) -> Signature {
         syn::ReturnType::Type(_, ty) => ty.to_token_stream(),
         syn::ReturnType::Default => quote!(()),
     };
-    signature.output = syn::parse_quote!(-> #support::Call<#callee, #result>);
+    let receiver = method.receiver().map(|syn::Receiver { ty, .. }| match answers {
+        true => quote!(#support::Takes<#ty, #support::Answers>),
+        false => quote!(#support::Takes<#ty>),
+    });
+    signature.output = syn::parse_quote!(-> #support::Call<#callee, #result, #receiver>);
     signature
 }
 
@@ -38,6 +68,7 @@ fn companion_method(
     outer: &Generics,
     visibility: Option<&syn::Visibility>,
     fact: &TokenStream,
+    answers: bool,
 ) -> TokenStream {
     let in_trait = visibility.is_none();
     let (support, lints, own) = (support(), inherited(attrs), in_trait.then(|| quote!(Self)));
@@ -48,7 +79,7 @@ fn companion_method(
         syn::GenericParam::Lifetime(_) => None,
     });
     let captures = lifetimes.chain(own).chain(params);
-    let mut signature = companion_signature(method, &quote!(impl #support::Callee + use<#(#captures),*>));
+    let mut signature = companion_signature(method, &quote!(impl #support::Callee + use<#(#captures),*>), answers);
     if in_trait {
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
@@ -60,21 +91,26 @@ fn companion_method(
     }
 }
 
-pub(super) fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
+pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream {
     let (support, mut added) = (support(), Vec::new());
-    let role = Role { owner: type_name(&block.self_ty), ..Role::default() };
+    let role = method_role(Some(&block.self_ty), &block.generics);
     complete_impl(&mut block.generics);
     for item in &mut block.items {
         let syn::ImplItem::Fn(method) = item else { continue };
         name_impl_traits(&mut method.sig);
         complete_function(&mut method.sig);
         let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone());
+        let answers = answers(&method.sig, block.trait_.is_some());
+        if answers {
+            add_answer(&mut method.attrs, &method.sig, &mut method.block);
+        }
         let companion = companion_method(
             &method.attrs,
             &method.sig,
             &block.generics,
             Some(&method.vis),
             &quote!(#support::Fact::Func(|| #source)),
+            answers,
         );
         added.push(companion);
         // Kernels use only the companion.
@@ -87,12 +123,13 @@ pub(super) fn impl_block(mut block: syn::ItemImpl) -> TokenStream {
             }
         ));
     }
+    block.items.retain(|_| on_host);
     block.items.extend(added.into_iter().map(syn::ImplItem::Verbatim));
     block.into_token_stream()
 }
 
 /// An `impl` without `#[func]` may have replaced a provided method, so its companions refuse.
-pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
+pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) -> TokenStream {
     let (support, name, arguments) = (support(), &definition.ident, definition.generics.split_for_impl().1);
     let mut added = vec![quote!(
         #[doc(hidden)]
@@ -110,15 +147,20 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
         complete_function(&mut method.sig);
         let label = name.to_string();
         let mut fact = quote!(#support::unmarked_impl::<Self>(#label));
+        let answers = answers(&method.sig, true);
         if let Some(body) = &mut method.default {
-            let source = split(&mut method.attrs, &mut method.sig, body, Role::default());
+            let source = split(&mut method.attrs, &mut method.sig, body, method_role(None, &definition.generics));
+            if answers {
+                add_answer(&mut method.attrs, &method.sig, body);
+            }
             let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
             fact = quote!(if #marked { #support::Fact::Func(|| #source) } else { #fact });
         }
         strip_comptime(&mut method.sig);
-        added.push(companion_method(&method.attrs, &method.sig, &definition.generics, None, &fact));
+        added.push(companion_method(&method.attrs, &method.sig, &definition.generics, None, &fact, answers));
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
+    definition.items.retain(|_| on_host);
     definition.items.extend(added.into_iter().map(syn::TraitItem::Verbatim));
     definition.into_token_stream()
 }
@@ -129,7 +171,7 @@ pub(crate) fn builtin_methods(mut definition: syn::ItemTrait) -> TokenStream {
         if let syn::TraitItem::Fn(method) = item
             && !method.sig.ident.to_string().ends_with(METHOD_SUFFIX)
         {
-            method.sig = companion_signature(&method.sig, &quote!(#support::Builtin));
+            method.sig = companion_signature(&method.sig, &quote!(#support::Builtin), false);
             method.default = Some(syn::parse_quote!({ #support::never() }));
         }
     }

@@ -42,7 +42,7 @@ fn support() -> TokenStream {
 
 /// A block that gives a function's `Source`.
 fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::Result<TokenStream> {
-    let parse::Parsed { tree, mut checked, slots } = parse::function(signature, body, role)?;
+    let parse::Parsed { tree, mut checked, slots, confirmations, decoys } = parse::function(signature, body, role)?;
     indexing::KernelIndexing::Checked.visit_block_mut(&mut checked);
     // What a closure does to the variables that it captures is hidden from these lints.
     let blind = (!tree.closures.is_empty()).then(|| quote!(unused_variables, unused_mut, unused_assignments,));
@@ -56,7 +56,10 @@ fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::
     Ok(quote!({
         #[allow(unused_imports)]
         use #support::{self as __q, methods::*};
+        #decoys
         #(let #names = __q::slot();)*
+        #(let #confirmations = __q::slot();)*
+        #[deny(unsafe_op_in_unsafe_fn)]
         #[allow(#blind unused_braces, unused_parens, clippy::all, clippy::pedantic, clippy::nursery)]
         let _ = move || #output #checked;
         __q::source(#tree, &[#(#readers),*])

@@ -5,17 +5,17 @@ use quote::{ToTokens, quote};
 use syn::{Error, ImplItem, ItemImpl};
 
 use super::bounds::complete_impl;
-use super::func::split;
+use super::func::{method_role, split};
 use super::{register_name, support};
-use crate::parse::{Role, type_name};
+use crate::parse::is_library;
 
 /// With `Assign` after them too.
 const OPERATORS: [&str; 12] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
 const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
-const OTHERS: [&str; 3] = ["Index", "IndexMut", "From"];
-/// Kernels need nothing from these: a clone is a copy, and the host computes a default.
-const UNTOUCHED: [&str; 5] = ["Clone", "Copy", "Default", "Eq", "Ord"];
+const OTHERS: [&str; 4] = ["Index", "IndexMut", "From", "Clone"];
+/// Kernels need nothing from these. The host computes a default.
+const UNTOUCHED: [&str; 4] = ["Copy", "Default", "Eq", "Ord"];
 const REFUSED: [&str; 8] = ["Deref", "DerefMut", "Drop", "Iterator", "IntoIterator", "Into", "Debug", "Display"];
 
 /// Whether a trait of this name is that of an operator.
@@ -32,10 +32,29 @@ pub(super) fn is_of_std(block: &ItemImpl) -> bool {
     is_operator(&name) || OTHERS.iter().chain(&UNTOUCHED).chain(&REFUSED).any(|known| *known == name)
 }
 
+/// Whether an `impl` of `Clone` is the usual one of a `Copy` type, which needs no bounds on its parameters.
+fn only_copies(block: &ItemImpl) -> bool {
+    let is_copy = |body: &syn::Block| body.to_token_stream().to_string().replace(' ', "") == "{*self}";
+    matches!(&block.items[..], [ImplItem::Fn(method)] if is_copy(&method.block))
+}
+
+/// A statement that fails to compile unless the trait is std's, rather than one of the user's that has its name.
+fn confirm_trait(block: &ItemImpl, segment: &syn::PathSegment, method: &syn::Ident) -> TokenStream {
+    let path = &block.trait_.as_ref().expect("the block implements a trait").1;
+    let module = match segment.ident.to_string().as_str() {
+        "PartialEq" | "PartialOrd" => quote!(cmp),
+        "From" => quote!(convert),
+        "Clone" => quote!(clone),
+        _ => quote!(ops),
+    };
+    let support = support();
+    quote!(if false { #support::alike(<Self as ::core::#module::#segment>::#method, <Self as #path>::#method); })
+}
+
 pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
     let (support, segment) = (support(), trait_of(&block).expect("the block implements a trait").clone());
     let name = segment.ident.to_string();
-    if UNTOUCHED.contains(&name.as_str()) {
+    if UNTOUCHED.contains(&name.as_str()) || (name == "Clone" && only_copies(&block)) {
         return block.into_token_stream();
     }
     if REFUSED.contains(&name.as_str()) {
@@ -48,13 +67,18 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
         _ => quote!(Self),
     };
     complete_impl(&mut block.generics);
-    let role = Role { owner: type_name(&block.self_ty), ..Role::default() };
+    let role = method_role(Some(&block.self_ty), &block.generics);
     let registration = register_name(&quote!(Overload), &name.to_token_stream());
+    let first = block.items.iter().find_map(|item| if let ImplItem::Fn(method) = item { Some(method) } else { None });
+    let mut confirmation =
+        first.filter(|_| !is_library()).map(|first| confirm_trait(&block, &segment, &first.sig.ident));
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
+        let confirmation = confirmation.take();
         let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone());
         let prologue = quote!({
             #registration
+            #confirmation
             if #support::is_probing() {
                 return #support::answer_overload::<Self, #other, _>(#name, || #source);
             }

@@ -18,7 +18,14 @@ pub(super) fn derives(attrs: &[syn::Attribute]) -> Vec<String> {
 fn listed(attributes: &str) -> Vec<String> {
     let text: String = attributes.split_whitespace().collect();
     let lists = text.split("#[derive(").skip(1).filter_map(|list| Some(list.split_once(')')?.0));
-    lists.flat_map(|list| list.split(',')).filter_map(|path| path.rsplit("::").next()).map(str::to_owned).collect()
+    // Another crate's derive of the same name may skip fields.
+    let own_name = |path: &str| {
+        let mut names = path.trim_start_matches("::").split("::");
+        let first = names.next()?;
+        let last = names.last();
+        (last.is_none() || first == "std" || first == "core").then(|| last.unwrap_or(first).to_owned())
+    };
+    lists.flat_map(|list| list.split(',')).filter_map(own_name).collect()
 }
 
 /// The text from the end of the previous item to this item's keyword, without comments. The line and
@@ -64,7 +71,7 @@ mod tests {
     #[test]
     fn only_the_lists_of_this_item_count() {
         let source =
-            "#[derive(Eq)] struct É; #[derive(A)]\n/// b; #[derive(B)]\n#[derive(\n  x::C, KernelValue, // D,\n  E)]
+            "#[derive(Eq)] struct É; #[derive(A)]\n/// b; #[derive(B)]\n#[derive(\n  std::x::C, x::B, KernelValue, // D,\n  E)]
             #[repr(C)] #[derive(F)] pub struct G; #[derive(H)] enum I {}";
         assert_eq!(derives(source).unwrap(), ["A", "C", "KernelValue", "E", "F"]);
         assert_eq!(

@@ -2,10 +2,12 @@
 
 use proc_macro2::Span;
 use quadrille_syntax::{self as tree, ExprKind};
-use syn::{Error, Expr, Pat, Result, Stmt};
+use syn::{Error, Expr, Result, Stmt};
 
 use super::attributes::{LoopOptions, attributes, is_loop_option};
-use super::pattern::binds_alternatives;
+use super::pattern::defer_alternatives;
+use super::scope::same_expansion;
+use super::witness::{PatternWitness, precede};
 use super::{Breakable, Parser, RETURN, forbid_cfg};
 
 /// The operands of a chain of `&&`.
@@ -19,12 +21,19 @@ fn conjuncts(condition: &mut Expr) -> Vec<&mut Expr> {
     }
 }
 
+fn and(left: Expr, right: Expr) -> Expr {
+    let op = syn::BinOp::And(Default::default());
+    syn::ExprBinary { attrs: Vec::new(), left: left.into(), op, right: right.into() }.into()
+}
+
 impl Parser {
     pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
         let (outer, span, count) =
             (std::mem::take(&mut self.pending), block.brace_token.span.open(), block.stmts.len());
         let (mut steps, before_outer) = (Vec::new(), self.before_statement);
         self.scoped(|this| {
+            let first = this.scope.len();
+            this.declare_items(&block.stmts);
             for (position, mut stmt) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
                 this.before_statement = this.variables.len();
                 if let Stmt::Macro(call) = stmt {
@@ -41,6 +50,7 @@ impl Parser {
                 block.stmts.append(&mut this.pending);
                 block.stmts.push(stmt);
             }
+            block.stmts.splice(..0, this.confirm_unhidden(first));
             Ok::<(), Error>(())
         })?;
         (self.pending, self.before_statement) = (outer, before_outer);
@@ -53,22 +63,28 @@ impl Parser {
         let Some(init) = &mut local.init else { return self.declaration(local) };
         let value = self.boxed(&mut init.expr)?;
         let otherwise = init.diverge.as_mut().map(|(_, otherwise)| self.boxed(otherwise)).transpose()?;
-        let pattern = self.pattern(&mut local.pat, otherwise.is_some())?;
+        let mut witnesses = Vec::new();
+        let pattern = self.pattern(&mut local.pat, otherwise.is_some(), &mut witnesses)?;
+        let before = self.confirm_patterns(&mut init.expr, witnesses);
+        self.pending.extend(before);
         self.note_primitive(&pattern, self.is_primitive(&value));
-        let binding = self.node(span, ExprKind::Let(pattern, value));
-        let Some(otherwise) = otherwise else { return Ok(binding) };
-        let nothing = self.unit(span).into();
-        Ok(self.node(span, ExprKind::If(binding.into(), nothing, otherwise)))
+        let kind = match otherwise {
+            Some(otherwise) => ExprKind::LetElse(pattern, value, otherwise),
+            None => ExprKind::Let(pattern, value),
+        };
+        Ok(self.node(span, kind))
     }
 
     /// `let x;`, whose type only rustc can tell. The assignment that asks for it never returns, so
     /// it does not count as an initialisation.
     fn declaration(&mut self, local: &mut syn::Local) -> Result<tree::Expr> {
         let (first, span) = (self.scope.len(), local.let_token.span);
-        self.pattern(&mut local.pat, false)?;
+        if let Some(stmt) = defer_alternatives(&mut local.pat.clone(), 0) {
+            return Err(Error::new_spanned(stmt, "a `let` with a `|` needs a value in a kernel"));
+        }
+        self.irrefutable(&mut local.pat)?;
         let (mut steps, mut probes) = (Vec::new(), Vec::new());
-        let declared = self.scope[first..].to_vec();
-        for (name, variable) in declared {
+        for (name, variable) in self.declared_since(first) {
             let (slot, slot_name) = self.slot("read_type", name.span());
             steps.push(self.node(span, ExprKind::Declare(variable, slot)));
             probes.push(quote::quote!(#name = __q::see(#slot_name, __q::never());));
@@ -83,13 +99,17 @@ impl Parser {
     }
 
     pub(super) fn control(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
+        let mut before = Vec::new();
         let (span, kind) = match expr {
             Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => return self.any_loop(expr),
             _ if attributes(expr).iter().any(is_loop_option) => {
                 return Err(Error::new_spanned(&attributes(expr)[0], "this attribute goes on a loop"));
             }
-            Expr::Block(syn::ExprBlock { label: None, block, .. }) | Expr::Unsafe(syn::ExprUnsafe { block, .. }) => {
-                return self.block(block, cast);
+            Expr::Block(syn::ExprBlock { label: None, block, .. }) => return self.block(block, cast),
+            // Without the keyword, rustc refuses a `static mut`, whose value would be read only once.
+            Expr::Unsafe(syn::ExprUnsafe { attrs, block, .. }) => {
+                *expr = syn::ExprBlock { attrs: std::mem::take(attrs), label: None, block: block.clone() }.into();
+                return self.control(expr, cast);
             }
             Expr::Block(syn::ExprBlock { label: Some(label), block, .. }) => {
                 let exit = self.label();
@@ -101,13 +121,18 @@ impl Parser {
             Expr::If(branch) => {
                 let span = branch.if_token.span;
                 let (conditions, then) = self.scoped(|this| {
-                    Ok::<_, Error>((this.conditions(&mut branch.cond)?, this.block(&mut branch.then_branch, false)?))
+                    let conditions = this.conditions(&mut branch.cond, &mut before)?;
+                    Ok::<_, Error>((conditions, this.block(&mut branch.then_branch, false)?))
                 })?;
                 let otherwise = self.optional(branch.else_branch.as_mut().map(|(_, otherwise)| otherwise), span)?;
                 (span, self.conditional(conditions, then, otherwise, span))
             }
             Expr::Match(choice) => {
-                (choice.match_token.span, ExprKind::Match(self.boxed(&mut choice.expr)?, self.arms(&mut choice.arms)?))
+                let scrutinee = self.boxed(&mut choice.expr)?;
+                let mut witnesses = Vec::new();
+                let arms = choice.arms.iter_mut().map(|arm| self.arm(arm, &mut witnesses)).collect::<Result<_>>()?;
+                before = self.confirm_patterns(&mut choice.expr, witnesses);
+                (choice.match_token.span, ExprKind::Match(scrutinee, arms))
             }
             Expr::Return(exit) => (
                 exit.return_token.span,
@@ -133,6 +158,7 @@ impl Parser {
             }
             _ => return Err(Error::new_spanned(expr, "this expression is not supported in a kernel")),
         };
+        precede(expr, before, span);
         Ok(self.node(span, kind))
     }
 
@@ -152,7 +178,7 @@ impl Parser {
                 let nearest = named.clone().next();
                 named
                     .find(|breakable| {
-                        breakable.name.as_ref().is_some_and(|name| super::same_expansion(&name.ident, &label.ident))
+                        breakable.name.as_ref().is_some_and(|name| same_expansion(&name.ident, &label.ident))
                     })
                     .or(nearest)
             }
@@ -160,19 +186,33 @@ impl Parser {
         found.ok_or_else(|| Error::new(span, "there is no such loop around this"))
     }
 
-    /// A condition, or if it has a `let` each operand of its `&&`s, whose variables stay in scope.
-    fn conditions(&mut self, condition: &mut Expr) -> Result<Vec<tree::Expr>> {
+    /// A condition, or if it has a `let` each operand of its `&&`s, whose variables stay in scope. Witnesses that have to
+    /// stand before the whole condition are added to `before`.
+    fn conditions(&mut self, condition: &mut Expr, before: &mut Vec<Stmt>) -> Result<Vec<tree::Expr>> {
         if !conjuncts(condition).iter().any(|part| matches!(part, Expr::Let(_))) {
             return Ok(vec![self.expr(condition)?]);
         }
-        let mut part = |part: &mut Expr| match part {
-            Expr::Let(test) => {
-                let (value, pattern) = (self.boxed(&mut test.expr)?, self.pattern(&mut test.pat, true)?);
-                Ok(self.node(test.let_token.span, ExprKind::Let(pattern, value)))
+        let mut parsed = Vec::new();
+        let mut checked = Vec::new();
+        for part in conjuncts(condition) {
+            if let Expr::Let(test) = part {
+                let value = self.boxed(&mut test.expr)?;
+                let mut witnesses = Vec::new();
+                let pattern = self.pattern(&mut test.pat, true, &mut witnesses)?;
+                let earlier = self.confirm_patterns(&mut test.expr, witnesses);
+                if checked.is_empty() {
+                    before.extend(earlier);
+                } else if !earlier.is_empty() {
+                    checked.push(syn::parse_quote!(({ #(#earlier)* true })));
+                }
+                parsed.push(self.node(test.let_token.span, ExprKind::Let(pattern, value)));
+            } else {
+                parsed.push(self.expr(part)?);
             }
-            _ => self.expr(part),
-        };
-        conjuncts(condition).into_iter().map(&mut part).collect()
+            checked.push(std::mem::replace(part, Expr::PLACEHOLDER));
+        }
+        *condition = checked.into_iter().reduce(and).expect("a condition has an operand");
+        Ok(parsed)
     }
 
     fn conditional(
@@ -194,34 +234,14 @@ impl Parser {
         ExprKind::Labelled(done, self.node(span, ExprKind::Sequence(vec![taken, otherwise])).into())
     }
 
-    fn arms(&mut self, arms: &mut Vec<syn::Arm>) -> Result<Vec<tree::Arm>> {
-        let mut parsed = Vec::new();
-        let mut waiting: Vec<syn::Arm> = std::mem::take(arms).into_iter().rev().collect();
-        while let Some(mut arm) = waiting.pop() {
-            forbid_cfg(&arm.attrs)?;
-            // A guard is tried with the variables of each alternative that matches.
-            if let Pat::Or(options) = &arm.pat
-                && arm.guard.is_some()
-            {
-                waiting.extend(options.cases.iter().rev().map(|option| syn::Arm {
-                    pat: option.clone(),
-                    comma: Some(Default::default()),
-                    ..arm.clone()
-                }));
-                continue;
-            }
-            parsed.push(self.scoped(|this| {
-                let pattern = this.pattern(&mut arm.pat, true)?;
-                if arm.guard.is_some() && binds_alternatives(&pattern) {
-                    let problem = "under a guard, a `|` that binds variables must be at the top of its pattern";
-                    return Err(Error::new_spanned(&arm.pat, problem));
-                }
-                let guard = arm.guard.as_mut().map(|(_, guard)| this.expr(guard)).transpose()?;
-                Ok::<_, Error>(tree::Arm { pattern, guard, body: this.expr(&mut arm.body)? })
-            })?);
-            arms.push(syn::Arm { comma: Some(Default::default()), ..arm });
-        }
-        Ok(parsed)
+    fn arm(&mut self, arm: &mut syn::Arm, witnesses: &mut Vec<PatternWitness>) -> Result<tree::Arm> {
+        forbid_cfg(&arm.attrs)?;
+        arm.comma.get_or_insert_default();
+        self.scoped(|this| {
+            let pattern = this.pattern(&mut arm.pat, true, witnesses)?;
+            let guard = arm.guard.as_mut().map(|(_, guard)| this.expr(guard)).transpose()?;
+            Ok(tree::Arm { pattern, guard, body: this.expr(&mut arm.body)? })
+        })
     }
 
     fn any_loop(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
@@ -229,10 +249,16 @@ impl Parser {
         let serial = options.serial.as_mut().map(|condition| self.expr(condition)).transpose()?;
         let block_dim = options.block_dim.as_mut().map(|dim| self.expr(dim)).transpose()?;
         let exit = self.label();
+        let mut before = Vec::new();
         let (span, kind) = self.scoped(|this| {
             Ok::<_, Error>(match expr {
                 Expr::ForLoop(each) => {
-                    let (items, pattern) = (this.expr(&mut each.expr)?, this.pattern(&mut each.pat, false)?);
+                    let items = this.expr(&mut each.expr)?;
+                    if let Some(deferred) = defer_alternatives(&mut each.pat, 0) {
+                        let body = syn::ExprBlock { attrs: Vec::new(), label: None, block: each.body.clone() };
+                        each.body.stmts = vec![deferred, Stmt::Expr(body.into(), None)];
+                    }
+                    let pattern = this.irrefutable(&mut each.pat)?;
                     let counts = match &items.kind {
                         ExprKind::Call(call) => call.name == "ndrange",
                         kind => matches!(kind, ExprKind::Range(..)),
@@ -247,7 +273,7 @@ impl Parser {
                     )
                 }
                 Expr::While(each) => {
-                    let (span, conditions) = (each.while_token.span, this.conditions(&mut each.cond)?);
+                    let (span, conditions) = (each.while_token.span, this.conditions(&mut each.cond, &mut before)?);
                     let (body, nothing) = (this.loop_body(each.label.as_ref(), exit, &mut each.body)?, this.unit(span));
                     let stop = this.node(span, ExprKind::Break(exit, nothing.into()));
                     let step = this.conditional(conditions, body, stop, span);
@@ -264,6 +290,7 @@ impl Parser {
             })
         })?;
         options.restate(expr);
+        precede(expr, before, span);
         let inner = self.node(span, kind);
         Ok(self.node(span, ExprKind::Labelled(exit, inner.into())))
     }

@@ -4,8 +4,9 @@ use quadrille_syntax::{self as tree, ExprKind, Passing};
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Result};
 
-use super::record::member_name;
-use super::{Parser, SELF, forbid_cfg, passing};
+use super::record::{last_name, member_name};
+use super::scope::in_checked_copy;
+use super::{Parser, forbid_cfg, passing};
 
 impl Parser {
     pub(super) fn expr(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
@@ -32,7 +33,8 @@ impl Parser {
             }
             Expr::Path(_) => return self.path(expr),
             Expr::Const(_) => return Ok(self.constant(expr)),
-            Expr::Call(_) | Expr::MethodCall(_) => return self.call(expr),
+            Expr::Call(_) => return self.call(expr),
+            Expr::MethodCall(_) => return self.method_call(expr),
             Expr::Macro(_) => return self.macro_call(expr),
             Expr::Binary(_) => return self.binary(expr),
             Expr::Struct(_) => return self.struct_literal(expr),
@@ -75,20 +77,20 @@ impl Parser {
     }
 
     fn path(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
-        if let Expr::Path(syn::ExprPath { qself: None, path, .. }) = expr
-            && let Some(name) = path.get_ident()
+        let Expr::Path(syn::ExprPath { qself, path, .. }) = expr else { unreachable!("the expression is a path") };
+        if let (None, Some(name)) = (qself, path.get_ident().map(in_checked_copy))
+            && let Some(variable) = self.use_variable(&name)
         {
-            let name = if name == "self" { syn::Ident::new(SELF, name.span()) } else { name.clone() };
-            if name == "None" {
-                let slot = self.pass_through_apart(expr, "see", "read_none", name.span());
-                return Ok(self.node(name.span(), ExprKind::Constant(slot)));
-            }
-            if let Some(variable) = self.variable(&name) {
-                self.closures.note_use(&name, variable);
-                *path = name.clone().into();
-                return Ok(self.node(name.span(), ExprKind::Variable(variable)));
-            }
+            *path = name.clone().into();
+            return Ok(self.node(name.span(), ExprKind::Variable(variable)));
         }
-        Ok(self.constant(expr))
+        if last_name(path) != "None" {
+            return Ok(self.constant(expr));
+        }
+        // It may be of an `Option` of a reference, which is no constant.
+        let span = last_name(path).span();
+        *expr = Expr::Verbatim(quote::quote_spanned!(span=> || #expr));
+        let slot = self.pass_through_apart(expr, "unit", "read_unit", span);
+        Ok(self.node(span, ExprKind::Constant(slot)))
     }
 }

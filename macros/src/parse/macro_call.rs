@@ -8,9 +8,10 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Macro, Result, Token, parse_quote_spanned};
 
-use super::Parser;
 use super::message::Format;
 use super::spelling::spell;
+use super::witness::{statement, unreached};
+use super::{Parser, is_library};
 
 /// What an assertion that needs its values becomes, once they are in variables.
 const UNEQUAL: &str = "__failed_comparison";
@@ -21,6 +22,7 @@ impl Parser {
         let name = mac.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
         let span = mac.path.segments.last().map_or(mac.span(), |segment| segment.ident.span());
         let panic = |alone: &str, prefix: &str| Ok::<_, Error>(mac.parse_body::<Format>()?.or(alone).after(prefix));
+        self.pending.extend(confirm(&name, &mac.path, span).map(statement));
         let (outlet, unless, format) = match name.as_str() {
             "cfg" => return Ok(self.constant(expr)),
             "matches" | "dbg" | "assert_eq" | "assert_ne" | "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
@@ -56,6 +58,32 @@ impl Parser {
     }
 }
 
+/// A witness that fails to compile unless `path` names std's macro. A macro from a glob import may not shadow another
+/// macro, so rustc reports the name as ambiguous unless both are the same.
+fn confirm(name: &str, path: &syn::Path, span: Span) -> Option<Expr> {
+    let args = match name {
+        "matches" | "assert_eq" | "assert_ne" | "debug_assert_eq" | "debug_assert_ne" => quote_spanned!(span=> (), ()),
+        "assert" | "debug_assert" => quote_spanned!(span=> true),
+        "panic" | "unreachable" | "todo" | "unimplemented" | "dbg" => TokenStream::new(),
+        "print" | "println" | "eprint" | "eprintln" => quote_spanned!(span=> ""),
+        _ => return None,
+    };
+    let first = &path.segments[0].ident;
+    if is_library() || (path.segments.len() == 2 && (first == "std" || first == "core")) {
+        return None;
+    }
+    let name = syn::Ident::new(name, span);
+    let (alias, import) = match path.get_ident() {
+        Some(_) => (name.clone(), None),
+        None => (syn::Ident::new("__macro", span), Some(quote_spanned!(span=> use #path as __macro;))),
+    };
+    Some(unreached(&quote_spanned! {span=>
+        mod kernels_have_only_the_macros_of_std { pub(crate) use ::std::#name as #alias; }
+        #import
+        { use kernels_have_only_the_macros_of_std::*; #alias!(#args); }
+    }))
+}
+
 fn unsupported(name: &str, mac: &Macro) -> Error {
     let help = match name {
         "vec" => "a kernel has no heap, so use `[x; N]` or a `SharedArray`",
@@ -69,7 +97,7 @@ fn unsupported(name: &str, mac: &Macro) -> Error {
 fn expand(name: &str, mac: &Macro, span: Span) -> Result<Expr> {
     if let Some(plain) = name.strip_prefix("debug_") {
         let (plain, tokens) = (syn::Ident::new(plain, span), &mac.tokens);
-        return Ok(parse_quote_spanned!(span=> if ::core::cfg!(debug_assertions) { #plain!(#tokens); }));
+        return Ok(parse_quote_spanned!(span=> if ::core::cfg!(debug_assertions) { ::std::#plain!(#tokens); }));
     }
     mac.parse_body_with(|input: ParseStream| match name {
         "matches" => matches(input, span),
@@ -100,11 +128,11 @@ fn dbg(input: ParseStream, span: Span) -> Result<Expr> {
     let place = format!("[{}:{}:{}]", span.unwrap().file(), span.unwrap().line(), span.unwrap().column());
     let shown = |value: Expr| -> Expr {
         let text = format!("{place} {} =", spell(value.to_token_stream()));
-        parse_quote_spanned!(span=> { let __value = #value; eprintln!("{} {:#?}", #text, __value); __value })
+        parse_quote_spanned!(span=> { let __value = #value; ::std::eprintln!("{} {:#?}", #text, __value); __value })
     };
     let values: Vec<Expr> = Punctuated::<Expr, Token![,]>::parse_terminated(input)?.into_iter().map(shown).collect();
     Ok(match &values[..] {
-        [] => parse_quote_spanned!(span=> eprintln!("{}", #place)),
+        [] => parse_quote_spanned!(span=> ::std::eprintln!("{}", #place)),
         _ => parse_quote_spanned!(span=> (#(#values),*)),
     })
 }

@@ -9,8 +9,8 @@ use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Lit, Result, Token, parse_quote_spanned};
 
+use super::Parser;
 use super::literal::as_literal;
-use super::{Parser, SELF};
 
 /// The macros that give a literal.
 const LITERAL_MACROS: [&str; 7] = ["stringify", "concat", "file", "line", "column", "module_path", "env"];
@@ -102,10 +102,6 @@ fn texts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
 }
 
 impl Parser {
-    fn is_variable(&self, name: &Ident) -> bool {
-        self.variable(&if name == "self" { Ident::new(SELF, name.span()) } else { name.clone() }).is_some()
-    }
-
     /// Whether the host can evaluate it: a literal, a constant or a type's name.
     fn is_static(&self, expr: &Expr) -> bool {
         let ends_in = |path: &syn::Path, names: &[&str]| {

@@ -11,7 +11,11 @@ mod message;
 mod operator;
 mod pattern;
 mod record;
+mod resolution;
+mod scope;
 mod spelling;
+mod types;
+mod witness;
 
 use proc_macro2::{Span, TokenStream};
 use quadrille_syntax::{self as tree, ExprKind, Passing};
@@ -22,23 +26,26 @@ use syn::{Error, Result};
 
 pub(crate) use self::attributes::LoopOptions;
 pub(crate) use self::call::{METHOD_SUFFIX, companion};
+pub(crate) use self::closure::is_closure;
 pub(crate) use self::spelling::spell;
+pub(crate) use self::types::type_name;
+use self::types::{check_type, is_primitive_type};
 use crate::generate::mentions;
 
 /// What `self` is called in the checked copy, which is a closure.
-const SELF: &str = "self_";
-
-pub(crate) const PRIMITIVES: [&str; 14] =
-    ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "f32", "f64"];
+const SELF: &str = "__self";
 
 /// What a function's signature does not say about it.
 #[derive(Clone, Default)]
 pub(crate) struct Role {
     pub kernel: bool,
     pub exact: bool,
+    pub uniform: bool,
     pub track_caller: bool,
     /// The name of `Self`.
     pub owner: Option<String>,
+    /// The type parameters of the `impl` or the trait around it.
+    pub outer_params: Vec<String>,
 }
 
 pub(crate) struct Parsed {
@@ -47,6 +54,10 @@ pub(crate) struct Parsed {
     pub checked: syn::Block,
     /// The variable of each slot, and the expression that reads it.
     pub slots: Vec<(syn::Ident, TokenStream)>,
+    /// The slots of witnesses, which those expressions read too.
+    pub confirmations: Vec<syn::Ident>,
+    /// The items that witnesses use.
+    pub decoys: Option<TokenStream>,
 }
 
 /// A loop or a labelled block around the expression that is being parsed.
@@ -68,14 +79,22 @@ struct Binding {
 
 #[derive(Default)]
 struct Parser {
-    kernel: bool,
+    role: Role,
+    /// The function's own type parameters.
+    own_params: Vec<String>,
+    /// Whether one of them is bounded by `FnOnce`.
+    takes_fn_once: bool,
     slots: Vec<(syn::Ident, TokenStream)>,
+    confirmations: Vec<syn::Ident>,
+    /// The slots that are not read.
+    links: Vec<syn::Ident>,
+    methods: resolution::Methods,
     variables: Vec<Binding>,
     /// While a later alternative of a `|` is parsed, the variables of the first.
     alternative: Option<Vec<(syn::Ident, tree::Variable)>>,
     closures: closure::Closures,
     files: Vec<String>,
-    scope: Vec<(syn::Ident, tree::Variable)>,
+    scope: Vec<scope::Entry>,
     breakables: Vec<Breakable>,
     labels: u32,
     for_loops: usize,
@@ -104,7 +123,11 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     if let Some(token) = &signature.asyncness {
         return Err(Error::new(token.span, "a kernel cannot be `async`, nor can what it calls"));
     }
-    let (mut parser, mut checked) = (Parser { kernel: role.kernel, ..Parser::default() }, body.clone());
+    let own_params = signature.generics.type_params().map(|param| param.ident.to_string()).collect();
+    let takes_fn_once = mentions(signature, &["FnOnce"]);
+    let mut parser = Parser { role: role.clone(), own_params, takes_fn_once, ..Parser::default() };
+    let mut checked = body.clone();
+    let mut deferred = Vec::new();
     let (mut params, mut declarations, mut receiver) = (Vec::new(), Vec::new(), None);
     for (position, input) in signature.inputs.iter().enumerate() {
         let (mut pattern, ty, attributes): (syn::Pat, _, _) = match input {
@@ -123,72 +146,61 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         check_type(ty)?;
         forbid_cfg(attributes)?;
         let (name, comptime) = (param_name(position, &pattern), attributes.iter().any(is_comptime));
-        let referent = referent(ty, matches!(input, syn::FnArg::Receiver(_)), &signature.generics, role);
-        let bound = parser.pattern(&mut pattern, false)?;
+        // rustc also dereferences a receiver that is taken by value.
+        let referents = match input {
+            syn::FnArg::Receiver(_) => parser.referents(&syn::parse_quote!(&Self)),
+            syn::FnArg::Typed(_) => parser.referents(ty),
+        };
+        deferred.extend(pattern::defer_alternatives(&mut pattern, position));
+        let bound = parser.irrefutable(&mut pattern)?;
         parser.note_primitive(&bound, is_primitive_type(ty));
-        params.push(tree::Param { name, pattern: bound, comptime, referent });
+        params.push(tree::Param { name, pattern: bound, comptime, referents });
         let lints = attributes.iter().filter(|attribute| !is_comptime(attribute));
         let unused = matches!(input, syn::FnArg::Receiver(_)).then(|| quote::quote!(#[allow(unused_variables)]));
         declarations.push(syn::parse_quote!(#(#lints)* #unused let #pattern: #ty = __q::never();));
     }
-    let (span, body) = (parser.span(signature.ident.span()), parser.block(&mut checked, false)?);
-    let (brace_token, block) = (checked.brace_token, syn::ExprBlock { attrs: Vec::new(), label: None, block: checked });
-    declarations.splice(..0, parser.closures.declarations());
-    declarations.push(syn::Stmt::Expr(block.into(), None));
-    let checked = syn::Block { brace_token, stmts: declarations };
-    let (name, body) =
-        (signature.ident.unraw().to_string(), tree::Expr { kind: ExprKind::Labelled(RETURN, body.into()), span });
-    let (Parser { variables, files, slots, closures, .. }, &Role { kernel, exact, track_caller, .. }) = (parser, role);
-    let (variables, closures) = (variables.into_iter().map(|variable| variable.name).collect(), closures.parsed);
-    let tree =
-        tree::Function { name, span, receiver, kernel, track_caller, exact, params, body, closures, variables, files };
-    Ok(Parsed { tree, checked, slots })
-}
-
-/// The last name of a type's path.
-pub(crate) fn type_name(ty: &syn::Type) -> Option<String> {
-    match ty {
-        syn::Type::Group(syn::TypeGroup { elem, .. }) | syn::Type::Paren(syn::TypeParen { elem, .. }) => {
-            type_name(elem)
-        }
-        syn::Type::Path(path) => Some(path.path.segments.last()?.ident.unraw().to_string()),
-        _ => None,
+    if !deferred.is_empty() {
+        let brace_token = checked.brace_token;
+        deferred.push(syn::Stmt::Expr(syn::ExprBlock { attrs: Vec::new(), label: None, block: checked }.into(), None));
+        checked = syn::Block { brace_token, stmts: deferred };
     }
-}
-
-fn is_primitive_type(ty: &syn::Type) -> bool {
-    type_name(ty).is_some_and(|name| PRIMITIVES.contains(&name.as_str()))
-}
-
-/// See [`tree::Param::referent`]. rustc infers a type parameter rather than dereference for it.
-fn referent(ty: &syn::Type, is_receiver: bool, generics: &syn::Generics, role: &Role) -> Option<String> {
-    let name = match ty {
-        syn::Type::Reference(reference) => type_name(&reference.elem).unwrap_or_default(),
-        _ if is_receiver => "Self".to_owned(),
-        _ => return None,
+    let span = parser.span(signature.ident.span());
+    let body = tree::Expr { kind: ExprKind::Labelled(RETURN, parser.block(&mut checked, false)?.into()), span };
+    let brace_token = checked.brace_token;
+    declarations.splice(..0, parser.links.iter().map(|link| syn::parse_quote!(let #link = __q::slot();)));
+    declarations.push(syn::Stmt::Expr(syn::ExprBlock { attrs: Vec::new(), label: None, block: checked }.into(), None));
+    let tree = tree::Function {
+        name: signature.ident.unraw().to_string(),
+        span,
+        receiver,
+        kernel: role.kernel,
+        track_caller: role.track_caller,
+        exact: role.exact,
+        library: is_library(),
+        uniform: role.uniform,
+        referents: parser.result_referents(&signature.output),
+        params,
+        body,
+        closures: parser.closures.parsed,
+        variables: parser.variables.into_iter().map(|variable| variable.name).collect(),
+        files: parser.files,
     };
-    let name = role.owner.clone().filter(|_| name == "Self").unwrap_or(name);
-    generics.type_params().all(|param| param.ident != name).then_some(name)
+    Ok(Parsed {
+        tree,
+        checked: syn::Block { brace_token, stmts: declarations },
+        slots: parser.slots,
+        confirmations: parser.confirmations,
+        decoys: parser.methods.decoys(),
+    })
+}
+
+/// Whether Quadrille's own library is being compiled. No name there means something else, so it needs few witnesses.
+pub(crate) fn is_library() -> bool {
+    std::env::var_os("CARGO_CRATE_NAME").is_some_and(|name| name == "quadrille")
 }
 
 fn passing(mutable: bool) -> Passing {
     if mutable { Passing::Mutable } else { Passing::Shared }
-}
-
-/// Refuses the types that rustc would complain of less clearly, or not at all.
-fn check_type(ty: &syn::Type) -> Result<()> {
-    let inner = if let syn::Type::Reference(reference) = ty { &*reference.elem } else { ty };
-    let problem = match inner {
-        syn::Type::Reference(_) => "a reference to a reference is not supported in a kernel: take one `&`",
-        syn::Type::Path(_) | syn::Type::TraitObject(_) if mentions(inner, &["dyn"]) => {
-            "`dyn` is not supported in a kernel: use a type parameter, or an enum"
-        }
-        syn::Type::Paren(inner) => return check_type(&inner.elem),
-        syn::Type::Ptr(_) => "a raw pointer is not supported in a kernel: take a reference",
-        _ if type_name(inner).is_some_and(|name| call::HEAP_TYPES.contains(&name.as_str())) => call::NO_HEAP,
-        _ => return Ok(()),
-    };
-    Err(Error::new_spanned(ty, problem))
 }
 
 /// A macro sees what `#[cfg]` would remove, and cannot tell whether it does.
@@ -200,13 +212,6 @@ fn forbid_cfg(attributes: &[syn::Attribute]) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// Whether two identifiers come from the same `macro_rules!` expansion. Stable Rust shows that
-/// only as the `#N` that begins a span's debug form.
-fn same_expansion(a: &syn::Ident, b: &syn::Ident) -> bool {
-    let context = |ident: &syn::Ident| format!("{:?}", ident.span()).split(' ').next().map(str::to_owned);
-    context(a) == context(b)
 }
 
 /// Replaces `expr` by `wrapper(slot, expr)`. It is built, as parsing would take time for all of `expr`.
@@ -243,30 +248,8 @@ impl Parser {
         tree::Label(self.labels)
     }
 
-    fn declare(&mut self, name: &syn::Ident, mutable: bool) -> tree::Variable {
-        if let Some((_, variable)) = self.alternative.iter().flatten().find(|(first, _)| *first == name.unraw()) {
-            return *variable;
-        }
-        let variable = tree::Variable(self.variables.len() as u32);
-        let text = if name == SELF { "self".to_owned() } else { name.unraw().to_string() };
-        self.variables.push(Binding { name: text, mutable, primitive: false });
-        self.scope.push((name.unraw(), variable));
-        variable
-    }
-
-    fn variable(&self, name: &syn::Ident) -> Option<tree::Variable> {
-        let name = name.unraw();
-        let mut candidates = self.scope.iter().rev().filter(|(declared, _)| *declared == name);
-        let nearest = candidates.clone().next()?;
-        Some(candidates.find(|(declared, _)| same_expansion(declared, &name)).unwrap_or(nearest).1)
-    }
-
-    /// Runs `parse` in a scope of its own.
-    fn scoped<T>(&mut self, parse: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.scope.len();
-        let result = parse(self);
-        self.scope.truncate(outer);
-        result
+    fn result_referents(&self, output: &syn::ReturnType) -> tree::Referents {
+        if let syn::ReturnType::Type(_, ty) = output { self.referents(ty) } else { None }
     }
 
     /// A slot that the method `reader` reads. An error about its type points at `span`.
@@ -288,12 +271,7 @@ impl Parser {
     /// that cannot be reached, which the borrow checker ignores.
     fn pass_through_apart(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::Slot {
         let (slot, name) = self.slot(reader, span);
-        wrap(
-            expr,
-            wrapper,
-            quote::quote!('__slot: { break '__slot __q::slot(); #[allow(unreachable_code)] #name }),
-            span,
-        );
+        wrap(expr, wrapper, witness::apart(&name), span);
         slot
     }
 

@@ -87,10 +87,12 @@ impl Parser {
                     *operand = if equates { place(lent, span) } else { lent.into() };
                 }
             }
-            Some((_, name)) => {
+            Some((number, name)) => {
                 wrap(&mut binary.right, "right", name, span);
                 if assigns {
                     *expr = update(binary, name, span);
+                    let reader = &mut self.slots[number.0 as usize].1;
+                    *reader = quote::quote_spanned!(span=> #name.ordered(#reader));
                 } else {
                     wrap(&mut binary.left, "left", name, span);
                 }

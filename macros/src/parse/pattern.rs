@@ -1,115 +1,225 @@
 //! Patterns.
 
+use proc_macro2::TokenStream;
 use quadrille_syntax::{Passing, Pattern};
-use syn::ext::IdentExt;
+use quote::{format_ident, quote};
 use syn::punctuated::Punctuated;
-use syn::{Error, Pat, Result};
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Error, Pat, Result, Stmt};
 
-use super::record::{last_name, member_name};
+use super::record::{member_name, qualified_name};
+use super::witness::PatternWitness;
 use super::{Parser, forbid_cfg, passing};
+use crate::generate::mentions;
 
-/// Whether it holds a `|` that binds variables.
-pub(super) fn binds_alternatives(pattern: &Pattern) -> bool {
-    match pattern {
-        Pattern::Any | Pattern::Equal(_) | Pattern::Range(..) | Pattern::Unit(_) => false,
-        Pattern::Or(_) => !pattern.bindings().is_empty(),
-        Pattern::Bind { inner, .. } | Pattern::Deref(inner) => binds_alternatives(inner),
-        Pattern::Parts(before, after) | Pattern::Numbered(_, before, after) => {
-            before.iter().chain(after).any(binds_alternatives)
+/// Moves a pattern that has a `|` out of a parameter or a `for`, into the `let` that it returns. The witnesses of its
+/// alternatives need an expression to match.
+pub(super) fn defer_alternatives(pattern: &mut Pat, position: usize) -> Option<Stmt> {
+    struct Finder(bool);
+    impl VisitMut for Finder {
+        fn visit_pat_mut(&mut self, pattern: &mut Pat) {
+            self.0 |= matches!(pattern, Pat::Or(_));
+            visit_mut::visit_pat_mut(self, pattern);
         }
-        Pattern::Named(_, fields) => fields.iter().any(|(_, field)| binds_alternatives(field)),
     }
+    if let Pat::Type(typed) = pattern {
+        return defer_alternatives(&mut typed.pat, position);
+    }
+    let mut finder = Finder(false);
+    finder.visit_pat_mut(pattern);
+    finder.0.then(|| {
+        let whole = format_ident!("__whole{position}", span = pattern.span());
+        let mutable = mentions(pattern, &["ref"]).then(|| quote!(mut));
+        let parts = std::mem::replace(pattern, syn::parse_quote!(#mutable #whole));
+        syn::parse_quote!(let (#parts) = #whole;)
+    })
 }
 
 impl Parser {
-    /// Declares a pattern's variables. In one that is not `refutable`, every name is a variable.
-    pub(super) fn pattern(&mut self, pattern: &mut Pat, refutable: bool) -> Result<Pattern> {
+    /// Declares the variables of a pattern that always matches, and has no `|`.
+    pub(super) fn irrefutable(&mut self, pattern: &mut Pat) -> Result<Pattern> {
+        self.pattern(pattern, false, &mut Vec::new())
+    }
+
+    /// Declares a pattern's variables. In a pattern that is not `refutable`, a path leaves no choice, and so needs no
+    /// witness, and every name is a variable.
+    pub(super) fn pattern(
+        &mut self,
+        pattern: &mut Pat,
+        refutable: bool,
+        witnesses: &mut Vec<PatternWitness>,
+    ) -> Result<Pattern> {
         Ok(match pattern {
             Pat::Wild(_) => Pattern::Any,
-            Pat::Ident(binding) => self.name(binding, refutable)?,
-            Pat::Paren(syn::PatParen { pat, .. }) => self.pattern(pat, refutable)?,
-            Pat::Type(typed) => {
-                super::check_type(&typed.ty)?;
-                let inner = self.pattern(&mut typed.pat, refutable)?;
-                self.note_primitive(&inner, super::is_primitive_type(&typed.ty));
-                inner
+            Pat::Ident(binding) => self.name(binding, refutable, witnesses)?,
+            Pat::Paren(syn::PatParen { pat, .. }) => self.pattern(pat, refutable, witnesses)?,
+            Pat::Type(syn::PatType { pat, ty, .. }) => {
+                super::check_type(ty)?;
+                let inner = self.nested(pat, refutable, witnesses, |inner| quote!(#inner: #ty))?;
+                self.note_primitive(&inner, super::is_primitive_type(ty));
+                match self.referents(ty) {
+                    Some(referents) => Pattern::Typed(inner.into(), referents),
+                    None => inner,
+                }
             }
-            Pat::Reference(reference) => Pattern::Deref(self.pattern(&mut reference.pat, refutable)?.into()),
+            Pat::Reference(syn::PatReference { and_token, mutability, pat, .. }) => {
+                let around = |inner: &TokenStream| quote!(#and_token #mutability (#inner));
+                Pattern::Deref(self.nested(pat, refutable, witnesses, around)?.into())
+            }
             Pat::Lit(literal) => Pattern::Equal(self.pattern_value(&literal.clone().into())?),
-            Pat::Path(path) => self.path_pattern(path)?,
+            Pat::Path(path) if refutable => self.unit_pattern(path, witnesses),
+            Pat::Path(_) => Pattern::Any,
             Pat::Range(range) => {
                 let [start, end] = [&range.start, &range.end]
                     .map(|bound| bound.as_ref().map(|bound| self.pattern_value(bound)).transpose());
                 Pattern::Range(start?, end?, matches!(range.limits, syn::RangeLimits::Closed(_)))
             }
-            Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => {
-                let [before, after] = self.parts(elems, refutable)?;
-                Pattern::Parts(before, after)
+            Pat::Tuple(tuple) => {
+                let (before, after) = self.parts(&mut tuple.elems, refutable, witnesses, |parts| quote!((#parts)))?;
+                Pattern::Parts(before, after.unwrap_or_default())
             }
-            Pat::TupleStruct(variant) => {
-                let [before, after] = self.parts(&mut variant.elems, refutable)?;
-                Pattern::Numbered(last_name(&variant.path).unraw().to_string(), before, after)
+            Pat::Slice(slice) => {
+                let (before, after) = self.parts(&mut slice.elems, refutable, witnesses, |parts| quote!([#parts]))?;
+                Pattern::Slice(before, after)
             }
-            Pat::Struct(variant) => {
-                let mut fields = Vec::new();
-                for field in &mut variant.fields {
-                    forbid_cfg(&field.attrs)?;
-                    let inner = self.pattern(&mut field.pat, refutable && field.colon_token.is_some())?;
-                    fields.push((member_name(&field.member), inner));
+            Pat::TupleStruct(syn::PatTupleStruct { path, elems, .. }) => {
+                let variant = self.variant_pattern(path, refutable, witnesses);
+                let (before, after) = self.parts(elems, refutable, witnesses, |parts| quote!(#path(#parts)))?;
+                Pattern::Numbered(variant, before, after.unwrap_or_default())
+            }
+            Pat::Struct(syn::PatStruct { path, fields, .. }) => {
+                let variant = self.variant_pattern(path, refutable, witnesses);
+                let mut parsed = Vec::new();
+                for syn::FieldPat { attrs, member, colon_token, pat } in fields {
+                    forbid_cfg(attrs)?;
+                    // `Point { x }` binds `x` whatever its case, and `x @ _` then fails if `x` is a constant.
+                    if let (None, Pat::Ident(binding), true) = (&colon_token, &mut **pat, refutable) {
+                        confirm_binding(binding);
+                        colon_token.get_or_insert_default();
+                    }
+                    let around = |inner: &TokenStream| quote!(#path { #member: #inner, .. });
+                    parsed.push((member_name(member), self.nested(pat, refutable, witnesses, around)?));
                 }
-                Pattern::Named(last_name(&variant.path).unraw().to_string(), fields)
+                Pattern::Named(variant, parsed)
             }
             Pat::Or(options) => {
-                let (first, outer, mut parsed) = (self.scope.len(), self.alternative.clone(), Vec::new());
+                let first = self.scope.len();
+                let outer = self.alternative.clone();
+                let mut parsed = Vec::new();
                 for option in &mut options.cases {
-                    parsed.push(self.pattern(option, refutable)?);
-                    self.alternative.get_or_insert_with(|| self.scope[first..].to_vec());
+                    parsed.push(self.pattern(option, true, witnesses)?);
+                    if self.alternative.is_none() {
+                        self.alternative = Some(self.declared_since(first));
+                    }
                 }
                 self.alternative = outer;
                 Pattern::Or(parsed)
+            }
+            Pat::Rest(_) => {
+                let problem = "a name for the `..` of a pattern is not supported in a kernel: take `&a[i..j]`";
+                return Err(Error::new_spanned(pattern, problem));
             }
             _ => return Err(Error::new_spanned(pattern, "this pattern is not supported in a kernel")),
         })
     }
 
-    /// A variant of a generic enum has no type apart from what it matches, so it is known by its name.
-    fn path_pattern(&mut self, path: &syn::ExprPath) -> Result<Pattern> {
-        let name = last_name(&path.path).unraw().to_string();
-        Ok(if name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase) {
-            Pattern::Unit(name)
-        } else {
-            Pattern::Equal(self.pattern_value(&path.clone().into())?)
-        })
+    /// A pattern inside another. `around` puts the skeleton of each of its witnesses into that of the outer pattern.
+    fn nested(
+        &mut self,
+        pattern: &mut Pat,
+        refutable: bool,
+        witnesses: &mut Vec<PatternWitness>,
+        around: impl Fn(&TokenStream) -> TokenStream,
+    ) -> Result<Pattern> {
+        let first = witnesses.len();
+        let parsed = self.pattern(pattern, refutable, witnesses)?;
+        witnesses[first..].iter_mut().for_each(|witness| witness.skeleton = around(&witness.skeleton));
+        Ok(parsed)
+    }
+
+    /// The patterns before a `..` and, if there is a `..`, those after it.
+    fn parts(
+        &mut self,
+        parts: &mut Punctuated<Pat, syn::Token![,]>,
+        refutable: bool,
+        witnesses: &mut Vec<PatternWitness>,
+        around: impl Fn(TokenStream) -> TokenStream,
+    ) -> Result<(Vec<Pattern>, Option<Vec<Pattern>>)> {
+        let blank = |part: &Pat| if matches!(part, Pat::Rest(_)) { quote!(..) } else { quote!(_) };
+        let blanks: Vec<_> = parts.iter().map(blank).collect();
+        let mut before = Vec::new();
+        let mut after = None;
+        for (position, part) in parts.iter_mut().enumerate() {
+            if matches!(part, Pat::Rest(_)) {
+                after = Some(Vec::new());
+                continue;
+            }
+            let (left, right) = (&blanks[..position], &blanks[position + 1..]);
+            let part =
+                self.nested(part, refutable, witnesses, |inner| around(quote!(#(#left,)* #inner, #(#right),*)))?;
+            after.as_mut().unwrap_or(&mut before).push(part);
+        }
+        Ok((before, after))
+    }
+
+    fn variant_pattern(
+        &mut self,
+        path: &syn::Path,
+        refutable: bool,
+        witnesses: &mut Vec<PatternWitness>,
+    ) -> quadrille_syntax::Path {
+        if !refutable {
+            return quadrille_syntax::Path::default();
+        }
+        let (variant, test) = self.variant_path(path);
+        let witness = |test| PatternWitness { skeleton: quote!(__part), code: quote!(__q::matched(#test, &__part)) };
+        witnesses.extend(test.map(witness));
+        variant
+    }
+
+    fn unit_pattern(&mut self, path: &syn::ExprPath, witnesses: &mut Vec<PatternWitness>) -> Pattern {
+        let (slot, name) = self.slot("read_unit", path.span());
+        let code = quote!(__q::matched(__q::unit(#name, || #path), &__part));
+        witnesses.push(PatternWitness { skeleton: quote!(__part), code });
+        Pattern::Unit(quadrille_syntax::Path { slot: Some(slot), name: qualified_name(&path.path) })
     }
 
     /// Syntax cannot tell a constant from a new variable, so this goes by Rust's conventions. The
     /// checked copy then fails to compile if the name is the other thing.
-    fn name(&mut self, binding: &mut syn::PatIdent, refutable: bool) -> Result<Pattern> {
+    fn name(
+        &mut self,
+        binding: &mut syn::PatIdent,
+        refutable: bool,
+        witnesses: &mut Vec<PatternWitness>,
+    ) -> Result<Pattern> {
         let name = binding.ident.clone();
-        let ambiguous =
-            refutable && binding.by_ref.is_none() && binding.mutability.is_none() && binding.subpat.is_none();
-        if ambiguous && name.to_string().starts_with(char::is_uppercase) && self.variable(&name).is_none() {
-            return self.path_pattern(&syn::parse_quote!(#name));
+        if refutable && is_bare(binding) && name.to_string().starts_with(char::is_uppercase) && !self.is_variable(&name)
+        {
+            return Ok(self.unit_pattern(&syn::parse_quote!(#name), witnesses));
         }
-        if ambiguous {
-            binding.subpat = Some((Default::default(), syn::parse_quote_spanned!(name.span()=> _)));
+        if refutable {
+            confirm_binding(binding);
         }
-        let inner =
-            binding.subpat.as_mut().map_or(Ok(Pattern::Any), |(_, inner)| self.pattern(inner, refutable))?.into();
-        let (by_reference, mutable) = (binding.by_ref.is_some(), binding.mutability.is_some());
-        let passing = if by_reference { passing(mutable) } else { Passing::Value };
-        let mutable = mutable && !by_reference;
-        Ok(Pattern::Bind { variable: self.declare(&name, mutable), mutable, passing, inner })
+        let inner = match &mut binding.subpat {
+            Some((_, inner)) => self.pattern(inner, refutable, witnesses)?,
+            None => Pattern::Any,
+        };
+        let by_reference = binding.by_ref.is_some();
+        let passing = if by_reference { passing(binding.mutability.is_some()) } else { Passing::Value };
+        let mutable = binding.mutability.is_some() && !by_reference;
+        Ok(Pattern::Bind { variable: self.declare(&name, mutable), mutable, passing, inner: inner.into() })
     }
+}
 
-    fn parts(&mut self, parts: &mut Punctuated<Pat, syn::Token![,]>, refutable: bool) -> Result<[Vec<Pattern>; 2]> {
-        let (mut sides, mut side) = ([Vec::new(), Vec::new()], 0);
-        for part in parts {
-            match part {
-                Pat::Rest(_) => side = 1,
-                _ => sides[side].push(self.pattern(part, refutable)?),
-            }
-        }
-        Ok(sides)
+/// Whether it is only a name, which rustc takes for a constant or a variant if one is in scope.
+fn is_bare(binding: &syn::PatIdent) -> bool {
+    binding.by_ref.is_none() && binding.mutability.is_none() && binding.subpat.is_none()
+}
+
+/// Turns `x` into `x @ _`, which can only be a new variable.
+fn confirm_binding(binding: &mut syn::PatIdent) {
+    if is_bare(binding) {
+        binding.subpat = Some((Default::default(), syn::parse_quote_spanned!(binding.ident.span()=> _)));
     }
 }

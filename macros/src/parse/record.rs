@@ -1,10 +1,14 @@
 //! Structs and enums, as expressions.
 
+use proc_macro2::TokenStream;
 use quadrille_syntax::{self as tree, ExprKind};
+use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Expr, Result};
 
-use super::{Parser, forbid_cfg};
+use super::types::is_type;
+use super::witness::apart;
+use super::{Parser, forbid_cfg, is_library, wrap};
 
 pub(super) fn member_name(member: &syn::Member) -> String {
     match member {
@@ -17,7 +21,34 @@ pub(super) fn last_name(path: &syn::Path) -> &syn::Ident {
     &path.segments.last().expect("a path has a segment").ident
 }
 
+/// See [`tree::Path::name`].
+pub(super) fn qualified_name(path: &syn::Path) -> Option<String> {
+    let owner = path.segments.iter().nth_back(1)?;
+    is_type(&owner.ident).then(|| last_name(path).unraw().to_string())
+}
+
+/// `Some` and `None`, by a path that no import can change.
+pub(super) fn of_option(name: &str, span: proc_macro2::Span) -> TokenStream {
+    let name = syn::Ident::new(name, span);
+    quote::quote_spanned!(span=> ::core::option::Option::#name)
+}
+
 impl Parser {
+    /// The path of a struct or a variant. Unless its name is certain, this also gives an expression of the type that
+    /// the path belongs to, which ties a slot to a test for that variant.
+    pub(super) fn variant_path(&mut self, path: &syn::Path) -> (tree::Path, Option<TokenStream>) {
+        let first = &path.segments[0].ident;
+        if is_library() || first == "Self" || (path.leading_colon.is_some() && first == "core") {
+            return (tree::Path { slot: None, name: Some(last_name(path).unraw().to_string()) }, None);
+        }
+        let (slot, name) = self.slot("read_variant", last_name(path).span());
+        let (name, test) = (
+            apart(&name),
+            quote!(|__value| match __value { #path { .. } => true, #[allow(unreachable_patterns)] _ => false }),
+        );
+        (tree::Path { slot: Some(slot), name: qualified_name(path) }, Some(quote!(__q::variant(#name, #test))))
+    }
+
     pub(super) fn struct_literal(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Struct(literal) = expr else { unreachable!("the expression is a struct") };
         let mut fields = Vec::new();
@@ -27,10 +58,13 @@ impl Parser {
             fields.push((member_name(&field.member), self.expr(&mut field.expr)?));
         }
         let base = literal.rest.as_mut().map(|base| self.expr(base)).transpose()?;
-        let name = last_name(&literal.path).clone();
-        let (ty, variant) =
-            (self.pass_through_apart(expr, "see", "read_struct", name.span()), name.unraw().to_string());
-        Ok(self.node(name.span(), ExprKind::Struct(tree::Struct { ty, variant, fields, base }.into())))
+        let span = last_name(&literal.path).span();
+        let (variant, test) = self.variant_path(&literal.path);
+        let ty = self.pass_through_apart(expr, "see", "read_struct", span);
+        if let Some(test) = test {
+            wrap(expr, "alike", test, span);
+        }
+        Ok(self.node(span, ExprKind::Struct(tree::Struct { ty, variant, fields, base }.into())))
     }
 
     /// `option?`, as the `match` that it stands for.
@@ -39,13 +73,14 @@ impl Parser {
             unreachable!("the expression has a `?`")
         };
         let span = question_token.span;
-        if self.kernel && !self.closures.is_inside() {
+        if self.role.kernel && !self.closures.is_inside() {
             return Err(syn::Error::new(
                 span,
                 "a kernel returns nothing, so `?` cannot stand in it: use `let .. else`",
             ));
         }
-        *expr = syn::parse_quote_spanned!(span=> (match (#option) { Some(__some) => __some, None => return None }));
+        let [some, none] = ["Some", "None"].map(|name| of_option(name, span));
+        *expr = syn::parse_quote_spanned!(span=> (match (#option) { #some(__some) => __some, _ => return #none }));
         self.expr(expr)
     }
 }

@@ -119,7 +119,7 @@ pub fn kernel(choices: &[u32]) -> Kernel {
     );
     let params = params
         .into_iter()
-        .map(|(code, pattern)| Param { name: code.text, pattern, comptime: false, referent: None })
+        .map(|(code, pattern)| Param { name: code.text, pattern, comptime: false, referents: None })
         .collect();
     let (name, files) = ("generated".to_owned(), vec!["generated.rs".to_owned()]);
     Kernel {
@@ -127,6 +127,9 @@ pub fn kernel(choices: &[u32]) -> Kernel {
             kernel: true,
             track_caller: false,
             exact: false,
+            library: false,
+            uniform: false,
+            referents: None,
             closures: Vec::new(),
             name,
             span: SPAN,

@@ -11,6 +11,27 @@ mod kernels {
     include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 }
 
+#[allow(warnings, unconditional_panic, clippy::all, reason = "nobody wrote these")]
+mod programs {
+    include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+}
+
+/// Runs a program on the devices of `QUADRILLE_TEST_DEVICES`, or else on the CPU.
+fn compare_program(
+    kernel: impl Fn(&Device, &Array<(i64, i64)>, &mut Array<i64>) -> Result<()>,
+    plain: fn((i64, i64)) -> i64,
+) {
+    let inputs: Vec<_> = (0..61).map(|k| (k * k % 47 - 5, k % 7 - 2)).collect();
+    let expected: Vec<_> = inputs.iter().map(|&input| plain(input)).collect();
+    for spec in std::env::var("QUADRILLE_TEST_DEVICES").as_deref().unwrap_or("cpu").split(';') {
+        let device = Device::open(spec).unwrap();
+        let mut found = Array::zeros(&device, [inputs.len()]).unwrap();
+        let outcome = kernel(&device, &Array::from_slice(&device, [inputs.len()], &inputs).unwrap(), &mut found);
+        outcome.unwrap_or_else(|error| panic!("on {spec}: {error}"));
+        assert_eq!(found.to_vec().unwrap(), expected, "on {spec}");
+    }
+}
+
 fn compare(
     [n, inputs, owned, cells]: [usize; 4],
     kernel: impl Fn(&Device, &Array<usize>, usize, &mut Array<usize>, &mut Array<usize>) -> Result<()>,

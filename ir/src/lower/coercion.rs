@@ -1,0 +1,49 @@
+//! Refuses a reference that rustc has passed through a user's `Deref`.
+//!
+//! In `let inner: &Inner = &outer`, rustc calls `Outer::deref` and leaves no trace in the syntax. So where a type is
+//! declared, a reference to a type that has a `Deref` must be to a type that the declaration names.
+
+use super::value::{Place, Val};
+use super::{Flow, Lowerer, Stop};
+use crate::Record;
+
+impl Lowerer<'_> {
+    /// Checks a value against the [`quadrille_syntax::Referents`] of its declared type.
+    pub(super) fn check_referents(&self, value: &Val, referents: Option<&[String]>) -> Flow<()> {
+        match (value, referents) {
+            (_, None) => Ok(()),
+            (Val::Ref(place), Some(names)) => self.check_referent(&(**place).clone().auto_deref(), names),
+            (Val::Tuple(parts, record), _) if record.is_none_or(|record| record == Record::OPTION) => {
+                parts.iter().try_for_each(|part| self.check_referents(part, referents))
+            }
+            (Val::Array(items, None), _) if items.first().is_some_and(|first| first.ty(&self.b).is_none()) => {
+                items.iter().try_for_each(|item| self.check_referents(item, referents))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The same, of the place that a reference leads to.
+    pub(super) fn check_referent(&self, place: &Place, names: &[String]) -> Flow<()> {
+        match (place, place.record()) {
+            (Place::Choice(_, options), _) => options.iter().try_for_each(|option| self.check_referent(option, names)),
+            (_, Some(record)) if record.derefs && !names.iter().any(|name| name == record.name) => {
+                Err(self.no_deref(record))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks two places that rustc gives one type, such as the results of the arms of an `if`.
+    pub(super) fn check_alike(&self, first: Option<&'static Record>, second: Option<&'static Record>) -> Flow<()> {
+        match [first, second].into_iter().flatten().find(|record| record.derefs) {
+            Some(record) if first != second => Err(self.no_deref(record)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn no_deref(&self, record: &Record) -> Stop {
+        let error = self.refuse(format!("a kernel does not follow the `Deref` of `{}`", record.name));
+        error.help("name the field that it leads to").into()
+    }
+}

@@ -1,0 +1,72 @@
+//! The arguments of a function that a block calls as one, such as `tile::load`.
+//!
+//! Each thread does a share of such a function's work. If the threads passed different rows, each would load its share
+//! of another row. So every number that the arguments hold or lead to is marked, for the check of barriers to confirm.
+
+use quadrille_syntax::Function;
+
+use super::Lowerer;
+use super::closure::Callable;
+use super::value::{Memory, Place, Val};
+use crate::{Op, Storage, Value};
+
+impl Lowerer<'_> {
+    pub(super) fn require_uniform(&mut self, function: &Function, args: &[Val]) {
+        // Without blocks, the function's first barrier is refused.
+        if self.parallel.as_ref().and_then(|state| state.blocks.as_ref()).is_none_or(|blocks| blocks.dim == 1) {
+            return;
+        }
+        for (param, arg) in function.params.iter().zip(args) {
+            let mut values = Vec::new();
+            self.numbers_of(arg, &mut values);
+            values.retain(|&value| self.b.as_const(value).is_none());
+            if !values.is_empty() {
+                let what = format!("the argument `{}` of `{}`", param.name, function.name);
+                self.b.effect(Op::Uniform(what.into()), &values);
+            }
+        }
+    }
+
+    fn numbers_of(&mut self, value: &Val, values: &mut Vec<Value>) {
+        match value {
+            Val::Scalar(value) => values.push(*value),
+            Val::Tuple(parts, _) | Val::Array(parts, _) => parts.iter().for_each(|part| self.numbers_of(part, values)),
+            Val::Stored(memory) => self.numbers_in(memory, values),
+            Val::Ref(place) => self.numbers_at(place, values),
+            Val::Grid(grid) => {
+                values.extend(grid.shape.iter().chain(grid.first.iter().flatten()));
+                self.numbers_in(&grid.element, values);
+            }
+            Val::Iter(iter) => values.extend(iter.bounds()),
+            Val::Callable(callable) => {
+                if let Callable::Closure(_, _, captures) = &**callable {
+                    captures.iter().for_each(|(_, place)| self.numbers_at(place, values));
+                }
+            }
+            Val::Absent => {}
+        }
+    }
+
+    fn numbers_at(&mut self, place: &Place, values: &mut Vec<Value>) {
+        match place {
+            Place::Value(value) => self.numbers_of(value, values),
+            Place::Memory(memory) => self.numbers_in(memory, values),
+            Place::Choice(condition, options) => {
+                values.push(*condition);
+                options.iter().for_each(|option| self.numbers_at(option, values));
+            }
+        }
+    }
+
+    /// A thread's own memory is uniform as a whole or not at all, so its first scalar stands for the rest.
+    fn numbers_in(&mut self, memory: &Memory, values: &mut Vec<Value>) {
+        values.extend(&memory.index);
+        for &buffer in &memory.buffers {
+            let info = self.b.buffer(buffer);
+            if info.storage == Storage::Local && !info.dims.contains(&0) && !self.is_contended(buffer) {
+                let index = vec![self.b.zero; info.dims.len()];
+                values.push(self.b.load(buffer, &index));
+            }
+        }
+    }
+}

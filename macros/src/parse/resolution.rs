@@ -1,0 +1,147 @@
+//! Witnesses that a call reaches the function whose companion the checked copy calls.
+//!
+//! For `s.area()` the checked copy calls `s.area_in_kernel()`. A function without `#[func]` has no companion, so rustc
+//! might pass over it there, and choose it for the real call. That can happen in three ways:
+//!
+//! | The real call | How it is found out |
+//! |---|---|
+//! | `S::area(s)` names another function | The path has a type, whose name is compared with the companion's |
+//! | `s.area()` finds a method that takes `s` with fewer borrows or dereferences | That method is ambiguous with a decoy |
+//! | `s.area()` finds an inherent method, which comes before a trait's | The real call is made on the host, with blank arguments, and the trait's method does not answer |
+//!
+//! `support/resolution.rs`, in the crate `quadrille`, has the other half.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Span, TokenStream};
+use quadrille_syntax as tree;
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::{Expr, Ident};
+
+use super::witness::{apart, unreached};
+use super::{Parser, wrap};
+
+/// The methods that a function calls, each with its number of arguments after the receiver.
+#[derive(Default)]
+pub(super) struct Methods(BTreeSet<(String, usize)>);
+
+impl Methods {
+    /// A module with the decoys, and with stand-ins for the receivers of calls that have nothing to confirm.
+    pub fn decoys(&self) -> Option<TokenStream> {
+        let ident = |name: &str| name.parse::<TokenStream>().expect("it was an identifier");
+        let names: BTreeSet<_> = self.0.iter().map(|(name, _)| name).collect();
+        let names: Vec<_> = names.into_iter().map(|name| ident(name)).collect();
+        let stand_ins = self.0.iter().map(|(name, arity)| {
+            let name = ident(name);
+            let params: Vec<_> = (0..*arity).map(|k| format_ident!("A{k}")).collect();
+            quote!(impl StandIn<#arity> { pub fn #name<#(#params,)* R>(self, #(_: #params),*) -> R { loop {} } })
+        });
+        (!names.is_empty()).then(|| {
+            quote! {
+                #[allow(dead_code, non_snake_case, clippy::all, clippy::pedantic, clippy::nursery)]
+                mod __decoys {
+                    pub struct NoRival;
+                    pub trait TheOtherCandidateNeedsFunc: Sized { #(fn #names(self) -> NoRival { NoRival })* }
+                    impl<T> TheOtherCandidateNeedsFunc for T {}
+                    impl NoRival { #(pub fn #names(self) -> NoRival { NoRival })* }
+                    pub struct StandIn<const ARITY: usize>;
+                    #(#stand_ins)*
+                }
+            }
+        })
+    }
+}
+
+impl Parser {
+    /// The witness of `call`, whose method has been renamed from `name`, and whose companion is tied to `callee`.
+    pub(super) fn confirm_method(
+        &mut self,
+        call: &mut syn::ExprMethodCall,
+        name: &Ident,
+        (slot, callee): &(tree::Slot, Ident),
+    ) -> Expr {
+        let span = name.span();
+        let arity = call.args.len();
+        self.methods.0.insert((name.to_string(), arity));
+        let receiver = self.echo(&mut call.receiver);
+        let echoes: Option<Vec<_>> =
+            call.args.iter_mut().enumerate().map(|(k, arg)| self.echo_argument(arg, k + 1 == arity)).collect();
+        // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references, which the companion could not have taken.
+        let lenient = ["min", "max", "clamp"].iter().any(|own| name == own).then(|| quote!(.beside_ord()));
+        let rivals = ["__a", "__b", "__c"].map(|rival| Ident::new(rival, span));
+        let tests = rivals.iter().map(|rival| quote_spanned!(span=> let __decoys::NoRival = #rival.#name();));
+        let mut code = quote! {
+            let __site = __q::takes(#callee).site(&(#receiver));
+            {
+                use __decoys::TheOtherCandidateNeedsFunc as _;
+                let (#(#rivals),*) = __site #lenient.rivals(__decoys::NoRival);
+                #(#tests)*
+            }
+        };
+        if let Some(echoes) = echoes {
+            let link = self.confirm_slot(*slot, span);
+            let args: Vec<_> = (0..arity).map(|k| format_ident!("__argument{k}", span = span)).collect();
+            let turbofish = &call.turbofish;
+            // A stand-in cannot take a turbofish. Every built-in that takes one has a real method.
+            let receiver = match turbofish {
+                Some(_) => quote!(__site.receiver()),
+                None => quote!(__site.receiver_or(__decoys::StandIn::<#arity>)),
+            };
+            let (params, values, result) = (list(&args), list(&echoes), apart(callee));
+            // The two calls have one location, by which the trait's method knows that nothing stands between.
+            let own = Ident::new("__receiver", span);
+            let body = quote_spanned! {span=>
+                __q::Here.mark();
+                __q::gives(#result, (*#own).#name #turbofish(#(#args),*));
+            };
+            let closure = quote!(move |mut #own, #params| { #body });
+            code.extend(quote!(__q::real_call(#link, #callee, #receiver, #values, #closure);));
+        }
+        unreached(&code)
+    }
+
+    /// rustc infers the parameters of a closure from where it stands, so a closure cannot pass through a function. It
+    /// can pass through a `break`, unless rustc has to read the arguments after it first.
+    fn echo_argument(&mut self, arg: &mut Expr, is_last: bool) -> Option<TokenStream> {
+        if !super::closure::is_closure(arg) {
+            return Some(self.echo(arg));
+        }
+        is_last.then(|| {
+            let link = self.link();
+            let mut block: syn::ExprBlock =
+                syn::parse_quote!('__closure: { break '__closure; #[allow(unreachable_code)] __q::value_of(#link) });
+            if let syn::Stmt::Expr(Expr::Break(exit), _) = &mut block.block.stmts[0] {
+                exit.expr = Some(Box::new(std::mem::replace(arg, Expr::PLACEHOLDER)));
+            }
+            *arg = block.into();
+            quote!(__q::value_of(#link))
+        })
+    }
+
+    /// The witness of `call`, whose path has been renamed from `real`, and whose companion is tied to `slot`.
+    pub(super) fn confirm_path(&mut self, call: &mut syn::ExprCall, real: &syn::ExprPath, slot: tree::Slot) -> Expr {
+        let span = super::record::last_name(&real.path).span();
+        let (companion, link) = (self.link(), self.confirm_slot(slot, span));
+        wrap(&mut call.func, "see", apart(&companion), span);
+        let args: Vec<_> = (0..call.args.len()).map(|k| format_ident!("__argument{k}")).collect();
+        // Shared arguments and a shared result give the real function the generics of the companion.
+        unreached(&quote_spanned! {span=>
+            #(let #args = __q::never();)*
+            __q::same_result(__q::value_of(#companion)(#(#args),*), __q::real_path(#link, #companion, #real)(#(#args),*));
+        })
+    }
+
+    /// Makes a slot that can overrule what `slot` says, and returns its variable.
+    fn confirm_slot(&mut self, slot: tree::Slot, span: Span) -> Ident {
+        let name = format_ident!("__confirm{}", slot.0, span = span);
+        let reader = &mut self.slots[slot.0 as usize].1;
+        *reader = quote_spanned!(span=> #name.confirm(#reader));
+        self.confirmations.push(name.clone());
+        name
+    }
+}
+
+/// `(a, (b, ()))`, which can be of any length.
+fn list(items: &[impl ToTokens]) -> TokenStream {
+    items.iter().rfold(quote!(()), |rest, item| quote!((#item, #rest)))
+}

@@ -1,0 +1,68 @@
+//! What can be told of a type from how it is written.
+
+use syn::ext::IdentExt;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Error, Result, Type};
+
+use super::{Parser, call};
+use crate::generate::mentions;
+
+pub(crate) const PRIMITIVES: [&str; 14] =
+    ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "f32", "f64"];
+
+/// The last name of a type's path.
+pub(crate) fn type_name(ty: &Type) -> Option<String> {
+    match ty {
+        Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => type_name(elem),
+        Type::Path(path) => Some(path.path.segments.last()?.ident.unraw().to_string()),
+        _ => None,
+    }
+}
+
+/// Whether Rust's conventions make it the name of a type, rather than of a module.
+pub(super) fn is_type(name: &syn::Ident) -> bool {
+    let name = name.to_string();
+    name.starts_with(char::is_uppercase) || PRIMITIVES.contains(&name.as_str())
+}
+
+pub(super) fn is_primitive_type(ty: &Type) -> bool {
+    type_name(ty).is_some_and(|name| PRIMITIVES.contains(&name.as_str()))
+}
+
+/// Refuses the types that rustc would complain of less clearly, or not at all.
+pub(super) fn check_type(ty: &Type) -> Result<()> {
+    let inner = if let Type::Reference(reference) = ty { &*reference.elem } else { ty };
+    let problem = match inner {
+        Type::Reference(_) => "a reference to a reference is not supported in a kernel: take one `&`",
+        Type::Path(_) | Type::TraitObject(_) if mentions(inner, &["dyn"]) => {
+            "`dyn` is not supported in a kernel: use a type parameter, or an enum"
+        }
+        Type::Paren(inner) => return check_type(&inner.elem),
+        Type::Ptr(_) => "a raw pointer is not supported in a kernel: take a reference",
+        _ if type_name(inner).is_some_and(|name| call::HEAP_TYPES.contains(&name.as_str())) => call::NO_HEAP,
+        _ => return Ok(()),
+    };
+    Err(Error::new_spanned(ty, problem))
+}
+
+impl Parser {
+    /// See [`quadrille_syntax::Referents`]. rustc infers a type parameter or a `_`, rather than dereference for it.
+    pub(super) fn referents(&self, ty: &Type) -> quadrille_syntax::Referents {
+        struct Finder(Vec<Type>);
+        impl VisitMut for Finder {
+            fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
+                self.0.push((*reference.elem).clone());
+                visit_mut::visit_type_reference_mut(self, reference);
+            }
+        }
+        let mut finder = Finder(Vec::new());
+        finder.visit_type_mut(&mut ty.clone());
+        let name = |referent: &Type| {
+            let name = type_name(referent).unwrap_or_default();
+            let is_inferred =
+                matches!(referent, Type::Infer(_) | Type::ImplTrait(_)) || self.own_params.contains(&name);
+            (!is_inferred).then(|| self.role.owner.clone().filter(|_| name == "Self").unwrap_or(name))
+        };
+        finder.0.iter().map(name).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+    }
+}

@@ -1,0 +1,126 @@
+//! The order of evaluation, and the state of closures and iterators.
+
+use std::ops::AddAssign;
+
+use quadrille::prelude::*;
+
+#[func]
+fn next(counter: &mut usize) -> usize {
+    *counter += 1;
+    *counter
+}
+
+#[func]
+fn add_next<T: Copy + AddAssign>(a: &mut [T; 3], v: [T; 3], counter: &mut usize) {
+    a[next(counter)] += v[next(counter)];
+}
+
+as_in_rust!(only_primitive_operands_are_updated_from_right_to_left, 30_301, |x| {
+    let v = [10, 20, 30 + x];
+    let mut sums = [[0; 3]; 3];
+    let [by_reference, generic, primitive] = &mut sums;
+    let mut counter = 0;
+    #[allow(clippy::op_ref, reason = "the reference changes the order")]
+    {
+        by_reference[next(&mut counter)] += &v[next(&mut counter)];
+    }
+    add_next(generic, v, &mut 0);
+    counter = 0;
+    primitive[next(&mut counter)] += v[next(&mut counter)];
+    1000 * sums[0][1] + 10 * sums[1][1] + sums[2][2] / 20
+});
+
+#[func]
+fn add_own<T: Copy + AddAssign>(a: &mut [T; 3], counter: &mut usize) {
+    a[next(counter)] += a[next(counter)];
+}
+
+#[func]
+fn add_own_primitive(a: &mut [i64; 3], counter: &mut usize) {
+    a[next(counter)] += a[next(counter)];
+}
+
+as_in_rust!(the_order_holds_where_both_sides_index_one_array, 5_035, |x| {
+    let mut generic = [1, 2, 3 + x];
+    let mut primitive = generic;
+    add_own(&mut generic, &mut 0);
+    add_own_primitive(&mut primitive, &mut 0);
+    1000 * generic[1] + 10 * generic[2] + primitive[2]
+});
+
+#[func]
+fn call_both(count: impl FnOnce() -> i64 + Copy) -> i64 {
+    count() + count()
+}
+
+as_in_rust!(each_copy_of_a_closure_has_its_own_state, 42_211, |x| {
+    let mut n = x;
+    let mut c = move || {
+        n += 1;
+        n
+    };
+    let mut tuple = (c, 0);
+    (tuple.0)();
+    (tuple.0)();
+    let mut array = [c, c];
+    array[0]();
+    let mut optional = Some(c);
+    let inside = if let Some(own) = &mut optional { own() + own() - 1 } else { 0 };
+    let both = call_both(c);
+    let mut moved = tuple;
+    (moved.0)();
+    c() + 10 * array[1]() + 100 * inside + 1000 * both + 10_000 * ((tuple.0)() + 1)
+});
+
+as_in_rust!(any_and_all_stop_at_the_item_that_decides, 1_101, |x| {
+    let mut tried = 0;
+    let found = (0..u64::MAX).any(|k| {
+        tried += 1;
+        k * k >= 100 + x as u64
+    });
+    let all = (0..=u64::MAX).all(|k| k < 10 + x as u64);
+    100 * tried + 10 * i64::from(all) + i64::from(found)
+});
+
+as_in_rust!(a_map_with_state_may_be_zipped_with_as_many_items, 6, |x| {
+    let mut n = x;
+    let counted = (0..3).map(|_| {
+        n += 1;
+        n
+    });
+    counted.zip(0..5).map(|(a, _)| a).sum::<i64>()
+});
+
+refused!(an_iterator_behind_a_reference, ["cannot advance an iterator", "@borrowed"], |x, _| {
+    let mut r = 0..6;
+    #[allow(clippy::needless_borrow, reason = "the borrow keeps the range")]
+    let found = (&mut r).any(|k| k == 3); // borrowed
+    x[1] = r.sum::<u32>() + u32::from(found);
+});
+
+refused!(an_iterator_that_a_closure_advances, ["cannot advance an iterator", "@captured"], |x, _| {
+    let mut r = 0..6;
+    let mut skip = || r.any(|k| k % 2 == 1); // captured
+    x[1] = u32::from(skip()) + r.sum::<u32>();
+});
+
+refused!(a_loop_over_a_borrowed_iterator, ["cannot advance an iterator", "@loop"], |x, _| {
+    let mut r = 0..6;
+    x[1] = (0..2).zip(&mut r).map(|(a, b)| a + b).sum::<u32>(); // loop
+});
+
+refused!(a_map_with_state_that_is_longer_than_its_zip, ["cannot be zipped"], |x, n| {
+    let mut count = 0;
+    let counted = (0..n).map(|_| {
+        count += 1;
+        count
+    });
+    x[1] = counted.zip(0..2).map(|(a, _)| a).sum::<u32>();
+});
+
+refused!(a_swap_of_two_references, ["cannot swap two references", "@swap"], |x, _| {
+    let mut pair = (1, 2);
+    let (mut first, mut second) = (&mut pair.0, &mut pair.1);
+    std::mem::swap(&mut first, &mut second); // swap
+    x[1] = pair.0;
+});
