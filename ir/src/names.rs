@@ -22,6 +22,10 @@ pub struct Record {
     pub derives_ord: bool,
     /// Whether it implements `Deref`, through which rustc may have seen another type.
     pub derefs: bool,
+    /// The module that declares it.
+    pub module: &'static str,
+    /// Its fields that are not `pub`, each with how many modules above [`Record::module`] can see it.
+    pub restricted: &'static [(&'static str, usize)],
     /// Whether it is a vector: one array, whose items are also called `x`, `y`, `z` and `w`.
     pub components: bool,
 }
@@ -58,7 +62,24 @@ impl Record {
     );
 
     const fn of_std(name: &'static str, variants: &'static [Variant]) -> Self {
-        Self { name, is_enum: true, variants, derives_eq: true, derives_ord: true, derefs: false, components: false }
+        Self {
+            name,
+            is_enum: true,
+            variants,
+            derives_eq: true,
+            derives_ord: true,
+            derefs: false,
+            module: "core",
+            restricted: &[],
+            components: false,
+        }
+    }
+
+    /// Whether code in `module` can see a field. If not, rustc looks for the field through the type's `Deref`.
+    pub fn shows(&self, field: &str, module: &str) -> bool {
+        let Some(&(_, levels)) = self.restricted.iter().find(|(name, _)| *name == field) else { return true };
+        let depth = self.module.split("::").count().saturating_sub(levels).max(1);
+        self.module.split("::").take(depth).eq(module.split("::").take(depth))
     }
 
     /// The type of an enum's tag, which counts its variants. One past the end reads as the last.

@@ -10,6 +10,8 @@ pub type Describe = fn() -> Source;
 pub struct Source {
     /// An encoded [`quadrille_syntax::Function`].
     pub tree: &'static [u8],
+    /// The module that the function stands in.
+    pub module: &'static str,
     /// What each slot of the tree stands for.
     pub slots: Vec<Fact>,
 }

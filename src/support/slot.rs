@@ -92,8 +92,8 @@ pub fn slot<T>() -> Slot<T> {
 pub type Reader = fn() -> Fact;
 
 /// A function's tree, with what its slots stand for.
-pub fn source(tree: &'static [u8], readers: &[Reader]) -> Source {
-    Source { tree, slots: readers.iter().map(|read| read()).collect() }
+pub fn source(tree: &'static [u8], module: &'static str, readers: &[Reader]) -> Source {
+    Source { tree, module, slots: readers.iter().map(|read| read()).collect() }
 }
 
 /// A value of any type, in code that is checked and never run.

@@ -59,6 +59,8 @@ pub struct Function {
     pub uniform: bool,
     /// What its result refers to.
     pub referents: Referents,
+    /// What the arguments of the closures that it takes refer to.
+    pub referents_in_bounds: Referents,
     /// Its parameters, in order.
     pub params: Vec<Param>,
     /// A labelled block, which `return` breaks out of.

@@ -268,6 +268,36 @@ fn inner_of(outer: &Outer) -> &Inner {
     outer
 }
 
+#[func]
+fn visit(outer: &Outer, read: impl Fn(&Inner) -> u32) -> u32 {
+    read(outer)
+}
+
+mod private {
+    use super::{Deref, Inner, KernelValue};
+
+    #[derive(Clone, Copy, KernelValue)]
+    pub(super) struct Cached {
+        mass: u32,
+        pub(super) inner: Inner,
+    }
+
+    impl Deref for Cached {
+        type Target = Inner;
+
+        fn deref(&self) -> &Inner {
+            &self.inner
+        }
+    }
+
+    pub(super) const CACHED: Cached = Cached { mass: 1, inner: Inner { mass: 2 } };
+}
+
+as_in_rust!(the_own_fields_of_a_type_with_a_deref_are_read, 21, |x| {
+    let outer: &Outer = &OUTER;
+    x + i64::from(outer.mass + 10 * private::CACHED.inner.mass)
+});
+
 const OUTER: Outer = Outer { mass: 1, inner: Inner { mass: 2 } };
 
 #[derive(Clone, Copy, KernelValue)]
@@ -304,6 +334,8 @@ refused_expressions! {
     a_clone_by_fill: { let mut a = [Counted(0); 2]; a.fill(Counted(1)); a[0].0 }, ["is not a copy"];
     a_deref_by_a_let: { let inner: &Inner = &OUTER; inner.mass }, ["`Deref` of `Outer`"];
     a_deref_by_a_result: inner_of(&OUTER).mass, ["`Deref` of `Outer`"];
+    a_deref_by_a_bound: visit(&OUTER, |inner| inner.mass), ["`Deref` of `Outer`"];
+    a_deref_past_a_private_field: private::CACHED.mass, ["`Deref` of `Cached`"];
     a_default_that_panics: Unset::default().0, ["Unset`", "panicked: no default was chosen"];
     a_default_that_panics_by_its_trait: { let own: Unset = Default::default(); own.0 }, ["no default was chosen"];
     a_closure_from_a_function_without_func: apply(owning_closure()), ["is not a `#[func]`"];

@@ -52,7 +52,8 @@ fn run(spec: &str, iterations: usize) -> quadrille::Result<Vec<usize>> {
 /// The first of `specs` that does not do what the interpreter does, and how.
 fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
     let (kernel, _turn) = (generate::kernel(choices), TURN.lock().unwrap());
-    *CURRENT.lock().unwrap() = Some(Source { tree: kernel.function.encode().leak(), slots: kernel.slots });
+    *CURRENT.lock().unwrap() =
+        Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
     let expected = match oracle::interpret(describe, &input(), kernel.iterations) {
         Ok(expected) => expected,
         Err(problem) => return Some(("the interpreter".to_owned(), problem)),

@@ -19,7 +19,7 @@ impl Lowerer<'_> {
             return Err(CompileError::Internal("a function was built by another version of the macros".to_owned()));
         };
         let files = function.files.iter().map(|path| self.b.add_file(path)).collect();
-        let unit = Rc::new(Unit { function, slots: source.slots, files });
+        let unit = Rc::new(Unit { function, module: source.module, slots: source.slots, files });
         self.units.insert(describe as usize, unit.clone());
         Ok(unit)
     }

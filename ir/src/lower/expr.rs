@@ -53,6 +53,8 @@ impl Lowerer<'_> {
                 let callee = Val::reference(self.place(callee)?);
                 let args = self.arguments(args, None)?;
                 self.at(expr.span);
+                let referents = self.current_unit().function.referents_in_bounds.as_deref();
+                args.iter().try_for_each(|arg| self.check_referents(arg, referents))?;
                 self.apply(&callee, args)
             }
             ExprKind::Call(call) => self.call(call, expr.span),

@@ -105,6 +105,7 @@ type Flow<T> = Result<T, Stop>;
 /// One instantiation of a kernel or helper.
 struct Unit {
     function: Function,
+    module: &'static str,
     slots: Vec<Fact>,
     files: Vec<u32>,
 }

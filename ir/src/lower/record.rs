@@ -93,7 +93,8 @@ impl Lowerer<'_> {
         if let Some(k) = COMPONENTS.iter().position(|component| record.components && *component == short) {
             return self.field(place, 0).and_then(|items| self.part(&items, k));
         }
-        match record.field(0, name).filter(|_| !record.is_enum) {
+        let is_own = !record.is_enum && (!record.derefs || record.shows(name, self.current_unit().module));
+        match record.field(0, name).filter(|_| is_own) {
             Some(k) => self.field(place, k),
             None => Err(self.no_deref(record)),
         }

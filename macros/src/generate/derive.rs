@@ -44,14 +44,29 @@ fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     Ok(variant.collect())
 }
 
+/// How many modules above its own can see a field, unless it is `pub`. For `pub(in path)` this counts only `super`s.
+fn levels_that_see(visibility: &syn::Visibility) -> Option<usize> {
+    match visibility {
+        syn::Visibility::Public(_) => None,
+        syn::Visibility::Restricted(to) if to.path.is_ident("crate") => Some(usize::MAX),
+        syn::Visibility::Restricted(to) if to.path.segments.iter().all(|segment| segment.ident == "super") => {
+            Some(to.path.segments.len())
+        }
+        _ => Some(0),
+    }
+}
+
 /// An expression of type `&'static Record`.
 fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> TokenStream {
     let (support, name, is_enum) = (support(), input.ident.unraw().to_string(), matches!(input.data, Data::Enum(_)));
+    let field_name =
+        |(k, field): (usize, &syn::Field)| field.ident.as_ref().map_or(k.to_string(), |name| name.unraw().to_string());
+    let restricted = variants[0].fields.iter().enumerate().filter(|_| !is_enum).filter_map(|numbered| {
+        let (name, levels) = (field_name(numbered), levels_that_see(&numbered.1.vis)?);
+        Some(quote!((#name, #levels)))
+    });
     let variants = variants.iter().map(|Variant { name, fields, discriminant, .. }| {
-        let names = fields.iter().enumerate().map(|(k, field)| match &field.ident {
-            Some(name) => name.unraw().to_string(),
-            None => k.to_string(),
-        });
+        let names = fields.iter().enumerate().map(field_name);
         let name = name.unraw().to_string();
         quote!(#support::Variant { name: #name, fields: &[#(#names),*], discriminant: #discriminant })
     });
@@ -67,6 +82,8 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
             derives_eq: #derives_eq,
             derives_ord: #derives_ord,
             derefs: !#components && <#support::Slot<Self>>::DEREFS,
+            module: ::core::module_path!(),
+            restricted: &[#(#restricted),*],
             components: #components,
         }
     })

@@ -62,7 +62,7 @@ fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::
         #[deny(unsafe_op_in_unsafe_fn)]
         #[allow(#blind unused_braces, unused_parens, clippy::all, clippy::pedantic, clippy::nursery)]
         let _ = move || #output #checked;
-        __q::source(#tree, &[#(#readers),*])
+        __q::source(#tree, ::core::module_path!(), &[#(#readers),*])
     }))
 }
 

@@ -16,8 +16,8 @@ pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
         ($($kind:ident)*) => { match expr { $(Expr::$kind(inner) => &inner.attrs,)* _ => &[] } };
     }
     of! {
-        Array Assign Binary Block Break Call Cast Const Continue Field ForLoop If Index Lit Loop Macro Match
-        MethodCall Paren Path Reference Repeat Return Tuple Unary Unsafe While
+        Array Assign Binary Block Break Call Cast Closure Const Continue Field ForLoop Group If Index Infer Let Lit Loop
+        Macro Match MethodCall Paren Path Range Reference Repeat Return Struct Try Tuple Unary Unsafe While
     }
 }
 

@@ -273,7 +273,12 @@ impl Parser {
                     )
                 }
                 Expr::While(each) => {
-                    let (span, conditions) = (each.while_token.span, this.conditions(&mut each.cond, &mut before)?);
+                    let span = each.while_token.span;
+                    // The loop's label is in scope in its condition.
+                    let name = each.label.as_ref().map(|label| label.name.clone());
+                    this.breakables.push(Breakable { name, exit, next: None });
+                    let conditions = this.conditions(&mut each.cond, &mut before)?;
+                    this.breakables.pop();
                     let (body, nothing) = (this.loop_body(each.label.as_ref(), exit, &mut each.body)?, this.unit(span));
                     let stop = this.node(span, ExprKind::Break(exit, nothing.into()));
                     let step = this.conditional(conditions, body, stop, span);

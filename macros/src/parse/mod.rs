@@ -179,6 +179,7 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         library: is_library(),
         uniform: role.uniform,
         referents: parser.result_referents(&signature.output),
+        referents_in_bounds: parser.referents_in_bounds(&signature.generics),
         params,
         body,
         closures: parser.closures.parsed,

@@ -72,9 +72,9 @@ impl Parser {
         let tests = rivals.iter().map(|rival| quote_spanned!(span=> let __decoys::NoRival = #rival.#name();));
         let mut code = quote! {
             let __site = __q::takes(#callee).site(&(#receiver));
+            let (#(#rivals),*) = __site #lenient.rivals(__decoys::NoRival);
             {
                 use __decoys::TheOtherCandidateNeedsFunc as _;
-                let (#(#rivals),*) = __site #lenient.rivals(__decoys::NoRival);
                 #(#tests)*
             }
         };

@@ -1,5 +1,6 @@
 //! What can be told of a type from how it is written.
 
+use quadrille_syntax::Referents;
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Error, Result, Type};
@@ -45,18 +46,34 @@ pub(super) fn check_type(ty: &Type) -> Result<()> {
     Err(Error::new_spanned(ty, problem))
 }
 
+/// Gathers the types that references lead to.
+#[derive(Default)]
+struct Finder(Vec<Type>);
+
+impl VisitMut for Finder {
+    fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
+        self.0.push((*reference.elem).clone());
+        visit_mut::visit_type_reference_mut(self, reference);
+    }
+}
+
 impl Parser {
-    /// See [`quadrille_syntax::Referents`]. rustc infers a type parameter or a `_`, rather than dereference for it.
-    pub(super) fn referents(&self, ty: &Type) -> quadrille_syntax::Referents {
-        struct Finder(Vec<Type>);
-        impl VisitMut for Finder {
-            fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
-                self.0.push((*reference.elem).clone());
-                visit_mut::visit_type_reference_mut(self, reference);
-            }
-        }
-        let mut finder = Finder(Vec::new());
+    /// See [`Referents`].
+    pub(super) fn referents(&self, ty: &Type) -> Referents {
+        let mut finder = Finder::default();
         finder.visit_type_mut(&mut ty.clone());
+        self.name_referents(&finder)
+    }
+
+    /// The same, of the types in bounds such as `F: Fn(&Body)`.
+    pub(super) fn referents_in_bounds(&self, generics: &syn::Generics) -> Referents {
+        let mut finder = Finder::default();
+        finder.visit_generics_mut(&mut generics.clone());
+        self.name_referents(&finder)
+    }
+
+    /// rustc infers a type parameter or a `_`, rather than dereference for it.
+    fn name_referents(&self, finder: &Finder) -> Referents {
         let name = |referent: &Type| {
             let name = type_name(referent).unwrap_or_default();
             let is_inferred =

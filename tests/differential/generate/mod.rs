@@ -130,6 +130,7 @@ pub fn kernel(choices: &[u32]) -> Kernel {
             library: false,
             uniform: false,
             referents: None,
+            referents_in_bounds: None,
             closures: Vec::new(),
             name,
             span: SPAN,
