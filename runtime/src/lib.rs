@@ -11,6 +11,7 @@ mod cache;
 mod check;
 mod cpu;
 mod device;
+mod environment;
 mod error;
 mod gpu;
 mod graph;
