@@ -7,14 +7,25 @@ mod child;
 mod devices;
 
 use std::fs::{self, File};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use quadrille::Result;
 use quadrille::prelude::*;
-use tempfile::tempdir;
+
+/// A folder that the cache accepts, whatever the umask is.
+fn tempdir() -> std::io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir()
+}
+
+fn set_mode(path: &Path, mode: u32) {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+}
+
+const MISS: &str = "[14.0] compiled 1 found 0";
+const HIT: &str = "[14.0] compiled 0 found 1";
 
 /// One source, at several lines, in which only the helper or the option differs.
 macro_rules! version {
@@ -47,6 +58,8 @@ version!(fast, 4.0, fast_math);
 fn run_as_child() -> bool {
     let Some(part) = child::part() else { return false };
     let [spec, version, extras @ ..] = &part.split(' ').collect::<Vec<_>>()[..] else { panic!("{part}") };
+    // SAFETY: the call cannot fail. With no umask, only the cache itself keeps its files private.
+    unsafe { libc::umask(0) };
     let (device, versions) = (Device::open(spec).unwrap(), ["four", "moved", "six", "fast"]);
     let apply =
         [four::apply, moved::apply, six::apply, fast::apply][versions.iter().position(|it| it == version).unwrap()];
@@ -154,9 +167,9 @@ fn a_disk_that_cannot_be_written_only_loses_the_cache() {
     let folder = tempdir().unwrap();
     let [read_only, full, file] = ["read-only", "full", "file"].map(|name| folder.path().join(name));
     run(&read_only, "cpu four 0");
-    fs::set_permissions(&read_only, fs::Permissions::from_mode(0o500)).unwrap();
+    set_mode(&read_only, 0o500);
     assert_eq!(run(&read_only, "cpu four 0 1"), "[14.0, 15.0] compiled 1 found 1");
-    fs::set_permissions(&read_only, fs::Permissions::from_mode(0o700)).unwrap();
+    set_mode(&read_only, 0o700);
     fs::create_dir(&full).and_then(|()| symlink("/dev/full", full.join("quadrille.tally"))).unwrap();
     fs::write(&file, "not a folder").unwrap();
     for cache in [&full, &file, &file.join("inside")] {
@@ -199,12 +212,76 @@ fn it_is_in_the_users_cache_folder_unless_it_is_off() {
                 .output(),
         )
     };
-    assert_eq!(
-        (run("Off", "".as_ref()), fs::read_dir(&home).unwrap().count()),
-        ("[14.0] compiled 1 found 0".to_owned(), 0)
-    );
-    run("", "".as_ref());
+    for off in ["Off", "0", " false", "no"] {
+        assert_eq!((run(off, "".as_ref()).as_str(), fs::read_dir(&home).unwrap().count()), (MISS, 0));
+    }
+    assert_eq!(["", "1", "on", "TRUE"].map(|on| run(on, "".as_ref())), [MISS, HIT, HIT, HIT]);
     run("", &home.path().join("elsewhere"));
     let usual = if cfg!(target_os = "macos") { "Library/Caches/quadrille" } else { ".cache/quadrille" };
     assert_eq!([usual, "elsewhere/quadrille"].map(|folder| entries(&home.path().join(folder)).len()), [1, 1]);
+}
+
+#[test]
+fn a_word_for_off_names_no_folder() {
+    if run_as_child() {
+        return;
+    }
+    let folder = tempdir().unwrap();
+    let run = |word: &str| {
+        let variables = ["QUADRILLE_DUMP", "QUADRILLE_PROFILE", "QUADRILLE_CACHE_SIZE"].map(|name| (name, word));
+        report(command("cache".as_ref(), "cpu four 0").current_dir(&folder).envs(variables).output())
+    };
+    for off in ["off", "0", "False"] {
+        assert_eq!((run(off).as_str(), fs::read_dir(&folder).unwrap().count()), (MISS, 0));
+    }
+    run("on");
+    assert!(["cache", "quadrille-dump"].iter().all(|name| folder.path().join(name).is_dir()));
+    assert!(!folder.path().join("on").exists());
+}
+
+#[test]
+fn code_that_another_user_could_have_written_is_never_run() {
+    if run_as_child() {
+        return;
+    }
+    let folder = tempdir().unwrap();
+    let parent = &folder.path().join("parent");
+    let cache = &parent.join("cache");
+    let run_in = |cache: &Path| run(cache, "cpu four 0");
+    assert_eq!([run_in(cache), run_in(cache)], [MISS, HIT]);
+    let entry = &entries(cache)[0];
+    let mode = |path: &Path| path.metadata().unwrap().mode() & 0o7777;
+    assert_eq!([parent, cache, entry, &cache.join("quadrille.tally")].map(|it| mode(it)), [0o700, 0o700, 0o600, 0o600]);
+
+    for (path, open) in [(cache, 0o777), (cache, 0o770), (cache, 0o1777), (parent, 0o777)] {
+        set_mode(path, open);
+        assert_eq!(run_in(cache), MISS, "with {path:?} at {open:o}");
+        set_mode(path, 0o700);
+    }
+    for open in [0o666, 0o620] {
+        set_mode(entry, open);
+        assert_eq!((run_in(cache).as_str(), mode(entry)), (MISS, 0o600));
+    }
+    let moved = folder.path().join("moved");
+    fs::rename(entry, &moved).and_then(|()| symlink(&moved, entry)).unwrap();
+    assert_eq!(run_in(cache), MISS);
+
+    // A link counts with all that it leads through. A sticky parent, such as `/tmp`, is safe.
+    let link = &folder.path().join("link");
+    symlink("parent/cache", link).unwrap();
+    for (open, expected) in [(0o777, MISS), (0o1777, HIT)] {
+        set_mode(parent, open);
+        assert_eq!(run_in(link), expected);
+    }
+
+    // Only root can give a file away.
+    if folder.path().metadata().unwrap().uid() == 0 {
+        for path in [link, parent, cache, entry] {
+            lchown(path, Some(12_345), None).unwrap();
+            assert_eq!(run_in(&link.join("")), MISS, "with {path:?} given away");
+            lchown(path, Some(0), None).unwrap();
+        }
+        lchown(parent, Some(12_345), None).unwrap();
+        assert_eq!((run_in(&parent.join("new")).as_str(), parent.join("new").exists()), (MISS, false));
+    }
 }

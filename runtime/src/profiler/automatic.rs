@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use super::timeline::Subscription;
 use crate::backend::Backend;
 use crate::books::Books;
-use crate::{Result, lock, spec};
+use crate::{Result, environment, lock};
 
 struct Running {
     number: usize,
@@ -26,12 +26,7 @@ pub(crate) struct Automatic(usize);
 impl Automatic {
     pub fn from_env(books: &Arc<Books>, backend: &Arc<dyn Backend>) -> Result<Option<Self>> {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
-        let value = std::env::var_os("QUADRILLE_PROFILE").unwrap_or_default();
-        let folder = match spec::plain(&value.to_string_lossy()).as_str() {
-            "" | "0" | "off" | "false" | "no" => return Ok(None),
-            "1" | "on" | "true" | "yes" => PathBuf::new(),
-            _ => PathBuf::from(value),
-        };
+        let Some(folder) = environment::profile_folder() else { return Ok(None) };
         let (number, subscription) = (STARTED.fetch_add(1, Relaxed), Subscription::new(books, &**backend)?);
         lock(&RUNNING).push(Running { number, subscription, folder, backend: backend.clone() });
         // Handlers run last first, so one for each device runs before those that its driver has added.

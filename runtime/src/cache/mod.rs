@@ -4,16 +4,18 @@
 //! under another name and renamed, so no reader sees a part of one. A tally file grows by a byte for each 4 KiB
 //! that is written, which tells any process when to remove the longest unused, without listing the folder.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+mod private;
+
+use std::fs::{self, OpenOptions};
 use std::hash::{Hash, Hasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use crate::{Error, Result, spec};
+use crate::Result;
+use crate::environment::{cache_bytes, cache_folder, largest_file};
 
-const DEFAULT_LIMIT: u64 = 1 << 30;
 const SIZE: &str = "quadrille.tally";
 const UNIT: u64 = 4096;
 /// An entry's time of use is not kept more finely than this, so that most hits write nothing.
@@ -53,42 +55,11 @@ impl Key {
     }
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn default_folder() -> Option<PathBuf> {
-    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    let caches = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
-    caches.or_else(|| Some(std::env::home_dir()?.join(in_home))).map(|caches| caches.join("quadrille"))
-}
-
-/// A write past this would end the process with a signal.
-fn largest_file() -> u64 {
-    #[cfg(unix)]
-    {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: the pointer is to a live struct.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
-        limit.rlim_cur
-    }
-    #[cfg(not(unix))]
-    u64::MAX
-}
-
 impl Cache {
     /// What `QUADRILLE_CACHE` and `QUADRILLE_CACHE_SIZE` say. Nothing is read or made yet.
     pub fn from_env() -> Result<Option<Self>> {
-        let limit = variable("QUADRILLE_CACHE_SIZE").map(|text| {
-            let text = text.to_string_lossy();
-            let invalid = || Error::invalid(format!("QUADRILLE_CACHE_SIZE needs {}, not `{text}`", spec::A_SIZE));
-            spec::size(&spec::plain(&text)).map(|bytes| bytes as u64).ok_or_else(invalid)
-        });
-        let limit = limit.transpose()?.unwrap_or(DEFAULT_LIMIT);
-        Ok(match variable("QUADRILLE_CACHE") {
-            Some(off) if spec::plain(&off.to_string_lossy()) == "off" => None,
-            folder => folder.or_else(default_folder).map(|folder| Self { folder, limit }),
-        })
+        let limit = cache_bytes()?;
+        Ok(cache_folder().filter(|_| limit > 0).map(|folder| Self { folder, limit }))
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -96,18 +67,28 @@ impl Cache {
     }
 
     pub fn load(&self, key: &Key) -> Option<Vec<u8>> {
-        let path = self.path(key);
-        let found = fs::metadata(&path).ok().filter(|found| found.is_file() && found.len() <= self.limit)?;
-        let mut checksum = fs::read(&path).ok()?;
+        let outcome = self.read(key);
+        if let Err(error) = &outcome
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("the cache's entry {} is not used: {error}", self.path(key).display());
+        }
+        outcome.ok()
+    }
+
+    fn read(&self, key: &Key) -> io::Result<Vec<u8>> {
+        private::check_folder(&self.folder)?;
+        let file = private::open_entry(&self.path(key))?;
+        let mut checksum = Vec::new();
+        (&file).take(self.limit).read_to_end(&mut checksum)?;
         let contents = checksum.split_off(blake3::OUT_LEN.min(checksum.len()));
         if key.checksum(&contents) != checksum[..] {
-            tracing::warn!("the cache's entry {} is damaged, and will be replaced", path.display());
-            return None;
+            return Err(io::Error::other("it is damaged"));
         }
-        if found.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > FRESH)) {
-            let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        if file.metadata()?.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > FRESH)) {
+            let _ = file.set_modified(SystemTime::now());
         }
-        Some(contents)
+        Ok(contents)
     }
 
     pub fn store(&self, key: &Key, contents: &[u8]) {
@@ -123,20 +104,17 @@ impl Cache {
         if units * UNIT > self.limit || (entry.len() as u64).max(self.limit / UNIT + units) > largest_file() {
             return Err(io::Error::other("it is larger than the cache, or than this process may write"));
         }
-        let mut folder = DirBuilder::new();
-        // It holds code that will be run.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(&self.folder)?;
+        private::make_folder(&self.folder)?;
         self.make_room(units)?;
         let temporary = self.folder.join(format!("{}.{}-{}", key.0, std::process::id(), WRITES.fetch_add(1, Relaxed)));
-        let written = File::create_new(&temporary).and_then(|mut file| file.write_all(&entry));
+        let created = private::open(&temporary, OpenOptions::new().write(true).create_new(true));
+        let written = created.and_then(|mut file| file.write_all(&entry));
         written.and_then(|()| fs::rename(&temporary, self.path(key))).inspect_err(|_| _ = fs::remove_file(&temporary))
     }
 
     /// Counts an entry before it is written, so that what a killed process leaves is counted too.
     fn make_room(&self, units: u64) -> io::Result<()> {
-        let mut size = OpenOptions::new().create(true).append(true).open(self.folder.join(SIZE))?;
+        let mut size = private::open(&self.folder.join(SIZE), OpenOptions::new().create(true).append(true))?;
         let (used, limit) = (size.metadata()?.len(), self.limit / UNIT);
         if used == 0 || used + units > limit {
             size.set_len(self.remove_oldest((limit - limit / 4).saturating_sub(units))?)?;
@@ -182,7 +160,7 @@ impl Cache {
 pub fn describe_cache() -> Result<String> {
     let Some(cache) = Cache::from_env()? else { return Ok("off".to_owned()) };
     let mib = |bytes: u64| bytes as f64 / f64::from(1 << 20);
-    let contents = match cache.entries() {
+    let contents = match private::check_folder(&cache.folder).and_then(|()| cache.entries()) {
         Ok(entries) => {
             format!("{} kernels in {:.1} MiB", entries.len(), mib(UNIT * entries.iter().map(|it| it.1).sum::<u64>()))
         }
