@@ -74,6 +74,31 @@ fn a_thousand_specialisations_take_bounded_memory() {
     });
 }
 
+#[kernel]
+fn with_large_local(x: &mut Array<u32>) {
+    for i in 0..x.len() {
+        let mut own = LocalArray::<u32>::full([4_000_000], 1);
+        own[i * 7919] += 1;
+        x[i] = own[x[i] as usize + i * 7919];
+    }
+}
+
+#[test]
+fn large_locals_stay_within_the_cap_and_go_with_their_device() {
+    alone(&[], || {
+        let run = |len| {
+            let device = Device::open("cpu,threads=4,memory=40M")?;
+            with_large_local(&device, &mut Array::zeros(&device, [len])?)
+        };
+        let before = run(0).map(|()| resident_kib())?;
+        run(32)?;
+        let peak = status("/proc/self".as_ref(), "VmHWM:");
+        assert!(peak < before + (44 << 10), "from {before} KiB to a peak of {peak}");
+        assert!(resident_kib() < before + (8 << 10), "from {before} KiB to {}", resident_kib());
+        Ok(())
+    });
+}
+
 #[test]
 fn the_threads_of_an_idle_device_are_never_scheduled() {
     alone(&[], || {

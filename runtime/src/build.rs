@@ -1,7 +1,7 @@
 //! Takes a kernel through the compiler, for a device or a plan.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use quadrille_ir::source::Argument;
 use quadrille_ir::{CompileError, FaultSite, Location, Print, Program};
 
 use crate::cache::{Cache, Key};
+use crate::environment::dump_folder;
 use crate::limits::Platform;
 use crate::profiler::{KernelFacts, StageFacts};
 use crate::{Error, Kernel, Result};
@@ -71,10 +72,6 @@ impl Source {
     }
 }
 
-fn dump_folder() -> Option<PathBuf> {
-    std::env::var_os("QUADRILLE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from)
-}
-
 impl Request {
     pub fn failed(&self, error: CompileError) -> Error {
         Error::compiling(self.kernel.name, error)
@@ -111,7 +108,8 @@ impl Request {
         let to_dump = dump_folder().map(|folder| (folder, program.text()));
         let schedule = match platform.target {
             Target::Host => {
-                Cpu { vector_bits: 32 * platform.limits.subgroup_size as u32, simd: platform.simd }.schedule(program)
+                let vector_bits = 32 * platform.limits.subgroup_size as u32;
+                Cpu { vector_bits, simd: platform.simd, lane_bytes: platform.lane_bytes }.schedule(program)
             }
             Target::Gpu(gpu) => {
                 Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)
@@ -129,7 +127,8 @@ impl Request {
         let start = Instant::now();
         self.isolated(|| {
             let lowered = self.lower(platform, self.kernel.options)?;
-            let (source, Platform { target, simd, .. }) = (Arc::new(Source::new(&lowered)), platform);
+            let source = Arc::new(Source::new(&lowered));
+            let Platform { target, simd, lane_bytes, .. } = platform;
             let cache = cache.map(|cache| {
                 (
                     cache,
@@ -137,6 +136,7 @@ impl Request {
                         quadrille_codegen::fingerprint(*target),
                         target,
                         simd,
+                        lane_bytes,
                         self.is_small(platform),
                         &lowered,
                     )),

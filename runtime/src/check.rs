@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
-use quadrille_ir::Print;
 use quadrille_ir::interpret::{Arrays, Interpreter};
-use quadrille_ir::lower::Options;
+use quadrille_ir::lower::{Lowered, Options};
+use quadrille_ir::{Module, Op, Print, Region};
 
 use crate::backend::{Call, Executable, Opened};
 use crate::books::Books;
 use crate::build::{Built, Request};
+use crate::cpu::Workspaces;
 use crate::host::{Engine, Host};
 use crate::limits::Platform;
 use crate::profiler::{Activity, KernelFacts};
@@ -18,33 +19,80 @@ use crate::{Error, Result, log};
 
 /// A common GPU, whose shared memory most others can match.
 const DEFAULT_TARGET: &str = "sm_86";
+/// The interpreter holds each scalar of a local variable in so many bytes.
+const CELL_BYTES: u64 = size_of::<u64>() as u64;
 
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let target = spec.selector.as_deref().unwrap_or(DEFAULT_TARGET);
     let platform = Platform { name: format!("check:{target}"), ..Platform::named_gpu(target, "", spec)? };
-    Host::open(platform, spec, |books| Checker { stop_at_nan: spec.nan.unwrap_or(false), books })
+    Host::open(platform, spec, |books| Checker {
+        stop_at_nan: spec.nan.unwrap_or(false),
+        workspaces: Arc::new(Workspaces::new(books.clone())),
+        books,
+    })
 }
 
 struct Checker {
     stop_at_nan: bool,
+    workspaces: Arc<Workspaces>,
     books: Arc<Books>,
 }
 
 impl Engine for Checker {
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
         let options = Options { overflow_checks: true, ..Options::default() };
-        let (prints, interpreter) = request.isolated(|| {
+        request.isolated(|| {
             let lowered = request.lower(platform, options)?;
-            Ok((lowered.module.prints.clone(), Interpreter::new(lowered, self.stop_at_nan)))
-        })?;
-        Ok(Arc::new(Checked { facts: built.facts(1).into(), prints, interpreter, books: self.books.clone() }))
+            let checked: Arc<dyn Executable> = Arc::new(Checked {
+                facts: built.facts(1).into(),
+                prints: lowered.module.prints.clone(),
+                local_bytes: local_bytes(&lowered),
+                interpreter: Interpreter::new(lowered, self.stop_at_nan),
+                workspaces: self.workspaces.clone(),
+                books: self.books.clone(),
+            });
+            Ok(checked)
+        })
     }
+
+    fn release_memory(&self) {
+        self.workspaces.clear();
+    }
+}
+
+/// Returns the most bytes that the interpreter holds at once for a kernel's local arrays. It keeps those of the serial
+/// code, and those of every thread of one block.
+fn local_bytes(kernel: &Lowered) -> usize {
+    let mut in_loops = 0;
+    let mut in_largest_block = 0;
+    kernel.body.walk(&mut |stmt| {
+        if let Op::Parallel(info) = &stmt.op {
+            let in_thread = local_scalars(&kernel.module, &stmt.regions[0]);
+            in_loops += in_thread;
+            in_largest_block = in_largest_block.max(in_thread * info.block_dim.unwrap_or(1));
+        }
+    });
+    let in_serial_code = local_scalars(&kernel.module, &kernel.body) - in_loops;
+    ((in_serial_code + in_largest_block) * CELL_BYTES) as usize
+}
+
+/// Counts the scalars of the arrays that `region` declares. Single scalars would be registers on a device.
+fn local_scalars(module: &Module, region: &Region) -> u64 {
+    let mut scalars = 0;
+    region.walk(&mut |stmt| {
+        if let Op::Declare(buffer) = stmt.op {
+            scalars += Some(module.buffer(buffer).scalar_count()).filter(|&count| count > 1).unwrap_or(0);
+        }
+    });
+    scalars
 }
 
 struct Checked {
     facts: Arc<KernelFacts>,
     prints: Vec<Print>,
+    local_bytes: usize,
     interpreter: Interpreter,
+    workspaces: Arc<Workspaces>,
     books: Arc<Books>,
 }
 
@@ -75,11 +123,14 @@ impl Executable for Checked {
     }
 
     unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
-        log::on_host(&self.prints, registers, |registers| {
+        let interpret = |registers: &mut [u64]| {
             let outcome = self
                 .books
                 .timed(|| Activity::Whole(self.facts.clone()), || self.interpreter.run(registers, &mut Borrowed));
             outcome.map_err(|finding| Error::fault_at(&self.facts.name, finding.message, &finding.location))
-        })
+        };
+        // The interpreter allocates its locals itself. The workspace only holds their place under the cap, and takes no
+        // pages, as nothing touches it.
+        self.workspaces.for_launch(self.local_bytes, || {}, |_| log::on_host(&self.prints, registers, interpret))
     }
 }

@@ -126,7 +126,8 @@ impl Heap {
         lock(&self.state).counters.bytes_in_use -= bytes as u64;
     }
 
-    fn exhausted(&self, requested: usize) -> Error {
+    /// Returns the error for `requested` bytes that do not fit.
+    pub fn exhausted(&self, requested: usize) -> Error {
         let State { kept_bytes, counters, .. } = *lock(&self.state);
         let in_use = counters.bytes_reserved as usize - kept_bytes;
         let (device, limit) =

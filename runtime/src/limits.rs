@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use quadrille_codegen::{GpuTarget, Target, Vendor};
 use quadrille_ir::lower::Lowered;
-use quadrille_ir::schedule::Simd;
+use quadrille_ir::schedule::{Cpu, Simd};
 use quadrille_ir::{CompileError, SharedArena};
 
+use crate::cpu::memory;
 use crate::spec::Spec;
 use crate::{Error, Result};
 
@@ -15,6 +16,8 @@ pub(crate) const DEFAULT_SHARED: usize = 48 << 10;
 const CPU_SHARED: usize = 1 << 20;
 const CPU_MAX_SHARED: usize = 1 << 30;
 const MAX_BLOCK_DIM: usize = 1024;
+/// The arrays that a CPU thread keeps for each of its SIMD lanes may take one part in so many of `memory=`.
+const CAP_PARTS: usize = 16;
 
 /// What a device allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +39,8 @@ pub(crate) struct Platform {
     pub limits: Limits,
     pub target: Target,
     pub simd: Simd,
+    /// The most bytes that a CPU thread may spend on a copy of its arrays for each SIMD lane.
+    pub lane_bytes: u64,
     /// Whether indices are 64 bits wide even where 32 would do.
     pub wide_indices: bool,
     /// The driver's number for it, if it is a GPU that is present.
@@ -54,11 +59,13 @@ impl Platform {
             max_block_dim: MAX_BLOCK_DIM,
             subgroup_size: spec.lanes.unwrap_or(quadrille_codegen::host_vector_bits() as usize / 32),
         };
+        let cap = spec.memory.map(|cap| cap.bytes("cpu", memory::physical_bytes)).transpose()?;
         Self {
             name: "cpu".to_owned(),
             limits,
             target: Target::Host,
             simd: spec.simd.unwrap_or_default(),
+            lane_bytes: cap.map_or(u64::MAX, |cap| (cap / CAP_PARTS) as u64).min(Cpu::MAX_LANE_BYTES),
             wide_indices: false,
             ordinal: None,
         }
@@ -72,7 +79,15 @@ impl Platform {
             max_block_dim: MAX_BLOCK_DIM,
             subgroup_size: target.subgroup as usize,
         };
-        Self { name, limits, target: Target::Gpu(target), simd: Simd::Off, wide_indices: false, ordinal: None }
+        Self {
+            name,
+            limits,
+            target: Target::Gpu(target),
+            simd: Simd::Off,
+            lane_bytes: 0,
+            wide_indices: false,
+            ordinal: None,
+        }
     }
 
     /// A GPU that need not be present. An error lists the targets, after `others`.

@@ -1,7 +1,7 @@
 //! What a device reserves, reuses and gives back.
 
 use quadrille::prelude::*;
-use quadrille::{Error, Graph};
+use quadrille::{Error, Graph, Result};
 
 use crate::harness::{array, assert_says, loaded, on_devices_with};
 use crate::waits::add;
@@ -11,6 +11,91 @@ fn add_constant(x: &mut Array<u32>, #[comptime] amount: u32) {
     for i in 0..x.len() {
         x[i] += amount;
     }
+}
+
+/// Each iteration has a local array of `len` floats.
+#[kernel]
+fn with_local(x: &mut Array<f32>, #[comptime] len: usize) {
+    for i in 0..x.len() {
+        let mut own = LocalArray::<f32>::full([len], 1.0);
+        own[i * 7919 % len] += i as f32;
+        x[i] = own[(x[i] as usize + i * 7919) % len];
+    }
+}
+
+/// Each thread keeps a local array of `len` floats across a barrier.
+#[kernel]
+fn across_barrier(x: &mut Array<f32>, #[comptime] threads: usize, #[comptime] len: usize) {
+    #[block_dim(threads)]
+    for i in 0..x.len() {
+        let mut own = LocalArray::<f32>::full([len], 1.0);
+        own[i * 7919 % len] += i as f32;
+        block::sync();
+        x[i] = own[(x[i] as usize + i * 7919) % len];
+    }
+}
+
+/// Reduces into an outer local array of `len` counts, so each lane has an accumulator of that size.
+#[kernel]
+fn count_in_local(x: &mut Array<f32>, #[comptime] len: usize) {
+    let mut counts = LocalArray::<u32>::full([len], 0);
+    for i in 0..x.len() {
+        counts[i * 7919 % len] += i as u32 + 1;
+    }
+    for i in 0..x.len() {
+        x[i] = counts[i * 7919 % len] as f32;
+    }
+}
+
+/// Runs a kernel that leaves `i + 1` in each `x[i]`, and returns the device's peak of reserved bytes.
+fn peak_of(device: &Device, kernel: impl Fn(&mut Array<f32>) -> Result<()>) -> Result<u64> {
+    let mut x = Array::zeros(device, [24])?;
+    kernel(&mut x)?;
+    assert_eq!(x.to_vec()?, Vec::from_iter((1..=24).map(|count| count as f32)));
+    Ok(device.counters().peak_bytes_reserved)
+}
+
+#[test]
+fn large_locals_run_on_the_lanes_and_threads_that_fit() -> Result<()> {
+    for simd in ["auto", "threads", "blocks"] {
+        let open = |options: &str| Device::open(&format!("cpu,simd={simd},{options}"));
+        let on = &open("threads=4,memory=40M")?;
+        assert!((16_000_000..33_000_000).contains(&peak_of(on, |x| with_local(on, x, 4_000_000))?));
+        let on = &open("threads=1")?;
+        assert!(peak_of(on, |x| count_in_local(on, x, 300_000))? < 10_000_000);
+        assert!(peak_of(on, |x| across_barrier(on, x, 8, 1 << 18))? < 9 << 20);
+        let on = &open("threads=4,memory=1M")?;
+        peak_of(on, |x| with_local(on, x, 25_000))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn locals_that_do_not_fit_are_an_error_before_anything_runs() -> Result<()> {
+    for (spec, len) in [("cpu", 1 << 18), ("check", 20_000)] {
+        let on = &Device::open(&format!("{spec},memory=64M"))?;
+        let mut x = array(on, &[7.0]);
+        let error = assert_says(across_barrier(on, &mut x, 1024, len), &["`memory=` allows 67108864"]);
+        assert!(matches!(error, Error::OutOfMemory { .. }) && x.to_vec()? == [7.0]);
+        assert!(peak_of(on, |x| across_barrier(on, x, 8, len))? > 32 * len as u64);
+        on.release_memory()?;
+        assert_eq!(on.counters().bytes_reserved, 8);
+    }
+    Ok(())
+}
+
+#[test]
+fn locals_arrays_and_launching_threads_take_turns_under_the_cap() -> Result<()> {
+    let on = &Device::open("cpu,threads=2,memory=3M")?;
+    let launch = || peak_of(on, |x| with_local(on, x, 500_000));
+    for _ in 0..2 {
+        drop(Array::<u8>::zeros(on, [2_500_000])?);
+        launch()?;
+    }
+    std::thread::scope(|scope| {
+        let threads = [(); 3].map(|()| scope.spawn(launch));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap().map(drop))
+    })
 }
 
 cases! {

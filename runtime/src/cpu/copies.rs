@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 use quadrille_ir::Const;
 use quadrille_ir::schedule::Scatter;
 
-use super::memory;
-use crate::backend::Memory;
+use super::memory::{self, Reserved};
 use crate::books::Books;
 use crate::lock;
 
@@ -18,27 +17,18 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// Memory in which every scalar is the identity, except between a loop and its merge.
 pub(super) struct PrivateCopy {
-    memory: Memory,
+    memory: Reserved,
     identity: Const,
     /// Whether a helper has been given it since it was last merged.
     used: AtomicBool,
-    books: Arc<Books>,
-}
-
-impl Drop for PrivateCopy {
-    fn drop(&mut self) {
-        // SAFETY: the memory came from `allocate`, and is not used again.
-        unsafe { memory::free(self.memory.address, self.memory.capacity) };
-        self.books.heap.released(self.memory.capacity);
-    }
 }
 
 impl PrivateCopy {
     fn new(books: &Arc<Books>, identity: Const, bytes: usize) -> Option<Self> {
-        let (memory, size) =
-            (books.heap.reserve(bytes, |bytes| Ok(memory::allocate(bytes))).ok()??, identity.ty().bytes() as usize);
+        let memory = Reserved::new(books, bytes)?;
+        let size = identity.ty().bytes() as usize;
         // SAFETY: the memory is fresh, initialised, and that long.
-        let all = unsafe { std::slice::from_raw_parts_mut(memory::pointer(memory.address), bytes) };
+        let all = unsafe { std::slice::from_raw_parts_mut(memory::pointer(memory.address()), bytes) };
         if identity.bits() != 0 && bytes > 0 {
             all[..size].copy_from_slice(&identity.bits().to_le_bytes()[..size]);
             // Doubling is quick in a debug build too.
@@ -46,18 +36,18 @@ impl PrivateCopy {
                 all.copy_within(..done.min(bytes - done), done);
             }
         }
-        Some(Self { memory, identity, used: AtomicBool::new(false), books: books.clone() })
+        Some(Self { memory, identity, used: AtomicBool::new(false) })
     }
 
     /// Its address, for a helper to accumulate at.
     pub fn lend(&self) -> u64 {
         self.used.store(true, Relaxed);
-        self.memory.address
+        self.memory.address()
     }
 
     /// Its address if it has been lent, for the merge that must follow.
     pub fn take_back(&self) -> Option<u64> {
-        self.used.swap(false, Relaxed).then_some(self.memory.address)
+        self.used.swap(false, Relaxed).then_some(self.memory.address())
     }
 }
 
@@ -94,7 +84,7 @@ impl Copies {
         }
         let mut kept = lock(&self.kept);
         taken.extend((0..helpers).map_while(|_| {
-            let suits = |copy: &PrivateCopy| copy.identity == scatter.identity && copy.memory.bytes >= bytes;
+            let suits = |copy: &PrivateCopy| copy.identity == scatter.identity && copy.memory.bytes() >= bytes;
             kept.iter()
                 .position(suits)
                 .map(|k| kept.remove(k))
@@ -109,7 +99,7 @@ impl Copies {
     pub fn keep(&self, copies: &mut Vec<PrivateCopy>) {
         let mut kept = lock(&self.kept);
         kept.extend(copies.drain(..).filter(|copy| copy.take_back().is_none()));
-        while kept.iter().map(|copy| copy.memory.bytes).sum::<usize>() > MAX_BYTES {
+        while kept.iter().map(|copy| copy.memory.bytes()).sum::<usize>() > MAX_BYTES {
             kept.remove(0);
         }
     }

@@ -1,15 +1,14 @@
-//! Host memory for arrays, frames and scratch.
+//! Host memory for arrays and workspace.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
-use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread::LocalKey;
 
-use crate::Result;
-use crate::error::try_filled;
+use crate::books::Books;
+use crate::heap::Heap;
 
 /// A cache line, which is also the widest vector.
-const ALIGN: usize = 64;
+pub(super) const ALIGN: usize = 64;
 /// From this size on, an allocation is compared with the machine's memory.
 const LARGE: usize = 1 << 30;
 
@@ -17,6 +16,9 @@ const LARGE: usize = 1 << 30;
 /// at one, and a loop that streams through many would then use one set of the cache.
 const STAGGERED: usize = 64 << 10;
 const PAGE: usize = 4096;
+/// From this size on, memory comes straight from the system and goes back to it. The allocator would keep tens of
+/// megabytes for each thread after they are freed.
+const MAPPED: usize = 1 << 20;
 /// From this size on, an array asks for huge pages.
 const HUGE: usize = 4 << 20;
 
@@ -28,6 +30,31 @@ fn slack(bytes: usize) -> usize {
 /// with room to align by hand, to note the offset, and for a word behind an empty array.
 fn layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(slack(bytes))?, 8).ok()
+}
+
+/// Returns zeros of a layout that is not empty, or null.
+fn obtain(layout: Layout) -> *mut u8 {
+    if layout.size() < MAPPED {
+        // SAFETY: the layout is not empty.
+        return unsafe { alloc_zeroed(layout) };
+    }
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the system chooses the place, so nothing is mapped over.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), layout.size(), access, kind, -1, 0) };
+    if start == libc::MAP_FAILED { std::ptr::null_mut() } else { start.cast() }
+}
+
+/// # Safety
+/// [`obtain`] gave `start` for this layout, and the memory is not used again.
+unsafe fn give_back(start: *mut u8, layout: Layout) {
+    if layout.size() < MAPPED {
+        // SAFETY: as the caller promises.
+        unsafe { dealloc(start, layout) };
+    } else {
+        // SAFETY: as the caller promises.
+        unsafe { libc::munmap(start.cast(), layout.size()) };
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -61,11 +88,7 @@ pub(crate) fn allocate(bytes: usize) -> Option<u64> {
         || system_bytes("MemTotal:")
             .zip(system_bytes("SwapTotal:"))
             .is_none_or(|(memory, swap)| bytes <= memory + swap);
-    // SAFETY: the layout is not empty.
-    let start = layout(bytes)
-        .filter(|_| fits)
-        .map(|layout| unsafe { alloc_zeroed(layout) })
-        .filter(|start| !start.is_null())?;
+    let start = layout(bytes).filter(|_| fits).map(obtain).filter(|start| !start.is_null())?;
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let stagger = if bytes < STAGGERED { 0 } else { COUNT.fetch_add(1, Relaxed).wrapping_mul(17 * ALIGN) % PAGE };
     let skipped = ALIGN - start.addr() % ALIGN + stagger;
@@ -86,27 +109,45 @@ pub(crate) fn pointer(address: u64) -> *mut u8 {
 pub(crate) unsafe fn free(address: u64, bytes: usize) {
     if let Some(layout) = layout(bytes) {
         // SAFETY: `allocate` left the distance to the start just before the address.
-        unsafe { dealloc(pointer(address).sub(pointer(address).cast::<u16>().sub(1).read().into()), layout) };
+        unsafe { give_back(pointer(address).sub(pointer(address).cast::<u16>().sub(1).read().into()), layout) };
     }
 }
 
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(super) struct Line(#[expect(dead_code, reason = "only kernels read it")] [u8; ALIGN]);
-
-/// Memory that a thread keeps from one launch to the next.
-pub(super) type Spare = LocalKey<Cell<Vec<Line>>>;
-
-/// Lends out `bytes` of a thread's spare memory, whose contents are stale.
-pub(super) fn with_spare<T>(spare: &'static Spare, bytes: usize, work: impl FnOnce(*mut u8) -> Result<T>) -> Result<T> {
-    if bytes == 0 {
-        return work(std::ptr::dangling_mut::<Line>().cast());
+/// Frees the memory of dropped arrays until `heap` keeps at most `limit` bytes for reuse.
+pub(crate) fn trim(heap: &Heap, limit: usize) {
+    for (address, capacity) in heap.take_excess(limit) {
+        // SAFETY: the heap has given up the memory, which came from `allocate`.
+        unsafe { free(address, capacity) };
     }
-    let mut lines = spare.try_with(Cell::take).unwrap_or_default();
-    if lines.len() < bytes.div_ceil(ALIGN) {
-        lines = try_filled(Line([0; ALIGN]), bytes.div_ceil(ALIGN))?;
+}
+
+/// Memory that is no array's, and counts as reserved by a device until it is dropped.
+pub(super) struct Reserved {
+    address: u64,
+    bytes: usize,
+    books: Arc<Books>,
+}
+
+impl Reserved {
+    /// Returns `bytes` of zeros, if the device's cap and the system allow that.
+    pub fn new(books: &Arc<Books>, bytes: usize) -> Option<Self> {
+        let memory = books.heap.reserve(bytes, |bytes| Ok(allocate(bytes))).ok()??;
+        Some(Self { address: memory.address, bytes, books: books.clone() })
     }
-    let result = work(lines.as_mut_ptr().cast());
-    let _ = spare.try_with(|spare| spare.set(lines));
-    result
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        // SAFETY: the memory came from `allocate`, and is not used again.
+        unsafe { free(self.address, self.bytes) };
+        self.books.heap.released(self.bytes);
+    }
 }

@@ -5,11 +5,13 @@ mod copies;
 pub(crate) mod memory;
 mod pool;
 mod run;
+mod workspace;
 
 use std::sync::Arc;
 
 use self::copies::Copies;
 use self::pool::Pool;
+pub(crate) use self::workspace::Workspaces;
 use crate::Result;
 use crate::backend::{Executable, Opened};
 use crate::books::Books;
@@ -18,17 +20,23 @@ use crate::host::{Engine, Host};
 use crate::limits::Platform;
 use crate::spec::Spec;
 
-/// The threads that help a device's launches, and the memory that they accumulate in.
+/// The threads that help a device's launches, and the memory that they work and accumulate in.
 struct Helpers {
     pool: Pool,
     copies: Copies,
+    workspaces: Workspaces,
     books: Arc<Books>,
 }
 
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     Host::open(Platform::cpu(spec)?, spec, |books| {
-        Arc::new(Helpers { pool: Pool::new(threads - 1), copies: Copies::new(books.clone()), books })
+        Arc::new(Helpers {
+            pool: Pool::new(threads - 1),
+            copies: Copies::new(books.clone()),
+            workspaces: Workspaces::new(books.clone()),
+            books,
+        })
     })
 }
 
@@ -39,5 +47,6 @@ impl Engine for Arc<Helpers> {
 
     fn release_memory(&self) {
         self.copies.clear();
+        self.workspaces.clear();
     }
 }

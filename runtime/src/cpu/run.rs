@@ -14,7 +14,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Helpers;
 use super::claims::Claims;
 use super::copies::PrivateCopy;
-use super::memory::{Line, with_spare};
+use super::memory::{self, ALIGN};
 use crate::backend::{Call, Executable};
 use crate::build::Built;
 use crate::profiler::{Activity, KernelFacts};
@@ -24,8 +24,6 @@ use crate::{Result, log};
 const WORTH_SHARING: Duration = Duration::from_micros(20);
 
 thread_local! {
-    static FRAME: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
-    static SCRATCH: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
     /// A helper's own registers, which point at its copies.
     static REGISTERS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
     /// An empty list for the copies of a launch.
@@ -38,6 +36,9 @@ pub(super) struct CpuKernel {
     code: HostCode,
     helpers: Arc<Helpers>,
     record_words: usize,
+    /// The launching thread's workspace holds the frame, and from this offset its scratch for any stage.
+    scratch_offset: usize,
+    workspace_bytes: usize,
     /// Whether each stage was worth sharing the last time. It never changes a result.
     slow: Vec<AtomicBool>,
 }
@@ -46,8 +47,12 @@ impl CpuKernel {
     pub fn new(mut built: Built, helpers: Arc<Helpers>) -> Result<Self, CompileError> {
         let code = HostCode::load(&std::mem::take(&mut built.code), &built.interfaces)?;
         let record_words = record::words_for(&built.source.sites);
+        let scratch_offset = (built.outline.frame_bytes as usize).next_multiple_of(ALIGN);
+        let scratch_bytes = built.interfaces.iter().map(|stage| stage.scratch_bytes).max().unwrap_or(0);
         Ok(Self {
             record_words,
+            scratch_offset,
+            workspace_bytes: scratch_offset + scratch_bytes,
             facts: built.facts(helpers.pool.helpers as u64 + 1).into(),
             slow: code.stages().iter().map(|_| AtomicBool::new(true)).collect(),
             built,
@@ -56,17 +61,31 @@ impl CpuKernel {
         })
     }
 
-    /// Runs chunks of a stage on this thread. The registers must be as [`Executable::run`] says.
-    unsafe fn run_chunks(&self, stage: usize, registers: &[u64], mut chunks: impl Iterator<Item = u64>) -> Result<()> {
-        with_spare(&SCRATCH, self.built.interfaces[stage].scratch_bytes, |scratch| {
-            let function = self.code.stages()[stage];
-            let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
-            // SAFETY: the registers suit the code, and the scratch and the record are its own.
-            if chunks.all(|chunk| unsafe { function(registers.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
-                return Ok(());
-            }
-            Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
-        })
+    /// Runs chunks of a stage on the launching thread. The registers must be as [`CpuKernel::run_flow`] says.
+    unsafe fn run_chunks(&self, stage: usize, registers: &[u64], chunks: impl Iterator<Item = u64>) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.run_chunks_in(self.launchers_scratch(registers), stage, registers, chunks) }
+    }
+
+    fn launchers_scratch(&self, registers: &[u64]) -> *mut u8 {
+        memory::pointer(registers[Register::FRAME.index()] + self.scratch_offset as u64)
+    }
+
+    /// Runs chunks of a stage on any thread, which must have the stage's `scratch` to itself.
+    unsafe fn run_chunks_in(
+        &self,
+        scratch: *mut u8,
+        stage: usize,
+        registers: &[u64],
+        mut chunks: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        let function = self.code.stages()[stage];
+        let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
+        // SAFETY: the registers suit the code, and the scratch and the record are its own.
+        if chunks.all(|chunk| unsafe { function(registers.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
+            return Ok(());
+        }
+        Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
     }
 
     /// The arrays that a stage accumulates into, each with the stage that merges a copy of it.
@@ -135,20 +154,16 @@ impl CpuKernel {
         copies: &[PrivateCopy],
     ) -> Result<()> {
         let (start, claims, failure) = (Instant::now(), Claims::new(chunks, seats + 1), OnceLock::new());
-        let work = |seat, registers: &[u64]| {
+        let work = |seat, scratch, registers: &[u64]| {
             let claimed = claims.of(seat).take_while(|_| failure.get().is_none());
-            // SAFETY: as the caller promises.
-            if let Err(error) = unsafe { self.run_chunks(stage, registers, claimed) } {
+            // SAFETY: as the caller promises, and each thread brings its own scratch.
+            if let Err(error) = unsafe { self.run_chunks_in(scratch, stage, registers, claimed) } {
                 let _ = failure.set(error);
             }
         };
-        self.helpers.pool.share(seats, &|seat| {
-            if seat == 0 {
-                work(seat, registers);
-                return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
-            }
+        let help = |seat: usize, scratch| {
             if copies.is_empty() {
-                return work(seat, registers);
+                return work(seat, scratch, registers);
             }
             REGISTERS.with(|spare| {
                 let mut own = spare.take();
@@ -157,9 +172,17 @@ impl CpuKernel {
                 private
                     .zip(copies.chunks(seats))
                     .for_each(|((_, scatter), each)| own[scatter.target.index()] = each[seat - 1].lend());
-                work(seat, &own);
+                work(seat, scratch, &own);
                 spare.set(own);
             });
+        };
+        self.helpers.pool.share(seats, &|seat| {
+            if seat == 0 {
+                work(seat, self.launchers_scratch(registers), registers);
+                return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
+            }
+            let bytes = self.built.interfaces[stage].scratch_bytes;
+            self.helpers.workspaces.for_helper(bytes, |scratch| help(seat, scratch));
         });
         failure.into_inner().map_or(Ok(()), Err)
     }
@@ -179,7 +202,7 @@ impl CpuKernel {
         Ok(())
     }
 
-    /// The registers must be as [`Executable::run`] says, and point at the frame.
+    /// The registers must be as [`Executable::run`] says, and point at the frame, which starts the workspace.
     unsafe fn run_flow(&self, flow: &[Flow], registers: &mut [u64], frame: *mut u8) -> Result<()> {
         for step in flow {
             match *step {
@@ -232,7 +255,9 @@ impl Executable for CpuKernel {
 
     unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
         log::on_host(&self.built.source.prints, registers, |registers| {
-            with_spare(&FRAME, self.built.outline.frame_bytes as usize, |frame| {
+            let Helpers { workspaces, copies, .. } = &*self.helpers;
+            let relieve = || copies.clear();
+            workspaces.for_launch(self.workspace_bytes, relieve, |frame| {
                 registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
                 // SAFETY: as the caller promises.
                 unsafe { self.run_flow(&self.built.outline.flow, registers, frame) }

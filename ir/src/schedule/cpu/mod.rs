@@ -2,6 +2,7 @@
 //! mapping them is built, and the cheapest is kept.
 
 mod cost;
+mod footprint;
 mod inner;
 mod latency;
 mod runs;
@@ -9,6 +10,7 @@ mod scatter;
 mod worker;
 
 use self::cost::{Cost, Estimate, UNKNOWN_TRIPS};
+use self::footprint::Footprint;
 pub use self::scatter::Scatter;
 use self::scatter::Scatters;
 use self::worker::Job;
@@ -24,8 +26,6 @@ use crate::{CompileError, Module, Op, Program, Region, Scalar, Storage, Task, li
 const MAX_CHUNKS: u64 = 512;
 /// The least work in a chunk, in estimated cycles.
 const CHUNK_CYCLES: f64 = 10_000.0;
-/// The most bytes of shared arrays that lanes across blocks may keep in use.
-const INTERLEAVED_BYTES: u64 = 8 << 20;
 
 /// The most lanes of a loop that is given two registers for each value.
 const MAX_WIDTH: u32 = 16;
@@ -51,6 +51,8 @@ pub struct Cpu {
     pub vector_bits: u32,
     /// What the user asks for.
     pub simd: Simd,
+    /// The most bytes that a thread may spend on a copy of its arrays for each lane. A loop that needs more is scalar.
+    pub lane_bytes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,6 +91,9 @@ struct Candidate {
 }
 
 impl Cpu {
+    /// The most that [`Cpu::lane_bytes`] is worth, since larger copies would not stay in the cache.
+    pub const MAX_LANE_BYTES: u64 = 8 << 20;
+
     /// Schedules a program.
     ///
     /// # Errors
@@ -113,6 +118,7 @@ impl Cpu {
         let (scatters, module) = (Scatters::new(program, task.body()), &mut program.module);
         let block = dim.map(|dim| block_body(module, &task, dim, &Divisors::default())).transpose()?;
         let (block, dim) = (block.as_ref(), dim.unwrap_or(1));
+        let footprint = Footprint::of(module, task.body()).of_block(module, &task, block, dim);
         let job = Job {
             task: &task,
             reductions: &reductions,
@@ -124,13 +130,13 @@ impl Cpu {
         };
 
         let mut candidates = self
-            .choices(&task, block.is_some(), width)
+            .choices(&task, block.is_some(), width > 1, footprint.fits(width, self.lane_bytes))
             .into_iter()
             .map(|lanes| self.build(module, &job, lanes))
             .collect::<Vec<_>>();
         candidates.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
         let (mapping, Candidate { lanes, inner_lanes, body, cost }) =
-            (self.describe(&candidates), candidates.swap_remove(0));
+            (self.describe(&candidates, width), candidates.swap_remove(0));
         let levels = if block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
         let unbounded = task.body().any(&|stmt| {
             matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
@@ -154,12 +160,14 @@ impl Cpu {
         Ok(stages)
     }
 
-    /// The lanes of a loop: those of one register, or of two if one would be left waiting for its results.
+    /// The lanes of a loop: those of one register, or of two if one would be left waiting for its results. It has
+    /// just 1 if a copy of its locals for each lane would not fit.
     fn width(self, module: &Module, task: &LoopTask, blocks: bool) -> u32 {
         let doubles = task.body().any(&|stmt| stmt.results.iter().any(|&result| module.ty(result) == Scalar::F64));
         let width = self.vector_bits / if doubles { 64 } else { 32 };
         let doubled = self.simd == Simd::Auto && !blocks && width < MAX_WIDTH && latency::waits(module, task.body());
-        if doubled { 2 * width } else { width }
+        let width = if doubled { 2 * width } else { width };
+        if Footprint::of(module, task.body()).fits(width, self.lane_bytes) { width } else { 1 }
     }
 
     fn build(self, module: &mut Module, job: &Job, lanes: Lanes) -> Candidate {
@@ -179,10 +187,11 @@ impl Cpu {
         self.simd == Simd::Auto && body.any(&|stmt| inner::is_simple(module, stmt))
     }
 
-    /// The mappings to try. Of two that cost the same, the earlier wins.
-    fn choices(self, task: &LoopTask, blocks: bool, width: u32) -> Vec<Lanes> {
-        let interleaves = task.info.shared.bytes().saturating_mul(width.into()) <= INTERLEAVED_BYTES;
+    /// The mappings to try. Of two that cost the same, the earlier wins. There is room for lanes if `has_lanes`, and for
+    /// lanes across blocks if `interleaves` too.
+    fn choices(self, task: &LoopTask, blocks: bool, has_lanes: bool, interleaves: bool) -> Vec<Lanes> {
         let mut choices: Vec<Lanes> = match self.simd {
+            _ if !has_lanes => return vec![Lanes::None],
             Simd::Off => Vec::new(),
             _ if !blocks => (0..task.info.extents.len()).rev().map(Lanes::Axis).collect(),
             // Such blocks stream through a stretch of memory each, which lanes would have to gather.
@@ -198,13 +207,14 @@ impl Cpu {
     }
 
     /// Says what the first of `candidates` is, and if it is scalar then why.
-    fn describe(self, candidates: &[Candidate]) -> String {
+    fn describe(self, candidates: &[Candidate], width: u32) -> String {
         let Candidate { lanes, inner_lanes, cost, .. } = &candidates[0];
         let reason = match (lanes, candidates.get(1)) {
             (Lanes::Axis(axis), _) => return format!("lanes along axis {axis}"),
             (Lanes::Threads, _) => return "lanes across the threads of a block".to_owned(),
             (Lanes::Blocks, _) => return "lanes across blocks".to_owned(),
             (Lanes::None, None) if self.simd == Simd::Off => "as asked for".to_owned(),
+            (Lanes::None, None) if width == 1 => "as its local arrays are too large to copy for each lane".to_owned(),
             (Lanes::None, None) => "as its blocks have one thread".to_owned(),
             (Lanes::None, Some(next)) => {
                 let ratio = next.cost.cycles / cost.cycles.max(1.0);
