@@ -44,12 +44,7 @@ impl Host {
     }
 
     fn trim(&self, limit: usize) {
-        // SAFETY: the heap has given up the memory, which came from `allocate`.
-        self.books
-            .heap
-            .take_excess(limit)
-            .into_iter()
-            .for_each(|(address, capacity)| unsafe { memory::free(address, capacity) });
+        memory::trim(&self.books.heap, limit);
     }
 
     fn transfer(&self, kind: TransferKind, memory: &Memory, copy: impl FnOnce(*mut u8, usize)) {
