@@ -12,7 +12,8 @@ pub(super) struct Tensor {
     pub axes: Vec<(usize, usize)>,
 }
 
-/// What both DLPack and NumPy's files tell scalars apart by, beside their size.
+/// What DLPack tells scalars apart by, beside their size.
+#[cfg(feature = "dlpack")]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Signed,
@@ -71,6 +72,7 @@ impl Tensor {
         Ok(Self { scalar: element.scalar, axes: axes.into_iter().chain(components).collect() })
     }
 
+    #[cfg(feature = "dlpack")]
     pub fn kind(&self) -> Kind {
         match self.scalar {
             Scalar::Bool => Kind::Bool,
@@ -81,16 +83,30 @@ impl Tensor {
     }
 
     /// The shape of the array of `T` that another library's tensor is. `name` is what that calls its scalars.
+    #[cfg(feature = "dlpack")]
     pub fn array_shape<T: KernelValue, const N: usize>(
         kind: Option<Kind>,
         bytes: u64,
         name: &str,
         shape: &[usize],
     ) -> Result<[usize; N]> {
-        let (element, wanted) = (Self::of_type::<T>()?, format!("an `Array<{}, {N}>`", type_name::<T>()));
+        let element = Self::of_type::<T>()?;
+        let wanted = Self::array_name::<T, N>();
         if (kind, bytes) != (Some(element.kind()), element.scalar.bytes()) {
             return Err(Error::invalid(format!("its type is {name}, and {wanted} needs `{}`", element.scalar)));
         }
+        Self::own_shape::<T, N>(shape)
+    }
+
+    /// Names the type of an array in a message.
+    pub fn array_name<T: KernelValue, const N: usize>() -> String {
+        format!("an `Array<{}, {N}>`", type_name::<T>())
+    }
+
+    /// Returns a tensor's `shape` without its last axes, which must be those of the components of `T`.
+    pub fn own_shape<T: KernelValue, const N: usize>(shape: &[usize]) -> Result<[usize; N]> {
+        let element = Self::of_type::<T>()?;
+        let wanted = Self::array_name::<T, N>();
         let components = || element.axes.iter().map(|axis| axis.0);
         match shape.split_first_chunk() {
             Some((own, rest)) if components().eq(rest.iter().copied()) => Ok(*own),
