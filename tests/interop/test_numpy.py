@@ -1,7 +1,11 @@
 """DLPack and .npy files against a real NumPy. `scripts/test` runs it, with the folder of cargo's build in BUILT."""
 
 import ctypes
+import io
 import os
+import pickle
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -119,11 +123,64 @@ class Files(unittest.TestCase):
         self.check("Vec3 1", np.arange(6, dtype="f4").reshape(3, 2).T)
         self.check("Mat3 1", np.arange(18, dtype="f4").reshape(2, 3, 3))
 
+    def test_long_files_are_reordered_and_converted_in_batches(self):
+        values = np.random.default_rng(3).integers(0, 2000, (701, 1, 501))
+        for dtype in ("<f8", ">f8", ">i2", "<f4"):
+            for order in "CF":
+                np.save(self.source, values.astype(dtype, order=order))
+                self.assertIsNone(self.copy_file("f64 3"))
+                np.testing.assert_array_equal(np.load(self.copy), values)
+        self.check("i16 3", values.astype("i2").reshape(167, 3, 701, order="F"))
+        self.check("Mat3 1", np.arange(360_000, dtype="f4").reshape(-1, 3, 3))
+
+    def test_another_type_loads_unless_a_value_would_change(self):
+        for kind, dtype, kept, changed in [
+            ("usize", "i8", [0, 2**63 - 1], [-1]),
+            ("i32", "i8", [-(2**31), 2**31 - 1], [2**31]),
+            ("i32", "u8", [7], [2**64 - 1]),
+            ("i32", "f8", [-3.0, 1e9], [0.5, 1e300, np.nan]),
+            ("usize", "f4", [2.0**63], [2.0**64, np.inf]),
+            ("bool", "u1", [0, 1], [2]),
+            ("f64", "f4", [0.1, -np.inf, np.nan, 1e-45], []),
+            ("f64", "i8", [-(2**63), 2**53], [2**53 + 1, 2**63 - 1]),
+            ("f32", "f8", [0.5, np.inf, np.nan], [0.1, 1e300, 1e-300]),
+            ("f32", "?", [True, False], []),
+            ("f16", "i2", [2048], [2049]),
+        ]:
+            np.save(self.source, np.array(kept, dtype))
+            self.assertIsNone(self.copy_file(f"{kind} 1"))
+            np.testing.assert_array_equal(np.load(self.copy), np.array(kept, dtype))
+            for value in changed:
+                np.save(self.source, np.array([*kept, value], dtype))
+                self.assertRegex(self.copy_file(f"{kind} 1"), b"change.*\nhelp.*astype")
+
+    def test_headers_of_python_2_and_of_other_writers(self):
+        for header in [
+            b"{'descr': '<f8', 'fortran_order': False, 'shape': (2L,), }",
+            b"{u'shape': (2L ,), u'descr': u'<f8', u'fortran_order': True}",
+            b'{"descr":"f8","fortran_order":False,"shape":(2,)}\n',
+        ]:
+            start = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little")
+            self.source.write_bytes(start + header + np.ones(2).tobytes())
+            self.assertIsNone(self.copy_file("f64 1"))
+            self.assertEqual(np.load(self.copy).tolist(), [1, 1])
+
+    def test_a_file_of_another_format_is_named(self):
+        archive = io.BytesIO()
+        np.savez(archive, x=np.ones(2))
+        for contents, cause in [
+            (archive.getvalue(), b".npz"),
+            (pickle.dumps(np.ones(2)), b"pickle"),
+            (b"1.0,2.0\n", b"`savetxt`"),
+        ]:
+            self.source.write_bytes(contents)
+            self.assertIn(cause, self.copy_file("f64 1"))
+
     def test_a_wrong_type_or_rank_is_named(self):
         for kind, array, cause in [
             (
                 "f32 1",
-                np.ones(2),
+                np.full(2, 0.1),
                 b"its type is `<f8`, and an `Array<f32, 1>` needs `f32`",
             ),
             ("f32 1", np.array(["a"]), b"its type is `<U1`"),
@@ -166,6 +223,57 @@ class Files(unittest.TestCase):
         self.assertIn(
             b"No such file", self.copy_file("f32 1", self.folder / "no" / "out.npy")
         )
+        self.assertEqual(sorted(self.folder.iterdir()), [self.source, self.copy])
+
+    def test_a_save_follows_links_and_spares_a_read_only_file(self):
+        self.copy.symlink_to("real.npy")
+        self.check("f32 1", np.ones(3, "f4"))
+        self.check("f32 1", np.zeros(2, "f4"))
+        self.assertTrue(self.copy.is_symlink())
+        self.copy.chmod(0o444)
+        np.save(self.source, np.ones(5, "f4"))
+        self.assertIn(b"read-only", self.copy_file("f32 1"))
+        self.assertEqual(np.load(self.copy).tolist(), [0, 0])
+
+    def test_a_save_past_the_limit_on_files_is_an_error(self):
+        np.save(self.source, np.ones(1000, "f4"))
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+        error = self.copy_file("f32 1")
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        self.assertIn(b"needs 4128 bytes", error)
+        self.assertEqual(list(self.folder.iterdir()), [self.source])
+
+    def test_a_kill_during_a_save_leaves_a_whole_file_and_no_pile(self):
+        values = np.arange(4_000_000, dtype="f4")
+        self.check("f32 1", values)
+        saver = (
+            "import ctypes, sys\n"
+            "library, *paths = map(str.encode, sys.argv[1:])\n"
+            "while True: ctypes.CDLL(library.decode()).copy_file(b'f32 1', *paths)"
+        )
+        library = BUILT / "libquadrille_test_interop.so"
+
+        def is_writing(process):
+            try:
+                handles = Path(f"/proc/{process.pid}/fd").iterdir()
+                files = [handle.readlink() for handle in handles]
+            except FileNotFoundError:
+                return False
+            drafts = set(files) - {self.source, self.copy}
+            return any(file.parent == self.folder for file in drafts)
+
+        for _ in range(4):
+            process = subprocess.Popen(
+                [sys.executable, "-c", saver, library, self.source, self.copy]
+            )
+            while process.poll() is None and not is_writing(process):
+                pass
+            process.kill()
+            self.assertEqual(process.wait(), -signal.SIGKILL)
+            np.testing.assert_array_equal(np.load(self.copy), values)
+            self.assertLessEqual(len(list(self.folder.iterdir())), 3)
+        self.assertIsNone(self.copy_file("f32 1"))
         self.assertEqual(sorted(self.folder.iterdir()), [self.source, self.copy])
 
     def test_the_hessian_example_solves_numpys_systems(self):

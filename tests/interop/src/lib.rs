@@ -66,6 +66,6 @@ pub unsafe extern "C" fn copy_file(kind: *const c_char, from: *const c_char, to:
         };
     }
     report(
-        |device| kinds!(device: bool 3, u8 3, i16 3, i32 3, u64 3, f16 3, f32 3, f64 3, f64 0, f32 1, f32 2, Vec3 1, Mat3 1),
+        |device| kinds!(device: bool 3, u8 3, i16 3, i32 3, u64 3, f16 3, f32 3, f64 3, f64 0, f32 1, f32 2, f64 1, f16 1, usize 1, i32 1, bool 1, Vec3 1, Mat3 1),
     )
 }
