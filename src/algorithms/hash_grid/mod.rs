@@ -1,13 +1,19 @@
 //! Neighbour search.
 //!
-//! Points are sorted by the bucket of their cell. Only the row of a cell, its y and z, is hashed, and
-//! its x is added, so the cells of a row are one run of points. A search reads that run for each row
-//! in reach, and takes only the points that are of that row. So collisions cost time, and no more.
+//! Points are sorted by the bucket of their cell, so the cells of a row are one run of points. A search reads that run
+//! for each row in reach, and takes only the points that are of that row. So collisions cost time, and no more. A search
+//! whose rows would cost more than all the points reads every point instead.
 
+mod cells;
+
+use self::cells::{Cells, Reach, STREAMING_GAIN};
 use super::sort::Scratch;
 use super::{require, scan};
-use crate::Result;
 use crate::prelude::*;
+use crate::{Layout, Result};
+
+/// The points that a search tests before it visits any. A CPU tests them as vectors, and mispredicts no branch for each.
+const BATCH: usize = u32::BITS as usize;
 
 /// Finds the points near a place, inside a kernel. Space is unbounded, and cells take no memory.
 ///
@@ -39,7 +45,7 @@ use crate::prelude::*;
 pub struct HashGrid {
     /// One element. It is on the device so that it changes only when the arrays do.
     cells: Array<Cells>,
-    /// The points in the order of their buckets, and their indices.
+    /// The points in the order of their buckets, and their indices. The points are planar, to be read as vectors.
     points: Array<Vec3>,
     indices: Array<u32>,
     /// Where the points of each bucket start, and where the last end.
@@ -48,34 +54,33 @@ pub struct HashGrid {
     sort: Scratch<u32, u32>,
 }
 
-/// What the latest build was given.
-#[derive(Clone, Copy, Debug, KernelValue)]
-struct Cells {
-    len: usize,
-    /// One over the size of a cell.
+/// The points within a radius of a centre.
+#[derive(Clone, Copy, KernelValue)]
+struct Ball {
+    centre: Vec3,
+    /// A power of two that brings the radius to where its square neither overflows nor underflows.
     scale: f32,
-    /// One less than the number of buckets, which is a power of two.
-    mask: u32,
+    scaled_radius_squared: f32,
 }
 
-#[func]
-impl Cells {
-    /// It never falls as `coordinate` grows, which is all that a search relies on.
-    fn along(self, coordinate: f32) -> i32 {
-        (coordinate * self.scale).floor() as i32
-    }
+#[func(__exact)]
+fn ball(centre: Vec3, radius: f32) -> Ball {
+    const LARGE: f32 = (1u64 << 40) as f32;
+    const SHRINK: f32 = 1.0 / (1u128 << 80) as f32;
+    const GROW: f32 = (1u128 << 100) as f32;
+    let scale = if radius > LARGE {
+        SHRINK
+    } else if radius < 1.0 / LARGE {
+        GROW
+    } else {
+        1.0
+    };
+    Ball { centre, scale, scaled_radius_squared: (radius * scale) * (radius * scale) }
+}
 
-    fn bucket(self, x: i32, y: i32, z: i32) -> u32 {
-        let row = (y as u32).wrapping_mul(0x9E37_79B1).wrapping_add((z as u32).wrapping_mul(0x85EB_CA77));
-        let row = (row ^ row >> 15).wrapping_mul(0xC2B2_AE3D);
-        (row ^ row >> 16).wrapping_add(x as u32) & self.mask
-    }
-
-    /// The first cell along an axis that is within `reach` of `centre`, and how many there are.
-    fn span(self, centre: f32, reach: f32) -> (i32, usize) {
-        let (first, last) = (self.along(centre - reach), self.along(centre + reach));
-        (first, last.abs_diff(first) as usize + 1)
-    }
+#[func(__exact)]
+fn contains(ball: Ball, point: Vec3) -> bool {
+    ((point - ball.centre) * ball.scale).length_squared() <= ball.scaled_radius_squared
 }
 
 impl HashGrid {
@@ -86,8 +91,8 @@ impl HashGrid {
     pub fn new(device: &Device, capacity: usize) -> Result<Self> {
         Ok(Self {
             sort: Scratch::new("HashGrid", device, capacity)?,
-            cells: Array::zeros(device, [1])?,
-            points: Array::zeros(device, [capacity])?,
+            cells: Array::full(device, [1], Cells::new(0, 1.0))?,
+            points: Array::zeros_with_layout(device, [capacity], Layout::row_major().planar())?,
             indices: Array::zeros(device, [capacity])?,
             starts: Array::zeros(device, [capacity.next_power_of_two() + 1])?,
             buckets: Array::zeros(device, [capacity])?,
@@ -112,7 +117,7 @@ impl HashGrid {
             format!("`{name}` needs a `cell_size` that is positive, finite and not denormal, but it is {cell_size:?}")
         })?;
         let buckets = len.next_power_of_two();
-        let cells = Cells { len, scale: cell_size.recip(), mask: (buckets - 1) as u32 };
+        let cells = Cells::new(len, cell_size);
         find_buckets(on, cells, points, &mut self.buckets, &mut self.indices, &mut self.starts)?;
         scan::offsets(on, &mut self.starts, buckets + 1, &mut self.sort.totals)?;
         self.sort.sort(on, &mut self.buckets, &mut self.indices, len, buckets.ilog2())?;
@@ -126,37 +131,66 @@ impl HashGrid {
     /// `centre` is at most `radius`, once each. A point that lies at `centre` is one of them.
     ///
     /// The order depends only on the points, the cell size and the arguments, so it is the same on
-    /// every run and every device. A point with a NaN is never found.
+    /// every run and every device. A point with a NaN is never found, and an infinite point only by an infinite radius.
     pub fn for_each_within(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(usize, Vec3)) {
         let cells = self.cells[0];
-        // This covers whatever the rounding of a squared distance lets through, underflow included.
-        let reach = radius * (1.0 + 8.0 * f32::EPSILON) + 1e-18;
-        let ((x, nx), (y, ny), (z, nz)) =
-            (cells.span(centre.x, reach), cells.span(centre.y, reach), cells.span(centre.z, reach));
-        // With more rows than points, it is quicker to read the points once.
-        let by_rows = ny.saturating_mul(nz) <= cells.len && reach.is_finite();
-        let rows = if by_rows { ny * nz } else { 1 };
-        let (mut row_y, mut row_z) = (y, z);
-        for _ in 0..if radius >= 0.0 && cells.len > 0 { rows } else { 0 } {
-            let (mut start, mut count) = (0, cells.len);
-            if by_rows && nx <= cells.mask as usize {
-                let first = cells.bucket(x, row_y, row_z) as usize;
-                let last = (first + nx - 1) & cells.mask as usize;
-                start = self.starts[first] as usize;
-                count = self.starts[last + 1] as usize + if last < first { cells.len } else { 0 } - start;
-            }
-            for k in start..start + count {
-                let k = if k < cells.len { k } else { k - cells.len };
-                let point = self.points[k];
-                if point.distance_squared(centre) <= radius * radius
-                    && (!by_rows || (cells.along(point.y) == row_y && cells.along(point.z) == row_z))
-                {
-                    visit(self.indices[k] as usize, point);
+        let ball = ball(centre, radius);
+        let reach = cells.reach(centre, radius);
+        let is_bounded = centre.is_finite() && radius.is_finite() && radius >= 0.0;
+        let by_rows = is_bounded && self.rows_pay(cells, reach);
+        let can_find = is_bounded || radius == f32::INFINITY && !centre.is_nan();
+        // Without rows, all the points are one run.
+        let runs = if by_rows { reach.row_count() } else { can_find as usize };
+        let mut row = reach.first_row();
+        for _ in 0..runs {
+            let (mut next, end) = if by_rows { self.run_of(cells, reach, row) } else { (0, cells.len) };
+            while next < end {
+                let first = if next < cells.len { next } else { next - cells.len };
+                let count = BATCH.min(end - next).min(cells.len - first);
+                let mut hits = self.hits(ball, first, count);
+                while hits != 0 {
+                    let k = first + hits.trailing_zeros() as usize;
+                    let point = self.points[k];
+                    if !by_rows || cells.along(point.y) == row[0] && cells.along(point.z) == row[1] {
+                        visit(self.indices[k] as usize, point);
+                    }
+                    hits &= hits - 1;
                 }
+                next += count;
             }
-            let row_ends = row_y.abs_diff(y) as usize + 1 == ny;
-            (row_y, row_z) = if row_ends { (y, row_z.wrapping_add(1)) } else { (row_y.wrapping_add(1), row_z) };
+            row = reach.row_after(row);
         }
+    }
+
+    /// Returns a bit for each of `count` points from `first` on, which is set if `ball` contains the point.
+    fn hits(&self, ball: Ball, first: usize, count: usize) -> u32 {
+        let mut hits = 0;
+        for k in 0..count {
+            hits += (contains(ball, self.points[first + k]) as u32) << k as u32;
+        }
+        hits
+    }
+
+    /// Returns whether reading the rows in `reach` is quicker than reading every point.
+    fn rows_pay(&self, cells: Cells, reach: Reach) -> bool {
+        if !cells.has_few_rows(reach) {
+            return false;
+        }
+        let mut row = reach.first_row();
+        let mut points = 0;
+        for _ in 0..reach.row_count() {
+            let (start, end) = self.run_of(cells, reach, row);
+            points += end - start;
+            row = reach.row_after(row);
+        }
+        points * STREAMING_GAIN <= cells.len
+    }
+
+    /// Returns where the points of a row's buckets start and end. A run that passes the last point goes on at the first.
+    fn run_of(&self, cells: Cells, reach: Reach, row: [i32; 2]) -> (usize, usize) {
+        let first = cells.bucket(reach.first[0], row[0], row[1]) as usize;
+        let last = (first + reach.buckets - 1) & cells.mask as usize;
+        (self.starts[first] as usize, self.starts[last + 1] as usize + if last < first { cells.len } else { 0 })
     }
 
     /// In a kernel, the index of the `k`th point in an order that keeps the points of a cell together.
@@ -181,8 +215,7 @@ fn find_buckets(
         counts[bucket] = 0;
     }
     for i in 0..points.len() {
-        let point = points[i];
-        let bucket = cells.bucket(cells.along(point.x), cells.along(point.y), cells.along(point.z));
+        let bucket = cells.bucket_of(points[i], i);
         (buckets[i], indices[i]) = (bucket, i as u32);
         counts[bucket as usize] += 1;
     }
