@@ -7,7 +7,8 @@ use crate::prelude::*;
 
 /// Leaves the sum of `values` in the only element of `result`. That of none is 0.
 ///
-/// Integers wrap, which `check` reports. Floats are added in an order that is fixed for a device, a shape and a layout.
+/// Integers wrap, which `check` reports. Floats are added in an order that is fixed for a device, a shape and a layout,
+/// and the error does not grow with their number.
 ///
 /// # Errors
 /// If `result` does not have one element, or an array is on another device.

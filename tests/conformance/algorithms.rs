@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use quadrille::algorithms::{self, Scan, Select};
 use quadrille::prelude::*;
 use quadrille::random::Rng;
-use quadrille::{Error, Layout};
+use quadrille::{Error, Layout, Result};
 
 use crate::harness::{array, assert_says};
 
@@ -23,7 +23,85 @@ pub fn words(len: usize) -> Vec<u32> {
     (0..len).map(|_| rng.next_u32()).collect()
 }
 
+/// A length at which a scan has more than one cluster of blocks. Interpreters give a block less than the CPU does.
+fn long_length(device: &Device) -> usize {
+    if device.to_string() == "cpu" { 300_001 } else { 17_500 }
+}
+
+/// Returns the sums so far of `values`, by Kahan's method in `f64`.
+fn running_sums<T: Number>(values: &[T]) -> Vec<f64> {
+    let mut sum = 0.0;
+    let mut excess = 0.0;
+    let add = |value: &T| {
+        let addend = value.to_f64() - excess;
+        excess = (sum + addend - sum) - addend;
+        sum += addend;
+        sum
+    };
+    values.iter().map(add).collect()
+}
+
+/// Scans `weights`, and checks that the sums are within `error` of the true ones and can be searched as a distribution.
+fn check_distribution<T: Number>(device: &Device, weights: &[T], error: f64) -> Result<Vec<T>> {
+    let mut sums = array(device, weights);
+    Scan::new(device)?.inclusive_in_place(device, &mut sums)?;
+    let sums = sums.to_vec()?;
+    for (i, exact) in running_sums(weights).into_iter().enumerate().skip(1) {
+        assert!((sums[i].to_f64() - exact).abs() <= error * exact, "{} at {i}, for {exact}", sums[i]);
+        assert!(if weights[i] == T::ZERO { sums[i] == sums[i - 1] } else { sums[i] >= sums[i - 1] }, "at {i}");
+    }
+    Ok(sums)
+}
+
+/// Random weights, of which many are zero or too small to change a sum.
+fn weights<T: Number>(len: usize) -> Vec<T> {
+    let weight = |word: u32| f64::from(word) / 4.3e9 * [1.0, 0.0, 1e-7, 1e-15][word as usize % 4];
+    words(len).into_iter().map(|word| T::from_f64(weight(word))).collect()
+}
+
+fn sum_of<T: Number>(device: &Device, len: usize, value: T) -> Result<f64> {
+    let mut sum = Array::zeros(device, [1])?;
+    algorithms::sum(device, &array(device, &vec![value; len]), &mut sum)?;
+    Ok(sum.to_vec()?[0].to_f64())
+}
+
 cases! {
+    fn a_scan_of_weights_is_accurate_and_never_falls(device) {
+        let singles = weights::<f32>(long_length(device));
+        let inclusive = check_distribution(device, &singles, 4e-7)?;
+        check_distribution(device, &weights::<f64>(long_length(device)), 1e-15)?;
+
+        let len = singles.len() / 8;
+        let inclusive = [&[0.0], &inclusive[..len - 1]].concat();
+        let mut exclusive = Array::zeros(device, [len])?;
+        Scan::new(device)?.exclusive(device, &array(device, &singles[..len]), &mut exclusive)?;
+        assert_eq!(exclusive.to_vec()?, inclusive);
+    }
+
+    fn a_scan_passes_on_an_infinity_and_a_nan(device) {
+        let mut values = vec![1.0; 2_200];
+        values[40] = f32::INFINITY;
+        values[2_100] = f32::NEG_INFINITY;
+        let mut sums = array(device, &values);
+        Scan::new(device)?.inclusive_in_place(device, &mut sums)?;
+        let sums = sums.to_vec()?;
+        assert_eq!(sums[39], 40.0);
+        assert!(sums[40..2_100].iter().all(|&sum| sum == f32::INFINITY));
+        assert!(sums[2_100..].iter().all(|sum| sum.is_nan()));
+    }
+
+    fn a_scan_of_halves_rounds_each_sum_once(device) {
+        check_distribution(device, &[f16::from_f32(0.1); 1_100], 5e-4)?;
+    }
+
+    fn a_float_sum_is_as_accurate_as_a_pairwise_sum(device) {
+        let len = if device.to_string() == "cpu" { 4_000_000 } else { 20_000 };
+        assert!((sum_of(device, len, 0.1f32)? / (f64::from(0.1f32) * len as f64) - 1.0).abs() < 2e-6);
+        assert!((sum_of(device, len, 0.1f64)? / (0.1 * len as f64) - 1.0).abs() < 4e-15);
+        // In `f16`, 2,048 + 1 is 2,048.
+        assert_eq!(sum_of(device, 3_000, f16::ONE)?, 3_000.0);
+    }
+
     fn fill_and_copy_take_any_layout(device) {
         let layout = Layout::axis_order([1, 2, 0]).planar();
         for shape in [[2, 3, 5], [3, 0, 2]] {
@@ -97,7 +175,7 @@ cases! {
 }
 
 #[test]
-fn the_other_scans_agree_and_a_plan_runs_none() -> quadrille::Result<()> {
+fn the_other_scans_agree_and_a_plan_runs_none() -> Result<()> {
     let device = Device::open("cpu")?;
     let (mut scan, mut values, mut sums) =
         (Scan::new(&device)?, array(&device, &[3i8, -1, 4]), array(&device, &[0; 3]));
@@ -118,4 +196,9 @@ fn the_other_scans_agree_and_a_plan_runs_none() -> quadrille::Result<()> {
     algorithms::max(&device, &halves, &mut most)?;
     assert_eq!(most.to_vec()?, [f16::from_f32(2.5)]);
     Ok(())
+}
+
+#[test]
+fn a_scan_of_millions_of_equal_weights_does_not_drift() -> Result<()> {
+    check_distribution(&REFERENCE, &vec![0.1f32; 3_000_000], 5e-7).map(drop)
 }

@@ -1,5 +1,8 @@
 //! Prefix sums.
 
+mod floats;
+
+use self::floats::scan_floats;
 use super::groups::{Groups, ITEMS, MAX_BLOCKS, before, plus, preceding, total};
 use super::same_shape;
 use crate::Result;
@@ -7,7 +10,9 @@ use crate::prelude::*;
 
 /// Prefix sums of arrays of any length. It holds their scratch, which is 1,024 numbers.
 ///
-/// Integers wrap. Floats are added in an order that is fixed for a device and a length.
+/// Integers wrap. Floats are added in an order that is fixed for a device and a length, and the error of a sum does
+/// not grow with the length. If no value is negative the sums never fall, and a zero repeats the sum before it, so they
+/// can be searched as a distribution.
 ///
 /// ```
 /// use quadrille::algorithms::Scan;
@@ -21,7 +26,15 @@ use crate::prelude::*;
 /// ```
 #[derive(Debug)]
 pub struct Scan<T: Number> {
-    totals: Array<T>,
+    totals: Totals<T>,
+}
+
+/// The total of each block.
+#[derive(Debug)]
+enum Totals<T: Number> {
+    Integers(Array<T>),
+    /// An `f64` holds a total of any type of float exactly.
+    Floats(Array<f64>),
 }
 
 impl<T: Number> Scan<T> {
@@ -30,7 +43,13 @@ impl<T: Number> Scan<T> {
     /// # Errors
     /// If the device has too little memory.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self { totals: Array::zeros(device, [MAX_BLOCKS])? })
+        let is_float = T::from_f64(0.5) != T::ZERO;
+        let totals = if is_float {
+            Totals::Floats(Array::zeros(device, [MAX_BLOCKS])?)
+        } else {
+            Totals::Integers(Array::zeros(device, [MAX_BLOCKS])?)
+        };
+        Ok(Self { totals })
     }
 
     /// Sets each `sums[i]` to the sum of `values[..=i]`.
@@ -39,7 +58,7 @@ impl<T: Number> Scan<T> {
     /// If the arrays differ in length, or one is on another device.
     pub fn inclusive(&mut self, on: &impl Launcher, values: &Array<T>, sums: &mut Array<T>) -> Result<()> {
         same_shape("Scan::inclusive", ("values", values.shape()), ("sums", sums.shape()))?;
-        scan(on, &Groups::new(on, sums.len(), ITEMS), Some(values), sums, &mut self.totals, true)
+        self.run(on, Some(values), sums, true)
     }
 
     /// Sets each `sums[i]` to the sum of `values[..i]`.
@@ -48,7 +67,7 @@ impl<T: Number> Scan<T> {
     /// As [`Scan::inclusive`].
     pub fn exclusive(&mut self, on: &impl Launcher, values: &Array<T>, sums: &mut Array<T>) -> Result<()> {
         same_shape("Scan::exclusive", ("values", values.shape()), ("sums", sums.shape()))?;
-        scan(on, &Groups::new(on, sums.len(), ITEMS), Some(values), sums, &mut self.totals, false)
+        self.run(on, Some(values), sums, false)
     }
 
     /// Replaces each `values[i]` by the sum of `values[..=i]`.
@@ -56,7 +75,7 @@ impl<T: Number> Scan<T> {
     /// # Errors
     /// If the array is on another device.
     pub fn inclusive_in_place(&mut self, on: &impl Launcher, values: &mut Array<T>) -> Result<()> {
-        scan(on, &Groups::new(on, values.len(), ITEMS), None, values, &mut self.totals, true)
+        self.run(on, None, values, true)
     }
 
     /// Replaces each `values[i]` by the sum of `values[..i]`.
@@ -64,13 +83,30 @@ impl<T: Number> Scan<T> {
     /// # Errors
     /// As [`Scan::inclusive_in_place`].
     pub fn exclusive_in_place(&mut self, on: &impl Launcher, values: &mut Array<T>) -> Result<()> {
-        let len = values.len();
-        offsets(on, values, len, &mut self.totals)
+        self.run(on, None, values, false)
+    }
+
+    /// With no `values`, it scans `sums` in place.
+    fn run(
+        &mut self,
+        on: &impl Launcher,
+        values: Option<&Array<T>>,
+        sums: &mut Array<T>,
+        inclusive: bool,
+    ) -> Result<()> {
+        let groups = &Groups::new(on, sums.len(), ITEMS);
+        match &mut self.totals {
+            Totals::Integers(totals) => scan(on, groups, values, sums, totals, inclusive),
+            Totals::Floats(totals) if size_of::<T>() == 8 => {
+                scan_floats::<T, f64>(on, groups, values, sums, totals, inclusive)
+            }
+            Totals::Floats(totals) => scan_floats::<T, f32>(on, groups, values, sums, totals, inclusive),
+        }
     }
 }
 
 /// The exclusive scan, in place, of the first `len` of `counts`. `totals` has [`MAX_BLOCKS`] elements.
-pub(super) fn offsets<T: Number>(
+pub(super) fn offsets<T: Int>(
     on: &impl Launcher,
     counts: &mut Array<T>,
     len: usize,
@@ -91,7 +127,7 @@ fn own_sums<T: Number>(values: &Array<T>, first: usize, end: usize) -> [T; ITEMS
     sums
 }
 
-/// With no `values`, it scans `sums` in place.
+/// Scans integers, whose sums are the same in any order. With no `values`, it scans `sums` in place.
 #[kernel]
 fn scan<T: Number>(
     groups: &Groups,
