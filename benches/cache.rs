@@ -73,7 +73,7 @@ fn main() -> std::result::Result<ExitCode, Box<dyn std::error::Error>> {
         {
             let output = Command::new(std::env::current_exe()?)
                 .env("CACHE_BENCH_WAY", way)
-                .env("QUADRILLE_CACHE", cache.path())
+                .env("QUADRILLE_CACHE", cache.path().join("private"))
                 .output()?;
             let text = String::from_utf8([output.stdout, output.stderr].concat())?;
             let (time, _) = text.split_once(' ').filter(|parts| parts.1 == compiles).ok_or(text.as_str())?;

@@ -13,7 +13,8 @@ fn check(words: &[&str], variables: &[(&str, &str)], code: i32, parts: &[&str]) 
 
 #[test]
 fn it_shows_llvm_the_cache_and_each_device() {
-    let folder = tempfile::tempdir().unwrap();
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let folder = tempfile::Builder::new().permissions(private).tempdir().unwrap();
     let cache = [("QUADRILLE_CACHE", folder.path().to_str().unwrap())];
     check(
         &["doctor", "cpu"],
