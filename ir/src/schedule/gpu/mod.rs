@@ -7,7 +7,7 @@ use self::thread::{Grid, Thread};
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::Reductions;
-use super::{LoopTask, Schedule, Stage, check_local_bytes, has_checks};
+use super::{LoopTask, Schedule, Stage, check_local_bytes};
 use crate::builder::Builder;
 use crate::passes::promote;
 use crate::{Buffer, CompileError, Count, Loc, Module, Op, Program, Pure, Region, Stmt, Storage, Task, limits};
@@ -34,7 +34,7 @@ impl Gpu {
     /// # Errors
     /// If a thread's local arrays are too large.
     pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
-        let mut stages = Stages { gpu: self, after_check: false, initial: Vec::new(), unfinished: None };
+        let mut stages = Stages { gpu: self, initial: Vec::new(), unfinished: None };
         Schedule::new(program, |program, task, next| {
             let mut stages = stages.of(program, task, next)?;
             for stage in &mut stages {
@@ -49,8 +49,6 @@ impl Gpu {
 /// What passes from one task to the next.
 struct Stages {
     gpu: Gpu,
-    /// Whether an earlier task can fault.
-    after_check: bool,
     /// The stores of initial values that have been put off until `unfinished` is finished.
     initial: Vec<Stmt>,
     /// The reductions of the last loop.
@@ -62,7 +60,6 @@ impl Stages {
         let mut stages = Vec::new();
         if let Some(parallel) = LoopTask::new(task) {
             stages.push(self.parallel(program, &parallel)?);
-            self.after_check |= has_checks(&task.body);
             if self.unfinished.is_some() && next.is_none_or(|next| next.count.is_some()) {
                 stages.push(self.serial(&mut program.module, &Region::default(), parallel.loc(), None));
             }
@@ -70,7 +67,6 @@ impl Stages {
             self.initial.clone_from(&task.body.stmts);
         } else {
             stages.push(self.serial(&mut program.module, &task.body, task.body.stmts[0].loc, task.decides));
-            self.after_check |= has_checks(&task.body);
         }
         Ok(stages)
     }
@@ -132,7 +128,7 @@ impl Stages {
             let (leads, no) = (b.with(Pure::Eq, thread.id, 0), b.constant(false));
             b.when(leads, |b| b.store(flag, &[b.zero], no));
         }
-        let runs = if self.after_check { thread.may_run(b) } else { b.constant(true) };
+        let runs = thread.may_run(b);
         b.when(runs, |b| body(b, &mut thread));
         builder.finish()
     }

@@ -58,13 +58,14 @@ impl<'a> Thread<'a> {
         Self { gpu, record, id, stamp, handler: None, reductions: None, block: None }
     }
 
-    /// Whether no earlier stage of the launch has faulted. This stage's own faults do not count, as they
+    /// Whether no earlier stage has a fault in the record, of this launch or of one before it. This stage's own faults do not count, as they
     /// could part the threads of a block.
     pub fn may_run(&self, b: &mut Builder) -> Value {
         let at = b.constant(record::LATEST as u64);
-        let (latest, first) = (b.load(self.record, &[at]), b.input(Scalar::U64, Register::FIRST_STAMP));
-        let (older, own) = (b.lt(latest, first), b.le(self.stamp, latest));
-        b.or(older, own)
+        let latest = b.load(self.record, &[at]);
+        let is_empty = b.with(Pure::Eq, latest, 0);
+        let is_own = b.eq(latest, self.stamp);
+        b.or(is_empty, is_own)
     }
 
     /// Builds `body`, which stands for `source`. A check that fails in it is recorded and ends it.
