@@ -6,6 +6,7 @@
 //! target has are emitted, and the module is verified before it is optimised.
 
 mod amdgpu;
+mod builtins;
 mod compile;
 mod emit;
 mod gpu;
@@ -19,6 +20,7 @@ mod params;
 mod target;
 mod zeros;
 
+pub use builtins::Builtin;
 pub use compile::{Compiled, Listing, StageInterface, compile};
 pub use host::{StageFn, host_vector_bits};
 pub use jit::HostCode;

@@ -1,0 +1,121 @@
+//! The small kernels that the runtime launches for itself on a GPU. Most of them stop the work that is queued behind a
+//! fault. They use the fault record, which the language cannot name, so `builtins.ll` has them as LLVM's IR.
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::context::Context;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::FileType;
+use inkwell::values::InstructionOpcode;
+use quadrille_ir::{CompileError, Scalar, record};
+
+use crate::compile::internal;
+use crate::emit::llvm::{Llvm, V, built};
+use crate::gpu::{Dialect, GLOBAL};
+use crate::machine::Machine;
+use crate::{GpuTarget, Target, Vendor, amdgpu, link, nvptx};
+
+const _: () = assert!(record::SITE == 0 && record::FIRST == 1 && record::LATEST == 2, "`builtins.ll` has the numbers");
+
+/// One of the runtime's own kernels. Every parameter is a `u64`.
+#[derive(Clone, Copy, Debug)]
+pub enum Builtin {
+    /// `(record, to, from, vectors, bytes, threads)` copies `bytes` unless the record has a fault. The first
+    /// `vectors` pieces of 16 bytes must be aligned. `threads` counts those of the whole grid.
+    Copy,
+    /// `(record)` makes a fault in the record stop even a stage that has the same stamp.
+    Seal,
+    /// `(record, other, before, words)` copies the other record to an empty one, if the other has a fault whose
+    /// stamp is less than `before`.
+    Inherit,
+    /// `(record, stamp)` empties the record if it has inherited the fault with that stamp.
+    Disown,
+    /// `(to, words..)` stores its [`Builtin::STORED_WORDS`] words at an address. It alone takes no record.
+    Store,
+}
+
+impl Builtin {
+    /// Every one, in the order of their discriminants.
+    pub const ALL: [Self; 5] = [Self::Copy, Self::Seal, Self::Inherit, Self::Disown, Self::Store];
+    /// How many words one launch of [`Builtin::Store`] stores.
+    pub const STORED_WORDS: usize = 64;
+
+    /// Returns the name of its function.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Copy => "quadrille_copy",
+            Self::Seal => "quadrille_seal",
+            Self::Inherit => "quadrille_inherit",
+            Self::Disown => "quadrille_disown",
+            Self::Store => "quadrille_store",
+        }
+    }
+
+    /// Returns the number of threads in its blocks.
+    pub fn threads(self) -> u32 {
+        if let Self::Copy = self { 128 } else { 1 }
+    }
+
+    /// Compiles them all into one module: PTX with a closing NUL, or an AMD code object.
+    ///
+    /// # Errors
+    /// If LLVM reports one.
+    pub fn compile_all(target: GpuTarget) -> Result<Vec<u8>, CompileError> {
+        let machine = Machine::new(Target::Gpu(target))?;
+        let context = Context::create();
+        let text = MemoryBuffer::create_from_memory_range_copy(include_bytes!("builtins.ll"), "builtins");
+        let module = context.create_module_from_ir(text).map_err(internal)?;
+        module.set_triple(&machine.get_triple());
+        module.set_data_layout(&machine.get_target_data().get_data_layout());
+        for builtin in Self::ALL {
+            match target.vendor {
+                Vendor::Amd => builtin.emit(&amdgpu::Amdgpu, &context, &module),
+                Vendor::Nvidia(_) => builtin.emit(&nvptx::Nvptx, &context, &module),
+            }
+        }
+        module.run_passes("verify,default<Os>", &machine, PassBuilderOptions::create()).map_err(internal)?;
+        let write = |kind| machine.write_to_memory_buffer(&module, kind).map_err(internal);
+        match target.vendor {
+            Vendor::Amd => link::shared_object(write(FileType::Object)?.as_slice()).map_err(internal),
+            Vendor::Nvidia(_) => Ok(write(FileType::Assembly)?
+                .as_slice()
+                .iter()
+                .copied()
+                .take_while(|&byte| byte != 0)
+                .chain([0])
+                .collect()),
+        }
+    }
+
+    /// Adds the kernel, which calls its body with the number of its thread.
+    fn emit<'c, D: Dialect>(self, dialect: &D, context: &'c Context, module: &Module<'c>) {
+        if let Self::Store = self {
+            return emit_store(dialect, context, module);
+        }
+        let name = format!("{}_body", self.symbol());
+        let count = module.get_function(&name).expect("`builtins.ll` has each body").count_params() as usize - 1;
+        let ll = Llvm::new(context, module, self.symbol(), &vec![context.i64_type().into(); count], None);
+        dialect.mark_kernel(&ll, self.threads());
+        ll.add_attribute(AttributeLoc::Function, "optsize");
+        let [block, thread] = D::IDS.map(|id| {
+            ll.cast(InstructionOpcode::ZExt, ll.call_for(id, &[], &[], ll.ty(Scalar::U32, 1)), ll.ty(Scalar::U64, 1))
+        });
+        let first = ll.binary(InstructionOpcode::Mul, block, ll.int(Scalar::U64, self.threads()));
+        let own = ll.binary(InstructionOpcode::Add, first, thread);
+        let arguments: Vec<V> = std::iter::once(own).chain((0..count).map(|number| ll.param(number))).collect();
+        ll.call(&name, &[], &arguments, None);
+        built(ll.builder.build_return(None));
+    }
+}
+
+fn emit_store<'c>(dialect: &impl Dialect, context: &'c Context, module: &Module<'c>) {
+    let mut types = vec![context.ptr_type(GLOBAL.into()).into()];
+    types.resize(1 + Builtin::STORED_WORDS, context.i64_type().into());
+    let ll = Llvm::new(context, module, Builtin::Store.symbol(), &types, None);
+    dialect.mark_kernel(&ll, Builtin::Store.threads());
+    for word in 0..Builtin::STORED_WORDS {
+        ll.store(ll.byte_offset(ll.param(0).into_pointer_value(), 8 * word as u64), ll.param(1 + word));
+    }
+    built(ll.builder.build_return(None));
+}
