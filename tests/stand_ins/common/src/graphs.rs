@@ -131,6 +131,11 @@ impl<G: Gpu> Machine<G> {
         Ok([self.graphs.add(graph, after, Err([condition, body]))?, body])
     }
 
+    /// How many nodes a graph has, outside its loops.
+    pub fn chain_len(&mut self, graph: Handle) -> Result<usize> {
+        Ok(self.graphs.graph(graph)?.nodes.len())
+    }
+
     /// Makes what can be replayed.
     pub fn instantiate(&mut self, gpu: i32, graph: Handle) -> Result<Handle> {
         let (nodes, handle) = (self.graphs.resolve(graph)?, new_handle());

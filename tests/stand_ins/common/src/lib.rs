@@ -5,5 +5,6 @@ mod events;
 mod graphs;
 pub mod half;
 pub mod machine;
+mod peers;
 pub mod pointers;
 pub mod status;

@@ -10,6 +10,7 @@ use std::time::Instant;
 use crate::calls::{count_wait, report};
 use crate::events::Event;
 use crate::graphs::{Graphs, Node};
+use crate::peers::Peers;
 use crate::pointers::{copy, null};
 use crate::status::{Failure, INVALID_HANDLE, INVALID_VALUE, Result};
 
@@ -64,6 +65,8 @@ pub struct Launch {
 pub trait Gpu {
     /// Checks a launch, and gives the size of each argument.
     fn admit(&self, function: Handle, shape: Shape) -> Result<Vec<usize>>;
+    /// Reserves the memory for a function's locals, for every thread that the device can hold.
+    fn reserve_locals(&mut self, function: Handle) -> Result<()>;
     /// Runs a launch, and gives the values that it set conditions to.
     fn run(&mut self, launch: &Launch) -> Result<Vec<(Handle, u32)>>;
     /// Some bytes of one allocation.
@@ -111,6 +114,7 @@ pub struct Machine<G> {
     pub(crate) events: BTreeMap<Handle, Event>,
     pub(crate) graphs: Graphs,
     pinned: BTreeMap<usize, Vec<u8>>,
+    pub(crate) peers: Peers,
 }
 
 impl<G: Gpu> Machine<G> {
@@ -122,6 +126,7 @@ impl<G: Gpu> Machine<G> {
             events: BTreeMap::new(),
             graphs: Graphs::new(),
             pinned: BTreeMap::new(),
+            peers: Peers::new(),
         }
     }
 
@@ -261,7 +266,9 @@ impl<G: Gpu> Machine<G> {
             unsafe { copy(param.read().cast(), bytes.as_mut_ptr(), size) }.map(|()| bytes)
         };
         let arguments = self.gpu(gpu)?.admit(function, shape)?.into_iter().enumerate().map(argument);
-        Ok(Launch { function, shape, arguments: arguments.collect::<Result<_>>()? })
+        let arguments = arguments.collect::<Result<_>>()?;
+        self.gpu(gpu)?.reserve_locals(function)?;
+        Ok(Launch { function, shape, arguments })
     }
 
     /// Enqueues a launch.
@@ -280,6 +287,9 @@ impl<G: Gpu> Machine<G> {
     /// # Safety
     /// An end on the host is null, or has `size` bytes.
     pub unsafe fn copy(&mut self, gpu: i32, stream: Handle, to: Place, from: Place, size: usize) -> Result<()> {
+        if let (Place::Device(to, _), Place::Device(from, _)) = (to, from) {
+            self.peers.note_copy(to, from);
+        }
         for place in [to, from] {
             match place {
                 Place::Device(gpu, address) => _ = self.gpu(gpu)?.range(address, size)?,

@@ -30,3 +30,9 @@ impl Failure {
         Self { code, reason: reason.into() }
     }
 }
+
+/// Fails with the code in an environment variable, if that is set. It stands for a driver that cannot start.
+pub fn fail_if_set(variable: &str) -> Result<()> {
+    let code = std::env::var(variable).ok().and_then(|code| code.parse().ok());
+    code.map_or(Ok(()), |code| Err(Failure::new(code, format!("{variable} is set"))))
+}

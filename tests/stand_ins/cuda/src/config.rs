@@ -10,7 +10,9 @@ pub const MAX_THREADS: u32 = 1024;
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub const RESIDENT_THREADS: u32 = 2048;
-const MULTIPROCESSORS: u32 = 16;
+pub const MULTIPROCESSORS: u32 = 16;
+/// The bytes of locals for each thread that a new context has, beside the device's memory.
+pub const DEFAULT_STACK: usize = 1024;
 pub const DEVICES: i32 = 2;
 pub const WARP: usize = 32;
 

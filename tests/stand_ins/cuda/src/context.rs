@@ -5,7 +5,9 @@ use std::collections::HashMap;
 pub use stand_in_common::machine::Handle;
 use stand_in_common::machine::{Gpu, Launch, new_handle};
 
-use crate::config::{Config, DEFAULT_SHARED, MAX_BLOCK, MAX_GRID, MAX_THREADS, RESIDENT_THREADS};
+use crate::config::{
+    Config, DEFAULT_SHARED, DEFAULT_STACK, MAX_BLOCK, MAX_GRID, MAX_THREADS, MULTIPROCESSORS, RESIDENT_THREADS,
+};
 use crate::execute::{self, Shape};
 use crate::memory::{Memory, fill_with_garbage};
 use crate::program::Kernel;
@@ -34,6 +36,8 @@ pub struct Context {
     pub memory: Memory,
     fault: Option<Failure>,
     pub config: Config,
+    /// The bytes of locals that each thread has room for. Launches only raise it.
+    pub stack_bytes: usize,
     modules: HashMap<Handle, Module>,
     functions: HashMap<Handle, Function>,
 }
@@ -41,7 +45,15 @@ pub struct Context {
 impl Context {
     pub fn new(config: Config) -> Self {
         let memory = Memory::new(config.memory);
-        Self { handle: new_handle(), memory, fault: None, config, modules: HashMap::new(), functions: HashMap::new() }
+        Self {
+            handle: new_handle(),
+            memory,
+            fault: None,
+            config,
+            stack_bytes: DEFAULT_STACK,
+            modules: HashMap::new(),
+            functions: HashMap::new(),
+        }
     }
 
     pub fn live_modules(&self) -> usize {
@@ -84,6 +96,16 @@ impl Context {
         Ok(())
     }
 
+    pub fn local_bytes(&self, function: Handle) -> Result<usize> {
+        Ok(self.functions.get(&function).ok_or_else(stale)?.kernel.local_bytes)
+    }
+
+    pub fn set_stack_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.memory.set_locals(bytes.saturating_sub(DEFAULT_STACK) * (MULTIPROCESSORS * RESIDENT_THREADS) as usize)?;
+        self.stack_bytes = bytes;
+        Ok(())
+    }
+
     /// Stands for the registers of a function. The real number is the assembler's choice.
     pub fn registers(&self, function: Handle) -> Result<u32> {
         Ok((self.functions.get(&function).ok_or_else(stale)?.kernel.slots.len() as u32 / 2).clamp(8, 255))
@@ -103,6 +125,11 @@ impl Gpu for Context {
         let function = self.functions.get(&function).ok_or_else(stale)?;
         function.admit(shape).map_err(|reason| Failure::new(INVALID_VALUE, reason))?;
         Ok(function.kernel.params.iter().map(ExactSizeIterator::len).collect())
+    }
+
+    fn reserve_locals(&mut self, function: Handle) -> Result<()> {
+        let bytes = self.local_bytes(function)?;
+        if bytes > self.stack_bytes { self.set_stack_bytes(bytes) } else { Ok(()) }
     }
 
     fn run(&mut self, launch: &Launch) -> Result<Vec<(Handle, u32)>> {

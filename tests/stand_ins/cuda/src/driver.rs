@@ -22,7 +22,7 @@ pub struct Driver {
 }
 
 thread_local! {
-    static CURRENT: Cell<Handle> = const { Cell::new(0) };
+    pub static CURRENT: Cell<Handle> = const { Cell::new(0) };
 }
 
 pub fn lock() -> MutexGuard<'static, Driver> {

@@ -4,7 +4,7 @@ pub use stand_in_common::calls::{stand_in_calls, stand_in_fail_next, stand_in_wa
 
 use crate::driver::lock;
 
-/// The bytes that `cuMemAlloc` gave and `cuMemFree` has not taken back, even if their context is gone.
+/// The bytes that `cuMemAlloc` gave and `cuMemFree` has not taken back, and those of locals, even if their context is gone.
 #[unsafe(no_mangle)]
 pub extern "C" fn stand_in_live_bytes() -> u64 {
     lock().live_bytes() as u64
@@ -26,4 +26,10 @@ pub extern "C" fn stand_in_live_handles() -> u64 {
 #[unsafe(no_mangle)]
 pub extern "C" fn stand_in_queued() -> u64 {
     lock().machine.queued() as u64
+}
+
+/// The copies between two devices that went through the host, because peer access was not enabled.
+#[unsafe(no_mangle)]
+pub extern "C" fn stand_in_copies_through_host() -> u64 {
+    lock().machine.copies_through_host()
 }

@@ -1,4 +1,4 @@
-//! A stand-in for NVIDIA's driver, for tests. Linked to the name `libcuda.so`, it is found
+//! A stand-in for NVIDIA's driver, for tests. Linked to the name `libcuda.so.1`, it is found
 //! through `LD_LIBRARY_PATH`, and interprets the very PTX that it is given.
 //!
 //! # What it checks
@@ -8,7 +8,7 @@
 //! - **Loads:** `.target` suits the device and `.version` the driver. Every directive, instruction
 //!   and modifier is known, and every register is declared and as wide as its use.
 //! - **Launches:** the limits of grids and blocks, `.maxntid`, and the opt-in for more than 48 KiB
-//!   of shared memory.
+//!   of shared memory. Locals take device memory for every resident thread, until the stack size is lowered.
 //! - **Accesses:** address space, alignment and exact bounds. No byte is both stored to and read
 //!   with `ld.global.nc` in one launch.
 //! - **Barriers:** all threads of a block reach the same instruction, as do all lanes in the mask
@@ -30,6 +30,7 @@
 //! | `STAND_IN_CUDA_SM` | The architecture | 90 |
 //! | `STAND_IN_CUDA_DRIVER` | The driver's CUDA version | 13000 |
 //! | `STAND_IN_CUDA_MEMORY` | Bytes of device memory | 4 GiB |
+//! | `STAND_IN_CUDA_INIT` | The code that `cuInit` fails with | None |
 //!
 //! Tests can count calls, inject failures and look for leaks with the functions in [`hooks`].
 //!

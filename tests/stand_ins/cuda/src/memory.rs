@@ -94,15 +94,26 @@ pub struct Memory {
     /// In order of address.
     allocations: Vec<Allocation>,
     capacity: usize,
+    /// What is reserved for the locals of all threads.
+    locals: usize,
 }
 
 impl Memory {
     pub fn new(capacity: usize) -> Self {
-        Self { conditions: Vec::new(), allocations: Vec::new(), capacity }
+        Self { conditions: Vec::new(), allocations: Vec::new(), capacity, locals: 0 }
     }
 
     pub fn live_bytes(&self) -> usize {
-        self.allocations.iter().filter(|it| !it.in_module).map(|it| it.bytes.len()).sum()
+        self.locals + self.allocations.iter().filter(|it| !it.in_module).map(|it| it.bytes.len()).sum::<usize>()
+    }
+
+    pub fn set_locals(&mut self, bytes: usize) -> Result<()> {
+        let free = self.capacity - self.live_bytes() + self.locals;
+        if bytes > free {
+            return Err(Failure::new(OUT_OF_MEMORY, format!("locals need {bytes} bytes, and {free} are free")));
+        }
+        self.locals = bytes;
+        Ok(())
     }
 
     pub fn allocate(&mut self, size: usize) -> Result<u64> {

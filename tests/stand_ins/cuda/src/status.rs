@@ -20,6 +20,7 @@ pub const MISALIGNED_ADDRESS: u32 = 716;
 pub const INVALID_ADDRESS_SPACE: u32 = 717;
 pub const LAUNCH_FAILED: u32 = 719;
 pub const NOT_SUPPORTED: u32 = 801;
+pub const DRIVER_MISMATCH: u32 = 803;
 
 pub fn describe(code: u32) -> Option<&'static CStr> {
     Some(match code {
@@ -43,6 +44,7 @@ pub fn describe(code: u32) -> Option<&'static CStr> {
         LAUNCH_FAILED => c"unspecified launch failure",
         NOT_READY => c"device not ready",
         NOT_SUPPORTED => c"operation not supported",
+        DRIVER_MISMATCH => c"system has unsupported display driver / cuda driver combination",
         UNKNOWN => c"unknown error",
         _ => return None,
     })

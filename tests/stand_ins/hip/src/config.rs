@@ -7,7 +7,7 @@ use crate::status::{Failure, INVALID_VALUE, Result};
 pub const LDS_BYTES: usize = 64 << 10;
 pub const MAX_THREADS: u32 = 1024;
 pub const RESIDENT_THREADS: u32 = 2048;
-const COMPUTE_UNITS: u32 = 16;
+pub const COMPUTE_UNITS: u32 = 16;
 pub const DEVICES: i32 = 2;
 
 /// An architecture whose code can be run.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 pub use stand_in_common::machine::Handle;
 use stand_in_common::machine::{Gpu, Launch, dead, new_addresses};
 
-use crate::config::{Config, LDS_BYTES, RESIDENT_THREADS};
+use crate::config::{COMPUTE_UNITS, Config, LDS_BYTES, RESIDENT_THREADS};
 use crate::execute::{self, Shape};
 use crate::load::{CodeObject, Kernel};
 use crate::memory::{Memory, garbage};
-use crate::status::{Failure, NO_BINARY_FOR_GPU, NOT_FOUND, Result};
+use crate::status::{Failure, LAUNCH_FAILURE, NO_BINARY_FOR_GPU, NOT_FOUND, Result};
 
 /// Its handle is the address at which it is loaded. Those of its functions follow it.
 struct Module {
@@ -66,6 +66,15 @@ impl Device {
         Ok(find(&self.modules, function)?.1.descriptor.registers.total as u32)
     }
 
+    pub fn scratch_bytes(&self, function: Handle) -> Result<usize> {
+        Ok(find(&self.modules, function)?.1.descriptor.scratch_bytes)
+    }
+
+    /// Ends the use of the device, where the real runtime would end the process.
+    pub fn crash(&mut self, reason: &str) -> Failure {
+        self.fault.insert(Failure::new(LAUNCH_FAILURE, format!("the real runtime would crash: {reason}"))).clone()
+    }
+
     /// How many workgroups fit on a compute unit, by their threads and LDS alone.
     pub fn resident_blocks(&self, function: Handle, threads: u32) -> Result<u32> {
         let lds = find(&self.modules, function)?.1.descriptor.lds_bytes;
@@ -83,6 +92,16 @@ impl Gpu for Device {
     fn admit(&self, function: Handle, shape: Shape) -> Result<Vec<usize>> {
         let (_, kernel) = find(&self.modules, function)?;
         execute::check(shape, kernel).map(|()| kernel.metadata.arguments.iter().map(ExactSizeIterator::len).collect())
+    }
+
+    /// ROCm takes a large scratch memory for one launch at a time, so none stays reserved here.
+    fn reserve_locals(&mut self, function: Handle) -> Result<()> {
+        let bytes = self.scratch_bytes(function)? * (COMPUTE_UNITS * RESIDENT_THREADS) as usize;
+        if bytes > 0 && bytes > self.memory.free_bytes() {
+            Err(self.crash("the scratch memory does not fit"))
+        } else {
+            Ok(())
+        }
     }
 
     fn run(&mut self, launch: &Launch) -> Result<Vec<(Handle, u32)>> {

@@ -27,3 +27,9 @@ pub extern "C" fn stand_in_live_handles() -> u64 {
 pub extern "C" fn stand_in_queued() -> u64 {
     lock().queued() as u64
 }
+
+/// The copies between two devices that went through the host, because peer access was not enabled.
+#[unsafe(no_mangle)]
+pub extern "C" fn stand_in_copies_through_host() -> u64 {
+    lock().copies_through_host()
+}

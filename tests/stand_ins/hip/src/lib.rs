@@ -7,7 +7,8 @@
 //! - **Loads:** the file is a shared object for the device's architecture, and each kernel's
 //!   descriptor agrees with its metadata. Every reachable instruction and modifier is known, and
 //!   uses only the vector registers that the descriptor asks for.
-//! - **Launches:** the limits of grids and workgroups, of the kernel's metadata and of the LDS.
+//! - **Launches:** the limits of grids and workgroups, of the kernel's metadata and of the LDS. Scratch memory for
+//!   every resident thread fits the free memory. Where the real runtime would crash, the device faults.
 //! - **Accesses:** the exact bounds of allocations, of the LDS and of scratch memory, and the
 //!   alignment of atomics and scalar loads. Code, constants and arguments are read-only.
 //!
@@ -27,6 +28,7 @@
 //! |---|---|---|
 //! | `STAND_IN_HIP_ARCH` | `gfx942` or `gfx1100`. Any other is reported, but loads nothing | `gfx942` |
 //! | `STAND_IN_HIP_MEMORY` | Bytes of device memory | 4 GiB |
+//! | `STAND_IN_HIP_INIT` | The code that every call fails with | None |
 //!
 //! Tests can count calls, inject failures and look for leaks with the functions in [`hooks`].
 //!

@@ -45,11 +45,15 @@ impl Memory {
         self.regions.iter().filter(|it| it.allocated).map(|it| it.bytes.len()).sum()
     }
 
+    pub fn free_bytes(&self) -> usize {
+        self.capacity - self.live_bytes()
+    }
+
     pub fn allocate(&mut self, size: usize) -> Result<u64> {
         if size == 0 {
             return Ok(0);
         }
-        let (mut bytes, free) = (Vec::new(), self.capacity - self.live_bytes());
+        let (mut bytes, free) = (Vec::new(), self.free_bytes());
         if size > free || bytes.try_reserve_exact(size).is_err() {
             return Err(Failure::new(OUT_OF_MEMORY, format!("{size} bytes are wanted, and {free} are free")));
         }

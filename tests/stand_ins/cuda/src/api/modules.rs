@@ -10,6 +10,7 @@ use crate::driver::{call_in_context, call_on_device};
 use crate::execute::Shape;
 use crate::status::{Failure, INVALID_PTX, INVALID_VALUE};
 
+const LOCAL_SIZE_BYTES: u32 = 3;
 const NUM_REGS: u32 = 4;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
 
@@ -48,6 +49,7 @@ pub extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i3
 #[unsafe(no_mangle)]
 pub extern "C" fn cuFuncGetAttribute(value: Out<u32>, attribute: u32, function: Handle) -> u32 {
     call_in_context("cuFuncGetAttribute", |context| match attribute {
+        LOCAL_SIZE_BYTES => put(value, || Ok(context.local_bytes(function)? as u32)),
         NUM_REGS => put(value, || context.registers(function)),
         _ => Err(Failure::new(INVALID_VALUE, format!("function attribute {attribute} is not known"))),
     })

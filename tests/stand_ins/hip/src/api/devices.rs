@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use stand_in_common::pointers::{Out, put};
 
 use crate::config::DEVICES;
-use crate::runtime::{CURRENT, call};
+use crate::runtime::{CURRENT, LAST_ERROR, call, call_on_device};
 use crate::status::{Failure, INVALID_DEVICE, INVALID_VALUE, Result, describe};
 
 fn checked(ordinal: i32) -> Result<i32> {
@@ -38,4 +38,29 @@ pub extern "C" fn hipGetDevicePropertiesR0600(properties: Out<[u8; 1472]>, ordin
 #[unsafe(no_mangle)]
 pub extern "C" fn hipSetDevice(ordinal: i32) -> u32 {
     call("hipSetDevice", |_| checked(ordinal).map(|ordinal| CURRENT.set(ordinal)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetDevice(ordinal: Out<i32>) -> u32 {
+    call("hipGetDevice", |_| put(ordinal, || Ok(CURRENT.get())))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipPeekAtLastError() -> u32 {
+    LAST_ERROR.get()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipGetLastError() -> u32 {
+    LAST_ERROR.take()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipDeviceCanAccessPeer(answer: Out<i32>, device: i32, peer: i32) -> u32 {
+    call("hipDeviceCanAccessPeer", |_| put(answer, || Ok(i32::from(checked(device)? != checked(peer)?))))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hipDeviceEnablePeerAccess(peer: i32, _flags: u32) -> u32 {
+    call_on_device("hipDeviceEnablePeerAccess", |machine, device| machine.enable_peer(device, checked(peer)?))
 }

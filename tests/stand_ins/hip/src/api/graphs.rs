@@ -1,12 +1,23 @@
-//! Graphs, which in HIP have no loops.
+//! Graphs, which in HIP have no loops. The real runtime crashes on a long chain, and after many updates. The limits
+//! here are lower than its own, so that a test reaches them quickly.
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::sync::{Mutex, PoisonError};
 
 use stand_in_common::machine::{Handle, Launch, Shape};
 use stand_in_common::pointers::{Out, items, put};
 
 use crate::runtime::{Machine, call_on_device};
 use crate::status::{Failure, INVALID_VALUE, Result};
+
+/// HIP recurses once for each node of a chain.
+const MAX_CHAIN: usize = 2000;
+/// Each update takes an argument slot, until the executable graph is destroyed.
+const ARGUMENT_SLOTS: usize = 1000;
+
+/// How many slots each executable graph has taken.
+static TAKEN_SLOTS: Mutex<BTreeMap<Handle, usize>> = Mutex::new(BTreeMap::new());
 
 #[repr(C)]
 pub struct KernelNode {
@@ -82,6 +93,9 @@ pub unsafe extern "C" fn hipGraphAddMemsetNode(
 #[unsafe(no_mangle)]
 pub extern "C" fn hipGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, _flags: u64) -> u32 {
     call_on_device("hipGraphInstantiateWithFlags", |machine, device| {
+        if machine.chain_len(graph)? > MAX_CHAIN {
+            return Err(machine.gpu(device)?.crash("the chain overflows its stack"));
+        }
         put(executable, || machine.instantiate(device, graph))
     })
 }
@@ -100,6 +114,12 @@ pub unsafe extern "C" fn hipGraphExecKernelNodeSetParams(
     call_on_device("hipGraphExecKernelNodeSetParams", |machine, device| {
         // SAFETY: as the caller promises.
         let launch = unsafe { launch(machine, device, params) }?;
+        let mut slots = TAKEN_SLOTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = slots.entry(executable).or_default();
+        *taken += 1;
+        if *taken > ARGUMENT_SLOTS {
+            return Err(machine.gpu(device)?.crash("the graph has no argument slot left"));
+        }
         machine.update(executable, node, launch)
     })
 }

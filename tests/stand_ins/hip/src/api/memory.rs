@@ -12,6 +12,13 @@ pub extern "C" fn hipMalloc(address: Out<u64>, size: usize) -> u32 {
     call_unless_faulted("hipMalloc", |device| put(address, || device.memory.allocate(size)))
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn hipMemGetInfo(free: Out<usize>, total: Out<usize>) -> u32 {
+    call_unless_faulted("hipMemGetInfo", |device| {
+        put(free, || Ok(device.memory.free_bytes())).and(put(total, || Ok(device.config.memory)))
+    })
+}
+
 /// It does not wait for the work that uses the memory, though the real runtime does.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipFree(address: u64) -> u32 {

@@ -12,6 +12,7 @@ use crate::load::file_size;
 use crate::runtime::{call_on_device, call_unless_faulted};
 use crate::status::{Failure, INVALID_IMAGE, INVALID_VALUE};
 
+const LOCAL_SIZE_BYTES: u32 = 3;
 const NUM_REGS: u32 = 4;
 
 #[unsafe(no_mangle)]
@@ -45,6 +46,7 @@ pub unsafe extern "C" fn hipModuleGetFunction(function: Out<Handle>, module: Han
 #[unsafe(no_mangle)]
 pub extern "C" fn hipFuncGetAttribute(value: Out<u32>, attribute: u32, function: Handle) -> u32 {
     call_unless_faulted("hipFuncGetAttribute", |device| match attribute {
+        LOCAL_SIZE_BYTES => put(value, || Ok(device.scratch_bytes(function)? as u32)),
         NUM_REGS => put(value, || device.registers(function)),
         _ => Err(Failure::new(INVALID_VALUE, format!("function attribute {attribute} is not known"))),
     })
