@@ -8,7 +8,7 @@ const BLOCK: usize = 128;
 
 /// Delays a row of values for each environment, by that environment's own number of steps.
 ///
-/// A step is one launch with no wait. All its state is on the device, so it can be recorded in a
+/// A step is one launch with no wait. All its state is on the device, so it can be a part of a
 /// [`Graph`](crate::Graph).
 ///
 /// ```

@@ -21,7 +21,8 @@ pub const GUARDED_ALTERNATIVES: usize = 1_024;
 pub const LOCAL_BYTES: u64 = 16 << 20;
 /// The most bytes that the local arrays of one iteration may take together on the CPU.
 pub const CPU_LOCAL_BYTES: u64 = 64 << 20;
-/// The most bytes that the local arrays of one GPU thread may take together.
+/// The most bytes that the local arrays of one GPU thread may take together. A driver reserves that memory for every
+/// thread that the GPU can hold, so the runtime counts it towards the device's `memory=`.
 pub const GPU_LOCAL_BYTES: u64 = 120 << 10;
 /// The most scalars in the values that a panic shows.
 pub const PANIC_SCALARS: u64 = 512;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::mem::{ManuallyDrop, transmute};
 use std::panic::Location;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
 use quadrille_ir::lower::Options;
 use quadrille_ir::source::Argument;
@@ -44,7 +44,7 @@ pub(crate) struct Lists<'a> {
 }
 
 impl Arrays for Vec<(u8, Item<'_>)> {
-    fn each(&self, visit: &mut dyn FnMut(&Tracker, bool)) {
+    fn each(&self, visit: &mut dyn FnMut(&Arc<Tracker>, bool)) {
         for (_, item) in self {
             if let Item::Array(_, storage, writes) = *item {
                 visit(&storage.memory.tracker, writes);
@@ -66,8 +66,6 @@ pub struct Arguments<'a> {
     mixed: bool,
     /// Whether the call is too large for 32-bit indices.
     large: bool,
-    /// Whether a graph refers to one of its arrays.
-    pub(crate) is_recorded: bool,
     /// The references that lead to the next item.
     refs: u8,
     pub(crate) caller: Caller,
@@ -104,7 +102,6 @@ impl<'a> Arguments<'a> {
             device: None,
             mixed: false,
             large: false,
-            is_recorded: false,
             refs: 0,
             caller: Location::caller(),
         }
@@ -169,7 +166,6 @@ impl<'a> Arguments<'a> {
         writes: bool,
     ) {
         let (code, address) = (storage.code, storage.memory.address);
-        self.is_recorded |= storage.is_recorded.load(Relaxed);
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
         self.large |= storage.large;
         let word = self.list(Item::Array(ty, storage, writes));
@@ -245,12 +241,5 @@ impl<'a> Arguments<'a> {
             Item::List(len) => Argument::List(parts(len)?),
             Item::Absent => Argument::Absent,
         })
-    }
-}
-
-impl Request {
-    /// Makes it one for 64-bit indices.
-    pub(crate) fn enlarge(&mut self) {
-        (self.large, self.key[1]) = (true, self.key[1] | LARGE);
     }
 }

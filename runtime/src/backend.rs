@@ -48,22 +48,24 @@ pub(crate) struct Opened {
 pub(crate) trait Backend: Any + Send + Sync {
     /// Memory that is filled with zeros.
     fn allocate(&self, bytes: usize, caller: Caller) -> Result<Memory>;
-    unsafe fn free(&self, memory: &Memory);
+    /// Frees the memory, or else drops the `owner` that it belongs to, once the work so far has ended.
+    unsafe fn free(&self, memory: &Memory, owner: Option<Box<dyn Send>>);
     /// Waits, and gives back what is kept for reuse.
     fn release_memory(&self) -> Result<()>;
-    /// Replaces the contents with what `fill` writes.
+    /// Gives new memory its first contents, which `fill` writes.
     unsafe fn write(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
+    /// Replaces the contents with what `fill` writes, unless that is behind a fault.
+    unsafe fn overwrite(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()>;
     /// Waits, and shows the contents to `take` unless a fault is pending.
     unsafe fn read(&self, memory: &Memory, take: &mut dyn FnMut(&[u8])) -> Result<()>;
     unsafe fn start_read(&self, memory: &Memory) -> Result<Box<dyn Reading>>;
-    /// Copies as many bytes from `source`, unless that cannot be done without a wait.
-    unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory) -> Option<Result<()>>;
+    /// Copies as many bytes from `source`, unless that is behind a fault. It gives `None` if it would have to wait.
+    unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory, caller: Caller) -> Option<Result<()>>;
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>>;
-
     /// Waits for a stream, or for everything.
-    fn sync(&self, _: Option<&Queue>) -> Result<()> {
-        Ok(())
-    }
+    fn sync(&self, queue: Option<&Queue>) -> Result<()>;
+    /// Makes what runs the work of one graph.
+    fn runner(&self) -> Box<dyn Runner>;
 
     fn open_lane(&self) -> Result<usize> {
         Ok(0)
@@ -71,18 +73,14 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     fn close_lane(&self, _: usize) {}
 
-    /// The end of a lane's work so far, unless that is done.
-    fn mark(&self, _: usize) -> Result<Option<Box<dyn Marker>>> {
+    /// The end of a stream's work so far, or of the device's own, unless that is done.
+    fn mark(&self, _: Option<&Queue>) -> Result<Option<Box<dyn Marker>>> {
         Ok(None)
     }
 
-    /// What replays a graph, if there is a better way than launch by launch.
-    fn replayer(&self) -> Option<Box<dyn Replayer>> {
-        None
-    }
-
-    /// Drops the owner of some memory, once the work so far has ended.
-    fn retire(&self, _: Box<dyn Send>) {}
+    /// Notes that another library has the memory, and may still have work enqueued on it when it is freed.
+    #[cfg(feature = "dlpack")]
+    fn export(&self, _: &Memory) {}
 
     /// Lets `work` enqueue on the driver's stream of a lane, in order with the other uses of the memory.
     #[cfg(feature = "raw")]
@@ -108,8 +106,8 @@ pub(crate) trait Reading: Send + Sync {
 pub(crate) trait Marker: Send + Sync {
     fn is_done(&self) -> Result<bool>;
     fn wait(&self) -> Result<()>;
-    /// Orders the later work of a lane of the same device after it.
-    fn precede(&self, lane: usize) -> Result<()>;
+    /// Orders the later work of a stream of the same device after it.
+    fn precede(&self, queue: &Queue, caller: Caller) -> Result<()>;
 }
 
 /// A kernel that is compiled for one device.
@@ -120,10 +118,6 @@ pub(crate) trait Executable: Any + Send + Sync {
     /// kernel's indices are wide enough for its loops.
     fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool>;
 
-    fn check_recordable(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// Runs the kernel, or starts it.
     ///
     /// # Safety
@@ -132,16 +126,15 @@ pub(crate) trait Executable: Any + Send + Sync {
     unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()>;
 }
 
-/// A launch that is ready to run.
-pub(crate) struct Prepared {
-    pub kernel: Arc<dyn Executable>,
-    pub registers: Vec<u64>,
-}
+/// Takes the launches of a graph's closure. One thread calls `begin`, then `launch` for each, and then `end`.
+pub(crate) trait Runner: Send + Sync {
+    fn begin(&self, queue: Option<&Queue>, caller: Caller) -> Result<()>;
 
-pub(crate) trait Replayer: Send + Sync {
-    /// Gets the launches ready to run as one, and starts them if `runs`. `version` changes whenever they do.
+    /// Runs a kernel by the end of the run, and before any later work that could tell the difference.
     ///
     /// # Safety
-    /// As [`Executable::run`], for each.
-    unsafe fn replay(&mut self, launches: &mut [Prepared], version: u64, call: &Call, runs: bool) -> Result<()>;
+    /// As [`Executable::run`].
+    unsafe fn launch(&self, kernel: Arc<dyn Executable>, registers: &mut [u64], call: &Call) -> Result<()>;
+
+    fn end(&self) -> Result<()>;
 }

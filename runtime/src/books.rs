@@ -17,7 +17,7 @@ use crate::waits::{self, Caller};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Calls of kernels, on the device, on its streams, and in replays of graphs.
+    /// Calls of kernels, on the device, on its streams, and in its graphs.
     pub launches: u64,
     /// Calls that wait for the device, whether or not it had anything left to do.
     pub syncs: u64,

@@ -13,9 +13,8 @@ use crate::kernels::{DEFAULT_LIMIT, Kernels};
 use crate::launch::sealed;
 use crate::limits::Platform;
 use crate::profiler::{Activity, Automatic};
-use crate::sharing::Claims;
 use crate::spec::Spec;
-use crate::{Arguments, Counters, Error, Event, Kernel, Launcher, Limits, Result, check, cpu, gpu};
+use crate::{Arguments, Counters, Error, Event, Kernel, Launcher, Limits, Result, Stream, check, cpu, gpu, halt};
 
 /// A CPU or a GPU, on which arrays live and kernels run. A clone is the same device.
 ///
@@ -29,7 +28,6 @@ struct Inner {
     kernels: Kernels,
     cache: Option<Cache>,
     platform: Platform,
-    claims: Claims,
     books: Arc<Books>,
     backend: Arc<dyn Backend>,
 }
@@ -37,7 +35,7 @@ struct Inner {
 impl Inner {
     fn new(Opened { platform, books, backend }: Opened, spec: &Spec, cache: Option<Cache>) -> Self {
         let kernels = Kernels::new(spec.kernels.unwrap_or(DEFAULT_LIMIT));
-        Self { profiler: None, kernels, cache, platform, claims: Claims::default(), books, backend: backend.into() }
+        Self { profiler: None, kernels, cache, platform, books, backend: backend.into() }
     }
 }
 
@@ -85,20 +83,37 @@ impl Device {
         Ok(Self(Arc::new(Inner::new(cpu::open(&spec)?, &spec, None))))
     }
 
-    /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the
-    /// first GPU that is available, or else the CPU.
+    /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the first GPU, or the
+    /// CPU if the machine has no driver or no GPU.
     ///
     /// # Errors
-    /// As [`Device::open`].
+    /// As [`Device::open`]. A driver or a GPU that is there and cannot be used is an error, unless the other vendor's
+    /// GPU opens.
     pub fn from_env() -> Result<Self> {
         let spec = std::env::var_os("QUADRILLE_DEVICE").unwrap_or_default().to_string_lossy().into_owned();
         if spec.trim().is_empty() {
-            return Self::open("cuda").or_else(|_| Self::open("hip")).or_else(|_| Self::open("cpu"));
+            return Self::first_gpu().unwrap_or_else(|| Self::open("cpu"));
         }
         Self::open(&spec).map_err(|error| match error {
             Error::InvalidInput { message } => Error::invalid(format!("QUADRILLE_DEVICE: {message}")),
             error => error,
         })
+    }
+
+    /// Returns the first GPU that opens, or else why one that is there does not, or else `None`.
+    fn first_gpu() -> Option<Result<Self>> {
+        let mut failure = None;
+        for kind in ["cuda", "hip"] {
+            match Self::open(kind) {
+                Err(Error::Unavailable { is_absent: true, .. }) => {}
+                Err(Error::Unavailable { device, reason, is_absent }) => {
+                    let reason = reason + "\nhelp: set `QUADRILLE_DEVICE=cpu` to run on the CPU";
+                    failure.get_or_insert(Error::Unavailable { device, reason, is_absent });
+                }
+                outcome => return Some(outcome),
+            }
+        }
+        failure.map(Err)
     }
 
     /// Waits for every launch so far, on its streams too.
@@ -115,7 +130,7 @@ impl Device {
     /// # Errors
     /// If the driver fails.
     pub fn event(&self) -> Result<Event> {
-        Event::new(self, 0)
+        Event::new(self, None)
     }
 
     /// What it allows.
@@ -143,10 +158,6 @@ impl Device {
 
     pub(crate) fn books(&self) -> &Arc<Books> {
         &self.0.books
-    }
-
-    pub(crate) fn claims(&self) -> &Claims {
-        &self.0.claims
     }
 
     pub(crate) fn platform(&self) -> &Platform {
@@ -179,7 +190,7 @@ impl Device {
         })
     }
 
-    /// Finds a call's kernel, and does the host's part of its launch.
+    /// Finds a call's kernel, does the host's part of its launch, and counts it.
     #[inline]
     pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
         arguments.check_device(kernel, self)?;
@@ -189,6 +200,10 @@ impl Device {
                 None => self.load(&arguments.request(kernel))?,
             };
             if executable.prepare(&mut arguments.lists.registers)? {
+                self.0.books.launches.fetch_add(1, Relaxed);
+                if self.0.books.timeline.is_on() {
+                    self.0.books.timeline.count_call(executable.facts());
+                }
                 return Ok(executable);
             }
             arguments.enlarge();
@@ -203,13 +218,12 @@ impl Device {
         arguments: &mut Arguments<'_>,
     ) -> Result<()> {
         let executable = self.prepare(kernel, arguments)?;
-        let (is_recorded, caller, lists) = (arguments.is_recorded, arguments.caller, &mut **arguments.lists);
-        let _claim = is_recorded.then(|| self.0.claims.claim(&lists.items));
-        self.0.books.launches.fetch_add(1, Relaxed);
-        if self.0.books.timeline.is_on() {
-            self.0.books.timeline.count_call(executable.facts());
+        if halt::is_halted(&self.0.books) {
+            return Ok(());
         }
-        // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed and claimed.
+        let caller = arguments.caller;
+        let lists = &mut **arguments.lists;
+        // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
         unsafe { executable.run(&mut lists.registers, &Call { queue, arrays: &lists.items, caller }) }
     }
 }
@@ -219,6 +233,10 @@ impl Launcher for Device {}
 impl sealed::Launch for Device {
     fn is_gpu(&self) -> bool {
         self.0.platform.is_gpu()
+    }
+
+    fn target(&self) -> Option<(&Device, Option<&Stream>)> {
+        Some((self, None))
     }
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {

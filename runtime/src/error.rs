@@ -37,7 +37,8 @@ pub enum Error {
         /// Further lines, each after a line break.
         notes: String,
     },
-    /// A kernel did something that panics in Rust. Arrays that it could write are unspecified.
+    /// A kernel did something that panics in Rust. Arrays that it could write are unspecified, and
+    /// the work that was queued behind it has not run.
     #[error("kernel `{kernel}` faulted: {message}\n  --> {file}:{line}")]
     #[non_exhaustive]
     Fault {
@@ -65,22 +66,23 @@ pub enum Error {
         device: String,
         /// Why not.
         reason: String,
+        /// Whether the machine has no such driver or GPU. Otherwise it has one, which cannot be used.
+        is_absent: bool,
     },
     /// An allocation failed. The device still works.
-    #[error("{device} is out of memory: it cannot allocate {requested} bytes{}", shortage(*in_use, *limit))]
+    #[error("{device} is out of memory: it cannot allocate {}{}", amount(*requested), shortage(*in_use, *limit))]
     #[non_exhaustive]
     OutOfMemory {
         /// The device's name, or which of the host's memory it is.
         device: String,
-        /// The bytes asked for.
+        /// The bytes asked for, or 0 if a driver needed them for itself and did not say how many.
         requested: usize,
         /// The bytes that the device's arrays and workspace held already.
         in_use: usize,
         /// The device's `memory=`, if that is what ran out.
         limit: Option<usize>,
     },
-    /// A call would have waited for a device, under [`forbid_waits`](crate::forbid_waits) or while a graph was
-    /// being recorded. It did nothing.
+    /// A call would have waited for a device, under [`forbid_waits`](crate::forbid_waits). It did nothing.
     #[error("{call} would wait for the device\n  --> {file}:{line}\nnote: waits are forbidden from {guard}")]
     #[non_exhaustive]
     ForbiddenWait {
@@ -109,6 +111,10 @@ pub enum Error {
         /// What the compiler found.
         message: String,
     },
+}
+
+fn amount(bytes: usize) -> String {
+    if bytes == 0 { "any more".to_owned() } else { format!("{bytes} bytes") }
 }
 
 fn shortage(in_use: usize, limit: Option<usize>) -> String {
@@ -150,7 +156,7 @@ impl Error {
         }
     }
 
-    /// For memory that is no device's.
+    /// For memory that no device's heap gives out.
     pub(crate) fn out_of_memory(whose: &str, requested: usize) -> Self {
         Self::OutOfMemory { device: whose.to_owned(), requested, in_use: 0, limit: None }
     }

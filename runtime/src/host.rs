@@ -1,15 +1,16 @@
 //! Devices whose arrays are in host memory: the CPU and the checker. Their work is done when each call returns,
-//! so a fault comes back from its launch.
+//! so a fault comes back from its launch, unless a graph holds it back.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::backend::{Backend, Executable, Memory, Opened, Reading};
+use crate::backend::{Backend, Executable, Memory, Opened, Queue, Reading, Runner};
 use crate::books::Books;
 use crate::build::{Built, Request};
 use crate::cpu::memory;
 use crate::error::try_filled;
+use crate::halt::{self, HostRunner};
 use crate::heap::KEPT_BYTES;
 use crate::limits::Platform;
 use crate::profiler::{Activity, TransferKind};
@@ -70,9 +71,11 @@ impl Backend for Host {
         Ok(memory)
     }
 
-    unsafe fn free(&self, memory: &Memory) {
-        self.books.heap.keep(memory);
-        self.trim(KEPT_BYTES);
+    unsafe fn free(&self, memory: &Memory, owner: Option<Box<dyn Send>>) {
+        if owner.is_none() {
+            self.books.heap.keep(memory);
+            self.trim(KEPT_BYTES);
+        }
     }
 
     fn release_memory(&self) -> Result<()> {
@@ -89,7 +92,13 @@ impl Backend for Host {
         Ok(())
     }
 
+    unsafe fn overwrite(&self, memory: &Memory, fill: &mut dyn FnMut(&mut [u8]), _: Caller) -> Result<()> {
+        // SAFETY: as the caller promises.
+        if halt::is_halted(&self.books) { Ok(()) } else { unsafe { self.write(memory, fill) } }
+    }
+
     unsafe fn read(&self, memory: &Memory, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        halt::report(&self.books)?;
         self.transfer(TransferKind::ToHost, memory, |start, len| {
             // SAFETY: the memory is live and initialised, and nothing writes it.
             take(unsafe { std::slice::from_raw_parts(start, len) })
@@ -104,8 +113,14 @@ impl Backend for Host {
         Ok(Box::new(copy))
     }
 
-    unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory) -> Option<Result<()>> {
+    unsafe fn copy(&self, to: &Memory, source: &dyn Backend, from: &Memory, _: Caller) -> Option<Result<()>> {
         let source = (source as &dyn Any).downcast_ref::<Self>()?;
+        if halt::is_halted(&self.books) {
+            return Some(Ok(()));
+        }
+        if let Err(fault) = halt::report(&source.books) {
+            return Some(Err(fault));
+        }
         let kind = if std::ptr::eq(self, source) { TransferKind::Within } else { TransferKind::FromPeer };
         // SAFETY: both have that many bytes, and they differ, as one is written.
         self.transfer(kind, to, |start, len| unsafe {
@@ -116,6 +131,14 @@ impl Backend for Host {
 
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
         self.engine.load(request, platform, built)
+    }
+
+    fn sync(&self, _: Option<&Queue>) -> Result<()> {
+        halt::report(&self.books)
+    }
+
+    fn runner(&self) -> Box<dyn Runner> {
+        Box::new(HostRunner(self.books.clone()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use quadrille_ir::lower::Options;
 use quadrille_ir::source::Describe;
 
-use crate::{Arguments, Blank, Result};
+use crate::{Arguments, Blank, Device, Result, Stream};
 
 /// What a kernel can be called on: a [`Device`](crate::Device) or a [`Stream`](crate::Stream), which run it, the
 /// [`Recorder`](crate::Recorder) of a graph, a [`Precompiler`](crate::Precompiler), or a [`Plan`](crate::Plan), which
@@ -13,12 +13,17 @@ use crate::{Arguments, Blank, Result};
 pub trait Launcher: sealed::Launch {}
 
 pub(crate) mod sealed {
-    use super::{Arguments, Kernel, Result};
+    use crate::{Arguments, Device, Kernel, Result, Stream};
 
     pub trait Launch {
         fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()>;
 
         fn is_gpu(&self) -> bool;
+
+        /// Returns the device that runs its launches, and their stream unless they are the device's own.
+        fn target(&self) -> Option<(&Device, Option<&Stream>)> {
+            None
+        }
     }
 }
 
@@ -31,6 +36,10 @@ impl<L: Launcher> sealed::Launch for &L {
 
     fn is_gpu(&self) -> bool {
         L::is_gpu(self)
+    }
+
+    fn target(&self) -> Option<(&Device, Option<&Stream>)> {
+        L::target(self)
     }
 }
 

@@ -15,6 +15,7 @@ mod environment;
 mod error;
 mod gpu;
 mod graph;
+mod halt;
 mod heap;
 mod host;
 mod index;

@@ -13,8 +13,11 @@ use crate::{Arguments, Device, Error, Kernel, Launcher, Result};
 /// Launches on one stream run in order. Launches on two are ordered only where they share an array that one of
 /// them writes, which needs no event. On the CPU a launch returns when it is done, so streams overlap there if
 /// each has a host thread.
-pub struct Stream {
-    pub(crate) queue: Queue,
+pub struct Stream(Arc<Inner>);
+
+/// A graph shares it.
+struct Inner {
+    queue: Queue,
     device: Device,
 }
 
@@ -24,12 +27,21 @@ impl Stream {
     /// # Errors
     /// If the driver fails.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self { queue: Queue { lane: device.backend().open_lane()?, token: Arc::new(()) }, device: device.clone() })
+        let queue = Queue { lane: device.backend().open_lane()?, token: Arc::new(()) };
+        Ok(Self(Arc::new(Inner { queue, device: device.clone() })))
+    }
+
+    pub(crate) fn share(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.0.queue
     }
 
     /// Its device.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.0.device
     }
 
     /// Waits for its launches so far.
@@ -38,7 +50,8 @@ impl Stream {
     /// A fault in one of them that has not been reported yet.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.device.books().wait("`Stream::sync`", Location::caller(), || self.device.backend().sync(Some(&self.queue)))
+        let Inner { queue, device } = &*self.0;
+        device.books().wait("`Stream::sync`", Location::caller(), || device.backend().sync(Some(queue)))
     }
 
     /// Marks the end of its launches so far.
@@ -46,26 +59,29 @@ impl Stream {
     /// # Errors
     /// If the driver fails.
     pub fn event(&self) -> Result<Event> {
-        Event::new(&self.device, self.queue.lane)
+        Event::new(self.device(), Some(self.queue()))
     }
 
-    /// Makes its later launches start after an event. The host does not wait.
+    /// Makes its later launches start after an event, and not at all after a fault before it. The host does not wait.
     ///
     /// # Errors
     /// If the event is of another device.
+    #[track_caller]
     pub fn run_after(&self, event: &Event) -> Result<()> {
-        if !event.device.is(&self.device) {
+        if !event.device.is(self.device()) {
             return Err(Error::invalid(format!(
                 "a stream of {} cannot run after an event of another device, {}\nhelp: `Array::copy_from` is ordered on both",
-                self.device, event.device
+                self.device(),
+                event.device
             )));
         }
-        event.marker.iter().try_for_each(|marker| marker.precede(self.queue.lane))
+        let caller = Location::caller();
+        event.marker.iter().try_for_each(|marker| marker.precede(self.queue(), caller))
     }
 }
 
 /// Its launches still run, and a fault in one comes back from [`Device::sync`].
-impl Drop for Stream {
+impl Drop for Inner {
     fn drop(&mut self) {
         self.device.backend().close_lane(self.queue.lane);
     }
@@ -75,17 +91,21 @@ impl Launcher for Stream {}
 
 impl sealed::Launch for Stream {
     fn is_gpu(&self) -> bool {
-        self.device.is_gpu()
+        self.device().is_gpu()
+    }
+
+    fn target(&self) -> Option<(&Device, Option<&Stream>)> {
+        Some((self.device(), Some(self)))
     }
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-        self.device.launch_on(Some(&self.queue), kernel, arguments)
+        self.device().launch_on(Some(self.queue()), kernel, arguments)
     }
 }
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream({})", self.device)
+        write!(f, "Stream({})", self.device())
     }
 }
 
@@ -96,8 +116,8 @@ pub struct Event {
 }
 
 impl Event {
-    pub(crate) fn new(device: &Device, lane: usize) -> Result<Self> {
-        Ok(Self { marker: device.backend().mark(lane)?, device: device.clone() })
+    pub(crate) fn new(device: &Device, queue: Option<&Queue>) -> Result<Self> {
+        Ok(Self { marker: device.backend().mark(queue)?, device: device.clone() })
     }
 
     /// Whether the launches before it have ended. It never waits.

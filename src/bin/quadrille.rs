@@ -37,7 +37,7 @@ fn self_test(device: &Device) -> Result<(), Box<dyn std::error::Error>> {
     let (words, mut x) =
         (device.limits().shared_bytes.min(1 << 20) / 4, Array::from_fn(device, [2 * THREADS], |[i]| i as u32)?);
     let mut total = Array::zeros(device, [1])?;
-    Graph::record(device, |on| mirror(on, &mut x, &mut total, words.max(THREADS)))?.replay()?;
+    Graph::new(device)?.run(|on| mirror(on, &mut x, &mut total, words.max(THREADS)))?;
     ensure(
         x.to_vec()?.into_iter().eq((0..128).map(|i| i ^ 63)),
         "a block that uses all of its shared memory went wrong",
@@ -45,8 +45,12 @@ fn self_test(device: &Device) -> Result<(), Box<dyn std::error::Error>> {
     ensure(total.to_vec()? == [127 * 64], "a sum went wrong")?;
 
     let mut y = Array::zeros(device, [2])?;
-    let faulted = sines(device, &Array::from_slice(device, [2], &[0, 2])?, &mut y).and_then(|()| device.sync());
+    let zero = Array::zeros(device, [1])?;
+    let faulted = sines(device, &Array::from_slice(device, [2], &[0, 2])?, &mut y)
+        .and_then(|()| total.copy_from(&zero))
+        .and_then(|()| device.sync());
     ensure(matches!(faulted, Err(Error::Fault { .. })), "an index out of bounds was not reported")?;
+    ensure(total.to_vec()? == [127 * 64], "a copy that was behind a fault has run")?;
     sines(device, &Array::from_slice(device, [2], &[1, 0])?, &mut y)?;
     Ok(ensure(y.to_vec()? == [0.841_470_96, 0.0], "a sine has other bits than it has on other devices")?)
 }

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 
 pub(crate) use self::storage::Storage;
 pub use self::transfer::PendingRead;
+use self::transfer::{encode, encode_slice};
 use crate::backend::Memory;
 use crate::{Blank, Device, Error, KernelValue, Layout, Result};
 
@@ -95,7 +96,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     pub fn from_slice(device: &Device, shape: [usize; N], values: &[T]) -> Result<Self> {
         check_len(&shape, values.len())?;
         let mut array = Self::zeros(device, shape)?;
-        array.copy_from_slice(values)?;
+        array.write(&mut |memory| encode_slice(Layout::row_major(), shape, values, memory))?;
         Ok(array)
     }
 
@@ -104,9 +105,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// # Errors
     /// As [`Array::zeros`].
     #[track_caller]
-    pub fn from_fn(device: &Device, shape: [usize; N], element: impl FnMut([usize; N]) -> T) -> Result<Self> {
+    pub fn from_fn(device: &Device, shape: [usize; N], mut element: impl FnMut([usize; N]) -> T) -> Result<Self> {
         let mut array = Self::zeros(device, shape)?;
-        array.fill_with(element)?;
+        array.write(&mut |memory| encode(Layout::row_major(), shape, &mut element, memory))?;
         Ok(array)
     }
 

@@ -1,12 +1,10 @@
 //! The part of an array that does not depend on its type.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use quadrille_ir::ArrayLayout;
 use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
 
 use crate::Device;
-use crate::backend::{Backend, Memory};
+use crate::backend::Memory;
 
 pub(crate) struct Storage {
     pub memory: Memory,
@@ -16,9 +14,6 @@ pub(crate) struct Storage {
     pub code: u64,
     /// Whether it is too large for 32-bit indices.
     pub large: bool,
-    /// Whether a graph has referred to it, so that each use must claim it. It is set under a borrow, which
-    /// rules out any use at that moment that could conflict with the graph's.
-    pub is_recorded: AtomicBool,
     /// What keeps the memory alive, if that is not the device's own.
     owner: Option<Box<dyn Send + Sync>>,
 }
@@ -37,25 +32,16 @@ impl Storage {
         if owner.is_none() {
             device.books().heap.array_made(memory.bytes);
         }
-        Self { memory, device: device.clone(), layout, code, large, is_recorded: AtomicBool::new(false), owner }
-    }
-
-    /// Lends out its memory, which no replay writes meanwhile, nor reads if `writes`.
-    pub fn access<T>(&self, writes: bool, work: impl FnOnce(&dyn Backend, &Memory) -> T) -> T {
-        let array = (&*self.memory.tracker, writes);
-        let _claim = self.is_recorded.load(Relaxed).then(|| self.device.claims().claim(&array));
-        work(self.device.backend(), &self.memory)
+        Self { memory, device: device.clone(), layout, code, large, owner }
     }
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        self.access(true, |_, memory| memory.tracker.is_freed.store(true, Relaxed));
-        if let Some(owner) = self.owner.take() {
-            return self.device.backend().retire(owner);
+        if self.owner.is_none() {
+            self.device.books().heap.array_dropped(self.memory.bytes);
         }
-        // SAFETY: the memory came from this back end, and no graph uses it once it is marked.
-        unsafe { self.device.backend().free(&self.memory) };
-        self.device.books().heap.array_dropped(self.memory.bytes);
+        // SAFETY: the memory came from this back end, or from the owner, and is not used again.
+        unsafe { self.device.backend().free(&self.memory, self.owner.take().map(|owner| owner as _)) };
     }
 }

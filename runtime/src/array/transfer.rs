@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 
 use super::{Array, check_len};
-use crate::backend::{Backend, Memory, Reading};
+use crate::backend::Reading;
 use crate::error::try_filled;
 use crate::{Device, Error, KernelValue, Layout, Result};
 
@@ -26,35 +26,50 @@ fn decode<T: KernelValue, const N: usize>(
     Ok(values)
 }
 
+/// Stores the element for each index in `memory`. `element` is called in row-major order.
+pub(super) fn encode<T: KernelValue, const N: usize>(
+    layout: Layout<N>,
+    shape: [usize; N],
+    mut element: impl FnMut([usize; N]) -> T,
+    memory: &mut [u8],
+) {
+    layout.for_each::<T>(shape, |index, scalars| element(index).to_scalars(&mut |bits| scalars.write(memory, bits)));
+}
+
+/// Stores as many `values` as the shape has, which are in row-major order.
+pub(super) fn encode_slice<T: KernelValue, const N: usize>(
+    layout: Layout<N>,
+    shape: [usize; N],
+    values: &[T],
+    memory: &mut [u8],
+) {
+    match T::plain_bytes(values).filter(|_| layout == Layout::row_major()) {
+        Some(bytes) => memory.copy_from_slice(bytes),
+        None => {
+            let mut values = values.iter();
+            encode(layout, shape, |_| values.next().copied().unwrap_or_else(T::blank), memory);
+        }
+    }
+}
+
 impl<T: KernelValue, const N: usize> Array<T, N> {
     /// Overwrites the array with `values`, which are in row-major order. It does not wait: on a GPU they are set
     /// aside, and copied after the launches so far that use the array.
     ///
     /// # Errors
     /// If the slice does not have as many elements as the array.
+    #[track_caller]
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
         check_len(&self.shape, values.len())?;
-        match T::plain_bytes(values).filter(|_| self.layout == Layout::row_major()) {
-            Some(bytes) => self.write(&mut |memory| memory.copy_from_slice(bytes)),
-            None => {
-                let mut values = values.iter();
-                self.fill_with(|_| values.next().copied().unwrap_or_else(T::blank))
-            }
-        }
+        let fill = &mut |memory: &mut [u8]| encode_slice(self.layout, self.shape, values, memory);
+        // SAFETY: the memory is the back end's, and is borrowed exclusively.
+        unsafe { self.device().backend().overwrite(&self.storage.memory, fill, Location::caller()) }
     }
 
-    pub(super) fn fill_with(&mut self, mut element: impl FnMut([usize; N]) -> T) -> Result<()> {
-        let (layout, shape) = (self.layout, self.shape);
-        self.write(&mut |memory| {
-            layout.for_each::<T>(shape, |index, scalars| {
-                element(index).to_scalars(&mut |bits| scalars.write(memory, bits))
-            })
-        })
-    }
-
+    /// Gives an array that has just been made its first contents.
     pub(crate) fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         // SAFETY: the memory is the back end's, and is borrowed exclusively.
-        self.storage.access(true, |backend, memory| unsafe { backend.write(memory, fill) })
+        unsafe { self.device().backend().write(&self.storage.memory, fill) }
     }
 
     /// Waits for the launches that write the array, and copies its elements to the host in row-major order.
@@ -66,7 +81,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         self.device().books().wait("`to_vec`", Location::caller(), || {
             decode(self.layout, self.shape, |take| {
                 // SAFETY: the memory is the back end's, and is borrowed.
-                self.storage.access(false, |backend, memory| unsafe { backend.read(memory, take) })
+                unsafe { self.device().backend().read(&self.storage.memory, take) }
             })
         })
     }
@@ -78,7 +93,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// If the host has too little memory.
     pub fn start_read(&self) -> Result<PendingRead<T, N>> {
         // SAFETY: the memory is the back end's, and is borrowed.
-        let reading = self.storage.access(false, |backend, memory| unsafe { backend.start_read(memory) })?;
+        let reading = unsafe { self.device().backend().start_read(&self.storage.memory) }?;
         let (layout, shape, device) = (self.layout, self.shape, self.device().clone());
         Ok(PendingRead { reading: Some(reading), layout, shape, device, element: PhantomData })
     }
@@ -102,25 +117,27 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 source.layout, self.layout
             )));
         }
-        let copy = |backend: &dyn Backend, to: &Memory| {
-            // SAFETY: each memory is its back end's, they are borrowed, and they have the same size.
-            source.storage.access(false, |source_backend, from| unsafe {
-                backend.copy(to, source_backend, from).unwrap_or_else(|| {
-                    let mut written = Ok(());
-                    let mut read = || {
-                        source_backend
-                            .read(from, &mut |bytes| written = backend.write(to, &mut |to| to.copy_from_slice(bytes)))
-                    };
-                    if source.device().platform().ordinal.is_none() {
-                        read()
-                    } else {
-                        source.device().books().wait("a copy to another kind of device", caller, read)
-                    }?;
-                    written
-                })
+        let backend = self.device().backend();
+        let source_backend = source.device().backend();
+        let to = &self.storage.memory;
+        let from = &source.storage.memory;
+        // SAFETY: each memory is its back end's, they are borrowed, and they have the same size.
+        unsafe {
+            backend.copy(to, source_backend, from, caller).unwrap_or_else(|| {
+                let mut written = Ok(());
+                let mut read = || {
+                    source_backend.read(from, &mut |bytes| {
+                        written = backend.overwrite(to, &mut |to| to.copy_from_slice(bytes), caller)
+                    })
+                };
+                if source.device().platform().ordinal.is_none() {
+                    read()
+                } else {
+                    source.device().books().wait("a copy to another kind of device", caller, read)
+                }?;
+                written
             })
-        };
-        self.storage.access(true, copy)
+        }
     }
 
     /// A copy on any device, with the same layout.

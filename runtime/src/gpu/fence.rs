@@ -2,12 +2,14 @@
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::Gpu;
+use super::channel::{Channel, Needs};
 use super::driver::{Driver, DriverEvent, Handle};
 use super::lanes::Clock;
-use crate::backend::Marker;
+use crate::backend::{Marker, Queue};
+use crate::waits::Caller;
 use crate::{Result, lock};
 
 pub(super) struct Fences {
@@ -54,12 +56,18 @@ pub(super) struct GpuMarker {
     gpu: Arc<Gpu>,
     fence: Fence,
     clock: Clock,
+    /// The channel that it marks, if that has launched, and a stamp that is past its work so far.
+    place: Option<(Weak<Channel>, u64)>,
 }
 
 impl GpuMarker {
-    pub fn new(gpu: &Arc<Gpu>, lane: usize) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, queue: Option<&Queue>) -> Result<Self> {
+        gpu.flush_before(&())?;
+        let place = gpu.find_channel(queue).map(|channel| (Arc::downgrade(&channel), gpu.faults.stamps(0).start));
+        let lane = queue.map_or(0, |queue| queue.lane);
         let lanes = lock(&gpu.lanes);
-        Ok(Self { gpu: gpu.clone(), fence: gpu.fences.at(lanes.stream(lane))?, clock: lanes.clock(lane).clone() })
+        let fence = gpu.fences.at(lanes.stream(lane))?;
+        Ok(Self { gpu: gpu.clone(), fence, clock: lanes.clock(lane).clone(), place })
     }
 }
 
@@ -72,8 +80,20 @@ impl Marker for GpuMarker {
         self.fence.wait()
     }
 
-    fn precede(&self, lane: usize) -> Result<()> {
-        let mut lanes = lock(&self.gpu.lanes);
-        self.gpu.driver.follow(lanes.stream(lane), &self.fence).map(|()| lanes.learn(lane, &self.clock))
+    fn precede(&self, queue: &Queue, caller: Caller) -> Result<()> {
+        let gpu = &self.gpu;
+        gpu.flush_before(&())?;
+        let mut lanes = lock(&gpu.lanes);
+        gpu.driver.follow(lanes.stream(queue.lane), &self.fence)?;
+        lanes.learn(queue.lane, &self.clock);
+        drop(lanes);
+        let Some((marked, before)) = &self.place else { return Ok(()) };
+        let Some(marked) = marked.upgrade().filter(|marked| !marked.belongs_to(queue)) else { return Ok(()) };
+        if !lock(&marked.watch).could_have_faulted(*before) {
+            return Ok(());
+        }
+        gpu.submit(&gpu.origin(Some(queue), caller)?, &(), Needs { can_fault: true, ..Needs::default() }, |turn| {
+            gpu.inherit_from(turn.channel, turn.stream, &marked, *before).map(drop)
+        })
     }
 }

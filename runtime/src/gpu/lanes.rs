@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::batch::Batch;
 use super::driver::{Driver, DriverEvent, DriverStream, Handle};
-use super::faults::Suspect;
+use super::memory::Dropped;
+use super::suspects::Suspect;
 use crate::Result;
 
 /// A lane, and how much of its work.
@@ -25,6 +27,14 @@ pub(crate) struct Usage {
     /// One for each lane that has read it since.
     readers: SmallVec<[Mark; 2]>,
     pub(super) suspects: Vec<Suspect>,
+    /// The lane of the last launch or copy that used the array, rather than an earlier array in its memory.
+    pub(super) last_lane: Option<usize>,
+    /// The batches that have work on it still to enqueue, each with whether that may write it.
+    pub(super) holders: SmallVec<[(Arc<Batch>, bool); 1]>,
+    /// Present if the array has been dropped while it has holders.
+    pub(super) dropped: Option<Box<Dropped>>,
+    /// Whether another library has had it, whose work is not noted here.
+    pub(super) is_exported: bool,
 }
 
 impl Usage {
@@ -36,6 +46,12 @@ impl Usage {
     /// The lane to overwrite it on, which is one that uses it anyway.
     pub(super) fn home(&self) -> usize {
         self.readers.last().map_or(self.source(), |mark| mark.lane)
+    }
+
+    /// Returns a batch that must be flushed before the memory is read or written, other than `except`.
+    pub(super) fn holder(&self, except: Option<&Arc<Batch>>, writes: bool) -> Option<Arc<Batch>> {
+        let is_other = |batch| except.is_none_or(|own| !Arc::ptr_eq(own, batch));
+        self.holders.iter().find(|(batch, is_writer)| (writes || *is_writer) && is_other(batch)).map(|it| it.0.clone())
     }
 
     pub(super) fn note(&mut self, mark: Mark, writes: bool) {

@@ -73,7 +73,7 @@ impl Log {
         let Some(memory) = self.memory.as_ref().filter(|_| std::mem::take(&mut self.pending)) else { return Ok(None) };
         let (lane, mut words) = (lock(&memory.tracker.usage).source(), vec![0u64; quadrille_ir::log::ENTRIES]);
         // SAFETY: no more is touched than the log holds.
-        gpu.enqueue(lane, &(&*memory.tracker, true), |stream| unsafe {
+        gpu.enqueue(lane, &(&memory.tracker, true), |stream| unsafe {
             gpu.driver.read(bytemuck::cast_slice_mut(&mut words), memory.address, stream)?;
             words.resize(log::used(words[quadrille_ir::log::CURSOR]), 0);
             gpu.driver.read(bytemuck::cast_slice_mut(&mut words), memory.address, stream)?;

@@ -1,5 +1,6 @@
 //! Loads a kernel on a GPU, and enqueues its stages.
 
+use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use quadrille_codegen::{CARRIER, StageInterface};
@@ -10,13 +11,13 @@ use super::Gpu;
 use super::channel::{Addresses, Needs, Turn};
 use super::driver::{Grid, Handle, Module};
 use super::faults::STAMP_STEP;
-use super::replay::Instances;
+use super::instances::Instances;
 use super::script::{Command, Params, Script, spill_bytes, steps};
-use crate::backend::{Backend, Call, Executable};
+use crate::backend::{Call, Executable};
 use crate::build::Built;
 use crate::profiler::{Activity, KernelFacts};
 use crate::waits::{self, Caller};
-use crate::{Error, Result, lock, log};
+use crate::{Result, lock, log};
 
 const LOOP_ON_HOST: &str = "a `while` around parallel loops, whose condition this driver cannot test on the device,";
 
@@ -42,13 +43,19 @@ impl GpuKernel {
         let spill_bytes = built.interfaces.iter().map(|stage| spill_bytes(&stage.spilled)).max().unwrap_or(0);
         let mut facts = built.facts(gpu.driver.facts.processors.into());
         let (mut module, mut grids, mut carrier) = (None, Vec::new(), None);
+        let mut local_bytes = 0;
+        let caller = Location::caller();
+        let code = std::mem::take(&mut built.code);
         if !built.interfaces.is_empty() {
             // SAFETY: the code was compiled for this GPU.
-            let module = module.insert(unsafe { Module::load(&gpu.driver, std::mem::take(&mut built.code)) }?);
+            let module = module.insert(gpu.with_room(caller, || unsafe { Module::load(&gpu.driver, code.clone()) })?);
             for (((launch, threads), interface), facts) in
                 built.outline.stages.iter().zip(&built.interfaces).zip(&mut facts.stages)
             {
-                let grid = module.function(&interface.symbol, *threads, launch.shared_bytes() as u32)?;
+                // A driver may put off the loading of a function's code until it is asked for.
+                let grid = gpu
+                    .with_room(caller, || module.function(&interface.symbol, *threads, launch.shared_bytes() as u32))?;
+                local_bytes = module.local_bytes(grid).unwrap_or(0).max(local_bytes);
                 facts.resources = module.resources(grid).ok();
                 grids.push(grid);
             }
@@ -56,6 +63,8 @@ impl GpuKernel {
         }
         let needs = Needs {
             frame_bytes: built.outline.frame_bytes as usize + spill_bytes,
+            inbox_bytes: 0,
+            local_bytes,
             stages: grids.len(),
             can_fault: !built.source.sites.is_empty(),
             prints: !built.source.prints.is_empty(),
@@ -76,7 +85,8 @@ impl GpuKernel {
         })
     }
 
-    fn waits(&self) -> bool {
+    /// Whether the host must test the condition of a `while` in it.
+    pub fn waits(&self) -> bool {
         self.built.outline.repeats() && self.graphs.is_none()
     }
 
@@ -127,6 +137,27 @@ impl GpuKernel {
         );
     }
 
+    /// Enqueues its stages. The registers must be as [`Executable::run`] says.
+    pub unsafe fn enqueue(&self, registers: &mut [u64], turn: &mut Turn) -> Result<()> {
+        let gpu = &self.gpu;
+        let lane = turn.channel.lane;
+        turn.script.clear();
+        let Some(graphs) = &self.graphs else {
+            self.write(turn.script, registers, turn.addresses, turn.next_stamp);
+            turn.next_stamp += self.needs.stages as u64 * STAMP_STEP;
+            let Script { commands, params } = &mut *turn.script;
+            // SAFETY: the caller vouches for the arguments, and the rest are the channel's.
+            return unsafe { self.play(commands, params, (lane, turn.stream), turn.caller) };
+        };
+        if self.needs.can_fault {
+            gpu.builtins()?.seal(turn.script, turn.addresses.record);
+        }
+        self.write(turn.script, registers, turn.addresses, STAMP_STEP);
+        let activity = || Activity::Whole(self.facts.clone());
+        // SAFETY: as above. The graphs go with this kernel, so they need not keep it loaded.
+        gpu.timed(lane, turn.stream, activity, || unsafe { lock(graphs).launch(gpu, turn, 0, std::iter::empty()) })
+    }
+
     /// Makes the launches of its own script one by one, and tests the conditions of loops on the host.
     unsafe fn play(
         &self,
@@ -140,11 +171,12 @@ impl GpuKernel {
         steps(commands).try_for_each(|(command, body)| unsafe {
             match *command {
                 Command::Launch { grid, params: ref range, stage: None } => {
-                    gpu.driver.launch(grid, params.pointers(range), stream)
+                    gpu.with_room(caller, || gpu.driver.launch(grid, params.pointers(range), stream))
                 }
                 Command::Launch { grid, params: ref range, stage: Some(stage) } => {
                     let activity = || Activity::Stage(self.facts.clone(), stage, grid.groups.into());
-                    gpu.timed(lane, stream, activity, || gpu.driver.launch(grid, params.pointers(range), stream))
+                    let launch = || gpu.driver.launch(grid, params.pointers(range), stream);
+                    gpu.timed(lane, stream, activity, || gpu.with_room(caller, launch))
                 }
                 Command::Repeat { flag, .. } => loop {
                     let mut again = [0];
@@ -154,7 +186,6 @@ impl GpuKernel {
                     }
                     self.play(body, params, on, caller)?;
                 },
-                Command::Clear(address) => gpu.driver.clear(address, 8, stream),
             }
         })
     }
@@ -170,38 +201,14 @@ impl Executable for GpuKernel {
         self.built.run_host(registers)
     }
 
-    fn check_recordable(&self) -> Result<()> {
-        if !self.waits() {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "kernel `{}` cannot be recorded on {}: it has a `while` around parallel loops, which waits in each round \
-             unless the driver has conditional graph nodes, as CUDA has from 12.3\n  --> {}\n\
-             help: launch it between replays, or repeat a fixed number of times with `#[unroll]`",
-            self.built.source.name, self.gpu.books.name, self.facts.location
-        )))
-    }
-
     unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()> {
         if self.waits() {
             waits::allowed(LOOP_ON_HOST, call.caller)?;
         }
-        self.gpu.submit(call, self.needs, self.graphs.is_some(), |mut turn| {
-            let Some(graphs) = &self.graphs else {
-                let Turn { channel, stream, addresses, stamps, script } = turn;
-                self.write(script, registers, addresses, stamps.start);
-                // SAFETY: the caller vouches for the arguments, and the rest are the channel's.
-                return unsafe { self.play(&script.commands, &mut script.params, (channel.lane, stream), call.caller) };
-            };
-            let mut graphs = lock(graphs);
-            // SAFETY: as above.
-            unsafe {
-                let graph =
-                    graphs.refresh(&self.gpu, &mut turn, None, self.needs, std::iter::once((self, registers)))?;
-                let activity = || Activity::Whole(self.facts.clone());
-                self.gpu.timed(turn.channel.lane, turn.stream, activity, || graph.launch(turn.stream))
-            }
-        })
+        self.gpu.flush_before(call.arrays)?;
+        let origin = self.gpu.origin(call.queue, call.caller)?;
+        // SAFETY: as the caller promises.
+        self.gpu.submit(&origin, call.arrays, self.needs, |mut turn| unsafe { self.enqueue(registers, &mut turn) })
     }
 }
 

@@ -21,13 +21,11 @@ pub(super) enum Command {
         grid: Grid,
         /// Where its parameters lie among the words. One that has 32 bits is the low half of its word.
         params: Range<usize>,
-        /// The stage of its kernel, unless it only carries arguments.
+        /// The stage of its kernel, unless it is one of the runtime's own launches.
         stage: Option<usize>,
     },
     /// The next `len` commands repeat while the byte at `flag` is not 0.
     Repeat { flag: u64, len: usize },
-    /// The word at this address is zeroed.
-    Clear(u64),
 }
 
 #[derive(Default)]
@@ -58,6 +56,12 @@ impl Script {
     pub fn clear(&mut self) {
         self.commands.clear();
         self.params.words.clear();
+    }
+
+    /// Makes it the same as another, in the memory that it has.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.commands.clone_from(&other.commands);
+        self.params.words.clone_from(&other.params.words);
     }
 
     pub fn launch(&mut self, grid: Grid, stage: Option<usize>, params: impl IntoIterator<Item = u64>) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::driver::{Driver, Handle, Pinned};
@@ -75,13 +76,13 @@ impl Staged {
         Ok(&mut unsafe { self.pinned.bytes() }[..self.bytes])
     }
 
-    /// Enqueues a copy of it to as many bytes of live memory.
-    pub unsafe fn upload(&mut self, to: u64, stream: Handle) -> Result<()> {
+    /// Enqueues a copy of a part of it to as many bytes of live memory.
+    pub unsafe fn upload(&mut self, to: u64, part: Range<usize>, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
-        self.copy(stream, |driver, pinned, bytes| unsafe { driver.upload(to, pinned, bytes, stream) })
+        self.copy(stream, |driver, pinned, _| unsafe { driver.upload(to, pinned, part, stream) })
     }
 
-    /// Enqueues the opposite copy.
+    /// Enqueues a copy to all of it.
     pub unsafe fn download(&mut self, from: u64, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         self.copy(stream, |driver, pinned, bytes| unsafe { driver.download(pinned, from, bytes, stream) })

@@ -95,6 +95,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// Waits for the device, and hands the array over as a DLPack tensor, with no copy. Its deleter drops the array.
     /// Needs the feature `dlpack`.
     ///
+    /// The consumer may call the deleter with work still enqueued. So on a GPU the memory is reused only after the
+    /// next sync or read, which then also waits for the streams of other libraries.
+    ///
     /// The components of a vector, a matrix or the like are further axes.
     ///
     /// # Errors
@@ -109,10 +112,11 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             Ok(tensor) => tensor,
             Err(error) => return Err((error, self)),
         };
+        device.backend().export(&self.storage.memory);
         let (rank, axes) = (tensor.axes.len(), || tensor.axes.iter());
         let numbers: Vec<i64> = axes().map(|axis| axis.0 as i64).chain(axes().map(|axis| axis.1 as i64)).collect();
         let tensor = DlTensor {
-            data: self.storage.memory.address as usize,
+            data: if self.storage.memory.bytes == 0 { 0 } else { self.storage.memory.address as usize },
             device: place(device),
             rank: rank as i32,
             code: KINDS.into_iter().find(|kind| kind.1 == tensor.kind()).map_or(0, |kind| kind.0),

@@ -29,6 +29,10 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// # Safety
     /// The memory holds such an array, and lasts as long as `owner`. Nothing else may write it while Quadrille uses it,
     /// nor read it while Quadrille writes it. On a GPU that covers work that is enqueued.
+    ///
+    /// On an AMD GPU, memory that a kernel updates atomically must be the device's own and coarse-grained, as `hipMalloc`
+    /// gives it. That covers `+=` from several iterations. The hardware can lose such an update to host memory, to managed
+    /// or fine-grained memory, and to the memory of another GPU.
     #[track_caller]
     pub unsafe fn from_raw(
         device: &Device,
@@ -50,7 +54,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// Lends out the memory for reading. Needs the feature `raw`.
     ///
     /// What `work` enqueues on the raw stream is ordered with Quadrille's own uses of the array, as a launch would be.
-    /// The GPU is current on this thread when it is called.
+    /// The GPU is current on this thread until `work` returns.
     ///
     /// # Errors
     /// If the stream is of another device.
@@ -75,15 +79,10 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             )));
         }
         let (mut work, mut result) = (Some(work), None);
-        self.storage.access(writes, |backend, memory| {
-            backend.lend(memory, writes, stream.queue.lane, &mut |stream| {
-                let raw = RawArray {
-                    address: memory.address,
-                    bytes: memory.bytes,
-                    stream: std::ptr::with_exposed_provenance_mut(stream),
-                };
-                result = work.take().map(|work| work(raw));
-            })
+        let memory = &self.storage.memory;
+        self.device().backend().lend(memory, writes, stream.queue().lane, &mut |stream| {
+            let stream = std::ptr::with_exposed_provenance_mut(stream);
+            result = work.take().map(|work| work(RawArray { address: memory.address, bytes: memory.bytes, stream }));
         })?;
         Ok(result.expect("memory that is lent is worked on"))
     }

@@ -19,8 +19,8 @@ use crate::{Device, Result};
 /// Times what a device does, from [`Profiler::start`] to [`Profiler::finish`]. `QUADRILLE_PROFILE=1` does the same
 /// for a whole program, with no change to it.
 ///
-/// It adds no waits in between. On a GPU it puts events around each loop, which slows short ones, and a graph is
-/// replayed launch by launch.
+/// It adds no waits in between. On a GPU it puts events around each loop, which slows short ones, and a graph
+/// runs launch by launch.
 #[must_use = "a profiler reports through `finish`"]
 pub struct Profiler {
     subscription: Subscription,

@@ -50,18 +50,37 @@ macro_rules! table {
 }
 
 table! {
-    hip_init: [] [hipInit] (c_uint);
-    hip_count: [] [hipGetDeviceCount] (*mut c_int);
+    init: [cuInit] [hipInit] (c_uint);
+    count: [cuDeviceGetCount] [hipGetDeviceCount] (*mut c_int);
+    cuda_version: [cuDriverGetVersion] [] (*mut c_int);
+    cuda_describe: [cuGetErrorString] [] (c_int, *mut *const c_char);
+    cuda_device: [cuDeviceGet] [] (*mut c_int, c_int);
+    cuda_attribute: [cuDeviceGetAttribute] [] (*mut c_int, c_int, c_int);
+    cuda_total_memory: [cuDeviceTotalMem_v2] [] (*mut usize, c_int);
+    cuda_retain: [cuDevicePrimaryCtxRetain] [] (Out, c_int);
+    cuda_release: [cuDevicePrimaryCtxRelease_v2] [] (c_int);
+    cuda_get_context: [cuCtxGetCurrent] [] (Out);
+    cuda_set_context: [cuCtxSetCurrent] [] (Handle);
+    cuda_get_limit: [cuCtxGetLimit] [] (*mut usize, c_int);
+    cuda_set_limit: [cuCtxSetLimit] [] (c_int, usize);
+    hip_get_device: [] [hipGetDevice] (*mut c_int);
     hip_set_device: [] [hipSetDevice] (c_int);
+    hip_peek_error: [] [hipPeekAtLastError] ();
+    hip_take_error: [] [hipGetLastError] ();
+    sync_all: [cuCtxSynchronize] [hipDeviceSynchronize] ();
 
     allocate: [cuMemAlloc_v2] [hipMalloc] (*mut u64, usize);
     free: [cuMemFree_v2] [hipFree] (u64);
+    hip_memory_info: [] [hipMemGetInfo] (*mut usize, *mut usize);
     allocate_pinned: [cuMemHostAlloc] [hipHostMalloc] (*mut *mut u8, usize, c_uint);
     free_pinned: [cuMemFreeHost] [hipHostFree] (*mut u8);
     fill: [cuMemsetD8Async] [hipMemsetD8Async] (u64, u8, usize, Handle);
     upload: [cuMemcpyHtoDAsync_v2] [hipMemcpyHtoDAsync] (u64, *const u8, usize, Handle);
     download: [cuMemcpyDtoHAsync_v2] [hipMemcpyDtoHAsync] (*mut u8, u64, usize, Handle);
     copy: [cuMemcpyDtoDAsync_v2] [hipMemcpyDtoDAsync] (u64, u64, usize, Handle);
+    can_reach: [cuDeviceCanAccessPeer] [hipDeviceCanAccessPeer] (*mut c_int, c_int, c_int);
+    cuda_enable_peer: [cuCtxEnablePeerAccess] [] (Handle, c_uint);
+    hip_enable_peer: [] [hipDeviceEnablePeerAccess] (c_int, c_uint);
     cuda_copy_peer: [cuMemcpyPeerAsync] [] (u64, Handle, u64, Handle, usize, Handle);
     hip_copy_peer: [] [hipMemcpyPeerAsync] (u64, c_int, u64, c_int, usize, Handle);
 
@@ -86,16 +105,13 @@ table! {
     launch: [cuLaunchKernel] [hipModuleLaunchKernel]
         (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut Pointer, *mut Pointer);
 
-    create_graph: [cuGraphCreate] [hipGraphCreate] (Out, c_uint);
-    destroy_graph: [cuGraphDestroy] [hipGraphDestroy] (Handle);
-    add_launch: [cuGraphAddKernelNode_v2 cuGraphAddKernelNode] [hipGraphAddKernelNode] (Out, Handle, After, usize, Pointer);
-    cuda_add_fill: [cuGraphAddMemsetNode] [] (Out, Handle, After, usize, Pointer, Handle);
-    hip_add_fill: [] [hipGraphAddMemsetNode] (Out, Handle, After, usize, Pointer);
-    cuda_create_condition: [cuGraphConditionalHandleCreate] [] (*mut u64, Handle, Handle, c_uint, c_uint);
-    cuda_add_node: [cuGraphAddNode] [] (Out, Handle, After, usize, Pointer);
-    instantiate: [cuGraphInstantiateWithFlags] [hipGraphInstantiateWithFlags] (Out, Handle, u64);
-    destroy_executable: [cuGraphExecDestroy] [hipGraphExecDestroy] (Handle);
-    update: [cuGraphExecKernelNodeSetParams_v2 cuGraphExecKernelNodeSetParams] [hipGraphExecKernelNodeSetParams]
-        (Handle, Handle, Pointer);
-    launch_graph: [cuGraphLaunch] [hipGraphLaunch] (Handle, Handle);
+    create_graph: [cuGraphCreate] [] (Out, c_uint);
+    destroy_graph: [cuGraphDestroy] [] (Handle);
+    add_launch: [cuGraphAddKernelNode_v2 cuGraphAddKernelNode] [] (Out, Handle, After, usize, Pointer);
+    create_condition: [cuGraphConditionalHandleCreate] [] (*mut u64, Handle, Handle, c_uint, c_uint);
+    add_node: [cuGraphAddNode] [] (Out, Handle, After, usize, Pointer);
+    instantiate: [cuGraphInstantiateWithFlags] [] (Out, Handle, u64);
+    destroy_executable: [cuGraphExecDestroy] [] (Handle);
+    update: [cuGraphExecKernelNodeSetParams_v2 cuGraphExecKernelNodeSetParams] [] (Handle, Handle, Pointer);
+    launch_graph: [cuGraphLaunch] [] (Handle, Handle);
 }

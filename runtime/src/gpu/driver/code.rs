@@ -8,6 +8,7 @@ use super::{Driver, Handle, Owned, Vendor};
 use crate::limits::DEFAULT_SHARED;
 use crate::{Error, Result};
 
+const LOCAL_SIZE_BYTES: c_int = 3;
 const NUM_REGS: c_int = 4;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
@@ -55,6 +56,14 @@ impl Module {
             }?;
         }
         Ok(Grid { function, groups: 1, threads, shared_bytes })
+    }
+
+    /// Returns the bytes of device memory that each thread of one of its functions has for its locals.
+    pub fn local_bytes(&self, grid: Grid) -> Result<usize> {
+        let mut bytes = 0;
+        // SAFETY: the function lives as long as the module, and the pointer is to a live integer.
+        unsafe { call!(self.loaded.driver, attribute(&raw mut bytes, LOCAL_SIZE_BYTES, grid.function)) }?;
+        Ok(bytes as usize)
     }
 
     /// The registers of a thread of one of its functions, and the share of a processor's threads that it can use.

@@ -1,10 +1,12 @@
-//! Graphs, which are built node by node so that each can be changed later.
+//! CUDA's graphs, which are built node by node so that each can be changed later.
+//!
+//! HIP's graphs are not used. From ROCm 6.2, each change to a node takes an argument slot until the graph is
+//! destroyed, which ends in a crash. A long chain overflows HIP's stack, and corrupt replays have been reported on
+//! gfx950 and gfx1201.
 
 use std::ffi::{c_uint, c_void};
-use std::ptr::{null, null_mut, with_exposed_provenance_mut};
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
-
-use cudarc::driver::sys;
 
 use super::{Driver, Grid, Handle, Module, Owned, Vendor};
 use crate::{Error, Result};
@@ -12,26 +14,53 @@ use crate::{Error, Result};
 /// The first CUDA version whose graphs have loops.
 const CUDA_WITH_LOOPS: i32 = 12030;
 
-/// `hipKernelNodeParams`. From ROCm 6, its function can be one of a module.
+/// `CUDA_KERNEL_NODE_PARAMS_v2`. cudarc has it, and the next, only at some of the versions that a program can choose.
 #[repr(C)]
-struct HipLaunch {
-    block: [c_uint; 3],
-    extra: *mut *mut c_void,
+struct LaunchNode {
     function: Handle,
     grid: [c_uint; 3],
-    params: *mut *mut c_void,
+    block: [c_uint; 3],
     shared_bytes: c_uint,
+    params: *mut *mut c_void,
+    extra: *mut *mut c_void,
+    /// Drivers before CUDA 12 do not read these.
+    kernel_and_context: [Handle; 2],
 }
 
-/// `hipMemsetParams`
+/// `CUgraphNodeParams`, as it is for a conditional node.
 #[repr(C)]
-struct HipFill {
-    address: u64,
-    element: c_uint,
-    height: usize,
-    pitch: usize,
-    value: c_uint,
-    width: usize,
+struct LoopNode {
+    node_type: c_uint,
+    reserved: [c_uint; 3],
+    condition: u64,
+    kind: c_uint,
+    bodies: c_uint,
+    /// The driver points it at an array of the bodies.
+    body: *const Handle,
+    context: Handle,
+    /// It must be zeros.
+    rest: [u64; 26],
+}
+
+const _: () = assert!(size_of::<LaunchNode>() == 72 && size_of::<LoopNode>() == 256);
+
+/// `CU_GRAPH_NODE_TYPE_CONDITIONAL`
+const CONDITIONAL: c_uint = 13;
+/// `CU_GRAPH_COND_TYPE_WHILE`
+const WHILE: c_uint = 1;
+
+impl LaunchNode {
+    fn new(Grid { function, groups, threads, shared_bytes }: Grid, params: &mut [*mut c_void]) -> Self {
+        Self {
+            function,
+            grid: [groups, 1, 1],
+            block: [threads, 1, 1],
+            shared_bytes,
+            params: params.as_mut_ptr(),
+            extra: null_mut(),
+            kernel_and_context: Default::default(),
+        }
+    }
 }
 
 /// The end of a graph, or of the body of a loop in one. Each node that is added runs after the last.
@@ -51,31 +80,10 @@ impl<'d> Chain<'d> {
     /// Adds a launch, and returns its node.
     pub unsafe fn launch(&mut self, grid: Grid, params: &mut [*mut c_void]) -> Result<Handle> {
         let driver = self.driver;
+        let mut node = LaunchNode::new(grid, params);
         self.add(|out, graph, after, count| {
             // SAFETY: as the caller promises.
-            driver.with_node(grid, params, |node| unsafe { call!(driver, add_launch(out, graph, after, count, node)) })
-        })
-    }
-
-    /// Adds the zeroing of some bytes.
-    pub unsafe fn clear(&mut self, address: u64, width: usize) -> Result<Handle> {
-        let driver = self.driver;
-        // SAFETY: each struct is its vendor's, and the caller vouches for the memory.
-        self.add(|out, graph, after, count| unsafe {
-            if let Vendor::Cuda(context) = &driver.vendor {
-                let mut node = sys::CUDA_MEMSET_NODE_PARAMS {
-                    dst: address,
-                    pitch: width,
-                    value: 0,
-                    elementSize: 1,
-                    width,
-                    height: 1,
-                };
-                call!(driver, cuda_add_fill(out, graph, after, count, (&raw mut node).cast(), context.handle))
-            } else {
-                let mut node = HipFill { address, element: 1, height: 1, pitch: width, value: 0, width };
-                call!(driver, hip_add_fill(out, graph, after, count, (&raw mut node).cast()))
-            }
+            unsafe { call!(driver, add_launch(out, graph, after, count, (&raw mut node).cast())) }
         })
     }
 
@@ -90,68 +98,37 @@ impl<'d> Chain<'d> {
     pub fn condition(&mut self) -> Result<u64> {
         let (mut condition, context) = (0, self.context()?);
         // SAFETY: the graph is live, and so is the integer.
-        unsafe { call!(self.driver, cuda_create_condition(&raw mut condition, self.graph, context, 0, 0)) }?;
+        unsafe { call!(self.driver, create_condition(&raw mut condition, self.graph, context, 0, 0)) }?;
         Ok(condition)
     }
 
     /// Adds a loop, and returns its body.
     pub fn repeat(&mut self, condition: u64) -> Result<Chain<'d>> {
-        let (driver, context) = (self.driver, self.context()?);
-        // SAFETY: the struct is plain numbers and pointers, whose unused bytes must be zeros. The driver points
-        // its member at an array of one graph.
+        let driver = self.driver;
+        let mut node = LoopNode {
+            node_type: CONDITIONAL,
+            reserved: [0; _],
+            condition,
+            kind: WHILE,
+            bodies: 1,
+            body: null(),
+            context: self.context()?,
+            rest: [0; _],
+        };
+        // SAFETY: the struct is the driver's, which leaves a pointer to one graph in it.
         unsafe {
-            let mut node: sys::CUgraphNodeParams = std::mem::zeroed();
-            node.type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
-            node.__bindgen_anon_1.conditional = sys::CUDA_CONDITIONAL_NODE_PARAMS {
-                handle: condition,
-                type_: sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_WHILE,
-                size: 1,
-                phGraph_out: null_mut(),
-                ctx: with_exposed_provenance_mut(context.0),
-            };
             self.add(|out, graph, after, count| {
-                call!(driver, cuda_add_node(out, graph, after, count, (&raw mut node).cast()))
+                call!(driver, add_node(out, graph, after, count, (&raw mut node).cast()))
             })?;
-            Ok(Chain {
-                driver,
-                graph: node.__bindgen_anon_1.conditional.phGraph_out.cast::<Handle>().read(),
-                last: None,
-            })
+            Ok(Chain { driver, graph: node.body.read(), last: None })
         }
     }
 }
 
 impl Driver {
-    /// Lends out the vendor's description of a launch.
-    fn with_node<T>(&self, grid: Grid, params: &mut [*mut c_void], take: impl FnOnce(*mut c_void) -> T) -> T {
-        let (Grid { function, groups, threads, shared_bytes }, params) = (grid, params.as_mut_ptr());
-        if let Vendor::Hip(_) = self.vendor {
-            let mut node = HipLaunch {
-                block: [threads, 1, 1],
-                extra: null_mut(),
-                function,
-                grid: [groups, 1, 1],
-                params,
-                shared_bytes,
-            };
-            return take((&raw mut node).cast());
-        }
-        // Drivers before CUDA 12 read all but the last two fields.
-        let mut node = sys::CUDA_KERNEL_NODE_PARAMS_v2 {
-            func: with_exposed_provenance_mut(function.0),
-            gridDimX: groups,
-            gridDimY: 1,
-            gridDimZ: 1,
-            blockDimX: threads,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: shared_bytes,
-            kernelParams: params,
-            extra: null_mut(),
-            kern: null_mut(),
-            ctx: null_mut(),
-        };
-        take((&raw mut node).cast())
+    /// Whether launches can be made as a [`DriverGraph`].
+    pub fn has_graphs(&self) -> bool {
+        matches!(self.vendor, Vendor::Cuda(_))
     }
 
     /// Loads the function that sets a condition from a byte, if graphs here can have loops. It takes the two.
@@ -188,11 +165,12 @@ impl DriverGraph {
         Ok(Self { executable, _source: source })
     }
 
-    /// Changes one of its launches. Replays that are enqueued are left as they were.
+    /// Changes one of its launches. Runs that are enqueued are left as they were.
     pub unsafe fn update(&mut self, node: Handle, grid: Grid, params: &mut [*mut c_void]) -> Result<()> {
         let Owned { driver, handle, .. } = &self.executable;
+        let mut launch = LaunchNode::new(grid, params);
         // SAFETY: as the caller promises.
-        driver.with_node(grid, params, |launch| unsafe { call!(driver, update(*handle, node, launch)) })
+        unsafe { call!(driver, update(*handle, node, (&raw mut launch).cast())) }
     }
 
     pub unsafe fn launch(&mut self, stream: Handle) -> Result<()> {

@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 
 use quadrille_codegen::GpuTarget;
 
-use super::{Api, Driver, Facts, Vendor, checked};
+use super::{Api, Driver, Facts, Refusal, Vendor, checked};
 use crate::Limits;
 
 const NOT_SUPPORTED: c_int = 801;
 const NO_DEVICE: c_int = 100;
+const INVALID_DEVICE: c_int = 101;
 
 type Describe = unsafe extern "C" fn(c_int) -> *const c_char;
 type GetProperties = unsafe extern "C" fn(*mut Properties, c_int) -> c_int;
@@ -20,21 +21,18 @@ struct Library {
     properties: GetProperties,
 }
 
-static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(load);
+static LIBRARY: LazyLock<Result<Library, Refusal>> = LazyLock::new(load);
 
 #[cfg(not(feature = "hip-sys"))]
-fn load() -> Result<Library, String> {
+fn load() -> Result<Library, Refusal> {
     let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"];
-    // SAFETY: loading HIP runs only its own initialisers.
-    let library = names.into_iter().find_map(|name| unsafe { libloading::Library::new(name) }.ok());
-    let library = library.ok_or("ROCm's HIP runtime (libamdhip64) is not installed")?;
-    let library: &libloading::Library = Box::leak(Box::new(library));
-    let missing = |name: &str| format!("the HIP runtime has no `{name}`: ROCm 6 or later is needed");
+    let library = super::library::load("ROCm's HIP runtime (libamdhip64)", &names)?;
+    let missing = |name: &str| Refusal::broken(format!("the HIP runtime has no `{name}`: ROCm 6 or later is needed"));
     let (describe, properties) = ("hipGetErrorString", "hipGetDevicePropertiesR0600");
     // SAFETY: these are the signatures in HIP's header, and the library is never unloaded.
     unsafe {
         Ok(Library {
-            api: Api::hip(|name| library.get::<*const ()>(name).ok().map(|symbol| *symbol)),
+            api: Api::hip(|name| super::library::symbol(library, name)),
             describe: *library.get(describe).map_err(|_| missing(describe))?,
             properties: *library.get(properties).map_err(|_| missing(properties))?,
         })
@@ -42,7 +40,7 @@ fn load() -> Result<Library, String> {
 }
 
 #[cfg(feature = "hip-sys")]
-fn load() -> Result<Library, String> {
+fn load() -> Result<Library, Refusal> {
     use hip_sys::hiprt::{hipGetDeviceProperties, hipGetErrorString};
     // SAFETY: the signatures differ only in naming `c_int` by other types.
     unsafe {
@@ -90,30 +88,40 @@ pub(super) fn reason(status: c_int) -> String {
     format!("{} (HIP error {status})", text.unwrap_or("an unknown error".into()))
 }
 
-/// Makes a device current on this thread.
-pub(super) fn bind(api: &Api, device: c_int) -> c_int {
-    // SAFETY: HIP checks the number.
-    api.hip_set_device.1.map_or(NOT_SUPPORTED, |set| unsafe { set(device) })
+/// Takes the result of a call that has just failed out of `hipGetLastError`, where another library would find it
+/// and take it for its own. It does nothing on CUDA, whose driver keeps no last error.
+pub(super) fn forget_error(api: &Api, status: c_int) {
+    if let Some((peek, take)) = api.hip_peek_error.1.zip(api.hip_take_error.1) {
+        // SAFETY: the functions take nothing.
+        unsafe {
+            if peek() == status {
+                take();
+            }
+        }
+    }
 }
 
-pub(super) fn open(ordinal: usize) -> Result<Driver, String> {
-    let (Library { api, properties, .. }, mut count) = (LIBRARY.as_ref().map_err(String::clone)?, 0);
-    // SAFETY: the pointer is to a live integer. The count's own status says why HIP cannot start.
-    let status = api.hip_init.1.zip(api.hip_count.1).map_or(NOT_SUPPORTED, |(init, get_count)| unsafe {
-        init(0);
-        get_count(&raw mut count)
-    });
-    if ![0, NO_DEVICE].contains(&status) {
-        return Err(reason(status));
+pub(super) fn open(ordinal: usize) -> Result<Driver, Refusal> {
+    let Library { api, properties, .. } = LIBRARY.as_ref().map_err(Refusal::clone)?;
+    let check = |status, tolerated: &[c_int]| {
+        if status == 0 {
+            return Ok(());
+        }
+        forget_error(api, status);
+        if tolerated.contains(&status) { Ok(()) } else { Err(Refusal::broken(reason(status))) }
+    };
+    let mut count = 0;
+    // SAFETY: the pointer is to a live integer. The count stays 0 if there is no GPU.
+    unsafe {
+        check(api.init.1.map_or(NOT_SUPPORTED, |init| init(0)), &[NO_DEVICE, INVALID_DEVICE])?;
+        check(api.count.1.map_or(NOT_SUPPORTED, |get_count| get_count(&raw mut count)), &[NO_DEVICE])?;
     }
     let device = checked(ordinal, count)?;
     // SAFETY: the struct is plain numbers, so zeros are valid.
     let mut found: Properties = unsafe { std::mem::zeroed() };
     // SAFETY: it is the struct that HIP fills.
-    match unsafe { properties(&raw mut found, device) } {
-        0 => Ok(Driver { api, vendor: Vendor::Hip(device), facts: facts(&found)? }),
-        status => Err(reason(status)),
-    }
+    check(unsafe { properties(&raw mut found, device) }, &[])?;
+    Ok(Driver::new(format!("hip:{device}"), api, Vendor::Hip(device), facts(&found).map_err(Refusal::broken)?))
 }
 
 fn facts(found: &Properties) -> Result<Facts, String> {

@@ -1,13 +1,16 @@
 //! Memory, and copies, which are all enqueued on a stream.
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::{Driver, Handle, Vendor};
-use crate::{Error, Result};
+use cudarc::driver::sys::CUlimit;
 
-const OUT_OF_MEMORY: c_int = 2;
+use super::{Driver, Handle, OUT_OF_MEMORY, Vendor};
+use crate::{Error, Result, lock};
+
+const STACK_SIZE: c_int = CUlimit::CU_LIMIT_STACK_SIZE as c_int;
 
 impl Driver {
     /// `None` if the device is out of memory.
@@ -23,14 +26,40 @@ impl Driver {
         let _ = unsafe { call!(self, free(address)) };
     }
 
+    /// Returns the bytes that are free, if the driver aborts the process when a launch's locals do not fit.
+    /// ROCm does that, and CUDA returns an error.
+    pub fn room_for_locals(&self) -> Result<Option<usize>> {
+        if self.api.hip_memory_info.1.is_none() {
+            return Ok(None);
+        }
+        let mut free = 0;
+        let mut total = 0;
+        // SAFETY: the pointers are to live integers.
+        unsafe { call!(self, hip_memory_info(&raw mut free, &raw mut total)) }?;
+        Ok(Some(free))
+    }
+
+    /// Returns the bytes of locals that CUDA now keeps for each thread. A launch raises that as far as it needs.
+    pub fn stack_bytes(&self) -> Option<usize> {
+        let mut bytes = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { call!(self, cuda_get_limit(&raw mut bytes, STACK_SIZE)) }.ok().map(|()| bytes)
+    }
+
+    /// Changes the [`stack_bytes`](Self::stack_bytes), which is the only way to make CUDA give that memory back.
+    pub fn set_stack_bytes(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the function takes any size.
+        unsafe { call!(self, cuda_set_limit(STACK_SIZE, bytes)) }
+    }
+
     pub unsafe fn clear(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { call!(self, fill(address, 0, bytes, stream)) }
     }
 
-    pub unsafe fn upload(&self, to: u64, from: &Pinned, bytes: usize, stream: Handle) -> Result<()> {
+    pub unsafe fn upload(&self, to: u64, from: &Pinned, part: Range<usize>, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { call!(self, upload(to, from.start, bytes, stream)) }
+        unsafe { call!(self, upload(to, from.start.add(part.start), part.len(), stream)) }
     }
 
     pub unsafe fn download(&self, to: &mut Pinned, from: u64, bytes: usize, stream: Handle) -> Result<()> {
@@ -45,6 +74,31 @@ impl Driver {
             unsafe { call!(self, download(to.as_mut_ptr(), from, to.len(), stream)) }?;
         }
         self.synchronize(stream)
+    }
+
+    /// Lets this GPU reach the memory of a [peer](Self::is_peer), if the hardware can. Copies between the two work
+    /// without that, but go through the host, so a failure here is no error.
+    pub fn connect(&self, other: &Arc<Self>) {
+        let mut peers = lock(&self.peers);
+        if peers.iter().any(|peer| peer.as_ptr() == Arc::as_ptr(other)) {
+            return;
+        }
+        peers.retain(|peer| peer.strong_count() > 0);
+        peers.push(Arc::downgrade(other));
+        let [own, theirs] = [self, other].map(|driver| match &driver.vendor {
+            Vendor::Cuda(context) => context.device,
+            &Vendor::Hip(device) => device,
+        });
+        let mut is_possible = 0;
+        // SAFETY: the pointer is to a live integer, and the other's context is retained.
+        unsafe {
+            if own != theirs && call!(self, can_reach(&raw mut is_possible, own, theirs)).is_ok() && is_possible != 0 {
+                let _ = match &other.vendor {
+                    Vendor::Cuda(context) => call!(self, cuda_enable_peer(context.handle, 0)),
+                    Vendor::Hip(_) => call!(self, hip_enable_peer(theirs, 0)),
+                };
+            }
+        }
     }
 
     /// Copies from this GPU, or from a [peer](Self::is_peer).

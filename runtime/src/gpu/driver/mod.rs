@@ -17,13 +17,15 @@ macro_rules! call {
 mod api;
 mod code;
 mod cuda;
+mod current;
 mod graphs;
 mod hip;
+mod library;
 mod memory;
 mod streams;
 
 use std::ffi::c_int;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use quadrille_codegen::GpuTarget;
 
@@ -33,6 +35,9 @@ pub(super) use self::graphs::{Chain, DriverGraph};
 pub(super) use self::memory::Pinned;
 pub(super) use self::streams::{DriverEvent, DriverStream};
 use crate::{Error, Limits, Result};
+
+/// The result of a call for which the device has too little memory, in both drivers.
+const OUT_OF_MEMORY: c_int = 2;
 
 /// Something in a driver.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -47,9 +52,31 @@ enum Vendor {
 
 /// One open GPU.
 pub(super) struct Driver {
+    /// What messages call it, such as `cuda:0`.
+    name: String,
     api: &'static Api,
     vendor: Vendor,
     pub facts: Facts,
+    /// The GPUs whose memory this one has been asked to reach directly.
+    peers: Mutex<Vec<Weak<Self>>>,
+}
+
+/// Why a GPU cannot be opened.
+#[derive(Clone)]
+pub(super) struct Refusal {
+    pub reason: String,
+    /// Whether there is no such driver or GPU. Otherwise there is one, which cannot be used.
+    pub is_absent: bool,
+}
+
+impl Refusal {
+    fn absent(reason: String) -> Self {
+        Self { reason, is_absent: true }
+    }
+
+    pub fn broken(reason: String) -> Self {
+        Self { reason, is_absent: false }
+    }
 }
 
 /// What a GPU says of itself.
@@ -64,8 +91,12 @@ pub(super) struct Facts {
 }
 
 impl Driver {
+    fn new(name: String, api: &'static Api, vendor: Vendor, facts: Facts) -> Self {
+        Self { name, api, vendor, facts, peers: Mutex::default() }
+    }
+
     /// Opens a GPU of the kind `cuda` or `hip`, or says why it cannot be used.
-    pub fn open(kind: &str, ordinal: usize) -> Result<Self, String> {
+    pub fn open(kind: &str, ordinal: usize) -> Result<Self, Refusal> {
         if kind == "cuda" { cuda::open(ordinal) } else { hip::open(ordinal) }
     }
 
@@ -74,39 +105,41 @@ impl Driver {
         std::ptr::eq(self.api, other.api)
     }
 
-    /// For code that calls the driver itself.
-    #[cfg(feature = "raw")]
-    pub fn make_current(&self) -> Result<()> {
-        self.call(Entry("making the device current", Some(())), 0, |()| 0).map(drop)
-    }
-
     fn call<F>(
         &self,
         Entry(name, function): Entry<F>,
         tolerated: c_int,
         call: impl FnOnce(F) -> c_int,
     ) -> Result<bool> {
-        let name = name.trim_end_matches("_v2");
-        let function = function.ok_or_else(|| Error::system(name, "the driver has no such function: update it"))?;
-        let bound = match &self.vendor {
-            Vendor::Cuda(context) => context.bind(),
-            &Vendor::Hip(device) => hip::bind(self.api, device),
-        };
-        match (if bound == 0 { call(function) } else { bound }, &self.vendor) {
-            (0, _) => Ok(true),
-            (status, _) if status == tolerated => Ok(false),
-            (status, Vendor::Cuda(_)) => Err(Error::system(name, cuda::reason(status))),
-            (status, Vendor::Hip(_)) => Err(Error::system(name, hip::reason(status))),
+        let name = || name.trim_end_matches("_v2");
+        let function = function.ok_or_else(|| Error::system(name(), "the driver has no such function: update it"))?;
+        let _current = self.make_current()?;
+        match call(function) {
+            0 => Ok(true),
+            status => {
+                hip::forget_error(self.api, status);
+                if status == tolerated { Ok(false) } else { Err(self.failure(name(), status)) }
+            }
+        }
+    }
+
+    fn failure(&self, action: &str, status: c_int) -> Error {
+        match self.vendor {
+            _ if status == OUT_OF_MEMORY => Error::out_of_memory(&self.name, 0),
+            Vendor::Cuda(_) => Error::system(action, cuda::reason(self.api, status)),
+            Vendor::Hip(_) => Error::system(action, hip::reason(status)),
         }
     }
 }
 
 /// The ordinal, unless it is past the GPUs that there are.
-fn checked(ordinal: usize, count: c_int) -> Result<c_int, String> {
-    c_int::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| match count {
-        ..=0 => "the driver found no GPU".to_owned(),
-        1 => "the driver found one GPU, number 0".to_owned(),
-        _ => format!("the driver found {count} GPUs, numbered from 0"),
+fn checked(ordinal: usize, count: c_int) -> Result<c_int, Refusal> {
+    c_int::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| {
+        Refusal::absent(match count {
+            ..=0 => "the driver found no GPU".to_owned(),
+            1 => "the driver found one GPU, number 0".to_owned(),
+            _ => format!("the driver found {count} GPUs, numbered from 0"),
+        })
     })
 }
 

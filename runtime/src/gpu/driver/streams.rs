@@ -31,6 +31,12 @@ impl Driver {
         unsafe { call!(self, sync_stream(stream)) }
     }
 
+    /// Waits for every stream of the GPU in this process, those of other libraries too.
+    pub fn synchronize_all(&self) -> Result<()> {
+        // SAFETY: the function takes nothing.
+        unsafe { call!(self, sync_all()) }
+    }
+
     /// Orders a stream's later work after where an event, of this GPU or of a peer, is now.
     pub fn follow(&self, stream: Handle, event: &DriverEvent) -> Result<()> {
         // SAFETY: as above, and the event is borrowed.

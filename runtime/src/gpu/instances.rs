@@ -1,0 +1,150 @@
+//! Runs scripts as the driver's graphs: those of users' closures, and those of kernels with a `while`.
+//!
+//! To instantiate a graph costs far more than to launch its kernels, and to update a node costs about as much as to
+//! launch it. So a script is matched with a graph that has the same nodes, and if possible the same arrays.
+
+use std::sync::{Arc, Weak};
+
+use super::Gpu;
+use super::channel::{Channel, Turn};
+use super::driver::{Chain, DriverGraph, Grid, Handle};
+use super::run::GpuKernel;
+use super::script::{Command, Params, Script, steps};
+use crate::{Error, Result};
+
+/// The most graphs that are kept for one channel. Past that, the longest unused goes.
+const MAX_INSTANCES: usize = 16;
+/// The most of those that differ only in their arrays, as the phases of a double or a triple buffer do.
+const MAX_ALIKE: usize = 4;
+
+/// A graph for one channel, whose record and frame its nodes point at.
+struct Instance {
+    channel: Weak<Channel>,
+    graph: DriverGraph,
+    /// What the graph now does, and the node of each of its launches.
+    script: Script,
+    nodes: Vec<Handle>,
+    /// A hash of the arrays that it was last launched with.
+    arrangement: u64,
+    /// Its nodes' functions stay loaded, so that no other function can be given one of their handles.
+    _kernels: Vec<Arc<GpuKernel>>,
+}
+
+/// The latest to be launched is last.
+#[derive(Default)]
+pub(super) struct Instances(Vec<Instance>);
+
+impl Instances {
+    /// Launches the turn's script as a graph. `kernels` are those that the graph must keep loaded.
+    ///
+    /// # Safety
+    /// The script's parameters suit its functions, and what they point at is live until the graph has run.
+    pub unsafe fn launch(
+        &mut self,
+        gpu: &Gpu,
+        turn: &mut Turn,
+        arrangement: u64,
+        kernels: impl Iterator<Item = Arc<GpuKernel>>,
+    ) -> Result<()> {
+        if turn.script.commands.is_empty() {
+            return Ok(());
+        }
+        // The instance is out of the list meanwhile, so a failure leaves no graph that is half changed.
+        // SAFETY: as the caller promises.
+        let mut instance = unsafe {
+            match self.take_match(turn, arrangement) {
+                Some(mut old) => old.update(turn.script).map(|()| old),
+                None => Instance::new(gpu, turn, kernels.collect()),
+            }
+        }?;
+        instance.arrangement = arrangement;
+        let graph = &mut self.0.push_mut(instance).graph;
+        // SAFETY: as the caller promises.
+        gpu.with_room(turn.caller, || unsafe { graph.launch(turn.stream) })
+    }
+
+    /// Takes out the instance to update. If a new instance is better, this makes room for it instead.
+    fn take_match(&mut self, turn: &Turn, arrangement: u64) -> Option<Instance> {
+        self.0.retain(|instance| instance.channel.strong_count() > 0);
+        let is_own = |instance: &Instance| instance.channel.as_ptr() == Arc::as_ptr(turn.channel);
+        let is_alike = |instance: &Instance| is_own(instance) && has_same_nodes(&instance.script, turn.script);
+        let count = |is_counted: &dyn Fn(&Instance) -> bool| self.0.iter().filter(|it| is_counted(it)).count();
+        let best = self.0.iter().rposition(|instance| instance.arrangement == arrangement && is_alike(instance));
+        let second_best = || self.0.iter().position(is_alike).filter(|_| count(&is_alike) >= MAX_ALIKE);
+        if let Some(position) = best.or_else(second_best) {
+            return Some(self.0.remove(position));
+        }
+        if let Some(oldest) = self.0.iter().position(is_own).filter(|_| count(&is_own) >= MAX_INSTANCES) {
+            self.0.remove(oldest);
+        }
+        None
+    }
+}
+
+/// Whether two scripts differ only in the parameters and the numbers of groups of their launches.
+fn has_same_nodes(old: &Script, new: &Script) -> bool {
+    old.commands.len() == new.commands.len()
+        && old.commands.iter().zip(&new.commands).all(|pair| match pair {
+            (Command::Launch { grid: old, .. }, Command::Launch { grid: new, .. }) => old.function == new.function,
+            (old, new) => old == new,
+        })
+}
+
+impl Instance {
+    unsafe fn new(gpu: &Gpu, turn: &mut Turn, kernels: Vec<Arc<GpuKernel>>) -> Result<Self> {
+        let Script { commands, params } = &mut *turn.script;
+        let mut nodes = Vec::new();
+        let graph = gpu.with_room(turn.caller, || {
+            nodes.clear();
+            // SAFETY: as the caller promises.
+            DriverGraph::new(&gpu.driver, |chain| unsafe { add_nodes(gpu, chain, commands, params, &mut nodes) })
+        })?;
+        let mut script = Script::default();
+        script.copy_from(turn.script);
+        Ok(Self { channel: Arc::downgrade(turn.channel), graph, script, nodes, arrangement: 0, _kernels: kernels })
+    }
+
+    /// Changes the nodes that differ.
+    unsafe fn update(&mut self, new: &mut Script) -> Result<()> {
+        let mut nodes = self.nodes.iter();
+        for (before, command) in self.script.commands.iter().zip(&new.commands) {
+            if let Command::Launch { grid, params, .. } = command
+                && let Some(&node) = nodes.next()
+                && (before != command || self.script.params.words[params.clone()] != new.params.words[params.clone()])
+            {
+                // SAFETY: as the caller promises.
+                unsafe { self.graph.update(node, *grid, new.params.pointers(params)) }?;
+            }
+        }
+        self.script.copy_from(new);
+        Ok(())
+    }
+}
+
+unsafe fn add_nodes(
+    gpu: &Gpu,
+    chain: &mut Chain,
+    commands: &[Command],
+    params: &mut Params,
+    nodes: &mut Vec<Handle>,
+) -> Result<()> {
+    // SAFETY: as the caller promises. The setter takes a condition and the address of a byte.
+    steps(commands).try_for_each(|(command, body)| unsafe {
+        match *command {
+            Command::Launch { grid, params: ref range, .. } => {
+                chain.launch(grid, params.pointers(range)).map(|node| nodes.push(node))
+            }
+            Command::Repeat { flag, .. } => {
+                let setter: Grid =
+                    gpu.condition_setter().ok_or(Error::Internal { message: "a loop was recorded".to_owned() })?;
+                let mut words = [chain.condition()?, flag];
+                let (condition, mut pointers) =
+                    (words[0], words.each_mut().map(|word| std::ptr::from_mut(word).cast()));
+                chain.launch(setter, &mut pointers)?;
+                let mut inside = chain.repeat(condition)?;
+                add_nodes(gpu, &mut inside, body, params, nodes)?;
+                inside.launch(setter, &mut pointers).map(drop)
+            }
+        }
+    })
+}

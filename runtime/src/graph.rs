@@ -1,0 +1,108 @@
+//! The launches of a closure, which reach a GPU as one.
+
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+use crate::backend::{Call, Runner};
+use crate::launch::sealed;
+use crate::{Arguments, Device, Error, Kernel, Launcher, Result, Stream};
+
+/// Runs the launches of a closure together, which on CUDA takes one call of the driver.
+///
+/// `graph.run(|on| ..)` does what the closure would do with the graph's device, or its stream, as `on`. The closure
+/// runs at each call, so it borrows its arrays only for that long, and it can swap them or pass new values.
+///
+/// On CUDA its launches, copies and fills are gathered, and matched with the 16 graphs that the driver has most
+/// recently instantiated for it. Only the parameters that differ are updated. Work in the closure that does not go
+/// through `on`, such as a read, keeps its order: what has been gathered is launched first.
+pub struct Graph {
+    target: Target,
+}
+
+/// Where the launches of a graph go.
+struct Target {
+    runner: Box<dyn Runner>,
+    stream: Option<Stream>,
+    device: Device,
+}
+
+impl Graph {
+    /// Makes a graph that runs on a [`Device`] or on a [`Stream`]. It keeps either alive.
+    ///
+    /// # Errors
+    /// If `on` is a launcher that runs nothing, such as a [`Plan`](crate::Plan).
+    pub fn new(on: &impl Launcher) -> Result<Self> {
+        let (device, stream) =
+            on.target().ok_or_else(|| Error::invalid("a graph needs a `Device` or a `Stream` to run on"))?;
+        let runner = device.backend().runner();
+        Ok(Self { target: Target { runner, stream: stream.map(Stream::share), device: device.clone() } })
+    }
+
+    /// Calls `launches`, and runs the kernels that it calls on the recorder, in order with its other work.
+    ///
+    /// If the closure returns an error or panics, the work before that point still runs.
+    ///
+    /// # Errors
+    /// What the closure returns, or a fault. On every device a fault stops the work behind it, and the closure goes
+    /// on. The fault comes back from the next wait, or on the CPU from this call at the latest.
+    #[track_caller]
+    pub fn run(&mut self, launches: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
+        let Target { runner, stream, .. } = &self.target;
+        runner.begin(stream.as_ref().map(Stream::queue), Location::caller())?;
+        let unwinding = Ending(&**runner);
+        let outcome = launches(&Recorder { target: &self.target, thread: PhantomData });
+        std::mem::forget(unwinding);
+        runner.end().and(outcome)
+    }
+}
+
+/// Ends a run whose closure panics.
+struct Ending<'a>(&'a dyn Runner);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.end();
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({})", self.target.device)
+    }
+}
+
+/// The launcher that [`Graph::run`] lends to its closure. Only the closure's own thread can use it.
+pub struct Recorder<'a> {
+    target: &'a Target,
+    thread: PhantomData<Cell<()>>,
+}
+
+impl Launcher for Recorder<'_> {}
+
+impl sealed::Launch for Recorder<'_> {
+    fn is_gpu(&self) -> bool {
+        self.target.device.is_gpu()
+    }
+
+    fn target(&self) -> Option<(&Device, Option<&Stream>)> {
+        Some((&self.target.device, self.target.stream.as_ref()))
+    }
+
+    fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
+        let Target { runner, stream, device } = self.target;
+        let executable = device.prepare(kernel, arguments)?;
+        let caller = arguments.caller;
+        let lists = &mut **arguments.lists;
+        let call = Call { queue: stream.as_ref().map(Stream::queue), arrays: &lists.items, caller };
+        // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
+        unsafe { runner.launch(executable, &mut lists.registers, &call) }
+    }
+}
+
+impl fmt::Debug for Recorder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Recorder({})", self.target.device)
+    }
+}
