@@ -94,7 +94,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let mut written = Ok(());
         let mut take = |memory: &[u8]| written = save(path, &tensor, memory);
         // SAFETY: the memory is the back end's, and is borrowed.
-        let read = || self.storage.access(false, |backend, memory| unsafe { backend.read(memory, &mut take) });
+        let read = || unsafe { self.device().backend().read(&self.storage.memory, &mut take) };
         self.device().books().wait("`save_npy`", Location::caller(), read)?;
         written.map_err(|error| Error::system(format!("writing `{}`", path.display()), error))
     }
