@@ -165,7 +165,7 @@ fn main() -> Result<ExitCode> {
         Options::command().error(ErrorKind::ArgumentConflict, "`--twins` needs a `cuda` device").exit();
     }
     setup.device.sync()?;
-    let (twins, mut code) = (options.twins.as_deref().map(Twins::load), ExitCode::SUCCESS);
+    let (twins, mut code) = (options.twins.as_deref().map(|file| Twins::load(file, &setup.device)), ExitCode::SUCCESS);
     for (name, iterations, make) in WORKLOADS {
         if !options.workloads.is_empty() && !options.workloads.iter().any(|wanted| wanted == name) {
             continue;

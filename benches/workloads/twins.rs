@@ -23,8 +23,13 @@ const DOFS: usize = 111;
 pub struct Twins(sys::CUmodule);
 
 impl Twins {
-    /// The context of a `cuda` device must be current.
-    pub fn load(file: &Path) -> Self {
+    /// Loads them on the GPU of a `cuda` device, whose context then stays current on this thread.
+    pub fn load(file: &Path, device: &Device) -> Self {
+        let ordinal = device.to_string().split([':', ' ']).nth(1).and_then(|number| number.parse().ok());
+        cuda::init().unwrap();
+        let gpu = cuda::device::get(ordinal.expect("a GPU's name has its number")).unwrap();
+        // SAFETY: the GPU is one that the driver gave, and its context is never released.
+        unsafe { cuda::primary_ctx::retain(gpu).and_then(|context| cuda::ctx::set_current(context)) }.unwrap();
         let mut code = std::fs::read(file).expect("the twins can be read");
         code.push(0);
         // SAFETY: the file is nvcc's output, and ends in a NUL.

@@ -176,18 +176,16 @@ impl Simulation {
             episodes: Array::zeros(device, [envs])?,
         };
         conclude(device, &mut batch)?;
-        let graph = Graph::record(device, |on| {
-            act_at_random(on, &mut batch, 0)?;
-            simulate(on, &mut batch)?;
-            conclude(on, &mut batch)
-        })?;
-        Ok(Self { batch, graph, steps: 0 })
+        Ok(Self { batch, graph: Graph::new(device)?, steps: 0 })
     }
 
     pub fn step(&mut self) -> Result<()> {
         self.steps += 1;
-        self.graph.set("act_at_random", "step", self.steps)?;
-        self.graph.replay()
+        self.graph.run(|on| {
+            act_at_random(on, &mut self.batch, self.steps)?;
+            simulate(on, &mut self.batch)?;
+            conclude(on, &mut self.batch)
+        })
     }
 
     pub fn seconds(&self) -> f32 {

@@ -11,7 +11,7 @@ use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 use quadrille::random::Rng;
-use quadrille::{Graph, Layout, Result};
+use quadrille::{Graph, Layout, Precompiler, Result};
 
 use self::common::film::{Ball, Colour, Film};
 use self::common::{Common, at_least, progress, worst};
@@ -87,13 +87,17 @@ fn main() -> ExitCode {
         let mut world = new_world(&device, cells)?;
         let (count, initial) = (world.particles.len() as f64, momentum(&world.particles.to_vec()?));
         println!("device    {device}\nproblem   {count} particles on a grid of {cells} x {cells} x {cells}");
-        let mut frame = Graph::record(&device, |on| (0..substeps).try_for_each(|_| substep(on, &mut world)))?;
+        // This keeps the compiler out of the time of the first frame.
+        let ahead = Precompiler::new(&device);
+        substep(&ahead, &mut world).and_then(|()| ahead.compile(|_| {}))?;
+        let mut frame = Graph::new(&device)?;
 
         let mut film = Film::new(vec3(0.5, 0.5, 0.36), 1.3, (WALL as f32 - 1.0) / cells as f32);
         let (mut time, mut mass_errors, mut momentum_errors) = (Duration::ZERO, Vec::new(), Vec::new());
         for number in progress("frames", frames).wrap_iter(1..=frames) {
             let start = Instant::now();
-            frame.replay().and_then(|()| device.sync())?;
+            frame.run(|on| (0..substeps).try_for_each(|_| substep(on, &mut world)))?;
+            device.sync()?;
             time += start.elapsed();
             let (particles, seconds) = (world.particles.to_vec()?, (number * substeps) as f64 * f64::from(world.dt));
             let mass: f64 = world.grid.to_vec()?.iter().map(|node| f64::from(node.w)).sum();

@@ -18,7 +18,7 @@ use self::common::plot::{self, Chart};
 use self::common::{Checks, Common, Outcome, at_least, progress};
 use self::craft::{Craft, DT, GRAVITY, HOVER, LAG};
 use self::policy::{WEIGHTS, commands};
-use self::training::{FLIGHT_STEPS, FLIGHTS, TEST_SEED, Trainer, run_generation};
+use self::training::{FLIGHT_STEPS, FLIGHTS, TEST_SEED, Trainer};
 
 /// A test flight must be within `NEAR` of the target from 5 s to its end at 6 s.
 const SETTLED: usize = 500;
@@ -120,11 +120,12 @@ fn main() -> ExitCode {
 
 fn train(device: &Device, &Options { generations, pairs, .. }: &Options) -> Outcome<Trainer> {
     let start = Instant::now();
-    let (trainer, mut graph) = Trainer::new(device, pairs, generations)?;
+    let mut trainer = Trainer::new(device, pairs, generations)?;
+    let mut graph = quadrille::Graph::new(device)?;
     let compiling = start.elapsed().as_secs_f64();
     progress("training", generations)
         .wrap_iter(0..generations)
-        .try_for_each(|generation| run_generation(&mut graph, generation))?;
+        .try_for_each(|generation| graph.run(|on| trainer.run_generation(on, generation)))?;
     device.sync()?;
     let (seconds, steps) = (start.elapsed().as_secs_f64(), (generations * 2 * pairs * FLIGHTS * FLIGHT_STEPS) as f64);
     let rate = steps / 1e6 / (seconds - compiling);

@@ -1,9 +1,9 @@
 //! Evolution strategies: try pairs of opposite changes to the weights, and move towards those that rank better.
-//! A generation is one replay of a graph, and nothing comes back to the host until the end.
+//! A generation is one run of a graph, and nothing comes back to the host until the end.
 
 use quadrille::prelude::*;
 use quadrille::random::Rng;
-use quadrille::{Graph, Result};
+use quadrille::{Precompiler, Result};
 
 use crate::craft::Craft;
 use crate::policy::{WEIGHTS, commands};
@@ -92,8 +92,8 @@ fn learn(trainer: &mut Trainer, generation: u64) {
 }
 
 impl Trainer {
-    /// It is ready to train, and the graph runs one generation.
-    pub fn new(device: &Device, pairs: usize, generations: usize) -> Result<(Self, Graph)> {
+    /// Makes one that is ready to train, with its kernels compiled.
+    pub fn new(device: &Device, pairs: usize, generations: usize) -> Result<Self> {
         let mut trainer = Self {
             weights: Array::zeros(device, [WEIGHTS])?,
             moments: Array::zeros(device, [WEIGHTS])?,
@@ -103,14 +103,14 @@ impl Trainer {
             curve: Array::zeros(device, [generations])?,
         };
         initialise(device, &mut trainer.weights)?;
-        let graph =
-            Graph::record(device, |on| try_candidates(on, &mut trainer, 0).and_then(|()| learn(on, &mut trainer, 0)))?;
-        Ok((trainer, graph))
+        let ahead = Precompiler::new(device);
+        trainer.run_generation(&ahead, 0)?;
+        ahead.compile(|_| {})?;
+        Ok(trainer)
     }
-}
 
-pub fn run_generation(graph: &mut Graph, generation: usize) -> Result<()> {
-    graph.set("try_candidates", "generation", generation as u64)?;
-    graph.set("learn", "generation", generation as u64)?;
-    graph.replay()
+    pub fn run_generation(&mut self, on: &impl Launcher, generation: usize) -> Result<()> {
+        try_candidates(on, self, generation as u64)?;
+        learn(on, self, generation as u64)
+    }
 }
