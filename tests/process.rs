@@ -40,11 +40,11 @@ fn a_million_launches_take_no_more_memory_than_a_thousand() {
     alone(&[], || {
         let device = Device::open("cpu")?;
         let (stream, mut x) = (Stream::new(&device)?, Array::zeros(&device, [8])?);
-        let mut graph = Graph::record(&device, |on| add(on, &mut x, 1))?;
+        let mut graph = Graph::new(&device)?;
         let mut launch = |count: u32| {
             (0..count / 4).try_for_each(|_| {
                 add(&device, &mut Array::zeros(&device, [8])?, 1)?;
-                add(&device, &mut x, 1).and(add(&stream, &mut x, 1)).and(graph.replay())
+                add(&device, &mut x, 1).and(add(&stream, &mut x, 1)).and(graph.run(|on| add(on, &mut x, 1)))
             })
         };
         let before = launch(1000).map(|()| resident_kib())?;

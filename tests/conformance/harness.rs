@@ -120,7 +120,7 @@ pub fn is_check(device: &Device) -> bool {
     device.to_string().starts_with("check")
 }
 
-/// Whether a `while` around parallel loops runs there with no wait. Where it does not, it cannot be recorded.
+/// Whether a `while` around parallel loops runs there with no wait.
 pub fn repeats_on_device(device: &Device) -> bool {
     let driver = std::env::var("STAND_IN_CUDA_DRIVER").map_or(u32::MAX, |version| version.parse().unwrap());
     let name = device.to_string();

@@ -8,6 +8,7 @@ mod algorithms;
 mod arithmetic;
 mod arrays;
 mod atomics;
+mod behind_faults;
 mod blocks;
 mod closures;
 mod collectives;

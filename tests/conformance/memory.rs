@@ -143,12 +143,11 @@ fn going_over_the_cap_is_an_error_after_which_the_device_works() {
 fn the_longest_unused_kernels_are_unloaded() {
     on_devices_with(",kernels=2", |device| {
         let mut x = array(device, &[0]);
-        let mut graph = Graph::record(device, |on| add_constant(on, &mut x, 1000))?;
-        [1, 10, 1, 100, 1].into_iter().try_for_each(|amount| add_constant(device, &mut x, amount))?;
-        assert_eq!((x.to_vec()?, loaded(device)), (vec![113], 4));
+        let mut graph = Graph::new(device)?;
+        graph.run(|on| [1, 10, 1, 100, 1].into_iter().try_for_each(|amount| add_constant(on, &mut x, amount)))?;
+        assert_eq!((x.to_vec()?, loaded(device)), (vec![113], 3));
         add_constant(device, &mut x, 10)?;
-        graph.replay()?;
-        assert_eq!((x.to_vec()?, loaded(device)), (vec![1123], 5));
+        assert_eq!((x.to_vec()?, loaded(device)), (vec![123], 4));
         Ok(())
     });
 }
