@@ -17,10 +17,10 @@ fn public_types_cross_threads() {
     let device = Device::open("cpu").unwrap();
     let (stream, read) =
         (quadrille::Stream::new(&device).unwrap(), Array::<u8>::zeros(&device, [1]).unwrap().start_read().unwrap());
-    let (graph, event) = (quadrille::Graph::record(&device, |_| Ok(())).unwrap(), stream.event().unwrap());
+    let (graph, event) = (quadrille::Graph::new(&device).unwrap(), stream.event().unwrap());
     assert_eq!(
         format!("{:?}", shareable((stream, graph, event, read))),
-        "(Stream(cpu), Graph(0 launches on cpu), Event(cpu), PendingRead([1] of u8 from cpu))"
+        "(Stream(cpu), Graph(cpu), Event(cpu), PendingRead([1] of u8 from cpu))"
     );
     let error: Box<dyn std::error::Error + Send + Sync> = Box::new(shareable(Device::open("").unwrap_err()));
     assert!(error.to_string().contains("not a device"));

@@ -51,7 +51,7 @@ fn it_finds_every_gpu_and_says_why_one_cannot_be_used() {
     check(
         &["doctor"],
         &odd,
-        0,
-        &["hip:1   not available: its architecture, gfx9999", "update the driver", "default cpu"],
+        1,
+        &["hip:1   not available: its architecture, gfx9999", "update the driver", "default FAILED"],
     );
 }

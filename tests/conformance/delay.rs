@@ -12,8 +12,8 @@ cases! {
             let mut buffer = DelayBuffer::new(device, history, [envs, width])?;
             let [mut input, mut output] = [0; 2].map(|_| Array::<u16, 2>::zeros(device, [envs, width]).unwrap());
             let (mut lags, mut reset) = (Array::zeros(device, [envs])?, Array::zeros(device, [envs])?);
-            let mut graph = Graph::record(device, |on| buffer.step(on, &input, &lags, &reset, &mut output))?;
-            assert_eq!((graph.launches(), buffer.history(), buffer.shape()), (1, history, [envs, width]));
+            let mut graph = Graph::new(device)?;
+            assert_eq!((buffer.history(), buffer.shape()), (history, [envs, width]));
             let mut pasts: Vec<Vec<Vec<u16>>> = vec![Vec::new(); envs];
             for step in 0..14 {
                 let (mut rows, mut expected, mut settings) = (Vec::new(), Vec::new(), (Vec::new(), Vec::new()));
@@ -25,8 +25,12 @@ cases! {
                     settings.extend([(lag as u32, forgets)]);
                 }
                 input.copy_from_slice(&rows).and(lags.copy_from_slice(&settings.0)).and(reset.copy_from_slice(&settings.1))?;
-                if step % 2 == 0 { graph.replay() } else { buffer.step(device, &input, &lags, &reset, &mut output) }?;
-                assert_eq!(output.to_vec()?, expected);
+                let launches = device.counters().launches;
+                match step % 2 {
+                    0 => graph.run(|on| buffer.step(on, &input, &lags, &reset, &mut output)),
+                    _ => buffer.step(device, &input, &lags, &reset, &mut output),
+                }?;
+                assert_eq!((output.to_vec()?, device.counters().launches), (expected, launches + 1));
             }
         }
     }

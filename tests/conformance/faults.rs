@@ -156,7 +156,7 @@ cases! {
 
     fn a_fault_comes_back_once_and_later_launches_run(device) {
         let (x, mut bad, mut good) = (array(device, &[7, 8]), Array::zeros(device, [3])?, Array::zeros(device, [2])?);
-        let outcomes = [shift(device, &x, &mut bad, 0), shift(device, &x, &mut good, 0), device.sync(), device.sync()];
+        let outcomes = [shift(device, &x, &mut bad, 0), device.sync(), shift(device, &x, &mut good, 0), device.sync()];
         assert_eq!(outcomes.iter().filter(|outcome| outcome.is_err()).count(), 1);
         assert_eq!(good.to_vec()?, [7, 8]);
     }

@@ -1,29 +1,31 @@
-//! Recording launches, and replaying them.
+//! A graph's closure means what it would mean on the device itself.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 
 use quadrille::algorithms::RadixSort;
 use quadrille::prelude::*;
-use quadrille::{Error, Graph, Stream, forbid_waits};
+use quadrille::{Error, Graph, Result, Stream, forbid_waits};
 
-use crate::harness::{array, assert_says, loaded};
-use crate::waits::{add, poke};
+use crate::harness::{array, assert_says, loaded, on_devices_with};
+use crate::streams::fold_into;
+use crate::waits::add;
 
-#[derive(KernelArgs)]
-struct State {
-    x: Array<f32>,
-    gain: (f32, f32),
-    #[comptime]
-    stride: usize,
-    total: Array<f32>,
+#[kernel]
+fn step(now: &Array<u32>, next: &mut Array<u32>) {
+    for i in 0..now.len() {
+        next[i] = now[i] + 1;
+    }
 }
 
 #[kernel]
-fn advance(state: &mut State, count: usize, dt: f32) {
-    let mut total = 0.0;
-    for i in (0..count).step_by(state.stride) {
-        state.x[i] += dt * state.gain.0 + state.gain.1;
-        total += state.x[i];
+fn advance(x: &mut Array<f32>, total: &mut Array<f32>, count: usize, dt: f32) {
+    let mut sum = 0.0;
+    for i in 0..count {
+        x[i] += dt;
+        sum += x[i];
     }
-    state.total[0] = total;
+    total[0] = sum;
 }
 
 #[kernel]
@@ -38,144 +40,181 @@ fn through_shared(x: &mut Array<u32>, #[comptime] bytes: usize) {
 }
 
 #[kernel]
-fn set_one(x: &mut Array<u32>, at: usize) {
-    x[at] = 1; // set
-}
-
-#[kernel]
-fn poke_then_fill(x: &mut Array<u32>, at: usize) {
-    for i in 0..2 {
-        x[i * at] = 1;
-    }
-    for i in 0..x.len() {
-        x[i] = 5;
-    }
-}
-
-#[kernel]
 fn look_up(table: [u64; 600], x: &mut Array<u64>) {
     x[0] = table[x[0] as usize % 600];
 }
 
-#[kernel(unchecked)]
-unsafe fn set_unchecked(x: &mut Array<u32>, at: usize) {
-    x[at] = 1;
+/// Four arrays, and the value that each should have.
+struct Model {
+    arrays: [Array<u32>; 4],
+    expected: [u32; 4],
+    rng: fastrand::Rng,
+}
+
+impl Model {
+    /// Does one thing at random, in a closure whose launcher is `on`.
+    fn act(&mut self, on: &impl Launcher, stream: &Stream, inner: &mut Graph, other: &Device) -> Result<()> {
+        let device = stream.device();
+        let from = self.rng.usize(..4);
+        let to = (from + self.rng.usize(1..4)) % 4;
+        let [source, target] = self.arrays.get_disjoint_mut([from, to]).unwrap();
+        let given = self.expected[from];
+        let fold = |value: u32| value.wrapping_mul(3).wrapping_add(given);
+        let before = self.expected[to];
+        let value = self.rng.u32(..100);
+        self.expected[to] = match self.rng.usize(..20) {
+            0 | 1 => target.copy_from(source).map(|()| given)?,
+            2 | 3 => target.copy_from_slice(&[value]).map(|()| value)?,
+            4 => Array::full(device, [1], value).map(|fresh| *target = fresh).map(|()| value)?,
+            5 => fold_into(on, &source.to_device(device)?, target).map(|()| fold(before))?,
+            6 => fold_into(device, source, target).map(|()| fold(before))?,
+            7 => fold_into(stream, source, target).map(|()| fold(before))?,
+            8 => target.copy_from(&source.to_device(other)?).map(|()| given)?,
+            9 => {
+                let both =
+                    |nested: &quadrille::Recorder| fold_into(nested, source, target).and(fold_into(on, source, target));
+                inner.run(both).map(|()| fold(fold(before)))?
+            }
+            10 => {
+                assert_eq!(source.start_read()?.wait()?, [given]);
+                target.to_vec().inspect(|seen| assert_eq!(seen, &[before]))?[0]
+            }
+            11 => {
+                let elsewhere = || inner.run(|nested| fold_into(nested, source, target));
+                std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()).map(|()| fold(before))?
+            }
+            12 => {
+                std::mem::swap(source, target);
+                self.expected[from] = before;
+                given
+            }
+            _ => fold_into(on, source, target).map(|()| fold(before))?,
+        };
+        Ok(())
+    }
 }
 
 cases! {
-    fn recording_runs_nothing_and_each_replay_runs_all(device) {
-        let (mut x, mut keys, mut sort) = (array(device, &[1, 2]), array(device, &[3u32, 1, 2]), RadixSort::new(device, 3)?);
-        let mut order = array(device, &[0u8, 1, 2]);
-        let mut graph = Graph::record(device, |on| {
-            add(on, &mut x, 10)?;
-            poke(on, &mut x, 1)?;
-            sort.sort_by_low_bits(on, &mut keys, &mut order, 4)
-        })?;
-        assert_eq!((device.counters().launches, x.to_vec()?), (0, vec![1, 2]));
-        let (before, guard) = (device.counters(), forbid_waits());
-        (0..3).try_for_each(|_| graph.replay())?;
-        drop(guard);
-        let after = device.counters();
-        assert_eq!((after.launches, after.reservations), (3 * graph.launches() as u64, before.reservations));
-        assert_eq!((x.to_vec()?, keys.to_vec()?, order.to_vec()?), (vec![34, 35], vec![1, 2, 3], vec![1, 2, 0]));
-        x.copy_from_slice(&[0, 100])?;
-        graph.replay()?;
-        add(device, &mut x, 1)?;
-        assert_eq!(x.to_vec()?, [12, 112]);
-        Graph::record(device, |_| Ok(()))?.replay()?;
+    fn a_double_buffer_can_copy_or_swap(device) {
+        for mut graph in [Graph::new(device)?, Graph::new(&Stream::new(device)?)?] {
+            let [mut a, mut b] = [100, 0].map(|first| array(device, &[first; 5]));
+            let guard = forbid_waits();
+            for _ in 0..10 {
+                graph.run(|on| step(on, &a, &mut b).and_then(|()| a.copy_from(&b)))?;
+            }
+            for _ in 0..10 {
+                graph.run(|on| step(on, &a, &mut b).map(|()| std::mem::swap(&mut a, &mut b)))?;
+            }
+            for _ in 0..10 {
+                graph.run(|on| step(on, &a, &mut b))?;
+                std::mem::swap(&mut a, &mut b);
+            }
+            drop(guard);
+            assert_eq!([a.to_vec()?, b.to_vec()?], [[130; 5], [129; 5]]);
+        }
+        assert_eq!(device.counters().launches, 60);
     }
 
-    fn values_can_change_between_replays(device) {
-        let mut state = State { x: Array::zeros(device, [300])?, gain: (1.0, 0.0), stride: 1, total: array(device, &[9.0]) };
-        let mut graph = Graph::record(device, |on| advance(on, &mut state, 0, 1.0).and_then(|()| advance(on, &mut state, 2, 1.0)))?;
-        let total = |graph: &mut Graph| graph.replay().and_then(|()| Ok(state.total.to_vec()?[0]));
-        assert_eq!(total(&mut graph)?, 2.0);
-        graph.set("advance", "dt", 0.5f32)?;
-        assert_eq!(total(&mut graph)?, 3.0);
-        // A loop that was empty now has several blocks, and the other has none.
-        graph.set_at(0, "count", 300usize)?;
-        graph.set_at(1, "count", 0usize)?;
-        assert_eq!(total(&mut graph)?, 0.0);
-        graph.set("advance", "state.gain", (2.0f32, 1.0f32))?;
-        graph.set_at(1, "count", 200usize)?;
-        assert_eq!((total(&mut graph)?, loaded(device)), (3.0 + 200.0 * 4.5, 1));
-
-        assert_says(graph.set("advanse", "dt", 1f32), &["no launch of `advanse`", "`advance`"]);
-        assert_says(graph.set("advance", "dx", 1f32), &["`dx`", "`count`, `dt`, `state.gain`"]);
-        assert_says(graph.set("advance", "dt", 1f64), &["its type is `f32`, not `f64`"]);
-        assert_says(graph.set("advance", "state.stride", 2usize), &["a constant"]);
-        assert_says(graph.set_at(2, "dt", 1f32), &["has 2 launches"]);
+    fn each_run_sees_new_values(device) {
+        let mut x = Array::zeros(device, [300])?;
+        let mut total = array(device, &[9.0]);
+        let mut graph = Graph::new(device)?;
+        // A loop that is empty in one run has several blocks in another.
+        for (counts, dt, expected) in [([0, 2], 1.0, 2.0), ([0, 2], 0.5, 3.0), ([300, 0], 0.5, 0.0), ([300, 200], 2.0, 903.0)] {
+            graph.run(|on| counts.into_iter().try_for_each(|count| advance(on, &mut x, &mut total, count, dt)))?;
+            assert_eq!(total.to_vec()?, [expected]);
+        }
+        assert_eq!(loaded(device), 1);
     }
 
-    fn replays_that_are_enqueued_keep_their_values(device) {
-        let (mut x, mut y) = (array(device, &[0]), array(device, &[0]));
-        let mut graph = Graph::record(device, |on| add(on, &mut x, 0).and_then(|()| look_up(on, [0; 600], &mut y)))?;
+    fn runs_that_are_enqueued_keep_their_values(device) {
+        let mut x = array(device, &[0]);
+        let mut y = array(device, &[0]);
+        let mut graph = Graph::new(device)?;
         for round in 0..4 {
-            graph.set("add", "amount", 10u32.pow(round))?;
-            graph.set("look_up", "table", std::array::from_fn::<_, 600, _>(|k| k as u64 + 140 + u64::from(round)))?;
-            graph.replay()?;
+            let table = std::array::from_fn(|k| k as u64 + 140 + u64::from(round));
+            graph.run(|on| add(on, &mut x, 10u32.pow(round)).and_then(|()| look_up(on, table, &mut y)))?;
         }
         assert_eq!((x.to_vec()?, y.to_vec()?), (vec![1111], vec![566]));
     }
 
-    fn shared_memory_is_checked_and_opted_into_at_recording(device) {
-        let (mut x, limit) = (array(device, &[0; 4]), device.limits().shared_bytes);
-        let refused = Graph::record(device, |on| through_shared(on, &mut x, limit + 4)).unwrap_err();
-        assert!(matches!(refused, Error::SharedMemoryExceeded { requested, .. } if requested == limit + 4), "{refused}");
-        Graph::record(device, |on| through_shared(on, &mut x, limit))?.replay()?;
-        assert_eq!(x.to_vec()?, [1; 4]);
-    }
-
-    fn a_graph_refuses_to_run_once_an_array_is_dropped(device) {
-        let (mut x, mut y) = (array(device, &[1]), array(device, &[2]));
-        let mut graph = Graph::record(device, |on| add(on, &mut y, 1).and_then(|()| set_one(on, &mut x, 0)))?;
-        graph.replay()?;
-        drop(x);
-        let successor = array(device, &[7]);
-        assert_says(graph.replay(), &["array `x`, of kernel `set_one`, has been dropped", "@replay"]); // replay
-        assert_eq!((successor.to_vec()?, y.to_vec()?, device.counters().bytes_in_use), (vec![7], vec![3], 8));
-        assert_says(Graph::record(device, |on| add(on, &mut array(device, &[1]), 1)).map(drop), &["has been dropped"]);
-    }
-
-    fn what_cannot_be_recorded_is_refused(device) {
-        let (mut x, other) = (array(device, &[1]), Device::open("cpu")?);
-        assert_says(Graph::record(device, |_| x.to_vec().map(drop)).map(drop), &["would wait", "@read"]); // read
-        assert_says(Graph::record(&other, |on| add(on, &mut x, 1)).map(drop), &["on another device"]);
-        // SAFETY: the index is in bounds, and stays so.
-        let mut graph = Graph::record(device, |on| unsafe { set_unchecked(on, &mut x, 0) })?;
-        assert_says(graph.set("set_unchecked", "at", 9usize), &["`unchecked`"]);
-        assert_says(graph.replay_on(&Stream::new(&other)?), &["another device"]);
-    }
-
-    fn a_fault_in_a_replay_comes_back_once_and_ends_only_its_kernel(device) {
-        let (mut x, mut y) = (array(device, &[0; 3]), array(device, &[0]));
-        let mut graph = Graph::record(device, |on| poke_then_fill(on, &mut x, 8).and_then(|()| add(on, &mut y, 1)))?;
-        let faulted = graph.replay();
-        graph.set("poke_then_fill", "at", 1usize)?;
-        graph.replay()?;
-        assert_says(faulted.and_then(|()| device.sync()), &["`poke_then_fill`", "index [8]"]);
-        assert_eq!((x.to_vec()?, y.to_vec()?), (vec![5; 3], vec![2]));
-
-        let mut graph = Graph::record(device, |on| set_one(on, &mut x, 0))?;
-        graph.set("set_one", "at", 3usize)?;
-        assert_says(graph.replay().and_then(|()| device.sync()), &["index [3]", "@set"]);
-        graph.set("set_one", "at", 2usize)?;
-        graph.replay()?;
-        assert_eq!(x.to_vec()?, [5, 5, 1]);
-    }
-
-    fn a_graph_moves_between_streams_and_threads(device) {
-        let (mut x, streams) = (array(device, &[0; 500]), [Stream::new(device)?, Stream::new(device)?]);
-        let mut graph = Graph::record(device, |on| add(on, &mut x, 1))?;
-        std::thread::scope(|scope| {
-            let replays = scope.spawn(|| (0..10).try_for_each(|_| streams.iter().try_for_each(|on| graph.replay_on(on)).and(graph.replay())));
-            // No read sees half of a replay, and no launch loses an update to one.
-            for _ in 0..10 {
-                let seen = add(device, &mut x, 100).and_then(|()| x.to_vec()).unwrap();
-                assert!(seen.iter().all(|&value| value == seen[0]));
-            }
-            replays.join().unwrap()
+    fn an_algorithm_and_copies_of_any_size_keep_their_places(device) {
+        let mut keys = array(device, &[0u32; 3]);
+        let mut order = array(device, &[0u8; 3]);
+        let mut sort = RadixSort::new(device, 3)?;
+        let mut graph = Graph::new(device)?;
+        graph.run(|on| {
+            keys.copy_from_slice(&[3, 1, 2]).and(order.copy_from_slice(&[0, 1, 2]))?;
+            sort.sort_by_low_bits(on, &mut keys, &mut order, 4)
         })?;
-        assert_eq!(x.to_vec()?, [1030; 500]);
+        assert_eq!((keys.to_vec()?, order.to_vec()?), (vec![1, 2, 3], vec![1, 2, 0]));
+        for len in [0, 1, 15, 16, 17, 600, 2100] {
+            let values: Vec<u8> = (0..len).map(|k| (k % 251 + 1) as u8).collect();
+            let [mut from, mut to] = [0; 2].map(|_| Array::zeros(device, [len]).unwrap());
+            graph.run(|_| from.copy_from_slice(&values).and(to.copy_from(&from)).and(from.copy_from_slice(&vec![0; len])))?;
+            assert_eq!((to.to_vec()?, from.to_vec()?), (values, vec![0; len]));
+        }
     }
+
+    fn whatever_else_the_closure_does_keeps_its_order(device) {
+        let stream = Stream::new(device)?;
+        let other = Device::open("cpu,threads=1")?;
+        let expected = [1, 2, 3, 4];
+        let arrays = expected.map(|value| array(device, &[value]));
+        let mut model = Model { arrays, expected, rng: fastrand::Rng::with_seed(13) };
+        let mut graphs = [Graph::new(device)?, Graph::new(&stream)?];
+        for run in 0..60 {
+            graphs.swap(0, 1);
+            let [outer, inner] = &mut graphs;
+            outer.run(|on| (0..run % 11).try_for_each(|_| model.act(on, &stream, inner, &other)))?;
+        }
+        assert_eq!(model.arrays.map(|array| array.to_vec().unwrap()[0]), model.expected);
+    }
+
+    fn the_work_before_an_error_or_a_panic_runs(device) {
+        let mut x = array(device, &[0; 4]);
+        let mut graph = Graph::new(device)?;
+        let limit = device.limits().shared_bytes;
+        let refused = graph.run(|on| through_shared(on, &mut x, limit).and(through_shared(on, &mut x, limit + 4))).unwrap_err();
+        assert!(matches!(refused, Error::SharedMemoryExceeded { requested, .. } if requested == limit + 4), "{refused}");
+        let panics = || graph.run(|on| add(on, &mut x, 10).map(|()| std::panic::resume_unwind(Box::new(()))));
+        assert!(catch_unwind(AssertUnwindSafe(panics)).is_err());
+        graph.run(|on| add(on, &mut x, 100))?;
+        assert_eq!(x.to_vec()?, [111; 4]);
+        assert_says(Graph::new(&Device::open("cpu")?)?.run(|on| add(on, &mut x, 1)), &["on another device"]);
+        assert_says(Graph::new(&Plan::new("cpu")?).map(drop), &["a `Device` or a `Stream`"]);
+    }
+
+    fn threads_can_hand_an_array_round_in_the_middle_of_their_runs(device) {
+        let shared = Mutex::new(array(device, &[0]));
+        let work = || {
+            let mut graph = Graph::new(device)?;
+            let mut next = array(device, &[0]);
+            let mut turn = |on: &quadrille::Recorder| {
+                let mut now = shared.lock().unwrap();
+                step(on, &now, &mut next).map(|()| std::mem::swap(&mut *now, &mut next))
+            };
+            (0..10).try_for_each(|_| graph.run(|on| (0..5).try_for_each(|_| turn(on).map(|()| std::thread::yield_now()))))
+        };
+        std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(work)).into_iter().try_for_each(|it| it.join().unwrap()))?;
+        assert_eq!(shared.into_inner().unwrap().to_vec()?, [150]);
+    }
+}
+
+#[test]
+fn temporaries_and_fills_need_no_more_memory_in_a_graph() {
+    on_devices_with(",memory=128K", |device| {
+        let mut sum = array(device, &[0]);
+        let guard = forbid_waits();
+        Graph::new(device)?.run(|on| {
+            (0..20).try_for_each(|_| {
+                let mut temporary = Array::zeros(device, [12_000])?;
+                temporary.copy_from_slice(&[1; 12_000])?;
+                fold_into(on, &temporary, &mut sum)
+            })
+        })?;
+        drop(guard);
+        assert_eq!(sum.to_vec()?, [3u32.pow(20) / 2]);
+        Ok(())
+    });
 }

@@ -1,7 +1,7 @@
 //! The profiler.
 
 use quadrille::prelude::*;
-use quadrille::{Graph, Profiler, Stream, TransferKind, forbid_waits};
+use quadrille::{Graph, Precompiler, Profiler, Stream, TransferKind, forbid_waits};
 
 use crate::harness::{array, assert_says, is_check, marked_line};
 use crate::waits::add;
@@ -23,12 +23,14 @@ fn two_loops(x: &mut Array<u32>) {
 cases! {
     fn a_profile_has_each_kernel_loop_transfer_and_wait(device) {
         let (mut x, stream) = (array(device, &[1, 2, 3, 4]), Stream::new(device)?);
-        let mut graph = Graph::record(device, |on| two_loops(on, &mut x))?;
+        let mut graph = Graph::new(device)?;
+        let ahead = Precompiler::new(device);
+        two_loops(&ahead, &mut x).and_then(|()| ahead.compile(|_| {}))?;
         add(device, &mut x, 0)?;
         let (profiler, guard) = (Profiler::start(device)?, forbid_waits());
         x.copy_from_slice(&[4, 3, 2, 1])?;
         (0..200).try_for_each(|_| two_loops(&stream, &mut x))?;
-        graph.replay()?;
+        graph.run(|on| two_loops(on, &mut x))?;
         drop(guard);
         assert_eq!(x.to_vec()?, [202, 203, 204, 205]); // read
         let profile = profiler.finish()?;

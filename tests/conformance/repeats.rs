@@ -185,30 +185,40 @@ cases! {
         assert_eq!((rounds.to_vec()?[0], waits), (16, if repeats_on_device(device) { 0 } else { 17 }));
         assert!(x.to_vec()?.iter().all(|x| (x - 1.0).abs() < 2e-3));
 
-        let recorded = Graph::record(device, |on| jacobi(on, &b, &mut x, &mut next, &mut rounds, 1e-4));
         let guard = forbid_waits();
         let launched = jacobi(device, &b, &mut x, &mut next, &mut rounds, 1e-3); // guarded
         drop(guard);
         if repeats_on_device(device) {
             launched?;
-            let mut graph = recorded?;
-            graph.replay()?;
-            assert_eq!(rounds.to_vec()?, [22]);
-            graph.set("jacobi", "tolerance", 1e-5f32)?;
-            graph.replay()?;
-            assert_eq!(rounds.to_vec()?, [27]);
         } else {
             assert_says(launched, &["a `while` around parallel loops", "@guarded"]);
-            assert_says(recorded.map(drop), &["`jacobi` cannot be recorded", "conditional graph nodes"]);
-            assert_eq!(rounds.to_vec()?, [16]);
+        }
+
+        let mut graph = Graph::new(device)?;
+        for (tolerance, expected) in [(1e-4, 22), (1e-5, 27)] {
+            graph.run(|on| {
+                x.copy_from_slice(&[0.0; 50])?;
+                rounds.copy_from_slice(&[0])?;
+                jacobi(on, &b, &mut x, &mut next, &mut rounds, tolerance)
+            })?;
+            assert_eq!(rounds.to_vec()?, [expected]);
         }
     }
 
     fn a_fault_ends_a_loop_that_has_no_other_end(device) {
         let [mut x, mut later] = [0; 2].map(|_| Array::zeros(device, [6]).unwrap());
-        let (faulted, went_on) = (walk(device, &mut x, usize::MAX), walk(device, &mut later, 3));
-        went_on?;
-        assert_says(faulted.and_then(|()| device.sync()), &["index [6]", "@walk"]);
-        assert_eq!((x.to_vec()?[0], later.to_vec()?), (1, vec![100, 2, 3, 3, 2, 1]));
+        let mut graph = Graph::new(device)?;
+        for in_graph in [false, true] {
+            x.copy_from_slice(&[0; 6])?;
+            // The second launch is the same kernel, and so has the same stamps where it is one of the driver's graphs.
+            let faulted = match in_graph {
+                true => graph.run(|on| walk(on, &mut x, usize::MAX).and_then(|()| walk(on, &mut later, 3))),
+                false => walk(device, &mut x, usize::MAX).and_then(|()| walk(device, &mut later, 3)),
+            };
+            assert_says(faulted.and_then(|()| device.sync()), &["index [6]", "@walk"]);
+            assert_eq!((x.to_vec()?[0], later.to_vec()?), (1, vec![0; 6]));
+        }
+        walk(device, &mut later, 3)?;
+        assert_eq!(later.to_vec()?, [100, 2, 3, 3, 2, 1]);
     }
 }

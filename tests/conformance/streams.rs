@@ -7,7 +7,7 @@ use crate::harness::{array, assert_says, loaded};
 use crate::waits::{add, poke};
 
 #[kernel]
-fn fold_into(from: &Array<u32>, to: &mut Array<u32>) {
+pub fn fold_into(from: &Array<u32>, to: &mut Array<u32>) {
     for i in 0..to.len() {
         to[i] = to[i].wrapping_mul(3).wrapping_add(from[i]);
     }

@@ -1,5 +1,7 @@
 //! Driver calls that fail.
 
+use std::ffi::CStr;
+
 use quadrille::prelude::*;
 use quadrille::{Error, Graph, Result, Stream};
 
@@ -7,17 +9,27 @@ use crate::stand_in::both;
 use crate::through_shared;
 
 #[kernel]
-fn add(x: &mut Array<u32>, amount: u32) {
+pub fn add(x: &mut Array<u32>, amount: u32) {
     for i in 0..4 {
         x[i] += amount;
     }
 }
 
+const ONLY_ON_CUDA: [&CStr; 6] = [
+    c"cuFuncSetAttribute",
+    c"cuGraphCreate",
+    c"cuGraphAddKernelNode",
+    c"cuGraphInstantiateWithFlags",
+    c"cuGraphExecKernelNodeSetParams",
+    c"cuGraphLaunch",
+];
+
 fn work(device: &Device) -> Result<Vec<u32>> {
     let (mut x, stream) = (Array::full(device, [4], 1)?, Stream::new(device)?);
+    x.to_device(device)?.start_read()?.wait()?;
     through_shared(&stream, &mut x, 50_000)?;
-    let mut graph = Graph::record(device, |on| add(on, &mut x, 0))?;
-    graph.set("add", "amount", 5u32).and_then(|()| graph.replay())?;
+    let mut graph = Graph::new(device)?;
+    [2, 3].into_iter().try_for_each(|amount| graph.run(|on| add(on, &mut x, amount)))?;
     x.to_device(device)?.start_read()?.wait()?;
     stream.sync().and_then(|()| x.to_vec())
 }
@@ -34,7 +46,6 @@ fn a_failed_call_is_an_error_and_leaks_nothing() -> Result<()> {
         [c"cuMemcpyDtoDAsync", c"hipMemcpyDtoDAsync"],
         [c"cuModuleLoadData", c"hipModuleLoadData"],
         [c"cuModuleGetFunction", c"hipModuleGetFunction"],
-        [c"cuFuncSetAttribute", c"hipModuleGetFunction"],
         [c"cuLaunchKernel", c"hipModuleLaunchKernel"],
         [c"cuStreamCreate", c"hipStreamCreateWithFlags"],
         [c"cuStreamWaitEvent", c"hipStreamWaitEvent"],
@@ -42,15 +53,9 @@ fn a_failed_call_is_an_error_and_leaks_nothing() -> Result<()> {
         [c"cuEventCreate", c"hipEventCreateWithFlags"],
         [c"cuEventRecord", c"hipEventRecord"],
         [c"cuEventSynchronize", c"hipEventSynchronize"],
-        [c"cuGraphCreate", c"hipGraphCreate"],
-        [c"cuGraphAddKernelNode", c"hipGraphAddKernelNode"],
-        [c"cuGraphAddMemsetNode", c"hipGraphAddMemsetNode"],
-        [c"cuGraphInstantiateWithFlags", c"hipGraphInstantiateWithFlags"],
-        [c"cuGraphExecKernelNodeSetParams", c"hipGraphExecKernelNodeSetParams"],
-        [c"cuGraphLaunch", c"hipGraphLaunch"],
     ]) {
         let before = stand_in.held();
-        for function in functions {
+        for function in functions.into_iter().chain(ONLY_ON_CUDA.into_iter().filter(|_| spec == "cuda")) {
             let device = Device::open(spec)?;
             stand_in.fail_next(function, 999);
             let error = work(&device).unwrap_err();

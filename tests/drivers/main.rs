@@ -1,9 +1,15 @@
 //! How the runtime uses the GPU drivers, seen from their stand-ins. `scripts/test` puts those on the
 //! library path, and runs these one at a time.
 
+#[path = "../common/child.rs"]
+mod child;
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;
+mod graphs;
+mod memory;
+mod neighbours;
+mod opening;
 mod stand_in;
 mod steps;
 

@@ -7,11 +7,11 @@ use libloading::Library;
 
 pub struct StandIn(Library);
 
-pub static CUDA: LazyLock<StandIn> = LazyLock::new(|| StandIn::load("libcuda.so"));
+pub static CUDA: LazyLock<StandIn> = LazyLock::new(|| StandIn::load("libcuda.so.1"));
 pub static HIP: LazyLock<StandIn> = LazyLock::new(|| StandIn::load("libamdhip64.so.7"));
 
 impl StandIn {
-    fn load(name: &str) -> Self {
+    pub fn load(name: &str) -> Self {
         // SAFETY: loading a driver runs only its own initialisers.
         Self(unsafe { Library::new(name) }.expect("the stand-in is on the path"))
     }
@@ -26,6 +26,15 @@ impl StandIn {
         unsafe {
             self.0.get::<extern "C" fn(*const c_char, u32)>("stand_in_fail_next").unwrap()(function.as_ptr(), code)
         }
+    }
+
+    /// Returns one of the driver's own functions.
+    ///
+    /// # Safety
+    /// `F` is its type.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> F {
+        // SAFETY: as the caller promises.
+        *unsafe { self.0.get(name) }.unwrap()
     }
 
     /// What the hook `stand_in_NAME` counts.

@@ -37,9 +37,9 @@ fn ten_thousand_warm_steps_only_launch() -> Result<()> {
         let (mut total, lags, reset) =
             (Array::zeros(device, [1])?, Array::from_slice(device, [2], &[0, 2])?, Array::zeros(device, [2])?);
         let mut buffer = DelayBuffer::new(device, 2, [2, 1])?;
-        let mut graph = Graph::record(device, |on| advance(on, &mut x, &mut total, 0.0))?;
+        let mut graph = Graph::new(device)?;
         let mut step = |number: u32| {
-            graph.set("advance", "dt", (number % 2) as f32).and_then(|()| graph.replay())?;
+            graph.run(|on| advance(on, &mut x, &mut total, (number % 2) as f32))?;
             advance(device, &mut x, &mut total, 1.0)?;
             buffer.step(device, &x, &lags, &reset, &mut delayed)
         };
@@ -49,8 +49,10 @@ fn ten_thousand_warm_steps_only_launch() -> Result<()> {
             (calls(), stand_in.count("waits"), device.counters(), forbid_waits());
         let heap = allocation_counter::measure(|| (1..=10_000).try_for_each(&mut step).unwrap());
         drop(guard);
-        // The initial value of a reduction needs no launch, and of the graph's two nodes only one takes `dt`.
-        expected.iter_mut().zip([3, 1, 1]).for_each(|(count, each)| *count += 10_000 * each);
+        // The initial value of a reduction needs no launch, and of the graph's nodes only one takes `dt`.
+        // HIP is given no graphs.
+        let each_step = if spec == "cuda" { [3, 1, 1] } else { [5, 0, 0] };
+        expected.iter_mut().zip(each_step).for_each(|(count, each)| *count += 10_000 * each);
         assert_eq!((calls(), stand_in.count("waits"), heap.count_total), (expected, waits, 0));
         let mut after = device.counters();
         after.launches -= 30_000;
@@ -105,11 +107,13 @@ fn reading_one_simulation_does_not_wait_for_another() -> Result<()> {
 
 #[test]
 #[ignore = "needs the stand-in drivers"]
-fn a_copy_between_two_gpus_does_not_wait() -> Result<()> {
+fn a_copy_between_two_gpus_is_direct_and_does_not_wait() -> Result<()> {
     for (spec, stand_in, [copy]) in both([[c"cuMemcpyPeerAsync", c"hipMemcpyPeerAsync"]]) {
         let [first, second] = [0, 1].map(|number| Device::open(&format!("{spec}:{number}")).unwrap());
         let (before, x) = ([stand_in.count("waits"), stand_in.calls(copy)], Array::from_slice(&first, [2], &[3, 4])?);
+        let through_host = stand_in.count("copies_through_host");
         let there = x.to_device(&second)?;
+        assert_eq!(stand_in.count("copies_through_host"), through_host);
         assert_eq!([stand_in.count("waits"), stand_in.calls(copy) - 1], before);
         assert_eq!(there.to_vec()?, [3, 4]);
     }

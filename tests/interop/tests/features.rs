@@ -76,11 +76,9 @@ fn lent_memory_outlasts_its_launches_on_every_device() {
         let borrow = |address| unsafe { Array::from_raw(device, address, [1, 2], Layout::row_major(), owner.clone()) };
         assert!(borrow(address + 1).unwrap_err().to_string().contains("not aligned to 4"));
         let mut x = borrow(address)?;
-        let mut graph = Graph::record(device, |on| add_indices(on, &mut x))?;
-        graph.replay_on(&stream)?;
-        drop(x);
+        Graph::new(&stream)?.run(move |on| add_indices(on, &mut x))?;
         let is_gpu = lender.with_raw(&stream, |raw| !raw.stream.is_null())?;
-        assert_eq!((Arc::strong_count(&owner), graph.replay().is_err()), (1 + usize::from(is_gpu), true));
+        assert_eq!(Arc::strong_count(&owner), 1 + usize::from(is_gpu));
         device.sync()?;
         assert_eq!((Arc::strong_count(&owner), lender.to_vec()?), (1, vec![0.0, 1.0]));
         Ok(())
@@ -102,5 +100,67 @@ fn what_cudarc_enqueues_is_ordered_with_launches() -> Result<()> {
     .unwrap();
     add_indices(&device, &mut from).and(add_indices(&device, &mut from)).and(add_indices(&device, &mut to))?;
     assert_eq!((device.counters().syncs, to.to_vec()?, from.to_vec()?), (0, vec![0.0, 2.0], vec![0.0, 3.0]));
+    Ok(())
+}
+
+#[test]
+fn a_graph_and_a_raw_stream_can_be_used_inside_each_other_on_every_device() {
+    on_devices(|device| {
+        let [mut x, mut y] = [0; 2].map(|_| Array::zeros(device, [1, 2]).unwrap());
+        let stream = Stream::new(device)?;
+        let mut graph = Graph::new(device)?;
+        graph.run(|on| add_indices(on, &mut x))?;
+        x.with_raw(&stream, |_| graph.run(|on| y.copy_from(&x).and_then(|()| add_indices(on, &mut y))))??;
+        let seen = &mut Vec::new();
+        graph.run(|on| {
+            add_indices(on, &mut y)?;
+            y.with_raw(&stream, |_| y.to_vec().map(|values| *seen = values))?
+        })?;
+        assert_eq!(seen, &[0.0, 3.0]);
+        Ok(())
+    });
+}
+
+/// The start of a `DLManagedTensor`.
+#[repr(C)]
+struct Legacy {
+    data: u64,
+    rest_of_tensor: [u64; 5],
+    context: usize,
+    deleter: unsafe extern "C" fn(*mut Self),
+}
+
+/// Exports an array, lets `consume` use its address, and calls its deleter.
+fn lend(array: Array<u8>, consume: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+    let tensor = array.into_dlpack(DlpackAbi::Legacy).map_err(|failed| failed.0)?.cast::<Legacy>().as_ptr();
+    // SAFETY: the tensor was just made, and is not used after its deleter.
+    unsafe { consume((*tensor).data).map(|()| ((*tensor).deleter)(tensor)) }
+}
+
+#[test]
+fn an_empty_tensor_has_no_address_on_every_device() {
+    on_devices(|device| {
+        lend(Array::zeros(device, [0])?, |address| {
+            assert_eq!(address, 0);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+#[ignore = "needs a CUDA driver, or its stand-in"]
+fn a_tensor_is_not_reused_while_its_consumer_has_work_queued() -> Result<()> {
+    let [producer, consumer] = [Device::open("cuda")?, Device::open("cuda")?];
+    let mut copy = Array::<u8>::zeros(&consumer, [64])?;
+    lend(Array::full(&producer, [64], 7)?, |address| {
+        // SAFETY: both have that many bytes, and the context is current.
+        copy.with_raw_mut(&Stream::new(&consumer)?, |to| unsafe {
+            cudarc::driver::result::memcpy_dtod_async(to.address, address, to.bytes, to.stream.cast()).unwrap();
+        })
+    })?;
+    // The first of these comes before the wait that frees the tensor's memory, and the last can reuse that memory.
+    let others = (0..3).map(|_| Array::full(&producer, [64], 9u8).and_then(|x| x.to_vec().map(|_| x)));
+    let others = others.collect::<Result<Vec<_>>>()?;
+    assert_eq!((copy.to_vec()?, producer.counters().reservations), (vec![7; 64], others.len() as u64));
     Ok(())
 }
