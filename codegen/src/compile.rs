@@ -8,14 +8,14 @@ use inkwell::llvm_sys::prelude::LLVMDiagnosticInfoRef;
 use inkwell::llvm_sys::{LLVMDiagnosticSeverity, core};
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::FileType;
+use inkwell::targets::{FileType, TargetMachine};
 use quadrille_ir::schedule::Schedule;
 use quadrille_ir::{CompileError, Register};
 
 use serde::{Deserialize, Serialize};
 
 use crate::machine::Machine;
-use crate::{Spilled, Target, Vendor, amdgpu, gpu, host, link, masks, nvptx, zeros};
+use crate::{Spilled, Target, Vendor, amdgpu, approximate, extremes, gpu, host, link, masks, nvptx, zeros};
 
 /// Iterations are already lanes, so most of `default<O3>` would be wasted on the host.
 const HOST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
@@ -93,19 +93,9 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
     });
     let stages: Vec<StageInterface> = stages.collect();
     module.verify().map_err(internal)?;
-    let passes = if target == Target::Host { HOST_PASSES } else { GPU_PASSES };
-    module.run_passes(passes, &machine, PassBuilderOptions::create()).map_err(internal)?;
     let vectorised = schedule.stages().iter().zip(&stages).filter(|(stage, _)| stage.inner_lanes);
-    for function in vectorised.filter_map(|(_, interface)| module.get_function(&interface.symbol)) {
-        function.run_passes(INNER_LANES_PASSES, &machine, PassBuilderOptions::create()).map_err(internal)?;
-    }
-    if matches!(target, Target::Gpu(gpu) if gpu.vendor == Vendor::Amd) {
-        amdgpu::settle_locals(&module, &machine).map_err(internal)?;
-        zeros::hide(&module);
-    }
-    if target == Target::Host && host::host_vector_bits() < 512 {
-        masks::widen(&module, host::host_vector_bits());
-    }
+    let vectorised: Vec<&str> = vectorised.map(|(_, interface)| interface.symbol.as_str()).collect();
+    optimise(&module, &machine, target, &vectorised)?;
     if cfg!(debug_assertions) {
         module.verify().map_err(internal)?;
     }
@@ -138,6 +128,38 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
         }
     };
     Ok(Compiled { code, stages, listing: llvm.zip(assembly).map(|(llvm, assembly)| Listing { llvm, assembly }) })
+}
+
+/// Runs LLVM's passes and then ours. LLVM vectorises the serial loops of the functions that `vectorised` names.
+pub(crate) fn optimise(
+    module: &Module,
+    machine: &TargetMachine,
+    target: Target,
+    vectorised: &[&str],
+) -> Result<(), CompileError> {
+    let passes = if target == Target::Host { HOST_PASSES } else { GPU_PASSES };
+    module.run_passes(passes, machine, PassBuilderOptions::create()).map_err(internal)?;
+    for function in vectorised.iter().filter_map(|symbol| module.get_function(symbol)) {
+        function.run_passes(INNER_LANES_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
+    }
+    match target {
+        Target::Host => {
+            if machine.get_triple().as_str().to_bytes().starts_with(b"x86") {
+                extremes::hide_operands(module);
+            }
+            if host::host_vector_bits() < 512 {
+                masks::widen(module, host::host_vector_bits());
+            }
+        }
+        Target::Gpu(gpu) => {
+            approximate::run(module, gpu.vendor);
+            if gpu.vendor == Vendor::Amd {
+                amdgpu::settle_locals(module, machine).map_err(internal)?;
+                zeros::hide(module);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Without a handler, LLVM exits the process on an error.

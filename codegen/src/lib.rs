@@ -7,10 +7,13 @@
 
 mod amdgpu;
 mod builtins;
+mod approximate;
 mod compile;
 mod emit;
+mod extremes;
 mod gpu;
 mod host;
+mod instructions;
 mod jit;
 mod link;
 mod machine;

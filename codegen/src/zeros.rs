@@ -9,12 +9,12 @@ use inkwell::types::BasicType;
 use inkwell::values::{AsValueRef, InstructionOpcode};
 
 use crate::emit::llvm::built;
+use crate::instructions;
 
 pub(crate) fn hide(module: &Module) {
     let context = module.get_context();
     let builder = context.create_builder();
-    let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
-    for instruction in blocks.flat_map(|block| block.get_instructions()) {
+    for instruction in instructions::of(module) {
         if !matches!(instruction.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub) {
             continue;
         }

@@ -2,7 +2,7 @@
 
 use quadrille::prelude::*;
 
-use crate::harness::{array, assert_each};
+use crate::harness::{array, assert_each, pairs};
 
 #[func]
 fn square_less_one(x: f32) -> f32 {
@@ -31,7 +31,61 @@ fn call_uniformly(x: &Array<f64>, y: &mut Array<f64>) {
     }
 }
 
+#[func]
+fn operations<T: Float>(a: T, b: T) -> [T; 9] {
+    let huge = T::MAX * T::from_f64(0.5);
+    let root = b.sqrt();
+    [a / b, b.recip(), a.sqrt(), root.recip(), a / (b + b).sqrt(), a * b, a - b, a / huge, b / T::from_f64(3.0)]
+}
+
+#[kernel(fast_math)]
+fn fast_operations<T: Float>(pairs: &Array<(T, T)>, out: &mut Array<[T; 9]>) {
+    for i in 0..pairs.len() {
+        out[i] = operations(pairs[i].0, pairs[i].1);
+    }
+}
+
+#[kernel(fast_math)]
+fn fast_halves(pairs: &Array<(f16, f16)>, out: &mut Array<[f16; 3]>) {
+    for i in 0..pairs.len() {
+        let (a, b) = pairs[i];
+        out[i] = [a / b, a * b - b, a / f16::from_f32(3.0)];
+    }
+}
+
+/// Checks that zeros, infinities and NaNs are Rust's, and that all else is close, up to both ends of the range.
+fn check_special_values<T: Float>(device: &Device) -> quadrille::Result<()> {
+    let denormal = T::MIN_POSITIVE * T::from_f64(1.0 / 64.0);
+    let huge = T::MAX * T::from_f64(0.375);
+    let values = [T::ZERO, -T::ZERO, T::ONE, T::from_f64(-2.0), denormal, huge, T::INFINITY, -T::INFINITY, T::NAN];
+    let inputs = pairs(&values, &values);
+    let mut out = Array::zeros(device, [inputs.len()])?;
+    run!(device, fast_operations(&array(device, &inputs), &mut out))?;
+    for (&(a, b), found) in inputs.iter().zip(out.to_vec()?) {
+        for (k, (found, expected)) in found.into_iter().zip(operations(a, b)).enumerate() {
+            let allowed = expected.abs().max(T::MIN_POSITIVE) * T::EPSILON * T::from_f64(4.0);
+            let is_close = expected.is_finite() && expected != T::ZERO && (found - expected).abs() <= allowed;
+            let is_same = format!("{found:?}") == format!("{expected:?}");
+            assert!(is_close || is_same, "operation {k} of {a:?} and {b:?} gives {found:?}, not {expected:?}");
+        }
+    }
+    Ok(())
+}
+
 cases! {
+    fn special_values_and_the_ends_of_the_range_still_work(device) {
+        check_special_values::<f32>(device)?;
+        check_special_values::<f64>(device)?;
+    }
+
+    fn halves_stay_exact(device) {
+        let values = [0.0, -0.0, 1.0, 0.7, 6e-8, 65504.0, f32::INFINITY, f32::NAN].map(f16::from_f32);
+        let inputs = pairs(&values, &values);
+        let mut out = Array::zeros(device, [inputs.len()])?;
+        run!(device, fast_halves(&array(device, &inputs), &mut out))?;
+        assert_each(&inputs, &out.to_vec()?, |(a, b)| [a / b, a * b - b, a / f16::from_f32(3.0)]);
+    }
+
     fn an_exact_function_takes_uniform_values(device) {
         let mut outputs = Array::zeros(device, [70])?;
         run!(device, call_uniformly(&array(device, &[4.0, 2.0]), &mut outputs))?;

@@ -13,6 +13,12 @@ impl<'c> Emitter<'c, '_> {
         if let Some(narrowed) = self.narrowed(op, args, result) {
             return narrowed;
         }
+        if let Some(reciprocal) = self.reciprocal(op, args) {
+            let dividend = self.whole(args[0]);
+            let factor = self.ll.constant(reciprocal, self.ll.lanes(dividend));
+            let product = self.float_operation(Pure::FastMul, &[dividend, factor]);
+            return if self.divergence.is_uniform(args[0]) { Val::Scalar(product) } else { Val::Vector(product) };
+        }
         let (ty, vals) = (self.module.ty(args[args.len() - 1]), self.get_all(args));
         match (self.divergence.of(result), op, vals[0]) {
             (Variation::Uniform, ..) => {
@@ -35,6 +41,16 @@ impl<'c> Emitter<'c, '_> {
                 Val::Vector(self.ll.select(condition, self.widen(vals[1]), self.widen(vals[2])))
             }
             _ => Val::Vector(self.operate(op, ty, &vals.iter().map(|&val| self.widen(val)).collect::<Vec<_>>())),
+        }
+    }
+
+    /// The factor that stands for the constant divisor of a fast division, unless it would overflow or lose digits.
+    fn reciprocal(&self, op: Pure, args: &[Value]) -> Option<Const> {
+        let divisor = self.module.as_const(*args.get(1)?).filter(|_| op == Pure::FastDiv)?;
+        match (divisor.ty(), divisor.as_float().recip()) {
+            (Scalar::F32, factor) if (factor as f32).is_normal() => Some((factor as f32).into()),
+            (Scalar::F64, factor) if factor.is_normal() => Some(factor.into()),
+            _ => None,
         }
     }
 
@@ -94,10 +110,9 @@ impl<'c> Emitter<'c, '_> {
             _ => unreachable!("{op:?} of floats"),
         };
         if let Some(instruction) = result.as_instruction_value().filter(|_| op != op.exact()) {
-            // Never `nnan` or `ninf`: a simulation that blows up must be able to notice.
-            let mut flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract | FastMathFlags::ApproxFunc;
-            // The reciprocal of any other divisor could overflow.
-            flags.set(FastMathFlags::AllowReciprocal, op == Pure::FastDiv && b.is_const());
+            // Never `nnan` or `ninf`: a simulation that blows up must be able to notice. Nor `afn` or `arcp`, which
+            // give NaN for some finite quotients. The module `approximate` does their work.
+            let flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract;
             instruction.set_fast_math_flags(flags).expect("float arithmetic takes flags");
         }
         result
