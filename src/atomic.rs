@@ -3,6 +3,10 @@
 //!
 //! `a[i] += x` in a parallel loop is atomic already: these are for the old value, and for other
 //! operations. On the host, or on a local variable, they are plain operations.
+//!
+//! A loop may try [`compare_exchange`] again with the value that it found, or take numbers from a counter with
+//! [`add`]. A loop that waits for another iteration, as a spin lock does, is refused: no device promises to run that
+//! iteration meanwhile.
 
 use std::mem::replace;
 

@@ -64,6 +64,8 @@ pub fn max<T: KernelValue>(value: T) -> T {
 }
 
 /// The sum of `value` over this thread and those before it. It takes what [`sum`] does.
+///
+/// If no `value` is negative, the sums never fall from one thread to the next, for floats too.
 pub fn scan<T: KernelValue>(value: T) -> T {
     host_call("`block::scan`")
 }

@@ -21,7 +21,8 @@ pub struct SharedArray<T: KernelValue, const N: usize = 1> {
 }
 
 impl<T: KernelValue, const N: usize> SharedArray<T, N> {
-    /// Declares an array, whose shape must be a constant. Its contents are unspecified until written.
+    /// Declares an array, whose shape must be a constant. Every scalar of it starts as zero, each time that the
+    /// declaration is reached. The compiler leaves out the clearing if it proves that the block writes first.
     pub fn new(shape: [usize; N]) -> Self {
         Self { shape, element: PhantomData }
     }

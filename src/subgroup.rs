@@ -4,8 +4,8 @@
 //! [`size`] and [`lane`] follow the rule of [`block::sync`](crate::block::sync): the whole block must
 //! reach them. They order no memory, and need no shared memory.
 //!
-//! A block's last subgroup may lack some lanes. Those contribute nothing, and what is read from one
-//! is unspecified. A shuffle from a lane past [`size`] gives the thread's own value. These functions
+//! A block's last subgroup may lack some lanes. Those contribute nothing, and a shuffle from one
+//! gives zeros. A shuffle from a lane past [`size`] gives the thread's own value. These functions
 //! panic on the host.
 
 #![expect(unused_variables, reason = "kernels use the arguments")]

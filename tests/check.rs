@@ -87,22 +87,27 @@ fn races_in_global_memory_are_found() {
     assert_finds(racy(&device, &mut x, 2), &["race", "iteration 0 reads", "@seen", "iteration 2 writes", "@across"]);
 }
 
+/// Each round has an array of its own, so the last read of one does not race with the first write of the next.
 #[kernel]
-fn stale(out: &mut Array<u32>) {
-    #[block_dim(1)]
-    for i in 0..out.len() {
-        let mut cell = SharedArray::<u32>::new([2]);
-        if i == 0 {
-            cell[1] = 5;
+fn renewed(out: &mut Array<u32>, #[comptime] waits: bool) {
+    #[block_dim(4)]
+    for t in 0..4 {
+        for round in 0..3 {
+            let mut cells = SharedArray::<u32>::new([4]);
+            cells[t] = round; // own write
+            if waits {
+                block::sync();
+            }
+            out[t] += cells[3 - t]; // mirrored read
         }
-        out[i] = cell[1]; // stale
     }
 }
 
 #[test]
-fn each_block_starts_with_unwritten_shared_memory() {
-    let (device, mut out) = zeros("check", 2);
-    assert_finds(stale(&device, &mut out), &["`cell` is read at [1] before", "@stale"]);
+fn a_race_in_shared_memory_is_one_within_a_round() {
+    let (device, mut out) = zeros("check", 4);
+    renewed(&device, &mut out, true).unwrap();
+    assert_finds(renewed(&device, &mut out, false), &["race", "`cells`", "@own write", "@mirrored read"]);
 }
 
 #[kernel]

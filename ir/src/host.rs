@@ -80,7 +80,8 @@ pub struct HostProgram {
     is_small: bool,
     /// If so, the extents of its arrays, which the caller vouches for.
     pub(crate) shapes: Vec<Register>,
-    /// If so, the counts and extents of its parallel loops, which [`HostProgram::fits`] looks at.
+    /// If so, the counts and extents of its parallel loops, and the arguments that a proof needs to be small.
+    /// [`HostProgram::fits`] looks at these.
     pub(crate) extents: Vec<Register>,
 }
 

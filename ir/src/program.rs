@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::check_barriers;
+use crate::analysis::{check_barriers, check_waits};
 use crate::lower::Lowered;
-use crate::passes::{atomics, dead_code, flatten, offsets, promote, ranges, split, totals, unroll};
+use crate::passes::{atomics, clearing, dead_code, flatten, offsets, promote, ranges, split, totals, unroll};
 use crate::verify::{Indices, verify};
 use crate::{Buffer, CompileError, HostProgram, Module, Region, Register};
 
@@ -52,43 +52,59 @@ pub struct Program {
     pub(crate) frame_bytes: u64,
 }
 
-type Pass = fn(&mut Module, &Region) -> Region;
+/// The kernel's code on its way through the passes.
+struct Pipeline {
+    module: Module,
+    body: Region,
+    indices: Indices,
+}
+
+impl Pipeline {
+    /// Takes `body` as what the pass of this `name` has made.
+    fn accept(&mut self, name: &str, body: Region) -> Result<(), CompileError> {
+        self.body = body;
+        if cfg!(debug_assertions) {
+            verify(&self.module, &self.body, self.indices, name)?;
+        }
+        dead_code::run(&self.module, &mut self.body);
+        Ok(())
+    }
+
+    fn run(&mut self, name: &str, pass: impl FnOnce(&mut Module, &Region) -> Region) -> Result<(), CompileError> {
+        let body = pass(&mut self.module, &self.body);
+        self.accept(name, body)
+    }
+}
 
 impl Program {
     /// Runs the passes. With `small`, the result suits only launches that [`HostProgram::fits`].
     ///
     /// # Errors
-    /// If a barrier is under a condition that is not uniform.
+    /// If a barrier is under a condition that is not uniform, a shared array cannot be cleared, or a loop waits for
+    /// another iteration.
     pub fn new(kernel: Lowered, small: bool) -> Result<Self, CompileError> {
-        let Lowered { name, mut module, mut body, first_free, .. } = kernel;
+        let Lowered { name, module, body, first_free, .. } = kernel;
         verify(&module, &body, Indices::PerAxis, "lowering")?;
-        let run = |module: &mut Module, body: &mut Region, passes: &[(&str, Pass)]| {
-            passes.iter().try_for_each(|&(name, pass)| {
-                *body = pass(module, body);
-                if cfg!(debug_assertions) {
-                    verify(module, body, if name == "offsets" { Indices::Offsets } else { Indices::PerAxis }, name)?;
-                }
-                dead_code::run(module, body);
-                Ok(())
-            })
-        };
-        run(
-            &mut module,
-            &mut body,
-            &[("flattening", flatten::run), ("unrolling", unroll::run), ("promotion", promote::run)],
-        )?;
-        check_barriers(&module, &mut body)?;
+        let mut host = HostProgram::new(first_free, small);
+        let mut code = Pipeline { module, body, indices: Indices::PerAxis };
+        code.run("flattening", flatten::run)?;
+        code.run("unrolling", unroll::run)?;
+        code.run("promotion", promote::run)?;
+        check_barriers(&code.module, &mut code.body)?;
         // Promotion makes constants of indices that went through a `let mut`.
-        let later: [(&str, Pass); 5] = [
-            ("promotion", promote::run),
-            ("ranges", ranges::run),
-            ("atomics", atomics::run),
-            ("totals", totals::run),
-            ("offsets", offsets::run),
-        ];
-        run(&mut module, &mut body, &later)?;
+        code.run("promotion", promote::run)?;
+        check_waits(&code.module, &code.body)?;
+        if let Some(cleared) = clearing::run(&mut code.module, &code.body)? {
+            code.accept("clearing", cleared)?;
+        }
+        code.run("ranges", ranges::run)?;
+        code.run("atomics", |module, body| atomics::run(module, body, &mut host))?;
+        code.run("totals", totals::run)?;
+        code.indices = Indices::Offsets;
+        code.run("offsets", offsets::run)?;
 
-        let (mut host, mut frame_bytes) = (HostProgram::new(first_free, small), 0);
+        let Pipeline { mut module, body, .. } = code;
+        let mut frame_bytes = 0;
         let body = split::hoist_to_host(&mut module, &body, &mut host);
         let (tasks, flow) = split::into_tasks(&mut module, &body, &mut frame_bytes);
         tasks.iter().try_for_each(|task| verify(&module, &task.body, Indices::Offsets, "splitting"))?;

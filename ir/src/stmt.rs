@@ -20,6 +20,9 @@ pub enum Op {
     Pure(Pure),
     /// Starts the life of a local buffer, whose contents are unspecified until written.
     Declare(Buffer),
+    /// Starts the life of a shared buffer, as zeros. Lowering puts it at the declaration. If the clearing is needed, a
+    /// pass moves it to where the whole block can do it together, with the barriers that this takes.
+    Clear(Buffer),
     /// `[index..]`, with one result.
     Load(Buffer),
     /// `[value, index..]`
@@ -244,6 +247,11 @@ impl Stmt {
             let exits = stmt.regions.iter().flat_map(|region| region.exit.values());
             stmt.args.iter().chain(exits).for_each(|&value| visit(value));
         });
+    }
+
+    /// Whether it accesses `buffer`, or holds a statement that does.
+    pub(crate) fn accesses(&self, buffer: Buffer) -> bool {
+        self.any(&|stmt| stmt.op.access().is_some_and(|access| access.0 == buffer))
     }
 
     /// Whether it is a parallel loop, or holds one.

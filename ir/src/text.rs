@@ -129,6 +129,7 @@ impl Printer<'_> {
         match op {
             Op::Pure(op) => snake_case(op),
             Op::Declare(buffer) => format!("declare {}", self.buffer(*buffer)),
+            Op::Clear(buffer) => format!("clear {}", self.buffer(*buffer)),
             Op::Repeat(flag) => format!("repeat {}", self.buffer(*flag)),
             Op::Load(_) => "load".to_owned(),
             Op::Poll(_) => "poll".to_owned(),

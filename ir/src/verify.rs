@@ -104,6 +104,13 @@ impl Verifier<'_> {
                 self.declared.push(*buffer);
                 takes(&[], &[])
             }
+            Op::Clear(buffer) => {
+                ensure(
+                    matches!(self.module.buffer(*buffer).storage, Storage::Shared(_)),
+                    "a buffer that is not shared",
+                )?;
+                takes(&[], &[])
+            }
             Op::Store(_) | Op::Update(..) | Op::Scatter(..) => self.access(stmt, &args, &results, 0),
             Op::Load(_) | Op::Poll(_) | Op::Atomic(..) | Op::CompareExchange(_) => {
                 self.access(stmt, &args, &results, 1)

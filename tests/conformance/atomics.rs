@@ -1,5 +1,6 @@
 //! Atomics, written out or implied by `+=`.
 
+use quadrille::AccessKind;
 use quadrille::prelude::*;
 
 use crate::harness::array;
@@ -42,11 +43,31 @@ fn add_then_store(out: &mut Array<i32>) {
     }
 }
 
+/// Looking at the old values keeps the atomics from becoming a reduction. If each takes effect at once, every old
+/// value but the first is another's new value, and so the changes add up to the result.
 #[kernel]
-fn xor_all(last: u32, out: &mut Array<u32>) {
+fn xor_all(last: u32, out: &mut Array<u32>, changes: &mut Array<i64>) {
+    let mut change = 0;
     for i in 1..=last {
-        atomic::xor(&mut out[0], i);
+        let old = atomic::xor(&mut out[0], i);
+        change += i64::from(old ^ i) - i64::from(old);
     }
+    changes[0] = change;
+}
+
+#[test]
+fn xor_of_a_million_reaches_an_atomic_instruction() -> quadrille::Result<()> {
+    let device = Device::open("cpu")?;
+    let on_host = if cfg!(target_arch = "x86_64") { "cmpxchg" } else { "" };
+    for (target, instruction) in [("cpu", on_host), ("sm_86", "atom."), ("gfx942", "atomic_xor")] {
+        let plan = Plan::new(target)?;
+        xor_all(&plan, 1, &mut Array::zeros(&device, [1])?, &mut Array::zeros(&device, [1])?)?;
+        let report = &plan.loops()[0];
+        let kinds: Vec<AccessKind> = report.accesses.iter().map(|access| access.kind).collect();
+        assert_eq!(kinds, [AccessKind::Atomic], "on {target}");
+        assert!(report.assembly.contains(instruction), "{}", report.assembly);
+    }
+    Ok(())
 }
 
 #[kernel]
@@ -137,8 +158,9 @@ cases! {
 
     fn xor_of_a_million(device) {
         let mut out = Array::zeros(device, [1])?;
-        run!(device, xor_all(1_000_000, &mut out))?;
-        assert_eq!(out.to_vec()?, [1_000_000]);
+        let mut changes = Array::zeros(device, [1])?;
+        run!(device, xor_all(1_000_000, &mut out, &mut changes))?;
+        assert_eq!((out.to_vec()?, changes.to_vec()?), (vec![1_000_000], vec![1_000_000]));
     }
 
     fn integer_atomics_return_the_old_value(device) {

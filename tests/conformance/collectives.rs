@@ -106,9 +106,10 @@ fn check_subgroups(device: &Device, dim: usize, len: usize) -> Result<()> {
                 assert_eq!((combined.0, combined.2, combined.3), ((sum, sum.into()), votes, decided));
                 assert_eq!(comparable(combined.1), extremes(group));
                 let of = |source: usize| if source < size { group.get(source).copied() } else { Some(own) };
-                assert!(of((own + 200) as usize % (size + 1)).is_none_or(|x| (whole, even) == (mixed(x), x % 2 == 0)));
+                let given = of((own + 200) as usize % (size + 1));
+                assert_eq!((whole, even), given.map_or(Default::default(), |x| (mixed(x), x % 2 == 0)));
                 for (source, found) in [(lane.saturating_add(by), down), (lane ^ by, across), (2, third)] {
-                    assert!(of(source).is_none_or(|x| x == found), "lane {lane} reads {source}, in blocks of {dim}");
+                    assert_eq!(found, of(source).unwrap_or(0), "lane {lane} reads {source}, in blocks of {dim}");
                 }
             }
         }
@@ -165,7 +166,53 @@ fn after_a_fault(x: &Array<u64>, from: &Array<usize>, out: &mut Array<u64>, #[co
     }
 }
 
+#[kernel]
+fn butterfly(x: &Array<f32>, total: &mut Array<f32>) {
+    #[block_dim(32)]
+    for k in 0..x.len() {
+        let mut sum = x[k];
+        #[unroll]
+        for level in (0..subgroup::size().ilog2()).rev() {
+            sum += subgroup::shuffle_xor(sum, 1 << level);
+        }
+        if subgroup::lane() == 0 {
+            total[0] += sum;
+        }
+    }
+}
+
+#[kernel]
+fn running_weights(x: &Array<f32>, out: &mut Array<[f32; 3]>, #[comptime] dim: usize) {
+    #[block_dim(dim)]
+    for k in 0..x.len() {
+        out[k] = [block::exclusive_scan(x[k]), block::scan(x[k]), block::sum(0.1)];
+    }
+}
+
 cases! {
+    fn a_missing_thread_adds_nothing_to_a_butterfly(device) {
+        let mut total = Array::zeros(device, [1])?;
+        run!(device, butterfly(&array(device, &[1.0; 37]), &mut total))?;
+        assert_eq!(total.to_vec()?, [37.0]);
+    }
+
+    fn a_scan_of_weights_never_falls_and_a_sum_is_accurate(device) {
+        let mut random = fastrand::Rng::with_seed(1);
+        let weights: Vec<f32> = (0..1700).map(|_| if random.bool() { random.f32().powi(9) } else { 0.0 }).collect();
+        for dim in [96, 1024] {
+            let mut out = Array::zeros(device, [weights.len()])?;
+            run!(device, running_weights(&array(device, &weights), &mut out, dim))?;
+            for (block, weights) in out.to_vec()?.chunks(dim).zip(weights.chunks(dim)) {
+                let mut before = 0.0;
+                for (&[exclusive, inclusive, sum], &weight) in block.iter().zip(weights) {
+                    assert!(exclusive == before && inclusive >= before && (weight > 0.0 || inclusive == before));
+                    assert!((sum / (0.1 * block.len() as f32) - 1.0).abs() < 4e-7, "{sum} from {}", block.len());
+                    before = inclusive;
+                }
+            }
+        }
+    }
+
     fn block_collectives_at_any_size(device) {
         for (dim, len) in [(1, 3), (100, 737), (1024, 1100)] {
             check_blocks(device, dim, len)?;

@@ -101,6 +101,63 @@ fn last_row(empty: &Array<f32, 2>, out: &mut Array<usize>) {
     }
 }
 
+/// Each index seems to tell the iterations apart, but wraps to the same few elements.
+#[kernel]
+fn colliding(
+    a: &mut Array<u32>,
+    b: &mut Array<u32>,
+    c: &mut Array<u32>,
+    d: &mut Array<u32>,
+    e: &mut Array<u32>,
+    row: usize,
+) {
+    for i in 0..7usize {
+        a[i.wrapping_mul(65536).wrapping_mul(65536).wrapping_mul(65536).wrapping_mul(65536)] += 1;
+        if i % 2 == 0 {
+            b[i.wrapping_mul(1 << 63).wrapping_add(1)] += 1;
+            for k in 0..row {
+                c[i.wrapping_mul(row).wrapping_add(k)] += 1;
+                if k == 1 {
+                    break;
+                }
+            }
+        }
+        // The factor is the inverse of 7.
+        d[i.wrapping_neg().wrapping_mul(0x6DB6_DB6D_B6DB_6DB7).wrapping_mul(7).wrapping_add(i)] += 1;
+        for k in 0..2 {
+            e[i.wrapping_mul(usize::MAX).wrapping_add(k).wrapping_add(6)] += 1;
+        }
+    }
+}
+
+/// Each element has one writer, whatever the arguments are, unless they are too large for any array.
+#[kernel]
+fn exclusive(a: &mut Array<u32>, b: &mut Array<u32>, c: &mut Array<u32>, first: usize, rows: usize, columns: usize) {
+    for i in first..rows {
+        a[3 * i] += 1;
+        a[3 * i + 2] += 1;
+        b[(rows - 1 - i) * 4 + 1] += 1;
+        for k in 0..columns {
+            c[i * columns + k] += 1;
+        }
+    }
+    for [i, j] in ndrange([rows, columns]) {
+        c[i * columns + j] += 1;
+    }
+}
+
+#[test]
+fn indices_that_cannot_wrap_need_no_atomics() -> quadrille::Result<()> {
+    let device = Device::open("cpu")?;
+    let [mut a, mut b, mut c] = [0; 3].map(|_| array(&device, &[0]));
+    for (target, atomics) in [("sm_86", [false, false]), ("sm_86,indices=64", [true, false])] {
+        let plan = Plan::new(target)?;
+        exclusive(&plan, &mut a, &mut b, &mut c, 0, 1, 1)?;
+        assert_eq!(plan.loops().iter().map(|report| report.atomics > 0).collect::<Vec<_>>(), atomics, "on {target}");
+    }
+    Ok(())
+}
+
 same_as_host!(
     a_serial_ndrange_can_be_left_and_skipped,
     [(0, 3), (4, 0), (3, 5), (9, 2)],
@@ -129,6 +186,14 @@ same_as_host!(a_cold_path_gives_what_any_other_does, (0..40).map(|k| k * k - 90)
 });
 
 cases! {
+    fn updates_at_indices_that_wrap_all_arrive(device) {
+        let [mut a, mut b, mut c, mut d] = [0; 4].map(|_| array(device, &[0; 2]));
+        let mut e = array(device, &[0; 8]);
+        run!(device, colliding(&mut a, &mut b, &mut c, &mut d, &mut e, 1 << 63))?;
+        assert_eq!([a.to_vec()?, b.to_vec()?, c.to_vec()?, d.to_vec()?], [[7, 0], [0, 4], [4, 4], [7, 0]]);
+        assert_eq!(e.to_vec()?, [1, 2, 2, 2, 2, 2, 2, 1]);
+    }
+
     fn borders_and_periods_fall_anywhere(device) {
         for (n, width) in [(1, 1), (9, 4), (64, 32), (203, 50), (203, 3)] {
             let (x, mut out) = (Array::from_fn(device, [n], |[i]| 7 * i as u32)?, Array::zeros(device, [10, n])?);

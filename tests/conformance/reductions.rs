@@ -2,6 +2,8 @@
 
 use quadrille::prelude::*;
 
+use crate::harness::array;
+
 #[kernel]
 fn best_index(out: &mut Array<i32>) {
     let mut best = 0;
@@ -60,6 +62,53 @@ fn count_pairs(n: usize, count: &mut Array<u64>) {
     count[0] = total;
 }
 
+/// Sums `rows * columns` times `term`, in each way that becomes a reduction.
+#[kernel]
+fn sum_copies<T: Float>(rows: usize, columns: usize, term: T, out: &mut Array<T>, parts: &mut Array<[T; 2]>) {
+    let mut sum = T::ZERO;
+    let mut pair = [T::ZERO; 2];
+    for i in 0..rows {
+        for _ in 0..columns {
+            sum += term;
+            pair[i % 2] -= term;
+            out[0] += term;
+            atomic::max(&mut out[1], term);
+            for k in 0..2 {
+                parts[0][k] += term;
+            }
+        }
+    }
+    out[1] = sum;
+    out[2] = -pair[0] - pair[1];
+}
+
+fn check_sums<T: Float>(device: &Device, rows: usize, columns: usize) -> quadrille::Result<()> {
+    let term = T::from_f64(0.1);
+    let mut out = Array::zeros(device, [3])?;
+    let mut parts = Array::zeros(device, [1])?;
+    run!(device, sum_copies(rows, columns, term, &mut out, &mut parts))?;
+    let exact = term * T::from_f64((rows * columns) as f64);
+    for found in [out.to_vec()?, parts.to_vec()?.concat()].concat() {
+        assert!((found - exact).abs() <= exact * T::EPSILON * T::from_f64(2.0), "{found:?} against {exact:?}");
+    }
+    Ok(())
+}
+
+#[kernel]
+fn sum_values(x: &Array<f32>, out: &mut Array<(f32, Vec2, f64, f16)>) {
+    let mut single = -0.0;
+    let mut vector = Vec2::splat(-0.0);
+    let mut double = -0.0;
+    let mut half = f16::NEG_ZERO;
+    for i in 0..x.len() {
+        single += x[i];
+        vector += Vec2::splat(x[i]);
+        double += x[i] as f64;
+        half += f16::from_f32(x[i] / 4096.0);
+    }
+    out[0] = (single, vector, double, half);
+}
+
 fn uneven_sum(device: &Device) -> quadrille::Result<f32> {
     let (mut x, mut total) =
         (Array::from_fn(device, [200_003], |[i]| 1.0 / (1 + i % 1013) as f32)?, Array::zeros(device, [1])?);
@@ -95,9 +144,29 @@ cases! {
         }
     }
 
+    fn float_sums_are_accurate_however_the_terms_are_spread(device) {
+        for (rows, columns) in [(10_000, 1), (2, 5_000)] {
+            check_sums::<f32>(device, rows, columns)?;
+            check_sums::<f64>(device, rows, columns)?;
+        }
+    }
+
+    fn float_sums_keep_exact_results_infinities_and_signs(device) {
+        // The interpreters take seconds over a million terms.
+        let count = if device.to_string() == "cpu" { 1_000_000 } else { 20_000 };
+        let long = vec![100.0; count];
+        let inputs = [&long[..], &[1.0, f32::INFINITY, 1.0], &[f32::INFINITY, f32::NEG_INFINITY], &[-0.0; 3], &[]];
+        for (x, sum) in inputs.into_iter().zip([100.0 * count as f32, f32::INFINITY, f32::NAN, -0.0, -0.0]) {
+            let mut out = Array::zeros(device, [1])?;
+            run!(device, sum_values(&array(device, x), &mut out))?;
+            let expected = (sum, Vec2::splat(sum), f64::from(sum), f16::from_f32(sum / 4096.0));
+            assert_eq!(format!("{:?}", out.to_vec()?), format!("{:?}", [expected]));
+        }
+    }
+
     fn a_float_sum_repeats_its_bits(device) {
         let (first, exact) = (uneven_sum(device)?, (0..200_003).map(|i| 1.0 / f64::from(1 + i % 1013)).sum::<f64>());
-        assert!((f64::from(first) / exact - 1.0).abs() < 1e-4, "{first} against {exact}");
+        assert!((f64::from(first) / exact - 1.0).abs() < 2e-7, "{first} against {exact}");
         assert_eq!(uneven_sum(device)?, first);
     }
 }

@@ -3,7 +3,7 @@
 
 use inkwell::IntPredicate;
 use inkwell::values::{InstructionOpcode as Code, PointerValue};
-use quadrille_ir::analysis::{BUNDLE, Bundle};
+use quadrille_ir::analysis::{BUNDLE, Bundle, Interval};
 use quadrille_ir::{Buffer, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
 
 use super::llvm::V;
@@ -43,10 +43,10 @@ impl<'s> Neighbours<'s> {
     }
 }
 
-/// Whether `value` is certain to be a multiple of `factor`, as long as it has not wrapped.
+/// Whether `value`, read with its sign, is certain to be a multiple of `factor` as long as it has not wrapped.
 fn is_multiple(module: &Module, value: Value, factor: u64, depth: u32) -> bool {
     let holds = |value| depth > 0 && is_multiple(module, value, factor, depth - 1);
-    module.as_bits(value).is_some_and(|bits| bits.is_multiple_of(factor))
+    module.as_bits(value).is_some_and(|bits| bits.cast_signed().unsigned_abs().is_multiple_of(factor))
         || module.operands(Pure::Add, value).is_some_and(|(a, b)| holds(a) && holds(b))
         || module.operands(Pure::Mul, value).is_some_and(|(a, b)| holds(b) || holds(a))
 }
@@ -134,7 +134,9 @@ impl<'c> Emitter<'c, '_> {
         let (data, (root, at)) = (self.module.buffer(group.buffer(0)), group.offset(self.module));
         let Storage::Array { layout, element, .. } = &data.storage else { return group.span() };
         let scalars = element / data.ty.bytes();
-        let aligned = !layout.planar && is_multiple(self.module, root, scalars, 8);
+        // Wrapping keeps only a multiple of a power of two.
+        let exact = scalars.is_power_of_two() || self.intervals.of(root) != Interval::ANY;
+        let aligned = !layout.planar && exact && is_multiple(self.module, root, scalars, 8);
         let fits = aligned && at.rem_euclid(scalars.cast_signed()).cast_unsigned() + BUNDLE as u64 <= scalars;
         if fits && group.span() == 3 { BUNDLE as u32 } else { group.span() }
     }

@@ -267,7 +267,7 @@ impl<'c> Emitter<'c, '_> {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());
             }
-            Op::Update(..) | Op::Collective(_) | Op::Parallel(_) | Op::Repeat(_) | Op::Threads => {
+            Op::Update(..) | Op::Clear(_) | Op::Collective(_) | Op::Parallel(_) | Op::Repeat(_) | Op::Threads => {
                 unreachable!("scheduling leaves no {:?}", stmt.op)
             }
         }

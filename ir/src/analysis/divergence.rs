@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Buffer, Exit, Label, Loc, Module, Op, Pure, Region, Stmt, Storage, Value};
+use crate::{Buffer, Exit, Label, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
 
 /// How a value differs between the lanes that are active where it is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub struct Divergence {
     buffers: FxHashSet<Buffer>,
     /// The statements that hold a barrier, a break or a store that the whole block takes as one.
     collective: FxHashSet<*const Stmt>,
+    /// The statements that only some threads of a block may reach.
+    partial: FxHashSet<*const Stmt>,
     /// A barrier or a collective under divergent control, and the condition at fault.
     pub(crate) bad_barrier: Option<(Stmt, Loc)>,
 }
@@ -37,6 +39,13 @@ impl Divergence {
     /// For the body of a block. Uniform then means that every thread of the block has the value.
     pub(crate) fn in_block(module: &Module, body: &Region, varying: &[Value]) -> Self {
         Walker::run(module, body, varying.iter().map(|&value| (value, Variation::Varying)), true)
+    }
+
+    /// The same, for the body of a parallel loop that has blocks.
+    pub(crate) fn in_blocks_of(module: &Module, body: &Region, info: &ParallelLoop) -> Self {
+        let (indices, ids) = body.params.split_at(info.extents.len());
+        let varying = [&indices[info.uniform_axes().map_or(0, |axes| axes.0)..], &ids[1..]].concat();
+        Self::in_block(module, body, &varying)
     }
 
     /// How a value varies.
@@ -57,6 +66,11 @@ impl Divergence {
     /// Whether each lane needs its own copy of a buffer.
     pub fn is_private(&self, module: &Module, buffer: Buffer) -> bool {
         self.buffers.contains(&buffer) || module.buffer(buffer).storage == Storage::Lanes
+    }
+
+    /// Whether every thread of a block reaches a statement if any does, so that a barrier could stand before it.
+    pub(crate) fn is_reached_by_all(&self, stmt: &Stmt) -> bool {
+        !self.partial.contains(&std::ptr::from_ref(stmt))
     }
 
     pub(crate) fn is_collective(&self, stmt: &Stmt) -> bool {
@@ -160,6 +174,9 @@ impl<'a> Walker<'a> {
     }
 
     fn stmt(&mut self, stmt: &'a Stmt) {
+        if self.is_partial() {
+            self.found.partial.insert(stmt);
+        }
         let uniform_args = stmt.args.iter().all(|&arg| self.found.is_uniform(arg));
         match stmt.op {
             Op::Pure(op) if !uniform_args => self.join(stmt.results[0], self.pure(op, &stmt.args)),

@@ -21,7 +21,7 @@ impl Interval {
     pub const I32: Self = Self(i32::MIN as i64, i32::MAX as i64);
     /// The values of a `u32`.
     pub const U32: Self = Self(0, u32::MAX as i64);
-    const SMALL: Self = Self(0, limits::SMALL_COUNT as i64);
+    pub(crate) const SMALL: Self = Self(0, limits::SMALL_COUNT as i64);
 
     /// Whether `other` holds all of it.
     pub fn within(self, other: Self) -> bool {
@@ -48,20 +48,20 @@ impl Interval {
     }
 
     /// The values that are less than one of it, as a `u64`.
-    fn below(self) -> Self {
+    pub(crate) fn below(self) -> Self {
         if self.is_natural() { Self(0, (self.1 - 1).max(0)) } else { Self::ANY }
     }
 
-    fn of_type(ty: Scalar) -> Self {
+    pub(crate) fn of_type(ty: Scalar) -> Self {
         if ty.is_float() || ty.bits() == 64 { Self::ANY } else { Self(ty.min_value() as i64, ty.max_value() as i64) }
     }
 
-    fn of_const(constant: Const) -> Self {
+    pub(crate) fn of_const(constant: Const) -> Self {
         if constant.ty().is_float() { Self::ANY } else { Self(constant.as_int() as i64, constant.as_int() as i64) }
     }
 
     /// The result of `op`, whose last operand has type `ty`.
-    fn of_pure(op: Pure, ty: Scalar, args: &[Self]) -> Self {
+    pub(crate) fn of_pure(op: Pure, ty: Scalar, args: &[Self]) -> Self {
         let (all, unwrapped) = match op {
             Pure::Cast(to) => (Self::of_type(to), if ty.is_float() { Self::ANY } else { args[0] }),
             Pure::Bitcast(to) => (Self::of_type(to), Self::ANY),
@@ -106,7 +106,7 @@ pub struct Intervals<'m> {
 }
 
 impl<'m> Intervals<'m> {
-    /// Works them out.
+    /// Finds the interval of each integer value in `stage`.
     pub fn new(schedule: &'m Schedule, stage: &Stage) -> Self {
         let (module, host, grid) =
             (schedule.module(), schedule.host(), [stage.threads.into(), stage.max_groups() as i64]);

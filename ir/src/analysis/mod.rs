@@ -1,13 +1,17 @@
 //! Finds what differs between threads that run together: the lanes of a SIMD register, or the
-//! threads of a block. It also bounds integers.
+//! threads of a block. It also bounds integers, and finds the loops that wait for another iteration.
 
 mod accesses;
+mod accumulations;
 mod divergence;
 mod intervals;
+mod waits;
 
 pub use self::accesses::{BUNDLE, Bundle};
+pub(crate) use self::accumulations::accumulations;
 pub use self::divergence::{Divergence, Variation};
 pub use self::intervals::{Interval, Intervals};
+pub(crate) use self::waits::check_waits;
 use crate::{CompileError, Module, Op, Region};
 
 /// Refuses a barrier or a collective that some threads of a block could miss, and an [`Op::Uniform`] that does not hold.
@@ -21,10 +25,8 @@ pub(crate) fn check_barriers(module: &Module, body: &mut Region) -> Result<(), C
         if info.block_dim.is_none() {
             continue;
         }
-        let (body, rank) = (&mut stmt.regions[0], info.extents.len());
-        let varying =
-            [&body.params[info.uniform_axes().map_or(0, |axes| axes.0)..rank], &body.params[rank + 1..]].concat();
-        let mut divergence = Divergence::in_block(module, body, &varying);
+        let body = &mut stmt.regions[0];
+        let mut divergence = Divergence::in_blocks_of(module, body, info);
         if let Some((barrier, condition)) = divergence.bad_barrier.take() {
             let (what, help) = match barrier.op {
                 Op::Collective(collective) => (

@@ -187,7 +187,7 @@ impl<'m> Builder<'m> {
     }
 
     pub fn cast(&mut self, a: Value, to: Scalar) -> Value {
-        self.pure(Pure::Cast(to), &[a])
+        if self.ty(a) == to { a } else { self.pure(Pure::Cast(to), &[a]) }
     }
 
     pub fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {

@@ -2,8 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::accumulations;
 use crate::{
-    Buffer, Collective, Const, Def, Exit, Label, Loc, Module, Op, Pure, Region, Register, Scalar, Site, Stmt, Value,
+    Buffer, Collective, Const, Def, Exit, Label, Loc, Module, Op, Pure, Region, Register, Rmw, Scalar, Site, Stmt,
+    Storage, Value,
 };
 
 /// A position among a thread's values.
@@ -29,6 +31,16 @@ pub(super) struct Exchange {
     pub results: Vec<Slot>,
 }
 
+/// A load, a store or an update.
+#[derive(Debug)]
+pub(super) struct Access {
+    pub op: Op,
+    pub args: Vec<Slot>,
+    pub result: Option<Slot>,
+    /// Whether it adds a float to a sum that nothing looks at until its parallel loop has ended.
+    pub sums: bool,
+}
+
 #[derive(Debug)]
 pub(super) enum Instruction {
     Pure(Pure, Vec<Slot>, Slot),
@@ -38,7 +50,9 @@ pub(super) enum Instruction {
     JumpUnless(Slot, usize),
     Check(Site, Vec<Slot>),
     Declare(Buffer),
-    Access(Op, Vec<Slot>, Option<Slot>),
+    /// Starts a round of the loop that declares this shared buffer, and so gives the thread a new one.
+    Renew(Buffer),
+    Access(Access),
     /// Waits for the block, and perhaps then exchanges values.
     Meet(Option<Exchange>),
     Fork(Fork),
@@ -58,13 +72,15 @@ struct Flattener<'m> {
     slots: FxHashMap<Value, Slot>,
     /// The results of each open block, and the jumps to its end.
     blocks: FxHashMap<Label, (Vec<Value>, Vec<usize>)>,
+    /// Those of the current parallel loop.
+    accumulations: FxHashSet<*const Stmt>,
     loc: Loc,
 }
 
 impl Code {
     pub fn new(module: &Module, body: &Region) -> Self {
-        let (code, slots, blocks, loc) = Default::default();
-        let mut flattener = Flattener { module, code, slots, blocks, loc };
+        let (code, slots, blocks, accumulations, loc) = Default::default();
+        let mut flattener = Flattener { module, code, slots, blocks, accumulations, loc };
         flattener.region(body, &[]);
         flattener.push(Instruction::End);
         flattener.code
@@ -138,7 +154,7 @@ impl Flattener<'_> {
         self.loc = stmt.loc;
         let (args, results) = (self.all(&stmt.args), self.all(&stmt.results));
         match &stmt.op {
-            Op::Assume | Op::Cold | Op::Uniform(_) => {}
+            Op::Assume | Op::Cold | Op::Clear(_) | Op::Uniform(_) => {}
             Op::Pure(op) => _ = self.push(Instruction::Pure(*op, args, results[0])),
             Op::Declare(buffer) => _ = self.push(Instruction::Declare(*buffer)),
             Op::Check(site) => _ = self.push(Instruction::Check(*site, args)),
@@ -163,6 +179,7 @@ impl Flattener<'_> {
                 let body = &stmt.regions[0];
                 self.copy(&stmt.args, &body.params);
                 let head = self.code.instructions.len();
+                self.renew_shared(body);
                 self.region(body, &body.params);
                 self.push(Instruction::Jump(head));
             }
@@ -170,15 +187,32 @@ impl Flattener<'_> {
             Op::Parallel(info) => {
                 let (params, mut written) = (self.all(&stmt.regions[0].params), FxHashSet::default());
                 stmt.walk(&mut |inner| written.extend(inner.op.written()));
-                let fork =
-                    self.push(Instruction::Fork(Fork { args, params, block_dim: info.block_dim, written, after: 0 }));
+                self.accumulations = accumulations(self.module, &stmt.regions[0]);
+                let fork = Fork { args, params, block_dim: info.block_dim, written, after: 0 };
+                let fork = self.push(Instruction::Fork(fork));
                 self.region(&stmt.regions[0], &[]);
                 self.push(Instruction::End);
                 self.land(fork);
             }
             op => {
-                assert!(op.access().is_some(), "lowering makes no {op:?}");
-                self.push(Instruction::Access(op.clone(), args, results.first().copied()));
+                let Some((buffer, _)) = op.access() else { unreachable!("lowering makes no {op:?}") };
+                let data = self.module.buffer(buffer);
+                let adds = matches!(op, Op::Update(_, Rmw::Add | Rmw::Sub) | Op::Atomic(_, Rmw::Add));
+                let unseen = data.storage == Storage::Local || self.accumulations.contains(&std::ptr::from_ref(stmt));
+                let sums = adds && data.ty.is_float() && unseen;
+                self.push(Instruction::Access(Access { op: op.clone(), args, result: results.first().copied(), sums }));
+            }
+        }
+    }
+
+    /// Renews the shared buffers that a loop's body declares outside its inner loops. That is done ahead of any
+    /// branch, so that the threads of a block agree on which round has which buffer.
+    fn renew_shared(&mut self, body: &Region) {
+        for stmt in &body.stmts {
+            match stmt.op {
+                Op::Clear(buffer) => _ = self.push(Instruction::Renew(buffer)),
+                Op::If | Op::Block(_) => stmt.regions.iter().for_each(|region| self.renew_shared(region)),
+                _ => {}
             }
         }
     }
@@ -192,6 +226,7 @@ impl Flattener<'_> {
         self.copy(&stmt.args[1..], carried);
         let head = self.push(Instruction::Pure(Pure::Lt, vec![counter, count], more));
         let exit = self.push(Instruction::JumpUnless(more, 0));
+        self.renew_shared(body);
         self.region(body, carried);
         self.push(Instruction::Pure(Pure::Add, vec![counter, one], counter));
         self.push(Instruction::Jump(head));

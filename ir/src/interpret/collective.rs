@@ -19,28 +19,33 @@ impl Exchange {
     fn results_in(&self, group: &[Thread], arg: Slot, trace: bool) -> Vec<Const> {
         let given: Vec<Const> = group.iter().map(|thread| thread.values[arg]).collect();
         let (ty, count) = (given[0].ty(), given.len());
-        let running = |op: Rmw| -> Vec<Const> {
-            let (pure, mut totals) = (op.pure().unwrap_or(Pure::Add), vec![op.identity(ty)]);
-            for (before, &value) in given.iter().enumerate() {
-                let operands = [totals[before], value];
-                let total = if before == 0 { value } else { pure.eval(&operands) };
-                totals.push(if trace {
-                    nan::trace(pure, &operands[usize::from(before == 0)..], total, group[0].next)
-                } else {
-                    total
-                });
-            }
-            totals
+        let combine = |op: Rmw, a: Const, b: Const| {
+            let pure = op.pure().unwrap_or(Pure::Add);
+            let result = pure.eval(&[a, b]);
+            if trace { nan::trace(pure, &[a, b], result, group[0].next) } else { result }
         };
         match self.collective.kind {
             Kind::First => vec![given[0]; count],
-            Kind::Reduce(op) => vec![running(op.on(ty))[count]; count],
-            Kind::Scan { inclusive } => running(Rmw::Add).split_off(inclusive.into()),
+            Kind::Reduce(op) => vec![in_pairs(&given, &|a, b| combine(op.on(ty), a, b)); count],
+            Kind::Scan { inclusive } => {
+                let mut sums = vec![Rmw::Add.identity(ty), given[0]];
+                given[1..].iter().for_each(|&value| sums.push(combine(Rmw::Add, sums[sums.len() - 1], value)));
+                sums.split_off(inclusive.into())
+            }
             Kind::Ballot => vec![given.iter().rfold(0u64, |mask, vote| mask << 1 | vote.bits()).into(); count],
             Kind::Shuffle => {
                 let lanes = group.iter().map(|thread| thread.values[self.args[self.results.len()]].bits() as usize);
-                lanes.zip(&given).map(|(lane, own)| *given.get(lane).unwrap_or(own)).collect()
+                lanes.map(|lane| given.get(lane).copied().unwrap_or(Const::int(ty, 0))).collect()
             }
         }
     }
+}
+
+/// Combines values as a tree, which keeps a sum of floats accurate.
+fn in_pairs(values: &[Const], combine: &impl Fn(Const, Const) -> Const) -> Const {
+    if let [only] = values {
+        return *only;
+    }
+    let (lower, upper) = values.split_at(values.len() / 2);
+    combine(in_pairs(lower, combine), in_pairs(upper, combine))
 }

@@ -2,26 +2,48 @@
 
 use rustc_hash::FxHashMap;
 
+use super::code::Access;
 use super::races::Kind;
 use super::{Arrays, Run, Thread, nan};
 use crate::{Buffer, BufferData, Const, Loc, Module, Op, Pure, Rmw, Scalar, Storage};
 
-/// Local or shared buffers. A scalar that was never written is `None`.
+/// The local buffers of a thread.
 #[derive(Clone, Default)]
-pub(super) struct Store(FxHashMap<Buffer, Vec<Option<u64>>>);
+pub(super) struct Store(FxHashMap<Buffer, Vec<u64>>);
 
 impl Store {
     pub fn declare(&mut self, module: &Module, buffer: Buffer) {
-        self.cells(module, buffer).fill(None);
+        self.cells(module, buffer).fill(0);
     }
 
+    fn cells(&mut self, module: &Module, buffer: Buffer) -> &mut [u64] {
+        self.0.entry(buffer).or_insert_with(|| vec![0; module.buffer(buffer).scalar_count() as usize])
+    }
+}
+
+/// How many times a thread has renewed each shared buffer that is declared in a loop.
+pub(super) type Rounds = FxHashMap<Buffer, u64>;
+
+/// The scalars of a block's shared buffers that have been accessed. All the others are zeros.
+///
+/// Between two barriers, one thread can be many rounds of a loop ahead of the next. So each round's buffer has
+/// positions of its own, after those of the round before.
+#[derive(Default)]
+pub(super) struct Shared(FxHashMap<(Buffer, u64), u64>);
+
+impl Shared {
     pub fn clear(&mut self) {
-        self.0.values_mut().for_each(|cells| cells.fill(None));
+        self.0.clear();
     }
 
-    fn cells(&mut self, module: &Module, buffer: Buffer) -> &mut [Option<u64>] {
-        self.0.entry(buffer).or_insert_with(|| vec![None; module.buffer(buffer).scalar_count() as usize])
+    /// Forgets the buffers of the rounds that the whole block has left behind.
+    pub fn keep_only(&mut self, module: &Module, rounds: &Rounds) {
+        self.0.retain(|&(buffer, position), _| position >= first_position(module, rounds, buffer));
     }
+}
+
+fn first_position(module: &Module, rounds: &Rounds, buffer: Buffer) -> u64 {
+    rounds.get(&buffer).map_or(0, |round| round * module.buffer(buffer).scalar_count())
 }
 
 /// What an operation leaves in memory, if it writes.
@@ -70,14 +92,24 @@ impl<A: Arrays> Run<'_, A> {
     }
 
     /// Performs an access, and returns the old value or the message of a finding.
-    pub(super) fn access(&mut self, thread: &mut Thread, op: &Op, args: &[Const], loc: Loc) -> Result<Const, String> {
+    pub(super) fn access(
+        &mut self,
+        thread: &mut Thread,
+        access: &Access,
+        args: &[Const],
+        loc: Loc,
+    ) -> Result<Const, String> {
+        let op = &access.op;
         let (kernel, (buffer, operands)) = (self.kernel, op.access().expect("the operation is an access"));
         let (module, data) = (&kernel.module, kernel.module.buffer(buffer));
         let index: smallvec::SmallVec<[u64; 4]> = args[operands..].iter().map(|at| at.bits()).collect();
-        let (position, size, name) = (self.position(data, &index), data.ty.bytes() as usize, &data.name);
-        let is_array = matches!(data.storage, Storage::Array { .. } | Storage::Shared(_));
-        if let Some(races) = self.races.as_mut().filter(|_| is_array) {
-            let shared = matches!(data.storage, Storage::Shared(_));
+        let size = data.ty.bytes() as usize;
+        let name = &data.name;
+        let in_array = matches!(data.storage, Storage::Array { .. });
+        let shared = matches!(data.storage, Storage::Shared(_));
+        let first = if shared { first_position(module, &thread.rounds, buffer) } else { 0 };
+        let position = first + self.position(data, &index);
+        if let Some(races) = self.races.as_mut().filter(|_| in_array || shared) {
             races
                 .note(buffer, shared, position, Kind::of(op), thread.who, loc)
                 .map_err(|race| race.message(module, name, &index))?;
@@ -85,23 +117,26 @@ impl<A: Arrays> Run<'_, A> {
         let cell = match &data.storage {
             Storage::Table(table) => return Ok(table[position as usize]),
             Storage::Array { .. } => None,
-            Storage::Shared(_) => Some(&mut self.shared.cells(module, buffer)[position as usize]),
+            Storage::Shared(_) => Some(self.shared.0.entry((buffer, position)).or_default()),
             _ if thread.locals.0.contains_key(&buffer) => {
                 Some(&mut thread.locals.cells(module, buffer)[position as usize])
             }
             _ => Some(&mut self.outer.cells(module, buffer)[position as usize]),
         };
         let bits = match &cell {
-            Some(None) if is_array && !matches!(op, Op::Store(_)) => {
-                return Err(format!("the shared array `{name}` is read at {index:?} before anything is written there"));
-            }
-            Some(bits) => bits.unwrap_or(0),
+            Some(bits) => **bits,
             None => self.arrays.bytes(position, size).iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
         };
         let old = if data.ty == Scalar::Bool { (bits != 0).into() } else { Const::from_bits(data.ty, bits) };
-        let Some(new) = written(op, old, &args[..operands])? else { return Ok(old) };
+        let Some(mut new) = written(op, old, &args[..operands])? else { return Ok(old) };
+        if access.sums {
+            let term = if let Op::Update(_, Rmw::Sub) = op { -args[0].as_float() } else { args[0].as_float() };
+            let sum = self.sums.add((buffer, position), old, term, in_array.then_some(thread.who.iteration));
+            // A NaN that is summed keeps the payload that traces it.
+            new = sum.filter(|sum| !(sum.as_float().is_nan() && new.as_float().is_nan())).unwrap_or(new);
+        }
         if kernel.stop_at_nan
-            && matches!(data.storage, Storage::Array { .. })
+            && in_array
             && let Some(origin) = nan::origin(new)
         {
             let made = origin.checked_sub(1).and_then(|instruction| kernel.code.instructions.get(instruction));
@@ -113,7 +148,7 @@ impl<A: Arrays> Run<'_, A> {
             return Err(format!("a NaN is stored in `{name}` at {index:?}; it {cause}"));
         }
         match cell {
-            Some(cell) => *cell = Some(new.bits()),
+            Some(cell) => *cell = new.bits(),
             None => self.arrays.bytes_mut(position, size).copy_from_slice(&new.bits().to_le_bytes()[..size]),
         }
         Ok(old)

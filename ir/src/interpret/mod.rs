@@ -1,5 +1,5 @@
-//! Runs a kernel as lowering leaves it, and finds what hardware would let pass: races, reads of
-//! unwritten shared memory, and overflow in contended updates.
+//! Runs a kernel as lowering leaves it, and finds what hardware would let pass: races, and overflow in
+//! contended updates.
 //!
 //! It uses no pass, schedule or back end, so it is the oracle for all of them. Blocks run one after
 //! another, and a block's threads take turns between barriers and collectives. A race is found
@@ -10,10 +10,12 @@ mod collective;
 mod memory;
 mod nan;
 mod races;
+mod sums;
 
-use self::code::{Code, Exchange, Fork, Instruction};
-use self::memory::Store;
+use self::code::{Access, Code, Exchange, Fork, Instruction};
+use self::memory::{Rounds, Shared, Store};
 use self::races::{Accessor, Races};
+use self::sums::Sums;
 use crate::lower::Lowered;
 use crate::{Const, Loc, Location, Module};
 
@@ -52,6 +54,7 @@ struct Thread {
     next: usize,
     values: Vec<Const>,
     locals: Store,
+    rounds: Rounds,
     who: Accessor,
 }
 
@@ -69,7 +72,10 @@ struct Run<'k, A> {
     arrays: &'k mut A,
     /// The serial code's locals, while a parallel loop runs.
     outer: Store,
-    shared: Store,
+    shared: Shared,
+    /// Whether a shared buffer has been renewed since the last barrier.
+    renewed: bool,
+    sums: Sums,
     /// Present while a parallel loop runs.
     races: Option<Races>,
 }
@@ -91,12 +97,21 @@ impl Interpreter {
     /// # Errors
     /// The first fault.
     pub fn run(&self, registers: &[u64], arrays: &mut impl Arrays) -> Outcome<()> {
-        let mut run =
-            Run { kernel: self, registers, arrays, outer: Store::default(), shared: Store::default(), races: None };
+        let mut run = Run {
+            kernel: self,
+            registers,
+            arrays,
+            outer: Store::default(),
+            shared: Shared::default(),
+            renewed: false,
+            sums: Sums::default(),
+            races: None,
+        };
         let mut main = Thread {
             next: 0,
             values: self.code.initial_values(registers),
             locals: Store::default(),
+            rounds: Rounds::default(),
             who: Accessor::default(),
         };
         while let Pause::Fork(fork) = run.resume(&mut main)? {
@@ -119,7 +134,8 @@ impl<'k, A: Arrays> Run<'k, A> {
         let args: Vec<u64> = args.iter().map(|&arg| main.values[arg].bits()).collect();
         let (count, extents, dim) = (args[0], &args[1..], block_dim.unwrap_or(1));
         let mut threads = vec![main.clone(); dim.min(count) as usize];
-        (self.races, self.shared) = (Some(Races::new(written.clone())), Store::default());
+        self.races = Some(Races::new(written.clone()));
+        self.sums = Sums::default();
         for block in 0..count.div_ceil(dim) {
             threads.truncate((count - block * dim).min(dim) as usize);
             for (number, thread) in (0..).zip(&mut threads) {
@@ -139,7 +155,8 @@ impl<'k, A: Arrays> Run<'k, A> {
 
     fn block(&mut self, threads: &mut [Thread]) -> Outcome<()> {
         self.shared.clear();
-        self.races.iter_mut().for_each(Races::next_block);
+        self.races.iter_mut().for_each(Races::forget_shared);
+        threads.iter_mut().for_each(|thread| thread.rounds.clear());
         loop {
             let mut meeting = None;
             for thread in &mut *threads {
@@ -155,6 +172,10 @@ impl<'k, A: Arrays> Run<'k, A> {
             exchange.iter().for_each(|exchange| exchange.run(threads, self.kernel.stop_at_nan));
             if exchange.is_none_or(|exchange| exchange.collective.is_barrier()) {
                 threads.iter_mut().for_each(|thread| thread.who.epoch += 1);
+                if std::mem::take(&mut self.renewed) {
+                    self.shared.keep_only(&self.kernel.module, &threads[0].rounds);
+                    self.races.iter_mut().for_each(Races::forget_shared);
+                }
             }
         }
     }
@@ -186,9 +207,14 @@ impl<'k, A: Arrays> Run<'k, A> {
                 }
                 Instruction::JumpUnless(..) | Instruction::Check(..) => {}
                 Instruction::Declare(buffer) => thread.locals.declare(&kernel.module, *buffer),
-                Instruction::Access(op, args, result) => {
+                Instruction::Renew(buffer) => {
+                    *thread.rounds.entry(*buffer).or_default() += 1;
+                    self.renewed = true;
+                }
+                Instruction::Access(access @ Access { args, result, .. }) => {
                     let args: smallvec::SmallVec<[Const; 6]> = args.iter().map(|&arg| thread.values[arg]).collect();
-                    let old = self.access(thread, op, &args, *loc).map_err(|message| kernel.finding(*loc, message))?;
+                    let old =
+                        self.access(thread, access, &args, *loc).map_err(|message| kernel.finding(*loc, message))?;
                     result.iter().for_each(|&result| thread.values[result] = old);
                 }
                 Instruction::Meet(exchange) => return Ok(Pause::Meet(exchange.as_ref(), *loc)),

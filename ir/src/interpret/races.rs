@@ -83,7 +83,8 @@ impl Races {
         Self { written, histories: Default::default() }
     }
 
-    pub fn next_block(&mut self) {
+    /// Forgets the accesses to shared memory, none of which can race with one after a barrier or in the next block.
+    pub fn forget_shared(&mut self) {
         self.histories[1].clear();
     }
 

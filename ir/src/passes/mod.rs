@@ -2,7 +2,9 @@
 //! They do what LLVM cannot, and leave loads and stores of arrays to it.
 
 pub(crate) mod atomics;
+pub(crate) mod clearing;
 pub(crate) mod dead_code;
+mod exclusive;
 pub(crate) mod flatten;
 pub(crate) mod offsets;
 pub(crate) mod promote;

@@ -2,6 +2,7 @@
 //! iterations to threads or lanes, reductions and fault handling all spelt out as IR. What is left
 //! for a back end is to select instructions.
 
+mod accumulate;
 mod blocks;
 mod collective;
 mod cpu;

@@ -2,10 +2,11 @@
 //! result in the frame, and a last stage combines those in a fixed order. Nothing is atomic and
 //! nothing is shared, so the bits are the same on every run.
 
+use super::accumulate::Accumulator;
 use super::collective::subgroup::Subgroup;
 use crate::builder::Builder;
 use crate::passes::split::move_to_frame;
-use crate::{Buffer, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
+use crate::{Buffer, Const, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
 
 /// The most partial results that the frame holds, if the number of groups can be cut to fit.
 const MAX_PARTIALS: u64 = 1 << 20;
@@ -16,8 +17,39 @@ struct Reduction {
     /// The offset of the scalar, unless some index is not a constant.
     only: Option<u64>,
     op: Rmw,
-    accumulator: Buffer,
+    form: Accumulator,
+    /// A buffer for each scalar of the form.
+    accumulators: Vec<Buffer>,
     partials: Buffer,
+}
+
+impl Reduction {
+    fn initial(&self, b: &mut Builder) -> Vec<Value> {
+        self.form.initial().into_iter().map(|initial| b.constant(initial)).collect()
+    }
+
+    /// Returns what the accumulator of the `k`th scalar holds.
+    fn load(&self, b: &mut Builder, k: Value) -> Vec<Value> {
+        self.accumulators.iter().map(|&part| b.load(part, &[k])).collect()
+    }
+
+    fn store(&self, b: &mut Builder, k: Value, state: &[Value]) {
+        self.accumulators.iter().zip(state).for_each(|(&part, &value)| b.store(part, &[k], value));
+    }
+}
+
+/// The most times that one run of `region` updates a scalar of `target`, unless a loop leaves that open.
+fn updates_in(module: &Module, region: &Region, target: Buffer, only: Option<u64>) -> Option<u64> {
+    region.stmts.iter().try_fold(0u64, |count, stmt| {
+        let inside: u64 =
+            stmt.regions.iter().map(|inner| updates_in(module, inner, target, only)).sum::<Option<_>>()?;
+        let own = match stmt.op {
+            Op::For | Op::Loop if inside > 0 => return None,
+            Op::Update(buffer, _) => buffer == target && (only.is_none() || only == module.as_bits(stmt.args[1])),
+            _ => false,
+        };
+        Some(count + inside + u64::from(own))
+    })
 }
 
 pub(super) struct Reductions {
@@ -30,7 +62,16 @@ pub(super) struct Reductions {
 
 impl Reductions {
     /// Finds the reductions of a loop, and makes room in the frame for `max_groups` or fewer.
-    pub fn new(program: &mut Program, body: &Region, storage: &Storage, per_group: u64, max_groups: u64) -> Self {
+    ///
+    /// A GPU gives the most `iterations` that one thread would run if the loop had a single group, if it knows.
+    pub fn new(
+        program: &mut Program,
+        body: &Region,
+        storage: &Storage,
+        per_group: u64,
+        max_groups: u64,
+        iterations: Option<u64>,
+    ) -> Self {
         let module = &mut program.module;
         let mut found: Vec<(Buffer, Option<u64>, Rmw)> = Vec::new();
         body.walk(&mut |stmt| {
@@ -46,11 +87,16 @@ impl Reductions {
         let max_groups = (MAX_PARTIALS / (scalars * per_group).max(1)).clamp(1, max_groups);
         let each = found.into_iter().map(|(target, only, op)| {
             let (data, len) = (module.buffer(target).clone(), len(module, target, only));
-            let accumulator = module.add_buffer(&data.name, data.ty, &[len], storage.clone());
-            let partials =
-                module.add_buffer("partial results", data.ty, &[len * max_groups * per_group], Storage::Local);
+            let terms = iterations
+                .zip(updates_in(module, body, target, only))
+                .map(|(iterations, updates)| iterations.div_ceil(max_groups).saturating_mul(updates));
+            let form = Accumulator::new(op, data.ty, terms);
+            let part = |initial: Const| module.add_buffer(&data.name, initial.ty(), &[len], storage.clone());
+            let accumulators = form.initial().into_iter().map(part).collect();
+            let slots = len * max_groups * per_group;
+            let partials = module.add_buffer("partial results", form.result_type(), &[slots], Storage::Local);
             move_to_frame(module, partials, &mut program.frame_bytes);
-            Reduction { target, only, op, accumulator, partials }
+            Reduction { target, only, op, form, accumulators, partials }
         });
         Self { each: each.collect(), per_group, max_groups }
     }
@@ -60,19 +106,22 @@ impl Reductions {
     }
 
     pub fn declare(&self, b: &mut Builder) {
-        self.each.iter().for_each(|each| b.effect(Op::Declare(each.accumulator), &[]));
+        self.each.iter().flat_map(|each| &each.accumulators).for_each(|&part| b.effect(Op::Declare(part), &[]));
     }
 
-    fn for_each_scalar(&self, b: &mut Builder, mut body: impl FnMut(&mut Builder, &Reduction, Value, Value)) {
+    fn for_each_scalar(&self, b: &mut Builder, mut body: impl FnMut(&mut Builder, &Reduction, Value)) {
         for each in &self.each {
-            let (ty, len) = (b.buffer(each.accumulator).ty, b.buffer(each.accumulator).scalar_count());
-            let (identity, len) = (b.constant(each.op.identity(ty)), b.constant(len));
-            b.for_each(len, |b, k| body(b, each, k, identity));
+            let len = b.buffer(each.accumulators[0]).scalar_count();
+            let len = b.constant(len);
+            b.for_each(len, |b, k| body(b, each, k));
         }
     }
 
     pub fn reset(&self, b: &mut Builder) {
-        self.for_each_scalar(b, |b, each, k, identity| b.store(each.accumulator, &[k], identity));
+        self.for_each_scalar(b, |b, each, k| {
+            let initial = each.initial(b);
+            each.store(b, k, &initial);
+        });
     }
 
     /// Builds an [`Op::Update`] as a change of its accumulator.
@@ -82,7 +131,9 @@ impl Reductions {
             |each: &&Reduction| stmt.op.written() == Some(each.target) && (each.only.is_none() || each.only == at);
         let each = self.each.iter().find(covers).expect("every update was found");
         let k = if each.only.is_some() { b.constant(0u64) } else { args[1] };
-        b.modify(each.accumulator, &[k], each.op, args[0]);
+        let state = each.load(b, k);
+        let state = each.form.add(b, &state, args[0]);
+        each.store(b, k, &state);
     }
 
     fn partial(&self, b: &mut Builder, k: Value, slot: Value) -> Value {
@@ -99,8 +150,9 @@ impl Reductions {
             b.with(Pure::Rem, member, subgroup),
         );
         let (slot, leads) = (b.add(first, which), b.with(Pure::Eq, lane, 0));
-        self.for_each_scalar(b, |b, each, k, _| {
-            let own = b.load(each.accumulator, &[k]);
+        self.for_each_scalar(b, |b, each, k| {
+            let state = each.load(b, k);
+            let own = each.form.result(b, &state);
             let (total, at) = (Subgroup { lane, width: subgroup }.reduce(b, each.op, own), self.partial(b, k, slot));
             b.when(leads, |b| b.store(each.partials, &[at], total));
         });
@@ -113,19 +165,25 @@ impl Reductions {
         let padded = b.with(Pure::Add, slots, subgroup - 1);
         let own = b.sub(padded, lane);
         let rounds = b.with(Pure::Div, own, subgroup);
-        self.for_each_scalar(b, |b, each, k, identity| {
-            let own = b.repeat(rounds, &[identity], |b, round, total| {
+        self.for_each_scalar(b, |b, each, k| {
+            let initial = each.initial(b);
+            let state = b.repeat(rounds, &initial, |b, round, state| {
                 let first = b.with(Pure::Mul, round, subgroup);
                 let slot = b.add(first, lane);
                 let at = self.partial(b, k, slot);
                 let partial = b.load(each.partials, &[at]);
-                vec![b.combine(each.op, total[0], partial)]
+                each.form.add(b, state, partial)
             });
-            let (total, at) = (
-                Subgroup { lane, width: subgroup }.reduce(b, each.op, own[0]),
-                each.only.map_or(k, |only| b.constant(only)),
-            );
-            b.when(leads, |b| _ = b.modify(each.target, &[at], each.op, total));
+            let own = each.form.result(b, &state);
+            let total = Subgroup { lane, width: subgroup }.reduce(b, each.op, own);
+            let at = each.only.map_or(k, |only| b.constant(only));
+            b.when(leads, |b| {
+                let old = b.load(each.target, &[at]);
+                let widened = b.cast(old, each.form.result_type());
+                let new = b.combine(each.op, widened, total);
+                let new = b.cast(new, b.ty(old));
+                b.store(each.target, &[at], new);
+            });
         });
     }
 }

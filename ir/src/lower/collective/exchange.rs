@@ -95,7 +95,7 @@ impl Lowerer<'_> {
     /// The loop's scratch, grown to what this collective needs.
     fn scratch(&mut self, name: &'static str, kind: Kind, ty: &Type) -> Flow<Buffer> {
         if self.blocks(name)?.scratch.item.is_none() {
-            self.shared_array(vec![1], &Type::Scalar(Scalar::U64), "u64")?;
+            self.reserve_shared(vec![1], &Type::Scalar(Scalar::U64), "u64")?;
         }
         let blocks = self.blocks(name)?;
         let (_, item) = {

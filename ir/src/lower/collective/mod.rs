@@ -52,7 +52,15 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Declares a `SharedArray`, which starts as zeros.
     pub(super) fn shared_array(&mut self, shape: Vec<u64>, ty: &Type, element_name: &'static str) -> Flow<Rc<Grid>> {
+        let grid = self.reserve_shared(shape, ty, element_name)?;
+        grid.element.buffers.iter().for_each(|&buffer| self.b.effect(Op::Clear(buffer), &[]));
+        Ok(grid)
+    }
+
+    /// Adds an array to the loop's shared memory, and leaves its contents unspecified.
+    fn reserve_shared(&mut self, shape: Vec<u64>, ty: &Type, element_name: &'static str) -> Flow<Rc<Grid>> {
         if shape.len() > limits::RANK {
             return Err(self.refuse(format!("a `SharedArray` has at most {} axes", limits::RANK)).into());
         }

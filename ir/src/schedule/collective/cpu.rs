@@ -5,8 +5,13 @@ use crate::builder::Builder;
 use crate::schedule::threads::{range, rows};
 use crate::{Buffer, Collective, CollectiveKind as Kind, Pure, Rmw, Scalar, Scope, Value};
 
+/// The most floats that are added one after another, which is as many as NumPy does.
+const SUMMED_IN_TURN: u64 = 16;
+
 /// The threads of one block.
 pub struct Block {
+    /// How many a whole block has.
+    pub dim: u64,
     /// How many have an iteration.
     pub live: Value,
     /// Whether SIMD lanes run across them.
@@ -42,6 +47,8 @@ impl Block {
             let exists = b.lt(source, self.live);
             let source = b.select(exists, source, thread);
             let value = b.load(from, &[source]);
+            let zero = b.zeros(&b.types(&[value]))[0];
+            let value = b.select(exists, value, zero);
             b.store(to, &[thread], value);
         });
     }
@@ -69,14 +76,25 @@ impl Block {
     fn total(&self, b: &mut Builder, kind: Kind, from: Buffer) -> Value {
         let ty = b.buffer(from).ty;
         let op = operation(kind, ty);
-        rows(b, self.live, self.totals, 1, |b, [_, first, len]| {
+        let combine_row = |b: &mut Builder, first: Value, len: Value| {
             range(b, self.in_lanes, b.zero, len, |b, column| {
                 let thread = b.add(first, column);
                 let value = b.load(from, &[thread]);
                 b.modify(from, &[column], op, value);
             });
-        });
-        let len = b.with(Pure::Min, self.live, self.totals);
+        };
+        // A long run of additions would lose digits, so the upper half of a large block joins the lower half first.
+        let mut live = self.live;
+        let mut span = self.dim.next_power_of_two();
+        while op == Rmw::Add && ty.is_float() && span > SUMMED_IN_TURN * self.totals {
+            span /= 2;
+            let lower = b.with(Pure::Min, live, span);
+            let upper = b.sub(live, lower);
+            combine_row(b, lower, upper);
+            live = lower;
+        }
+        rows(b, live, self.totals, 1, |b, [_, first, len]| combine_row(b, first, len));
+        let len = b.with(Pure::Min, live, self.totals);
         fold(b, op, ty, len, |b, column| b.load(from, &[column]))
     }
 

@@ -68,7 +68,14 @@ impl Member {
 
     fn in_subgroup(&self, b: &mut Builder, kind: Kind, args: &[Value]) -> Vec<Value> {
         match (kind, args) {
-            (Kind::Shuffle, [values @ .., lane]) => values.iter().map(|&value| shuffle(b, value, *lane)).collect(),
+            (Kind::Shuffle, [values @ .., lane]) => {
+                let from_lane = |&value: &Value| {
+                    let zero = b.zeros(&b.types(&[value]))[0];
+                    let own = b.select(self.present, value, zero);
+                    shuffle(b, own, *lane)
+                };
+                values.iter().map(from_lane).collect()
+            }
             (Kind::Ballot, &[condition]) => {
                 let vote = b.and(condition, self.present);
                 vec![b.value(Op::Ballot, &[vote], Scalar::U64)]
@@ -111,7 +118,9 @@ impl Member {
             let (total, nothing) = (from_bits(b, word, ty), identity(b, op, ty));
             b.select(counts, total, nothing)
         };
-        let total = if kind == Kind::First || self.subgroups <= LOADED {
+        // A scan of floats adds the totals in turn. Each subgroup then starts from just the sum at which the one
+        // before it ends, so the scan cannot fall between them.
+        let total = if kind == Kind::First || self.subgroups <= LOADED || (scans && ty.is_float()) {
             let (first, others) = (total_of(b, b.zero), if kind == Kind::First { 0..0 } else { 1..self.subgroups });
             others.fold(first, |total, number| {
                 let number = b.constant(number);
@@ -123,7 +132,7 @@ impl Member {
             let part = total_of(b, subgroup.lane);
             let total = subgroup.reduce(b, op, part);
             // Lanes could differ in the bits of a NaN, or by reassociation.
-            if ty.is_float() && !scans { shuffle(b, total, b.zero) } else { total }
+            if ty.is_float() { shuffle(b, total, b.zero) } else { total }
         };
         if scans { b.add(total, own) } else { total }
     }

@@ -27,10 +27,18 @@ impl Subgroup {
     }
 
     /// The sum over this lane and those before it.
+    ///
+    /// At each level, the upper half of a run of lanes adds the sum that ends the lower half. Rounding keeps the order
+    /// of sums that have the same addend, so a scan of floats that are not negative never falls.
     pub fn scan(self, b: &mut Builder, value: Value) -> Value {
         (0..self.width.ilog2()).fold(value, |sum, level| {
-            let earlier = self.addend_below(b, sum, 1 << level);
-            b.add(earlier, sum)
+            let half = 1u32 << level;
+            let start = b.with(Pure::And, self.lane, self.width - 2 * half);
+            let last_of_lower = b.with(Pure::Or, start, half - 1);
+            let earlier = shuffle(b, sum, last_of_lower);
+            let more = b.add(earlier, sum);
+            let is_upper = b.lt(last_of_lower, self.lane);
+            b.select(is_upper, more, sum)
         })
     }
 

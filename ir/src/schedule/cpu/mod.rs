@@ -114,7 +114,7 @@ impl Cpu {
         };
         let dim = task.info.block_dim.filter(|_| task.uses_blocks());
         let width = self.width(&program.module, &task, dim.is_some());
-        let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS);
+        let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, None);
         let (scatters, module) = (Scatters::new(program, task.body()), &mut program.module);
         let block = dim.map(|dim| block_body(module, &task, dim, &Divisors::default())).transpose()?;
         let (block, dim) = (block.as_ref(), dim.unwrap_or(1));

@@ -140,6 +140,14 @@ impl Worker<'_> {
         });
     }
 
+    /// Fills the local buffer that stands for a shared one with zeros.
+    fn clear(&self, b: &mut Builder, buffer: Buffer) {
+        let data = b.buffer(buffer).clone();
+        let len = b.constant(data.scalar_count());
+        let zero = b.int(data.ty, 0);
+        range(b, self.lanes == Lanes::Threads, b.zero, len, |b, at| b.store(buffer, &[at], zero));
+    }
+
     fn block_access(
         &mut self,
         b: &mut Builder,
@@ -181,12 +189,14 @@ impl Rewrite for Worker<'_> {
                 b.effect(Op::Scatter(buffer, op, target), args);
             }
             (Op::Barrier, _) => {}
+            (Op::Clear(shared), _) => self.clear(b, self.buffers[shared].0),
             (&Op::Collective(op), Some((live, _))) => {
                 let cell = |value| Some(self.buffers[self.job.block?.cells.get(value)?].0);
                 let [operands, results] =
                     [&stmt.args[..], &stmt.results].map(|values| values.iter().filter_map(cell).collect::<Vec<_>>());
                 let (in_lanes, totals) = (self.lanes == Lanes::Threads, self.job.width.into());
-                return collective::cpu::Block { live, in_lanes, totals }.run(b, op, &operands, &results);
+                return collective::cpu::Block { dim: self.job.dim, live, in_lanes, totals }
+                    .run(b, op, &operands, &results);
             }
             (Op::Threads, Some((live, _))) => self.segment(b, &stmt.regions[0], live),
             (&Op::Pure(op @ (Pure::Div | Pure::Rem)), Some((_, thread)))

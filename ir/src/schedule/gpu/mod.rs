@@ -86,15 +86,17 @@ impl Stages {
     fn parallel(&mut self, program: &mut Program, parallel: &LoopTask) -> Result<Stage, CompileError> {
         let (dim, subgroup) = (parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK), u64::from(self.gpu.subgroup));
         let whole = dim.next_multiple_of(subgroup);
-        let reductions =
-            Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, MAX_REDUCING_THREADS / whole);
-        // Shuffles need whole subgroups. The extra threads count as missing.
-        let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
         let small = match parallel.count {
             Count::Const(count) => count <= limits::SMALL_COUNT,
             Count::Register(_) => program.host.is_small(),
             Count::Frame(_) => false,
         };
+        let iterations = small.then(|| limits::SMALL_COUNT.div_ceil(dim));
+        let groups = MAX_REDUCING_THREADS / whole;
+        let reductions =
+            Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, groups, iterations);
+        // Shuffles need whole subgroups. The extra threads count as missing.
+        let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
         let grid = Grid { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
         let max_groups = match (grid.strides, reductions.is_empty()) {
             (false, _) => limits::SMALL_COUNT.div_ceil(dim),

@@ -27,8 +27,8 @@ struct BlockState<'a> {
     body: &'a BlockBody,
     /// Whether it has an iteration.
     present: Value,
-    /// The subgroups of the block, if they are whole.
-    subgroups: u64,
+    /// The threads of the GPU's block, with those that are missing.
+    threads: u64,
     /// Whether the lanes of a subgroup exchange values between barriers.
     shuffles: bool,
     /// Whether it is neither missing nor has faulted.
@@ -124,11 +124,12 @@ impl<'a> Thread<'a> {
                 if !task.cooperates() {
                     return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));
                 }
-                let (alive, subgroups) = (flag(b, "alive", false), grid.threads / u64::from(this.gpu.subgroup));
+                let alive = flag(b, "alive", false);
+                let threads = grid.threads;
                 let shuffles = task.has_collective(|collective| !collective.is_barrier());
                 b.store(alive, &[b.zero], present);
                 body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
-                this.block = Some(BlockState { body, present, subgroups, shuffles, alive, faulted, done: done.label });
+                this.block = Some(BlockState { body, present, threads, shuffles, alive, faulted, done: done.label });
                 b.inline(this, &body.region, &[block]);
             };
             if grid.strides {
@@ -225,8 +226,22 @@ impl<'a> Thread<'a> {
         }
     }
 
+    /// Fills a shared buffer with zeros. Missing threads do their share too.
+    fn clear(&self, b: &mut Builder, buffer: Buffer, threads: u64) {
+        let data = b.buffer(buffer).clone();
+        let zero = b.int(data.ty, 0);
+        let rounds = b.constant(data.scalar_count().div_ceil(threads));
+        b.for_each(rounds, |b, round| {
+            let first = b.with(Pure::Mul, round, threads);
+            let at = b.add(first, self.id);
+            let exists = b.with(Pure::Lt, at, data.scalar_count());
+            b.when(exists, |b| b.store(buffer, &[at], zero));
+        });
+    }
+
     fn collective(&mut self, b: &mut Builder, stmt: &Stmt, collective: Collective, state: BlockState) -> Vec<Value> {
-        let BlockState { body, present, subgroups, .. } = state;
+        let BlockState { body, present, threads, .. } = state;
+        let subgroups = threads / u64::from(self.gpu.subgroup);
         let args: Vec<Value> = stmt.args.iter().map(|arg| b.load(body.cells[arg], &[b.zero])).collect();
         let member = Member { thread: self.id, present, width: self.gpu.subgroup, subgroups };
         let results = member.run(b, collective, &args, |b| self.barrier(b));
@@ -259,6 +274,7 @@ impl Rewrite for Thread<'_> {
                 });
             }
             (Op::Update(..), _, Some(reductions), _) => reductions.update(b, stmt, args),
+            (&Op::Clear(buffer), .., Some(state)) => self.clear(b, buffer, state.threads),
             (Op::Barrier, ..) => self.barrier(b),
             (&Op::Collective(collective), .., Some(state)) => return self.collective(b, stmt, collective, state),
             (Op::Threads, .., Some(state)) => self.segment(b, &stmt.regions[0], state),

@@ -184,7 +184,7 @@ impl Splitter<'_> {
                 self.add_to_segment(stmt)
             }
             Op::Barrier if self.follows_barrier(out) => {}
-            Op::Store(_) | Op::Barrier => {
+            Op::Store(_) | Op::Clear(_) | Op::Barrier => {
                 self.flush(out, region);
                 out.push(stmt.clone());
             }

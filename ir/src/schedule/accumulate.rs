@@ -1,0 +1,81 @@
+//! How one lane or thread combines its share of a reduction.
+//!
+//! A float that grows by one term at a time loses more of each term the larger it gets: a million times 100 comes to
+//! 98,684,352 in an `f32`. So a running sum of floats carries more digits than its result, and is rounded once.
+
+use crate::builder::Builder;
+use crate::{Const, Pure, Rmw, Scalar, Value};
+
+/// The most terms for which two `f32`s are enough. The error of the second grows as the square of their number.
+const COMPENSATED_TERMS: u64 = 1 << 13;
+
+/// The form of a running result.
+#[derive(Clone, Copy)]
+pub(super) enum Accumulator {
+    /// One scalar of this type, for an operation that does not round.
+    Exact(Rmw, Scalar),
+    /// An `f64` that sums narrower floats.
+    Widened,
+    /// A sum of this type, and the sum of what its additions have rounded away.
+    Compensated(Scalar),
+}
+
+impl Accumulator {
+    /// Chooses the form for `op` on values of `ty`. A device whose `f64`s are slow gives the most `terms` that there
+    /// can be, if it knows.
+    pub fn new(op: Rmw, ty: Scalar, terms: Option<u64>) -> Self {
+        match ty {
+            _ if op != Rmw::Add || !ty.is_float() => Self::Exact(op, ty),
+            Scalar::F64 => Self::Compensated(Scalar::F64),
+            _ if terms.is_some_and(|terms| terms <= COMPENSATED_TERMS) => Self::Compensated(Scalar::F32),
+            _ => Self::Widened,
+        }
+    }
+
+    /// The scalars that it holds before its first term.
+    pub fn initial(self) -> Vec<Const> {
+        match self {
+            Self::Exact(op, ty) => vec![op.identity(ty)],
+            Self::Widened => vec![Rmw::Add.identity(Scalar::F64)],
+            Self::Compensated(ty) => vec![Rmw::Add.identity(ty); 2],
+        }
+    }
+
+    /// The type of its result. That of a sum of `f16`s is `f32`.
+    pub fn result_type(self) -> Scalar {
+        match self {
+            Self::Exact(_, ty) | Self::Compensated(ty) => ty,
+            Self::Widened => Scalar::F32,
+        }
+    }
+
+    /// Returns what it holds once `term` has joined `state`.
+    pub fn add(self, b: &mut Builder, state: &[Value], term: Value) -> Vec<Value> {
+        let term = b.cast(term, b.ty(state[0]));
+        match self {
+            Self::Exact(op, _) => vec![b.combine(op, state[0], term)],
+            Self::Widened => vec![b.add(state[0], term)],
+            Self::Compensated(_) => {
+                // Knuth's two-sum gives the exact error of an addition.
+                let sum = b.add(state[0], term);
+                let of_term = b.sub(sum, state[0]);
+                let of_earlier = b.sub(sum, of_term);
+                let lost_of_term = b.sub(term, of_term);
+                let lost_of_earlier = b.sub(state[0], of_earlier);
+                let lost = b.add(lost_of_earlier, lost_of_term);
+                vec![sum, b.add(state[1], lost)]
+            }
+        }
+    }
+
+    /// Returns the result that `state` stands for.
+    pub fn result(self, b: &mut Builder, state: &[Value]) -> Value {
+        let Self::Compensated(ty) = self else { return b.cast(state[0], self.result_type()) };
+        // The error of an infinite sum is NaN, and adding a zero could change the sign of another.
+        let size = b.pure(Pure::Abs, &state[1..]);
+        let zero = b.int(ty, 0);
+        let counts = b.lt(zero, size);
+        let corrected = b.add(state[0], state[1]);
+        b.select(counts, corrected, state[0])
+    }
+}
