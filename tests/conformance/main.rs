@@ -10,6 +10,7 @@ mod arrays;
 mod atomics;
 mod behind_faults;
 mod blocks;
+mod clearing;
 mod closures;
 mod collectives;
 mod control;
@@ -31,6 +32,7 @@ mod kernel_args;
 mod kernel_calls;
 mod large_arguments;
 mod linalg;
+mod locks;
 mod loops;
 mod maths;
 #[path = "../common/matrices.rs"]
