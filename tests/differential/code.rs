@@ -119,10 +119,16 @@ impl Tables {
         variable
     }
 
-    /// A small number. In the source, `U64` is `usize`.
+    /// A whole number. In the source, `U64` is `usize`.
     pub fn number(&mut self, ty: Scalar, value: u64) -> Code {
         let number = if ty.is_float() { Number::Float(value as f32, value as f64) } else { Number::Int(value) };
         code(ExprKind::Number(number, Some(self.slot(Fact::Type(Type::Scalar(ty))))), format!("{value}{}", name(ty)))
+    }
+
+    /// A float that is not negative, and that `ty` holds exactly.
+    pub fn float(&mut self, ty: Scalar, value: f64) -> Code {
+        let slot = self.slot(Fact::Type(Type::Scalar(ty)));
+        code(ExprKind::Number(Number::Float(value as f32, value), Some(slot)), format!("{value:e}{ty}"))
     }
 
     pub fn cast(&mut self, value: Code, to: Scalar) -> Code {

@@ -1,7 +1,8 @@
 //! Differential testing: generated kernels must give on every device what the interpreter gives.
 //!
 //! `QUADRILLE_TEST_SEEDS=FIRST..END` chooses other seeds than the quick set, and
-//! `QUADRILLE_TEST_DEVICES` other devices. A kernel that fails is shrunk, unless
+//! `QUADRILLE_TEST_DEVICES` other devices. With `QUADRILLE_TEST_IN_TURN=on`, each seed runs on just one of
+//! the devices, which take turns. That suits long runs. A kernel that fails is shrunk, unless
 //! `QUADRILLE_TEST_SHRINK=off`, and printed as Rust.
 
 mod code;
@@ -16,7 +17,7 @@ use std::sync::Mutex;
 use quadrille::__private::{Arguments, Kernel, Source, launch, options};
 use quadrille::prelude::*;
 
-use self::generate::{CELLS, INPUT, OWN};
+use self::generate::{CELLS, FLOAT_CELLS, INPUT, OWN, TALLY};
 
 /// The kernels of the quick set.
 const QUICK: u64 = 100;
@@ -34,37 +35,72 @@ fn input() -> Vec<usize> {
     (0..INPUT).map(|k| (tape::scramble(k as u64) >> (k % 5 * 15)) as usize).collect()
 }
 
-fn run(spec: &str, iterations: usize) -> quadrille::Result<Vec<usize>> {
+/// The arrays that a kernel changes.
+struct Outputs {
+    /// `own`, `cells` and `tally`.
+    words: [Vec<usize>; 3],
+    singles: Vec<f32>,
+    doubles: Vec<f64>,
+}
+
+impl Outputs {
+    /// What they hold before the launch. One element each for `min` and for `max` is a NaN.
+    fn new(iterations: usize) -> Self {
+        let singles: [f32; FLOAT_CELLS] = [f32::NAN, 9.0, 9.0, f32::NAN, 0.0, 9.0];
+        let words = [OWN * iterations, CELLS, TALLY].map(|len| vec![0; len]);
+        Self { words, singles: singles.into(), doubles: singles.map(f64::from).into() }
+    }
+
+    /// Names the first element that differs from the one `expected`. Debug forms tell all floats apart but for NaNs.
+    fn difference(&self, expected: &Self) -> Option<String> {
+        fn first<T: std::fmt::Debug>(name: &str, found: &[T], expected: &[T]) -> Option<String> {
+            let texts = found.iter().zip(expected).map(|(found, expected)| [found, expected].map(|x| format!("{x:?}")));
+            let (k, [found, expected]) = texts.enumerate().find(|(_, [found, expected])| found != expected)?;
+            Some(format!("{name}[{k}] is {found}, not {expected}"))
+        }
+        let mut words = ["own", "cells", "tally"].into_iter().zip(self.words.iter().zip(&expected.words));
+        words
+            .find_map(|(name, (found, expected))| first(name, found, expected))
+            .or_else(|| first("singles", &self.singles, &expected.singles))
+            .or_else(|| first("doubles", &self.doubles, &expected.doubles))
+    }
+}
+
+fn run(spec: &str, iterations: usize, fast_math: bool, start: &Outputs) -> quadrille::Result<Outputs> {
     let device = Device::open(spec)?;
     let input = Array::from_slice(&device, [INPUT], &input())?;
-    let (mut own, mut cells) = (Array::zeros(&device, [OWN * iterations])?, Array::zeros(&device, [CELLS])?);
-    let kernel = Kernel { name: "generated", params: &[], options: options(false, false), describe, identity: None };
+    let [own, cells, tally] = start.words.each_ref().map(|words| Array::from_slice(&device, [words.len()], words));
+    let mut words = [own?, cells?, tally?];
+    let mut singles = Array::from_slice(&device, [FLOAT_CELLS], &start.singles)?;
+    let mut doubles = Array::from_slice(&device, [FLOAT_CELLS], &start.doubles)?;
+    let kernel =
+        Kernel { name: "generated", params: &[], options: options(fast_math, false), describe, identity: None };
     let mut arguments = Arguments::new(&kernel);
     arguments.add(&input);
     arguments.add(iterations);
-    arguments.add(&mut own);
-    arguments.add(&mut cells);
+    for array in &mut words {
+        arguments.add(array);
+    }
+    arguments.add(&mut singles);
+    arguments.add(&mut doubles);
     launch(&device, &kernel, &mut arguments)?;
     drop(arguments);
-    Ok([own.to_vec()?, cells.to_vec()?].concat())
+    let [own, cells, tally] = words.each_ref().map(Array::to_vec);
+    Ok(Outputs { words: [own?, cells?, tally?], singles: singles.to_vec()?, doubles: doubles.to_vec()? })
 }
 
 /// The first of `specs` that does not do what the interpreter does, and how.
 fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
-    let (kernel, _turn) = (generate::kernel(choices), TURN.lock().unwrap());
-    *CURRENT.lock().unwrap() =
-        Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
-    let expected = match oracle::interpret(describe, &input(), kernel.iterations) {
+    let (kernel, _turn) = (generate::device_kernel(choices), TURN.lock().unwrap());
+    *CURRENT.lock().unwrap() = Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
+    let start = Outputs::new(kernel.iterations);
+    let expected = match oracle::interpret(describe, &input(), kernel.iterations, &start) {
         Ok(expected) => expected,
         Err(problem) => return Some(("the interpreter".to_owned(), problem)),
     };
     specs.iter().find_map(|spec| {
-        let problem = match run(spec, kernel.iterations) {
-            Ok(found) => found
-                .iter()
-                .zip(&expected)
-                .position(|(a, b)| a != b)
-                .map(|k| format!("word {k} is {}, not {}", found[k], expected[k])),
+        let problem = match run(spec, kernel.iterations, kernel.fast_math, &start) {
+            Ok(found) => found.difference(&expected),
             Err(error) => Some(error.to_string()),
         };
         Some((spec.clone(), problem?))
@@ -79,27 +115,36 @@ fn generated_kernels_agree_with_the_interpreter() {
         .and_then(|(first, end)| first.parse().ok().zip(end.parse::<u64>().ok()))
         .expect("FIRST..END");
     let shrinks = std::env::var("QUADRILLE_TEST_SHRINK").as_deref() != Ok("off");
+    let in_turn = std::env::var("QUADRILLE_TEST_IN_TURN").as_deref() == Ok("on");
     for seed in first..end {
         // With `--nocapture`, this names a kernel that crashes or hangs.
         println!("running seed {seed}");
-        let Some((spec, _)) = disagreement(&tape::from_seed(seed), &devices::SPECS) else { continue };
+        let turn = seed as usize % devices::SPECS.len();
+        let specs = if in_turn { &devices::SPECS[turn..=turn] } else { &devices::SPECS[..] };
+        let Some((spec, _)) = disagreement(&tape::from_seed(seed), specs) else { continue };
         let only = std::slice::from_ref(&spec);
         let choices = tape::shrink(tape::from_seed(seed), |choices| {
             shrinks && disagreement(choices, only).is_some_and(|found| found.0 == spec)
         });
-        let (kernel, (_, problem)) = (generate::kernel(&choices), disagreement(&choices, only).unwrap());
+        let (kernel, (_, problem)) = (generate::device_kernel(&choices), disagreement(&choices, only).unwrap());
         panic!("seed {seed}, on {spec}, with {} iterations: {problem}\n{}", kernel.iterations, kernel.text);
     }
 }
 
 #[test]
 fn the_quick_set_has_every_feature() {
-    let texts: Vec<String> = (0..QUICK).map(|seed| generate::kernel(&tape::from_seed(seed)).text).collect();
+    let texts: Vec<String> = (0..QUICK).map(|seed| generate::device_kernel(&tape::from_seed(seed)).text).collect();
     for feature in [
         "block::sync",
         "atomic::max",
         "+=",
-        "parity5 ^=",
+        "parity8 ^=",
+        "atomic::min(&mut singles",
+        "atomic::add(&mut doubles",
+        "tally5[",
+        "(fast_math)",
+        "let result",
+        "let mut fresh",
         "break",
         "loop",
         "step_by",
@@ -117,8 +162,11 @@ fn the_quick_set_has_every_feature() {
 
 #[test]
 fn shrinking_keeps_only_what_matters() {
-    let has_barrier = |choices: &[u32]| generate::kernel(choices).text.contains("block::sync");
+    let has_barrier = |choices: &[u32]| generate::device_kernel(choices).text.contains("block::sync");
     let choices = (0..).map(tape::from_seed).find(|choices| has_barrier(choices) && choices.len() > 200).unwrap();
     let shrunk = tape::shrink(choices.clone(), has_barrier);
-    assert!(has_barrier(&shrunk) && 2 * generate::kernel(&shrunk).text.len() < generate::kernel(&choices).text.len());
+    assert!(
+        has_barrier(&shrunk)
+            && 2 * generate::device_kernel(&shrunk).text.len() < generate::device_kernel(&choices).text.len()
+    );
 }

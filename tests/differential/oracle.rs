@@ -6,7 +6,7 @@ use quadrille_ir::lower::{Options, lower};
 use quadrille_ir::source::{Argument, Describe};
 use quadrille_ir::{ArrayLayout, Register, Scalar, Type};
 
-use crate::generate::{CELLS, OWN};
+use crate::Outputs;
 
 /// All the arrays, one after another. An address is an offset.
 struct Memory(Vec<u8>);
@@ -21,19 +21,38 @@ impl Arrays for Memory {
     }
 }
 
-/// What the kernel leaves in `own` and `cells`.
-pub fn interpret(kernel: Describe, input: &[usize], iterations: usize) -> Result<Vec<usize>, String> {
-    let word = Type::Scalar(Scalar::U64);
-    let array = Argument::Array(word.clone(), ArrayLayout { order: [0][..].into(), planar: false });
-    let arguments = [array.clone(), Argument::Value(word), array.clone(), array];
+impl Memory {
+    /// Adds an array, and returns its address and its length.
+    fn add<T: Copy, const N: usize>(&mut self, items: &[T], to_bytes: fn(T) -> [u8; N]) -> [u64; 2] {
+        let address = self.0.len() as u64;
+        self.0.extend(items.iter().copied().flat_map(to_bytes));
+        [address, items.len() as u64]
+    }
+
+    fn read<T, const N: usize>(&self, [address, len]: [u64; 2], from_bytes: fn([u8; N]) -> T) -> Vec<T> {
+        self.0[address as usize..].as_chunks().0[..len as usize].iter().copied().map(from_bytes).collect()
+    }
+}
+
+/// What the kernel leaves in its arrays, which start as `start`.
+pub fn interpret(kernel: Describe, input: &[usize], iterations: usize, start: &Outputs) -> Result<Outputs, String> {
+    let array = |ty| Argument::Array(Type::Scalar(ty), ArrayLayout { order: [0][..].into(), planar: false });
+    let mut arguments = vec![array(Scalar::U64), Argument::Value(Type::Scalar(Scalar::U64))];
+    arguments.extend([Scalar::U64, Scalar::U64, Scalar::U64, Scalar::F32, Scalar::F64].map(array));
     let options = Options { overflow_checks: true, ..Options::default() };
     let lowered = lower(kernel, &arguments, options).map_err(|error| error.to_string())?;
 
-    let (own, cells) = (input.len(), input.len() + OWN * iterations);
-    let mut memory = Memory(input.iter().flat_map(|word| word.to_le_bytes()).collect());
-    memory.0.resize(8 * (cells + CELLS), 0);
-    let mut registers = vec![0; Register::ARGUMENTS.index()];
-    registers.extend([0, input.len(), iterations, 8 * own, OWN * iterations, 8 * cells, CELLS].map(|x| x as u64));
+    let mut memory = Memory(Vec::new());
+    let input = memory.add(input, usize::to_le_bytes);
+    let words = start.words.each_ref().map(|words| memory.add(words, usize::to_le_bytes));
+    let singles = memory.add(&start.singles, f32::to_le_bytes);
+    let doubles = memory.add(&start.doubles, f64::to_le_bytes);
+    let unused = [0; Register::ARGUMENTS.index()];
+    let registers = [&unused[..], &input, &[iterations as u64], words.as_flattened(), &singles, &doubles].concat();
     Interpreter::new(lowered, false).run(&registers, &mut memory).map_err(|finding| finding.message)?;
-    Ok(memory.0[8 * own..].as_chunks().0.iter().map(|&bytes| usize::from_le_bytes(bytes)).collect())
+    Ok(Outputs {
+        words: words.map(|words| memory.read(words, usize::from_le_bytes)),
+        singles: memory.read(singles, f32::from_le_bytes),
+        doubles: memory.read(doubles, f64::from_le_bytes),
+    })
 }

@@ -8,6 +8,9 @@ use crate::code::{Code, binary, branch, index};
 // Names with spaces between them.
 const FLOAT_UNARY: &str = "sqrt floor round abs ceil trunc round_ties_even recip fract signum";
 const FLOAT_BINARY: &str = "+ - * / + - * min max mul_add";
+/// Those of the two lists above that `fast_math` does not reach.
+const EXACT_UNARY: &str = "floor round abs ceil trunc round_ties_even signum";
+const EXACT_BINARY: &str = "min max";
 const INT_UNARY: &str = "wrapping_neg count_ones leading_zeros swap_bytes trailing_zeros reverse_bits leading_ones";
 const INT_BINARY: &str = "wrapping_add wrapping_sub wrapping_mul min max ^ & | saturating_add saturating_sub \
     saturating_mul abs_diff midpoint wrapping_div wrapping_rem wrapping_div_euclid wrapping_rem_euclid \
@@ -33,7 +36,7 @@ impl Generator<'_> {
 
     pub(super) fn expr(&mut self, scope: &Scope, ty: Scalar, uniform: bool, depth: usize) -> Code {
         let operand = |this: &mut Self, ty| this.expr(scope, ty, uniform, depth.saturating_sub(1));
-        let value = match self.tape.below(if depth == 0 { 4 } else { 15 }) {
+        let value = match self.tape.below(if depth == 0 { 4 } else { 18 }) {
             0 => return self.constant(ty),
             1..=3 => {
                 let usable: Vec<&Variable> =
@@ -42,7 +45,8 @@ impl Generator<'_> {
             }
             4..=7 => {
                 let operands = [operand(self, ty), operand(self, ty)];
-                match self.name(if ty.is_float() { FLOAT_BINARY } else { INT_BINARY }) {
+                let on_floats = if self.fast_math { EXACT_BINARY } else { FLOAT_BINARY };
+                match self.name(if ty.is_float() { on_floats } else { INT_BINARY }) {
                     "mul_add" => {
                         let term = operand(self, ty);
                         self.t.method("mul_add", &[&operands[..], &[term]].concat())
@@ -65,9 +69,12 @@ impl Generator<'_> {
                 let at_uniform = self.tape.one_in(2);
                 index(self.names[4].clone(), self.below(scope, at_uniform, 5))
             }
+            15 if !uniform => self.wrapped_count(scope),
+            16 if ty.is_float() => self.special(scope, ty, uniform),
+            17 if self.fast_math => self.determined(scope, uniform),
             12 | 13 => {
-                let (operand, name) =
-                    (operand(self, ty), self.name(if ty.is_float() { FLOAT_UNARY } else { INT_UNARY }));
+                let on_floats = if self.fast_math { EXACT_UNARY } else { FLOAT_UNARY };
+                let (operand, name) = (operand(self, ty), self.name(if ty.is_float() { on_floats } else { INT_UNARY }));
                 self.t.method(name, &[operand])
             }
             _ => index(self.names[0].clone(), binary(operand(self, U64), "%", self.t.number(U64, INPUT as u64))),

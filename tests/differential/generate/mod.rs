@@ -2,21 +2,29 @@
 //!
 //! A kernel takes `input`, of [`INPUT`] words; `n`, its iterations; `own`, with [`OWN`] words for
 //! each iteration; and `cells`, of [`CELLS`] words, for atomics and reductions.
+//!
+//! A [`device_kernel`] also takes `tally`, of [`TALLY`] words, and an array for each of the two float types. Those
+//! have [`FLOAT_CELLS`] elements. Such a kernel may have `fast_math`.
 
 mod expression;
+mod floats;
+mod indices;
 mod rounds;
+mod shared;
 
 use quadrille_ir::Scalar::{self, *};
 use quadrille_ir::source::Fact;
 use quadrille_syntax::{Function, Label, Param};
 
+pub use self::indices::TALLY;
 use crate::code::{Code, SPAN, Tables, array, binary, borrow, branch, endless, index, labelled, leave, sequence};
 use crate::tape::Tape;
 
 pub const MAX_ITERATIONS: usize = 150;
 pub const INPUT: usize = 5 * MAX_ITERATIONS + 5;
 pub const OWN: usize = 3;
-pub const CELLS: usize = 10;
+pub const CELLS: usize = 10 + floats::FLOATS.len() * floats::WAYS.len();
+pub const FLOAT_CELLS: usize = floats::WAYS.len() * floats::PLACES;
 const TYPES: [Scalar; 12] = [U32, I32, U64, U8, I8, U16, I16, I64, F32, F64, F32, I32];
 
 pub struct Kernel {
@@ -24,6 +32,7 @@ pub struct Kernel {
     pub slots: Vec<Fact>,
     pub text: String,
     pub iterations: usize,
+    pub fast_math: bool,
 }
 
 #[derive(Clone)]
@@ -59,6 +68,17 @@ struct Block {
     tile: Code,
     thread: Code,
     live: Code,
+    dim: u64,
+}
+
+/// What only a [`device_kernel`] has.
+#[derive(Clone)]
+struct Extra {
+    tally: Code,
+    /// The one index at which an iteration updates the tally.
+    at: Code,
+    /// An array for each of the float types.
+    floats: [Code; 2],
 }
 
 struct Generator<'t> {
@@ -68,12 +88,30 @@ struct Generator<'t> {
     /// `input`, `own`, `cells`, the iteration, a local array and the two reduced variables.
     names: [Code; 7],
     block: Option<Block>,
+    /// The variables that floats are reduced into.
+    floats: Vec<Code>,
+    extra: Option<Extra>,
+    /// Whether the kernel has `fast_math`, and so must do without arithmetic that rounds.
+    fast_math: bool,
 }
 
+/// A kernel whose arrays hold only words, and that means what the same plain Rust means.
+#[cfg_attr(test, expect(dead_code, reason = "it is for the comparison with rustc"))]
 pub fn kernel(choices: &[u32]) -> Kernel {
+    generate(choices, false)
+}
+
+/// A kernel with every feature.
+pub fn device_kernel(choices: &[u32]) -> Kernel {
+    generate(choices, true)
+}
+
+fn generate(choices: &[u32], for_device: bool) -> Kernel {
     let (mut tape, mut t) = (Tape::new(choices), Tables::default());
     let params = ["input", "n", "own", "cells"].map(|name| t.variable(name, false));
     let ([input, n, own, cells], (i, pattern)) = (params.clone().map(|param| param.0), t.variable("i", false));
+    let extra_params = for_device.then(|| ["tally", "singles", "doubles"].map(|name| t.variable(name, false)));
+    let fast_math = for_device && tape.one_in(4);
     let (iterations, dim) = (
         tape.pick(&[9, 1, 16, 37, 64, MAX_ITERATIONS]),
         tape.pick(&[None, None, Some(8), Some(3), Some(40), Some(64)]),
@@ -89,10 +127,15 @@ pub fn kernel(choices: &[u32]) -> Kernel {
         let live = t.method("min", &[binary(n.clone(), "-", binary(block.clone(), "*", size.clone())), size]);
         let thread = t.builtin("block::thread_idx", &[]);
         variables.extend([fixed(&block, true), fixed(&thread, false)]);
-        Block { tile: t.bind(&mut steps, "tile", true, shared), thread, live }
+        Block { tile: t.bind(&mut steps, "tile", true, shared), thread, live, dim }
     });
     let names = [input.clone(), own.clone(), cells.clone(), i.clone(), table, parity.clone(), greatest.clone()];
-    let mut g = Generator { tape, t, labels: 1, names, block };
+    let mut g = Generator { tape, t, labels: 1, names, block, floats: Vec::new(), extra: None, fast_math };
+    g.declare_floats(&mut outer);
+    if let Some([tally, singles, doubles]) = extra_params.clone().map(|params| params.map(|param| param.0)) {
+        let at = g.colliding_index(&n, iterations);
+        g.extra = Some(Extra { tally, at: g.t.bind(&mut steps, "at", false, at), floats: [singles, doubles] });
+    }
     let exits = vec![Exit { label: Label(1), ty: None, guards_barrier: dim.is_some() }];
     let mut scope = Scope { variables, exits, converged: dim.is_some(), depth: 3 };
     (0..2).for_each(|_| g.declare(&mut scope, &mut steps, true));
@@ -108,15 +151,17 @@ pub fn kernel(choices: &[u32]) -> Kernel {
     let parallel =
         g.t.each((&i, pattern), binary(zero, "..", n.clone()), labelled(Label(1), sequence(&steps, None)), dim);
     outer.extend(g.rounds(parallel, &[]));
-    for (at, reduced) in [(8, parity), (9, greatest)] {
+    for (at, reduced) in (8..).zip([vec![parity, greatest], g.reduced_floats()].concat()) {
         outer.push(binary(index(cells.clone(), g.t.number(U64, at)), "=", reduced));
     }
     let body = sequence(&outer, None);
-    let [a, b, c, d] = [input, n, own, cells].map(|param| param.text);
-    let text = format!(
-        "#[kernel]\nfn generated({a}: &Array<usize>, {b}: usize, {c}: &mut Array<usize>, {d}: &mut Array<usize>) {}",
-        body.text
-    );
+    let params: Vec<_> = params.into_iter().chain(extra_params.into_iter().flatten()).collect();
+    let words = "&mut Array<usize>";
+    let types = ["&Array<usize>", "usize", words, words, words, "&mut Array<f32>", "&mut Array<f64>"];
+    let signature: Vec<String> =
+        params.iter().zip(types).map(|(param, ty)| format!("{}: {ty}", param.0.text)).collect();
+    let options = if fast_math { "(fast_math)" } else { "" };
+    let text = format!("#[kernel{options}]\nfn generated({}) {}", signature.join(", "), body.text);
     let params = params
         .into_iter()
         .map(|(code, pattern)| Param { name: code.text, pattern, comptime: false, referents: None })
@@ -143,6 +188,7 @@ pub fn kernel(choices: &[u32]) -> Kernel {
         slots: g.t.slots,
         text,
         iterations,
+        fast_math,
     }
 }
 
@@ -203,6 +249,7 @@ impl Generator<'_> {
             4 | 5 => self.effect(scope, uniform),
             6 | 7 => self.exit(scope, uniform),
             8 | 9 => match self.block.clone().filter(|_| scope.converged) {
+                Some(block) if self.tape.one_in(2) => return self.fresh_array(scope, steps, &block),
                 Some(block) => return self.exchange(scope, steps, block, uniform),
                 None => self.effect(scope, uniform),
             },
@@ -243,7 +290,7 @@ impl Generator<'_> {
     fn effect(&mut self, scope: &Scope, uniform: bool) -> Code {
         let ([_, _, cells, _, table, parity, greatest], value) = (self.names.clone(), self.expr(scope, U64, false, 2));
         let byte = binary(value.clone(), "&", self.t.number(U64, 255));
-        match self.tape.below(7) {
+        match self.tape.below(12) {
             0 => binary(self.own_cell(1), "=", value),
             1 => binary(self.own_cell(2), "+=", byte),
             2 => binary(index(table, self.below(scope, uniform, 5)), "^=", value),
@@ -253,6 +300,9 @@ impl Generator<'_> {
                 self.t.builtin("atomic::max", &[borrow(index(cells, at)), value])
             }
             5 => binary(parity, "^=", value),
+            6..=8 => self.float_effect(scope, uniform),
+            9 => binary(self.own_cell(1), "^=", self.determined(scope, uniform)),
+            10 if let Some(extra) = self.extra.clone() => self.tally(extra.tally, extra.at, byte),
             _ => binary(greatest.clone(), "=", self.t.method("max", &[greatest, value])),
         }
     }
