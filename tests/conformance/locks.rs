@@ -83,6 +83,18 @@ fn waiting(state: &mut Array<u32>, count: &mut Array<u32>, #[comptime] way: u8) 
                     seen = (seen + 1) % 4;
                 }
             }
+            12 => loop {
+                let found = atomic::compare_exchange(&mut state[0], seen, seen | 1);
+                if found == seen && seen & 1 == 0 {
+                    break;
+                }
+                seen = found;
+            },
+            13 => {
+                while seen == 0 {
+                    seen = u32::from(try_lock(&mut state[0]));
+                }
+            }
             _ => {
                 let mut lock = SharedArray::<u32>::new([1]);
                 while !try_lock(&mut lock[0]) {}
@@ -93,12 +105,18 @@ fn waiting(state: &mut Array<u32>, count: &mut Array<u32>, #[comptime] way: u8) 
     }
 }
 
-/// Each of the `count` iterations adds 1 to `cells[0]`, in a loop that may have to try again.
+#[func]
+fn try_to_raise(cell: &mut u32, least: u32) -> Option<u32> {
+    let old = atomic::add(cell, 0);
+    if atomic::compare_exchange(cell, old, old.max(least)) == old { Some(old) } else { None }
+}
+
+/// The 70 iterations bring `cells[0]` to 70, in loops that may have to try again.
 #[kernel]
 fn lock_free(count: u32, cells: &mut Array<u32>, table: &mut Array<u32>, #[comptime] way: u8) {
     #[block_dim(32)]
     for i in 0..count {
-        let mut seen = 0;
+        let mut seen = 0u32;
         let mut done = false;
         match way {
             0 => {
@@ -148,6 +166,34 @@ fn lock_free(count: u32, cells: &mut Array<u32>, table: &mut Array<u32>, #[compt
                 }
                 cells[0] += 1;
             }
+            7 => {
+                while seen < 70 {
+                    seen = atomic::compare_exchange(&mut cells[0], seen, seen.max(70));
+                }
+            }
+            8 => loop {
+                if let Some(old) = try_to_raise(&mut cells[0], 70) {
+                    table[i as usize] = old;
+                    break;
+                }
+            },
+            9 => {
+                let word = (i / 32) as usize;
+                loop {
+                    let bit = 1 << seen.trailing_ones();
+                    seen = atomic::or(&mut table[word], bit);
+                    if seen & bit == 0 {
+                        break;
+                    }
+                }
+                cells[0] += 1;
+            }
+            10 => {
+                while seen & 2 == 0 {
+                    seen = atomic::compare_exchange(&mut table[0], seen, seen | 2);
+                }
+                cells[0] += 1;
+            }
             _ => {
                 let mut found = 1;
                 while found != seen {
@@ -166,7 +212,7 @@ cases! {
     }
 
     fn a_lock_free_loop_runs(device) {
-        for way in 0..8 {
+        for way in 0..12 {
             let mut cells = array(device, &[0]);
             run!(device, lock_free(70, &mut cells, &mut array(device, &[0; 71]), way))?;
             assert_eq!(cells.to_vec()?, [70], "in way {way}");
@@ -177,7 +223,7 @@ cases! {
 #[test]
 fn every_way_of_waiting_is_refused() -> quadrille::Result<()> {
     let device = Device::open("cpu")?;
-    for way in 0..13 {
+    for way in 0..15 {
         println!("way {way}");
         let outcome = waiting(&Plan::new("cpu")?, &mut array(&device, &[0]), &mut array(&device, &[0]), way);
         assert_says(outcome, &["waits for another iteration"]);

@@ -78,14 +78,15 @@ fn find_wait<'r>(module: &Module, body: &'r Region) -> Option<(&'r Stmt, &'r Stm
             Op::For => module.as_bits(stmt.args[0]).is_some_and(|count| count >= ENDLESS),
             _ => matches!(stmt.op, Op::Loop),
         };
-        if found.is_some() || !is_endless || !stmt.any(&is_changing) {
+        if found.is_some() || !is_endless || stmt.regions[0].exit.yielded().is_none() || !stmt.any(&is_changing) {
             return;
         }
         let steering = Steering::new(stmt);
         let watches: Vec<&Stmt> = steering.reads().filter(|read| is_changing(read)).collect();
         let watch = match watches.iter().find(|read| !matches!(read.op, Op::Load(_))) {
             Some(atomic) => {
-                let waits = round::can_stall(module, &steering) || tries_locks(module, stmt, &watches, &all_writers);
+                let waits =
+                    round::can_stall(module, &steering) || tries_locks(module, &steering, &watches, &all_writers);
                 waits.then_some(atomic)
             }
             // Watching by a plain load is a race, and most such loops are not about other iterations at all.
@@ -96,10 +97,10 @@ fn find_wait<'r>(module: &Module, body: &'r Region) -> Option<(&'r Stmt, &'r Stm
     found
 }
 
-/// Whether a loop tries to take something that is given back outside it, as when it looks for a free lock among
-/// several. The lanes that have found one would keep it until the rest have too.
-fn tries_locks(module: &Module, stmt: &Stmt, watches: &[&Stmt], all_writers: &Writers) -> bool {
-    let inner_writers = writers(module, &stmt.regions[0]);
+/// Whether a loop looks for a free lock among several, which is given back outside the loop.
+/// The lanes that have found one would keep it until the rest have too.
+fn tries_locks(module: &Module, steering: &Steering, watches: &[&Stmt], all_writers: &Writers) -> bool {
+    let inner_writers = writers(module, steering.body);
     let is_inner = |buffer, writer: &Stmt| inner_writers[&buffer].iter().any(|&inner| std::ptr::eq(inner, writer));
     watches.iter().any(|take| {
         let (Op::CompareExchange(buffer), [free, ..]) = (&take.op, &take.args[..]) else { return false };
@@ -109,6 +110,7 @@ fn tries_locks(module: &Module, stmt: &Stmt, watches: &[&Stmt], all_writers: &Wr
             _ => false,
         };
         let mut outer = all_writers[buffer].iter().filter(|writer| !is_inner(*buffer, writer));
-        module.as_const(*free).is_some() && outer.any(gives_back)
+        let moves = take.index().iter().any(|&at| steering.is_carried_into(at));
+        moves && module.as_const(*free).is_some() && outer.any(gives_back)
     })
 }

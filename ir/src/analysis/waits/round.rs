@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::steering::Steering;
-use crate::{Const, Def, Exit, Label, Module, Op, Pure, Region, Rmw, Scalar, Stmt, Value};
+use crate::{Const, Def, Exit, Label, Module, Op, Pure, Region, Rmw, Scalar, Stmt, Storage, Value};
 
 /// The most ways that are followed at once. A loop with more is taken not to wait.
 const MAX_WAYS: usize = 1 << 10;
@@ -148,30 +148,46 @@ impl<'r> Round<'_, 'r> {
     /// Whether a write is likely to leave something new in memory, each time that it runs.
     fn changes_memory(&self, way: &Way, write: &Stmt) -> bool {
         let operand = self.resolve(way, write.args[0]);
+        let constant = self.module.as_const(operand);
         match write.op {
-            Op::Store(_) => self.module.as_const(operand).is_none() && !self.steering.accesses.contains_key(&operand),
+            Op::Store(buffer) if self.module.buffer(buffer).storage == Storage::Local => true,
+            Op::Store(_) => constant.is_none() && !self.steering.accesses.contains_key(&operand),
             Op::Update(_, Rmw::Add | Rmw::Sub) | Op::Atomic(_, Rmw::Add) => {
-                let is_zero = self.module.as_const(operand).is_some_and(|amount| amount == Const::int(amount.ty(), 0));
                 let takes_back =
                     |other: &&Stmt| !std::ptr::eq(*other, write) && self.is_same_place(way, write, other, DEPTH);
                 // A number that is taken from a counter is compared by its order. A lock is compared with one value.
-                let is_lock = way.decided.iter().any(|&(condition, _)| match self.module.def(condition) {
-                    Def::Pure(Pure::Eq | Pure::Ne, args) => args.iter().any(|arg| write.results.contains(arg)),
-                    _ => false,
-                });
-                !is_zero && !is_lock && !way.writes.iter().any(takes_back)
+                let is_lock =
+                    self.comparisons(way).any(|(pair, _)| pair.iter().any(|side| write.results.contains(side)));
+                !self.is_zero(operand) && !is_lock && !way.writes.iter().any(takes_back)
             }
             Op::CompareExchange(_) => {
                 let new = self.resolve(way, write.args[1]);
-                let settles =
-                    matches!(self.module.def(new), Def::Pure(Pure::Or | Pure::And | Pure::Min | Pure::Max, _));
-                let can_fail_again = self.module.as_const(operand).is_some()
-                    && self.are_equal(way, write.results[0], operand, DEPTH) != Some(true);
-                let fails = self.are_equal(way, write.results[0], operand, DEPTH) == Some(false);
-                !settles && !can_fail_again && !fails && !self.is_same(way, new, operand, DEPTH)
+                let succeeds = self.are_equal(way, write.results[0], operand).unwrap_or(constant.is_none());
+                succeeds && !self.is_same(way, new, operand, DEPTH) && !self.may_be_set_already(way, new)
             }
-            _ => false,
+            // A bit that is chosen from what the loop has seen is another one each time.
+            _ => self.steering.follows_memory(write),
         }
+    }
+
+    fn is_zero(&self, value: Value) -> bool {
+        self.module.as_const(value).is_some_and(|constant| constant == Const::int(constant.ty(), 0))
+    }
+
+    /// Whether `new` only sets bits, and the way has not found any to be clear.
+    fn may_be_set_already(&self, way: &Way, new: Value) -> bool {
+        let finds_clear = |([bits, zero], equal): ([Value; 2], bool)| {
+            equal && self.is_zero(zero) && self.module.operands(Pure::And, bits).is_some()
+        };
+        self.module.operands(Pure::Or, new).is_some() && !self.comparisons(way).any(finds_clear)
+    }
+
+    /// The pairs of values that a way has compared, and whether it has found them equal.
+    fn comparisons(&self, way: &Way) -> impl Iterator<Item = ([Value; 2], bool)> {
+        way.decided.iter().filter_map(|&(condition, truth)| match self.module.def(condition) {
+            Def::Pure(op @ (Pure::Eq | Pure::Ne), args) => Some(([args[0], args[1]], truth == (*op == Pure::Eq))),
+            _ => None,
+        })
     }
 
     /// The value that `value` stands for on a way. Its bits may have another type.
@@ -210,14 +226,29 @@ impl<'r> Round<'_, 'r> {
     }
 
     /// Whether two values are equal, if that follows from what they are or from what the way has decided.
-    fn are_equal(&self, way: &Way, a: Value, b: Value, depth: u32) -> Option<bool> {
-        let mut decisions = way.decided.iter().filter_map(|&(condition, truth)| match self.module.def(condition) {
-            Def::Pure(op @ (Pure::Eq | Pure::Ne), args) => Some((args, truth == (*op == Pure::Eq))),
-            _ => None,
-        });
-        let decision = decisions
-            .find(|(args, _)| self.are_same(way, args, &[a, b], depth) || self.are_same(way, args, &[b, a], depth));
-        decision.map(|(_, equal)| equal).or(self.is_same(way, a, b, depth).then_some(true))
+    fn are_equal(&self, way: &Way, a: Value, b: Value) -> Option<bool> {
+        let is_about = |pair: &[Value; 2]| [[a, b], [b, a]].iter().any(|own| self.are_same(way, pair, own, DEPTH));
+        let decision = self.comparisons(way).find(|(pair, _)| is_about(pair));
+        decision.map(|(_, equal)| equal).or(self.is_same(way, a, b, DEPTH).then_some(true))
+    }
+
+    /// The constant that a value is on a way, if that is known.
+    fn constant(&self, way: &Way, value: Value, depth: u32) -> Option<Const> {
+        let ty = self.module.ty(value);
+        if ty == Scalar::Bool {
+            return self.truth(way, value, depth).map(Const::from);
+        }
+        let found = match self.module.def(self.resolve(way, value)) {
+            Def::Const(constant) => *constant,
+            Def::Pure(op, args) => self.evaluate(way, *op, args, depth.checked_sub(1)?)?,
+            _ => return None,
+        };
+        Some(Const::from_bits(ty, found.bits()))
+    }
+
+    fn evaluate(&self, way: &Way, op: Pure, args: &[Value], depth: u32) -> Option<Const> {
+        let args: Option<Vec<Const>> = args.iter().map(|&arg| self.constant(way, arg, depth)).collect();
+        Some(op.eval(&args?))
     }
 
     /// What a condition is on a way, if that is known.
@@ -245,7 +276,7 @@ impl<'r> Round<'_, 'r> {
             }
             Pure::Eq | Pure::Le if self.is_same(way, args[0], args[1], depth) => Some(true),
             Pure::Ne | Pure::Lt if self.is_same(way, args[0], args[1], depth) => Some(false),
-            _ => None,
+            _ => self.evaluate(way, op, args, depth).map(|truth| truth.bits() != 0),
         }
     }
 }

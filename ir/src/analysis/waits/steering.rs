@@ -139,8 +139,20 @@ impl<'r> Steering<'r> {
         !self.body.params.iter().any(|&param| self.has(param)) && !self.body.any(&|stmt| self.is_written_by(stmt))
     }
 
-    /// Whether `value` is made from `param` in one round. What a read gives is made only from its index.
-    pub fn is_made_from(&self, value: Value, param: Value) -> bool {
+    /// Whether `value` is made from something that the loop carries.
+    pub fn is_carried_into(&self, value: Value) -> bool {
+        self.carried.iter().any(|&param| self.is_made_from(value, param))
+    }
+
+    /// Whether what an access writes is made from what the loop carries, or has read of the same buffer.
+    pub fn follows_memory(&self, write: &Stmt) -> bool {
+        let buffer = |stmt: &Stmt| stmt.op.access().map(|access| access.0);
+        let mut reads = self.accesses.iter().filter(|(_, read)| buffer(read) == buffer(write));
+        self.is_carried_into(write.args[0]) || reads.any(|(&result, _)| self.is_made_from(write.args[0], result))
+    }
+
+    /// Whether `value` is made from `source` in one round. What a read gives is made only from its index.
+    pub fn is_made_from(&self, value: Value, source: Value) -> bool {
         let mut pending = vec![value];
         let mut seen = FxHashSet::default();
         while let Some(value) = pending.pop() {
@@ -148,7 +160,7 @@ impl<'r> Steering<'r> {
                 pending.extend(self.sources.get(&value).into_iter().flatten());
             }
         }
-        seen.contains(&param)
+        seen.contains(&source)
     }
 }
 
