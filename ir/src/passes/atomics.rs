@@ -9,7 +9,7 @@ use super::exclusive;
 use crate::builder::{Builder, Rewrite, rewrite};
 use crate::{Buffer, HostProgram, Module, Op, Pure, Region, Rmw, Stmt, Storage, Value};
 
-/// Turns each update of an array into an atomic, or into a load and a store. `host` gains the assumptions of the proofs.
+/// Turns each update of an array into an atomic, or into a load and a store. `host` gains what the proofs assume.
 pub(crate) fn run(module: &mut Module, body: &Region, host: &mut HostProgram) -> Region {
     rewrite(module, body, &mut Demote { host, exclusive: FxHashSet::default() })
 }

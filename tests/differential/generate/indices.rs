@@ -2,11 +2,8 @@
 
 use quadrille_ir::Scalar::*;
 
-use super::{Generator, INPUT, Scope};
+use super::{Generator, INPUT, Scope, TALLY};
 use crate::code::{Code, binary, branch, index, sequence};
-
-/// The elements of the array that is updated at a wrapped index.
-pub const TALLY: usize = 8;
 
 impl Generator<'_> {
     fn wrapping(&mut self, name: &str, value: Code, constant: u64) -> Code {

@@ -16,7 +16,6 @@ use quadrille_ir::Scalar::{self, *};
 use quadrille_ir::source::Fact;
 use quadrille_syntax::{Function, Label, Param};
 
-pub use self::indices::TALLY;
 use crate::code::{Code, SPAN, Tables, array, binary, borrow, branch, endless, index, labelled, leave, sequence};
 use crate::tape::Tape;
 
@@ -24,6 +23,7 @@ pub const MAX_ITERATIONS: usize = 150;
 pub const INPUT: usize = 5 * MAX_ITERATIONS + 5;
 pub const OWN: usize = 3;
 pub const CELLS: usize = 10 + floats::FLOATS.len() * floats::WAYS.len();
+pub const TALLY: usize = 8;
 pub const FLOAT_CELLS: usize = floats::WAYS.len() * floats::PLACES;
 const TYPES: [Scalar; 12] = [U32, I32, U64, U8, I8, U16, I16, I64, F32, F64, F32, I32];
 

@@ -141,7 +141,10 @@ impl<'r> Round<'_, 'r> {
         let swaps = way.writes.iter().filter(|write| matches!(write.op, Op::Atomic(_, Rmw::Swap)));
         way.aliases.extend(swaps.map(|swap| (swap.results[0], swap.args[0])));
         let is_refuted = |&(condition, truth): &(Value, bool)| self.computed(&way, condition, DEPTH) == Some(!truth);
-        let flips = |flag: &[Value; 2]| matches!(flag.map(|value| self.truth(&way, value, DEPTH)), [Some(a), Some(b)] if a != b);
+        let flips = |flag: &[Value; 2]| {
+            let [before, after] = flag.map(|value| self.truth(&way, value, DEPTH));
+            before.zip(after).is_some_and(|(before, after)| before != after)
+        };
         (!way.decided.iter().any(is_refuted) && !flags.iter().any(flips)).then_some(true)
     }
 

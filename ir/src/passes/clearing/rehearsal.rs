@@ -20,7 +20,7 @@ const MAX_EFFORT: u64 = 1 << 22;
 
 /// Returns which blocks must clear `buffer`.
 pub(super) fn need(module: &Module, block: &Block, buffer: Buffer) -> Need {
-    let is_safe = |whole| Rehearsal::new(module, block, buffer, whole).is_some_and(Rehearsal::is_safe);
+    let is_safe = |whole| Rehearsal::new(module, block, buffer, whole).is_some_and(Rehearsal::succeeds);
     if is_safe(block.info.whole_blocks) {
         Need::None
     } else if !block.info.whole_blocks && is_safe(true) {
@@ -99,7 +99,7 @@ impl<'a> Rehearsal<'a> {
         })
     }
 
-    fn is_safe(mut self) -> bool {
+    fn succeeds(mut self) -> bool {
         self.region(self.block.body, (0..self.block.dim as usize).collect()).is_ok()
     }
 
