@@ -24,6 +24,10 @@ pub(crate) mod sealed {
         fn target(&self) -> Option<(&Device, Option<&Stream>)> {
             None
         }
+
+        fn planned_limits(&self) -> Option<crate::Limits> {
+            None
+        }
     }
 }
 
@@ -40,6 +44,10 @@ impl<L: Launcher> sealed::Launch for &L {
 
     fn target(&self) -> Option<(&Device, Option<&Stream>)> {
         L::target(self)
+    }
+
+    fn planned_limits(&self) -> Option<crate::Limits> {
+        L::planned_limits(self)
     }
 }
 
@@ -70,6 +78,12 @@ pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>
 /// Whether a launcher compiles for a GPU, as `check` does too.
 pub fn is_gpu(on: &impl Launcher) -> bool {
     on.is_gpu()
+}
+
+/// The limits that a launcher compiles for, given the device that holds a kernel's arrays. They are that device's own,
+/// unless the launcher is a [`Plan`](crate::Plan).
+pub fn limits_on(on: &impl Launcher, device: &crate::Device) -> crate::Limits {
+    on.planned_limits().unwrap_or_else(|| device.limits())
 }
 
 thread_local! {

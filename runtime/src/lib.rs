@@ -51,7 +51,7 @@ pub use interop::DlpackAbi;
 #[cfg(feature = "raw")]
 pub use interop::RawArray;
 pub use kernel_args::{KernelArg, KernelArgs, Member};
-pub use launch::{Inspector, Kernel, Launcher, is_gpu, launch};
+pub use launch::{Inspector, Kernel, Launcher, is_gpu, launch, limits_on};
 pub use layout::Layout;
 pub use limits::Limits;
 pub use plan::{AccessKind, AccessReport, LoopReport, Plan};

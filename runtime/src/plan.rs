@@ -150,6 +150,10 @@ impl sealed::Launch for Plan {
         self.platform.is_gpu()
     }
 
+    fn planned_limits(&self) -> Option<Limits> {
+        Some(self.limits())
+    }
+
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         let request = arguments.request(kernel);
         let (source, (schedule, compiled)) = request.isolated(|| {
