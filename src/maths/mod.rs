@@ -13,7 +13,7 @@ mod coefficients;
 mod exp;
 mod inverse_trig;
 mod log;
-mod pair;
+pub(crate) mod pair;
 mod power;
 mod real;
 mod reduce;

@@ -1,10 +1,10 @@
 //! Arithmetic on pairs of floats, whose sum has about twice the digits of one.
 
 use super::real::Real;
-use crate::func;
+use crate::{Float, func};
 
 /// A value, and a much smaller correction to it.
-pub(super) type Pair<T> = (T, T);
+pub(crate) type Pair<T> = (T, T);
 
 /// The exact `a + b`, where `a` is the larger, or else a multiple of the last place of `b`.
 #[func]
@@ -15,7 +15,7 @@ pub(super) fn ordered_sum<T: Real>(a: T, b: T) -> Pair<T> {
 
 /// The exact `a + b`.
 #[func]
-pub(super) fn sum<T: Real>(a: T, b: T) -> Pair<T> {
+pub(crate) fn sum<T: Float>(a: T, b: T) -> Pair<T> {
     let high = a + b;
     let from_b = high - a;
     (high, (a - (high - from_b)) + (b - from_b))
@@ -23,7 +23,7 @@ pub(super) fn sum<T: Real>(a: T, b: T) -> Pair<T> {
 
 /// The exact `a * b`, unless it is close to underflow.
 #[func]
-pub(super) fn product<T: Real>(a: T, b: T) -> Pair<T> {
+pub(crate) fn product<T: Float>(a: T, b: T) -> Pair<T> {
     let high = a * b;
     (high, a.mul_add(b, -high))
 }
