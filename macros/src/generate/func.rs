@@ -77,7 +77,9 @@ pub(super) fn split(
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });
     let source = unsupported.map_or_else(|| describe(signature, body, &role), Err);
-    let on_host = source.is_ok() && !mentions(&signature.inputs, &["Array", "SharedArray"]);
+    // For our own library. A host copy of a function that hands closures on doubles the instantiations of its callees.
+    let kernel_only = attrs.extract_if(.., |attribute| attribute.path().is_ident("__kernel_only")).count() > 0;
+    let on_host = source.is_ok() && !kernel_only && !mentions(&signature.inputs, &["Array", "SharedArray"]);
     strip_comptime(signature);
     if on_host {
         // An alias can hide an array behind any reference.
