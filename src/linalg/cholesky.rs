@@ -1,5 +1,8 @@
 //! The Cholesky factorisation, on one thread.
 
+use std::array::from_fn;
+
+use super::definite::{is_definite, probe, tolerance};
 use super::public::{Matrix, Vector};
 use crate::{Float, KernelValue, func};
 
@@ -13,8 +16,9 @@ pub struct Cholesky<T, const N: usize> {
 impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// The Cholesky factorisation of a symmetric matrix of up to 12 x 12. Only the lower triangle is read.
     ///
-    /// It is `None` unless the matrix is finite and positive definite to working precision: each pivot must be greater
-    /// than `N * EPSILON` times its entry of the diagonal.
+    /// It is `None` unless the matrix is finite and positive definite to working precision. That means that the matrix,
+    /// scaled to have ones on its diagonal, has no eigenvalue under `(2 + √N) * EPSILON`. The units of the unknowns
+    /// therefore do not matter.
     ///
     /// ```
     /// use quadrille::prelude::*;
@@ -26,7 +30,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// ```
     pub fn cholesky(self) -> Option<Cholesky<T, N>> {
         const { assert!(N >= 1 && N <= 12, "`cholesky` takes a matrix of up to 12 x 12") };
-        let (mut l, mut definite) = (Self::ZERO, true);
+        let mut l = Self::ZERO;
         #[unroll]
         for row in 0..N {
             #[unroll]
@@ -36,15 +40,11 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
                 for k in 0..col {
                     rest -= l.0[k].0[row] * l.0[k].0[col];
                 }
-                if col < row {
-                    l.0[col].0[row] = rest / l.0[col].0[col];
-                } else {
-                    definite &= rest > self.0[row].0[row] * (T::from_f64(N as f64) * T::EPSILON);
-                    l.0[row].0[row] = rest.sqrt();
-                }
+                l.0[col].0[row] = if col < row { rest / l.0[col].0[col] } else { rest.sqrt() };
             }
         }
-        if definite { Some(Cholesky { l }) } else { None }
+        let factor = Cholesky { l };
+        if factor.is_definite(self.diagonal()) { Some(factor) } else { None }
     }
 }
 
@@ -57,24 +57,8 @@ impl<T: Float, const N: usize> Cholesky<T, N> {
 
     /// The `x` for which the matrix times `x` is `b`.
     pub fn solve(&self, b: Vector<T, N>) -> Vector<T, N> {
-        let mut x = b.0;
-        #[unroll]
-        for k in 0..N {
-            #[unroll]
-            for j in 0..k {
-                x[k] -= self.l.0[j].0[k] * x[j];
-            }
-            x[k] /= self.l.0[k].0[k];
-        }
-        #[unroll]
-        for k in (0..N).rev() {
-            #[unroll]
-            for j in k + 1..N {
-                x[k] -= self.l.0[k].0[j] * x[j];
-            }
-            x[k] /= self.l.0[k].0[k];
-        }
-        Vector(x)
+        let divide = |x: T, k: usize| x / self.l.0[k].0[k];
+        self.backward(self.forward(b, divide), divide)
     }
 
     /// The inverse of the matrix.
@@ -86,5 +70,46 @@ impl<T: Float, const N: usize> Cholesky<T, N> {
     pub fn determinant(&self) -> T {
         let root = self.l.diagonal().element_product();
         root * root
+    }
+
+    /// Makes the test that `definite.rs` explains. `diagonal` is that of the matrix.
+    ///
+    /// A pivot that is not positive and finite has left a NaN or an infinity, which fails the test.
+    fn is_definite(&self, diagonal: Vector<T, N>) -> bool {
+        let reciprocals = self.l.diagonal().recip();
+        let divide = |x: T, k: usize| x * reciprocals.0[k];
+        let scales = diagonal.map(|entry| entry.sqrt());
+        let start = scales * Vector::<T, N>(from_fn(|k| probe(k)));
+        let direction = scales * self.backward(self.forward(start, divide), divide);
+        let image = self.forward(scales * direction, divide);
+        is_definite(direction.length_squared(), image.length_squared(), tolerance(N))
+    }
+
+    /// Solves `L x = b`. `divide(x, k)` divides by entry `k` of the diagonal.
+    fn forward(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
+        let mut x = b.0;
+        #[unroll]
+        for k in 0..N {
+            #[unroll]
+            for j in 0..k {
+                x[k] -= self.l.0[j].0[k] * x[j];
+            }
+            x[k] = divide(x[k], k);
+        }
+        Vector(x)
+    }
+
+    /// Solves `Lᵀ x = b`, with the same `divide`.
+    fn backward(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
+        let mut x = b.0;
+        #[unroll]
+        for k in (0..N).rev() {
+            #[unroll]
+            for j in k + 1..N {
+                x[k] -= self.l.0[k].0[j] * x[j];
+            }
+            x[k] = divide(x[k], k);
+        }
+        Vector(x)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use super::determinant::by_cofactors;
 use super::public::{Matrix, Vector};
 use super::steps::Steps;
 use crate::{Float, KernelValue, func};
@@ -15,12 +16,30 @@ struct Lu<T, const N: usize> {
     pivots: [u32; N],
 }
 
+/// Returns the sum of the magnitudes of the terms that elimination has subtracted from entry `[i, j]`.
+#[func]
+fn subtracted<T: Float, const N: usize>(rows: &[[T; N]; N], i: usize, j: usize) -> T {
+    let mut sum = T::ZERO;
+    for k in 0..i.min(j) {
+        sum += (rows[i][k] * rows[k][j]).abs();
+    }
+    sum
+}
+
 #[func]
 impl<T: Float, const N: usize> Lu<T, N> {
     fn new(matrix: Matrix<T, N, N>) -> Self {
         const { assert!(N >= 1 && N <= 12, "`determinant`, `inverse` and `solve` take a matrix of up to 12 x 12") };
         let (mut a, mut pivots) = (matrix.to_rows(), [0; N]);
         Steps::<N>::run(|k| {
+            // In a row of large entries, the rounding that is left of a zero could outweigh the true pivot of another row.
+            if k > 0 && k + 1 < N {
+                for i in k..N {
+                    if a[i][k].abs() < subtracted(&a, i, k) * (T::EPSILON + T::EPSILON) {
+                        a[i][k] = T::ZERO;
+                    }
+                }
+            }
             let (mut pivot, mut largest) = (k as u32, a[k][k].abs());
             for i in k + 1..N {
                 if a[i][k].abs() > largest {
@@ -46,18 +65,40 @@ impl<T: Float, const N: usize> Lu<T, N> {
         Self { rows: a, pivots }
     }
 
-    /// Whether every pivot is finite, and more than the rounding of the subtractions that gave it.
+    /// Whether the matrix is regular to working precision.
+    ///
+    /// A small pivot is not the only sign of a singular matrix, because an earlier step can magnify the rounding that
+    /// is all there is to a later pivot. So this asks whether rounding could account for the whole determinant.
+    ///
+    /// The factors are exactly those of a matrix whose entry `[i, j]` is off by about `EPSILON` times that of `|L| |U|`.
+    /// Such an error changes the determinant, relative to itself, by entry `[j, i]` of the inverse times the error. The
+    /// sum of those changes must stay under a half. Scaling a row or a column cancels out of each term.
     fn is_regular(&self) -> bool {
-        let mut regular = true;
-        Steps::<N>::run(|k| {
-            let mut cancelled = T::ZERO;
-            for j in 0..k {
-                cancelled += (self.rows[k][j] * self.rows[j][k]).abs();
+        let a = &self.rows;
+        let reciprocals: [T; N] = from_fn(|k| a[k][k].recip());
+        // The inverse is found times this, so that it stays in range where the whole matrix is tiny.
+        let unit = Vector::<T, N>(from_fn(|k| a[k][k].abs())).max_element().min(T::ONE);
+        let mut sensitivity = T::ZERO;
+        Steps::<N>::run(|i| {
+            let mut column = [T::ZERO; N];
+            column[i] = unit;
+            for k in i + 1..N {
+                for j in i..k {
+                    column[k] -= a[k][j] * column[j];
+                }
             }
-            let pivot = self.rows[k][k].abs();
-            regular &= pivot.is_finite() & (pivot > cancelled * (T::from_f64(N as f64) * T::EPSILON));
+            for step in 0..N {
+                let j = N - 1 - step;
+                for k in j + 1..N {
+                    column[j] -= a[j][k] * column[k];
+                }
+                column[j] *= reciprocals[j];
+                let own = if i <= j { a[i][j] } else { a[i][j] * a[j][j] };
+                sensitivity += column[j].abs() * (own.abs() + subtracted(a, i, j));
+            }
         });
-        regular
+        // A pivot of zero, and an entry that is not finite, have made this NaN or infinite.
+        sensitivity < unit * (T::from_f64(0.5) / T::EPSILON)
     }
 
     /// Solves for one right-hand side. `divide(x, k)` divides by pivot `k`.
@@ -102,14 +143,11 @@ impl<T: Float, const N: usize> Vector<T, N> {
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The determinant, up to 12 x 12: by cofactors up to 3 x 3, and beyond that by elimination with partial pivoting.
+    /// The determinant, up to 12 x 12. Up to 3 x 3 it is found by cofactors in twice the working precision, so terms that
+    /// cancel lose no digits. Beyond that it is found by elimination with partial pivoting.
     pub fn determinant(self) -> T {
-        let minor = |top: usize, bottom: usize| self[[top, 0]] * self[[bottom, 1]] - self[[bottom, 0]] * self[[top, 1]];
-        if N == 2 {
-            return minor(0, 1);
-        }
-        if N == 3 {
-            return self[[0, 2]] * minor(1, 2) + self[[1, 2]] * minor(2, 0) + self[[2, 2]] * minor(0, 1);
+        if N == 2 || N == 3 {
+            return by_cofactors(self);
         }
         let lu = Lu::new(self);
         Vector::<T, N>(from_fn(|k| if lu.pivots[k] == k as u32 { lu.rows[k][k] } else { -lu.rows[k][k] }))
@@ -130,8 +168,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
 
     /// The inverse, unless it is not finite or the matrix is singular to working precision.
     ///
-    /// That is when a pivot is no greater than `N * EPSILON` times the terms that cancelled to give it. It is no
-    /// estimate of the condition number, and a matrix that passes can still be badly conditioned.
+    /// A matrix is singular to working precision if the rounding of its elimination could account for its whole
+    /// determinant. Rows or columns of very different scales do not make it so.
     pub fn try_inverse(self) -> Option<Self> {
         let lu = Lu::new(self);
         let inverse = lu.inverse();

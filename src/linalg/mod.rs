@@ -6,6 +6,8 @@
 mod aliases;
 mod cholesky;
 mod convert;
+pub(crate) mod definite;
+mod determinant;
 mod eigen;
 mod element;
 mod euler;

@@ -6,7 +6,8 @@ use crate::{Array, Number, SharedArray, block, func};
 /// Has all of a panel's reads under way before its first write waits for one.
 #[func]
 #[track_caller]
-fn copy<T: Number>(
+#[__kernel_only]
+pub(crate) fn copy<T: Number>(
     size: [usize; 2],
     shape: [usize; 2],
     upper: bool,

@@ -26,22 +26,22 @@ impl<T: Float> Corner<T> {
         each_entry(self.panel, |r, c| write([self.panel.top + r, self.panel.top + c], self.entries[r][c]));
     }
 
-    /// Its Cholesky factor, and whether all its pivots are positive and finite.
-    pub fn factor(self) -> (Self, bool) {
-        let (mut u, mut definite) = (self.entries, true);
+    /// Its Cholesky factor. `accept` takes the row of the whole matrix and its pivot, and returns the pivot to use.
+    #[track_caller]
+    pub fn factor(self, mut accept: impl FnMut(usize, T) -> T) -> Self {
+        let mut u = self.entries;
         each_entry(self.panel, |r, c| {
             #[unroll]
             for k in 0..r {
                 u[r][c] = (-u[k][r]).mul_add(u[k][c], u[r][c]);
             }
             if r == c {
-                definite &= (u[r][r] > T::ZERO) & (u[r][r] < T::INFINITY);
-                u[r][r] = u[r][r].sqrt();
+                u[r][r] = accept(self.panel.top + r, u[r][r]).sqrt();
             } else {
                 u[r][c] *= u[r][r].recip();
             }
         });
-        (Self { entries: u, ..self }, definite)
+        Self { entries: u, ..self }
     }
 
     /// The `x` for which its transpose times `x` is `b`.
@@ -61,6 +61,7 @@ impl<T: Float> Corner<T> {
 
 #[func]
 #[track_caller]
+#[__kernel_only]
 fn each_entry(panel: Panel, mut visit: impl FnMut(usize, usize)) {
     #[unroll]
     for r in 0..panel.height {

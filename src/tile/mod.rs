@@ -9,12 +9,13 @@
 //! Symmetric and triangular matrices use their *upper* triangle, where a row's entries lie side by
 //! side for neighbouring threads. In memory that is what LAPACK, by columns, calls the lower one.
 
-mod cholesky;
-mod copy;
+pub(crate) mod cells;
+pub(crate) mod cholesky;
+pub(crate) mod copy;
 mod corner;
-mod panels;
+pub(crate) mod panels;
 mod product;
-mod solve;
+pub(crate) mod solve;
 
 pub use self::cholesky::cholesky;
 pub use self::copy::{fill, load, load_upper, load_vector, store, store_upper, store_vector};

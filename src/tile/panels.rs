@@ -1,6 +1,8 @@
 //! How a matrix is cut up. A thread keeps one column of a *panel* of rows in registers, and
 //! neighbouring threads have neighbouring columns. So an access is either the same word for a whole
 //! subgroup or consecutive words, which suits a GPU's memory banks and the CPU's vectors alike.
+//!
+//! A function that hands a closure on is `#[__kernel_only]`, so that rustc does not also build its callees for the host.
 
 use crate::{Float, KernelValue, block, func, subgroup};
 
@@ -14,7 +16,7 @@ pub(super) type Registers<T> = [T; ROWS];
 
 /// Consecutive rows.
 #[derive(Clone, Copy, KernelValue)]
-pub(super) struct Panel {
+pub(crate) struct Panel {
     pub top: usize,
     /// A constant.
     pub height: usize,
@@ -58,6 +60,7 @@ impl Panel {
 /// `first`. `capacity` is the tile's rows, which rule out some heights at JIT time.
 #[func]
 #[track_caller]
+#[__kernel_only]
 pub(super) fn each_panel(rows: usize, capacity: usize, (first, step): (usize, usize), mut visit: impl FnMut(Panel)) {
     #[unroll]
     for height in HEIGHTS {
@@ -80,7 +83,8 @@ pub(super) const ALL: (usize, usize) = (0, 1);
 /// begins and ends with a barrier.
 #[func]
 #[track_caller]
-pub(super) fn share_out(size: [usize; 2], shape: [usize; 2], upper: bool, mut visit: impl FnMut(Panel, usize)) {
+#[__kernel_only]
+pub(crate) fn share_out(size: [usize; 2], shape: [usize; 2], upper: bool, mut visit: impl FnMut(Panel, usize)) {
     let (threads, width, [rows, columns]) = (block::thread_count(), subgroup::size(), fitted(size, shape));
     let (group, groups) = (block::thread_idx() / width, (threads / width).max(1));
     // A partial subgroup after whole ones gets nothing.
@@ -98,7 +102,8 @@ pub(super) fn share_out(size: [usize; 2], shape: [usize; 2], upper: bool, mut vi
 /// Calls `visit` on this thread's share of `start..end`.
 #[func]
 #[track_caller]
-pub(super) fn own_share(start: usize, end: usize, mut visit: impl FnMut(usize)) {
+#[__kernel_only]
+pub(crate) fn own_share(start: usize, end: usize, mut visit: impl FnMut(usize)) {
     for j in (start + block::thread_idx()..end).step_by(block::thread_count()) {
         visit(j);
     }

@@ -1,6 +1,7 @@
 //! Triangular solves. There is only forward substitution: `U x = b` is `Uᵀ x = b` for the mirror
 //! image of `U`, whose rows and columns are counted from the end.
 
+use super::cells::Cells;
 use super::corner::Corner;
 use super::panels::{
     ALL, Panel, ROWS, Registers, at_most, each_panel, fitted, fitted_square, fitted_vector, own_share,
@@ -47,12 +48,12 @@ impl Step {
         if self.forward { [known, row] } else { [row, known] }
     }
 
-    /// Its unknowns, from what is left of their right-hand sides.
+    /// Its unknowns, from what is left of their right-hand sides. `u` is as for [`substitute`].
     #[track_caller]
-    fn find<T: Float>(self, u: &SharedArray<T, 2>, rest: impl Fn(usize) -> T) -> Registers<T> {
+    fn find<T: Float>(self, u: impl Fn([usize; 2], bool) -> T, rest: impl Fn(usize) -> T) -> Registers<T> {
         let mut b = [T::ZERO; ROWS];
         self.each(|r, _| b[r] = rest(r));
-        Corner::read(self.panel, |r, c| u[self.at(self.row(r), self.row(c))]).substitute(b)
+        Corner::read(self.panel, |r, c| u(self.at(self.row(r), self.row(c)), r == c)).substitute(b)
     }
 
     /// Calls `visit` on the number and the row of each of its unknowns.
@@ -65,6 +66,7 @@ impl Step {
 /// Calls `visit` on each step of the sweeps that `factor` needs, and `end` after each sweep.
 #[func]
 #[track_caller]
+#[__kernel_only]
 fn each_step(factor: Factor, n: usize, capacity: usize, mut visit: impl FnMut(Step), end: impl Fn()) {
     #[unroll]
     for (forward, needless) in [(true, Factor::Upper), (false, Factor::Transposed)] {
@@ -86,18 +88,36 @@ fn each_step(factor: Factor, n: usize, capacity: usize, mut visit: impl FnMut(St
 pub fn solve<T: Float>(u: &SharedArray<T, 2>, factor: Factor, x: &mut SharedArray<T>, n: usize) {
     let (n, capacity) = fitted_square(n, u.shape());
     let (n, capacity) = (fitted_vector(n, x.len()), capacity.min(x.len()));
+    substitute(x, 0, |_, at, _| u[at], factor, n, capacity);
+}
+
+/// Does the work of [`solve`], for a vector that is the row `line` of `x`.
+///
+/// `U` may lie in `x` too, so `u` is handed `x`. It also takes the place of an entry, and a constant that says whether
+/// that place is on the diagonal. `capacity` is a constant that `n` does not pass.
+#[func]
+#[track_caller]
+#[__kernel_only]
+pub(crate) fn substitute<T: Float, X: Cells<T>>(
+    x: &mut X,
+    line: usize,
+    u: impl Fn(&X, [usize; 2], bool) -> T,
+    factor: Factor,
+    n: usize,
+    capacity: usize,
+) {
     let visit = |step: Step| {
-        let found = step.find(u, |r| x[step.row(r)]);
+        let found = step.find(|at, is_diagonal| u(x, at, is_diagonal), |r| x.read([line, step.row(r)]));
         let (start, end) = if step.forward { (step.least + step.panel.height, n) } else { (0, step.least) };
         own_share(start, end, |row| {
-            let mut rest = x[row];
-            step.each(|r, known| rest = u[step.at(known, row)].mul_add(-found[r], rest));
-            x[row] = rest;
+            let mut rest = x.read([line, row]);
+            step.each(|r, known| rest = u(x, step.at(known, row), false).mul_add(-found[r], rest));
+            x.write([line, row], rest);
         });
         block::sync();
         // Every thread has now read these, and no later step of the sweep does.
         if block::thread_idx() == 0 {
-            step.each(|r, row| x[row] = found[r]);
+            step.each(|r, row| x.write([line, row], found[r]));
         }
     };
     block::sync();
@@ -121,7 +141,7 @@ pub fn solve_columns<T: Float>(
         let visit = |step: Step| {
             let coefficient = |r, k| u[step.at(step.earlier(k), step.row(r))];
             let known = step.panel.dot(step.panel.top, coefficient, |k| x[[step.earlier(k), j]]);
-            let found = step.find(u, |r| x[[step.row(r), j]] - known[r]);
+            let found = step.find(|at, _| u[at], |r| x[[step.row(r), j]] - known[r]);
             step.each(|r, row| x[[row, j]] = found[r]);
         };
         each_step(factor, n, capacity, visit, || {});

@@ -69,7 +69,26 @@ fn assert_reconstructs<const N: usize>(m: Square<N>, (u, sigma, v): Svd<f32, N>)
     );
 }
 
+/// Finds a determinant, and which of the three tests find the matrix regular.
+#[kernel(fast_math)]
+fn examine(m: &Array<Mat3>, found: &mut Array<(f32, [bool; 3])>) {
+    for i in 0..m.len() {
+        let m = m[i];
+        found[i] =
+            (m.determinant(), [m.try_inverse().is_some(), m.try_solve(Vec3::ONE).is_some(), m.cholesky().is_some()]);
+    }
+}
+
 cases! {
+    fn singular_and_stiff_matrices_are_told_apart_even_with_fast_math(device) {
+        let singular = Mat3::from_rows([[3.0, -2.0, 0.0], [1.0, -1.0, 2.0], [10.0, -7.0, 2.0]]);
+        let stiff = Mat3::from_rows([[25282.5, 23850.0, 477.0], [23850.0, 22501.5, 450.0], [477.0, 450.0, 9.0]]);
+        let all = [singular, singular.transpose() * singular, singular * singular.transpose(), stiff];
+        let mut found = Array::zeros(device, [4])?;
+        run!(device, examine(&array(device, &all), &mut found))?;
+        assert_eq!(found.to_vec()?, [(0.0, [false; 3]), (0.0, [false; 3]), (0.0, [false; 3]), (20.25, [true; 3])]);
+    }
+
     fn degenerate_and_badly_scaled_matrices_decompose_even_with_fast_math(device) {
         let all: Vec<Mat3> = degenerate().chain(inputs(33).take(33)).collect();
         let (given, len) = (array(device, &all), [all.len()]);

@@ -7,6 +7,7 @@ use quadrille::prelude::*;
 use quadrille::tile::{Factor, Product};
 
 use crate::harness::assert_says;
+use crate::matrices::ours;
 
 const THREADS: usize = 40;
 /// The rows of a tile, which need panels of every height.
@@ -162,6 +163,39 @@ fn each_environment_reports_for_itself(device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// Checks that singular matrices are refused, and that stiff and badly scaled ones are not, as `Matrix` does.
+fn singular_matrices_are_found(device: &Device) -> Result<()> {
+    fn check<const N: usize>(device: &Device, given: &[DMatrix<f64>], regular: bool) -> Result<()> {
+        let envs = given.len();
+        let mut definite = Array::zeros(device, [envs])?;
+        let [mut x, mut y] = [Array::zeros(device, [envs, N, 0])?, Array::zeros(device, [envs, 1, N])?];
+        systems(device, &mut batch(device, given)?, Factor::Upper, &mut x, &mut y, &mut definite, 2)?;
+        assert_eq!(definite.to_vec()?, vec![regular; envs]);
+        assert!(given.iter().all(|m| ours::<f64, N, N>(m).cholesky().is_some() == regular));
+        Ok(())
+    }
+
+    let spring = |k: f64, mass: f64| DMatrix::from_row_slice(2, 2, &[k + mass, -k, -k, k + mass]);
+    check::<2>(device, &Vec::from_iter((1..=20).map(|k| spring(k.into(), 0.0))), false)?;
+    check::<2>(device, &[spring(1e14, 1.0), spring(1e-200, 1e-210)], true)?;
+    let gram = |seed| random(seed, 9, 8) * random(seed, 9, 8).transpose();
+    check::<9>(device, &Vec::from_iter((0..8).map(gram)), false)?;
+    let graded = positive_definite(8, 9).map_with_location(|i, j, entry| entry * 1e15_f64.powi((i + j) as i32 - 8));
+    check::<9>(device, &[graded, gram(0) * 1e12 + DMatrix::identity(9, 9)], true)
+}
+
+/// Factors a tile, and stores all of it, so also what is below its diagonal.
+#[kernel]
+fn factor_whole(a: &mut Array<f32, 2>, threads: usize) {
+    #[block_dim(4)]
+    for _ in 0..threads {
+        let mut u = SharedArray::<f32, 2>::new([3, 3]);
+        tile::load(&mut u, a);
+        tile::cholesky(&mut u, 3);
+        tile::store(a, &u);
+    }
+}
+
 #[kernel]
 fn factor_nothing(n: usize) {
     #[block_dim(1)]
@@ -187,8 +221,17 @@ cases! {
         let given = vec![positive_definite(7, 13); 2];
         let [one, all] = [1, THREADS].map(|threads| check_systems(device, &given, Factor::Both, threads));
         assert_eq!(one?, all?, "the threads change the result");
-        // It is part of this case so that the kernel is compiled once.
+        // These are part of this case so that the kernel is compiled once.
         each_environment_reports_for_itself(device)?;
+        singular_matrices_are_found(device)?;
+    }
+
+    fn cholesky_keeps_the_lower_triangle(device) {
+        for threads in [1, 4] {
+            let mut a = Array::from_slice(device, [3, 3], &[4.0, 2.0, 2.0, 7.0, 2.0, 2.0, 8.0, 9.0, 6.0])?;
+            factor_whole(device, &mut a, threads)?;
+            assert_eq!(a.to_vec()?, [2.0, 1.0, 1.0, 7.0, 1.0, 1.0, 8.0, 9.0, 2.0]);
+        }
     }
 
     fn a_size_past_the_array_is_a_fault(device) {

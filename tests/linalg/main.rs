@@ -6,6 +6,7 @@ mod names;
 mod numbers;
 mod plans;
 mod rotations;
+mod singular;
 mod spectra;
 mod systems;
 

@@ -73,6 +73,23 @@ fn determinants_match_nalgebra() {
 }
 
 #[test]
+fn small_determinants_lose_nothing_to_cancellation() {
+    let stiff = Mat3::from_rows([[25282.5, 23850.0, 477.0], [23850.0, 22501.5, 450.0], [477.0, 450.0, 9.0]]);
+    assert_eq!(stiff.determinant(), 20.25);
+    assert_eq!(Mat2::from_rows([[4097.0, 4096.0], [4098.0, 4097.0]]).determinant(), 1.0);
+    assert_eq!(DMat2::from_rows([[1e15 + 1.0, 1e15], [1e15 + 2.0, 1e15 + 1.0]]).determinant(), 1.0);
+    assert_eq!(Mat3::from_diagonal(vec3(1e20, 1e10, 1e20)).determinant(), f32::INFINITY);
+    // The determinant of `I + a bᵀ` is `1 + a · b`, and these entries are exact.
+    let rng = &mut Rng::with_seed(5);
+    for _ in 0..count() {
+        let [a, b] = [(); 2].map(|()| Vec3::from_array([(); 3].map(|()| rng.i32(-300..300) as f32)));
+        let m = Mat3::IDENTITY + a.outer(b);
+        let wanted = 1.0 + a.dot(b);
+        assert!((m.determinant() - wanted).abs() <= 1e-4 * a.length() * b.length(), "{} for {m}", m.determinant());
+    }
+}
+
+#[test]
 fn a_tiny_or_zero_leading_entry_is_pivoted_away() {
     assert_eq!(Mat2::from_rows([[1e-20, 1.0], [1.0, 1.0]]).solve(vec2(1.0, 2.0)), Vec2::ONE);
     let cycle = Matrix::<f32, 12, 12>::from_fn(|row, col| f32::from((row + 1) % 12 == col));
