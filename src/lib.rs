@@ -9,6 +9,7 @@ pub mod algorithms;
 pub mod atomic;
 pub mod block;
 mod delay;
+pub mod hessian;
 mod linalg;
 mod local;
 mod maths;
