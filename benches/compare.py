@@ -9,6 +9,7 @@ from statistics import geometric_mean, median
 
 import gpu_code
 import humanoid
+import main_job
 from sides import PEERS, Side, built, environment, first_result, ours, peer, take_turns
 
 # For each workload, the fastest peer and how many times as fast as it Quadrille must be.
@@ -23,7 +24,7 @@ TARGETS = {
     "xpbd_chain": ("numba", 1.1),
     "quadrotor": ("numba", 1.1),
     "hessian_cholesky_32": ("numba", 1.5),
-    "hessian_cholesky_111": ("numba", 1.5),
+    "hessian_cholesky_111": ("numba", 2.5),
     "mpm": ("warp", 1.5),
     "mandelbrot": ("numba", 4.0),
     "transcendental": ("numpy", 3.0),
@@ -36,7 +37,7 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-PARTS = ("peers", "start", "variants", "brax", "gpu", "own")
+PARTS = ("run", "peers", "start", "variants", "brax", "gpu", "own")
 
 
 class Comparison:
@@ -53,6 +54,16 @@ class Comparison:
             return f"{value:6.2f}x "
         self.missed.append(name)
         return f"{value:6.2f}x!"
+
+    def run(self) -> None:
+        own, theirs = Side(), Side()
+        for _ in range(self.rounds):
+            main_job.take_turns(self.threads, self.turns, own, theirs)
+        print(
+            f"\nscripts/run takes {own.time() * 1e3:.3g} ms, and Numba {theirs.time() * 1e3:.3g} ms:",
+            f"{self.judge('scripts/run', own.against(theirs), 2.5)} (target 2.5x)",
+            flush=True,
+        )
 
     def peers(self) -> None:
         print(

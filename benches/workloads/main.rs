@@ -24,7 +24,7 @@ use quadrille::Result;
 use quadrille::prelude::*;
 
 use self::case::{Case, Mode, On, Setup};
-use self::hessian::Form;
+use self::hessian::problem::Method;
 use self::twins::Twins;
 
 type Make = fn(&Setup) -> Result<Box<dyn Case>>;
@@ -37,8 +37,8 @@ const WORKLOADS: [(&str, usize, Make); 19] = [
     ("reduce", 2, streams::reduce),
     ("stencil", 4, streams::stencil),
     ("nbody", 1, nbody::new),
-    ("hessian_cholesky_32", 1, |setup| hessian::new(setup, 32, Form::EachAlone)),
-    ("hessian_cholesky_111", 1, |setup| hessian::new(setup, 111, Form::EachAlone)),
+    ("hessian_cholesky_32", 1, |setup| hessian::new(setup, 32, Method::Auto)),
+    ("hessian_cholesky_111", 1, |setup| hessian::new(setup, 111, Method::Auto)),
     ("delay_buffer", 32, delay::new),
     ("xpbd_chain", 4, chain::new),
     ("quadrotor", 10, |setup| quadrotor::new(setup, 8192, 10)),
@@ -46,9 +46,9 @@ const WORKLOADS: [(&str, usize, Make); 19] = [
     ("mandelbrot", 1, maps::mandelbrot),
     ("transcendental", 1, maps::transcendental),
     ("quadrotor_64", 1, |setup| quadrotor::new(setup, 64, 10_000)),
-    ("hessian_cholesky_32/library", 1, |setup| hessian::new(setup, 32, Form::Library)),
-    ("hessian_cholesky_111/library", 1, |setup| hessian::new(setup, 111, Form::Library)),
-    ("hessian_cholesky_111/tiled", 1, |setup| hessian::new(setup, 111, Form::Tiled)),
+    ("hessian_cholesky_32/library", 1, |setup| hessian::new(setup, 32, Method::Library)),
+    ("hessian_cholesky_111/library", 1, |setup| hessian::new(setup, 111, Method::Library)),
+    ("hessian_cholesky_111/tiled", 1, |setup| hessian::new(setup, 111, Method::Tiled)),
     ("bandwidth", 4, streams::bandwidth),
 ];
 

@@ -159,7 +159,7 @@ pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Ca
             let factor = twins.kernel("factor", [ENVS, 1], 64, (4 * DOFS * (DOFS + 1)) as u32);
             hessian(twins, setup, move |h, b, x| factor(&mut [h, b, x]))
         }
-        "hessian_cholesky_111/library" => hessian(twins, setup, cusolver()?),
+        "hessian_cholesky_111" => hessian(twins, setup, cusolver()?),
         _ => return None,
     })
 }

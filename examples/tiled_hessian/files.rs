@@ -1,16 +1,49 @@
 //! A problem from NumPy's files.
 
 use std::error::Error;
-use std::path::Path;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use quadrille::prelude::*;
 
 use super::problem::Problem;
 
+fn path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(name).with_extension("npy")
+}
+
+/// Returns whether a file's header gives its type as `float32`. Loading the file reports whatever is wrong with it.
+fn holds_f32(path: &Path) -> bool {
+    let mut header = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(128).read_to_end(&mut header));
+    header.windows(4).any(|text| matches!(text, [b'<' | b'>', b'f', b'4', b'\'' | b'"']))
+}
+
+/// Returns whether all of a folder's files hold `float32`.
+pub fn are_f32(folder: &Path) -> bool {
+    ["mass", "jacobian", "weights", "b"].into_iter().all(|name| holds_f32(&path(folder, name)))
+}
+
+/// Loads a file of either precision, and converts it to `T`.
+fn load_array<T: Float, const N: usize>(device: &Device, path: PathBuf) -> quadrille::Result<Array<T, N>> {
+    fn convert<S: Float, T: Float, const N: usize>(given: Array<S, N>) -> quadrille::Result<Array<T, N>> {
+        let values: Vec<T> = given.to_vec()?.into_iter().map(|value| T::from_f64(value.to_f64())).collect();
+        Array::from_slice(given.device(), given.shape(), &values)
+    }
+
+    match (holds_f32(&path), size_of::<T>()) {
+        (true, 8) => convert(Array::<f32, N>::load_npy(device, path)?),
+        (false, 4) => convert(Array::<f64, N>::load_npy(device, path)?),
+        _ => Array::load_npy(device, path),
+    }
+}
+
 pub fn load<T: Float>(device: &Device, folder: &Path) -> Result<Problem<T>, Box<dyn Error>> {
-    let path = |name: &str| folder.join(name).with_extension("npy");
-    let (mass, jacobian) = (Array::load_npy(device, path("mass"))?, Array::load_npy(device, path("jacobian"))?);
-    let (weights, b) = (Array::load_npy(device, path("weights"))?, Array::load_npy(device, path("b"))?);
+    let mass = load_array(device, path(folder, "mass"))?;
+    let jacobian = load_array(device, path(folder, "jacobian"))?;
+    let weights = load_array(device, path(folder, "weights"))?;
+    let b = load_array(device, path(folder, "b"))?;
     let [envs, constraints, n] = jacobian.shape();
     if envs == 0 || n == 0 {
         return Err(format!("jacobian.npy has the shape {:?}, which leaves nothing to solve", jacobian.shape()).into());
@@ -23,6 +56,12 @@ pub fn load<T: Float>(device: &Device, folder: &Path) -> Result<Problem<T>, Box<
     if let Some((name, found, needed)) = shapes.into_iter().find(|(_, found, needed)| found != needed) {
         return Err(format!("{name}.npy has the shape {found:?}, and that of jacobian.npy calls for {needed:?}").into());
     }
-    let (x, hessian) = (Array::zeros(device, [envs, n])?, Array::zeros(device, [envs, n, n])?);
-    Ok(Problem { mass, jacobian, weights, b, x, hessian, definite: Array::full(device, [envs], true)? })
+    Ok(Problem {
+        mass,
+        jacobian,
+        weights,
+        b,
+        x: Array::zeros(device, [envs, n])?,
+        status: Array::zeros(device, [envs])?,
+    })
 }

@@ -1,5 +1,6 @@
-//! The block kernels: one block works on one environment. They are the same on every device.
+//! Block kernels to learn from: one block works on one environment. They are the same on every device.
 
+use quadrille::hessian::Status;
 use quadrille::prelude::*;
 
 /// The threads of a block that factors.
@@ -241,7 +242,7 @@ pub fn solve_with_library<T: Float>(
     weights: &Array<T, 2>,
     b: &Array<T, 2>,
     x: &mut Array<T, 2>,
-    definite: &mut Array<bool>,
+    status: &mut Array<Status>,
     #[comptime] n: usize,
 ) {
     let [envs, constraints, _] = jacobian.shape();
@@ -267,7 +268,7 @@ pub fn solve_with_library<T: Float>(
             x[[env, row]] = if factored { solution[row] } else { T::ZERO };
         }
         if tid == 0 {
-            definite[env] = factored;
+            status[env] = if factored { Status::Solved } else { Status::NotPositiveDefinite };
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A batch of systems `(M + Jᵀ diag(D) J) x = b`, and the launches that solve it.
 
+use quadrille::hessian::{self, Status, Systems};
 use quadrille::prelude::*;
 
 use super::kernels::{assemble, factor, factor_blocked, solve_with_library};
@@ -25,6 +26,8 @@ pub fn signed(seed: u32, position: usize) -> f64 {
 /// How `H` is factored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
+    /// By the library's solver, which picks a kernel for the device.
+    Auto,
     /// All of it in one shared tile.
     Tiled,
     /// In global memory, through a small shared tile.
@@ -40,10 +43,16 @@ pub struct Problem<T: Float> {
     pub weights: Array<T, 2>,
     pub b: Array<T, 2>,
     pub x: Array<T, 2>,
-    /// Whether each `H` is positive definite. Only [`Method::Library`] finds out.
-    pub definite: Array<bool>,
-    /// Where the other methods form `H`.
-    pub hessian: Array<T, 3>,
+    /// What became of each environment. [`Method::Tiled`] and [`Method::Blocked`] do not find out, and leave it alone.
+    pub status: Array<Status>,
+}
+
+/// A method, and what it keeps from one solve to the next.
+pub enum Solver<T: Float> {
+    Auto(hessian::Solver<T>),
+    Tiled { hessian: Array<T, 3> },
+    Blocked { hessian: Array<T, 3> },
+    Library,
 }
 
 impl<T: Float> Problem<T> {
@@ -54,7 +63,6 @@ impl<T: Float> Problem<T> {
             false => signed(1, (env * n + i.max(j)) * n + i.min(j)) / n as f64,
         };
         Ok(Self {
-            hessian: Array::zeros(device, [envs, n, n])?,
             mass: Array::from_fn(device, [envs, n, n], |index| T::from_f64(mass(index)))?,
             jacobian: Array::from_fn(device, [envs, constraints, n], |[env, c, i]| {
                 T::from_f64(signed(3, (env * constraints + c) * n + i))
@@ -64,7 +72,7 @@ impl<T: Float> Problem<T> {
             })?,
             b: Array::from_fn(device, [envs, n], |[env, i]| T::from_f64(signed(5, env * n + i)))?,
             x: Array::zeros(device, [envs, n])?,
-            definite: Array::full(device, [envs], true)?,
+            status: Array::zeros(device, [envs])?,
         })
     }
 
@@ -78,14 +86,33 @@ impl<T: Float> Problem<T> {
         Ok(())
     }
 
+    /// Allocates what a method needs for this batch.
+    pub fn solver(&self, method: Method) -> quadrille::Result<Solver<T>> {
+        let device = self.b.device();
+        let [envs, n] = self.b.shape();
+        Ok(match method {
+            Method::Auto => Solver::Auto(hessian::Solver::new(device, envs, n)?),
+            Method::Tiled => Solver::Tiled { hessian: Array::zeros(device, [envs, n, n])? },
+            Method::Blocked => Solver::Blocked { hessian: Array::zeros(device, [envs, n, n])? },
+            Method::Library => Solver::Library,
+        })
+    }
+
     /// Launches the kernels that fill in `x`.
-    pub fn solve(&mut self, on: &impl Launcher, method: Method) -> quadrille::Result<()> {
-        let Self { mass, jacobian, weights, b, x, definite, hessian } = self;
+    pub fn solve(&mut self, on: &impl Launcher, solver: &mut Solver<T>) -> quadrille::Result<()> {
+        let Self { mass, jacobian, weights, b, x, status } = self;
         let [_, n] = b.shape();
-        if method == Method::Library {
-            return solve_with_library(on, mass, jacobian, weights, b, x, definite, n);
+        match solver {
+            Solver::Auto(solver) => solver.solve(on, &Systems { mass, jacobian, weights, b }, x, status),
+            Solver::Tiled { hessian } => {
+                assemble(on, mass, jacobian, weights, hessian, n)?;
+                factor(on, hessian, b, x, n)
+            }
+            Solver::Blocked { hessian } => {
+                assemble(on, mass, jacobian, weights, hessian, n)?;
+                factor_blocked(on, hessian, b, x)
+            }
+            Solver::Library => solve_with_library(on, mass, jacobian, weights, b, x, status, n),
         }
-        assemble(on, mass, jacobian, weights, hessian, n)?;
-        if method == Method::Tiled { factor(on, hessian, b, x, n) } else { factor_blocked(on, hessian, b, x) }
     }
 }
