@@ -73,7 +73,7 @@ fn the_target_follows_the_gpu_and_the_driver() {
         ("90", "11040", 1, "the driver is for CUDA 11.4, and PTX for sm_90 needs 11.8"),
     ] {
         let (found, text) = common::tiled_hessian(
-            "--device cuda --envs 1 --constraints 2",
+            "--device cuda --method tiled --envs 1 --constraints 2",
             &[("STAND_IN_CUDA_SM", sm), ("STAND_IN_CUDA_DRIVER", driver)],
         );
         assert!(found == Some(code) && text.contains(part), "{text}");

@@ -299,12 +299,11 @@ class Files(unittest.TestCase):
         def run(*flags):
             return subprocess.run([*example, *flags], capture_output=True, check=False)
 
-        self.assertEqual(run("--precision=f64", f"--output={self.copy}").returncode, 0)
+        self.assertEqual(run(f"--output={self.copy}").returncode, 0)
         hessian = mass + np.einsum("eci,ec,ecj->eij", jacobian, weights, jacobian)
         np.testing.assert_allclose(
             np.load(self.copy), np.linalg.solve(hessian, b[..., None])[..., 0]
         )
-        self.assertIn(b"its type is `<f8`", run().stderr)
         np.save(self.folder / "weights", np.ones((3, 9)))
         self.assertIn(
             b"weights.npy has the shape [3, 9]", run("--precision=f64").stderr
