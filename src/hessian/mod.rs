@@ -73,8 +73,9 @@ impl<T: Float> Solver<T> {
     /// Makes the solver raise each pivot that is under `floor`, instead of giving up on the environment.
     ///
     /// Stiff contacts need this: where `Jᵀ D J` is so large that `M` is lost in its rounding, the pivots that should
-    /// come from `M` are noise. A pivot is also raised to the size of that noise, if `floor` is smaller. The environment
-    /// then has [`Status::Floored`]. No true pivot is under the least eigenvalue of `M`, so choose a floor below that.
+    /// come from `M` are noise. A pivot that is noise or is negative is raised further, to its entry of the diagonal of
+    /// `H`, which keeps the noise out of `x`. The environment then has [`Status::Floored`]. No true pivot is under the
+    /// least eigenvalue of `M`, so choose a floor below that.
     ///
     /// # Errors
     /// If `floor` is not positive and finite.

@@ -53,12 +53,14 @@ impl<T: Float> Rules<T> {
 #[func]
 impl<T: Float> Rules<T> {
     /// Returns the pivot to factor with, and notes what is wrong with `pivot`. `diagonal` is its entry of `H`.
+    ///
+    /// A pivot that is lost in rounding stands over a column of noise. Dividing that by a small floor would magnify it at
+    /// every step, until it overflows. So such a pivot becomes `diagonal`, which makes its column harmless.
     pub fn accept(self, status: &mut Status, pivot: T, diagonal: T) -> T {
-        let least = self.floor.max(diagonal * self.tolerance);
-        let is_low = pivot < least;
+        let is_lost = pivot <= diagonal.abs() * self.tolerance;
         status.note(!pivot.is_finite(), Status::NotFinite);
-        self.note_singular(status, is_low | (pivot == T::ZERO));
-        if is_low { least } else { pivot }
+        self.note_singular(status, is_lost | (pivot < self.floor));
+        self.floor.max(if is_lost { diagonal } else { pivot })
     }
 
     /// Notes that `H` is not positive definite to working precision, if that holds.

@@ -128,6 +128,18 @@ fn the_solver_picks_a_kernel_that_fits_each_target() -> Result<()> {
     Ok(())
 }
 
+/// Most pivots of these are noise, which a small floor alone would magnify until it overflows.
+#[test]
+fn a_floor_solves_many_contacts_of_any_stiffness() -> Result<()> {
+    let device = Device::open("cpu")?;
+    let mut problem = Problem::<f32>::new(&device, 16, 39, 13)?;
+    change(&mut problem.weights, |[env, _], entry| entry * 10_f32.powi(7 + env as i32))?;
+    problem.solve(&device, &mut Solver::Auto(hessian::Solver::new(&device, 16, 39)?.with_pivot_floor(1e-6)?))?;
+    assert_eq!(problem.status.to_vec()?, [Status::Floored; 16]);
+    assert!(problem.x.to_vec()?.iter().all(|entry| entry.abs() < 10.0));
+    Ok(())
+}
+
 #[test]
 fn a_warm_solve_allocates_nothing() -> Result<()> {
     let device = Device::open("cpu,threads=1")?;

@@ -166,12 +166,13 @@ fn each_environment_reports_for_itself(device: &Device) -> Result<()> {
 /// Checks that singular matrices are refused, and that stiff and badly scaled ones are not, as `Matrix` does.
 fn singular_matrices_are_found(device: &Device) -> Result<()> {
     fn check<const N: usize>(device: &Device, given: &[DMatrix<f64>], regular: bool) -> Result<()> {
-        let envs = given.len();
-        let mut definite = Array::zeros(device, [envs])?;
-        let [mut x, mut y] = [Array::zeros(device, [envs, N, 0])?, Array::zeros(device, [envs, 1, N])?];
-        systems(device, &mut batch(device, given)?, Factor::Upper, &mut x, &mut y, &mut definite, 2)?;
-        assert_eq!(definite.to_vec()?, vec![regular; envs]);
-        assert!(given.iter().all(|m| ours::<f64, N, N>(m).cholesky().is_some() == regular));
+        let mut definite = Array::zeros(device, [1])?;
+        let [mut x, mut y] = [Array::zeros(device, [1, N, 0])?, Array::zeros(device, [1, 1, N])?];
+        for m in given {
+            let mut a = batch(device, std::slice::from_ref(m))?;
+            systems(device, &mut a, Factor::Upper, &mut x, &mut y, &mut definite, 2)?;
+            assert_eq!([definite.to_vec()?[0], ours::<f64, N, N>(m).cholesky().is_some()], [regular; 2], "{m}");
+        }
         Ok(())
     }
 
