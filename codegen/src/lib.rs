@@ -6,8 +6,8 @@
 //! target has are emitted, and the module is verified before it is optimised.
 
 mod amdgpu;
-mod builtins;
 mod approximate;
+mod builtins;
 mod compile;
 mod emit;
 mod extremes;

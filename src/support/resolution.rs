@@ -256,7 +256,7 @@ impl<T: BlankPlace + ?Sized, Args: Fillers<Kinds>, R: Blank, F: Fn(Box<T>, Args)
     for Slot<RealCall<Answers, T, Args, R, F>>
 {
     fn confirm(self, callee: Reader) -> Reader {
-        let call = || Some(conjure::<F>()?(T::place(), Args::fillers()?));
+        let call = || conjure::<F>().zip(Args::fillers()).map(|(call, args)| call(T::place(), args));
         let blank = R::blank as fn() -> R as *const ();
         if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), blank, &call) {
             return callee;

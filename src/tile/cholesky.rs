@@ -14,7 +14,7 @@ use crate::{Float, LocalArray, SharedArray, block, func};
 /// It takes `A` from the upper triangle, leaves `U` there, and leaves all else as it was. If `A` is not
 /// positive definite, or holds a NaN or an infinity, the triangle is unspecified. That is no fault,
 /// and nor is it to [`solve`](super::solve()) with it.
-#[func]
+#[func(__uniform)]
 #[track_caller]
 pub fn cholesky<T: Float>(a: &mut SharedArray<T, 2>, n: usize) -> bool {
     let (n, capacity) = fitted_square(n, a.shape());

@@ -1,7 +1,7 @@
 //! Dense linear algebra that the threads of a [`block`](crate::block) do together, on *tiles*: the
 //! top left of a [`SharedArray`](crate::SharedArray), with a size that need not be a constant.
 //!
-//! The whole block calls each function with the same arguments. Each begins and ends with a
+//! The whole block calls each function, and an argument that is not uniform is refused. Each begins and ends with a
 //! [`block::sync`](crate::block::sync), and follows its rule. A size past the array's is a fault.
 //! Any `block_dim` gives the same bits, and a multiple of [`subgroup::size`](crate::subgroup::size)
 //! leaves no thread idle. These functions panic on the host.

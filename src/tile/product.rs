@@ -56,7 +56,7 @@ impl Product {
 }
 
 /// Forms a [`Product`] of the tiles `a` and `b` in `c`.
-#[func]
+#[func(__uniform)]
 #[track_caller]
 pub fn multiply<T: Float>(c: &mut SharedArray<T, 2>, a: &SharedArray<T, 2>, b: &SharedArray<T, 2>, product: Product) {
     let [rows, columns, depth] = product.size;
@@ -67,7 +67,7 @@ pub fn multiply<T: Float>(c: &mut SharedArray<T, 2>, a: &SharedArray<T, 2>, b: &
 
 /// Forms a [`Product`] in `c` of two matrices that give the entry at each `[row, column]`. They can
 /// be scaled, be part of a tile, or lie in global memory.
-#[func]
+#[func(__uniform)]
 #[track_caller]
 pub fn multiply_with<T: Float>(
     c: &mut SharedArray<T, 2>,

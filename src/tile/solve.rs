@@ -83,7 +83,7 @@ fn each_step(factor: Factor, n: usize, capacity: usize, mut visit: impl FnMut(St
 
 /// Replaces `b`, the first `n` of `x`, with the solution of `F x = b`, where `F` is a [`Factor`] of
 /// the upper triangle of the `n` by `n` tile `u`. A zero on its diagonal gives infinities or NaNs.
-#[func]
+#[func(__uniform)]
 #[track_caller]
 pub fn solve<T: Float>(u: &SharedArray<T, 2>, factor: Factor, x: &mut SharedArray<T>, n: usize) {
     let (n, capacity) = fitted_square(n, u.shape());
@@ -126,7 +126,7 @@ pub(crate) fn substitute<T: Float, X: Cells<T>>(
 
 /// Does what [`solve`] does to each column of the tile `x`, which has `n` rows and `columns`. A
 /// thread solves for a whole column, so for a few of them [`solve`] is faster.
-#[func]
+#[func(__uniform)]
 #[track_caller]
 pub fn solve_columns<T: Float>(
     u: &SharedArray<T, 2>,

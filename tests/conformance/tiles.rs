@@ -239,3 +239,41 @@ cases! {
         assert_says(run!(device, factor_nothing(8)), &["8 by 8", "of 1 by 1", "@past the tile"]);
     }
 }
+
+/// Each thread is an environment of its own here, so whatever depends on `env` differs within the block.
+#[kernel]
+fn one_thread_for_each(x: &mut Array<f32, 2>, y: &Array<f32, 2>, #[comptime] case: usize) {
+    #[block_dim(4)]
+    for env in 0..4 {
+        let mut row = SharedArray::<f32>::new([4]);
+        let mut square = SharedArray::<f32, 2>::new([4, 4]);
+        let mut scale = 1.0;
+        scale += env as f32;
+        match case {
+            0 => tile::load_vector(&mut row, y.row(env)), // own row
+            1 => tile::store_vector(x.row_mut(env), &row),
+            2 => tile::load(&mut square, y.slice(0..env)),
+            3 => tile::load_vector(&mut row, if env < 2 { x.row(0) } else { y.row(0) }),
+            4 => tile::fill(&mut square, [4, 4], |[_, j]| y[[env, j]]),
+            5 => tile::fill(&mut square, [4, 4], |_| scale),
+            6 => tile::load_vector(square.row_mut(env), y.row(0)),
+            _ => {
+                tile::load_vector(&mut row, y.row(block::broadcast(env + 2)));
+                tile::store_vector(x.row_mut(block::idx()), &row);
+            }
+        }
+    }
+}
+
+cases! {
+    fn the_arguments_of_a_tile_call_must_be_uniform(device) {
+        let mut x = Array::zeros(device, [4, 4])?;
+        let y = Array::from_fn(device, [4, 4], |[i, j]| (4 * i + j) as f32)?;
+        assert_says(one_thread_for_each(device, &mut x, &y, 0), &["`from` of `load_vector` could differ", "@own row"]);
+        for case in 1..7 {
+            assert_says(one_thread_for_each(device, &mut x, &y, case), &["could differ between the threads"]);
+        }
+        one_thread_for_each(device, &mut x, &y, 7)?;
+        assert_eq!(x.to_vec()?[..5], [8.0, 9.0, 10.0, 11.0, 0.0]);
+    }
+}

@@ -92,7 +92,8 @@ fn run(spec: &str, iterations: usize, fast_math: bool, start: &Outputs) -> quadr
 /// The first of `specs` that does not do what the interpreter does, and how.
 fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
     let (kernel, _turn) = (generate::device_kernel(choices), TURN.lock().unwrap());
-    *CURRENT.lock().unwrap() = Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
+    *CURRENT.lock().unwrap() =
+        Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
     let start = Outputs::new(kernel.iterations);
     let expected = match oracle::interpret(describe, &input(), kernel.iterations, &start) {
         Ok(expected) => expected,
