@@ -139,7 +139,7 @@ as_in_rust!(alternatives_that_cannot_fail_are_still_told_apart, 2_222, |x| {
     let ((Left, n, _) | (Right, _, n)) = triple;
     let closure = |((Left, n, _) | (Right, _, n)): (Side, i64, i64)| n;
     let mut sum = 0;
-    for (Left, n, _) | (Right, _, n) in [triple] {
+    for (Left, n, _) | (Right, _, n) in [triple, (Left, 0, 1)] {
         sum += n;
     }
     n + 10 * closure(triple) + 100 * sum + 1000 * chosen(triple)
