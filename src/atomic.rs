@@ -12,12 +12,12 @@ use std::mem::replace;
 
 use crate::{Int, KernelValue, Number};
 
-/// Adds `value`. Integers wrap, and floats may flush denormals to zero.
+/// Adds `value`. Integers wrap.
 pub fn add<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::wrapping_sum(*place, value, false))
 }
 
-/// Subtracts `value`. Integers wrap, and floats may flush denormals to zero.
+/// Subtracts `value`. Integers wrap.
 pub fn sub<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::wrapping_sum(*place, value, true))
 }

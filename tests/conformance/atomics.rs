@@ -175,3 +175,20 @@ cases! {
         check_floats::<f64>(device)?;
     }
 }
+
+cases! {
+    fn an_atomic_addition_keeps_denormals(device) {
+        #[kernel]
+        fn add_at(targets: &Array<u32>, values: &Array<f32>, sums: &mut Array<f32>) {
+            for i in 0..values.len() {
+                sums[targets[i] as usize] += values[i];
+            }
+        }
+
+        let tiny = f32::from_bits(3);
+        let pairs = [(tiny, tiny), (tiny, 0.0), (0.0, -tiny), (1.5e-38, -1.4e-38), (tiny, 1e-30), (tiny, 1e-36), (1.0, 2.0)];
+        let mut sums = array(device, &pairs.map(|pair| pair.0));
+        add_at(device, &array(device, &[0, 1, 2, 3, 4, 5, 6]), &array(device, &pairs.map(|pair| pair.1)), &mut sums)?;
+        assert_eq!(sums.to_vec()?, pairs.map(|(old, value)| old + value));
+    }
+}

@@ -1,6 +1,6 @@
 //! Atomics. Lanes take turns, and what no instruction does is a compare-and-swap loop.
 
-use inkwell::llvm_sys::LLVMAtomicRMWBinOp::*;
+use inkwell::llvm_sys::LLVMAtomicRMWBinOp::{self, *};
 use inkwell::values::{BasicValue, InstructionValue, PointerValue};
 use inkwell::{AtomicOrdering, IntPredicate};
 use quadrille_ir::{Buffer, Op, Rmw, Scalar, Stmt, Storage};
@@ -65,6 +65,9 @@ impl<'c> Emitter<'c, '_> {
             Op::Atomic(_, Rmw::Add) if ty == Scalar::F16 => {
                 self.swap_until_settled(address, shared, Rmw::Add, ty, operands[0])
             }
+            Op::Atomic(_, Rmw::Add) if ty == Scalar::F32 && !shared && self.platform.scope(shared).is_some() => {
+                self.add_keeping_denormals(address, operands[0])
+            }
             Op::Atomic(_, op) => {
                 let (code, operand) = match op {
                     Rmw::Add if ty.is_float() => (LLVMAtomicRMWBinOpFAdd, operands[0]),
@@ -81,17 +84,48 @@ impl<'c> Emitter<'c, '_> {
                     Rmw::Sub => unreachable!("a subtraction has become an addition"),
                     Rmw::Swap => (LLVMAtomicRMWBinOpXchg, bits(operands[0])),
                 };
-                let old = ll.atomic_rmw(code, address, operand);
-                self.limit_scope(instruction(old), shared);
-                if !shared {
-                    self.platform.tune_atomic(ll, instruction(old));
-                }
-                old
+                self.read_modify_write(code, address, shared, operand)
             }
             Op::CompareExchange(_) => self.compare_exchange(address, shared, bits(operands[0]), bits(operands[1])),
             _ => self.atomic_load(address, shared, ty),
         };
         ll.bitcast(old, ll.ty(ty, 1))
+    }
+
+    fn read_modify_write(
+        &self,
+        code: LLVMAtomicRMWBinOp,
+        address: PointerValue<'c>,
+        shared: bool,
+        operand: V<'c>,
+    ) -> V<'c> {
+        let old = self.ll.atomic_rmw(code, address, operand);
+        self.limit_scope(instruction(old), shared);
+        if !shared {
+            self.platform.tune_atomic(self.ll, instruction(old));
+        }
+        old
+    }
+
+    /// Adds to an `f32` in a GPU's global memory, and returns the old bits.
+    ///
+    /// The instruction for that flushes denormals to zero. This makes no difference if the operand is 2⁻¹⁰⁰ or more in
+    /// size: a denormal is then too small to change the sum, and a sum that cancels is zero or at least 2⁻¹²⁴. Only a
+    /// smaller operand takes the loop, which for a zero just reads.
+    fn add_keeping_denormals(&self, address: PointerValue<'c>, operand: V<'c>) -> V<'c> {
+        const SMALL: u32 = (127 - 100) << 23;
+        let ll = self.ll;
+        let word = ll.ty(Scalar::U32, 1);
+        let (old, small, after) = (ll.alloca(word), ll.block(), ll.block());
+        let size = ll.and(ll.bitcast(operand, word), ll.int(Scalar::U32, i32::MAX));
+        ll.expect(ll.continue_if(ll.icmp(IntPredicate::UGE, size, ll.int(Scalar::U32, SMALL)), small));
+        ll.store(old, ll.bitcast(self.read_modify_write(LLVMAtomicRMWBinOpFAdd, address, false, operand), word));
+        ll.jump(after);
+        ll.position(small);
+        ll.store(old, self.swap_until_settled(address, false, Rmw::Add, Scalar::F32, operand));
+        ll.jump(after);
+        ll.position(after);
+        ll.load(word, old)
     }
 
     pub(super) fn combine(&self, op: Rmw, ty: Scalar, old: V<'c>, new: V<'c>) -> V<'c> {
@@ -119,7 +153,7 @@ impl<'c> Emitter<'c, '_> {
         built(self.ll.builder.build_extract_value(outcome, 0, ""))
     }
 
-    /// A float's `min` or `max`, with the language's order of zeros and NaNs, or a sum of `f16`s.
+    /// A float's `min` or `max`, with the language's order of zeros and NaNs, or a sum that no instruction gives.
     /// Returns the old bits.
     fn swap_until_settled(
         &self,
