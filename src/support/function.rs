@@ -159,9 +159,14 @@ pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn() -> Option<()>) ->
         }),
         None => None,
     };
-    let problem = || match is_callable.get() {
-        true => format!("`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"),
+    let problem = || {
+        match is_callable.get() {
+        true if path.ends_with("{{constructor}}") => {
+            "a kernel can only call a variant or a tuple struct by its own path: write a closure, or `Enum::Variant(..)`".to_owned()
+        }
+        true => format!("`{}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result", path.replace("::::", "::")),
         false => format!("`{path}` is given a closure from a function that is not a `#[func]`, or a function pointer"),
+    }
     };
     answer.map_or_else(|| Fact::HostOnly(problem()), Fact::Func)
 }

@@ -50,7 +50,9 @@ pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target};
 pub use self::pattern::{matched, unit, variant};
 pub use self::record::{NoDeref, Struct, is_value};
-pub use self::resolution::{Answers, Here, Takes, answer_call, gives, once, real_call, real_path, same_result, takes};
+pub use self::resolution::{
+    Answers, Here, Inference, Takes, answer_call, gives, once, real_call, real_path, same_result, takes,
+};
 pub use self::slot::*;
 
 /// A kernel's options.

@@ -10,6 +10,7 @@ use quadrille_ir::source::Fact;
 use quadrille_runtime::Blank;
 
 use super::callable::Filler;
+use super::overload::Primitive;
 use super::slot::{Call, Reader, Slot, conjure, never};
 use crate::Int;
 
@@ -108,6 +109,45 @@ impl<T: Int, Kind> Site<&mut T, T, Kind> {
     }
 }
 
+impl<T: ?Sized, P: ?Sized, Kind> Site<&mut T, P, Kind> {
+    /// A site with no rivals.
+    pub fn unless_borrowed(&self) -> Site<(), (), Kind> {
+        never()
+    }
+}
+
+impl<T: Iterator, Kind> Site<T, T, Kind> {
+    /// The site of std's method, which takes the iterator by `&mut`.
+    pub fn by_mut<'a>(&self) -> Site<T, &'a mut T, Kind> {
+        never()
+    }
+}
+
+/// A value that has no inherent `to_be_bytes`. Every integer has one, once its type is inferred.
+pub struct Uninferred<T>(T);
+
+impl<T: Primitive + Int> Uninferred<T> {
+    /// The integer.
+    pub fn uninferred<None>(self, _: None) -> T {
+        never()
+    }
+}
+
+/// Tells an integer whose type is not yet inferred from any other value.
+pub trait Inference: Sized {
+    /// What rustc calls where it sees no inherent method.
+    fn to_be_bytes(self) -> Uninferred<Self> {
+        never()
+    }
+
+    /// Nothing, for any value but such an integer.
+    fn uninferred<None>(self, _: None) -> None {
+        never()
+    }
+}
+
+impl<T> Inference for T {}
+
 impl<T: ?Sized, P: ?Sized, Kind> Clone for Site<T, P, Kind> {
     fn clone(&self) -> Self {
         *self
@@ -118,6 +158,16 @@ impl<T: ?Sized, P: ?Sized, Kind> Copy for Site<T, P, Kind> {}
 
 /// The methods of the sites that have none of their own, as where the receiver is just what the method takes.
 pub trait NoRivals: Sized {
+    /// The same site.
+    fn unless_borrowed(&self) -> Self {
+        never()
+    }
+
+    /// The same site.
+    fn by_mut(&self) -> Self {
+        never()
+    }
+
     /// No rivals.
     fn rivals<None>(self, _: None) -> (None, None, None) {
         never()

@@ -124,3 +124,26 @@ refused!(a_swap_of_two_references, ["cannot swap two references", "@swap"], |x, 
     std::mem::swap(&mut first, &mut second); // swap
     x[1] = pair.0;
 });
+
+as_in_rust!(each_place_of_a_tuple_is_found_after_the_one_before_is_assigned, 170, |x| {
+    let mut a = [2, x as usize % 2, 0];
+    (a[a[1]], a[a[0]], _) = (1, 7, x);
+    (100 * a[0] + 10 * a[1] + a[2]) as i64
+});
+
+#[derive(Clone, Copy, KernelValue)]
+struct Named {
+    first: i64,
+    second: i64,
+}
+
+#[derive(Clone, Copy, KernelValue)]
+struct Numbered(i64, i64);
+
+as_in_rust!(a_struct_or_a_part_of_a_tuple_can_be_assigned_from, 21_465, |x| {
+    let mut a = [0; 5];
+    Named { second: a[0], first: a[1] } = Named { first: 1 + x, second: 2 };
+    Numbered(_, a[2]) = Numbered(3, 4);
+    (a[4], .., [_, a[3]]) = (5, x, x, [0, 6]);
+    a.into_iter().fold(0, |number, digit| 10 * number + digit)
+});

@@ -95,6 +95,23 @@ fn waiting(state: &mut Array<u32>, count: &mut Array<u32>, #[comptime] way: u8) 
                     seen = u32::from(try_lock(&mut state[0]));
                 }
             }
+            14 => {
+                while !try_lock(&mut state[0]) {
+                    state[1] += 1;
+                }
+            }
+            15 => {
+                while atomic::add(&mut state[0], 0) == 0 {
+                    state[1 + i] += 1;
+                }
+            }
+            16 => loop {
+                let found = atomic::compare_exchange(&mut state[0], seen, 1);
+                if found == seen && found == 0 {
+                    break;
+                }
+                seen = found;
+            },
             _ => {
                 let mut lock = SharedArray::<u32>::new([1]);
                 while !try_lock(&mut lock[0]) {}
@@ -223,7 +240,7 @@ cases! {
 #[test]
 fn every_way_of_waiting_is_refused() -> quadrille::Result<()> {
     let device = Device::open("cpu")?;
-    for way in 0..15 {
+    for way in 0..18 {
         println!("way {way}");
         let outcome = waiting(&Plan::new("cpu")?, &mut array(&device, &[0]), &mut array(&device, &[0]), way);
         assert_says(outcome, &["waits for another iteration"]);

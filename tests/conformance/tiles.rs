@@ -257,6 +257,7 @@ fn one_thread_for_each(x: &mut Array<f32, 2>, y: &Array<f32, 2>, #[comptime] cas
             4 => tile::fill(&mut square, [4, 4], |[_, j]| y[[env, j]]),
             5 => tile::fill(&mut square, [4, 4], |_| scale),
             6 => tile::load_vector(square.row_mut(env), y.row(0)),
+            7 => tile::fill(&mut square, [4, 4], |_| block::thread_idx() as f32),
             _ => {
                 tile::load_vector(&mut row, y.row(block::broadcast(env + 2)));
                 tile::store_vector(x.row_mut(block::idx()), &row);
@@ -270,10 +271,10 @@ cases! {
         let mut x = Array::zeros(device, [4, 4])?;
         let y = Array::from_fn(device, [4, 4], |[i, j]| (4 * i + j) as f32)?;
         assert_says(one_thread_for_each(device, &mut x, &y, 0), &["`from` of `load_vector` could differ", "@own row"]);
-        for case in 1..7 {
+        for case in 1..8 {
             assert_says(one_thread_for_each(device, &mut x, &y, case), &["could differ between the threads"]);
         }
-        one_thread_for_each(device, &mut x, &y, 7)?;
+        one_thread_for_each(device, &mut x, &y, 8)?;
         assert_eq!(x.to_vec()?[..5], [8.0, 9.0, 10.0, 11.0, 0.0]);
     }
 }

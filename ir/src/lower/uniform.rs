@@ -5,9 +5,9 @@
 
 use quadrille_syntax::Function;
 
-use super::Lowerer;
 use super::closure::Callable;
 use super::value::{Memory, Place, Val};
+use super::{Flow, Lowerer};
 use crate::{Op, Storage, Value};
 
 impl Lowerer<'_> {
@@ -24,6 +24,19 @@ impl Lowerer<'_> {
                 let what = format!("the argument `{}` of `{}`", param.name, function.name);
                 self.b.effect(Op::Uniform(what.into()), &values);
             }
+        }
+    }
+
+    /// Refuses `name`, which tells threads apart, in a closure of the user's that such a function calls.
+    pub(super) fn forbid_in_uniform_call(&self, name: &str) -> Flow<()> {
+        let mut calls = self.calls.iter().map(|call| &call.unit.function).skip_while(|function| !function.uniform);
+        match calls.next() {
+            Some(outer) if calls.any(|function| !function.library) => {
+                let error = self
+                    .refuse(format!("`{name}` could differ between the threads that call `{}` together", outer.name));
+                Err(error.help("compute the entry from its row and its column").into())
+            }
+            _ => Ok(()),
         }
     }
 

@@ -4,12 +4,12 @@
 //! line is evaluated, so in `a[a[i]] = 1` or `p[i] += p[j]` those parts move into `let`s before it.
 
 use proc_macro2::Span;
-use quote::{ToTokens, format_ident};
+use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Stmt};
 
 use super::{mentions, support};
-use crate::parse::{LoopOptions, is_closure, is_library, spell};
+use crate::parse::{Destructuring, LoopOptions, is_closure, is_library, spell};
 
 /// Also turns the attributes of loops into ordinary Rust.
 #[derive(PartialEq)]
@@ -143,7 +143,7 @@ impl VisitMut for KernelIndexing {
                 exprs.extend([syn::parse_quote!("{}"), syn::parse_quote!(#message)]);
             }
             exprs.iter_mut().for_each(|expr| self.visit_expr_mut(expr));
-            call.tokens = quote::quote!(#(#exprs),* #rest);
+            call.tokens = quote!(#(#exprs),* #rest);
         }
     }
 
@@ -151,6 +151,13 @@ impl VisitMut for KernelIndexing {
         // Parsing has reported any error in these.
         let options = LoopOptions::take(expr).unwrap_or_default();
         options.restate(expr);
+        // In `(a[a[0]], x) = value`, each index has to be evaluated ahead of its own place.
+        if *self != Self::Plain
+            && let Some(mut parts) = Destructuring::of(expr)
+            && parts.assignments.iter_mut().any(|assignment| early_parts(assignment).is_some())
+        {
+            parts.replace(expr);
+        }
         let order_matters =
             matches!(expr, Expr::Binary(_)) && *self == Self::Host && !is_library() && order_matters(expr);
         let mut early = self.hoist(expr);

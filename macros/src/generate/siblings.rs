@@ -10,9 +10,27 @@ use quote::ToTokens;
 pub(super) fn derives(attrs: &[syn::Attribute]) -> Vec<String> {
     let span = proc_macro::Span::call_site();
     let source = span.local_file().and_then(|path| std::fs::read_to_string(path).ok());
-    let around = source.and_then(|source| attributes_around(&source, span.line(), span.column())).unwrap_or_default();
+    let source = source.unwrap_or_default();
+    let around = attributes_around(&source, span.line(), span.column()).unwrap_or_default();
     let passed = attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));
-    listed(&passed.fold(around, |text, attribute| text + &attribute.to_token_stream().to_string()))
+    let mut names = listed(&passed.fold(around, |text, attribute| text + &attribute.to_token_stream().to_string()));
+    names.retain(|name| !name.starts_with("Partial") || !is_imported(&source, name));
+    names
+}
+
+/// Whether a `use` in the file gives this name to something other than std's item of that name.
+fn is_imported(source: &str, name: &str) -> bool {
+    let code: Vec<&str> = source.lines().map(without_comment).collect();
+    let code = code.join(" ");
+    code.split(';').filter_map(|statement| statement.rsplit_once("use ")).any(|(_, import)| {
+        let words: Vec<&str> = import
+            .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+            .filter(|word| !word.is_empty())
+            .collect();
+        let is_of_std = matches!(words.first(), Some(&("std" | "core")));
+        let is_path = !import.contains(['(', '=']);
+        is_path && words.windows(2).any(|pair| pair[1] == name && (pair[0] == "as" || !is_of_std))
+    })
 }
 
 fn listed(attributes: &str) -> Vec<String> {
@@ -78,6 +96,18 @@ mod tests {
             derives("/* #[derive(A)] */ #[derive(KernelValue)] /* #[derive(B)] */ enum C").unwrap(),
             ["KernelValue"]
         );
+    }
+
+    #[test]
+    fn an_import_can_replace_a_derive() {
+        for (import, replaces) in [
+            ("use derive_more::{Add, PartialEq};", true),
+            ("pub use std::fmt::Debug as PartialEq;", true),
+            ("use std::cmp::{Ordering, PartialEq};", false),
+            ("// use other::PartialEq;\nuse a::b; #[derive(PartialEq)] struct S;", false),
+        ] {
+            assert_eq!(super::is_imported(import, "PartialEq"), replaces, "{import}");
+        }
     }
 
     #[test]

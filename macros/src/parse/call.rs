@@ -11,7 +11,7 @@ use syn::{Error, Expr, Result};
 
 use super::record::{last_name, of_option};
 use super::types::is_type;
-use super::witness::apart;
+use super::witness::{apart, precede};
 use super::{Parser, is_library, wrap};
 
 /// Chosen so that rustc's "no method named `f_in_kernel`" explains itself.
@@ -61,8 +61,10 @@ impl Parser {
         let args = self.exprs(std::iter::once(&mut *call.receiver).chain(&mut call.args))?;
         call.method = companion(&name);
         let callee = self.slot("read_method", name.span());
+        let before = if is_library() { Vec::new() } else { self.confirm_uninferred(&mut call.receiver, &name) };
         let witness = (!is_library()).then(|| self.confirm_method(call, &name, &callee));
         tie_companion(expr, &callee.1, witness);
+        precede(expr, before, name.span());
         Ok(self.call_node(&name, callee.0, true, args))
     }
 

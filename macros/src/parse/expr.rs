@@ -6,7 +6,7 @@ use syn::{Error, Expr, Result};
 
 use super::record::{last_name, member_name};
 use super::scope::in_checked_copy;
-use super::{Parser, forbid_cfg, passing};
+use super::{Destructuring, Parser, forbid_cfg, passing};
 
 impl Parser {
     pub(super) fn expr(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
@@ -24,6 +24,9 @@ impl Parser {
     /// `cast` holds directly under `as`, and where rustc passes the cast's type down from there.
     pub(super) fn operand(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
         forbid_cfg(super::attributes::attributes(expr))?;
+        if let Some(parts) = Destructuring::of(expr).filter(|parts| parts.needs_pattern) {
+            parts.replace(expr);
+        }
         if let Some(literal) = self.literal(expr, cast)? {
             return Ok(literal);
         }

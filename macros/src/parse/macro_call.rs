@@ -68,8 +68,9 @@ fn confirm(name: &str, path: &syn::Path, span: Span) -> Option<Expr> {
         "print" | "println" | "eprint" | "eprintln" => quote_spanned!(span=> ""),
         _ => return None,
     };
+    // `core::panic` is another macro than `std::panic`, and does the same. Only a path without `::` can be hidden.
     let first = &path.segments[0].ident;
-    if is_library() || (path.segments.len() == 2 && (first == "std" || first == "core")) {
+    if is_library() || (first == "core" && name == "panic") || (first == "std" && path.leading_colon.is_some()) {
         return None;
     }
     let name = syn::Ident::new(name, span);

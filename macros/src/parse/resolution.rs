@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use proc_macro2::{Span, TokenStream};
 use quadrille_syntax as tree;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Expr, Ident};
+use syn::{Expr, Ident, Stmt};
 
 use super::witness::{apart, unreached};
 use super::{Parser, wrap};
@@ -66,13 +66,18 @@ impl Parser {
         let receiver = self.echo(&mut call.receiver);
         let echoes: Option<Vec<_>> =
             call.args.iter_mut().enumerate().map(|(k, arg)| self.echo_argument(arg, k + 1 == arity)).collect();
-        // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references, which the companion could not have taken.
-        let lenient = ["min", "max", "clamp"].iter().any(|own| name == own).then(|| quote!(.beside_ord()));
+        let adjustment = match name.to_string().as_str() {
+            // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references, which the companion cannot have taken.
+            "min" | "max" | "clamp" => quote!(.beside_ord()),
+            // The companions take the iterator, which std's methods borrow.
+            "any" | "all" => quote!(.unless_borrowed().by_mut()),
+            _ => TokenStream::new(),
+        };
         let rivals = ["__a", "__b", "__c"].map(|rival| Ident::new(rival, span));
         let tests = rivals.iter().map(|rival| quote_spanned!(span=> let __decoys::NoRival = #rival.#name();));
         let mut code = quote! {
             let __site = __q::takes(#callee).site(&(#receiver));
-            let (#(#rivals),*) = __site #lenient.rivals(__decoys::NoRival);
+            let (#(#rivals),*) = __site #adjustment.rivals(__decoys::NoRival);
             {
                 use __decoys::TheOtherCandidateNeedsFunc as _;
                 #(#tests)*
@@ -98,6 +103,20 @@ impl Parser {
             code.extend(quote!(__q::real_call(#link, #callee, #receiver, #values, #closure);));
         }
         unreached(&code)
+    }
+
+    /// A witness that no trait has a method `name` for the receiver, if that is an integer whose type is not yet inferred.
+    /// It has to come before the call, which may decide the type.
+    pub(super) fn confirm_uninferred(&mut self, receiver: &mut Expr, name: &Ident) -> Vec<Stmt> {
+        if !is_only_inherent(&name.to_string()) {
+            return Vec::new();
+        }
+        self.after_echo(receiver, |echo| {
+            quote_spanned! {name.span()=>
+                let __rival = { use __q::Inference as _; (#echo).to_be_bytes().uninferred(__decoys::NoRival) };
+                { use __decoys::TheOtherCandidateNeedsFunc as _; let __decoys::NoRival = __rival.#name(); }
+            }
+        })
     }
 
     /// rustc infers the parameters of a closure from where it stands, so a closure cannot pass through a function. It
@@ -139,6 +158,15 @@ impl Parser {
         self.confirmations.push(name.clone());
         name
     }
+}
+
+/// Whether it names a built-in method of integers that no trait of std's or of ours has too. On an integer whose type is
+/// not yet inferred, rustc sees no inherent method, and so calls a trait's method of that name.
+fn is_only_inherent(name: &str) -> bool {
+    const NAMES: &str = "abs abs_diff cast_signed cast_unsigned div_ceil ilog10 is_multiple_of is_negative is_positive \
+        is_power_of_two midpoint next_multiple_of next_power_of_two saturating_abs saturating_neg signum unsigned_abs \
+        wrapping_abs wrapping_div_euclid wrapping_rem_euclid";
+    NAMES.split_whitespace().any(|own| own == name) || name.starts_with("checked_") || name.ends_with("signed")
 }
 
 /// `(a, (b, ()))`, which can be of any length.

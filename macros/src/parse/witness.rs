@@ -102,17 +102,25 @@ impl Parser {
         }
     }
 
-    /// Adds the witnesses of the patterns that were matched against `source`. If `source` is made only of variables,
-    /// there is no place for them inside it, and they are returned to stand before it.
+    /// Adds the witnesses of the patterns that were matched against `source`, as [`Parser::after_echo`] does.
     pub(super) fn confirm_patterns(&mut self, source: &mut Expr, witnesses: Vec<PatternWitness>) -> Vec<Stmt> {
         if witnesses.is_empty() {
             return Vec::new();
         }
-        let echo = self.echo(source);
-        let each = witnesses
-            .iter()
-            .map(|PatternWitness { skeleton, code }| quote!({ let #skeleton = #echo else { loop {} }; #code; }));
-        let code = unreached(&each.collect());
+        self.after_echo(source, |echo| {
+            let each = |PatternWitness { skeleton, code }: &PatternWitness| quote!({ let #skeleton = #echo else { loop {} }; #code; });
+            witnesses.iter().map(each).collect()
+        })
+    }
+
+    /// Puts a witness that uses the echo of `source` just where the type of `source` is first known. If `source` is made
+    /// only of variables, there is no such place inside it, and the witness is returned to stand before it.
+    pub(super) fn after_echo(
+        &mut self,
+        source: &mut Expr,
+        witness: impl FnOnce(&TokenStream) -> TokenStream,
+    ) -> Vec<Stmt> {
+        let code = unreached(&witness(&self.echo(source)));
         let Some(part) = last_computed(source) else { return vec![statement(code)] };
         let mut both: syn::ExprCall = syn::parse_quote!(__q::then());
         both.args.extend([std::mem::replace(part, Expr::PLACEHOLDER), code]);

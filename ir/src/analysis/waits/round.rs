@@ -161,12 +161,16 @@ impl<'r> Round<'_, 'r> {
                 // A number that is taken from a counter is compared by its order. A lock is compared with one value.
                 let is_lock =
                     self.comparisons(way).any(|(pair, _)| pair.iter().any(|side| write.results.contains(side)));
-                !self.is_zero(operand) && !is_lock && !way.writes.iter().any(takes_back)
+                // A count of failed tries may well lie in the same array as the lock.
+                let is_watched = self.steering.reads().any(|read| self.is_same_place(way, write, read, DEPTH));
+                is_watched && !self.is_zero(operand) && !is_lock && !way.writes.iter().any(takes_back)
             }
             Op::CompareExchange(_) => {
                 let new = self.resolve(way, write.args[1]);
                 let succeeds = self.are_equal(way, write.results[0], operand).unwrap_or(constant.is_none());
-                succeeds && !self.is_same(way, new, operand, DEPTH) && !self.may_be_set_already(way, new)
+                // If each round expects what it last saw and writes the same value, the second changes nothing.
+                let repeats = constant.is_none() && self.steering.is_invariant(new);
+                succeeds && !repeats && !self.is_same(way, new, operand, DEPTH) && !self.may_be_set_already(way, new)
             }
             // A bit that is chosen from what the loop has seen is another one each time.
             _ => self.steering.follows_memory(write),

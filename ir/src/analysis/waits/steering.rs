@@ -144,6 +144,11 @@ impl<'r> Steering<'r> {
         self.carried.iter().any(|&param| self.is_made_from(value, param))
     }
 
+    /// Whether `value` is the same in every round.
+    pub fn is_invariant(&self, value: Value) -> bool {
+        self.body.params.iter().chain(self.accesses.keys()).all(|&source| !self.is_made_from(value, source))
+    }
+
     /// Whether what an access writes is made from what the loop carries, or has read of the same buffer.
     pub fn follows_memory(&self, write: &Stmt) -> bool {
         let buffer = |stmt: &Stmt| stmt.op.access().map(|access| access.0);

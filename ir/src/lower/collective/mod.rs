@@ -13,6 +13,9 @@ use crate::{Op, SharedItem, Storage, Type, limits};
 impl Lowerer<'_> {
     /// A function of the module `block` or `subgroup`.
     pub(super) fn block_builtin(&mut self, name: &str, args: &[Val]) -> Flow<Val> {
+        if ["block::thread_idx", "subgroup::lane"].contains(&name) {
+            self.forbid_in_uniform_call(name)?;
+        }
         match (name, args) {
             ("block::thread_idx", []) => Ok(self.blocks("`block::thread_idx()`")?.thread.into()),
             ("block::idx", []) => Ok(self.blocks("`block::idx()`")?.block.into()),
