@@ -32,6 +32,7 @@ mod overload;
 mod pattern;
 mod record;
 mod resolution;
+mod rivals;
 mod slot;
 pub mod views;
 
@@ -50,9 +51,8 @@ pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target};
 pub use self::pattern::{matched, unit, variant};
 pub use self::record::{NoDeref, Struct, is_value};
-pub use self::resolution::{
-    Answers, Here, Inference, Takes, answer_call, gives, once, real_call, real_path, same_result, takes,
-};
+pub use self::resolution::{Here, answer_call, gives, once, real_call, real_path, same_result};
+pub use self::rivals::{Answers, Inference, Takes, takes};
 pub use self::slot::*;
 
 /// A kernel's options.

@@ -131,7 +131,7 @@ macro_rules! readers {
             $(fn $binary(self) -> Reader { || BUILT_IN })*
             $(fn $update(self) -> Reader { || BUILT_IN })*
 
-            /// Reads the slot of a compound assignment, unless both its operands are [`Primitive`].
+            /// Reads the slot of a compound assignment, unless both its operands are primitive.
             #[inline(always)]
             fn ordered(self, reader: Reader) -> Reader { reader }
         }

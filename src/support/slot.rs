@@ -9,7 +9,7 @@ use quadrille_ir::{Const, Type};
 
 use super::callable::Probe;
 use super::function::identify;
-use super::resolution::{NoReceiver, Takes};
+use super::rivals::{NoReceiver, Takes};
 use crate::KernelValue;
 
 /// Stands for one type. It is covariant, so that it keeps no borrow alive.

@@ -9,7 +9,7 @@
 //! | `s.area()` finds a method that takes `s` with fewer borrows or dereferences | That method is ambiguous with a decoy |
 //! | `s.area()` finds an inherent method, which comes before a trait's | The real call is made on the host, with blank arguments, and the trait's method does not answer |
 //!
-//! `support/resolution.rs`, in the crate `quadrille`, has the other half.
+//! `support/rivals.rs` and `support/resolution.rs`, in the crate `quadrille`, have the other half.
 
 use std::collections::BTreeSet;
 
