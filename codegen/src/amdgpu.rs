@@ -30,7 +30,8 @@ pub(crate) fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<
     Ok(())
 }
 
-pub(crate) struct Amdgpu;
+/// The dialect of the target that has this name.
+pub(crate) struct Amdgpu(pub &'static str);
 
 impl Dialect for Amdgpu {
     const IDS: [&str; 2] = ["llvm.amdgcn.workgroup.id.x", "llvm.amdgcn.workitem.id.x"];
@@ -79,6 +80,11 @@ impl Dialect for Amdgpu {
     /// LLVM's own fence asks for a scalar register if its value is uniform, and then aborts.
     fn opaque<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
         ll.through_register(value, "v")
+    }
+
+    /// Later targets keep denormals, and the others have no such instruction.
+    fn atomics_flush_denormals(&self) -> bool {
+        ["gfx908", "gfx90a"].contains(&self.0)
     }
 
     /// Without these, several atomics become compare-and-swap loops. Arrays are device memory.

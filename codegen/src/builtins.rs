@@ -70,7 +70,7 @@ impl Builtin {
         module.set_data_layout(&machine.get_target_data().get_data_layout());
         for builtin in Self::ALL {
             match target.vendor {
-                Vendor::Amd => builtin.emit(&amdgpu::Amdgpu, &context, &module),
+                Vendor::Amd => builtin.emit(&amdgpu::Amdgpu(target.name), &context, &module),
                 Vendor::Nvidia(_) => builtin.emit(&nvptx::Nvptx, &context, &module),
             }
         }

@@ -86,7 +86,7 @@ pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Resul
         match target {
             Target::Host => host::emit_stage(&context, &module, schedule, stage, symbol),
             Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => {
-                gpu::emit_stage(&amdgpu::Amdgpu, &context, &module, schedule, stage, symbol)
+                gpu::emit_stage(&amdgpu::Amdgpu(gpu.name), &context, &module, schedule, stage, symbol)
             }
             Target::Gpu(_) => gpu::emit_stage(&nvptx::Nvptx, &context, &module, schedule, stage, symbol),
         }

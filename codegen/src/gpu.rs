@@ -38,6 +38,10 @@ pub(crate) trait Dialect {
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c>;
     /// A `u64` with a bit for each lane's vote.
     fn ballot<'c>(&self, ll: &Llvm<'c, '_>, vote: V<'c>) -> V<'c>;
+    /// Whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
+    fn atomics_flush_denormals(&self) -> bool {
+        true
+    }
     /// Marks an `atomicrmw` in global memory.
     fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
     /// The same float, which LLVM cannot merge with the operations that use it.
@@ -136,6 +140,10 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
 
     fn scope(&self, shared: bool) -> Option<&'static CStr> {
         Some(D::SCOPES[usize::from(shared)])
+    }
+
+    fn atomics_flush_denormals(&self) -> bool {
+        self.dialect.atomics_flush_denormals()
     }
 
     fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {

@@ -65,7 +65,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Atomic(_, Rmw::Add) if ty == Scalar::F16 => {
                 self.swap_until_settled(address, shared, Rmw::Add, ty, operands[0])
             }
-            Op::Atomic(_, Rmw::Add) if ty == Scalar::F32 && !shared && self.platform.scope(shared).is_some() => {
+            Op::Atomic(_, Rmw::Add) if ty == Scalar::F32 && !shared && self.platform.atomics_flush_denormals() => {
                 self.add_keeping_denormals(address, operands[0])
             }
             Op::Atomic(_, op) => {

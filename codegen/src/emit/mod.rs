@@ -50,6 +50,10 @@ pub(crate) trait Platform<'c> {
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>>;
     /// The scope of atomics in shared or in global memory, unless it is the whole system.
     fn scope(&self, shared: bool) -> Option<&'static CStr>;
+    /// Whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
+    fn atomics_flush_denormals(&self) -> bool {
+        false
+    }
     /// Whether even scalar arithmetic is faster in 32 bits than in 64.
     fn narrows_scalars(&self) -> bool;
     /// Whether it has instructions that convert between `f16` and `f32`.
