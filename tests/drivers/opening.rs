@@ -47,6 +47,16 @@ fn only_a_machine_with_no_gpu_falls_back_to_the_cpu() {
     build(&folder.join("libcuda.so"), "int cuInit(unsigned flags) { return 34; }");
     check(folder, &[], "Ok(Device(cuda:0");
 
+    // A runtime that is too old is an error only if it has a GPU.
+    for (count, expected) in [(0, "Ok(Device(cpu))"), (1, "ROCm 6 or later is needed")] {
+        let old_runtime = format!(
+            "int hipInit(unsigned flags) {{ return 0; }} char *hipGetErrorString(int code) {{ return 0; }}
+            int hipGetDeviceCount(int *count) {{ *count = {count}; return 0; }}"
+        );
+        build(&folder.join("libamdhip64.so.7"), &old_runtime);
+        check(folder, &[NO_NVIDIA], expected);
+    }
+
     let needs_more = "extern int newer_library; int hipInit(unsigned flags) { return newer_library; }";
     for name in ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"] {
         build(&folder.join(name), needs_more);

@@ -18,7 +18,8 @@ type GetProperties = unsafe extern "C" fn(*mut Properties, c_int) -> c_int;
 struct Library {
     api: Api,
     describe: Describe,
-    properties: GetProperties,
+    /// A runtime that is too old lacks it. That matters only if the machine has a GPU.
+    properties: Result<GetProperties, Refusal>,
 }
 
 static LIBRARY: LazyLock<Result<Library, Refusal>> = LazyLock::new(load);
@@ -34,7 +35,7 @@ fn load() -> Result<Library, Refusal> {
         Ok(Library {
             api: Api::hip(|name| super::library::symbol(library, name)),
             describe: *library.get(describe).map_err(|_| missing(describe))?,
-            properties: *library.get(properties).map_err(|_| missing(properties))?,
+            properties: library.get(properties).map(|function| *function).map_err(|_| missing(properties)),
         })
     }
 }
@@ -47,7 +48,7 @@ fn load() -> Result<Library, Refusal> {
         Ok(Library {
             api: Api::hip(super::api::linked),
             describe: std::mem::transmute::<*const (), Describe>(hipGetErrorString as *const ()),
-            properties: std::mem::transmute::<*const (), GetProperties>(hipGetDeviceProperties as *const ()),
+            properties: Ok(std::mem::transmute::<*const (), GetProperties>(hipGetDeviceProperties as *const ())),
         })
     }
 }
@@ -117,6 +118,7 @@ pub(super) fn open(ordinal: usize) -> Result<Driver, Refusal> {
         check(api.count.1.map_or(NOT_SUPPORTED, |get_count| get_count(&raw mut count)), &[NO_DEVICE])?;
     }
     let device = checked(ordinal, count)?;
+    let properties = properties.clone()?;
     // SAFETY: the struct is plain numbers, so zeros are valid.
     let mut found: Properties = unsafe { std::mem::zeroed() };
     // SAFETY: it is the struct that HIP fills.
