@@ -21,7 +21,8 @@ fn draw(x: &mut Array<f32>) {
 #[kernel]
 fn count_neighbours(grid: &HashGrid, points: &Array<Vec3>, counts: &mut Array<u32>) {
     for k in 0..points.len() {
-        let (i, mut count) = (grid.sorted_index(k), 0);
+        let i = grid.sorted_index(k);
+        let mut count = 0;
         grid.for_each_within(points[i], 1.0, |_, _| count += 1);
         counts[i] = count;
     }
@@ -40,14 +41,21 @@ fn time(device: &Device, name: &str, len: usize, mut call: impl FnMut() -> Resul
 }
 
 fn main() -> Result<()> {
-    let (on, mut rng) = (&Device::from_env()?, Rng::new(0, 0));
+    let on = &Device::from_env()?;
+    let mut rng = Rng::new(0, 0);
     println!("on {on}");
     let words: Vec<u32> = (0..LEN).map(|_| rng.next_u32()).collect();
-    let (values, flags) = (Array::from_slice(on, [LEN], &words)?, Array::from_fn(on, [LEN], |[i]| words[i] & 1 == 0)?);
-    let (mut out, mut payload, mut floats) =
-        (Array::zeros(on, [LEN])?, Array::<u32>::zeros(on, [LEN])?, Array::zeros(on, [LEN])?);
-    let (mut sum, mut count, mut host) = (Array::zeros(on, [1])?, Array::zeros(on, [1])?, words.clone());
-    let (mut scan, mut select, mut sort) = (Scan::new(on)?, Select::new(on)?, RadixSort::new(on, LEN)?);
+    let values = Array::from_slice(on, [LEN], &words)?;
+    let flags = Array::from_fn(on, [LEN], |[i]| words[i] & 1 == 0)?;
+    let mut out = Array::zeros(on, [LEN])?;
+    let mut payload = Array::<u32>::zeros(on, [LEN])?;
+    let mut floats = Array::zeros(on, [LEN])?;
+    let mut sum = Array::zeros(on, [1])?;
+    let mut count = Array::zeros(on, [1])?;
+    let mut host = words.clone();
+    let mut scan = Scan::new(on)?;
+    let mut select = Select::new(on)?;
+    let mut sort = RadixSort::new(on, LEN)?;
 
     time(on, "fill", LEN, || algorithms::fill(on, &mut out, 1))?;
     time(on, "copy", LEN, || algorithms::copy(on, &values, &mut out))?;

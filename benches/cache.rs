@@ -40,9 +40,11 @@ fn turn(rotation: &mut Array<Quat<f32>>, spin: &Array<Vec3>, #[comptime] k: u32)
 /// The milliseconds from the first call until all have run, and how many were compiled.
 fn measure(ahead: bool) -> Result<(f64, u64)> {
     let device = &Device::open("cpu")?;
-    let (grid, vectors) = (Array::zeros(device, [4, 4])?, Array::zeros(device, [4])?);
-    let (mut x, mut next, mut rotation) =
-        (Array::zeros(device, [4])?, Array::zeros(device, [4, 4])?, Array::zeros(device, [4])?);
+    let grid = Array::zeros(device, [4, 4])?;
+    let vectors = Array::zeros(device, [4])?;
+    let mut x = Array::zeros(device, [4])?;
+    let mut next = Array::zeros(device, [4, 4])?;
+    let mut rotation = Array::zeros(device, [4])?;
     macro_rules! all {
         ($on:expr) => {
             (2..27).try_for_each(|k| {
@@ -67,7 +69,8 @@ fn main() -> std::result::Result<ExitCode, Box<dyn std::error::Error>> {
     }
     let mut least = [f64::INFINITY; 3];
     for _ in 0..5 {
-        let (one, other) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        let one = tempfile::tempdir()?;
+        let other = tempfile::tempdir()?;
         for (least, (way, cache, compiles)) in
             least.iter_mut().zip([("plain", &one, "100"), ("plain", &one, "0"), ("ahead", &other, "100")])
         {

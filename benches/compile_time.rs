@@ -56,7 +56,8 @@ type Launch = fn(&Device, &mut Array<f32>) -> Result<()>;
 /// A first launch on a new device, in milliseconds.
 fn compile_time(launch: Launch) -> Result<f64> {
     let device = Device::open("cpu")?;
-    let (mut x, start) = (Array::zeros(&device, [8])?, Instant::now());
+    let mut x = Array::zeros(&device, [8])?;
+    let start = Instant::now();
     launch(&device, &mut x).map(|()| start.elapsed().as_secs_f64() * 1e3)
 }
 

@@ -67,7 +67,8 @@ kernels! {
 
     fn binary_search(d) {
         for i in 0..d.x.len() / 8 {
-            let (mut low, mut high) = (0, d.x.len());
+            let mut low = 0;
+            let mut high = d.x.len();
             while low < high {
                 let middle = (low + high) / 2;
                 if d.x[middle] < d.random[i] as f32 { low = middle + 1 } else { high = middle }
@@ -125,7 +126,8 @@ kernels! {
         for i in 0..d.x.len() / 32 {
             let mut items = [0; 24];
             for k in 0..24 {
-                let (item, mut at) = (d.random[32 * i + k], k);
+                let item = d.random[32 * i + k];
+                let mut at = k;
                 while at > 0 && items[at - 1] > item {
                     items[at] = items[at - 1];
                     at -= 1;
@@ -181,7 +183,8 @@ fn open(spec: &str) -> Result<(Device, Data)> {
 }
 
 fn main() -> Result<ExitCode> {
-    let (mut sides, mut code) = ([open("cpu,threads=1")?, open("cpu,threads=1,simd=off")?], ExitCode::SUCCESS);
+    let mut sides = [open("cpu,threads=1")?, open("cpu,threads=1,simd=off")?];
+    let mut code = ExitCode::SUCCESS;
     for (name, launch) in KERNELS {
         let mut ratios = Vec::new();
         for _ in 0..101 {

@@ -66,7 +66,8 @@ fn advance(drums: &mut Drums, step: usize, dt: f32) {
     let Drums { skins, heights, speeds, middles } = drums;
     let cells = heights.shape()[1] - 1;
     for [k, i, j] in ndrange([skins.len(), cells - 1, cells - 1]) {
-        let (skin, at) = (skins[k], [k, i + 1, j + 1]);
+        let skin = skins[k];
+        let at = [k, i + 1, j + 1];
         let around =
             heights[[k, i, j + 1]] + heights[[k, i + 2, j + 1]] + heights[[k, i + 1, j]] + heights[[k, i + 1, j + 2]];
         let pull = (around - 4.0 * heights[at]) * (skin.speed * cells as f32).powi(2);
@@ -90,7 +91,8 @@ type Results = Vec<Vec<f32>>;
 type Way = fn(&Device, &Options, usize) -> Result<Results>;
 
 fn simulate(on: &impl Launcher, device: &Device, skins: &[Skin], options: &Options, steps: usize) -> Result<Results> {
-    let (cells, shape) = (options.cells, [skins.len(), options.cells + 1, options.cells + 1]);
+    let cells = options.cells;
+    let shape = [skins.len(), options.cells + 1, options.cells + 1];
     let mut drums = Drums {
         skins: Array::from_slice(device, [skins.len()], skins)?,
         heights: Array::from_fn(device, shape, |[_, i, j]| mode(cells, i) * mode(cells, j))?,
@@ -98,7 +100,8 @@ fn simulate(on: &impl Launcher, device: &Device, skins: &[Skin], options: &Optio
         middles: Array::zeros(device, [skins.len(), steps])?,
     };
     (0..steps).try_for_each(|step| advance(on, &mut drums, step, options.dt()))?;
-    let (middles, heights) = (drums.middles.to_vec()?, drums.heights.to_vec()?);
+    let middles = drums.middles.to_vec()?;
+    let heights = drums.heights.to_vec()?;
     Ok(middles
         .chunks(steps)
         .zip(heights.chunks(shape[1] * shape[2]))
@@ -144,7 +147,9 @@ fn main() -> ExitCode {
     common::run(|checks| {
         let ways: [(&str, Way); 3] =
             [("one after another", one_after_another), ("on four streams", on_streams), ("as one batch", as_one_batch)];
-        let (Options { cells, steps, .. }, dt, mut results) = (&options, options.dt(), Vec::new());
+        let Options { cells, steps, .. } = &options;
+        let dt = options.dt();
+        let mut results = Vec::new();
         let bar = progress("ways", ways.len());
         for (name, way) in bar.wrap_iter(ways.into_iter()) {
             // A device for each, so that its peak is its own. A first step compiles the kernel.
@@ -152,7 +157,8 @@ fn main() -> ExitCode {
             way(&device, &options, 1)?;
             let start = Instant::now();
             results.push(way(&device, &options, *steps)?);
-            let (seconds, kib) = (start.elapsed().as_secs_f64(), device.counters().peak_bytes_reserved / 1024);
+            let seconds = start.elapsed().as_secs_f64();
+            let kib = device.counters().peak_bytes_reserved / 1024;
             let rate = (SKINS.len() * cells * cells) as f64 * *steps as f64 / 1e6 / seconds;
             bar.suspend(|| println!("{name:<19}{seconds:7.3} s, {rate:7.1} million cell steps a second, {kib:6} KiB at the peak on {device}"));
         }

@@ -109,7 +109,8 @@ fn delay<T: KernelValue>(
     let history = (slots - 1) as u32;
     #[block_dim(BLOCK)]
     for [env, member] in ndrange([environments, team]) {
-        let ((slot, kept), lag) = (cursors[env], lags[env]);
+        let (slot, kept) = cursors[env];
+        let lag = lags[env];
         assert!(lag <= history, "the lag of environment {env} is {lag}, which is past the history of {history}");
         let kept = if reset[env] { 0 } else { kept };
         if team > 1 {
@@ -118,7 +119,8 @@ fn delay<T: KernelValue>(
         if member == 0 {
             cursors[env] = (if slot >= history { 0 } else { slot + 1 }, (kept + 1).min(history));
         }
-        let (slot, back) = (slot as usize, lag.min(kept) as usize);
+        let slot = slot as usize;
+        let back = lag.min(kept) as usize;
         let past = if back <= slot { slot - back } else { slot + slots - back };
         for k in (member..width).step_by(team) {
             ring[[slot, env, k]] = input[[env, k]];

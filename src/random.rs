@@ -13,10 +13,12 @@ const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 /// Philox4x32-10: four random words for each `counter` and `key`.
 #[func]
 pub fn philox4x32(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
-    let (mut words, mut key) = (counter, key);
+    let mut words = counter;
+    let mut key = key;
     #[unroll]
     for _ in 0..10 {
-        let (first, second) = (MULTIPLIERS[0] * words[0] as u64, MULTIPLIERS[1] * words[2] as u64);
+        let first = MULTIPLIERS[0] * words[0] as u64;
+        let second = MULTIPLIERS[1] * words[2] as u64;
         words = [
             (second >> 32) as u32 ^ words[1] ^ key[0],
             second as u32,
@@ -81,7 +83,9 @@ impl Rng {
     }
 
     fn refill(&mut self) {
-        let (seed, stream, block) = (self.seed, self.stream, self.position >> 2);
+        let seed = self.seed;
+        let stream = self.stream;
+        let block = self.position >> 2;
         let counter = [block as u32, (block >> 32) as u32, stream as u32, (stream >> 32) as u32];
         self.words = philox4x32(counter, [seed as u32, (seed >> 32) as u32]);
     }

@@ -42,8 +42,8 @@ fn measure(folder: &Path, kernels: usize) -> Result<[f64; 2]> {
 }
 
 fn main() -> Result<ExitCode> {
-    let (root, folder) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_TARGET_TMPDIR")).join("large_crate"));
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("large_crate");
     fs::create_dir_all(&folder)?;
     fs::copy(root.join("Cargo.lock"), folder.join("Cargo.lock"))?;
     let manifest =
@@ -60,7 +60,8 @@ fn main() -> Result<ExitCode> {
             *least = [least[0].min(times[0]), least[1].min(times[1])];
         }
     }
-    let ([build, jit], growth) = (least[0], [0, 1].map(|k| least[1][k] / least[0][k]));
+    let [build, jit] = least[0];
+    let growth = [0, 1].map(|k| least[1][k] / least[0][k]);
     println!("{KERNELS} kernels and {} helpers, in a debug build", 2 * KERNELS);
     println!("rustc {build:6.1} s, and {:.2}x that at twice the size", growth[0]);
     println!("JIT   {jit:6.1} s, and {:.2}x that at twice the size", growth[1]);

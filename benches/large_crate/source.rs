@@ -13,8 +13,8 @@ fn state() -> String {
     let zeros: String = arrays().map(|(name, _)| format!("{name}: Array::zeros(device, [4, 16])?, ")).collect();
     let each = |text: &dyn Fn(usize) -> String| (0..GROUPS).map(text).collect::<String>();
     let structs = each(&|g| format!("#[derive(KernelArgs)] struct Group{g} {{ {fields} }}\n"));
-    let (groups, values) =
-        (each(&|g| format!("g{g}: Group{g}, ")), each(&|g| format!("g{g}: Group{g} {{ {zeros} }}, ")));
+    let groups = each(&|g| format!("g{g}: Group{g}, "));
+    let values = each(&|g| format!("g{g}: Group{g} {{ {zeros} }}, "));
     format!(
         "{structs}
         #[derive(KernelArgs)]
@@ -26,7 +26,11 @@ fn state() -> String {
 
 /// Of every four helpers, the first takes only values, and each of the others calls the one before it.
 fn helper(n: usize) -> String {
-    let (a, b, i, j, previous) = (n % GROUPS, (n + 2) % GROUPS, n % 4, n / 4 % 4, n.saturating_sub(1));
+    let a = n % GROUPS;
+    let b = (n + 2) % GROUPS;
+    let i = n % 4;
+    let j = n / 4 % 4;
+    let previous = n.saturating_sub(1);
     let call = match n % 4 {
         0 => {
             return format!(
@@ -48,7 +52,8 @@ fn helper(n: usize) -> String {
     format!(
         "#[func]
         fn helper{n}(state: &mut State, link: usize, env: usize) -> f32 {{
-            let (turn, mass) = (state.g{a}.q{i}[[link, env]], state.g{b}.s{j}[[link, env]]);
+            let turn = state.g{a}.q{i}[[link, env]];
+            let mass = state.g{b}.s{j}[[link, env]];
             let arm = state.g{a}.v{j}[[link, env]] - state.g{b}.v{i}[[0, env]];
             let mut speed = state.g{b}.v{j}[[link, env]];
             if state.damped {{
@@ -67,7 +72,10 @@ fn helper(n: usize) -> String {
 
 /// Between them, the kernels call every helper.
 fn kernel(n: usize, helpers: usize) -> String {
-    let (a, i, first, second) = (n % GROUPS, n % 4, (2 * n + 1) % helpers, (2 * n + 6) % helpers / 4 * 4 + 2);
+    let a = n % GROUPS;
+    let i = n % 4;
+    let first = (2 * n + 1) % helpers;
+    let second = (2 * n + 6) % helpers / 4 * 4 + 2;
     format!(
         "#[kernel]
         fn kernel{n}(state: &mut State, gain: f32) {{
@@ -96,7 +104,8 @@ pub fn program(kernels: usize, helpers: usize) -> String {
         text,
         "fn main() -> quadrille::Result<()> {{
             let device = Device::open(\"cpu\")?;
-            let (mut state, start) = (state(&device)?, std::time::Instant::now());
+            let mut state = state(&device)?;
+            let start = std::time::Instant::now();
             {launches}
             println!(\"{{}}\", start.elapsed().as_secs_f64());
             Ok(())

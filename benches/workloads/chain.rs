@@ -51,7 +51,8 @@ fn predict(Body { pose, mut v, w }: Body, inertia: Inertia) -> Pose {
 /// Pulls the end of `a` and the start of `b` together. The arms lie along each body's x axis.
 #[func]
 fn solve_joint((a, of_a): (Pose, Inertia), (b, of_b): (Pose, Inertia)) -> (Pose, Pose) {
-    let (ra, rb) = (Mat3::from_quat(a.q), Mat3::from_quat(b.q));
+    let ra = Mat3::from_quat(a.q);
+    let rb = Mat3::from_quat(b.q);
     let give = |r: Mat3, of: Inertia| {
         let levers = of.inverse_moments * (ARM * ARM);
         (r.y_axis * levers.z).outer(r.y_axis) + (r.z_axis * levers.y).outer(r.z_axis)
@@ -61,8 +62,11 @@ fn solve_joint((a, of_a): (Pose, Inertia), (b, of_b): (Pose, Inertia)) -> (Pose,
         k[[i, i]] += of_a.inverse_mass + of_b.inverse_mass + ALPHA;
     }
     // Cramer's rule, on the upper triangle.
-    let (k0, k1, k2) = (k.row(0), vec3(k[[0, 1]], k[[1, 1]], k[[1, 2]]), k.z_axis);
-    let (d, c0) = (b.x - a.x - ARM * (ra.x_axis + rb.x_axis), k1.cross(k2));
+    let k0 = k.row(0);
+    let k1 = vec3(k[[0, 1]], k[[1, 1]], k[[1, 2]]);
+    let k2 = k.z_axis;
+    let d = b.x - a.x - ARM * (ra.x_axis + rb.x_axis);
+    let c0 = k1.cross(k2);
     let p = vec3(c0.dot(d), k2.cross(k0).dot(d), k0.cross(k1).dot(d)) * k0.dot(c0).recip();
     let push = |pose: Pose, r: Mat3, of: Inertia, sign: f32| Pose {
         x: pose.x + p * (sign * of.inverse_mass),
@@ -80,7 +84,8 @@ in_each_mode! {
     fn swing(bodies: &mut Array<Body, 2>, inertias: &Array<Inertia, 2>) {
         for e in 0..bodies.shape()[0] {
             let mut chain = [Body { pose: WORLD.0, v: Vec3::ZERO, w: Vec3::ZERO }; BODIES];
-            let (mut poses, mut inertia) = ([WORLD.0; BODIES + 1], [WORLD.1; BODIES + 1]);
+            let mut poses = [WORLD.0; BODIES + 1];
+            let mut inertia = [WORLD.1; BODIES + 1];
             for b in 0..BODIES {
                 (chain[b], inertia[b + 1]) = (bodies[[e, b]], inertias[[e, b]]);
             }

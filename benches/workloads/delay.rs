@@ -37,7 +37,8 @@ in_each_mode! {
 struct Delays(State<bool, 2>, Vec<Buffer>);
 
 pub fn new(setup: &Setup) -> Result<Box<dyn Case>> {
-    let (device, envs) = (&setup.device, 4096 * setup.scale);
+    let device = &setup.device;
+    let envs = 4096 * setup.scale;
     let buffer = |b: usize| {
         Ok(Buffer {
             data: Array::from_fn(device, [envs, WIDTH], |[e, k]| signed(1, (b * envs + e) * WIDTH + k) as f32)?,

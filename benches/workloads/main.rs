@@ -89,7 +89,9 @@ struct Options {
 /// The seconds of an iteration, and its allocations.
 fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> Result<(f64, u64)> {
     case.reset()?;
-    let (on, start, mut outcome) = (On::Device(&setup.device, mode), Instant::now(), Ok(()));
+    let on = On::Device(&setup.device, mode);
+    let start = Instant::now();
+    let mut outcome = Ok(());
     let allocations = allocation_counter::measure(|| {
         outcome = (0..iterations).try_for_each(|t| case.step(on, t)).and_then(|()| case.finish(&setup.device));
     });
@@ -118,16 +120,14 @@ fn measure(
 ) -> Result<Option<f64>> {
     let (first, _) = sample(setup, options.mode, case, 1)?;
     sample(setup, options.mode, case, iterations)?;
-    let (checksums, least) = (
-        case.checksums()?,
-        if options.turns {
-            3
-        } else if options.seconds > 0.0 {
-            5
-        } else {
-            1
-        },
-    );
+    let checksums = case.checksums()?;
+    let least = if options.turns {
+        3
+    } else if options.seconds > 0.0 {
+        5
+    } else {
+        1
+    };
     if setup.scale == 1 && !is_right(name, &checksums) {
         eprintln!("{name}: the checksums are wrong: {checksums:?}");
         return Ok(None);
@@ -135,7 +135,8 @@ fn measure(
     let checksums: serde_json::Map<_, _> =
         checksums.into_iter().map(|(output, sum)| (output.to_owned(), sum.into())).collect();
     loop {
-        let (mut samples, start) = (Vec::new(), Instant::now());
+        let mut samples = Vec::new();
+        let start = Instant::now();
         while samples.len() < least || start.elapsed().as_secs_f64() < options.seconds {
             samples.push(sample(setup, options.mode, case, iterations)?);
         }
@@ -159,13 +160,15 @@ fn main() -> Result<ExitCode> {
     // SAFETY: there is no other thread yet.
     unsafe { std::env::set_var("QUADRILLE_CACHE", "off") };
     let options = Options::parse();
-    let (device, scale) = (Device::open(&options.device)?, options.scale.into());
+    let device = Device::open(&options.device)?;
+    let scale = options.scale.into();
     let setup = Setup { device, scale, default_layouts: options.default_layouts };
     if options.twins.is_some() && !setup.device.to_string().starts_with("cuda") {
         Options::command().error(ErrorKind::ArgumentConflict, "`--twins` needs a `cuda` device").exit();
     }
     setup.device.sync()?;
-    let (twins, mut code) = (options.twins.as_deref().map(|file| Twins::load(file, &setup.device)), ExitCode::SUCCESS);
+    let twins = options.twins.as_deref().map(|file| Twins::load(file, &setup.device));
+    let mut code = ExitCode::SUCCESS;
     for (name, iterations, make) in WORKLOADS {
         if !options.workloads.is_empty() && !options.workloads.iter().any(|wanted| wanted == name) {
             continue;

@@ -11,7 +11,9 @@ in_each_mode! {
         for [i, j] in ndrange([rows, columns]) {
             let cx = (j as f32 + 0.5) * (3.0 / columns as f32) - 2.0;
             let cy = (i as f32 + 0.5) * (3.0 / rows as f32) - 1.5;
-            let (mut x, mut y, mut count) = (0.0, 0.0, 0);
+            let mut x = 0.0;
+            let mut y = 0.0;
+            let mut count = 0;
             while count < 256 && x * x + y * y <= 4.0 {
                 (x, y) = (x * x - y * y + cx, 2.0 * x * y + cy);
                 count += 1;

@@ -23,7 +23,8 @@ struct Particle {
 #[func]
 fn each_node(x: Vec3, mut visit: impl FnMut([usize; 3], f32, Vec3)) {
     let base = (x / DX - 0.5).floor();
-    let (f, first) = (x / DX - base, base.cast::<i32>().cast::<usize>());
+    let f = x / DX - base;
+    let first = base.cast::<i32>().cast::<usize>();
     let weights = [0.5 * (1.5 - f) * (1.5 - f), 0.75 - (f - 1.0) * (f - 1.0), 0.5 * (f - 0.5) * (f - 0.5)];
     for [i, j, k] in ndrange([3, 3, 3]) {
         let way = (vec3(i as f32, j as f32, k as f32) - f) * DX;
@@ -44,7 +45,8 @@ in_each_mode! {
             each_node(x, |node, weight, way| grid[node] += weight * (MASS * v + affine * way).extend(MASS));
         }
         for node in ndrange(grid.shape()) {
-            let (momentum, mass) = (grid[node].truncate(), grid[node].w);
+            let momentum = grid[node].truncate();
+            let mass = grid[node].w;
             if mass > 0.0 {
                 let mut u = momentum / mass - vec3(0.0, 0.0, DT * GRAVITY);
                 for axis in 0..3 {
@@ -58,7 +60,9 @@ in_each_mode! {
             }
         }
         for p in 0..particles.len() {
-            let (Particle { x, f, .. }, mut v, mut c) = (particles[p], Vec3::ZERO, Mat3::ZERO);
+            let Particle { x, f, .. } = particles[p];
+            let mut v = Vec3::ZERO;
+            let mut c = Mat3::ZERO;
             each_node(x, |node, weight, way| {
                 let share = weight * grid[node].truncate();
                 v += share;

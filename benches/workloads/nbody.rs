@@ -10,7 +10,8 @@ const SOURCES: usize = 4096;
 in_each_mode! {
     fn attract(p: &Array<Vec3>, m: &Array<f32>, acc: &mut Array<Vec3>) {
         for i in 0..p.len() {
-            let (own, mut sum) = (p[i], Vec3::ZERO);
+            let own = p[i];
+            let mut sum = Vec3::ZERO;
             for j in 0..m.len() {
                 let d = p[j] - own;
                 let square = d.length_squared() + 0.01;

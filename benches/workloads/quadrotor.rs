@@ -39,7 +39,8 @@ impl Craft {
 in_each_mode! {
     fn fly(crafts: &mut Array<Craft>, commands: &Array<Vec4>, steps: u32) {
         for e in 0..crafts.len() {
-            let (mut s, command) = (crafts[e], commands[e]);
+            let mut s = crafts[e];
+            let command = commands[e];
             for _ in 0..steps {
                 let k1 = s.rate(command);
                 let k2 = s.plus(DT / 2.0, k1).rate(command);
@@ -57,7 +58,8 @@ struct Fleet(State<Craft>, State<Vec4>, u32);
 
 /// The state and the command that a craft starts with.
 fn initial(e: usize) -> (Craft, Vec4) {
-    let (row, near_one) = (|seed| signed_row::<3>(seed, e), |seed| (signed_row::<4>(seed, e) * 0.1 + 1.0).cast());
+    let row = |seed| signed_row::<3>(seed, e);
+    let near_one = |seed| (signed_row::<4>(seed, e) * 0.1 + 1.0).cast();
     let q = orientation(row(3) * 0.25).as_quat();
     (Craft { p: row(1).cast(), v: row(2).cast(), q, w: row(4).cast(), r: near_one(5) }, near_one(6))
 }

@@ -46,7 +46,8 @@ impl Twins {
         move |arguments| {
             let mut pointers: Vec<*mut c_void> =
                 arguments.iter_mut().map(|word| std::ptr::from_mut(word).cast()).collect();
-            let (grid, block) = ((grid[0] as u32, grid[1] as u32, 1), (threads, 1, 1));
+            let grid = (grid[0] as u32, grid[1] as u32, 1);
+            let block = (threads, 1, 1);
             // SAFETY: the callers pass what `twins.cu` declares, with arrays of the workload's sizes.
             unsafe { cuda::launch_kernel(function, grid, block, shared, cuda::stream::null(), &mut pointers) }.unwrap();
         }
@@ -110,7 +111,8 @@ impl<F: Fn(u64, usize)> Case for Twin<F> {
 pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Case>>> {
     Some(match name {
         "saxpy" => {
-            let (x, kernel) = (upload(&numbers(LEN, |i| signed(1, i))), twins.kernel(name, [LEN / 128, 1], 128, 0));
+            let x = upload(&numbers(LEN, |i| signed(1, i)));
+            let kernel = twins.kernel(name, [LEN / 128, 1], 128, 0);
             let launch = move |y, _| kernel(&mut [0.75f32.to_bits().into(), x, y, LEN as u64]);
             twin(numbers(LEN, |i| signed(2, i)), |y| vec![("y", checksum(y))], launch)
         }
@@ -128,7 +130,8 @@ pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Ca
             )
         }
         "stencil" => {
-            let (u, kernel) = (numbers(1 << 22, |i| signed(1, i)), twins.kernel(name, [2048 / 128, 2048], 128, 0));
+            let u = numbers(1 << 22, |i| signed(1, i));
+            let kernel = twins.kernel(name, [2048 / 128, 2048], 128, 0);
             let other = upload(&u);
             twin(
                 u,
@@ -137,8 +140,8 @@ pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Ca
             )
         }
         "nbody" => {
-            let (p, m) =
-                (upload(&numbers(3 * 4096, |i| signed(1, i))), upload(&numbers(4096, |i| (0.5 + unit(2, i)) / 4096.0)));
+            let p = upload(&numbers(3 * 4096, |i| signed(1, i)));
+            let m = upload(&numbers(4096, |i| (0.5 + unit(2, i)) / 4096.0));
             let kernel = twins.kernel(name, [4096 / 128, 1], 128, 0);
             twin(vec![0.0; 3 * 4096], |acc| vec![("acc", checksum(acc))], move |acc, _| kernel(&mut [p, m, acc, 4096]))
         }
@@ -146,7 +149,8 @@ pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Ca
             let rows: Vec<Vec<f32>> = (0..CRAFTS).map(quadrotor::initial_row).collect();
             let planes =
                 |first: usize, count: usize| numbers(count * CRAFTS, |i| rows[i % CRAFTS][first + i / CRAFTS].into());
-            let (commands, kernel) = (upload(&planes(17, 4)), twins.kernel(name, [CRAFTS / 128, 1], 128, 0));
+            let commands = upload(&planes(17, 4));
+            let kernel = twins.kernel(name, [CRAFTS / 128, 1], 128, 0);
             let sums = |state: Vec<f32>| {
                 let sum = |first: usize, count: usize| {
                     checksum((0..count * CRAFTS).map(|i| state[(first + i % count) * CRAFTS + i / count]))
@@ -196,7 +200,9 @@ fn cusolver() -> Option<impl Fn(u64, u64, u64)> {
         eprintln!("cuSOLVER is not installed, so it is not timed");
         return None;
     };
-    let (library, mut handle, n) = (Box::leak(Box::new(library)), null_mut(), DOFS as c_int);
+    let library = Box::leak(Box::new(library));
+    let mut handle = null_mut();
+    let n = DOFS as c_int;
     // SAFETY: these are the types in `cusolverDn.h`, with device pointers as integers, and the library stays loaded.
     let (factor, solve) = unsafe {
         assert_eq!(library.get::<Create>(b"cusolverDnCreate").unwrap()(&raw mut handle), 0);
@@ -205,7 +211,8 @@ fn cusolver() -> Option<impl Fn(u64, u64, u64)> {
             *library.get::<Solve>(b"cusolverDnSpotrsBatched").unwrap(),
         )
     };
-    let (info, lists) = (upload(&[0; ENVS]), std::cell::OnceCell::new());
+    let info = upload(&[0; ENVS]);
+    let lists = std::cell::OnceCell::new();
     Some(move |h, b, x| {
         let list =
             |first: u64, len: usize| upload(&std::array::from_fn::<_, ENVS, _>(|env| first + (4 * env * len) as u64));

@@ -69,7 +69,8 @@ pub(crate) fn internal(problem: impl std::fmt::Display) -> CompileError {
 /// If LLVM reports one.
 pub fn compile(schedule: &Schedule, target: Target, with_listing: bool) -> Result<Compiled, CompileError> {
     let errors = RefCell::new(Vec::<String>::new());
-    let (machine, context) = (Machine::new(target)?, Context::create());
+    let machine = Machine::new(target)?;
+    let context = Context::create();
     // SAFETY: `errors` outlives the context, and has the type that `collect` expects.
     unsafe {
         core::LLVMContextSetDiagnosticHandler(context.raw(), Some(collect), (&raw const errors).cast_mut().cast())

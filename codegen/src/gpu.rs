@@ -65,7 +65,9 @@ pub(crate) fn emit_stage<'c>(
     stage: &Stage,
     symbol: String,
 ) -> StageInterface {
-    let (ir, mut used, mut written) = (schedule.module(), BTreeMap::<Register, Ty>::new(), BTreeSet::new());
+    let ir = schedule.module();
+    let mut used = BTreeMap::<Register, Ty>::new();
+    let mut written = BTreeSet::new();
     let intervals = Intervals::new(schedule, stage);
     for stmt in &stage.body.stmts {
         stmt.uses(&mut |value| {
@@ -81,7 +83,9 @@ pub(crate) fn emit_stage<'c>(
         });
     }
     let params = Params::new(used.into_iter().collect());
-    let (passed, spilled, types) = (params.passed(), params.spilled(), params.types(context));
+    let passed = params.passed();
+    let spilled = params.spilled();
+    let types = params.types(context);
     if !spilled.is_empty() {
         emit_carrier(dialect, context, module);
     }

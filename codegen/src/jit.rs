@@ -74,15 +74,16 @@ impl Jit {
         if let Some(library) = self.spare.pop() {
             return Ok(library);
         }
-        let (name, mut generator) = (CString::new(format!("kernel {}", self.libraries)).map_err(internal)?, null_mut());
+        let name = CString::new(format!("kernel {}", self.libraries)).map_err(internal)?;
+        let mut generator = null_mut();
         // SAFETY: each call gets live handles, the name is new, and the library takes over the generator.
         unsafe {
             if self.handle.is_null() {
                 initialize();
                 consume(lljit::LLVMOrcCreateLLJIT(&raw mut self.handle, null_mut()))?;
             }
-            let (session, prefix) =
-                (lljit::LLVMOrcLLJITGetExecutionSession(self.handle), lljit::LLVMOrcLLJITGetGlobalPrefix(self.handle));
+            let session = lljit::LLVMOrcLLJITGetExecutionSession(self.handle);
+            let prefix = lljit::LLVMOrcLLJITGetGlobalPrefix(self.handle);
             consume(orc2::LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
                 &raw mut generator,
                 prefix,
@@ -98,7 +99,8 @@ impl Jit {
 
     /// The address of a symbol, whose object file is linked the first time.
     fn look_up(&mut self, library: Library, symbol: &str) -> Result<u64, CompileError> {
-        let (symbol, (reply, answer)): (_, (Reply, _)) = (CString::new(symbol).map_err(internal)?, mpsc::channel());
+        let symbol = CString::new(symbol).map_err(internal)?;
+        let (reply, answer): (Reply, _) = mpsc::channel();
         // SAFETY: the handles are live, and so are the two lists of one item. The lookup takes over the name.
         unsafe {
             let name = lljit::LLVMOrcLLJITMangleAndIntern(self.handle, symbol.as_ptr());
@@ -108,8 +110,8 @@ impl Jit {
             };
             let required = orc2::LLVMOrcSymbolLookupFlags::LLVMOrcSymbolLookupFlagsRequiredSymbol;
             let mut wanted = orc2::LLVMOrcCLookupSetElement { Name: name, LookupFlags: required };
-            let (session, kind) =
-                (lljit::LLVMOrcLLJITGetExecutionSession(self.handle), orc2::LLVMOrcLookupKind::LLVMOrcLookupKindStatic);
+            let session = lljit::LLVMOrcLLJITGetExecutionSession(self.handle);
+            let kind = orc2::LLVMOrcLookupKind::LLVMOrcLookupKindStatic;
             orc2::LLVMOrcExecutionSessionLookup(
                 session,
                 kind,

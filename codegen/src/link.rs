@@ -36,7 +36,8 @@ impl Placed<'_> {
 pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
     let input = Input::parse(relocatable)?;
     let symbols: Vec<_> = input.symbols().filter(|symbol| symbol.is_global()).collect();
-    let (mut bytes, symbol_count) = (Vec::new(), symbols.len() as u32 + 1);
+    let mut bytes = Vec::new();
+    let symbol_count = symbols.len() as u32 + 1;
     let mut out = Writer::new(Endianness::Little, true, &mut bytes);
 
     out.reserve_file_header();
@@ -59,8 +60,11 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
         out.reserve_dynamic_symbol_index();
         out.reserve_symbol_index(None);
     }
-    let (dynsym, hash, dynstr) = (out.reserve_dynsym(), out.reserve_hash(1, symbol_count), out.reserve_dynstr()?);
-    let (mut data_end, mut code) = (out.reserved_len(), None);
+    let dynsym = out.reserve_dynsym();
+    let hash = out.reserve_hash(1, symbol_count);
+    let dynstr = out.reserve_dynstr()?;
+    let mut data_end = out.reserved_len();
+    let mut code = None;
     for section in &mut sections {
         let align = if section.is_code() && code.is_none() { PAGE } else { section.header.sh_addralign.max(1) };
         let at = out.reserve(section.header.sh_size, align);
@@ -70,7 +74,8 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
             false => data_end = out.reserved_len(),
         }
     }
-    let (code, code_end) = (code.ok_or("the object has no code")?, out.reserved_len());
+    let code = code.ok_or("the object has no code")?;
+    let code_end = out.reserved_len();
     let tags = [
         (elf::DT_SYMTAB, dynsym),
         (elf::DT_SYMENT, 24),
@@ -80,7 +85,8 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
         (elf::DT_NULL, 0),
     ];
     out.reserve_until(code_end.next_multiple_of(PAGE));
-    let (dynamic, dynamic_end) = (out.reserve_dynamic(tags.len()), out.reserved_len());
+    let dynamic = out.reserve_dynamic(tags.len());
+    let dynamic_end = out.reserved_len();
     out.reserve_symtab();
     out.reserve_strtab()?;
     out.reserve_shstrtab()?;
@@ -116,7 +122,8 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
         });
     }
     let entry = |symbol: &object::read::elf::ElfSymbol64<Endianness>, st_name| -> Linked<Sym> {
-        let (raw, (section, st_value)) = (symbol.elf_symbol(), locate(&sections, symbol)?);
+        let raw = symbol.elf_symbol();
+        let (section, st_value) = locate(&sections, symbol)?;
         Ok(Sym {
             section: Some(section.0),
             st_name,
@@ -176,7 +183,8 @@ fn loaded_sections<'d>(input: &Input<'d>, out: &mut Writer<'d>) -> Linked<Vec<Pl
             return Err(format!("the object has a writable section, {}", section.name()?).into());
         }
         let header = SectionHeader::from_raw(Endianness::Little, section.elf_section_header());
-        let (name, output) = (out.add_section_name(section.name_bytes()?), out.reserve_section_index());
+        let name = out.add_section_name(section.name_bytes()?);
+        let output = out.reserve_section_index();
         placed.push(Placed { input: section.index(), output, header, name, data: section.data()? });
     }
     Ok(placed)

@@ -73,7 +73,8 @@ pub fn fingerprint(target: Target) -> String {
 fn describe(target: Target) -> (TargetTriple, String, String) {
     match target {
         Target::Host => {
-            let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
+            let cpu = TargetMachine::get_host_cpu_name();
+            let features = TargetMachine::get_host_cpu_features();
             (TargetMachine::get_default_triple(), cpu.to_string(), features.to_string())
         }
         Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => {

@@ -51,7 +51,8 @@ fn is_logic(instruction: InstructionValue) -> bool {
 
 impl<'c> Masks<'c> {
     fn extend(&self, mask: VectorValue<'c>) -> VectorValue<'c> {
-        let (context, lanes) = (mask.get_type().get_context(), mask.get_type().get_size());
+        let context = mask.get_type().get_context();
+        let lanes = mask.get_type().get_size();
         let lane = if 64 * lanes <= self.vector_bits { context.i64_type() } else { context.i32_type() };
         built(self.builder.build_int_s_extend(mask, lane.vec_type(lanes), ""))
     }
@@ -67,8 +68,8 @@ impl<'c> Masks<'c> {
         if !(as_mask(operand(insertion, 0)?)?.is_poison() && as_mask(operand(shuffle, 1)?)?.is_poison()) {
             return None;
         }
-        let (ty, word) =
-            (self.extend(mask.get_type().const_zero()).get_type(), mask.get_type().get_context().i32_type());
+        let ty = self.extend(mask.get_type().const_zero()).get_type();
+        let word = mask.get_type().get_context().i32_type();
         let lane = self.builder.build_int_s_extend(
             operand(insertion, 1)?.into_int_value(),
             ty.get_element_type().into_int_type(),

@@ -40,7 +40,8 @@ impl Dialect for Nvptx {
     }
 
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c> {
-        let (whole_warp, last_lane) = (ll.int(Scalar::U32, u32::MAX), ll.int(Scalar::U32, 31));
+        let whole_warp = ll.int(Scalar::U32, u32::MAX);
+        let last_lane = ll.int(Scalar::U32, 31);
         ll.call_for("llvm.nvvm.shfl.sync.idx.i32", &[], &[whole_warp, value, lane, last_lane], value.get_type())
     }
 

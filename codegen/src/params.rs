@@ -54,7 +54,8 @@ impl<'c> Params<'c> {
         }
         // Only an address that is a parameter can be marked read-only, so those go first.
         used.sort_by_key(|&(register, ty)| (register >= Register::ARGUMENTS, !ty.is_pointer_type(), register));
-        let (mut rest, mut end) = (used.split_off(CARRIED_WORDS), 0);
+        let mut rest = used.split_off(CARRIED_WORDS);
+        let mut end = 0;
         used.sort_by_key(|param| param.0);
         rest.sort_by_key(|param| param.0);
         let spilled = rest.into_iter().map(|(register, ty)| {

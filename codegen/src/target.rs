@@ -69,7 +69,8 @@ impl GpuTarget {
             options.first().ok_or_else(|| format!("its architecture is sm_{sm}, and sm_70 or later is needed"))?;
         let version = |cuda: u32| format!("{}.{}", cuda / 1000, cuda % 1000 / 10);
         options.iter().rfind(|target| needs(target) <= driver).copied().ok_or_else(|| {
-            let (found, needed) = (version(driver), version(needs(oldest)));
+            let found = version(driver);
+            let needed = version(needs(oldest));
             format!("the driver is for CUDA {found}, and PTX for {} needs {needed}: update the driver", oldest.name)
         })
     }

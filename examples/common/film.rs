@@ -61,7 +61,8 @@ impl Film {
 
     fn background(&self, pixel: usize) -> u8 {
         let across = vec3((pixel % SIZE) as f32, (pixel / SIZE) as f32, 0.0) - vec3(0.5, 0.5, 0.0) * SIZE as f32;
-        let (point, to_eye) = (self.centre + self.axes.transpose() * across / self.scale, self.axes.row(2));
+        let point = self.centre + self.axes.transpose() * across / self.scale;
+        let to_eye = self.axes.row(2);
         let square = ((point + to_eye * ((self.floor - point.z) / to_eye.z) - self.centre) * self.scale / 32.0).floor();
         let colour =
             if square.truncate().abs().max_element() > 5.0 { 0 } else { 1 + ((square.x + square.y) as i32 & 1) as u8 };
@@ -80,7 +81,8 @@ impl Film {
         let mut pixels: Vec<u8> = (0..SIZE * SIZE).map(|pixel| self.background(pixel)).collect();
         let mut depths = vec![f32::MIN; SIZE * SIZE];
         for Ball { centre, radius, colour } in balls {
-            let (middle, radius) = (self.project(centre), radius * self.scale);
+            let middle = self.project(centre);
+            let radius = radius * self.scale;
             let shadow = Self::ellipse(self.project(centre.with_z(self.floor)), vec2(1.0, self.axes.row(2).z) * radius);
             for (pixel, _) in shadow.filter(|(pixel, _)| depths[*pixel] == f32::MIN) {
                 pixels[pixel] = pixels[pixel] / SHADES * SHADES + SHADES / 2;
@@ -104,7 +106,8 @@ impl Film {
         };
         let palette: Vec<u8> =
             COLOURS.into_iter().flat_map(|colour| (0..SHADES).flat_map(move |level| shade(colour, level))).collect();
-        let (width, height) = (SIZE as u16, SIZE as u16);
+        let width = SIZE as u16;
+        let height = SIZE as u16;
         let mut gif = gif::Encoder::new(BufWriter::new(File::create(path)?), width, height, &palette)?;
         gif.set_repeat(gif::Repeat::Infinite)?;
         for pixels in &self.frames {

@@ -24,8 +24,8 @@ pub fn reset(env: usize, step: u32) -> Option<u32> {
 /// The angle and the speed that a joint is told to have, and the torque that would give them: a wave of parabolas.
 #[func]
 pub fn command(joint: usize, step: u32) -> [f32; 3] {
-    let (phase, frequency) =
-        (((step + 7 * joint as u32) % PERIOD) as f32 / PERIOD as f32 * 2.0 - 1.0, 2.0 / (PERIOD as f32 * DT));
+    let phase = ((step + 7 * joint as u32) % PERIOD) as f32 / PERIOD as f32 * 2.0 - 1.0;
+    let frequency = 2.0 / (PERIOD as f32 * DT);
     let acceleration = -8.0 * phase.signum() * frequency * frequency;
     [4.0 * phase * (1.0 - phase.abs()), (4.0 - 8.0 * phase.abs()) * frequency, INERTIA * acceleration]
 }

@@ -115,12 +115,17 @@ impl Actuators {
 fn main() -> ExitCode {
     let options = Options::parse();
     common::run(|checks| {
-        let (device, &Options { envs, joints, steps, .. }) = (options.common.open()?, &options);
-        let (mut actuators, ahead) = (Actuators::new(&device, &options)?, Precompiler::new(&device));
+        let device = options.common.open()?;
+        let &Options { envs, joints, steps, .. } = &options;
+        let mut actuators = Actuators::new(&device, &options)?;
+        let ahead = Precompiler::new(&device);
         actuators.step(&ahead, 0).and_then(|()| ahead.compile(|_| {}))?;
 
-        let (profiler, bar, start) = (Profiler::start(&device)?, progress("device", steps), Instant::now());
-        let (guard, mut error) = (quadrille::forbid_waits(), actuators.joints.worst_error.start_read()?);
+        let profiler = Profiler::start(&device)?;
+        let bar = progress("device", steps);
+        let start = Instant::now();
+        let guard = quadrille::forbid_waits();
+        let mut error = actuators.joints.worst_error.start_read()?;
         for step in bar.wrap_iter(0..steps as u32) {
             actuators.step(&device, step)?;
             if let Some(so_far) = error.try_take()? {
@@ -133,11 +138,13 @@ fn main() -> ExitCode {
         let on_device = start.elapsed().as_secs_f64();
         println!("{}\n", profiler.finish()?);
 
-        let (start, mut plain) = (Instant::now(), vec![host::Environment::default(); envs]);
+        let start = Instant::now();
+        let mut plain = vec![host::Environment::default(); envs];
         for step in progress("host", steps).wrap_iter(0..steps as u32) {
             plain.iter_mut().enumerate().for_each(|(env, environment)| environment.step(env, joints, step));
         }
-        let (on_host, millions) = (start.elapsed().as_secs_f64(), (envs * joints * steps) as f64 / 1e6);
+        let on_host = start.elapsed().as_secs_f64();
+        let millions = (envs * joints * steps) as f64 / 1e6;
         println!(
             "speed     {:.1} million joint steps a second on {device}, and {:.1} in plain Rust on one thread",
             millions / on_device,

@@ -61,13 +61,15 @@ fn simulate(batch: &mut Batch) {
         }
         for _ in 0..SUBSTEPS {
             for k in 0..joints.len() {
-                let (joint, mut action) = (joints[k], Vec3::ZERO);
+                let joint = joints[k];
+                let mut action = Vec3::ZERO;
                 for axis in 0..3 {
                     if axis < joint.axes {
                         action[axis] = actions[[joint.first_axis + axis, env]];
                     }
                 }
-                let (mut parent, mut child) = (moving[joint.parent], moving[k + 1]);
+                let mut parent = moving[joint.parent];
+                let mut child = moving[k + 1];
                 joint.drive(&mut parent, &mut child, action);
                 (moving[joint.parent].body.spin, moving[k + 1].body.spin) = (parent.body.spin, child.body.spin);
             }
@@ -77,7 +79,8 @@ fn simulate(batch: &mut Batch) {
             }
             for _ in 0..ITERATIONS {
                 for k in 0..joints.len() {
-                    let (mut parent, mut child) = (moving[joints[k].parent], moving[k + 1]);
+                    let mut parent = moving[joints[k].parent];
+                    let mut child = moving[k + 1];
                     joints[k].solve(&mut parent, &mut child);
                     (moving[joints[k].parent].body, moving[k + 1].body) = (parent.body, child.body);
                 }
@@ -138,10 +141,12 @@ fn conclude(batch: &mut Batch) {
 /// Raises `worst` to the greatest gap in a joint, angle past a limit, and depth in the ground. NaN counts as infinite.
 #[kernel]
 pub fn find_errors(batch: &Batch, worst: &mut Array<Vec3>) {
-    let (Batch { joints, contacts, bodies, ages, .. }, mut errors) = (batch, worst[0]);
+    let Batch { joints, contacts, bodies, ages, .. } = batch;
+    let mut errors = worst[0];
     for env in 0..ages.len() {
         for k in 0..joints.len() {
-            let (parent, child) = (bodies[[joints[k].parent, env]], bodies[[k + 1, env]]);
+            let parent = bodies[[joints[k].parent, env]];
+            let child = bodies[[k + 1, env]];
             let found =
                 vec3(joints[k].gap(&parent, &child).0.length(), joints[k].excess(&parent, &child).length(), 0.0);
             errors = errors.max(if found.is_nan() { Vec3::INFINITY } else { found });

@@ -36,7 +36,8 @@ struct Options {
 fn main() -> ExitCode {
     let options = Options::parse();
     common::run(|checks| {
-        let (device, model) = (options.common.open()?, Model::humanoid());
+        let device = options.common.open()?;
+        let model = Model::humanoid();
         println!("device    {device}");
         options.envs.iter().try_for_each(|&envs| time(&device, &model, envs, options.steps))?;
         check_constraints(&device, &model, &options, checks)?;
@@ -49,7 +50,8 @@ fn main() -> ExitCode {
 fn time(device: &Device, model: &Model, envs: usize, steps: usize) -> Outcome {
     let mut simulation = Simulation::new(device, model, envs, Settings::STANDING)?;
     simulation.step().and_then(|()| device.sync())?;
-    let (start, guard) = (Instant::now(), quadrille::forbid_waits());
+    let start = Instant::now();
+    let guard = quadrille::forbid_waits();
     progress("timing", steps).wrap_iter(0..steps).try_for_each(|_| simulation.step())?;
     drop(guard);
     device.sync()?;
@@ -92,7 +94,8 @@ fn momenta(model: &Model, bodies: &[Body]) -> [(Vec3, f32); 2] {
 
 /// With no gravity, the motors can change neither momentum.
 fn check_free_flight(device: &Device, model: &Model, options: &Options, checks: &mut Checks) -> Outcome {
-    let (envs, settings) = (options.envs[0], Settings { gravity: 0.0, clearance: 3.0, fallen: f32::MIN });
+    let envs = options.envs[0];
+    let settings = Settings { gravity: 0.0, clearance: 3.0, fallen: f32::MIN };
     let mut simulation = Simulation::new(device, model, envs, settings)?;
     let measure = |simulation: &Simulation| -> Outcome<Vec<_>> {
         let bodies = simulation.batch.bodies.to_vec()?;

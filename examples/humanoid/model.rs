@@ -76,9 +76,13 @@ impl Capsule {
 
     /// Its mass, and its inertia about a point.
     fn inertia(&self, about: Vec3) -> (f32, Mat3) {
-        let (way, r, offset) = (self.ends[1] - self.ends[0], self.radius, self.centre() - about);
-        let (length, axis) = (way.length(), way.normalize_or_zero());
-        let (tube, caps) = (DENSITY * PI * r * r * length, DENSITY * 4.0 / 3.0 * PI * r * r * r);
+        let way = self.ends[1] - self.ends[0];
+        let r = self.radius;
+        let offset = self.centre() - about;
+        let length = way.length();
+        let axis = way.normalize_or_zero();
+        let tube = DENSITY * PI * r * r * length;
+        let caps = DENSITY * 4.0 / 3.0 * PI * r * r * r;
         let along = (0.5 * tube + 0.4 * caps) * r * r;
         let across =
             tube * (r * r / 4.0 + length * length / 12.0) + caps * (0.4 * r * r + length * (length / 4.0 + 0.375 * r));
@@ -90,7 +94,8 @@ impl Capsule {
 impl Model {
     fn add_body(&mut self, shapes: &[Capsule]) -> usize {
         let weigh = |shape: &Capsule| shape.inertia(Vec3::ZERO).0;
-        let (mass, body): (f32, _) = (shapes.iter().map(weigh).sum(), self.links.len());
+        let mass: f32 = shapes.iter().map(weigh).sum();
+        let body = self.links.len();
         let home = shapes.iter().map(|shape| shape.centre() * weigh(shape)).sum::<Vec3>() / mass;
         let inertia = shapes.iter().fold(Mat3::IDENTITY * ARMATURE, |sum, shape| sum + shape.inertia(home).1);
         self.links.push(Link { mass, inverse_inertia: inertia.inverse(), home });
@@ -104,8 +109,8 @@ impl Model {
 
     /// The axes must be at right angles, and if there are three right-handed.
     fn attach(&mut self, parent: usize, at: [f32; 3], axes: &[Axis], damping: f32, shapes: &[Capsule]) -> usize {
-        let (child, direction) =
-            (self.add_body(shapes), |k: usize| axes.get(k).map(|axis| Vec3::from(axis.0).normalize()));
+        let child = self.add_body(shapes);
+        let direction = |k: usize| axes.get(k).map(|axis| Vec3::from(axis.0).normalize());
         let x = direction(0).expect("a joint has an axis");
         let y = direction(1).unwrap_or_else(|| x.any_orthonormal_vector());
         let each = |part: fn(&Axis) -> f32| Vec3::from_fn(|k| axes.get(k).map_or(0.0, part));
@@ -124,7 +129,8 @@ impl Model {
     }
 
     pub fn humanoid() -> Self {
-        let (mut model, [x, y, z]) = (Self::default(), [Vec3::X, Vec3::Y, Vec3::Z].map(Vec3::to_array));
+        let mut model = Self::default();
+        let [x, y, z] = [Vec3::X, Vec3::Y, Vec3::Z].map(Vec3::to_array);
         let across = |x, z, half: f32, radius| capsule([x, -half, z], [x, half, z], radius);
         let torso = model.add_body(&[
             across(0.0, 1.3, 0.07, 0.07),
@@ -141,7 +147,8 @@ impl Model {
             &[across(-0.03, 0.875, 0.07, 0.09)],
         );
         for side in [-1.0, 1.0] {
-            let (at, inwards) = (|x, y: f32, z| [x, side * y, z], -side);
+            let at = |x, y: f32, z| [x, side * y, z];
+            let inwards = -side;
             let hip = [
                 ([inwards, 0.0, 0.0], -25.0, 5.0, 40.0),
                 (y, -110.0, 20.0, 120.0),
@@ -149,11 +156,13 @@ impl Model {
             ];
             let thigh = [capsule(at(-0.01, 0.1, 0.835), at(-0.01, 0.09, 0.495), 0.06)];
             let thigh = model.attach(pelvis, at(-0.01, 0.1, 0.835), &hip, 5.0, &thigh);
-            let (foot, hand) = (at(-0.01, 0.09, 0.082), at(0.36, 0.17, 1.36));
+            let foot = at(-0.01, 0.09, 0.082);
+            let hand = at(0.36, 0.17, 1.36);
             let shin = [capsule(at(-0.01, 0.09, 0.432), at(-0.01, 0.09, 0.132), 0.049), capsule(foot, foot, 0.075)];
             model.attach(thigh, at(-0.01, 0.09, 0.452), &[(y, 0.0, 150.0, 80.0)], 1.0, &shin);
 
-            let (shoulder, elbow) = (at(0.0, 0.17, 1.36), at(0.18, 0.35, 1.18));
+            let shoulder = at(0.0, 0.17, 1.36);
+            let elbow = at(0.18, 0.35, 1.18);
             let axes = [([2.0 * inwards, 1.0, inwards], -85.0, 60.0, 10.0), ([0.0, -1.0, inwards], -85.0, 60.0, 10.0)];
             let arm = model.attach(torso, shoulder, &axes, 1.0, &[capsule(shoulder, at(0.16, 0.33, 1.2), 0.04)]);
             let forearm = [capsule(at(0.19, 0.34, 1.19), at(0.35, 0.18, 1.35), 0.031), capsule(hand, hand, 0.04)];

@@ -43,9 +43,11 @@ const BLOCKS: [(Material, Vec3, Vec3); 3] = [
 
 #[kernel]
 fn place(particles: &mut Array<Particle>, blocks: [(Material, Vec3, Vec3); 3], side: usize, cells: f32) {
-    let (width, wall) = (0.5 * side as f32 / cells, WALL as f32 / cells);
+    let width = 0.5 * side as f32 / cells;
+    let wall = WALL as f32 / cells;
     for [block, i, j, k] in ndrange([3, side, side, side]) {
-        let (p, (material, corner, velocity)) = (((block * side + i) * side + j) * side + k, blocks[block]);
+        let p = ((block * side + i) * side + j) * side + k;
+        let (material, corner, velocity) = blocks[block];
         let mut rng = Rng::new(1, p as u64);
         let site = vec3(i as f32, j as f32, k as f32) + Vec3::from_fn(|_| rng.uniform::<f32>());
         let position = wall + corner * (1.0 - 2.0 * wall - width) + site * (0.5 / cells);
@@ -61,7 +63,8 @@ fn place(particles: &mut Array<Particle>, blocks: [(Material, Vec3, Vec3); 3], s
 }
 
 fn new_world(device: &Device, cells: usize) -> Result<World> {
-    let (grid, side) = (Array::zeros(device, [cells; 3])?, cells / 2);
+    let grid = Array::zeros(device, [cells; 3])?;
+    let side = cells / 2;
     let mut particles = Array::zeros_with_layout(device, [3 * side.pow(3)], Layout::row_major().planar())?;
     place(device, &mut particles, BLOCKS, side, cells as f32)?;
     Ok(World { particles, grid, wall_impulse: Array::zeros(device, [1])?, dt: 0.012 / cells as f32 })
@@ -83,9 +86,11 @@ fn ball(particle: &Particle, cells: usize) -> Ball {
 fn main() -> ExitCode {
     let options = Options::parse();
     common::run(|checks| {
-        let (device, &Options { cells, frames, substeps, .. }) = (options.common.open()?, &options);
+        let device = options.common.open()?;
+        let &Options { cells, frames, substeps, .. } = &options;
         let mut world = new_world(&device, cells)?;
-        let (count, initial) = (world.particles.len() as f64, momentum(&world.particles.to_vec()?));
+        let count = world.particles.len() as f64;
+        let initial = momentum(&world.particles.to_vec()?);
         println!("device    {device}\nproblem   {count} particles on a grid of {cells} x {cells} x {cells}");
         // This keeps the compiler out of the time of the first frame.
         let ahead = Precompiler::new(&device);
@@ -93,13 +98,16 @@ fn main() -> ExitCode {
         let mut frame = Graph::new(&device)?;
 
         let mut film = Film::new(vec3(0.5, 0.5, 0.36), 1.3, (WALL as f32 - 1.0) / cells as f32);
-        let (mut time, mut mass_errors, mut momentum_errors) = (Duration::ZERO, Vec::new(), Vec::new());
+        let mut time = Duration::ZERO;
+        let mut mass_errors = Vec::new();
+        let mut momentum_errors = Vec::new();
         for number in progress("frames", frames).wrap_iter(1..=frames) {
             let start = Instant::now();
             frame.run(|on| (0..substeps).try_for_each(|_| substep(on, &mut world)))?;
             device.sync()?;
             time += start.elapsed();
-            let (particles, seconds) = (world.particles.to_vec()?, (number * substeps) as f64 * f64::from(world.dt));
+            let particles = world.particles.to_vec()?;
+            let seconds = (number * substeps) as f64 * f64::from(world.dt);
             let mass: f64 = world.grid.to_vec()?.iter().map(|node| f64::from(node.w)).sum();
             let expected = initial + GRAVITY.cast::<f64>() * (count * seconds) + world.wall_impulse.to_vec()?[0];
             mass_errors.push((mass / count - 1.0).abs());

@@ -48,7 +48,8 @@ impl Particle {
             self.deformation = Mat3::from_diagonal(vec3(volume, 1.0, 1.0));
             return Mat3::IDENTITY * (3.0 * LAMBDA * volume * (volume - 1.0));
         }
-        let ((u, mut stretch, v), mut hardness) = (self.deformation.svd_signed(), 0.3);
+        let (u, mut stretch, v) = self.deformation.svd_signed();
+        let mut hardness = 0.3;
         if let Material::Snow = self.material {
             let elastic = stretch.max(Vec3::splat(1.0 - 0.025)).min(Vec3::splat(1.0 + 0.0045));
             self.plastic_volume =
@@ -66,7 +67,8 @@ impl Particle {
 #[func]
 fn each_node(position: Vec3, cells: f32, mut visit: impl FnMut([usize; 3], f32, Vec3)) {
     let corner = (position * cells - 0.5).floor();
-    let (inside, first) = (position * cells - corner, corner.cast::<i32>().cast::<usize>());
+    let inside = position * cells - corner;
+    let first = corner.cast::<i32>().cast::<usize>();
     let weights = [
         0.5 * (1.5 - inside) * (1.5 - inside),
         0.75 - (inside - 1.0) * (inside - 1.0),
@@ -81,8 +83,10 @@ fn each_node(position: Vec3, cells: f32, mut visit: impl FnMut([usize; 3], f32, 
 #[kernel(fast_math)]
 pub fn substep(world: &mut World) {
     let World { particles, grid, wall_impulse, dt } = world;
-    let (dt, side) = (*dt, grid.shape()[0]);
-    let (cells, mut impulse) = (side as f32, Vec3::ZERO);
+    let dt = *dt;
+    let side = grid.shape()[0];
+    let cells = side as f32;
+    let mut impulse = Vec3::ZERO;
     for node in ndrange(grid.shape()) {
         grid[node] = Vec4::ZERO;
     }
@@ -109,15 +113,17 @@ pub fn substep(world: &mut World) {
     }
     wall_impulse[0] += impulse.cast::<f64>();
     for p in 0..particles.len() {
-        let (particle, mut velocity, mut affine) = (particles[p], Vec3::ZERO, Mat3::ZERO);
+        let particle = particles[p];
+        let mut velocity = Vec3::ZERO;
+        let mut affine = Mat3::ZERO;
         each_node(particle.position, cells, |node, weight, way| {
             let share = weight * grid[node].truncate();
             velocity += share;
             affine += share.outer(way);
         });
         affine *= 4.0 * cells * cells;
-        let (position, deformation) =
-            (particle.position + velocity * dt, particle.deformation + affine * particle.deformation * dt);
+        let position = particle.position + velocity * dt;
+        let deformation = particle.deformation + affine * particle.deformation * dt;
         particles[p] = Particle { position, velocity, affine, deformation, ..particle };
     }
 }

@@ -32,7 +32,8 @@ pub struct Craft {
 
 #[func]
 fn direction(rng: &mut Rng) -> Vec3 {
-    let (z, angle) = (2.0 * rng.uniform::<f32>() - 1.0, std::f32::consts::TAU * rng.uniform::<f32>());
+    let z = 2.0 * rng.uniform::<f32>() - 1.0;
+    let angle = std::f32::consts::TAU * rng.uniform::<f32>();
     (Vec2::from_angle(angle) * (1.0 - z * z).sqrt()).extend(z)
 }
 
@@ -55,7 +56,8 @@ impl Craft {
         let tilt = Quat::from_rotation_x(std::f32::consts::FRAC_PI_4 * rng.uniform::<f32>().sqrt());
         let [before, after] = [rng.uniform::<f32>(), rng.uniform::<f32>()]
             .map(|turn| Quat::from_rotation_z(std::f32::consts::TAU * turn));
-        let (velocity, angular_velocity) = (direction(rng) * 0.2, direction(rng) * 0.5);
+        let velocity = direction(rng) * 0.2;
+        let angular_velocity = direction(rng) * 0.5;
         Self { position, velocity, rotation: after * tilt * before, angular_velocity, rotors: Vec4::splat(HOVER) }
     }
 

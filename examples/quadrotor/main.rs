@@ -50,7 +50,8 @@ struct Options {
 fn fly(weights: &Array<f32>, paths: &mut Array<Vec3, 2>) {
     let [steps, flights] = paths.shape();
     for flight in 0..flights {
-        let (mut own, mut craft) = ([0.0; WEIGHTS], Craft::thrown(&mut Rng::new(TEST_SEED, flight as u64)));
+        let mut own = [0.0; WEIGHTS];
+        let mut craft = Craft::thrown(&mut Rng::new(TEST_SEED, flight as u64));
         own.copy_from_slice(&weights[..]);
         for step in 0..steps {
             craft.step(commands(&own, &craft));
@@ -77,7 +78,8 @@ fn main() -> ExitCode {
         check_physics(&device, checks)?;
         let trainer = train(&device, &options)?;
 
-        let (mut paths, flights) = (Array::zeros(&device, [TEST_STEPS, options.flights])?, options.flights);
+        let mut paths = Array::zeros(&device, [TEST_STEPS, options.flights])?;
+        let flights = options.flights;
         fly(&device, &trainer.weights, &mut paths)?;
         let paths = paths.to_vec()?;
         let path = |flight: usize| paths[flight..].iter().step_by(flights);
@@ -127,7 +129,8 @@ fn train(device: &Device, &Options { generations, pairs, .. }: &Options) -> Outc
         .wrap_iter(0..generations)
         .try_for_each(|generation| graph.run(|on| trainer.run_generation(on, generation)))?;
     device.sync()?;
-    let (seconds, steps) = (start.elapsed().as_secs_f64(), (generations * 2 * pairs * FLIGHTS * FLIGHT_STEPS) as f64);
+    let seconds = start.elapsed().as_secs_f64();
+    let steps = (generations * 2 * pairs * FLIGHTS * FLIGHT_STEPS) as f64;
     let rate = steps / 1e6 / (seconds - compiling);
     println!("training  {seconds:.1} s, of which {compiling:.1} s compiling; {rate:.1} million steps a second");
     Ok(trainer)
@@ -135,9 +138,11 @@ fn train(device: &Device, &Options { generations, pairs, .. }: &Options) -> Outc
 
 /// Against what can be worked out by hand: hovering, the lag of a rotor, and the fall once the motors are cut.
 fn check_physics(device: &Device, checks: &mut Checks) -> Outcome {
-    let (mut crafts, steps) = (Array::full(device, [2], Craft::hovering())?, 20);
+    let mut crafts = Array::full(device, [2], Craft::hovering())?;
+    let steps = 20;
     hold(device, &mut crafts, &Array::from_slice(device, [2], &[HOVER, 0.0])?, steps)?;
-    let (crafts, time) = (crafts.to_vec()?, steps as f32 * DT);
+    let crafts = crafts.to_vec()?;
+    let time = steps as f32 * DT;
     checks.at_most("the drift in a hover, in metres", crafts[0].position.length(), 1e-5);
     checks.at_most("the error of a rotor's lag", (crafts[1].rotors.x - HOVER * (-time / LAG).exp()).abs(), 1e-3);
     let speed = GRAVITY * (time - 0.5 * LAG * (1.0 - (-2.0 * time / LAG).exp()));

@@ -14,16 +14,19 @@ pub const WEIGHTS: usize = HIDDEN * UNIT;
 #[func]
 fn observe(craft: &Craft) -> [f32; INPUTS] {
     let to_own = Mat3::from_quat(craft.rotation).transpose();
-    let (position, velocity, up) =
-        (to_own * craft.position * 2.0, to_own * craft.velocity, (to_own.z_axis - Vec3::Z) * 2.0);
-    let (rates, rotors) = (craft.angular_velocity * 0.3, (craft.rotors - HOVER) * 5.0);
+    let position = to_own * craft.position * 2.0;
+    let velocity = to_own * craft.velocity;
+    let up = (to_own.z_axis - Vec3::Z) * 2.0;
+    let rates = craft.angular_velocity * 0.3;
+    let rotors = (craft.rotors - HOVER) * 5.0;
     let parts = [position, velocity, up, rates];
     std::array::from_fn(|k| if k < 12 { parts[k / 3][k % 3] } else { rotors[k - 12] })
 }
 
 #[func]
 pub fn commands(weights: &[f32; WEIGHTS], craft: &Craft) -> Vec4 {
-    let (inputs, mut outputs) = (observe(craft), Vec4::ZERO);
+    let inputs = observe(craft);
+    let mut outputs = Vec4::ZERO;
     for unit in 0..HIDDEN {
         let first = unit * UNIT;
         let sum = weights[first + INPUTS] + (0..INPUTS).map(|k| weights[first + k] * inputs[k]).sum::<f32>();

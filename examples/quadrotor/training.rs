@@ -59,7 +59,8 @@ fn try_candidates(trainer: &mut Trainer, generation: u64) {
         for k in 0..WEIGHTS {
             own[k] = weights[k] + size * noise[[pair, k]];
         }
-        let (mut craft, mut total) = (Craft::thrown(&mut Rng::at(SEEDS[2], flight as u64, generation << 8)), 0.0);
+        let mut craft = Craft::thrown(&mut Rng::at(SEEDS[2], flight as u64, generation << 8));
+        let mut total = 0.0;
         for _ in 0..FLIGHT_STEPS {
             craft.step(commands(&own, &craft));
             total += cost(&craft);
@@ -71,7 +72,8 @@ fn try_candidates(trainer: &mut Trainer, generation: u64) {
 #[kernel]
 fn learn(trainer: &mut Trainer, generation: u64) {
     let Trainer { weights, moments, noise, costs, ranks, curve } = trainer;
-    let (count, mut sum) = (ranks.len(), 0.0);
+    let count = ranks.len();
+    let mut sum = 0.0;
     let total = |candidate: usize| (0..FLIGHTS).map(|flight| costs[[flight, candidate]]).sum::<f32>();
     for candidate in 0..count {
         let own = total(candidate);
@@ -80,8 +82,10 @@ fn learn(trainer: &mut Trainer, generation: u64) {
         sum += own;
     }
     curve[generation as usize] = sum / (count * FLIGHTS) as f32;
-    let (rounds, left) = (generation as f32 + 1.0, 1.0 - generation as f32 / curve.len() as f32);
-    let (decay, rate) = (vec2(0.9, 0.99), 0.02 * left);
+    let rounds = generation as f32 + 1.0;
+    let left = 1.0 - generation as f32 / curve.len() as f32;
+    let decay = vec2(0.9, 0.99);
+    let rate = 0.02 * left;
     let seen = vec2(1.0 - decay.x.powf(rounds), 1.0 - decay.y.powf(rounds));
     for k in 0..weights.len() {
         let slope: f32 = (0..count / 2).map(|pair| (ranks[pair] - ranks[pair + count / 2]) * noise[[pair, k]]).sum();

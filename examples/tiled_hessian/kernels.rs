@@ -32,7 +32,8 @@ pub fn assemble<T: Float>(
     for [env, tid] in ndrange([envs, cells * cells]) {
         let mut left = SharedArray::<T, 2>::new([STAGED, width]);
         let mut right = SharedArray::<T, 2>::new([STAGED, width]);
-        let (row, col) = (tid / cells * CELL, tid % cells * CELL);
+        let row = tid / cells * CELL;
+        let col = tid % cells * CELL;
         for top in (0..n).step_by(width) {
             for side in (0..=top).step_by(width) {
                 let needed = top + row < n && side + col <= top + row;
@@ -40,7 +41,8 @@ pub fn assemble<T: Float>(
                 for first in (0..constraints).step_by(STAGED) {
                     let count = STAGED.min(constraints - first);
                     for k in (tid..count * width).step_by(cells * cells) {
-                        let (c, at) = (k / width, k % width);
+                        let c = k / width;
+                        let at = k % width;
                         // Columns past the last repeat it. What they give is never stored.
                         let own = jacobian[[env, first + c, (top + at).min(n - 1)]];
                         left[[c, at]] = own * weights[[env, first + c]];
@@ -57,7 +59,8 @@ pub fn assemble<T: Float>(
                     block::sync();
                 }
                 for [i, j] in ndrange([CELL, CELL]) {
-                    let (r, c) = (top + row + i, side + col + j);
+                    let r = top + row + i;
+                    let c = side + col + j;
                     if r < n && c <= r {
                         hessian[[env, r, c]] = mass[[env, r, c]] + sum[i][j];
                     }
@@ -104,7 +107,8 @@ pub fn factor<T: Float>(hessian: &Array<T, 3>, b: &Array<T, 2>, x: &mut Array<T,
 /// Each row has one owner, so updates are written `a = a - b`, which is never atomic.
 #[func]
 fn factor_tile<T: Float>(h: &mut SharedArray<T, 2>, n: usize) {
-    let (tid, last) = (block::thread_idx(), h.shape()[1] - 1);
+    let tid = block::thread_idx();
+    let last = h.shape()[1] - 1;
     for col in 0..n {
         for row in (col + tid..n).step_by(THREADS) {
             let mut rest = h[[row, col]];
@@ -180,7 +184,8 @@ fn subtract_panel<T: Float>(
     first: usize,
     earlier: usize,
 ) {
-    let (tid, [_, n, _]) = (block::thread_idx(), h.shape());
+    let tid = block::thread_idx();
+    let [_, n, _] = h.shape();
     for k in (tid..PANEL.min(n - first) * PANEL).step_by(THREADS) {
         tile[[k / PANEL, k % PANEL]] = h[[env, first + k / PANEL, earlier + k % PANEL]];
     }
@@ -219,7 +224,8 @@ fn finish_panel<T: Float>(
             x[[env, row]] = tile[[row - first, PANEL]];
             continue;
         }
-        let (mut own, mut rest) = ([T::ZERO; PANEL], x[[env, row]]);
+        let mut own = [T::ZERO; PANEL];
+        let mut rest = x[[env, row]];
         for col in 0..PANEL {
             let mut entry = h[[env, row, first + col]];
             for k in 0..col {
@@ -252,7 +258,8 @@ pub fn solve_with_library<T: Float>(
         // A GPU loads four of an aligned row at once, and a column of odd rows has no bank conflict.
         let mut rows = SharedArray::<T, 2>::new([STAGED, n.next_multiple_of(4)]);
         let mut h = SharedArray::<T, 2>::new([n, n | 1]);
-        let (mut scales, mut solution) = (SharedArray::<T>::new([STAGED]), SharedArray::<T>::new([n]));
+        let mut scales = SharedArray::<T>::new([STAGED]);
+        let mut solution = SharedArray::<T>::new([n]);
         tile::load_upper(&mut h, mass.row(env));
         for first in (0..constraints).step_by(STAGED) {
             let count = STAGED.min(constraints - first);

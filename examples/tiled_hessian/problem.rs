@@ -78,7 +78,8 @@ impl<T: Float> Problem<T> {
 
     /// Makes the last entry of `H` negative in some environments, which must exist.
     pub fn make_indefinite(&mut self, device: &Device, envs: &[usize]) -> quadrille::Result<()> {
-        let (mut mass, [_, constraints, n]) = (self.mass.to_vec()?, self.jacobian.shape());
+        let mut mass = self.mass.to_vec()?;
+        let [_, constraints, n] = self.jacobian.shape();
         for env in envs {
             mass[(env + 1) * n * n - 1] = T::from_f64(-2.0 * constraints as f64 - 1.0);
         }

@@ -66,7 +66,9 @@ impl FaultSite {
             FaultKind::Panic(message) => return (*message).to_owned(),
             FaultKind::Message(message) => return message.text(details),
             FaultKind::Range(name) => {
-                let (start, end, len) = (details[0], details[1], details[2]);
+                let start = details[0];
+                let end = details[1];
+                let len = details[2];
                 let problem = if start > end { "reversed" } else { "out of bounds" };
                 return format!("range {start}..{end} is {problem} for `{name}`, whose length is {len}");
             }

@@ -164,7 +164,8 @@ impl HostProgram {
 /// Every launch pays for this, so what sizes and checks are made of does not go through [`Pure::eval`].
 fn compute(op: Pure, args: &[Operand], registers: &[u64]) -> u64 {
     let last = args[args.len() - 1];
-    let (a, b) = (args[0].bits(registers), last.bits(registers));
+    let a = args[0].bits(registers);
+    let b = last.bits(registers);
     match (op, last.ty()) {
         (Pure::Lt, Scalar::U64) => (a < b).into(),
         (Pure::Eq, Scalar::U64) => (a == b).into(),

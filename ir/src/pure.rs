@@ -109,7 +109,8 @@ macro_rules! eval_float {
     ($op:expr, $args:expr, $float:ty) => {{
         let arg = |k: usize| <$float>::from_bits($args[k].bits() as _);
         let pick = |wanted| {
-            let (a, b) = (arg(0), arg(1));
+            let a = arg(0);
+            let b = arg(1);
             if a.is_nan() || (!b.is_nan() && b.total_cmp(&a) == wanted) { b } else { a }
         };
         Const::from(match $op {
@@ -206,7 +207,9 @@ impl Pure {
     }
 
     fn eval_int(self, first: Const, last: Const) -> i128 {
-        let (a, b, width) = (first.as_int(), last.as_int(), first.ty().bits());
+        let a = first.as_int();
+        let b = last.as_int();
+        let width = first.ty().bits();
         let divisor = if b == 0 { 1 } else { b };
         match self {
             Self::Neg => -a,

@@ -194,7 +194,8 @@ impl ParallelLoop {
     /// How many leading indices are the same throughout a block, and how many blocks share each
     /// value of them.
     pub(crate) fn uniform_axes(&self) -> Option<(usize, u64)> {
-        let (dim, mut inner) = (self.block_dim?, 1u64);
+        let dim = self.block_dim?;
+        let mut inner = 1u64;
         for axes in (1..=self.extents.len()).rev() {
             if inner.is_multiple_of(dim) {
                 return (inner > 0).then_some((axes, inner / dim));
@@ -261,7 +262,8 @@ impl Stmt {
 
     /// The blocks around it that it can break out of.
     pub fn escapes(&self) -> Vec<Label> {
-        let (mut own, mut targets) = (Vec::new(), Vec::new());
+        let mut own = Vec::new();
+        let mut targets = Vec::new();
         self.walk(&mut |stmt| {
             if let Op::Block(label) = stmt.op {
                 own.push(label);
@@ -301,7 +303,8 @@ impl Region {
     /// The buffers in device memory that it only ever updates, atomically and in one way each, without
     /// looking at what they held. It does not matter when such an update takes effect.
     pub(crate) fn only_accumulated(&self, module: &Module) -> BTreeMap<Buffer, Rmw> {
-        let (mut used, mut found) = (FxHashSet::default(), BTreeMap::new());
+        let mut used = FxHashSet::default();
+        let mut found = BTreeMap::new();
         self.stmts.iter().for_each(|stmt| stmt.uses(&mut |value| _ = used.insert(value)));
         self.walk(&mut |stmt| {
             let Some((buffer, _)) = stmt.op.access() else { return };

@@ -64,7 +64,8 @@ impl HostProgram {
 }
 
 fn snake_case(name: &impl std::fmt::Debug) -> String {
-    let (mut text, mut in_word) = (String::new(), false);
+    let mut text = String::new();
+    let mut in_word = false;
     for letter in format!("{name:?}").chars() {
         if letter.is_uppercase() && in_word {
             text.push('_');

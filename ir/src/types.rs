@@ -93,7 +93,8 @@ impl Type {
         match self {
             Self::Scalar(ty) => visit(*ty, offset, axes),
             Self::Tuple(fields, _) => {
-                let (mut order, mut offsets): (Vec<usize>, _) = ((0..fields.len()).collect(), vec![0; fields.len()]);
+                let mut order: Vec<usize> = (0..fields.len()).collect();
+                let mut offsets = vec![0; fields.len()];
                 order.sort_by_cached_key(|&k| std::cmp::Reverse(fields[k].align()));
                 order.into_iter().fold(offset, |next, k| {
                     offsets[k] = next;

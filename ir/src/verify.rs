@@ -90,7 +90,8 @@ impl Verifier<'_> {
     fn stmt(&mut self, stmt: &Stmt) -> Verdict {
         use Scalar::{Bool, U32, U64};
         self.uses(&stmt.args)?;
-        let (args, results) = (self.types(&stmt.args), self.types(&stmt.results));
+        let args = self.types(&stmt.args);
+        let results = self.types(&stmt.results);
         let regions = match stmt.op {
             Op::If => 2,
             Op::Block(_) | Op::Loop | Op::For | Op::Parallel(_) | Op::Repeat(_) | Op::Threads | Op::Lanes(_) => 1,

@@ -165,7 +165,8 @@ impl<'a> Arguments<'a> {
         shape: [usize; N],
         writes: bool,
     ) {
-        let (code, address) = (storage.code, storage.memory.address);
+        let code = storage.code;
+        let address = storage.memory.address;
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
         self.large |= storage.large;
         let word = self.list(Item::Array(ty, storage, writes));
@@ -221,7 +222,8 @@ impl<'a> Arguments<'a> {
     }
 
     pub(crate) fn request(&mut self, kernel: &Kernel) -> Request {
-        let (key, mut items) = (self.key().to_vec(), self.items());
+        let key = self.key().to_vec();
+        let mut items = self.items();
         let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
         Request { kernel: *kernel, arguments, large: self.large, key }
     }

@@ -55,7 +55,8 @@ impl Books {
     pub fn new(name: &str, spec: &Spec, total_bytes: impl FnOnce() -> Option<usize>) -> Result<Arc<Self>> {
         let cap = spec.memory.map(|cap| cap.bytes(name, total_bytes)).transpose()?;
         let [launches, syncs, compiles, cache_hits] = Default::default();
-        let (heap, timeline) = (Heap::new(name, cap), Timeline::default());
+        let heap = Heap::new(name, cap);
+        let timeline = Timeline::default();
         Ok(Arc::new(Self { name: name.to_owned(), launches, syncs, compiles, cache_hits, heap, timeline }))
     }
 

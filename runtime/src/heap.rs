@@ -51,7 +51,8 @@ impl Heap {
     ) -> Result<(Memory, bool)> {
         // Under a cap nothing is rounded, so that arrays fit if their sizes add up to it.
         let least = bytes.max(1).next_multiple_of(8);
-        let (most, mut state) = (if self.cap.is_some() { least } else { size_class(bytes) }, lock(&self.state));
+        let most = if self.cap.is_some() { least } else { size_class(bytes) };
+        let mut state = lock(&self.state);
         if let Some(((capacity, address), usage)) =
             state.kept.extract_if((least, 0)..=(most, u64::MAX), |_, _| true).next()
         {
@@ -91,7 +92,8 @@ impl Heap {
 
     /// Keeps memory that is not used again, but by work that is already enqueued.
     pub fn keep(&self, memory: &Memory) {
-        let (usage, mut state) = (std::mem::take(&mut *lock(&memory.tracker.usage)), lock(&self.state));
+        let usage = std::mem::take(&mut *lock(&memory.tracker.usage));
+        let mut state = lock(&self.state);
         state.kept.insert((memory.capacity, memory.address), usage);
         state.kept_bytes += memory.capacity;
     }
@@ -104,7 +106,8 @@ impl Heap {
 
     /// Takes out the largest until `limit` bytes are kept, for the caller to give back: each address and capacity.
     pub fn take_excess(&self, limit: usize) -> Vec<(u64, usize)> {
-        let (mut state, mut excess) = (lock(&self.state), Vec::new());
+        let mut state = lock(&self.state);
+        let mut excess = Vec::new();
         while state.kept_bytes > limit
             && let Some(((capacity, address), _)) = state.kept.pop_last()
         {
@@ -130,8 +133,8 @@ impl Heap {
     pub fn exhausted(&self, requested: usize) -> Error {
         let State { kept_bytes, counters, .. } = *lock(&self.state);
         let in_use = counters.bytes_reserved as usize - kept_bytes;
-        let (device, limit) =
-            (self.device.clone(), self.cap.filter(|&cap| in_use + requested.next_multiple_of(8).max(8) > cap));
+        let device = self.device.clone();
+        let limit = self.cap.filter(|&cap| in_use + requested.next_multiple_of(8).max(8) > cap);
         Error::OutOfMemory { device, requested, in_use, limit }
     }
 }

@@ -62,7 +62,8 @@ impl Kernels {
         underway.insert(key.into());
         drop(underway);
         let _underway = Underway(self, key);
-        let (kernel, mut loaded) = (load()?, self.loaded.write().unwrap_or_else(PoisonError::into_inner));
+        let kernel = load()?;
+        let mut loaded = self.loaded.write().unwrap_or_else(PoisonError::into_inner);
         if loaded.len() >= self.limit
             && let Some(oldest) =
                 loaded.iter().min_by_key(|(_, entry)| entry.last_used.load(Relaxed)).map(|it| it.0.clone())

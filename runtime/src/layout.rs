@@ -73,13 +73,15 @@ impl<const N: usize> Layout<N> {
         shape: [usize; N],
         mut visit: impl FnMut([usize; N], &mut Scalars<'_>),
     ) {
-        let (ty, len) = (T::kernel_type(), if shape.contains(&0) { 0 } else { shape.iter().product() });
+        let ty = T::kernel_type();
+        let len = if shape.contains(&0) { 0 } else { shape.iter().product() };
         let room = self.unchecked().room(len as u64) as usize;
         let place = |(scalar, offset): (quadrille_ir::Scalar, u64)| match (scalar.bytes() as usize, offset as usize) {
             (size, offset) if self.planar => ScalarPlace { first: offset * room, stride: size, size },
             (size, offset) => ScalarPlace { first: offset, stride: ty.size() as usize, size },
         };
-        let (places, mut index): (Vec<_>, _) = (ty.scalars().into_iter().map(place).collect(), [0; N]);
+        let places: Vec<_> = ty.scalars().into_iter().map(place).collect();
+        let mut index = [0; N];
         for _ in 0..len {
             let position = self.order.iter().fold(0, |position, &axis| position * shape[axis] + index[axis]);
             visit(index, &mut Scalars { places: places.iter(), position });
@@ -121,7 +123,8 @@ impl Scalars<'_> {
 
     #[inline]
     pub fn read(&mut self, memory: &[u8]) -> u64 {
-        let (place, mut bits) = (self.next(), [0; 8]);
+        let place = self.next();
+        let mut bits = [0; 8];
         bits[..place.len()].copy_from_slice(&memory[place]);
         u64::from_le_bytes(bits)
     }

@@ -109,7 +109,8 @@ impl Platform {
     /// Applies the options that every device has. `shared` is the default of that one.
     pub fn with_options(mut self, spec: &Spec, shared: usize) -> Result<Self> {
         self.wide_indices = spec.wide_indices.unwrap_or(false);
-        let (name, limit) = (&self.name, self.limits.shared_bytes);
+        let name = &self.name;
+        let limit = self.limits.shared_bytes;
         self.limits.shared_bytes = match spec.shared.unwrap_or(shared) {
             bytes if bytes > limit => {
                 return Err(Error::invalid(format!(
@@ -144,7 +145,8 @@ impl Platform {
     }
 
     fn too_much_shared(&self, kernel: &str, arena: &SharedArena) -> Error {
-        let (requested, limit) = (arena.bytes() as usize, self.limits.shared_bytes);
+        let requested = arena.bytes() as usize;
+        let limit = self.limits.shared_bytes;
         let size = |bytes: u64| if bytes == u64::MAX { "more than 2^64".to_owned() } else { bytes.to_string() };
         let mut message = format!(
             "kernel `{kernel}` needs {} bytes of shared memory per block, but {} allows {limit}",

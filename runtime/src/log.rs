@@ -38,7 +38,8 @@ pub(crate) fn show(words: &[u64], prints: &[Print]) {
         rest = after;
     }
     if let dropped @ 1.. = words[log::DROPPED] {
-        let (lines, size) = (if dropped == 1 { "line was" } else { "lines were" }, WORDS >> 17);
+        let lines = if dropped == 1 { "line was" } else { "lines were" };
+        let size = WORDS >> 17;
         eprintln!("quadrille: {dropped} {lines} dropped, as kernels filled the {size} MiB buffer of prints");
     }
 }

@@ -93,7 +93,8 @@ fn find_accesses(module: &Module, region: &Region, lanes: Option<&Divergence>, f
             _ => stmt.regions.iter().for_each(|inner| find_accesses(module, inner, lanes, found)),
         }
         let Some((buffer, _)) = stmt.op.access().filter(|(buffer, _)| Some(*buffer) != module.log) else { continue };
-        let (data, by_lane) = (module.buffer(buffer), lanes.is_some_and(|lanes| lanes.goes_by_lane(module, stmt)));
+        let data = module.buffer(buffer);
+        let by_lane = lanes.is_some_and(|lanes| lanes.goes_by_lane(module, stmt));
         let kind = match stmt.op {
             Op::Load(_) if by_lane => AccessKind::Gather,
             Op::Store(_) if by_lane => AccessKind::Scatter,
@@ -160,11 +161,13 @@ impl sealed::Launch for Plan {
             let lowered = request.lower(&self.platform, kernel.options)?;
             Ok((Source::new(&lowered), request.compile(lowered, &self.platform, true)?))
         })?;
-        let (module, mut loops) = (schedule.module(), lock(&self.loops));
+        let module = schedule.module();
+        let mut loops = lock(&self.loops);
         for stage in schedule.stages() {
             let Launch::Loop(partition) = &stage.launch else { continue };
-            let (location, shared_bytes, mut accesses) =
-                (source.loop_location(partition.number), partition.shared_bytes as usize, Vec::new());
+            let location = source.loop_location(partition.number);
+            let shared_bytes = partition.shared_bytes as usize;
+            let mut accesses = Vec::new();
             find_accesses(module, &stage.body, None, &mut accesses);
             let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
             accesses.sort();

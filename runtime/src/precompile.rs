@@ -42,8 +42,11 @@ impl Precompiler {
     /// # Errors
     /// That of the first kernel that is refused. The others are compiled all the same.
     pub fn compile(self, mut progress: impl FnMut(CompileProgress)) -> Result<()> {
-        let ((requests, _), next, (sender, receiver)) = (self.requests.take(), AtomicUsize::new(0), mpsc::channel());
-        let (device, total) = (&self.device, requests.len());
+        let (requests, _) = self.requests.take();
+        let next = AtomicUsize::new(0);
+        let (sender, receiver) = mpsc::channel();
+        let device = &self.device;
+        let total = requests.len();
         let work = |sender: mpsc::Sender<_>| {
             while let number = next.fetch_add(1, Relaxed)
                 && let Some(request) = requests.get(number)

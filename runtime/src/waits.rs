@@ -40,6 +40,8 @@ impl Drop for WaitGuard {
 
 pub(crate) fn allowed(what: &str, caller: Caller) -> Result<()> {
     let Some((_, guard)) = GUARDS.get() else { return Ok(()) };
-    let (file, line, guard) = (caller.file().to_owned(), caller.line(), format!("{}:{}", guard.file(), guard.line()));
+    let file = caller.file().to_owned();
+    let line = caller.line();
+    let guard = format!("{}:{}", guard.file(), guard.line());
     Err(Error::ForbiddenWait { call: what.to_owned(), file, line, guard })
 }

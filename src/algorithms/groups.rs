@@ -92,12 +92,14 @@ mod tests {
     #[test]
     fn a_gpu_block_carries_its_place_from_tile_to_tile() -> crate::Result<()> {
         const LEN: usize = 4_500;
-        let (on, mut rng) = (&Device::open("check:gfx942")?, Rng::new(0, 0));
+        let on = &Device::open("check:gfx942")?;
+        let mut rng = Rng::new(0, 0);
         let mut pairs: Vec<(u8, u16)> = (0..LEN as u16).map(|i| (rng.next_u32() as u8, i)).collect();
-        let (mut keys, mut values) =
-            (Array::from_fn(on, [LEN], |[i]| pairs[i].0)?, Array::from_fn(on, [LEN], |[i]| pairs[i].1)?);
+        let mut keys = Array::from_fn(on, [LEN], |[i]| pairs[i].0)?;
+        let mut values = Array::from_fn(on, [LEN], |[i]| pairs[i].1)?;
 
-        let (mut out, mut count) = (Array::zeros(on, [LEN])?, Array::zeros(on, [1])?);
+        let mut out = Array::zeros(on, [LEN])?;
+        let mut count = Array::zeros(on, [1])?;
         Select::new(on)?.flagged(
             on,
             &values,

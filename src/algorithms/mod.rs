@@ -25,7 +25,8 @@ use crate::Result;
 
 /// Requires two arguments of `function`, each given by its name and shape, to have the same shape.
 fn same_shape<const N: usize>(function: &str, first: (&str, [usize; N]), second: (&str, [usize; N])) -> Result<()> {
-    let ((name, shape), (other_name, other)) = (first, second);
+    let (name, shape) = first;
+    let (other_name, other) = second;
     require(shape == other, || {
         format!("`{function}` needs arrays of one shape, but `{name}` has {shape:?} and `{other_name}` has {other:?}")
     })

@@ -50,7 +50,9 @@ impl Select {
         selected: &mut Array<T>,
         count: &mut Array<usize>,
     ) -> Result<()> {
-        let (name, len, room) = ("Select::flagged", values.len(), selected.len());
+        let name = "Select::flagged";
+        let len = values.len();
+        let room = selected.len();
         same_shape(name, ("values", values.shape()), ("flags", flags.shape()))?;
         require(len <= room, || format!("`{name}` may select all {len} `values`, but `selected` has room for {room}"))?;
         one_element(name, "count", count.len())?;
@@ -89,7 +91,8 @@ fn select<T: KernelValue>(
     let (items, tile) = (items(groups.threads), groups.threads * items(groups.threads));
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks - 1, groups.threads]) {
-        let ((start, end), mut own) = (groups.own(), 0);
+        let (start, end) = groups.own();
+        let mut own = 0;
         for first in (start + thread * items..end).step_by(tile) {
             own += own_flags(flags, first, end).count_ones() as usize;
         }
@@ -100,7 +103,8 @@ fn select<T: KernelValue>(
     }
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
-        let ((start, end), mut carry) = (groups.own(), preceding(totals));
+        let (start, end) = groups.own();
+        let mut carry = preceding(totals);
         for tile_start in (start..end).step_by(tile) {
             let first = tile_start + thread * items;
             let mut bits = own_flags(flags, first, end);

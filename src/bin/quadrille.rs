@@ -34,8 +34,8 @@ fn sines(at: &Array<usize>, x: &mut Array<f32>) {
 
 fn self_test(device: &Device) -> Result<(), Box<dyn std::error::Error>> {
     let ensure = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
-    let (words, mut x) =
-        (device.limits().shared_bytes.min(1 << 20) / 4, Array::from_fn(device, [2 * THREADS], |[i]| i as u32)?);
+    let words = device.limits().shared_bytes.min(1 << 20) / 4;
+    let mut x = Array::from_fn(device, [2 * THREADS], |[i]| i as u32)?;
     let mut total = Array::zeros(device, [1])?;
     Graph::new(device)?.run(|on| mirror(on, &mut x, &mut total, words.max(THREADS)))?;
     ensure(

@@ -36,7 +36,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
             return (Vector::NAN, Self::NAN);
         }
         let scale = Scale::of_matrix(symmetric);
-        let (mut a, mut vectors) = (scale.apply(symmetric), Self::IDENTITY);
+        let mut a = scale.apply(symmetric);
+        let mut vectors = Self::IDENTITY;
         for _ in 0..MAX_SWEEPS {
             let mut turned = false;
             #[unroll]
@@ -69,14 +70,16 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
 
     /// Applies Jacobi's rotation on both sides of a symmetric matrix, of which only the lower triangle is kept.
     fn annihilate(&mut self, p: usize, q: usize, tan: T) -> Turn<T> {
-        let (turn, shift) = (Turn::from_tangent(tan), tan * self[[q, p]]);
+        let turn = Turn::from_tangent(tan);
+        let shift = tan * self[[q, p]];
         self[[p, p]] += shift;
         self[[q, q]] -= shift;
         self[[q, p]] = T::ZERO;
         #[unroll]
         for k in 0..N {
             if k != p && k != q {
-                let (kp, kq) = ([k.max(p), k.min(p)], [k.max(q), k.min(q)]);
+                let kp = [k.max(p), k.min(p)];
+                let kq = [k.max(q), k.min(q)];
                 (self[kp], self[kq]) = turn.apply(self[kp], self[kq]);
             }
         }

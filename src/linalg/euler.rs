@@ -40,7 +40,9 @@ impl<T: Float> Quat<T> {
     /// The rotation by three angles about the axes of `order`.
     pub fn from_euler(order: EulerRot, a: T, b: T, c: T) -> Self {
         let ([i, j, k], fixed) = order.axes();
-        let (a, b, c) = (Self::about(i, a), Self::about(j, b), Self::about(k, c));
+        let a = Self::about(i, a);
+        let b = Self::about(j, b);
+        let c = Self::about(k, c);
         if fixed { c * b * a } else { a * b * c }
     }
 
@@ -51,15 +53,22 @@ impl<T: Float> Quat<T> {
     pub fn to_euler(self, order: EulerRot) -> (T, T, T) {
         // Turns about moving axes are those about fixed ones, in reverse.
         let ([first, j, last], fixed) = order.axes();
-        let (i, repeats) = (if fixed { first } else { last }, first == last);
+        let i = if fixed { first } else { last };
+        let repeats = first == last;
         let sign = if j == (i + 1) % 3 { T::ONE } else { -T::ONE };
-        let (v, w) = (self.xyz(), self.w);
-        let (qi, qj, qk) = (v[i], v[j], v[3 - i - j] * sign);
+        let v = self.xyz();
+        let w = self.w;
+        let qi = v[i];
+        let qj = v[j];
+        let qk = v[3 - i - j] * sign;
         // (a, b) lies at half the sum of the outer angles, and (c, d) at half their difference.
         let (a, b, c, d) = if repeats { (w, qi, qj, qk) } else { (w - qj, qi + qk, qj + w, qk - qi) };
-        let (cos, sin) = ((a * a + b * b).sqrt(), (c * c + d * d).sqrt());
-        let (mut sum, mut difference) = (b.atan2(a), d.atan2(c));
-        let (noise, locked) = (T::from_f64(4.0) * T::EPSILON, if fixed { -T::ONE } else { T::ONE });
+        let cos = (a * a + b * b).sqrt();
+        let sin = (c * c + d * d).sqrt();
+        let mut sum = b.atan2(a);
+        let mut difference = d.atan2(c);
+        let noise = T::from_f64(4.0) * T::EPSILON;
+        let locked = if fixed { -T::ONE } else { T::ONE };
         if sin <= noise {
             difference = sum * locked;
         } else if cos <= noise {
@@ -68,7 +77,8 @@ impl<T: Float> Quat<T> {
         let middle = T::from_f64(2.0) * sin.atan2(cos) - T::from_f64(if repeats { 0.0 } else { FRAC_PI_2 });
         let wrap =
             |angle: T| if angle.abs() > T::from_f64(PI) { angle - T::from_f64(TAU).copysign(angle) } else { angle };
-        let (inner, outer) = (wrap(sum - difference), wrap(sum + difference) * if repeats { T::ONE } else { sign });
+        let inner = wrap(sum - difference);
+        let outer = wrap(sum + difference) * if repeats { T::ONE } else { sign };
         if fixed { (inner, middle, outer) } else { (outer, middle, inner) }
     }
 }

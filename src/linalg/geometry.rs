@@ -148,7 +148,8 @@ impl<T: Float> Vector<T, 2> {
 impl<T: Float> Vector<T, 3> {
     /// The angle to `rhs`, from 0 to π.
     pub fn angle_between(self, rhs: Self) -> T {
-        let (a, b) = (self.normalize(), rhs.normalize());
+        let a = self.normalize();
+        let b = rhs.normalize();
         a.cross(b).length().atan2(a.dot(b))
     }
 

@@ -30,7 +30,8 @@ fn subtracted<T: Float, const N: usize>(rows: &[[T; N]; N], i: usize, j: usize) 
 impl<T: Float, const N: usize> Lu<T, N> {
     fn new(matrix: Matrix<T, N, N>) -> Self {
         const { assert!(N >= 1 && N <= 12, "`determinant`, `inverse` and `solve` take a matrix of up to 12 x 12") };
-        let (mut a, mut pivots) = (matrix.to_rows(), [0; N]);
+        let mut a = matrix.to_rows();
+        let mut pivots = [0; N];
         Steps::<N>::run(|k| {
             // In a row of large entries, the rounding that is left of a zero could outweigh the true pivot of another row.
             if k > 0 && k + 1 < N {
@@ -40,7 +41,8 @@ impl<T: Float, const N: usize> Lu<T, N> {
                     }
                 }
             }
-            let (mut pivot, mut largest) = (k as u32, a[k][k].abs());
+            let mut pivot = k as u32;
+            let mut largest = a[k][k].abs();
             for i in k + 1..N {
                 if a[i][k].abs() > largest {
                     (pivot, largest) = (i as u32, a[i][k].abs());

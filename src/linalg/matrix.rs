@@ -30,9 +30,11 @@ macro_rules! const_constructors {
     ($($(#[$doc:meta])* $name:ident / $companion:ident ($arg:ident: $ty:ty) = |$row:ident, $col:ident| $entry:expr;)*) => {$(
         $(#[$doc])*
         pub const fn $name($arg: $ty) -> Self {
-            let (mut matrix, mut k) = (Self::ZERO, 0);
+            let mut matrix = Self::ZERO;
+            let mut k = 0;
             while k < R * C {
-                let ($row, $col) = (k % R, k / R);
+                let $row = k % R;
+                let $col = k / R;
                 matrix.0[$col].0[$row] = $entry;
                 k += 1;
             }
@@ -256,7 +258,8 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
             return Self(from_fn(column));
         }
         // The compiler would unroll a `for`.
-        let (mut matrix, mut col) = (Self::ZERO, 0);
+        let mut matrix = Self::ZERO;
+        let mut col = 0;
         while col < C {
             matrix.0[col] = column(col);
             col += 1;

@@ -126,7 +126,8 @@ rotations!(3 4);
 impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// The rotation that turns the axis `from` towards the axis `to`.
     fn turning(from: usize, to: usize, angle: T) -> Self {
-        let ((sin, cos), mut m) = (angle.sin_cos(), Self::IDENTITY);
+        let (sin, cos) = angle.sin_cos();
+        let mut m = Self::IDENTITY;
         (m[[from, from]], m[[from, to]]) = (cos, -sin);
         (m[[to, from]], m[[to, to]]) = (sin, cos);
         m

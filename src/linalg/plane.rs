@@ -60,7 +60,8 @@ impl<T: Float> Turn<T> {
     /// Givens's rotation, which takes `(a, b)` to `(r, 0)` with `r` not negative.
     pub fn onto_first(a: T, b: T) -> Self {
         let factor = Scale::of(a.abs().max(b.abs())).factor;
-        let (a, b) = (scaled(a, factor), scaled(b, factor));
+        let a = scaled(a, factor);
+        let b = scaled(b, factor);
         let r = (a * a + b * b).sqrt();
         if r == T::ZERO { Self { cos: T::ONE, sin: T::ZERO } } else { Self { cos: a / r, sin: b / r } }
     }

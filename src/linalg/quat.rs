@@ -134,19 +134,22 @@ impl<T: Float> Quat<T> {
 
     /// `self * rhs`: the rotation `rhs`, followed by `self`.
     pub fn mul_quat(self, rhs: Self) -> Self {
-        let (a, b) = (self.xyz(), rhs.xyz());
+        let a = self.xyz();
+        let b = rhs.xyz();
         Self::from_vec4((b * self.w + a * rhs.w + a.cross(b)).extend(self.w * rhs.w - a.dot(b)))
     }
 
     /// `self * v`: the vector rotated by this unit quaternion.
     pub fn mul_vec3(self, v: Vector<T, 3>) -> Vector<T, 3> {
-        let (axis, w) = (self.xyz(), self.w);
+        let axis = self.xyz();
+        let w = self.w;
         let along = axis.dot(v);
         v * (w * w - axis.length_squared()) + axis * (along + along) + axis.cross(v) * (w + w)
     }
 
     pub(super) fn to_matrix(self) -> Matrix<T, 3, 3> {
-        let (Self { x, y, z, w }, [x2, y2, z2]) = (self, (self.xyz() + self.xyz()).0);
+        let Self { x, y, z, w } = self;
+        let [x2, y2, z2] = (self.xyz() + self.xyz()).0;
         Matrix::from_rows([
             [T::ONE - (y * y2 + z * z2), x * y2 - w * z2, x * z2 + w * y2],
             [x * y2 + w * z2, T::ONE - (x * x2 + z * z2), y * z2 - w * x2],

@@ -13,7 +13,8 @@ impl<T: Float> Quat<T> {
 
     /// The rotation about `v` by its length, which may be zero.
     pub fn from_scaled_axis(v: Vector<T, 3>) -> Self {
-        let (angle, half) = (v.length(), T::from_f64(0.5));
+        let angle = v.length();
+        let half = T::from_f64(0.5);
         let (sin, cos) = (angle * half).sin_cos();
         Self::from_vec4((v * if angle == T::ZERO { half } else { sin / angle }).extend(cos))
     }
@@ -40,7 +41,8 @@ impl<T: Float> Quat<T> {
 
     /// The rotation of a rotation matrix.
     pub fn from_mat3(m: &Matrix<T, 3, 3>) -> Self {
-        let ([[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]], one) = (m.to_rows(), T::ONE);
+        let [[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]] = m.to_rows();
+        let one = T::ONE;
         // Each candidate is the quaternion times four times one of its components, which must be a large one.
         let (scaled, square) = if zz <= T::ZERO {
             if yy <= xx {
@@ -109,7 +111,8 @@ impl<T: Float> Quat<T> {
 
     /// Interpolation at a constant angular speed, the short way round: `self` at `s` = 0, and `end` or `-end` at 1.
     pub fn slerp(self, end: Self, s: T) -> Self {
-        let (arc, rest) = (self.angle_between(end) * T::from_f64(0.5), T::ONE - s);
+        let arc = self.angle_between(end) * T::from_f64(0.5);
+        let rest = T::ONE - s;
         let (a, b) = if arc < T::EPSILON { (rest, s) } else { ((arc * rest).sin(), (arc * s).sin()) };
         (self * a + self.nearer(end) * b).normalize()
     }

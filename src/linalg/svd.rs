@@ -97,7 +97,9 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
             for p in 0..N {
                 #[unroll]
                 for q in p + 1..N {
-                    let (a, b, tolerance) = (self.0[p], self.0[q], T::from_f64(2.0) * T::EPSILON);
+                    let a = self.0[p];
+                    let b = self.0[q];
+                    let tolerance = T::from_f64(2.0) * T::EPSILON;
                     if let Some(tan) = Turn::diagonalising(a.dot(a), a.dot(b), b.dot(b), tolerance) {
                         let turn = Turn::from_tangent(tan);
                         self.turn_cols(p, q, turn);
@@ -127,7 +129,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
 
     /// The rotation `q` and the diagonal of `r` in `self = q * r`. Only the last of the diagonal can be negative.
     fn onto_axes(self) -> (Self, Vector<T, N>) {
-        let (mut q, mut rows) = (Self::IDENTITY, self.transpose());
+        let mut q = Self::IDENTITY;
+        let mut rows = self.transpose();
         #[unroll]
         for col in 0..N {
             #[unroll]

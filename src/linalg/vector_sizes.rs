@@ -105,7 +105,8 @@ impl<T: Number + Neg<Output = T>> Vector<T, 2> {
 impl<T: Number + Neg<Output = T>> Vector<T, 3> {
     /// The right-handed cross product.
     pub fn cross(self, rhs: Self) -> Self {
-        let ([ax, ay, az], [bx, by, bz]) = (self.0, rhs.0);
+        let [ax, ay, az] = self.0;
+        let [bx, by, bz] = rhs.0;
         Self([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
     }
 

@@ -14,7 +14,8 @@ fn limit<T: Real>() -> T {
 /// `n` and `r`, for `x` within the limit.
 #[func]
 fn reduce<T: Real>(x: Pair<T>) -> (T, Pair<T>) {
-    let (n, (high, low)) = (round_product(x.0, T::LOG2_E), T::LN_2_PAIR);
+    let n = round_product(x.0, T::LOG2_E);
+    let (high, low) = T::LN_2_PAIR;
     (n, ordered_sum(n.mul_add(-high, x.0), n.mul_add(-low, x.1)))
 }
 
@@ -33,7 +34,8 @@ fn assemble<T: Real>(n: T, r: T) -> T {
 #[func(__exact)]
 pub(super) fn exp<T: Real>(x: T) -> T {
     let x = x.clamp(-limit::<T>(), limit());
-    let (n, (high, low)) = (round_product(x, T::LOG2_E), T::LN_2_PAIR);
+    let n = round_product(x, T::LOG2_E);
+    let (high, low) = T::LN_2_PAIR;
     assemble(n, n.mul_add(-low, n.mul_add(-high, x)))
 }
 

@@ -15,7 +15,8 @@ fn assemble<T: Real>(eighths: T, factor: T, angle: Pair<T>) -> T {
 /// Whether `|x|` is over a half. If so the angle is `acos(|x|) / 2`, and otherwise `asin(|x|)`.
 #[func]
 fn small_arc<T: Real>(x: T) -> (bool, Pair<T>) {
-    let (steep, versed) = (x.abs() > T::HALF, x.abs().mul_add(-T::HALF, T::HALF));
+    let steep = x.abs() > T::HALF;
+    let versed = x.abs().mul_add(-T::HALF, T::HALF);
     let root = versed.sqrt();
     let (sine, square) = if steep { (root, versed) } else { (x.abs(), x * x) };
     (steep, (sine, sine * square * asin_series(square)))
@@ -30,7 +31,8 @@ pub(super) fn asin<T: Real>(x: T) -> T {
 
 #[func(__exact)]
 pub(super) fn acos<T: Real>(x: T) -> T {
-    let ((steep, angle), double) = (small_arc(x), T::TWO.copysign(x));
+    let (steep, angle) = small_arc(x);
+    let double = T::TWO.copysign(x);
     let (eighths, factor) = if steep { (T::TWO - double, double) } else { (T::TWO, double * -T::HALF) };
     assemble(eighths, factor, angle)
 }

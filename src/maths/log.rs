@@ -16,8 +16,10 @@ fn or_special<T: Real>(result: T, x: T) -> T {
 /// `ln(x * 2^doublings)`. The correction can be a fifth of the value.
 #[func]
 fn ln_parts<T: Real>(x: T, doublings: T) -> Pair<T> {
-    let ((m, e), (ln_2, ln_2_low)) = (split(x), T::LN_2_PAIR);
-    let (f, e) = (m - T::ONE, e + doublings);
+    let (m, e) = split(x);
+    let (ln_2, ln_2_low) = T::LN_2_PAIR;
+    let f = m - T::ONE;
+    let e = e + doublings;
     let high = e.mul_add(ln_2, f);
     let lost = e.mul_add(ln_2, -high) + f;
     (high, (f * f).mul_add(ln_series(f), e.mul_add(ln_2_low, lost)))
@@ -62,8 +64,10 @@ pub(super) fn log10<T: Real>(x: T) -> T {
 
 #[func(__exact)]
 pub(super) fn log<T: Real>(x: T, base: T) -> T {
-    let (above, below) = (precise_ln(x), precise_ln(base));
-    let (plain, refined) = (above.0 / below.0, rounded(divide(above, below)));
+    let above = precise_ln(x);
+    let below = precise_ln(base);
+    let plain = above.0 / below.0;
+    let refined = rounded(divide(above, below));
     if plain.is_normal() { refined } else { plain }
 }
 

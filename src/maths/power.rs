@@ -16,7 +16,8 @@ fn magnitude<T: Real>(x: T, y: Pair<T>) -> T {
 
 #[func(__exact)]
 pub(super) fn powf<T: Real>(x: T, y: T) -> T {
-    let (size, half) = (magnitude(x, (y, T::ZERO)), y * T::HALF);
+    let size = magnitude(x, (y, T::ZERO));
+    let half = y * T::HALF;
     let whole = y.trunc() == y;
     let signed = if whole & (half.trunc() != half) { size.copysign(x) } else { size };
     if !whole & (x < T::ZERO) & (x > T::NEG_INFINITY) { undefined_at(x) } else { signed }
@@ -35,7 +36,8 @@ fn take_bit<T: Real>(power: Pair<T>, x: T, n: u32, bit: u32) -> Pair<T> {
 /// `|x|^n` for `|n|` from 1 to 31, by squaring the significand, which cannot leave the range.
 #[func]
 fn small_power<T: Real>(x: T, n: i32) -> T {
-    let ((m, e), count) = (split(x.abs()), n.unsigned_abs());
+    let (m, e) = split(x.abs());
+    let count = n.unsigned_abs();
     let power = take_bit(take_bit((m, T::ZERO), m, count, 3), m, count, 2);
     let power = take_bit(take_bit(power, m, count, 1), m, count, 0);
     let power = rounded(if n < 0 { divide((T::ONE, T::ZERO), normalise(power)) } else { power });
@@ -70,10 +72,12 @@ pub(super) fn powi<T: Real>(x: T, n: i32) -> T {
 /// Newton's method, on the reciprocal of the root so as to need no division.
 #[func(__exact)]
 pub(super) fn cbrt<T: Real>(x: T) -> T {
-    let ((m, e), third) = (split(x.abs()), T::THIRD_PAIR.0);
+    let (m, e) = split(x.abs());
+    let third = T::THIRD_PAIR.0;
     let thirds = round_product(e, third);
     let left = thirds.mul_add(T::from_f64(-3.0), e);
-    let (cube, cbrt_2) = (m * two_to(left), T::from_f64(1.259_921));
+    let cube = m * two_to(left);
+    let cbrt_2 = T::from_f64(1.259_921);
     let factor = if left < T::ZERO { cbrt_2 } else { cbrt_2.recip() };
     let inverse = inverse_cbrt_estimate(m) * if left == T::ZERO { T::ONE } else { factor };
     let inverse = match T::IS_DOUBLE {
@@ -91,7 +95,8 @@ pub(super) fn cbrt<T: Real>(x: T) -> T {
 pub(super) fn hypot<T: Real>(x: T, y: T) -> T {
     let (small, large) = if x.abs() < y.abs() { (x, y) } else { (y, x) };
     let (unit, inverse) = unit_near(large);
-    let (small, large) = (small * inverse, large * inverse);
+    let small = small * inverse;
+    let large = large * inverse;
     let result = large.mul_add(large, small * small).sqrt() * unit;
     // Even if the other is NaN.
     if x.is_infinite() | y.is_infinite() { T::INFINITY } else { result }

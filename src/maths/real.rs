@@ -110,7 +110,8 @@ pub(super) fn scale<T: Real>(x: T, n: T) -> T {
 /// `x` is positive and finite.
 #[func]
 pub(super) fn split<T: Real>(x: T) -> (T, T) {
-    let (whole, bias) = (T::EPSILON.recip(), T::from_i64(T::BIAS as i64));
+    let whole = T::EPSILON.recip();
+    let bias = T::from_i64(T::BIAS as i64);
     let (normal, bias) =
         if x < T::MIN_POSITIVE { (x * whole, bias + T::from_i64(T::FRACTION_BITS as i64)) } else { (x, bias) };
     // This carries into the exponent just where the significand reaches √2.

@@ -23,7 +23,9 @@ pub(super) fn quarter_turns<T: Real>(x: T) -> (T::Bits, Pair<T>) {
 #[func]
 fn of_huge<T: Real>(x: T) -> (T::Bits, Pair<T>) {
     std::hint::cold_path();
-    let (width, digits, one) = (T::Bits::BITS, T::FRACTION_BITS, T::Bits::ONE);
+    let width = T::Bits::BITS;
+    let digits = T::FRACTION_BITS;
+    let one = T::Bits::ONE;
     let integer = fraction_of::<T>(x.to_bits()) | (one << digits);
     let exponent: u64 = (x.to_bits() >> digits).into();
     let start = exponent as u32 + width - 2 - T::BIAS - digits;
@@ -44,9 +46,15 @@ fn of_huge<T: Real>(x: T) -> (T::Bits, Pair<T>) {
 /// since LLVM takes longer over a vector's loads than over all the rest of a sine.
 #[func]
 fn digits_from<T: Real>(start: u32) -> (T::Bits, T::Bits, T::Bits) {
-    let (at, shift) = (start / T::Bits::BITS, start % T::Bits::BITS);
-    let (a, b, c, d) = (in_row::<T>(at, 0), in_row::<T>(at, 1), in_row::<T>(at, 2), in_row::<T>(at, 3));
-    let (e, f, g) = (in_row::<T>(at, 4), in_row::<T>(at, 5), in_row::<T>(at, 6));
+    let at = start / T::Bits::BITS;
+    let shift = start % T::Bits::BITS;
+    let a = in_row::<T>(at, 0);
+    let b = in_row::<T>(at, 1);
+    let c = in_row::<T>(at, 2);
+    let d = in_row::<T>(at, 3);
+    let e = in_row::<T>(at, 4);
+    let f = in_row::<T>(at, 5);
+    let g = in_row::<T>(at, 6);
     let (a, b, c, d, e) = if at & 2 == 0 { (a, b, c, d, e) } else { (c, d, e, f, g) };
     let (a, b, c, d) = if at & 1 == 0 { (a, b, c, d) } else { (b, c, d, e) };
     (join(a, b, shift), join(b, c, shift), join(c, d, shift))
@@ -55,7 +63,8 @@ fn digits_from<T: Real>(start: u32) -> (T::Bits, T::Bits, T::Bits) {
 /// The table's word at `k + at / 4 * 4`. What would lie past its end is never used.
 #[func]
 fn in_row<T: Real>(at: u32, k: usize) -> T::Bits {
-    let (table, last) = (T::TWO_OVER_PI_WORDS, T::TWO_OVER_PI_WORDS.len() - 1);
+    let table = T::TWO_OVER_PI_WORDS;
+    let last = T::TWO_OVER_PI_WORDS.len() - 1;
     let early = if at < 4 { table[k] } else { table[last.min(k + 4)] };
     if !T::IS_DOUBLE {
         return early;
@@ -76,7 +85,10 @@ fn join<W: Int>(high: W, low: W, shift: u32) -> W {
 fn high_product<W: Int>(a: W, b: W) -> W {
     let half = W::BITS / 2;
     let mask = W::MAX >> half;
-    let (a_high, a_low, b_high, b_low) = (a >> half, a & mask, b >> half, b & mask);
+    let a_high = a >> half;
+    let a_low = a & mask;
+    let b_high = b >> half;
+    let b_low = b & mask;
     let first = a_high * b_low + ((a_low * b_low) >> half);
     let second = a_low * b_high + (first & mask);
     a_high * b_high + (first >> half) + (second >> half)

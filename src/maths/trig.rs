@@ -9,7 +9,8 @@ use crate::{Int, Number, func};
 /// The sine and cosine of a reduced angle. Their corrections can be a tenth of their values.
 #[func]
 fn near_zero<T: Real>((r, low): Pair<T>) -> (Pair<T>, Pair<T>) {
-    let (square, half) = (r * r, r * -T::HALF);
+    let square = r * r;
+    let half = r * -T::HALF;
     let parabola = half.mul_add(r, T::ONE);
     let lost = low.mul_add(-r, half.mul_add(r, T::ONE - parabola));
     (
@@ -33,7 +34,8 @@ fn is_odd<W: Int>(word: W) -> bool {
 pub(super) fn sin_cos<T: Real>(x: T) -> (T, T) {
     let (quarters, r) = quarter_turns(x.abs());
     let (sin, cos) = near_zero(r);
-    let (sin, cos) = (rounded(sin), rounded(cos));
+    let sin = rounded(sin);
+    let cos = rounded(cos);
     let (sin, cos) = if is_odd(quarters) { (cos, sin) } else { (sin, cos) };
     let to_top = T::Bits::BITS - 2;
     (flip(sin, (quarters << to_top) ^ x.to_bits()), flip(cos, quarters.wrapping_add(T::Bits::ONE) << to_top))
@@ -53,7 +55,8 @@ pub(super) fn cos<T: Real>(x: T) -> T {
 pub(super) fn tan<T: Real>(x: T) -> T {
     let (quarters, r) = quarter_turns(x.abs());
     let (sin, cos) = near_zero(r);
-    let (sin, cos) = (normalise(sin), normalise(cos));
+    let sin = normalise(sin);
+    let cos = normalise(cos);
     let (above, below) = if is_odd(quarters) { (cos, sin) } else { (sin, cos) };
     flip(rounded(divide(above, below)), (quarters << (T::Bits::BITS - 1)) ^ x.to_bits())
 }

@@ -51,7 +51,8 @@ fn built_in_comparison<A, B>() -> Fact {
 }
 
 pub(super) fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
-    let (a, b) = (type_name::<A>(), type_name::<B>());
+    let a = type_name::<A>();
+    let b = type_name::<B>();
     let [a, b] = if name.starts_with("Partial") { compared_types(a, b) } else { [a, b] };
     [name, a, b]
 }
@@ -257,7 +258,8 @@ impl<S: Into<T> + KernelValue, T: KernelValue> Callee for IntoOf<S, T> {
 
 impl<S: Into<T> + Blank, T: KernelValue> Callee for Conversion<S, T> {
     fn fact() -> Fact {
-        let (from, to) = (type_name::<S>(), type_name::<T>());
+        let from = type_name::<S>();
+        let to = type_name::<T>();
         match find(key::<T, S>("From"), || _ = S::blank().into()) {
             Some(describe) => Fact::Func(describe),
             None if from == to => Fact::Builtin("identity"),

@@ -152,7 +152,8 @@ pub trait Constant<Kind> {
 }
 
 fn scalars<T: KernelValue>(values: &[T]) -> Vec<Const> {
-    let (types, mut bits) = (T::kernel_type().scalars(), Vec::new());
+    let types = T::kernel_type().scalars();
+    let mut bits = Vec::new();
     values.iter().for_each(|value| value.to_scalars(&mut |scalar| bits.push(scalar)));
     types.iter().cycle().zip(bits).map(|(&(ty, _), bits)| Const::from_bits(ty, bits)).collect()
 }

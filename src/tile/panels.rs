@@ -85,8 +85,11 @@ pub(super) const ALL: (usize, usize) = (0, 1);
 #[track_caller]
 #[__kernel_only]
 pub(crate) fn share_out(size: [usize; 2], shape: [usize; 2], upper: bool, mut visit: impl FnMut(Panel, usize)) {
-    let (threads, width, [rows, columns]) = (block::thread_count(), subgroup::size(), fitted(size, shape));
-    let (group, groups) = (block::thread_idx() / width, (threads / width).max(1));
+    let threads = block::thread_count();
+    let width = subgroup::size();
+    let [rows, columns] = fitted(size, shape);
+    let group = block::thread_idx() / width;
+    let groups = (threads / width).max(1);
     // A partial subgroup after whole ones gets nothing.
     let first = if threads % width == 0 || group < groups { group } else { usize::MAX };
     block::sync();

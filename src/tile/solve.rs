@@ -87,7 +87,8 @@ fn each_step(factor: Factor, n: usize, capacity: usize, mut visit: impl FnMut(St
 #[track_caller]
 pub fn solve<T: Float>(u: &SharedArray<T, 2>, factor: Factor, x: &mut SharedArray<T>, n: usize) {
     let (n, capacity) = fitted_square(n, u.shape());
-    let (n, capacity) = (fitted_vector(n, x.len()), capacity.min(x.len()));
+    let n = fitted_vector(n, x.len());
+    let capacity = capacity.min(x.len());
     substitute(x, 0, |_, at, _| u[at], factor, n, capacity);
 }
 
@@ -135,7 +136,8 @@ pub fn solve_columns<T: Float>(
     [n, columns]: [usize; 2],
 ) {
     let (n, capacity) = fitted_square(n, u.shape());
-    let ([n, columns], capacity) = (fitted([n, columns], x.shape()), capacity.min(x.shape()[0]));
+    let [n, columns] = fitted([n, columns], x.shape());
+    let capacity = capacity.min(x.shape()[0]);
     block::sync();
     own_share(0, columns, |j| {
         let visit = |step: Step| {

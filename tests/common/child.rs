@@ -11,7 +11,8 @@ pub fn part() -> Option<String> {
 
 /// The current test again, for which [`part`] gives `name`.
 pub fn command(name: &str) -> Command {
-    let (test, mut command) = (std::thread::current(), Command::new(std::env::current_exe().unwrap()));
+    let test = std::thread::current();
+    let mut command = Command::new(std::env::current_exe().unwrap());
     command.args([test.name().unwrap(), "--exact", "--include-ignored", "--nocapture"]).env(PART, name);
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command

@@ -45,7 +45,8 @@ pub fn apply<T: Float>(function: usize, (x, y, n): Input<T>) -> T {
 /// Every pair of the values at which some function is special, or changes its method.
 pub fn edges<T: Float>() -> Vec<Input<T>> {
     let plain = [0.0, 0.5, 1.0, 2.0, 3.0, 88.8, 710.0, 131_072.0].map(T::from_f64);
-    let (least, whole) = (T::MIN_POSITIVE * T::EPSILON, T::EPSILON.recip());
+    let least = T::MIN_POSITIVE * T::EPSILON;
+    let whole = T::EPSILON.recip();
     let special = [least, T::MIN_POSITIVE, T::ONE + T::EPSILON, whole + T::ONE, T::MAX, T::INFINITY];
     let values: Vec<T> = plain.into_iter().chain(special).flat_map(|value| [value, -value]).chain([T::NAN]).collect();
     let exponents = [0, 1, 2, 3, 4, 5, 6, 31, 32, 149, 1023, 1074, (1 << 24) + 1, i32::MAX];
@@ -56,9 +57,11 @@ pub fn edges<T: Float>() -> Vec<Input<T>> {
 /// The same inputs on every run, from a mixture of ranges that covers every exponent.
 pub fn samples<T: Float>(count: usize) -> Vec<Input<T>> {
     let mut random = fastrand::Rng::with_seed(1);
-    let (top, digits) = (T::MAX.to_f64().log2(), -T::EPSILON.to_f64().log2());
+    let top = T::MAX.to_f64().log2();
+    let digits = -T::EPSILON.to_f64().log2();
     let value = |random: &mut fastrand::Rng| {
-        let (u, v) = (random.f64(), random.f64());
+        let u = random.f64();
+        let v = random.f64();
         let size = match random.u8(..8) {
             0 => (1.0 + u) * (v * (2.0 * top + digits) - top - digits).floor().exp2(),
             1 => (1.0 + u) * ((v - 0.6) * 2.0 * digits).floor().exp2(),
@@ -83,7 +86,8 @@ pub fn samples<T: Float>(count: usize) -> Vec<Input<T>> {
 
 /// What std gives in `f64`, avoiding its formulas that lose digits or overflow early.
 pub fn by_std<T: Float>(function: usize, (x, y, n): Input<T>) -> f64 {
-    let (x, y) = (x.to_f64(), y.to_f64());
+    let x = x.to_f64();
+    let y = y.to_f64();
     match NAMES[function] {
         "powi" => x.powf(n.into()),
         "asinh" if x.abs() > 1e9 => (x.abs().ln() + f64::LN_2).copysign(x),

@@ -39,7 +39,9 @@ pub fn binary(a: Code, symbol: &str, b: Code) -> Code {
         ("<=", Le),
     ];
     let find = |symbol: &str| table.iter().find(|entry| entry.0 == symbol).map(|entry| entry.1);
-    let (text, left, right) = (format!("{} {symbol} {}", a.text, b.text), Box::new(a.tree), Box::new(b.tree));
+    let text = format!("{} {symbol} {}", a.text, b.text);
+    let left = Box::new(a.tree);
+    let right = Box::new(b.tree);
     let truth = |truth| Box::new(code(ExprKind::Bool(truth), String::new()).tree);
     match (symbol, find(symbol)) {
         (_, Some(op)) => code(ExprKind::Binary(op, left, right, None), format!("({text})")),
@@ -103,7 +105,8 @@ impl Tables {
 
     /// A new variable, and the pattern that binds it.
     pub fn variable(&mut self, stem: &str, mutable: bool) -> (Code, Pattern) {
-        let (variable, name) = (Variable(self.variables.len() as u32), format!("{stem}{}", self.variables.len()));
+        let variable = Variable(self.variables.len() as u32);
+        let name = format!("{stem}{}", self.variables.len());
         self.variables.push(name.clone());
         (
             code(ExprKind::Variable(variable), name),

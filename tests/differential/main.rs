@@ -91,7 +91,8 @@ fn run(spec: &str, iterations: usize, fast_math: bool, start: &Outputs) -> quadr
 
 /// The first of `specs` that does not do what the interpreter does, and how.
 fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
-    let (kernel, _turn) = (generate::device_kernel(choices), TURN.lock().unwrap());
+    let kernel = generate::device_kernel(choices);
+    let _turn = TURN.lock().unwrap();
     *CURRENT.lock().unwrap() =
         Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
     let start = Outputs::new(kernel.iterations);
@@ -127,7 +128,8 @@ fn generated_kernels_agree_with_the_interpreter() {
         let choices = tape::shrink(tape::from_seed(seed), |choices| {
             shrinks && disagreement(choices, only).is_some_and(|found| found.0 == spec)
         });
-        let (kernel, (_, problem)) = (generate::device_kernel(&choices), disagreement(&choices, only).unwrap());
+        let kernel = generate::device_kernel(&choices);
+        let (_, problem) = disagreement(&choices, only).unwrap();
         panic!("seed {seed}, on {spec}, with {} iterations: {problem}\n{}", kernel.iterations, kernel.text);
     }
 }

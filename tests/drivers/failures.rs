@@ -25,7 +25,8 @@ const ONLY_ON_CUDA: [&CStr; 6] = [
 ];
 
 fn work(device: &Device) -> Result<Vec<u32>> {
-    let (mut x, stream) = (Array::full(device, [4], 1)?, Stream::new(device)?);
+    let mut x = Array::full(device, [4], 1)?;
+    let stream = Stream::new(device)?;
     x.to_device(device)?.start_read()?.wait()?;
     through_shared(&stream, &mut x, 50_000)?;
     let mut graph = Graph::new(device)?;
@@ -71,7 +72,8 @@ fn a_failed_call_is_an_error_and_leaks_nothing() -> Result<()> {
 #[ignore = "needs the stand-in drivers"]
 fn a_full_gpu_gives_back_what_is_kept_before_it_refuses() -> Result<()> {
     for (spec, stand_in, [allocate]) in both([[c"cuMemAlloc", c"hipMalloc"]]) {
-        let (before, device) = (stand_in.held()[0], Device::open(spec)?);
+        let before = stand_in.held()[0];
+        let device = Device::open(spec)?;
         assert_eq!(stand_in.held()[0], before);
         drop(Array::<u8>::zeros(&device, [4096])?);
         // Code 2 is "out of memory" in both drivers.

@@ -33,7 +33,8 @@ fn through_shared(x: &mut Array<u32>, #[comptime] bytes: usize) {
 #[ignore = "needs the stand-in drivers"]
 fn only_a_loop_over_48_kib_opts_in() -> quadrille::Result<()> {
     let device = Device::open("cuda")?;
-    let (mut x, before) = (Array::zeros(&device, [4])?, CUDA.calls(c"cuFuncSetAttribute"));
+    let mut x = Array::zeros(&device, [4])?;
+    let before = CUDA.calls(c"cuFuncSetAttribute");
     through_shared(&device, &mut x, 49_152)?;
     assert_eq!(CUDA.calls(c"cuFuncSetAttribute"), before);
     through_shared(&device, &mut x, 49_153)?;
@@ -90,8 +91,12 @@ fn look_up(table: [u64; 600], sum: &mut Array<u64>) {
 fn warm_algorithms_and_large_arguments_neither_wait_nor_allocate() -> quadrille::Result<()> {
     let on = &Device::open("cuda")?;
     let [mut a, mut b] = [0; 2].map(|_| Array::from_slice(on, [3], &[2u64, 0, 1]).unwrap());
-    let (flags, mut count, mut sum) = (Array::full(on, [3], true)?, Array::zeros(on, [1])?, Array::zeros(on, [1])?);
-    let (mut scan, mut select, mut sort) = (Scan::new(on)?, Select::new(on)?, RadixSort::new(on, 3)?);
+    let flags = Array::full(on, [3], true)?;
+    let mut count = Array::zeros(on, [1])?;
+    let mut sum = Array::zeros(on, [1])?;
+    let mut scan = Scan::new(on)?;
+    let mut select = Select::new(on)?;
+    let mut sort = RadixSort::new(on, 3)?;
     let mut work = || {
         sort.sort_by_low_bits(on, &mut a, &mut b, 8)?;
         scan.inclusive(on, &a, &mut b)?;

@@ -34,8 +34,9 @@ fn ten_thousand_warm_steps_only_launch() -> Result<()> {
     ]) {
         let device = &Device::open(spec)?;
         let [mut x, mut delayed] = [0; 2].map(|_| Array::zeros(device, [2, 1]).unwrap());
-        let (mut total, lags, reset) =
-            (Array::zeros(device, [1])?, Array::from_slice(device, [2], &[0, 2])?, Array::zeros(device, [2])?);
+        let mut total = Array::zeros(device, [1])?;
+        let lags = Array::from_slice(device, [2], &[0, 2])?;
+        let reset = Array::zeros(device, [2])?;
         let mut buffer = DelayBuffer::new(device, 2, [2, 1])?;
         let mut graph = Graph::new(device)?;
         let mut step = |number: u32| {
@@ -45,8 +46,10 @@ fn ten_thousand_warm_steps_only_launch() -> Result<()> {
         };
         step(0)?;
         let calls = || names.map(|name| stand_in.calls(name));
-        let (mut expected, waits, before, guard) =
-            (calls(), stand_in.count("waits"), device.counters(), forbid_waits());
+        let mut expected = calls();
+        let waits = stand_in.count("waits");
+        let before = device.counters();
+        let guard = forbid_waits();
         let heap = allocation_counter::measure(|| (1..=10_000).try_for_each(&mut step).unwrap());
         drop(guard);
         // The initial value of a reduction needs no launch, and of the graph's nodes only one takes `dt`.
@@ -77,7 +80,8 @@ fn a_while_is_one_launch_of_a_graph_on_cuda() -> Result<()> {
     let [mut x, mut y] = [64, 8].map(|first| Array::from_slice(&device, [2], &[first, 640]).unwrap());
     halve_until_small(&device, &mut x)?;
     let calls = || [c"cuGraphLaunch", c"cuLaunchKernel", c"cuGraphAddNode"].map(|name| CUDA.calls(name));
-    let (mut expected, waits) = (calls(), CUDA.count("waits"));
+    let mut expected = calls();
+    let waits = CUDA.count("waits");
     halve_until_small(&device, &mut y)?;
     expected[0] += 1;
     assert_eq!((calls(), CUDA.count("waits")), (expected, waits));
@@ -110,7 +114,8 @@ fn reading_one_simulation_does_not_wait_for_another() -> Result<()> {
 fn a_copy_between_two_gpus_is_direct_and_does_not_wait() -> Result<()> {
     for (spec, stand_in, [copy]) in both([[c"cuMemcpyPeerAsync", c"hipMemcpyPeerAsync"]]) {
         let [first, second] = [0, 1].map(|number| Device::open(&format!("{spec}:{number}")).unwrap());
-        let (before, x) = ([stand_in.count("waits"), stand_in.calls(copy)], Array::from_slice(&first, [2], &[3, 4])?);
+        let before = [stand_in.count("waits"), stand_in.calls(copy)];
+        let x = Array::from_slice(&first, [2], &[3, 4])?;
         let through_host = stand_in.count("copies_through_host");
         let there = x.to_device(&second)?;
         assert_eq!(stand_in.count("copies_through_host"), through_host);

@@ -19,7 +19,8 @@ impl<'c> Emitter<'c, '_> {
             let product = self.float_operation(Pure::FastMul, &[dividend, factor]);
             return if self.divergence.is_uniform(args[0]) { Val::Scalar(product) } else { Val::Vector(product) };
         }
-        let (ty, vals) = (self.module.ty(args[args.len() - 1]), self.get_all(args));
+        let ty = self.module.ty(args[args.len() - 1]);
+        let vals = self.get_all(args);
         match (self.divergence.of(result), op, vals[0]) {
             (Variation::Uniform, ..) => {
                 let args: Vec<V> = args.iter().map(|&arg| self.scalar(arg)).collect();
@@ -85,7 +86,9 @@ impl<'c> Emitter<'c, '_> {
     }
 
     fn float_operation(&self, op: Pure, args: &[V<'c>]) -> V<'c> {
-        let (ll, a, b) = (self.ll, args[0], args[args.len() - 1]);
+        let ll = self.ll;
+        let a = args[0];
+        let b = args[args.len() - 1];
         let result = match op.exact() {
             Pure::Add => ll.binary(Code::FAdd, a, b),
             Pure::Sub => ll.binary(Code::FSub, a, b),
@@ -119,8 +122,10 @@ impl<'c> Emitter<'c, '_> {
     }
 
     fn int_operation(&self, op: Pure, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
-        let (ll, signed) = (self.ll, ty.is_signed());
-        let (constant, no) = (|value| ll.int_like(ty, value, a), ll.int(Scalar::Bool, 0));
+        let ll = self.ll;
+        let signed = ty.is_signed();
+        let constant = |value| ll.int_like(ty, value, a);
+        let no = ll.int(Scalar::Bool, 0);
         let amount = || ll.and(b, constant(i128::from(ty.bits()) - 1));
         match op {
             Pure::Neg => ll.binary(Code::Sub, constant(0), a),
@@ -162,7 +167,8 @@ impl<'c> Emitter<'c, '_> {
     }
 
     fn multiply_high(&self, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
-        let (ll, lanes) = (self.ll, self.ll.lanes(a));
+        let ll = self.ll;
+        let lanes = self.ll.lanes(a);
         let double = if ty.bits() == 64 { ll.context.i128_type() } else { ll.context.i64_type() };
         let double = if lanes == 1 { double.into() } else { double.vec_type(lanes).into() };
         let extend = |value| ll.cast(if ty.is_signed() { Code::SExt } else { Code::ZExt }, value, double);
@@ -190,8 +196,8 @@ impl<'c> Emitter<'c, '_> {
     fn saturate(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let ll = self.ll;
         let (value, lanes) = (ll.freeze(value), ll.lanes(value));
-        let (float, int) =
-            (|bound| ll.constant(Const::int(from, bound), lanes), |bound| ll.constant(Const::int(to, bound), lanes));
+        let float = |bound| ll.constant(Const::int(from, bound), lanes);
+        let int = |bound| ll.constant(Const::int(to, bound), lanes);
         let plain = ll.cast(if to.is_signed() { Code::FPToSI } else { Code::FPToUI }, value, ll.ty(to, lanes));
         let result = ll.select(ll.fcmp(FloatPredicate::OGE, value, float(to.min_value())), plain, int(to.min_value()));
         let result =

@@ -11,7 +11,9 @@ use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn atomic(&mut self, buffer: Buffer, stmt: &Stmt) -> Val<'c> {
-        let (ll, ty, offset) = (self.ll, self.module.buffer(buffer).ty, stmt.index()[0]);
+        let ll = self.ll;
+        let ty = self.module.buffer(buffer).ty;
+        let offset = stmt.index()[0];
         let args = self.get_all(&stmt.args[..stmt.args.len() - 1]);
         let one_lane = |this: &mut Self, lane| {
             let address = if this.divergence.is_uniform(offset) {
@@ -44,7 +46,8 @@ impl<'c> Emitter<'c, '_> {
         address: PointerValue<'c>,
         operands: &[V<'c>],
     ) -> V<'c> {
-        let (ll, data) = (self.ll, self.module.buffer(buffer));
+        let ll = self.ll;
+        let data = self.module.buffer(buffer);
         let ty = stored(data.ty);
         let bits = |value| ll.bitcast(value, ll.ty(ty.unsigned(), 1));
         if data.storage == Storage::Local {
@@ -116,7 +119,9 @@ impl<'c> Emitter<'c, '_> {
         const SMALL: u32 = (127 - 100) << 23;
         let ll = self.ll;
         let word = ll.ty(Scalar::U32, 1);
-        let (old, small, after) = (ll.alloca(word), ll.block(), ll.block());
+        let old = ll.alloca(word);
+        let small = ll.block();
+        let after = ll.block();
         let size = ll.and(ll.bitcast(operand, word), ll.int(Scalar::U32, i32::MAX));
         ll.expect(ll.continue_if(ll.icmp(IntPredicate::UGE, size, ll.int(Scalar::U32, SMALL)), small));
         ll.store(old, ll.bitcast(self.read_modify_write(LLVMAtomicRMWBinOpFAdd, address, false, operand), word));
@@ -163,8 +168,11 @@ impl<'c> Emitter<'c, '_> {
         ty: Scalar,
         operand: V<'c>,
     ) -> V<'c> {
-        let (ll, word) = (self.ll, self.ll.ty(ty.unsigned(), 1));
-        let (seen, head, after) = (ll.alloca(word), ll.block(), ll.block());
+        let ll = self.ll;
+        let word = self.ll.ty(ty.unsigned(), 1);
+        let seen = ll.alloca(word);
+        let head = ll.block();
+        let after = ll.block();
         ll.store(seen, self.atomic_load(address, shared, ty));
         ll.jump(head);
         ll.position(head);

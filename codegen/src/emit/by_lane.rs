@@ -65,7 +65,10 @@ impl<'c> Emitter<'c, '_> {
     /// Each lane's offset, as a scalar plus a vector. The vector leaves out what is uniform, so
     /// that accesses which differ only in that can share it.
     fn parts(&mut self, buffer: Buffer, offset: Offset) -> (V<'c>, V<'c>) {
-        let (ll, ty, mut rest, mut uniform) = (self.ll, self.offset_type(buffer), offset.0, Vec::new());
+        let ll = self.ll;
+        let ty = self.offset_type(buffer);
+        let mut rest = offset.0;
+        let mut uniform = Vec::new();
         uniform.push(ll.int(ty, offset.1));
         while let Some((a, b)) = self.module.operands(Pure::Add, rest)
             && let Some((same, other)) = [(b, a), (a, b)].into_iter().find(|parts| self.divergence.is_uniform(parts.0))
@@ -98,13 +101,15 @@ impl<'c> Emitter<'c, '_> {
         offset: Offset,
         mask: Option<V<'c>>,
     ) -> Vec<PointerValue<'c>> {
-        let (ll, lanes) = (self.ll, (0..self.width).map(|lane| self.ll.int(Scalar::U64, lane)));
+        let ll = self.ll;
+        let lanes = (0..self.width).map(|lane| self.ll.int(Scalar::U64, lane));
         if let (Val::Affine { .. }, None, false) = (self.get(offset.0), mask, self.is_private(buffer)) {
             let offsets: Vec<V> = lanes.map(|lane| self.lane_offset(buffer, offset, lane)).collect();
             return offsets.into_iter().map(|offset| self.advance(buffer, base, offset)).collect();
         }
         // Only whole offsets are known to fit their type, and so the distances between them.
-        let ((scalar, vector), word) = (self.parts(buffer, offset), ll.ty(Scalar::U64, 1));
+        let (scalar, vector) = self.parts(buffer, offset);
+        let word = ll.ty(Scalar::U64, 1);
         let leader = ll.extract(vector, self.leader(mask));
         let start = self.advance(buffer, base, ll.cast(Code::ZExt, ll.binary(Code::Add, scalar, leader), word));
         let apart = ll.binary(Code::Sub, vector, ll.splat(leader, self.width));
@@ -121,7 +126,8 @@ impl<'c> Emitter<'c, '_> {
 
     /// The offset of one active lane, as a `u64`.
     pub(super) fn lane_offset(&mut self, buffer: Buffer, offset: Offset, lane: V<'c>) -> V<'c> {
-        let (ll, val) = (self.ll, self.get(offset.0));
+        let ll = self.ll;
+        let val = self.get(offset.0);
         if matches!(val, Val::Scalar(_)) || (matches!(val, Val::Affine { .. }) && !self.is_private(buffer)) {
             return ll.binary(Code::Add, self.lane(val, lane), ll.int(Scalar::U64, offset.1));
         }
@@ -131,7 +137,8 @@ impl<'c> Emitter<'c, '_> {
 
     /// How many scalars a lane may read for a bundle: a whole short vector, if that stays in its element.
     fn readable(&self, group: &Neighbours) -> u32 {
-        let (data, (root, at)) = (self.module.buffer(group.buffer(0)), group.offset(self.module));
+        let data = self.module.buffer(group.buffer(0));
+        let (root, at) = group.offset(self.module);
         let Storage::Array { layout, element, .. } = &data.storage else { return group.span() };
         let scalars = element / data.ty.bytes();
         // Wrapping keeps only a multiple of a power of two.
@@ -150,15 +157,20 @@ impl<'c> Emitter<'c, '_> {
 
     /// Defines the results of loads.
     pub(super) fn gather(&mut self, group: &Neighbours) {
-        let (ll, buffer, width, span) = (self.ll, group.buffer(0), self.width, group.span());
-        let (ty, base, only) = (self.module.buffer(buffer).ty, self.base(buffer), group.only_buffer());
+        let ll = self.ll;
+        let buffer = group.buffer(0);
+        let width = self.width;
+        let span = group.span();
+        let ty = self.module.buffer(buffer).ty;
+        let base = self.base(buffer);
+        let only = group.only_buffer();
         let columns: Vec<V> = if self.is_dense(group) && self.mask.is_none() {
             let first = self.lane_offset(buffer, group.offset(self.module), ll.int(Scalar::U64, 0));
             let whole = self.read_as(ty, only, self.advance(buffer, base, first), span * width);
             (0..span).map(|k| ll.shuffle(whole, (0..width).map(|lane| (lane * span + k).into()))).collect()
         } else {
-            let (addresses, len) =
-                (self.addresses(buffer, base, group.offset(self.module), self.mask), self.readable(group));
+            let addresses = self.addresses(buffer, base, group.offset(self.module), self.mask);
+            let len = self.readable(group);
             let rows = addresses.into_iter().map(|address| self.read_as(ty, only, address, len));
             match span {
                 1 => vec![ll.vector_of(rows)],
@@ -178,7 +190,8 @@ impl<'c> Emitter<'c, '_> {
 
     /// The inverse. A row of one place is a scalar.
     fn rows(&self, columns: &[V<'c>]) -> Vec<V<'c>> {
-        let (ll, len) = (self.ll, columns.len() as i64);
+        let ll = self.ll;
+        let len = columns.len() as i64;
         if let [column] = columns {
             return (0..self.width).map(|lane| ll.extract(*column, ll.int(Scalar::U64, lane))).collect();
         }
@@ -203,8 +216,12 @@ impl<'c> Emitter<'c, '_> {
 
     /// Carries out stores, or [`Op::Scatter`]s.
     pub(super) fn scatter(&mut self, group: &Neighbours) {
-        let (ll, buffer, op) = (self.ll, group.buffer(0), &group.0[0].0.op);
-        let (ty, only, span) = (self.module.buffer(buffer).ty, group.only_buffer(), group.span());
+        let ll = self.ll;
+        let buffer = group.buffer(0);
+        let op = &group.0[0].0.op;
+        let ty = self.module.buffer(buffer).ty;
+        let only = group.only_buffer();
+        let span = group.span();
         let vals: Vec<Val> = group.0.iter().map(|(stmt, _)| self.get(stmt.args[0])).collect();
         let (base, update, alone) = match *op {
             Op::Scatter(_, op, target) => {
@@ -221,12 +238,13 @@ impl<'c> Emitter<'c, '_> {
         let after = ll.block();
         if self.idle.is_some() && !self.divergence.is_uniform(group.offset(self.module).0) {
             // Most masks are full, and then no lane needs a test.
-            let (full, by_turns) = (self.mask.map_or(alone, |mask| ll.and(alone, ll.all(mask))), ll.block());
+            let full = self.mask.map_or(alone, |mask| ll.and(alone, ll.all(mask)));
+            let by_turns = ll.block();
             ll.continue_if(full, by_turns);
             let columns: Vec<V> = vals.iter().map(|&val| self.encode(self.widen(val), ty)).collect();
             if self.is_dense(group) && update.is_none() {
-                let (first, width) =
-                    (self.lane_offset(buffer, group.offset(self.module), ll.int(Scalar::U64, 0)), self.width);
+                let first = self.lane_offset(buffer, group.offset(self.module), ll.int(Scalar::U64, 0));
+                let width = self.width;
                 let mixed =
                     ll.shuffle(ll.join(&columns), (0..span * width).map(|k| (k % span * width + k / span).into()));
                 self.write_as(ty, only, self.advance(buffer, base, first), mixed);
@@ -240,7 +258,8 @@ impl<'c> Emitter<'c, '_> {
         self.for_each_lane(|this, lane| {
             let offset = this.lane_offset(buffer, group.offset(this.module), lane);
             let items: Vec<V> = vals.iter().map(|&val| this.encode(this.lane(val, lane), ty)).collect();
-            let (shared, done) = (ll.block(), ll.block());
+            let shared = ll.block();
+            let done = ll.block();
             ll.continue_if(alone, shared);
             put(
                 this,

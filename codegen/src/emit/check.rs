@@ -9,7 +9,9 @@ use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn check(&mut self, site: Site, args: &[Value]) {
-        let (ll, passed, failed) = (self.ll, self.ll.block(), self.ll.block());
+        let ll = self.ll;
+        let passed = self.ll.block();
+        let failed = self.ll.block();
         let mut ok = self.get(args[0]);
         if let Some((index, bound)) = self.module.operands(Pure::Lt, args[0])
             && self.fill != Some(Fill::Single)

@@ -124,7 +124,8 @@ impl<'c> Emitter<'c, '_> {
     }
 
     pub(super) fn branch(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
-        let (ll, condition) = (self.ll, self.get(stmt.args[0]));
+        let ll = self.ll;
+        let condition = self.get(stmt.args[0]);
         let join = self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.is_leaky(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
@@ -189,11 +190,16 @@ impl<'c> Emitter<'c, '_> {
     }
 
     pub(super) fn repeat(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
-        let (ll, body, counted, leaky) = (self.ll, &stmt.regions[0], matches!(stmt.op, Op::For), self.is_leaky(stmt));
-        let (count, carried) = (counted.then(|| self.get(stmt.args[0])), &body.params[usize::from(counted)..]);
+        let ll = self.ll;
+        let body = &stmt.regions[0];
+        let counted = matches!(stmt.op, Op::For);
+        let leaky = self.is_leaky(stmt);
+        let count = counted.then(|| self.get(stmt.args[0]));
+        let carried = &body.params[usize::from(counted)..];
         let ragged = count.is_some_and(|count| !matches!(count, Val::Scalar(_)));
-        let (head, end, outer) =
-            (self.join(carried, false, leaky || ragged), self.join(&stmt.results, ragged, leaky), self.idle);
+        let head = self.join(carried, false, leaky || ragged);
+        let end = self.join(&stmt.results, ragged, leaky);
+        let outer = self.idle;
         let narrow =
             counted && (ragged || self.platform.narrows_scalars()) && self.intervals.of(stmt.args[0]).within(NATURAL);
         let limit = counted.then(|| if narrow { self.low(stmt.args[0]) } else { self.whole(stmt.args[0]) });
@@ -203,10 +209,12 @@ impl<'c> Emitter<'c, '_> {
             _ => limit,
         });
         let ty = if narrow { Scalar::U32 } else { Scalar::U64 };
-        let (slot, initial) = (ll.alloca(ll.ty(ty, 1)), self.get_all(&stmt.args[usize::from(counted)..]));
+        let slot = ll.alloca(ll.ty(ty, 1));
+        let initial = self.get_all(&stmt.args[usize::from(counted)..]);
         ll.store(slot, ll.int(ty, 0));
         self.go_to(&head, &initial);
-        let (params, counter) = (self.resume(&head)?, ll.load(ll.ty(ty, 1), slot));
+        let params = self.resume(&head)?;
+        let counter = ll.load(ll.ty(ty, 1), slot);
         self.define(carried, params.clone());
         if counted {
             self.define(&body.params[..1], vec![Val::Scalar(ll.cast(Code::ZExt, counter, ll.ty(Scalar::U64, 1)))]);
@@ -222,7 +230,8 @@ impl<'c> Emitter<'c, '_> {
                 (self.mask, self.idle) = (Some(staying), Some(end.block));
             }
             Some(count) => {
-                let (exit, next) = (ll.block(), ll.block());
+                let exit = ll.block();
+                let next = ll.block();
                 ll.branch(ll.icmp(IntPredicate::ULT, counter, count), next, exit);
                 ll.position(exit);
                 self.go_to(&end, &params);

@@ -18,8 +18,10 @@ const EXTRA_BITS: i128 = 13;
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn half_operation(&self, op: Pure, args: &[V<'c>]) -> V<'c> {
-        let (ll, a) = (self.ll, args[0]);
-        let (sign, size) = (ll.int_like(Scalar::U16, SIGN, a), ll.int_like(Scalar::U16, !SIGN, a));
+        let ll = self.ll;
+        let a = args[0];
+        let sign = ll.int_like(Scalar::U16, SIGN, a);
+        let size = ll.int_like(Scalar::U16, !SIGN, a);
         match op {
             Pure::Fence => a,
             Pure::Neg => ll.binary(Code::Xor, a, sign),
@@ -67,9 +69,11 @@ fn one_half<'c>(ll: &Llvm<'c, '_>, like: V<'c>) -> (V<'c>, V<'c>) {
 }
 
 fn widen_by_bits<'c>(ll: &Llvm<'c, '_>, half: V<'c>) -> V<'c> {
-    let (word, single) = (ll.ty_like(Scalar::U32, half), ll.ty_like(Scalar::F32, half));
+    let word = ll.ty_like(Scalar::U32, half);
+    let single = ll.ty_like(Scalar::F32, half);
     let with = |code, a, b| ll.binary(code, a, ll.int_like(Scalar::U32, b, half));
-    let (bits, (offset, offset_bits)) = (ll.cast(Code::ZExt, half, word), one_half(ll, half));
+    let bits = ll.cast(Code::ZExt, half, word);
+    let (offset, offset_bits) = one_half(ll, half);
     let size = with(Code::And, bits, !SIGN);
     let below = |limit| ll.icmp(IntPredicate::ULT, size, ll.int_like(Scalar::U32, limit, half));
     let denormal = ll.binary(Code::FSub, ll.bitcast(ll.binary(Code::Or, size, offset_bits), single), offset);
@@ -80,9 +84,11 @@ fn widen_by_bits<'c>(ll: &Llvm<'c, '_>, half: V<'c>) -> V<'c> {
 }
 
 fn narrow_by_bits<'c>(ll: &Llvm<'c, '_>, single: V<'c>) -> V<'c> {
-    let (word, int) = (ll.ty_like(Scalar::U32, single), |value| ll.int_like(Scalar::U32, value, single));
+    let word = ll.ty_like(Scalar::U32, single);
+    let int = |value| ll.int_like(Scalar::U32, value, single);
     let with = |code, a, b| ll.binary(code, a, int(b));
-    let (bits, (offset, offset_bits)) = (ll.bitcast(single, word), one_half(ll, single));
+    let bits = ll.bitcast(single, word);
+    let (offset, offset_bits) = one_half(ll, single);
     let size = with(Code::And, bits, i32::MAX.into());
     let up_to = |limit: f32| ll.icmp(IntPredicate::ULE, size, int(limit.to_bits().into()));
     let sum = ll.binary(Code::FAdd, ll.bitcast(size, single.get_type()), offset);

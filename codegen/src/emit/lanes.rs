@@ -11,19 +11,24 @@ use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
     pub(super) fn lanes_loop(&mut self, fill: Fill, stmt: &Stmt) {
-        let (ll, body, width) = (self.ll, &stmt.regions[0], u64::from(self.width));
-        let (start, end) = (self.scalar(stmt.args[0]), self.scalar(stmt.args[1]));
+        let ll = self.ll;
+        let body = &stmt.regions[0];
+        let width = u64::from(self.width);
+        let start = self.scalar(stmt.args[0]);
+        let end = self.scalar(stmt.args[1]);
         let count =
             self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
         let has_tail = fill != Fill::Whole && count.is_none_or(|count| count % width != 0);
         let has_whole = !has_tail || (fill == Fill::Any && count.is_none_or(|count| count > width));
         self.divergence = Divergence::in_lanes(self.module, body);
         (self.staging, self.fill) = (self.fills_shared(body), Some(fill));
-        let (word, step) = (ll.ty(Scalar::U64, 1), ll.int(Scalar::U64, width));
+        let word = ll.ty(Scalar::U64, 1);
+        let step = ll.int(Scalar::U64, width);
         let position = ll.alloca(word);
         ll.store(position, start);
         for masked in [false, true].into_iter().filter(|&masked| if masked { has_tail } else { has_whole }) {
-            let (head, after) = (ll.block(), ll.block());
+            let head = ll.block();
+            let after = ll.block();
             ll.jump(head);
             ll.position(head);
             let first = ll.load(word, position);
@@ -68,8 +73,11 @@ impl<'c> Emitter<'c, '_> {
         if self.idle.is_none() {
             return body(self, self.leader(None));
         }
-        let (ll, word) = (self.ll, self.ll.ty(Scalar::U32, 1));
-        let (remaining, head, after) = (ll.alloca(word), ll.block(), ll.block());
+        let ll = self.ll;
+        let word = self.ll.ty(Scalar::U32, 1);
+        let remaining = ll.alloca(word);
+        let head = ll.block();
+        let after = ll.block();
         ll.store(remaining, ll.mask_bits(self.active()));
         ll.jump(head);
         ll.position(head);
@@ -84,7 +92,8 @@ impl<'c> Emitter<'c, '_> {
     /// What a region of pure statements yields, computed for one active lane at a time. Scalar code is
     /// several times as quick to compile.
     pub(super) fn lane_by_lane(&mut self, region: &Region) -> Vec<Val<'c>> {
-        let (ll, yielded) = (self.ll, region.exit.values());
+        let ll = self.ll;
+        let yielded = region.exit.values();
         let slots: Vec<_> = yielded
             .iter()
             .map(|&value| ll.ty(self.module.ty(value), self.width))

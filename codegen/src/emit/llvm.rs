@@ -202,7 +202,8 @@ impl<'c, 'm> Llvm<'c, 'm> {
             return *only;
         }
         let (first, second) = vectors.split_at(vectors.len().div_ceil(2));
-        let (first, second) = (self.join(first), self.join(second));
+        let first = self.join(first);
+        let second = self.join(second);
         let len = self.lanes(first) + self.lanes(second);
         self.shuffle_two(first, self.resize(second, self.lanes(first)), 0..len.into())
     }
@@ -307,7 +308,8 @@ impl<'c, 'm> Llvm<'c, 'm> {
 
     /// A relaxed read-modify-write. inkwell's takes only integers.
     pub fn atomic_rmw(&self, op: LLVMAtomicRMWBinOp, address: PointerValue<'c>, value: V<'c>) -> V<'c> {
-        let (builder, relaxed) = (self.builder.as_mut_ptr(), LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic);
+        let builder = self.builder.as_mut_ptr();
+        let relaxed = LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic;
         // SAFETY: the builder is positioned, and the result has the operand's basic type.
         unsafe {
             V::new(core::LLVMBuildAtomicRMW(builder, op, address.as_value_ref(), value.as_value_ref(), relaxed, 0))

@@ -30,7 +30,8 @@ impl<'c> Emitter<'c, '_> {
         if let Some(&base) = self.buffers.get(&(buffer, lanes)) {
             return base;
         }
-        let (ll, data) = (self.ll, self.module.buffer(buffer));
+        let ll = self.ll;
+        let data = self.module.buffer(buffer);
         let base = ll.at_entry(|| match (&data.storage, data.base()) {
             (Storage::Table(table), _) => self.table(stored(data.ty), table),
             (&Storage::Frame(offset), Some(register)) => ll.byte_offset(self.platform.address(ll, register), offset),
@@ -72,7 +73,8 @@ impl<'c> Emitter<'c, '_> {
         // A masked access is a call, which has no alignment to set.
         let _ = access.set_alignment(ty.bytes() as u32);
         let Some(buffer) = buffer else { return };
-        let (name, zero) = (|text: &str| ll.context.metadata_string(text).into(), ll.int(Scalar::U64, 0).into());
+        let name = |text: &str| ll.context.metadata_string(text).into();
+        let zero = ll.int(Scalar::U64, 0).into();
         let root = ll.context.metadata_node(&[name("buffers")]);
         let own: BasicMetadataValueEnum =
             ll.context.metadata_node(&[name(&format!("{buffer:?}")), root.into(), zero]).into();
@@ -127,7 +129,9 @@ impl<'c> Emitter<'c, '_> {
     }
 
     pub(super) fn load(&mut self, buffer: Buffer, stmt: &Stmt) -> Val<'c> {
-        let (ll, ty, width) = (self.ll, self.module.buffer(buffer).ty, self.width);
+        let ll = self.ll;
+        let ty = self.module.buffer(buffer).ty;
+        let width = self.width;
         // An idle lane's part of a private buffer is there to be read.
         let mask = self.mask.filter(|_| !self.is_private(buffer));
         let value = match (self.strided(buffer, stmt.args[0]), mask) {
@@ -158,7 +162,9 @@ impl<'c> Emitter<'c, '_> {
     }
 
     pub(super) fn store(&mut self, buffer: Buffer, stmt: &Stmt) {
-        let (ll, data, val) = (self.ll, self.module.buffer(buffer), self.get(stmt.args[0]));
+        let ll = self.ll;
+        let data = self.module.buffer(buffer);
+        let val = self.get(stmt.args[0]);
         let first = match self.strided(buffer, stmt.args[1]) {
             // If the lanes differ they race, and any one may win.
             Some((address, 0)) => {
@@ -176,7 +182,8 @@ impl<'c> Emitter<'c, '_> {
             return self.write(buffer, first, vector);
         }
         // Masked stores are slow on many CPUs, and most masks are full.
-        let (partial, after) = (ll.block(), ll.block());
+        let partial = ll.block();
+        let after = ll.block();
         ll.continue_if(ll.all(mask), partial);
         self.write(buffer, first, vector);
         ll.jump(after);

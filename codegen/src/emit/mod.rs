@@ -117,7 +117,8 @@ pub(crate) fn emit<'c, 'a>(
     intervals: &'a Intervals<'a>,
 ) {
     let (values, lows, buffers, blocks, divergence) = Default::default();
-    let (module, width) = (schedule.module(), stage.width);
+    let module = schedule.module();
+    let width = stage.width;
     let mut emitter = Emitter {
         ll,
         module,
@@ -145,7 +146,8 @@ pub(crate) fn emit<'c, 'a>(
 
 impl<'c> Emitter<'c, '_> {
     fn get(&mut self, value: Value) -> Val<'c> {
-        let (ll, ty) = (self.ll, self.module.ty(value));
+        let ll = self.ll;
+        let ty = self.module.ty(value);
         match *self.module.def(value) {
             Def::Const(constant) => Val::Scalar(ll.constant(constant, 1)),
             Def::Input(register) if !self.values.contains_key(&value) => {

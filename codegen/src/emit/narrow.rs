@@ -39,9 +39,10 @@ impl<'c> Emitter<'c, '_> {
 
     /// The result of an operation on 64-bit integers, if their low halves are enough for it.
     pub(super) fn narrowed(&mut self, op: Pure, args: &[Value], result: Value) -> Option<Val<'c>> {
-        let (ll, (ty, to)) = (self.ll, (self.module.ty(args[args.len() - 1]), self.module.ty(result)));
-        let (is_wide, varies) =
-            (|ty: Scalar| ty.is_int() && ty.bits() == 64, self.divergence.of(result) == Variation::Varying);
+        let ll = self.ll;
+        let (ty, to) = (self.module.ty(args[args.len() - 1]), self.module.ty(result));
+        let is_wide = |ty: Scalar| ty.is_int() && ty.bits() == 64;
+        let varies = self.divergence.of(result) == Variation::Varying;
         if !(varies || self.platform.narrows_scalars()) || ty.is_float() || !(is_wide(ty) || is_wide(to)) {
             return None;
         }
@@ -67,8 +68,8 @@ impl<'c> Emitter<'c, '_> {
             Pure::Eq | Pure::Ne | Pure::Lt | Pure::Le => self.operate(op, self.comparable(ty, args)?, &lows),
             _ => return None,
         };
-        let (own, val) =
-            (self.intervals.of(result), |value| if varies { Val::Vector(value) } else { Val::Scalar(value) });
+        let own = self.intervals.of(result);
+        let val = |value| if varies { Val::Vector(value) } else { Val::Scalar(value) };
         if !is_wide(to) {
             return Some(val(low));
         }
@@ -91,7 +92,8 @@ impl<'c> Emitter<'c, '_> {
 
     /// The 32-bit type in which the low halves of two integers of `ty` compare as they do.
     fn comparable(&self, ty: Scalar, args: &[Value]) -> Option<Scalar> {
-        let (a, b) = (self.intervals.of(args[0]), self.intervals.of(args[1]));
+        let a = self.intervals.of(args[0]);
+        let b = self.intervals.of(args[1]);
         let both = |bounds| a.within(bounds) && b.within(bounds);
         // A `u64` that has gone below 0 is greater than the other, and so is its low half.
         let stays_above = |any: Interval, bound: Interval| {
@@ -111,7 +113,10 @@ impl<'c> Emitter<'c, '_> {
             let offset = self.scalar(offset);
             return self.address(buffer, offset);
         }
-        let (ll, mut rest, mut terms, mut taken) = (self.ll, offset, Vec::new(), Interval(0, 0));
+        let ll = self.ll;
+        let mut rest = offset;
+        let mut terms = Vec::new();
+        let mut taken = Interval(0, 0);
         // A value from before a loop has a lesser handle than the loop's own.
         let leaves_loop = |first, last| self.loop_start.is_some_and(|start| first < start && start <= last);
         while let Some((first, last)) = self.module.operands(Pure::Add, rest)
@@ -159,7 +164,8 @@ impl<'c> Emitter<'c, '_> {
 
     /// `x as usize`, for the same reason.
     pub(super) fn float_to_index(&self, floats: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
-        let (ll, narrow) = (self.ll, self.convert(floats, from, Scalar::I32));
+        let ll = self.ll;
+        let narrow = self.convert(floats, from, Scalar::I32);
         let [least, most] = [i32::MIN, i32::MAX]
             .map(|end| ll.icmp(IntPredicate::EQ, narrow, ll.int_like(Scalar::I32, end.into(), narrow)));
         let fits = ll.not(ll.any(self.active_where(ll.binary(Code::Or, least, most))));
@@ -175,8 +181,11 @@ impl<'c> Emitter<'c, '_> {
 
     /// The vector of `ty` that `build` makes, given a condition that is all but certain to hold.
     fn usually(&self, condition: V<'c>, ty: Scalar, build: impl Fn(bool) -> V<'c>) -> V<'c> {
-        let (ll, vector) = (self.ll, self.ll.ty(ty, self.width));
-        let (result, arms, after) = (ll.alloca(vector), [ll.block(), ll.block()], ll.block());
+        let ll = self.ll;
+        let vector = self.ll.ty(ty, self.width);
+        let result = ll.alloca(vector);
+        let arms = [ll.block(), ll.block()];
+        let after = ll.block();
         ll.expect(ll.branch(condition, arms[0], arms[1]));
         for (arm, holds) in arms.into_iter().zip([true, false]) {
             ll.position(arm);

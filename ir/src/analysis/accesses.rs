@@ -97,9 +97,11 @@ impl Search<'_> {
     }
 
     fn access(&mut self, position: usize, buffer: Buffer, suits: bool) {
-        let (stmt, data) = (&self.region.stmts[position], self.module.buffer(buffer));
+        let stmt = &self.region.stmts[position];
+        let data = self.module.buffer(buffer);
         let memory = if let Storage::Array { base, .. } = data.storage { Ok(base) } else { Err(buffer) };
-        let ((root, at), writes) = (self.module.displaced(stmt.index()[0]), stmt.op.written().is_some());
+        let (root, at) = self.module.displaced(stmt.index()[0]);
+        let writes = stmt.op.written().is_some();
         self.close(|key, family| match key {
             (other, _) if other != memory => false,
             (_, other) if other != root || !suits => writes || !family.writes.is_empty(),

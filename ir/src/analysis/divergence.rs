@@ -231,11 +231,14 @@ impl<'a> Walker<'a> {
     }
 
     fn repeated(&mut self, stmt: &'a Stmt) {
-        let (body, counted, id) = (&stmt.regions[0], usize::from(matches!(stmt.op, Op::For)), std::ptr::from_ref(stmt));
+        let body = &stmt.regions[0];
+        let counted = usize::from(matches!(stmt.op, Op::For));
+        let id = std::ptr::from_ref(stmt);
         for (&depth, &reason) in self.loops.get(&id).into_iter().flatten() {
             self.scopes[depth].divergent.get_or_insert(reason);
         }
-        let (before, carried) = (self.scopes.clone(), &body.params[counted..]);
+        let before = self.scopes.clone();
+        let carried = &body.params[counted..];
         self.flow(&stmt.args[counted..], carried);
         self.region(body, carried);
         self.flow(carried, &stmt.results);

@@ -73,8 +73,11 @@ impl Interval {
 
     /// The same of integers, unless it wraps.
     fn of_int(op: Pure, ty: Scalar, args: &[Self]) -> Self {
-        let (a, b, unsigned) = (args[0], args[args.len() - 1], ty.is_unsigned());
-        let (natural, shifts) = (a.is_natural() && b.is_natural(), b.within(Self(0, i64::from(ty.bits()) - 1)));
+        let a = args[0];
+        let b = args[args.len() - 1];
+        let unsigned = ty.is_unsigned();
+        let natural = a.is_natural() && b.is_natural();
+        let shifts = b.within(Self(0, i64::from(ty.bits()) - 1));
         let least = args.iter().filter(|arg| arg.is_natural()).map(|arg| arg.1).min();
         match op {
             Pure::Add | Pure::Sub | Pure::Mul => a.combined(op, b),
@@ -108,8 +111,9 @@ pub struct Intervals<'m> {
 impl<'m> Intervals<'m> {
     /// Finds the interval of each integer value in `stage`.
     pub fn new(schedule: &'m Schedule, stage: &Stage) -> Self {
-        let (module, host, grid) =
-            (schedule.module(), schedule.host(), [stage.threads.into(), stage.max_groups() as i64]);
+        let module = schedule.module();
+        let host = schedule.host();
+        let grid = [stage.threads.into(), stage.max_groups() as i64];
         let mut registers: FxHashMap<_, _> = host.small().map(|register| (register, Interval::SMALL)).collect();
         registers.insert(Register::GROUPS, Interval::SMALL);
         for step in &host.steps {

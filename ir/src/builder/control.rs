@@ -71,7 +71,8 @@ impl Builder<'_> {
         };
         let stmts = self.frame().stmts.split_off(block.first_stmt);
         self.facts.forget(block.facts);
-        let (types, body) = (self.types(&incoming[0]), Region { params: Vec::new(), stmts, exit });
+        let types = self.types(&incoming[0]);
+        let body = Region { params: Vec::new(), stmts, exit };
         let mut results = self.add_stmt(Op::Block(block.label), &[], vec![body], &types);
         for (k, result) in results.iter_mut().enumerate() {
             let first = incoming[0][k];
@@ -182,7 +183,8 @@ impl Builder<'_> {
             }
             _ => {}
         }
-        let (loc, args) = (self.loc, [&[count], initial].concat());
+        let loc = self.loc;
+        let args = [&[count], initial].concat();
         let types = self.types(&args);
         let params = self.open(&types);
         self.learn_order(params[0], count, true);
@@ -202,7 +204,8 @@ impl Builder<'_> {
 
     /// Builds a loop that only a break leaves.
     pub fn forever(&mut self, initial: &[Value], body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>) {
-        let (loc, types) = (self.loc, self.types(initial));
+        let loc = self.loc;
+        let types = self.types(initial);
         let params = self.open(&types);
         let next = body(self, &params);
         let region = self.close(&next);

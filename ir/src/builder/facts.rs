@@ -106,7 +106,8 @@ impl Builder<'_> {
         if a == b && !strict {
             return true;
         }
-        let (most, least) = (self.upper_bound(a, depth), self.as_bits(b).unwrap_or(0));
+        let most = self.upper_bound(a, depth);
+        let least = self.as_bits(b).unwrap_or(0);
         if most < least || (most == least && !strict) {
             return true;
         }

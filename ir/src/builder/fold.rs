@@ -42,7 +42,8 @@ impl Builder<'_> {
             (Pure::Cast(to) | Pure::Bitcast(to), _) if to == self.ty(a) => Some(a),
             (Pure::Not, Def::Pure(Pure::Not, inner)) => Some(inner[0]),
             (Pure::Cast(to), Def::Pure(Pure::Cast(via), inner)) => {
-                let (source, from) = (inner[0], self.ty(inner[0]));
+                let source = inner[0];
+                let from = self.ty(inner[0]);
                 let keeps_bits = from.is_int() && via.is_int() && via.bits() >= from.bits();
                 (keeps_bits && to == from).then_some(source)
             }

@@ -106,7 +106,8 @@ impl<'m> Builder<'m> {
     pub fn open(&mut self, types: &[Scalar]) -> Vec<Value> {
         let params: Vec<Value> = types.iter().map(|&ty| self.fresh(ty)).collect();
         let dead = !self.frames.is_empty() && !self.is_reachable();
-        let (exit, facts) = (dead.then_some(Exit::Stop), self.facts.mark());
+        let exit = dead.then_some(Exit::Stop);
+        let facts = self.facts.mark();
         self.frames.push(Frame { params: params.clone(), stmts: Vec::new(), exit, facts });
         params
     }
@@ -196,7 +197,8 @@ impl<'m> Builder<'m> {
 
     /// `a / b` of unsigned integers, rounded up, without overflow.
     pub fn div_ceil(&mut self, a: Value, b: Value) -> Value {
-        let (quotient, rest) = (self.div(a, b), self.rem(a, b));
+        let quotient = self.div(a, b);
+        let rest = self.rem(a, b);
         let inexact = self.with(Pure::Ne, rest, 0);
         let extra = self.cast(inexact, self.ty(a));
         self.add(quotient, extra)
@@ -204,7 +206,8 @@ impl<'m> Builder<'m> {
 
     /// The wrapped result of an addition, subtraction or multiplication, and whether it wrapped.
     pub fn overflowing(&mut self, op: Pure, a: Value, b: Value) -> (Value, Value) {
-        let (ty, result) = (self.ty(a), self.pure(op, &[a, b]));
+        let ty = self.ty(a);
+        let result = self.pure(op, &[a, b]);
         let overflowed = match op {
             Pure::Mul => {
                 let high = self.pure(Pure::MulHigh, &[a, b]);
@@ -269,7 +272,8 @@ impl<'m> Builder<'m> {
         let old = self.load(buffer, index);
         let ty = self.ty(old);
         let bits = Pure::Bitcast(if ty.is_float() { ty.unsigned() } else { ty });
-        let (found, expected) = (self.pure(bits, &[old]), self.pure(bits, &[expected]));
+        let found = self.pure(bits, &[old]);
+        let expected = self.pure(bits, &[expected]);
         let equal = self.eq(found, expected);
         let new = self.select(equal, value, old);
         self.store(buffer, index, new);

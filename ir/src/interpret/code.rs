@@ -152,7 +152,8 @@ impl Flattener<'_> {
 
     fn stmt(&mut self, stmt: &Stmt) {
         self.loc = stmt.loc;
-        let (args, results) = (self.all(&stmt.args), self.all(&stmt.results));
+        let args = self.all(&stmt.args);
+        let results = self.all(&stmt.results);
         match &stmt.op {
             Op::Assume | Op::Cold | Op::Clear(_) | Op::Uniform(_) => {}
             Op::Pure(op) => _ = self.push(Instruction::Pure(*op, args, results[0])),
@@ -185,7 +186,8 @@ impl Flattener<'_> {
             }
             Op::For => self.counted(stmt, args[0]),
             Op::Parallel(info) => {
-                let (params, mut written) = (self.all(&stmt.regions[0].params), FxHashSet::default());
+                let params = self.all(&stmt.regions[0].params);
+                let mut written = FxHashSet::default();
                 stmt.walk(&mut |inner| written.extend(inner.op.written()));
                 self.accumulations = accumulations(self.module, &stmt.regions[0]);
                 let fork = Fork { args, params, block_dim: info.block_dim, written, after: 0 };
@@ -219,7 +221,8 @@ impl Flattener<'_> {
 
     fn counted(&mut self, stmt: &Stmt, count: Slot) {
         let body = &stmt.regions[0];
-        let (counter, carried) = (self.slot(body.params[0]), &body.params[1..]);
+        let counter = self.slot(body.params[0]);
+        let carried = &body.params[1..];
         let [zero, one, more] =
             [0u64.into(), 1u64.into(), Const::int(Scalar::Bool, 0)].map(|value| self.new_slot(value, None));
         self.push(Instruction::Copy(vec![(zero, counter)]));

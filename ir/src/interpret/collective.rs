@@ -18,7 +18,8 @@ impl Exchange {
 
     fn results_in(&self, group: &[Thread], arg: Slot, trace: bool) -> Vec<Const> {
         let given: Vec<Const> = group.iter().map(|thread| thread.values[arg]).collect();
-        let (ty, count) = (given[0].ty(), given.len());
+        let ty = given[0].ty();
+        let count = given.len();
         let combine = |op: Rmw, a: Const, b: Const| {
             let pure = op.pure().unwrap_or(Pure::Add);
             let result = pure.eval(&[a, b]);

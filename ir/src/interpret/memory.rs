@@ -77,8 +77,8 @@ impl<A: Arrays> Run<'_, A> {
         let Storage::Array { base, layout, element, channel } = &data.storage else {
             return index.iter().zip(&data.dims).fold(0, |offset, (at, dim)| offset * dim + at);
         };
-        let (address, shape) =
-            (self.registers[base.index()], &self.registers[base.index() + 1..][..layout.order.len()]);
+        let address = self.registers[base.index()];
+        let shape = &self.registers[base.index() + 1..][..layout.order.len()];
         let which =
             layout.order.iter().map(|&axis| usize::from(axis)).fold(0, |which, axis| which * shape[axis] + index[axis]);
         let within = channel.offset
@@ -100,8 +100,10 @@ impl<A: Arrays> Run<'_, A> {
         loc: Loc,
     ) -> Result<Const, String> {
         let op = &access.op;
-        let (kernel, (buffer, operands)) = (self.kernel, op.access().expect("the operation is an access"));
-        let (module, data) = (&kernel.module, kernel.module.buffer(buffer));
+        let kernel = self.kernel;
+        let (buffer, operands) = op.access().expect("the operation is an access");
+        let module = &kernel.module;
+        let data = kernel.module.buffer(buffer);
         let index: smallvec::SmallVec<[u64; 4]> = args[operands..].iter().map(|at| at.bits()).collect();
         let size = data.ty.bytes() as usize;
         let name = &data.name;

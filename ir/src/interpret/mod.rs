@@ -132,7 +132,9 @@ impl<'k, A: Arrays> Run<'k, A> {
     fn parallel(&mut self, main: &Thread, fork: &Fork) -> Outcome<()> {
         let Fork { args, params, written, block_dim, .. } = fork;
         let args: Vec<u64> = args.iter().map(|&arg| main.values[arg].bits()).collect();
-        let (count, extents, dim) = (args[0], &args[1..], block_dim.unwrap_or(1));
+        let count = args[0];
+        let extents = &args[1..];
+        let dim = block_dim.unwrap_or(1);
         let mut threads = vec![main.clone(); dim.min(count) as usize];
         self.races = Some(Races::new(written.clone()));
         self.sums = Sums::default();

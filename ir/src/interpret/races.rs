@@ -50,7 +50,8 @@ struct Access {
 
 impl Access {
     fn races_with(self, other: Self) -> bool {
-        let (a, b) = (self.who, other.who);
+        let a = self.who;
+        let b = other.who;
         (self.kind != other.kind || self.kind == Kind::Write)
             && (a.block != b.block || (a.epoch == b.epoch && a.iteration != b.iteration))
     }
@@ -100,8 +101,8 @@ impl Races {
         if !self.written.contains(&buffer) {
             return Ok(());
         }
-        let (history, new) =
-            (self.histories[usize::from(shared)].entry((buffer, position)).or_default(), Access { who, kind, loc });
+        let history = self.histories[usize::from(shared)].entry((buffer, position)).or_default();
+        let new = Access { who, kind, loc };
         if let Some(&earlier) = history.iter().find(|earlier| earlier.races_with(new)) {
             return Err(Race(earlier, new));
         }

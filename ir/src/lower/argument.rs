@@ -21,7 +21,8 @@ impl Lowerer<'_> {
                 let base = take(next);
                 let shape = layout.order.iter().map(|_| self.b.input(Scalar::U64, take(next))).collect();
                 let buffers = ty.channels().into_iter().map(|channel| {
-                    let (scalar, dims): (_, Vec<u64>) = (channel.ty, channel.axes.iter().map(|axis| axis.0).collect());
+                    let scalar = channel.ty;
+                    let dims: Vec<u64> = channel.axes.iter().map(|axis| axis.0).collect();
                     let storage = Storage::Array { base, layout: layout.clone(), element: ty.size(), channel };
                     self.b.add_buffer(name, scalar, &dims, storage)
                 });

@@ -108,7 +108,8 @@ impl Lowerer<'_> {
             ("clamp", &[x, low, high]) => {
                 let ordered = self.b.le(low, high);
                 self.require(ordered, "the bounds of `clamp` are reversed, or NaN")?;
-                let (under, over) = (self.b.lt(x, low), self.b.lt(high, x));
+                let under = self.b.lt(x, low);
+                let over = self.b.lt(high, x);
                 let raised = self.b.select(under, low, x);
                 Ok(Some(self.b.select(over, high, raised).into()))
             }
@@ -129,7 +130,8 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn swap(&mut self, first: &Place, second: &Place) -> Flow<Val> {
-        let (a, b) = (self.read(first)?, self.read(second)?);
+        let a = self.read(first)?;
+        let b = self.read(second)?;
         self.write(first, &b)?;
         self.write(second, &a).map(|()| Val::unit())
     }
@@ -137,7 +139,9 @@ impl Lowerer<'_> {
     fn atomic(&mut self, name: &str, memory: &Memory, operands: &[Value]) -> Flow<Value> {
         let buffer = self.cell(memory, operands[0])?;
         self.forbid_outer_write(buffer)?;
-        let (ty, contended, index) = (self.b.ty(operands[0]), self.is_contended(buffer), &memory.index[..]);
+        let ty = self.b.ty(operands[0]);
+        let contended = self.is_contended(buffer);
+        let index = &memory.index[..];
         let (op, operand) = match (name, operands) {
             (_, &[expected, new]) if !contended => return Ok(self.b.exchange(buffer, index, expected, new)),
             (_, &[_, _]) => return Ok(self.b.value(Op::CompareExchange(buffer), &[operands, index].concat(), ty)),

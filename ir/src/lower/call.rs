@@ -90,7 +90,8 @@ impl Lowerer<'_> {
 
     /// Inlines a `#[func]` or a kernel at the current line.
     pub(super) fn call_func(&mut self, describe: Describe, args: Vec<Val>) -> Flow<Val> {
-        let (unit, loc) = (self.unit(describe)?, self.b.loc);
+        let unit = self.unit(describe)?;
+        let loc = self.b.loc;
         self.check_call(&unit, &args)?;
         for (param, arg) in unit.function.params.iter().zip(&args) {
             self.check_referents(arg, param.referents.as_deref())?;
@@ -135,7 +136,8 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn inline(&mut self, unit: &Rc<Unit>, args: Vec<Val>) -> Flow<Val> {
-        let (function, variables) = (&unit.function, vec![None; unit.function.variables.len()]);
+        let function = &unit.function;
+        let variables = vec![None; unit.function.variables.len()];
         // The lines of the maths library would mean nothing to its user.
         let is_library = |unit: &Unit| unit.function.exact && !unit.function.kernel;
         let hidden = is_library(unit) || self.calls.iter().any(|call| is_library(&call.unit));

@@ -82,7 +82,8 @@ impl Lowerer<'_> {
             Callable::Func(describe) => self.call_func(*describe, args),
             Callable::Builtin(name) => self.builtin(name, &args),
             Callable::Closure(unit, position, captures) => {
-                let (closure, loc) = (&unit.function.closures[*position], self.b.loc);
+                let closure = &unit.function.closures[*position];
+                let loc = self.b.loc;
                 let mut variables = vec![None; unit.function.variables.len()];
                 captures.iter().for_each(|(variable, place)| variables[variable.0 as usize] = Some(place.clone()));
                 self.calls.push(Activation { unit: unit.clone(), variables, closure: Some(*position), caller: None });

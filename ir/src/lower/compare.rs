@@ -41,8 +41,10 @@ impl Lowerer<'_> {
     fn compare_parts(&mut self, op: Operator, sides: [&Place; 2], parts: Range<usize>, trusted: bool) -> Flow<Value> {
         let mut result = self.b.constant(matches!(op, Operator::Eq | Operator::Le | Operator::Ge));
         for k in parts.rev() {
-            let (a, b) = (self.part(sides[0], k)?, self.part(sides[1], k)?);
-            let (a, b) = (self.read(&a)?, self.read(&b)?);
+            let a = self.part(sides[0], k)?;
+            let b = self.part(sides[1], k)?;
+            let a = self.read(&a)?;
+            let b = self.read(&b)?;
             let decided = self.compare(op, a.clone(), b.clone(), trusted)?;
             result = match op {
                 Operator::Eq => self.b.and(decided, result),
@@ -57,17 +59,20 @@ impl Lowerer<'_> {
     }
 
     fn compare_variants(&mut self, op: Operator, sides: [&Place; 2], record: &Record, trusted: bool) -> Flow<Value> {
-        let (a, b) = (self.variant_number(sides[0], record)?, self.variant_number(sides[1], record)?);
+        let a = self.variant_number(sides[0], record)?;
+        let b = self.variant_number(sides[1], record)?;
         let mut result = if matches!(op, Operator::Eq | Operator::Ne) {
             self.arithmetic(op, a, b)?
         } else {
             let signed = record.variants.iter().any(|variant| variant.discriminant < 0);
             let ty = if signed { Scalar::I64 } else { Scalar::U64 };
-            let (a, b) = (self.discriminant(a, record, ty), self.discriminant(b, record, ty));
+            let a = self.discriminant(a, record, ty);
+            let b = self.discriminant(b, record, ty);
             self.arithmetic(op, a, b)?
         };
         for variant in (0..record.variants.len()).filter(|&variant| !record.fields(variant).is_empty()) {
-            let (first, second) = (self.is_variant(a, variant), self.is_variant(b, variant));
+            let first = self.is_variant(a, variant);
+            let second = self.is_variant(b, variant);
             let both = self.b.and(first, second);
             if self.b.as_bits(both) != Some(0) {
                 let fields = self.compare_parts(op, sides, record.fields(variant), trusted)?;

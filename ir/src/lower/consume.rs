@@ -21,7 +21,8 @@ impl Lowerer<'_> {
             };
             return Ok(Val::Array((0..len).map(&mut nth).collect::<Flow<_>>()?, None));
         }
-        let (memory, count) = (self.allocate("array", ty)?, self.b.constant(len));
+        let memory = self.allocate("array", ty)?;
+        let count = self.b.constant(len);
         self.counted_loop(count, |this, k| {
             item(this, k).and_then(|item| this.store(&memory.item(item_ty, &[k]), &item))
         })?;
@@ -33,7 +34,8 @@ impl Lowerer<'_> {
         let array = &Place::Value(args[0].clone()).auto_deref();
         let each = |this: &mut Self, value: &dyn Fn(&mut Self, Value) -> Flow<Val>| {
             let write = |this: &mut Self, k| {
-                let (value, place) = (value(this, k)?, this.item(array, k)?);
+                let value = value(this, k)?;
+                let place = this.item(array, k)?;
                 this.write(&place, &value)
             };
             this.counted_loop(len, write).map(|()| Val::unit())
@@ -51,7 +53,8 @@ impl Lowerer<'_> {
                 each(self, &|this, k| this.item(&source, k).and_then(|item| this.read(&item)))?
             }
             ("swap", [Val::Scalar(i), Val::Scalar(j)]) => {
-                let (first, second) = (self.index(array, &[*i], "array")?, self.index(array, &[*j], "array")?);
+                let first = self.index(array, &[*i], "array")?;
+                let second = self.index(array, &[*j], "array")?;
                 self.swap(&first, &second)?
             }
             ("map", [function]) => self.generate(result, |this, k| {
@@ -82,7 +85,8 @@ impl Lowerer<'_> {
                     _ => (Operator::Mul, self.b.int(wide, 1)),
                 };
                 let total = self.fold(iter, initial.into(), |this, so_far, k| {
-                    let (so_far, item) = (this.scalar(so_far)?, item(this, k).and_then(|item| this.scalar(item))?);
+                    let so_far = this.scalar(so_far)?;
+                    let item = item(this, k).and_then(|item| this.scalar(item))?;
                     let item = this.b.cast(item, wide);
                     this.arithmetic(op, so_far, item).map(Val::from)
                 })?;

@@ -31,7 +31,8 @@ impl Lowerer<'_> {
         if let Some(truth) = self.b.as_bits(condition) {
             return arm(self, truth != 0);
         }
-        let (loc, mut merge) = (self.b.loc, self.new_merge());
+        let loc = self.b.loc;
+        let mut merge = self.new_merge();
         let mut region = |this: &mut Self, truth| -> Flow<Region> {
             this.b.open(&[]);
             if let Some(value) = completed(arm(this, truth))? {
@@ -39,7 +40,8 @@ impl Lowerer<'_> {
             }
             Ok(this.b.close(&[]))
         };
-        let (then, otherwise) = (region(self, true)?, region(self, false)?);
+        let then = region(self, true)?;
+        let otherwise = region(self, false)?;
         self.b.loc = loc;
         merge.buffers.iter().for_each(|&buffer| self.b.effect(Op::Declare(buffer), &[]));
         self.b.add_if(condition, then, otherwise, &[]);
@@ -47,8 +49,11 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn labelled(&mut self, name: syntax::Label, body: &syntax::Expr) -> Flow<Val> {
-        let (loc, position, mut block) = (self.b.loc, self.targets.len(), self.b.begin_block());
-        let (name, merge) = ((self.calls.len(), name), self.new_merge());
+        let loc = self.b.loc;
+        let position = self.targets.len();
+        let mut block = self.b.begin_block();
+        let name = (self.calls.len(), name);
+        let merge = self.new_merge();
         self.targets.push(Target { name, label: block.label, regions: self.b.depth(), merge });
         let outcome = self.value(body);
         let mut merge = self.targets.remove(position).merge;

@@ -31,11 +31,13 @@ impl Lowerer<'_> {
             ExprKind::Struct(literal) => self.struct_literal(literal),
             ExprKind::Array(items) => Ok(Val::array(self.values(items)?)),
             ExprKind::Repeat(item, slot) => {
-                let (ty, item) = (self.slot_type(*slot)?, self.value(item)?);
+                let ty = self.slot_type(*slot)?;
+                let item = self.value(item)?;
                 self.generate(&ty, |this, _| this.owned(&item))
             }
             ExprKind::Range(start, end, inclusive) => {
-                let (start, end) = (self.scalar_of(start)?, self.scalar_of(end)?);
+                let start = self.scalar_of(start)?;
+                let end = self.scalar_of(end)?;
                 Ok(self.range(start, end, *inclusive))
             }
             ExprKind::Neg(operand, slot) => self.unary(false, operand, *slot, expr.span),
@@ -63,7 +65,8 @@ impl Lowerer<'_> {
                 self.let_else(pattern, [source, otherwise], expr.span).map(|()| Val::unit())
             }
             ExprKind::Declare(variable, slot) => {
-                let (name, ty) = (self.variable_name(*variable), self.slot_type(*slot)?);
+                let name = self.variable_name(*variable);
+                let ty = self.slot_type(*slot)?;
                 let memory = self.allocate(&name, &ty)?;
                 self.define(*variable, Place::Memory(memory));
                 Ok(Val::unit())

@@ -24,8 +24,11 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn float_method(&mut self, name: &str, args: &[Value]) -> Option<Value> {
-        let (x, ty) = (args[0], self.b.ty(args[0]));
-        let (zero, one, infinity) = (self.b.int(ty, 0), self.b.int(ty, 1), self.float(x, f32::INFINITY, f64::INFINITY));
+        let x = args[0];
+        let ty = self.b.ty(args[0]);
+        let zero = self.b.int(ty, 0);
+        let one = self.b.int(ty, 1);
+        let infinity = self.float(x, f32::INFINITY, f64::INFINITY);
         let least_normal = match ty {
             Scalar::F16 => self.b.constant(f16::MIN_POSITIVE),
             _ => self.float(x, f32::MIN_POSITIVE, f64::MIN_POSITIVE),
@@ -57,14 +60,17 @@ impl Lowerer<'_> {
                 self.b.sub(x, whole)
             }
             ("round", _) => {
-                let (whole, half) = (self.b.pure(Pure::Trunc, &[size]), self.float(x, 0.5, 0.5));
-                let (fraction, next) = (self.b.sub(size, whole), self.b.add(whole, one));
+                let whole = self.b.pure(Pure::Trunc, &[size]);
+                let half = self.float(x, 0.5, 0.5);
+                let fraction = self.b.sub(size, whole);
+                let next = self.b.add(whole, one);
                 let up = self.b.le(half, fraction);
                 let rounded = self.b.select(up, next, whole);
                 self.b.pure(Pure::CopySign, &[rounded, x])
             }
             ("signum", _) => {
-                let (nan, sign) = (self.b.ne(x, x), self.b.pure(Pure::CopySign, &[one, x]));
+                let nan = self.b.ne(x, x);
+                let sign = self.b.pure(Pure::CopySign, &[one, x]);
                 self.b.select(nan, x, sign)
             }
             ("to_degrees", _) => {
@@ -83,9 +89,12 @@ impl Lowerer<'_> {
             }
             ("midpoint", &[_, y]) => {
                 // Halving first would round a denormal, and adding first can overflow.
-                let (half, sum) = (self.float(x, 0.5, 0.5), self.b.add(x, y));
-                let (small, halves) = (self.b.mul(sum, half), [self.b.mul(x, half), self.b.mul(y, half)]);
-                let (large, size) = (self.b.add(halves[0], halves[1]), self.b.pure(Pure::Abs, &[sum]));
+                let half = self.float(x, 0.5, 0.5);
+                let sum = self.b.add(x, y);
+                let small = self.b.mul(sum, half);
+                let halves = [self.b.mul(x, half), self.b.mul(y, half)];
+                let large = self.b.add(halves[0], halves[1]);
+                let size = self.b.pure(Pure::Abs, &[sum]);
                 let finite = self.b.lt(size, infinity);
                 self.b.select(finite, small, large)
             }
@@ -93,11 +102,13 @@ impl Lowerer<'_> {
             ("is_finite", _) => self.b.lt(size, infinity),
             ("is_infinite", _) => self.b.eq(size, infinity),
             ("is_normal", _) => {
-                let (above, below) = (self.b.le(least_normal, size), self.b.lt(size, infinity));
+                let above = self.b.le(least_normal, size);
+                let below = self.b.lt(size, infinity);
                 self.b.and(above, below)
             }
             ("is_subnormal", _) => {
-                let (above, below) = (self.b.lt(zero, size), self.b.lt(size, least_normal));
+                let above = self.b.lt(zero, size);
+                let below = self.b.lt(size, least_normal);
                 self.b.and(above, below)
             }
             ("is_sign_negative" | "is_sign_positive", _) => {
@@ -106,14 +117,19 @@ impl Lowerer<'_> {
                 if name == "is_sign_negative" { negative } else { self.b.not(negative) }
             }
             ("rem_euclid", &[_, y]) => {
-                let (rest, period) = (self.float_remainder(x, y), self.b.pure(Pure::Abs, &[y]));
-                let (negative, raised) = (self.b.lt(rest, zero), self.b.add(rest, period));
+                let rest = self.float_remainder(x, y);
+                let period = self.b.pure(Pure::Abs, &[y]);
+                let negative = self.b.lt(rest, zero);
+                let raised = self.b.add(rest, period);
                 self.b.select(negative, raised, rest)
             }
             ("div_euclid", &[_, y]) => {
-                let (ratio, rest) = (self.b.div(x, y), self.float_remainder(x, y));
-                let (quotient, step) = (self.b.pure(Pure::Trunc, &[ratio]), self.b.pure(Pure::CopySign, &[one, y]));
-                let (negative, moved) = (self.b.lt(rest, zero), self.b.sub(quotient, step));
+                let ratio = self.b.div(x, y);
+                let rest = self.float_remainder(x, y);
+                let quotient = self.b.pure(Pure::Trunc, &[ratio]);
+                let step = self.b.pure(Pure::CopySign, &[one, y]);
+                let negative = self.b.lt(rest, zero);
+                let moved = self.b.sub(quotient, step);
                 self.b.select(negative, moved, quotient)
             }
             _ => return None,
@@ -121,11 +137,16 @@ impl Lowerer<'_> {
     }
 
     fn next_up(&mut self, x: Value) -> Value {
-        let (ty, zero, infinity) = (self.b.ty(x), self.float(x, 0.0, 0.0), self.float(x, f32::INFINITY, f64::INFINITY));
-        let (bits, size) = (self.b.pure(Pure::Bitcast(ty.unsigned()), &[x]), self.b.pure(Pure::Abs, &[x]));
+        let ty = self.b.ty(x);
+        let zero = self.float(x, 0.0, 0.0);
+        let infinity = self.float(x, f32::INFINITY, f64::INFINITY);
+        let bits = self.b.pure(Pure::Bitcast(ty.unsigned()), &[x]);
+        let size = self.b.pure(Pure::Abs, &[x]);
         let size_bits = self.b.pure(Pure::Bitcast(ty.unsigned()), &[size]);
-        let (inwards, outwards) = (self.b.with(Pure::Sub, bits, 1), self.b.with(Pure::Add, size_bits, 1));
-        let (negative, moves) = (self.b.lt(x, zero), self.b.lt(x, infinity));
+        let inwards = self.b.with(Pure::Sub, bits, 1);
+        let outwards = self.b.with(Pure::Add, size_bits, 1);
+        let negative = self.b.lt(x, zero);
+        let moves = self.b.lt(x, infinity);
         let next = self.b.select(negative, inwards, outwards);
         let next = self.b.pure(Pure::Bitcast(ty), &[next]);
         self.b.select(moves, next, x)
@@ -137,20 +158,28 @@ impl Lowerer<'_> {
             return self.b.constant(Const::float(a.ty(), a.as_float() % b.as_float()));
         }
         if self.b.ty(x) == Scalar::F16 {
-            let (x, y) = (self.b.cast(x, Scalar::F32), self.b.cast(y, Scalar::F32));
+            let x = self.b.cast(x, Scalar::F32);
+            let y = self.b.cast(y, Scalar::F32);
             let rest = self.float_remainder(x, y);
             return self.b.cast(rest, Scalar::F16);
         }
-        let (zero, infinity) = (self.float(x, 0.0, 0.0), self.float(x, f32::INFINITY, f64::INFINITY));
-        let (ty, whole) = (self.b.ty(x), self.float(x, f32::EPSILON.recip(), f64::EPSILON.recip()));
+        let zero = self.float(x, 0.0, 0.0);
+        let infinity = self.float(x, f32::INFINITY, f64::INFINITY);
+        let ty = self.b.ty(x);
+        let whole = self.float(x, f32::EPSILON.recip(), f64::EPSILON.recip());
         let b = &mut self.b;
-        let (dividend, divisor) = (b.pure(Pure::Abs, &[x]), b.pure(Pure::Abs, &[y]));
+        let dividend = b.pure(Pure::Abs, &[x]);
+        let divisor = b.pure(Pure::Abs, &[y]);
         // A small quotient is right or one too large, and either way what it leaves is exact.
         let ratio = b.div(dividend, divisor);
-        let (quotient, opposite) = (b.pure(Pure::Trunc, &[ratio]), b.pure(Pure::Neg, &[divisor]));
+        let quotient = b.pure(Pure::Trunc, &[ratio]);
+        let opposite = b.pure(Pure::Neg, &[divisor]);
         let rest = b.pure(Pure::MulAdd, &[quotient, opposite, dividend]);
-        let (overshot, raised) = (b.lt(rest, zero), b.add(rest, divisor));
-        let (rest, small, finite) = (b.select(overshot, raised, rest), b.lt(ratio, whole), b.lt(divisor, infinity));
+        let overshot = b.lt(rest, zero);
+        let raised = b.add(rest, divisor);
+        let rest = b.select(overshot, raised, rest);
+        let small = b.lt(ratio, whole);
+        let finite = b.lt(divisor, infinity);
         let usual = b.and(small, finite);
         let rest =
             b.branch(usual, &[ty], |b, usual| vec![if usual { rest } else { long_division(b, dividend, divisor) }]);
@@ -163,7 +192,8 @@ fn long_division(b: &mut Builder, dividend: Value, divisor: Value) -> Value {
     let ty = b.ty(dividend);
     let [zero, half, infinity, nan] =
         [0.0, 0.5, f64::INFINITY, f64::NAN].map(|value| b.constant(Const::float(ty, value)));
-    let (finite, nonzero) = (b.lt(dividend, infinity), b.lt(zero, divisor));
+    let finite = b.lt(dividend, infinity);
+    let nonzero = b.lt(zero, divisor);
     let defined = b.and(finite, nonzero);
     // A NaN ends both loops at once.
     let dividend = b.select(defined, dividend, nan);
@@ -176,7 +206,8 @@ fn long_division(b: &mut Builder, dividend: Value, divisor: Value) -> Value {
         &[dividend, multiple],
         |b, state| b.le(divisor, state[0]),
         |b, state| {
-            let (fits, less) = (b.le(state[1], state[0]), b.sub(state[0], state[1]));
+            let fits = b.le(state[1], state[0]);
+            let less = b.sub(state[0], state[1]);
             vec![b.select(fits, less, state[0]), b.mul(state[1], half)]
         },
     )[0]

@@ -36,7 +36,8 @@ impl Lowerer<'_> {
         match place {
             Place::Value(Val::Grid(grid)) => Some(grid.shape.clone()),
             Place::Choice(condition, options) => {
-                let (first, second) = (self.grid_shape(&options[0])?, self.grid_shape(&options[1])?);
+                let first = self.grid_shape(&options[0])?;
+                let second = self.grid_shape(&options[1])?;
                 Some(first.iter().zip(second).map(|(&a, b)| self.b.select(*condition, a, b)).collect())
             }
             _ => None,
@@ -53,7 +54,8 @@ impl Lowerer<'_> {
         match place {
             Place::Choice(condition, options) => {
                 let other = self.b.not(*condition);
-                let (skip_first, skip_second) = (self.b.or(skipped, other), self.b.or(skipped, *condition));
+                let skip_first = self.b.or(skipped, other);
+                let skip_second = self.b.or(skipped, *condition);
                 let first = self.index_unless(skip_first, &options[0], index, name)?;
                 let second = self.index_unless(skip_second, &options[1], index, name)?;
                 Ok(Place::Choice(*condition, Rc::new([first, second])))
@@ -138,7 +140,8 @@ impl Lowerer<'_> {
 
     fn select_item(&mut self, at: Value, items: &[Val], mut chosen: Value) -> Flow<Place> {
         for (k, item) in (0u64..).zip(items) {
-            let (item, here) = (self.scalar(item.clone())?, self.b.with(Pure::Eq, at, k));
+            let item = self.scalar(item.clone())?;
+            let here = self.b.with(Pure::Eq, at, k);
             chosen = self.b.select(here, item, chosen);
         }
         Ok(Place::Value(chosen.into()))

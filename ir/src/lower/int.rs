@@ -34,7 +34,8 @@ impl Lowerer<'_> {
     }
 
     fn magnitude(&mut self, a: Value) -> Value {
-        let (negative, opposite) = (self.is_negative(a), self.b.pure(Pure::Neg, &[a]));
+        let negative = self.is_negative(a);
+        let opposite = self.b.pure(Pure::Neg, &[a]);
         self.b.select(negative, opposite, a)
     }
 
@@ -80,10 +81,13 @@ impl Lowerer<'_> {
                 self.b.with(Pure::Eq, ones, 1)
             }
             "next_power_of_two" => {
-                let (below, all, one) = (self.b.with(Pure::Sub, a, 1), self.b.int(ty, -1), self.b.int(ty, 1));
+                let below = self.b.with(Pure::Sub, a, 1);
+                let all = self.b.int(ty, -1);
+                let one = self.b.int(ty, 1);
                 let zeros = self.b.pure(Pure::LeadingZeros, &[below]);
                 let mask = self.b.pure(Pure::Shr, &[all, zeros]);
-                let (small, power) = (self.b.le(a, one), self.b.add(mask, one));
+                let small = self.b.le(a, one);
+                let power = self.b.add(mask, one);
                 let power = self.b.select(small, one, power);
                 let wrapped = self.b.with(Pure::Eq, power, 0);
                 self.forbid_overflow(wrapped, "attempt to find the next power of two with overflow")?;
@@ -93,8 +97,8 @@ impl Lowerer<'_> {
                 let zero = self.b.int(ty, 0);
                 let positive = self.b.lt(zero, a);
                 self.require(positive, "the argument of `ilog2` is not positive")?;
-                let (top, zeros) =
-                    (self.b.int(Scalar::U32, (ty.bits() - 1).into()), self.count_bits(Pure::LeadingZeros, a, false));
+                let top = self.b.int(Scalar::U32, (ty.bits() - 1).into());
+                let zeros = self.count_bits(Pure::LeadingZeros, a, false);
                 self.b.sub(top, zeros)
             }
             "ilog10" => {
@@ -121,7 +125,8 @@ impl Lowerer<'_> {
         let negative = self.is_negative(a);
         let ok = self.b.not(negative);
         self.require(ok, "the argument of `isqrt` is negative")?;
-        let (wide, float) = (self.b.cast(a, Scalar::U64), self.b.cast(a, Scalar::F64));
+        let wide = self.b.cast(a, Scalar::U64);
+        let float = self.b.cast(a, Scalar::F64);
         // Rounding can make the float root one too great, and never too small.
         let root = self.b.pure(Pure::Sqrt, &[float]);
         let root = self.b.cast(root, Scalar::U32);
@@ -129,7 +134,8 @@ impl Lowerer<'_> {
         let square = self.b.mul(root, root);
         let over = self.b.lt(wide, square);
         let excess = self.b.cast(over, Scalar::U64);
-        let (root, ty) = (self.b.sub(root, excess), self.b.ty(a));
+        let root = self.b.sub(root, excess);
+        let ty = self.b.ty(a);
         Ok(self.b.cast(root, ty))
     }
 
@@ -153,15 +159,18 @@ impl Lowerer<'_> {
                 self.forbid_overflow(overflowed, "attempt to raise to a power with overflow").map(|()| power)?
             }
             "rotate_left" | "rotate_right" => {
-                let (bits, by) = (self.b.cast(a, ty.unsigned()), self.b.cast(b, ty.unsigned()));
+                let bits = self.b.cast(a, ty.unsigned());
+                let by = self.b.cast(b, ty.unsigned());
                 let back = self.b.pure(Pure::Neg, &[by]);
                 let (left, right) = if name == "rotate_left" { (by, back) } else { (back, by) };
-                let (high, low) = (self.b.pure(Pure::Shl, &[bits, left]), self.b.pure(Pure::Shr, &[bits, right]));
+                let high = self.b.pure(Pure::Shl, &[bits, left]);
+                let low = self.b.pure(Pure::Shr, &[bits, right]);
                 let rotated = self.b.or(high, low);
                 self.b.cast(rotated, ty)
             }
             "abs_diff" => {
-                let (high, low) = (self.b.max(a, b), self.b.min(a, b));
+                let high = self.b.max(a, b);
+                let low = self.b.min(a, b);
                 let difference = self.b.sub(high, low);
                 self.b.cast(difference, ty.unsigned())
             }
@@ -171,12 +180,14 @@ impl Lowerer<'_> {
                 if name == "div_ceil" { quotient } else { self.arithmetic(Operator::Mul, quotient, b)? }
             }
             "is_multiple_of" => {
-                let (by_zero, rest) = (self.b.with(Pure::Eq, b, 0), self.b.rem(a, b));
+                let by_zero = self.b.with(Pure::Eq, b, 0);
+                let rest = self.b.rem(a, b);
                 let rest = self.b.select(by_zero, a, rest);
                 self.b.with(Pure::Eq, rest, 0)
             }
             "midpoint" => {
-                let (common, differing) = (self.b.and(a, b), self.b.xor(a, b));
+                let common = self.b.and(a, b);
+                let differing = self.b.xor(a, b);
                 let half = self.b.with(Pure::Shr, differing, 1);
                 let floor = self.b.add(common, half);
                 let negative = self.is_negative(floor);
@@ -195,10 +206,12 @@ impl Lowerer<'_> {
         } else {
             self.arithmetic(if divides { Operator::Div } else { Operator::Rem }, a, b)?;
         }
-        let (quotient, rest) = (self.b.div(a, b), self.b.rem(a, b));
+        let quotient = self.b.div(a, b);
+        let rest = self.b.rem(a, b);
         let (exact, adjusted) = if divides {
-            let (up, down, negative) =
-                (self.b.with(Pure::Add, quotient, 1), self.b.with(Pure::Sub, quotient, 1), self.is_negative(b));
+            let up = self.b.with(Pure::Add, quotient, 1);
+            let down = self.b.with(Pure::Sub, quotient, 1);
+            let negative = self.is_negative(b);
             (quotient, self.b.select(negative, up, down))
         } else {
             let period = self.magnitude(b);
@@ -212,9 +225,12 @@ impl Lowerer<'_> {
     fn power(&mut self, base: Value, exponent: Value) -> (Value, Value) {
         let step = |b: &mut Builder, state: &[Value]| {
             let &[power, base, exponent, wrapped] = state else { unreachable!("the state has four values") };
-            let (bit, rest) = (b.with(Pure::And, exponent, 1), b.with(Pure::Shr, exponent, 1));
-            let (odd, more) = (b.with(Pure::Ne, bit, 0), b.with(Pure::Ne, rest, 0));
-            let (product, square) = (b.overflowing(Pure::Mul, power, base), b.overflowing(Pure::Mul, base, base));
+            let bit = b.with(Pure::And, exponent, 1);
+            let rest = b.with(Pure::Shr, exponent, 1);
+            let odd = b.with(Pure::Ne, bit, 0);
+            let more = b.with(Pure::Ne, rest, 0);
+            let product = b.overflowing(Pure::Mul, power, base);
+            let square = b.overflowing(Pure::Mul, base, base);
             let used = [b.and(odd, product.1), b.and(more, square.1)];
             vec![
                 b.select(odd, product.0, power),
@@ -237,13 +253,15 @@ impl Lowerer<'_> {
     fn saturating(&mut self, op: Pure, a: Value, b: Value) -> Value {
         let ty = self.b.ty(a);
         let (result, overflowed) = self.b.overflowing(op, a, b);
-        let (a_negative, b_negative) = (self.is_negative(a), self.is_negative(b));
+        let a_negative = self.is_negative(a);
+        let b_negative = self.is_negative(b);
         let downwards = match op {
             Pure::Add => b_negative,
             Pure::Sub => self.b.not(b_negative),
             _ => self.b.xor(a_negative, b_negative),
         };
-        let (least, greatest) = (self.b.int(ty, ty.min_value()), self.b.int(ty, ty.max_value()));
+        let least = self.b.int(ty, ty.min_value());
+        let greatest = self.b.int(ty, ty.max_value());
         let limit = self.b.select(downwards, least, greatest);
         self.b.select(overflowed, limit, result)
     }

@@ -63,17 +63,20 @@ impl Iter {
 
 impl Lowerer<'_> {
     fn counted(&mut self, items: Items, count: Value) -> Iter {
-        let (nonempty, last) = (self.b.with(Pure::Ne, count, 0), self.b.with(Pure::Sub, count, 1));
+        let nonempty = self.b.with(Pure::Ne, count, 0);
+        let last = self.b.with(Pure::Sub, count, 1);
         Iter { items, count, nonempty, last, first: self.b.constant(0u64), step: self.b.constant(1u64) }
     }
 
     pub(super) fn range(&mut self, start: Value, end: Value, inclusive: bool) -> Val {
         let items = Items::Range(start, end, inclusive);
-        let (from, to, zero) =
-            (self.convert(start, Scalar::U64), self.convert(end, Scalar::U64), self.b.constant(0u64));
+        let from = self.convert(start, Scalar::U64);
+        let to = self.convert(end, Scalar::U64);
+        let zero = self.b.constant(0u64);
         let span = self.b.sub(to, from);
         let iter = if inclusive {
-            let (nonempty, below_all) = (self.b.le(start, end), self.b.with(Pure::Min, span, u64::MAX - 1));
+            let nonempty = self.b.le(start, end);
+            let below_all = self.b.with(Pure::Min, span, u64::MAX - 1);
             let count = self.b.with(Pure::Add, below_all, 1);
             let count = self.b.select(nonempty, count, zero);
             Iter { nonempty, last: span, ..self.counted(items, count) }
@@ -81,7 +84,8 @@ impl Lowerer<'_> {
             self.counted(items, to)
         } else {
             let nonempty = self.b.lt(start, end);
-            let (count, last) = (self.b.select(nonempty, span, zero), self.b.with(Pure::Sub, span, 1));
+            let count = self.b.select(nonempty, span, zero);
+            let last = self.b.with(Pure::Sub, span, 1);
             Iter { nonempty, last, ..self.counted(items, count) }
         };
         Val::Iter(Rc::new(iter))
@@ -91,7 +95,9 @@ impl Lowerer<'_> {
         if extents.len() > limits::RANK {
             return Err(self.refuse(format!("an `ndrange` has at most {} axes", limits::RANK)).into());
         }
-        let (mut count, mut fits, mut empty) = (self.b.constant(1u64), self.b.constant(true), self.b.constant(false));
+        let mut count = self.b.constant(1u64);
+        let mut fits = self.b.constant(true);
+        let mut empty = self.b.constant(false);
         for (axis, &extent) in extents.iter().enumerate() {
             if axis > 0 {
                 let high = self.b.pure(Pure::MulHigh, &[count, extent]);
@@ -154,7 +160,8 @@ impl Lowerer<'_> {
                     let may_overflow = matches!(iter.items, Items::Range(.., true)) && self.b.as_const(step).is_none();
                     let last =
                         if may_overflow { self.b.with(Pure::Min, adapted.last, u64::MAX - 1) } else { adapted.last };
-                    let (count, zero) = (self.b.with(Pure::Add, last, 1), self.b.zero);
+                    let count = self.b.with(Pure::Add, last, 1);
+                    let zero = self.b.zero;
                     adapted.count = self.b.select(iter.nonempty, count, zero);
                 }
             }
@@ -166,8 +173,8 @@ impl Lowerer<'_> {
             }
             ("contains", [value], &Items::Range(start, end, inclusive)) => {
                 let value = self.scalar(value.clone())?;
-                let (above, below) =
-                    (self.b.le(start, value), self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[value, end]));
+                let above = self.b.le(start, value);
+                let below = self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[value, end]);
                 return Ok(Some(self.b.and(above, below).into()));
             }
             _ => return Ok(None),
@@ -182,7 +189,8 @@ impl Lowerer<'_> {
         if !side.calls() || side.count == other.count || self.b.as_bits(no_longer) == Some(1) {
             return self.nth(side, k);
         }
-        let (first_own, first_stmt) = (self.b.next_buffer(), self.b.open_stmts().len());
+        let first_own = self.b.next_buffer();
+        let first_stmt = self.b.open_stmts().len();
         let item = self.nth(side, k)?;
         let log = self.b.log;
         let changes = |stmt: &Stmt| stmt.op.written().is_some_and(|buffer| buffer < first_own || Some(buffer) == log);
@@ -201,8 +209,9 @@ impl Lowerer<'_> {
         let position = self.b.add(iter.first, offset);
         Ok(match &iter.items {
             &Items::Range(start, end, inclusive) => {
-                let (ty, from, to) =
-                    (self.b.ty(start), self.convert(start, Scalar::U64), self.convert(end, Scalar::U64));
+                let ty = self.b.ty(start);
+                let from = self.convert(start, Scalar::U64);
+                let to = self.convert(end, Scalar::U64);
                 let wide = self.b.add(from, position);
                 let item = self.b.cast(wide, ty);
                 if item != wide && self.b.as_const(item).is_none() {

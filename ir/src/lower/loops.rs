@@ -25,7 +25,8 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn endless_loop(&mut self, body: &Expr, serial: Option<&Expr>) -> Flow<Val> {
-        let (loc, serial) = (self.b.loc, self.is_marked_serial(serial)?);
+        let loc = self.b.loc;
+        let serial = self.is_marked_serial(serial)?;
         self.b.open(&[]);
         completed(self.inside(serial, |this| this.value(body)))?;
         let region = self.b.close(&[]);
@@ -103,7 +104,8 @@ impl Lowerer<'_> {
         if self.b.as_bits(count) == Some(0) {
             return Ok(());
         }
-        let (loc, counter) = (self.b.loc, self.b.open(&[Scalar::U64])[0]);
+        let loc = self.b.loc;
+        let counter = self.b.open(&[Scalar::U64])[0];
         completed(body(self, counter))?;
         let region = self.b.close(&[]);
         self.b.loc = loc;

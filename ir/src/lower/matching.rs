@@ -81,7 +81,8 @@ impl Lowerer<'_> {
         if arm.guard.is_none() {
             return Ok(Vec::new());
         }
-        let (count, limit) = (arm.pattern.alternative_count(), limits::GUARDED_ALTERNATIVES);
+        let count = arm.pattern.alternative_count();
+        let limit = limits::GUARDED_ALTERNATIVES;
         if count > limit {
             let error = self.refuse(format!("a guard's pattern has {count} alternatives, and the limit is {limit}"));
             return Err(error.help("test the guard with an `if` inside the arm").into());

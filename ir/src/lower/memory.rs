@@ -68,8 +68,8 @@ impl Lowerer<'_> {
         let mut columns = vec![Vec::new(); channels.len()];
         self.fill_columns(value, ty, &mut columns);
         let buffers = channels.iter().zip(columns).map(|(channel, column)| {
-            let (column, dims): (Arc<[Const]>, Vec<u64>) =
-                (column.into(), channel.axes.iter().map(|axis| axis.0).collect());
+            let column: Arc<[Const]> = column.into();
+            let dims: Vec<u64> = channel.axes.iter().map(|axis| axis.0).collect();
             let known = self.tables.get(&column).copied().filter(|&table| self.b.buffer(table).dims == dims);
             known.unwrap_or_else(|| {
                 let table = self.b.add_buffer("constant", channel.ty, &dims, Storage::Table(column.clone()));

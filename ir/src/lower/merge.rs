@@ -86,7 +86,8 @@ impl Lowerer<'_> {
                 }
                 let number = self.b.int(Scalar::U32, options.len() as i128);
                 self.b.store(*selector, &[], number);
-                let (mut cells, first_inner) = (Vec::new(), merge.first_inner);
+                let mut cells = Vec::new();
+                let first_inner = merge.first_inner;
                 self.map_place(place, first_inner, &mut |this, value| {
                     let cell = this.merge_cell(merge, this.b.ty(value));
                     this.b.store(cell, &[], value);
@@ -108,7 +109,8 @@ impl Lowerer<'_> {
                 Ok(Val::Tuple(slots.iter().map(|slot| self.read_slot(slot)).collect::<Flow<_>>()?, *record))
             }
             Slot::Ref(selector, options) => {
-                let (taken, mut chosen) = (self.b.load(*selector, &[]), None);
+                let taken = self.b.load(*selector, &[]);
+                let mut chosen = None;
                 for (number, (place, cells)) in (0u32..).zip(options) {
                     let mut cells = cells.iter();
                     let mut reload = |this: &mut Self, old| cells.next().map_or(old, |&cell| this.b.load(cell, &[]));

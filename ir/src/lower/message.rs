@@ -30,7 +30,8 @@ impl Lowerer<'_> {
 
     /// Evaluates the values of a message, and gives the bits of each scalar as a `u64`.
     fn words(&mut self, message: &syntax::Message, span: syntax::Span, limit: u64) -> Flow<Vec<Value>> {
-        let (mut scalars, mut count) = (Vec::new(), 0);
+        let mut scalars = Vec::new();
+        let mut count = 0;
         for expr in &message.values {
             let value = self.value(expr).and_then(|value| self.data(value))?;
             self.at(span);
@@ -110,7 +111,8 @@ impl Lowerer<'_> {
 
     fn log(&mut self) -> Buffer {
         self.b.log.unwrap_or_else(|| {
-            let (layout, ty) = (ArrayLayout { order: smallvec![0], planar: false }, Scalar::U64);
+            let layout = ArrayLayout { order: smallvec![0], planar: false };
+            let ty = Scalar::U64;
             let channel = Channel { ty, offset: 0, axes: Vec::new() };
             let storage = Storage::Array { base: Register::LOG, layout, element: ty.bytes(), channel };
             let log = self.b.add_buffer("log of prints", ty, &[], storage);
@@ -119,8 +121,10 @@ impl Lowerer<'_> {
     }
 
     fn print(&mut self, print: Print, words: &[Value]) {
-        let (log, b) = (self.log(), &mut self.b);
-        let (first, earlier) = (b.input(Scalar::U64, Register::FIRST_PRINT), b.prints.len() as u64);
+        let log = self.log();
+        let b = &mut self.b;
+        let first = b.input(Scalar::U64, Register::FIRST_PRINT);
+        let earlier = b.prints.len() as u64;
         b.prints.push(print);
         let [cursor, dropped, one, len] =
             [log::CURSOR, log::DROPPED, 1, 1 + words.len()].map(|number| b.constant(number as u64));

@@ -175,7 +175,8 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
     if let Err(Stop::Error(error)) = lowerer.inline(&unit, values) {
         return Err(error);
     }
-    let (body, loops) = (lowerer.b.finish(), lowerer.loops);
+    let body = lowerer.b.finish();
+    let loops = lowerer.loops;
     let span = unit.function.span;
     let location = module.location(Loc { file: unit.files[usize::from(span.file)], line: span.line });
     Ok(Lowered { name: unit.function.name.clone(), location, options, module, body, loops, first_free: next })

@@ -49,7 +49,8 @@ impl Lowerer<'_> {
             Operator::Sub => (self.b.overflowing(Pure::Sub, a, b).1, "attempt to subtract with overflow"),
             Operator::Mul => (self.b.overflowing(Pure::Mul, a, b).1, "attempt to multiply with overflow"),
             Operator::Shl | Operator::Shr => {
-                let (width, amount) = (self.b.constant(u64::from(ty.bits())), self.b.cast(b, Scalar::U64));
+                let width = self.b.constant(u64::from(ty.bits()));
+                let amount = self.b.cast(b, Scalar::U64);
                 (self.b.le(width, amount), "attempt to shift with overflow")
             }
             _ => return Ok(()),
@@ -86,8 +87,8 @@ impl Lowerer<'_> {
         if !ty.is_signed() {
             return Ok(());
         }
-        let (above_least, not_minus_one) =
-            (self.b.with(Pure::Ne, a, ty.min_value()), self.b.with(Pure::Ne, divisor, -1));
+        let above_least = self.b.with(Pure::Ne, a, ty.min_value());
+        let not_minus_one = self.b.with(Pure::Ne, divisor, -1);
         let fits = self.b.or(above_least, not_minus_one);
         let message = match op {
             Pure::Div => "attempt to divide with overflow",

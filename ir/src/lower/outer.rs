@@ -34,7 +34,8 @@ impl Lowerer<'_> {
         if !self.is_outer(buffer) {
             return Ok(());
         }
-        let (part, loc) = (self.b.fixed_offset(buffer, index), self.b.loc);
+        let part = self.b.fixed_offset(buffer, index);
+        let loc = self.b.loc;
         let Some(state) = &mut self.parallel else { return Ok(()) };
         let uses = state.outer_uses.entry(buffer).or_default();
         if uses.contains_key(&(part, reduction)) {
@@ -107,14 +108,16 @@ impl Lowerer<'_> {
         if !is_path(target) || !is_path(receiver) {
             return Ok(false);
         }
-        let (target, receiver) = (self.place(target)?, self.place(receiver)?.auto_deref());
+        let target = self.place(target)?;
+        let receiver = self.place(receiver)?.auto_deref();
         let (Place::Memory(written), Place::Memory(read)) = (&target, &receiver) else { return Ok(false) };
         let is_outer = written.buffers.iter().any(|&buffer| self.is_outer(buffer));
         if written != read || !is_outer || !target.record().is_some_and(|record| record.components) {
             return Ok(false);
         }
         let operand = Place::Value(self.value(operand)?);
-        let (cells, operands) = (self.field(&target, 0)?, self.field(&operand, 0)?);
+        let cells = self.field(&target, 0)?;
+        let operands = self.field(&operand, 0)?;
         for k in 0..cells.array_len().unwrap_or(0) as usize {
             let operand =
                 self.part(&operands, k).and_then(|part| self.read(&part)).and_then(|part| self.scalar(part))?;

@@ -32,7 +32,8 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn binary(&mut self, op: Operator, [left, right]: [&Expr; 2], slot: Overload, span: Span) -> Flow<Val> {
-        let (left, right) = (self.value(left)?, self.value(right)?);
+        let left = self.value(left)?;
+        let right = self.value(right)?;
         self.at(span);
         match self.overload(slot) {
             Some(describe) if op.compares() => self.compare_by(describe, op, [left, right]),
@@ -59,7 +60,8 @@ impl Lowerer<'_> {
             ("eq", Operator::Ne) => self.scalar(result).map(|equal| self.b.not(equal))?.into(),
             ("partial_cmp", _) => {
                 let result = Place::Value(result);
-                let (ordered, ordering) = (self.variant_number(&result, Record::OPTION)?, self.field(&result, 1)?);
+                let ordered = self.variant_number(&result, Record::OPTION)?;
+                let ordering = self.field(&result, 1)?;
                 let number = self.variant_number(&ordering, Record::ORDERING)?;
                 let equal = self.b.int(Record::ORDERING.tag(), 1);
                 let holds = self.arithmetic(op, number, equal)?;

@@ -49,7 +49,8 @@ impl Lowerer<'_> {
         self.b.loc = loc;
         let grid = iter.extents(self).filter(|extents| !extents.is_empty()).map(<[Value]>::to_vec);
         let extents = grid.clone().unwrap_or(vec![iter.count]);
-        let (rank, known) = (extents.len(), extents.iter().map(|&extent| self.b.as_bits(extent)).collect::<Vec<_>>());
+        let rank = extents.len();
+        let known = extents.iter().map(|&extent| self.b.as_bits(extent)).collect::<Vec<_>>();
         let number = self.loops.len();
         let mut info = ParallelLoop {
             number,
@@ -78,7 +79,8 @@ impl Lowerer<'_> {
                 scratch: Scratch::default(),
             }
         });
-        let (first_target, first_buffer) = (self.targets.len(), self.b.next_buffer());
+        let first_target = self.targets.len();
+        let first_buffer = self.b.next_buffer();
         self.parallel = Some(ParallelState { first_target, first_buffer, outer_uses: FxHashMap::default(), blocks });
         completed(match grid {
             Some(_) => self.run_body(each, Val::array(params[..rank].iter().map(|&index| index.into()))),
@@ -135,7 +137,8 @@ impl Lowerer<'_> {
     /// the quotient to be uniform.
     pub(super) fn block_arithmetic(&mut self, op: Pure, a: Value, b: Value) -> Option<Value> {
         let &Blocks { dim, block, thread, counter, .. } = self.parallel.as_ref()?.blocks.as_ref()?;
-        let ((counter, row), ty) = (counter?, self.b.ty(a));
+        let (counter, row) = counter?;
+        let ty = self.b.ty(a);
         let constant = self.b.as_const(b).filter(|_| *self.widened.get(&a).unwrap_or(&a) == counter)?;
         let divisor = match op {
             Pure::Div | Pure::Rem => u64::try_from(constant.as_int()).ok()?,

@@ -206,7 +206,8 @@ impl Lowerer<'_> {
         place: &Place,
         default: Passing,
     ) -> Flow<Val> {
-        let (option, rest) = (&options[0], &options[1..]);
+        let option = &options[0];
+        let rest = &options[1..];
         let matched = if rest.is_empty() { self.b.constant(true) } else { self.test(option, place)? };
         self.branch(matched, |this, truth| {
             if !truth {

@@ -66,7 +66,8 @@ impl Lowerer<'_> {
         passing: Passing,
         span: Span,
     ) -> Flow<Place> {
-        let (place, index) = (self.place_for(base, passing)?.auto_deref(), self.value(index)?);
+        let place = self.place_for(base, passing)?.auto_deref();
+        let index = self.value(index)?;
         self.at(span);
         let name = self.place_name(base);
         let overload = match slot.map(|slot| self.fact(slot)) {

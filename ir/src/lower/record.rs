@@ -31,12 +31,14 @@ impl Lowerer<'_> {
 
     /// `option.as_ref()` and `option.as_mut()`
     pub(super) fn borrow_payload(&mut self, option: &Place) -> Flow<Val> {
-        let (tag, payload) = (self.field(option, 0)?, self.field(option, 1)?);
+        let tag = self.field(option, 0)?;
+        let payload = self.field(option, 1)?;
         Ok(Val::Tuple(Rc::new([self.read(&tag)?, Val::reference(payload)]), Some(Record::OPTION)))
     }
 
     pub(super) fn struct_literal(&mut self, literal: &Struct) -> Flow<Val> {
-        let (fact, loc) = (self.fact(literal.ty).clone(), self.b.loc);
+        let fact = self.fact(literal.ty).clone();
+        let loc = self.b.loc;
         let (Fact::Record(record) | Fact::Type(Type::Tuple(_, Some(record)))) = fact else {
             return Err(self.unsupported("a literal of this type"));
         };
@@ -123,11 +125,13 @@ impl Lowerer<'_> {
 
     /// `variant as ty`, given its number.
     pub(super) fn discriminant(&mut self, number: Value, record: &Record, ty: Scalar) -> Value {
-        let (first, wide) = (record.variants[0].discriminant, self.b.cast(number, ty));
+        let first = record.variants[0].discriminant;
+        let wide = self.b.cast(number, ty);
         let mut result = self.b.with(Pure::Add, wide, first);
         for (k, variant) in record.variants.iter().enumerate() {
             if variant.discriminant != first + k as i128 {
-                let (here, own) = (self.is_variant(number, k), self.b.int(ty, variant.discriminant));
+                let here = self.is_variant(number, k);
+                let own = self.b.int(ty, variant.discriminant);
                 result = self.b.select(here, own, result);
             }
         }

@@ -79,7 +79,8 @@ impl Memory {
     /// A field of a tuple.
     pub fn field(&self, k: usize) -> Option<Self> {
         let Type::Tuple(fields, _) = &self.ty else { return None };
-        let (ty, first) = (fields.get(k)?, fields[..k].iter().map(Type::channel_count).sum());
+        let ty = fields.get(k)?;
+        let first = fields[..k].iter().map(Type::channel_count).sum();
         let buffers = self.buffers[first..first + ty.channel_count()].to_vec();
         Some(Self { ty: ty.clone(), buffers, index: self.index.clone(), frozen: self.frozen })
     }

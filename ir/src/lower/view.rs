@@ -16,7 +16,8 @@ impl Lowerer<'_> {
         match place {
             Place::Value(Val::Grid(grid)) => grid.shape.first().copied(),
             Place::Choice(condition, options) => {
-                let (first, second) = (self.first_extent(&options[0])?, self.first_extent(&options[1])?);
+                let first = self.first_extent(&options[0])?;
+                let second = self.first_extent(&options[1])?;
                 Some(self.b.select(*condition, first, second))
             }
             _ => place.array_len().map(|len| self.b.constant(len)),
@@ -32,7 +33,8 @@ impl Lowerer<'_> {
 
     pub(super) fn sub_range(&mut self, place: &Place, (start, end, inclusive): Bounds, name: &str) -> Flow<Place> {
         let len = self.first_extent(place).ok_or_else(|| self.unsupported("a range of this"))?;
-        let (start, last) = (start.unwrap_or(self.b.zero), end.unwrap_or(len));
+        let start = start.unwrap_or(self.b.zero);
+        let last = end.unwrap_or(len);
         let end = if inclusive { self.b.with(Pure::Add, last, 1) } else { last };
         let name = own_name(place, name);
         let within = self.b.pure(if inclusive { Pure::Lt } else { Pure::Le }, &[last, len]);
@@ -50,7 +52,8 @@ impl Lowerer<'_> {
     /// `place.row(index)`
     pub(super) fn row(&mut self, place: &Place, index: Value) -> Flow<Place> {
         let shape = self.grid_shape(place).ok_or_else(|| self.unsupported("a row of this"))?;
-        let (name, ok) = (own_name(place, "array"), self.b.lt(index, shape[0]));
+        let name = own_name(place, "array");
+        let ok = self.b.lt(index, shape[0]);
         self.check(ok, || FaultKind::Bounds(name.clone(), Shape::Row(shape.len())), &[&[index], &shape[..]].concat())?;
         let skipped = self.b.constant(false);
         self.guard_sub_range(skipped, place, index)?;

@@ -52,7 +52,8 @@ impl Flatten {
     }
 
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, guard: Value) -> Value {
-        let (mut args, escapes) = (b.new_values(&stmt.args), stmt.escapes());
+        let mut args = b.new_values(&stmt.args);
+        let escapes = stmt.escapes();
         let dissolves = !escapes.is_empty() || stmt.has_parallel();
         let unguarded = match stmt.op {
             Op::If if dissolves => {
@@ -82,7 +83,8 @@ impl Flatten {
             Op::Pure(_) | Op::Declare(_) | Op::Cold => true,
             _ => false,
         };
-        let (condition, types) = (if unguarded { b.constant(true) } else { guard }, b.types(&stmt.results));
+        let condition = if unguarded { b.constant(true) } else { guard };
+        let types = b.types(&stmt.results);
         let results =
             b.branch(
                 condition,
@@ -127,7 +129,8 @@ impl Flatten {
     fn repeat(&mut self, b: &mut Builder, stmt: &Stmt, escapes: &[Label], guard: Value) -> Value {
         let body = &stmt.regions[0];
         let (head, rest) = body.stmts.split_at(body.stmts.iter().take_while(|stmt| !stmt.has_parallel()).count());
-        let (outer, flags) = (std::mem::take(&mut self.left), break_flags(b, escapes));
+        let outer = std::mem::take(&mut self.left);
+        let flags = break_flags(b, escapes);
         let again = b.local("again", Scalar::Bool, &[]);
         let cells: Vec<(Value, Buffer)> =
             carried(head, rest).into_iter().map(|value| (value, b.local("carried", b.ty(value), &[]))).collect();
@@ -164,7 +167,8 @@ impl Flatten {
 
 fn break_flags(b: &mut Builder, labels: &[Label]) -> Vec<(Label, Buffer)> {
     let flag = |&label: &Label| {
-        let (flag, no) = (b.local("left", Scalar::Bool, &[]), b.constant(false));
+        let flag = b.local("left", Scalar::Bool, &[]);
+        let no = b.constant(false);
         b.store(flag, &[], no);
         (label, flag)
     };
@@ -173,7 +177,8 @@ fn break_flags(b: &mut Builder, labels: &[Label]) -> Vec<(Label, Buffer)> {
 
 /// The results of `head` that `rest` uses, and that can differ from round to round.
 fn carried(head: &[Stmt], rest: &[Stmt]) -> Vec<Value> {
-    let (mut changing, mut used) = (FxHashSet::<Value>::default(), Vec::new());
+    let mut changing = FxHashSet::<Value>::default();
+    let mut used = Vec::new();
     for stmt in head {
         if !matches!(stmt.op, Op::Pure(_)) || stmt.args.iter().any(|arg| changing.contains(arg)) {
             changing.extend(&stmt.results);

@@ -128,7 +128,8 @@ impl Offsets {
         };
         let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, Register(base.0 + 1 + u32::from(axis)));
         let axes: Vec<_> = layout.order.iter().map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
-        let (mut which, size) = (self.position(b, &axes), data.ty.bytes());
+        let mut which = self.position(b, &axes);
+        let size = data.ty.bytes();
         let mut within = Terms::from([(CONSTANT, b.constant(channel.offset / size))]);
         for (&at, (_, stride)) in index[axes.len()..].iter().zip(channel.axes) {
             self.add_index(b, &mut within, at, (stride / size).cast_signed(), DEPTH);

@@ -9,7 +9,8 @@ use crate::{Buffer, Label, Module, Op, Region, Stmt, Value};
 type Cell = (Buffer, u64);
 
 pub(crate) fn run(module: &mut Module, body: &Region) -> Region {
-    let (mut promoted, mut pinned) = (FxHashSet::default(), FxHashSet::default());
+    let mut promoted = FxHashSet::default();
+    let mut pinned = FxHashSet::default();
     body.walk(&mut |stmt| match (&stmt.op, stmt.op.access()) {
         (&Op::Declare(buffer), _) => drop(promoted.insert(buffer)),
         (&Op::Repeat(flag), _) => pinned.extend(changed_outer_buffers(stmt).chain([flag])),
@@ -22,7 +23,8 @@ pub(crate) fn run(module: &mut Module, body: &Region) -> Region {
 }
 
 fn changed_outer_buffers(stmt: &Stmt) -> impl Iterator<Item = Buffer> {
-    let (mut own, mut changed) = (FxHashSet::default(), Vec::new());
+    let mut own = FxHashSet::default();
+    let mut changed = Vec::new();
     stmt.walk(&mut |inner| match inner.op {
         Op::Declare(buffer) => drop(own.insert(buffer)),
         _ => changed.extend(inner.op.written().filter(|buffer| !own.contains(buffer))),
@@ -45,7 +47,8 @@ impl Promote {
 
     /// The cells from outside a statement that it may write.
     fn written(&self, module: &Module, stmt: &Stmt) -> Vec<Cell> {
-        let (mut own, mut cells) = (FxHashSet::default(), Vec::new());
+        let mut own = FxHashSet::default();
+        let mut cells = Vec::new();
         stmt.walk(&mut |inner| match inner.op {
             Op::Declare(buffer) => drop(own.insert(buffer)),
             Op::Store(buffer) if !own.contains(&buffer) => cells.extend(self.cell(module, inner)),
@@ -59,7 +62,8 @@ impl Promote {
     /// `values`, followed by what `cells` hold now.
     fn with_contents(&self, b: &mut Builder, values: &[Value], cells: &[Cell]) -> Vec<Value> {
         let contents = cells.iter().map(|&(buffer, offset)| {
-            let (known, ty) = (self.contents.get(&buffer).and_then(|cells| cells.get(&offset)), b.buffer(buffer).ty);
+            let known = self.contents.get(&buffer).and_then(|cells| cells.get(&offset));
+            let ty = b.buffer(buffer).ty;
             known.copied().unwrap_or_else(|| b.int(ty, 0))
         });
         values.iter().copied().chain(contents).collect()
@@ -81,7 +85,8 @@ impl Promote {
     }
 
     fn compound(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        let (cells, body) = (self.written(b, stmt), &stmt.regions[0]);
+        let cells = self.written(b, stmt);
+        let body = &stmt.regions[0];
         let before = self.with_contents(b, &[], &cells);
         let results = match stmt.op {
             Op::If => {

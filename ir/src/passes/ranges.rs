@@ -22,7 +22,8 @@ impl Rewrite for Hoist {
             return b.copy_stmt(self, stmt, args);
         }
         // The first iteration's checks go ahead of the loop, which makes those in it redundant.
-        let (runs, types) = (b.with(Pure::Ne, args[0], 0), b.types(&stmt.results));
+        let runs = b.with(Pure::Ne, args[0], 0);
+        let types = b.types(&stmt.results);
         b.branch(runs, &types, |b, runs| {
             if !runs {
                 return args[1..].to_vec();
@@ -40,7 +41,9 @@ impl Rewrite for Hoist {
 /// statements before them. Stores may lie between, as a fault leaves arrays unspecified.
 fn invariant_checks(module: &Module, body: &Region) -> Vec<Stmt> {
     let mut changing: FxHashSet<Value> = body.params.iter().copied().collect();
-    let (mut unknown, mut early, mut needed) = (FxHashSet::<Value>::default(), Vec::new(), 0);
+    let mut unknown = FxHashSet::<Value>::default();
+    let mut early = Vec::new();
+    let mut needed = 0;
     for stmt in &body.stmts {
         let computable = !stmt.args.iter().any(|arg| unknown.contains(arg));
         match stmt.op {

@@ -93,7 +93,8 @@ pub(crate) fn renumber(flow: &[Flow], numbers: &[Range<usize>]) -> Vec<Flow> {
 pub(crate) fn into_tasks(module: &mut Module, body: &Region, frame_bytes: &mut u64) -> (Vec<Task>, Vec<Flow>) {
     let mut groups = Vec::new();
     let flow = group(module, &body.stmts, &mut groups, frame_bytes);
-    let (mut homes, mut declared) = (FxHashMap::default(), FxHashMap::default());
+    let mut homes = FxHashMap::default();
+    let mut declared = FxHashMap::default();
     let mut cells: FxHashMap<Value, Buffer> = FxHashMap::default();
     let mut imports = vec![Vec::new(); groups.len()];
     for (task, stmt) in
@@ -124,7 +125,8 @@ pub(crate) fn into_tasks(module: &mut Module, body: &Region, frame_bytes: &mut u
             });
         }
     }
-    let (mut tasks, mut numbers) = (Vec::new(), Vec::new());
+    let mut tasks = Vec::new();
+    let mut numbers = Vec::new();
     for (group, imports) in groups.iter().zip(&imports) {
         let first = tasks.len();
         tasks.extend(Some(task(module, group, imports, &cells)).filter(|task| !task.body.stmts.is_empty()));

@@ -48,7 +48,8 @@ impl Rewrite for Unroll {
 }
 
 fn counter_indexes_local(module: &Module, body: &Region, only_small: bool) -> bool {
-    let (mut derived, mut found) = (FxHashSet::from_iter([body.params[0]]), FxHashSet::default());
+    let mut derived = FxHashSet::from_iter([body.params[0]]);
+    let mut found = FxHashSet::default();
     body.walk(&mut |stmt| match stmt.op {
         Op::Pure(_) if stmt.args.iter().any(|arg| derived.contains(arg)) => derived.extend(&stmt.results),
         // A triangular loop inside gets a constant count, and can follow.

@@ -26,7 +26,8 @@ pub(super) fn block_body(
 ) -> Result<BlockBody, CompileError> {
     let mut b = Builder::new(module, task.loc());
     let ids = b.open(&[Scalar::U64; 2]);
-    let (block, thread) = (ids[0], if dim == 1 { b.constant(0u64) } else { ids[1] });
+    let block = ids[0];
+    let thread = if dim == 1 { b.constant(0u64) } else { ids[1] };
     let index = indices(&mut b, task, dim, [block, thread], divisors);
     b.inline(&mut (), task.body(), &[index, vec![block, thread]].concat());
     let mut region = b.close(&[]);
@@ -46,7 +47,8 @@ pub(super) fn block_body(
 fn indices(b: &mut Builder, task: &LoopTask, dim: u64, [block, thread]: [Value; 2], divisors: &Divisors) -> Vec<Value> {
     let (outer, inner, extents) = match task.info.uniform_axes() {
         Some((axes, blocks)) => {
-            let (which, (outer, inner)) = (b.with(Pure::Div, block, blocks), task.stmt.args[1..].split_at(axes));
+            let which = b.with(Pure::Div, block, blocks);
+            let (outer, inner) = task.stmt.args[1..].split_at(axes);
             (divisors.unflatten(b, which, outer), b.with(Pure::Rem, block, blocks), inner)
         }
         None => (Vec::new(), block, &task.stmt.args[1..]),

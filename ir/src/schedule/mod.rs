@@ -68,7 +68,9 @@ impl Schedule {
         mut program: Program,
         mut stages_of: impl FnMut(&mut Program, &Task, Option<&Task>) -> Result<Vec<Stage>, CompileError>,
     ) -> Result<Self, CompileError> {
-        let (tasks, mut stages, mut numbers) = (std::mem::take(&mut program.tasks), Vec::new(), Vec::new());
+        let tasks = std::mem::take(&mut program.tasks);
+        let mut stages = Vec::new();
+        let mut numbers = Vec::new();
         for (number, task) in tasks.iter().enumerate() {
             let first = stages.len();
             stages.extend(stages_of(&mut program, task, tasks.get(number + 1))?);
@@ -154,7 +156,8 @@ impl<'t> LoopTask<'t> {
 
     /// Whether it matters which block and thread run an iteration.
     fn uses_blocks(&self) -> bool {
-        let (ids, mut used) = (&self.body().params[self.info.extents.len()..], false);
+        let ids = &self.body().params[self.info.extents.len()..];
+        let mut used = false;
         self.stmt.uses(&mut |value| used |= ids.contains(&value));
         used || self.cooperates()
     }
@@ -177,7 +180,8 @@ impl<'t> LoopTask<'t> {
     }
 
     fn partition(&self, unit: u64, step: u64, max_groups: u64) -> Launch {
-        let (number, shared_bytes) = (self.info.number, self.info.shared.bytes());
+        let number = self.info.number;
+        let shared_bytes = self.info.shared.bytes();
         Launch::Loop(Partition { number, shared_bytes, count: self.count, unit, step, max_groups })
     }
 }

@@ -86,7 +86,8 @@ impl Reductions {
         let scalars: u64 = found.iter().map(|&(target, only, _)| len(module, target, only)).sum();
         let max_groups = (MAX_PARTIALS / (scalars * per_group).max(1)).clamp(1, max_groups);
         let each = found.into_iter().map(|(target, only, op)| {
-            let (data, len) = (module.buffer(target).clone(), len(module, target, only));
+            let data = module.buffer(target).clone();
+            let len = len(module, target, only);
             let terms = iterations
                 .zip(updates_in(module, body, target, only))
                 .map(|(iterations, updates)| iterations.div_ceil(max_groups).saturating_mul(updates));
@@ -144,16 +145,16 @@ impl Reductions {
     /// Leaves this group's partial results. `member` counts the threads or lanes of the group,
     /// which are combined in subgroups of `subgroup` first.
     pub fn publish(&self, b: &mut Builder, group: Value, member: Value, subgroup: u32) {
-        let (first, which, lane) = (
-            b.with(Pure::Mul, group, self.per_group),
-            b.with(Pure::Div, member, subgroup),
-            b.with(Pure::Rem, member, subgroup),
-        );
-        let (slot, leads) = (b.add(first, which), b.with(Pure::Eq, lane, 0));
+        let first = b.with(Pure::Mul, group, self.per_group);
+        let which = b.with(Pure::Div, member, subgroup);
+        let lane = b.with(Pure::Rem, member, subgroup);
+        let slot = b.add(first, which);
+        let leads = b.with(Pure::Eq, lane, 0);
         self.for_each_scalar(b, |b, each, k| {
             let state = each.load(b, k);
             let own = each.form.result(b, &state);
-            let (total, at) = (Subgroup { lane, width: subgroup }.reduce(b, each.op, own), self.partial(b, k, slot));
+            let total = Subgroup { lane, width: subgroup }.reduce(b, each.op, own);
+            let at = self.partial(b, k, slot);
             b.when(leads, |b| b.store(each.partials, &[at], total));
         });
     }
@@ -161,7 +162,8 @@ impl Reductions {
     /// Combines the partial results into the variables, with the lanes of one subgroup.
     pub fn finish(&self, b: &mut Builder, lane: Value, subgroup: u32) {
         let groups = b.input(Scalar::U64, Register::GROUPS);
-        let (slots, leads) = (b.with(Pure::Mul, groups, self.per_group), b.with(Pure::Eq, lane, 0));
+        let slots = b.with(Pure::Mul, groups, self.per_group);
+        let leads = b.with(Pure::Eq, lane, 0);
         let padded = b.with(Pure::Add, slots, subgroup - 1);
         let own = b.sub(padded, lane);
         let rounds = b.with(Pure::Div, own, subgroup);

@@ -65,7 +65,8 @@ pub(super) fn repays_copy(module: &Module, body: &Region) -> bool {
 /// Cuts `live` threads into rows of `len`. From row `first` on, `body` takes each row's number, its
 /// first thread and its length.
 pub(super) fn rows(b: &mut Builder, live: Value, len: u64, first: u64, body: impl FnOnce(&mut Builder, [Value; 3])) {
-    let (size, first) = (b.constant(len), b.constant(first));
+    let size = b.constant(len);
+    let first = b.constant(first);
     let count = b.div_ceil(live, size);
     range(b, false, first, count, |b, row| {
         let start = b.mul(row, size);

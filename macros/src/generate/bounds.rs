@@ -37,7 +37,8 @@ fn is_named(ty: &Type, name: &Ident) -> bool {
 }
 
 fn require(generics: &mut Generics, param: &Ident, bound: &str) {
-    let (support, bound) = (support(), Ident::new(bound, param.span()));
+    let support = support();
+    let bound = Ident::new(bound, param.span());
     let bound = syn::parse_quote!(#support::#bound);
     // Clippy wants all of a parameter's bounds in one place.
     let inline = generics.type_params_mut().find(|own| own.ident == *param && !own.bounds.is_empty());

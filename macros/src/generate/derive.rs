@@ -20,7 +20,8 @@ struct Variant<'a> {
 fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     let data = match &input.data {
         Data::Struct(data) => {
-            let (name, fields) = (&input.ident, &data.fields);
+            let name = &input.ident;
+            let fields = &data.fields;
             return Ok(vec![Variant { name, path: quote!(Self), fields, discriminant: quote!(0) }]);
         }
         Data::Enum(data) if !data.variants.is_empty() => data,
@@ -32,12 +33,14 @@ fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
         let words = attribute.meta.require_list()?.tokens.clone().into_iter().map(|token| token.to_string());
         repr = words.filter(|word| word.starts_with(['u', 'i'])).fold(repr, |_, word| format_ident!("{word}"));
     }
-    let (mut stated, mut since) = (quote!(0), 0i128);
+    let mut stated = quote!(0);
+    let mut since = 0i128;
     let variant = data.variants.iter().map(|variant| {
         if let Some((_, value)) = &variant.discriminant {
             (stated, since) = (quote!(::core::convert::identity::<#repr>(#value) as i128), 0);
         }
-        let (name, discriminant) = (&variant.ident, quote!(#stated + #since));
+        let name = &variant.ident;
+        let discriminant = quote!(#stated + #since);
         since += 1;
         Variant { name, path: quote!(Self::#name), fields: &variant.fields, discriminant }
     });
@@ -58,11 +61,14 @@ fn levels_that_see(visibility: &syn::Visibility) -> Option<usize> {
 
 /// An expression of type `&'static Record`.
 fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> TokenStream {
-    let (support, name, is_enum) = (support(), input.ident.unraw().to_string(), matches!(input.data, Data::Enum(_)));
+    let support = support();
+    let name = input.ident.unraw().to_string();
+    let is_enum = matches!(input.data, Data::Enum(_));
     let field_name =
         |(k, field): (usize, &syn::Field)| field.ident.as_ref().map_or(k.to_string(), |name| name.unraw().to_string());
     let restricted = variants[0].fields.iter().enumerate().filter(|_| !is_enum).filter_map(|numbered| {
-        let (name, levels) = (field_name(numbered), levels_that_see(&numbered.1.vis)?);
+        let name = field_name(numbered);
+        let levels = levels_that_see(&numbered.1.vis)?;
         Some(quote!((#name, #levels)))
     });
     let variants = variants.iter().map(|Variant { name, fields, discriminant, .. }| {
@@ -91,7 +97,9 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
 
 /// `Variant { 0: a, 1: b }`, as a pattern or an expression.
 fn with_fields(variant: &Variant, values: impl IntoIterator<Item = TokenStream>) -> TokenStream {
-    let (path, members, values) = (&variant.path, variant.fields.members(), values.into_iter());
+    let path = &variant.path;
+    let members = variant.fields.members();
+    let values = values.into_iter();
     quote!(#path { #(#members: #values),* })
 }
 
@@ -103,18 +111,22 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     }
     input.generics.type_params_mut().for_each(|param| param.bounds.push(syn::parse_quote!(#support::KernelValue)));
     let variants = variants(&input)?;
-    let (record, is_enum) =
-        (record(&input, &variants, &siblings::derives(&input.attrs)), matches!(input.data, Data::Enum(_)));
+    let record = record(&input, &variants, &siblings::derives(&input.attrs));
+    let is_enum = matches!(input.data, Data::Enum(_));
     let [out, next, tag] = ["out", "next", "tag"].map(|name| Ident::new(name, Span::mixed_site()));
 
     let types: Vec<_> = variants.iter().flat_map(|variant| variant.fields).map(|field| &field.ty).collect();
     let values: Vec<_> = types.iter().map(|ty| quote_spanned!(ty.span()=> <#ty as #support::KernelValue>)).collect();
     let names: Vec<_> = (0..types.len()).map(|k| format_ident!("field{k}", span = Span::mixed_site())).collect();
-    let (mut writes, mut reads, mut first) = (Vec::new(), Vec::new(), 0);
+    let mut writes = Vec::new();
+    let mut reads = Vec::new();
+    let mut first = 0;
     for (number, variant) in (0u64..).zip(&variants) {
         let own = first..first + variant.fields.len();
         let whole = with_fields(variant, names[own.clone()].iter().map(|name| quote!(#name)));
-        let (all, values, names) = (&values, &values[own.clone()], &names[own.clone()]);
+        let all = &values;
+        let values = &values[own.clone()];
+        let names = &names[own.clone()];
         let [before, after] = [&all[..own.start], &all[own.end..]]
             .map(|others| quote!(#(#others::to_scalars(&#others::zeros(), #out);)*));
         let write_tag = is_enum.then(|| quote!(#out(#number);));
@@ -130,12 +142,14 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     };
     // A field's type that is no value gives one error, rather than one for each use: rustc takes a
     // bound with a binder on trust, which leaves the assertion.
-    let (mut generics, mut assertions) = (input.generics.clone(), TokenStream::new());
+    let mut generics = input.generics.clone();
+    let mut assertions = TokenStream::new();
     for ty in types.iter().filter(|_| input.generics.params.is_empty()) {
         generics.make_where_clause().predicates.push(syn::parse_quote!(for<'__any> #ty: #support::KernelValue));
         assertions.extend(quote_spanned!(ty.span()=> let _ = #support::is_value::<#ty>;));
     }
-    let (name, (generics, arguments, bounds)) = (&input.ident, generics.split_for_impl());
+    let name = &input.ident;
+    let (generics, arguments, bounds) = generics.split_for_impl();
     Ok(quote! {
         const _: () = { #assertions };
 
@@ -183,10 +197,14 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
         let problem = "`KernelArgs` is derived for a struct: for an array that may be missing, give it an `Option`";
         return Err(Error::new(input.ident.span(), problem));
     }
-    let (support, variants) = (support(), variants(&input)?);
-    let (record, fields) = (record(&input, &variants, &[]), variants[0].fields);
+    let support = support();
+    let variants = variants(&input)?;
+    let record = record(&input, &variants, &[]);
+    let fields = variants[0].fields;
     let call = Ident::new("arguments", Span::mixed_site());
-    let (mut shared, mut mutable, mut blanks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut shared = Vec::new();
+    let mut mutable = Vec::new();
+    let mut blanks = Vec::new();
     for (field, member) in fields.iter().zip(fields.members()) {
         let ty = &field.ty;
         if field.attrs.iter().any(is_comptime) {
@@ -200,7 +218,8 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
         blanks.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::any()));
     }
     let blank = with_fields(&variants[0], blanks);
-    let (name, (generics, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
+    let name = &input.ident;
+    let (generics, arguments, bounds) = input.generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
         impl #generics #support::KernelArgs for #name #arguments #bounds {

@@ -94,7 +94,8 @@ pub(super) fn split(
         }
         attrs.push(syn::parse_quote!(#[allow(clippy::needless_range_loop)]));
     } else {
-        let (support, what) = (support(), format!("`{}`, which takes an array,", signature.ident));
+        let support = support();
+        let what = format!("`{}`, which takes an array,", signature.ident);
         *body = syn::parse_quote!({ #support::host_call(#what) });
         signature.constness = None;
         for input in &mut signature.inputs {
@@ -127,13 +128,16 @@ fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
     name_impl_traits(&mut function.sig);
     complete_function(&mut function.sig);
     let source = split(&mut function.attrs, &mut function.sig, &mut function.block, role);
-    let (support, name, generics) = (support(), &function.sig.ident, &function.sig.generics);
+    let support = support();
+    let name = &function.sig.ident;
+    let generics = &function.sig.generics;
     if generics.lifetimes().count() == generics.params.len() {
         // With this span, a variable of the same name in the block around the function cannot hide it.
         let mut name = name.clone();
         name.set_span(name.span().resolved_at(proc_macro2::Span::mixed_site()));
         let registration = register(&quote!(Plain(|| #support::type_id_of(#name), || __describe())));
-        let (lints, bounds) = (inherited(&function.attrs), &generics.where_clause);
+        let lints = inherited(&function.attrs);
+        let bounds = &generics.where_clause;
         return quote! {
             #function
             #(#lints)*

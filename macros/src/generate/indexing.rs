@@ -100,8 +100,10 @@ impl KernelIndexing {
     /// `place op= value` on the host, whose `early` parts are the value and then the indices. Rust takes the indices first
     /// unless both sides are primitive, which only rustc knows, so this has both orders.
     fn in_either_order(early: &[Stmt], update: &syn::ExprBinary) -> Expr {
-        let (support, syn::ExprBinary { left, right, .. }) = (support(), update);
-        let (value, indices) = (&early[0], &early[1..]);
+        let support = support();
+        let syn::ExprBinary { left, right, .. } = update;
+        let value = &early[0];
+        let indices = &early[1..];
         syn::parse_quote!({
             use #support::methods::NotPrimitive as _;
             let __types = #support::slot();

@@ -13,7 +13,8 @@ use crate::parse::{Role, is_comptime, param_name};
 
 /// Whether the kernel has `fast_math`, and whether it is `unchecked`.
 fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, bool)> {
-    let (mut fast_math, mut unchecked) = (false, false);
+    let mut fast_math = false;
+    let mut unchecked = false;
     let parser = syn::meta::parser(|option| {
         match option.path.get_ident().map(ToString::to_string).as_deref() {
             Some("fast_math") => fast_math = true,
@@ -65,7 +66,9 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let is_valid = described.is_ok();
     let ((fast_math, unchecked), source) = described.unwrap_or_else(|error| ((false, false), failed(error)));
     let [on, kernel, arguments] = ["on", "kernel", "arguments"].map(|name| syn::Ident::new(name, Span::mixed_site()));
-    let (mut names, mut params, mut additions) = (Vec::new(), Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut params = Vec::new();
+    let mut additions = Vec::new();
     for (position, input) in sig.inputs.iter().enumerate() {
         let FnArg::Typed(syn::PatType { attrs, pat, ty, .. }) = input else { continue };
         let name = match &**pat {
@@ -81,10 +84,11 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
         names.push(param_name(position, pat));
         params.push(quote!(#name: #ty));
     }
-    let (support, label, receiver) =
-        (support(), sig.ident.unraw().to_string(), sig.receiver().map(|receiver| quote!(#receiver,)));
-    let (syn::Signature { unsafety, fn_token, ident, generics, .. }, bounds) =
-        (&sig, sig.generics.where_clause.to_token_stream());
+    let support = support();
+    let label = sig.ident.unraw().to_string();
+    let receiver = sig.receiver().map(|receiver| quote!(#receiver,));
+    let syn::Signature { unsafety, fn_token, ident, generics, .. } = &sig;
+    let bounds = sig.generics.where_clause.to_token_stream();
     let (outer, inner): (Vec<_>, Vec<_>) =
         attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
     let identity = identity(generics);

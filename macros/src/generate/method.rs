@@ -37,8 +37,8 @@ fn add_answer(attrs: &mut Vec<Attribute>, method: &Signature, body: &mut syn::Bl
 
 /// The signature of a method's companion, whose result names `callee`.
 fn companion_signature(method: &Signature, callee: &TokenStream, answers: bool) -> Signature {
-    let (mut signature, support) =
-        (Signature { ident: companion(&method.ident), constness: None, ..method.clone() }, support());
+    let mut signature = Signature { ident: companion(&method.ident), constness: None, ..method.clone() };
+    let support = support();
     for input in &mut signature.inputs {
         match input {
             FnArg::Typed(typed) => (typed.attrs, *typed.pat) = (Vec::new(), syn::parse_quote!(_)),
@@ -71,7 +71,9 @@ fn companion_method(
     answers: bool,
 ) -> TokenStream {
     let in_trait = visibility.is_none();
-    let (support, lints, own) = (support(), inherited(attrs), in_trait.then(|| quote!(Self)));
+    let support = support();
+    let lints = inherited(attrs);
+    let own = in_trait.then(|| quote!(Self));
     let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
     let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
         syn::GenericParam::Type(syn::TypeParam { ident, .. })
@@ -92,7 +94,8 @@ fn companion_method(
 }
 
 pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream {
-    let (support, mut added) = (support(), Vec::new());
+    let support = support();
+    let mut added = Vec::new();
     let role = method_role(Some(&block.self_ty), &block.generics);
     complete_impl(&mut block.generics);
     for item in &mut block.items {
@@ -130,7 +133,9 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
 
 /// An `impl` without `#[func]` may have replaced a provided method, so its companions refuse.
 pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) -> TokenStream {
-    let (support, name, arguments) = (support(), &definition.ident, definition.generics.split_for_impl().1);
+    let support = support();
+    let name = &definition.ident;
+    let arguments = definition.generics.split_for_impl().1;
     let mut added = vec![quote!(
         #[doc(hidden)]
         #[allow(dead_code)]

@@ -46,8 +46,9 @@ fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::
     indexing::KernelIndexing::Checked.visit_block_mut(&mut checked);
     // What a closure does to the variables that it captures is hidden from these lints.
     let blind = (!tree.closures.is_empty()).then(|| quote!(unused_variables, unused_mut, unused_assignments,));
-    let (support, tree, (names, readers)) =
-        (support(), Literal::byte_string(&tree.encode()), slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
+    let support = support();
+    let tree = Literal::byte_string(&tree.encode());
+    let (names, readers) = slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>();
     let output = match &signature.output {
         syn::ReturnType::Type(_, ty) if matches!(**ty, syn::Type::ImplTrait(_)) => TokenStream::new(),
         syn::ReturnType::Type(arrow, ty) => quote!(#arrow #ty),
@@ -84,7 +85,8 @@ fn register_name(variant: &TokenStream, rest: &TokenStream) -> TokenStream {
 
 /// A block of any type that reports an error.
 fn failed(error: syn::Error) -> TokenStream {
-    let (error, support) = (error.into_compile_error(), support());
+    let error = error.into_compile_error();
+    let support = support();
     quote!({ #error #support::never() })
 }
 

@@ -52,7 +52,8 @@ fn confirm_trait(block: &ItemImpl, segment: &syn::PathSegment, method: &syn::Ide
 }
 
 pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
-    let (support, segment) = (support(), trait_of(&block).expect("the block implements a trait").clone());
+    let support = support();
+    let segment = trait_of(&block).expect("the block implements a trait").clone();
     let name = segment.ident.to_string();
     if UNTOUCHED.contains(&name.as_str()) || (name == "Clone" && only_copies(&block)) {
         return block.into_token_stream();
@@ -91,8 +92,11 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
 
 /// The same `impl` for the index as kernels wrap it, which tells them whose `impl` it is.
 fn index_in_kernel(block: &ItemImpl, index: &TokenStream, mutable: bool) -> TokenStream {
-    let (support, ty, (generics, _, bounds)) = (support(), &block.self_ty, block.generics.split_for_impl());
-    let (at, cfg) = (quote!(#support::At<#index, (#ty, #index)>), super::func::inherited(&block.attrs));
+    let support = support();
+    let ty = &block.self_ty;
+    let (generics, _, bounds) = block.generics.split_for_impl();
+    let at = quote!(#support::At<#index, (#ty, #index)>);
+    let cfg = super::func::inherited(&block.attrs);
     let implementation = if mutable {
         quote!(::core::ops::IndexMut<#at> for #ty #bounds {
             #[inline]

@@ -82,7 +82,8 @@ fn without_comment(line: &str) -> &str {
 mod tests {
     fn derives(source: &str) -> Option<Vec<String>> {
         let (before, _) = source.split_once("KernelValue")?;
-        let (line, column) = (before.split('\n').count(), before.rsplit('\n').next()?.chars().count() + 1);
+        let line = before.split('\n').count();
+        let column = before.rsplit('\n').next()?.chars().count() + 1;
         super::attributes_around(source, line, column).map(|text| super::listed(&text))
     }
 

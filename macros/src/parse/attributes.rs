@@ -32,7 +32,8 @@ pub(crate) struct LoopOptions {
 impl LoopOptions {
     /// Removes them from a loop.
     pub fn take(expr: &mut Expr) -> Result<Self> {
-        let (mut options, is_for) = (Self::default(), matches!(expr, Expr::ForLoop(_)));
+        let mut options = Self::default();
+        let is_for = matches!(expr, Expr::ForLoop(_));
         let (Expr::ForLoop(syn::ExprForLoop { attrs, .. })
         | Expr::While(syn::ExprWhile { attrs, .. })
         | Expr::Loop(syn::ExprLoop { attrs, .. })) = expr
@@ -40,7 +41,8 @@ impl LoopOptions {
             return Ok(options);
         };
         for attribute in attrs.extract_if(.., |attribute| is_loop_option(attribute)).collect::<Vec<_>>() {
-            let (span, name) = (attribute.path().span(), attribute.path().require_ident()?.to_string());
+            let span = attribute.path().span();
+            let name = attribute.path().require_ident()?.to_string();
             let repeated = match (name.as_str(), &attribute.meta) {
                 ("serial", syn::Meta::Path(_)) => {
                     options.serial.replace(syn::parse_quote_spanned!(span=> true)).is_some()
@@ -59,7 +61,8 @@ impl LoopOptions {
 
     /// Puts their arguments before the loop, as ordinary Rust.
     pub fn restate(self, expr: &mut Expr) {
-        let (serial, block_dim) = (self.serial.into_iter(), self.block_dim.into_iter());
+        let serial = self.serial.into_iter();
+        let block_dim = self.block_dim.into_iter();
         let mut block: syn::ExprBlock =
             syn::parse_quote!({ #(let _: bool = #serial;)* #(let _: usize = #block_dim;)* });
         if !block.block.stmts.is_empty() {

@@ -132,7 +132,8 @@ impl Parser {
         name: &syn::Ident,
         owner: Option<&syn::Ident>,
     ) -> Result<tree::Slot> {
-        let (span, arity) = (name.span(), call.args.len());
+        let span = name.span();
+        let arity = call.args.len();
         if arity > ARITY {
             let problem = format!(
                 "`{name}` is called with {arity} arguments, and the limit in a kernel is {ARITY}: gather some in a struct"
@@ -144,7 +145,8 @@ impl Parser {
         let slot = self.pass_through_apart(&mut call.func, "see", reader, span);
         if !constructs(name) && arity < ARITY {
             // Syntax cannot tell a kernel, which is called without its launcher, from a helper.
-            let (callee, adapter) = (&call.func, quote::format_ident!("with_{}", arity, span = span));
+            let callee = &call.func;
+            let adapter = quote::format_ident!("with_{}", arity, span = span);
             *call.func = Expr::Verbatim(quote_spanned!(span=> __q::Target::of(#callee).#adapter()));
         }
         Ok(slot)

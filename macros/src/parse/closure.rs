@@ -59,7 +59,8 @@ impl Parser {
         if let Some(token) = &closure.asyncness {
             return Err(Error::new(token.span, "a closure in a kernel cannot be `async`"));
         }
-        let (span, breakables) = (closure.or1_token.span, std::mem::take(&mut self.breakables));
+        let span = closure.or1_token.span;
+        let breakables = std::mem::take(&mut self.breakables);
         let deferred = closure.inputs.iter_mut().enumerate().filter_map(|(k, input)| defer_alternatives(input, k));
         precede(&mut closure.body, deferred.collect(), span);
         let referents = self.result_referents(&closure.output);

@@ -28,9 +28,11 @@ fn and(left: Expr, right: Expr) -> Expr {
 
 impl Parser {
     pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
-        let (outer, span, count) =
-            (std::mem::take(&mut self.pending), block.brace_token.span.open(), block.stmts.len());
-        let (mut steps, before_outer) = (Vec::new(), self.before_statement);
+        let outer = std::mem::take(&mut self.pending);
+        let span = block.brace_token.span.open();
+        let count = block.stmts.len();
+        let mut steps = Vec::new();
+        let before_outer = self.before_statement;
         self.scoped(|this| {
             let first = this.scope.len();
             this.declare_items(&block.stmts);
@@ -78,12 +80,14 @@ impl Parser {
     /// `let x;`, whose type only rustc can tell. The assignment that asks for it never returns, so
     /// it does not count as an initialisation.
     fn declaration(&mut self, local: &mut syn::Local) -> Result<tree::Expr> {
-        let (first, span) = (self.scope.len(), local.let_token.span);
+        let first = self.scope.len();
+        let span = local.let_token.span;
         if let Some(stmt) = defer_alternatives(&mut local.pat.clone(), 0) {
             return Err(Error::new_spanned(stmt, "a `let` with a `|` needs a value in a kernel"));
         }
         self.irrefutable(&mut local.pat)?;
-        let (mut steps, mut probes) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut probes = Vec::new();
         for (name, variable) in self.declared_since(first) {
             let (slot, slot_name) = self.slot("read_type", name.span());
             steps.push(self.node(span, ExprKind::Declare(variable, slot)));
@@ -265,8 +269,10 @@ impl Parser {
                     };
                     this.note_primitive(&pattern, counts);
                     this.for_loops += 1;
-                    let (before, body) = (this.for_loops, this.loop_body(each.label.as_ref(), exit, &mut each.body)?);
-                    let (holds_for, unroll) = (this.for_loops > before, options.unroll.is_some());
+                    let before = this.for_loops;
+                    let body = this.loop_body(each.label.as_ref(), exit, &mut each.body)?;
+                    let holds_for = this.for_loops > before;
+                    let unroll = options.unroll.is_some();
                     (
                         each.for_token.span,
                         ExprKind::For(tree::For { pattern, items, body, holds_for, unroll, serial, block_dim }.into()),
@@ -279,7 +285,8 @@ impl Parser {
                     this.breakables.push(Breakable { name, exit, next: None });
                     let conditions = this.conditions(&mut each.cond, &mut before)?;
                     this.breakables.pop();
-                    let (body, nothing) = (this.loop_body(each.label.as_ref(), exit, &mut each.body)?, this.unit(span));
+                    let body = this.loop_body(each.label.as_ref(), exit, &mut each.body)?;
+                    let nothing = this.unit(span);
                     let stop = this.node(span, ExprKind::Break(exit, nothing.into()));
                     let step = this.conditional(conditions, body, stop, span);
                     (span, ExprKind::Loop(this.node(span, step).into(), serial.map(Box::new)))

@@ -46,7 +46,8 @@ impl Parser {
             Expr::Unary(unary) => (unary.op.span(), self.unary(unary, cast)?),
             Expr::Cast(conversion) => {
                 super::check_type(&conversion.ty)?;
-                let (span, operand) = (conversion.ty.span(), self.operand(&mut conversion.expr, true)?);
+                let span = conversion.ty.span();
+                let operand = self.operand(&mut conversion.expr, true)?;
                 (span, ExprKind::Cast(operand.into(), self.type_of(expr, span)))
             }
             Expr::Reference(reference) => {
@@ -64,7 +65,8 @@ impl Parser {
             Expr::Tuple(tuple) => (tuple.paren_token.span.open(), ExprKind::Tuple(self.exprs(&mut tuple.elems)?)),
             Expr::Array(array) => (array.bracket_token.span.open(), ExprKind::Array(self.exprs(&mut array.elems)?)),
             Expr::Repeat(repeat) => {
-                let (span, item) = (repeat.bracket_token.span.join(), self.boxed(&mut repeat.expr)?);
+                let span = repeat.bracket_token.span.join();
+                let item = self.boxed(&mut repeat.expr)?;
                 (span, ExprKind::Repeat(item, self.type_of(expr, span)))
             }
             Expr::Range(syn::ExprRange { start: Some(start), limits, end: Some(end), .. }) => (

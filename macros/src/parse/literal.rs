@@ -46,7 +46,8 @@ impl Parser {
     /// cast or the pattern that it stands in. In a slot it would lose that type.
     pub(super) fn literal(&mut self, expr: &mut Expr, from_context: bool) -> Result<Option<tree::Expr>> {
         let Some((literal, negated)) = as_literal(expr) else { return Ok(None) };
-        let (span, typed) = (literal.span(), !literal.suffix().is_empty() || matches!(literal, Lit::Byte(_)));
+        let span = literal.span();
+        let typed = !literal.suffix().is_empty() || matches!(literal, Lit::Byte(_));
         let kind = match literal {
             Lit::Bool(truth) => ExprKind::Bool(truth.value),
             _ => {

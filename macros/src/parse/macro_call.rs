@@ -97,16 +97,20 @@ fn unsupported(name: &str, mac: &Macro) -> Error {
 /// The macros that are written in terms of others.
 fn expand(name: &str, mac: &Macro, span: Span) -> Result<Expr> {
     if let Some(plain) = name.strip_prefix("debug_") {
-        let (plain, tokens) = (syn::Ident::new(plain, span), &mac.tokens);
+        let plain = syn::Ident::new(plain, span);
+        let tokens = &mac.tokens;
         return Ok(parse_quote_spanned!(span=> if ::core::cfg!(debug_assertions) { ::std::#plain!(#tokens); }));
     }
     mac.parse_body_with(|input: ParseStream| match name {
         "matches" => matches(input, span),
         "dbg" => dbg(input, span),
         _ => {
-            let (left, _, right): (Expr, Token![,], Expr) = (input.parse()?, input.parse()?, input.parse()?);
+            let left: Expr = input.parse()?;
+            let _: Token![,] = input.parse()?;
+            let right: Expr = input.parse()?;
             let op = if name == "assert_eq" { quote_spanned!(span=> ==) } else { quote_spanned!(span=> !=) };
-            let (inner, rest): (_, TokenStream) = (syn::Ident::new(UNEQUAL, span), input.parse()?);
+            let inner = syn::Ident::new(UNEQUAL, span);
+            let rest: TokenStream = input.parse()?;
             Ok(parse_quote_spanned!(span=> {
                 let __left = #left;
                 let __right = #right;
@@ -117,7 +121,8 @@ fn expand(name: &str, mac: &Macro, span: Span) -> Result<Expr> {
 }
 
 fn matches(input: ParseStream, span: Span) -> Result<Expr> {
-    let (value, _): (Expr, Token![,]) = (input.parse()?, input.parse()?);
+    let value: Expr = input.parse()?;
+    let _: Token![,] = input.parse()?;
     let pattern = syn::Pat::parse_multi_with_leading_vert(input)?;
     let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?.into_iter();
     input.parse::<Option<Token![,]>>()?;

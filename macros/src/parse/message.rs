@@ -65,7 +65,8 @@ impl Format {
 
 /// The names in a format string: `x`, `w` and `p` in `{x:w$.p$}`. rustc reports a malformed one.
 fn names(template: &str) -> Vec<&str> {
-    let (mut names, mut rest) = (Vec::new(), template);
+    let mut names = Vec::new();
+    let mut rest = template;
     while let Some((_, after)) = rest.split_once('{') {
         rest = after.strip_prefix('{').unwrap_or_else(|| {
             let (inside, after) = after.split_once('}').unwrap_or((after, ""));
@@ -145,7 +146,9 @@ impl Parser {
         self.capture(&mut format);
         let condition = unless.as_mut().map(|condition| self.boxed(condition)).transpose()?;
         let Format { template, mut args, prefix, suffix, mut sides } = format;
-        let (mut values, mut steps, mut rebuilt) = (Vec::new(), Vec::<syn::Stmt>::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut steps = Vec::<syn::Stmt>::new();
+        let mut rebuilt = Vec::new();
         for arg in sides.iter_mut().flatten().chain(args.iter_mut().map(|arg| &mut arg.1)) {
             if self.is_static(arg) {
                 continue;

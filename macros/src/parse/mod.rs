@@ -130,7 +130,9 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     let mut parser = Parser { role: role.clone(), own_params, takes_fn_once, ..Parser::default() };
     let mut checked = body.clone();
     let mut deferred = Vec::new();
-    let (mut params, mut declarations, mut receiver) = (Vec::new(), Vec::new(), None);
+    let mut params = Vec::new();
+    let mut declarations = Vec::new();
+    let mut receiver = None;
     for (position, input) in signature.inputs.iter().enumerate() {
         let (mut pattern, ty, attributes): (syn::Pat, _, _) = match input {
             syn::FnArg::Typed(typed) => ((*typed.pat).clone(), &typed.ty, &typed.attrs),
@@ -140,14 +142,15 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
                 } else {
                     Passing::Value
                 });
-                let (mutable, name) =
-                    (own.mutability.filter(|_| own.reference.is_none()), syn::Ident::new(SELF, own.self_token.span));
+                let mutable = own.mutability.filter(|_| own.reference.is_none());
+                let name = syn::Ident::new(SELF, own.self_token.span);
                 (syn::parse_quote!(#mutable #name), &own.ty, &own.attrs)
             }
         };
         check_type(ty)?;
         forbid_cfg(attributes)?;
-        let (name, comptime) = (param_name(position, &pattern), attributes.iter().any(is_comptime));
+        let name = param_name(position, &pattern);
+        let comptime = attributes.iter().any(is_comptime);
         // rustc also dereferences a receiver that is taken by value.
         let referents = match input {
             syn::FnArg::Receiver(_) => parser.referents(&syn::parse_quote!(&Self)),
@@ -231,7 +234,8 @@ fn wrap(expr: &mut syn::Expr, wrapper: &str, slot: impl ToTokens, span: Span) {
 
 impl Parser {
     fn span(&mut self, span: Span) -> tree::Span {
-        let (span, known) = (span.unwrap(), self.files.len());
+        let span = span.unwrap();
+        let known = self.files.len();
         let path = span.file();
         let file = self.files.iter().position(|file| *file == path).unwrap_or(known);
         self.files.extend((file == known).then_some(path));

@@ -62,14 +62,17 @@ impl Parser {
         let span = unary.op.span();
         let slot = self.pass_through(&mut unary.expr, "only", reader, span);
         // Taking it from a tuple keeps rustc from expecting the type of the result in the slot.
-        let (base, member) = (take(&mut unary.expr), syn::Member::Unnamed(syn::Index { index: 0, span }));
+        let base = take(&mut unary.expr);
+        let member = syn::Member::Unnamed(syn::Index { index: 0, span });
         *unary.expr = syn::ExprField { attrs: Vec::new(), base, dot_token: syn::Token![.](span), member }.into();
         Ok(kind(operand.into(), Some(slot)))
     }
 
     pub(super) fn binary(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Binary(binary) = expr else { unreachable!("the expression is binary") };
-        let (span, left, right) = (binary.op.span(), self.boxed(&mut binary.left)?, self.boxed(&mut binary.right)?);
+        let span = binary.op.span();
+        let left = self.boxed(&mut binary.left)?;
+        let right = self.boxed(&mut binary.right)?;
         let Some((op, assigns, reader)) = operator(&binary.op) else {
             let and = matches!(binary.op, BinOp::And(_));
             let decided = self.node(span, ExprKind::Bool(!and)).into();
@@ -104,7 +107,8 @@ impl Parser {
 
     /// `a[i]`. The index is wrapped in `At`, which only kernels do.
     pub(super) fn index(&mut self, element: &mut syn::ExprIndex) -> Result<ExprKind> {
-        let (span, base) = (element.bracket_token.span.join(), self.boxed(&mut element.expr)?);
+        let span = element.bracket_token.span.join();
+        let base = self.boxed(&mut element.expr)?;
         if let Expr::Range(range) = &mut *element.index
             && (range.start.is_none() || range.end.is_none())
         {
@@ -122,7 +126,8 @@ impl Parser {
 /// that it may read the place.
 fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
     let left = place(lend(&mut binary.left, "target", slot, true, span), span);
-    let (name, op) = (syn::Ident::new("__value", Span::mixed_site().located_at(span)), binary.op);
+    let name = syn::Ident::new("__value", Span::mixed_site().located_at(span));
+    let op = binary.op;
     let mut choice: syn::ExprMatch = syn::parse_quote_spanned!(span=> match () { #name => () });
     let right = Box::new(syn::parse_quote!(#name));
     *choice.arms[0].body = syn::ExprBinary { attrs: Vec::new(), left, op, right }.into();
@@ -132,7 +137,8 @@ fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
 
 /// `wrapper(slot, &operand)`, which does not move it.
 fn lend(operand: &mut Expr, wrapper: &str, slot: &syn::Ident, mutable: bool, span: Span) -> Expr {
-    let (and_token, mutability) = (syn::Token![&](span), mutable.then(|| syn::Token![mut](span)));
+    let and_token = syn::Token![&](span);
+    let mutability = mutable.then(|| syn::Token![mut](span));
     let mut reference = syn::ExprReference { attrs: Vec::new(), and_token, mutability, expr: take(operand) }.into();
     wrap(&mut reference, wrapper, slot, span);
     reference

@@ -155,7 +155,8 @@ impl Parser {
                 after = Some(Vec::new());
                 continue;
             }
-            let (left, right) = (&blanks[..position], &blanks[position + 1..]);
+            let left = &blanks[..position];
+            let right = &blanks[position + 1..];
             let part =
                 self.nested(part, refutable, witnesses, |inner| around(quote!(#(#left,)* #inner, #(#right),*)))?;
             after.as_mut().unwrap_or(&mut before).push(part);

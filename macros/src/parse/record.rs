@@ -42,10 +42,8 @@ impl Parser {
             return (tree::Path { slot: None, name: Some(last_name(path).unraw().to_string()) }, None);
         }
         let (slot, name) = self.slot("read_variant", last_name(path).span());
-        let (name, test) = (
-            apart(&name),
-            quote!(|__value| match __value { #path { .. } => true, #[allow(unreachable_patterns)] _ => false }),
-        );
+        let name = apart(&name);
+        let test = quote!(|__value| match __value { #path { .. } => true, #[allow(unreachable_patterns)] _ => false });
         (tree::Path { slot: Some(slot), name: qualified_name(path) }, Some(quote!(__q::variant(#name, #test))))
     }
 

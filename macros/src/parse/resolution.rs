@@ -92,7 +92,9 @@ impl Parser {
                 Some(_) => quote!(__site.receiver()),
                 None => quote!(__site.receiver_or(__decoys::StandIn::<#arity>)),
             };
-            let (params, values, result) = (list(&args), list(&echoes), apart(callee));
+            let params = list(&args);
+            let values = list(&echoes);
+            let result = apart(callee);
             // The two calls have one location, by which the trait's method knows that nothing stands between.
             let own = Ident::new("__receiver", span);
             let body = quote_spanned! {span=>
@@ -140,7 +142,8 @@ impl Parser {
     /// The witness of `call`, whose path has been renamed from `real`, and whose companion is tied to `slot`.
     pub(super) fn confirm_path(&mut self, call: &mut syn::ExprCall, real: &syn::ExprPath, slot: tree::Slot) -> Expr {
         let span = super::record::last_name(&real.path).span();
-        let (companion, link) = (self.link(), self.confirm_slot(slot, span));
+        let companion = self.link();
+        let link = self.confirm_slot(slot, span);
         wrap(&mut call.func, "see", apart(&companion), span);
         let args: Vec<_> = (0..call.args.len()).map(|k| format_ident!("__argument{k}")).collect();
         // Shared arguments and a shared result give the real function the generics of the companion.

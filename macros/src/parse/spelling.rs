@@ -41,7 +41,8 @@ impl Speller {
     }
 
     fn word(&mut self, word: &str, span: Span) {
-        let (start, end) = (span.unwrap().start(), span.unwrap().end());
+        let start = span.unwrap().start();
+        let end = span.unwrap().end();
         let parted = self.end.is_some_and(|previous| previous != (start.line(), start.column()));
         if parted && !self.text.ends_with(['(', '[']) && ![")", "]", ".", ","].contains(&word) {
             self.text.push(' ');

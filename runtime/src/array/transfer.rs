@@ -94,7 +94,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     pub fn start_read(&self) -> Result<PendingRead<T, N>> {
         // SAFETY: the memory is the back end's, and is borrowed.
         let reading = unsafe { self.device().backend().start_read(&self.storage.memory) }?;
-        let (layout, shape, device) = (self.layout, self.shape, self.device().clone());
+        let layout = self.layout;
+        let shape = self.shape;
+        let device = self.device().clone();
         Ok(PendingRead { reading: Some(reading), layout, shape, device, element: PhantomData })
     }
 

@@ -115,7 +115,8 @@ impl Cache {
     /// Counts an entry before it is written, so that what a killed process leaves is counted too.
     fn make_room(&self, units: u64) -> io::Result<()> {
         let mut size = private::open(&self.folder.join(SIZE), OpenOptions::new().create(true).append(true))?;
-        let (used, limit) = (size.metadata()?.len(), self.limit / UNIT);
+        let used = size.metadata()?.len();
+        let limit = self.limit / UNIT;
         if used == 0 || used + units > limit {
             size.set_len(self.remove_oldest((limit - limit / 4).saturating_sub(units))?)?;
         }

@@ -24,7 +24,8 @@ pub(super) struct Claims {
 
 impl Claims {
     pub fn new(chunks: Range<u64>, threads: usize) -> Self {
-        let (mut stretches, used) = (<[Stretch; STRETCHES]>::default(), threads.min(STRETCHES));
+        let mut stretches = <[Stretch; STRETCHES]>::default();
+        let used = threads.min(STRETCHES);
         let edge = |k: usize| chunks.start + (chunks.end - chunks.start) * k as u64 / used as u64;
         for (k, stretch) in stretches[..used].iter_mut().enumerate() {
             *stretch = Stretch { next: edge(k).into(), end: edge(k + 1) };

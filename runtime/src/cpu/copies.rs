@@ -76,7 +76,8 @@ impl Copies {
         helpers: usize,
         taken: &mut Vec<PrivateCopy>,
     ) {
-        let (scalars, start) = (scatter.scalars(registers), taken.len());
+        let scalars = scatter.scalars(registers);
+        let start = taken.len();
         let bytes = (scalars * scatter.identity.ty().bytes()) as usize;
         let saved = iterations.saturating_mul(scatter.updates).saturating_mul(MERGED_PER_UPDATE);
         if bytes.saturating_mul(helpers) > MAX_BYTES || scalars * helpers as u64 > saved {

@@ -72,7 +72,9 @@ impl Shared {
             if let Some(offer) = state.offers.iter_mut().find(|offer| offer.taken < offer.seats) {
                 offer.taken += 1;
                 offer.job.active.fetch_add(1, Relaxed);
-                let (hold, work, seat) = (Seat(offer.job), offer.job.work, offer.taken);
+                let hold = Seat(offer.job);
+                let work = offer.job.work;
+                let seat = offer.taken;
                 drop(state);
                 work(seat);
                 drop(hold);
@@ -165,7 +167,8 @@ mod tests {
         let pool = Pool::new(3);
         let launch = || {
             for round in 0..200 {
-                let (seats, left) = (round % 4, AtomicUsize::new(0));
+                let seats = round % 4;
+                let left = AtomicUsize::new(0);
                 let visits: [AtomicUsize; 4] = Default::default();
                 pool.share(seats, &|seat| {
                     visits[seat].fetch_add(1, Relaxed);
@@ -182,7 +185,8 @@ mod tests {
 
     #[test]
     fn helpers_that_sleep_are_woken() {
-        let (pool, meeting) = (Pool::new(2), std::sync::Barrier::new(3));
+        let pool = Pool::new(2);
+        let meeting = std::sync::Barrier::new(3);
         for _ in 0..3 {
             pool.share(2, &|_| _ = meeting.wait());
             while pool.shared.lock().sleepers < 2 {

@@ -153,7 +153,9 @@ impl CpuKernel {
         seats: usize,
         copies: &[PrivateCopy],
     ) -> Result<()> {
-        let (start, claims, failure) = (Instant::now(), Claims::new(chunks, seats + 1), OnceLock::new());
+        let start = Instant::now();
+        let claims = Claims::new(chunks, seats + 1);
+        let failure = OnceLock::new();
         let work = |seat, scratch, registers: &[u64]| {
             let claimed = claims.of(seat).take_while(|_| failure.get().is_none());
             // SAFETY: as the caller promises, and each thread brings its own scratch.
@@ -191,8 +193,8 @@ impl CpuKernel {
     unsafe fn merge(&self, stage: usize, registers: &mut [u64], seats: usize, copies: &[PrivateCopy]) -> Result<()> {
         let mut copies = copies.chunks(seats);
         for (merge, scatter) in self.scatters(stage) {
-            let (own, scalars) =
-                ((registers[scatter.target.index()] != 0).then(|| copies.next()).flatten(), scatter.scalars(registers));
+            let own = (registers[scatter.target.index()] != 0).then(|| copies.next()).flatten();
+            let scalars = scatter.scalars(registers);
             for address in own.into_iter().flatten().filter_map(PrivateCopy::take_back) {
                 registers[scatter.target.index()] = address;
                 // SAFETY: as the caller promises. A merge has no check, so it cleans the whole copy.
@@ -221,8 +223,8 @@ impl CpuKernel {
 
     #[inline]
     unsafe fn run_stage(&self, stage: usize, registers: &mut [u64], frame: *mut u8) -> Result<()> {
-        let (books, activity) =
-            (&self.helpers.books, |groups| move || Activity::Stage(self.facts.clone(), stage, groups));
+        let books = &self.helpers.books;
+        let activity = |groups| move || Activity::Stage(self.facts.clone(), stage, groups);
         match &self.built.outline.stages[stage].0 {
             // SAFETY: as the caller promises.
             Launch::Once => books.timed(activity(1), || unsafe { self.run_chunks(stage, registers, 0..1) }),

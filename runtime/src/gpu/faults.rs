@@ -153,7 +153,9 @@ pub(super) struct Inspection(Vec<Snapshot>);
 impl Inspection {
     /// It does not wait.
     pub fn start(gpu: &Gpu, subject: Subject) -> Result<Self> {
-        let (thread, channels, mut snapshots) = (std::thread::current().id(), lock(&gpu.channels).clone(), Vec::new());
+        let thread = std::thread::current().id();
+        let channels = lock(&gpu.channels).clone();
+        let mut snapshots = Vec::new();
         let (lane, suspects) = match subject {
             Subject::Device => (0, Vec::new()),
             Subject::Stream(queue) => (queue.lane, Vec::new()),
@@ -199,7 +201,8 @@ impl Inspection {
 
 impl Snapshot {
     fn verdict(mut self, gpu: &Gpu) -> Result<()> {
-        let (words, channel): (&[u64], _) = (bytemuck::cast_slice(self.copy.bytes()?), &self.channel);
+        let words: &[u64] = bytemuck::cast_slice(self.copy.bytes()?);
+        let channel = &self.channel;
         if words[record::SITE] == 0 && words[record::LATEST] == 0 {
             lock(&channel.watch).unchecked.take_if(|now| now.last_position <= self.unchecked.last_position);
             return Ok(());

@@ -138,8 +138,8 @@ unsafe fn add_nodes(
                 let setter: Grid =
                     gpu.condition_setter().ok_or(Error::Internal { message: "a loop was recorded".to_owned() })?;
                 let mut words = [chain.condition()?, flag];
-                let (condition, mut pointers) =
-                    (words[0], words.each_mut().map(|word| std::ptr::from_mut(word).cast()));
+                let condition = words[0];
+                let mut pointers = words.each_mut().map(|word| std::ptr::from_mut(word).cast());
                 chain.launch(setter, &mut pointers)?;
                 let mut inside = chain.repeat(condition)?;
                 add_nodes(gpu, &mut inside, body, params, nodes)?;

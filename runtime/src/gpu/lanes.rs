@@ -79,7 +79,8 @@ impl Lanes {
     pub fn open(&mut self, driver: &Arc<Driver>) -> Result<usize> {
         let lane = self.0.iter().position(|lane| !lane.is_open).unwrap_or(self.0.len());
         if lane == self.0.len() {
-            let (stream, event) = (DriverStream::new(driver)?, DriverEvent::new(driver, false)?);
+            let stream = DriverStream::new(driver)?;
+            let event = DriverEvent::new(driver, false)?;
             self.0.push(Lane { stream, event, clock: Clock::new(), is_open: true });
             let count = self.0.len();
             self.0.iter_mut().for_each(|lane| lane.clock.resize(count, 0));

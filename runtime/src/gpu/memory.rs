@@ -136,7 +136,8 @@ impl Gpu {
         // DLPack's deleter carries no event, so only a wait for the whole GPU tells that the consumer's work has ended.
         let consumed = if exported.is_empty() { Ok(()) } else { self.driver.synchronize_all() };
         drop(exported);
-        let (addresses, pinned) = (self.books.heap.take_excess(limit), self.staging.take_excess(limit.min(KEPT_BYTES)));
+        let addresses = self.books.heap.take_excess(limit);
+        let pinned = self.staging.take_excess(limit.min(KEPT_BYTES));
         let retired = std::mem::take(&mut *lock(&self.retired));
         if addresses.is_empty() && pinned.is_empty() && retired.is_empty() {
             return consumed;

@@ -80,18 +80,21 @@ struct Gpu {
 }
 
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
-    let (kind, number) = (&spec.name, spec.selector.as_deref().unwrap_or("0"));
+    let kind = &spec.name;
+    let number = spec.selector.as_deref().unwrap_or("0");
     let ordinal = number.parse().map_err(|_| {
         Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))
     })?;
     let device = format!("{kind}:{ordinal}");
     let unavailable = |Refusal { reason, is_absent }| Error::Unavailable { device: device.clone(), reason, is_absent };
     let driver = Arc::new(Driver::open(kind, ordinal).map_err(unavailable)?);
-    let (target, limits) = (driver.facts.target, driver.facts.limits);
+    let target = driver.facts.target;
+    let limits = driver.facts.limits;
     let platform =
         Platform { limits, ordinal: Some(ordinal), ..Platform::gpu(format!("{device} ({})", target.name), target) }
             .with_options(spec, limits.shared_bytes)?;
-    let (books, mut lanes) = (Books::new(&platform.name, spec, || Some(driver.facts.memory_bytes))?, Lanes::default());
+    let books = Books::new(&platform.name, spec, || Some(driver.facts.memory_bytes))?;
+    let mut lanes = Lanes::default();
     lanes.open(&driver).map_err(|error| unavailable(Refusal::broken(error.to_string())))?;
     let fences = Fences::new(&driver, false);
     let cap = spec.memory.map(|cap| cap.bytes(&device, || Some(driver.facts.memory_bytes))).transpose()?;
@@ -131,7 +134,8 @@ impl Gpu {
         arrays: &dyn Arrays,
         work: impl FnOnce(Handle) -> Result<()>,
     ) -> (Mark, Result<()>) {
-        let (mut lanes, mut ordered) = (lock(&self.lanes), Ok(()));
+        let mut lanes = lock(&self.lanes);
+        let mut ordered = Ok(());
         arrays.each(&mut |array, writes| {
             if ordered.is_ok() {
                 ordered = lanes.order(&self.driver, lane, &lock(&array.usage), writes);

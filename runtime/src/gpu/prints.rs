@@ -71,7 +71,8 @@ impl Log {
     /// Its used part, which is then zeroed.
     fn take(&mut self, gpu: &Gpu) -> Result<Option<Vec<u64>>> {
         let Some(memory) = self.memory.as_ref().filter(|_| std::mem::take(&mut self.pending)) else { return Ok(None) };
-        let (lane, mut words) = (lock(&memory.tracker.usage).source(), vec![0u64; quadrille_ir::log::ENTRIES]);
+        let lane = lock(&memory.tracker.usage).source();
+        let mut words = vec![0u64; quadrille_ir::log::ENTRIES];
         // SAFETY: no more is touched than the log holds.
         gpu.enqueue(lane, &(&memory.tracker, true), |stream| unsafe {
             gpu.driver.read(bytemuck::cast_slice_mut(&mut words), memory.address, stream)?;

@@ -42,7 +42,9 @@ impl GpuKernel {
     pub fn new(gpu: &Arc<Gpu>, mut built: Built) -> Result<Self> {
         let spill_bytes = built.interfaces.iter().map(|stage| spill_bytes(&stage.spilled)).max().unwrap_or(0);
         let mut facts = built.facts(gpu.driver.facts.processors.into());
-        let (mut module, mut grids, mut carrier) = (None, Vec::new(), None);
+        let mut module = None;
+        let mut grids = Vec::new();
+        let mut carrier = None;
         let mut local_bytes = 0;
         let caller = Location::caller();
         let code = std::mem::take(&mut built.code);
@@ -69,7 +71,8 @@ impl GpuKernel {
             can_fault: !built.source.sites.is_empty(),
             prints: !built.source.prints.is_empty(),
         };
-        let (number, earlier_prints) = (gpu.faults.register(&built.source)?, gpu.prints.register(&built.source.prints));
+        let number = gpu.faults.register(&built.source)?;
+        let earlier_prints = gpu.prints.register(&built.source.prints);
         let graphs = (built.outline.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
         Ok(Self {
             built,
@@ -166,7 +169,8 @@ impl GpuKernel {
         on: (usize, Handle),
         caller: Caller,
     ) -> Result<()> {
-        let (gpu, (lane, stream)) = (&self.gpu, on);
+        let gpu = &self.gpu;
+        let (lane, stream) = on;
         // SAFETY: as the caller promises. A flag is a byte of the frame.
         steps(commands).try_for_each(|(command, body)| unsafe {
             match *command {

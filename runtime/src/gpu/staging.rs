@@ -46,7 +46,8 @@ impl Staging {
 
     /// Takes out the largest until `limit` bytes are left. Their copies must end before they are dropped.
     pub fn take_excess(&self, limit: usize) -> Vec<Buffer> {
-        let (mut spare, mut excess) = (lock(&self.spare), Vec::new());
+        let mut spare = lock(&self.spare);
+        let mut excess = Vec::new();
         let mut total: usize = spare.iter().map(|(capacity, buffers)| capacity * buffers.len()).sum();
         for (capacity, buffers) in spare.iter_mut().rev() {
             while total > limit
@@ -101,7 +102,8 @@ impl Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         // SAFETY: it is not used again.
-        let (pinned, mut spare) = (unsafe { ManuallyDrop::take(&mut self.pinned) }, lock(&self.home.spare));
+        let pinned = unsafe { ManuallyDrop::take(&mut self.pinned) };
+        let mut spare = lock(&self.home.spare);
         let buffers = spare.entry(pinned.capacity).or_default();
         match self.busy.take() {
             None => buffers.push_front((pinned, None)),

@@ -77,7 +77,8 @@ impl Gpu {
     /// Waits for all work, reports it, and sets the two clocks side by side again.
     pub fn settle_timing(&self) -> Result<()> {
         self.drain()?;
-        let (stream, mut state) = (lock(&self.lanes).stream(0), lock(&self.timing.state));
+        let stream = lock(&self.lanes).stream(0);
+        let mut state = lock(&self.timing.state);
         state.spans.iter().try_for_each(|span| span.fences[1].wait())?;
         self.report_spans(&mut state, 0)?;
         let origin = self.timing.fences.at(stream)?;

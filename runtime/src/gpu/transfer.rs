@@ -144,9 +144,10 @@ impl Gpu {
         let inspection = Inspection::start(self, Subject::Array(memory))?;
         self.prints.show(self)?;
         inspection.finish(self)?;
-        let (lane, mut bytes) = (lock(&memory.tracker.usage).source(), try_filled(0, memory.bytes)?);
-        let (stream, activity) =
-            (lock(&self.lanes).stream(lane), Activity::Transfer(TransferKind::ToHost, memory.bytes));
+        let lane = lock(&memory.tracker.usage).source();
+        let mut bytes = try_filled(0, memory.bytes)?;
+        let stream = lock(&self.lanes).stream(lane);
+        let activity = Activity::Transfer(TransferKind::ToHost, memory.bytes);
         // SAFETY: as the caller promises. The copy ends here, so later writers need not know of it.
         self.timed(lane, stream, || activity, || unsafe { self.driver.read(&mut bytes, memory.address, stream) })?;
         take(&bytes);
@@ -155,10 +156,10 @@ impl Gpu {
 
     pub unsafe fn start_download(self: &Arc<Self>, memory: &Memory) -> Result<GpuReading> {
         self.flush_before(&(&memory.tracker, false))?;
-        let (inspection, mut staged) =
-            (Inspection::start(self, Subject::Array(memory))?, self.staging.take(memory.bytes)?);
-        let (lane, activity) =
-            (lock(&memory.tracker.usage).source(), Activity::Transfer(TransferKind::ToHost, memory.bytes));
+        let inspection = Inspection::start(self, Subject::Array(memory))?;
+        let mut staged = self.staging.take(memory.bytes)?;
+        let lane = lock(&memory.tracker.usage).source();
+        let activity = Activity::Transfer(TransferKind::ToHost, memory.bytes);
         self.enqueue(lane, &(&memory.tracker, false), |stream| {
             // SAFETY: as the caller promises.
             self.timed(lane, stream, || activity, || unsafe { staged.download(memory.address, stream) })

@@ -105,7 +105,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     #[track_caller]
     #[expect(clippy::result_large_err, reason = "the array must not be lost")]
     pub fn into_dlpack(self, abi: DlpackAbi) -> Result<NonNull<c_void>, (Error, Self)> {
-        let (device, caller) = (self.device(), Location::caller());
+        let device = self.device();
+        let caller = Location::caller();
         let settled =
             |tensor| device.books().wait("`into_dlpack`", caller, || device.backend().sync(None)).map(|()| tensor);
         let tensor = match Tensor::new::<T, N>(self.shape(), self.layout()).and_then(settled) {
@@ -113,7 +114,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             Err(error) => return Err((error, self)),
         };
         device.backend().export(&self.storage.memory);
-        let (rank, axes) = (tensor.axes.len(), || tensor.axes.iter());
+        let rank = tensor.axes.len();
+        let axes = || tensor.axes.iter();
         let numbers: Vec<i64> = axes().map(|axis| axis.0 as i64).chain(axes().map(|axis| axis.1 as i64)).collect();
         let tensor = DlTensor {
             data: if self.storage.memory.bytes == 0 { 0 } else { self.storage.memory.address as usize },
@@ -150,7 +152,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             |problem: &dyn std::fmt::Display| Error::invalid(format!("a DLPack tensor cannot be an array: {problem}"));
         // SAFETY: as the caller promises. Every version begins with the number, the context and the deleter.
         let (owner, flags, tensor) = unsafe {
-            let (versioned, legacy) = (managed.cast::<Versioned>().as_ptr(), managed.cast::<Legacy>().as_ptr());
+            let versioned = managed.cast::<Versioned>().as_ptr();
+            let legacy = managed.cast::<Legacy>().as_ptr();
             let owner =
                 Imported(managed, if abi == DlpackAbi::Legacy { (*legacy).deleter } else { (*versioned).deleter });
             match abi {
@@ -163,7 +166,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             return Err(refuse(&"it is read-only"));
         }
         if tensor.device != place(device) {
-            let ([kind, number], [own_kind, own]) = (tensor.device, place(device));
+            let [kind, number] = tensor.device;
+            let [own_kind, own] = place(device);
             return Err(refuse(&format!(
                 "it is on device {number} of type {kind}, and {device} is device {own} of type {own_kind}"
             )));

@@ -15,7 +15,8 @@ where
     /// As [`Array::zeros`].
     #[track_caller]
     pub fn from_ndarray(device: &Device, values: &ArrayRef<T, Dim<[usize; N]>>) -> Result<Self> {
-        let (shape, mut each) = (std::array::from_fn(|axis| values.shape()[axis]), values.iter());
+        let shape = std::array::from_fn(|axis| values.shape()[axis]);
+        let mut each = values.iter();
         match values.as_slice() {
             Some(values) => Self::from_slice(device, shape, values),
             None => Self::from_fn(device, shape, |_| each.next().copied().unwrap_or_else(Blank::blank)),

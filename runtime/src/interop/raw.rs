@@ -78,7 +78,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 stream.device()
             )));
         }
-        let (mut work, mut result) = (Some(work), None);
+        let mut work = Some(work);
+        let mut result = None;
         let memory = &self.storage.memory;
         self.device().backend().lend(memory, writes, stream.queue().lane, &mut |stream| {
             let stream = std::ptr::with_exposed_provenance_mut(stream);

@@ -61,7 +61,9 @@ impl Tensor {
 
     /// That of an array, whose size must not overflow.
     pub fn new<T: KernelValue, const N: usize>(shape: [usize; N], layout: Layout<N>) -> Result<Self> {
-        let (element, layout, mut axes) = (Self::of_type::<T>()?, layout.checked()?, shape.map(|extent| (extent, 0)));
+        let element = Self::of_type::<T>()?;
+        let layout = layout.checked()?;
+        let mut axes = shape.map(|extent| (extent, 0));
         let mut stride = if layout.planar { 1 } else { T::kernel_type().scalar_count() as usize };
         for &axis in layout.order.iter().rev() {
             axes[usize::from(axis)].1 = stride;
@@ -113,7 +115,8 @@ impl Tensor {
             _ => {
                 let needed: Vec<String> =
                     std::iter::repeat_n("_".to_owned(), N).chain(components().map(|it| it.to_string())).collect();
-                let (found, rank) = (shape.len(), needed.len());
+                let found = shape.len();
+                let rank = needed.len();
                 Err(Error::invalid(format!(
                     "its shape is {shape:?}, of rank {found}, and {wanted} needs [{}], of rank {rank}",
                     needed.join(", ")

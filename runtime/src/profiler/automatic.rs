@@ -27,7 +27,8 @@ impl Automatic {
     pub fn from_env(books: &Arc<Books>, backend: &Arc<dyn Backend>) -> Result<Option<Self>> {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let Some(folder) = environment::profile_folder() else { return Ok(None) };
-        let (number, subscription) = (STARTED.fetch_add(1, Relaxed), Subscription::new(books, &**backend)?);
+        let number = STARTED.fetch_add(1, Relaxed);
+        let subscription = Subscription::new(books, &**backend)?;
         lock(&RUNNING).push(Running { number, subscription, folder, backend: backend.clone() });
         // Handlers run last first, so one for each device runs before those that its driver has added.
         #[cfg(unix)]

@@ -49,8 +49,8 @@ fn table(f: &mut fmt::Formatter<'_>, heads: &[&str], rows: impl Iterator<Item = 
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (launches, waits): (u64, u64) =
-            (self.kernels.iter().map(|it| it.calls).sum(), self.waits.iter().map(|it| it.calls).sum());
+        let launches: u64 = self.kernels.iter().map(|it| it.calls).sum();
+        let waits: u64 = self.waits.iter().map(|it| it.calls).sum();
         write!(f, "profile of {} over {}: launches {launches}, waits {waits}, ", self.device, time(self.duration))?;
         write!(
             f,

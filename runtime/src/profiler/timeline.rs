@@ -97,7 +97,8 @@ impl Subscription {
     pub fn new(books: &Arc<Books>, backend: &dyn Backend) -> Result<Self> {
         static SESSIONS: AtomicUsize = AtomicUsize::new(0);
         backend.settle_profile()?;
-        let (number, mut sessions) = (SESSIONS.fetch_add(1, Relaxed), lock(&books.timeline.sessions));
+        let number = SESSIONS.fetch_add(1, Relaxed);
+        let mut sessions = lock(&books.timeline.sessions);
         sessions.push((number, Session::new()));
         books.timeline.is_on.store(true, Relaxed);
         Ok(Self { number, books: books.clone() })

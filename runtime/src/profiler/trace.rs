@@ -40,8 +40,8 @@ fn event(span: &Span) -> String {
         }
         Activity::Compile(kernel) => ("compile", format!("compile {kernel}"), String::new()),
     };
-    let ([start, duration], row) =
-        ([span.start, span.duration].map(|time| time.as_secs_f64() * 1e6), row(span.track).0);
+    let [start, duration] = [span.start, span.duration].map(|time| time.as_secs_f64() * 1e6);
+    let row = row(span.track).0;
     let name = quoted(&name);
     format!(
         r#"{{"ph":"X","pid":1,"tid":{row},"cat":"{category}","name":{name},"ts":{start:.3},"dur":{duration:.3},"args":{{{details}}}}}"#

@@ -111,7 +111,8 @@ impl HashGrid {
     /// If there are more points than its capacity, `cell_size` is not a positive number, or `points`
     /// is on another device.
     pub fn build(&mut self, on: &impl Launcher, points: &Array<Vec3>, cell_size: f32) -> Result<()> {
-        let (name, len) = ("HashGrid::build", points.len());
+        let name = "HashGrid::build";
+        let len = points.len();
         self.sort.admit(name, "points", len)?;
         require(cell_size > 0.0 && cell_size.is_normal(), || {
             format!("`{name}` needs a `cell_size` that is positive, finite and not denormal, but it is {cell_size:?}")

@@ -139,7 +139,8 @@ fn scan<T: Number>(
     let tile = groups.threads * ITEMS;
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks - 1, groups.threads]) {
-        let ((start, end), mut own) = (groups.own(), T::ZERO);
+        let (start, end) = groups.own();
+        let mut own = T::ZERO;
         for first in (start + thread * ITEMS..end).step_by(tile) {
             own = plus(own, own_sums(values.unwrap_or(sums), first, end)[ITEMS - 1]);
         }
@@ -150,7 +151,8 @@ fn scan<T: Number>(
     }
     #[block_dim(groups.threads)]
     for [_, thread] in ndrange([groups.blocks, groups.threads]) {
-        let ((start, end), mut carry) = (groups.own(), preceding(totals));
+        let (start, end) = groups.own();
+        let mut carry = preceding(totals);
         for tile_start in (start..end).step_by(tile) {
             let first = tile_start + thread * ITEMS;
             let own = own_sums(values.unwrap_or(sums), first, end);

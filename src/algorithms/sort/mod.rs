@@ -141,7 +141,8 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
         bits: u32,
     ) -> Result<()> {
         let groups = Groups::new(on, len, ITEMS);
-        let (mut from, mut to) = ((keys, values), (&mut self.keys, &mut self.values));
+        let mut from = (keys, values);
+        let mut to = (&mut self.keys, &mut self.values);
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
             let digit = Digit { shift, mask: (1 << DIGIT_BITS.min(bits - shift)) - 1 };
             count_digits(on, &groups, digit, &*from.0, &mut self.counts)?;

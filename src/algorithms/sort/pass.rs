@@ -31,7 +31,8 @@ impl Digit {
 pub(super) fn count_digits<K: SortKey>(groups: &Groups, digit: Digit, keys: &Array<K>, counts: &mut Array<u32>) {
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
-        let ((start, end), mut own) = (groups.own(), SharedArray::<u32>::new([BINS]));
+        let (start, end) = groups.own();
+        let mut own = SharedArray::<u32>::new([BINS]);
         for bin in (thread..BINS).step_by(groups.threads) {
             own[bin] = 0;
         }
@@ -59,7 +60,8 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
 ) {
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
-        let ((start, end), mut places) = (groups.own(), SharedArray::<u32>::new([BINS]));
+        let (start, end) = groups.own();
+        let mut places = SharedArray::<u32>::new([BINS]);
         if groups.threads == 1 {
             for bin in 0..BINS {
                 places[bin] = offsets[bin * groups.blocks + block];
@@ -72,7 +74,8 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
             }
         } else {
             // A tile is sorted where it lies, so that neighbouring threads write neighbouring places.
-            let (mut next, mut order) = (offsets[thread * groups.blocks + block], SharedArray::<u16>::new([TILE]));
+            let mut next = offsets[thread * groups.blocks + block];
+            let mut order = SharedArray::<u16>::new([TILE]);
             for first in (start..end).step_by(TILE) {
                 let len = TILE.min(end - first);
                 let (below, count) = sort_tile(digit, keys, first, len, &mut order);
@@ -102,8 +105,11 @@ fn sort_tile<K: SortKey>(
     len: usize,
     order: &mut SharedArray<u16>,
 ) -> (u32, u32) {
-    let (thread, width) = (block::thread_idx(), subgroup::size());
-    let (subgroups, own, rounds) = (GPU_THREADS / width, thread / width, len.div_ceil(GPU_THREADS));
+    let thread = block::thread_idx();
+    let width = subgroup::size();
+    let subgroups = GPU_THREADS / width;
+    let own = thread / width;
+    let rounds = len.div_ceil(GPU_THREADS);
     let mut counts = SharedArray::<u32, 2>::new([subgroups, BINS]);
     // Each key's digit, and how many keys of that digit its subgroup met before it.
     let mut ranked = SharedArray::<[u16; 2]>::new([TILE]);

@@ -74,7 +74,8 @@ impl Generator<'_> {
             17 if self.fast_math => self.determined(scope, uniform),
             12 | 13 => {
                 let on_floats = if self.fast_math { EXACT_UNARY } else { FLOAT_UNARY };
-                let (operand, name) = (operand(self, ty), self.name(if ty.is_float() { on_floats } else { INT_UNARY }));
+                let operand = operand(self, ty);
+                let name = self.name(if ty.is_float() { on_floats } else { INT_UNARY });
                 self.t.method(name, &[operand])
             }
             _ => index(self.names[0].clone(), binary(operand(self, U64), "%", self.t.number(U64, INPUT as u64))),

@@ -107,23 +107,27 @@ pub fn device_kernel(choices: &[u32]) -> Kernel {
 }
 
 fn generate(choices: &[u32], for_device: bool) -> Kernel {
-    let (mut tape, mut t) = (Tape::new(choices), Tables::default());
+    let mut tape = Tape::new(choices);
+    let mut t = Tables::default();
     let params = ["input", "n", "own", "cells"].map(|name| t.variable(name, false));
-    let ([input, n, own, cells], (i, pattern)) = (params.clone().map(|param| param.0), t.variable("i", false));
+    let [input, n, own, cells] = params.clone().map(|param| param.0);
+    let (i, pattern) = t.variable("i", false);
     let extra_params = for_device.then(|| ["tally", "singles", "doubles"].map(|name| t.variable(name, false)));
     let fast_math = for_device && tape.one_in(4);
-    let (iterations, dim) = (
-        tape.pick(&[9, 1, 16, 37, 64, MAX_ITERATIONS]),
-        tape.pick(&[None, None, Some(8), Some(3), Some(40), Some(64)]),
-    );
-    let (mut outer, mut steps, zero) = (Vec::new(), Vec::new(), t.number(U64, 0));
+    let iterations = tape.pick(&[9, 1, 16, 37, 64, MAX_ITERATIONS]);
+    let dim = tape.pick(&[None, None, Some(8), Some(3), Some(40), Some(64)]);
+    let mut outer = Vec::new();
+    let mut steps = Vec::new();
+    let zero = t.number(U64, 0);
     let [parity, greatest] = ["parity", "greatest"].map(|stem| t.bind(&mut outer, stem, true, zero.clone()));
     let table =
         t.bind(&mut steps, "table", true, array(&[i.clone(), n.clone(), zero.clone(), zero.clone(), i.clone()]));
     let fixed = |code: &Code, uniform| Variable { code: code.clone(), ty: U64, mutable: false, uniform };
     let mut variables = vec![fixed(&n, true), fixed(&i, false)];
     let block = dim.map(|dim| {
-        let (shared, block, size) = (t.shared_array(U64, dim), t.builtin("block::idx", &[]), t.number(U64, dim));
+        let shared = t.shared_array(U64, dim);
+        let block = t.builtin("block::idx", &[]);
+        let size = t.number(U64, dim);
         let live = t.method("min", &[binary(n.clone(), "-", binary(block.clone(), "*", size.clone())), size]);
         let thread = t.builtin("block::thread_idx", &[]);
         variables.extend([fixed(&block, true), fixed(&thread, false)]);
@@ -144,7 +148,8 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
     (scope.exits[0].guards_barrier, scope.converged) = (false, false);
     steps.extend(g.statements(&mut scope));
     for variable in scope.variables.iter().filter(|variable| variable.mutable) {
-        let (cell, bits) = (g.own_cell(0), g.bits(variable.code.clone(), variable.ty));
+        let cell = g.own_cell(0);
+        let bits = g.bits(variable.code.clone(), variable.ty);
         let turn = g.t.number(U32, 7);
         steps.push(binary(cell.clone(), "=", binary(g.t.method("rotate_left", &[cell, turn]), "^", bits)));
     }
@@ -166,7 +171,8 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
         .into_iter()
         .map(|(code, pattern)| Param { name: code.text, pattern, comptime: false, referents: None })
         .collect();
-    let (name, files) = ("generated".to_owned(), vec!["generated.rs".to_owned()]);
+    let name = "generated".to_owned();
+    let files = vec!["generated.rs".to_owned()];
     Kernel {
         function: Function {
             kernel: true,
@@ -208,7 +214,8 @@ impl Generator<'_> {
         if !ty.is_float() {
             return self.t.cast(value, U64);
         }
-        let (nan, bits) = (self.t.method("is_nan", std::slice::from_ref(&value)), self.t.method("to_bits", &[value]));
+        let nan = self.t.method("is_nan", std::slice::from_ref(&value));
+        let bits = self.t.method("to_bits", &[value]);
         branch(nan, self.t.number(U64, 1), self.t.cast(bits, U64))
     }
 
@@ -218,7 +225,8 @@ impl Generator<'_> {
     }
 
     fn declare(&mut self, scope: &mut Scope, steps: &mut Vec<Code>, mutable: bool) {
-        let (ty, uniform) = (self.tape.pick(&TYPES), self.tape.one_in(4));
+        let ty = self.tape.pick(&TYPES);
+        let uniform = self.tape.one_in(4);
         let value = self.expr(scope, ty, uniform, 1);
         scope.variables.push(Variable { code: self.t.bind(steps, "v", mutable, value), ty, mutable, uniform });
     }
@@ -232,8 +240,8 @@ impl Generator<'_> {
     /// A nested scope, with a new exit that gives `ty`.
     fn nested(&mut self, scope: &Scope, converged: bool, ty: Option<Scalar>) -> (Scope, Label) {
         self.labels += 1;
-        let (mut inner, label) =
-            (Scope { converged, depth: scope.depth.saturating_sub(1), ..scope.clone() }, Label(self.labels));
+        let mut inner = Scope { converged, depth: scope.depth.saturating_sub(1), ..scope.clone() };
+        let label = Label(self.labels);
         inner.exits.push(Exit { label, ty, guards_barrier: converged });
         (inner, label)
     }
@@ -254,10 +262,8 @@ impl Generator<'_> {
                 None => self.effect(scope, uniform),
             },
             10 | 11 => {
-                let (condition, inner) = (
-                    self.condition(scope, uniform, 1),
-                    Scope { converged: scope.converged && uniform, depth: scope.depth - 1, ..scope.clone() },
-                );
+                let condition = self.condition(scope, uniform, 1);
+                let inner = Scope { converged: scope.converged && uniform, depth: scope.depth - 1, ..scope.clone() };
                 let [then, otherwise] =
                     [inner.clone(), inner].map(|mut arm| sequence(&self.statements(&mut arm), None));
                 branch(condition, then, otherwise)
@@ -288,7 +294,8 @@ impl Generator<'_> {
     }
 
     fn effect(&mut self, scope: &Scope, uniform: bool) -> Code {
-        let ([_, _, cells, _, table, parity, greatest], value) = (self.names.clone(), self.expr(scope, U64, false, 2));
+        let [_, _, cells, _, table, parity, greatest] = self.names.clone();
+        let value = self.expr(scope, U64, false, 2);
         let byte = binary(value.clone(), "&", self.t.number(U64, 255));
         match self.tape.below(12) {
             0 => binary(self.own_cell(1), "=", value),
@@ -309,12 +316,13 @@ impl Generator<'_> {
 
     fn exit(&mut self, scope: &Scope, uniform: bool) -> Code {
         let depth = scope.exits.len() - 1 - self.tape.below(scope.exits.len());
-        let (Exit { label, ty, .. }, as_one) =
-            (scope.exits[depth], scope.exits[depth..].iter().any(|exit| exit.guards_barrier));
+        let Exit { label, ty, .. } = scope.exits[depth];
+        let as_one = scope.exits[depth..].iter().any(|exit| exit.guards_barrier);
         if as_one && !scope.converged {
             return self.assignment(scope);
         }
-        let (condition, nothing) = (self.condition(scope, uniform || as_one, 0), sequence(&[], None));
+        let condition = self.condition(scope, uniform || as_one, 0);
+        let nothing = sequence(&[], None);
         let value = ty.map_or(nothing.clone(), |ty| self.expr(scope, ty, false, 1));
         let last_words = if self.tape.one_in(3) { vec![self.effect(scope, false)] } else { Vec::new() };
         branch(condition, sequence(&[last_words, vec![leave(label, value)]].concat(), None), nothing)
@@ -341,15 +349,20 @@ impl Generator<'_> {
     }
 
     fn any_loop(&mut self, scope: &Scope, steps: &mut Vec<Code>, uniform: bool) -> Code {
-        let (ty, converged) = (self.tape.pick(&[U64, I32, U8]), scope.converged && uniform && !self.tape.one_in(4));
+        let ty = self.tape.pick(&[U64, I32, U8]);
+        let converged = scope.converged && uniform && !self.tape.one_in(4);
         let (inner, exit) = self.nested(scope, converged, None);
         let (mut inner, next) = self.nested(&Scope { depth: scope.depth, ..inner }, converged, None);
-        let (bound, zero, three) = (self.below(scope, uniform, 4), self.t.number(ty, 0), self.t.number(ty, 3));
-        let (bound, form) = (self.t.cast(bound, ty), self.tape.below(5));
+        let bound = self.below(scope, uniform, 4);
+        let zero = self.t.number(ty, 0);
+        let three = self.t.number(ty, 3);
+        let bound = self.t.cast(bound, ty);
+        let form = self.tape.below(5);
         if form == 4 {
             let counter = self.t.bind(steps, "k", true, zero);
             inner.variables.push(Variable { code: counter.clone(), ty, mutable: false, uniform: converged });
-            let (nothing, body) = (sequence(&[], None), labelled(next, sequence(&self.statements(&mut inner), None)));
+            let nothing = sequence(&[], None);
+            let body = labelled(next, sequence(&self.statements(&mut inner), None));
             let round = sequence(&[binary(counter.clone(), "+=", self.t.number(ty, 1)), body], None);
             return labelled(exit, endless(branch(binary(counter, "<", bound), round, leave(exit, nothing))));
         }

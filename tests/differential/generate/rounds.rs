@@ -13,8 +13,13 @@ impl Generator<'_> {
             return vec![parallel];
         }
         self.labels += 2;
-        let (end, next, mut steps, mut head) = (Label(self.labels - 1), Label(self.labels), Vec::new(), Vec::new());
-        let (exits, parity, zero) = ([exits, &[end, next]].concat(), self.names[5].clone(), self.t.number(U64, 0));
+        let end = Label(self.labels - 1);
+        let next = Label(self.labels);
+        let mut steps = Vec::new();
+        let mut head = Vec::new();
+        let exits = [exits, &[end, next]].concat();
+        let parity = self.names[5].clone();
+        let zero = self.t.number(U64, 0);
         let counter = self.t.bind(&mut steps, "round", true, zero);
         let is_over = binary(self.small(U64, 1, 2), "<=", counter.clone());
         head.push(branch(is_over, leave(end, sequence(&[], None)), sequence(&[], None)));

@@ -33,7 +33,9 @@ impl Generator {
             14 => format!("({})[slot({})]", self.temporary(&Type::Array(Type::Int.into())), self.int()),
             15 => format!("{}.{}({})", self.small(), self.pick(&["min", "max", "wrapping_sub"]), self.int()),
             _ => {
-                let (before, some, none) = (self.int(), self.value(&Type::Option(Type::Int.into())), self.int());
+                let before = self.int();
+                let some = self.value(&Type::Option(Type::Int.into()));
+                let none = self.int();
                 format!("({before} + {some}.{}({none}))", self.pick(&["unwrap_or", "or_twice"]))
             }
         }

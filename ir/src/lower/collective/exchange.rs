@@ -78,7 +78,9 @@ impl Lowerer<'_> {
 
     /// The lane that a shuffle reads. One past the subgroup stands for the thread's own.
     fn source_lane(&mut self, name: &str, operand: &Val) -> Flow<Value> {
-        let (operand, own, width) = (self.scalar(operand.clone())?, self.lane(name)?, self.options.subgroup);
+        let operand = self.scalar(operand.clone())?;
+        let own = self.lane(name)?;
+        let width = self.options.subgroup;
         let source = match name {
             "subgroup::shuffle_xor" => self.b.xor(own, operand),
             "subgroup::shuffle_down" => {
@@ -111,7 +113,8 @@ impl Lowerer<'_> {
             item.shape[0] = item.shape[0].max(words);
         }
         item.name = format!("scratch for {}", blocks.scratch.users.join(", "));
-        let (buffer, shape) = (item.buffers[0], item.shape.clone());
+        let buffer = item.buffers[0];
+        let shape = item.shape.clone();
         self.b.buffer_mut(buffer).dims = shape;
         Ok(buffer)
     }
@@ -119,7 +122,8 @@ impl Lowerer<'_> {
     /// Applies a collective to every scalar of a value: at once, but for those of a long array. The
     /// value goes through locals, where it is just channels, and which promotion removes.
     fn exchange(&mut self, collective: Collective, value: &Val, ty: &Type, lane: Option<Value>) -> Flow<Val> {
-        let (given, found) = (self.allocate(collective.name, ty)?, self.allocate(collective.name, ty)?);
+        let given = self.allocate(collective.name, ty)?;
+        let found = self.allocate(collective.name, ty)?;
         self.store(&given, value)?;
         let thread = self.blocks(collective.name)?.thread;
         let apply = |b: &mut crate::builder::Builder, cells: &[(Buffer, Buffer, Vec<Value>)]| {
@@ -130,7 +134,8 @@ impl Lowerer<'_> {
             for ((_, found, index), mut result) in cells.iter().zip(results) {
                 if collective.kind == (Kind::Scan { inclusive: false }) {
                     // The sum of nothing would be -0.
-                    let (first, ty) = (b.with(Pure::Eq, thread, 0), b.ty(result));
+                    let first = b.with(Pure::Eq, thread, 0);
+                    let ty = b.ty(result);
                     let zero = b.int(ty, 0);
                     result = b.select(first, zero, result);
                 }

@@ -69,7 +69,8 @@ impl Lowerer<'_> {
         }
         let element = self.buffers_for("", ty, &shape);
         element.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).storage = Storage::Shared(0));
-        let (buffers, location) = (element.buffers.clone(), self.location());
+        let buffers = element.buffers.clone();
+        let location = self.location();
         let extents = shape.iter().map(|&extent| self.b.constant(extent)).collect();
         let grid = Rc::new(Grid::new(extents, element));
         let item = SharedItem { name: String::new(), shape, element: ty.clone(), element_name, location, buffers };

@@ -41,7 +41,8 @@ impl Block {
 
     fn shuffle(&self, b: &mut Builder, from: Buffer, lanes: Buffer, to: Buffer, width: u32) {
         range(b, self.in_lanes, b.zero, self.live, |b, thread| {
-            let (first, lane) = (b.with(Pure::And, thread, -i128::from(width)), b.load(lanes, &[thread]));
+            let first = b.with(Pure::And, thread, -i128::from(width));
+            let lane = b.load(lanes, &[thread]);
             let lane = b.cast(lane, Scalar::U64);
             let source = b.add(first, lane);
             let exists = b.lt(source, self.live);

@@ -100,28 +100,34 @@ impl Member {
                 (total, total, b.with(Pure::Eq, subgroup.lane, 0))
             }
         };
-        let (number, bits) = (b.with(Pure::Div, self.thread, self.width), to_bits(b, total));
-        let (at, word) = (b.with(Pure::Add, number, start), b.cast(bits, Scalar::U64));
+        let number = b.with(Pure::Div, self.thread, self.width);
+        let bits = to_bits(b, total);
+        let at = b.with(Pure::Add, number, start);
+        let word = b.cast(bits, Scalar::U64);
         b.when(leads, |b| b.store(scratch, &[at], word));
         own
     }
 
     /// The thread's result, from the totals of the subgroups.
     fn gather(&self, b: &mut Builder, kind: Kind, own: Value, scratch: Buffer, start: u64) -> Value {
-        let (ty, scans) = (b.ty(own), matches!(kind, Kind::Scan { .. }));
+        let ty = b.ty(own);
+        let scans = matches!(kind, Kind::Scan { .. });
         let op = operation(kind, ty);
         let counted = if scans { b.with(Pure::Div, self.thread, self.width) } else { b.constant(self.subgroups) };
         let total_of = |b: &mut Builder, number: Value| {
             let within = b.with(Pure::Min, number, self.subgroups - 1);
             let at = b.with(Pure::Add, within, start);
-            let (word, counts) = (b.load(scratch, &[at]), b.lt(number, counted));
-            let (total, nothing) = (from_bits(b, word, ty), identity(b, op, ty));
+            let word = b.load(scratch, &[at]);
+            let counts = b.lt(number, counted);
+            let total = from_bits(b, word, ty);
+            let nothing = identity(b, op, ty);
             b.select(counts, total, nothing)
         };
         // A scan of floats adds the totals in turn. Each subgroup then starts from just the sum at which the one
         // before it ends, so the scan cannot fall between them.
         let total = if kind == Kind::First || self.subgroups <= LOADED || (scans && ty.is_float()) {
-            let (first, others) = (total_of(b, b.zero), if kind == Kind::First { 0..0 } else { 1..self.subgroups });
+            let first = total_of(b, b.zero);
+            let others = if kind == Kind::First { 0..0 } else { 1..self.subgroups };
             others.fold(first, |total, number| {
                 let number = b.constant(number);
                 let next = total_of(b, number);

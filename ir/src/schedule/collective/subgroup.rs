@@ -44,9 +44,11 @@ impl Subgroup {
 
     /// The value of the lane `delta` below, or one that adds nothing if there is none.
     pub fn addend_below(self, b: &mut Builder, value: Value, delta: u32) -> Value {
-        let (source, none) = (b.with(Pure::Sub, self.lane, delta), b.with(Pure::Lt, self.lane, delta));
+        let source = b.with(Pure::Sub, self.lane, delta);
+        let none = b.with(Pure::Lt, self.lane, delta);
         let source = b.with(Pure::And, source, self.width - 1);
-        let (found, nothing) = (shuffle(b, value, source), identity(b, Rmw::Add, b.ty(value)));
+        let found = shuffle(b, value, source);
+        let nothing = identity(b, Rmw::Add, b.ty(value));
         b.select(none, nothing, found)
     }
 }
@@ -59,7 +61,9 @@ pub fn any(b: &mut Builder, condition: Value) -> Value {
 
 /// A value of any type from another lane, 32 bits at a time.
 pub fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
-    let (ty, lane, bits) = (b.ty(value), b.cast(lane, Scalar::U32), to_bits(b, value));
+    let ty = b.ty(value);
+    let lane = b.cast(lane, Scalar::U32);
+    let bits = to_bits(b, value);
     let word = b.ty(bits);
     let moved = (0..ty.bytes().div_ceil(4)).fold(b.int(word, 0), |moved, number| {
         let part = b.with(Pure::Shr, bits, 32 * number);

@@ -92,13 +92,15 @@ impl Estimate<'_> {
     }
 
     fn compound(&self, stmt: &Stmt, lanes: Option<&Divergence>, how: How, cost: &mut Cost) {
-        let (body, width) = (&stmt.regions[0], f64::from(self.width));
+        let body = &stmt.regions[0];
+        let width = f64::from(self.width);
         let uniform = stmt.args.first().is_none_or(|&first| lanes.is_none_or(|lanes| lanes.is_uniform(first)));
         let has_runs = || body.stmts.iter().any(|inner| matches!(inner.op, Op::Lanes(Fill::Whole)));
         let splits = |label| lanes.is_some_and(|lanes| lanes.splits(label));
         let parts = !uniform && matches!(stmt.op, Op::If | Op::For) || stmt.escapes().into_iter().any(splits);
         // Lanes go round a loop until the last has finished.
-        let (times, stragglers) = (how.times, if parts { STRAGGLERS } else { 1.0 });
+        let times = how.times;
+        let stragglers = if parts { STRAGGLERS } else { 1.0 };
         // How often its regions run, and what each time adds.
         let (repeats, overhead) = match stmt.op {
             Op::If if uniform && (self.guards_loop(stmt) || stmt.regions.iter().any(Region::is_cold)) => (1.0, 1.0),
@@ -127,14 +129,15 @@ impl Estimate<'_> {
     }
 
     fn simple(&self, stmt: &Stmt, lanes: Option<&Divergence>, masked: bool) -> f64 {
-        let (of, width) =
-            (|value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value)), f64::from(self.width));
+        let of = |value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value));
+        let width = f64::from(self.width);
         let widest =
             stmt.args.iter().chain(&stmt.results).map(|&value| self.module.ty(value).bits()).max().unwrap_or(0);
         let registers = |bits: u32| f64::from((bits * self.width).div_ceil(self.vector_bits));
         match stmt.op {
             Op::Pure(op) => {
-                let (is_int, registers) = (self.module.ty(stmt.args[0]).is_int(), registers(widest));
+                let is_int = self.module.ty(stmt.args[0]).is_int();
+                let registers = registers(widest);
                 let by_constant = self.module.as_bits(stmt.args[stmt.args.len() - 1]).filter(|_| is_int);
                 let (scalar, vector) = match op.exact() {
                     Pure::Div | Pure::Rem if by_constant.is_some_and(u64::is_power_of_two) => (1.0, registers),
@@ -152,8 +155,8 @@ impl Estimate<'_> {
                 if of(stmt.results[0]) == Variation::Varying && !affine { vector } else { scalar }
             }
             Op::Load(buffer) | Op::Store(buffer) => {
-                let (loads, private) =
-                    (matches!(stmt.op, Op::Load(_)), lanes.is_some_and(|lanes| lanes.is_private(self.module, buffer)));
+                let loads = matches!(stmt.op, Op::Load(_));
+                let private = lanes.is_some_and(|lanes| lanes.is_private(self.module, buffer));
                 // No instruction masks bytes.
                 let whole = !private && (!masked || self.module.buffer(buffer).ty.bytes() >= 4);
                 match of(stmt.index()[0]) {

@@ -60,7 +60,8 @@ impl Rewrite for Hoist {
         if !is_simple(b, stmt) {
             return b.copy_stmt(self, stmt, args);
         }
-        let (body, runs) = (&stmt.regions[0], b.with(Pure::Ne, args[0], 0));
+        let body = &stmt.regions[0];
+        let runs = b.with(Pure::Ne, args[0], 0);
         // The checks are made for the first iteration that fails one, or else for the last.
         b.when(runs, |b| {
             let at = |counter| [&[counter], &args[1..]].concat();
@@ -68,7 +69,8 @@ impl Rewrite for Hoist {
             let mut decisive = b.with(Pure::Sub, args[0], 1);
             for check in body.stmts.iter().filter(|inner| matches!(inner.op, Op::Check(_))) {
                 let Some((index, end)) = b.operands(Pure::Lt, check.args[0]) else { continue };
-                let (index, end) = (b.new_value(index), b.new_value(end));
+                let index = b.new_value(index);
+                let end = b.new_value(end);
                 let first = b.min(index, end);
                 let passing = b.sub(end, first);
                 decisive = b.min(decisive, passing);

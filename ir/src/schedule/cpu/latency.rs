@@ -26,7 +26,8 @@ pub(super) fn waits(module: &Module, body: &Region) -> bool {
 /// Whether a body with no loop is a chain of float arithmetic that is too long for the core to overlap with
 /// the next iteration's, as the maths library makes.
 fn is_long_chain(module: &Module, body: &Region) -> bool {
-    let (mut ready, mut longest) = (FxHashMap::<Value, usize>::default(), 0);
+    let mut ready = FxHashMap::<Value, usize>::default();
+    let mut longest = 0;
     for stmt in &body.stmts {
         let start = stmt.args.iter().filter_map(|arg| ready.get(arg).copied()).max().unwrap_or(0);
         let floats = matches!(stmt.op, Op::Pure(_)) && module.ty(stmt.results[0]).is_float();

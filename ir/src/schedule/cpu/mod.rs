@@ -115,9 +115,11 @@ impl Cpu {
         let dim = task.info.block_dim.filter(|_| task.uses_blocks());
         let width = self.width(&program.module, &task, dim.is_some());
         let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, None);
-        let (scatters, module) = (Scatters::new(program, task.body()), &mut program.module);
+        let scatters = Scatters::new(program, task.body());
+        let module = &mut program.module;
         let block = dim.map(|dim| block_body(module, &task, dim, &Divisors::default())).transpose()?;
-        let (block, dim) = (block.as_ref(), dim.unwrap_or(1));
+        let block = block.as_ref();
+        let dim = dim.unwrap_or(1);
         let footprint = Footprint::of(module, task.body()).of_block(module, &task, block, dim);
         let job = Job {
             task: &task,
@@ -135,8 +137,8 @@ impl Cpu {
             .map(|lanes| self.build(module, &job, lanes))
             .collect::<Vec<_>>();
         candidates.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
-        let (mapping, Candidate { lanes, inner_lanes, body, cost }) =
-            (self.describe(&candidates, width), candidates.swap_remove(0));
+        let mapping = self.describe(&candidates, width);
+        let Candidate { lanes, inner_lanes, body, cost } = candidates.swap_remove(0);
         let levels = if block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
         let unbounded = task.body().any(&|stmt| {
             matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())

@@ -15,7 +15,8 @@ const LEAST_PERIOD: u64 = 4;
 
 /// A loop over `start..end` in lanes.
 pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
-    let (loc, index) = (b.loc, b.open(&[Scalar::U64])[0]);
+    let loc = b.loc;
+    let index = b.open(&[Scalar::U64])[0];
     body(b, index);
     let body = b.close(&[]);
     b.loc = loc;
@@ -23,7 +24,8 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
         return drop(b.add_stmt(Op::Lanes(Fill::Masked), &[start, end], vec![body], &[]));
     }
     let one_run = |b: &mut Builder, first: Value| {
-        let (left, width) = (b.sub(end, first), b.constant(u64::from(width)));
+        let left = b.sub(end, first);
+        let width = b.constant(u64::from(width));
         let mut run = Run::new(b, &body, first, left, width);
         let spare = b.rem(run.len, width);
         let whole = b.sub(run.len, spare);
@@ -34,8 +36,10 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
             run.steps = b.sub(index, first);
             b.inline(&mut run, &body, &[index]);
         });
-        let (none, left) = (b.eq(whole, b.zero), b.sub(end, middle));
-        let (some, size) = (b.ne(spare, b.zero), b.min(left, width));
+        let none = b.eq(whole, b.zero);
+        let left = b.sub(end, middle);
+        let some = b.ne(spare, b.zero);
+        let size = b.min(left, width);
         let cut = b.or(none, some);
         let size = b.select(cut, size, b.zero);
         let next = b.add(middle, size);
@@ -69,7 +73,8 @@ impl Run {
     /// Builds the code that finds the run which starts at `first`.
     fn new(b: &mut Builder, body: &Region, first: Value, most: Value, width: Value) -> Self {
         let courses = FxHashMap::from_iter([(body.params[0], Some(Course::Counts(first)))]);
-        let (mut run, always) = (Self { courses, len: most, width, steps: b.zero }, b.constant(true));
+        let mut run = Self { courses, len: most, width, steps: b.zero };
+        let always = b.constant(true);
         run.survey(b, body, always);
         run
     }
@@ -126,7 +131,8 @@ impl Run {
     /// Keeps a count on its side of `bound`.
     fn keep_side(&mut self, b: &mut Builder, count: Value, bound: Value) {
         let ty = b.ty(count);
-        let (before, last) = (b.le(count, bound), b.int(ty, ty.max_value()));
+        let before = b.le(count, bound);
+        let last = b.int(ty, ty.max_value());
         let end = b.select(before, bound, last);
         self.stop_at(b, count, end);
     }
@@ -139,7 +145,8 @@ impl Run {
         if firsts.iter().any(|&first| b.ty(first).is_float()) {
             return None;
         }
-        let (ty, result) = (b.ty(firsts[firsts.len() - 1]), b.pure(op, &firsts));
+        let ty = b.ty(firsts[firsts.len() - 1]);
+        let result = b.pure(op, &firsts);
         match (op, args) {
             _ if args.iter().all(|arg| matches!(arg, Stays(_))) => return Some(Stays(result)),
             (Add | Sub, [Counts(_), Stays(_)]) | (Add, [Stays(_), Counts(_)]) => {}
@@ -165,8 +172,10 @@ impl Run {
                 self.require(b, reached, chosen);
             }
             (Div | Rem, &[Counts(count), Stays(period)]) if self.is_long(b, period) => {
-                let (rest, zero) = (b.rem(count, period), b.int(ty, 0));
-                let (natural, positive) = (b.le(zero, count), b.lt(zero, period));
+                let rest = b.rem(count, period);
+                let zero = b.int(ty, 0);
+                let natural = b.le(zero, count);
+                let positive = b.lt(zero, period);
                 let plain = b.and(natural, positive);
                 self.require(b, reached, plain);
                 self.keep_order(b, count);

@@ -47,13 +47,15 @@ impl Scatter {
     }
 
     fn merge(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Stage {
-        let (mut builder, ty) = (Builder::new(module, loc), self.identity.ty());
+        let mut builder = Builder::new(module, loc);
+        let ty = self.identity.ty();
         let b = &mut builder;
         let mut storage = b.buffer(self.buffer).storage.clone();
         if let Storage::Array { base, .. } = &mut storage {
             *base = self.target;
         }
-        let (copy, identity) = (b.add_buffer("copy", ty, &[], storage), b.constant(self.identity));
+        let copy = b.add_buffer("copy", ty, &[], storage);
+        let identity = b.constant(self.identity);
         let elements = room(b, self.buffer);
         let scalars = b.with(Pure::Mul, elements, self.per_element);
         let group = b.value(Op::Group, &[], Scalar::U64);
@@ -69,7 +71,8 @@ impl Scatter {
                 b.store(copy, &[at], identity);
             });
         });
-        let (launch, width) = (Launch::Merge(self.clone()), vector_bits / ty.bits().max(32));
+        let launch = Launch::Merge(self.clone());
+        let width = vector_bits / ty.bits().max(32);
         Stage { launch, width, ..Stage::once(builder.finish(), 1) }
     }
 }
@@ -82,7 +85,9 @@ pub(super) struct Scatters {
 
 impl Scatters {
     pub fn new(program: &mut Program, body: &Region) -> Self {
-        let (module, mut arrays, mut targets) = (&program.module, BTreeMap::new(), BTreeMap::new());
+        let module = &program.module;
+        let mut arrays = BTreeMap::new();
+        let mut targets = BTreeMap::new();
         for (buffer, op) in body.only_accumulated(module) {
             let data = module.buffer(buffer);
             let (Storage::Array { base: array, element, layout, .. }, false) = (&data.storage, data.ty == Scalar::Bool)

@@ -47,11 +47,17 @@ struct Worker<'a> {
 impl Worker<'_> {
     fn build(&mut self, module: &mut Module) -> Region {
         let mut builder = Builder::new(module, self.job.task.loc());
-        let (b, reductions, vector) = (&mut builder, self.job.reductions, self.lanes != Lanes::None);
+        let b = &mut builder;
+        let reductions = self.job.reductions;
+        let vector = self.lanes != Lanes::None;
         let args = self.job.task.begin(b);
-        let (group, chunk) = (b.value(Op::Group, &[], Scalar::U64), b.input(Scalar::U64, Register::CHUNK));
-        let (dim, zero, width) = (b.constant(self.job.dim), b.constant(0u64), b.constant(u64::from(self.job.width)));
-        let (start, units) = (b.mul(group, chunk), b.div_ceil(args[0], dim));
+        let group = b.value(Op::Group, &[], Scalar::U64);
+        let chunk = b.input(Scalar::U64, Register::CHUNK);
+        let dim = b.constant(self.job.dim);
+        let zero = b.constant(0u64);
+        let width = b.constant(u64::from(self.job.width));
+        let start = b.mul(group, chunk);
+        let units = b.div_ceil(args[0], dim);
         let left = b.sub(units, start);
         let size = b.min(left, chunk);
         let end = b.add(start, size);
@@ -77,13 +83,15 @@ impl Worker<'_> {
 
     /// Runs positions `start..end`, counted with the inner axis last, a row at a time.
     fn rows(&mut self, b: &mut Builder, extents: &[Value], start: Value, end: Value) {
-        let (axis, vector) = (self.lanes.inner_axis(self.job.task), self.lanes != Lanes::None);
+        let axis = self.lanes.inner_axis(self.job.task);
+        let vector = self.lanes != Lanes::None;
         let mut outer = extents.to_vec();
         let row_len = outer.remove(axis);
         if outer.is_empty() {
             return self.row(b, vector, [start, end], &[]);
         }
-        let (first_row, last) = (b.div(start, row_len), b.with(Pure::Sub, end, 1));
+        let first_row = b.div(start, row_len);
+        let last = b.with(Pure::Sub, end, 1);
         let last_row = b.div(last, row_len);
         let end_row = b.with(Pure::Add, last_row, 1);
         // Accumulators are kept by lanes.
@@ -96,9 +104,12 @@ impl Worker<'_> {
                 b.effect(Op::Cold, &[]);
             }
             range(b, false, first_row, end_row, |b, row| {
-                let (index, origin) = (b.unflatten(row, &outer), b.mul(row, row_len));
-                let (from, to) = (b.max(start, origin), b.sub(end, origin));
-                let (from, to) = (b.sub(from, origin), b.min(to, row_len));
+                let index = b.unflatten(row, &outer);
+                let origin = b.mul(row, row_len);
+                let from = b.max(start, origin);
+                let to = b.sub(end, origin);
+                let from = b.sub(from, origin);
+                let to = b.min(to, row_len);
                 self.row(b, !short, [from, to], &index);
             });
             Vec::new()
@@ -107,7 +118,9 @@ impl Worker<'_> {
 
     /// Runs `from..to` of the inner axis, at an index of the others.
     fn row(&mut self, b: &mut Builder, vector: bool, [from, to]: [Value; 2], outer: &[Value]) {
-        let (axis, width, body) = (self.lanes.inner_axis(self.job.task), self.job.width, self.job.task.body());
+        let axis = self.lanes.inner_axis(self.job.task);
+        let width = self.job.width;
+        let body = self.job.task.body();
         let iteration =
             |b: &mut Builder, at| drop(b.inline(self, body, &[&outer[..axis], &[at], &outer[axis..]].concat()));
         if vector { runs::lanes(b, width, from, to, iteration) } else { range(b, false, from, to, iteration) }
@@ -126,7 +139,8 @@ impl Worker<'_> {
     }
 
     fn segment(&mut self, b: &mut Builder, region: &Region, live: Value) {
-        let (in_lanes, len) = (self.lanes == Lanes::Threads, row_len(b, region, self.job.width));
+        let in_lanes = self.lanes == Lanes::Threads;
+        let len = row_len(b, region, self.job.width);
         let mut run = |b: &mut Builder, thread, place| {
             (self.ids, self.place) = (Some((live, thread)), place);
             b.inline(self, region, &[thread]);
@@ -134,7 +148,8 @@ impl Worker<'_> {
         let Some(len) = len else { return range(b, in_lanes, b.zero, live, |b, thread| run(b, thread, None)) };
         rows(b, live, len, 0, |b, [row, first, count]| {
             range(b, in_lanes, b.zero, count, |b, column| {
-                let (thread, len) = (b.add(first, column), b.constant(len));
+                let thread = b.add(first, column);
+                let len = b.constant(len);
                 run(b, thread, Some([len, row, column]));
             });
         });
@@ -163,7 +178,8 @@ impl Worker<'_> {
             args[last] = b.add(row, thread);
         }
         // One core runs the block, so only its lanes can contend.
-        let (alone, ty) = (self.lanes != Lanes::Threads, b.buffer(buffer).ty);
+        let alone = self.lanes != Lanes::Threads;
+        let ty = b.buffer(buffer).ty;
         vec![match *op {
             Op::Atomic(_, op) if alone => b.modify(buffer, &args[last..], op, args[0]),
             Op::CompareExchange(_) if alone => b.exchange(buffer, &args[last..], args[0], args[1]),
@@ -194,7 +210,8 @@ impl Rewrite for Worker<'_> {
                 let cell = |value| Some(self.buffers[self.job.block?.cells.get(value)?].0);
                 let [operands, results] =
                     [&stmt.args[..], &stmt.results].map(|values| values.iter().filter_map(cell).collect::<Vec<_>>());
-                let (in_lanes, totals) = (self.lanes == Lanes::Threads, self.job.width.into());
+                let in_lanes = self.lanes == Lanes::Threads;
+                let totals = self.job.width.into();
                 return collective::cpu::Block { dim: self.job.dim, live, in_lanes, totals }
                     .run(b, op, &operands, &results);
             }

@@ -72,7 +72,8 @@ impl Stages {
     }
 
     fn serial(&mut self, module: &mut Module, source: &Region, loc: Loc, decides: Option<Buffer>) -> Stage {
-        let (initial, reductions) = (std::mem::take(&mut self.initial), self.unfinished.take());
+        let initial = std::mem::take(&mut self.initial);
+        let reductions = self.unfinished.take();
         let body = self.stage(module, loc, decides, |b, thread| {
             let leads = if reductions.is_some() { b.with(Pure::Eq, thread.id, 0) } else { b.constant(true) };
             b.when(leads, |b| b.inline_stmts(&mut (), &initial));
@@ -84,7 +85,8 @@ impl Stages {
     }
 
     fn parallel(&mut self, program: &mut Program, parallel: &LoopTask) -> Result<Stage, CompileError> {
-        let (dim, subgroup) = (parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK), u64::from(self.gpu.subgroup));
+        let dim = parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK);
+        let subgroup = u64::from(self.gpu.subgroup);
         let whole = dim.next_multiple_of(subgroup);
         let small = match parallel.count {
             Count::Const(count) => count <= limits::SMALL_COUNT,
@@ -111,7 +113,8 @@ impl Stages {
             thread.run_loop(b, parallel, &block, grid);
         });
         self.unfinished = Some(reductions).filter(|reductions| !reductions.is_empty());
-        let (launch, mapping) = (parallel.partition(dim, 1, max_groups), format!("blocks of {dim} threads"));
+        let launch = parallel.partition(dim, 1, max_groups);
+        let mapping = format!("blocks of {dim} threads");
         Ok(Stage { launch, mapping, ..Stage::once(body, threads as u32) })
     }
 
@@ -127,7 +130,8 @@ impl Stages {
         let b = &mut builder;
         let mut thread = Thread::new(b, self.gpu);
         if let Some(flag) = decides {
-            let (leads, no) = (b.with(Pure::Eq, thread.id, 0), b.constant(false));
+            let leads = b.with(Pure::Eq, thread.id, 0);
+            let no = b.constant(false);
             b.when(leads, |b| b.store(flag, &[b.zero], no));
         }
         let runs = thread.may_run(b);

@@ -54,7 +54,8 @@ pub(super) struct Thread<'a> {
 impl<'a> Thread<'a> {
     pub fn new(b: &mut Builder, gpu: Gpu) -> Self {
         let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
-        let (id, stamp) = (b.value(Op::Thread, &[], Scalar::U64), b.input(Scalar::U64, Register::STAMP));
+        let id = b.value(Op::Thread, &[], Scalar::U64);
+        let stamp = b.input(Scalar::U64, Register::STAMP);
         Self { gpu, record, id, stamp, handler: None, reductions: None, block: None }
     }
 
@@ -81,7 +82,10 @@ impl<'a> Thread<'a> {
             Op::Check(_) if stmt.args.len() - 1 <= record::FEW_DETAILS => details = details.max(stmt.args.len() - 1),
             _ => {}
         });
-        let (yes, no, end, failure) = (b.constant(true), b.constant(false), b.begin_block(), b.begin_block());
+        let yes = b.constant(true);
+        let no = b.constant(false);
+        let end = b.begin_block();
+        let failure = b.begin_block();
         let outer = self.handler.replace((failure.label, details));
         body(b, self);
         self.handler = outer;
@@ -109,7 +113,8 @@ impl<'a> Thread<'a> {
     }
 
     pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, grid: Grid) {
-        let (count, group) = (task.begin(b)[0], b.value(Op::Group, &[], Scalar::U64));
+        let count = task.begin(b)[0];
+        let group = b.value(Op::Group, &[], Scalar::U64);
         self.reductions.iter().for_each(|reductions| {
             reductions.declare(b);
             reductions.reset(b);
@@ -152,8 +157,10 @@ impl<'a> Thread<'a> {
         done: Label,
         run_block: impl Fn(&mut Builder, &mut Self, Value),
     ) {
-        let (ty, groups) = (if grid.small { Scalar::U32 } else { Scalar::U64 }, b.input(Scalar::U64, Register::GROUPS));
-        let (dim, last) = (b.constant(grid.dim), b.with(Pure::Add, count, grid.dim - 1));
+        let ty = if grid.small { Scalar::U32 } else { Scalar::U64 };
+        let groups = b.input(Scalar::U64, Register::GROUPS);
+        let dim = b.constant(grid.dim);
+        let last = b.with(Pure::Add, count, grid.dim - 1);
         let blocks = if grid.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
         let [group, groups, blocks] = [group, groups, blocks].map(|number| b.cast(number, ty));
         // Only where the host does not know the count can it launch too many.
@@ -218,7 +225,8 @@ impl<'a> Thread<'a> {
         // A lane that has faulted has nothing to shuffle, and what stood in for it could make
         // another lane loop for ever. So its whole subgroup stops.
         if let Some(faulted) = state.faulted.filter(|_| state.shuffles && has_checks(region)) {
-            let (alive, faulted) = (b.load(state.alive, &at), b.load(faulted, &at));
+            let alive = b.load(state.alive, &at);
+            let faulted = b.load(faulted, &at);
             let stops = any(b, faulted);
             let goes_on = b.not(stops);
             let alive = b.and(alive, goes_on);
@@ -253,7 +261,8 @@ impl<'a> Thread<'a> {
 }
 
 fn flag(b: &mut Builder, name: &str, initial: bool) -> Buffer {
-    let (flag, initial) = (b.local(name, Scalar::Bool, &[]), b.constant(initial));
+    let flag = b.local(name, Scalar::Bool, &[]);
+    let initial = b.constant(initial);
     b.store(flag, &[b.zero], initial);
     flag
 }

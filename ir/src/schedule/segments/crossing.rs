@@ -14,7 +14,8 @@ impl Splitter<'_> {
         let mut operands = Vec::new();
         for &arg in &stmt.args {
             let ty = self.module.ty(arg);
-            let (operand, cell) = (self.module.fresh(ty), self.new_cell(ty));
+            let operand = self.module.fresh(ty);
+            let cell = self.new_cell(ty);
             self.cells.insert(operand, cell);
             self.open.stmts.push(self.store(cell, arg));
             operands.push(operand);
@@ -44,7 +45,8 @@ impl Splitter<'_> {
         let defines =
             |home: &usize| self.segments[*home].stmts.iter().any(|stmt| stmt.results.contains(&store.args[0]));
         let home = (0..last).rev().find(defines).filter(|&home| self.segments[home].region == region)?;
-        let (between, mut needed) = (&self.segments[home + 1..=last], false);
+        let between = &self.segments[home + 1..=last];
+        let mut needed = false;
         let mut note = |value: Value| needed |= self.cells.get(&value) == Some(&cell);
         between.iter().flat_map(|segment| &segment.stmts).for_each(|stmt| stmt.uses(&mut note));
         between.iter().flat_map(|segment| segment.exit.values()).for_each(|&value| note(value));
@@ -89,7 +91,8 @@ impl Splitter<'_> {
         }
         let mut prologues = Vec::new();
         for values in imports {
-            let (mut prologue, mut known) = (Vec::new(), FxHashSet::default());
+            let mut prologue = Vec::new();
+            let mut known = FxHashSet::default();
             values.into_iter().for_each(|value| self.import(value, &mut prologue, &mut known, &mut saved));
             prologues.push(prologue);
         }

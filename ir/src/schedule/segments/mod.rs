@@ -15,7 +15,8 @@ use crate::{Buffer, CompileError, Exit, Label, Loc, Module, Op, Region, Scalar, 
 
 /// `body` takes the block and the thread.
 pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, CompileError> {
-    let (block, thread) = (body.params[0], body.params[1]);
+    let block = body.params[0];
+    let thread = body.params[1];
     let divergence = Divergence::in_block(module, body, &[thread]);
     if divergence.bad_barrier.is_some() {
         return Err(CompileError::Internal("a barrier stopped being uniform".to_owned()));
@@ -132,7 +133,8 @@ impl Splitter<'_> {
 
     fn region(&mut self, region: &Region, receivers: &[Value]) -> Region {
         self.regions += 1;
-        let (id, mut out) = (self.regions, Vec::new());
+        let id = self.regions;
+        let mut out = Vec::new();
         self.open.parked.clone_from(&self.parked);
         region.stmts.iter().for_each(|stmt| self.stmt(stmt, &mut out, id));
         let (receivers, leaves) = match region.exit {
@@ -140,8 +142,8 @@ impl Splitter<'_> {
             _ => (receivers.to_vec(), None),
         };
         let exit = if self.parked.is_empty() || region.exit.yielded().is_some() {
-            let (stores, values) =
-                (self.pass(region.exit.values(), &receivers), self.uniform(region.exit.values(), &receivers));
+            let stores = self.pass(region.exit.values(), &receivers);
+            let values = self.uniform(region.exit.values(), &receivers);
             self.open.stmts.extend(stores);
             match (leaves, &region.exit) {
                 (Some(label), _) => Exit::Break(label, values),
@@ -211,7 +213,8 @@ impl Splitter<'_> {
     }
 
     fn compound(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
-        let (mut args, mut receivers) = (stmt.args.to_vec(), stmt.results.to_vec());
+        let mut args = stmt.args.to_vec();
+        let mut receivers = stmt.results.to_vec();
         match stmt.op {
             Op::Loop | Op::For => {
                 let counted = usize::from(matches!(stmt.op, Op::For));
@@ -232,7 +235,8 @@ impl Splitter<'_> {
             Op::Block(label) => {
                 self.results.insert(label, receivers.clone());
                 if self.divergence.splits(label) {
-                    let (flag, no) = (self.new_cell(Scalar::Bool), self.module.constant(false));
+                    let flag = self.new_cell(Scalar::Bool);
+                    let no = self.module.constant(false);
                     self.flags.insert(label, flag);
                     self.open.stmts.push(self.store(flag, no));
                 }
@@ -260,7 +264,8 @@ impl Splitter<'_> {
 
     /// The region of a segment. It skips the threads that are parked, and parks those that break.
     fn finish(&mut self, segment: Segment) -> Region {
-        let (out, loc) = (self.module.add_label(), Loc::default());
+        let out = self.module.add_label();
+        let loc = Loc::default();
         let mut body = Region { params: Vec::new(), stmts: segment.stmts, exit: segment.exit };
         self.redirect(&mut body, out);
         let mut stmt = Stmt { regions: vec![body], ..Stmt::new(Op::Block(out), &[], &[], loc) };
@@ -280,7 +285,8 @@ impl Splitter<'_> {
         if let Exit::Break(label, values) = &region.exit
             && let Some(&flag) = self.flags.get(label)
         {
-            let (stores, yes) = (self.pass(values, &self.results[label].clone()), self.module.constant(true));
+            let stores = self.pass(values, &self.results[label].clone());
+            let yes = self.module.constant(true);
             region.stmts.extend(stores.into_iter().chain([self.store(flag, yes)]));
             region.exit = Exit::Break(out, Vec::new());
         }

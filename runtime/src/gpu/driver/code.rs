@@ -40,7 +40,8 @@ impl Module {
     /// Finds a function, and opts in to its shared memory if it must. The grid has one group.
     pub fn function(&self, name: &str, threads: u32, shared_bytes: u32) -> Result<Grid> {
         let name = CString::new(name).map_err(|error| Error::Internal { message: error.to_string() })?;
-        let (driver, mut function) = (&self.loaded.driver, Handle::default());
+        let driver = &self.loaded.driver;
+        let mut function = Handle::default();
         // SAFETY: the module is live, and so is what the pointers point at.
         unsafe { call!(driver, function(&raw mut function, self.loaded.handle, name.as_ptr())) }?;
         let shared_bytes = match driver.vendor {
@@ -68,7 +69,9 @@ impl Module {
 
     /// The registers of a thread of one of its functions, and the share of a processor's threads that it can use.
     pub fn resources(&self, grid: Grid) -> Result<(u32, f64)> {
-        let (driver, mut registers, mut blocks) = (&self.loaded.driver, 0, 0);
+        let driver = &self.loaded.driver;
+        let mut registers = 0;
+        let mut blocks = 0;
         // SAFETY: the function lives as long as the module, and the pointers are to live integers.
         unsafe {
             call!(driver, attribute(&raw mut registers, NUM_REGS, grid.function))?;

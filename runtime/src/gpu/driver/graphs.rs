@@ -72,7 +72,8 @@ pub(in crate::gpu) struct Chain<'d> {
 
 impl<'d> Chain<'d> {
     fn add(&mut self, add: impl FnOnce(*mut Handle, Handle, *const Handle, usize) -> Result<()>) -> Result<Handle> {
-        let (mut node, after) = (Handle::default(), self.last.as_ref().map_or(null(), std::ptr::from_ref));
+        let mut node = Handle::default();
+        let after = self.last.as_ref().map_or(null(), std::ptr::from_ref);
         add(&raw mut node, self.graph, after, self.last.iter().len())?;
         Ok(*self.last.insert(node))
     }
@@ -96,7 +97,8 @@ impl<'d> Chain<'d> {
 
     /// Makes the condition of a loop that is to be added.
     pub fn condition(&mut self) -> Result<u64> {
-        let (mut condition, context) = (0, self.context()?);
+        let mut condition = 0;
+        let context = self.context()?;
         // SAFETY: the graph is live, and so is the integer.
         unsafe { call!(self.driver, create_condition(&raw mut condition, self.graph, context, 0, 0)) }?;
         Ok(condition)

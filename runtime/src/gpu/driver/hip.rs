@@ -29,7 +29,8 @@ fn load() -> Result<Library, Refusal> {
     let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"];
     let library = super::library::load("ROCm's HIP runtime (libamdhip64)", &names)?;
     let missing = |name: &str| Refusal::broken(format!("the HIP runtime has no `{name}`: ROCm 6 or later is needed"));
-    let (describe, properties) = ("hipGetErrorString", "hipGetDevicePropertiesR0600");
+    let describe = "hipGetErrorString";
+    let properties = "hipGetDevicePropertiesR0600";
     // SAFETY: these are the signatures in HIP's header, and the library is never unloaded.
     unsafe {
         Ok(Library {
@@ -129,7 +130,8 @@ pub(super) fn open(ordinal: usize) -> Result<Driver, Refusal> {
 fn facts(found: &Properties) -> Result<Facts, String> {
     // It reads as `gfx942:sramecc+:xnack-` does.
     let letters = found.gcnArchName.iter().map(|&letter| char::from(letter as u8));
-    let (name, wave): (String, _) = (letters.take_while(|letter| !"\0:".contains(*letter)).collect(), found.warpSize);
+    let name: String = letters.take_while(|letter| !"\0:".contains(*letter)).collect();
+    let wave = found.warpSize;
     let target = GpuTarget::named(&name)
         .filter(|target| target.vendor == quadrille_codegen::Vendor::Amd && target.subgroup == wave as u32)
         .ok_or_else(|| format!("its architecture, {name} with waves of {wave}, is not one that Quadrille knows"))?;

@@ -65,7 +65,8 @@ impl<G: Gpu> Machine<G> {
         if time.get().is_none() && !std::mem::replace(asked, true) {
             return Err(Failure::new(NOT_READY, ""));
         }
-        let (gpu, position) = (*gpu, *position);
+        let gpu = *gpu;
+        let position = *position;
         self.run_until(position);
         self.gpu(gpu).map(drop)
     }
@@ -78,7 +79,8 @@ impl<G: Gpu> Machine<G> {
             }
             _ => Err(Failure::new(INVALID_HANDLE, "the event is not timed, or not recorded")),
         };
-        let (start, end) = (time(start)?, time(end)?);
+        let start = time(start)?;
+        let end = time(end)?;
         Ok(1e3
             * (end.saturating_duration_since(start).as_secs_f32() - start.saturating_duration_since(end).as_secs_f32()))
     }

@@ -56,7 +56,8 @@ impl Graphs {
     }
 
     fn add(&mut self, graph: Handle, after: &[Handle], node: Result<Work, [Handle; 2]>) -> Result<Handle> {
-        let (nodes, handle) = (&mut self.graph(graph)?.nodes, new_handle());
+        let nodes = &mut self.graph(graph)?.nodes;
+        let handle = new_handle();
         if after != nodes.last().map(|last| last.0).as_slice() {
             return Err(invalid("the node does not depend on just the one before it"));
         }
@@ -138,7 +139,8 @@ impl<G: Gpu> Machine<G> {
 
     /// Makes what can be replayed.
     pub fn instantiate(&mut self, gpu: i32, graph: Handle) -> Result<Handle> {
-        let (nodes, handle) = (self.graphs.resolve(graph)?, new_handle());
+        let nodes = self.graphs.resolve(graph)?;
+        let handle = new_handle();
         self.graphs.executable.insert(handle, (gpu, nodes.into()));
         Ok(handle)
     }

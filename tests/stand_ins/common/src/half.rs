@@ -5,7 +5,8 @@ const INFINITY: u16 = 0x7C00;
 
 /// The value of those bits. A NaN keeps its payload, and so whether it signals.
 pub fn widen(bits: u16) -> f64 {
-    let (exponent, fraction) = (bits >> 10 & 31, bits & 0x3FF);
+    let exponent = bits >> 10 & 31;
+    let fraction = bits & 0x3FF;
     let magnitude = match exponent {
         31 => f64::from_bits(f64::INFINITY.to_bits() | u64::from(fraction) << 42),
         0 => f64::from(fraction) * spacing(1),

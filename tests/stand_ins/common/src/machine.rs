@@ -258,7 +258,8 @@ impl<G: Gpu> Machine<G> {
         params: *const *const c_void,
     ) -> Result<Launch> {
         let argument = |(index, size)| {
-            let (mut bytes, param) = (vec![0; size], params.wrapping_add(index));
+            let mut bytes = vec![0; size];
+            let param = params.wrapping_add(index);
             if params.is_null() {
                 return Err(null());
             }

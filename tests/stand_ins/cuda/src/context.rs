@@ -62,7 +62,8 @@ impl Context {
 
     pub fn load(&mut self, text: &str) -> Result<Handle> {
         let contents = ptx::parse(text, self.config)?;
-        let (handle, variables) = (new_handle(), contents.variables.iter().map(|variable| variable.address).collect());
+        let handle = new_handle();
+        let variables = contents.variables.iter().map(|variable| variable.address).collect();
         let mut module = Module { text: text.into(), variables, functions: HashMap::new() };
         contents.variables.into_iter().for_each(|variable| self.memory.map(variable));
         for kernel in contents.kernels {
@@ -88,7 +89,8 @@ impl Context {
     }
 
     pub fn allow_shared(&mut self, function: Handle, bytes: i32) -> Result<()> {
-        let (function, limit) = (self.functions.get_mut(&function).ok_or_else(stale)?, self.config.opt_in_shared());
+        let function = self.functions.get_mut(&function).ok_or_else(stale)?;
+        let limit = self.config.opt_in_shared();
         let allowed = u32::try_from(bytes).ok().filter(|&bytes| bytes <= limit);
         let refusal =
             || Failure::new(INVALID_VALUE, format!("{bytes} shared bytes are asked for, and the device has {limit}"));
@@ -170,8 +172,8 @@ impl Function {
         if !within(grid, MAX_GRID) || !within(block, MAX_BLOCK) {
             return Err(format!("a grid of {grid:?} blocks of {block:?} threads is out of range"));
         }
-        let (threads, limit) =
-            (block.iter().product::<u32>(), self.kernel.max_threads.unwrap_or(u64::MAX).min(MAX_THREADS.into()));
+        let threads = block.iter().product::<u32>();
+        let limit = self.kernel.max_threads.unwrap_or(u64::MAX).min(MAX_THREADS.into());
         if u64::from(threads) > limit {
             return Err(format!("a block has {threads} threads, and the function allows {limit}"));
         }

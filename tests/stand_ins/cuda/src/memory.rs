@@ -82,7 +82,8 @@ impl Allocation {
         if self.uses.is_empty() {
             self.uses = vec![[0; 2]; self.bytes.len().div_ceil(8)];
         }
-        let (uses, bits) = (&mut self.uses[offset / 8], (u8::MAX >> (8 - size)) << (offset % 8));
+        let uses = &mut self.uses[offset / 8];
+        let bits = (u8::MAX >> (8 - size)) << (offset % 8);
         uses[usage as usize] |= bits;
         uses[0] & uses[1] != 0
     }
@@ -120,7 +121,8 @@ impl Memory {
         if size == 0 {
             return Err(Failure::new(INVALID_VALUE, "an allocation cannot be empty"));
         }
-        let (mut bytes, free) = (Vec::new(), self.capacity - self.live_bytes());
+        let mut bytes = Vec::new();
+        let free = self.capacity - self.live_bytes();
         if size > free || bytes.try_reserve_exact(size).is_err() {
             return Err(Failure::new(OUT_OF_MEMORY, format!("{size} bytes are wanted, and {free} are free")));
         }

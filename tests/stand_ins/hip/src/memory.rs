@@ -53,7 +53,8 @@ impl Memory {
         if size == 0 {
             return Ok(0);
         }
-        let (mut bytes, free) = (Vec::new(), self.free_bytes());
+        let mut bytes = Vec::new();
+        let free = self.free_bytes();
         if size > free || bytes.try_reserve_exact(size).is_err() {
             return Err(Failure::new(OUT_OF_MEMORY, format!("{size} bytes are wanted, and {free} are free")));
         }

@@ -129,7 +129,8 @@ fn only_a_shared_object_for_the_device_loads() {
         assert_eq!(file_size(|size| &header[..size]), Some(64));
         CodeObject::parse(&header, Arch::Gfx942).err().unwrap()
     };
-    let (relocatable, shared) = (1, 3);
+    let relocatable = 1;
+    let shared = 3;
     assert_eq!(failure(shared, Arch::Gfx1100).code, NO_BINARY_FOR_GPU);
     assert_eq!(failure(relocatable, Arch::Gfx942).code, INVALID_IMAGE);
     assert!(failure(relocatable, Arch::Gfx942).reason.contains("not a shared object"));

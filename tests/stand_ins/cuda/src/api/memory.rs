@@ -91,7 +91,8 @@ pub unsafe extern "C" fn cuMemcpyPeerAsync(
     stream: Handle,
 ) -> u32 {
     call_on_device("cuMemcpyPeerAsync", |machine, device| {
-        let (to, from) = (Device(device_of(machine, to_context)?, to), Device(device_of(machine, from_context)?, from));
+        let to = Device(device_of(machine, to_context)?, to);
+        let from = Device(device_of(machine, from_context)?, from);
         // SAFETY: as the caller promises.
         unsafe { machine.copy(device, stream, to, from, size) }
     })

@@ -35,7 +35,8 @@ fn address(s: &mut Statement, operand: &Operand, space: Option<Space>, size: usi
 pub fn transfer(s: &mut Statement) -> Parsed<()> {
     let loads = s.name == "ld";
     let ty = s.ty("b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64")?;
-    let (space, count) = (s.lookup(&Space::NAMES), s.lookup(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1));
+    let space = s.lookup(&Space::NAMES);
+    let count = s.lookup(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1);
     if count * ty.bytes() > 16 || count == 8 {
         s.needs_sm(100)?;
         if count * ty.bytes() != 32 || space.is_some_and(|space| space != Space::Global) {

@@ -25,9 +25,12 @@ pub fn shift(s: &mut Statement) -> Parsed<()> {
 }
 
 pub fn funnel_shift(s: &mut Statement) -> Parsed<()> {
-    let (ty, left, clamps) = (s.ty("b32")?, s.choice("l r")? == "l", s.choice("clamp wrap")? == "clamp");
+    let ty = s.ty("b32")?;
+    let left = s.choice("l r")? == "l";
+    let clamps = s.choice("clamp wrap")? == "clamp";
     s.compute(ty, [ty; 3], move |[low, high, amount]| {
-        let (both, amount) = (high << 32 | low, if clamps { amount.min(32) } else { amount % 32 });
+        let both = high << 32 | low;
+        let amount = if clamps { amount.min(32) } else { amount % 32 };
         if left { both << amount >> 32 } else { both >> amount }
     })
 }

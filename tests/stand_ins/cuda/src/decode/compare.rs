@@ -74,7 +74,8 @@ fn emit(s: &mut Statement, ty: Type, holds: impl Fn(u64, u64) -> bool + Send + '
         }
         s.operands.push(Operand::Integer(0));
     }
-    let (combine, [results, a, b, other]) = (combine.unwrap_or(|a, _| a), s.take_operands()?);
+    let combine = combine.unwrap_or(|a, _| a);
+    let [results, a, b, other] = s.take_operands()?;
     let (plain, negated) = s.destination_pair(&results, Type::PRED)?;
     let sources = [s.source(&a, ty)?, s.source(&b, ty)?, s.source(&other, Type::PRED)?];
     // Both results are made before either is written, as one may be a source.

@@ -12,7 +12,8 @@ type Tally = fn(u64, u64) -> u64;
 pub fn branch(s: &mut Statement, guard: Option<(Slot, bool)>) -> Parsed<()> {
     s.flag("uni");
     let [Operand::Name(name)] = s.take_operands()? else { return Err("expected a label".into()) };
-    let ((predicate, when), label) = (guard.unwrap_or_else(|| (s.builder.constant(1), true)), s.builder.label(name));
+    let (predicate, when) = guard.unwrap_or_else(|| (s.builder.constant(1), true));
+    let label = s.builder.label(name);
     s.builder.emit(Instruction::Branch { predicate, when, label });
     Ok(())
 }
@@ -35,7 +36,8 @@ pub fn call(s: &mut Statement) -> Parsed<()> {
     let (Symbol::Function, [condition, value]) = (s.builder.lookup(name)?, &arguments[..]) else {
         return Err(format!("`{name}` is not a function of two arguments"));
     };
-    let (condition, value) = (s.source(condition, Type::B64)?, s.source(value, Type::B32)?);
+    let condition = s.source(condition, Type::B64)?;
+    let value = s.source(value, Type::B32)?;
     s.builder.emit(Instruction::SetCondition { condition, value });
     Ok(())
 }
@@ -66,8 +68,10 @@ pub fn barrier(s: &mut Statement) -> Parsed<()> {
             "and" => ("pred", |count, threads| (count == threads).into()),
             _ => ("pred", |count, _| (count > 0).into()),
         };
-        let (ty, [result, number, predicate]) = (s.ty(types)?, s.take_operands()?);
-        let (result, predicate) = (s.destination(&result, ty)?.0, s.source(&predicate, Type::PRED)?);
+        let ty = s.ty(types)?;
+        let [result, number, predicate] = s.take_operands()?;
+        let result = s.destination(&result, ty)?.0;
+        let predicate = s.source(&predicate, Type::PRED)?;
         (number, Some(Box::new(Reduction { result, predicate, reduce })))
     };
     if !matches!(number, Operand::Integer(0..16)) {
@@ -79,10 +83,13 @@ pub fn barrier(s: &mut Statement) -> Parsed<()> {
 
 pub fn shuffle(s: &mut Statement) -> Parsed<()> {
     let modes = [("up", Shuffle::Up), ("down", Shuffle::Down), ("bfly", Shuffle::Butterfly), ("idx", Shuffle::Index)];
-    let (ty, mode) = (s.ty("b32")?, s.lookup(&modes).ok_or("the mode is missing")?);
+    let ty = s.ty("b32")?;
+    let mode = s.lookup(&modes).ok_or("the mode is missing")?;
     let [results, value, lane, bounds, mask] = s.take_operands()?;
     let (result, in_range) = s.destination_pair(&results, ty)?;
-    let (value, lane, bounds) = (s.source(&value, ty)?, s.source(&lane, ty)?, s.source(&bounds, ty)?);
+    let value = s.source(&value, ty)?;
+    let lane = s.source(&lane, ty)?;
+    let bounds = s.source(&bounds, ty)?;
     warp_operation(s, &mask, Exchange::Shuffle { mode, result, in_range, value, lane, bounds })
 }
 
@@ -93,14 +100,17 @@ pub fn vote(s: &mut Statement) -> Parsed<()> {
         "any" => ("pred", |ballot, _| (ballot != 0).into()),
         _ => ("pred", |ballot, mask| (ballot == 0 || ballot == mask).into()),
     };
-    let (ty, [result, predicate, mask]) = (s.ty(types)?, s.take_operands()?);
-    let (result, predicate) = (s.destination(&result, ty)?.0, s.source(&predicate, Type::PRED)?);
+    let ty = s.ty(types)?;
+    let [result, predicate, mask] = s.take_operands()?;
+    let result = s.destination(&result, ty)?.0;
+    let predicate = s.source(&predicate, Type::PRED)?;
     warp_operation(s, &mask, Exchange::Vote { result, predicate, tally })
 }
 
 /// Nothing promises that the lanes of a warp run together, so each finds only itself.
 pub fn active_mask(s: &mut Statement) -> Parsed<()> {
-    let (ty, [result]) = (s.ty("b32")?, s.take_operands()?);
+    let ty = s.ty("b32")?;
+    let [result] = s.take_operands()?;
     let result = s.destination(&result, ty)?;
     s.builder.compute(result, [LANE], |[lane]| 1 << lane);
     Ok(())
@@ -110,7 +120,8 @@ pub fn reduce(s: &mut Statement) -> Parsed<()> {
     let operation = s.needs_sm(80).and_then(|()| s.choice("add min max and or xor"))?;
     let ty = s.ty(if matches!(operation, "add" | "min" | "max") { "u32 s32" } else { "b32" })?;
     let [result, value, mask] = s.take_operands()?;
-    let (result, value) = (s.destination(&result, ty)?.0, s.source(&value, ty)?);
+    let result = s.destination(&result, ty)?.0;
+    let value = s.source(&value, ty)?;
     warp_operation(s, &mask, Exchange::Reduce { result, value, combine: access::update(operation, ty) })
 }
 

@@ -57,7 +57,8 @@ impl Rounding {
 
 /// The first source goes to the high half.
 fn pack_halves(s: &mut Statement) -> Parsed<()> {
-    let (from, nearest) = (s.ty("f32")?, s.choice("rn rz")? == "rn");
+    let from = s.ty("f32")?;
+    let nearest = s.choice("rn rz")? == "rn";
     let rounding = if nearest { Rounding::Nearest } else { Rounding::ToZero };
     let [input, output] = [from, Type::F16].map(|ty| Format { ty, flushes: false, saturates: false });
     let narrow = move |raw| output.write(rounding.narrow(Type::F16, input.read(raw)));
@@ -69,9 +70,12 @@ pub fn convert(s: &mut Statement) -> Parsed<()> {
         return pack_halves(s);
     }
     s.allows_wider = true;
-    let (from, to, saturates) = (s.ty(NUMBERS)?, s.ty(NUMBERS)?, s.flag("sat"));
+    let from = s.ty(NUMBERS)?;
+    let to = s.ty(NUMBERS)?;
+    let saturates = s.flag("sat");
     let flushes = (from == Type::F32 || to == Type::F32) && s.flag("ftz");
-    let (input, output) = (Format { ty: from, flushes, saturates: false }, Format { ty: to, flushes, saturates });
+    let input = Format { ty: from, flushes, saturates: false };
+    let output = Format { ty: to, flushes, saturates };
     match (from.is_float(), to.is_float()) {
         (false, false) if saturates => s.compute(to, [from], move |[a]| to.saturate(from.value(a))),
         (false, false) => s.compute(to, [from], move |[a]| to.value(from.value(a) as u64) as u64),

@@ -82,7 +82,8 @@ pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
         let sign = 1 << (ty.bits - 1);
         return s.compute(ty, [ty; 2], move |[from, to]| from & sign | to & !sign);
     }
-    let (single, double) = (ty == Type::F32, ty.bits == 64);
+    let single = ty == Type::F32;
+    let double = ty.bits == 64;
     let form = Form { format: Format { saturates: is_basic && !double && s.flag("sat"), ..Format::of(s, ty) }, packed };
     let rounding = match s.name {
         "add" | "sub" | "mul" => s.option("rn"),
@@ -132,7 +133,8 @@ fn coarse(value: f64) -> f64 {
 
 /// A NaN loses to a number unless there is `.NaN`, and -0 is less than +0.
 fn extreme(s: &mut Statement, form: Form) -> Parsed<()> {
-    let (is_min, ty) = (s.name == "min", form.format.ty);
+    let is_min = s.name == "min";
+    let ty = form.format.ty;
     let keeps_nan = ty.bits < 64 && s.flag("NaN");
     if keeps_nan || ty == Type::F16 {
         s.needs_sm(80)?;

@@ -22,7 +22,8 @@ pub fn sum(s: &mut Statement) -> Parsed<()> {
     {
         return s.compute_pairs(lane, |[a, b]| a + b);
     }
-    let (writes_carry, sign) = (s.flag("cc"), if adds { 1 } else { -1 });
+    let writes_carry = s.flag("cc");
+    let sign = if adds { 1 } else { -1 };
     if writes_carry || s.name.ends_with('c') {
         let ty = s.ty(WITH_CARRY)?;
         return with_carry(s, ty, writes_carry, move |[a, b], carry| i128::from(a) + sign * (i128::from(b) + carry));
@@ -47,7 +48,8 @@ fn with_carry<const N: usize>(
     exact: impl Fn([u64; N], i128) -> i128 + Send + 'static,
 ) -> Parsed<()> {
     let ((result, mask), sources) = s.slots(ty, [ty; N])?;
-    let (carry, reads) = (s.builder.carry, s.name.ends_with('c'));
+    let carry = s.builder.carry;
+    let reads = s.name.ends_with('c');
     s.builder.emit(Instruction::Compute(Box::new(move |slots| {
         let sum = exact(sources.map(|source| slots[source]), if reads { slots[carry].into() } else { 0 });
         slots[result] = sum as u64 & mask;
@@ -82,7 +84,9 @@ pub fn product(s: &mut Statement) -> Parsed<()> {
 }
 
 pub fn extreme(s: &mut Statement) -> Parsed<()> {
-    let (is_min, relu, lane) = (s.name == "min", s.flag("relu"), packed_lane(s)?);
+    let is_min = s.name == "min";
+    let relu = s.flag("relu");
+    let lane = packed_lane(s)?;
     let ty = lane.map_or_else(|| s.ty(if relu { "s32" } else { INTEGERS }), Ok)?;
     if relu {
         s.needs_sm(90)?;

@@ -90,7 +90,8 @@ impl<'a, 'b> Statement<'a, 'b> {
                 _ => Err(format!("`{name}` cannot be an operand here")),
             },
             Operand::Not(name) if ty == Type::PRED => {
-                let (predicate, negated) = (self.source(&Operand::Name(name), ty)?, self.builder.register(ty));
+                let predicate = self.source(&Operand::Name(name), ty)?;
+                let negated = self.builder.register(ty);
                 self.builder.compute((negated, 1), [predicate], |[value]| !value);
                 Ok(negated)
             }
@@ -122,7 +123,8 @@ impl<'a, 'b> Statement<'a, 'b> {
 
     /// The operands of the usual form: a destination, and then sources.
     pub fn slots<const N: usize>(&mut self, result: Type, types: [Type; N]) -> Parsed<((Slot, u64), [Slot; N])> {
-        let (operands, mut sources) = (std::mem::take(&mut self.operands), [0; N]);
+        let operands = std::mem::take(&mut self.operands);
+        let mut sources = [0; N];
         if operands.len() != N + 1 {
             return Err(format!("expected {} operands, found {}", N + 1, operands.len()));
         }

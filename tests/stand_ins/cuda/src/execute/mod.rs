@@ -38,13 +38,15 @@ fn in_order(count: usize, backwards: bool) -> impl Iterator<Item = usize> {
 pub fn run(kernel: &Kernel, shape: Shape, params: Vec<u8>, memory: &mut Memory, turn: u64) -> Result<(), (u64, Fault)> {
     let mut spaces = Spaces { memory, shared: vec![0; shape.shared_bytes as usize], params };
     let mut threads: Vec<Thread> = (0..volume(shape.block) as usize).map(|index| Thread::new(kernel, index)).collect();
-    let (block_extents, grid_extents) = (shape.block.map(u64::from), shape.grid.map(u64::from));
+    let block_extents = shape.block.map(u64::from);
+    let grid_extents = shape.grid.map(u64::from);
     (0..volume(shape.grid)).try_for_each(|block| {
         fill_with_garbage(&mut spaces.shared);
         let place = coordinates(block, shape.grid);
         for (index, thread) in (0..).zip(&mut threads) {
             let lane = (index % WARP as u64) as u32;
-            let (own, below) = (1 << lane, (1 << lane) - 1);
+            let own = 1 << lane;
+            let below = (1 << lane) - 1;
             let [lanes, masks] =
                 [[lane, own, below], [own | below, !(own | below), !below]].map(|it| it.map(u64::from));
             let specials = [coordinates(index, shape.block), block_extents, place, grid_extents, lanes, masks];

@@ -13,7 +13,8 @@ pub struct Spaces<'a> {
 
 impl Spaces<'_> {
     pub fn load(&mut self, transfer: &Transfer, slots: &mut [u64], local: &mut [u8]) -> Result<()> {
-        let (size, usage) = (transfer.size, transfer.non_coherent.then_some(Use::NonCoherentLoad));
+        let size = transfer.size;
+        let usage = transfer.non_coherent.then_some(Use::NonCoherentLoad);
         let (space, start) = resolve(&transfer.address, slots, size * transfer.elements.len())?;
         for (index, element) in transfer.elements.iter().enumerate() {
             let &Some((slot, mask)) = element else { continue };

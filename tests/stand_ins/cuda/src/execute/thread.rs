@@ -55,7 +55,9 @@ impl Thread {
     }
 
     fn interpret(&mut self, kernel: &Kernel, spaces: &mut Spaces) -> Result<State> {
-        let (slots, local, mut next) = (&mut self.slots[..], &mut self.local[..], self.pc);
+        let slots = &mut self.slots[..];
+        let local = &mut self.local[..];
+        let mut next = self.pc;
         loop {
             self.pc = next;
             let instruction = &kernel.code[next];

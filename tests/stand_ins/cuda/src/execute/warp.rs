@@ -16,7 +16,8 @@ pub fn run(kernel: &Kernel, lanes: &mut [Thread], spaces: &mut Spaces, backwards
                 lanes[lane].run(kernel, spaces)?;
             }
         }
-        let (mut stuck, mut progressed) = (None, false);
+        let mut stuck = None;
+        let mut progressed = false;
         for lane in 0..lanes.len() {
             if lanes[lane].state == State::AtWarpOperation
                 && let Instruction::Warp(operation) = &kernel.code[lanes[lane].pc]
@@ -44,7 +45,8 @@ fn members(mask: u64) -> impl Iterator<Item = usize> {
 
 /// The mask of a waiting lane if all of its lanes have arrived, or else why not.
 fn gather(kernel: &Kernel, operation: &WarpOperation, lanes: &[Thread], lane: usize) -> Result<u64, String> {
-    let (pc, mask) = (lanes[lane].pc, lanes[lane].slots[operation.mask]);
+    let pc = lanes[lane].pc;
+    let mask = lanes[lane].slots[operation.mask];
     if (mask >> lane) & 1 == 0 {
         return Err(format!("lane {lane} is not in its own mask, {mask:#x}"));
     }
@@ -86,7 +88,8 @@ fn exchange(exchange: &Exchange, lanes: &mut [Thread], mask: u64) {
 
 /// `bounds` holds a limit in its low byte, and in the next the bits that number a lane's segment.
 fn source_lane(mode: Shuffle, lane: i32, operand: i32, bounds: i32) -> Option<usize> {
-    let (operand, segment) = (operand & 31, (bounds >> 8) & 31);
+    let operand = operand & 31;
+    let segment = (bounds >> 8) & 31;
     let limit = lane & segment | bounds & 31 & !segment;
     let source = match mode {
         Shuffle::Up => return (lane - operand >= limit).then_some((lane - operand) as usize),

@@ -73,7 +73,8 @@ impl<'a> Tokens<'a> {
 
     /// An integer, in two's complement.
     pub fn integer(&mut self) -> Parsed<u64> {
-        let (negative, token) = (self.eat("-"), self.take()?);
+        let negative = self.eat("-");
+        let token = self.take()?;
         let value = integer(token).ok_or_else(|| format!("`{token}` is not an integer"))?;
         Ok(if negative { value.wrapping_neg() } else { value })
     }

@@ -57,7 +57,8 @@ fn target(tokens: &mut Tokens, version: (u32, u32), config: Config) -> Parsed<u3
 }
 
 fn contents(tokens: &mut Tokens, sm: u32) -> Parsed<Contents> {
-    let (mut contents, mut scope) = (Contents::default(), Scope::new());
+    let mut contents = Contents::default();
+    let mut scope = Scope::new();
     while !tokens.peek().is_empty() {
         match tokens.take()? {
             ".visible" | ".weak" if matches!(tokens.peek(), ".entry" | ".global" | ".const") => {}
@@ -80,7 +81,8 @@ fn contents(tokens: &mut Tokens, sm: u32) -> Parsed<Contents> {
             }
             ".extern" => {
                 tokens.expect(".shared")?;
-                let (array, space) = (Declaration::parse(tokens)?, Space::Shared);
+                let array = Declaration::parse(tokens)?;
+                let space = Space::Shared;
                 if array.bytes != 0 {
                     return Err("an external shared array must have no length".into());
                 }
@@ -90,7 +92,8 @@ fn contents(tokens: &mut Tokens, sm: u32) -> Parsed<Contents> {
             directive @ (".global" | ".const") => {
                 let space = if directive == ".const" { Space::Const } else { Space::Global };
                 let variable = Declaration::parse(tokens)?;
-                let (address, bytes) = (new_addresses(variable.bytes as u64), variable.bytes);
+                let address = new_addresses(variable.bytes as u64);
+                let bytes = variable.bytes;
                 contents.variables.push(Allocation::new(address, space, true, initialiser(tokens, &variable)?));
                 declare(&mut scope, variable.name, Symbol::Variable { space, address, bytes })?;
                 tokens.expect(";")?;
@@ -137,7 +140,8 @@ impl<'a> Declaration<'a> {
             let _ = [".global", ".shared", ".const", ".local"].iter().any(|space| tokens.eat(space));
             alignment(tokens)?;
         }
-        let (name, mut length) = (tokens.name()?, 1);
+        let name = tokens.name()?;
+        let mut length = 1;
         if tokens.eat("[") {
             length = if tokens.peek() == "]" { 0 } else { tokens.count()? };
             tokens.expect("]")?;

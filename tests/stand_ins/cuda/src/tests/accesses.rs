@@ -39,7 +39,8 @@ fn an_address_works_only_in_its_space() {
 
 #[test]
 fn a_non_coherent_load_excludes_stores_to_its_bytes() {
-    let (load, store) = ("ld.global.nc.b32 %r1, [%rd0];", "st.global.b8 [%rd0+3], 1;");
+    let load = "ld.global.nc.b32 %r1, [%rd0];";
+    let store = "st.global.b8 [%rd0+3], 1;";
     assert_fails(run(1, &format!("{load} {store}")), ILLEGAL_ADDRESS, "both stores");
     assert_fails(run(1, &format!("{store} {load}")), ILLEGAL_ADDRESS, "both stores");
     assert!(run(1, &format!("{load} st.global.b8 [%rd0+4], 1;")).is_ok());

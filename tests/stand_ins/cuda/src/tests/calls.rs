@@ -48,7 +48,8 @@ fn calls_follow_the_life_of_a_context() {
     let module = get(|out| unsafe { cuModuleLoadData(out, text.as_ptr()) });
     // SAFETY: the name is a C string.
     let function = get(|out| unsafe { cuModuleGetFunction(out, module, c"k".as_ptr()) });
-    let (small, mut word) = (42u32, 0u32);
+    let small = 42u32;
+    let mut word = 0u32;
     let params = [ptr::from_ref(&small).cast(), ptr::from_ref(&buffer).cast()];
     // SAFETY: the parameters are the kernel's.
     let launch =

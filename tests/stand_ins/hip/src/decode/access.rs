@@ -103,7 +103,8 @@ pub fn scalar_load(statement: &mut Statement, name: &str) -> Result<Action> {
     let (Some((size, _)), Form::Scalar(first, count)) = (size(name), statement.operand()?.form) else {
         return unknown();
     };
-    let (base, index) = (statement.source(Type::U64)?, statement.operand()?);
+    let base = statement.source(Type::U64)?;
+    let index = statement.operand()?;
     let (index, offset) = match index.integer() {
         Ok(offset) => (None, offset),
         Err(_) => (Some(index.source(Type::U32)?), statement.offset("offset")?),
@@ -178,7 +179,9 @@ impl Transfer {
     }
 
     fn load(self, statement: &mut Statement) -> Result<Action> {
-        let (mut data, vector, size) = (statement.operand()?, statement.operand()?, self.size);
+        let mut data = statement.operand()?;
+        let vector = statement.operand()?;
+        let size = self.size;
         let addresses = self.addresses(statement, vector)?;
         if size < 4 {
             data.part = self.half;
@@ -206,7 +209,9 @@ impl Transfer {
     }
 
     fn store(self, statement: &mut Statement) -> Result<Action> {
-        let (vector, size, shift) = (statement.operand()?, self.size, self.half.map_or(0, |half| half.shift));
+        let vector = statement.operand()?;
+        let size = self.size;
+        let shift = self.half.map_or(0, |half| half.shift);
         let count = if self.stride.is_some() { 2 } else { 1 };
         let data = (0..count).map(|_| statement.operand()?.vectors(size)).collect::<Result<Vec<_>>>()?;
         let addresses = self.addresses(statement, vector)?;

@@ -13,7 +13,8 @@ type Update = fn(Type, u64, u64, u64) -> u64;
 
 /// A NaN loses to a number, and the zeros are ordered.
 fn extreme(ty: Type, old: u64, new: u64, wins: Ordering) -> u64 {
-    let (a, b) = (ty.float(old), ty.float(new));
+    let a = ty.float(old);
+    let b = ty.float(new);
     if a.is_nan() || !b.is_nan() && b.total_cmp(&a) == wins { new } else { old }
 }
 
@@ -49,19 +50,24 @@ pub fn decode(statement: &mut Statement, space: Space, words: &[&str]) -> Result
     let Some((ty, update)) = ty.and_then(|ty| Some((ty, update(name, ty)?))) else { return unknown() };
     let returns = words.contains(&"rtn") || statement.flag("glc") || statement.flag("sc0");
     let destination = returns.then(|| statement.destination(ty)).transpose()?;
-    let (vector, size) = (statement.operand()?, ty.bits as usize / 8);
+    let vector = statement.operand()?;
+    let size = ty.bits as usize / 8;
     let [a, b] = match name {
         "cmpswap" => {
-            let (first, count) = (statement.operand()?.vectors(size * 2)?, size / 4);
+            let first = statement.operand()?.vectors(size * 2)?;
+            let count = size / 4;
             [first, first + count].map(|first| Operand::new(Form::Vector(first, count)))
         }
         "cmpst" | "cmpstore" => [statement.operand()?, statement.operand()?],
         _ => [statement.operand()?, Operand::new(Form::Nothing)],
     };
-    let (a, b, address) = (a.source(ty)?, b.source(ty)?, Address::new(statement, space, vector)?);
+    let a = a.source(ty)?;
+    let b = b.source(ty)?;
+    let address = Address::new(statement, space, vector)?;
     Ok(each_lane(move |wave, shared, lane| {
         aligned(address.of(wave, lane), size)?;
-        let (a, b) = (a.read(wave, lane), b.read(wave, lane));
+        let a = a.read(wave, lane);
+        let b = b.read(wave, lane);
         let bytes = address.bytes(wave, shared, lane, size, true)?;
         let old = little_endian(bytes);
         bytes.copy_from_slice(&update(ty, old, a, b).to_le_bytes()[..size]);

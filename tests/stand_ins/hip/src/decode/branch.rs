@@ -38,7 +38,8 @@ pub fn follow_address(statement: &Statement, path: &mut Path) {
 
 /// `s_setpc_b64`. What was followed is only a guess, which the register has to bear out.
 pub fn far(statement: &mut Statement, path: &mut Path) -> Result<Action> {
-    let (address, target) = (statement.source(Type::U64)?, path.address.ok_or("the target is not known")?);
+    let address = statement.source(Type::U64)?;
+    let target = path.address.ok_or("the target is not known")?;
     path.pending.push(target);
     Ok(Box::new(move |wave, shared| {
         if address.read(wave, 0) != shared.entry + target as u64 * 4 {

@@ -54,7 +54,8 @@ impl Crossing {
             Some(array::from_fn(|lane| pattern(number(text).unwrap_or(0) as usize, lane)))
         });
         let Some(from) = from else { return Ok(None) };
-        let (rows, banks) = (statement.offset("row_mask")? as u64, statement.offset("bank_mask")? as u64);
+        let rows = statement.offset("row_mask")? as u64;
+        let banks = statement.offset("bank_mask")? as u64;
         let enabled = (0..64).map(|lane| (rows >> (lane / ROW) & banks >> (lane % ROW / 4) & 1) << lane).sum();
         Ok(Some(Self { from, enabled, reads_inactive: statement.flag("fi"), takes_zero: statement.flag("bound_ctrl") }))
     }
@@ -72,8 +73,10 @@ impl Crossing {
 
 /// Two scalars hold a selector for each lane of a row. `other_row` is the `x` in the name.
 pub fn permute(statement: &mut Statement, other_row: bool) -> Result<Action> {
-    let (destination, source) = (statement.destination(Type::U32)?, statement.source(Type::U32)?);
-    let (low, high) = (statement.source(Type::U32)?, statement.source(Type::U32)?);
+    let destination = statement.destination(Type::U32)?;
+    let source = statement.source(Type::U32)?;
+    let low = statement.source(Type::U32)?;
+    let high = statement.source(Type::U32)?;
     let [reads_inactive, takes_zero, _] = statement.bits("op_sel", false);
     Ok(simple(move |wave| {
         let selectors = low.read(wave, 0) | high.read(wave, 0) << 32;

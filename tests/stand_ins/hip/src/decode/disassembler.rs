@@ -27,7 +27,8 @@ impl Disassembler {
             LLVMInitializeAMDGPUTargetMC();
             LLVMInitializeAMDGPUDisassembler();
         });
-        let (triple, cpu) = (c"amdgcn-amd-amdhsa", CString::new(arch.name()).map_err(|error| error.to_string())?);
+        let triple = c"amdgcn-amd-amdhsa";
+        let cpu = CString::new(arch.name()).map_err(|error| error.to_string())?;
         // SAFETY: both are C strings, and the callbacks are optional.
         let context = unsafe { LLVMCreateDisasmCPU(triple.as_ptr(), cpu.as_ptr(), null_mut(), 0, None, None) };
         if context.is_null() { Err("LLVM has no disassembler for AMDGPU".into()) } else { Ok(Self(context)) }

@@ -81,7 +81,8 @@ macro_rules! division {
             /// The sequence is the one that LLVM emits for `f32`.
             #[test]
             fn the_sequence_rounds_correctly_over_the_whole_range() {
-                let (scale, finish) = (scale(), fused_multiply_add());
+                let scale = scale();
+                let finish = fused_multiply_add();
                 let apply = |operation: &Operation, values: [$ty; 3], flag| {
                     let inputs = crate::decode::operation::Inputs { values: values.map($ty::encode), flag, lane: 0 };
                     let (bits, flag) = (operation.apply)(inputs);
@@ -92,11 +93,13 @@ macro_rules! division {
                     [0.0, 1.0, 3.0, $ty::from_bits(1), $ty::from_bits(3), $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY];
                 let values: Vec<_> = spread.chain(edges).collect();
                 for (&a, &b) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
-                    let ((d, _), (n, flag)) = (apply(&scale, [b, b, a], false), apply(&scale, [a, b, a], false));
+                    let (d, _) = apply(&scale, [b, b, a], false);
+                    let (n, flag) = apply(&scale, [a, b, a], false);
                     let reciprocal = (-d).mul_add(d.recip(), 1.0).mul_add(d.recip(), d.recip());
                     let quotient = (-d).mul_add(n * reciprocal, n).mul_add(reciprocal, n * reciprocal);
                     let (quotient, _) = apply(&finish, [(-d).mul_add(quotient, n), reciprocal, quotient], flag);
-                    let (result, expected) = (fix_up(quotient, b, a), a / b);
+                    let result = fix_up(quotient, b, a);
+                    let expected = a / b;
                     assert!(
                         result.total_cmp(&expected).is_eq() || result.is_nan() && expected.is_nan(),
                         "{a:e} / {b:e} gave {result:e}"

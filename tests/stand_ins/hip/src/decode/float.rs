@@ -48,7 +48,8 @@ macro_rules! operations {
                     None => b,
                 }
             };
-            let (min, max) = (extreme(true), extreme(false));
+            let min = extreme(true);
+            let max = extreme(false);
             Some(match stem {
                 "add" => binary(|a: $ty, b: $ty| a + b),
                 "sub" => binary(|a: $ty, b: $ty| a - b),
@@ -131,7 +132,8 @@ pub fn conversion(name: &str) -> Option<Operation> {
 pub fn class(ty: Type) -> Operation {
     let digits = [10, 23, 52][ty.bits as usize / 32];
     Operation::flagged(None, &[ty, Type::unsigned(ty.bits.min(32))], move |it| {
-        let (value, magnitude) = (ty.float(it.values[0]), it.values[0] & ty.ones() >> 1);
+        let value = ty.float(it.values[0]);
+        let magnitude = it.values[0] & ty.ones() >> 1;
         // Zero, subnormal, normal or infinite. The negative classes are in the opposite order.
         let size = [magnitude != 0, magnitude >> digits != 0, value.is_infinite()].map(u64::from).iter().sum::<u64>();
         let class = match (value.is_nan(), value.is_sign_negative()) {

@@ -64,7 +64,8 @@ pub fn mixed(statement: &mut Statement, name: &str) -> Option<Operation> {
         "mixlo_f16" | "mixhi_f16" => (Type::F16, Some(Part::half(name == "mixhi_f16"))),
         _ => return None,
     };
-    let (high, is_half) = (statement.bits("op_sel", false), statement.bits("op_sel_hi", false));
+    let high = statement.bits("op_sel", false);
+    let is_half = statement.bits("op_sel_hi", false);
     statement.operands.front_mut()?.part = part;
     for (index, operand) in statement.operands.iter_mut().skip(1).take(3).enumerate() {
         operand.part = is_half[index].then(|| Part::half(high[index]));

@@ -23,7 +23,9 @@ pub fn set_index(statement: &mut Statement) -> Result<Action> {
 /// A read past the registers gives garbage, as LLVM may do one whose result it does not use.
 pub fn decode(statement: &mut Statement, side: Side) -> Result<Action> {
     let ty = if statement.name.ends_with("b64") { Type::U64 } else { Type::U32 };
-    let (to, from, vectors) = (statement.operand()?, statement.operand()?, statement.registers.ordinary);
+    let to = statement.operand()?;
+    let from = statement.operand()?;
+    let vectors = statement.registers.ordinary;
     Ok(Box::new(move |wave, _| {
         let index = wave.scalars[M0] as usize;
         let moved = |operand: Operand, own: Side| match operand.form {

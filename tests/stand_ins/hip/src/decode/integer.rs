@@ -84,7 +84,8 @@ fn parts(ty: Type, word: i128) -> impl Iterator<Item = i128> {
 
 fn dot(statement: &mut Statement, name: &str) -> Option<Operation> {
     let [_, result, part] = name.strip_prefix("dot")?.split('_').collect::<Vec<_>>()[..] else { return None };
-    let (result, (letters, bits)) = (Type::named(result)?, part.split_at(part.find(char::is_numeric)?));
+    let result = Type::named(result)?;
+    let (letters, bits) = part.split_at(part.find(char::is_numeric)?);
     let signed = match letters {
         "iu" => statement.bits("neg_lo", false),
         "i" | "u" => [letters == "i"; 3],
@@ -105,7 +106,8 @@ fn with_carry(body: impl Fn(u64, u64, u64) -> u64 + Send + 'static) -> Operation
 }
 
 fn wide_multiply_add(kind: Kind) -> Operation {
-    let (narrow, wide) = (Type { kind, bits: 32 }, Type { kind, bits: 64 });
+    let narrow = Type { kind, bits: 32 };
+    let wide = Type { kind, bits: 64 };
     Operation::flagged(Some(wide), &[narrow, narrow, wide], move |Inputs { values: [a, b, c], .. }| {
         let result = narrow.extend(a) * narrow.extend(b) + wide.extend(c);
         (result as u64, result >> 64 & 1 == 1)

@@ -6,8 +6,10 @@ use super::{Action, Result, simple, unknown};
 use crate::execute::EXEC;
 
 pub fn decode(statement: &mut Statement) -> Result<Action> {
-    let (first, second) = (statement.operand()?, statement.operand()?);
-    let (destination, source) = (first.destination(Type::U32)?, second.source(Type::U32)?);
+    let first = statement.operand()?;
+    let second = statement.operand()?;
+    let destination = first.destination(Type::U32)?;
+    let source = second.source(Type::U32)?;
     Ok(match statement.name {
         "v_readfirstlane_b32" => simple(move |wave| {
             let value = source.read(wave, wave.active().next().unwrap_or(0));
@@ -22,19 +24,23 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
             })
         }
         "v_swap_b32" | "v_swap_b16" => {
-            let (other, back) = (first.source(Type::U32)?, second.destination(Type::U32)?);
+            let other = first.source(Type::U32)?;
+            let back = second.destination(Type::U32)?;
             simple(move |wave| {
                 for lane in wave.active() {
-                    let (a, b) = (other.read(wave, lane), source.read(wave, lane));
+                    let a = other.read(wave, lane);
+                    let b = source.read(wave, lane);
                     destination.write(wave, lane, b);
                     back.write(wave, lane, a);
                 }
             })
         }
         "ds_bpermute_b32" => {
-            let (data, offset) = (statement.operand()?.vectors(4)?, statement.offset("offset")? as u64);
+            let data = statement.operand()?.vectors(4)?;
+            let offset = statement.offset("offset")? as u64;
             simple(move |wave| {
-                let (values, exec) = (wave.vectors[data], wave.mask(EXEC));
+                let values = wave.vectors[data];
+                let exec = wave.mask(EXEC);
                 for lane in wave.active() {
                     let from = (source.read(wave, lane) + offset) as usize / 4 % wave.lanes;
                     destination.write(wave, lane, if exec >> from & 1 == 1 { values[from].into() } else { 0 });

@@ -67,7 +67,8 @@ fn form(text: &str, registers: Registers) -> Option<Form> {
         _ if text.starts_with(['s', 'v', 'a']) => {
             let range = text[1..].trim_matches(['[', ']']);
             let (first, last) = range.split_once(':').unwrap_or((range, range));
-            let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
+            let first: usize = first.parse().ok()?;
+            let last: usize = last.parse().ok()?;
             let count = last.checked_sub(first)? + 1;
             match &text[..1] {
                 "s" if last < VCC => Form::Scalar(first, count),

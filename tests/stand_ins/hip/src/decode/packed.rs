@@ -27,7 +27,8 @@ pub fn operation(statement: &mut Statement, name: &str) -> Option<Operation> {
         (stem, suffix @ ("f16" | "f32")) => float::clamped(statement, float::operation(stem, suffix)?),
         _ => integer::operation(statement, name)?,
     };
-    let (ty, high) = (inner.result?, statement.bits("op_sel_hi", true));
+    let ty = inner.result?;
+    let high = statement.bits("op_sel_hi", true);
     let mut negated = |name| if ty.kind == Kind::Float { statement.bits(name, false) } else { [false; 3] };
     let halves = [(low, negated("neg_lo")), (high, negated("neg_hi"))];
     let whole = Type::unsigned(ty.bits * 2);

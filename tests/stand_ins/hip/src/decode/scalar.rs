@@ -51,7 +51,10 @@ fn signed_field(value: i128, control: i128) -> i128 {
 /// The body, the types of its sources and the effect on `SCC`.
 fn arithmetic(stem: &str, ty: Type) -> Option<(Body, Vec<Type>, Condition)> {
     use Condition::{First, Kept, NotZero, OutOfRange};
-    let (one, two, shifted, wide) = (vec![ty], vec![ty; 2], vec![ty, Type::U32], ty.bits == 64);
+    let one = vec![ty];
+    let two = vec![ty; 2];
+    let shifted = vec![ty, Type::U32];
+    let wide = ty.bits == 64;
     let signed = ty.kind == Kind::Signed;
     Some(match stem {
         "mov" | "movk" => (|a, _, _| a, one, Kept),
@@ -126,15 +129,17 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
         return save_exec(statement, ty, body);
     }
     if let Some(holds) = stem.strip_prefix("cmp_").or(stem.strip_prefix("cmpk_")).and_then(relation) {
-        let (a, b) = (statement.source(ty)?, statement.source(ty)?);
+        let a = statement.source(ty)?;
+        let b = statement.source(ty)?;
         return Ok(simple(move |wave| {
             wave.scc = holds(Some(ty.extend(a.read(wave, 0)).cmp(&ty.extend(b.read(wave, 0)))))
         }));
     }
     match stem {
         "bitcmp0" | "bitcmp1" => {
-            let (value, index, wanted) =
-                (statement.source(ty)?, statement.source(Type::U32)?, u64::from(stem == "bitcmp1"));
+            let value = statement.source(ty)?;
+            let index = statement.source(Type::U32)?;
+            let wanted = u64::from(stem == "bitcmp1");
             Ok(simple(move |wave| {
                 wave.scc = value.read(wave, 0) >> (index.read(wave, 0) as u32 % ty.bits) & 1 == wanted
             }))
@@ -152,16 +157,19 @@ pub fn decode(statement: &mut Statement) -> Result<Action> {
 
 /// Rewrites an instruction with a 16-bit immediate as its ordinary twin.
 fn widen_immediate(statement: &mut Statement, ty: Type) -> Result<()> {
-    let (register, immediate) = (statement.operand()?, statement.operand()?.integer()?);
+    let register = statement.operand()?;
+    let immediate = statement.operand()?.integer()?;
     statement.operands.push_back(register);
     statement.operands.push_back(Operand::new(Form::Inline(Type { bits: 16, ..ty }.extend(immediate as u64) as i64)));
     Ok(())
 }
 
 fn save_exec(statement: &mut Statement, ty: Type, body: Body) -> Result<Action> {
-    let (saved, source) = (statement.destination(ty)?, statement.source(ty)?);
+    let saved = statement.destination(ty)?;
+    let source = statement.source(ty)?;
     let exec = Operand::new(Form::Scalar(EXEC, ty.bits as usize / 32));
-    let (old, new) = (exec.source(ty)?, exec.destination(ty)?);
+    let old = exec.source(ty)?;
+    let new = exec.destination(ty)?;
     Ok(simple(move |wave| {
         let before = old.read(wave, 0);
         let after = body(source.read(wave, 0).into(), before.into(), wave.scc) as u64 & ty.ones();

@@ -8,8 +8,10 @@ use crate::memory::{GARBAGE, Memory};
 /// What each lane leaves in `v0`. It starts with `0xAAAABBBB` there, `inputs` in `v1` to `v3`, and its
 /// own number in `v4`. Lane 5 is inactive.
 fn lanes(arch: Arch, text: &str, inputs: [u32; 3]) -> Result<[u32; 64]> {
-    let (registers, mut path) = (Registers { ordinary: 8, total: 8 }, Path::default());
-    let (mut wave, global) = (Wave::new(arch.lanes(), registers.total, 8), &mut Memory::new(0));
+    let registers = Registers { ordinary: 8, total: 8 };
+    let mut path = Path::default();
+    let mut wave = Wave::new(arch.lanes(), registers.total, 8);
+    let global = &mut Memory::new(0);
     let mut shared = Shared { global, lds: vec![0; 8], entry: 0 };
     wave.vectors[..4].copy_from_slice(&[0xAAAA_BBBB, inputs[0], inputs[1], inputs[2]].map(|value| [value; 64]));
     wave.vectors[4] = std::array::from_fn(|lane| lane as u32);

@@ -24,7 +24,8 @@ impl Bound {
     /// Passes on the result of each active lane. The mask's bits for the other lanes become zero.
     #[inline]
     fn run(&self, wave: &mut Wave, mut emit: impl FnMut(&mut Wave, usize, u64)) {
-        let (mask_in, mut mask_out) = (self.mask_in.map_or(0, |it| it.read(wave, 0)), 0);
+        let mask_in = self.mask_in.map_or(0, |it| it.read(wave, 0));
+        let mut mask_out = 0;
         let crossed = self.crossing.as_ref().map(|it| Box::new(it.gather(wave, &self.sources[0])));
         for lane in wave.active() {
             let mut values = [0; 3];
@@ -59,7 +60,8 @@ pub fn single(statement: &mut Statement) -> Result<Action> {
 
 /// Both halves read their operands before either writes.
 pub fn dual(mut first: Statement, mut second: Statement) -> Result<Action> {
-    let (x, y) = (bind(&mut first)?, bind(&mut second)?);
+    let x = bind(&mut first)?;
+    let y = bind(&mut second)?;
     first.finish().and(second.finish())?;
     Ok(simple(move |wave| {
         let mut held = [0; 64];

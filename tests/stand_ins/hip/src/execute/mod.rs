@@ -21,7 +21,8 @@ fn coordinates(index: usize, sizes: [u32; 3]) -> [u32; 3] {
 }
 
 pub fn check(Shape { grid, block, shared_bytes }: Shape, kernel: &Kernel) -> Result<()> {
-    let (threads, lds) = (volume(block), kernel.descriptor.lds_bytes + shared_bytes as usize);
+    let threads = volume(block);
+    let lds = kernel.descriptor.lds_bytes + shared_bytes as usize;
     // A dispatch packet counts the threads of each dimension in 32 bits.
     let too_many = grid.iter().zip(block).any(|(groups, threads)| groups.checked_mul(threads).is_none());
     if volume(grid) == 0 || threads == 0 || threads > MAX_THREADS as usize || too_many {
@@ -68,7 +69,8 @@ pub fn run(kernel: &Kernel, base: u64, arguments: u64, shape: Shape, global: &mu
 
 /// A wave with only the registers set that the descriptor asks for.
 fn start(kernel: &Kernel, arguments: u64, shape: Shape, group: usize, index: usize) -> Wave {
-    let (descriptor, lanes) = (&kernel.descriptor, kernel.arch.lanes());
+    let descriptor = &kernel.descriptor;
+    let lanes = kernel.arch.lanes();
     let mut wave = Wave::new(lanes, descriptor.registers.total, descriptor.scratch_bytes);
     if descriptor.wants_arguments {
         wave.set_pair(0, arguments);

@@ -23,8 +23,12 @@ pub struct Descriptor {
 impl Descriptor {
     pub fn parse(bytes: &[u8; 64], arch: Arch) -> Result<Self, String> {
         let bits = |offset, low: u32, count: u32| (field(bytes, offset, 4) >> low & ((1 << count) - 1)) as usize;
-        let (rsrc3, rsrc1, rsrc2, properties) = (44, 48, 52, 56);
-        let (wants_arguments, user_registers) = (bits(properties, 3, 1) == 1, bits(rsrc2, 1, 5));
+        let rsrc3 = 44;
+        let rsrc1 = 48;
+        let rsrc2 = 52;
+        let properties = 56;
+        let wants_arguments = bits(properties, 3, 1) == 1;
+        let user_registers = bits(rsrc2, 1, 5);
         let demands = [
             (bits(rsrc1, 12, 8) == 0xf0, "round to nearest and keep denormals"),
             (bits(rsrc1, 21, 1) == 1 && bits(rsrc1, 23, 1) == 1, "use the DX10 clamp and the IEEE mode"),

@@ -40,7 +40,8 @@ impl Metadata {
         }
         let argument_bytes = number(kernel, ".kernarg_segment_size")?;
         let argument = |argument| {
-            let (offset, size) = (number(argument, ".offset")?, number(argument, ".size")?);
+            let offset = number(argument, ".offset")?;
+            let size = number(argument, ".size")?;
             match get(argument, ".value_kind", Value::as_str)? {
                 _ if offset + size > argument_bytes => Err("an argument lies outside its segment".into()),
                 "by_value" | "global_buffer" => Ok(offset..offset + size),

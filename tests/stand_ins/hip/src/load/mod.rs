@@ -46,7 +46,8 @@ pub fn file_size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Option<usize> {
     if !(1..=6).all(|size| b"\x7fELF\x02\x01".starts_with(prefix(size))) {
         return None;
     }
-    let (table, count) = (field(prefix(64), 40, 8) as usize, field(prefix(64), 60, 2) as usize);
+    let table = field(prefix(64), 40, 8) as usize;
+    let count = field(prefix(64), 60, 2) as usize;
     let end = table.checked_add(count * 64)?.max(64);
     let sections = prefix(end)[table..].chunks_exact(64).take(count);
     let no_bits = 8;
@@ -73,9 +74,11 @@ impl CodeObject {
         if elf.dynamic_relocations().is_some_and(|mut all| all.next().is_some()) {
             return Err("dynamic relocations are not supported".into());
         }
-        let (mut segments, mut executable) = (Vec::new(), Vec::new());
+        let mut segments = Vec::new();
+        let mut executable = Vec::new();
         for segment in elf.segments() {
-            let (address, mut bytes) = (segment.address(), segment.data()?.to_vec());
+            let address = segment.address();
+            let mut bytes = segment.data()?.to_vec();
             if (address ^ segment.file_range().0) % segment.align().max(1) != 0 || (address | segment.size()) >> 30 != 0
             {
                 return Err(format!("the segment at {address:#x} is misaligned or too large").into());
