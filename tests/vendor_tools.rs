@@ -120,7 +120,7 @@ fn the_suites_kernels_assemble() {
 #[ignore = "needs the vendors' tools"]
 fn the_kernel_that_sets_a_graphs_condition_assembles() {
     for target in ["sm_75", "sm_120"] {
-        let file = Path::new("runtime/src/gpu/driver/set_condition.ptx");
+        let file = Path::new("runtime/src/devices/gpu/driver/set_condition.ptx");
         run(&setting("PTXAS"), &["-arch", target, "-o", "/dev/null"], file);
     }
 }

@@ -1,68 +1,42 @@
-//! Internal to Quadrille: devices, arrays and launches. Use them through the `quadrille` crate,
-//! which is the only stable interface.
+//! Internal to Quadrille: devices, arrays and launches. Use them through the `quadrille` crate, which is the only
+//! stable interface.
+//!
+//! The crate has these layers. A layer imports only from those that come before it in the list.
+//!
+//! 1. `base` has errors, device specs, environment variables and the guard that forbids waits.
+//! 2. `types` has the values that kernels compute with, their indices and their layouts.
+//! 3. `compile` turns a kernel into machine code for a platform, and keeps the code in the disk cache.
+//! 4. `memory` has allocations, and the heap that reuses them.
+//! 5. `statistics` counts and times what a device does.
+//! 6. `backend` is the interface that every device implements.
+//! 7. `devices` implements that interface for the CPU, the checker and GPUs.
+//! 8. `launch` has what a program holds and calls: devices, arrays, streams and graphs.
+//! 9. `tools` has plans, the precompiler, the profiler, and the exchange of arrays with other libraries.
+//!
+//! `tests/layers.rs` reads this list and enforces it. The re-exports below are for other crates. Code in this crate
+//! imports a name from its layer, as in `use crate::base::Error`.
 
-mod arguments;
-mod array;
 mod backend;
-mod blank;
-mod books;
-mod build;
-mod cache;
-mod check;
-mod cpu;
-mod device;
-mod environment;
-mod error;
-mod gpu;
-mod graph;
-mod halt;
-mod heap;
-mod host;
-mod index;
-mod interop;
-mod kernel_args;
-mod kernels;
+mod base;
+mod compile;
+mod devices;
 mod launch;
-mod layout;
-mod limits;
-mod log;
-mod plan;
-mod precompile;
-mod profiler;
-mod sharing;
-mod spec;
-mod stream;
-mod value;
-mod waits;
+mod memory;
+mod statistics;
+mod tools;
+mod types;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use arguments::Arguments;
-pub use array::{Array, PendingRead};
-pub use blank::Blank;
-pub use books::Counters;
-pub use cache::describe_cache;
-pub use device::Device;
-pub use error::{Error, Result, invalid_input};
-pub use graph::{Graph, Recorder};
-pub use index::{At, InKernel, Position, host_call};
-#[cfg(feature = "dlpack")]
-pub use interop::DlpackAbi;
-#[cfg(feature = "raw")]
-pub use interop::RawArray;
-pub use kernel_args::{KernelArg, KernelArgs, Member};
-pub use launch::{Inspector, Kernel, Launcher, is_gpu, launch, limits_on};
-pub use layout::Layout;
-pub use limits::Limits;
-pub use plan::{AccessKind, AccessReport, LoopReport, Plan};
-pub use precompile::{CompileProgress, Precompiler};
-pub use profiler::{KernelProfile, LoopProfile, Profile, Profiler, TransferKind, TransferProfile, WaitProfile};
+pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
+pub use compile::{Kernel, Limits, describe_cache};
+pub use launch::{
+    Arguments, Array, Device, Event, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, PendingRead, Recorder,
+    Stream, is_gpu, launch, limits_on,
+};
 pub use quadrille_codegen::llvm_version;
-pub use stream::{Event, Stream};
-pub use value::KernelValue;
-pub use waits::{WaitGuard, forbid_waits};
-
-/// Nothing here is left half changed by a panic, which can only come from a user's closure or formatting.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
+#[cfg(feature = "dlpack")]
+pub use tools::DlpackAbi;
+#[cfg(feature = "raw")]
+pub use tools::RawArray;
+pub use tools::{AccessKind, AccessReport, CompileProgress, LoopReport, Plan, Precompiler, Profiler};
+pub use types::{At, Blank, InKernel, KernelValue, Layout, Position, host_call};

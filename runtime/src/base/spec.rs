@@ -1,0 +1,150 @@
+//! Parses device specs such as `cpu,threads=1,shared=48K`.
+
+use quadrille_ir::schedule::Simd;
+
+use crate::base::{Error, Result};
+
+pub(crate) const A_SIZE: &str = "a number of bytes, or of K, M or G";
+const MAX_THREADS: usize = 4096;
+const SIMD: [(&str, Simd); 4] =
+    [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
+
+/// A spec whose options are parsed. What its name means is up to the caller.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Spec {
+    /// What comes before any `:`, in lower case.
+    pub name: String,
+    /// What comes after it.
+    pub selector: Option<String>,
+    pub threads: Option<usize>,
+    pub shared: Option<usize>,
+    pub simd: Option<Simd>,
+    pub lanes: Option<usize>,
+    pub nan: Option<bool>,
+    pub wide_indices: Option<bool>,
+    pub memory: Option<Cap>,
+    pub kernels: Option<usize>,
+}
+
+/// What `memory=` says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cap {
+    Bytes(usize),
+    Percent(f64),
+}
+
+impl Cap {
+    fn parse(text: &str) -> Option<Self> {
+        let Some(number) = text.strip_suffix('%') else { return size(text).map(Self::Bytes) };
+        number.parse().ok().filter(|&percent| percent > 0.0 && percent <= 100.0).map(Self::Percent)
+    }
+
+    pub fn bytes(self, device: &str, total_bytes: impl FnOnce() -> Option<usize>) -> Result<usize> {
+        let unknown = || Error::invalid(format!("the size of {device}'s memory is not known: give `memory=` in bytes"));
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            Self::Percent(percent) => {
+                total_bytes().map(|total| (total as f64 * percent / 100.0) as usize).ok_or_else(unknown)
+            }
+        }
+    }
+}
+
+/// Without what does not matter.
+pub(crate) fn plain(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect()
+}
+
+impl Spec {
+    pub fn parse(text: &str) -> Result<Self> {
+        let plain = plain(text);
+        let mut parts = plain.split(',');
+        let first = parts.next().unwrap_or_default();
+        let (name, selector) =
+            first.split_once(':').map_or((first, None), |(name, selector)| (name, Some(selector.to_owned())));
+        let mut spec = Self { name: name.to_owned(), selector, ..Self::default() };
+        for option in parts.filter(|option| !option.is_empty()) {
+            spec.set(option)
+                .map_err(|problem| Error::invalid(format!("in the device `{}`, {problem}", text.trim())))?;
+        }
+        Ok(spec)
+    }
+
+    fn set(&mut self, option: &str) -> Result<(), String> {
+        let (key, value) = option.split_once('=').unwrap_or((option, ""));
+        let needs = |what: &str| format!("`{key}` needs {what}, not `{value}`");
+        let repeated = match key {
+            "threads" => {
+                let threads = value.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
+                self.threads
+                    .replace(threads.ok_or_else(|| needs(&format!("a number from 1 to {MAX_THREADS}")))?)
+                    .is_some()
+            }
+            "shared" => {
+                self.shared.replace(size(value).ok_or_else(|| needs(&format!("{A_SIZE}, such as `48K`")))?).is_some()
+            }
+            "memory" => {
+                let invalid = || needs(&format!("{A_SIZE}, or a share up to 100%, such as `2G` or `20%`"));
+                self.memory.replace(Cap::parse(value).ok_or_else(invalid)?).is_some()
+            }
+            "kernels" => {
+                let count = value.parse().ok().filter(|&count| count > 0);
+                self.kernels.replace(count.ok_or_else(|| needs("a number from 1 up"))?).is_some()
+            }
+            "simd" => {
+                let choice = SIMD.iter().find(|choice| choice.0 == value);
+                self.simd.replace(choice.ok_or_else(|| needs("`auto`, `off`, `threads` or `blocks`"))?.1).is_some()
+            }
+            "lanes" => {
+                let lanes = value.parse().ok().filter(|lanes| [4, 8, 16].contains(lanes));
+                self.lanes.replace(lanes.ok_or_else(|| needs("4, 8 or 16"))?).is_some()
+            }
+            "nan" => {
+                let choice = [("on", true), ("off", false)].into_iter().find(|choice| choice.0 == value);
+                self.nan.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
+            }
+            "indices" => {
+                let choice = [("64", true), ("auto", false)].into_iter().find(|choice| choice.0 == value);
+                self.wide_indices.replace(choice.ok_or_else(|| needs("`auto` or `64`"))?.1).is_some()
+            }
+            _ => {
+                return Err(format!(
+                    "`{key}` is not an option: the choices are `threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, \
+                     `indices` and `nan`"
+                ));
+            }
+        };
+        if repeated { Err(format!("`{key}` is given twice")) } else { Ok(()) }
+    }
+
+    /// Refuses the options that belong to another kind of device.
+    pub fn check_options(&self) -> Result<()> {
+        let options = [
+            ("threads", "cpu", self.threads.is_some()),
+            ("simd", "cpu", self.simd.is_some()),
+            ("lanes", "cpu", self.lanes.is_some()),
+            ("nan", "check", self.nan.is_some()),
+        ];
+        match options.into_iter().find(|&(_, owner, given)| given && owner != self.name) {
+            Some((key, owner, _)) => {
+                Err(Error::invalid(format!("`{key}` is an option of `{owner}`, not of `{}`", self.name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn size(text: &str) -> Option<usize> {
+    let (digits, unit) =
+        text.split_at(text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len()));
+    let power = match unit {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        _ => return None,
+    };
+    let bytes = digits.parse::<f64>().ok()? * f64::from(1 << (10 * power));
+    // Below this bound every whole number is exact. Only a larger unit can have a fraction.
+    (bytes < 2f64.powi(53) && (power > 0 || bytes.fract() == 0.0)).then_some(bytes as usize)
+}

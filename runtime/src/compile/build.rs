@@ -1,0 +1,235 @@
+//! Takes one kernel through the compiler: lowering, the passes, scheduling and code generation. Devices and plans both
+//! compile through this file, so they accept and refuse the same kernels.
+//!
+//! Lowering always runs, because the key of the disk cache is a hash of the lowered IR. A hit in the cache saves the
+//! rest.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use quadrille_codegen::{Compiled, StageInterface, Target, Vendor};
+use quadrille_ir::lower::{Lowered, Options, lower};
+use quadrille_ir::schedule::{Cpu, Gpu, Launch, Outline, Schedule};
+use quadrille_ir::source::Argument;
+use quadrille_ir::{CompileError, FaultSite, Location, Print, Program};
+
+use crate::base::environment::dump_folder;
+use crate::base::{Error, Result};
+use crate::compile::cache::{Cache, Key};
+use crate::compile::{Kernel, KernelInfo, Platform, StageInfo};
+
+/// The stack size of the compiler's thread. The compiler recurses as deep as a kernel nests, which the caller's own
+/// stack may not allow.
+const STACK_BYTES: usize = 256 << 20;
+
+/// A kernel, together with the types, constants and layouts to specialise it on.
+pub(crate) struct Request {
+    pub kernel: Kernel,
+    pub arguments: Vec<Argument>,
+    /// Whether the launch is so large that it needs 64-bit indices.
+    pub large: bool,
+    /// The key that tells this specialisation from every other in the process.
+    pub key: Vec<u64>,
+}
+
+/// The parts of a kernel's source that its code refers to by number: fault sites, prints and loops. They come from
+/// lowering, and never from the cache.
+pub(crate) struct Source {
+    pub name: String,
+    location: Location,
+    pub sites: Vec<FaultSite>,
+    pub prints: Vec<Print>,
+    loops: Vec<Location>,
+}
+
+/// A compiled kernel that is ready to be loaded on a device.
+pub(crate) struct Built {
+    pub source: Arc<Source>,
+    pub outline: Outline,
+    pub interfaces: Vec<StageInterface>,
+    pub code: Vec<u8>,
+    /// Whether the code came from the disk cache.
+    pub is_cached: bool,
+    /// How long it took to compile the kernel, or to find it in the cache.
+    pub time: Duration,
+}
+
+impl Source {
+    pub fn new(lowered: &Lowered) -> Self {
+        let Lowered { name, location, module, loops, .. } = lowered;
+        let loops = loops.iter().map(|info| module.location(info.loc)).collect();
+        Self {
+            name: name.clone(),
+            location: location.clone(),
+            sites: module.sites.clone(),
+            prints: module.prints.clone(),
+            loops,
+        }
+    }
+
+    /// Returns the error for a fault at the site numbered `site`. `details` holds the values that its message shows.
+    pub fn fault(&self, site: usize, details: &[u64]) -> Error {
+        Error::fault_at(&self.name, self.sites[site].message(details), &self.sites[site].location)
+    }
+
+    /// Returns the location of the parallel loop with this number.
+    pub fn loop_location(&self, number: usize) -> &Location {
+        &self.loops[number]
+    }
+}
+
+impl Request {
+    /// Converts an error of the compiler to an [`Error`] that names the kernel.
+    pub fn failed(&self, error: CompileError) -> Error {
+        Error::compiling(self.kernel.name, error)
+    }
+
+    /// Runs a part of the compiler on a thread with a large stack, and turns a panic into an error.
+    pub fn isolated<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().name("quadrille compiler".to_owned()).stack_size(STACK_BYTES);
+            let running = thread
+                .spawn_scoped(scope, work)
+                .map_err(|error| Error::system("starting the compiler's thread", error))?;
+            running
+                .join()
+                .unwrap_or_else(|_| Err(self.failed(CompileError::Internal("the compiler panicked".to_owned()))))
+        })
+    }
+
+    /// Specialises the kernel, and checks it against the platform's limits.
+    pub fn lower(&self, platform: &Platform, options: Options) -> Result<Lowered> {
+        let options = Options { subgroup: platform.limits.subgroup_size as u32, ..options };
+        let lowered = lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?;
+        platform.admit(&lowered)?;
+        Ok(lowered)
+    }
+
+    /// Returns whether the kernel may be compiled on the assumption that its indices fit 32 bits.
+    fn is_small(&self, platform: &Platform) -> bool {
+        !self.large && !platform.wide_indices
+    }
+
+    /// Runs all of the compiler that follows lowering, and writes a dump if `QUADRILLE_DUMP` asks for one.
+    /// `with_listing` keeps the LLVM IR and the assembly as text.
+    pub fn compile(&self, lowered: Lowered, platform: &Platform, with_listing: bool) -> Result<(Schedule, Compiled)> {
+        let program = Program::new(lowered, self.is_small(platform)).map_err(|error| self.failed(error))?;
+        let to_dump = dump_folder().map(|folder| (folder, program.text()));
+        let schedule = match platform.target {
+            Target::Host => {
+                let vector_bits = 32 * platform.limits.subgroup_size as u32;
+                Cpu { vector_bits, simd: platform.simd, lane_bytes: platform.lane_bytes }.schedule(program)
+            }
+            Target::Gpu(gpu) => {
+                Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)
+            }
+        };
+        let schedule = schedule.map_err(|error| self.failed(error))?;
+        let compiled = quadrille_codegen::compile(&schedule, platform.target, with_listing || to_dump.is_some())
+            .map_err(|error| self.failed(error))?;
+        to_dump.map_or(Ok(()), |(folder, ir)| dump(&schedule, &compiled, &folder, platform.target, ir))?;
+        Ok((schedule, compiled))
+    }
+
+    /// Lowers the kernel, and compiles it unless the cache has the result. The cache is not read while dumps are on,
+    /// because a dump needs the whole compiler to run.
+    pub fn build(&self, platform: &Platform, cache: Option<&Cache>) -> Result<Built> {
+        let start = Instant::now();
+        self.isolated(|| {
+            let lowered = self.lower(platform, self.kernel.options)?;
+            let source = Arc::new(Source::new(&lowered));
+            let Platform { target, simd, lane_bytes, .. } = platform;
+            let cache = cache.map(|cache| {
+                (
+                    cache,
+                    Key::new((
+                        quadrille_codegen::fingerprint(*target),
+                        target,
+                        simd,
+                        lane_bytes,
+                        self.is_small(platform),
+                        &lowered,
+                    )),
+                )
+            });
+            let entry = cache.as_ref().filter(|_| dump_folder().is_none()).and_then(|(cache, key)| cache.load(key));
+            if let Some((outline, interfaces, code)) = entry.as_ref().and_then(|entry| {
+                postcard::take_from_bytes(entry)
+                    .ok()
+                    .map(|((outline, interfaces), code)| (outline, interfaces, code.to_vec()))
+            }) {
+                return Ok(Built { source, outline, interfaces, code, is_cached: true, time: start.elapsed() });
+            }
+            let (schedule, Compiled { code, stages: interfaces, .. }) = self.compile(lowered, platform, false)?;
+            let outline = schedule.into_outline();
+            if let Some((cache, key)) = cache
+                && let Ok(head) = postcard::to_allocvec(&(&outline, &interfaces))
+            {
+                cache.store(&key, &[&head[..], &code].concat());
+            }
+            Ok(Built { source, outline, interfaces, code, is_cached: false, time: start.elapsed() })
+        })
+    }
+}
+
+impl Built {
+    /// Runs the host's part of a launch, which is the arithmetic on the arguments. Returns whether the kernel's indices
+    /// are wide enough for the launch.
+    #[inline]
+    pub fn run_host(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        let host = &self.outline.host;
+        registers.resize(host.registers(), 0);
+        host.run(registers)
+            .map(|()| host.fits(registers))
+            .map_err(|(site, details)| self.source.fault(site.0 as usize, &details))
+    }
+
+    /// Returns what a profile reports about the kernel, on a device that takes `capacity` groups to fill.
+    pub fn info(&self, capacity: u64) -> KernelInfo {
+        let stage = |(launch, _): &(Launch, u32)| match launch {
+            Launch::Loop(partition) => StageInfo {
+                location: Some(self.source.loops[partition.number].clone()),
+                shared_bytes: partition.shared_bytes as usize,
+                resources: None,
+            },
+            _ => StageInfo::default(),
+        };
+        KernelInfo {
+            name: self.source.name.clone(),
+            location: self.source.location.clone(),
+            compile_time: self.time,
+            is_cached: self.is_cached,
+            capacity,
+            stages: self.outline.stages.iter().map(stage).collect(),
+        }
+    }
+}
+
+/// Writes the kernel's IR, its LLVM IR and its assembly to files in `folder`. `ir` is the text from before scheduling.
+fn dump(schedule: &Schedule, compiled: &Compiled, folder: &Path, target: Target, mut ir: String) -> Result<()> {
+    let Some(listing) = &compiled.listing else { return Ok(()) };
+    for (stage, interface) in schedule.stages().iter().zip(&compiled.stages) {
+        ir += &format!("\nstage {} {{\n{}}}\n", interface.symbol, schedule.module().text(&stage.body));
+    }
+    let (target, vendor) = match target {
+        Target::Host => ("cpu", None),
+        Target::Gpu(gpu) => (gpu.name, Some(gpu.vendor)),
+    };
+    // The hash tells specialisations apart.
+    let stem = format!(
+        "{}-{target}-{:08x}",
+        schedule.name(),
+        BuildHasherDefault::<DefaultHasher>::default().hash_one((&ir, &listing.llvm)) as u32
+    );
+    let assembly = if matches!(vendor, Some(Vendor::Nvidia(_))) { "ptx" } else { "s" };
+    let mut files =
+        vec![("ir", ir.as_bytes()), ("ll", listing.llvm.as_bytes()), (assembly, listing.assembly.as_bytes())];
+    files.extend((vendor == Some(Vendor::Amd)).then_some(("hsaco", &compiled.code[..])));
+    let write = |(extension, bytes)| std::fs::write(folder.join(format!("{stem}.{extension}")), bytes);
+    let written = std::fs::create_dir_all(folder).and_then(|()| files.into_iter().try_for_each(write));
+    written.map_err(|error| {
+        Error::system(format!("writing to `{}`, which QUADRILLE_DUMP names,", folder.display()), error)
+    })
+}

@@ -1,0 +1,172 @@
+//! The disk cache of compiled kernels. Whatever goes wrong with it only makes a miss.
+//!
+//! An entry is a file named after its key: a checksum of the key and the contents, and then those. It is written
+//! under another name and renamed, so no reader sees a part of one. A tally file grows by a byte for each 4 KiB
+//! that is written, which tells any process when to remove the longest unused, without listing the folder.
+
+mod private;
+
+use std::fs::{self, OpenOptions};
+use std::hash::{Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use crate::base::Result;
+use crate::base::environment::{cache_bytes, cache_folder, largest_file};
+
+const SIZE: &str = "quadrille.tally";
+const UNIT: u64 = 4096;
+/// An entry's time of use is not kept more finely than this, so that most hits write nothing.
+const FRESH: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    limit: u64,
+}
+
+pub(crate) struct Key(blake3::Hash);
+
+/// Gathers bytes, which are quicker to hash all at once.
+#[derive(Default)]
+struct Bytes(Vec<u8>);
+
+impl Hasher for Bytes {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.len() as u64
+    }
+}
+
+impl Key {
+    /// That of `subject` under this compiler.
+    pub fn new(subject: impl Hash) -> Self {
+        let mut bytes = Bytes::default();
+        (env!("CARGO_PKG_VERSION"), env!("QUADRILLE_SOURCES"), subject).hash(&mut bytes);
+        Self(blake3::hash(&bytes.0))
+    }
+
+    fn checksum(&self, contents: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), contents)
+    }
+}
+
+impl Cache {
+    /// What `QUADRILLE_CACHE` and `QUADRILLE_CACHE_SIZE` say. Nothing is read or made yet.
+    pub fn from_env() -> Result<Option<Self>> {
+        let limit = cache_bytes()?;
+        Ok(cache_folder().filter(|_| limit > 0).map(|folder| Self { folder, limit }))
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.folder.join(format!("{}.kernel", key.0))
+    }
+
+    pub fn load(&self, key: &Key) -> Option<Vec<u8>> {
+        let outcome = self.read(key);
+        if let Err(error) = &outcome
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("the cache's entry {} is not used: {error}", self.path(key).display());
+        }
+        outcome.ok()
+    }
+
+    fn read(&self, key: &Key) -> io::Result<Vec<u8>> {
+        private::check_folder(&self.folder)?;
+        let file = private::open_entry(&self.path(key))?;
+        let mut checksum = Vec::new();
+        (&file).take(self.limit).read_to_end(&mut checksum)?;
+        let contents = checksum.split_off(blake3::OUT_LEN.min(checksum.len()));
+        if key.checksum(&contents) != checksum[..] {
+            return Err(io::Error::other("it is damaged"));
+        }
+        if file.metadata()?.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > FRESH)) {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        Ok(contents)
+    }
+
+    pub fn store(&self, key: &Key, contents: &[u8]) {
+        if let Err(error) = self.write(key, contents) {
+            tracing::warn!("a kernel could not be kept in {}: {error}", self.folder.display());
+        }
+    }
+
+    fn write(&self, key: &Key, contents: &[u8]) -> io::Result<()> {
+        static WRITES: AtomicU64 = AtomicU64::new(0);
+        let entry = [key.checksum(contents).as_bytes(), contents].concat();
+        let units = (entry.len() as u64).div_ceil(UNIT);
+        if units * UNIT > self.limit || (entry.len() as u64).max(self.limit / UNIT + units) > largest_file() {
+            return Err(io::Error::other("it is larger than the cache, or than this process may write"));
+        }
+        private::make_folder(&self.folder)?;
+        self.make_room(units)?;
+        let temporary = self.folder.join(format!("{}.{}-{}", key.0, std::process::id(), WRITES.fetch_add(1, Relaxed)));
+        let created = private::open(&temporary, OpenOptions::new().write(true).create_new(true));
+        let written = created.and_then(|mut file| file.write_all(&entry));
+        written.and_then(|()| fs::rename(&temporary, self.path(key))).inspect_err(|_| _ = fs::remove_file(&temporary))
+    }
+
+    /// Counts an entry before it is written, so that what a killed process leaves is counted too.
+    fn make_room(&self, units: u64) -> io::Result<()> {
+        let mut size = private::open(&self.folder.join(SIZE), OpenOptions::new().create(true).append(true))?;
+        let used = size.metadata()?.len();
+        let limit = self.limit / UNIT;
+        if used == 0 || used + units > limit {
+            size.set_len(self.remove_oldest((limit - limit / 4).saturating_sub(units))?)?;
+        }
+        size.write_all(&vec![0; units as usize])
+    }
+
+    /// When each was last used, its units, and its path. Files that are not named as entries are left out.
+    fn entries(&self) -> io::Result<Vec<(SystemTime, u64, PathBuf)>> {
+        let is_entry = |name: &str| {
+            name.split_once('.').is_some_and(|(key, rest)| {
+                blake3::Hash::from_hex(key).is_ok()
+                    && (rest == "kernel" || rest.bytes().all(|letter| b"0123456789-".contains(&letter)))
+            })
+        };
+        let entries =
+            fs::read_dir(&self.folder)?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_entry));
+        let describe = |entry: fs::DirEntry| {
+            let found = entry.metadata().ok()?;
+            Some((found.modified().ok()?, found.len().div_ceil(UNIT), entry.path()))
+        };
+        Ok(entries.filter_map(describe).collect())
+    }
+
+    /// Leaves at most so many units, and returns how many.
+    fn remove_oldest(&self, most: u64) -> io::Result<u64> {
+        let mut entries = self.entries()?;
+        entries.sort();
+        let mut used = entries.iter().map(|entry| entry.1).sum();
+        for (_, units, path) in entries {
+            if used > most && (fs::remove_file(&path).is_ok() || !path.exists()) {
+                used -= units;
+            }
+        }
+        Ok(used)
+    }
+}
+
+/// Where the cache is and how full, in words.
+///
+/// # Errors
+/// If a variable that sets it is wrong.
+pub fn describe_cache() -> Result<String> {
+    let Some(cache) = Cache::from_env()? else { return Ok("off".to_owned()) };
+    let mib = |bytes: u64| bytes as f64 / f64::from(1 << 20);
+    let contents = match private::check_folder(&cache.folder).and_then(|()| cache.entries()) {
+        Ok(entries) => {
+            format!("{} kernels in {:.1} MiB", entries.len(), mib(UNIT * entries.iter().map(|it| it.1).sum::<u64>()))
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => "not made yet".to_owned(),
+        Err(error) => format!("unusable ({error})"),
+    };
+    Ok(format!("{}: {contents}, with a limit of {:.1} MiB", cache.folder.display(), mib(cache.limit)))
+}

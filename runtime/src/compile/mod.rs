@@ -1,0 +1,18 @@
+//! Turns a kernel and the types of its arguments into machine code, by driving the crates `ir` and `codegen`.
+//!
+//! A [`Request`] says what to compile, and a [`Platform`] says what for. The result is a [`Built`], which comes from the
+//! disk cache if that has it. Nothing here needs a device to be present.
+
+mod build;
+mod cache;
+mod info;
+mod kernel;
+mod limits;
+
+pub(crate) use self::build::{Built, Request, Source};
+pub(crate) use self::cache::Cache;
+pub use self::cache::describe_cache;
+pub(crate) use self::info::{KernelInfo, StageInfo};
+pub use self::kernel::Kernel;
+pub use self::limits::Limits;
+pub(crate) use self::limits::{DEFAULT_SHARED, Platform};

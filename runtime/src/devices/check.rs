@@ -1,0 +1,133 @@
+//! The checking device. It interprets kernels on the host under a GPU's limits, and compiles each
+//! for that GPU too, so that it refuses and dumps what the GPU would.
+
+use std::sync::Arc;
+
+use quadrille_ir::interpret::{Arrays, Interpreter};
+use quadrille_ir::lower::{Lowered, Options};
+use quadrille_ir::{Module, Op, Print, Region};
+
+use crate::backend::{Call, Executable, Opened};
+use crate::base::{Error, Result, Spec};
+use crate::compile::{Built, KernelInfo, Platform, Request};
+use crate::devices::host::{Engine, Host, Workspaces};
+use crate::devices::print_log;
+use crate::statistics::{Activity, Statistics};
+
+/// A common GPU, whose shared memory most others can match.
+const DEFAULT_TARGET: &str = "sm_86";
+/// The interpreter holds each scalar of a local variable in so many bytes.
+const CELL_BYTES: u64 = size_of::<u64>() as u64;
+
+pub(crate) fn open(spec: &Spec) -> Result<Opened> {
+    let target = spec.selector.as_deref().unwrap_or(DEFAULT_TARGET);
+    let platform = Platform { name: format!("check:{target}"), ..Platform::named_gpu(target, "", spec)? };
+    Host::open(platform, spec, |heap, statistics| Checker {
+        stop_at_nan: spec.nan.unwrap_or(false),
+        workspaces: Arc::new(Workspaces::new(heap.clone())),
+        statistics,
+    })
+}
+
+struct Checker {
+    stop_at_nan: bool,
+    workspaces: Arc<Workspaces>,
+    statistics: Arc<Statistics>,
+}
+
+impl Engine for Checker {
+    fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
+        let options = Options { overflow_checks: true, ..Options::default() };
+        request.isolated(|| {
+            let lowered = request.lower(platform, options)?;
+            let checked: Arc<dyn Executable> = Arc::new(Checked {
+                info: built.info(1).into(),
+                prints: lowered.module.prints.clone(),
+                local_bytes: local_bytes(&lowered),
+                interpreter: Interpreter::new(lowered, self.stop_at_nan),
+                workspaces: self.workspaces.clone(),
+                statistics: self.statistics.clone(),
+            });
+            Ok(checked)
+        })
+    }
+
+    fn release_memory(&self) {
+        self.workspaces.clear();
+    }
+}
+
+/// Returns the most bytes that the interpreter holds at once for a kernel's local arrays. It keeps those of the serial
+/// code, and those of every thread of one block.
+fn local_bytes(kernel: &Lowered) -> usize {
+    let mut in_loops = 0;
+    let mut in_largest_block = 0;
+    kernel.body.walk(&mut |stmt| {
+        if let Op::Parallel(info) = &stmt.op {
+            let in_thread = local_scalars(&kernel.module, &stmt.regions[0]);
+            in_loops += in_thread;
+            in_largest_block = in_largest_block.max(in_thread * info.block_dim.unwrap_or(1));
+        }
+    });
+    let in_serial_code = local_scalars(&kernel.module, &kernel.body) - in_loops;
+    ((in_serial_code + in_largest_block) * CELL_BYTES) as usize
+}
+
+/// Counts the scalars of the arrays that `region` declares. Single scalars would be registers on a device.
+fn local_scalars(module: &Module, region: &Region) -> u64 {
+    let mut scalars = 0;
+    region.walk(&mut |stmt| {
+        if let Op::Declare(buffer) = stmt.op {
+            scalars += Some(module.buffer(buffer).scalar_count()).filter(|&count| count > 1).unwrap_or(0);
+        }
+    });
+    scalars
+}
+
+struct Checked {
+    info: Arc<KernelInfo>,
+    prints: Vec<Print>,
+    local_bytes: usize,
+    interpreter: Interpreter,
+    workspaces: Arc<Workspaces>,
+    statistics: Arc<Statistics>,
+}
+
+/// The arrays of a launch. Only [`Checked::run`] makes one.
+struct Borrowed;
+
+impl Arrays for Borrowed {
+    fn bytes(&mut self, address: u64, len: usize) -> &[u8] {
+        // SAFETY: every index was checked, so the bytes are in an array that the launch borrows.
+        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address as usize), len) }
+    }
+
+    fn bytes_mut(&mut self, address: u64, len: usize) -> &mut [u8] {
+        // SAFETY: as above, and rustc lets a kernel write only an array that it borrows exclusively.
+        unsafe { std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(address as usize), len) }
+    }
+}
+
+impl Executable for Checked {
+    fn info(&self) -> &Arc<KernelInfo> {
+        &self.info
+    }
+
+    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        registers.resize(self.interpreter.registers(), 0);
+        print_log::describe(registers, 0);
+        Ok(true)
+    }
+
+    unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
+        let interpret = |registers: &mut [u64]| {
+            let outcome = self
+                .statistics
+                .timed(|| Activity::Whole(self.info.clone()), || self.interpreter.run(registers, &mut Borrowed));
+            outcome.map_err(|finding| Error::fault_at(&self.info.name, finding.message, &finding.location))
+        };
+        // The interpreter allocates its locals itself. The workspace only holds their place under the cap, and takes no
+        // pages, as nothing touches it.
+        self.workspaces.for_launch(self.local_bytes, || {}, |_| print_log::on_host(&self.prints, registers, interpret))
+    }
+}

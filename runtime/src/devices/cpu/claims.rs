@@ -1,0 +1,62 @@
+//! Deals out the chunks of a loop. Each thread starts on a stretch of its own, which is the same from one
+//! loop to the next, so that it finds its data in its own cache. Then it helps with the others'.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The most stretches. Further threads share them.
+const STRETCHES: usize = 32;
+
+/// It has a cache line to itself.
+#[derive(Default)]
+#[repr(align(64))]
+struct Stretch {
+    next: AtomicU64,
+    end: u64,
+}
+
+pub(super) struct Claims {
+    stretches: [Stretch; STRETCHES],
+    used: usize,
+    /// A claim takes one part in so many of what is left, which keeps memory streaming and still balances.
+    parts: u64,
+}
+
+impl Claims {
+    pub fn new(chunks: Range<u64>, threads: usize) -> Self {
+        let mut stretches = <[Stretch; STRETCHES]>::default();
+        let used = threads.min(STRETCHES);
+        let edge = |k: usize| chunks.start + (chunks.end - chunks.start) * k as u64 / used as u64;
+        for (k, stretch) in stretches[..used].iter_mut().enumerate() {
+            *stretch = Stretch { next: edge(k).into(), end: edge(k + 1) };
+        }
+        Self { stretches, used, parts: 4 * threads.div_ceil(used) as u64 }
+    }
+
+    /// The chunks that fall to the thread in `seat`.
+    pub fn of(&self, worker: usize) -> impl Iterator<Item = u64> {
+        let stretches = (0..self.used).map(move |k| &self.stretches[(worker + k) % self.used]);
+        stretches.flat_map(|stretch| std::iter::from_fn(|| self.claim(stretch))).flatten()
+    }
+
+    fn claim(&self, Stretch { next, end }: &Stretch) -> Option<Range<u64>> {
+        let after = |first: u64| first + ((end - first) / self.parts).max(1);
+        let first = next.fetch_update(Relaxed, Relaxed, |first| (first < *end).then(|| after(first))).ok()?;
+        Some(first..after(first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_thread_gets_every_chunk_once_and_its_own_first() {
+        for (chunks, threads, worker, first) in [(3..103, 2, 1, 53), (0..5, 8, 7, 4), (0..640, 100, 33, 20)] {
+            let mut found: Vec<u64> = Claims::new(chunks.clone(), threads).of(worker).collect();
+            assert_eq!(found[0], first);
+            found.sort_unstable();
+            assert_eq!(found, chunks.collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The CPU.
+
+mod claims;
+mod copies;
+mod pool;
+mod run;
+
+use std::sync::Arc;
+
+use self::copies::Copies;
+use self::pool::Pool;
+use crate::backend::{Executable, Opened};
+use crate::base::{Result, Spec};
+use crate::compile::{Built, Platform, Request};
+use crate::devices::host::{Engine, Host, Workspaces};
+use crate::statistics::Statistics;
+
+/// The threads that help a device's launches, and the memory that they work and accumulate in.
+struct Workers {
+    pool: Pool,
+    copies: Copies,
+    workspaces: Workspaces,
+    statistics: Arc<Statistics>,
+}
+
+pub(crate) fn open(spec: &Spec) -> Result<Opened> {
+    let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    Host::open(Platform::cpu(spec)?, spec, |heap, statistics| {
+        Arc::new(Workers {
+            pool: Pool::new(threads - 1),
+            copies: Copies::new(heap.clone()),
+            workspaces: Workspaces::new(heap.clone()),
+            statistics,
+        })
+    })
+}
+
+impl Engine for Arc<Workers> {
+    fn load(&self, request: &Request, _: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
+        Ok(Arc::new(run::CpuKernel::new(built, self.clone()).map_err(|error| request.failed(error))?))
+    }
+
+    fn release_memory(&self) {
+        self.copies.clear();
+        self.workspaces.clear();
+    }
+}

@@ -1,0 +1,277 @@
+//! Runs a kernel's stages, sharing the chunks of each loop among threads.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use quadrille_codegen::HostCode;
+use quadrille_ir::schedule::{Launch, Scatter};
+use quadrille_ir::{CompileError, Count, Flow, Register, record};
+use smallvec::{SmallVec, smallvec};
+
+use super::Workers;
+use super::claims::Claims;
+use super::copies::PrivateCopy;
+use crate::backend::{Call, Executable};
+use crate::base::Result;
+use crate::compile::{Built, KernelInfo};
+use crate::devices::host::memory::{self, ALIGN};
+use crate::devices::print_log;
+use crate::statistics::Activity;
+
+/// A loop that takes longer than this repays the waking of other threads.
+const WORTH_SHARING: Duration = Duration::from_micros(20);
+
+thread_local! {
+    /// A helper's own registers, which point at its copies.
+    static REGISTERS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
+    /// An empty list for the copies of a launch.
+    static COPIES: Cell<Vec<PrivateCopy>> = const { Cell::new(Vec::new()) };
+}
+
+pub(super) struct CpuKernel {
+    built: Built,
+    info: Arc<KernelInfo>,
+    code: HostCode,
+    workers: Arc<Workers>,
+    record_words: usize,
+    /// The launching thread's workspace holds the frame, and from this offset its scratch for any stage.
+    scratch_offset: usize,
+    workspace_bytes: usize,
+    /// Whether each stage was worth sharing the last time. It never changes a result.
+    slow: Vec<AtomicBool>,
+}
+
+impl CpuKernel {
+    pub fn new(mut built: Built, workers: Arc<Workers>) -> Result<Self, CompileError> {
+        let code = HostCode::load(&std::mem::take(&mut built.code), &built.interfaces)?;
+        let record_words = record::words_for(&built.source.sites);
+        let scratch_offset = (built.outline.frame_bytes as usize).next_multiple_of(ALIGN);
+        let scratch_bytes = built.interfaces.iter().map(|stage| stage.scratch_bytes).max().unwrap_or(0);
+        Ok(Self {
+            record_words,
+            scratch_offset,
+            workspace_bytes: scratch_offset + scratch_bytes,
+            info: built.info(workers.pool.workers as u64 + 1).into(),
+            slow: code.stages().iter().map(|_| AtomicBool::new(true)).collect(),
+            built,
+            code,
+            workers,
+        })
+    }
+
+    /// Runs chunks of a stage on the launching thread. The registers must be as [`CpuKernel::run_flow`] says.
+    unsafe fn run_chunks(&self, stage: usize, registers: &[u64], chunks: impl Iterator<Item = u64>) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.run_chunks_in(self.launchers_scratch(registers), stage, registers, chunks) }
+    }
+
+    fn launchers_scratch(&self, registers: &[u64]) -> *mut u8 {
+        memory::pointer(registers[Register::FRAME.index()] + self.scratch_offset as u64)
+    }
+
+    /// Runs chunks of a stage on any thread, which must have the stage's `scratch` to itself.
+    unsafe fn run_chunks_in(
+        &self,
+        scratch: *mut u8,
+        stage: usize,
+        registers: &[u64],
+        mut chunks: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        let function = self.code.stages()[stage];
+        let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
+        // SAFETY: the registers suit the code, and the scratch and the record are its own.
+        if chunks.all(|chunk| unsafe { function(registers.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
+            return Ok(());
+        }
+        Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
+    }
+
+    /// The arrays that a stage accumulates into, each with the stage that merges a copy of it.
+    fn scatters(&self, stage: usize) -> impl Iterator<Item = (usize, &Scatter)> {
+        let later = self.built.outline.stages.iter().enumerate().skip(stage + 1);
+        let is_loop = matches!(self.built.outline.stages[stage].0, Launch::Loop(_));
+        later.map_while(move |(number, (launch, _))| match launch {
+            Launch::Merge(scatter) if is_loop => Some((number, scatter)),
+            _ => None,
+        })
+    }
+
+    /// Runs the chunks of a loop of so many iterations: alone while it is quick, and otherwise with help.
+    unsafe fn run_loop(
+        &self,
+        stage: usize,
+        registers: &mut [u64],
+        iterations: u64,
+        mut chunks: Range<u64>,
+    ) -> Result<()> {
+        self.scatters(stage)
+            .for_each(|(_, scatter)| registers[scatter.target.index()] = registers[scatter.array.index()]);
+        if chunks.end <= 1 || self.workers.pool.workers == 0 {
+            // SAFETY: as the caller promises.
+            return unsafe { self.run_chunks(stage, registers, chunks) };
+        }
+        if !self.slow[stage].load(Relaxed) {
+            let start = Instant::now();
+            let quick = std::iter::from_fn(|| (start.elapsed() < WORTH_SHARING).then(|| chunks.next())?);
+            // SAFETY: as the caller promises.
+            unsafe { self.run_chunks(stage, registers, quick) }?;
+            if chunks.is_empty() {
+                return Ok(());
+            }
+        }
+        let worker_count = self.workers.pool.workers.min((chunks.end - chunks.start - 1) as usize);
+        if worker_count == 0 || self.scatters(stage).next().is_none() {
+            // SAFETY: as the caller promises.
+            return unsafe { self.share(stage, registers, chunks, worker_count, &[]) };
+        }
+        let mut copies = COPIES.try_with(Cell::take).unwrap_or_default();
+        for (_, scatter) in self.scatters(stage) {
+            let before = copies.len();
+            self.workers.copies.take(scatter, registers, iterations, worker_count, &mut copies);
+            if copies.len() == before {
+                registers[scatter.target.index()] = 0;
+            }
+        }
+        // SAFETY: as the caller promises, and each copy is as long as its array.
+        let outcome = unsafe {
+            self.share(stage, registers, chunks, worker_count, &copies)
+                .and_then(|()| self.merge(stage, registers, worker_count, &copies))
+        };
+        self.workers.copies.keep(&mut copies);
+        let _ = COPIES.try_with(|spare| spare.set(copies));
+        outcome
+    }
+
+    /// Runs chunks with up to `seats` helpers. `copies` has one for each seat, for each scatter that has a target.
+    unsafe fn share(
+        &self,
+        stage: usize,
+        registers: &[u64],
+        chunks: Range<u64>,
+        worker_count: usize,
+        copies: &[PrivateCopy],
+    ) -> Result<()> {
+        let start = Instant::now();
+        let claims = Claims::new(chunks, worker_count + 1);
+        let failure = OnceLock::new();
+        let work = |worker, scratch, registers: &[u64]| {
+            let claimed = claims.of(worker).take_while(|_| failure.get().is_none());
+            // SAFETY: as the caller promises, and each thread brings its own scratch.
+            if let Err(error) = unsafe { self.run_chunks_in(scratch, stage, registers, claimed) } {
+                let _ = failure.set(error);
+            }
+        };
+        let help = |worker: usize, scratch| {
+            if copies.is_empty() {
+                return work(worker, scratch, registers);
+            }
+            REGISTERS.with(|spare| {
+                let mut own = spare.take();
+                registers.clone_into(&mut own);
+                let private = self.scatters(stage).filter(|(_, scatter)| registers[scatter.target.index()] != 0);
+                private
+                    .zip(copies.chunks(worker_count))
+                    .for_each(|((_, scatter), each)| own[scatter.target.index()] = each[worker - 1].lend());
+                work(worker, scratch, &own);
+                spare.set(own);
+            });
+        };
+        self.workers.pool.share(worker_count, &|worker| {
+            if worker == 0 {
+                work(worker, self.launchers_scratch(registers), registers);
+                return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
+            }
+            let bytes = self.built.interfaces[stage].scratch_bytes;
+            self.workers.workspaces.for_worker(bytes, |scratch| help(worker, scratch));
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Merges the copies that [`CpuKernel::share`] has lent.
+    unsafe fn merge(
+        &self,
+        stage: usize,
+        registers: &mut [u64],
+        worker_count: usize,
+        copies: &[PrivateCopy],
+    ) -> Result<()> {
+        let mut copies = copies.chunks(worker_count);
+        for (merge, scatter) in self.scatters(stage) {
+            let own = (registers[scatter.target.index()] != 0).then(|| copies.next()).flatten();
+            let scalars = scatter.scalars(registers);
+            for address in own.into_iter().flatten().filter_map(PrivateCopy::take_back) {
+                registers[scatter.target.index()] = address;
+                // SAFETY: as the caller promises. A merge has no check, so it cleans the whole copy.
+                unsafe { self.run_loop(merge, registers, scalars, 0..scalars.div_ceil(Scatter::MERGED)) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The registers must be as [`Executable::run`] says, and point at the frame, which starts the workspace.
+    unsafe fn run_flow(&self, flow: &[Flow], registers: &mut [u64], frame: *mut u8) -> Result<()> {
+        for step in flow {
+            match *step {
+                // SAFETY: as the caller promises.
+                Flow::Run(stage) => unsafe { self.run_stage(stage, registers, frame) }?,
+                // SAFETY: as above, and the stage before each test has set the flag.
+                Flow::Repeat(flag, ref body) => unsafe {
+                    while frame.add(flag as usize).read() != 0 {
+                        self.run_flow(body, registers, frame)?;
+                    }
+                },
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn run_stage(&self, stage: usize, registers: &mut [u64], frame: *mut u8) -> Result<()> {
+        let statistics = &self.workers.statistics;
+        let activity = |groups| move || Activity::Stage(self.info.clone(), stage, groups);
+        match &self.built.outline.stages[stage].0 {
+            // SAFETY: as the caller promises.
+            Launch::Once => statistics.timed(activity(1), || unsafe { self.run_chunks(stage, registers, 0..1) }),
+            Launch::Loop(partition) => {
+                let count = match partition.count {
+                    Count::Const(count) => count,
+                    Count::Register(register) => registers[register.index()],
+                    // SAFETY: an earlier stage left an aligned `u64` there.
+                    Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
+                };
+                let (chunks, size) = partition.groups(count);
+                registers[Register::GROUPS.index()] = chunks;
+                registers[Register::CHUNK.index()] = size;
+                // SAFETY: as above, and the registers of the loop are now set too.
+                statistics.timed(activity(chunks), || unsafe { self.run_loop(stage, registers, count, 0..chunks) })
+            }
+            Launch::Merge(_) => Ok(()),
+        }
+    }
+}
+
+impl Executable for CpuKernel {
+    fn info(&self) -> &Arc<KernelInfo> {
+        &self.info
+    }
+
+    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        print_log::describe(registers, 0);
+        self.built.run_host(registers)
+    }
+
+    unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
+        print_log::on_host(&self.built.source.prints, registers, |registers| {
+            let Workers { workspaces, copies, .. } = &*self.workers;
+            let relieve = || copies.clear();
+            workspaces.for_launch(self.workspace_bytes, relieve, |frame| {
+                registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
+                // SAFETY: as the caller promises.
+                unsafe { self.run_flow(&self.built.outline.flow, registers, frame) }
+            })
+        })
+    }
+}

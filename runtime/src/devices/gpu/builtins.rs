@@ -1,0 +1,108 @@
+//! Launches the runtime's own kernels, which [`Builtin`] describes. A GPU loads them when it first needs one.
+
+use std::panic::Location;
+use std::sync::Mutex;
+
+use quadrille_codegen::{Builtin, GpuTarget};
+use quadrille_ir::record;
+
+use super::GpuBackend;
+use super::command_list::CommandList;
+use super::driver::{Handle, LaunchConfig, Module};
+use crate::base::{Error, Result, lock};
+
+/// The bytes that a thread of a copy moves at once, where both addresses are aligned to that.
+const VECTOR_BYTES: u64 = 16;
+/// The most blocks of a copy. That is enough to fill any GPU several times.
+const MAX_COPY_GROUPS: u64 = 1 << 15;
+
+/// The bytes that one launch of [`Builtin::Store`] takes as its parameters.
+pub(super) const STORED_BYTES: usize = 8 * Builtin::STORED_WORDS;
+
+pub(super) struct Builtins {
+    configs: Vec<LaunchConfig>,
+    _module: Module,
+}
+
+/// Returns the code for a target, which each process compiles once.
+fn code(target: GpuTarget) -> Result<Vec<u8>> {
+    static COMPILED: Mutex<Vec<(GpuTarget, Vec<u8>)>> = Mutex::new(Vec::new());
+    let mut compiled = lock(&COMPILED);
+    if let Some((_, code)) = compiled.iter().find(|known| known.0 == target) {
+        return Ok(code.clone());
+    }
+    let code = Builtin::compile_all(target).map_err(|error| Error::compiling(Builtin::Copy.symbol(), error))?;
+    compiled.push((target, code.clone()));
+    Ok(code)
+}
+
+impl GpuBackend {
+    /// Returns the kernels. The first call may have to give back memory, so no watch and no lanes may be locked then.
+    pub fn builtins(&self) -> Result<&Builtins> {
+        if let Some(loaded) = self.builtins.get() {
+            return Ok(loaded);
+        }
+        let code = code(self.driver.info.target)?;
+        let loaded = self.retry_with_room(Location::caller(), || {
+            // SAFETY: the code was compiled for this GPU.
+            let module = unsafe { Module::load(&self.driver, code.clone()) }?;
+            let configs = Builtin::ALL.iter().map(|builtin| module.function(builtin.symbol(), builtin.threads(), 0));
+            Ok(Builtins { configs: configs.collect::<Result<_>>()?, _module: module })
+        })?;
+        Ok(self.builtins.get_or_init(|| loaded))
+    }
+
+    /// Enqueues a launch of one of the kernels that have one thread.
+    ///
+    /// # Safety
+    /// The parameters are the kernel's, and the records that they name are live until it has run.
+    pub unsafe fn launch_builtin<const N: usize>(
+        &self,
+        which: Builtin,
+        params: [u64; N],
+        stream: Handle,
+    ) -> Result<()> {
+        let config = self.builtins()?.configs[which as usize];
+        let mut params = params;
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.driver.launch(config, &mut params.each_mut().map(|word| std::ptr::from_mut(word).cast()), stream)
+        }
+    }
+
+    /// Enqueues a launch of [`Builtin::Inherit`].
+    ///
+    /// # Safety
+    /// Both records are live until it has run.
+    pub unsafe fn launch_inherit(&self, record: u64, other: u64, before: u64, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.launch_builtin(Builtin::Inherit, [record, other, before, record::WORDS as u64], stream) }
+    }
+}
+
+impl Builtins {
+    /// Adds a copy to a script, which does nothing if `record` has a fault by then.
+    pub fn copy(&self, command_list: &mut CommandList, record: u64, to: u64, from: u64, bytes: usize) {
+        let bytes = bytes as u64;
+        let vectors = if (to | from).is_multiple_of(VECTOR_BYTES) { bytes / VECTOR_BYTES } else { 0 };
+        let pieces = vectors.max(bytes - vectors * VECTOR_BYTES);
+        let threads = u64::from(Builtin::Copy.threads());
+        let groups = pieces.div_ceil(threads).clamp(1, MAX_COPY_GROUPS);
+        let config = LaunchConfig { groups: groups as u32, ..self.configs[Builtin::Copy as usize] };
+        command_list.launch(config, None, [record, to, from, vectors, bytes, groups * threads]);
+    }
+
+    /// Adds launches to a script that store `values` at an address, and then zeros up to a multiple of [`STORED_BYTES`].
+    pub fn store(&self, command_list: &mut CommandList, to: u64, values: &[u8]) {
+        for (part, address) in values.chunks(STORED_BYTES).zip((to..).step_by(STORED_BYTES)) {
+            let mut words = [0u64; Builtin::STORED_WORDS];
+            bytemuck::cast_slice_mut(&mut words)[..part.len()].copy_from_slice(part);
+            command_list.launch(self.configs[Builtin::Store as usize], None, std::iter::once(address).chain(words));
+        }
+    }
+
+    /// Adds a launch of [`Builtin::Seal`] to a script.
+    pub fn seal(&self, command_list: &mut CommandList, record: u64) {
+        command_list.launch(self.configs[Builtin::Seal as usize], None, [record]);
+    }
+}

@@ -1,0 +1,105 @@
+//! Modules, their functions, and launches.
+
+use std::ffi::{CString, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use super::{Driver, Handle, Owned, VendorDevice};
+use crate::base::{Error, Result};
+use crate::compile::DEFAULT_SHARED;
+
+const LOCAL_SIZE_BYTES: c_int = 3;
+const NUM_REGS: c_int = 4;
+const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
+
+/// A function, and the size to launch it with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::devices::gpu) struct LaunchConfig {
+    pub function: Handle,
+    pub groups: u32,
+    pub threads: u32,
+    /// What the launch adds to the function's own shared memory.
+    pub shared_bytes: u32,
+}
+
+/// Loaded code. None of its functions may be left to run when it is dropped.
+pub(in crate::devices::gpu) struct Module {
+    loaded: Owned,
+    /// HIP goes on reading it.
+    _code: Vec<u8>,
+}
+
+impl Module {
+    /// The code must be what the compiler makes for this GPU: PTX that ends in a NUL, or a whole ELF file.
+    pub unsafe fn load(driver: &Arc<Driver>, code: Vec<u8>) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let loaded = unsafe { Owned::new(driver, driver.api.unload, |out| call!(driver, load(out, code.as_ptr()))) }?;
+        Ok(Self { loaded, _code: code })
+    }
+
+    /// Finds a function, and opts in to its shared memory if it must. The grid has one group.
+    pub fn function(&self, name: &str, threads: u32, shared_bytes: u32) -> Result<LaunchConfig> {
+        let name = CString::new(name).map_err(|error| Error::Internal { message: error.to_string() })?;
+        let driver = &self.loaded.driver;
+        let mut function = Handle::default();
+        // SAFETY: the module is live, and so is what the pointers point at.
+        unsafe { call!(driver, function(&raw mut function, self.loaded.handle, name.as_ptr())) }?;
+        let shared_bytes = match driver.vendor {
+            // LLVM widens an aligned load, as of three floats, up to 16 bytes. Every GPU's limit is a multiple of that.
+            VendorDevice::Cuda(_) => shared_bytes.next_multiple_of(16),
+            // The arena is part of the code object.
+            VendorDevice::Hip(_) => 0,
+        };
+        if shared_bytes as usize > DEFAULT_SHARED {
+            // SAFETY: the function was just found.
+            unsafe {
+                call!(driver, cuda_set_attribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes as c_int))
+            }?;
+        }
+        Ok(LaunchConfig { function, groups: 1, threads, shared_bytes })
+    }
+
+    /// Returns the bytes of device memory that each thread of one of its functions has for its locals.
+    pub fn local_bytes(&self, config: LaunchConfig) -> Result<usize> {
+        let mut bytes = 0;
+        // SAFETY: the function lives as long as the module, and the pointer is to a live integer.
+        unsafe { call!(self.loaded.driver, attribute(&raw mut bytes, LOCAL_SIZE_BYTES, config.function)) }?;
+        Ok(bytes as usize)
+    }
+
+    /// The registers of a thread of one of its functions, and the share of a processor's threads that it can use.
+    pub fn resources(&self, config: LaunchConfig) -> Result<(u32, f64)> {
+        let driver = &self.loaded.driver;
+        let mut registers = 0;
+        let mut blocks = 0;
+        // SAFETY: the function lives as long as the module, and the pointers are to live integers.
+        unsafe {
+            call!(driver, attribute(&raw mut registers, NUM_REGS, config.function))?;
+            call!(
+                driver,
+                resident_blocks(
+                    &raw mut blocks,
+                    config.function,
+                    config.threads as c_int,
+                    config.shared_bytes as usize
+                )
+            )?;
+        }
+        let threads = f64::from(blocks) * f64::from(config.threads.next_multiple_of(driver.info.target.subgroup));
+        Ok((registers as u32, (threads / f64::from(driver.info.resident_threads.max(1))).min(1.0)))
+    }
+}
+
+impl Driver {
+    /// `params` point at the function's parameters, which are copied before it returns.
+    pub unsafe fn launch(&self, config: LaunchConfig, params: &mut [*mut c_void], stream: Handle) -> Result<()> {
+        let LaunchConfig { function, groups, threads, shared_bytes } = config;
+        // SAFETY: as the caller promises.
+        unsafe {
+            call!(
+                self,
+                launch(function, groups, 1, 1, threads, 1, 1, shared_bytes, stream, params.as_mut_ptr(), null_mut())
+            )
+        }
+    }
+}

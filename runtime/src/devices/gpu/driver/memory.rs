@@ -1,0 +1,157 @@
+//! Memory, and copies, which are all enqueued on a stream.
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUlimit;
+
+use super::{Driver, Handle, OUT_OF_MEMORY, VendorDevice};
+use crate::base::{Error, Result, lock};
+
+const STACK_SIZE: c_int = CUlimit::CU_LIMIT_STACK_SIZE as c_int;
+
+impl Driver {
+    /// `None` if the device is out of memory.
+    pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
+        let mut address = 0;
+        // SAFETY: the pointer is to a live integer.
+        Ok(unsafe { call!(self, allocate(&raw mut address, bytes), or OUT_OF_MEMORY) }?.then_some(address))
+    }
+
+    /// No work that uses the memory may be left.
+    pub unsafe fn free(&self, address: u64) {
+        // SAFETY: as the caller promises.
+        let _ = unsafe { call!(self, free(address)) };
+    }
+
+    /// Returns the bytes that are free, if the driver aborts the process when a launch's locals do not fit.
+    /// ROCm does that, and CUDA returns an error.
+    pub fn room_for_locals(&self) -> Result<Option<usize>> {
+        if self.api.hip_memory_info.1.is_none() {
+            return Ok(None);
+        }
+        let mut free = 0;
+        let mut total = 0;
+        // SAFETY: the pointers are to live integers.
+        unsafe { call!(self, hip_memory_info(&raw mut free, &raw mut total)) }?;
+        Ok(Some(free))
+    }
+
+    /// Returns the bytes of locals that CUDA now keeps for each thread. A launch raises that as far as it needs.
+    pub fn stack_bytes(&self) -> Option<usize> {
+        let mut bytes = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { call!(self, cuda_get_limit(&raw mut bytes, STACK_SIZE)) }.ok().map(|()| bytes)
+    }
+
+    /// Changes the [`stack_bytes`](Self::stack_bytes), which is the only way to make CUDA give that memory back.
+    pub fn set_stack_bytes(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the function takes any size.
+        unsafe { call!(self, cuda_set_limit(STACK_SIZE, bytes)) }
+    }
+
+    pub unsafe fn clear(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { call!(self, fill(address, 0, bytes, stream)) }
+    }
+
+    pub unsafe fn upload(&self, to: u64, from: &Pinned, part: Range<usize>, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { call!(self, upload(to, from.start.add(part.start), part.len(), stream)) }
+    }
+
+    pub unsafe fn download(&self, to: &mut Pinned, from: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { call!(self, download(to.start, from, bytes, stream)) }
+    }
+
+    /// Waits for the stream, and copies to any memory.
+    pub unsafe fn read(&self, to: &mut [u8], from: u64, stream: Handle) -> Result<()> {
+        if !to.is_empty() {
+            // SAFETY: as the caller promises, and the copy ends before the borrow does.
+            unsafe { call!(self, download(to.as_mut_ptr(), from, to.len(), stream)) }?;
+        }
+        self.synchronize(stream)
+    }
+
+    /// Lets this GPU reach the memory of a [peer](Self::is_peer), if the hardware can. Copies between the two work
+    /// without that, but go through the host, so a failure here is no error.
+    pub fn connect(&self, other: &Arc<Self>) {
+        let mut peers = lock(&self.peers);
+        if peers.iter().any(|peer| peer.as_ptr() == Arc::as_ptr(other)) {
+            return;
+        }
+        peers.retain(|peer| peer.strong_count() > 0);
+        peers.push(Arc::downgrade(other));
+        let [own, theirs] = [self, other].map(|driver| match &driver.vendor {
+            VendorDevice::Cuda(context) => context.device,
+            &VendorDevice::Hip(device) => device,
+        });
+        let mut is_possible = 0;
+        // SAFETY: the pointer is to a live integer, and the other's context is retained.
+        unsafe {
+            if own != theirs && call!(self, can_reach(&raw mut is_possible, own, theirs)).is_ok() && is_possible != 0 {
+                let _ = match &other.vendor {
+                    VendorDevice::Cuda(context) => call!(self, cuda_enable_peer(context.handle, 0)),
+                    VendorDevice::Hip(_) => call!(self, hip_enable_peer(theirs, 0)),
+                };
+            }
+        }
+    }
+
+    /// Copies from this GPU, or from a [peer](Self::is_peer).
+    pub unsafe fn copy(&self, to: u64, source: &Self, from: u64, bytes: usize, stream: Handle) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match (&self.vendor, &source.vendor) {
+                (VendorDevice::Cuda(own), VendorDevice::Cuda(other)) if own.handle != other.handle => {
+                    call!(self, cuda_copy_peer(to, own.handle, from, other.handle, bytes, stream))
+                }
+                (&VendorDevice::Hip(own), &VendorDevice::Hip(other)) if own != other => {
+                    call!(self, hip_copy_peer(to, own, from, other, bytes, stream))
+                }
+                _ => call!(self, copy(to, from, bytes, stream)),
+            }
+        }
+    }
+}
+
+/// Host memory that the GPU can copy to and from with no wait. No copy may be left when it is dropped.
+pub(in crate::devices::gpu) struct Pinned {
+    driver: Arc<Driver>,
+    start: *mut u8,
+    pub capacity: usize,
+}
+
+// SAFETY: it owns the memory, which any thread may use and free.
+unsafe impl Send for Pinned {}
+// SAFETY: a shared reference only reads it.
+unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    pub fn new(driver: &Arc<Driver>, capacity: usize) -> Result<Self> {
+        let mut start = null_mut();
+        // SAFETY: the pointer is to a live pointer.
+        if !unsafe { call!(driver, allocate_pinned(&raw mut start, capacity, 0), or OUT_OF_MEMORY) }? {
+            return Err(Error::out_of_memory("the host's pinned memory", capacity));
+        }
+        // SAFETY: that many bytes were just allocated.
+        unsafe { start.write_bytes(0, capacity) };
+        Ok(Self { driver: driver.clone(), start, capacity })
+    }
+
+    /// No copy may be using it.
+    pub unsafe fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the memory is its own and initialised.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.capacity) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: the memory is its own.
+        let _ = unsafe { call!(self.driver, free_pinned(self.start)) };
+    }
+}

@@ -1,0 +1,171 @@
+//! The little that is needed of NVIDIA's driver or of AMD's. Every method may be called from any thread.
+//!
+//! The unsafe ones need addresses that are live until the work has run, with as many bytes behind them as are
+//! touched, and functions with the parameters that are given.
+
+/// Calls a function of the table, with the device current. It is unsafe.
+macro_rules! call {
+    ($driver:expr, $function:ident($($argument:expr),*)) => {
+        call!($driver, $function($($argument),*), or 0).map(drop)
+    };
+    // It gives `false`, and no error, for this one result.
+    ($driver:expr, $function:ident($($argument:expr),*), or $tolerated:expr) => {
+        $driver.call($driver.api.$function, $tolerated, |function| function($($argument),*))
+    };
+}
+
+mod api;
+mod code;
+mod cuda;
+mod current;
+mod graphs;
+mod hip;
+mod library;
+mod memory;
+mod streams;
+
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex, Weak};
+
+use quadrille_codegen::GpuTarget;
+
+use self::api::{Api, Entry};
+pub(super) use self::code::{LaunchConfig, Module};
+pub(super) use self::graphs::{Chain, DriverGraph};
+pub(super) use self::memory::Pinned;
+pub(super) use self::streams::{DriverEvent, DriverStream};
+use crate::base::{Error, Result};
+use crate::compile::Limits;
+
+/// The result of a call for which the device has too little memory, in both drivers.
+const OUT_OF_MEMORY: c_int = 2;
+
+/// Something in a driver.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct Handle(pub usize);
+
+enum VendorDevice {
+    Cuda(cuda::Context),
+    /// The number of the device.
+    Hip(c_int),
+}
+
+/// One open GPU.
+pub(super) struct Driver {
+    /// What messages call it, such as `cuda:0`.
+    name: String,
+    api: &'static Api,
+    vendor: VendorDevice,
+    pub info: GpuInfo,
+    /// The GPUs whose memory this one has been asked to reach directly.
+    peers: Mutex<Vec<Weak<Self>>>,
+}
+
+/// Why a GPU cannot be opened.
+#[derive(Clone)]
+pub(super) struct OpenError {
+    pub reason: String,
+    /// Whether there is no such driver or GPU. Otherwise there is one, which cannot be used.
+    pub is_absent: bool,
+}
+
+impl OpenError {
+    fn absent(reason: String) -> Self {
+        Self { reason, is_absent: true }
+    }
+
+    pub fn broken(reason: String) -> Self {
+        Self { reason, is_absent: false }
+    }
+}
+
+/// What a GPU says of itself.
+pub(super) struct GpuInfo {
+    pub target: GpuTarget,
+    pub limits: Limits,
+    pub memory_bytes: usize,
+    /// Its multiprocessors, or compute units.
+    pub processors: u32,
+    /// The threads that one of those can hold.
+    pub resident_threads: u32,
+}
+
+impl Driver {
+    fn new(name: String, api: &'static Api, vendor: VendorDevice, info: GpuInfo) -> Self {
+        Self { name, api, vendor, info, peers: Mutex::default() }
+    }
+
+    /// Opens a GPU of the kind `cuda` or `hip`, or says why it cannot be used.
+    pub fn open(kind: &str, ordinal: usize) -> Result<Self, OpenError> {
+        if kind == "cuda" { cuda::open(ordinal) } else { hip::open(ordinal) }
+    }
+
+    /// Whether the other can share events and copy memory with it.
+    pub fn is_peer(&self, other: &Self) -> bool {
+        std::ptr::eq(self.api, other.api)
+    }
+
+    fn call<F>(
+        &self,
+        Entry(name, function): Entry<F>,
+        tolerated: c_int,
+        call: impl FnOnce(F) -> c_int,
+    ) -> Result<bool> {
+        let name = || name.trim_end_matches("_v2");
+        let function = function.ok_or_else(|| Error::system(name(), "the driver has no such function: update it"))?;
+        let _current = self.make_current()?;
+        match call(function) {
+            0 => Ok(true),
+            status => {
+                hip::forget_error(self.api, status);
+                if status == tolerated { Ok(false) } else { Err(self.failure(name(), status)) }
+            }
+        }
+    }
+
+    fn failure(&self, action: &str, status: c_int) -> Error {
+        match self.vendor {
+            _ if status == OUT_OF_MEMORY => Error::out_of_memory(&self.name, 0),
+            VendorDevice::Cuda(_) => Error::system(action, cuda::reason(self.api, status)),
+            VendorDevice::Hip(_) => Error::system(action, hip::reason(status)),
+        }
+    }
+}
+
+/// The ordinal, unless it is past the GPUs that there are.
+fn checked(ordinal: usize, count: c_int) -> Result<c_int, OpenError> {
+    c_int::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| {
+        OpenError::absent(match count {
+            ..=0 => "the driver found no GPU".to_owned(),
+            1 => "the driver found one GPU, number 0".to_owned(),
+            _ => format!("the driver found {count} GPUs, numbered from 0"),
+        })
+    })
+}
+
+/// A handle that is destroyed when this is dropped.
+struct Owned {
+    driver: Arc<Driver>,
+    handle: Handle,
+    destroy: Entry<unsafe extern "C" fn(Handle) -> c_int>,
+}
+
+impl Owned {
+    /// `create` must leave a handle that `destroy` takes.
+    unsafe fn new(
+        driver: &Arc<Driver>,
+        destroy: Entry<unsafe extern "C" fn(Handle) -> c_int>,
+        create: impl FnOnce(*mut Handle) -> Result<()>,
+    ) -> Result<Self> {
+        let mut handle = Handle::default();
+        create(&raw mut handle).map(|()| Self { driver: driver.clone(), handle, destroy })
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: the handle is this value's own.
+        let _ = self.driver.call(self.destroy, 0, |destroy| unsafe { destroy(self.handle) });
+    }
+}

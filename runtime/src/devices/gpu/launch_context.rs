@@ -1,0 +1,203 @@
+//! What each host thread, and each stream, has of its own on a GPU: a fault record, a frame and an inbox.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::ThreadId;
+
+use quadrille_ir::record;
+
+use super::GpuBackend;
+use super::command_list::CommandList;
+use super::driver::Handle;
+use super::faults::FaultState;
+use super::memory::OwnedAllocation;
+use super::pending_writers;
+use crate::backend::StreamKey;
+use crate::base::{Caller, Result, lock};
+use crate::memory::ArrayUses;
+
+thread_local! {
+    /// Lives as long as the thread does.
+    static THREAD: Arc<()> = Arc::new(());
+}
+
+pub(super) struct LaunchContext {
+    /// That of its thread or stream.
+    token: Weak<()>,
+    pub stream_id: usize,
+    pub record: OwnedAllocation,
+    /// It is locked while a launch is enqueued, so that nothing comes between its stages.
+    pub buffers: Mutex<LaunchBuffers>,
+    pub fault_state: Mutex<FaultState>,
+}
+
+#[derive(Default)]
+pub(super) struct LaunchBuffers {
+    frame: Option<OwnedAllocation>,
+    /// Where values from the host, or from another GPU, lie until it is known that no fault comes before their copy.
+    bounce_buffer: Option<OwnedAllocation>,
+    command_list: CommandList,
+}
+
+/// The addresses that a launch is given.
+#[derive(Clone, Copy)]
+pub(super) struct Addresses {
+    pub record: u64,
+    pub frame: u64,
+    pub log: u64,
+}
+
+/// What some work needs of a channel.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Requirements {
+    pub frame_bytes: usize,
+    pub bounce_bytes: usize,
+    /// The bytes of each thread's locals.
+    pub local_bytes: usize,
+    pub stages: usize,
+    pub can_fault: bool,
+    pub prints: bool,
+}
+
+impl Requirements {
+    /// Adds the needs of a kernel that runs next.
+    pub fn include(&mut self, kernel: Self) {
+        self.frame_bytes = self.frame_bytes.max(kernel.frame_bytes);
+        self.local_bytes = self.local_bytes.max(kernel.local_bytes);
+        self.stages += kernel.stages;
+        self.can_fault |= kernel.can_fault;
+        self.prints |= kernel.prints;
+    }
+}
+
+/// Where some work goes, and who asked for it. Another thread may enqueue the work, when it flushes a batch.
+#[derive(Clone)]
+pub(super) struct Origin {
+    pub context: Arc<LaunchContext>,
+    pub thread: ThreadId,
+    pub caller: Caller,
+}
+
+/// A channel that is ready to enqueue.
+pub(super) struct Submission<'a> {
+    pub context: &'a Arc<LaunchContext>,
+    pub stream: Handle,
+    pub addresses: Addresses,
+    /// The address of the inbox, if the work needs one.
+    pub bounce_buffer: u64,
+    /// The first stamp that no stage has been given.
+    pub next_sequence: u64,
+    /// Whether the record can have a fault by the time that the work runs.
+    pub may_have_fault: bool,
+    /// It is empty, and keeps its capacity from launch to launch.
+    pub command_list: &'a mut CommandList,
+    pub caller: Caller,
+}
+
+impl LaunchContext {
+    pub fn belongs_to(&self, stream_key: &StreamKey) -> bool {
+        self.token.as_ptr() == Arc::as_ptr(&stream_key.token)
+    }
+
+    /// Whether its thread has ended, or its stream has been dropped.
+    pub fn is_orphan(&self) -> bool {
+        self.token.strong_count() == 0
+    }
+
+    pub fn is_used_by(&self, thread: ThreadId) -> bool {
+        lock(&self.fault_state).thread == thread
+    }
+}
+
+/// Calls `work` with a stream's queue, or else with the one that stands for this thread.
+fn with_stream_key<T>(stream_key: Option<&StreamKey>, work: impl FnOnce(&StreamKey) -> T) -> T {
+    match stream_key {
+        Some(stream_key) => work(stream_key),
+        None => work(&StreamKey { id: 0, token: THREAD.try_with(Arc::clone).unwrap_or_default() }),
+    }
+}
+
+impl GpuBackend {
+    /// Returns the channel of a stream, or else of this thread, unless that has had no work yet.
+    pub fn find_context(&self, stream_key: Option<&StreamKey>) -> Option<Arc<LaunchContext>> {
+        with_stream_key(stream_key, |stream_key| {
+            lock(&self.contexts).iter().find(|context| context.belongs_to(stream_key)).cloned()
+        })
+    }
+
+    /// Returns the origin of work that this thread launches on a stream, or else on the device.
+    pub fn origin(&self, stream_key: Option<&StreamKey>, caller: Caller) -> Result<Origin> {
+        let context = match self.find_context(stream_key) {
+            Some(context) => context,
+            None => with_stream_key(stream_key, |stream_key| self.add_context(stream_key, caller))?,
+        };
+        Ok(Origin { context, thread: std::thread::current().id(), caller })
+    }
+
+    fn add_context(&self, stream_key: &StreamKey, caller: Caller) -> Result<Arc<LaunchContext>> {
+        // An orphan stays only for as long as it may hold a fault.
+        lock(&self.contexts).retain(|context| !context.is_orphan() || lock(&context.fault_state).is_pending());
+        let context = LaunchContext {
+            token: Arc::downgrade(&stream_key.token),
+            stream_id: stream_key.id,
+            record: self.allocate_owned(8 * record::WORDS, stream_key.id, caller)?,
+            buffers: Mutex::default(),
+            fault_state: Mutex::new(FaultState::new()),
+        };
+        let mut contexts = lock(&self.contexts);
+        let rival = contexts.iter().find(|context| context.belongs_to(stream_key)).cloned();
+        Ok(rival.unwrap_or_else(|| contexts.push_mut(context.into()).clone()))
+    }
+
+    /// Orders some work after what its arrays depend on, and lets `enqueue` launch it. Every batch that holds one of
+    /// the arrays must have been flushed.
+    pub fn submit(
+        &self,
+        origin: &Origin,
+        arrays: &dyn ArrayUses,
+        requirements: Requirements,
+        enqueue: impl FnOnce(Submission) -> Result<()>,
+    ) -> Result<()> {
+        let &Origin { ref context, thread, caller } = origin;
+        let _current = self.driver.make_current()?;
+        self.reserve_locals(requirements.local_bytes, caller)?;
+        let log = requirements.prints.then(|| self.prints.attach(self, caller)).transpose()?;
+        let log = log.as_ref().and_then(|log| log.memory());
+        let LaunchBuffers { frame, bounce_buffer, command_list } = &mut *lock(&context.buffers);
+        let at_least = |owned: &mut Option<OwnedAllocation>, bytes: usize| {
+            if owned.as_ref().map_or(0, |owned| owned.bytes) < bytes {
+                *owned = Some(self.allocate_owned(bytes.next_power_of_two(), context.stream_id, caller)?);
+            }
+            Ok(owned.as_ref().map_or(0, |owned| owned.address))
+        };
+        let frame = at_least(frame, requirements.frame_bytes)?;
+        let bounce_buffer = at_least(bounce_buffer, requirements.bounce_bytes)?;
+        let addresses = Addresses { record: context.record.address, frame, log: log.map_or(0, |log| log.address) };
+        command_list.clear();
+        let sequences = self.sequence_numbers.reserve(requirements.stages);
+        let mut can_fault = requirements.can_fault;
+        // Some stages may be enqueued even if a later one cannot be.
+        let (position, outcome) =
+            self.enqueue_with_position(context.stream_id, &(arrays, log.map(|log| (&log.tracker, true))), |stream| {
+                let inherited = self.inherit(context, stream, arrays);
+                can_fault |= !matches!(inherited, Ok(false));
+                let may_have_fault = inherited? || lock(&context.fault_state).is_pending();
+                enqueue(Submission {
+                    context,
+                    stream,
+                    addresses,
+                    bounce_buffer,
+                    next_sequence: sequences.start,
+                    may_have_fault,
+                    command_list,
+                    caller,
+                })
+            });
+        let mut fault_state = lock(&context.fault_state);
+        fault_state.thread = thread;
+        if can_fault {
+            fault_state.note_launch(position, sequences.start);
+        }
+        pending_writers::note_use(context, arrays, fault_state.is_pending().then_some(sequences.end));
+        outcome
+    }
+}

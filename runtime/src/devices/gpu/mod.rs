@@ -1,0 +1,276 @@
+//! GPUs, over either driver. A launch only enqueues, so a fault is found by the next wait.
+//!
+//! Locks are taken in this order: a batch, the locals, the log, a channel's workspace, the kernels that stamps name,
+//! the channels, a channel's watch, the lanes, an array's usage. The lanes are never locked during the launch of a
+//! user's kernel, or during a wait.
+
+mod batch;
+mod builtins;
+mod command_list;
+mod driver;
+mod faults;
+mod fence;
+mod instances;
+mod launch_context;
+mod locals;
+mod memory;
+mod pending_writers;
+mod prints;
+mod run;
+mod staging;
+mod steps;
+mod streams;
+mod timing;
+mod transfer;
+mod usage;
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use self::batch::Batch;
+use self::builtins::Builtins;
+use self::driver::{Driver, Handle, LaunchConfig, Module, OpenError};
+use self::faults::{Awaited, FaultCheck, SequenceNumbers};
+use self::fence::{Fences, GpuEvent};
+use self::launch_context::LaunchContext;
+use self::locals::Locals;
+use self::prints::Prints;
+use self::staging::Staging;
+use self::streams::{StreamPosition, Streams};
+use self::timing::Timing;
+use crate::backend::{Backend, BackendEvent, Executable, GraphRunner, Opened, Readback, StreamKey};
+use crate::base::{Caller, Error, Result, Spec, lock};
+use crate::compile::{Built, Platform, Request};
+use crate::memory::{Allocation, ArrayUses, Heap};
+use crate::statistics::Statistics;
+
+/// The most bytes of a channel's inbox. A larger copy goes through it in pieces.
+const MAX_BOUNCE_BYTES: usize = 4 << 20;
+/// The least that `memory=` can lower that to. It is enough for a fault record.
+const MIN_BOUNCE_BYTES: usize = 8 << 10;
+
+struct GpuBackend {
+    heap: Arc<Heap>,
+    statistics: Arc<Statistics>,
+    /// What `memory=` allows.
+    cap: Option<usize>,
+    /// The most bytes of a channel's inbox, which is a small share of the cap.
+    bounce_bytes: usize,
+    /// How many closures of graphs are running.
+    open_batches: AtomicUsize,
+    locals: Locals,
+    streams: Mutex<Streams>,
+    contexts: Mutex<Vec<Arc<LaunchContext>>>,
+    sequence_numbers: SequenceNumbers,
+    prints: Prints,
+    fences: Arc<Fences>,
+    staging: Arc<Staging>,
+    timing: Timing,
+    /// The code of dropped kernels, and the owners of dropped arrays, which work may still be using.
+    retired: Mutex<Vec<Box<dyn Send>>>,
+    /// The same for dropped arrays that another library has had, whose work may still be using them.
+    exported: Mutex<Vec<Box<dyn Send>>>,
+    builtins: OnceLock<Builtins>,
+    setter: OnceLock<Option<(Module, LaunchConfig)>>,
+    driver: Arc<Driver>,
+}
+
+pub(crate) fn open(spec: &Spec) -> Result<Opened> {
+    let kind = &spec.name;
+    let number = spec.selector.as_deref().unwrap_or("0");
+    let ordinal = number.parse().map_err(|_| {
+        Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))
+    })?;
+    let device = format!("{kind}:{ordinal}");
+    let unavailable =
+        |OpenError { reason, is_absent }| Error::Unavailable { device: device.clone(), reason, is_absent };
+    let driver = Arc::new(Driver::open(kind, ordinal).map_err(unavailable)?);
+    let target = driver.info.target;
+    let limits = driver.info.limits;
+    let platform =
+        Platform { limits, ordinal: Some(ordinal), ..Platform::gpu(format!("{device} ({})", target.name), target) }
+            .with_options(spec, limits.shared_bytes)?;
+    let heap = Heap::new(&platform.name, spec, || Some(driver.info.memory_bytes))?;
+    let statistics = Statistics::new(&platform.name, &heap);
+    let mut streams = Streams::default();
+    streams.open(&driver).map_err(|error| unavailable(OpenError::broken(error.to_string())))?;
+    let fences = Fences::new(&driver, false);
+    let cap = spec.memory.map(|cap| cap.bytes(&device, || Some(driver.info.memory_bytes))).transpose()?;
+    let gpu = GpuBackend {
+        heap: heap.clone(),
+        statistics: statistics.clone(),
+        cap,
+        bounce_bytes: 1
+            << cap.map_or(MAX_BOUNCE_BYTES, |cap| (cap / 256).clamp(MIN_BOUNCE_BYTES, MAX_BOUNCE_BYTES)).ilog2(),
+        open_batches: AtomicUsize::new(0),
+        locals: Locals::default(),
+        streams: Mutex::new(streams),
+        contexts: Mutex::default(),
+        sequence_numbers: SequenceNumbers::new(),
+        prints: Prints::default(),
+        staging: Staging::new(&driver, &fences),
+        fences,
+        timing: Timing::new(&driver),
+        retired: Mutex::default(),
+        exported: Mutex::default(),
+        builtins: OnceLock::new(),
+        setter: OnceLock::new(),
+        driver,
+    };
+    Ok(Opened { platform, heap, statistics, backend: Box::new(Arc::new(gpu)) })
+}
+
+impl GpuBackend {
+    /// Lets `work` enqueue on a lane's stream, in order with the other uses of the arrays.
+    fn enqueue(&self, stream_id: usize, arrays: &dyn ArrayUses, work: impl FnOnce(Handle) -> Result<()>) -> Result<()> {
+        self.enqueue_with_position(stream_id, arrays, work).1
+    }
+
+    /// The same, with the place of the work, even if it fails.
+    fn enqueue_with_position(
+        &self,
+        stream_id: usize,
+        arrays: &dyn ArrayUses,
+        work: impl FnOnce(Handle) -> Result<()>,
+    ) -> (StreamPosition, Result<()>) {
+        let mut streams = lock(&self.streams);
+        let mut ordered = Ok(());
+        arrays.each(&mut |array, writes| {
+            if ordered.is_ok() {
+                ordered = streams.order(&self.driver, stream_id, &array.usage(), writes);
+            }
+        });
+        let stream = streams.handle(stream_id);
+        drop(streams);
+        let is_ordered = ordered.is_ok();
+        let outcome = ordered.and_then(|()| work(stream));
+        // The arrays are borrowed, or held by a batch, so nothing that conflicts has come between.
+        let position = lock(&self.streams).advance(stream_id);
+        if is_ordered {
+            arrays.each(&mut |array, writes| array.usage().note(position, writes));
+        }
+        (position, outcome)
+    }
+
+    /// Waits for every lane.
+    fn drain(&self) -> Result<()> {
+        let handles = lock(&self.streams).handles();
+        handles.into_iter().map(|stream| self.driver.synchronize(stream)).fold(Ok(()), Result::and)
+    }
+
+    /// What sets the condition of a loop in a graph, if the driver has those.
+    fn condition_setter(&self) -> Option<LaunchConfig> {
+        let load = || {
+            let explain = |error: &Error| {
+                tracing::info!(device = self.statistics.name, "a `while` will wait in each round: {error}")
+            };
+            self.driver.condition_setter().inspect_err(explain).ok()
+        };
+        self.setter.get_or_init(load).as_ref().map(|setter| setter.1)
+    }
+}
+
+impl Drop for GpuBackend {
+    fn drop(&mut self) {
+        // Printing can panic, which would abort a thread that is unwinding.
+        let _ = catch_unwind(AssertUnwindSafe(|| self.prints.show(self)));
+        self.prints.close(self);
+        lock(&self.contexts).clear();
+        let _ = self.drain().and(self.trim(0)).and(self.free_locals());
+        self.sequence_numbers.forget_dropped(|| false);
+    }
+}
+
+impl Backend for Arc<GpuBackend> {
+    fn allocate(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
+        GpuBackend::allocate(self, bytes, caller)
+    }
+
+    unsafe fn free(&self, memory: &Allocation, owner: Option<Box<dyn Send>>) {
+        GpuBackend::free(self, memory, owner);
+    }
+
+    fn release_memory(&self) -> Result<()> {
+        self.flush_before(&()).and_then(|()| self.trim(0))
+    }
+
+    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.upload_first(memory, fill) }
+    }
+
+    unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.upload(memory, fill, caller) }
+    }
+
+    unsafe fn read(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.download(memory, take) }
+    }
+
+    unsafe fn start_read(&self, memory: &Allocation) -> Result<Box<dyn Readback>> {
+        // SAFETY: as the caller promises.
+        Ok(Box::new(unsafe { self.start_download(memory) }?))
+    }
+
+    unsafe fn copy(
+        &self,
+        to: &Allocation,
+        source: &dyn Backend,
+        from: &Allocation,
+        caller: Caller,
+    ) -> Option<Result<()>> {
+        let source =
+            (source as &dyn Any).downcast_ref::<Self>().filter(|source| self.driver.is_peer(&source.driver))?;
+        // SAFETY: as the caller promises.
+        Some(unsafe { self.copy_from(to, source, from, caller) })
+    }
+
+    fn sync(&self, stream_key: Option<&StreamKey>) -> Result<()> {
+        self.flush_before(&())?;
+        let fault_check = FaultCheck::start(self, stream_key.map_or(Awaited::Device, Awaited::Stream))?;
+        let stream = stream_key.map(|stream_key| lock(&self.streams).handle(stream_key.id));
+        stream.map_or_else(|| self.drain(), |stream| self.driver.synchronize(stream))?;
+        self.prints.show(self)?;
+        fault_check.finish(self).and_then(|()| self.trim_excess())
+    }
+
+    fn open_stream(&self) -> Result<usize> {
+        self.retry_with_room(Location::caller(), || lock(&self.streams).open(&self.driver))
+    }
+
+    fn close_stream(&self, stream_id: usize) {
+        lock(&self.streams).close(stream_id);
+    }
+
+    fn record_event(&self, stream_key: Option<&StreamKey>) -> Result<Option<Box<dyn BackendEvent>>> {
+        Ok(Some(Box::new(GpuEvent::new(self, stream_key)?)))
+    }
+
+    fn load(&self, _: &Request, _: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
+        Ok(Arc::new(run::GpuKernel::new(self, built)?))
+    }
+
+    fn graph_runner(&self) -> Box<dyn GraphRunner> {
+        Box::new(Batch::new(self))
+    }
+
+    #[cfg(feature = "dlpack")]
+    fn export(&self, memory: &Allocation) {
+        memory.tracker.usage().is_exported = true;
+    }
+
+    #[cfg(feature = "raw")]
+    fn lend(&self, memory: &Allocation, writes: bool, stream_id: usize, work: &mut dyn FnMut(usize)) -> Result<()> {
+        let array = (&memory.tracker, writes);
+        self.flush_before(&array)?;
+        self.enqueue(stream_id, &array, |stream| self.driver.make_current().map(|_current| work(stream.0)))
+    }
+
+    fn settle_profile(&self) -> Result<()> {
+        self.flush_before(&()).and_then(|()| self.settle_timing())
+    }
+}

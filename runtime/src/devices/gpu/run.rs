@@ -1,0 +1,237 @@
+//! Loads a kernel on a GPU, and enqueues its stages.
+
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+
+use quadrille_codegen::{CARRIER, StageInterface};
+use quadrille_ir::schedule::Launch;
+use quadrille_ir::{Count, Flow, Register};
+
+use super::GpuBackend;
+use super::command_list::{Command, CommandList, Params, spill_bytes, steps};
+use super::driver::{Handle, LaunchConfig, Module};
+use super::faults::SEQUENCE_STEP;
+use super::instances::Instances;
+use super::launch_context::{Addresses, Requirements, Submission};
+use crate::backend::{Call, Executable};
+use crate::base::{Caller, Result, lock, waits};
+use crate::compile::{Built, KernelInfo};
+use crate::devices::print_log;
+use crate::statistics::Activity;
+
+const LOOP_ON_HOST: &str = "a `while` around parallel loops, whose condition this driver cannot test on the device,";
+
+pub(super) struct GpuKernel {
+    built: Built,
+    info: Arc<KernelInfo>,
+    module: Option<Module>,
+    configs: Vec<LaunchConfig>,
+    /// Present if the arguments of some stage are spilled. They follow the frame.
+    carrier: Option<LaunchConfig>,
+    pub requirements: Requirements,
+    /// What its stamps carry.
+    number: u64,
+    /// How many prints the device knew before its own.
+    earlier_prints: usize,
+    /// If it has a `while` that the driver can run, the graphs that it is launched as.
+    graphs: Option<Mutex<Instances>>,
+    gpu: Arc<GpuBackend>,
+}
+
+impl GpuKernel {
+    pub fn new(gpu: &Arc<GpuBackend>, mut built: Built) -> Result<Self> {
+        let spill_bytes = built.interfaces.iter().map(|stage| spill_bytes(&stage.spilled)).max().unwrap_or(0);
+        let mut info = built.info(gpu.driver.info.processors.into());
+        let mut module = None;
+        let mut configs = Vec::new();
+        let mut carrier = None;
+        let mut local_bytes = 0;
+        let caller = Location::caller();
+        let code = std::mem::take(&mut built.code);
+        if !built.interfaces.is_empty() {
+            // SAFETY: the code was compiled for this GPU.
+            let module =
+                module.insert(gpu.retry_with_room(caller, || unsafe { Module::load(&gpu.driver, code.clone()) })?);
+            for (((launch, threads), interface), info) in
+                built.outline.stages.iter().zip(&built.interfaces).zip(&mut info.stages)
+            {
+                // A driver may put off the loading of a function's code until it is asked for.
+                let config = gpu.retry_with_room(caller, || {
+                    module.function(&interface.symbol, *threads, launch.shared_bytes() as u32)
+                })?;
+                local_bytes = module.local_bytes(config).unwrap_or(0).max(local_bytes);
+                info.resources = module.resources(config).ok();
+                configs.push(config);
+            }
+            carrier = (spill_bytes > 0).then(|| module.function(CARRIER, 1, 0)).transpose()?;
+        }
+        let requirements = Requirements {
+            frame_bytes: built.outline.frame_bytes as usize + spill_bytes,
+            bounce_bytes: 0,
+            local_bytes,
+            stages: configs.len(),
+            can_fault: !built.source.sites.is_empty(),
+            prints: !built.source.prints.is_empty(),
+        };
+        let number = gpu.sequence_numbers.register(&built.source)?;
+        let earlier_prints = gpu.prints.register(&built.source.prints);
+        let graphs = (built.outline.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
+        Ok(Self {
+            built,
+            info: info.into(),
+            module,
+            configs,
+            carrier,
+            requirements,
+            number,
+            earlier_prints,
+            graphs,
+            gpu: gpu.clone(),
+        })
+    }
+
+    /// Whether the host must test the condition of a `while` in it.
+    pub fn waits(&self) -> bool {
+        self.built.outline.repeats() && self.graphs.is_none()
+    }
+
+    /// Adds its stages to a script, with stamps from `first_stamp` on.
+    pub fn write(
+        &self,
+        command_list: &mut CommandList,
+        registers: &mut [u64],
+        addresses: Addresses,
+        first_sequence: u64,
+    ) {
+        registers[Register::FRAME.index()] = addresses.frame;
+        registers[Register::RECORD.index()] = addresses.record;
+        registers[Register::LOG.index()] = addresses.log;
+        registers[Register::FIRST_STAMP.index()] = first_sequence + self.number;
+        self.write_flow(command_list, registers, &self.built.outline.flow);
+    }
+
+    fn write_flow(&self, command_list: &mut CommandList, registers: &mut [u64], flow: &[Flow]) {
+        for step in flow {
+            match step {
+                &Flow::Run(stage) => self.write_stage(command_list, registers, stage),
+                Flow::Repeat(flag, body) => {
+                    command_list.repeat(registers[Register::FRAME.index()] + flag, |command_list| {
+                        self.write_flow(command_list, registers, body)
+                    });
+                }
+            }
+        }
+    }
+
+    fn write_stage(&self, command_list: &mut CommandList, registers: &mut [u64], stage: usize) {
+        let mut config = self.configs[stage];
+        if let (Launch::Loop(partition), _) = &self.built.outline.stages[stage] {
+            let groups = match partition.count {
+                Count::Const(count) => partition.blocks(count),
+                Count::Register(register) => partition.blocks(registers[register.index()]),
+                Count::Frame(_) => partition.blind_blocks(),
+            };
+            registers[Register::GROUPS.index()] = groups;
+            config.groups = groups as u32;
+        }
+        if config.groups == 0 {
+            return;
+        }
+        registers[Register::STAMP.index()] = registers[Register::FIRST_STAMP.index()] + stage as u64 * SEQUENCE_STEP;
+        let StageInterface { params, spilled, .. } = &self.built.interfaces[stage];
+        let spill = registers[Register::FRAME.index()] + self.built.outline.frame_bytes;
+        let carrier = self.carrier.filter(|_| !spilled.is_empty());
+        carrier.into_iter().for_each(|carrier| command_list.carry(carrier, spilled, registers, spill));
+        command_list.launch(
+            config,
+            Some(stage),
+            params.iter().map(|param| registers[param.index()]).chain(carrier.map(|_| spill)),
+        );
+    }
+
+    /// Enqueues its stages. The registers must be as [`Executable::run`] says.
+    pub unsafe fn enqueue(&self, registers: &mut [u64], submission: &mut Submission) -> Result<()> {
+        let gpu = &self.gpu;
+        let stream_id = submission.context.stream_id;
+        submission.command_list.clear();
+        let Some(graphs) = &self.graphs else {
+            self.write(submission.command_list, registers, submission.addresses, submission.next_sequence);
+            submission.next_sequence += self.requirements.stages as u64 * SEQUENCE_STEP;
+            let CommandList { commands, params } = &mut *submission.command_list;
+            // SAFETY: the caller vouches for the arguments, and the rest are the channel's.
+            return unsafe { self.replay(commands, params, (stream_id, submission.stream), submission.caller) };
+        };
+        if self.requirements.can_fault {
+            gpu.builtins()?.seal(submission.command_list, submission.addresses.record);
+        }
+        self.write(submission.command_list, registers, submission.addresses, SEQUENCE_STEP);
+        let activity = || Activity::Whole(self.info.clone());
+        // SAFETY: as above. The graphs go with this kernel, so they need not keep it loaded.
+        gpu.timed(stream_id, submission.stream, activity, || unsafe {
+            lock(graphs).launch(gpu, submission, 0, std::iter::empty())
+        })
+    }
+
+    /// Makes the launches of its own script one by one, and tests the conditions of loops on the host.
+    unsafe fn replay(
+        &self,
+        commands: &[Command],
+        params: &mut Params,
+        on: (usize, Handle),
+        caller: Caller,
+    ) -> Result<()> {
+        let gpu = &self.gpu;
+        let (stream_id, stream) = on;
+        // SAFETY: as the caller promises. A flag is a byte of the frame.
+        steps(commands).try_for_each(|(command, body)| unsafe {
+            match *command {
+                Command::Launch { config, params: ref range, stage: None } => {
+                    gpu.retry_with_room(caller, || gpu.driver.launch(config, params.pointers(range), stream))
+                }
+                Command::Launch { config, params: ref range, stage: Some(stage) } => {
+                    let activity = || Activity::Stage(self.info.clone(), stage, config.groups.into());
+                    let launch = || gpu.driver.launch(config, params.pointers(range), stream);
+                    gpu.timed(stream_id, stream, activity, || gpu.retry_with_room(caller, launch))
+                }
+                Command::Repeat { flag, .. } => loop {
+                    let mut again = [0];
+                    gpu.statistics.wait(LOOP_ON_HOST, caller, || gpu.driver.read(&mut again, flag, stream))?;
+                    if again == [0] {
+                        break Ok(());
+                    }
+                    self.replay(body, params, on, caller)?;
+                },
+            }
+        })
+    }
+}
+
+impl Executable for GpuKernel {
+    fn info(&self) -> &Arc<KernelInfo> {
+        &self.info
+    }
+
+    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
+        print_log::describe(registers, self.earlier_prints);
+        self.built.run_host(registers)
+    }
+
+    unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()> {
+        if self.waits() {
+            waits::allowed(LOOP_ON_HOST, call.caller)?;
+        }
+        self.gpu.flush_before(call.arrays)?;
+        let origin = self.gpu.origin(call.stream_key, call.caller)?;
+        // SAFETY: as the caller promises.
+        self.gpu.submit(&origin, call.arrays, self.requirements, |mut submission| unsafe {
+            self.enqueue(registers, &mut submission)
+        })
+    }
+}
+
+impl Drop for GpuKernel {
+    fn drop(&mut self) {
+        // It may still be running, and to wait for it here would be a hidden wait.
+        self.gpu.retire(Box::new(self.module.take()));
+    }
+}

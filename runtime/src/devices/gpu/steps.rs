@@ -1,0 +1,194 @@
+//! The work that a batch has gathered, and how it is launched: as one of the driver's graphs, or step by step.
+
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::GpuBackend;
+use super::batch::Batch;
+use super::builtins::STORED_BYTES;
+use super::faults::SEQUENCE_STEP;
+use super::instances::Instances;
+use super::launch_context::{Origin, Requirements, Submission};
+use super::run::GpuKernel;
+use crate::base::Result;
+use crate::memory::{ArrayUses, Tracker};
+use crate::statistics::{Activity, TransferKind};
+
+/// Fills of up to this many bytes in all travel as the parameters of a graph's nodes. More are uploaded ahead of it.
+const MAX_STORED_BYTES: usize = 8 * STORED_BYTES;
+
+pub(super) enum Step {
+    Launch {
+        kernel: Arc<GpuKernel>,
+        registers: Range<usize>,
+    },
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: usize,
+    },
+    /// A copy from the values, which by then are in the channel's inbox.
+    Fill {
+        to: u64,
+        offset: usize,
+        bytes: usize,
+    },
+}
+
+/// Its lists keep their capacity from run to run.
+#[derive(Default)]
+pub(super) struct Steps {
+    pub list: Vec<Step>,
+    /// Those of all the launches.
+    pub registers: Vec<u64>,
+    /// The bytes of all the fills.
+    pub values: Vec<u8>,
+    pub requirements: Requirements,
+    held: Held,
+    /// A hash of which array stands where. It differs between the two phases of a double buffer.
+    arrangement: u64,
+}
+
+/// The arrays that the steps use, by the address of their trackers, each with whether a step may write it.
+#[derive(Default)]
+struct Held(FxHashMap<usize, (Arc<Tracker>, bool)>);
+
+impl ArrayUses for Held {
+    fn each(&self, visit: &mut dyn FnMut(&Arc<Tracker>, bool)) {
+        self.0.values().for_each(|(array, writes)| visit(array, *writes));
+    }
+}
+
+impl Steps {
+    /// Holds the arrays for `batch`, unless another batch is in the way. That batch is returned, to be flushed.
+    #[inline]
+    pub fn hold(&mut self, batch: &Arc<Batch>, arrays: &dyn ArrayUses) -> Option<Arc<Batch>> {
+        let mut obstacle = None;
+        arrays.each(&mut |array, writes| {
+            let key = Arc::as_ptr(array).addr();
+            self.arrangement = (self.arrangement ^ key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            let entry = self.held.0.entry(key);
+            if obstacle.is_some() || matches!(&entry, Entry::Occupied(held) if held.get().1 || !writes) {
+                return;
+            }
+            let mut usage = array.usage();
+            obstacle = usage.holder(Some(batch), writes);
+            if obstacle.is_none() {
+                usage.holders.retain(|holder| !Arc::ptr_eq(&holder.0, batch));
+                usage.holders.push((batch.clone(), writes));
+                entry.or_insert_with(|| (array.clone(), writes)).1 = writes;
+            }
+        });
+        obstacle
+    }
+
+    /// Forgets the steps, lets go of their arrays, and frees those that have been dropped.
+    pub fn clear(&mut self, batch: &Arc<Batch>, gpu: &GpuBackend) {
+        for (_, (array, _)) in self.held.0.drain() {
+            let mut usage = array.usage();
+            usage.holders.retain(|holder| !Arc::ptr_eq(&holder.0, batch));
+            let dropped = usage.dropped.take();
+            drop(usage);
+            if let Some(dropped) = dropped {
+                gpu.free(&dropped.memory, dropped.owner);
+            }
+        }
+        self.list.clear();
+        self.registers.clear();
+        self.values.clear();
+        self.requirements = Requirements::default();
+        self.arrangement = 0;
+    }
+
+    /// Enqueues the steps.
+    ///
+    /// # Safety
+    /// The registers of each launch are as [`Executable::run`](crate::backend::Executable::run) says, and each address
+    /// is that of an array that is held.
+    pub unsafe fn launch(&mut self, gpu: &GpuBackend, origin: &Origin, instances: &mut Instances) -> Result<()> {
+        if self.list.is_empty() {
+            return Ok(());
+        }
+        let Self { list, registers, values, requirements, held, arrangement } = self;
+        let requirements = Requirements { bounce_bytes: values.len().next_multiple_of(STORED_BYTES), ..*requirements };
+        // A profiler times each loop, which it cannot do inside a driver's graph.
+        let is_graph = gpu.driver.has_graphs() && !gpu.statistics.timeline.is_on();
+        gpu.submit(origin, held, requirements, |mut submission| {
+            if is_graph && (1..=MAX_STORED_BYTES).contains(&values.len()) {
+                gpu.builtins()?.store(submission.command_list, submission.bounce_buffer, values);
+            } else if !values.is_empty() {
+                let mut staged = gpu.staging.take(values.len())?;
+                staged.bytes()?.copy_from_slice(values);
+                // SAFETY: the inbox has that many bytes.
+                unsafe { staged.upload(submission.bounce_buffer, 0..values.len(), submission.stream) }?;
+            }
+            if !is_graph {
+                // SAFETY: as the caller promises.
+                return list.iter().try_for_each(|step| unsafe { step.launch(gpu, registers, &mut submission) });
+            }
+            if requirements.can_fault {
+                gpu.builtins()?.seal(submission.command_list, submission.addresses.record);
+            }
+            list.iter()
+                .try_fold(SEQUENCE_STEP, |sequence, step| step.write(gpu, registers, &mut submission, sequence))?;
+            let kernels = list.iter().filter_map(|step| match step {
+                Step::Launch { kernel, .. } => Some(kernel.clone()),
+                _ => None,
+            });
+            // SAFETY: as the caller promises.
+            unsafe { instances.launch(gpu, &mut submission, *arrangement, kernels) }
+        })
+    }
+}
+
+impl Step {
+    /// Adds it to the turn's script with stamps from `stamp` on, and returns the next that is free.
+    #[inline]
+    fn write(
+        &self,
+        gpu: &GpuBackend,
+        all_registers: &mut [u64],
+        submission: &mut Submission,
+        sequence: u64,
+    ) -> Result<u64> {
+        let (to, from, bytes) = match *self {
+            Self::Launch { ref kernel, ref registers } => {
+                kernel.write(
+                    submission.command_list,
+                    &mut all_registers[registers.clone()],
+                    submission.addresses,
+                    sequence,
+                );
+                return Ok(sequence + kernel.requirements.stages as u64 * SEQUENCE_STEP);
+            }
+            Self::Copy { to, from, bytes } => (to, from, bytes),
+            Self::Fill { to, offset, bytes } => (to, submission.bounce_buffer + offset as u64, bytes),
+        };
+        gpu.builtins()?.copy(submission.command_list, submission.addresses.record, to, from, bytes);
+        Ok(sequence)
+    }
+
+    /// Enqueues it alone. The safety conditions are those of [`Steps::launch`].
+    unsafe fn launch(&self, gpu: &GpuBackend, all_registers: &mut [u64], submission: &mut Submission) -> Result<()> {
+        let (kind, to, from, bytes) = match *self {
+            Self::Launch { ref kernel, ref registers } => {
+                // SAFETY: as the caller promises.
+                return unsafe { kernel.enqueue(&mut all_registers[registers.clone()], submission) };
+            }
+            Self::Copy { to, from, bytes } => (TransferKind::Within, to, from, bytes),
+            Self::Fill { to, offset, bytes } => {
+                (TransferKind::ToDevice, to, submission.bounce_buffer + offset as u64, bytes)
+            }
+        };
+        // SAFETY: as the caller promises.
+        gpu.timed(
+            submission.context.stream_id,
+            submission.stream,
+            || Activity::Transfer(kind, bytes),
+            || unsafe { gpu.copy_unless_faulted(submission, to, from, bytes) },
+        )
+    }
+}

@@ -1,0 +1,274 @@
+//! Copies to, from and between GPUs.
+//!
+//! A copy to an array must not happen if it is behind a fault, but a driver's copy cannot be called off. So where a
+//! fault is possible, a kernel copies instead, which first looks at the record. What comes from the host or from
+//! another GPU reaches that kernel through the channel's inbox.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::GpuBackend;
+use super::command_list::{Command, CommandList};
+use super::faults::{Awaited, FaultCheck};
+use super::launch_context::{Origin, Requirements, Submission};
+use super::staging::Staged;
+use crate::backend::Readback;
+use crate::base::{Caller, Result, lock, try_filled};
+use crate::memory::{Allocation, ArrayUses};
+use crate::statistics::{Activity, TransferKind};
+
+/// The methods are unsafe because the memory must be live, and of its device.
+impl GpuBackend {
+    /// Returns pinned memory with what `fill` writes.
+    fn stage(&self, bytes: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<Staged> {
+        let mut staged = self.staging.take(bytes)?;
+        let bytes = staged.bytes()?;
+        // Padding is not filled.
+        bytes.fill(0);
+        fill(bytes);
+        Ok(staged)
+    }
+
+    /// Gives a new array its values. No work has used it, so no fault and no batch comes before that.
+    pub unsafe fn upload_first(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.upload_unchecked(memory, self.stage(memory.bytes, fill)?) }
+    }
+
+    /// Enqueues the driver's own copy, on a lane that uses the memory anyway.
+    unsafe fn upload_unchecked(&self, memory: &Allocation, mut staged: Staged) -> Result<()> {
+        let stream_id = memory.tracker.usage().stream_for_write();
+        let activity = || Activity::Transfer(TransferKind::ToDevice, memory.bytes);
+        self.enqueue(stream_id, &(&memory.tracker, true), |stream| {
+            // SAFETY: as the caller promises.
+            self.timed(stream_id, stream, activity, || unsafe {
+                staged.upload(memory.address, 0..memory.bytes, stream)
+            })
+        })
+    }
+
+    pub unsafe fn upload(&self, to: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
+        if to.bytes == 0 {
+            return Ok(());
+        }
+        if let Some(batch) = self.current_batch().filter(|_| to.bytes <= self.bounce_bytes) {
+            return batch.fill(to, fill);
+        }
+        let mut staged = self.stage(to.bytes, fill)?;
+        let written = (&to.tracker, true);
+        self.flush_before(&written)?;
+        if !self.could_be_behind_fault(&written) {
+            // SAFETY: as the caller promises.
+            return unsafe { self.upload_unchecked(to, staged) };
+        }
+        let requirements = Requirements { bounce_bytes: to.bytes.min(self.bounce_bytes), ..Requirements::default() };
+        self.submit(&self.origin_of_copy(&written, caller)?, &written, requirements, |mut submission| {
+            let stream = submission.stream;
+            // SAFETY: as the caller promises.
+            unsafe {
+                self.receive(&mut submission, TransferKind::ToDevice, to, |at, part| staged.upload(at, part, stream))
+            }
+        })
+    }
+
+    /// Whether a copy by this thread that uses these arrays could be behind a fault. If not, it needs no channel.
+    fn could_be_behind_fault(&self, arrays: &dyn ArrayUses) -> bool {
+        let thread = std::thread::current().id();
+        let contexts = lock(&self.contexts);
+        contexts.iter().any(|context| {
+            let fault_state = lock(&context.fault_state);
+            let mut is_concerned = fault_state.thread == thread;
+            arrays.each(&mut |array, _| is_concerned |= array.usage().pending_writers.iter().any(|it| it.is(context)));
+            is_concerned && fault_state.is_pending()
+        })
+    }
+
+    /// Returns where a copy goes, which is not given a launcher. In a graph that is the graph's stream. Otherwise it
+    /// is the stream on which this thread last used one of the arrays, so that streams go on overlapping.
+    fn origin_of_copy(&self, arrays: &dyn ArrayUses, caller: Caller) -> Result<Origin> {
+        if let Some(origin) = self.current_batch().and_then(|batch| batch.origin()) {
+            return Ok(Origin { caller, ..origin });
+        }
+        let mut stream_id = None;
+        arrays.each(&mut |array, _| stream_id = stream_id.or(array.usage().last_stream_id));
+        let thread = std::thread::current().id();
+        let contexts = lock(&self.contexts);
+        let stream = contexts
+            .iter()
+            .find(|it| Some(it.stream_id) == stream_id && !it.is_orphan() && it.is_used_by(thread))
+            .cloned();
+        drop(contexts);
+        stream.map_or_else(|| self.origin(None, caller), |context| Ok(Origin { context, thread, caller }))
+    }
+
+    /// Replaces the contents of `to` with what `send` copies, part by part, to the addresses that it is given.
+    unsafe fn receive(
+        &self,
+        submission: &mut Submission,
+        kind: TransferKind,
+        to: &Allocation,
+        mut send: impl FnMut(u64, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        self.timed(
+            submission.context.stream_id,
+            submission.stream,
+            || Activity::Transfer(kind, to.bytes),
+            || {
+                if !submission.may_have_fault {
+                    return send(to.address, 0..to.bytes);
+                }
+                (0..to.bytes).step_by(self.bounce_bytes).try_for_each(|start| {
+                    let part = start..to.bytes.min(start + self.bounce_bytes);
+                    send(submission.bounce_buffer, part.clone())?;
+                    // SAFETY: as the caller promises, and the inbox has room for a part.
+                    unsafe {
+                        self.copy_unless_faulted(
+                            submission,
+                            to.address + start as u64,
+                            submission.bounce_buffer,
+                            part.len(),
+                        )
+                    }
+                })
+            },
+        )
+    }
+
+    /// Enqueues a copy within the GPU, which does nothing if the channel's record has a fault by then.
+    pub unsafe fn copy_unless_faulted(
+        &self,
+        submission: &mut Submission,
+        to: u64,
+        from: u64,
+        bytes: usize,
+    ) -> Result<()> {
+        submission.command_list.clear();
+        self.builtins()?.copy(submission.command_list, submission.addresses.record, to, from, bytes);
+        let CommandList { commands, params } = &mut *submission.command_list;
+        commands.iter().try_for_each(|command| match command {
+            // SAFETY: as the caller promises.
+            Command::Launch { config, params: range, .. } => unsafe {
+                self.retry_with_room(submission.caller, || {
+                    self.driver.launch(*config, params.pointers(range), submission.stream)
+                })
+            },
+            Command::Repeat { .. } => Ok(()),
+        })
+    }
+
+    /// Waits for the lane that wrote it, and for no other that it does not depend on.
+    pub unsafe fn download(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.flush_before(&(&memory.tracker, false))?;
+        let fault_check = FaultCheck::start(self, Awaited::Array(memory))?;
+        self.prints.show(self)?;
+        fault_check.finish(self)?;
+        let stream_id = memory.tracker.usage().stream_for_read();
+        let mut bytes = try_filled(0, memory.bytes)?;
+        let stream = lock(&self.streams).handle(stream_id);
+        let activity = Activity::Transfer(TransferKind::ToHost, memory.bytes);
+        // SAFETY: as the caller promises. The copy ends here, so later writers need not know of it.
+        self.timed(stream_id, stream, || activity, || unsafe { self.driver.read(&mut bytes, memory.address, stream) })?;
+        take(&bytes);
+        self.trim_excess()
+    }
+
+    pub unsafe fn start_download(self: &Arc<Self>, memory: &Allocation) -> Result<GpuReadback> {
+        self.flush_before(&(&memory.tracker, false))?;
+        let fault_check = FaultCheck::start(self, Awaited::Array(memory))?;
+        let mut staged = self.staging.take(memory.bytes)?;
+        let stream_id = memory.tracker.usage().stream_for_read();
+        let activity = Activity::Transfer(TransferKind::ToHost, memory.bytes);
+        self.enqueue(stream_id, &(&memory.tracker, false), |stream| {
+            // SAFETY: as the caller promises.
+            self.timed(stream_id, stream, || activity, || unsafe { staged.download(memory.address, stream) })
+        })?;
+        Ok(GpuReadback { fault_check, staged, gpu: self.clone() })
+    }
+
+    /// Copies as many bytes from this device, or from one whose driver is a peer.
+    pub unsafe fn copy_from(&self, to: &Allocation, source: &Self, from: &Allocation, caller: Caller) -> Result<()> {
+        if to.bytes == 0 {
+            return Ok(());
+        }
+        if !std::ptr::eq(self, source) {
+            // SAFETY: as the caller promises.
+            return unsafe { self.copy_from_peer(to, source, from, caller) };
+        }
+        if let Some(batch) = self.current_batch() {
+            return batch.copy(to, from);
+        }
+        let arrays = ((&to.tracker, true), (&from.tracker, false));
+        let activity = || Activity::Transfer(TransferKind::Within, to.bytes);
+        self.flush_before(&arrays)?;
+        if !self.could_be_behind_fault(&arrays) {
+            let stream_id = to.tracker.usage().stream_for_write();
+            // SAFETY: as the caller promises.
+            let copy = |stream| unsafe { self.driver.copy(to.address, &self.driver, from.address, to.bytes, stream) };
+            return self.enqueue(stream_id, &arrays, |stream| self.timed(stream_id, stream, activity, || copy(stream)));
+        }
+        self.submit(&self.origin_of_copy(&arrays, caller)?, &arrays, Requirements::default(), |mut submission| {
+            // SAFETY: as the caller promises.
+            self.timed(submission.context.stream_id, submission.stream, activity, || unsafe {
+                self.copy_unless_faulted(&mut submission, to.address, from.address, to.bytes)
+            })
+        })
+    }
+
+    unsafe fn copy_from_peer(&self, to: &Allocation, source: &Self, from: &Allocation, caller: Caller) -> Result<()> {
+        let read = (&from.tracker, false);
+        let written = (&to.tracker, true);
+        source.flush_before(&read)?;
+        self.flush_before(&written)?;
+        self.driver.connect(&source.driver);
+        source.driver.connect(&self.driver);
+        // One channel of the source inherits every fault there that the copy is behind, and passes it on.
+        let donor = source.could_be_behind_fault(&read).then(|| source.origin_of_copy(&read, caller)).transpose()?;
+        if let Some(donor) = &donor {
+            source.submit(donor, &read, Requirements::default(), |_| Ok(()))?;
+            source.sequence_numbers.are_shared.store(true, Relaxed);
+        }
+        let source_stream_id =
+            donor.as_ref().map_or_else(|| from.tracker.usage().stream_for_read(), |donor| donor.context.stream_id);
+        let record = donor.as_ref().map(|donor| &donor.context.record);
+        let origin = self.origin_of_copy(&written, caller)?;
+        let bounce_bytes = to.bytes.min(self.bounce_bytes).max(record.map_or(0, |record| record.bytes));
+        let requirements = Requirements { bounce_bytes, can_fault: record.is_some(), ..Requirements::default() };
+        // The source's lane waits for the copy in turn, and so stands for it there.
+        source.enqueue(source_stream_id, &read, |source_stream| {
+            let ready = source.fences.at(source_stream)?;
+            // SAFETY: as the caller promises, and the inbox has room for a record.
+            self.submit(&origin, &written, requirements, |mut submission| unsafe {
+                let stream = submission.stream;
+                let send = |to, from, bytes| self.driver.copy(to, &source.driver, from, bytes, stream);
+                self.driver.follow(stream, &ready)?;
+                if let Some(record) = record {
+                    send(submission.bounce_buffer, record.address, record.bytes)?;
+                    self.launch_inherit(submission.addresses.record, submission.bounce_buffer, u64::MAX, stream)?;
+                    submission.may_have_fault = true;
+                }
+                let send_part = |at, part: Range<usize>| send(at, from.address + part.start as u64, part.len());
+                self.receive(&mut submission, TransferKind::FromPeer, to, send_part)?;
+                source.driver.follow(source_stream, &*self.fences.at(stream)?)
+            })
+        })
+    }
+}
+
+pub(super) struct GpuReadback {
+    fault_check: FaultCheck,
+    staged: Staged,
+    gpu: Arc<GpuBackend>,
+}
+
+impl Readback for GpuReadback {
+    fn is_ready(&mut self) -> Result<bool> {
+        Ok(self.fault_check.is_ready()? & self.staged.is_ready()?)
+    }
+
+    fn finish(self: Box<Self>, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let Self { fault_check, mut staged, gpu } = *self;
+        fault_check.finish(&gpu)?;
+        staged.bytes().map(|bytes| take(bytes))
+    }
+}

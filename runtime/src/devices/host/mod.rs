@@ -1,0 +1,156 @@
+//! Devices whose arrays are in host memory: the CPU and the checker. Their work is done when each call returns,
+//! so a fault comes back from its launch, unless a graph holds it back.
+
+pub(crate) mod halt;
+pub(super) mod memory;
+mod workspace;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use self::halt::HostGraphRunner;
+pub(super) use self::workspace::Workspaces;
+use crate::backend::{Backend, Executable, GraphRunner, Opened, Readback, StreamKey};
+use crate::base::{Caller, Result, Spec, physical_bytes, try_filled};
+use crate::compile::{Built, Platform, Request};
+use crate::memory::{Allocation, Heap, KEPT_BYTES};
+use crate::statistics::{Activity, Statistics, TransferKind};
+
+/// What runs kernels on host memory.
+pub(crate) trait Engine: Send + Sync {
+    fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>>;
+
+    /// Frees the workspace that it keeps.
+    fn release_memory(&self) {}
+}
+
+pub(crate) struct Host {
+    engine: Box<dyn Engine>,
+    heap: Arc<Heap>,
+    statistics: Arc<Statistics>,
+}
+
+impl Host {
+    pub fn open<E: Engine + 'static>(
+        platform: Platform,
+        spec: &Spec,
+        engine: impl FnOnce(&Arc<Heap>, Arc<Statistics>) -> E,
+    ) -> Result<Opened> {
+        let heap = Heap::new(&platform.name, spec, physical_bytes)?;
+        let statistics = Statistics::new(&platform.name, &heap);
+        let host = Self {
+            engine: Box::new(engine(&heap, statistics.clone())),
+            heap: heap.clone(),
+            statistics: statistics.clone(),
+        };
+        Ok(Opened { platform, heap, statistics, backend: Box::new(host) })
+    }
+
+    fn trim(&self, limit: usize) {
+        memory::trim(&self.heap, limit);
+    }
+
+    fn transfer(&self, kind: TransferKind, memory: &Allocation, copy: impl FnOnce(*mut u8, usize)) {
+        self.statistics
+            .timed(|| Activity::Transfer(kind, memory.bytes), || copy(memory::pointer(memory.address), memory.bytes));
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.trim(0);
+    }
+}
+
+impl Backend for Host {
+    fn allocate(&self, bytes: usize, _: Caller) -> Result<Allocation> {
+        let (memory, is_reused) =
+            self.heap.take(bytes, |bytes| Ok(memory::allocate(bytes)), || self.release_memory())?;
+        if is_reused {
+            // SAFETY: it has that many bytes, and no other user.
+            unsafe { memory::pointer(memory.address).write_bytes(0, bytes) };
+        }
+        Ok(memory)
+    }
+
+    unsafe fn free(&self, memory: &Allocation, owner: Option<Box<dyn Send>>) {
+        if owner.is_none() {
+            self.heap.keep(memory);
+            self.trim(KEPT_BYTES);
+        }
+    }
+
+    fn release_memory(&self) -> Result<()> {
+        self.engine.release_memory();
+        self.trim(0);
+        Ok(())
+    }
+
+    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        self.transfer(TransferKind::ToDevice, memory, |start, len| {
+            // SAFETY: the memory is live and initialised, and nothing else uses it.
+            fill(unsafe { std::slice::from_raw_parts_mut(start, len) })
+        });
+        Ok(())
+    }
+
+    unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), _: Caller) -> Result<()> {
+        // SAFETY: as the caller promises.
+        if halt::is_halted(&self.statistics) { Ok(()) } else { unsafe { self.write(memory, fill) } }
+    }
+
+    unsafe fn read(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        halt::report(&self.statistics)?;
+        self.transfer(TransferKind::ToHost, memory, |start, len| {
+            // SAFETY: the memory is live and initialised, and nothing writes it.
+            take(unsafe { std::slice::from_raw_parts(start, len) })
+        });
+        Ok(())
+    }
+
+    unsafe fn start_read(&self, memory: &Allocation) -> Result<Box<dyn Readback>> {
+        let mut copy = try_filled(0, memory.bytes)?;
+        // SAFETY: as the caller promises.
+        unsafe { self.read(memory, &mut |bytes| copy.copy_from_slice(bytes)) }?;
+        Ok(Box::new(copy))
+    }
+
+    unsafe fn copy(&self, to: &Allocation, source: &dyn Backend, from: &Allocation, _: Caller) -> Option<Result<()>> {
+        let source = (source as &dyn Any).downcast_ref::<Self>()?;
+        if halt::is_halted(&self.statistics) {
+            return Some(Ok(()));
+        }
+        if let Err(fault) = halt::report(&source.statistics) {
+            return Some(Err(fault));
+        }
+        let kind = if std::ptr::eq(self, source) { TransferKind::Within } else { TransferKind::FromPeer };
+        // SAFETY: both have that many bytes, and they differ, as one is written.
+        self.transfer(kind, to, |start, len| unsafe {
+            start.copy_from_nonoverlapping(memory::pointer(from.address), len)
+        });
+        Some(Ok(()))
+    }
+
+    fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
+        self.engine.load(request, platform, built)
+    }
+
+    fn sync(&self, _: Option<&StreamKey>) -> Result<()> {
+        halt::report(&self.statistics)
+    }
+
+    fn graph_runner(&self) -> Box<dyn GraphRunner> {
+        Box::new(HostGraphRunner(self.statistics.clone()))
+    }
+}
+
+impl Readback for Vec<u8> {
+    fn is_ready(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn finish(self: Box<Self>, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        take(&self);
+        Ok(())
+    }
+}

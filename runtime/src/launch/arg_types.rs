@@ -1,0 +1,185 @@
+//! The Rust types that can be passed to a kernel.
+//!
+//! A parameter `Kind` keeps implementations apart that coherence cannot. It is always inferred.
+
+use quadrille_ir::Record;
+
+use crate::launch::arguments::Item;
+use crate::launch::{Arguments, Array};
+use crate::types::{Blank, KernelValue};
+
+/// A type that holds arrays, and that kernels take by reference: an [`Array`], a struct that
+/// derives it, and references, arrays and `Option`s of these.
+///
+/// Use it as a bound, and derive it for a struct. Its items are internal, so it cannot be implemented
+/// by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither an array nor a struct of arrays",
+    note = "a struct that holds arrays needs `#[derive(KernelArgs)]`"
+)]
+pub trait KernelArgs: Blank {
+    #[doc(hidden)]
+    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>);
+
+    #[doc(hidden)]
+    fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        self.lend(arguments);
+    }
+}
+
+impl<T: KernelValue, const N: usize> KernelArgs for Array<T, N> {
+    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments.add_array(T::kernel_type, &self.storage, self.shape, false);
+    }
+
+    fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        arguments.add_array(T::kernel_type, &self.storage, self.shape, true);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: KernelArgs> KernelArgs for &A {
+    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments.add::<Shared<Arrays>>(*self);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: KernelArgs> KernelArgs for &mut A {
+    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments.add::<Shared<Arrays>>(&**self);
+    }
+
+    fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        arguments.add::<Mutable>(&mut **self);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: KernelArgs, const N: usize> KernelArgs for [A; N] {
+    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments.add_item(Item::List(N));
+        self.iter().for_each(|item| item.lend(arguments));
+    }
+
+    fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        arguments.add_item(Item::List(N));
+        self.iter_mut().for_each(|item| item.lend_mut(arguments));
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: KernelArgs> KernelArgs for Option<A> {
+    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        add_option(arguments, self.as_ref(), A::lend);
+    }
+
+    fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        add_option(arguments, self.as_mut(), A::lend_mut);
+    }
+}
+
+/// Whether an optional array is there is a constant.
+fn add_option<'a, A>(arguments: &mut Arguments<'a>, option: Option<A>, add: impl FnOnce(A, &mut Arguments<'a>)) {
+    arguments.add_record(Record::OPTION);
+    arguments.add_constant(option.is_some());
+    match option {
+        Some(present) => add(present, arguments),
+        None => arguments.add_item(Item::Absent),
+    }
+}
+
+/// The kind of what is a [`KernelValue`].
+pub enum Value {}
+/// The kind of what is [`KernelArgs`].
+pub enum Arrays {}
+/// The kind of a shared reference.
+pub struct Shared<Kind>(Kind);
+/// The kind of a mutable reference.
+pub enum Mutable {}
+
+/// What a field of a [`KernelArgs`] struct can be.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`"
+)]
+pub trait Member<Kind>: Blank + Sized {
+    /// Any value.
+    fn any() -> Self {
+        Self::blank()
+    }
+
+    /// Adds it to a call.
+    fn add<'a>(&'a self, arguments: &mut Arguments<'a>);
+
+    /// Adds it to a call that may write its arrays.
+    fn add_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        self.add(arguments);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Member<Value> for T {
+    fn add<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments.add_value(self);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: KernelArgs> Member<Arrays> for A {
+    fn add<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        self.lend(arguments);
+    }
+
+    fn add_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        self.lend_mut(arguments);
+    }
+}
+
+/// What a kernel can take.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an argument of a kernel",
+    note = "a kernel takes values, `&Array`, `&mut Array`, and references to structs that derive `KernelArgs`",
+    note = "a struct or an enum of numbers needs `#[derive(Clone, Copy, KernelValue)]`"
+)]
+pub trait KernelArg<'a, Kind> {
+    /// Adds it to a call.
+    fn add_to(self, arguments: &mut Arguments<'a>);
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> KernelArg<'_, Value> for T {
+    fn add_to(self, arguments: &mut Arguments<'_>) {
+        arguments.add_value(&self);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, 'b: 'a, Kind, M: Member<Kind>> KernelArg<'a, Shared<Kind>> for &'b M {
+    fn add_to(self, arguments: &mut Arguments<'a>) {
+        arguments.add_item(Item::Ref);
+        M::add(self, arguments);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, 'b: 'a, A: KernelArgs> KernelArg<'a, Mutable> for &'b mut A {
+    fn add_to(self, arguments: &mut Arguments<'a>) {
+        arguments.add_item(Item::Ref);
+        A::lend_mut(self, arguments);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, 'b: 'a, A: KernelArgs> KernelArg<'a, Option<Shared<Arrays>>> for Option<&'b A> {
+    fn add_to(self, arguments: &mut Arguments<'a>) {
+        add_option(arguments, self, KernelArg::<Shared<Arrays>>::add_to);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, 'b: 'a, A: KernelArgs> KernelArg<'a, Option<Mutable>> for Option<&'b mut A> {
+    fn add_to(self, arguments: &mut Arguments<'a>) {
+        add_option(arguments, self, KernelArg::<Mutable>::add_to);
+    }
+}

@@ -1,0 +1,248 @@
+//! The arguments of one call of a kernel.
+
+use std::cell::Cell;
+use std::mem::{ManuallyDrop, transmute};
+use std::panic::Location;
+use std::sync::Arc;
+
+use quadrille_ir::lower::Options;
+use quadrille_ir::source::Argument;
+use quadrille_ir::{Const, Record, Register, Type};
+
+use crate::base::{Caller, Error, Result};
+use crate::compile::{Kernel, Request};
+use crate::launch::array::ArrayStorage;
+use crate::launch::{Device, KernelArg};
+use crate::memory::{ArrayUses, Tracker};
+use crate::types::KernelValue;
+
+/// The bit of a key's second word that stands for 64-bit indices.
+const LARGE: u64 = 4;
+
+/// An argument, or a part of one. Its own parts follow it.
+#[derive(Clone, Copy)]
+pub(crate) enum Item<'a> {
+    Value(fn() -> Type),
+    /// Its scalars are in the key, from this position.
+    Constant(fn() -> Type, usize),
+    /// With whether it may be written.
+    Array(fn() -> Type, &'a ArrayStorage, bool),
+    Ref,
+    Record(&'static Record),
+    List(usize),
+    Absent,
+}
+
+/// What the arguments of a call are gathered in.
+#[derive(Default)]
+pub(crate) struct ArgumentLists<'a> {
+    /// Tells apart every specialisation. Functions at one address have the same code, so an
+    /// address identifies a type or a tree, though one of those may have several.
+    pub key: Vec<u64>,
+    pub registers: Vec<u64>,
+    /// Each item with the number of [`Item::Ref`]s before it. Those are not listed, which halves the work of a call.
+    pub items: Vec<(u8, Item<'a>)>,
+}
+
+impl ArrayUses for Vec<(u8, Item<'_>)> {
+    fn each(&self, visit: &mut dyn FnMut(&Arc<Tracker>, bool)) {
+        for (_, item) in self {
+            if let Item::Array(_, storage, writes) = *item {
+                visit(&storage.memory.tracker, writes);
+            }
+        }
+    }
+}
+
+thread_local! {
+    /// Empty lists from this thread's last call, so that the next need not allocate.
+    static SPARE: Cell<Option<Box<ArgumentLists<'static>>>> = const { Cell::new(None) };
+}
+
+/// The arguments of one call.
+pub struct Arguments<'a> {
+    pub(crate) lists: ManuallyDrop<Box<ArgumentLists<'a>>>,
+    /// The device of the first array, and whether another is on a different one.
+    device: Option<&'a Device>,
+    mixed: bool,
+    /// Whether the call is too large for 32-bit indices.
+    large: bool,
+    /// The references that lead to the next item.
+    refs: u8,
+    pub(crate) caller: Caller,
+}
+
+impl Drop for Arguments<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the lists are not used again.
+        let mut lists = unsafe { ManuallyDrop::take(&mut self.lists) };
+        lists.key.clear();
+        lists.registers.clear();
+        lists.items.clear();
+        // SAFETY: the types differ only in a lifetime, and the lists now borrow nothing.
+        let lists = unsafe { transmute::<Box<ArgumentLists<'_>>, Box<ArgumentLists<'static>>>(lists) };
+        let _ = SPARE.try_with(|spare| spare.set(Some(lists)));
+    }
+}
+
+impl<'a> Arguments<'a> {
+    /// None yet, for a call of `kernel`.
+    #[inline]
+    #[track_caller]
+    pub fn new(kernel: &Kernel) -> Self {
+        let Options { fast_math, unchecked, .. } = kernel.options;
+        let mut lists: Box<ArgumentLists<'a>> = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        lists.key.extend_from_slice(&[
+            kernel.identity.unwrap_or(kernel.describe as usize) as u64,
+            u64::from(fast_math) | u64::from(unchecked) << 1,
+        ]);
+        lists.registers.extend_from_slice(&[0; Register::ARGUMENTS.index()]);
+        Self {
+            lists: ManuallyDrop::new(lists),
+            device: None,
+            mixed: false,
+            large: false,
+            refs: 0,
+            caller: Location::caller(),
+        }
+    }
+
+    /// Lists an item, and gives its word of the key.
+    #[inline(always)]
+    fn list(&mut self, item: Item<'a>) -> u64 {
+        let refs = std::mem::take(&mut self.refs);
+        self.lists.items.push((refs, item));
+        let word = match item {
+            Item::Value(ty) | Item::Constant(ty, _) | Item::Array(ty, ..) => ty as usize as u64,
+            Item::Record(record) => std::ptr::from_ref(record) as u64,
+            Item::Ref => 0,
+            Item::Absent => 1,
+            Item::List(len) => 2 + len as u64,
+        };
+        word | u64::from(refs) << 56
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_item(&mut self, item: Item<'a>) {
+        if matches!(item, Item::Ref) && self.refs < u8::MAX {
+            return self.refs += 1;
+        }
+        let word = self.list(item);
+        self.lists.key.push(word);
+    }
+
+    fn items(&self) -> impl Iterator<Item = Item<'a>> {
+        self.lists.items.iter().flat_map(|&(refs, item)| std::iter::repeat_n(Item::Ref, refs.into()).chain([item]))
+    }
+
+    /// Adds an argument.
+    #[inline]
+    pub fn add<Kind>(&mut self, argument: impl KernelArg<'a, Kind>) {
+        argument.add_to(self);
+    }
+
+    pub(crate) fn add_value<T: KernelValue>(&mut self, value: &T) {
+        self.add_item(Item::Value(T::kernel_type));
+        value.to_scalars(&mut |bits| self.lists.registers.push(bits));
+    }
+
+    /// Adds a `#[comptime]` argument or field.
+    pub fn add_constant<T: KernelValue>(&mut self, value: T) {
+        self.add_item(Item::Constant(T::kernel_type, self.lists.key.len() + 1));
+        value.to_scalars(&mut |bits| self.lists.key.push(bits));
+    }
+
+    /// Begins a struct, whose fields must follow.
+    pub fn add_record(&mut self, record: &'static Record) {
+        self.add_item(Item::Record(record));
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_array<const N: usize>(
+        &mut self,
+        ty: fn() -> Type,
+        storage: &'a ArrayStorage,
+        shape: [usize; N],
+        writes: bool,
+    ) {
+        let code = storage.code;
+        let address = storage.memory.address;
+        self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
+        self.large |= storage.large;
+        let word = self.list(Item::Array(ty, storage, writes));
+        self.lists.key.extend_from_slice(&[word, code]);
+        self.lists.registers.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
+    }
+
+    /// Refuses a call whose arrays are not all on `device`.
+    #[inline]
+    pub(crate) fn check_device(&self, kernel: &Kernel, device: &Device) -> Result<()> {
+        if !self.mixed && self.device.is_none_or(|own| own.is(device)) {
+            return Ok(());
+        }
+        self.named(kernel).try_for_each(|(name, item)| match item {
+            Item::Array(_, ArrayStorage { device: owner, .. }, _) if !owner.is(device) => Err(Error::invalid(format!(
+                "kernel `{}` was launched on {device}, but its array `{name}` is on another device, {owner}\n\
+                 help: each `Device::open` gives a separate device; clone one to share it",
+                kernel.name
+            ))),
+            _ => Ok(()),
+        })
+    }
+
+    /// Makes it a call with 64-bit indices, whatever its arrays are.
+    pub(crate) fn enlarge(&mut self) {
+        self.large = true;
+    }
+
+    /// Its key, which is complete once all the arguments are added.
+    #[inline]
+    pub(crate) fn key(&mut self) -> &[u64] {
+        self.lists.key[1] |= if self.large { LARGE } else { 0 };
+        &self.lists.key
+    }
+
+    /// Each item, after its path.
+    pub(crate) fn named(&self, kernel: &Kernel) -> impl Iterator<Item = (String, Item<'a>)> {
+        // The paths of the items still to come, with the next one last.
+        let mut paths: Vec<String> = kernel.params.iter().rev().map(|&name| name.to_owned()).collect();
+        self.items().map(move |item| {
+            let path = paths.pop().unwrap_or_default();
+            match item {
+                Item::Ref => paths.push(path.clone()),
+                Item::Record(record) if record.is_enum => paths.extend([path.clone(), path.clone()]),
+                Item::Record(record) => {
+                    paths.extend(record.variants[0].fields.iter().rev().map(|field| format!("{path}.{field}")));
+                }
+                Item::List(len) => paths.extend((0..len).rev().map(|k| format!("{path}[{k}]"))),
+                _ => {}
+            }
+            (path, item)
+        })
+    }
+
+    pub(crate) fn request(&mut self, kernel: &Kernel) -> Request {
+        let key = self.key().to_vec();
+        let mut items = self.items();
+        let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
+        Request { kernel: *kernel, arguments, large: self.large, key }
+    }
+
+    fn argument(&self, items: &mut impl Iterator<Item = Item<'a>>) -> Option<Argument> {
+        let item = items.next()?;
+        let mut parts = |count: usize| (0..count).map(|_| self.argument(items)).collect::<Option<Vec<_>>>();
+        Some(match item {
+            Item::Value(ty) => Argument::Value(ty()),
+            Item::Constant(ty, first) => {
+                let scalars = ty().scalars().into_iter().zip(&self.lists.key[first..]);
+                Argument::Constant(ty(), scalars.map(|((scalar, _), &bits)| Const::from_bits(scalar, bits)).collect())
+            }
+            Item::Array(ty, storage, _) => Argument::Array(ty(), storage.layout.clone()),
+            Item::Ref => Argument::Ref(parts(1)?.pop()?.into()),
+            Item::Record(record) => Argument::Record(record, parts(record.field_count())?),
+            Item::List(len) => Argument::List(parts(len)?),
+            Item::Absent => Argument::Absent,
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Arrays in a device's memory.
+
+mod storage;
+mod transfer;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+use std::panic::Location;
+use std::sync::LazyLock;
+
+pub(crate) use self::storage::ArrayStorage;
+pub use self::transfer::PendingRead;
+use self::transfer::{encode, encode_slice};
+use crate::base::{Error, Result};
+use crate::launch::Device;
+use crate::memory::Allocation;
+use crate::types::{Blank, InKernel, KernelValue, Layout, host_call};
+
+/// An array of rank `N` in the memory of one device.
+///
+/// Kernels index it as `a[i]` or `a[[i, j]]`. The host cannot, so that no wait for the device hides
+/// in an index: it reads with [`Array::to_vec`]. An array owns its memory, and keeps its device alive.
+pub struct Array<T: KernelValue, const N: usize = 1> {
+    pub(crate) storage: ArrayStorage,
+    pub(crate) shape: [usize; N],
+    layout: Layout<N>,
+    element: PhantomData<T>,
+}
+
+fn element_count(shape: &[usize]) -> Option<usize> {
+    if shape.contains(&0) { Some(0) } else { shape.iter().try_fold(1usize, |len, &extent| len.checked_mul(extent)) }
+}
+
+fn check_len(shape: &[usize], len: usize) -> Result<()> {
+    match element_count(shape) {
+        Some(count) if count != len => {
+            Err(Error::invalid(format!("the shape {shape:?} has {count} elements, but the slice has {len}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<T: KernelValue, const N: usize> Array<T, N> {
+    /// An array of zeros, `false`, `None` or the first variant.
+    ///
+    /// # Errors
+    /// If its size overflows, or the device has too little memory.
+    #[track_caller]
+    pub fn zeros(device: &Device, shape: [usize; N]) -> Result<Self> {
+        Self::zeros_with_layout(device, shape, Layout::row_major())
+    }
+
+    /// An array of zeros that lies in memory as `layout` says.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`], or if the layout's axis order is no order of the axes.
+    #[track_caller]
+    pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
+        let caller = Location::caller();
+        Self::over(device, shape, layout, None, |bytes| device.backend().allocate(bytes, caller))
+    }
+
+    /// An array over what `memory` gives for its size in bytes.
+    pub(crate) fn over(
+        device: &Device,
+        shape: [usize; N],
+        layout: Layout<N>,
+        owner: Option<Box<dyn Send + Sync>>,
+        memory: impl FnOnce(usize) -> Result<Allocation>,
+    ) -> Result<Self> {
+        let checked = layout.checked()?;
+        let room = element_count(&shape).map(|len| checked.room(len as u64) as usize);
+        let bytes = room.and_then(|room| room.checked_mul(T::kernel_type().size() as usize));
+        let Some(bytes) = bytes.filter(|&bytes| bytes < isize::MAX as usize / 2) else {
+            let name = std::any::type_name::<T>();
+            return Err(Error::invalid(format!(
+                "an array of {name} with shape {shape:?} is too large: its size in bytes overflows"
+            )));
+        };
+        let storage = ArrayStorage::new(device, checked, &shape, memory(bytes)?, owner);
+        Ok(Self { storage, shape, layout, element: PhantomData })
+    }
+
+    /// An array in which every element is `value`.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`].
+    #[track_caller]
+    pub fn full(device: &Device, shape: [usize; N], value: T) -> Result<Self> {
+        Self::from_fn(device, shape, |_| value)
+    }
+
+    /// An array of `values`, which are in row-major order.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`], or if the slice does not have as many elements as the shape.
+    #[track_caller]
+    pub fn from_slice(device: &Device, shape: [usize; N], values: &[T]) -> Result<Self> {
+        check_len(&shape, values.len())?;
+        let mut array = Self::zeros(device, shape)?;
+        array.write(&mut |memory| encode_slice(Layout::row_major(), shape, values, memory))?;
+        Ok(array)
+    }
+
+    /// An array of what `element` gives for each index. It is called in row-major order.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`].
+    #[track_caller]
+    pub fn from_fn(device: &Device, shape: [usize; N], mut element: impl FnMut([usize; N]) -> T) -> Result<Self> {
+        let mut array = Self::zeros(device, shape)?;
+        array.write(&mut |memory| encode(Layout::row_major(), shape, &mut element, memory))?;
+        Ok(array)
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> [usize; N] {
+        self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        element_count(&self.shape).unwrap_or(usize::MAX)
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// How it lies in memory.
+    pub fn layout(&self) -> Layout<N> {
+        self.layout
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.storage.device
+    }
+}
+
+impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({:?} of {} on {})", self.shape, std::any::type_name::<T>(), self.device())
+    }
+}
+
+impl<T: KernelValue, const N: usize> Blank for Array<T, N> {
+    fn blank() -> Self {
+        static HOME: LazyLock<Option<Device>> = LazyLock::new(|| Device::internal().ok());
+        HOME.as_ref().and_then(|device| Self::zeros(device, [0; N]).ok()).expect("the CPU has room for an empty array")
+    }
+}
+
+impl<T: KernelValue, I: InKernel<N>, const N: usize> Index<I> for Array<T, N> {
+    type Output = I::Output<T>;
+
+    fn index(&self, _: I) -> &Self::Output {
+        host_call("a `#[func]` that indexes an `Array`")
+    }
+}
+
+impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for Array<T, N> {
+    fn index_mut(&mut self, _: I) -> &mut Self::Output {
+        host_call("a `#[func]` that indexes an `Array`")
+    }
+}

@@ -1,0 +1,198 @@
+//! Copies to an array, from it, and between two.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+use super::{Array, check_len};
+use crate::backend::Readback;
+use crate::base::{Error, Result, try_filled};
+use crate::launch::Device;
+use crate::types::{KernelValue, Layout};
+
+/// Takes the elements, in row-major order, from the bytes that `read` shows.
+fn decode<T: KernelValue, const N: usize>(
+    layout: Layout<N>,
+    shape: [usize; N],
+    read: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<()>,
+) -> Result<Vec<T>> {
+    let mut values = try_filled(T::blank(), super::element_count(&shape).unwrap_or(usize::MAX))?;
+    read(&mut |memory| match T::plain_bytes_mut(&mut values).filter(|_| layout == Layout::row_major()) {
+        Some(bytes) => bytes.copy_from_slice(memory),
+        None => {
+            values.clear();
+            layout.for_each::<T>(shape, |_, scalars| values.push(T::from_scalars(&mut || scalars.read(memory))));
+        }
+    })?;
+    Ok(values)
+}
+
+/// Stores the element for each index in `memory`. `element` is called in row-major order.
+pub(super) fn encode<T: KernelValue, const N: usize>(
+    layout: Layout<N>,
+    shape: [usize; N],
+    mut element: impl FnMut([usize; N]) -> T,
+    memory: &mut [u8],
+) {
+    layout.for_each::<T>(shape, |index, scalars| element(index).to_scalars(&mut |bits| scalars.write(memory, bits)));
+}
+
+/// Stores as many `values` as the shape has, which are in row-major order.
+pub(super) fn encode_slice<T: KernelValue, const N: usize>(
+    layout: Layout<N>,
+    shape: [usize; N],
+    values: &[T],
+    memory: &mut [u8],
+) {
+    match T::plain_bytes(values).filter(|_| layout == Layout::row_major()) {
+        Some(bytes) => memory.copy_from_slice(bytes),
+        None => {
+            let mut values = values.iter();
+            encode(layout, shape, |_| values.next().copied().unwrap_or_else(T::blank), memory);
+        }
+    }
+}
+
+impl<T: KernelValue, const N: usize> Array<T, N> {
+    /// Overwrites the array with `values`, which are in row-major order. It does not wait: on a GPU they are set
+    /// aside, and copied after the launches so far that use the array.
+    ///
+    /// # Errors
+    /// If the slice does not have as many elements as the array.
+    #[track_caller]
+    pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
+        check_len(&self.shape, values.len())?;
+        let fill = &mut |memory: &mut [u8]| encode_slice(self.layout, self.shape, values, memory);
+        // SAFETY: the memory is the back end's, and is borrowed exclusively.
+        unsafe { self.device().backend().overwrite(&self.storage.memory, fill, Location::caller()) }
+    }
+
+    /// Gives an array that has just been made its first contents.
+    pub(crate) fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        // SAFETY: the memory is the back end's, and is borrowed exclusively.
+        unsafe { self.device().backend().write(&self.storage.memory, fill) }
+    }
+
+    /// Waits for the launches that write the array, and copies its elements to the host in row-major order.
+    ///
+    /// # Errors
+    /// A fault in an earlier launch, if one is pending, or if the host has too little memory.
+    #[track_caller]
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.device().statistics().wait("`to_vec`", Location::caller(), || {
+            decode(self.layout, self.shape, |take| {
+                // SAFETY: the memory is the back end's, and is borrowed.
+                unsafe { self.device().backend().read(&self.storage.memory, take) }
+            })
+        })
+    }
+
+    /// Starts to copy the elements to the host, and does not wait. They are those that the launches so far leave,
+    /// whatever becomes of the array later.
+    ///
+    /// # Errors
+    /// If the host has too little memory.
+    pub fn start_read(&self) -> Result<PendingRead<T, N>> {
+        // SAFETY: the memory is the back end's, and is borrowed.
+        let readback = unsafe { self.device().backend().start_read(&self.storage.memory) }?;
+        let layout = self.layout;
+        let shape = self.shape;
+        let device = self.device().clone();
+        Ok(PendingRead { readback: Some(readback), layout, shape, device, element: PhantomData })
+    }
+
+    /// Overwrites the array with another, of any device. Only a copy from a GPU to another kind of device waits.
+    ///
+    /// # Errors
+    /// If their shapes or layouts differ. If it waits, a fault that is pending on the source.
+    #[track_caller]
+    pub fn copy_from(&mut self, source: &Self) -> Result<()> {
+        let caller = Location::caller();
+        if self.shape != source.shape {
+            return Err(Error::invalid(format!(
+                "an array of shape {:?} cannot be copied to one of {:?}",
+                source.shape, self.shape
+            )));
+        }
+        if self.layout != source.layout {
+            return Err(Error::invalid(format!(
+                "an array with {:?} cannot be copied to one with {:?}\nhelp: a kernel can copy between layouts",
+                source.layout, self.layout
+            )));
+        }
+        let backend = self.device().backend();
+        let source_backend = source.device().backend();
+        let to = &self.storage.memory;
+        let from = &source.storage.memory;
+        // SAFETY: each memory is its back end's, they are borrowed, and they have the same size.
+        unsafe {
+            backend.copy(to, source_backend, from, caller).unwrap_or_else(|| {
+                let mut written = Ok(());
+                let mut read = || {
+                    source_backend.read(from, &mut |bytes| {
+                        written = backend.overwrite(to, &mut |to| to.copy_from_slice(bytes), caller)
+                    })
+                };
+                if source.device().platform().ordinal.is_none() {
+                    read()
+                } else {
+                    source.device().statistics().wait("a copy to another kind of device", caller, read)
+                }?;
+                written
+            })
+        }
+    }
+
+    /// A copy on any device, with the same layout.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`] and [`Array::copy_from`].
+    #[track_caller]
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let mut copy = Self::zeros_with_layout(device, self.shape, self.layout)?;
+        copy.copy_from(self)?;
+        Ok(copy)
+    }
+}
+
+/// The elements of an array, on their way to the host. [`Array::start_read`] makes one.
+#[must_use = "a read gives its elements through `try_take` or `wait`"]
+pub struct PendingRead<T: KernelValue, const N: usize = 1> {
+    readback: Option<Box<dyn Readback>>,
+    layout: Layout<N>,
+    shape: [usize; N],
+    device: Device,
+    element: PhantomData<T>,
+}
+
+impl<T: KernelValue, const N: usize> PendingRead<T, N> {
+    /// The elements in row-major order, if they have arrived. It never waits.
+    ///
+    /// # Errors
+    /// A fault that was pending when the read started, or if the elements have been taken already.
+    pub fn try_take(&mut self) -> Result<Option<Vec<T>>> {
+        let is_ready = self.readback.as_mut().map_or(Ok(true), |readback| readback.is_ready())?;
+        is_ready.then(|| self.take()).transpose()
+    }
+
+    /// Waits for the elements, and for nothing that was launched later.
+    ///
+    /// # Errors
+    /// As [`PendingRead::try_take`].
+    #[track_caller]
+    pub fn wait(mut self) -> Result<Vec<T>> {
+        self.device.clone().statistics().wait("`PendingRead::wait`", Location::caller(), || self.take())
+    }
+
+    fn take(&mut self) -> Result<Vec<T>> {
+        let readback =
+            self.readback.take().ok_or_else(|| Error::invalid("this read has ended already: start another"))?;
+        decode(self.layout, self.shape, |take| readback.finish(take))
+    }
+}
+
+impl<T: KernelValue, const N: usize> fmt::Debug for PendingRead<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PendingRead({:?} of {} from {})", self.shape, std::any::type_name::<T>(), self.device)
+    }
+}

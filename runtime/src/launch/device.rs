@@ -1,0 +1,262 @@
+//! Opens devices, and keeps what is compiled for each.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::backend::{Backend, Call, Executable, Opened, StreamKey};
+use crate::base::{Error, Result, Spec};
+use crate::compile::{Cache, Kernel, Limits, Platform, Request};
+use crate::devices::{check, cpu, gpu, halt};
+use crate::launch::auto_profile::AutoProfile;
+use crate::launch::loaded::{DEFAULT_LIMIT, LoadedKernels};
+use crate::launch::{Arguments, Event, Launcher, Stream, sealed};
+use crate::memory::Heap;
+use crate::statistics::{Activity, Counters, Statistics};
+
+/// A CPU or a GPU, on which arrays live and kernels run. A clone is the same device.
+///
+/// Each call of [`Device::open`] gives a device of its own, whose arrays no other can use.
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    /// It reports when it is dropped, which is first.
+    profiler: Option<AutoProfile>,
+    kernels: LoadedKernels,
+    cache: Option<Cache>,
+    platform: Platform,
+    heap: Arc<Heap>,
+    statistics: Arc<Statistics>,
+    backend: Arc<dyn Backend>,
+}
+
+impl Inner {
+    fn new(Opened { platform, heap, statistics, backend }: Opened, spec: &Spec, cache: Option<Cache>) -> Self {
+        let kernels = LoadedKernels::new(spec.kernels.unwrap_or(DEFAULT_LIMIT));
+        Self { profiler: None, kernels, cache, platform, heap, statistics, backend: backend.into() }
+    }
+}
+
+impl Device {
+    /// Opens `cpu`, `cuda[:N]`, `hip[:N]`, or `check[:TARGET]`, which interprets kernels under that
+    /// GPU's limits and finds races and overflow. Options may follow, after commas:
+    ///
+    /// | Option | Meaning |
+    /// |---|---|
+    /// | `shared=48K` | The limit of a block's shared memory. It is 1M on the CPU, and on a GPU can only be lowered |
+    /// | `memory=2G`, `memory=20%` | The most memory that it may reserve |
+    /// | `kernels=4096` | How many compiled kernels it keeps loaded. Past that, the longest unused go |
+    /// | `threads=4` | How many threads the CPU uses, instead of one for each core |
+    /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
+    /// | `lanes=8` | The `f32` lanes of the CPU's vectors, 4, 8 or 16, instead of what its registers hold |
+    /// | `indices=64` | Keeps indices 64 bits wide, as they are for arrays past 2 GB, even where 32 would do |
+    /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
+    ///
+    /// Case and spaces do not matter, and K, M and G are powers of 1024.
+    ///
+    /// # Errors
+    /// If the spec is wrong, or the device is not there.
+    pub fn open(spec: &str) -> Result<Self> {
+        let parsed = Spec::parse(spec)?;
+        let open = match parsed.name.as_str() {
+            "cpu" => cpu::open,
+            "check" => check::open,
+            "cuda" | "hip" => gpu::open,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "`{}` is not a device: the choices are `cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`",
+                    spec.trim()
+                )));
+            }
+        };
+        let mut inner = Inner::new(parsed.check_options().and_then(|()| open(&parsed))?, &parsed, Cache::from_env()?);
+        inner.profiler = AutoProfile::from_env(&inner.statistics, &inner.backend)?;
+        tracing::debug!(device = inner.platform.name, "opened");
+        Ok(Self(Arc::new(inner)))
+    }
+
+    /// A CPU that the environment has no say in.
+    pub(crate) fn internal() -> Result<Self> {
+        let spec = Spec::parse("cpu,threads=1")?;
+        Ok(Self(Arc::new(Inner::new(cpu::open(&spec)?, &spec, None))))
+    }
+
+    /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the first GPU, or the
+    /// CPU if the machine has no driver or no GPU.
+    ///
+    /// # Errors
+    /// As [`Device::open`]. A driver or a GPU that is there and cannot be used is an error, unless the other vendor's
+    /// GPU opens.
+    pub fn from_env() -> Result<Self> {
+        let spec = std::env::var_os("QUADRILLE_DEVICE").unwrap_or_default().to_string_lossy().into_owned();
+        if spec.trim().is_empty() {
+            return Self::first_gpu().unwrap_or_else(|| Self::open("cpu"));
+        }
+        Self::open(&spec).map_err(|error| match error {
+            Error::InvalidInput { message } => Error::invalid(format!("QUADRILLE_DEVICE: {message}")),
+            error => error,
+        })
+    }
+
+    /// Returns the first GPU that opens, or else why one that is there does not, or else `None`.
+    fn first_gpu() -> Option<Result<Self>> {
+        let mut failure = None;
+        for kind in ["cuda", "hip"] {
+            match Self::open(kind) {
+                Err(Error::Unavailable { is_absent: true, .. }) => {}
+                Err(Error::Unavailable { device, reason, is_absent }) => {
+                    let reason = reason + "\nhelp: set `QUADRILLE_DEVICE=cpu` to run on the CPU";
+                    failure.get_or_insert(Error::Unavailable { device, reason, is_absent });
+                }
+                outcome => return Some(outcome),
+            }
+        }
+        failure.map(Err)
+    }
+
+    /// Waits for every launch so far, on its streams too.
+    ///
+    /// # Errors
+    /// A fault in a launch by this thread that has not been reported yet.
+    #[track_caller]
+    pub fn sync(&self) -> Result<()> {
+        self.0.statistics.wait("`Device::sync`", Location::caller(), || self.0.backend.sync(None))
+    }
+
+    /// Marks the end of what has been launched on the device itself so far, and not on its streams.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn event(&self) -> Result<Event> {
+        Event::new(self, None)
+    }
+
+    /// What it allows.
+    pub fn limits(&self) -> Limits {
+        self.0.platform.limits
+    }
+
+    /// What it has done so far, and the memory that it holds.
+    pub fn counters(&self) -> Counters {
+        self.0.statistics.counters()
+    }
+
+    /// Gives the freed memory that is kept for reuse back to the driver, or to the system. It waits.
+    ///
+    /// # Errors
+    /// If the driver fails. A pending fault stays pending.
+    #[track_caller]
+    pub fn release_memory(&self) -> Result<()> {
+        self.0.statistics.wait("`release_memory`", Location::caller(), || self.0.backend.release_memory())
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    pub(crate) fn heap(&self) -> &Heap {
+        &self.0.heap
+    }
+
+    pub(crate) fn statistics(&self) -> &Arc<Statistics> {
+        &self.0.statistics
+    }
+
+    pub(crate) fn platform(&self) -> &Platform {
+        &self.0.platform
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The kernel for a request, which is compiled unless it is loaded or in the cache.
+    pub(crate) fn load(&self, request: &Request) -> Result<Arc<dyn Executable>> {
+        let Inner { kernels, cache, platform, statistics, backend, .. } = &*self.0;
+        kernels.get_or_load(&request.key, statistics.clock(), || {
+            statistics.timed(
+                || Activity::Compile(request.kernel.name),
+                || {
+                    let built = request.build(platform, cache.as_ref())?;
+                    let (count, how) = if built.is_cached {
+                        (&statistics.cache_hits, "found in the cache")
+                    } else {
+                        (&statistics.compiles, "compiled")
+                    };
+                    count.fetch_add(1, Relaxed);
+                    tracing::debug!(device = statistics.name, kernel = request.kernel.name, time = ?built.time, "{how}");
+                    backend.load(request, platform, built)
+                },
+            )
+        })
+    }
+
+    /// Finds a call's kernel, does the host's part of its launch, and counts it.
+    #[inline]
+    pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
+        arguments.check_device(kernel, self)?;
+        loop {
+            let executable = match self.0.kernels.get(arguments.key(), self.0.statistics.clock()) {
+                Some(loaded) => loaded,
+                None => self.load(&arguments.request(kernel))?,
+            };
+            if executable.prepare(&mut arguments.lists.registers)? {
+                self.0.statistics.launches.fetch_add(1, Relaxed);
+                if self.0.statistics.timeline.is_on() {
+                    self.0.statistics.timeline.count_call(executable.info());
+                }
+                return Ok(executable);
+            }
+            arguments.enlarge();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn launch_on(
+        &self,
+        stream_key: Option<&StreamKey>,
+        kernel: &Kernel,
+        arguments: &mut Arguments<'_>,
+    ) -> Result<()> {
+        let executable = self.prepare(kernel, arguments)?;
+        if halt::is_halted(&self.0.statistics) {
+            return Ok(());
+        }
+        let caller = arguments.caller;
+        let lists = &mut **arguments.lists;
+        // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
+        unsafe { executable.run(&mut lists.registers, &Call { stream_key, arrays: &lists.items, caller }) }
+    }
+}
+
+impl Launcher for Device {}
+
+impl sealed::Launch for Device {
+    fn is_gpu(&self) -> bool {
+        self.0.platform.is_gpu()
+    }
+
+    fn destination(&self) -> Option<(&Device, Option<&Stream>)> {
+        Some((self, None))
+    }
+
+    fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
+        self.launch_on(None, kernel, arguments)
+    }
+}
+
+/// Its name, such as `cpu` or `cuda:0 (sm_86)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.platform.name)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

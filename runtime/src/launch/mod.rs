@@ -1,0 +1,24 @@
+//! What a program holds and calls: devices, arrays, streams and graphs, and the path of a launch through them.
+//!
+//! A call of a kernel collects its [`Arguments`], and hands them to a [`Launcher`]. The launcher's [`Device`] finds the
+//! compiled kernel by the arguments' key, compiles it if it is new, and asks the back end to run it. Once the kernel is
+//! loaded and has run, that path allocates nothing.
+
+mod arg_types;
+mod arguments;
+mod array;
+mod auto_profile;
+mod device;
+mod graph;
+mod launcher;
+mod loaded;
+mod stream;
+
+pub use self::arg_types::{KernelArg, KernelArgs, Member};
+pub use self::arguments::Arguments;
+pub use self::array::{Array, PendingRead};
+pub use self::device::Device;
+pub use self::graph::{Graph, Recorder};
+pub(crate) use self::launcher::sealed;
+pub use self::launcher::{Inspector, Launcher, is_gpu, launch, limits_on};
+pub use self::stream::{Event, Stream};

@@ -1,0 +1,124 @@
+//! What a device keeps count of.
+
+mod activity;
+mod counters;
+mod profile;
+mod recording;
+mod table;
+mod timeline;
+mod trace;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+pub(crate) use self::activity::{Activity, Track};
+pub use self::counters::Counters;
+pub use self::profile::{KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
+use self::recording::Recording;
+use self::timeline::Timeline;
+use crate::base::{Caller, Result, waits};
+use crate::memory::{Heap, HeapCounters};
+
+pub(crate) struct Statistics {
+    /// What messages call the device.
+    pub name: String,
+    pub launches: AtomicU64,
+    syncs: AtomicU64,
+    pub compiles: AtomicU64,
+    pub cache_hits: AtomicU64,
+    /// The device's heap, which keeps the counts of memory itself.
+    heap: Arc<Heap>,
+    pub timeline: Timeline,
+}
+
+impl Statistics {
+    pub fn new(name: &str, heap: &Arc<Heap>) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.to_owned(),
+            launches: AtomicU64::new(0),
+            syncs: AtomicU64::new(0),
+            compiles: AtomicU64::new(0),
+            cache_hits: AtomicU64::new(0),
+            heap: heap.clone(),
+            timeline: Timeline::default(),
+        })
+    }
+
+    /// Returns the counts so far.
+    pub fn counters(&self) -> Counters {
+        let HeapCounters {
+            allocations,
+            bytes_in_use,
+            peak_bytes_in_use,
+            reservations,
+            bytes_reserved,
+            peak_bytes_reserved,
+        } = self.heap.counters();
+        Counters {
+            launches: self.launches.load(Relaxed),
+            syncs: self.syncs.load(Relaxed),
+            compiles: self.compiles.load(Relaxed),
+            cache_hits: self.cache_hits.load(Relaxed),
+            allocations,
+            bytes_in_use,
+            peak_bytes_in_use,
+            reservations,
+            bytes_reserved,
+            peak_bytes_reserved,
+        }
+    }
+
+    /// A count that grows with each launch and each kernel that is loaded.
+    #[inline]
+    pub fn clock(&self) -> u64 {
+        self.launches.load(Relaxed) + self.compiles.load(Relaxed) + self.cache_hits.load(Relaxed)
+    }
+
+    /// Every wait for a device goes through here, to be counted, timed, or refused.
+    pub fn wait<T>(&self, what: &'static str, caller: Caller, wait: impl FnOnce() -> Result<T>) -> Result<T> {
+        waits::allowed(what, caller)?;
+        self.syncs.fetch_add(1, Relaxed);
+        tracing::trace!(device = self.name, "{what} waits at {caller}");
+        self.timed(|| Activity::Wait(what, caller), wait)
+    }
+
+    /// Runs work on this thread, and times it if a profiler is on.
+    #[inline]
+    pub fn timed<T>(&self, activity: impl FnOnce() -> Activity, work: impl FnOnce() -> T) -> T {
+        let start = self.timeline.is_on().then(Instant::now);
+        let outcome = work();
+        if let Some(start) = start {
+            let duration = start.elapsed();
+            self.timeline.add(activity(), Track::this_thread(), start, duration);
+        }
+        outcome
+    }
+}
+
+/// A recording of a device's timeline that is under way. Dropping the subscription discards the recording.
+///
+/// A GPU reports its work late, so call `Backend::settle_profile` before both `new` and `finish`.
+pub(crate) struct Subscription {
+    number: usize,
+    statistics: Arc<Statistics>,
+}
+
+impl Subscription {
+    /// Starts to record.
+    pub fn new(statistics: &Arc<Statistics>) -> Self {
+        Self { number: statistics.timeline.start_recording(), statistics: statistics.clone() }
+    }
+
+    /// Stops recording, and returns the profile.
+    pub fn finish(self) -> Profile {
+        let recording = self.statistics.timeline.stop_recording(self.number).unwrap_or_else(Recording::new);
+        recording.into_profile(&self.statistics.name, self.statistics.counters())
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.statistics.timeline.stop_recording(self.number);
+    }
+}

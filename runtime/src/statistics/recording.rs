@@ -1,0 +1,181 @@
+//! What one profiler gathers. Its sums are of everything, and its trace is of the start.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{
+    Activity, Counters, KernelProfile, LoopProfile, Profile, Track, TransferKind, TransferProfile, WaitProfile,
+};
+use crate::compile::KernelInfo;
+
+/// The most spans of a trace, which take 80 bytes each in memory and about twice that in the file.
+const MAX_SPANS: usize = 500_000;
+
+#[derive(Clone)]
+pub(super) struct Span {
+    pub activity: Activity,
+    pub track: Track,
+    /// From the start of the session.
+    pub start: Duration,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    calls: u64,
+    time: Duration,
+    /// The bytes of transfers, or the most groups of a stage.
+    size: u64,
+}
+
+impl Sum {
+    fn add(&mut self, time: Duration) -> &mut u64 {
+        self.calls += 1;
+        self.time += time;
+        &mut self.size
+    }
+}
+
+struct KernelSums {
+    info: Arc<KernelInfo>,
+    whole: Sum,
+    stages: Vec<Sum>,
+}
+
+pub(super) struct Recording {
+    start: Instant,
+    /// By the address of their facts.
+    kernels: BTreeMap<usize, KernelSums>,
+    transfers: BTreeMap<TransferKind, Sum>,
+    waits: BTreeMap<(&'static str, u32, &'static str), Sum>,
+    spans: Vec<Span>,
+    dropped: u64,
+}
+
+impl Recording {
+    pub fn new() -> Self {
+        Self {
+            start: Instant::now(),
+            kernels: BTreeMap::new(),
+            transfers: BTreeMap::new(),
+            waits: BTreeMap::new(),
+            spans: Vec::new(),
+            dropped: 0,
+        }
+    }
+
+    fn kernel(&mut self, info: &Arc<KernelInfo>) -> &mut KernelSums {
+        let sums = || KernelSums {
+            info: info.clone(),
+            whole: Sum::default(),
+            stages: vec![Sum::default(); info.stages.len()],
+        };
+        self.kernels.entry(Arc::as_ptr(info).addr()).or_insert_with(sums)
+    }
+
+    pub fn count_call(&mut self, kernel: &Arc<KernelInfo>) {
+        self.kernel(kernel).whole.calls += 1;
+    }
+
+    pub fn add(&mut self, activity: &Activity, track: Track, start: Instant, duration: Duration) {
+        match *activity {
+            Activity::Stage(ref kernel, stage, groups) => {
+                let sums = self.kernel(kernel);
+                sums.whole.time += duration;
+                let most = sums.stages[stage].add(duration);
+                *most = groups.max(*most);
+            }
+            Activity::Whole(ref kernel) => self.kernel(kernel).whole.time += duration,
+            Activity::Transfer(kind, bytes) => *self.transfers.entry(kind).or_default().add(duration) += bytes as u64,
+            // As that of starting this profiler, while another is on.
+            Activity::Wait(..) if start < self.start => return,
+            Activity::Wait(what, caller) => {
+                _ = self.waits.entry((caller.file(), caller.line(), what)).or_default().add(duration)
+            }
+            Activity::Compile(_) => {}
+        }
+        if self.spans.len() < MAX_SPANS {
+            self.spans.push(Span {
+                activity: activity.clone(),
+                track,
+                start: start.saturating_duration_since(self.start),
+                duration,
+            });
+        } else {
+            self.dropped += 1;
+        }
+    }
+
+    pub fn into_profile(self, device: &str, counters: Counters) -> Profile {
+        let mut sums: Vec<KernelSums> = self.kernels.into_values().collect();
+        sums.sort_by_key(|sums| Reverse(sums.whole.time));
+        let kernels: Vec<KernelProfile> = sums.iter().map(KernelSums::profile).collect();
+        let mut warnings: Vec<String> =
+            kernels.iter().zip(&sums).flat_map(|(kernel, sums)| too_small(kernel, sums.info.capacity)).collect();
+        if self.dropped > 0 {
+            warnings.push(format!("the trace holds the first {MAX_SPANS} spans, and leaves out {}", self.dropped));
+        }
+        warnings.iter().for_each(|warning| tracing::warn!(device, "{warning}"));
+        let wait = |((file, line, call), sum): ((&str, u32, &str), Sum)| WaitProfile {
+            call: call.to_owned(),
+            file: file.to_owned(),
+            line,
+            calls: sum.calls,
+            time: sum.time,
+        };
+        let mut waits: Vec<WaitProfile> = self.waits.into_iter().map(wait).collect();
+        waits.sort_by_key(|wait| Reverse(wait.time));
+        let transfer = |(kind, Sum { calls, time, size })| TransferProfile { kind, calls, bytes: size, time };
+        Profile {
+            device: device.to_owned(),
+            duration: self.start.elapsed(),
+            kernels,
+            transfers: self.transfers.into_iter().map(transfer).collect(),
+            waits,
+            warnings,
+            counters,
+            spans: self.spans,
+        }
+    }
+}
+
+impl KernelSums {
+    fn profile(&self) -> KernelProfile {
+        let KernelInfo { name, location, compile_time, is_cached, stages, .. } = &*self.info;
+        let loops = stages.iter().zip(&self.stages).filter_map(|(stage, sum)| {
+            stage.location.as_ref().map(|location| LoopProfile {
+                file: location.file.to_string(),
+                line: location.line,
+                calls: sum.calls,
+                device_time: sum.time,
+                groups: sum.size,
+                shared_bytes: stage.shared_bytes,
+                registers: stage.resources.map(|resources| resources.0),
+                occupancy: stage.resources.map(|resources| resources.1),
+            })
+        });
+        KernelProfile {
+            name: name.clone(),
+            file: location.file.to_string(),
+            line: location.line,
+            calls: self.whole.calls,
+            device_time: self.whole.time,
+            compile_time: *compile_time,
+            from_cache: *is_cached,
+            loops: loops.collect(),
+        }
+    }
+}
+
+/// A warning for each loop that never had a group for each of the device's processors.
+fn too_small(kernel: &KernelProfile, capacity: u64) -> impl Iterator<Item = String> {
+    kernel.loops.iter().filter(move |each| (1..capacity).contains(&each.groups)).map(move |each| {
+        let units = if each.registers.is_some() { "multiprocessors" } else { "threads" };
+        format!(
+            "the loop of `{}` at {}:{} is too small to fill the device: it has work for {} of its {capacity} {units}",
+            kernel.name, each.file, each.line, each.groups
+        )
+    })
+}

@@ -1,0 +1,39 @@
+//! Copies to and from `ndarray`.
+
+use ndarray::{ArrayRef, Dim, Dimension};
+
+use crate::base::{Error, Result};
+use crate::launch::{Array, Device};
+use crate::types::{Blank, KernelValue};
+
+/// These need the feature `ndarray`, whose fixed ranks go up to 6.
+impl<T: KernelValue, const N: usize> Array<T, N>
+where
+    Dim<[usize; N]>: Dimension,
+{
+    /// A row-major copy of an array or a view, whatever its strides are.
+    ///
+    /// # Errors
+    /// As [`Array::zeros`].
+    #[track_caller]
+    pub fn from_ndarray(device: &Device, values: &ArrayRef<T, Dim<[usize; N]>>) -> Result<Self> {
+        let shape = std::array::from_fn(|axis| values.shape()[axis]);
+        let mut each = values.iter();
+        match values.as_slice() {
+            Some(values) => Self::from_slice(device, shape, values),
+            None => Self::from_fn(device, shape, |_| each.next().copied().unwrap_or_else(Blank::blank)),
+        }
+    }
+
+    /// Waits and copies, as [`Array::to_vec`] does.
+    ///
+    /// # Errors
+    /// As that does.
+    #[track_caller]
+    pub fn to_ndarray(&self) -> Result<ndarray::Array<T, Dim<[usize; N]>>> {
+        let mut shape = Dim::<[usize; N]>::default();
+        (0..N).for_each(|axis| shape[axis] = self.shape[axis]);
+        ndarray::Array::from_shape_vec(shape, self.to_vec()?)
+            .map_err(|error| Error::invalid(format!("the shape {:?}: {error}", self.shape)))
+    }
+}

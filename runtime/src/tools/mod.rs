@@ -1,0 +1,15 @@
+//! Tools that are built on devices and arrays, and that a launch does not need: reports on compiled code, compilation
+//! ahead of time, the profiler, and the exchange of arrays with other libraries.
+
+mod interop;
+mod plan;
+mod precompile;
+mod profiler;
+
+#[cfg(feature = "dlpack")]
+pub use self::interop::DlpackAbi;
+#[cfg(feature = "raw")]
+pub use self::interop::RawArray;
+pub use self::plan::{AccessKind, AccessReport, LoopReport, Plan};
+pub use self::precompile::{CompileProgress, Precompiler};
+pub use self::profiler::Profiler;

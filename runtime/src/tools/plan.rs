@@ -1,0 +1,226 @@
+//! Defines [`Plan`], which compiles kernels for a target that need not be present, and reports how their loops would
+//! run.
+
+use std::fmt;
+use std::sync::Mutex;
+
+use quadrille_ir::analysis::Divergence;
+use quadrille_ir::schedule::Launch;
+use quadrille_ir::{Fill, Module, Op, Region, Storage};
+
+use crate::base::{Result, Spec, lock};
+use crate::compile::{DEFAULT_SHARED, Kernel, Limits, Platform, Source};
+use crate::launch::{Arguments, Launcher, sealed};
+
+/// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
+/// refuses what its target would.
+#[derive(Debug)]
+pub struct Plan {
+    platform: Platform,
+    loops: Mutex<Vec<LoopReport>>,
+}
+
+/// What a [`Plan`] found out about one parallel loop.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoopReport {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The file that the loop stands in.
+    pub file: String,
+    /// Its line.
+    pub line: u32,
+    /// The shared memory of a block, in bytes.
+    pub shared_bytes: usize,
+    /// Whether that is more than the target gives without opt-in.
+    pub needs_opt_in: bool,
+    /// How many atomic operations remain in its code.
+    pub atomics: usize,
+    /// Its gathers, scatters and atomics, in the order of their lines.
+    pub accesses: Vec<AccessReport>,
+    /// How many iterations one CPU instruction handles. It is 1 for scalar code, and on a GPU.
+    pub vector_width: usize,
+    /// How iterations are mapped to lanes or threads, and why if they are scalar, in words for people to read.
+    pub mapping: String,
+    /// The loop's IR, for people to read.
+    pub ir: String,
+    /// The assembly of the whole kernel, which for NVIDIA is PTX.
+    pub assembly: String,
+}
+
+/// The accesses of one line to one array that are slower than plain loads and stores.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct AccessReport {
+    /// The file that they stand in.
+    pub file: String,
+    /// Their line.
+    pub line: u32,
+    /// The array's name.
+    pub array: String,
+    /// What they have become.
+    pub kind: AccessKind,
+}
+
+/// A slow way to reach memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum AccessKind {
+    /// A load in which the lanes of a CPU vector read places that are not consecutive.
+    Gather,
+    /// A store of that kind.
+    Scatter,
+    /// An atomic operation.
+    Atomic,
+    /// An atomic update that on the CPU goes to each thread's own copy of the array, if that is faster.
+    Accumulation,
+}
+
+/// Adds the slow accesses of `region` to `found`, once for each operation. `lanes` is present inside vectorised code.
+fn find_accesses(module: &Module, region: &Region, lanes: Option<&Divergence>, found: &mut Vec<AccessReport>) {
+    for stmt in &region.stmts {
+        match stmt.op {
+            // This region is a second copy of the loop's body, so its accesses are counted already.
+            Op::Lanes(Fill::Single) => {}
+            // The scalar code for short rows is a second copy too.
+            Op::If if stmt.regions[0].is_cold() && stmt.regions[1].any(&|inner| matches!(inner.op, Op::Lanes(_))) => {
+                find_accesses(module, &stmt.regions[1], lanes, found);
+            }
+            Op::Lanes(_) => {
+                find_accesses(module, &stmt.regions[0], Some(&Divergence::in_lanes(module, &stmt.regions[0])), found);
+            }
+            _ => stmt.regions.iter().for_each(|inner| find_accesses(module, inner, lanes, found)),
+        }
+        let Some((buffer, _)) = stmt.op.access().filter(|(buffer, _)| Some(*buffer) != module.log) else { continue };
+        let data = module.buffer(buffer);
+        let by_lane = lanes.is_some_and(|lanes| lanes.goes_by_lane(module, stmt));
+        let kind = match stmt.op {
+            Op::Load(_) if by_lane => AccessKind::Gather,
+            Op::Store(_) if by_lane => AccessKind::Scatter,
+            Op::Scatter(..) => AccessKind::Accumulation,
+            Op::Atomic(..) | Op::CompareExchange(_)
+                if matches!(data.storage, Storage::Array { .. } | Storage::Shared(_)) =>
+            {
+                AccessKind::Atomic
+            }
+            _ => continue,
+        };
+        let location = module.location(stmt.loc);
+        found.push(AccessReport {
+            file: location.file.to_string(),
+            line: location.line,
+            array: data.name.clone(),
+            kind,
+        });
+    }
+}
+
+impl Plan {
+    /// Makes a plan for `cpu`, or for a GPU such as `sm_86` or `gfx942`. The options of
+    /// [`Device::open`](crate::Device::open) may follow.
+    ///
+    /// # Errors
+    /// If there is no such target. The message lists those that there are.
+    pub fn new(target: &str) -> Result<Self> {
+        let spec = Spec::parse(target)?;
+        let platform = match (spec.name.as_str(), &spec.selector) {
+            ("cpu", _) => Platform::cpu(&spec),
+            (name, None) => Platform::named_gpu(name, "cpu, ", &spec),
+            (name, Some(selector)) => Platform::named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
+        }?;
+        spec.check_options()?;
+        Ok(Self { platform, loops: Mutex::default() })
+    }
+
+    /// Returns the target's limits.
+    pub fn limits(&self) -> Limits {
+        self.platform.limits
+    }
+
+    /// Returns the parallel loops of every kernel that was called on this plan and accepted, in order.
+    pub fn loops(&self) -> Vec<LoopReport> {
+        lock(&self.loops).clone()
+    }
+}
+
+impl Launcher for Plan {}
+
+impl sealed::Launch for Plan {
+    fn is_gpu(&self) -> bool {
+        self.platform.is_gpu()
+    }
+
+    fn planned_limits(&self) -> Option<Limits> {
+        Some(self.limits())
+    }
+
+    fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
+        let request = arguments.request(kernel);
+        let (source, (schedule, compiled)) = request.isolated(|| {
+            let lowered = request.lower(&self.platform, kernel.options)?;
+            Ok((Source::new(&lowered), request.compile(lowered, &self.platform, true)?))
+        })?;
+        let module = schedule.module();
+        let mut loops = lock(&self.loops);
+        for stage in schedule.stages() {
+            let Launch::Loop(partition) = &stage.launch else { continue };
+            let location = source.loop_location(partition.number);
+            let shared_bytes = partition.shared_bytes as usize;
+            let mut accesses = Vec::new();
+            find_accesses(module, &stage.body, None, &mut accesses);
+            let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
+            accesses.sort();
+            accesses.dedup();
+            loops.push(LoopReport {
+                kernel: kernel.name.to_owned(),
+                file: location.file.to_string(),
+                line: location.line,
+                shared_bytes,
+                needs_opt_in: self.platform.is_nvidia() && shared_bytes > DEFAULT_SHARED,
+                atomics,
+                accesses,
+                vector_width: stage.width as usize,
+                mapping: stage.mapping.clone(),
+                ir: module.text(&stage.body),
+                assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Shows the report as one line, without the IR and the assembly.
+impl fmt::Display for LoopReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kernel, file, line, shared_bytes, atomics, vector_width, mapping, .. } = self;
+        let opt_in = if self.needs_opt_in { " (with opt-in)" } else { "" };
+        write!(
+            f,
+            "`{kernel}` at {file}:{line}: {mapping}, vector width {vector_width}, \
+             {shared_bytes} shared bytes{opt_in}, {atomics} atomics"
+        )
+    }
+}
+
+impl fmt::Display for AccessReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.kind {
+            AccessKind::Gather => "gathers from",
+            AccessKind::Scatter => "scatters to",
+            AccessKind::Atomic => "has atomics on",
+            AccessKind::Accumulation => "has atomics, or a copy for each thread, on",
+        };
+        write!(f, "{}:{} {what} `{}`", self.file, self.line, self.array)
+    }
+}
+
+/// Shows a line for each loop, and under it a line for each slow access.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "plan for {}", self.platform.name)?;
+        self.loops().iter().try_for_each(|report| {
+            write!(f, "\n  {report}")?;
+            report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! Indexing as kernels do it. The macros wrap every index in [`At`], which host code never writes,
+//! so `array[i]` type-checks in a kernel and nowhere else.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut, Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+
+/// An index that stands in a kernel. The implementation of `Index` that takes it chooses `By`, which
+/// is `()` unless it is a `#[func]`.
+#[derive(Clone, Copy, Debug)]
+pub struct At<I, By = ()>(pub I, PhantomData<By>);
+
+impl<I, By> At<I, By> {
+    /// Wraps an index.
+    #[inline]
+    pub const fn new(index: I) -> Self {
+        Self(index, PhantomData)
+    }
+}
+
+/// An index of `N` axes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an index for an array of rank {N}",
+    note = "an index is a `usize`, or `[i, j, ..]` with one for each axis; convert others with `as usize`"
+)]
+pub trait Position<const N: usize> {
+    /// What it selects from elements of type `T`.
+    type Output<T>: ?Sized;
+
+    /// Selects from elements in row-major order.
+    fn select<T>(self, elements: &[T], shape: [usize; N]) -> &Self::Output<T>;
+
+    /// The same, to change.
+    fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut Self::Output<T>;
+}
+
+impl Position<1> for usize {
+    type Output<T> = T;
+
+    #[inline]
+    #[track_caller]
+    fn select<T>(self, elements: &[T], _: [usize; 1]) -> &T {
+        &elements[self]
+    }
+
+    #[inline]
+    #[track_caller]
+    fn select_mut<T>(self, elements: &mut [T], _: [usize; 1]) -> &mut T {
+        &mut elements[self]
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<const N: usize> Position<N> for [usize; N] {
+    type Output<T> = T;
+
+    #[track_caller]
+    fn select<T>(self, elements: &[T], shape: [usize; N]) -> &T {
+        &elements[row_major(self, shape)]
+    }
+
+    #[track_caller]
+    fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut T {
+        &mut elements[row_major(self, shape)]
+    }
+}
+
+macro_rules! ranges {
+    ($($range:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Position<1> for $range {
+            type Output<T> = [T];
+
+            #[track_caller]
+            fn select<T>(self, elements: &[T], _: [usize; 1]) -> &[T] {
+                &elements[self]
+            }
+
+            #[track_caller]
+            fn select_mut<T>(self, elements: &mut [T], _: [usize; 1]) -> &mut [T] {
+                &mut elements[self]
+            }
+        }
+    )*};
+}
+
+ranges!(Range<usize>, RangeInclusive<usize>, RangeFrom<usize>, RangeTo<usize>, RangeToInclusive<usize>, RangeFull);
+
+#[track_caller]
+fn row_major<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {
+    let within = index.iter().zip(shape).all(|(&at, extent)| at < extent);
+    assert!(within, "index {index:?} is out of bounds for an array whose shape is {shape:?}");
+    index.iter().zip(shape).fold(0, |position, (at, extent)| position * extent + at)
+}
+
+/// An index of `N` axes that stands in a kernel.
+#[diagnostic::on_unimplemented(
+    message = "an array on a device can be indexed only in a `#[kernel]` or a `#[func]`",
+    note = "on the host, read it with `to_vec()`"
+)]
+pub trait InKernel<const N: usize> {
+    /// What it selects from elements of type `T`.
+    type Output<T>: ?Sized;
+}
+
+impl<I: Position<N>, const N: usize> InKernel<N> for At<I> {
+    type Output<T> = I::Output<T>;
+}
+
+/// What a function that has a meaning only in kernels does if the host calls it.
+#[track_caller]
+pub fn host_call(what: &str) -> ! {
+    panic!("{what} has a meaning only inside a kernel, and was called on the host")
+}
+
+impl<T, I: Position<1>> Index<At<I>> for [T] {
+    type Output = I::Output<T>;
+
+    #[inline]
+    #[track_caller]
+    fn index(&self, at: At<I>) -> &Self::Output {
+        at.0.select(self, [self.len()])
+    }
+}
+
+impl<T, I: Position<1>> IndexMut<At<I>> for [T] {
+    #[inline]
+    #[track_caller]
+    fn index_mut(&mut self, at: At<I>) -> &mut Self::Output {
+        at.0.select_mut(self, [self.len()])
+    }
+}

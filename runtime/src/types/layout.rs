@@ -1,0 +1,132 @@
+//! How an array's elements lie in memory.
+
+use quadrille_ir::{ArrayLayout, limits};
+
+use crate::base::{Error, Result};
+use crate::types::KernelValue;
+
+/// How the elements of an [`Array`](crate::Array) of rank `N` lie in memory.
+///
+/// It changes speed and nothing else: kernels are specialised on it, and slices are row-major
+/// whatever it is. A loop is fastest when its consecutive iterations touch consecutive scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Layout<const N: usize> {
+    order: [usize; N],
+    planar: bool,
+}
+
+impl<const N: usize> Default for Layout<N> {
+    fn default() -> Self {
+        Self::row_major()
+    }
+}
+
+impl<const N: usize> Layout<N> {
+    /// The last axis is the fastest. This is the default.
+    pub fn row_major() -> Self {
+        Self::axis_order(std::array::from_fn(|axis| axis))
+    }
+
+    /// The first axis is the fastest.
+    pub fn column_major() -> Self {
+        Self::axis_order(std::array::from_fn(|k| N - 1 - k))
+    }
+
+    /// The axes from the slowest to the fastest. Allocation fails unless each is there once.
+    pub fn axis_order(order: [usize; N]) -> Self {
+        Self { order, planar: false }
+    }
+
+    /// Keeps each component of the elements apart (a structure of arrays), not interleaved.
+    #[must_use]
+    pub fn planar(self) -> Self {
+        Self { planar: true, ..self }
+    }
+
+    /// The axes from the slowest to the fastest.
+    pub fn axes(&self) -> [usize; N] {
+        self.order
+    }
+
+    /// Whether the components of the elements are kept apart.
+    pub fn is_planar(&self) -> bool {
+        self.planar
+    }
+
+    pub(crate) fn checked(self) -> Result<ArrayLayout> {
+        if N > limits::RANK {
+            return Err(Error::invalid(format!("an array has at most {} axes, not {N}", limits::RANK)));
+        }
+        if !(0..N).all(|axis| self.order.contains(&axis)) {
+            return Err(Error::invalid(format!("the axis order {:?} does not hold each of 0..{N} once", self.order)));
+        }
+        Ok(self.unchecked())
+    }
+
+    fn unchecked(self) -> ArrayLayout {
+        ArrayLayout { order: self.order.iter().map(|&axis| axis as u8).collect(), planar: self.planar }
+    }
+
+    /// Calls `visit` with each index in row-major order, and where its scalars lie.
+    pub(crate) fn for_each<T: KernelValue>(
+        self,
+        shape: [usize; N],
+        mut visit: impl FnMut([usize; N], &mut Scalars<'_>),
+    ) {
+        let ty = T::kernel_type();
+        let len = if shape.contains(&0) { 0 } else { shape.iter().product() };
+        let room = self.unchecked().room(len as u64) as usize;
+        let place = |(scalar, offset): (quadrille_ir::Scalar, u64)| match (scalar.bytes() as usize, offset as usize) {
+            (size, offset) if self.planar => ScalarPlace { first: offset * room, stride: size, size },
+            (size, offset) => ScalarPlace { first: offset, stride: ty.size() as usize, size },
+        };
+        let places: Vec<_> = ty.scalars().into_iter().map(place).collect();
+        let mut index = [0; N];
+        for _ in 0..len {
+            let position = self.order.iter().fold(0, |position, &axis| position * shape[axis] + index[axis]);
+            visit(index, &mut Scalars { places: places.iter(), position });
+            for axis in (0..N).rev() {
+                index[axis] = if index[axis] + 1 == shape[axis] { 0 } else { index[axis] + 1 };
+                if index[axis] > 0 {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+struct ScalarPlace {
+    first: usize,
+    stride: usize,
+    size: usize,
+}
+
+/// The bytes of one element's scalars, in the order of declaration.
+pub(crate) struct Scalars<'a> {
+    places: std::slice::Iter<'a, ScalarPlace>,
+    position: usize,
+}
+
+impl Scalars<'_> {
+    #[inline]
+    fn next(&mut self) -> std::ops::Range<usize> {
+        let place = self.places.next().expect("a value has the scalars of its type");
+        let start = place.first + self.position * place.stride;
+        start..start + place.size
+    }
+
+    #[inline]
+    pub fn write(&mut self, memory: &mut [u8], bits: u64) {
+        let place = self.next();
+        memory[place.clone()].copy_from_slice(&bits.to_le_bytes()[..place.len()]);
+    }
+
+    #[inline]
+    pub fn read(&mut self, memory: &[u8]) -> u64 {
+        let place = self.next();
+        let mut bits = [0; 8];
+        bits[..place.len()].copy_from_slice(&memory[place]);
+        u64::from_le_bytes(bits)
+    }
+}

@@ -1,0 +1,41 @@
+//! Values that mean nothing. A generic `#[func]` is asked for its tree by a call with blank
+//! arguments, which it ignores.
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+use std::ops::{Range, RangeInclusive};
+
+/// A type that a `#[func]` can take or give.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to or from a function in a kernel",
+    note = "a `#[func]` takes values, arrays, structs of arrays, closures, and references to them",
+    note = "derive `KernelValue` or `KernelArgs` for a struct, and bound a type parameter by one of them"
+)]
+pub trait Blank {
+    /// Any value.
+    fn blank() -> Self;
+}
+
+macro_rules! placeholders {
+    ($([$($generics:tt)*] $ty:ty = $value:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Blank for $ty {
+            fn blank() -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+placeholders! {
+    // These leak, once for each instantiation of a generic `#[func]`.
+    [T: Blank] &T = Box::leak(Box::new(T::blank()));
+    [T: Blank] &mut T = Box::leak(Box::new(T::blank()));
+    [T] &[T] = &[];
+    [T] &mut [T] = &mut [];
+    [T: Blank] Range<T> = T::blank()..T::blank();
+    [T: Blank] RangeInclusive<T> = T::blank()..=T::blank();
+    [T] Option<T> = None;
+    [T] PhantomData<T> = PhantomData;
+    [] Ordering = Ordering::Less;
+}
