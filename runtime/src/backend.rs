@@ -1,4 +1,7 @@
-//! What each kind of device provides.
+//! The interface that every kind of device implements.
+//!
+//! A [`Backend`] provides memory, copies, streams and the loading of kernels. An [`Executable`] is a kernel that it has
+//! loaded. The layers above use a device only through these traits, and `devices` implements them.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -8,21 +11,23 @@ use crate::compile::{Built, KernelInfo, Platform, Request};
 use crate::memory::{Allocation, ArrayUses, Heap};
 use crate::statistics::Statistics;
 
-/// What a back end knows of a stream.
+/// Identifies one of a user's streams to the back end.
 pub(crate) struct StreamKey {
+    /// The number that [`Backend::open_stream`] returned. A later stream can reuse it. The device's own stream is 0.
     pub id: usize,
-    /// Lives as long as the stream does.
+    /// A token that lives exactly as long as the stream, and so tells it from later streams with the same number.
     pub token: Arc<()>,
 }
 
-/// The circumstances of a launch.
+/// Where a launch goes, which arrays it uses, and which line of the user's program made it.
 pub(crate) struct Call<'a> {
-    /// Absent for the device's own.
+    /// The stream to launch on, or `None` for the device's own stream.
     pub stream_key: Option<&'a StreamKey>,
     pub arrays: &'a dyn ArrayUses,
     pub caller: Caller,
 }
 
+/// The parts of a device that has just been opened.
 pub(crate) struct Opened {
     pub platform: Platform,
     pub heap: Arc<Heap>,
@@ -30,25 +35,30 @@ pub(crate) struct Opened {
     pub backend: Box<dyn Backend>,
 }
 
-/// A device. The defaults suit one whose work is done when each call returns.
+/// The operations of a device. The default methods suit a device that finishes its work before each call returns.
 ///
-/// Methods that take a [`Allocation`] are unsafe: it must be live and from this back end, and nothing that
-/// conflicts may use it meanwhile. Only those that say so wait.
+/// The methods that take an [`Allocation`] are unsafe. The allocation must be live and from this back end, and no
+/// conflicting access may happen meanwhile. A method waits for the device only if its comment says so.
+///
+/// Work is *behind a fault* if it comes after a kernel that has faulted, and the fault has not been reported yet. Such
+/// work must not run.
 pub(crate) trait Backend: Any + Send + Sync {
-    /// Memory that is filled with zeros.
+    /// Allocates memory that is filled with zeros.
     fn allocate(&self, bytes: usize, caller: Caller) -> Result<Allocation>;
-    /// Frees the memory, or else drops the `owner` that it belongs to, once the work so far has ended.
+    /// Frees the memory once the work so far has ended. If the memory has an `owner`, this drops the owner instead.
     unsafe fn free(&self, memory: &Allocation, owner: Option<Box<dyn Send>>);
-    /// Waits, and gives back what is kept for reuse.
+    /// Waits, and frees the memory that is kept for reuse.
     fn release_memory(&self) -> Result<()>;
-    /// Gives new memory its first contents, which `fill` writes.
+    /// Gives a new allocation its first contents, which `fill` writes.
     unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
-    /// Replaces the contents with what `fill` writes, unless that is behind a fault.
+    /// Replaces the contents with what `fill` writes, unless the write is behind a fault.
     unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()>;
-    /// Waits, and shows the contents to `take` unless a fault is pending.
+    /// Waits, and passes the contents to `take`. If a fault is pending, it returns the fault instead.
     unsafe fn read(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()>;
+    /// Starts to copy the contents to the host.
     unsafe fn start_read(&self, memory: &Allocation) -> Result<Box<dyn Readback>>;
-    /// Copies as many bytes from `source`, unless that is behind a fault. It gives `None` if it would have to wait.
+    /// Copies `from`, which belongs to `source`, over `to`, unless the copy is behind a fault. Both have the same size.
+    /// Returns `None` if this back end cannot copy directly from `source`, so that the caller must go through the host.
     unsafe fn copy(
         &self,
         to: &Allocation,
@@ -56,19 +66,22 @@ pub(crate) trait Backend: Any + Send + Sync {
         from: &Allocation,
         caller: Caller,
     ) -> Option<Result<()>>;
+    /// Loads a compiled kernel on the device.
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>>;
-    /// Waits for a stream, or for everything.
+    /// Waits for one stream, or for all of them if `stream_key` is `None`. Returns any fault that is pending there.
     fn sync(&self, stream_key: Option<&StreamKey>) -> Result<()>;
-    /// Makes what runs the work of one graph.
+    /// Makes the runner for one graph.
     fn graph_runner(&self) -> Box<dyn GraphRunner>;
 
+    /// Opens a stream, and returns its number.
     fn open_stream(&self) -> Result<usize> {
         Ok(0)
     }
 
+    /// Closes a stream. Its enqueued work still runs.
     fn close_stream(&self, _: usize) {}
 
-    /// The end of a stream's work so far, or of the device's own, unless that is done.
+    /// Records an event at the end of a stream's work so far. Returns `None` if that work is known to be done.
     fn record_event(&self, _: Option<&StreamKey>) -> Result<Option<Box<dyn BackendEvent>>> {
         Ok(None)
     }
@@ -77,59 +90,67 @@ pub(crate) trait Backend: Any + Send + Sync {
     #[cfg(feature = "dlpack")]
     fn export(&self, _: &Allocation) {}
 
-    /// Lets `work` enqueue on the driver's stream of a lane, in order with the other uses of the memory.
+    /// Calls `work` with the driver's handle of a stream. What `work` enqueues there is ordered with the other uses of
+    /// the memory.
     #[cfg(feature = "raw")]
     fn lend(&self, _: &Allocation, _writes: bool, _stream_id: usize, work: &mut dyn FnMut(usize)) -> Result<()> {
         work(0);
         Ok(())
     }
 
-    /// Waits until the timeline has all the work so far.
+    /// Waits until all the work so far has been reported to the timeline.
     fn settle_profile(&self) -> Result<()> {
         Ok(())
     }
 }
 
-/// A read that has been started.
+/// A copy to the host that has been started, and may not have ended.
 pub(crate) trait Readback: Send + Sync {
+    /// Returns whether the copy has ended. It never waits.
     fn is_ready(&mut self) -> Result<bool>;
-    /// Waits unless it is ready, and shows the contents to `take` unless a fault was pending.
+    /// Waits for the copy, and passes the contents to `take`. If a fault was pending, it returns the fault instead.
     fn finish(self: Box<Self>, take: &mut dyn FnMut(&[u8])) -> Result<()>;
 }
 
-/// A place in a lane.
+/// An event, which marks a position in a stream.
 pub(crate) trait BackendEvent: Send + Sync {
+    /// Returns whether the work before the event has ended. It never waits.
     fn is_done(&self) -> Result<bool>;
+    /// Waits for the work before the event.
     fn wait(&self) -> Result<()>;
-    /// Orders the later work of a stream of the same device after it.
+    /// Orders the event before the later work of a stream of the same device.
     fn order_before(&self, stream_key: &StreamKey, caller: Caller) -> Result<()>;
 }
 
-/// A kernel that is compiled for one device.
+/// A kernel that is loaded on one device.
 pub(crate) trait Executable: Any + Send + Sync {
+    /// Returns what a profile reports about the kernel.
     fn info(&self) -> &Arc<KernelInfo>;
 
-    /// Does the host's part of a launch on the registers, which hold its arguments. Returns whether the
-    /// kernel's indices are wide enough for its loops.
+    /// Runs the host's part of a launch on `registers`, the launch parameters, which so far hold the arguments. Returns
+    /// whether the kernel's indices are wide enough for its loops.
     fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool>;
 
-    /// Runs the kernel, or starts it.
+    /// Runs the kernel, or enqueues it.
     ///
     /// # Safety
-    /// The registers were prepared, with success, from arguments such as it was compiled for. Their arrays are
-    /// live, are those of the call, and nothing that conflicts uses them meanwhile.
+    /// `prepare` has succeeded on `registers`, with arguments of the types that the kernel was compiled for. Their
+    /// arrays are live, they are the arrays of `call`, and no conflicting access happens meanwhile.
     unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()>;
 }
 
-/// Takes the launches of a graph's closure. One thread calls `begin`, then `launch` for each, and then `end`.
+/// Receives the launches of a graph's closure. One thread calls `begin`, then `launch` for each kernel, and then `end`.
 pub(crate) trait GraphRunner: Send + Sync {
+    /// Starts a run on a stream, or on the device's own stream.
     fn begin(&self, stream_key: Option<&StreamKey>, caller: Caller) -> Result<()>;
 
-    /// Runs a kernel by the end of the run, and before any later work that could tell the difference.
+    /// Runs a kernel, now or later. It runs before the end of the run, and before any work that could see the
+    /// difference.
     ///
     /// # Safety
-    /// As [`Executable::run`].
+    /// The conditions are those of [`Executable::run`].
     unsafe fn launch(&self, kernel: Arc<dyn Executable>, registers: &mut [u64], call: &Call) -> Result<()>;
 
+    /// Ends the run, and launches any work that was put off.
     fn end(&self) -> Result<()>;
 }

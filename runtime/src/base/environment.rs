@@ -1,5 +1,5 @@
-//! What the environment of the process says: the `QUADRILLE_*` variables that turn a feature on or off, and how large
-//! a file may be.
+//! Reads the settings of the process: the `QUADRILLE_*` variables that turn a feature on or off, and the limit on the
+//! size of files. All the variables accept the same words for on and off.
 
 use std::path::PathBuf;
 
@@ -17,6 +17,7 @@ enum Setting {
 }
 
 impl Setting {
+    /// Reads a variable.
     fn of(variable: &str) -> Self {
         let value = std::env::var_os(variable).unwrap_or_default();
         match spec::plain(&value.to_string_lossy()).as_str() {
@@ -57,13 +58,14 @@ pub(crate) fn cache_folder() -> Option<PathBuf> {
     std::path::absolute(folder).ok()
 }
 
+/// Returns the folder in which the user's programs keep their caches.
 fn users_caches() -> Option<PathBuf> {
     let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
     let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     named.filter(|folder| folder.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(in_home)))
 }
 
-/// Returns the bytes that `QUADRILLE_CACHE_SIZE` allows the disk cache. A word for off means none.
+/// Returns the size that `QUADRILLE_CACHE_SIZE` allows the disk cache. A word for off means 0 bytes.
 pub(crate) fn cache_bytes() -> Result<u64> {
     const VARIABLE: &str = "QUADRILLE_CACHE_SIZE";
     let text = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned();

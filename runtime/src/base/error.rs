@@ -1,4 +1,4 @@
-//! The one error type.
+//! Defines [`Error`], the one error type that every fallible call in Quadrille returns.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use quadrille_ir::{CompileError, Location};
 /// The result of anything in Quadrille that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. Its `Debug` form is its message, so that `main` can return it.
+/// An error from any part of Quadrille. Its `Debug` form is its message, so that `main` can return it.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -55,7 +55,7 @@ pub enum Error {
     #[error("{message}")]
     #[non_exhaustive]
     InvalidInput {
-        /// What is wrong with it.
+        /// What is wrong with the input.
         message: String,
     },
     /// The device is not on this machine, or cannot be used.
@@ -64,7 +64,7 @@ pub enum Error {
     Unavailable {
         /// The device that was asked for.
         device: String,
-        /// Why not.
+        /// Why the device cannot be used.
         reason: String,
         /// Whether the machine has no such driver or GPU. Otherwise it has one, which cannot be used.
         is_absent: bool,
@@ -90,7 +90,7 @@ pub enum Error {
         call: String,
         /// The file of the call.
         file: String,
-        /// Its line.
+        /// The line of the call.
         line: u32,
         /// The file and line at which waits were forbidden.
         guard: String,
@@ -113,10 +113,12 @@ pub enum Error {
     },
 }
 
+/// Describes the size of a failed allocation.
 fn amount(bytes: usize) -> String {
     if bytes == 0 { "any more".to_owned() } else { format!("{bytes} bytes") }
 }
 
+/// Describes what else held memory when an allocation failed.
 fn shortage(in_use: usize, limit: Option<usize>) -> String {
     match limit {
         Some(limit) => format!(", as {in_use} are in use and `memory=` allows {limit}"),
@@ -140,6 +142,7 @@ impl Error {
         Self::System { action: action.into(), reason: reason.to_string() }
     }
 
+    /// Converts an error of the compiler, and names the kernel in it.
     pub(crate) fn compiling(kernel: &str, error: CompileError) -> Self {
         match error {
             CompileError::Refused { message, location, notes } => {
@@ -156,7 +159,7 @@ impl Error {
         }
     }
 
-    /// For memory that no device's heap gives out.
+    /// Returns the error for a failed allocation outside any device's heap. `whose` names the memory.
     pub(crate) fn out_of_memory(whose: &str, requested: usize) -> Self {
         Self::OutOfMemory { device: whose.to_owned(), requested, in_use: 0, limit: None }
     }
@@ -166,12 +169,13 @@ impl Error {
     }
 }
 
-/// An [`Error::InvalidInput`], for the library that is written over this crate.
+/// Makes an [`Error::InvalidInput`]. The crate `quadrille` needs this, because the variant is not exhaustive.
 pub fn invalid_input(message: String) -> Error {
     Error::invalid(message)
 }
 
-/// `len` copies of `item` on the host, or an error where `vec!` would abort.
+/// Returns a vector of `len` copies of `item`. If the host has too little memory, it returns an error where `vec!`
+/// would abort.
 pub(crate) fn try_filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     let failed = |_| Error::out_of_memory("the host", len.saturating_mul(size_of::<T>()));

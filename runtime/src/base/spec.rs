@@ -1,20 +1,21 @@
-//! Parses device specs such as `cpu,threads=1,shared=48K`.
+//! Parses device specs, the strings such as `cpu,threads=1,shared=48K` that name a device and its options.
 
 use quadrille_ir::schedule::Simd;
 
 use crate::base::{Error, Result};
 
+/// How error messages describe a valid size.
 pub(crate) const A_SIZE: &str = "a number of bytes, or of K, M or G";
 const MAX_THREADS: usize = 4096;
 const SIMD: [(&str, Simd); 4] =
     [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
 
-/// A spec whose options are parsed. What its name means is up to the caller.
+/// A parsed spec. `Device::open` documents the options. The caller decides what the name means.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Spec {
-    /// What comes before any `:`, in lower case.
+    /// The part before any `:`, in lower case.
     pub name: String,
-    /// What comes after it.
+    /// The part after the `:`, such as the number of a GPU.
     pub selector: Option<String>,
     pub threads: Option<usize>,
     pub shared: Option<usize>,
@@ -26,7 +27,7 @@ pub(crate) struct Spec {
     pub kernels: Option<usize>,
 }
 
-/// What `memory=` says.
+/// The limit that `memory=` sets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cap {
     Bytes(usize),
@@ -39,6 +40,7 @@ impl Cap {
         number.parse().ok().filter(|&percent| percent > 0.0 && percent <= 100.0).map(Self::Percent)
     }
 
+    /// Returns the limit in bytes. `total_bytes` gives the size of the device's memory, if that is known.
     pub fn bytes(self, device: &str, total_bytes: impl FnOnce() -> Option<usize>) -> Result<usize> {
         let unknown = || Error::invalid(format!("the size of {device}'s memory is not known: give `memory=` in bytes"));
         match self {
@@ -50,12 +52,13 @@ impl Cap {
     }
 }
 
-/// Without what does not matter.
+/// Returns `text` in lower case and without white space.
 pub(crate) fn plain(text: &str) -> String {
     text.to_lowercase().split_whitespace().collect()
 }
 
 impl Spec {
+    /// Parses a spec. It fails if an option is unknown, repeated, or has an invalid value.
     pub fn parse(text: &str) -> Result<Self> {
         let plain = plain(text);
         let mut parts = plain.split(',');
@@ -70,6 +73,7 @@ impl Spec {
         Ok(spec)
     }
 
+    /// Sets one option, which has the form `key=value`.
     fn set(&mut self, option: &str) -> Result<(), String> {
         let (key, value) = option.split_once('=').unwrap_or((option, ""));
         let needs = |what: &str| format!("`{key}` needs {what}, not `{value}`");
@@ -134,6 +138,7 @@ impl Spec {
     }
 }
 
+/// Parses a size such as `4096`, `48k` or `1.5gb`, which must be in lower case. Returns it in bytes.
 pub(crate) fn size(text: &str) -> Option<usize> {
     let (digits, unit) =
         text.split_at(text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len()));

@@ -1,4 +1,4 @@
-//! The guard under which a wait is an error.
+//! Defines [`forbid_waits`], with which a program proves that a loop never makes the host wait for a device.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -6,7 +6,7 @@ use std::panic::Location;
 
 use crate::base::{Error, Result};
 
-/// The line in a user's program that called in.
+/// The line of the user's program that called the runtime.
 pub(crate) type Caller = &'static Location<'static>;
 
 thread_local! {
@@ -14,7 +14,7 @@ thread_local! {
     static GUARDS: Cell<Option<(usize, Caller)>> = const { Cell::new(None) };
 }
 
-/// Waits are errors on this thread until it is dropped. [`forbid_waits`] makes one.
+/// A guard that makes waits an error on this thread until it is dropped. [`forbid_waits`] returns it.
 #[derive(Debug)]
 #[must_use = "waits are allowed again as soon as the guard is dropped"]
 pub struct WaitGuard(PhantomData<*const ()>);
@@ -22,9 +22,9 @@ pub struct WaitGuard(PhantomData<*const ()>);
 /// Makes every wait for a device by this thread an [`Error::ForbiddenWait`] that names its line, until the guard
 /// is dropped. That holds on the CPU too, so a loop that passes there has no wait on a GPU.
 ///
-/// What waits is a `sync`, a read such as `to_vec`, a method named `wait`, `release_memory`, and starting or finishing a
-/// profiler. On a GPU, so do a copy to another kind of device, an allocation that fits only once kept memory is
-/// given back, and a `while` around parallel loops if the driver has no conditional graph nodes.
+/// These calls wait: a `sync`, a read such as `to_vec`, a method named `wait`, `release_memory`, and starting or
+/// finishing a profiler. On a GPU, so do a copy to another kind of device, an allocation that fits only once kept
+/// memory is given back, and a `while` around parallel loops if the driver has no conditional graph nodes.
 #[track_caller]
 pub fn forbid_waits() -> WaitGuard {
     let (count, first) = GUARDS.get().unwrap_or((0, Location::caller()));
@@ -38,6 +38,7 @@ impl Drop for WaitGuard {
     }
 }
 
+/// Fails if waits are forbidden on this thread. `what` names the call that would wait.
 pub(crate) fn allowed(what: &str, caller: Caller) -> Result<()> {
     let Some((_, guard)) = GUARDS.get() else { return Ok(()) };
     let file = caller.file().to_owned();

@@ -1,5 +1,7 @@
-//! The checking device. It interprets kernels on the host under a GPU's limits, and compiles each
-//! for that GPU too, so that it refuses and dumps what the GPU would.
+//! The device `check`, which finds races, overflow and other mistakes in kernels.
+//!
+//! It interprets each kernel on the host, under a GPU's limits. It also compiles the kernel for that GPU, so that it
+//! refuses and dumps the same kernels as the GPU would.
 
 use std::sync::Arc;
 
@@ -14,11 +16,12 @@ use crate::devices::host::{Engine, Host, Workspaces};
 use crate::devices::print_log;
 use crate::statistics::{Activity, Statistics};
 
-/// A common GPU, whose shared memory most others can match.
+/// The GPU that `check` imitates by default. It is common, and most other GPUs have at least as much shared memory.
 const DEFAULT_TARGET: &str = "sm_86";
-/// The interpreter holds each scalar of a local variable in so many bytes.
+/// The bytes in which the interpreter holds each scalar of a local variable.
 const CELL_BYTES: u64 = size_of::<u64>() as u64;
 
+/// Opens a checking device.
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let target = spec.selector.as_deref().unwrap_or(DEFAULT_TARGET);
     let platform = Platform { name: format!("check:{target}"), ..Platform::named_gpu(target, "", spec)? };
@@ -29,6 +32,7 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     })
 }
 
+/// The engine that loads kernels into the interpreter.
 struct Checker {
     stop_at_nan: bool,
     workspaces: Arc<Workspaces>,
@@ -84,6 +88,7 @@ fn local_scalars(module: &Module, region: &Region) -> u64 {
     scalars
 }
 
+/// A kernel that is loaded into the interpreter.
 struct Checked {
     info: Arc<KernelInfo>,
     prints: Vec<Print>,
@@ -93,7 +98,7 @@ struct Checked {
     statistics: Arc<Statistics>,
 }
 
-/// The arrays of a launch. Only [`Checked::run`] makes one.
+/// Gives the interpreter access to the arrays of a launch. Only [`Checked::run`] creates this type.
 struct Borrowed;
 
 impl Arrays for Borrowed {

@@ -1,4 +1,7 @@
-//! Shows what kernels have printed, from the entries that they left in a log.
+//! Shows what kernels have printed.
+//!
+//! A kernel cannot format text. Each `print!` appends its number and its values to a log in memory, and the host
+//! formats the entries afterwards.
 
 use std::cell::Cell;
 
@@ -6,22 +9,23 @@ use quadrille_ir::{Print, Register, log};
 
 use crate::base::{Result, try_filled};
 
-/// The length of a log: 8 MiB.
+/// The length of a log in 64-bit words, which is 8 MiB.
 pub(crate) const WORDS: usize = 1 << 20;
 
-/// Tells a launch all of the log but its address. `earlier` prints are numbered before the kernel's own.
+/// Sets the launch parameters that describe the log, apart from its address. `earlier` is the number of prints of other
+/// kernels that are numbered before this kernel's.
 #[inline]
 pub(crate) fn describe(registers: &mut [u64], earlier: usize) {
     registers[Register::LOG_WORDS.index()] = WORDS as u64;
     registers[Register::FIRST_PRINT.index()] = earlier as u64 + 1;
 }
 
-/// How many words of a log with this cursor may have been written.
+/// Returns how many words of a log may have been written, given the value of its cursor.
 pub(crate) fn used(cursor: u64) -> usize {
     (cursor as usize).saturating_add(log::ENTRIES).min(WORDS)
 }
 
-/// Prints the used part of a log, through std's macros so that tests capture it.
+/// Prints the entries in `words`, the used part of a log. It uses std's macros, so that tests capture the output.
 pub(crate) fn show(words: &[u64], prints: &[Print]) {
     let mut rest = &words[log::ENTRIES..];
     while let [number, after @ ..] = rest
@@ -44,11 +48,11 @@ pub(crate) fn show(words: &[u64], prints: &[Print]) {
 }
 
 thread_local! {
-    /// All zeros between launches.
+    /// This thread's log for launches on the host. It is all zeros between launches.
     static SPARE: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
 }
 
-/// Runs a launch that ends before `run` returns, and shows what it printed, even if it faults.
+/// Calls `run` with a log for a launch on the host. Afterwards it shows what the launch printed, even if that faulted.
 #[inline]
 pub(crate) fn on_host<T>(
     prints: &[Print],

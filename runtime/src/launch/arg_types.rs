@@ -1,6 +1,7 @@
-//! The Rust types that can be passed to a kernel.
+//! The traits that say which Rust types a kernel can take, and that add each to the [`Arguments`] of a call.
 //!
-//! A parameter `Kind` keeps implementations apart that coherence cannot. It is always inferred.
+//! Two of the traits have a parameter `Kind`. Without it, Rust's coherence rules would reject their implementations as
+//! overlapping. rustc always infers it.
 
 use quadrille_ir::Record;
 
@@ -79,7 +80,7 @@ impl<A: KernelArgs> KernelArgs for Option<A> {
     }
 }
 
-/// Whether an optional array is there is a constant.
+/// Adds an `Option` of arrays. Whether it is `Some` is a constant, so the kernel is specialised on that.
 fn add_option<'a, A>(arguments: &mut Arguments<'a>, option: Option<A>, add: impl FnOnce(A, &mut Arguments<'a>)) {
     arguments.add_record(Record::OPTION);
     arguments.add_constant(option.is_some());
@@ -89,30 +90,30 @@ fn add_option<'a, A>(arguments: &mut Arguments<'a>, option: Option<A>, add: impl
     }
 }
 
-/// The kind of what is a [`KernelValue`].
+/// The kind of a type that is a [`KernelValue`].
 pub enum Value {}
-/// The kind of what is [`KernelArgs`].
+/// The kind of a type that is [`KernelArgs`].
 pub enum Arrays {}
 /// The kind of a shared reference.
 pub struct Shared<Kind>(Kind);
 /// The kind of a mutable reference.
 pub enum Mutable {}
 
-/// What a field of a [`KernelArgs`] struct can be.
+/// A type that can be a field of a [`KernelArgs`] struct.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
     note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`"
 )]
 pub trait Member<Kind>: Blank + Sized {
-    /// Any value.
+    /// Returns a placeholder value.
     fn any() -> Self {
         Self::blank()
     }
 
-    /// Adds it to a call.
+    /// Adds the field to a call.
     fn add<'a>(&'a self, arguments: &mut Arguments<'a>);
 
-    /// Adds it to a call that may write its arrays.
+    /// Adds the field to a call that may write its arrays.
     fn add_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         self.add(arguments);
     }
@@ -136,14 +137,14 @@ impl<A: KernelArgs> Member<Arrays> for A {
     }
 }
 
-/// What a kernel can take.
+/// A type that can be an argument of a kernel.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument of a kernel",
     note = "a kernel takes values, `&Array`, `&mut Array`, and references to structs that derive `KernelArgs`",
     note = "a struct or an enum of numbers needs `#[derive(Clone, Copy, KernelValue)]`"
 )]
 pub trait KernelArg<'a, Kind> {
-    /// Adds it to a call.
+    /// Adds the argument to a call.
     fn add_to(self, arguments: &mut Arguments<'a>);
 }
 

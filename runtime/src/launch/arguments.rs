@@ -1,4 +1,8 @@
-//! The arguments of one call of a kernel.
+//! Collects the arguments of one call of a kernel.
+//!
+//! The arguments are split into two lists. The *key* holds what the code is specialised on: types, layouts and
+//! constants. The launch parameters hold what may change from call to call: values, addresses and shapes. This runs at
+//! every launch, so each thread reuses its lists, and a warm launch allocates nothing.
 
 use std::cell::Cell;
 use std::mem::{ManuallyDrop, transmute};
@@ -19,28 +23,36 @@ use crate::types::KernelValue;
 /// The bit of a key's second word that stands for 64-bit indices.
 const LARGE: u64 = 4;
 
-/// An argument, or a part of one. Its own parts follow it.
+/// An argument, or a part of one. The items of a struct's fields or a list's elements follow the item of the whole.
 #[derive(Clone, Copy)]
 pub(crate) enum Item<'a> {
+    /// A value that is passed at run time.
     Value(fn() -> Type),
-    /// Its scalars are in the key, from this position.
+    /// A `#[comptime]` value. Its scalars are in the key, starting at this position.
     Constant(fn() -> Type, usize),
-    /// With whether it may be written.
+    /// An array, with whether the kernel may write it.
     Array(fn() -> Type, &'a ArrayStorage, bool),
+    /// A reference to the next item.
     Ref,
+    /// A struct or an enum.
     Record(&'static Record),
+    /// A Rust array of so many items.
     List(usize),
+    /// The contents of an `Option` that is `None`.
     Absent,
 }
 
-/// What the arguments of a call are gathered in.
+/// The lists that the arguments of a call are collected in.
 #[derive(Default)]
 pub(crate) struct ArgumentLists<'a> {
-    /// Tells apart every specialisation. Functions at one address have the same code, so an
-    /// address identifies a type or a tree, though one of those may have several.
+    /// The words that tell one specialisation of a kernel from every other. A type or a syntax tree is represented by
+    /// the address of the function that produces it. One type can have several such addresses, but two different types
+    /// never share one.
     pub key: Vec<u64>,
+    /// The launch parameters.
     pub registers: Vec<u64>,
-    /// Each item with the number of [`Item::Ref`]s before it. Those are not listed, which halves the work of a call.
+    /// Each item, after the number of [`Item::Ref`]s that lead to it. References are counted instead of listed, which
+    /// halves the work of a call.
     pub items: Vec<(u8, Item<'a>)>,
 }
 
@@ -55,19 +67,20 @@ impl ArrayUses for Vec<(u8, Item<'_>)> {
 }
 
 thread_local! {
-    /// Empty lists from this thread's last call, so that the next need not allocate.
+    /// The emptied lists of this thread's last call, kept so that the next call need not allocate.
     static SPARE: Cell<Option<Box<ArgumentLists<'static>>>> = const { Cell::new(None) };
 }
 
-/// The arguments of one call.
+/// The arguments of one call of a kernel.
 pub struct Arguments<'a> {
     pub(crate) lists: ManuallyDrop<Box<ArgumentLists<'a>>>,
-    /// The device of the first array, and whether another is on a different one.
+    /// The device of the first array.
     device: Option<&'a Device>,
+    /// Whether some other array is on a different device.
     mixed: bool,
     /// Whether the call is too large for 32-bit indices.
     large: bool,
-    /// The references that lead to the next item.
+    /// The number of references that lead to the next item.
     refs: u8,
     pub(crate) caller: Caller,
 }
@@ -87,7 +100,7 @@ impl Drop for Arguments<'_> {
 }
 
 impl<'a> Arguments<'a> {
-    /// None yet, for a call of `kernel`.
+    /// Starts an empty list of arguments for a call of `kernel`.
     #[inline]
     #[track_caller]
     pub fn new(kernel: &Kernel) -> Self {
@@ -108,7 +121,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// Lists an item, and gives its word of the key.
+    /// Appends an item to the list of items, and returns its word for the key.
     #[inline(always)]
     fn list(&mut self, item: Item<'a>) -> u64 {
         let refs = std::mem::take(&mut self.refs);
@@ -123,6 +136,7 @@ impl<'a> Arguments<'a> {
         word | u64::from(refs) << 56
     }
 
+    /// Appends an item to both the list of items and the key.
     #[inline(always)]
     pub(crate) fn add_item(&mut self, item: Item<'a>) {
         if matches!(item, Item::Ref) && self.refs < u8::MAX {
@@ -132,6 +146,7 @@ impl<'a> Arguments<'a> {
         self.lists.key.push(word);
     }
 
+    /// Returns the items in order, with their references spelled out.
     fn items(&self) -> impl Iterator<Item = Item<'a>> {
         self.lists.items.iter().flat_map(|&(refs, item)| std::iter::repeat_n(Item::Ref, refs.into()).chain([item]))
     }
@@ -153,11 +168,12 @@ impl<'a> Arguments<'a> {
         value.to_scalars(&mut |bits| self.lists.key.push(bits));
     }
 
-    /// Begins a struct, whose fields must follow.
+    /// Begins a struct. The caller must add its fields next.
     pub fn add_record(&mut self, record: &'static Record) {
         self.add_item(Item::Record(record));
     }
 
+    /// Adds an array. Its type and layout go in the key, and its address and shape in the launch parameters.
     #[inline(always)]
     pub(crate) fn add_array<const N: usize>(
         &mut self,
@@ -166,12 +182,12 @@ impl<'a> Arguments<'a> {
         shape: [usize; N],
         writes: bool,
     ) {
-        let code = storage.code;
+        let layout_id = storage.layout_id;
         let address = storage.memory.address;
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
         self.large |= storage.large;
         let word = self.list(Item::Array(ty, storage, writes));
-        self.lists.key.extend_from_slice(&[word, code]);
+        self.lists.key.extend_from_slice(&[word, layout_id]);
         self.lists.registers.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
     }
 
@@ -191,19 +207,19 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// Makes it a call with 64-bit indices, whatever its arrays are.
+    /// Marks the call as needing 64-bit indices, whatever the sizes of its arrays.
     pub(crate) fn enlarge(&mut self) {
         self.large = true;
     }
 
-    /// Its key, which is complete once all the arguments are added.
+    /// Returns the call's key, which is complete once all the arguments are added.
     #[inline]
     pub(crate) fn key(&mut self) -> &[u64] {
         self.lists.key[1] |= if self.large { LARGE } else { 0 };
         &self.lists.key
     }
 
-    /// Each item, after its path.
+    /// Returns each item with its path, such as `state.positions`, for error messages.
     pub(crate) fn named(&self, kernel: &Kernel) -> impl Iterator<Item = (String, Item<'a>)> {
         // The paths of the items still to come, with the next one last.
         let mut paths: Vec<String> = kernel.params.iter().rev().map(|&name| name.to_owned()).collect();
@@ -222,6 +238,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    /// Returns the request that compiles `kernel` for these arguments.
     pub(crate) fn request(&mut self, kernel: &Kernel) -> Request {
         let key = self.key().to_vec();
         let mut items = self.items();
@@ -229,6 +246,7 @@ impl<'a> Arguments<'a> {
         Request { kernel: *kernel, arguments, large: self.large, key }
     }
 
+    /// Takes the next item and its parts from `items`, and returns them as an argument for the compiler.
     fn argument(&self, items: &mut impl Iterator<Item = Item<'a>>) -> Option<Argument> {
         let item = items.next()?;
         let mut parts = |count: usize| (0..count).map(|_| self.argument(items)).collect::<Option<Vec<_>>>();

@@ -1,5 +1,5 @@
-//! What `QUADRILLE_PROFILE` turns on: a profile of each device, which is reported when the device is dropped or
-//! else when the process exits.
+//! Implements `QUADRILLE_PROFILE`, which profiles every device with no change to the program. A profile is reported
+//! when its device is dropped, or else when the process exits.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ use crate::backend::Backend;
 use crate::base::{Result, environment, lock};
 use crate::statistics::{Statistics, Subscription};
 
+/// A profile that is being recorded.
 struct Running {
     number: usize,
     subscription: Subscription,
@@ -17,12 +18,14 @@ struct Running {
     backend: Arc<dyn Backend>,
 }
 
+/// The profiles of all devices. The list is global, so that they can be reported at exit.
 static RUNNING: Mutex<Vec<Running>> = Mutex::new(Vec::new());
 
-/// The number of a device's profile.
+/// A device's handle of its profile, which reports the profile when it is dropped.
 pub(crate) struct AutoProfile(usize);
 
 impl AutoProfile {
+    /// Starts to profile a device, if `QUADRILLE_PROFILE` is on.
     pub fn from_env(statistics: &Arc<Statistics>, backend: &Arc<dyn Backend>) -> Result<Option<Self>> {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let Some(folder) = environment::profile_folder() else { return Ok(None) };
@@ -30,7 +33,8 @@ impl AutoProfile {
         backend.settle_profile()?;
         let subscription = Subscription::new(statistics);
         lock(&RUNNING).push(Running { number, subscription, folder, backend: backend.clone() });
-        // Handlers run last first, so one for each device runs before those that its driver has added.
+        // Exit handlers run in reverse order, so each device adds one that runs before those that its driver has
+        // added.
         #[cfg(unix)]
         // SAFETY: the function takes nothing, and does not unwind.
         unsafe {
@@ -54,6 +58,7 @@ extern "C" fn report_all() {
 }
 
 impl Running {
+    /// Writes the trace to a file, and prints the table to stderr.
     fn report(self) {
         let path = self.folder.join(format!("quadrille-trace-{}-{}.json", std::process::id(), self.number));
         let text = match self.backend.settle_profile().map(|()| self.subscription.finish()) {

@@ -1,4 +1,4 @@
-//! Opens devices, and keeps what is compiled for each.
+//! Defines [`Device`], which opens a back end, compiles kernels for it on demand, and launches them.
 
 use std::fmt;
 use std::panic::Location;
@@ -22,7 +22,7 @@ use crate::statistics::{Activity, Counters, Statistics};
 pub struct Device(Arc<Inner>);
 
 struct Inner {
-    /// It reports when it is dropped, which is first.
+    /// The profile that `QUADRILLE_PROFILE` asks for. It reports when it is dropped, so it is the first field.
     profiler: Option<AutoProfile>,
     kernels: LoadedKernels,
     cache: Option<Cache>,
@@ -77,7 +77,7 @@ impl Device {
         Ok(Self(Arc::new(inner)))
     }
 
-    /// A CPU that the environment has no say in.
+    /// Opens a CPU for the runtime's own use. It ignores the environment variables, and has no disk cache.
     pub(crate) fn internal() -> Result<Self> {
         let spec = Spec::parse("cpu,threads=1")?;
         Ok(Self(Arc::new(Inner::new(cpu::open(&spec)?, &spec, None))))
@@ -100,7 +100,7 @@ impl Device {
         })
     }
 
-    /// Returns the first GPU that opens, or else why one that is there does not, or else `None`.
+    /// Returns the first GPU that opens. If none opens, it returns the error of a GPU that is present, or else `None`.
     fn first_gpu() -> Option<Result<Self>> {
         let mut failure = None;
         for kind in ["cuda", "hip"] {
@@ -133,12 +133,12 @@ impl Device {
         Event::new(self, None)
     }
 
-    /// What it allows.
+    /// Returns the device's limits.
     pub fn limits(&self) -> Limits {
         self.0.platform.limits
     }
 
-    /// What it has done so far, and the memory that it holds.
+    /// Returns counts of what the device has done so far, and of the memory that it holds.
     pub fn counters(&self) -> Counters {
         self.0.statistics.counters()
     }
@@ -168,12 +168,13 @@ impl Device {
         &self.0.platform
     }
 
+    /// Returns whether two handles are of the same device.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// The kernel for a request, which is compiled unless it is loaded or in the cache.
+    /// Returns the kernel for a request. It compiles the kernel, unless that is loaded already or in the disk cache.
     pub(crate) fn load(&self, request: &Request) -> Result<Arc<dyn Executable>> {
         let Inner { kernels, cache, platform, statistics, backend, .. } = &*self.0;
         kernels.get_or_load(&request.key, statistics.clock(), || {
@@ -194,7 +195,8 @@ impl Device {
         })
     }
 
-    /// Finds a call's kernel, does the host's part of its launch, and counts it.
+    /// Finds or compiles the kernel for a call, runs the host's part of the launch, and counts the launch. If a loop
+    /// turns out too long for 32-bit indices, it starts again with the kernel for 64-bit indices.
     #[inline]
     pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
         arguments.check_device(kernel, self)?;
@@ -214,6 +216,7 @@ impl Device {
         }
     }
 
+    /// Launches a kernel on a stream, or on the device's own stream if `stream_key` is `None`.
     #[inline]
     pub(crate) fn launch_on(
         &self,
@@ -248,7 +251,7 @@ impl sealed::Launch for Device {
     }
 }
 
-/// Its name, such as `cpu` or `cuda:0 (sm_86)`.
+/// Shows the device's name, such as `cpu` or `cuda:0 (sm_86)`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0.platform.name)

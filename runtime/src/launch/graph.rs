@@ -1,4 +1,5 @@
-//! The launches of a closure, which reach a GPU as one.
+//! Defines [`Graph`], which sends all the launches of a closure to a GPU in one call, to save the cost of each launch.
+//! The back end's [`GraphRunner`] does the gathering.
 
 use std::cell::Cell;
 use std::fmt;
@@ -22,7 +23,7 @@ pub struct Graph {
     destination: Destination,
 }
 
-/// Where the launches of a graph go.
+/// The device and the stream that a graph's launches go to.
 struct Destination {
     graph_runner: Box<dyn GraphRunner>,
     stream: Option<Stream>,
@@ -54,17 +55,17 @@ impl Graph {
     pub fn run(&mut self, launches: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
         let Destination { graph_runner, stream, .. } = &self.destination;
         graph_runner.begin(stream.as_ref().map(Stream::stream_key), Location::caller())?;
-        let unwinding = Ending(&**graph_runner);
+        let unwinding = EndOnPanic(&**graph_runner);
         let outcome = launches(&Recorder { destination: &self.destination, thread: PhantomData });
         std::mem::forget(unwinding);
         graph_runner.end().and(outcome)
     }
 }
 
-/// Ends a run whose closure panics.
-struct Ending<'a>(&'a dyn GraphRunner);
+/// A guard that ends the run if its closure panics.
+struct EndOnPanic<'a>(&'a dyn GraphRunner);
 
-impl Drop for Ending<'_> {
+impl Drop for EndOnPanic<'_> {
     fn drop(&mut self) {
         let _ = self.0.end();
     }

@@ -1,4 +1,5 @@
-//! Launchers, and the kernels that are called on them.
+//! Defines [`Launcher`], the trait of everything that a kernel can be called on, and the functions through which the
+//! code of `#[kernel]` calls it.
 
 use std::cell::Cell;
 
@@ -19,16 +20,21 @@ pub(crate) mod sealed {
     use crate::compile::{Kernel, Limits};
     use crate::launch::{Arguments, Device, Stream};
 
+    /// The methods of a launcher. Other crates cannot name this trait, so they cannot implement `Launcher`.
     pub trait Launch {
+        /// Handles one call of a kernel.
         fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()>;
 
+        /// Returns whether the launcher compiles for a GPU.
         fn is_gpu(&self) -> bool;
 
-        /// Returns the device that runs its launches, and their stream unless they are the device's own.
+        /// Returns the device and the stream that run the launches, or `None` if the launcher runs nothing. The stream
+        /// is `None` for the device's own.
         fn destination(&self) -> Option<(&Device, Option<&Stream>)> {
             None
         }
 
+        /// Returns the limits of a plan's target. Other launchers return `None`.
         fn planned_limits(&self) -> Option<Limits> {
             None
         }
@@ -64,13 +70,13 @@ pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>
     on.launch(kernel, arguments)
 }
 
-/// Whether a launcher compiles for a GPU, as `check` does too.
+/// Returns whether a launcher compiles for a GPU. The device `check` does so too.
 pub fn is_gpu(on: &impl Launcher) -> bool {
     on.is_gpu()
 }
 
-/// The limits that a launcher compiles for, given the device that holds a kernel's arrays. They are that device's own,
-/// unless the launcher is a [`Plan`](crate::Plan).
+/// Returns the limits that a launcher compiles for. They are those of `device`, which holds the kernel's arrays, unless
+/// the launcher is a [`Plan`](crate::Plan).
 pub fn limits_on(on: &impl Launcher, device: &Device) -> Limits {
     on.planned_limits().unwrap_or_else(|| device.limits())
 }
@@ -79,12 +85,13 @@ thread_local! {
     static INSPECTED: Cell<Option<Describe>> = const { Cell::new(None) };
 }
 
-/// The launcher on which one kernel calls another, to be told its tree.
+/// A launcher that only notes which kernel is called on it. When one kernel calls another, the compiler uses it to get
+/// the callee's syntax tree.
 #[derive(Debug)]
 pub struct Inspector;
 
 impl Inspector {
-    /// The kernel that this thread has just launched on it, if any.
+    /// Returns the kernel that this thread has just launched on an inspector, if there is one.
     pub fn take() -> Option<Describe> {
         INSPECTED.take()
     }

@@ -1,4 +1,6 @@
-//! The kernels that a device has loaded, by the key of their arguments. Past a limit, the longest unused go.
+//! The kernels that a device has loaded, indexed by the key of their arguments.
+//!
+//! Every launch looks its kernel up here. When the table is full, the least recently used kernel is dropped.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
@@ -8,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::backend::Executable;
 use crate::base::{Result, lock};
 
-/// Far more than any simulator has.
+/// The size of the table unless `kernels=` sets another. It is far more than any simulator needs.
 pub(crate) const DEFAULT_LIMIT: usize = 4096;
 
 struct Entry {
@@ -16,15 +18,17 @@ struct Entry {
     last_used: AtomicU64,
 }
 
+/// A table of loaded kernels that many threads can use at once.
 pub(crate) struct LoadedKernels {
     limit: usize,
     loaded: RwLock<FxHashMap<Box<[u64]>, Entry>>,
-    /// What some thread is compiling. Others that need it wait, rather than compile it too.
+    /// The keys that some thread is compiling. Other threads that need such a kernel wait, instead of compiling it too.
     underway: Mutex<FxHashSet<Box<[u64]>>>,
+    /// Wakes those threads when a compilation ends.
     ended: Condvar,
 }
 
-/// Ends a compilation, even one that panics.
+/// A guard that marks a compilation as ended, even if it panics.
 struct Underway<'a>(&'a LoadedKernels, &'a [u64]);
 
 impl Drop for Underway<'_> {
@@ -39,7 +43,7 @@ impl LoadedKernels {
         Self { limit, loaded: RwLock::default(), underway: Mutex::default(), ended: Condvar::new() }
     }
 
-    /// `now` is any count that grows with time.
+    /// Returns the kernel with this key, if it is loaded. `now` is any count that grows with time.
     #[inline]
     pub fn get(&self, key: &[u64], now: u64) -> Option<Arc<dyn Executable>> {
         let loaded = self.loaded.read().unwrap_or_else(PoisonError::into_inner);
@@ -48,6 +52,7 @@ impl LoadedKernels {
         Some(entry.kernel.clone())
     }
 
+    /// Returns the kernel with this key. If no thread has loaded it or is loading it, this calls `load`.
     pub fn get_or_load(
         &self,
         key: &[u64],

@@ -1,4 +1,4 @@
-//! Streams, and the events that mark places in them.
+//! Defines [`Stream`], which lets launches overlap, and [`Event`], which marks a position in a stream.
 
 use std::fmt;
 use std::panic::Location;
@@ -16,14 +16,14 @@ use crate::launch::{Arguments, Device, Launcher, sealed};
 /// each has a host thread.
 pub struct Stream(Arc<Inner>);
 
-/// A graph shares it.
+/// The state of a stream, which the graphs that run on it share.
 struct Inner {
     stream_key: StreamKey,
     device: Device,
 }
 
 impl Stream {
-    /// A new stream of a device.
+    /// Opens a new stream on a device.
     ///
     /// # Errors
     /// If the driver fails.
@@ -32,6 +32,7 @@ impl Stream {
         Ok(Self(Arc::new(Inner { stream_key, device: device.clone() })))
     }
 
+    /// Returns another handle of the same stream.
     pub(crate) fn share(&self) -> Self {
         Self(self.0.clone())
     }
@@ -40,12 +41,12 @@ impl Stream {
         &self.0.stream_key
     }
 
-    /// Its device.
+    /// Returns the stream's device.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
 
-    /// Waits for its launches so far.
+    /// Waits for the stream's launches so far.
     ///
     /// # Errors
     /// A fault in one of them that has not been reported yet.
@@ -55,7 +56,7 @@ impl Stream {
         device.statistics().wait("`Stream::sync`", Location::caller(), || device.backend().sync(Some(stream_key)))
     }
 
-    /// Marks the end of its launches so far.
+    /// Marks the end of the stream's launches so far.
     ///
     /// # Errors
     /// If the driver fails.
@@ -63,7 +64,8 @@ impl Stream {
         Event::new(self.device(), Some(self.stream_key()))
     }
 
-    /// Makes its later launches start after an event, and not at all after a fault before it. The host does not wait.
+    /// Makes the stream's later launches start after an event. If a fault comes before the event, they do not run. The
+    /// host does not wait.
     ///
     /// # Errors
     /// If the event is of another device.
@@ -81,7 +83,7 @@ impl Stream {
     }
 }
 
-/// Its launches still run, and a fault in one comes back from [`Device::sync`].
+/// Closes the stream. Its launches still run, and a fault in them comes back from [`Device::sync`].
 impl Drop for Inner {
     fn drop(&mut self) {
         self.device.backend().close_stream(self.stream_key.id);
@@ -110,7 +112,7 @@ impl fmt::Debug for Stream {
     }
 }
 
-/// A place among the launches of a stream or a device. It reports no faults: the next sync or read does.
+/// A position among the launches of a stream or a device. An event reports no faults: the next sync or read does.
 pub struct Event {
     backend_event: Option<Box<dyn BackendEvent>>,
     device: Device,
@@ -121,7 +123,7 @@ impl Event {
         Ok(Self { backend_event: device.backend().record_event(stream_key)?, device: device.clone() })
     }
 
-    /// Whether the launches before it have ended. It never waits.
+    /// Returns whether the launches before the event have ended. It never waits.
     ///
     /// # Errors
     /// If the driver fails.
@@ -129,7 +131,7 @@ impl Event {
         self.backend_event.as_ref().map_or(Ok(true), |backend_event| backend_event.is_done())
     }
 
-    /// Waits for the launches before it, and for no later ones.
+    /// Waits for the launches before the event, and for no later ones.
     ///
     /// # Errors
     /// If the driver fails.

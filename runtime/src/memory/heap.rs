@@ -1,4 +1,7 @@
-//! A device's memory: what it has reserved, within its cap, and what is kept for reuse.
+//! Accounts for a device's memory, and keeps freed memory for reuse.
+//!
+//! Asking a driver for memory is slow, and giving memory back can wait for the whole GPU. So the heap keeps the memory
+//! of dropped arrays, and hands it to later arrays of a similar size. It also enforces the cap that `memory=` sets.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -6,10 +9,11 @@ use std::sync::{Arc, Mutex};
 use super::{Allocation, Tracker};
 use crate::base::{Error, Result, Spec, lock};
 
-/// Freed memory that may always be kept.
+/// The amount of freed memory that a device may always keep for reuse.
 pub(crate) const KEPT_BYTES: usize = 256 << 20;
 
-/// Rounds up by at most an eighth, so that near sizes can stand in for each other, and to whole words.
+/// Rounds a size up to whole words and by at most an eighth, so that arrays of similar sizes can reuse each other's
+/// memory.
 pub(crate) fn size_class(bytes: usize) -> usize {
     let step = (1 << bytes.max(1).ilog2() >> 3).clamp(8, 2 << 20);
     bytes.max(1).next_multiple_of(step)
@@ -26,15 +30,17 @@ pub(crate) struct HeapCounters {
     pub peak_bytes_reserved: u64,
 }
 
+/// The memory of one device.
 pub(crate) struct Heap {
     device: String,
+    /// The most bytes that the device may reserve, if `memory=` sets a limit.
     cap: Option<usize>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// By capacity and address, with the work that may still be using each.
+    /// The freed memory, by capacity and address. Each block keeps its tracker, as enqueued work may still be using it.
     kept: BTreeMap<(usize, u64), Arc<Tracker>>,
     kept_bytes: usize,
     counters: HeapCounters,
@@ -47,13 +53,15 @@ impl Heap {
         Ok(Arc::new(Self { device: device.to_owned(), cap, state: Mutex::default() }))
     }
 
-    /// Those that are about memory.
+    /// Returns the counts of memory so far.
     pub fn counters(&self) -> HeapCounters {
         lock(&self.state).counters
     }
 
-    /// Memory, and whether it has been used before. `system` gives new memory, or `None` if there is too little.
-    /// `relieve` is the last resort, and gives back what is kept.
+    /// Returns an allocation of `bytes`, and whether its memory is reused.
+    ///
+    /// If no kept block fits, `system` is asked for new memory, and returns `None` if it has too little. As a last
+    /// resort, `relieve` is called to free what is kept, and `system` is asked again.
     pub fn take(
         &self,
         bytes: usize,
@@ -79,7 +87,7 @@ impl Heap {
         found.map(|memory| (Allocation { bytes, ..memory }, false)).ok_or_else(|| self.exhausted(bytes))
     }
 
-    /// New memory, if the cap and the system allow it.
+    /// Returns new memory from `system`, or `None` if the cap or the system does not allow it.
     pub fn reserve(
         &self,
         capacity: usize,
@@ -105,20 +113,21 @@ impl Heap {
         lock(&self.state).counters.bytes_reserved -= capacity as u64;
     }
 
-    /// Keeps memory that is not used again, but by work that is already enqueued.
+    /// Keeps an allocation's memory for reuse. Work that is already enqueued may still use it.
     pub fn keep(&self, memory: &Allocation) {
         let mut state = lock(&self.state);
         state.kept.insert((memory.capacity, memory.address), memory.tracker.clone());
         state.kept_bytes += memory.capacity;
     }
 
-    /// Whether giving back what is kept might let so many bytes fit.
+    /// Returns whether freeing the kept memory might make room for `bytes`.
     pub fn could_make_room(&self, bytes: usize) -> bool {
         let State { kept_bytes, counters, .. } = *lock(&self.state);
         kept_bytes > 0 && self.cap.is_none_or(|cap| counters.bytes_reserved as usize - kept_bytes + bytes <= cap)
     }
 
-    /// Takes out the largest until `limit` bytes are kept, for the caller to give back: each address and capacity.
+    /// Removes the largest kept blocks until at most `limit` bytes are kept. Returns the address and the capacity of
+    /// each, which the caller must free.
     pub fn take_excess(&self, limit: usize) -> Vec<(u64, usize)> {
         let mut state = lock(&self.state);
         let mut excess = Vec::new();
@@ -132,6 +141,7 @@ impl Heap {
         excess
     }
 
+    /// Counts a new array.
     pub fn array_made(&self, bytes: usize) {
         let counters = &mut lock(&self.state).counters;
         counters.allocations += 1;
@@ -139,6 +149,7 @@ impl Heap {
         counters.peak_bytes_in_use = counters.peak_bytes_in_use.max(counters.bytes_in_use);
     }
 
+    /// Counts an array that has been dropped.
     pub fn array_dropped(&self, bytes: usize) {
         lock(&self.state).counters.bytes_in_use -= bytes as u64;
     }

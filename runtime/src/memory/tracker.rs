@@ -19,8 +19,9 @@ impl Tracker {
     }
 }
 
-/// Some arrays, each with whether it may be written.
+/// The arrays that some work uses. It is a visitor instead of a list, so that a launch need not allocate.
 pub(crate) trait ArrayUses {
+    /// Calls `visit` with the tracker of each array, and with whether the work may write the array.
     fn each(&self, visit: &mut dyn FnMut(&Arc<Tracker>, bool));
 }
 

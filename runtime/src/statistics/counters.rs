@@ -1,9 +1,9 @@
-//! The counts that `Device::counters` returns.
+//! Defines [`Counters`], with which a program checks how often it launches, waits, compiles and allocates.
 
 /// What a device has done since it was opened, and the memory that it holds.
 ///
-/// Down to `peak_bytes_in_use`, a program gives the same counts on every device, but for the waits that
-/// [`forbid_waits`](crate::forbid_waits) lists as particular to GPUs, and what the disk cache saves.
+/// The fields from `launches` to `peak_bytes_in_use` are the same for a program on every device. The exceptions are the
+/// waits that [`forbid_waits`](crate::forbid_waits) lists for GPUs, and the compilations that the disk cache saves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -17,13 +17,13 @@ pub struct Counters {
     pub cache_hits: u64,
     /// Arrays that have been made.
     pub allocations: u64,
-    /// The bytes of the arrays that there now are.
+    /// The bytes of the arrays that exist now.
     pub bytes_in_use: u64,
     /// The most that `bytes_in_use` has been.
     pub peak_bytes_in_use: u64,
     /// How often the driver, or the system, has been asked for memory.
     pub reservations: u64,
-    /// What it has given, and `memory=` limits: arrays, freed memory that is kept for reuse, and workspace.
+    /// The bytes that `memory=` limits: arrays, freed memory that is kept for reuse, and workspace.
     pub bytes_reserved: u64,
     /// The most that `bytes_reserved` has been.
     pub peak_bytes_reserved: u64,

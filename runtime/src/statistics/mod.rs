@@ -1,4 +1,8 @@
-//! What a device keeps count of.
+//! Counts and times what a device does.
+//!
+//! Each device has one [`Statistics`]. Its counts are always on, and [`Counters`] is a snapshot of them. Times are
+//! taken only while a profiler is on: the back end reports each [`Activity`] to the timeline, a recording sums the
+//! activities, and the result is a [`Profile`].
 
 mod activity;
 mod counters;
@@ -20,8 +24,9 @@ use self::timeline::Timeline;
 use crate::base::{Caller, Result, waits};
 use crate::memory::{Heap, HeapCounters};
 
+/// The counts and the timeline of one device.
 pub(crate) struct Statistics {
-    /// What messages call the device.
+    /// The name that messages use for the device.
     pub name: String,
     pub launches: AtomicU64,
     syncs: AtomicU64,
@@ -69,13 +74,14 @@ impl Statistics {
         }
     }
 
-    /// A count that grows with each launch and each kernel that is loaded.
+    /// Returns a logical time, which grows with each launch and with each kernel that is loaded.
     #[inline]
     pub fn clock(&self) -> u64 {
         self.launches.load(Relaxed) + self.compiles.load(Relaxed) + self.cache_hits.load(Relaxed)
     }
 
-    /// Every wait for a device goes through here, to be counted, timed, or refused.
+    /// Runs `wait`, which waits for the device. Every wait must go through this method, which counts it, times it, and
+    /// refuses it under `forbid_waits`. `what` names the call in messages.
     pub fn wait<T>(&self, what: &'static str, caller: Caller, wait: impl FnOnce() -> Result<T>) -> Result<T> {
         waits::allowed(what, caller)?;
         self.syncs.fetch_add(1, Relaxed);
@@ -83,7 +89,7 @@ impl Statistics {
         self.timed(|| Activity::Wait(what, caller), wait)
     }
 
-    /// Runs work on this thread, and times it if a profiler is on.
+    /// Runs `work` on this thread, and reports its time as `activity` if a profiler is on.
     #[inline]
     pub fn timed<T>(&self, activity: impl FnOnce() -> Activity, work: impl FnOnce() -> T) -> T {
         let start = self.timeline.is_on().then(Instant::now);

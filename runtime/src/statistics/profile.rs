@@ -1,4 +1,4 @@
-//! What a profiler reports.
+//! The public types in which a profiler reports its results.
 
 use std::fmt;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub struct Profile {
     pub kernels: Vec<KernelProfile>,
     /// The copies of each kind.
     pub transfers: Vec<TransferProfile>,
-    /// Each line that waited, from the longest time to the shortest.
+    /// Each line of the program that waited for the device, from the longest time to the shortest.
     pub waits: Vec<WaitProfile>,
     /// What is likely to cost speed, in words for people to read.
     pub warnings: Vec<String>,
@@ -31,11 +31,11 @@ pub struct Profile {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KernelProfile {
-    /// Its name.
+    /// The kernel's name.
     pub name: String,
-    /// The file that it stands in.
+    /// The file that defines the kernel.
     pub file: String,
-    /// Its line.
+    /// The line that defines the kernel.
     pub line: u32,
     /// How often it was launched.
     pub calls: u64,
@@ -43,31 +43,33 @@ pub struct KernelProfile {
     pub device_time: Duration,
     /// How long it took to compile, even if that was before the profiler started.
     pub compile_time: Duration,
-    /// Whether it came from the disk cache, and so `compile_time` is that of finding it.
+    /// Whether the kernel came from the disk cache. If so, `compile_time` is the time that it took to find it.
     pub from_cache: bool,
-    /// Its parallel loops, in order.
+    /// The kernel's parallel loops, in order.
     pub loops: Vec<LoopProfile>,
 }
 
-/// One parallel loop. It is not timed apart from its kernel on `check`, nor on a GPU that runs the kernel's `while`.
+/// One parallel loop of a kernel. A loop is not timed apart from its kernel on `check`, or on a GPU that runs the
+/// kernel's `while` itself.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LoopProfile {
-    /// The file that it stands in.
+    /// The file that holds the loop.
     pub file: String,
-    /// Its line.
+    /// The line of the loop.
     pub line: u32,
     /// How often it was timed.
     pub calls: u64,
     /// The sum of those times.
     pub device_time: Duration,
-    /// The most blocks that a GPU ran it with, or chunks on the CPU.
+    /// The most blocks that a GPU ran the loop with, or the most chunks on the CPU.
     pub groups: u64,
     /// The shared memory of a block.
     pub shared_bytes: usize,
     /// On a GPU, the registers of a thread.
     pub registers: Option<u32>,
-    /// On a GPU, the share of a multiprocessor's threads that its registers and shared memory let it use, up to 1.
+    /// On a GPU, the share of a multiprocessor's threads that the loop's registers and shared memory let it use, up to
+    /// 1.
     pub occupancy: Option<f64>,
 }
 
@@ -75,13 +77,13 @@ pub struct LoopProfile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum TransferKind {
-    /// From the host.
+    /// A copy from the host to the device.
     ToDevice,
-    /// To the host.
+    /// A copy from the device to the host.
     ToHost,
-    /// Between two of the device's arrays.
+    /// A copy between two of the device's arrays.
     Within,
-    /// From another device of the same kind.
+    /// A copy from another device of the same kind.
     FromPeer,
 }
 
@@ -89,13 +91,13 @@ pub enum TransferKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TransferProfile {
-    /// Their kind.
+    /// The kind of the copies.
     pub kind: TransferKind,
     /// How many there were.
     pub calls: u64,
-    /// Their sizes together.
+    /// Their total size.
     pub bytes: u64,
-    /// Their times together.
+    /// Their total time.
     pub time: Duration,
 }
 
@@ -103,11 +105,11 @@ pub struct TransferProfile {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WaitProfile {
-    /// What waited, in words for people to read.
+    /// The call that waited, in words for people to read.
     pub call: String,
-    /// The file that it stands in.
+    /// The file of the call.
     pub file: String,
-    /// Its line.
+    /// The line of the call.
     pub line: u32,
     /// How often it waited.
     pub calls: u64,
@@ -133,7 +135,7 @@ impl fmt::Display for TransferKind {
     }
 }
 
-/// The table, since the spans of its trace are too many to show.
+/// Shows the table, since the spans of the trace are too many to show.
 impl fmt::Debug for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

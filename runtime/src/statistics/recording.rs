@@ -1,4 +1,5 @@
-//! What one profiler gathers. Its sums are of everything, and its trace is of the start.
+//! Gathers the activities that one profiler sees, and turns them into a [`Profile`]. The sums cover the whole
+//! recording. The trace covers only its start, so that a long recording does not fill the memory.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -10,27 +11,30 @@ use super::{
 };
 use crate::compile::KernelInfo;
 
-/// The most spans of a trace, which take 80 bytes each in memory and about twice that in the file.
+/// The most spans that a trace holds. Each takes 80 bytes in memory, and about twice that in the file.
 const MAX_SPANS: usize = 500_000;
 
+/// One activity in a trace.
 #[derive(Clone)]
 pub(super) struct Span {
     pub activity: Activity,
     pub track: Track,
-    /// From the start of the session.
+    /// The time from the start of the recording.
     pub start: Duration,
     pub duration: Duration,
 }
 
+/// The totals of one stage, kernel, kind of copy or wait.
 #[derive(Clone, Copy, Default)]
 struct Sum {
     calls: u64,
     time: Duration,
-    /// The bytes of transfers, or the most groups of a stage.
+    /// The total bytes of copies, or the most groups of a stage.
     size: u64,
 }
 
 impl Sum {
+    /// Counts one call, and returns `size` for the caller to update.
     fn add(&mut self, time: Duration) -> &mut u64 {
         self.calls += 1;
         self.time += time;
@@ -44,13 +48,16 @@ struct KernelSums {
     stages: Vec<Sum>,
 }
 
+/// What one profiler has gathered so far.
 pub(super) struct Recording {
     start: Instant,
-    /// By the address of their facts.
+    /// The sums of each kernel, by the address of its `KernelInfo`.
     kernels: BTreeMap<usize, KernelSums>,
     transfers: BTreeMap<TransferKind, Sum>,
+    /// The sums of waits, by file, line and the name of the call.
     waits: BTreeMap<(&'static str, u32, &'static str), Sum>,
     spans: Vec<Span>,
+    /// How many spans the trace had no room for.
     dropped: u64,
 }
 
@@ -75,10 +82,12 @@ impl Recording {
         self.kernels.entry(Arc::as_ptr(info).addr()).or_insert_with(sums)
     }
 
+    /// Counts a launch.
     pub fn count_call(&mut self, kernel: &Arc<KernelInfo>) {
         self.kernel(kernel).whole.calls += 1;
     }
 
+    /// Adds an activity to the sums, and to the trace if that has room.
     pub fn add(&mut self, activity: &Activity, track: Track, start: Instant, duration: Duration) {
         match *activity {
             Activity::Stage(ref kernel, stage, groups) => {
@@ -89,7 +98,8 @@ impl Recording {
             }
             Activity::Whole(ref kernel) => self.kernel(kernel).whole.time += duration,
             Activity::Transfer(kind, bytes) => *self.transfers.entry(kind).or_default().add(duration) += bytes as u64,
-            // As that of starting this profiler, while another is on.
+            // The wait that started this profiler is reported if another profiler is on. It is no part of this
+            // recording.
             Activity::Wait(..) if start < self.start => return,
             Activity::Wait(what, caller) => {
                 _ = self.waits.entry((caller.file(), caller.line(), what)).or_default().add(duration)
@@ -169,7 +179,7 @@ impl KernelSums {
     }
 }
 
-/// A warning for each loop that never had a group for each of the device's processors.
+/// Returns a warning for each loop that never had enough groups to fill the device.
 fn too_small(kernel: &KernelProfile, capacity: u64) -> impl Iterator<Item = String> {
     kernel.loops.iter().filter(move |each| (1..capacity).contains(&each.groups)).map(move |each| {
         let units = if each.registers.is_some() { "multiprocessors" } else { "threads" };

@@ -1,10 +1,11 @@
-//! A profile as a table.
+//! Formats a profile as the tables that people read.
 
 use std::fmt;
 use std::time::Duration;
 
 use super::{KernelProfile, Profile};
 
+/// Formats a duration in the unit that suits it.
 fn time(duration: Duration) -> String {
     match duration.as_secs_f64() {
         seconds @ 1.0.. => format!("{seconds:.2} s"),
@@ -13,7 +14,7 @@ fn time(duration: Duration) -> String {
     }
 }
 
-/// The cells that every row has.
+/// Returns the cells that start every row: the name, the calls, the total time and the mean time.
 fn cells(name: String, calls: u64, total: Duration) -> Vec<String> {
     match calls {
         0 => vec![name, String::new(), String::new(), String::new()],
@@ -21,6 +22,7 @@ fn cells(name: String, calls: u64, total: Duration) -> Vec<String> {
     }
 }
 
+/// Returns a row for a kernel, followed by a row for each of its loops.
 fn kernel_rows(kernel: &KernelProfile) -> impl Iterator<Item = Vec<String>> {
     let mut head = cells(kernel.name.clone(), kernel.calls, kernel.device_time);
     head.push(format!("{}{}", if kernel.from_cache { "cached, " } else { "" }, time(kernel.compile_time)));
@@ -33,7 +35,7 @@ fn kernel_rows(kernel: &KernelProfile) -> impl Iterator<Item = Vec<String>> {
     }))
 }
 
-/// The first column is set left, and the others right. One that no row reaches is left out.
+/// Writes a table, with the first column aligned left and the others right. A column that no row reaches is left out.
 fn table(f: &mut fmt::Formatter<'_>, heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> fmt::Result {
     let mut rows: Vec<Vec<String>> = rows.collect();
     let Some(columns) = rows.iter().map(Vec::len).max() else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! What a device tells the profilers that are on.
+//! Passes a device's activities to the profilers that are on. While none is on, the cost is one relaxed load.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -9,24 +9,28 @@ use super::{Activity, Track};
 use crate::base::lock;
 use crate::compile::KernelInfo;
 
+/// The recordings that are under way on one device.
 #[derive(Default)]
 pub(crate) struct Timeline {
     is_on: AtomicBool,
-    /// Each after its number.
+    /// Each recording, after its number.
     recordings: Mutex<Vec<(usize, Recording)>>,
 }
 
 impl Timeline {
+    /// Returns whether any profiler is on.
     #[inline]
     pub fn is_on(&self) -> bool {
         self.is_on.load(Relaxed)
     }
 
+    /// Counts a launch in every recording.
     #[cold]
     pub fn count_call(&self, kernel: &Arc<KernelInfo>) {
         lock(&self.recordings).iter_mut().for_each(|(_, recording)| recording.count_call(kernel));
     }
 
+    /// Adds an activity to every recording.
     #[cold]
     pub fn add(&self, activity: Activity, track: Track, start: Instant, duration: Duration) {
         lock(&self.recordings).iter_mut().for_each(|(_, recording)| recording.add(&activity, track, start, duration));

@@ -1,5 +1,7 @@
-//! A profile in Chrome's trace event format. It is written by hand: `serde_json` makes numbers comparable with its
-//! `Value`, which breaks the inference of types in every program that depends on it, even through this crate.
+//! Writes a profile in Chrome's trace event format.
+//!
+//! The JSON is written without a library. `serde_json` makes numbers comparable with its `Value`, which breaks type
+//! inference in every program that depends on it, even through this crate.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,6 +13,7 @@ use super::recording::Span;
 use super::{Activity, Profile, Track};
 use crate::base::{Error, Result};
 
+/// Returns the number and the name of a track's row.
 fn row(track: Track) -> (usize, String) {
     match track {
         Track::Thread(number) => (2 * number + 2, format!("host thread {number}")),
@@ -19,6 +22,7 @@ fn row(track: Track) -> (usize, String) {
     }
 }
 
+/// Returns `text` as a JSON string.
 fn quoted(text: &str) -> String {
     let escaped = |letter: char| {
         if letter < ' ' || "\"\\".contains(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
@@ -26,6 +30,7 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.chars().map(escaped).collect::<String>())
 }
 
+/// Returns a span as a JSON event.
 fn event(span: &Span) -> String {
     let at = |place: &str| format!(r#""at":{}"#, quoted(place));
     let (category, name, details) = match &span.activity {
@@ -40,7 +45,8 @@ fn event(span: &Span) -> String {
         }
         Activity::Compile(kernel) => ("compile", format!("compile {kernel}"), String::new()),
     };
-    let [start, duration] = [span.start, span.duration].map(|time| time.as_secs_f64() * 1e6);
+    let start = span.start.as_secs_f64() * 1e6;
+    let duration = span.duration.as_secs_f64() * 1e6;
     let row = row(span.track).0;
     let name = quoted(&name);
     format!(
@@ -48,8 +54,9 @@ fn event(span: &Span) -> String {
     )
 }
 
-/// Sorts spans, and ends each where a later one of its row begins that would outlast it: Perfetto drops a span that
-/// overlaps another in part. A driver's times are `f32`, so after a few seconds they overlap by rounding alone.
+/// Sorts the spans, and cuts each short where a later span of its row begins that would outlast it. Perfetto drops a
+/// span that overlaps another in part. A driver's times are `f32`, so after a few seconds spans overlap by rounding
+/// alone.
 fn nest(spans: &mut [Span]) {
     spans.sort_by_key(|span| (span.track, span.start, Reverse(span.duration)));
     for row in spans.chunk_by_mut(|first, second| first.track == second.track) {
@@ -94,7 +101,7 @@ mod tests {
 
     use super::*;
 
-    /// Each span is its lane, start and end.
+    /// Applies `nest` to spans that are given as their stream, start and end.
     fn nested<const N: usize>(spans: [(usize, u64, u64); N]) -> [(u128, u128); N] {
         let mut spans = spans.map(|(stream_id, start, end)| Span {
             activity: Activity::Compile("kernel"),

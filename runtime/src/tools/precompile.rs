@@ -1,4 +1,5 @@
-//! Compiles a set of kernels ahead of their first launch, in parallel.
+//! Defines [`Precompiler`], which compiles a set of kernels in parallel, so that their first launches need not compile
+//! them one by one.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -24,14 +25,14 @@ pub struct Precompiler {
 pub struct CompileProgress {
     /// The kernel that has just been compiled, loaded or refused.
     pub kernel: &'static str,
-    /// How many have been, with this one.
+    /// How many kernels are done, including this one.
     pub done: usize,
-    /// How many there are.
+    /// How many kernels there are in all.
     pub total: usize,
 }
 
 impl Precompiler {
-    /// One with no kernels yet.
+    /// Makes a precompiler for `device`, with no kernels yet.
     pub fn new(device: &Device) -> Self {
         Self { requests: RefCell::default(), device: device.clone() }
     }
@@ -40,7 +41,7 @@ impl Precompiler {
     /// `progress` is called on this thread after each.
     ///
     /// # Errors
-    /// That of the first kernel that is refused. The others are compiled all the same.
+    /// Returns the error of the first kernel that is refused. The others are compiled all the same.
     pub fn compile(self, mut progress: impl FnMut(CompileProgress)) -> Result<()> {
         let (requests, _) = self.requests.take();
         let next = AtomicUsize::new(0);
@@ -91,7 +92,7 @@ impl fmt::Debug for Precompiler {
     }
 }
 
-/// As in ``[3/40] `step` ``.
+/// Shows the progress in the form ``[3/40] `step` ``.
 impl fmt::Display for CompileProgress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}/{}] `{}`", self.done, self.total, self.kernel)

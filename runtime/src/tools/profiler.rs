@@ -1,4 +1,5 @@
-//! The profiler.
+//! Defines [`Profiler`], with which a program profiles a part of its own run. The recording and the reports are in
+//! `statistics`.
 
 use std::fmt;
 use std::panic::Location;
@@ -10,8 +11,8 @@ use crate::statistics::{Profile, Subscription};
 /// Times what a device does, from [`Profiler::start`] to [`Profiler::finish`]. `QUADRILLE_PROFILE=1` does the same
 /// for a whole program, with no change to it.
 ///
-/// It adds no waits in between. On a GPU it puts events around each loop, which slows short ones, and a graph
-/// runs launch by launch.
+/// The profiler adds no waits in between. On a GPU it puts events around each loop, which slows short loops, and a
+/// graph runs launch by launch.
 #[must_use = "a profiler reports through `finish`"]
 pub struct Profiler {
     subscription: Subscription,
@@ -19,7 +20,7 @@ pub struct Profiler {
 }
 
 impl Profiler {
-    /// Waits for the device, and starts.
+    /// Waits for the device, and starts to record.
     ///
     /// # Errors
     /// If the driver fails. A pending fault stays pending.
@@ -30,7 +31,7 @@ impl Profiler {
         Ok(Self { subscription, device: device.clone() })
     }
 
-    /// Waits for the device, and reports.
+    /// Waits for the device, and returns the profile.
     ///
     /// # Errors
     /// As [`Profiler::start`].

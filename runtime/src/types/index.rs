@@ -1,11 +1,13 @@
-//! Indexing as kernels do it. The macros wrap every index in [`At`], which host code never writes,
-//! so `array[i]` type-checks in a kernel and nowhere else.
+//! The types that let rustc check indexing in a kernel.
+//!
+//! The macros wrap every index in a kernel in [`At`], which host code never writes. Arrays implement `Index` only for
+//! such indices, so `array[i]` type-checks in a kernel and nowhere else.
 
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut, Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-/// An index that stands in a kernel. The implementation of `Index` that takes it chooses `By`, which
-/// is `()` unless it is a `#[func]`.
+/// An index in a kernel. `By` is chosen by the implementation of `Index` that takes the index, and is `()` unless that
+/// implementation is a `#[func]`.
 #[derive(Clone, Copy, Debug)]
 pub struct At<I, By = ()>(pub I, PhantomData<By>);
 
@@ -23,13 +25,13 @@ impl<I, By> At<I, By> {
     note = "an index is a `usize`, or `[i, j, ..]` with one for each axis; convert others with `as usize`"
 )]
 pub trait Position<const N: usize> {
-    /// What it selects from elements of type `T`.
+    /// What the index selects from elements of type `T`: an element, or a slice.
     type Output<T>: ?Sized;
 
-    /// Selects from elements in row-major order.
+    /// Selects from `elements`, which are in row-major order.
     fn select<T>(self, elements: &[T], shape: [usize; N]) -> &Self::Output<T>;
 
-    /// The same, to change.
+    /// Selects mutably from `elements`, which are in row-major order.
     fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut Self::Output<T>;
 }
 
@@ -85,6 +87,7 @@ macro_rules! ranges {
 
 ranges!(Range<usize>, RangeInclusive<usize>, RangeFrom<usize>, RangeTo<usize>, RangeToInclusive<usize>, RangeFull);
 
+/// Returns the row-major position of an index, and panics if the index is out of bounds.
 #[track_caller]
 fn row_major<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {
     let within = index.iter().zip(shape).all(|(&at, extent)| at < extent);
@@ -98,7 +101,7 @@ fn row_major<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {
     note = "on the host, read it with `to_vec()`"
 )]
 pub trait InKernel<const N: usize> {
-    /// What it selects from elements of type `T`.
+    /// What the index selects from elements of type `T`: an element, or a slice.
     type Output<T>: ?Sized;
 }
 
@@ -106,7 +109,7 @@ impl<I: Position<N>, const N: usize> InKernel<N> for At<I> {
     type Output<T> = I::Output<T>;
 }
 
-/// What a function that has a meaning only in kernels does if the host calls it.
+/// Panics because the host has called something that has a meaning only in a kernel. `what` names it.
 #[track_caller]
 pub fn host_call(what: &str) -> ! {
     panic!("{what} has a meaning only inside a kernel, and was called on the host")

@@ -1,4 +1,5 @@
-//! How an array's elements lie in memory.
+//! Defines [`Layout`], which says how an array's elements lie in memory, and finds the bytes of each element for copies
+//! to and from the host.
 
 use quadrille_ir::{ArrayLayout, limits};
 
@@ -7,8 +8,8 @@ use crate::types::KernelValue;
 
 /// How the elements of an [`Array`](crate::Array) of rank `N` lie in memory.
 ///
-/// It changes speed and nothing else: kernels are specialised on it, and slices are row-major
-/// whatever it is. A loop is fastest when its consecutive iterations touch consecutive scalars.
+/// A layout changes speed and nothing else: kernels are specialised on it, and slices are row-major whatever it is. A
+/// loop is fastest when its consecutive iterations touch consecutive scalars.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Layout<const N: usize> {
@@ -23,17 +24,18 @@ impl<const N: usize> Default for Layout<N> {
 }
 
 impl<const N: usize> Layout<N> {
-    /// The last axis is the fastest. This is the default.
+    /// Returns the layout in which the last axis is the fastest. This is the default.
     pub fn row_major() -> Self {
         Self::axis_order(std::array::from_fn(|axis| axis))
     }
 
-    /// The first axis is the fastest.
+    /// Returns the layout in which the first axis is the fastest.
     pub fn column_major() -> Self {
         Self::axis_order(std::array::from_fn(|k| N - 1 - k))
     }
 
-    /// The axes from the slowest to the fastest. Allocation fails unless each is there once.
+    /// Returns the layout with these axes, from the slowest to the fastest. Allocation fails unless `order` has each
+    /// axis once.
     pub fn axis_order(order: [usize; N]) -> Self {
         Self { order, planar: false }
     }
@@ -44,16 +46,17 @@ impl<const N: usize> Layout<N> {
         Self { planar: true, ..self }
     }
 
-    /// The axes from the slowest to the fastest.
+    /// Returns the axes from the slowest to the fastest.
     pub fn axes(&self) -> [usize; N] {
         self.order
     }
 
-    /// Whether the components of the elements are kept apart.
+    /// Returns whether the components of the elements are kept apart.
     pub fn is_planar(&self) -> bool {
         self.planar
     }
 
+    /// Converts the layout to the compiler's form. It fails if the rank is too high or the axis order is invalid.
     pub(crate) fn checked(self) -> Result<ArrayLayout> {
         if N > limits::RANK {
             return Err(Error::invalid(format!("an array has at most {} axes, not {N}", limits::RANK)));
@@ -68,7 +71,7 @@ impl<const N: usize> Layout<N> {
         ArrayLayout { order: self.order.iter().map(|&axis| axis as u8).collect(), planar: self.planar }
     }
 
-    /// Calls `visit` with each index in row-major order, and where its scalars lie.
+    /// Calls `visit` with each index in row-major order, and with the places of that element's scalars.
     pub(crate) fn for_each<T: KernelValue>(
         self,
         shape: [usize; N],
@@ -96,13 +99,14 @@ impl<const N: usize> Layout<N> {
     }
 }
 
+/// Where one scalar of the element type lies: its offset in the first element, its stride and its size, all in bytes.
 struct ScalarPlace {
     first: usize,
     stride: usize,
     size: usize,
 }
 
-/// The bytes of one element's scalars, in the order of declaration.
+/// A cursor over the scalars of one element, in the order of their declaration.
 pub(crate) struct Scalars<'a> {
     places: std::slice::Iter<'a, ScalarPlace>,
     position: usize,
@@ -116,12 +120,14 @@ impl Scalars<'_> {
         start..start + place.size
     }
 
+    /// Stores the next scalar.
     #[inline]
     pub fn write(&mut self, memory: &mut [u8], bits: u64) {
         let place = self.next();
         memory[place.clone()].copy_from_slice(&bits.to_le_bytes()[..place.len()]);
     }
 
+    /// Loads the next scalar.
     #[inline]
     pub fn read(&mut self, memory: &[u8]) -> u64 {
         let place = self.next();

@@ -1,18 +1,20 @@
-//! Values that mean nothing. A generic `#[func]` is asked for its tree by a call with blank
-//! arguments, which it ignores.
+//! Placeholder values, which have the right type and no meaning.
+//!
+//! To get the syntax tree of a generic `#[func]`, the compiler calls the function in a mode in which it only hands over
+//! its tree. That call needs arguments, which the function ignores. [`Blank`] makes them.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeInclusive};
 
-/// A type that a `#[func]` can take or give.
+/// A type that a `#[func]` can take or return.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to or from a function in a kernel",
     note = "a `#[func]` takes values, arrays, structs of arrays, closures, and references to them",
     note = "derive `KernelValue` or `KernelArgs` for a struct, and bound a type parameter by one of them"
 )]
 pub trait Blank {
-    /// Any value.
+    /// Returns an arbitrary value of the type.
     fn blank() -> Self;
 }
 
@@ -28,7 +30,7 @@ macro_rules! placeholders {
 }
 
 placeholders! {
-    // These leak, once for each instantiation of a generic `#[func]`.
+    // References leak their values, once for each instantiation of a generic `#[func]`.
     [T: Blank] &T = Box::leak(Box::new(T::blank()));
     [T: Blank] &mut T = Box::leak(Box::new(T::blank()));
     [T] &[T] = &[];

@@ -1,4 +1,7 @@
-//! The Rust types that kernels compute with.
+//! Defines [`KernelValue`], the trait of the types that kernels compute with, and implements it for Rust's own types.
+//!
+//! The trait describes a type to the compiler, and converts a value to and from a flat list of scalars. Launches and
+//! copies use that list, so they do not depend on how Rust lays the type out.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
@@ -19,19 +22,20 @@ use crate::types::Blank;
     note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, and a type parameter the bound `KernelValue`"
 )]
 pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
+    /// Returns the compiler's description of the type.
     #[doc(hidden)]
     fn kernel_type() -> Type;
 
-    /// Hands over the bits of each scalar, in the order of declaration.
+    /// Passes the bits of each scalar to `out`, in the order of declaration.
     #[doc(hidden)]
     fn to_scalars(&self, out: &mut impl FnMut(u64));
 
-    /// The inverse, for any bits.
+    /// Builds a value from the bits of its scalars. It is the inverse of `to_scalars`, and accepts any bits.
     #[doc(hidden)]
     fn from_scalars(next: &mut impl FnMut() -> u64) -> Self;
 
-    /// The names of the functions that `value.clone()` and `value.into()` call, if the type can have its own. The bound
-    /// spares a type that lacks `Clone` a second error.
+    /// Returns the names of the functions that `value.clone()` and `value.into()` call, if the type can define its own.
+    /// The bound spares a type that lacks `Clone` a second error.
     #[doc(hidden)]
     fn common_methods() -> Option<[&'static str; 2]>
     where
@@ -40,20 +44,20 @@ pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
         None
     }
 
-    /// The value of zero bits.
+    /// Returns the value whose scalars are all zero.
     #[doc(hidden)]
     #[inline]
     fn zeros() -> Self {
         Self::from_scalars(&mut || 0)
     }
 
-    /// The bytes of a slice, if a device lays it out as Rust does.
+    /// Returns the bytes of a slice, if a device lays the type out as Rust does.
     #[doc(hidden)]
     fn plain_bytes(_: &[Self]) -> Option<&[u8]> {
         None
     }
 
-    /// The same, if any bytes are valid too.
+    /// Returns the bytes of a slice mutably, if a device lays the type out as Rust does and any bytes are valid.
     #[doc(hidden)]
     fn plain_bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
         None

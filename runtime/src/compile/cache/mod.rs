@@ -1,8 +1,11 @@
-//! The disk cache of compiled kernels. Whatever goes wrong with it only makes a miss.
+//! The disk cache of compiled kernels, which saves a program from compiling them again in each run. Any failure of the
+//! cache only causes a miss.
 //!
-//! An entry is a file named after its key: a checksum of the key and the contents, and then those. It is written
-//! under another name and renamed, so no reader sees a part of one. A tally file grows by a byte for each 4 KiB
-//! that is written, which tells any process when to remove the longest unused, without listing the folder.
+//! An entry is a file that is named after its key. It holds a checksum of the key and the contents, followed by the
+//! contents. It is written under another name and then renamed, so a reader never sees half an entry.
+//!
+//! A tally file grows by one byte for each 4 KiB that is written. From its length any process can tell that the cache
+//! is full, without listing the folder. That process then removes the least recently used entries.
 
 mod private;
 
@@ -16,19 +19,23 @@ use std::time::{Duration, SystemTime};
 use crate::base::Result;
 use crate::base::environment::{cache_bytes, cache_folder, largest_file};
 
-const SIZE: &str = "quadrille.tally";
+/// The name of the tally file.
+const TALLY: &str = "quadrille.tally";
+/// The bytes that one byte of the tally stands for.
 const UNIT: u64 = 4096;
-/// An entry's time of use is not kept more finely than this, so that most hits write nothing.
+/// An entry's time of last use is updated only if it is older than this, so that most hits write nothing.
 const FRESH: Duration = Duration::from_secs(3600);
 
+/// A cache folder, and the most bytes that it may hold.
 pub(crate) struct Cache {
     folder: PathBuf,
     limit: u64,
 }
 
+/// The hash that names an entry.
 pub(crate) struct Key(blake3::Hash);
 
-/// Gathers bytes, which are quicker to hash all at once.
+/// A hasher that only collects its bytes, because BLAKE3 is faster when it gets them all at once.
 #[derive(Default)]
 struct Bytes(Vec<u8>);
 
@@ -43,7 +50,7 @@ impl Hasher for Bytes {
 }
 
 impl Key {
-    /// That of `subject` under this compiler.
+    /// Returns the key of `subject`. The key also depends on the compiler's version and sources.
     pub fn new(subject: impl Hash) -> Self {
         let mut bytes = Bytes::default();
         (env!("CARGO_PKG_VERSION"), env!("QUADRILLE_SOURCES"), subject).hash(&mut bytes);
@@ -56,7 +63,8 @@ impl Key {
 }
 
 impl Cache {
-    /// What `QUADRILLE_CACHE` and `QUADRILLE_CACHE_SIZE` say. Nothing is read or made yet.
+    /// Returns the cache that `QUADRILLE_CACHE` and `QUADRILLE_CACHE_SIZE` describe, or `None` if it is off. The folder
+    /// is not read or made yet.
     pub fn from_env() -> Result<Option<Self>> {
         let limit = cache_bytes()?;
         Ok(cache_folder().filter(|_| limit > 0).map(|folder| Self { folder, limit }))
@@ -66,6 +74,7 @@ impl Cache {
         self.folder.join(format!("{}.kernel", key.0))
     }
 
+    /// Returns the contents of an entry, or `None` if the entry is missing or cannot be used.
     pub fn load(&self, key: &Key) -> Option<Vec<u8>> {
         let outcome = self.read(key);
         if let Err(error) = &outcome
@@ -91,6 +100,7 @@ impl Cache {
         Ok(contents)
     }
 
+    /// Stores an entry. A failure is only logged.
     pub fn store(&self, key: &Key, contents: &[u8]) {
         if let Err(error) = self.write(key, contents) {
             tracing::warn!("a kernel could not be kept in {}: {error}", self.folder.display());
@@ -112,18 +122,19 @@ impl Cache {
         written.and_then(|()| fs::rename(&temporary, self.path(key))).inspect_err(|_| _ = fs::remove_file(&temporary))
     }
 
-    /// Counts an entry before it is written, so that what a killed process leaves is counted too.
+    /// Adds an entry to the tally, and removes old entries if the cache is full. The entry is counted before it is
+    /// written, so that what a killed process leaves behind is counted too.
     fn make_room(&self, units: u64) -> io::Result<()> {
-        let mut size = private::open(&self.folder.join(SIZE), OpenOptions::new().create(true).append(true))?;
-        let used = size.metadata()?.len();
+        let mut tally = private::open(&self.folder.join(TALLY), OpenOptions::new().create(true).append(true))?;
+        let used = tally.metadata()?.len();
         let limit = self.limit / UNIT;
         if used == 0 || used + units > limit {
-            size.set_len(self.remove_oldest((limit - limit / 4).saturating_sub(units))?)?;
+            tally.set_len(self.remove_oldest((limit - limit / 4).saturating_sub(units))?)?;
         }
-        size.write_all(&vec![0; units as usize])
+        tally.write_all(&vec![0; units as usize])
     }
 
-    /// When each was last used, its units, and its path. Files that are not named as entries are left out.
+    /// Returns the time of last use, the size in units and the path of each entry. Files with other names are left out.
     fn entries(&self) -> io::Result<Vec<(SystemTime, u64, PathBuf)>> {
         let is_entry = |name: &str| {
             name.split_once('.').is_some_and(|(key, rest)| {
@@ -140,7 +151,7 @@ impl Cache {
         Ok(entries.filter_map(describe).collect())
     }
 
-    /// Leaves at most so many units, and returns how many.
+    /// Removes the least recently used entries until at most `most` units are left. Returns how many are left.
     fn remove_oldest(&self, most: u64) -> io::Result<u64> {
         let mut entries = self.entries()?;
         entries.sort();
@@ -154,7 +165,7 @@ impl Cache {
     }
 }
 
-/// Where the cache is and how full, in words.
+/// Returns a line for people to read that says where the cache is and how full it is.
 ///
 /// # Errors
 /// If a variable that sets it is wrong.

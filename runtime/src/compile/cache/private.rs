@@ -1,8 +1,8 @@
 //! Keeps the cache to files that no other user can change, because its entries are code that this process runs.
 //!
-//! A checksum cannot do that, since anyone can compute one. So the folder and each entry must belong to this user or
-//! to root, and be writable by the owner alone. The way to the folder counts too: whoever can rename a parent, or owns
-//! a link, can make the same path lead somewhere else.
+//! A checksum cannot ensure that, since anyone can compute one. So the folder and each entry must belong to this user
+//! or to root, and be writable by the owner alone. The path to the folder is checked too: whoever can rename a parent,
+//! or owns a link, can make the same path lead somewhere else.
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io;

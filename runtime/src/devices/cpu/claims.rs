@@ -1,13 +1,15 @@
-//! Deals out the chunks of a loop. Each thread starts on a stretch of its own, which is the same from one
-//! loop to the next, so that it finds its data in its own cache. Then it helps with the others'.
+//! Deals out the chunks of a loop to threads, with work stealing.
+//!
+//! Each thread starts on a stretch of chunks of its own. The stretch is the same from one loop to the next, so the
+//! thread finds its data in its own cache. When its stretch is done, the thread takes chunks from the others.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The most stretches. Further threads share them.
+/// The most stretches that a loop is cut into. Further threads share them.
 const STRETCHES: usize = 32;
 
-/// It has a cache line to itself.
+/// The unclaimed chunks of one stretch. It has a cache line to itself, so that threads do not contend.
 #[derive(Default)]
 #[repr(align(64))]
 struct Stretch {
@@ -15,14 +17,18 @@ struct Stretch {
     end: u64,
 }
 
+/// The chunks of one loop that no thread has claimed yet.
 pub(super) struct Claims {
     stretches: [Stretch; STRETCHES],
+    /// How many of the stretches are in use.
     used: usize,
-    /// A claim takes one part in so many of what is left, which keeps memory streaming and still balances.
+    /// A claim takes what is left of a stretch divided by this. Large claims keep memory streaming, and the small ones
+    /// at the end balance the load.
     parts: u64,
 }
 
 impl Claims {
+    /// Divides `chunks` evenly among `threads`.
     pub fn new(chunks: Range<u64>, threads: usize) -> Self {
         let mut stretches = <[Stretch; STRETCHES]>::default();
         let used = threads.min(STRETCHES);
@@ -33,7 +39,7 @@ impl Claims {
         Self { stretches, used, parts: 4 * threads.div_ceil(used) as u64 }
     }
 
-    /// The chunks that fall to the thread in `seat`.
+    /// Returns the chunks for the thread numbered `worker`, which claims them as it iterates.
     pub fn of(&self, worker: usize) -> impl Iterator<Item = u64> {
         let stretches = (0..self.used).map(move |k| &self.stretches[(worker + k) % self.used]);
         stretches.flat_map(|stretch| std::iter::from_fn(|| self.claim(stretch))).flatten()

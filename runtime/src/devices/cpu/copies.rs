@@ -1,4 +1,7 @@
-//! The copies of an array that helpers accumulate into, instead of using atomics.
+//! Gives each worker thread a private copy of an array to accumulate into, which is faster than atomics.
+//!
+//! After the loop, a merge stage adds each copy to the array and resets the copy to the identity. A copy can therefore
+//! be reused by the next launch without being cleared.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -10,16 +13,16 @@ use crate::base::lock;
 use crate::devices::host::memory::{self, Reserved};
 use crate::memory::Heap;
 
-/// The scalars that can be merged in the time that one atomic would cost.
+/// The number of scalars that can be merged in the time of one atomic operation.
 const MERGED_PER_UPDATE: u64 = 8;
-/// The most bytes of all the copies of one array, and of those that a device keeps.
+/// The limit on the total size of the copies of one array, and also on the copies that a device keeps.
 const MAX_BYTES: usize = 256 << 20;
 
-/// Memory in which every scalar is the identity, except between a loop and its merge.
+/// One worker's copy of an array. Every scalar in it is the identity, except between a loop and its merge.
 pub(super) struct PrivateCopy {
     memory: Reserved,
     identity: Const,
-    /// Whether a helper has been given it since it was last merged.
+    /// Whether a worker has been given the copy since it was last merged.
     used: AtomicBool,
 }
 
@@ -39,13 +42,13 @@ impl PrivateCopy {
         Some(Self { memory, identity, used: AtomicBool::new(false) })
     }
 
-    /// Its address, for a helper to accumulate at.
+    /// Returns the copy's address for a worker to accumulate into, and marks the copy as needing a merge.
     pub fn lend(&self) -> u64 {
         self.used.store(true, Relaxed);
         self.memory.address()
     }
 
-    /// Its address if it has been lent, for the merge that must follow.
+    /// Returns the copy's address if it has been lent. The caller must then merge it.
     pub fn take_back(&self) -> Option<u64> {
         self.used.swap(false, Relaxed).then_some(self.memory.address())
     }
@@ -62,12 +65,13 @@ impl Copies {
         Self { kept: Mutex::default(), heap }
     }
 
+    /// Frees the copies that are kept.
     pub fn clear(&self) {
         lock(&self.kept).clear();
     }
 
-    /// Adds a copy for each of `helpers` to `taken`, unless atomics are cheaper for so many iterations
-    /// or memory is short.
+    /// Adds one copy for each of the `workers` to `taken`. It adds none if memory is short, or if atomics are cheaper
+    /// for so few iterations.
     pub fn take(
         &self,
         scatter: &Scatter,
@@ -96,7 +100,7 @@ impl Copies {
         }
     }
 
-    /// Keeps those of `copies` that are clean. The longest unused make room.
+    /// Empties `copies`, and keeps those that hold only the identity. The least recently used are freed to make room.
     pub fn keep(&self, copies: &mut Vec<PrivateCopy>) {
         let mut kept = lock(&self.kept);
         kept.extend(copies.drain(..).filter(|copy| copy.take_back().is_none()));

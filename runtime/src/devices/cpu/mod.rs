@@ -1,4 +1,4 @@
-//! The CPU.
+//! The device `cpu`, which runs compiled kernels on a pool of threads. Its arrays are handled by the host back end.
 
 mod claims;
 mod copies;
@@ -15,7 +15,7 @@ use crate::compile::{Built, Platform, Request};
 use crate::devices::host::{Engine, Host, Workspaces};
 use crate::statistics::Statistics;
 
-/// The threads that help a device's launches, and the memory that they work and accumulate in.
+/// The worker threads of one device, and the memory that they work and accumulate in.
 struct Workers {
     pool: Pool,
     copies: Copies,
@@ -23,6 +23,7 @@ struct Workers {
     statistics: Arc<Statistics>,
 }
 
+/// Opens a CPU device. Its threads start when a loop first needs them.
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     Host::open(Platform::cpu(spec)?, spec, |heap, statistics| {

@@ -1,5 +1,8 @@
-//! The threads that help a launching thread. Waking one takes as long as a short kernel, so they
-//! look out for the next loop for a moment before they sleep, as does a launch for its last helper.
+//! The pool of worker threads that share a loop with the thread that launches it.
+//!
+//! Waking a thread takes as long as a short kernel. So an idle worker spins for a moment before it sleeps, in case
+//! another loop follows, and the launching thread spins while it waits for the last worker. Rayon's pool is not used,
+//! because it allocates for each loop and puts the launching thread to sleep.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -7,11 +10,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-/// How long a thread stays awake with nothing to do.
+/// How long a thread with nothing to do spins before it sleeps.
 const SPIN_TIME: Duration = Duration::from_micros(200);
 
-/// The threads start on first need, and end once this is dropped.
+/// A pool of threads. They start on first need, and end once the pool is dropped.
 pub(super) struct Pool {
+    /// The number of threads, without the one that launches.
     pub workers: usize,
     shared: Arc<Shared>,
     started: Once,
@@ -21,7 +25,7 @@ pub(super) struct Pool {
 struct Shared {
     state: Mutex<State>,
     wake: Condvar,
-    /// Goes up with each offer.
+    /// The number of offers so far. Spinning workers watch it, so that they need not take the lock.
     offered: AtomicU64,
 }
 
@@ -32,21 +36,26 @@ struct State {
     closed: bool,
 }
 
-/// A job that has seats left. It is withdrawn, and its helpers have left, before the job ends.
+/// A job that workers may join. The offer is withdrawn, and its workers have left, before the job ends.
 struct Offer {
     job: &'static Job<'static>,
+    /// How many workers have joined.
     taken: usize,
+    /// How many workers may join.
     worker_count: usize,
 }
 
+/// The work of one loop.
 struct Job<'a> {
     work: &'a (dyn Fn(usize) + Sync),
-    /// The helpers that are at it.
+    /// How many workers are running the job.
     active: AtomicUsize,
+    /// The launching thread, which the last worker wakes.
     owner: Thread,
 }
 
-/// Waits a little for `done`, leaving the core to any thread that needs it.
+/// Spins until `done` returns `true` or the time is up, and returns whether it is done. It yields the core to any
+/// thread that needs it.
 fn spin_until(done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     while start.elapsed() < SPIN_TIME {
@@ -66,18 +75,19 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn help(&self) {
+    /// Runs jobs on a worker thread until the pool is closed.
+    fn run_worker(&self) {
         let mut state = self.lock();
         while !state.closed {
             if let Some(offer) = state.offers.iter_mut().find(|offer| offer.taken < offer.worker_count) {
                 offer.taken += 1;
                 offer.job.active.fetch_add(1, Relaxed);
-                let hold = JobGuard(offer.job);
+                let guard = JobGuard(offer.job);
                 let work = offer.job.work;
                 let worker = offer.taken;
                 drop(state);
                 work(worker);
-                drop(hold);
+                drop(guard);
                 state = self.lock();
                 continue;
             }
@@ -94,12 +104,12 @@ impl Shared {
     }
 }
 
-/// A helper's hold on a job, which it lets go of even if it panics.
+/// A guard that takes a worker off its job, even if the worker panics.
 struct JobGuard(*const Job<'static>);
 
 impl Drop for JobGuard {
     fn drop(&mut self) {
-        // SAFETY: the job lasts until its count of helpers is 0, and is not touched after that.
+        // SAFETY: the job lasts until its count of workers is 0, and is not touched after that.
         let owner = unsafe { (*self.0).owner.clone() };
         // SAFETY: as above.
         unsafe { (*self.0).active.fetch_sub(1, Release) };
@@ -107,7 +117,7 @@ impl Drop for JobGuard {
     }
 }
 
-/// Withdraws a job and waits for its helpers, even if its owner panics.
+/// A guard that withdraws a job and waits for its workers, even if the launching thread panics.
 struct Withdrawal<'a>(&'a Shared, &'a Job<'a>);
 
 impl Drop for Withdrawal<'_> {
@@ -127,18 +137,18 @@ impl Pool {
         Self { workers, shared: Arc::default(), started: Once::new() }
     }
 
-    /// Calls `work` with 0 on this thread, and with each of `1..=seats` on a helper if one comes in
-    /// time. So any one call must be able to do all of it.
+    /// Calls `work(0)` on this thread, and `work` with each of `1..=worker_count` on a worker, if one joins in time. No
+    /// worker is sure to join, so any one call must be able to do all the work.
     pub fn share(&self, worker_count: usize, work: &(dyn Fn(usize) + Sync)) {
         self.started.call_once(|| {
             for number in 0..self.workers {
                 let shared = self.shared.clone();
                 // If the system gives no thread, the others do its share.
-                let _ = thread::Builder::new().name(format!("quadrille {number}")).spawn(move || shared.help());
+                let _ = thread::Builder::new().name(format!("quadrille {number}")).spawn(move || shared.run_worker());
             }
         });
         let job = Job { work, active: AtomicUsize::new(0), owner: thread::current() };
-        let _ending = Withdrawal(&self.shared, &job);
+        let _withdrawal = Withdrawal(&self.shared, &job);
         // SAFETY: `Withdrawal` takes back every use of the reference before the job, or the work, is gone.
         let job = unsafe { std::mem::transmute::<&Job<'_>, &'static Job<'static>>(&job) };
         let mut state = self.shared.lock();
@@ -163,7 +173,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_seat_is_taken_once_and_left_before_the_end() {
+    fn every_worker_joins_once_and_leaves_before_the_end() {
         let pool = Pool::new(3);
         let launch = || {
             for round in 0..200 {
@@ -184,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn helpers_that_sleep_are_woken() {
+    fn workers_that_sleep_are_woken() {
         let pool = Pool::new(2);
         let meeting = std::sync::Barrier::new(3);
         for _ in 0..3 {

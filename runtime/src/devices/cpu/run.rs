@@ -1,4 +1,4 @@
-//! Runs a kernel's stages, sharing the chunks of each loop among threads.
+//! Runs a compiled kernel on the CPU, stage by stage, and shares the chunks of each long loop among threads.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -21,26 +21,28 @@ use crate::devices::host::memory::{self, ALIGN};
 use crate::devices::print_log;
 use crate::statistics::Activity;
 
-/// A loop that takes longer than this repays the waking of other threads.
+/// A loop that takes longer than this is worth the cost of waking other threads.
 const WORTH_SHARING: Duration = Duration::from_micros(20);
 
 thread_local! {
-    /// A helper's own registers, which point at its copies.
+    /// A worker's own launch parameters, which point at its private copies of arrays.
     static REGISTERS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
-    /// An empty list for the copies of a launch.
+    /// An empty list for the private copies of a launch, kept so that the launch need not allocate.
     static COPIES: Cell<Vec<PrivateCopy>> = const { Cell::new(Vec::new()) };
 }
 
+/// A kernel whose machine code is loaded into this process.
 pub(super) struct CpuKernel {
     built: Built,
     info: Arc<KernelInfo>,
     code: HostCode,
     workers: Arc<Workers>,
+    /// The length of a fault record for this kernel.
     record_words: usize,
-    /// The launching thread's workspace holds the frame, and from this offset its scratch for any stage.
+    /// The launching thread's workspace holds the frame, and from this offset on its scratch memory.
     scratch_offset: usize,
     workspace_bytes: usize,
-    /// Whether each stage was worth sharing the last time. It never changes a result.
+    /// Whether each stage was slow enough to share the last time that it ran. This never changes a result.
     slow: Vec<AtomicBool>,
 }
 
@@ -62,12 +64,13 @@ impl CpuKernel {
         })
     }
 
-    /// Runs chunks of a stage on the launching thread. The registers must be as [`CpuKernel::run_flow`] says.
+    /// Runs chunks of a stage on the launching thread. `registers` must be as [`CpuKernel::run_flow`] says.
     unsafe fn run_chunks(&self, stage: usize, registers: &[u64], chunks: impl Iterator<Item = u64>) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.run_chunks_in(self.launchers_scratch(registers), stage, registers, chunks) }
     }
 
+    /// Returns the start of the launching thread's scratch memory.
     fn launchers_scratch(&self, registers: &[u64]) -> *mut u8 {
         memory::pointer(registers[Register::FRAME.index()] + self.scratch_offset as u64)
     }
@@ -89,7 +92,7 @@ impl CpuKernel {
         Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
     }
 
-    /// The arrays that a stage accumulates into, each with the stage that merges a copy of it.
+    /// Returns the arrays that a stage accumulates into, each after the number of the stage that merges a copy of it.
     fn scatters(&self, stage: usize) -> impl Iterator<Item = (usize, &Scatter)> {
         let later = self.built.outline.stages.iter().enumerate().skip(stage + 1);
         let is_loop = matches!(self.built.outline.stages[stage].0, Launch::Loop(_));
@@ -99,7 +102,8 @@ impl CpuKernel {
         })
     }
 
-    /// Runs the chunks of a loop of so many iterations: alone while it is quick, and otherwise with help.
+    /// Runs the chunks of a loop. A loop that was quick the last time starts on this thread alone, and the workers join
+    /// in only if it takes long.
     unsafe fn run_loop(
         &self,
         stage: usize,
@@ -145,7 +149,8 @@ impl CpuKernel {
         outcome
     }
 
-    /// Runs chunks with up to `seats` helpers. `copies` has one for each seat, for each scatter that has a target.
+    /// Runs chunks on this thread and on up to `worker_count` workers. For each accumulated array that has private
+    /// copies, `copies` holds one for each worker.
     unsafe fn share(
         &self,
         stage: usize,
@@ -164,7 +169,7 @@ impl CpuKernel {
                 let _ = failure.set(error);
             }
         };
-        let help = |worker: usize, scratch| {
+        let work_on_worker = |worker: usize, scratch| {
             if copies.is_empty() {
                 return work(worker, scratch, registers);
             }
@@ -185,12 +190,12 @@ impl CpuKernel {
                 return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
             }
             let bytes = self.built.interfaces[stage].scratch_bytes;
-            self.workers.workspaces.for_worker(bytes, |scratch| help(worker, scratch));
+            self.workers.workspaces.for_worker(bytes, |scratch| work_on_worker(worker, scratch));
         });
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    /// Merges the copies that [`CpuKernel::share`] has lent.
+    /// Merges the copies that [`CpuKernel::share`] has lent into their arrays.
     unsafe fn merge(
         &self,
         stage: usize,
@@ -211,7 +216,10 @@ impl CpuKernel {
         Ok(())
     }
 
-    /// The registers must be as [`Executable::run`] says, and point at the frame, which starts the workspace.
+    /// Runs a sequence of stages and `while` loops.
+    ///
+    /// # Safety
+    /// `registers` must be as [`Executable::run`] says, and must point at `frame`, which is the start of the workspace.
     unsafe fn run_flow(&self, flow: &[Flow], registers: &mut [u64], frame: *mut u8) -> Result<()> {
         for step in flow {
             match *step {
@@ -228,6 +236,7 @@ impl CpuKernel {
         Ok(())
     }
 
+    /// Runs one stage. A merge stage is skipped here, because the loop before it runs its merges.
     #[inline]
     unsafe fn run_stage(&self, stage: usize, registers: &mut [u64], frame: *mut u8) -> Result<()> {
         let statistics = &self.workers.statistics;

@@ -1,7 +1,8 @@
-//! Gathers the work of a graph's closure, and launches it as one.
+//! Gathers the work of a graph's closure into a *batch*, which is launched as one.
 //!
-//! The work is put off until the closure returns, while Rust's borrows of its arrays end with each call. So a batch
-//! *holds* the arrays that it uses, and anything else that would see the difference *flushes* it first:
+//! The work is put off until the closure returns, but Rust's borrows of its arrays end with each call. So a batch
+//! *holds* the arrays that it uses. To *flush* a batch is to launch what it has gathered so far, and anything that
+//! could see the delay flushes it first:
 //!
 //! - work on an array that it holds, by any thread, unless both only read;
 //! - any other work that the closure's own thread enqueues on the GPU, or waits for.
@@ -24,11 +25,12 @@ use crate::backend::{Call, Executable, GraphRunner, StreamKey};
 use crate::base::{Caller, Error, Result, lock};
 use crate::memory::{Allocation, ArrayUses};
 
-/// A batch of this many steps is flushed, so that a closure that loops for long does not fill the host's memory.
+/// A batch is flushed when it has this many steps, so that a closure that loops for long does not fill the host's
+/// memory.
 const MAX_STEPS: usize = 1 << 16;
 
 thread_local! {
-    /// The batches whose closures this thread is in, with the innermost last.
+    /// The batches whose closures this thread is running, with the innermost last.
     static OPEN: RefCell<Vec<Arc<Batch>>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -37,25 +39,27 @@ fn open_batch(depth: usize) -> Option<Arc<Batch>> {
     OPEN.try_with(|open| open.borrow().iter().rev().nth(depth).cloned()).ok().flatten()
 }
 
+/// The gathered work of one graph, and the driver's graphs that earlier runs of it were launched as.
 pub(super) struct Batch {
     state: Mutex<State>,
-    /// The bytes of the dropped arrays that it holds.
+    /// The total size of the dropped arrays that the batch still holds.
     pub dropped_bytes: AtomicUsize,
     gpu: Arc<GpuBackend>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Present while the closure runs.
+    /// Where the work goes. It is present only while the closure runs.
     origin: Option<Origin>,
     steps: Steps,
     instances: Instances,
-    /// Why a flush failed. The run returns it, even if another thread flushed or the closure went on.
+    /// The error of the first flush that failed. The run returns it, even if another thread flushed or the closure
+    /// ignored the error.
     failure: Option<Error>,
 }
 
 impl GpuBackend {
-    /// Flushes whatever must come before this thread's next work on some arrays.
+    /// Flushes every batch that must come before this thread's next work on `arrays`.
     #[inline]
     pub fn flush_before(&self, arrays: &dyn ArrayUses) -> Result<()> {
         if self.open_batches.load(Acquire) == 0 {
@@ -75,13 +79,13 @@ impl GpuBackend {
         outcome
     }
 
-    /// Flushes the batches of the closures that this thread is in, but for one.
+    /// Flushes the batches of the closures that this thread is running, apart from `except`.
     fn flush_own(&self, except: Option<&Arc<Batch>>) -> Result<()> {
         let is_due = |batch: &Arc<Batch>| batch.is_of(self) && except.is_none_or(|other| !Arc::ptr_eq(batch, other));
         (0..).map_while(open_batch).filter(is_due).try_for_each(|batch| batch.flush())
     }
 
-    /// Returns the batch of the innermost closure that this thread is in, of those that run on this GPU.
+    /// Returns the batch of the innermost closure that this thread is running for this GPU.
     pub fn current_batch(&self) -> Option<Arc<Batch>> {
         (0..).map_while(open_batch).find(|batch| batch.is_of(self))
     }
@@ -96,19 +100,19 @@ impl Batch {
         std::ptr::eq(&*self.gpu, gpu)
     }
 
-    /// Returns where its work goes, while its closure runs.
+    /// Returns where the batch's work goes, or `None` if its closure is not running.
     pub fn origin(&self) -> Option<Origin> {
         lock(&self.state).origin.clone()
     }
 
-    /// Adds a copy between two arrays of its GPU.
+    /// Adds a copy between two arrays of the batch's GPU.
     pub fn copy(self: &Arc<Self>, to: &Allocation, from: &Allocation) -> Result<()> {
         let mut state = self.hold(&((&from.tracker, false), (&to.tracker, true)), 0)?;
         state.steps.list.push(Step::Copy { to: to.address, from: from.address, bytes: to.bytes });
         Ok(())
     }
 
-    /// Adds the replacement of an array's contents with what `fill` writes. They must fit an inbox.
+    /// Adds a step that overwrites an array with what `fill` writes. The array must fit a bounce buffer.
     pub fn fill(self: &Arc<Self>, to: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         // The next fill starts where a copy can move whole vectors.
         let padded = to.bytes.next_multiple_of(16);
@@ -120,7 +124,8 @@ impl Batch {
         Ok(())
     }
 
-    /// Gets ready for one more step, which uses these arrays and so many bytes of values.
+    /// Holds `arrays` for one more step, which brings `value_bytes` of data from the host, and returns the locked
+    /// state. It flushes this batch first if it is full, and any other batch that conflicts.
     #[inline]
     fn hold(self: &Arc<Self>, arrays: &dyn ArrayUses, value_bytes: usize) -> Result<MutexGuard<'_, State>> {
         if OPEN.try_with(|open| open.borrow().len() > 1).unwrap_or(false) {

@@ -1,4 +1,5 @@
-//! Launches the runtime's own kernels, which [`Builtin`] describes. A GPU loads them when it first needs one.
+//! Launches the runtime's own small kernels, which copy memory and manage fault records. [`Builtin`] describes each of
+//! them. A GPU loads them when it first needs one.
 
 use std::panic::Location;
 use std::sync::Mutex;
@@ -13,18 +14,19 @@ use crate::base::{Error, Result, lock};
 
 /// The bytes that a thread of a copy moves at once, where both addresses are aligned to that.
 const VECTOR_BYTES: u64 = 16;
-/// The most blocks of a copy. That is enough to fill any GPU several times.
+/// The most blocks that a copy is launched with. That is enough to fill any GPU several times.
 const MAX_COPY_GROUPS: u64 = 1 << 15;
 
 /// The bytes that one launch of [`Builtin::Store`] takes as its parameters.
 pub(super) const STORED_BYTES: usize = 8 * Builtin::STORED_WORDS;
 
+/// The built-in kernels, loaded on one GPU.
 pub(super) struct Builtins {
     configs: Vec<LaunchConfig>,
     _module: Module,
 }
 
-/// Returns the code for a target, which each process compiles once.
+/// Returns the code of the built-in kernels for a target. Each process compiles it once.
 fn code(target: GpuTarget) -> Result<Vec<u8>> {
     static COMPILED: Mutex<Vec<(GpuTarget, Vec<u8>)>> = Mutex::new(Vec::new());
     let mut compiled = lock(&COMPILED);
@@ -37,7 +39,8 @@ fn code(target: GpuTarget) -> Result<Vec<u8>> {
 }
 
 impl GpuBackend {
-    /// Returns the kernels. The first call may have to give back memory, so no watch and no lanes may be locked then.
+    /// Returns the built-in kernels. The first call loads them and may have to free memory for that, so its caller must
+    /// not have locked a fault state or the streams.
     pub fn builtins(&self) -> Result<&Builtins> {
         if let Some(loaded) = self.builtins.get() {
             return Ok(loaded);
@@ -52,10 +55,10 @@ impl GpuBackend {
         Ok(self.builtins.get_or_init(|| loaded))
     }
 
-    /// Enqueues a launch of one of the kernels that have one thread.
+    /// Enqueues a launch of a built-in kernel that runs on one thread.
     ///
     /// # Safety
-    /// The parameters are the kernel's, and the records that they name are live until it has run.
+    /// `params` are the kernel's parameters, and the fault records that they name are live until it has run.
     pub unsafe fn launch_builtin<const N: usize>(
         &self,
         which: Builtin,
@@ -70,10 +73,11 @@ impl GpuBackend {
         }
     }
 
-    /// Enqueues a launch of [`Builtin::Inherit`].
+    /// Enqueues a launch of [`Builtin::Inherit`], which copies a fault from `other` to `record` if its sequence number
+    /// is less than `before`.
     ///
     /// # Safety
-    /// Both records are live until it has run.
+    /// Both records are live until the kernel has run.
     pub unsafe fn launch_inherit(&self, record: u64, other: u64, before: u64, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.launch_builtin(Builtin::Inherit, [record, other, before, record::WORDS as u64], stream) }
@@ -81,7 +85,7 @@ impl GpuBackend {
 }
 
 impl Builtins {
-    /// Adds a copy to a script, which does nothing if `record` has a fault by then.
+    /// Adds a copy to a command list. The copy does nothing if `record` holds a fault when it runs.
     pub fn copy(&self, command_list: &mut CommandList, record: u64, to: u64, from: u64, bytes: usize) {
         let bytes = bytes as u64;
         let vectors = if (to | from).is_multiple_of(VECTOR_BYTES) { bytes / VECTOR_BYTES } else { 0 };
@@ -92,7 +96,8 @@ impl Builtins {
         command_list.launch(config, None, [record, to, from, vectors, bytes, groups * threads]);
     }
 
-    /// Adds launches to a script that store `values` at an address, and then zeros up to a multiple of [`STORED_BYTES`].
+    /// Adds launches to a command list that store `values` at `to`, padded with zeros to a multiple of
+    /// [`STORED_BYTES`].
     pub fn store(&self, command_list: &mut CommandList, to: u64, values: &[u8]) {
         for (part, address) in values.chunks(STORED_BYTES).zip((to..).step_by(STORED_BYTES)) {
             let mut words = [0u64; Builtin::STORED_WORDS];
@@ -101,7 +106,7 @@ impl Builtins {
         }
     }
 
-    /// Adds a launch of [`Builtin::Seal`] to a script.
+    /// Adds a launch of [`Builtin::Seal`] to a command list. After it, a fault in `record` stops every stage.
     pub fn seal(&self, command_list: &mut CommandList, record: u64) {
         command_list.launch(self.configs[Builtin::Seal as usize], None, [record]);
     }

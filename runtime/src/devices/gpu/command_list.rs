@@ -1,5 +1,7 @@
-//! The driver's launches for one or more kernels, with their parameters. They are then made one by one, or
-//! become a graph.
+//! Command lists, which hold the driver's launches for one or more kernels, together with their parameters.
+//!
+//! A launch is first written as a command list. The same list can then be enqueued command by command, turned into a
+//! graph, or compared with the list of a cached graph.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -10,39 +12,42 @@ use super::driver::LaunchConfig;
 
 const CARRIED_BYTES: usize = 8 * CARRIED_WORDS;
 
-/// The device memory that the arguments need which do not fit a stage's parameters.
+/// Returns the bytes of device memory for the arguments that do not fit a stage's parameters.
 pub(super) fn spill_bytes(spilled: &[Spilled]) -> usize {
     spilled.last().map_or(0, |last| (last.offset + last.bytes).next_multiple_of(CARRIED_BYTES))
 }
 
+/// One entry of a command list.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Command {
     Launch {
         config: LaunchConfig,
-        /// Where its parameters lie among the words. One that has 32 bits is the low half of its word.
+        /// The range of [`Params::words`] that holds the parameters. A 32-bit parameter is the low half of its word.
         params: Range<usize>,
-        /// The stage of its kernel, unless it is one of the runtime's own launches.
+        /// The number of the stage in its kernel, or `None` for one of the runtime's own launches.
         stage: Option<usize>,
     },
-    /// The next `len` commands repeat while the byte at `flag` is not 0.
+    /// A loop, which repeats the next `len` commands while the byte at the address `flag` is not 0.
     Repeat { flag: u64, len: usize },
 }
 
+/// A sequence of launches and loops.
 #[derive(Default)]
 pub(super) struct CommandList {
     pub commands: Vec<Command>,
     pub params: Params,
 }
 
+/// The parameters of all the launches in a command list.
 #[derive(Default)]
 pub(super) struct Params {
     pub words: Vec<u64>,
-    /// Room for pointers to them.
+    /// A buffer for pointers to the words, kept so that a launch need not allocate.
     addresses: Vec<usize>,
 }
 
 impl Params {
-    /// Pointers to some of the words, as a driver takes them.
+    /// Returns a pointer to each word in `range`, which is the form in which a driver takes parameters.
     pub fn pointers(&mut self, range: &Range<usize>) -> &mut [*mut c_void] {
         self.addresses.clear();
         self.addresses
@@ -58,12 +63,13 @@ impl CommandList {
         self.params.words.clear();
     }
 
-    /// Makes it the same as another, in the memory that it has.
+    /// Makes this list a copy of another, and reuses its memory.
     pub fn copy_from(&mut self, other: &Self) {
         self.commands.clone_from(&other.commands);
         self.params.words.clone_from(&other.params.words);
     }
 
+    /// Adds a launch with these parameters.
     pub fn launch(&mut self, config: LaunchConfig, stage: Option<usize>, params: impl IntoIterator<Item = u64>) {
         let words = &mut self.params.words;
         let first = words.len();
@@ -71,7 +77,7 @@ impl CommandList {
         self.commands.push(Command::Launch { config, params: first..words.len(), stage });
     }
 
-    /// Adds the launches of the carrier that store spilled arguments at `address`.
+    /// Adds the launches of `carrier` that store the `spilled` arguments at `address`.
     pub fn carry(&mut self, carrier: LaunchConfig, spilled: &[Spilled], registers: &[u64], address: u64) {
         let parts = spilled.chunk_by(|a, b| a.offset / CARRIED_BYTES == b.offset / CARRIED_BYTES);
         for (part, address) in parts.zip((address..).step_by(CARRIED_BYTES)) {
@@ -94,7 +100,7 @@ impl CommandList {
     }
 }
 
-/// Each command, with those that it repeats.
+/// Returns each top-level command, with the commands of its body if it is a loop.
 pub(super) fn steps(mut commands: &[Command]) -> impl Iterator<Item = (&Command, &[Command])> {
     std::iter::from_fn(move || {
         let (command, rest) = commands.split_first()?;

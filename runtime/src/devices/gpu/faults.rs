@@ -1,9 +1,15 @@
-//! Brings a GPU's faults back to the host thread or the stream that launched them.
+//! Reports a GPU's faults to the host thread or the stream that launched the kernel.
 //!
-//! Every stage gets a stamp, which grows with time and names the kernel. A stage that faults leaves its stamp in its
-//! channel's record, and no stage with another stamp runs there until the host has reported the fault and cleared the
-//! record. A graph's stamps are fixed, and below all others. They come again in its next run, so a graph starts by
-//! *sealing* any fault in the record, after which no stage runs.
+//! A trap would end the driver's context, so a kernel that faults writes to the fault record of its launch context
+//! instead. The host reads the record at its next wait.
+//!
+//! Every stage that is launched gets a *sequence number*, which grows with time, and whose low bits identify the
+//! kernel. A stage that faults leaves its sequence number in the record. No stage with a different number runs on that
+//! context until the host has reported the fault and cleared the record.
+//!
+//! The sequence numbers in a graph are fixed, and lower than all others. They recur in the graph's next run, where the
+//! stage that faulted would run again. So a graph starts by *sealing* any fault in the record, after which no stage
+//! runs at all.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -23,24 +29,29 @@ use crate::base::{Error, Result, lock};
 use crate::compile::Source;
 use crate::memory::Allocation;
 
-/// The difference between the stamps of consecutive stages. The bits below it number the kernel.
+/// The difference between the sequence numbers of consecutive stages. The bits below it hold the kernel's number.
 pub(super) const SEQUENCE_STEP: u64 = 1 << 22;
-/// The stamps of graphs are below this.
+/// The first sequence number of a launch outside a graph. Those in graphs are lower.
 const FIRST_SEQUENCE: u64 = SEQUENCE_STEP << 32;
 
 /// The launches that could have faulted since a record was last found empty.
 #[derive(Clone, Copy)]
 struct Unchecked {
+    /// The stream position of the first such launch.
     first: StreamPosition,
+    /// The count in the stream position of the last such launch.
     last_count: u64,
+    /// The sequence number of the first such launch.
     first_sequence: u64,
 }
 
+/// What the host knows about the fault record of one launch context.
 pub(super) struct FaultState {
-    /// The last to launch.
+    /// The thread that last launched on the context.
     pub thread: ThreadId,
+    /// This is `None` while the record is known to be empty.
     unchecked: Option<Unchecked>,
-    /// How many faults have been taken from the record.
+    /// How many faults have been reported from the record.
     reported: u64,
     pub inheritance: Inheritance,
 }
@@ -50,11 +61,12 @@ impl FaultState {
         Self { thread: std::thread::current().id(), unchecked: None, reported: 0, inheritance: Inheritance::default() }
     }
 
+    /// Returns whether the record may hold a fault that has not been reported.
     pub fn is_pending(&self) -> bool {
         self.unchecked.is_some()
     }
 
-    /// Whether the record can have a fault whose stamp is less than `before`.
+    /// Returns whether the record may hold a fault whose sequence number is less than `before`.
     pub fn could_have_faulted(&self, before: u64) -> bool {
         self.unchecked.is_some_and(|unchecked| unchecked.first_sequence < before)
     }
@@ -66,15 +78,16 @@ impl FaultState {
     }
 }
 
-/// The kernels that stamps can name, by number. All GPUs share them, since a copy can take a fault from one to another.
-/// A kernel that only this list holds has been dropped, but a record may still name it.
+/// The kernels that sequence numbers can name, indexed by their number. All GPUs share the list, since a copy can carry
+/// a fault from one GPU to another. A kernel that only this list holds has been dropped, but a record may still name
+/// it.
 static KERNELS: Mutex<Vec<Option<Arc<Source>>>> = Mutex::new(Vec::new());
 
-/// The stamps of one GPU.
+/// Gives out the sequence numbers of one GPU, and the kernel numbers in them.
 pub(super) struct SequenceNumbers {
-    /// Those of its kernels.
+    /// The numbers of this GPU's kernels.
     numbers: Mutex<Vec<usize>>,
-    /// Whether the record of another GPU may name one of them, so that they are never reused.
+    /// Whether a record on another GPU may name one of those kernels. If so, their numbers are never reused.
     pub are_shared: AtomicBool,
     next_sequence: AtomicU64,
 }
@@ -88,7 +101,7 @@ impl SequenceNumbers {
         }
     }
 
-    /// Returns the number that the kernel's stamps carry.
+    /// Registers a kernel, and returns the number that its sequence numbers carry in their low bits.
     pub fn register(&self, source: &Arc<Source>) -> Result<u64> {
         let mut kernels = lock(&KERNELS);
         let number = kernels.iter().position(Option::is_none).unwrap_or(kernels.len());
@@ -102,7 +115,7 @@ impl SequenceNumbers {
         Ok(number as u64)
     }
 
-    /// Frees the numbers of dropped kernels, unless `is_pending` finds that a record may name one.
+    /// Frees the numbers of dropped kernels for reuse, unless `is_pending` says that a record may still name one.
     pub fn forget_dropped(&self, is_pending: impl FnOnce() -> bool) {
         let mut kernels = lock(&KERNELS);
         let mut numbers = lock(&self.numbers);
@@ -114,7 +127,7 @@ impl SequenceNumbers {
         }
     }
 
-    /// The stamps for work of so many stages, to each of which its kernel's number is added.
+    /// Reserves the sequence numbers for work of so many stages. The caller adds the kernel's number to each.
     pub fn reserve(&self, stages: usize) -> Range<u64> {
         let span = stages.max(1) as u64 * SEQUENCE_STEP;
         let first = self.next_sequence.fetch_add(span, Relaxed);
@@ -132,7 +145,7 @@ fn error(words: &[u64]) -> Error {
     }
 }
 
-/// What is being waited for.
+/// What the host is waiting for. It decides which fault records are read.
 #[derive(Clone, Copy)]
 pub(super) enum Awaited<'a> {
     Device,
@@ -140,23 +153,24 @@ pub(super) enum Awaited<'a> {
     Array(&'a Allocation),
 }
 
-/// A copy of a record, which is on its way to the host.
+/// A copy of one fault record on its way to the host, with the record's state when the copy was enqueued.
 struct Snapshot {
     context: Arc<LaunchContext>,
     copy: Staged,
     unchecked: Unchecked,
     reported: u64,
-    /// Whether a fault in it is the caller's to take.
+    /// Whether the caller launched the work, and so clears a fault after it is reported.
     is_own: bool,
-    /// Otherwise, a fault spoils the array if its stamp is less than this.
+    /// A fault of another caller is reported too if its sequence number is less than this, because the awaited array is
+    /// then behind it.
     written_before: Option<u64>,
 }
 
-/// The records that bear on a [`Awaited`].
+/// A check of the fault records that matter to a wait.
 pub(super) struct FaultCheck(Vec<Snapshot>);
 
 impl FaultCheck {
-    /// It does not wait.
+    /// Enqueues a copy of each record that could hold a fault for `awaited`. It does not wait.
     pub fn start(gpu: &GpuBackend, awaited: Awaited) -> Result<Self> {
         let thread = std::thread::current().id();
         let contexts = lock(&gpu.contexts).clone();
@@ -171,10 +185,10 @@ impl FaultCheck {
         };
         for context in contexts {
             let FaultState { unchecked: Some(unchecked), reported, .. } = *lock(&context.fault_state) else { continue };
-            let (comes_first, stream) = {
-                let streams = lock(&gpu.streams);
-                (streams.is_after(stream_id, unchecked.first), streams.handle(context.stream_id))
-            };
+            let streams = lock(&gpu.streams);
+            let comes_first = streams.is_after(stream_id, unchecked.first);
+            let stream = streams.handle(context.stream_id);
+            drop(streams);
             let is_own = match awaited {
                 Awaited::Device => context.is_used_by(thread),
                 Awaited::Stream(stream_key) => context.belongs_to(stream_key),
@@ -182,10 +196,11 @@ impl FaultCheck {
             };
             let writer = pending_writers.iter().find(|writer| writer.is(&context));
             let written_before = writer.map(|it| it.written_before).filter(|&before| before > unchecked.first_sequence);
-            // An orphan can go once it is found empty, which here takes no longer wait.
+            // The context of a finished thread can be freed once it is found empty. On this stream, that costs no
+            // extra wait.
             if is_own || written_before.is_some() || context.is_orphan() && context.stream_id == stream_id {
                 let mut copy = gpu.staging.take(8 * record::WORDS)?;
-                // SAFETY: the record has that many words, and its memory is not reused before this lane is done.
+                // SAFETY: the record has that many words, and its memory is not reused before this stream is done.
                 unsafe { copy.download(context.record.address, stream) }?;
                 snapshots.push(Snapshot { context, copy, unchecked, reported, is_own, written_before });
             }
@@ -193,18 +208,20 @@ impl FaultCheck {
         Ok(Self(snapshots))
     }
 
+    /// Returns whether all the copies have arrived. It never waits.
     pub fn is_ready(&mut self) -> Result<bool> {
         self.0.iter_mut().try_fold(true, |all, snapshot| Ok(snapshot.copy.is_ready()? && all))
     }
 
-    /// Waits for the copies, and reports one of their faults. Those that are the caller's own are cleared.
+    /// Waits for the copies, and returns the first fault among them. The caller's own records are cleared.
     pub fn finish(self, gpu: &GpuBackend) -> Result<()> {
-        let verdicts: Vec<_> = self.0.into_iter().map(|snapshot| snapshot.report(gpu)).collect();
-        verdicts.into_iter().collect()
+        let outcomes: Vec<_> = self.0.into_iter().map(|snapshot| snapshot.report(gpu)).collect();
+        outcomes.into_iter().collect()
     }
 }
 
 impl Snapshot {
+    /// Waits for the copy, and returns its fault if that concerns the caller and has not been reported meanwhile.
     fn report(mut self, gpu: &GpuBackend) -> Result<()> {
         let words: &[u64] = bytemuck::cast_slice(self.copy.bytes()?);
         let context = &self.context;
@@ -229,12 +246,12 @@ impl Snapshot {
 }
 
 impl GpuBackend {
-    /// Lets the work that a channel is given from now on run.
+    /// Clears a context's fault record, so that the work that it is given from now on runs.
     fn clear_record(&self, context: &LaunchContext) -> Result<()> {
         let _between_launches = lock(&context.buffers);
         let mut fault_state = lock(&context.fault_state);
         let mut streams = lock(&self.streams);
-        // The channels that inherit the fault must read it first.
+        // The contexts that inherit the fault must read it first.
         streams.order(&self.driver, context.stream_id, &context.record.tracker.usage(), true)?;
         // SAFETY: the record has that many bytes.
         unsafe { self.driver.clear(context.record.address, context.record.bytes, streams.handle(context.stream_id)) }?;
@@ -243,7 +260,8 @@ impl GpuBackend {
         Ok(())
     }
 
-    /// Takes a fault that this thread has been told of out of its other channels, so that it is told only once.
+    /// Removes a fault that this thread has been told of from its other contexts that inherited it, so that the thread
+    /// is told only once.
     fn disown(&self, sequence: u64) -> Result<()> {
         let thread = std::thread::current().id();
         let contexts = lock(&self.contexts).clone();
@@ -255,7 +273,7 @@ impl GpuBackend {
             }
             let mut streams = lock(&self.streams);
             streams.order(&self.driver, context.stream_id, &context.record.tracker.usage(), true)?;
-            // SAFETY: the record's memory is not reused before its lane is done.
+            // SAFETY: the record's memory is not reused before its stream is done.
             unsafe {
                 self.launch_builtin(
                     Builtin::Disown,

@@ -1,4 +1,5 @@
-//! Places in a lane that the host can ask about, on events that are reused.
+//! Fences, which are positions in a stream that the host can poll or wait for, and the events of users that are built
+//! on them. A fence borrows a driver's event from a pool, so that it need not create one.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -11,12 +12,14 @@ use super::streams::VectorClock;
 use crate::backend::{BackendEvent, StreamKey};
 use crate::base::{Caller, Result, lock};
 
+/// A pool of the driver's events.
 pub(super) struct Fences {
     driver: Arc<Driver>,
     timed: bool,
     spare: Mutex<Vec<DriverEvent>>,
 }
 
+/// An event that has been recorded on a stream. It returns to its pool when it is dropped.
 pub(super) struct Fence {
     event: ManuallyDrop<DriverEvent>,
     home: Arc<Fences>,
@@ -27,7 +30,7 @@ impl Fences {
         Arc::new(Self { driver: driver.clone(), timed, spare: Mutex::default() })
     }
 
-    /// One at the end of a stream.
+    /// Returns a fence at the current end of a stream.
     pub fn at(self: &Arc<Self>, stream: Handle) -> Result<Fence> {
         let event = lock(&self.spare).pop().map_or_else(|| DriverEvent::new(&self.driver, self.timed), Ok)?;
         let fence = Fence { event: ManuallyDrop::new(event), home: self.clone() };
@@ -50,12 +53,14 @@ impl Drop for Fence {
     }
 }
 
-/// A user's event.
+/// The GPU's side of a user's `Event`.
 pub(super) struct GpuEvent {
     gpu: Arc<GpuBackend>,
     fence: Fence,
+    /// The work that is known to come before the event.
     clock: VectorClock,
-    /// The channel that it marks, if that has launched, and a stamp that is past its work so far.
+    /// The launch context that the event marks, if that has had work, and a sequence number past its work so far. A
+    /// stream that waits for the event inherits the faults before that number.
     place: Option<(Weak<LaunchContext>, u64)>,
 }
 

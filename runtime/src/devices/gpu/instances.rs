@@ -1,7 +1,9 @@
-//! Runs scripts as the driver's graphs: those of users' closures, and those of kernels with a `while`.
+//! Runs command lists as the driver's graphs, and caches those graphs. Both a user's `Graph` and a kernel with a
+//! `while` around parallel loops are run in this way.
 //!
-//! To instantiate a graph costs far more than to launch its kernels, and to update a node costs about as much as to
-//! launch it. So a script is matched with a graph that has the same nodes, and if possible the same arrays.
+//! Instantiating a graph costs far more than launching its kernels, and updating a node costs about as much as
+//! launching it. So a command list is matched with a cached graph that has the same nodes, and if possible the same
+//! arrays.
 
 use std::sync::{Arc, Weak};
 
@@ -12,33 +14,35 @@ use super::launch_context::{LaunchContext, Submission};
 use super::run::GpuKernel;
 use crate::base::{Error, Result};
 
-/// The most graphs that are kept for one channel. Past that, the longest unused goes.
+/// The most graphs that are kept for one launch context. Past that, the least recently used is dropped.
 const MAX_INSTANCES: usize = 16;
-/// The most of those that differ only in their arrays, as the phases of a double or a triple buffer do.
+/// The most kept graphs that differ only in their arrays, as the phases of a double or a triple buffer do.
 const MAX_ALIKE: usize = 4;
 
-/// A graph for one channel, whose record and frame its nodes point at.
+/// An instantiated graph. It belongs to one launch context, because its nodes point at that context's record and frame.
 struct Instance {
     context: Weak<LaunchContext>,
     graph: DriverGraph,
-    /// What the graph now does, and the node of each of its launches.
+    /// The commands that the graph now runs.
     command_list: CommandList,
+    /// The node of each launch among those commands.
     nodes: Vec<Handle>,
-    /// A hash of the arrays that it was last launched with.
+    /// A hash of the arrays that the graph was last launched with.
     arrangement: u64,
-    /// Its nodes' functions stay loaded, so that no other function can be given one of their handles.
+    /// The kernels of the nodes stay loaded, so that the driver cannot reuse one of their handles for another function.
     _kernels: Vec<Arc<GpuKernel>>,
 }
 
-/// The latest to be launched is last.
+/// A cache of instantiated graphs, with the most recently launched last.
 #[derive(Default)]
 pub(super) struct Instances(Vec<Instance>);
 
 impl Instances {
-    /// Launches the turn's script as a graph. `kernels` are those that the graph must keep loaded.
+    /// Launches the submission's command list as a graph. `arrangement` is a hash of the arrays that it uses, and
+    /// `kernels` are the kernels that the graph must keep loaded.
     ///
     /// # Safety
-    /// The script's parameters suit its functions, and what they point at is live until the graph has run.
+    /// The parameters of each command suit its function, and what they point at is live until the graph has run.
     pub unsafe fn launch(
         &mut self,
         gpu: &GpuBackend,
@@ -63,7 +67,8 @@ impl Instances {
         gpu.retry_with_room(submission.caller, || unsafe { graph.launch(submission.stream) })
     }
 
-    /// Takes out the instance to update. If a new instance is better, this makes room for it instead.
+    /// Removes and returns the best instance to update. If a new instance would be better, this makes room for one and
+    /// returns `None`.
     fn take_match(&mut self, submission: &Submission, arrangement: u64) -> Option<Instance> {
         self.0.retain(|instance| instance.context.strong_count() > 0);
         let is_own = |instance: &Instance| instance.context.as_ptr() == Arc::as_ptr(submission.context);
@@ -82,7 +87,7 @@ impl Instances {
     }
 }
 
-/// Whether two scripts differ only in the parameters and the numbers of groups of their launches.
+/// Returns whether two command lists differ only in the parameters and the numbers of groups of their launches.
 fn has_same_nodes(old: &CommandList, new: &CommandList) -> bool {
     old.commands.len() == new.commands.len()
         && old.commands.iter().zip(&new.commands).all(|pair| match pair {
@@ -92,6 +97,7 @@ fn has_same_nodes(old: &CommandList, new: &CommandList) -> bool {
 }
 
 impl Instance {
+    /// Instantiates the submission's command list.
     unsafe fn new(gpu: &GpuBackend, submission: &mut Submission, kernels: Vec<Arc<GpuKernel>>) -> Result<Self> {
         let CommandList { commands, params } = &mut *submission.command_list;
         let mut nodes = Vec::new();
@@ -112,7 +118,7 @@ impl Instance {
         })
     }
 
-    /// Changes the nodes that differ.
+    /// Updates the nodes whose commands differ in `new`.
     unsafe fn update(&mut self, new: &mut CommandList) -> Result<()> {
         let mut nodes = self.nodes.iter();
         for (before, command) in self.command_list.commands.iter().zip(&new.commands) {
@@ -130,6 +136,8 @@ impl Instance {
     }
 }
 
+/// Appends a node for each command to `chain`, and collects the nodes of launches in `nodes`. A loop's condition is set
+/// from its flag before the loop, and again at the end of its body.
 unsafe fn add_nodes(
     gpu: &GpuBackend,
     chain: &mut Chain,

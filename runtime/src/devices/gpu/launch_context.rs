@@ -1,4 +1,8 @@
-//! What each host thread, and each stream, has of its own on a GPU: a fault record, a frame and an inbox.
+//! Launch contexts, and the submission of work through them.
+//!
+//! Each host thread that launches on a GPU, and each of a user's streams, has a *launch context* of its own. The
+//! context holds a fault record, so a fault goes back to whoever launched the kernel. It also holds the buffers that
+//! its launches reuse. [`GpuBackend::submit`] is the one way to enqueue work on a context.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::ThreadId;
@@ -16,29 +20,34 @@ use crate::base::{Caller, Result, lock};
 use crate::memory::ArrayUses;
 
 thread_local! {
-    /// Lives as long as the thread does.
+    /// A token that lives as long as the thread, and identifies the thread's launch contexts.
     static THREAD: Arc<()> = Arc::new(());
 }
 
+/// The state that one host thread, or one of a user's streams, has on a GPU.
 pub(super) struct LaunchContext {
-    /// That of its thread or stream.
+    /// The token of the thread or the stream that owns the context.
     token: Weak<()>,
+    /// The stream that the work goes to. The contexts of all host threads share stream 0.
     pub stream_id: usize,
+    /// The fault record, in which a kernel describes its fault.
     pub record: OwnedAllocation,
-    /// It is locked while a launch is enqueued, so that nothing comes between its stages.
+    /// The buffers are locked while a launch is enqueued, so that no other launch comes between its stages.
     pub buffers: Mutex<LaunchBuffers>,
     pub fault_state: Mutex<FaultState>,
 }
 
+/// The memory that a context reuses from launch to launch.
 #[derive(Default)]
 pub(super) struct LaunchBuffers {
+    /// The frame, through which a kernel's stages pass values.
     frame: Option<OwnedAllocation>,
-    /// Where values from the host, or from another GPU, lie until it is known that no fault comes before their copy.
+    /// Data from the host or from another GPU waits here, until a kernel finds that no fault comes before its copy.
     bounce_buffer: Option<OwnedAllocation>,
     command_list: CommandList,
 }
 
-/// The addresses that a launch is given.
+/// The addresses of the runtime's own buffers that a launch is given.
 #[derive(Clone, Copy)]
 pub(super) struct Addresses {
     pub record: u64,
@@ -46,7 +55,7 @@ pub(super) struct Addresses {
     pub log: u64,
 }
 
-/// What some work needs of a channel.
+/// What some work requires of its launch context.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Requirements {
     pub frame_bytes: usize,
@@ -59,7 +68,7 @@ pub(super) struct Requirements {
 }
 
 impl Requirements {
-    /// Adds the needs of a kernel that runs next.
+    /// Adds the requirements of a kernel that runs next.
     pub fn include(&mut self, kernel: Self) {
         self.frame_bytes = self.frame_bytes.max(kernel.frame_bytes);
         self.local_bytes = self.local_bytes.max(kernel.local_bytes);
@@ -77,38 +86,40 @@ pub(super) struct Origin {
     pub caller: Caller,
 }
 
-/// A channel that is ready to enqueue.
+/// A launch context that is locked and ready for work to be enqueued.
 pub(super) struct Submission<'a> {
     pub context: &'a Arc<LaunchContext>,
     pub stream: Handle,
     pub addresses: Addresses,
-    /// The address of the inbox, if the work needs one.
+    /// The address of the bounce buffer, if the work requires one.
     pub bounce_buffer: u64,
-    /// The first stamp that no stage has been given.
+    /// The first sequence number that no stage has been given yet.
     pub next_sequence: u64,
-    /// Whether the record can have a fault by the time that the work runs.
+    /// Whether the record can hold a fault by the time that the work runs.
     pub may_have_fault: bool,
-    /// It is empty, and keeps its capacity from launch to launch.
+    /// An empty command list, which keeps its capacity from launch to launch.
     pub command_list: &'a mut CommandList,
     pub caller: Caller,
 }
 
 impl LaunchContext {
+    /// Returns whether the context is that of this stream.
     pub fn belongs_to(&self, stream_key: &StreamKey) -> bool {
         self.token.as_ptr() == Arc::as_ptr(&stream_key.token)
     }
 
-    /// Whether its thread has ended, or its stream has been dropped.
+    /// Returns whether the context's thread has ended, or its stream has been dropped.
     pub fn is_orphan(&self) -> bool {
         self.token.strong_count() == 0
     }
 
+    /// Returns whether `thread` was the last to launch on the context.
     pub fn is_used_by(&self, thread: ThreadId) -> bool {
         lock(&self.fault_state).thread == thread
     }
 }
 
-/// Calls `work` with a stream's queue, or else with the one that stands for this thread.
+/// Calls `work` with `stream_key`, or if that is `None` with a key that stands for this thread on stream 0.
 fn with_stream_key<T>(stream_key: Option<&StreamKey>, work: impl FnOnce(&StreamKey) -> T) -> T {
     match stream_key {
         Some(stream_key) => work(stream_key),
@@ -117,7 +128,7 @@ fn with_stream_key<T>(stream_key: Option<&StreamKey>, work: impl FnOnce(&StreamK
 }
 
 impl GpuBackend {
-    /// Returns the channel of a stream, or else of this thread, unless that has had no work yet.
+    /// Returns the launch context of a stream, or else of this thread. It is `None` until the first work there.
     pub fn find_context(&self, stream_key: Option<&StreamKey>) -> Option<Arc<LaunchContext>> {
         with_stream_key(stream_key, |stream_key| {
             lock(&self.contexts).iter().find(|context| context.belongs_to(stream_key)).cloned()
@@ -133,6 +144,7 @@ impl GpuBackend {
         Ok(Origin { context, thread: std::thread::current().id(), caller })
     }
 
+    /// Creates the launch context of a stream, unless another thread creates it first.
     fn add_context(&self, stream_key: &StreamKey, caller: Caller) -> Result<Arc<LaunchContext>> {
         // An orphan stays only for as long as it may hold a fault.
         lock(&self.contexts).retain(|context| !context.is_orphan() || lock(&context.fault_state).is_pending());
@@ -148,8 +160,8 @@ impl GpuBackend {
         Ok(rival.unwrap_or_else(|| contexts.push_mut(context.into()).clone()))
     }
 
-    /// Orders some work after what its arrays depend on, and lets `enqueue` launch it. Every batch that holds one of
-    /// the arrays must have been flushed.
+    /// Calls `enqueue` to launch some work on the origin's context. The work is ordered after earlier uses of `arrays`,
+    /// and inherits any fault that those are behind. Every batch that holds one of the arrays must have been flushed.
     pub fn submit(
         &self,
         origin: &Origin,

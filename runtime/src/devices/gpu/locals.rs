@@ -1,27 +1,30 @@
-//! The memory for kernels' locals. A driver reserves it for every thread that the GPU can hold, whatever the size of
-//! the launch: 120 KiB for each thread is 33 GB on an H100.
+//! Accounts for the device memory that holds the local arrays of kernels.
+//!
+//! A driver reserves that memory for every thread that the GPU can hold, whatever the size of the launch: 120 KiB for
+//! each thread is 33 GB on an H100. So it counts towards `memory=`, and is checked before the launch.
 
 use std::sync::Mutex;
 
 use super::GpuBackend;
 use crate::base::{Caller, Error, Result, lock};
 
-/// CUDA gives each thread this much when it makes a context, so such locals cost nothing more.
+/// CUDA gives each thread this much when it makes a context, so locals up to this size cost nothing more.
 const FREE_BYTES: usize = 1 << 10;
 
+/// The memory that one GPU has reserved for locals.
 #[derive(Default)]
 pub(super) struct Locals(Mutex<Reservation>);
 
 #[derive(Default)]
 struct Reservation {
-    /// The most that a kernel has needed for each thread. The heap counts it for all threads.
+    /// The most bytes that any kernel has needed for each thread. The heap counts that for all threads.
     per_thread: usize,
-    /// What CUDA kept for each thread before the first such kernel.
+    /// CUDA's stack size from before the first such kernel, which is restored when the device is dropped.
     stack_before: Option<usize>,
 }
 
 impl GpuBackend {
-    /// Makes sure that a launch with so many bytes of locals in each thread fits `memory=`, and fits the GPU.
+    /// Checks that a launch with `per_thread` bytes of locals fits both `memory=` and the GPU, and counts the memory.
     pub fn reserve_locals(&self, per_thread: usize, caller: Caller) -> Result<()> {
         if per_thread <= FREE_BYTES {
             return Ok(());
@@ -47,8 +50,8 @@ impl GpuBackend {
         })
     }
 
-    /// Makes CUDA give the memory back, which it otherwise keeps for as long as any library uses the context.
-    /// HIP gives it back with the streams.
+    /// Makes CUDA free the memory for locals, which it otherwise keeps for as long as any library uses the context. HIP
+    /// frees it with the streams.
     pub fn free_locals(&self) -> Result<()> {
         let Reservation { per_thread, stack_before: Some(before) } = *lock(&self.locals.0) else { return Ok(()) };
         match self.driver.stack_bytes() {

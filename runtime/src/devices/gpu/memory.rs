@@ -1,5 +1,7 @@
-//! A GPU's memory. Giving any back to the driver waits for the whole device, so what is freed is kept for
-//! reuse, and only trimmed where the caller waits anyway.
+//! Allocates and frees a GPU's memory.
+//!
+//! Giving memory back to the driver waits for the whole device. So freed memory is kept for reuse, and is given back
+//! only in calls that wait anyway, or when memory runs out.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use super::streams::StreamPosition;
 use crate::base::{Caller, Error, Result, lock};
 use crate::memory::{Allocation, Heap, KEPT_BYTES};
 
-/// Memory that goes back to the heap when this is dropped.
+/// An allocation that goes back to the heap when it is dropped.
 pub(super) struct OwnedAllocation {
     memory: Allocation,
     heap: Arc<Heap>,
@@ -30,16 +32,16 @@ impl Drop for OwnedAllocation {
     }
 }
 
-/// What is left of an array that was dropped while a batch held it.
+/// The memory of an array that was dropped while a batch held it. It is freed when the batch is flushed.
 pub(super) struct Dropped {
     pub memory: Allocation,
     pub owner: Option<Box<dyn Send>>,
 }
 
 impl GpuBackend {
-    /// Returns zeros for a new array.
+    /// Allocates zeros for a new array.
     pub fn allocate(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
-        // Outside a graph, this could reuse the memory of the arrays that the closure has dropped.
+        // A graph's batch still holds the arrays that its closure has dropped. A flush lets their memory be reused.
         let dropped_bytes = self.current_batch().map_or(0, |batch| batch.dropped_bytes.load(Relaxed));
         if dropped_bytes > if self.cap.is_some() { 0 } else { KEPT_BYTES } {
             self.flush_before(&())?;
@@ -73,12 +75,12 @@ impl GpuBackend {
         }
     }
 
-    /// Drops something once the work so far has ended.
+    /// Drops `owner` once the work so far has ended.
     pub fn retire(&self, owner: Box<dyn Send>) {
         lock(&self.retired).push(owner);
     }
 
-    /// Whether something could be given back to make room for so many bytes.
+    /// Returns whether giving back what is kept might make room for `bytes`.
     fn could_make_room(&self, bytes: usize) -> bool {
         self.heap.could_make_room(bytes) || !lock(&self.exported).is_empty()
     }
@@ -88,8 +90,8 @@ impl GpuBackend {
         self.statistics.wait("an allocation that must first give back kept memory", caller, || self.trim(0))
     }
 
-    /// Makes a call for which the driver allocates. If that finds too little memory, it is made again once what is
-    /// kept has been given back.
+    /// Makes a call in which the driver allocates. If the driver is out of memory, this gives back what is kept and
+    /// tries once more.
     pub fn retry_with_room<T>(&self, caller: Caller, mut call: impl FnMut() -> Result<T>) -> Result<T> {
         match call() {
             Err(Error::OutOfMemory { .. }) if self.could_make_room(0) || !lock(&self.retired).is_empty() => {
@@ -99,7 +101,7 @@ impl GpuBackend {
         }
     }
 
-    /// Zeros. They are written on `lane`, or else on one that used the memory before.
+    /// Allocates zeros. They are written on the given stream, or else on a stream that used the memory before.
     pub fn zeroed(&self, bytes: usize, stream_id: Option<usize>, caller: Caller) -> Result<Allocation> {
         let relieve = || if self.could_make_room(bytes) { self.give_back_kept(caller) } else { Ok(()) };
         let (memory, _) = self.heap.take(bytes, |bytes| self.driver.allocate(bytes), relieve)?;
@@ -114,20 +116,22 @@ impl GpuBackend {
         Ok(memory)
     }
 
-    /// Returns zeros that the runtime uses for itself, on one lane.
+    /// Allocates zeros for the runtime's own use on one stream.
     pub fn allocate_owned(&self, bytes: usize, stream_id: usize, caller: Caller) -> Result<OwnedAllocation> {
         let memory = self.zeroed(bytes, Some(stream_id), caller)?;
-        // Its uses are not noted, so whoever has it next must wait for all of the lane.
+        // Its uses are not recorded, so the next owner of the memory must wait for the whole stream.
         memory.tracker.usage().note(StreamPosition { stream_id, count: u64::MAX }, true);
         Ok(OwnedAllocation { memory, heap: self.heap.clone() })
     }
 
-    /// Gives back what is kept past the usual limit.
+    /// Gives back kept memory beyond the usual limit, which is the peak size of the arrays or [`KEPT_BYTES`] if that is
+    /// more.
     pub fn trim_excess(&self) -> Result<()> {
         self.trim(KEPT_BYTES.max(self.heap.counters().peak_bytes_in_use as usize))
     }
 
-    /// Gives back what is retired, and all but `limit` bytes of kept memory. If there is any, it waits.
+    /// Drops what is retired, and gives back all but `limit` bytes of kept memory. It waits if there is anything to
+    /// free.
     pub fn trim(&self, limit: usize) -> Result<()> {
         let exported = std::mem::take(&mut *lock(&self.exported));
         // DLPack's deleter carries no event, so only a wait for the whole GPU tells that the consumer's work has ended.

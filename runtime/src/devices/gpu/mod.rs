@@ -1,8 +1,18 @@
-//! GPUs, over either driver. A launch only enqueues, so a fault is found by the next wait.
+//! The back end for NVIDIA and AMD GPUs. A launch only enqueues work, so a fault is found by the next wait.
 //!
-//! Locks are taken in this order: a batch, the locals, the log, a channel's workspace, the kernels that stamps name,
-//! the channels, a channel's watch, the lanes, an array's usage. The lanes are never locked during the launch of a
-//! user's kernel, or during a wait.
+//! A launch takes this path:
+//!
+//! 1. `run` asks `launch_context` for the context of the calling thread or stream.
+//! 2. `streams` orders the launch after earlier uses of its arrays, which `usage` has recorded.
+//! 3. `pending_writers` makes the context inherit any fault that those arrays are behind.
+//! 4. `run` writes the kernel's stages as a `command_list`, and enqueues that through `driver`.
+//! 5. At the next wait, `faults` reads the context's fault record, and `prints` shows the output.
+//!
+//! Inside a user's graph, `batch` and `steps` gather the launches first, and `instances` runs them as a CUDA graph.
+//!
+//! Locks are taken in this order: a batch, the locals, the print log, a context's buffers, the global list of kernels,
+//! the list of contexts, a context's fault state, the streams, an array's usage. The streams are never locked during
+//! the launch of a user's kernel, or during a wait.
 
 mod batch;
 mod builtins;
@@ -46,19 +56,20 @@ use crate::compile::{Built, Platform, Request};
 use crate::memory::{Allocation, ArrayUses, Heap};
 use crate::statistics::Statistics;
 
-/// The most bytes of a channel's inbox. A larger copy goes through it in pieces.
+/// The largest size of a launch context's bounce buffer. A larger copy goes through the buffer in pieces.
 const MAX_BOUNCE_BYTES: usize = 4 << 20;
-/// The least that `memory=` can lower that to. It is enough for a fault record.
+/// The least that `memory=` can lower that size to. It is enough for a fault record.
 const MIN_BOUNCE_BYTES: usize = 8 << 10;
 
+/// The state of one open GPU. The other files of this folder add its methods, each for its own subject.
 struct GpuBackend {
     heap: Arc<Heap>,
     statistics: Arc<Statistics>,
-    /// What `memory=` allows.
+    /// The limit that `memory=` sets.
     cap: Option<usize>,
-    /// The most bytes of a channel's inbox, which is a small share of the cap.
+    /// The largest size of a bounce buffer on this GPU, which is a small share of the cap.
     bounce_bytes: usize,
-    /// How many closures of graphs are running.
+    /// How many closures of graphs are running. While it is 0, no launch needs to look for batches to flush.
     open_batches: AtomicUsize,
     locals: Locals,
     streams: Mutex<Streams>,
@@ -70,13 +81,15 @@ struct GpuBackend {
     timing: Timing,
     /// The code of dropped kernels, and the owners of dropped arrays, which work may still be using.
     retired: Mutex<Vec<Box<dyn Send>>>,
-    /// The same for dropped arrays that another library has had, whose work may still be using them.
+    /// The memory of dropped arrays that another library has had, whose work may still be using it.
     exported: Mutex<Vec<Box<dyn Send>>>,
     builtins: OnceLock<Builtins>,
+    /// The kernel that sets the condition of a loop in a graph. It holds `None` if the driver has no such loops.
     setter: OnceLock<Option<(Module, LaunchConfig)>>,
     driver: Arc<Driver>,
 }
 
+/// Opens the GPU that a spec such as `cuda:1` names.
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let kind = &spec.name;
     let number = spec.selector.as_deref().unwrap_or("0");
@@ -123,12 +136,12 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
 }
 
 impl GpuBackend {
-    /// Lets `work` enqueue on a lane's stream, in order with the other uses of the arrays.
+    /// Calls `work` with the handle of a stream. What `work` enqueues there is ordered with the other uses of `arrays`.
     fn enqueue(&self, stream_id: usize, arrays: &dyn ArrayUses, work: impl FnOnce(Handle) -> Result<()>) -> Result<()> {
         self.enqueue_with_position(stream_id, arrays, work).1
     }
 
-    /// The same, with the place of the work, even if it fails.
+    /// Does the same as `enqueue`, and also returns the stream position of the work, even if the work fails.
     fn enqueue_with_position(
         &self,
         stream_id: usize,
@@ -154,13 +167,13 @@ impl GpuBackend {
         (position, outcome)
     }
 
-    /// Waits for every lane.
+    /// Waits for every stream.
     fn drain(&self) -> Result<()> {
         let handles = lock(&self.streams).handles();
         handles.into_iter().map(|stream| self.driver.synchronize(stream)).fold(Ok(()), Result::and)
     }
 
-    /// What sets the condition of a loop in a graph, if the driver has those.
+    /// Returns the kernel that sets the condition of a loop in a graph, or `None` if the driver has no such loops.
     fn condition_setter(&self) -> Option<LaunchConfig> {
         let load = || {
             let explain = |error: &Error| {

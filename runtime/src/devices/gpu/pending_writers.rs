@@ -1,16 +1,17 @@
-//! Stops the work that is behind a fault on another channel.
+//! Stops work that is behind a fault on another launch context.
 //!
-//! A fault stops the later work of its own channel, because every stage and every copy there first looks at the
-//! channel's record. Another channel can be behind the fault too, through an array or an event:
+//! A fault stops the later work of its own context, because every stage and every copy there first looks at the
+//! context's record. Another context can be behind the fault too, through an array or an event:
 //!
 //! ```text
 //! step(&stream, &mut state)      faults
 //! save(&device, &state, ..)      must not run
 //! ```
 //!
-//! So each array lists its *suspects*: the channels that have used it since they last could have faulted. Before a
-//! channel uses an array, it *inherits* from the other suspects: a small kernel copies their fault, if they turn out
-//! to have one, to its own record. Channels that share no array and no event never do that.
+//! So each array lists its *pending writers*: the contexts that used it in work that has not been checked for faults
+//! yet. A context that only read the array is listed too, because a later write must not run behind its fault. Before a
+//! context uses an array, it *inherits* from the other pending writers: a small kernel copies their fault, if they turn
+//! out to have one, to its own record. Contexts that share no array and no event never inherit.
 
 use std::sync::{Arc, Weak};
 
@@ -22,13 +23,13 @@ use super::launch_context::LaunchContext;
 use crate::base::{Result, lock};
 use crate::memory::ArrayUses;
 
-/// A channel that used an array while it could have had a fault.
+/// A launch context that used an array while it could have had a fault.
 #[derive(Clone)]
 pub(super) struct PendingWriter {
     context: Weak<LaunchContext>,
-    /// The stamps of its writes are less than this.
+    /// The sequence numbers of its writes are less than this. It is 0 if the context only read the array.
     pub written_before: u64,
-    /// The stamps of its reads and its writes are less than this.
+    /// The sequence numbers of its reads and its writes are less than this.
     used_before: u64,
 }
 
@@ -38,12 +39,13 @@ impl PendingWriter {
     }
 }
 
-/// Notes that a channel has used some arrays. `before` is past the stamps of that work, if it could be behind a fault.
+/// Notes that a context has used some arrays. If that work could be behind a fault, `before` is a sequence number past
+/// it.
 pub(super) fn note_use(context: &Arc<LaunchContext>, arrays: &dyn ArrayUses, before: Option<u64>) {
     arrays.each(&mut |array, writes| {
         let mut usage = array.usage();
         usage.last_stream_id = Some(context.stream_id);
-        // A writer has inherited from every other suspect, and so stands for them all.
+        // A context that writes has inherited from all the others, and so replaces them.
         usage.pending_writers.retain(|writer| writer.is(context) || !writes && writer.context.strong_count() > 0);
         let Some(before) = before else { return };
         let own = match usage.pending_writers.iter().position(|writer| writer.is(context)) {
@@ -61,7 +63,8 @@ pub(super) fn note_use(context: &Arc<LaunchContext>, arrays: &dyn ArrayUses, bef
     });
 }
 
-/// How far a channel has inherited from each of the others, so that it does so once for each fault.
+/// The sequence number up to which a context has inherited from each of the others, so that it inherits each fault only
+/// once.
 #[derive(Default)]
 pub(super) struct Inheritance(Vec<(Weak<LaunchContext>, u64)>);
 
@@ -81,8 +84,8 @@ impl Inheritance {
 }
 
 impl GpuBackend {
-    /// Makes a channel inherit from the suspects of the arrays that it is about to use, and returns whether there
-    /// were any. Its stream must already be ordered after their work.
+    /// Makes a context inherit from the pending writers of the arrays that it is about to use, and returns whether it
+    /// may have inherited a fault. Its stream must already be ordered after their work.
     pub fn inherit(&self, context: &Arc<LaunchContext>, stream: Handle, arrays: &dyn ArrayUses) -> Result<bool> {
         let mut others = SmallVec::<[(Arc<LaunchContext>, u64); 4]>::new();
         arrays.each(&mut |array, writes| {
@@ -100,7 +103,8 @@ impl GpuBackend {
             .try_fold(false, |any, (other, before)| Ok(self.inherit_from(context, stream, other, *before)? | any))
     }
 
-    /// Makes a channel inherit a fault of another whose stamp is less than `before`. Returns whether there can be one.
+    /// Makes `context` inherit a fault of `other` whose sequence number is less than `before`. Returns whether there
+    /// can be such a fault.
     pub fn inherit_from(
         &self,
         context: &LaunchContext,
@@ -117,7 +121,7 @@ impl GpuBackend {
         self.builtins()?;
         // The other record is not cleared while this is locked, nor afterwards until the stream has read it.
         let fault_state = lock(&other.fault_state);
-        // SAFETY: a record's memory is not reused before its own lane and its readers are done.
+        // SAFETY: a record's memory is not reused before its own stream and its readers are done.
         unsafe { self.launch_inherit(context.record.address, other.record.address, before, stream) }?;
         let position = lock(&self.streams).advance(context.stream_id);
         other.record.tracker.usage().note(position, false);

@@ -1,4 +1,5 @@
-//! A GPU's log of prints. All lanes share it, as an array that they write, and whichever thread waits next shows it.
+//! Keeps a GPU's print log. All streams share one log, and are ordered on it as on an array that they write. Whichever
+//! thread waits next shows its contents.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -9,23 +10,25 @@ use crate::base::{Caller, Result, lock};
 use crate::devices::print_log;
 use crate::memory::Allocation;
 
+/// The log in device memory.
 #[derive(Default)]
 pub(super) struct Log {
-    /// Absent until a kernel that prints is launched.
+    /// The memory is allocated when a kernel that prints is first launched.
     memory: Option<Allocation>,
-    /// Whether one was launched since the log was last shown.
+    /// Whether such a kernel was launched since the log was last shown.
     pending: bool,
 }
 
+/// A GPU's log, and the formats that its entries refer to.
 #[derive(Default)]
 pub(super) struct Prints {
     log: Mutex<Log>,
-    /// Those of every kernel that has been loaded.
+    /// The prints of every kernel that has been loaded, by number.
     known: Mutex<Arc<Vec<Print>>>,
 }
 
 impl Prints {
-    /// Numbers a kernel's prints, and returns how many come before them.
+    /// Numbers a kernel's prints, and returns how many prints of other kernels come before them.
     pub fn register(&self, prints: &[Print]) -> usize {
         let mut known = lock(&self.known);
         let earlier = known.len();
@@ -33,7 +36,7 @@ impl Prints {
         earlier
     }
 
-    /// The log, for a launch. It is not emptied until the guard is dropped.
+    /// Locks the log for a launch that prints. The log is not emptied until the guard is dropped.
     pub fn attach(&self, gpu: &GpuBackend, caller: Caller) -> Result<MutexGuard<'_, Log>> {
         let mut log = lock(&self.log);
         if log.memory.is_none() {
@@ -68,7 +71,7 @@ impl Log {
         self.memory.as_ref()
     }
 
-    /// Its used part, which is then zeroed.
+    /// Copies the used part of the log to the host, and zeroes it on the device. Returns `None` if nothing is pending.
     fn take(&mut self, gpu: &GpuBackend) -> Result<Option<Vec<u64>>> {
         let Some(memory) = self.memory.as_ref().filter(|_| std::mem::take(&mut self.pending)) else { return Ok(None) };
         let stream_id = memory.tracker.usage().stream_for_read();

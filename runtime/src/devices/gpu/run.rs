@@ -1,4 +1,4 @@
-//! Loads a kernel on a GPU, and enqueues its stages.
+//! Loads a compiled kernel on a GPU, and enqueues its stages for each launch.
 
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
@@ -19,21 +19,26 @@ use crate::compile::{Built, KernelInfo};
 use crate::devices::print_log;
 use crate::statistics::Activity;
 
+/// How messages name the wait of a `while` whose condition the host tests.
 const LOOP_ON_HOST: &str = "a `while` around parallel loops, whose condition this driver cannot test on the device,";
 
+/// A kernel that is loaded on a GPU.
 pub(super) struct GpuKernel {
     built: Built,
     info: Arc<KernelInfo>,
+    /// The loaded code, or `None` if the kernel has no stages.
     module: Option<Module>,
+    /// The function of each stage.
     configs: Vec<LaunchConfig>,
-    /// Present if the arguments of some stage are spilled. They follow the frame.
+    /// The kernel that stores the arguments which do not fit a stage's parameters, if there are any. They are stored
+    /// after the frame.
     carrier: Option<LaunchConfig>,
     pub requirements: Requirements,
-    /// What its stamps carry.
+    /// The kernel's number, which its sequence numbers carry in their low bits.
     number: u64,
-    /// How many prints the device knew before its own.
+    /// How many prints of other kernels are numbered before this kernel's.
     earlier_prints: usize,
-    /// If it has a `while` that the driver can run, the graphs that it is launched as.
+    /// The graphs that the kernel is launched as, if it has a `while` that the driver can run.
     graphs: Option<Mutex<Instances>>,
     gpu: Arc<GpuBackend>,
 }
@@ -90,12 +95,12 @@ impl GpuKernel {
         })
     }
 
-    /// Whether the host must test the condition of a `while` in it.
+    /// Returns whether a launch waits, because the host must test the condition of a `while`.
     pub fn waits(&self) -> bool {
         self.built.outline.repeats() && self.graphs.is_none()
     }
 
-    /// Adds its stages to a script, with stamps from `first_stamp` on.
+    /// Adds the kernel's stages to a command list, with sequence numbers from `first_sequence` on.
     pub fn write(
         &self,
         command_list: &mut CommandList,
@@ -123,6 +128,7 @@ impl GpuKernel {
         }
     }
 
+    /// Adds the launch of one stage, unless its loop has no iterations.
     fn write_stage(&self, command_list: &mut CommandList, registers: &mut [u64], stage: usize) {
         let mut config = self.configs[stage];
         if let (Launch::Loop(partition), _) = &self.built.outline.stages[stage] {
@@ -149,7 +155,10 @@ impl GpuKernel {
         );
     }
 
-    /// Enqueues its stages. The registers must be as [`Executable::run`] says.
+    /// Enqueues the kernel's stages.
+    ///
+    /// # Safety
+    /// `registers` must be as [`Executable::run`] says.
     pub unsafe fn enqueue(&self, registers: &mut [u64], submission: &mut Submission) -> Result<()> {
         let gpu = &self.gpu;
         let stream_id = submission.context.stream_id;
@@ -158,7 +167,7 @@ impl GpuKernel {
             self.write(submission.command_list, registers, submission.addresses, submission.next_sequence);
             submission.next_sequence += self.requirements.stages as u64 * SEQUENCE_STEP;
             let CommandList { commands, params } = &mut *submission.command_list;
-            // SAFETY: the caller vouches for the arguments, and the rest are the channel's.
+            // SAFETY: the caller vouches for the arguments, and the rest are the context's.
             return unsafe { self.replay(commands, params, (stream_id, submission.stream), submission.caller) };
         };
         if self.requirements.can_fault {
@@ -172,7 +181,8 @@ impl GpuKernel {
         })
     }
 
-    /// Makes the launches of its own script one by one, and tests the conditions of loops on the host.
+    /// Enqueues the kernel's commands one by one, and tests the conditions of loops on the host. `on` is the number and
+    /// the handle of the stream.
     unsafe fn replay(
         &self,
         commands: &[Command],

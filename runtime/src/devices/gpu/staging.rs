@@ -1,4 +1,5 @@
-//! The pinned memory that copies go through, so that they need not wait. It is reused.
+//! A pool of staging buffers in pinned host memory. A copy between the GPU and ordinary host memory would make the host
+//! wait, so copies go through these buffers. Pinning is slow, so the buffers are reused.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::ManuallyDrop;
@@ -10,20 +11,21 @@ use super::fence::{Fence, Fences};
 use crate::base::{Result, lock};
 use crate::memory::size_class;
 
-/// A driver pins whole pages.
+/// The size of the smallest buffer. A driver pins whole pages anyway.
 const LEAST_BYTES: usize = 8 << 10;
 
-/// With the end of the copy that last used it.
+/// A buffer, with a fence at the end of the copy that last used it.
 pub(super) type Buffer = (Pinned, Option<Fence>);
 
+/// The staging buffers of one GPU that are not on loan.
 pub(super) struct Staging {
     driver: Arc<Driver>,
     fences: Arc<Fences>,
-    /// By capacity, with those first that are likeliest to be idle.
+    /// The buffers by capacity. In each list, those that are likeliest to be idle come first.
     spare: Mutex<BTreeMap<usize, VecDeque<Buffer>>>,
 }
 
-/// A buffer that is on loan.
+/// A staging buffer that is on loan. It returns to the pool when it is dropped, even if its copy is still pending.
 pub(super) struct Staged {
     pinned: ManuallyDrop<Pinned>,
     bytes: usize,
@@ -36,6 +38,7 @@ impl Staging {
         Arc::new(Self { driver: driver.clone(), fences: fences.clone(), spare: Mutex::default() })
     }
 
+    /// Lends a buffer of `bytes` that no copy is using.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Staged> {
         let capacity = size_class(bytes.max(LEAST_BYTES));
         let is_idle = |(_, busy): &mut Buffer| busy.as_ref().is_none_or(|fence| matches!(fence.is_done(), Ok(true)));
@@ -44,7 +47,8 @@ impl Staging {
         Ok(Staged { pinned: ManuallyDrop::new(pinned), bytes, busy: None, home: self.clone() })
     }
 
-    /// Takes out the largest until `limit` bytes are left. Their copies must end before they are dropped.
+    /// Removes the largest buffers until at most `limit` bytes are left. The caller must wait for their copies before
+    /// it drops them.
     pub fn take_excess(&self, limit: usize) -> Vec<Buffer> {
         let mut spare = lock(&self.spare);
         let mut excess = Vec::new();
@@ -62,6 +66,7 @@ impl Staging {
 }
 
 impl Staged {
+    /// Returns whether the buffer's last copy has ended. It never waits.
     pub fn is_ready(&mut self) -> Result<bool> {
         if self.busy.as_ref().map(|fence| fence.is_done()).transpose()? == Some(true) {
             self.busy = None;
@@ -69,7 +74,7 @@ impl Staged {
         Ok(self.busy.is_none())
     }
 
-    /// Its contents, after a wait for any copy that uses it.
+    /// Waits for any copy that uses the buffer, and returns its contents.
     pub fn bytes(&mut self) -> Result<&mut [u8]> {
         self.busy.iter().try_for_each(|fence| fence.wait())?;
         self.busy = None;
@@ -77,13 +82,13 @@ impl Staged {
         Ok(&mut unsafe { self.pinned.bytes() }[..self.bytes])
     }
 
-    /// Enqueues a copy of a part of it to as many bytes of live memory.
+    /// Enqueues a copy of a part of the buffer to `to`, which must have room for it until the copy has run.
     pub unsafe fn upload(&mut self, to: u64, part: Range<usize>, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         self.copy(stream, |driver, pinned, _| unsafe { driver.upload(to, pinned, part, stream) })
     }
 
-    /// Enqueues a copy to all of it.
+    /// Enqueues a copy that fills the buffer from `from`, which must stay live until the copy has run.
     pub unsafe fn download(&mut self, from: u64, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         self.copy(stream, |driver, pinned, bytes| unsafe { driver.download(pinned, from, bytes, stream) })

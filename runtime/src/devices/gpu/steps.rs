@@ -1,4 +1,5 @@
-//! The work that a batch has gathered, and how it is launched: as one of the driver's graphs, or step by step.
+//! The list of work that a batch has gathered, and the code that launches it. On CUDA the list becomes one of the
+//! driver's graphs. On HIP, and while a profiler is on, it is enqueued step by step.
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -17,38 +18,31 @@ use crate::base::Result;
 use crate::memory::{ArrayUses, Tracker};
 use crate::statistics::{Activity, TransferKind};
 
-/// Fills of up to this many bytes in all travel as the parameters of a graph's nodes. More are uploaded ahead of it.
+/// If a batch's fills have at most this many bytes in all, their data travels as parameters of the graph's nodes. More
+/// data is uploaded ahead of the graph.
 const MAX_STORED_BYTES: usize = 8 * STORED_BYTES;
 
+/// One piece of a batch's work.
 pub(super) enum Step {
-    Launch {
-        kernel: Arc<GpuKernel>,
-        registers: Range<usize>,
-    },
-    Copy {
-        to: u64,
-        from: u64,
-        bytes: usize,
-    },
-    /// A copy from the values, which by then are in the channel's inbox.
-    Fill {
-        to: u64,
-        offset: usize,
-        bytes: usize,
-    },
+    /// A launch, with the range of [`Steps::registers`] that holds its launch parameters.
+    Launch { kernel: Arc<GpuKernel>, registers: Range<usize> },
+    /// A copy between two arrays.
+    Copy { to: u64, from: u64, bytes: usize },
+    /// A copy from [`Steps::values`], which by then have been uploaded to the context's bounce buffer.
+    Fill { to: u64, offset: usize, bytes: usize },
 }
 
-/// Its lists keep their capacity from run to run.
+/// The steps of a batch. The lists keep their capacity from run to run.
 #[derive(Default)]
 pub(super) struct Steps {
     pub list: Vec<Step>,
-    /// Those of all the launches.
+    /// The launch parameters of all the launches.
     pub registers: Vec<u64>,
-    /// The bytes of all the fills.
+    /// The data of all the fills.
     pub values: Vec<u8>,
     pub requirements: Requirements,
     held: Held,
-    /// A hash of which array stands where. It differs between the two phases of a double buffer.
+    /// A hash of the arrays in the order of their use. It differs between the two phases of a double buffer.
     arrangement: u64,
 }
 
@@ -63,7 +57,8 @@ impl ArrayUses for Held {
 }
 
 impl Steps {
-    /// Holds the arrays for `batch`, unless another batch is in the way. That batch is returned, to be flushed.
+    /// Holds `arrays` for `batch`. If another batch has a conflicting hold on one, this returns that batch, which the
+    /// caller must flush before it tries again.
     #[inline]
     pub fn hold(&mut self, batch: &Arc<Batch>, arrays: &dyn ArrayUses) -> Option<Arc<Batch>> {
         let mut obstacle = None;
@@ -85,7 +80,7 @@ impl Steps {
         obstacle
     }
 
-    /// Forgets the steps, lets go of their arrays, and frees those that have been dropped.
+    /// Forgets the steps, releases their arrays, and frees the arrays that have been dropped.
     pub fn clear(&mut self, batch: &Arc<Batch>, gpu: &GpuBackend) {
         for (_, (array, _)) in self.held.0.drain() {
             let mut usage = array.usage();
@@ -106,7 +101,7 @@ impl Steps {
     /// Enqueues the steps.
     ///
     /// # Safety
-    /// The registers of each launch are as [`Executable::run`](crate::backend::Executable::run) says, and each address
+    /// The parameters of each launch are as [`Executable::run`](crate::backend::Executable::run) says, and each address
     /// is that of an array that is held.
     pub unsafe fn launch(&mut self, gpu: &GpuBackend, origin: &Origin, instances: &mut Instances) -> Result<()> {
         if self.list.is_empty() {
@@ -122,7 +117,7 @@ impl Steps {
             } else if !values.is_empty() {
                 let mut staged = gpu.staging.take(values.len())?;
                 staged.bytes()?.copy_from_slice(values);
-                // SAFETY: the inbox has that many bytes.
+                // SAFETY: the bounce buffer has that many bytes.
                 unsafe { staged.upload(submission.bounce_buffer, 0..values.len(), submission.stream) }?;
             }
             if !is_graph {
@@ -145,7 +140,8 @@ impl Steps {
 }
 
 impl Step {
-    /// Adds it to the turn's script with stamps from `stamp` on, and returns the next that is free.
+    /// Adds the step to the submission's command list, with sequence numbers from `sequence` on. Returns the next free
+    /// sequence number.
     #[inline]
     fn write(
         &self,
@@ -171,7 +167,7 @@ impl Step {
         Ok(sequence)
     }
 
-    /// Enqueues it alone. The safety conditions are those of [`Steps::launch`].
+    /// Enqueues the step by itself. The safety conditions are those of [`Steps::launch`].
     unsafe fn launch(&self, gpu: &GpuBackend, all_registers: &mut [u64], submission: &mut Submission) -> Result<()> {
         let (kind, to, from, bytes) = match *self {
             Self::Launch { ref kernel, ref registers } => {

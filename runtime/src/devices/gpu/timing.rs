@@ -1,4 +1,5 @@
-//! Times a GPU's work for the profiler, between pairs of events that are read once they are done.
+//! Times a GPU's work for the profiler. Each piece of work is put between two events, which are read later, once they
+//! are done, so that timing adds no waits.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -10,15 +11,17 @@ use super::fence::{Fence, Fences};
 use crate::base::{Result, lock};
 use crate::statistics::{Activity, Track};
 
-/// From this many on, the oldest are asked about whenever one is added.
+/// Once more than this many spans are unreported, each new span polls the oldest ones.
 const BACKLOG: usize = 256;
 
+/// A piece of work whose time has not been reported yet, with the fences before and after it.
 struct Span {
     activity: Activity,
     stream_id: usize,
     fences: [Fence; 2],
 }
 
+/// The timing state of one GPU.
 pub(super) struct Timing {
     fences: Arc<Fences>,
     state: Mutex<State>,
@@ -26,7 +29,7 @@ pub(super) struct Timing {
 
 #[derive(Default)]
 struct State {
-    /// One moment, by the GPU's clock and by the host's.
+    /// One moment on both the GPU's clock and the host's, which converts between the two.
     origin: Option<(Fence, Instant)>,
     spans: VecDeque<Span>,
 }
@@ -57,13 +60,14 @@ impl GpuBackend {
         self.report_spans(&mut state, BACKLOG)
     }
 
-    /// Reports the oldest spans that are done, until `left` are left.
+    /// Reports the oldest spans that are done to the timeline, until only `left` remain.
     fn report_spans(&self, state: &mut State, left: usize) -> Result<()> {
         while let Some((origin, time)) = state.origin.as_ref().filter(|_| state.spans.len() > left)
             && state.spans[0].fences[1].is_done()?
             && let Some(Span { activity, stream_id, fences: [start, end] }) = state.spans.pop_front()
         {
-            let [offset, duration] = [start.since(origin)?, end.since(&start)?].map(Duration::try_from_secs_f64);
+            let offset = Duration::try_from_secs_f64(start.since(origin)?);
+            let duration = Duration::try_from_secs_f64(end.since(&start)?);
             self.statistics.timeline.add(
                 activity,
                 Track::Stream(stream_id),
@@ -74,7 +78,7 @@ impl GpuBackend {
         Ok(())
     }
 
-    /// Waits for all work, reports it, and sets the two clocks side by side again.
+    /// Waits for all work, reports its times, and aligns the GPU's clock with the host's again.
     pub fn settle_timing(&self) -> Result<()> {
         self.drain()?;
         let stream = lock(&self.streams).handle(0);

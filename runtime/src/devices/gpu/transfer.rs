@@ -1,8 +1,8 @@
-//! Copies to, from and between GPUs.
+//! Copies data to, from and between GPUs.
 //!
-//! A copy to an array must not happen if it is behind a fault, but a driver's copy cannot be called off. So where a
-//! fault is possible, a kernel copies instead, which first looks at the record. What comes from the host or from
-//! another GPU reaches that kernel through the channel's inbox.
+//! A copy to an array must not happen if it is behind a fault, but a driver's copy cannot be cancelled. So where a
+//! fault is possible, a kernel makes the copy instead, and first looks at the fault record. Data from the host or from
+//! another GPU reaches that kernel through the launch context's bounce buffer.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,25 +18,25 @@ use crate::base::{Caller, Result, lock, try_filled};
 use crate::memory::{Allocation, ArrayUses};
 use crate::statistics::{Activity, TransferKind};
 
-/// The methods are unsafe because the memory must be live, and of its device.
+/// The unsafe methods here require that each allocation is live, and belongs to the GPU that it is passed with.
 impl GpuBackend {
-    /// Returns pinned memory with what `fill` writes.
+    /// Returns a staging buffer that holds what `fill` writes.
     fn stage(&self, bytes: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<Staged> {
         let mut staged = self.staging.take(bytes)?;
         let bytes = staged.bytes()?;
-        // Padding is not filled.
+        // `fill` skips the padding between scalars, which must not keep old data.
         bytes.fill(0);
         fill(bytes);
         Ok(staged)
     }
 
-    /// Gives a new array its values. No work has used it, so no fault and no batch comes before that.
+    /// Gives a new array its first values. No work has used the array, so no fault and no batch can come before that.
     pub unsafe fn upload_first(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.upload_unchecked(memory, self.stage(memory.bytes, fill)?) }
     }
 
-    /// Enqueues the driver's own copy, on a lane that uses the memory anyway.
+    /// Enqueues the driver's own copy, which ignores faults, on a stream that uses the memory anyway.
     unsafe fn upload_unchecked(&self, memory: &Allocation, mut staged: Staged) -> Result<()> {
         let stream_id = memory.tracker.usage().stream_for_write();
         let activity = || Activity::Transfer(TransferKind::ToDevice, memory.bytes);
@@ -48,6 +48,7 @@ impl GpuBackend {
         })
     }
 
+    /// Overwrites an array with what `fill` writes, unless that is behind a fault. It does not wait.
     pub unsafe fn upload(&self, to: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
         if to.bytes == 0 {
             return Ok(());
@@ -72,7 +73,8 @@ impl GpuBackend {
         })
     }
 
-    /// Whether a copy by this thread that uses these arrays could be behind a fault. If not, it needs no channel.
+    /// Returns whether a copy by this thread that uses `arrays` could be behind a fault. If not, the copy needs no
+    /// launch context.
     fn could_be_behind_fault(&self, arrays: &dyn ArrayUses) -> bool {
         let thread = std::thread::current().id();
         let contexts = lock(&self.contexts);
@@ -84,8 +86,8 @@ impl GpuBackend {
         })
     }
 
-    /// Returns where a copy goes, which is not given a launcher. In a graph that is the graph's stream. Otherwise it
-    /// is the stream on which this thread last used one of the arrays, so that streams go on overlapping.
+    /// Chooses the origin of a copy, for which the user names no launcher. In a graph it is the graph's stream.
+    /// Otherwise it is the stream on which this thread last used one of the arrays, so that streams go on overlapping.
     fn origin_of_copy(&self, arrays: &dyn ArrayUses, caller: Caller) -> Result<Origin> {
         if let Some(origin) = self.current_batch().and_then(|batch| batch.origin()) {
             return Ok(Origin { caller, ..origin });
@@ -94,15 +96,16 @@ impl GpuBackend {
         arrays.each(&mut |array, _| stream_id = stream_id.or(array.usage().last_stream_id));
         let thread = std::thread::current().id();
         let contexts = lock(&self.contexts);
-        let stream = contexts
+        let last_used = contexts
             .iter()
             .find(|it| Some(it.stream_id) == stream_id && !it.is_orphan() && it.is_used_by(thread))
             .cloned();
         drop(contexts);
-        stream.map_or_else(|| self.origin(None, caller), |context| Ok(Origin { context, thread, caller }))
+        last_used.map_or_else(|| self.origin(None, caller), |context| Ok(Origin { context, thread, caller }))
     }
 
-    /// Replaces the contents of `to` with what `send` copies, part by part, to the addresses that it is given.
+    /// Overwrites `to` with data that `send` copies, given a destination address and a range of the bytes. If a fault
+    /// is possible, the data goes through the bounce buffer, part by part.
     unsafe fn receive(
         &self,
         submission: &mut Submission,
@@ -121,7 +124,7 @@ impl GpuBackend {
                 (0..to.bytes).step_by(self.bounce_bytes).try_for_each(|start| {
                     let part = start..to.bytes.min(start + self.bounce_bytes);
                     send(submission.bounce_buffer, part.clone())?;
-                    // SAFETY: as the caller promises, and the inbox has room for a part.
+                    // SAFETY: as the caller promises, and the bounce buffer has room for a part.
                     unsafe {
                         self.copy_unless_faulted(
                             submission,
@@ -135,7 +138,7 @@ impl GpuBackend {
         )
     }
 
-    /// Enqueues a copy within the GPU, which does nothing if the channel's record has a fault by then.
+    /// Enqueues a copy within the GPU, which does nothing if the context's record holds a fault when it runs.
     pub unsafe fn copy_unless_faulted(
         &self,
         submission: &mut Submission,
@@ -157,7 +160,8 @@ impl GpuBackend {
         })
     }
 
-    /// Waits for the lane that wrote it, and for no other that it does not depend on.
+    /// Passes an array's contents to `take`. It waits only for the stream that wrote the array, and for what that
+    /// depends on.
     pub unsafe fn download(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.flush_before(&(&memory.tracker, false))?;
         let fault_check = FaultCheck::start(self, Awaited::Array(memory))?;
@@ -173,6 +177,7 @@ impl GpuBackend {
         self.trim_excess()
     }
 
+    /// Starts to copy an array to the host, and does not wait.
     pub unsafe fn start_download(self: &Arc<Self>, memory: &Allocation) -> Result<GpuReadback> {
         self.flush_before(&(&memory.tracker, false))?;
         let fault_check = FaultCheck::start(self, Awaited::Array(memory))?;
@@ -186,7 +191,7 @@ impl GpuBackend {
         Ok(GpuReadback { fault_check, staged, gpu: self.clone() })
     }
 
-    /// Copies as many bytes from this device, or from one whose driver is a peer.
+    /// Copies `from` over `to`, which has the same size. `source` is this device, or one whose driver is a peer.
     pub unsafe fn copy_from(&self, to: &Allocation, source: &Self, from: &Allocation, caller: Caller) -> Result<()> {
         if to.bytes == 0 {
             return Ok(());
@@ -215,6 +220,7 @@ impl GpuBackend {
         })
     }
 
+    /// Copies from another device, and carries over any fault there that the copy is behind.
     unsafe fn copy_from_peer(&self, to: &Allocation, source: &Self, from: &Allocation, caller: Caller) -> Result<()> {
         let read = (&from.tracker, false);
         let written = (&to.tracker, true);
@@ -222,7 +228,7 @@ impl GpuBackend {
         self.flush_before(&written)?;
         self.driver.connect(&source.driver);
         source.driver.connect(&self.driver);
-        // One channel of the source inherits every fault there that the copy is behind, and passes it on.
+        // One context of the source inherits every fault there that the copy is behind, and passes it on.
         let donor = source.could_be_behind_fault(&read).then(|| source.origin_of_copy(&read, caller)).transpose()?;
         if let Some(donor) = &donor {
             source.submit(donor, &read, Requirements::default(), |_| Ok(()))?;
@@ -234,10 +240,10 @@ impl GpuBackend {
         let origin = self.origin_of_copy(&written, caller)?;
         let bounce_bytes = to.bytes.min(self.bounce_bytes).max(record.map_or(0, |record| record.bytes));
         let requirements = Requirements { bounce_bytes, can_fault: record.is_some(), ..Requirements::default() };
-        // The source's lane waits for the copy in turn, and so stands for it there.
+        // The source's stream waits for the copy in turn, so later writes of `from` are ordered after the copy.
         source.enqueue(source_stream_id, &read, |source_stream| {
             let ready = source.fences.at(source_stream)?;
-            // SAFETY: as the caller promises, and the inbox has room for a record.
+            // SAFETY: as the caller promises, and the bounce buffer has room for a record.
             self.submit(&origin, &written, requirements, |mut submission| unsafe {
                 let stream = submission.stream;
                 let send = |to, from, bytes| self.driver.copy(to, &source.driver, from, bytes, stream);
@@ -255,6 +261,7 @@ impl GpuBackend {
     }
 }
 
+/// A copy of an array that is on its way to the host, with the check of the faults that it could be behind.
 pub(super) struct GpuReadback {
     fault_check: FaultCheck,
     staged: Staged,

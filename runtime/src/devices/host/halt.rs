@@ -1,8 +1,8 @@
-//! Graphs on the CPU and the checker, where each launch runs as soon as it is called.
+//! Runs graphs on the CPU and the checker, and holds back their faults as a GPU does.
 //!
-//! A graph's closure must see the same on every device. On a GPU it does not learn of a fault from the launch, and
-//! the work that it goes on to ask for does not run. So here the fault is held back too, and it *halts* the
-//! thread's work on that device until a wait, or the end of the run, reports it.
+//! A graph's closure must behave the same on every device. On a GPU, a launch that faults still returns `Ok`, and the
+//! work after it does not run. On the host each launch runs at once, so its fault is held back here. The fault *halts*
+//! the thread's work on that device, until a wait or the end of the run reports it.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::base::{Caller, Error, Result};
 use crate::statistics::Statistics;
 
 thread_local! {
-    /// The faults that this thread has not been told of, each after the address of its device's books.
+    /// The faults that this thread has not been told of. The address of its statistics identifies each one's device.
     static HELD: RefCell<Vec<(*const Statistics, Error)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn report(statistics: &Statistics) -> Result<()> {
     fault.ok().flatten().map_or(Ok(()), |(_, error)| Err(error))
 }
 
-/// Runs a graph launch by launch.
+/// Runs each launch of a graph as soon as it is called.
 pub(crate) struct HostGraphRunner(pub Arc<Statistics>);
 
 impl GraphRunner for HostGraphRunner {

@@ -1,4 +1,5 @@
-//! Host memory for arrays and workspace.
+//! Allocates zeroed host memory for arrays and workspaces. It does more than Rust's allocator in three ways that make
+//! loops faster: it aligns to cache lines, staggers large arrays within a page, and asks for huge pages.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::sync::Arc;
@@ -7,13 +8,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::base::system_bytes;
 use crate::memory::Heap;
 
-/// A cache line, which is also the widest vector.
+/// The alignment of every allocation. It is a cache line, which is also the widest vector.
 pub(crate) const ALIGN: usize = 64;
-/// From this size on, an allocation is compared with the machine's memory.
+/// From this size on, an allocation is checked against the size of the machine's memory.
 const LARGE: usize = 1 << 30;
 
-/// From this size on, arrays start at different places in a page. The allocator would start them all
-/// at one, and a loop that streams through many would then use one set of the cache.
+/// From this size on, arrays start at different offsets in a page. The allocator would start them all at the same
+/// offset, and a loop that streams through many arrays would then use only one set of the cache.
 const STAGGERED: usize = 64 << 10;
 const PAGE: usize = 4096;
 /// From this size on, memory comes straight from the system and goes back to it. The allocator would keep tens of
@@ -22,17 +23,19 @@ const MAPPED: usize = 1 << 20;
 /// From this size on, an array asks for huge pages.
 const HUGE: usize = 4 << 20;
 
+/// Returns how many extra bytes an allocation needs to be aligned and staggered.
 fn slack(bytes: usize) -> usize {
     if bytes < STAGGERED { 2 * ALIGN } else { PAGE + 2 * ALIGN }
 }
 
-/// Asking the allocator for [`ALIGN`] would make it write every zero. This lets it map fresh pages,
-/// with room to align by hand, to note the offset, and for a word behind an empty array.
+/// Returns the layout to ask the allocator for. Asking for an alignment of [`ALIGN`] would make it write every zero,
+/// instead of mapping fresh pages. So the layout has room to align by hand, to store the offset, and for a word behind
+/// an empty array.
 fn layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(slack(bytes))?, 8).ok()
 }
 
-/// Returns zeros of a layout that is not empty, or null.
+/// Allocates zeros for a layout that is not empty. Returns null if that fails.
 fn obtain(layout: Layout) -> *mut u8 {
     if layout.size() < MAPPED {
         // SAFETY: the layout is not empty.
@@ -67,7 +70,7 @@ fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
 #[cfg(not(target_os = "linux"))]
 fn ask_for_huge_pages(_: *mut u8, _: usize) {}
 
-/// The address of zeros, unless there is too little memory.
+/// Allocates `bytes` of zeros and returns their address, or `None` if there is too little memory.
 pub(crate) fn allocate(bytes: usize) -> Option<u64> {
     // Linux may promise more than its memory and swap, and kill the process when it is touched.
     let fits = bytes < LARGE
@@ -86,6 +89,7 @@ pub(crate) fn allocate(bytes: usize) -> Option<u64> {
     Some((start.expose_provenance() + skipped) as u64)
 }
 
+/// Converts an address in host memory to a pointer.
 pub(crate) fn pointer(address: u64) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(address as usize)
 }
@@ -107,7 +111,7 @@ pub(crate) fn trim(heap: &Heap, limit: usize) {
     }
 }
 
-/// Memory that is no array's, and counts as reserved by a device until it is dropped.
+/// Host memory that belongs to no array, and counts towards a device's reserved bytes until it is dropped.
 pub(crate) struct Reserved {
     address: u64,
     bytes: usize,

@@ -1,5 +1,7 @@
-//! Devices whose arrays are in host memory: the CPU and the checker. Their work is done when each call returns,
-//! so a fault comes back from its launch, unless a graph holds it back.
+//! The back end for devices whose arrays are in host memory, which are the CPU and the checker. The two differ only in
+//! how they run kernels, and each provides that as an [`Engine`].
+//!
+//! All work is done when its call returns. So a fault comes back from its own launch, unless a graph holds it back.
 
 pub(crate) mod halt;
 pub(super) mod memory;
@@ -16,14 +18,16 @@ use crate::compile::{Built, Platform, Request};
 use crate::memory::{Allocation, Heap, KEPT_BYTES};
 use crate::statistics::{Activity, Statistics, TransferKind};
 
-/// What runs kernels on host memory.
+/// A way to run kernels on host memory.
 pub(crate) trait Engine: Send + Sync {
+    /// Loads a compiled kernel.
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>>;
 
-    /// Frees the workspace that it keeps.
+    /// Frees the workspace that the engine keeps between launches.
     fn release_memory(&self) {}
 }
 
+/// The back end, which handles memory and copies, and leaves kernels to its engine.
 pub(crate) struct Host {
     engine: Box<dyn Engine>,
     heap: Arc<Heap>,
@@ -31,6 +35,7 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    /// Opens a device whose kernels run on what `engine` returns.
     pub fn open<E: Engine + 'static>(
         platform: Platform,
         spec: &Spec,
@@ -46,10 +51,12 @@ impl Host {
         Ok(Opened { platform, heap, statistics, backend: Box::new(host) })
     }
 
+    /// Frees kept memory until at most `limit` bytes are left.
     fn trim(&self, limit: usize) {
         memory::trim(&self.heap, limit);
     }
 
+    /// Calls `copy` with the start and the size of an allocation, and times it for the profiler.
     fn transfer(&self, kind: TransferKind, memory: &Allocation, copy: impl FnOnce(*mut u8, usize)) {
         self.statistics
             .timed(|| Activity::Transfer(kind, memory.bytes), || copy(memory::pointer(memory.address), memory.bytes));

@@ -1,8 +1,9 @@
 //! The memory that kernels work in on the host: a launch's frame, and each thread's local and shared arrays.
 //!
-//! A thread keeps a small workspace of its own, which like its stack is not counted. A larger workspace is a block that
-//! the device lends. Blocks count towards `memory=`, are kept from one launch to the next, and are freed with the
-//! device. The launching thread needs its block, while a helper that gets none leaves the loop to the other threads.
+//! Each thread keeps a small workspace of its own, which is not counted, just as its stack is not. A larger workspace
+//! is a block that the device lends. Blocks count towards `memory=`, are kept from one launch to the next, and are
+//! freed with the device. The launching thread cannot run without its block, but a worker that gets none just leaves
+//! the loop to the other threads.
 
 use std::cell::Cell;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -12,11 +13,12 @@ use super::memory::{self, ALIGN, Reserved};
 use crate::base::{Result, lock, physical_bytes, try_filled};
 use crate::memory::{Heap, KEPT_BYTES};
 
-/// The most bytes of the workspace that a thread keeps.
+/// The size of the largest workspace that a thread keeps for itself.
 const SMALL: usize = 128 << 10;
-/// Helpers get no new blocks once the device has lent one part in so many of the machine's memory.
+/// Workers get no new blocks once the lent blocks would exceed the machine's memory divided by this.
 const MACHINE_PARTS: usize = 4;
 
+/// A cache line, as the unit of a thread's own workspace.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "only kernels read it")] [u8; ALIGN]);
@@ -25,7 +27,7 @@ thread_local! {
     static OWN: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
 }
 
-/// The workspaces of one device. Their contents are stale when they are lent.
+/// The workspaces of one device. A workspace is not cleared before it is lent.
 pub(crate) struct Workspaces {
     state: Mutex<State>,
     returned: Condvar,
@@ -34,10 +36,11 @@ pub(crate) struct Workspaces {
 
 #[derive(Default)]
 struct State {
-    /// The idle blocks, with the longest unused first. Each may still be in the cache of the thread that last had it.
+    /// The idle blocks, least recently used first. Each is listed with the thread that last had it, in whose cache it
+    /// may still be.
     kept: Vec<(Reserved, ThreadId)>,
     lent_bytes: usize,
-    /// The launches that wait for a block to come back.
+    /// How many launches are waiting for a block to come back.
     waiting: usize,
 }
 
@@ -93,11 +96,11 @@ impl Workspaces {
         lock(&self.state).kept.clear();
     }
 
-    /// Runs a launch in `bytes` of workspace. If memory is short, it calls `relieve` to free what else the device keeps,
-    /// and then waits for the launches of other threads.
+    /// Runs a launch in `bytes` of workspace. If memory is short, it calls `relieve` to free whatever else the device
+    /// keeps, and then waits for the launches of other threads.
     ///
     /// # Errors
-    /// If the workspace does not fit even then, and so `work` has not run.
+    /// If the workspace does not fit even then. In that case `work` has not run.
     #[inline]
     pub fn for_launch(&self, bytes: usize, relieve: impl Fn(), work: impl FnOnce(*mut u8) -> Result<()>) -> Result<()> {
         if bytes <= SMALL {
@@ -106,7 +109,7 @@ impl Workspaces {
         work(self.borrow_or_wait(bytes, &relieve)?.start())
     }
 
-    /// Runs a helper's part of a loop in `bytes` of workspace, unless there is no room for that.
+    /// Runs a worker's part of a loop in `bytes` of workspace. It does nothing if there is no room for that.
     pub fn for_worker(&self, bytes: usize, work: impl FnOnce(*mut u8)) {
         if bytes <= SMALL {
             let _ = in_own(bytes, |start| {
@@ -121,6 +124,7 @@ impl Workspaces {
         }
     }
 
+    /// Borrows a block, and waits for other launches to return theirs if it must. It fails if no block is on loan.
     fn borrow_or_wait(&self, bytes: usize, relieve: &dyn Fn()) -> Result<Loan<'_>> {
         let mut state = lock(&self.state);
         loop {
@@ -143,7 +147,8 @@ impl Workspaces {
         state
     }
 
-    /// Lends an idle block, or else a new one if all that is lent then stays within one of `parts` of the machine.
+    /// Lends an idle block, or else a new one. A new block is refused if the lent blocks would then exceed the
+    /// machine's memory divided by `parts`.
     fn borrow(&self, state: &mut State, bytes: usize, parts: usize) -> Option<Loan<'_>> {
         let this_thread = thread::current().id();
         let fitting = state.kept.iter().enumerate().filter(|(_, (block, _))| block.bytes() >= bytes);
@@ -160,6 +165,7 @@ impl Workspaces {
         Some(Loan { block: Some(block), lender: self })
     }
 
+    /// Allocates a new block, and frees the kept memory of dropped arrays if that makes room.
     fn reserve(&self, bytes: usize, lent_bytes: usize, parts: usize) -> Option<Reserved> {
         // Linux promises more memory than it has, and kills a process that then uses it.
         let total = lent_bytes.saturating_add(bytes);

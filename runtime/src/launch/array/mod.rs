@@ -1,4 +1,4 @@
-//! Arrays in a device's memory.
+//! Defines [`Array`], a typed array in a device's memory. This file makes arrays, and `transfer.rs` copies them.
 
 mod storage;
 mod transfer;
@@ -28,10 +28,12 @@ pub struct Array<T: KernelValue, const N: usize = 1> {
     element: PhantomData<T>,
 }
 
+/// Returns the number of elements of a shape, or `None` if that overflows.
 fn element_count(shape: &[usize]) -> Option<usize> {
     if shape.contains(&0) { Some(0) } else { shape.iter().try_fold(1usize, |len, &extent| len.checked_mul(extent)) }
 }
 
+/// Fails if a slice of `len` elements does not match the shape.
 fn check_len(shape: &[usize], len: usize) -> Result<()> {
     match element_count(shape) {
         Some(count) if count != len => {
@@ -42,7 +44,7 @@ fn check_len(shape: &[usize], len: usize) -> Result<()> {
 }
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
-    /// An array of zeros, `false`, `None` or the first variant.
+    /// Makes an array in which every element is zero, `false`, `None` or the first variant.
     ///
     /// # Errors
     /// If its size overflows, or the device has too little memory.
@@ -51,17 +53,18 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         Self::zeros_with_layout(device, shape, Layout::row_major())
     }
 
-    /// An array of zeros that lies in memory as `layout` says.
+    /// Makes an array of zeros that lies in memory as `layout` says.
     ///
     /// # Errors
-    /// As [`Array::zeros`], or if the layout's axis order is no order of the axes.
+    /// As [`Array::zeros`], or if the layout's axis order does not have each axis once.
     #[track_caller]
     pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
         let caller = Location::caller();
         Self::over(device, shape, layout, None, |bytes| device.backend().allocate(bytes, caller))
     }
 
-    /// An array over what `memory` gives for its size in bytes.
+    /// Makes an array over the allocation that `memory` returns, given the array's size in bytes. An `owner` keeps
+    /// memory alive that is not the device's own.
     pub(crate) fn over(
         device: &Device,
         shape: [usize; N],
@@ -82,7 +85,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         Ok(Self { storage, shape, layout, element: PhantomData })
     }
 
-    /// An array in which every element is `value`.
+    /// Makes an array in which every element is `value`.
     ///
     /// # Errors
     /// As [`Array::zeros`].
@@ -91,7 +94,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         Self::from_fn(device, shape, |_| value)
     }
 
-    /// An array of `values`, which are in row-major order.
+    /// Makes an array of `values`, which are in row-major order.
     ///
     /// # Errors
     /// As [`Array::zeros`], or if the slice does not have as many elements as the shape.
@@ -103,7 +106,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         Ok(array)
     }
 
-    /// An array of what `element` gives for each index. It is called in row-major order.
+    /// Makes an array by calling `element` with each index, in row-major order.
     ///
     /// # Errors
     /// As [`Array::zeros`].
@@ -114,27 +117,27 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         Ok(array)
     }
 
-    /// The extent of each axis.
+    /// Returns the extent of each axis.
     pub fn shape(&self) -> [usize; N] {
         self.shape
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     pub fn len(&self) -> usize {
         element_count(&self.shape).unwrap_or(usize::MAX)
     }
 
-    /// Whether it has no elements.
+    /// Returns whether the array has no elements.
     pub fn is_empty(&self) -> bool {
         self.shape.contains(&0)
     }
 
-    /// How it lies in memory.
+    /// Returns how the array lies in memory.
     pub fn layout(&self) -> Layout<N> {
         self.layout
     }
 
-    /// The device that holds it.
+    /// Returns the device that holds the array.
     pub fn device(&self) -> &Device {
         &self.storage.device
     }

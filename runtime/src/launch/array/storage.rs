@@ -1,4 +1,5 @@
-//! The part of an array that does not depend on its type.
+//! The part of an array that does not depend on its element type or its rank. A launch refers to its arrays through
+//! this part, so that the code of a launch is not generic.
 
 use quadrille_ir::ArrayLayout;
 use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
@@ -6,20 +7,21 @@ use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
 use crate::launch::Device;
 use crate::memory::Allocation;
 
+/// Owns an array's memory, and frees it when it is dropped.
 pub(crate) struct ArrayStorage {
     pub memory: Allocation,
     pub device: Device,
     pub layout: ArrayLayout,
-    /// A number that tells layouts apart.
-    pub code: u64,
-    /// Whether it is too large for 32-bit indices.
+    /// A number that identifies the layout in a kernel's key.
+    pub layout_id: u64,
+    /// Whether the array is too large for 32-bit indices.
     pub large: bool,
-    /// What keeps the memory alive, if that is not the device's own.
+    /// The value that keeps the memory alive, if the memory is not the device's own.
     owner: Option<Box<dyn Send + Sync>>,
 }
 
 impl ArrayStorage {
-    /// Without an `owner`, the memory is the device's, and is freed with this.
+    /// Takes over an allocation. Without an `owner` the memory is the device's own, and counts in its statistics.
     pub fn new(
         device: &Device,
         layout: ArrayLayout,
@@ -27,12 +29,12 @@ impl ArrayStorage {
         memory: Allocation,
         owner: Option<Box<dyn Send + Sync>>,
     ) -> Self {
-        let code = layout.order.iter().fold(2 | u64::from(layout.planar), |code, &axis| code << 4 | u64::from(axis));
+        let layout_id = layout.order.iter().fold(2 | u64::from(layout.planar), |id, &axis| id << 4 | u64::from(axis));
         let large = memory.bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT);
         if owner.is_none() {
             device.heap().array_made(memory.bytes);
         }
-        Self { memory, device: device.clone(), layout, code, large, owner }
+        Self { memory, device: device.clone(), layout, layout_id, large, owner }
     }
 }
 

@@ -1,4 +1,7 @@
-//! Copies to an array, from it, and between two.
+//! Copies data to an array, from an array, and between two arrays.
+//!
+//! Slices on the host are always row-major Rust values. They are converted scalar by scalar, unless the array's bytes
+//! are the same as Rust's.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,7 +13,7 @@ use crate::base::{Error, Result, try_filled};
 use crate::launch::Device;
 use crate::types::{KernelValue, Layout};
 
-/// Takes the elements, in row-major order, from the bytes that `read` shows.
+/// Returns the elements in row-major order, from the bytes that `read` passes to its argument.
 fn decode<T: KernelValue, const N: usize>(
     layout: Layout<N>,
     shape: [usize; N],
@@ -37,7 +40,7 @@ pub(super) fn encode<T: KernelValue, const N: usize>(
     layout.for_each::<T>(shape, |index, scalars| element(index).to_scalars(&mut |bits| scalars.write(memory, bits)));
 }
 
-/// Stores as many `values` as the shape has, which are in row-major order.
+/// Stores `values` in `memory`. They are in row-major order, and there are as many as the shape has.
 pub(super) fn encode_slice<T: KernelValue, const N: usize>(
     layout: Layout<N>,
     shape: [usize; N],
@@ -87,8 +90,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         })
     }
 
-    /// Starts to copy the elements to the host, and does not wait. They are those that the launches so far leave,
-    /// whatever becomes of the array later.
+    /// Starts to copy the elements to the host, and does not wait. The copy holds the result of the launches so far,
+    /// whatever happens to the array later.
     ///
     /// # Errors
     /// If the host has too little memory.
@@ -143,7 +146,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         }
     }
 
-    /// A copy on any device, with the same layout.
+    /// Returns a copy of the array on any device, with the same layout.
     ///
     /// # Errors
     /// As [`Array::zeros`] and [`Array::copy_from`].
@@ -166,7 +169,7 @@ pub struct PendingRead<T: KernelValue, const N: usize = 1> {
 }
 
 impl<T: KernelValue, const N: usize> PendingRead<T, N> {
-    /// The elements in row-major order, if they have arrived. It never waits.
+    /// Returns the elements in row-major order, if they have arrived. It never waits.
     ///
     /// # Errors
     /// A fault that was pending when the read started, or if the elements have been taken already.

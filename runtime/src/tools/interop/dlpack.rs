@@ -1,4 +1,5 @@
-//! Shares arrays through DLPack, in both of its forms.
+//! Shares arrays with NumPy, PyTorch, JAX and others through DLPack, with no copy. Both DLPack's versioned struct and
+//! its legacy struct are supported.
 
 use std::ffi::c_void;
 use std::panic::Location;
@@ -10,7 +11,7 @@ use crate::base::{Error, Result};
 use crate::launch::{Array, Device};
 use crate::types::{KernelValue, Layout};
 
-/// Which of DLPack's two structs a pointer is to. Needs the feature `dlpack`.
+/// Says which of DLPack's two structs a pointer points to. Needs the feature `dlpack`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DlpackAbi {
@@ -20,10 +21,12 @@ pub enum DlpackAbi {
     Legacy,
 }
 
+/// DLPack's code and name for each kind of scalar.
 const KINDS: [(u8, Kind, &str); 4] =
     [(0, Kind::Signed, "int"), (1, Kind::Unsigned, "uint"), (2, Kind::Float, "float"), (6, Kind::Bool, "bool")];
 const READ_ONLY: u64 = 1;
 
+/// DLPack's `DLTensor`.
 #[repr(C)]
 struct DlTensor {
     data: usize,
@@ -34,13 +37,14 @@ struct DlTensor {
     bits: u8,
     lanes: u16,
     shape: *const i64,
-    /// In scalars. Null stands for row-major.
+    /// The strides, counted in scalars. Null stands for row-major order.
     strides: *const i64,
     byte_offset: u64,
 }
 
 type Deleter = Option<unsafe extern "C" fn(*mut c_void)>;
 
+/// DLPack's `DLManagedTensorVersioned`.
 #[repr(C)]
 struct Versioned {
     version: [u32; 2],
@@ -50,6 +54,7 @@ struct Versioned {
     tensor: DlTensor,
 }
 
+/// DLPack's `DLManagedTensor`.
 #[repr(C)]
 struct Legacy {
     tensor: DlTensor,
@@ -57,7 +62,7 @@ struct Legacy {
     deleter: Deleter,
 }
 
-/// What a consumer is given a pointer to, with what that points at.
+/// The struct that a consumer is given a pointer to, followed by the array and the numbers that the struct points at.
 #[repr(C)]
 struct Exported<Head, A> {
     head: Head,
@@ -69,11 +74,12 @@ unsafe extern "C" fn delete<Head, A>(exported: *mut c_void) {
     drop(unsafe { Box::from_raw(exported.cast::<Exported<Head, A>>()) });
 }
 
+/// Moves an exported tensor to the heap, and returns the pointer that its deleter frees.
 fn export<Head, A>(held: (A, Vec<i64>), head: impl FnOnce(Deleter) -> Head) -> NonNull<c_void> {
     NonNull::from(Box::leak(Box::new(Exported { head: head(Some(delete::<Head, A>)), _held: held }))).cast()
 }
 
-/// A producer's tensor, which is given back when this is dropped.
+/// A producer's tensor, whose deleter is called when this value is dropped.
 struct Imported(NonNull<c_void>, Deleter);
 
 // SAFETY: DLPack lets any thread call the deleter, and nothing else is done with it.
@@ -88,6 +94,7 @@ impl Drop for Imported {
     }
 }
 
+/// Returns DLPack's type of device, and the device's number.
 fn place(device: &Device) -> [i32; 2] {
     let platform = device.platform();
     platform.ordinal.map_or([1, 0], |ordinal| [if platform.is_nvidia() { 2 } else { 10 }, ordinal as i32])
@@ -139,9 +146,10 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         })
     }
 
-    /// An array over a DLPack tensor's memory, with no copy. Needs the feature `dlpack`.
+    /// Makes an array over a DLPack tensor's memory, with no copy. Needs the feature `dlpack`.
     ///
-    /// It takes the tensor over, and calls its deleter as [`Array::from_raw`] drops an owner, or at once on an error.
+    /// The array takes the tensor over. The deleter is called when [`Array::from_raw`] would drop an owner, or at once
+    /// on an error.
     ///
     /// # Errors
     /// If its device, type or shape does not suit, it is read-only, or it has gaps. Its axes may be in any order.
@@ -186,7 +194,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
 }
 
 impl DlTensor {
-    /// The shape and the layout of the array that it is. Its pointers must be valid.
+    /// Returns the shape and the layout of the array that the tensor describes. The tensor's pointers must be valid.
     unsafe fn arrangement<T: KernelValue, const N: usize>(&self) -> Result<([usize; N], Layout<N>)> {
         let list = |start: *const i64| match self.rank {
             // SAFETY: as the caller promises.

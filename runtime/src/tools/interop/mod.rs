@@ -1,4 +1,5 @@
-//! Arrays to and from other libraries. Each part is behind the feature of its name.
+//! Exchanges arrays with other libraries. Each module is behind the feature of its name, apart from `tensor`, which
+//! DLPack and `.npy` files share.
 
 #[cfg(feature = "dlpack")]
 mod dlpack;

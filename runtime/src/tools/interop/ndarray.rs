@@ -1,4 +1,4 @@
-//! Copies to and from `ndarray`.
+//! Copies arrays to and from those of the crate `ndarray`.
 
 use ndarray::{ArrayRef, Dim, Dimension};
 
@@ -11,7 +11,7 @@ impl<T: KernelValue, const N: usize> Array<T, N>
 where
     Dim<[usize; N]>: Dimension,
 {
-    /// A row-major copy of an array or a view, whatever its strides are.
+    /// Makes a row-major copy of an `ndarray` array or view, whatever its strides are.
     ///
     /// # Errors
     /// As [`Array::zeros`].
@@ -25,10 +25,10 @@ where
         }
     }
 
-    /// Waits and copies, as [`Array::to_vec`] does.
+    /// Waits as [`Array::to_vec`] does, and copies the array to an `ndarray` array.
     ///
     /// # Errors
-    /// As that does.
+    /// As [`Array::to_vec`].
     #[track_caller]
     pub fn to_ndarray(&self) -> Result<ndarray::Array<T, Dim<[usize; N]>>> {
         let mut shape = Dim::<[usize; N]>::default();

@@ -1,4 +1,4 @@
-//! Addresses and streams, for code that calls a driver itself.
+//! Exchanges raw addresses and stream handles with code that calls a GPU driver itself.
 
 use std::ffi::c_void;
 
@@ -14,16 +14,17 @@ pub struct RawArray {
     /// A `CUdeviceptr`, a HIP device pointer, or on the CPU the exposed address of host memory. The elements lie there
     /// as the array's [`Layout`] says, with the fields of each in order of descending alignment.
     pub address: u64,
-    /// How many bytes there are.
+    /// The size of the memory in bytes.
     pub bytes: usize,
     /// A `CUstream` of the GPU's primary context, or a `hipStream_t`. It is null on the CPU.
     pub stream: *mut c_void,
 }
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
-    /// An array over memory of the device that something else owns. Needs the feature `raw`.
+    /// Makes an array over device memory that something else owns. Needs the feature `raw`.
     ///
-    /// `owner` is dropped once the array has been and its launches have ended, which on a GPU is at the next sync or read.
+    /// `owner` is dropped once the array has been dropped and its launches have ended. On a GPU that is at the next
+    /// sync or read.
     ///
     /// # Errors
     /// If the address is null or not aligned for `T`, or as [`Array::zeros_with_layout`]. The owner is then dropped.
@@ -64,7 +65,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         self.lend_raw(stream, false, work)
     }
 
-    /// The same, for writing.
+    /// Lends out the memory for writing, as [`Array::with_raw`] does for reading.
     ///
     /// # Errors
     /// As [`Array::with_raw`].
@@ -91,6 +92,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     }
 }
 
+/// Fails if `address` is null, or is not aligned for `T`.
 pub(super) fn check_address<T: KernelValue>(address: u64) -> Result<()> {
     match T::kernel_type().align() {
         align if address != 0 && address.is_multiple_of(align) => Ok(()),

@@ -1,4 +1,5 @@
-//! An array as other libraries see it: scalars of one type, with an element's components as further axes.
+//! Describes an array as other libraries see it: as a tensor of scalars of one type, in which the components of an
+//! element are further axes.
 
 use std::any::type_name;
 
@@ -7,13 +8,14 @@ use quadrille_ir::{Scalar, Type};
 use crate::base::{Error, Result};
 use crate::types::{KernelValue, Layout};
 
+/// The scalar type and the axes of a tensor.
 pub(super) struct Tensor {
     pub scalar: Scalar,
-    /// Each one's extent, and its stride in scalars.
+    /// The extent of each axis, and its stride in scalars.
     pub axes: Vec<(usize, usize)>,
 }
 
-/// What DLPack tells scalars apart by, beside their size.
+/// The kinds of scalar that DLPack tells apart, besides their sizes.
 #[cfg(feature = "dlpack")]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -24,7 +26,7 @@ pub(super) enum Kind {
 }
 
 impl Tensor {
-    /// That of one value, if its scalars are alike and form a grid.
+    /// Returns the tensor of one element, or `None` unless its scalars have one type and form a grid.
     fn of_element(ty: &Type) -> Option<Self> {
         let repeated = |item: &Type, len: usize| {
             let mut inner = Self::of_element(item)?;
@@ -35,7 +37,7 @@ impl Tensor {
             &Type::Scalar(scalar) => Some(Self { scalar, axes: Vec::new() }),
             Type::Array(item, len) => repeated(item, *len as usize),
             Type::Tuple(_, Some(record)) if record.is_enum => None,
-            // It is stored by columns, and others index it by row first.
+            // A matrix is stored by columns, but other libraries index it by row first.
             Type::Tuple(fields, Some(record)) if record.components && record.name == "Matrix" => {
                 Self::of_element(&fields[0]).map(|mut matrix| {
                     matrix.axes.swap(0, 1);
@@ -60,7 +62,7 @@ impl Tensor {
         })
     }
 
-    /// That of an array, whose size must not overflow.
+    /// Returns the tensor of an array. The array's size must not overflow.
     pub fn new<T: KernelValue, const N: usize>(shape: [usize; N], layout: Layout<N>) -> Result<Self> {
         let element = Self::of_type::<T>()?;
         let layout = layout.checked()?;
@@ -85,7 +87,8 @@ impl Tensor {
         }
     }
 
-    /// The shape of the array of `T` that another library's tensor is. `name` is what that calls its scalars.
+    /// Returns the shape of the `Array<T, N>` that matches another library's tensor, or says why none does. `name` is
+    /// that library's name for the tensor's scalar type.
     #[cfg(feature = "dlpack")]
     pub fn array_shape<T: KernelValue, const N: usize>(
         kind: Option<Kind>,
@@ -101,7 +104,7 @@ impl Tensor {
         Self::own_shape::<T, N>(shape)
     }
 
-    /// Names the type of an array in a message.
+    /// Returns the array's type as messages name it.
     pub fn array_name<T: KernelValue, const N: usize>() -> String {
         format!("an `Array<{}, {N}>`", type_name::<T>())
     }

@@ -1,11 +1,13 @@
-//! One table of functions for both drivers, most of which differ only in name. Results are plain integers,
-//! as the vendors keep adding codes. A function that a driver lacks is an error when it is needed.
+//! The table of driver functions. It serves both CUDA and HIP, since most of their functions differ only in name.
+//!
+//! Results are plain integers, because the vendors keep adding codes. If a driver lacks a function, that is an error
+//! only when the function is called.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use super::Handle;
 
-/// A function, and the driver's name for it.
+/// The driver's name for a function, and the function if the driver has it.
 #[derive(Clone, Copy)]
 pub(super) struct Entry<F>(pub &'static str, pub Option<F>);
 
@@ -13,13 +15,17 @@ type Pointer = *mut c_void;
 type Out = *mut Handle;
 type After = *const Handle;
 
-/// The first of `names` that `find` knows. It must give functions of the type `F`.
+/// Returns the entry for the first of `names` that `find` knows.
+///
+/// # Safety
+/// `find` must return functions of the type `F`.
 unsafe fn entry<F: Copy>(names: &[&'static str], find: &impl Fn(&str) -> Option<*const ()>) -> Entry<F> {
     let found = names.iter().find_map(|name| find(name));
     // SAFETY: as the caller promises.
     Entry(names.first().unwrap_or(&""), found.map(|function| unsafe { std::mem::transmute_copy(&function) }))
 }
 
+/// Defines `Api`. Each row has a field's name, CUDA's names for the function, HIP's name, and the parameters.
 macro_rules! table {
     ($($field:ident: [$($cuda:ident)*] [$($hip:ident)?] ($($param:ty),*);)*) => {
         pub(super) struct Api {
@@ -27,20 +33,20 @@ macro_rules! table {
         }
 
         impl Api {
-            /// `find` must give the address of NVIDIA's function of that name.
+            /// Builds the table for CUDA. `find` must return the address of NVIDIA's function of that name.
             pub unsafe fn cuda(find: impl Fn(&str) -> Option<*const ()>) -> Self {
                 // SAFETY: these are the signatures in the vendor's header.
                 unsafe { Self { $($field: entry(&[$(stringify!($cuda)),*], &find),)* } }
             }
 
-            /// `find` must give the address of AMD's function of that name.
+            /// Builds the table for HIP. `find` must return the address of AMD's function of that name.
             pub unsafe fn hip(find: impl Fn(&str) -> Option<*const ()>) -> Self {
                 // SAFETY: as above.
                 unsafe { Self { $($field: entry(&[$(stringify!($hip))?], &find),)* } }
             }
         }
 
-        /// The address of one of HIP's functions in the table.
+        /// Returns the address of one of HIP's functions in the table, when HIP is linked at build time.
         #[cfg(feature = "hip-sys")]
         pub(super) fn linked(name: &str) -> Option<*const ()> {
             let all = [$($((stringify!($hip), hip_sys::hiprt::$hip as *const ()),)?)*];

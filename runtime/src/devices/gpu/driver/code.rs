@@ -1,4 +1,4 @@
-//! Modules, their functions, and launches.
+//! Loads compiled code into the driver as a module, finds its functions, and launches them.
 
 use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
@@ -12,24 +12,27 @@ const LOCAL_SIZE_BYTES: c_int = 3;
 const NUM_REGS: c_int = 4;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
-/// A function, and the size to launch it with.
+/// A function, with the numbers of groups and threads to launch it with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::devices::gpu) struct LaunchConfig {
     pub function: Handle,
     pub groups: u32,
     pub threads: u32,
-    /// What the launch adds to the function's own shared memory.
+    /// The dynamic shared memory, which the launch adds to the function's own.
     pub shared_bytes: u32,
 }
 
-/// Loaded code. None of its functions may be left to run when it is dropped.
+/// Code that is loaded into the driver. It must not be dropped while a launch of one of its functions is pending.
 pub(in crate::devices::gpu) struct Module {
     loaded: Owned,
-    /// HIP goes on reading it.
+    /// HIP goes on reading the code after it is loaded, so the module keeps it.
     _code: Vec<u8>,
 }
 
 impl Module {
+    /// Loads code.
+    ///
+    /// # Safety
     /// The code must be what the compiler makes for this GPU: PTX that ends in a NUL, or a whole ELF file.
     pub unsafe fn load(driver: &Arc<Driver>, code: Vec<u8>) -> Result<Self> {
         // SAFETY: as the caller promises.
@@ -37,7 +40,7 @@ impl Module {
         Ok(Self { loaded, _code: code })
     }
 
-    /// Finds a function, and opts in to its shared memory if it must. The grid has one group.
+    /// Finds a function, and opts in to its shared memory if that is necessary. The result is set to launch one group.
     pub fn function(&self, name: &str, threads: u32, shared_bytes: u32) -> Result<LaunchConfig> {
         let name = CString::new(name).map_err(|error| Error::Internal { message: error.to_string() })?;
         let driver = &self.loaded.driver;
@@ -59,7 +62,7 @@ impl Module {
         Ok(LaunchConfig { function, groups: 1, threads, shared_bytes })
     }
 
-    /// Returns the bytes of device memory that each thread of one of its functions has for its locals.
+    /// Returns the bytes of device memory that each thread of a function needs for its locals.
     pub fn local_bytes(&self, config: LaunchConfig) -> Result<usize> {
         let mut bytes = 0;
         // SAFETY: the function lives as long as the module, and the pointer is to a live integer.
@@ -67,7 +70,7 @@ impl Module {
         Ok(bytes as usize)
     }
 
-    /// The registers of a thread of one of its functions, and the share of a processor's threads that it can use.
+    /// Returns the registers that each thread of a function uses, and the function's occupancy from 0 to 1.
     pub fn resources(&self, config: LaunchConfig) -> Result<(u32, f64)> {
         let driver = &self.loaded.driver;
         let mut registers = 0;
@@ -91,7 +94,7 @@ impl Module {
 }
 
 impl Driver {
-    /// `params` point at the function's parameters, which are copied before it returns.
+    /// Enqueues a launch. `params` point at the function's parameters, which the driver copies before this returns.
     pub unsafe fn launch(&self, config: LaunchConfig, params: &mut [*mut c_void], stream: Handle) -> Result<()> {
         let LaunchConfig { function, groups, threads, shared_bytes } = config;
         // SAFETY: as the caller promises.

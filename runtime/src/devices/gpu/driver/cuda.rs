@@ -1,4 +1,4 @@
-//! Opens NVIDIA's GPUs.
+//! Opens an NVIDIA GPU through the CUDA driver API.
 //!
 //! cudarc gives the numbers of the driver's attributes and results, which are the same at every version that a
 //! program can choose for it. Its loader is not used, because that prefers the toolkit's stub to the real driver.
@@ -14,7 +14,7 @@ use super::api::Entry;
 use super::{Api, Driver, GpuInfo, Handle, OpenError, VendorDevice, checked, library};
 use crate::compile::Limits;
 
-/// What `cuInit` gives on a machine that has no NVIDIA GPU to use.
+/// The results of `cuInit` on a machine that has no NVIDIA GPU to use.
 const ABSENT: [c_int; 2] = [CUresult::CUDA_ERROR_STUB_LIBRARY as c_int, CUresult::CUDA_ERROR_NO_DEVICE as c_int];
 
 static API: LazyLock<Result<Api, OpenError>> = LazyLock::new(|| {
@@ -33,7 +33,7 @@ pub(super) struct Context {
     api: &'static Api,
     pub device: c_int,
     pub handle: Handle,
-    /// The driver's CUDA version: 12.3 is 12030.
+    /// The driver's CUDA version, in which 12.3 is written 12030.
     pub version: c_int,
 }
 
@@ -64,12 +64,13 @@ fn ask<F>(api: &Api, Entry(name, function): Entry<F>, call: impl FnOnce(F) -> c_
     }
 }
 
-/// Returns the value that a function which needs no context leaves behind its pointer.
+/// Calls a function that needs no context, and returns the value that it writes through its pointer.
 fn get<F, T: Default>(api: &Api, entry: Entry<F>, call: impl FnOnce(F, *mut T) -> c_int) -> Result<T, OpenError> {
     let mut value = T::default();
     ask(api, entry, |function| call(function, &raw mut value)).map(|()| value)
 }
 
+/// Opens the GPU with this number.
 pub(super) fn open(ordinal: usize) -> Result<Driver, OpenError> {
     let api = API.as_ref().map_err(OpenError::clone)?;
     // SAFETY: each pointer is to a live value of the function's type, and the device is one that the driver gave.

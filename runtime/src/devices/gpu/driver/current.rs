@@ -1,5 +1,7 @@
-//! The thread's current GPU. A driver keeps one for each thread, and every library in the process shares that.
-//! So the GPU is made current only for as long as it is called, and the one before is then put back.
+//! Switches the thread's current GPU.
+//!
+//! A driver keeps one current GPU for each thread, and every library in the process shares that setting. So Quadrille
+//! makes its GPU current only during its own calls, and then restores the previous one.
 
 use std::ffi::c_int;
 
@@ -9,13 +11,13 @@ use crate::base::Result;
 /// Keeps a GPU current on this thread until it is dropped.
 pub(in crate::devices::gpu) struct Current<'d> {
     driver: &'d Driver,
-    /// The context or the device that was current before, unless that was the same.
+    /// The context or the device to restore, or `None` if there is nothing to restore.
     previous: Option<usize>,
 }
 
 impl Driver {
-    /// Makes the GPU current. Every call does so for itself, so a caller needs this only to save many calls that
-    /// switch, or for code that calls the driver itself.
+    /// Makes the GPU current until the guard is dropped. Every driver call does this for itself. A caller needs it only
+    /// to avoid switching in each of many calls, or for code that calls the driver directly.
     pub fn make_current(&self) -> Result<Current<'_>> {
         let own = match &self.vendor {
             VendorDevice::Cuda(context) => context.handle.0,
@@ -31,6 +33,7 @@ impl Driver {
         }
     }
 
+    /// Returns the thread's current CUDA context or HIP device.
     fn current(&self) -> Option<usize> {
         let mut context = Handle::default();
         let mut device = 0;

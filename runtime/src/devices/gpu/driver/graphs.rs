@@ -1,4 +1,4 @@
-//! CUDA's graphs, which are built node by node so that each can be changed later.
+//! Builds, updates and launches CUDA graphs. They are built node by node, so that each node can be changed later.
 //!
 //! HIP's graphs are not used. From ROCm 6.2, each change to a node takes an argument slot until the graph is
 //! destroyed, which ends in a crash. A long chain overflows HIP's stack, and corrupt replays have been reported on
@@ -14,7 +14,8 @@ use crate::base::{Error, Result};
 /// The first CUDA version whose graphs have loops.
 const CUDA_WITH_LOOPS: i32 = 12030;
 
-/// `CUDA_KERNEL_NODE_PARAMS_v2`. cudarc has it, and the next, only at some of the versions that a program can choose.
+/// CUDA's `CUDA_KERNEL_NODE_PARAMS_v2`. cudarc defines this struct and [`LoopNode`] only at some of the versions that a
+/// program can choose.
 #[repr(C)]
 struct LaunchNode {
     function: Handle,
@@ -27,7 +28,7 @@ struct LaunchNode {
     kernel_and_context: [Handle; 2],
 }
 
-/// `CUgraphNodeParams`, as it is for a conditional node.
+/// CUDA's `CUgraphNodeParams`, in its form for a conditional node.
 #[repr(C)]
 struct LoopNode {
     node_type: c_uint,
@@ -35,10 +36,10 @@ struct LoopNode {
     condition: u64,
     kind: c_uint,
     bodies: c_uint,
-    /// The driver points it at an array of the bodies.
+    /// The driver sets this to point at an array of the bodies.
     body: *const Handle,
     context: Handle,
-    /// It must be zeros.
+    /// The rest must be zeros.
     rest: [u64; 26],
 }
 
@@ -63,7 +64,7 @@ impl LaunchNode {
     }
 }
 
-/// The end of a graph, or of the body of a loop in one. Each node that is added runs after the last.
+/// A builder that appends nodes to a graph, or to the body of a loop in a graph. Each node runs after the previous one.
 pub(in crate::devices::gpu) struct Chain<'d> {
     driver: &'d Driver,
     graph: Handle,
@@ -71,6 +72,7 @@ pub(in crate::devices::gpu) struct Chain<'d> {
 }
 
 impl<'d> Chain<'d> {
+    /// Appends a node. `add` is given the place for the new node's handle, the graph, and the list of its dependencies.
     fn add(&mut self, add: impl FnOnce(*mut Handle, Handle, *const Handle, usize) -> Result<()>) -> Result<Handle> {
         let mut node = Handle::default();
         let after = self.last.as_ref().map_or(null(), std::ptr::from_ref);
@@ -88,6 +90,7 @@ impl<'d> Chain<'d> {
         })
     }
 
+    /// Returns the CUDA context that a loop needs, or an error if the driver has no loops.
     fn context(&self) -> Result<Handle> {
         match &self.driver.vendor {
             VendorDevice::Cuda(context) if context.version >= CUDA_WITH_LOOPS => Ok(context.handle),
@@ -95,7 +98,7 @@ impl<'d> Chain<'d> {
         }
     }
 
-    /// Makes the condition of a loop that is to be added.
+    /// Makes the condition for a loop that is about to be added.
     pub fn condition(&mut self) -> Result<u64> {
         let mut condition = 0;
         let context = self.context()?;
@@ -128,12 +131,13 @@ impl<'d> Chain<'d> {
 }
 
 impl Driver {
-    /// Whether launches can be made as a [`DriverGraph`].
+    /// Returns whether launches can be made as a [`DriverGraph`].
     pub fn has_graphs(&self) -> bool {
         matches!(self.vendor, VendorDevice::Cuda(_))
     }
 
-    /// Loads the function that sets a condition from a byte, if graphs here can have loops. It takes the two.
+    /// Loads the kernel that sets a loop's condition from a byte in memory. Its parameters are the condition and the
+    /// byte's address. This fails if the driver's graphs cannot have loops.
     pub fn condition_setter(self: &Arc<Self>) -> Result<(Module, LaunchConfig)> {
         let trial = DriverGraph::empty(self)?;
         let mut chain = Chain { driver: self, graph: trial.handle, last: None };
@@ -144,10 +148,10 @@ impl Driver {
     }
 }
 
-/// A graph that can be launched. It may be dropped while it runs.
+/// An instantiated graph, which can be launched. It may be dropped while it runs.
 pub(in crate::devices::gpu) struct DriverGraph {
     executable: Owned,
-    /// Its nodes name those of the executable.
+    /// The graph that it was instantiated from. An update names a node of this graph, so it must stay alive.
     _source: Owned,
 }
 
@@ -157,6 +161,7 @@ impl DriverGraph {
         unsafe { Owned::new(driver, driver.api.destroy_graph, |out| call!(driver, create_graph(out, 0))) }
     }
 
+    /// Instantiates a graph of the nodes that `build` adds.
     pub fn new(driver: &Arc<Driver>, build: impl FnOnce(&mut Chain) -> Result<()>) -> Result<Self> {
         let source = Self::empty(driver)?;
         build(&mut Chain { driver, graph: source.handle, last: None })?;
@@ -167,7 +172,7 @@ impl DriverGraph {
         Ok(Self { executable, _source: source })
     }
 
-    /// Changes one of its launches. Runs that are enqueued are left as they were.
+    /// Changes the launch in one node. Runs of the graph that are already enqueued are not affected.
     pub unsafe fn update(&mut self, node: Handle, config: LaunchConfig, params: &mut [*mut c_void]) -> Result<()> {
         let Owned { driver, handle, .. } = &self.executable;
         let mut launch = LaunchNode::new(config, params);
@@ -175,6 +180,7 @@ impl DriverGraph {
         unsafe { call!(driver, update(*handle, node, (&raw mut launch).cast())) }
     }
 
+    /// Enqueues a run of the graph.
     pub unsafe fn launch(&mut self, stream: Handle) -> Result<()> {
         // SAFETY: the caller vouches that what its nodes use is live.
         unsafe { call!(self.executable.driver, launch_graph(self.executable.handle, stream)) }

@@ -1,4 +1,4 @@
-//! Opens AMD's GPUs. HIP is loaded at run time, or with the feature `hip-sys` it is linked.
+//! Opens an AMD GPU through HIP. HIP is loaded at run time, or linked at build time with the feature `hip-sys`.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::LazyLock;
@@ -15,10 +15,11 @@ const INVALID_DEVICE: c_int = 101;
 type Describe = unsafe extern "C" fn(c_int) -> *const c_char;
 type GetProperties = unsafe extern "C" fn(*mut Properties, c_int) -> c_int;
 
+/// HIP's functions: the shared table, and the two whose signatures differ from CUDA's.
 struct Library {
     api: Api,
     describe: Describe,
-    /// A runtime that is too old lacks it. That matters only if the machine has a GPU.
+    /// A HIP runtime that is too old lacks this function. That is an error only if the machine has a GPU.
     properties: Result<GetProperties, OpenError>,
 }
 
@@ -82,6 +83,7 @@ const _: () = assert!(size_of::<Properties>() == 1472 && std::mem::offset_of!(Pr
 #[cfg(feature = "hip-sys")]
 type Properties = hip_sys::hiprt::hipDeviceProp_t;
 
+/// Describes a result code.
 pub(super) fn reason(status: c_int) -> String {
     // SAFETY: HIP takes any code, and gives null or a static string.
     let text = LIBRARY.as_ref().ok().and_then(|library| unsafe {
@@ -90,8 +92,8 @@ pub(super) fn reason(status: c_int) -> String {
     format!("{} (HIP error {status})", text.unwrap_or("an unknown error".into()))
 }
 
-/// Takes the result of a call that has just failed out of `hipGetLastError`, where another library would find it
-/// and take it for its own. It does nothing on CUDA, whose driver keeps no last error.
+/// Clears the error of a call that has just failed from `hipGetLastError`, where another library would find it and take
+/// it for its own. It does nothing on CUDA, whose driver keeps no last error.
 pub(super) fn forget_error(api: &Api, status: c_int) {
     if let Some((peek, take)) = api.hip_peek_error.1.zip(api.hip_take_error.1) {
         // SAFETY: the functions take nothing.
@@ -103,6 +105,7 @@ pub(super) fn forget_error(api: &Api, status: c_int) {
     }
 }
 
+/// Opens the GPU with this number.
 pub(super) fn open(ordinal: usize) -> Result<Driver, OpenError> {
     let Library { api, properties, .. } = LIBRARY.as_ref().map_err(OpenError::clone)?;
     let check = |status, tolerated: &[c_int]| {
@@ -127,8 +130,9 @@ pub(super) fn open(ordinal: usize) -> Result<Driver, OpenError> {
     Ok(Driver::new(format!("hip:{device}"), api, VendorDevice::Hip(device), info(&found).map_err(OpenError::broken)?))
 }
 
+/// Converts HIP's description of a GPU. It fails if Quadrille cannot compile for the architecture.
 fn info(found: &Properties) -> Result<GpuInfo, String> {
-    // It reads as `gfx942:sramecc+:xnack-` does.
+    // The name has the form `gfx942:sramecc+:xnack-`.
     let letters = found.gcnArchName.iter().map(|&letter| char::from(letter as u8));
     let name: String = letters.take_while(|letter| !"\0:".contains(*letter)).collect();
     let wave = found.warpSize;

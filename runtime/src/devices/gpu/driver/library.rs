@@ -1,4 +1,5 @@
-//! Finds a driver's library, and tells one that is not installed from one that does not load.
+//! Loads a driver's shared library. It tells a driver that is not installed from one that is installed but broken,
+//! because a program falls back to the CPU only in the first case.
 
 use std::error::Error;
 use std::path::Path;

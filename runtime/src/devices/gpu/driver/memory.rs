@@ -1,4 +1,4 @@
-//! Memory, and copies, which are all enqueued on a stream.
+//! The driver's calls that allocate and copy memory. Every copy is enqueued on a stream.
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -13,21 +13,21 @@ use crate::base::{Error, Result, lock};
 const STACK_SIZE: c_int = CUlimit::CU_LIMIT_STACK_SIZE as c_int;
 
 impl Driver {
-    /// `None` if the device is out of memory.
+    /// Allocates device memory and returns its address, or `None` if the device is out of memory.
     pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
         let mut address = 0;
         // SAFETY: the pointer is to a live integer.
         Ok(unsafe { call!(self, allocate(&raw mut address, bytes), or OUT_OF_MEMORY) }?.then_some(address))
     }
 
-    /// No work that uses the memory may be left.
+    /// Frees device memory. No pending work may use it.
     pub unsafe fn free(&self, address: u64) {
         // SAFETY: as the caller promises.
         let _ = unsafe { call!(self, free(address)) };
     }
 
-    /// Returns the bytes that are free, if the driver aborts the process when a launch's locals do not fit.
-    /// ROCm does that, and CUDA returns an error.
+    /// Returns the free device memory on ROCm, which aborts the process when a launch's locals do not fit. Returns
+    /// `None` on CUDA, which reports an error instead, so that no check is needed.
     pub fn room_for_locals(&self) -> Result<Option<usize>> {
         if self.api.hip_memory_info.1.is_none() {
             return Ok(None);
@@ -39,7 +39,7 @@ impl Driver {
         Ok(Some(free))
     }
 
-    /// Returns the bytes of locals that CUDA now keeps for each thread. A launch raises that as far as it needs.
+    /// Returns the bytes of locals that CUDA now reserves for each thread. A launch raises that as far as it needs.
     pub fn stack_bytes(&self) -> Option<usize> {
         let mut bytes = 0;
         // SAFETY: the pointer is to a live integer.
@@ -52,22 +52,25 @@ impl Driver {
         unsafe { call!(self, cuda_set_limit(STACK_SIZE, bytes)) }
     }
 
+    /// Enqueues the zeroing of device memory.
     pub unsafe fn clear(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { call!(self, fill(address, 0, bytes, stream)) }
     }
 
+    /// Enqueues a copy of a part of a pinned buffer to the device.
     pub unsafe fn upload(&self, to: u64, from: &Pinned, part: Range<usize>, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { call!(self, upload(to, from.start.add(part.start), part.len(), stream)) }
     }
 
+    /// Enqueues a copy from the device to a pinned buffer.
     pub unsafe fn download(&self, to: &mut Pinned, from: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { call!(self, download(to.start, from, bytes, stream)) }
     }
 
-    /// Waits for the stream, and copies to any memory.
+    /// Copies from the device to host memory that need not be pinned, and waits for the stream.
     pub unsafe fn read(&self, to: &mut [u8], from: u64, stream: Handle) -> Result<()> {
         if !to.is_empty() {
             // SAFETY: as the caller promises, and the copy ends before the borrow does.
@@ -85,10 +88,12 @@ impl Driver {
         }
         peers.retain(|peer| peer.strong_count() > 0);
         peers.push(Arc::downgrade(other));
-        let [own, theirs] = [self, other].map(|driver| match &driver.vendor {
+        let number = |driver: &Self| match &driver.vendor {
             VendorDevice::Cuda(context) => context.device,
             &VendorDevice::Hip(device) => device,
-        });
+        };
+        let own = number(self);
+        let theirs = number(other);
         let mut is_possible = 0;
         // SAFETY: the pointer is to a live integer, and the other's context is retained.
         unsafe {
@@ -101,7 +106,7 @@ impl Driver {
         }
     }
 
-    /// Copies from this GPU, or from a [peer](Self::is_peer).
+    /// Enqueues a copy to this GPU from `source`, which is this GPU or a [peer](Self::is_peer).
     pub unsafe fn copy(&self, to: u64, source: &Self, from: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe {
@@ -118,7 +123,8 @@ impl Driver {
     }
 }
 
-/// Host memory that the GPU can copy to and from with no wait. No copy may be left when it is dropped.
+/// Page-locked host memory, which the GPU can copy to and from while the host goes on. It must not be dropped while a
+/// copy is pending.
 pub(in crate::devices::gpu) struct Pinned {
     driver: Arc<Driver>,
     start: *mut u8,
@@ -131,6 +137,7 @@ unsafe impl Send for Pinned {}
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
+    /// Allocates `capacity` bytes of zeros.
     pub fn new(driver: &Arc<Driver>, capacity: usize) -> Result<Self> {
         let mut start = null_mut();
         // SAFETY: the pointer is to a live pointer.
@@ -142,7 +149,7 @@ impl Pinned {
         Ok(Self { driver: driver.clone(), start, capacity })
     }
 
-    /// No copy may be using it.
+    /// Returns the contents. No pending copy may be using them.
     pub unsafe fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the memory is its own and initialised.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.capacity) }

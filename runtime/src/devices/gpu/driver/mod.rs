@@ -1,14 +1,15 @@
-//! The little that is needed of NVIDIA's driver or of AMD's. Every method may be called from any thread.
+//! A thin wrapper over the part of NVIDIA's and AMD's drivers that Quadrille needs. It hides the differences between
+//! the two from the rest of the back end. Every method may be called from any thread.
 //!
-//! The unsafe ones need addresses that are live until the work has run, with as many bytes behind them as are
-//! touched, and functions with the parameters that are given.
+//! The unsafe methods share their conditions. Each address must stay live until the work has run, and have as many
+//! bytes behind it as the work touches. Each function must be given the parameters that it declares.
 
-/// Calls a function of the table, with the device current. It is unsafe.
+/// Calls a function of the driver's table with the GPU current, and converts its result. It needs an `unsafe` block.
 macro_rules! call {
     ($driver:expr, $function:ident($($argument:expr),*)) => {
         call!($driver, $function($($argument),*), or 0).map(drop)
     };
-    // It gives `false`, and no error, for this one result.
+    // In this form, the result `$tolerated` gives `Ok(false)` instead of an error, and success gives `Ok(true)`.
     ($driver:expr, $function:ident($($argument:expr),*), or $tolerated:expr) => {
         $driver.call($driver.api.$function, $tolerated, |function| function($($argument),*))
     };
@@ -37,23 +38,24 @@ pub(super) use self::streams::{DriverEvent, DriverStream};
 use crate::base::{Error, Result};
 use crate::compile::Limits;
 
-/// The result of a call for which the device has too little memory, in both drivers.
+/// The result code with which both drivers report that the device has too little memory.
 const OUT_OF_MEMORY: c_int = 2;
 
-/// Something in a driver.
+/// The driver's handle of a stream, an event, a module, a function, a graph or a context.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Handle(pub usize);
 
+/// How the vendor's driver identifies a GPU.
 enum VendorDevice {
     Cuda(cuda::Context),
-    /// The number of the device.
+    /// HIP identifies a device by its number.
     Hip(c_int),
 }
 
-/// One open GPU.
+/// The driver's side of one open GPU.
 pub(super) struct Driver {
-    /// What messages call it, such as `cuda:0`.
+    /// The name that messages use, such as `cuda:0`.
     name: String,
     api: &'static Api,
     vendor: VendorDevice,
@@ -80,14 +82,14 @@ impl OpenError {
     }
 }
 
-/// What a GPU says of itself.
+/// The properties that the driver reports for a GPU.
 pub(super) struct GpuInfo {
     pub target: GpuTarget,
     pub limits: Limits,
     pub memory_bytes: usize,
-    /// Its multiprocessors, or compute units.
+    /// The number of multiprocessors, which AMD calls compute units.
     pub processors: u32,
-    /// The threads that one of those can hold.
+    /// The most threads that one multiprocessor can hold.
     pub resident_threads: u32,
 }
 
@@ -101,11 +103,12 @@ impl Driver {
         if kind == "cuda" { cuda::open(ordinal) } else { hip::open(ordinal) }
     }
 
-    /// Whether the other can share events and copy memory with it.
+    /// Returns whether the other GPU has the same driver, so that the two can share events and copy memory.
     pub fn is_peer(&self, other: &Self) -> bool {
         std::ptr::eq(self.api, other.api)
     }
 
+    /// Implements `call!`. Returns `false` if the function's result is `tolerated`.
     fn call<F>(
         &self,
         Entry(name, function): Entry<F>,
@@ -124,6 +127,7 @@ impl Driver {
         }
     }
 
+    /// Converts a result code to an error.
     fn failure(&self, action: &str, status: c_int) -> Error {
         match self.vendor {
             _ if status == OUT_OF_MEMORY => Error::out_of_memory(&self.name, 0),
@@ -133,7 +137,7 @@ impl Driver {
     }
 }
 
-/// The ordinal, unless it is past the GPUs that there are.
+/// Converts a GPU's number to the driver's type. It fails if the driver has only `count` GPUs and this is not one.
 fn checked(ordinal: usize, count: c_int) -> Result<c_int, OpenError> {
     c_int::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| {
         OpenError::absent(match count {
@@ -144,7 +148,7 @@ fn checked(ordinal: usize, count: c_int) -> Result<c_int, OpenError> {
     })
 }
 
-/// A handle that is destroyed when this is dropped.
+/// A driver's handle that is destroyed when this value is dropped.
 struct Owned {
     driver: Arc<Driver>,
     handle: Handle,
@@ -152,7 +156,7 @@ struct Owned {
 }
 
 impl Owned {
-    /// `create` must leave a handle that `destroy` takes.
+    /// Creates a handle. `create` must write a handle that `destroy` accepts.
     unsafe fn new(
         driver: &Arc<Driver>,
         destroy: Entry<unsafe extern "C" fn(Handle) -> c_int>,

@@ -9,7 +9,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use half::f16;
 use quadrille_ir::Scalar;
 
-/// The scalars in a batch, which stays in the fastest cache.
+/// The number of scalars in a batch, which is small enough to stay in the fastest cache.
 const BATCH: usize = 1024;
 
 /// Converts the little-endian scalars of type `from` in `bytes` to the type `to`, at the start of `out`. The error is the

@@ -1,5 +1,5 @@
-//! The start of a `.npy` file: a magic string, a version, a length, and a Python dictionary such as
-//! `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
+//! Reads and writes the header of a `.npy` file. It has a magic string, a version, a length, and a Python dictionary
+//! such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
 //!
 //! The dictionary has those three keys and nothing nested, so reading it needs no parser of Python.
 
@@ -10,7 +10,7 @@ use quadrille_ir::Scalar;
 use super::Problem;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// What NumPy itself allows by default.
+/// The length of the longest header that is accepted, which is also NumPy's default limit.
 const MAX_LEN: usize = 10_000;
 /// The data start at a multiple of this.
 const ALIGN: usize = 64;
@@ -45,6 +45,7 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (b"versio", "it looks like the text that stands for a file in Git LFS\nhelp: get the file with `git lfs pull`"),
 ];
 
+/// The three entries of a header's dictionary.
 pub(super) struct Header {
     /// The type as the file spells it, such as `<f4`.
     pub descr: String,
@@ -77,6 +78,7 @@ fn read_part(file: &mut impl Read, part: &mut [u8]) -> Result<(), Problem> {
     })
 }
 
+/// Reads the magic string. If it is wrong, the error says which other format the file seems to have.
 fn read_magic(file: &mut impl Read) -> Result<(), Problem> {
     let mut start = Vec::new();
     file.take(MAGIC.len() as u64).read_to_end(&mut start)?;
@@ -147,11 +149,11 @@ impl Header {
     }
 }
 
-/// What is left to read of the dictionary.
+/// The part of the dictionary that is still to be parsed.
 struct Text<'a>(&'a str);
 
 impl<'a> Text<'a> {
-    /// Passes `token` if that comes next.
+    /// Skips `token` if it comes next, and returns whether it did.
     fn skip(&mut self, token: &str) -> bool {
         self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
     }
@@ -160,12 +162,13 @@ impl<'a> Text<'a> {
         if self.skip(token) { Ok(()) } else { Err(self.lacks(&format!("`{token}`"))) }
     }
 
+    /// Returns the error for a header that lacks `what` at this point.
     fn lacks(&self, what: &str) -> Problem {
         let found: String = self.0.trim().chars().take(20).collect();
         format!("its header is damaged: it has {found:?} where {what} should be").into()
     }
 
-    /// Reads items that commas separate, up to and with the bracket `end`.
+    /// Reads items that are separated by commas, up to and including the bracket `end`.
     fn items(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Result<(), Problem>) -> Result<(), Problem> {
         while !self.skip(end) {
             item(self)?;

@@ -1,4 +1,5 @@
-//! NumPy's `.npy` files. Their data stream to and from an array's memory, so the host never holds a second copy.
+//! Loads and saves NumPy's `.npy` files. The data streams between the file and the array's memory, so the host never
+//! holds a second copy.
 
 mod convert;
 mod header;
@@ -19,13 +20,13 @@ use crate::base::{Error, Result};
 use crate::launch::{Array, Device};
 use crate::types::{KernelValue, Layout};
 
-/// The scalars that are read or written at a time, if they must be converted or reordered.
+/// The number of scalars that are read or written at a time, if they must be converted or reordered.
 const BATCH: usize = 256 << 10;
 
 /// Why a file cannot be loaded.
 enum Problem {
     System(io::Error),
-    /// What is wrong with its contents, as a sentence about "it".
+    /// Something is wrong with the contents. The text is a sentence that calls the file "it".
     Contents(String),
 }
 
@@ -177,6 +178,7 @@ impl NpyFile {
         Ok(())
     }
 
+    /// Returns the message for a value that the array's type cannot hold exactly.
     fn would_change(&self, number: convert::Number, wanted: Scalar) -> String {
         format!(
             "{}, which would change its value {number}\n\
@@ -188,6 +190,7 @@ impl NpyFile {
     }
 }
 
+/// Reverses the byte order of each scalar.
 fn reverse_each<const SIZE: usize>(bytes: &mut [u8]) {
     bytes.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|scalar| scalar.reverse());
 }

@@ -14,7 +14,7 @@ use crate::base::environment::largest_file;
 
 /// The most links that one path may follow, as on Linux.
 const MAX_LINKS: usize = 40;
-/// The most drafts of one file at once.
+/// The most drafts that one file can have at once.
 const MAX_DRAFTS: usize = 4096;
 
 /// Replaces or creates the file that `path` leads to, with the `bytes` that `write` gives. The old file's permissions are
@@ -38,8 +38,8 @@ pub(super) fn replace(path: &Path, bytes: u64, write: impl FnOnce(&mut File) -> 
     draft.publish(&target)
 }
 
-/// Returns what is known of the file at `path`, if there is one. It fails if that file is not to be overwritten, which
-/// a rename alone would not notice.
+/// Returns the metadata of the file at `path`, if there is one. It fails if that file must not be overwritten, which a
+/// rename alone would not notice.
 fn writable(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -67,6 +67,7 @@ struct Draft {
 }
 
 impl Draft {
+    /// Creates a draft of `target`, without a name if the file system allows that.
     fn new(target: &Path, mode: u32) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         if let Ok(file) = unnamed::create(folder_of(target), mode) {
@@ -86,6 +87,7 @@ impl Draft {
         Ok(Self { file, name: Some(name) })
     }
 
+    /// Renames the draft over `target`.
     fn publish(mut self, target: &Path) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if self.name.is_none() {

@@ -1,6 +1,6 @@
 //! Moves scalars between a file, where they follow each other, and an array's memory, where they have strides.
 
-/// The most runs that are taken together. Each is a stream that the cache must keep apart.
+/// The most runs that are copied together. The cache must keep a line for each of them.
 const MAX_RUNS: usize = 16;
 
 /// Visits the scalars of an array in the order of a file, in runs along the file's fastest axis.
@@ -8,7 +8,7 @@ pub(super) struct Walk {
     /// The extent and the stride of each axis, with the fastest last. There is at least one.
     axes: Vec<(usize, usize)>,
     index: Vec<usize>,
-    /// Where the scalar at `index` lies, counted in scalars.
+    /// The position in memory of the scalar at `index`, counted in scalars.
     offset: usize,
     /// The bytes of a scalar.
     size: usize,
