@@ -149,6 +149,7 @@ pub mod prelude {
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/types.md")]
 #[doc = include_str!("../docs/arguments.md")]
