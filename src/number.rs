@@ -81,6 +81,11 @@ macro_rules! forwarding_trait {
                 fn $method(self, $($arg: $ty),*) -> $result;
             )*
         }
+
+        #[cfg(test)]
+        impl tests::MethodNames for tests::$name {
+            const NAMES: &[&str] = &[$(stringify!($method)),*];
+        }
     };
     (@implement $name:ident $own:ident {
         $(use consts::{$($number:ident),*};)?
@@ -290,5 +295,39 @@ impl Number for f16 {
 
     fn to_i64(self) -> i64 {
         self.to_f32() as i64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use quadrille_syntax::builtin::{IntMethod, Methods};
+
+    use crate::__private::Fact;
+    use crate::maths::Library;
+
+    /// The methods of the public trait that has the same name as `Self`.
+    pub trait MethodNames {
+        const NAMES: &[&str];
+    }
+
+    pub struct Float;
+    pub struct Int;
+
+    #[test]
+    fn the_table_of_builtins_marks_exactly_the_methods_of_int() {
+        let marked = IntMethod::ALL.iter().filter(|method| method.traits().contains(&"Int"));
+        let marked: BTreeSet<_> = marked.map(|method| method.name()).collect();
+        assert_eq!(marked, Int::NAMES.iter().copied().collect());
+    }
+
+    #[test]
+    fn kernels_have_every_method_of_float() {
+        for name in Float::NAMES {
+            let Methods { number, float_operation, float, .. } = Methods::named(name);
+            let is_built_in = number.is_some() || float_operation.is_some() || float.is_some();
+            assert!(is_built_in || matches!(f32::library_function(name), Fact::Func(_)), "{name}");
+        }
     }
 }

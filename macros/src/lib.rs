@@ -46,11 +46,12 @@ pub fn kernel_args(item: TokenStream) -> TokenStream {
     syn::parse(item).and_then(generate::kernel_args).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// Turns each bodiless method of a trait into the stand-in for a method that is built in.
+/// Turns signatures from the table of built-ins into shadow methods. Only `declare_builtin_methods!` calls it.
 #[doc(hidden)]
-#[proc_macro_attribute]
-pub fn builtin_methods(_: TokenStream, item: TokenStream) -> TokenStream {
-    expand(item, generate::builtin_methods)
+#[proc_macro]
+pub fn builtin_shadow_methods(table: TokenStream) -> TokenStream {
+    let methods = syn::parse::Parser::parse(generate::builtin_shadow_methods, table);
+    methods.unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// What cannot even be parsed is passed on, for rustc to report in its own words.

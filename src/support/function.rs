@@ -1,6 +1,6 @@
 //! Finds what a free function is from its type: a `#[func]`, a built-in, or neither.
 
-use std::any::{TypeId, type_name, type_name_of_val};
+use std::any::{TypeId, type_name};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,9 +8,9 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use quadrille_ir::source::{Describe, Fact};
 use quadrille_runtime::{Blank, Inspector};
+use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::overload::Key;
-use crate::{atomic, block, subgroup};
 
 /// What `#[func]` records of a free function or an operator, and `#[kernel]` of a kernel.
 pub enum Registration {
@@ -47,34 +47,19 @@ fn function_around(marker: &str) -> Option<String> {
     Some(without_generics(marker.rsplit_once("::")?.0))
 }
 
-/// For each function that is known by name: its name as a built-in, or `None` for a generic `#[func]`.
-static NAMED: LazyLock<HashMap<String, Option<&'static str>>> = LazyLock::new(|| {
-    use std::{cmp, hint, mem};
+/// The functions that are recognised by their path. The value is the built-in, or `None` for a generic `#[func]`.
+static NAMED: LazyLock<HashMap<String, Option<Builtin>>> = LazyLock::new(|| {
+    let builtins = {
+        use std::*;
 
-    use crate::ndrange;
-    macro_rules! builtins {
-        ($($first:ident $(:: $second:ident)? $(<$arg:tt>)?),*) => {
-            [$((
-                type_name_of_val(&$first $(::$second)? $(::<$arg>)?),
-                concat!(stringify!($first) $(, "::", stringify!($second))?),
-            )),*]
-        };
-    }
-    let builtins = builtins! {
-        Some<u8>, ndrange<1>, mem::swap<u8>, mem::replace<u8>, cmp::min<u8>, cmp::max<u8>, hint::cold_path,
-        block::thread_idx, block::idx, block::dim, block::sync, block::broadcast<u8>,
-        block::sum<u8>, block::min<u8>, block::max<u8>, block::scan<u8>, block::exclusive_scan<u8>, block::thread_count,
-        subgroup::size, subgroup::lane, subgroup::shuffle<u8>, subgroup::shuffle_down<u8>, subgroup::shuffle_xor<u8>,
-        subgroup::broadcast<u8>, subgroup::ballot, subgroup::any, subgroup::all,
-        subgroup::sum<u8>, subgroup::min<u8>, subgroup::max<u8>,
-        atomic::add<u8>, atomic::sub<u8>, atomic::min<u8>, atomic::max<u8>, atomic::and<u8>, atomic::or<u8>,
-        atomic::xor<u8>, atomic::swap<u8>, atomic::compare_exchange<u8>
+        use crate::{atomic, block, ndrange, subgroup};
+        quadrille_syntax::builtin_function_paths!()
     };
     let generic = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
         Registration::Generic(marker) => Some((function_around(marker())?, None)),
         _ => None,
     });
-    builtins.into_iter().map(|(path, name)| (without_generics(path), Some(name))).chain(generic).collect()
+    builtins.into_iter().map(|(path, builtin)| (without_generics(path), Some(builtin))).chain(generic).collect()
 });
 
 /// Every plain `#[func]`, and the instantiations of generic ones that have been asked.
@@ -146,10 +131,10 @@ pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn() -> Option<()>) ->
     let is_callable = Cell::new(true);
     let answer = match NAMED.get(&path) {
         // Lowering keeps no reference to a reference, so it would exchange what the two refer to.
-        Some(Some("mem::swap")) if name.contains("swap<&") => {
+        Some(Some(Builtin::General(GeneralFn::Swap))) if name.contains("swap<&") => {
             return Fact::HostOnly("a kernel cannot swap two references: choose one of each with `if`".to_owned());
         }
-        Some(Some(builtin)) => return Fact::Builtin(builtin),
+        Some(Some(builtin)) => return Fact::Builtin(builtin.name()),
         Some(None) => remembered(id, || {
             // Two blocks of one function can each hold a function of this name, and only one may be a `#[func]`.
             let answer = probe(&|| is_callable.set(call().is_some()))?;

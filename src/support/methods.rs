@@ -2,12 +2,11 @@
 
 #![allow(missing_docs, clippy::wrong_self_convention, reason = "each stands for std's method of that name")]
 
-use std::iter::{self, Copied, Enumerate, Map, Product, Rev, StepBy, Sum, Zip};
+use std::iter::{self, Product, Sum};
 use std::ops::{Range, RangeInclusive};
-use std::slice::{Iter, IterMut};
 
 use half::f16;
-use quadrille_macros::builtin_methods;
+use quadrille_syntax::declare_builtin_methods;
 
 pub use super::callable::Helper;
 pub use super::checked::*;
@@ -64,13 +63,8 @@ pub trait ReferenceMethods: Sized {
 
 impl<T: KernelValue> ReferenceMethods for &T {}
 
-#[builtin_methods]
 pub trait NumberMethods: Sized {
-    fn min(self, other: Self) -> Self;
-    fn max(self, other: Self) -> Self;
-    fn clamp(self, min: Self, max: Self) -> Self;
-    fn div_euclid(self, divisor: Self) -> Self;
-    fn rem_euclid(self, divisor: Self) -> Self;
+    declare_builtin_methods!(NumberMethods);
 
     fn from_f64_in_kernel(_: f64) -> Call<Builtin<Self>, Self> {
         never()
@@ -89,32 +83,14 @@ pub trait NumberMethods: Sized {
     }
 }
 
-/// Declares methods that have one signature.
-macro_rules! with_alike {
-    (pub trait $name:ident { $([$($method:ident)*] $params:tt -> $result:ty;)* ; $($rest:tt)* }) => {
-        #[builtin_methods]
-        pub trait $name: Sized {
-            $($(fn $method $params -> $result;)*)*
-            $($rest)*
-        }
-    };
-}
+pub trait FloatMethods: Sized {
+    #[doc(hidden)]
+    type Bits: KernelValue;
 
-with_alike! {
-    pub trait FloatMethods {
-        [abs signum sqrt recip floor ceil round round_ties_even trunc fract to_degrees to_radians] (self) -> Self;
-        [next_up next_down] (self) -> Self;
-        [is_nan is_finite is_infinite is_normal is_subnormal is_sign_positive is_sign_negative] (self) -> bool;
-        [copysign midpoint] (self, other: Self) -> Self;
-        [mul_add] (self, factor: Self, term: Self) -> Self;
-        [to_bits] (self) -> Self::Bits;
-        ;
-        #[doc(hidden)]
-        type Bits: KernelValue;
+    declare_builtin_methods!(FloatMethods);
 
-        fn from_bits_in_kernel(_: Self::Bits) -> Call<Builtin<Self>, Self> {
-            never()
-        }
+    fn from_bits_in_kernel(_: Self::Bits) -> Call<Builtin<Self>, Self> {
+        never()
     }
 }
 
@@ -138,63 +114,38 @@ maths_methods! {
     [sin_cos_in_kernel] (self) -> (Self, Self);
 }
 
-with_alike! {
-    pub trait HalfMethods {
-        [is_nan is_finite is_infinite is_normal is_sign_positive is_sign_negative] (self) -> bool;
-        [signum] (self) -> Self;
-        [copysign] (self, sign: Self) -> Self;
-        [to_bits] (self) -> u16;
-        [to_f32 to_f32_const] (self) -> f32;
-        [to_f64_const] (self) -> f64;
-        [from_f32 from_f32_const] (value: f32) -> Self;
-        ;
-        fn from_bits_in_kernel(_: u16) -> Call<Builtin<f16>, f16> {
-            never()
-        }
+pub trait HalfMethods: Sized {
+    declare_builtin_methods!(HalfMethods);
+
+    fn to_bits_in_kernel(self) -> Call<Builtin, u16, Takes<Self>> {
+        never()
+    }
+
+    fn from_bits_in_kernel(_: u16) -> Call<Builtin<f16>, f16> {
+        never()
     }
 }
 
 impl NumberMethods for f16 {}
 impl HalfMethods for f16 {}
 
-with_alike! {
-    pub trait IntMethods {
-        [isqrt wrapping_neg reverse_bits swap_bytes] (self) -> Self;
-        [ilog2 ilog10 count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones] (self) -> u32;
-        [pow wrapping_pow wrapping_shl wrapping_shr rotate_left rotate_right] (self, amount: u32) -> Self;
-        [wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem] (self, other: Self) -> Self;
-        [wrapping_div_euclid wrapping_rem_euclid] (self, other: Self) -> Self;
-        [saturating_add saturating_sub saturating_mul midpoint] (self, other: Self) -> Self;
-        [overflowing_add overflowing_sub overflowing_mul] (self, other: Self) -> (Self, bool);
-        [abs_diff] (self, other: Self) -> Self::Magnitude;
-        ;
-        #[doc(hidden)]
-        type Magnitude: KernelValue;
-    }
+pub trait IntMethods: Sized {
+    #[doc(hidden)]
+    type Magnitude: KernelValue;
+
+    declare_builtin_methods!(IntMethods);
 }
 
-with_alike! {
-    pub trait SignedMethods {
-        [abs wrapping_abs saturating_abs saturating_neg signum] (self) -> Self;
-        [is_positive is_negative] (self) -> bool;
-        [unsigned_abs cast_unsigned] (self) -> Self::Unsigned;
-        [wrapping_add_unsigned wrapping_sub_unsigned] (self, other: Self::Unsigned) -> Self;
-        ;
-        type Unsigned;
-    }
+pub trait SignedMethods: Sized {
+    type Unsigned;
+
+    declare_builtin_methods!(SignedMethods);
 }
 
-with_alike! {
-    pub trait UnsignedMethods {
-        [next_power_of_two] (self) -> Self;
-        [is_power_of_two] (self) -> bool;
-        [div_ceil next_multiple_of] (self, other: Self) -> Self;
-        [is_multiple_of] (self, other: Self) -> bool;
-        [cast_signed] (self) -> Self::Signed;
-        [wrapping_add_signed wrapping_sub_signed] (self, other: Self::Signed) -> Self;
-        ;
-        type Signed;
-    }
+pub trait UnsignedMethods: Sized {
+    type Signed;
+
+    declare_builtin_methods!(UnsignedMethods);
 }
 
 macro_rules! implement {
@@ -217,25 +168,16 @@ macro_rules! implement {
 
 implement!(f32/u32 f64/u64, i8/u8 i16/u16 i32/u32 i64/u64 isize/usize);
 
-#[builtin_methods]
 pub trait GridMethods<const N: usize> {
-    fn shape(&self) -> [usize; N];
-    fn len(&self) -> usize;
-    fn is_empty(&self) -> bool;
+    declare_builtin_methods!(GridMethods);
 }
 
 impl<T: KernelValue, const N: usize> GridMethods<N> for Array<T, N> {}
 impl<T: KernelValue, const N: usize> GridMethods<N> for SharedArray<T, N> {}
 impl<T: KernelValue, const N: usize> GridMethods<N> for LocalArray<T, N> {}
 
-#[builtin_methods]
 pub trait SliceMethods<T> {
-    fn len(&self) -> usize;
-    fn is_empty(&self) -> bool;
-    fn iter(&self) -> Iter<'_, T>;
-    fn iter_mut(&mut self) -> IterMut<'_, T>;
-    fn swap(&mut self, a: usize, b: usize);
-    fn copy_from_slice(&mut self, source: &[T]);
+    declare_builtin_methods!(SliceMethods);
 
     fn fill_in_kernel(&mut self, _: T) -> Call<Copies<T, ()>, (), Takes<&mut Self>> {
         never()
@@ -252,30 +194,14 @@ impl<T, const N: usize> ArrayMethods<T, N> for [T; N] {}
 
 impl<T> SliceMethods<T> for [T] {}
 
-#[builtin_methods]
 pub trait IntoIteratorMethods: IntoIterator + Sized {
-    fn into_iter(self) -> Self::IntoIter;
+    declare_builtin_methods!(IntoIteratorMethods);
 }
 
 impl<I: IntoIterator> IntoIteratorMethods for I {}
 
-#[builtin_methods]
 pub trait IteratorMethods: Iterator + Sized {
-    fn step_by(self, step: usize) -> StepBy<Self>;
-    fn enumerate(self) -> Enumerate<Self>;
-    fn zip<U: IntoIterator>(self, other: U) -> Zip<Self, U::IntoIter>;
-    fn rev(self) -> Rev<Self>
-    where
-        Self: DoubleEndedIterator;
-    fn map<U, F: FnMut(Self::Item) -> U>(self, function: F) -> Map<Self, F>;
-    fn copied<'a, T: Copy + 'a>(self) -> Copied<Self>
-    where
-        Self: Iterator<Item = &'a T>;
-    fn for_each<F: FnMut(Self::Item)>(self, function: F);
-    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, initial: B, function: F) -> B;
-    // These two take the iterator whole, as a kernel's has no position to go on from.
-    fn any<F: FnMut(Self::Item) -> bool>(self, test: F) -> bool;
-    fn all<F: FnMut(Self::Item) -> bool>(self, test: F) -> bool;
+    declare_builtin_methods!(IteratorMethods);
 
     fn cloned_in_kernel<'a, T: Copy + 'a, Kind>(self) -> Call<Copies<T, Kind>, iter::Cloned<Self>, Takes<Self>>
     where
@@ -295,10 +221,12 @@ pub trait IteratorMethods: Iterator + Sized {
 
 impl<I: Iterator> IteratorMethods for I {}
 
-#[builtin_methods]
 pub trait RangeMethods<T>: Sized {
-    fn contains(&self, item: &T) -> bool;
-    fn clone(&self) -> Self;
+    declare_builtin_methods!(RangeMethods);
+
+    fn clone_in_kernel(&self) -> Call<Builtin, Self, Takes<&Self>> {
+        never()
+    }
 }
 
 impl<T> RangeMethods<T> for Range<T> {}

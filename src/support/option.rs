@@ -1,17 +1,13 @@
 //! The methods of `Option`, and those of `bool` that make one.
 
-use quadrille_macros::builtin_methods;
+use quadrille_syntax::declare_builtin_methods;
 
 use crate::KernelValue;
 
 /// These keep the tag as it is, so they choose between no references at run time.
-#[builtin_methods]
 #[allow(missing_docs, reason = "each stands for std's method of that name")]
 pub trait OptionBorrows<T>: Sized {
-    fn as_ref(&self) -> Option<&T>;
-    fn as_mut(&mut self) -> Option<&mut T>;
-    /// The macros make a `match` on this of `expect("text")`.
-    fn expect(self) -> Option<T>;
+    declare_builtin_methods!(OptionBorrows);
 }
 
 impl<T> OptionBorrows<T> for Option<T> {}

@@ -10,6 +10,7 @@ use std::ops::{self, Index, IndexMut};
 
 use quadrille_ir::source::{Describe, Fact, Operands};
 use quadrille_runtime::{At, Blank};
+use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::clone::hidden_by_inherent;
 use super::function::{answer_with, probe, remembered};
@@ -262,8 +263,10 @@ impl<S: Into<T> + Blank, T: KernelValue> Callee for Conversion<S, T> {
         let to = type_name::<T>();
         match find(key::<T, S>("From"), || _ = S::blank().into()) {
             Some(describe) => Fact::Func(describe),
-            None if from == to => Fact::Builtin("identity"),
-            None if to.strip_prefix("core::option::Option<") == Some(&format!("{from}>")) => Fact::Builtin("Some"),
+            None if from == to => Fact::Builtin(Builtin::Identity.name()),
+            None if to.strip_prefix("core::option::Option<") == Some(&format!("{from}>")) => {
+                Fact::Builtin(Builtin::General(GeneralFn::Some).name())
+            }
             None => Fact::Method(T::kernel_type(), to),
         }
     }

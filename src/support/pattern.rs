@@ -2,6 +2,7 @@
 
 use quadrille_ir::Type;
 use quadrille_ir::source::Fact;
+use quadrille_syntax::builtin::Builtin;
 
 use super::slot::{Constant, Reader, Slot, conjure, never, not_constant, on_host};
 use crate::KernelValue;
@@ -77,7 +78,7 @@ pub trait ReadOtherUnit {
 impl<F: Fn() -> Option<T> + Copy, T> ReadOtherUnit for Slot<(F, Option<T>)> {
     fn read_unit(self) -> Reader {
         || match conjure::<F>().map(|get| get()) {
-            Some(None) => Fact::Builtin("None"),
+            Some(None) => Fact::Builtin(Builtin::None.name()),
             _ => Fact::HostOnly("a constant cannot hold a reference inside an `Option`".to_owned()),
         }
     }

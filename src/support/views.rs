@@ -46,22 +46,18 @@ macro_rules! views {
 views!(Array SharedArray);
 
 pub(super) mod companions {
-    use quadrille_macros::builtin_methods;
+    use quadrille_syntax::declare_builtin_methods;
 
-    use super::{Range, Rows, Slices};
+    use super::{Rows, Slices};
 
-    #[builtin_methods]
     pub trait RowMethods: Rows {
-        fn row(&self, index: usize) -> &Self::Row;
-        fn row_mut(&mut self, index: usize) -> &mut Self::Row;
+        declare_builtin_methods!(RowMethods);
     }
 
     impl<A: Rows> RowMethods for A {}
 
-    #[builtin_methods]
     pub trait SubRangeMethods: Slices {
-        fn slice(&self, range: Range<usize>) -> &Self;
-        fn slice_mut(&mut self, range: Range<usize>) -> &mut Self;
+        declare_builtin_methods!(SubRangeMethods);
     }
 
     impl<A: Slices> SubRangeMethods for A {}

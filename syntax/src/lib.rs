@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod builtin;
 mod pattern;
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,9 @@ pub struct Function {
     pub library: bool,
     /// Whether all the threads of a block must call it with the same arguments.
     pub uniform: bool,
+    /// Whether it applies the built-in method of the same name to each component of a vector, as `Vector::min` does. In
+    /// a parallel loop, `v = v.min(w)` is then a reduction of each component.
+    pub componentwise: bool,
     /// What its result refers to.
     pub referents: Referents,
     /// What the arguments of the closures that it takes refer to.

@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 use quadrille_syntax::{Call, Expr, ExprKind, Function, Passing, Pattern, Span};
 
+use super::builtin::builtin_of;
+use super::method::Subject;
 use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
 use crate::source::{Describe, Fact};
@@ -29,34 +31,26 @@ impl Lowerer<'_> {
         let callee = &caller.slots[call.callee.0 as usize];
         let receiver = match callee {
             Fact::Func(describe) => self.unit(*describe)?.function.receiver,
-            Fact::Method(..) => builtin_receiver(&call.name),
+            Fact::Method(ty, name) => return self.method_call(call, Subject { ty, name }, span),
             Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
             _ => None,
         };
-        if let (Fact::Method(..), "any" | "all", [receiver, _]) = (callee, call.name.as_str(), &call.args[..])
-            && self.is_captured(receiver)
-        {
-            return Err(self.iterator_has_no_position("that a closure captures"));
-        }
-        let args = match callee {
-            Fact::Method(..) => self.builtin_arguments(call, receiver)?,
-            _ => self.arguments(&call.args, receiver.filter(|_| call.method))?,
-        };
+        let args = self.arguments(&call.args, receiver.filter(|_| call.method), Self::pass)?;
         self.at(span);
+        if let Some(builtin) = builtin_of(callee) {
+            return self.builtin(builtin, &args);
+        }
         match callee {
             Fact::Func(describe) => {
+                // `call_func` checks the references among the arguments. A receiver that is passed by value is no
+                // longer a reference, but rustc may have dereferenced it all the same.
                 let unit = self.unit(*describe)?;
-                if let (true, Some(Some(referents))) =
-                    (call.method, unit.function.params.first().map(|own| &own.referents))
+                if call.method
+                    && let Some(referents) = unit.function.params.first().and_then(|own| own.referents.as_ref())
                 {
-                    self.check_referent(&Place::Value(args[0].clone()).auto_deref(), referents)?;
+                    self.check_referent(&args[0].referent(), referents)?;
                 }
                 self.call_func(*describe, args)
-            }
-            Fact::Builtin(name) => self.builtin(name, &args),
-            Fact::Method(subject, subject_name) => {
-                let result = self.method(&call.name, &args, subject, subject_name)?;
-                result.ok_or_else(|| self.refuse(format!("`{}` is not available in kernels", call.name)).into())
             }
             Fact::Constructor(ty, variant) => self.construct(ty, *variant, args),
             Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
@@ -64,28 +58,28 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The arguments of a built-in method. An iterator behind a reference stays there, for the method to refuse.
-    fn builtin_arguments(&mut self, call: &Call, receiver: Option<Passing>) -> Flow<Vec<Val>> {
-        let (Some((first, rest)), Some(Passing::Value), true) = (call.args.split_first(), receiver, call.method) else {
-            return self.arguments(&call.args, receiver.filter(|_| call.method));
-        };
-        let place = self.place(first)?;
-        let first = match place.clone().auto_deref() {
-            Place::Value(Val::Iter(_)) => self.read(&place)?,
-            referent => self.read(&referent)?,
-        };
-        Ok([vec![first], self.arguments(rest, None)?].concat())
-    }
-
-    /// Evaluates arguments in order. The first is adjusted to how a method takes its `receiver`.
-    pub(super) fn arguments(&mut self, args: &[Expr], receiver: Option<Passing>) -> Flow<Vec<Val>> {
+    /// Evaluates the arguments of a call in order. With a `receiver`, the first argument is evaluated as a place, and
+    /// `pass` turns that place into the value that the method takes.
+    pub(super) fn arguments(
+        &mut self,
+        args: &[Expr],
+        receiver: Option<Passing>,
+        pass: impl Fn(&mut Self, Place, Passing) -> Flow<Val>,
+    ) -> Flow<Vec<Val>> {
         let argument = |(k, arg): (usize, &Expr)| match (receiver.filter(|_| k == 0), &arg.kind) {
-            (Some(Passing::Value), _) => self.place(arg).and_then(|place| self.read(&place.auto_deref())),
-            (Some(passing), _) => self.place_for(arg, passing).map(Val::reference),
+            (Some(passing), _) => self.place_for(arg, passing).and_then(|place| pass(self, place, passing)),
             (None, ExprKind::Borrow(passing, operand)) => self.place_for(operand, *passing).map(Val::reference),
             (None, _) => self.value(arg),
         };
         args.iter().enumerate().map(argument).collect()
+    }
+
+    /// Returns what a method gets for a receiver in `place`: a copy of the value, or a reference to it.
+    pub(super) fn pass(&mut self, place: Place, passing: Passing) -> Flow<Val> {
+        match passing {
+            Passing::Value => self.read(&place.auto_deref()),
+            Passing::Shared | Passing::Mutable => Ok(Val::reference(place)),
+        }
     }
 
     /// Inlines a `#[func]` or a kernel at the current line.
@@ -158,15 +152,5 @@ impl Lowerer<'_> {
         let result = bound.and_then(|()| self.value(body));
         self.calls.pop();
         result
-    }
-}
-
-/// How a built-in method takes its receiver, unless it takes just what it is given.
-fn builtin_receiver(name: &str) -> Option<Passing> {
-    match name {
-        "swap" | "fill" | "copy_from_slice" | "iter_mut" | "as_mut" | "row_mut" | "slice_mut" => Some(Passing::Mutable),
-        "len" | "is_empty" | "shape" | "iter" | "as_ref" | "row" | "slice" => Some(Passing::Shared),
-        "into_iter" => None,
-        _ => Some(Passing::Value),
     }
 }

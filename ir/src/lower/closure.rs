@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use quadrille_syntax::builtin::Builtin;
 use quadrille_syntax::{Expr, ExprKind, Variable};
 
 use super::value::{Place, Val};
@@ -12,7 +13,7 @@ pub(super) enum Callable {
     /// One of a unit's closures, and the places of the variables that it uses.
     Closure(Rc<Unit>, usize, Vec<(Variable, Place)>),
     Func(Describe),
-    Builtin(&'static str),
+    Builtin(Builtin),
 }
 
 fn holds_closure(value: &Val) -> bool {
@@ -75,12 +76,12 @@ impl Lowerer<'_> {
 
     /// Calls a closure or a function, or one behind references, at the current line.
     pub(super) fn apply(&mut self, callee: &Val, args: Vec<Val>) -> Flow<Val> {
-        let Place::Value(Val::Callable(callable)) = Place::Value(callee.clone()).auto_deref() else {
+        let Place::Value(Val::Callable(callable)) = callee.referent() else {
             return Err(self.unsupported("calling this"));
         };
         match &*callable {
             Callable::Func(describe) => self.call_func(*describe, args),
-            Callable::Builtin(name) => self.builtin(name, &args),
+            Callable::Builtin(builtin) => self.builtin(*builtin, &args),
             Callable::Closure(unit, position, captures) => {
                 let closure = &unit.function.closures[*position];
                 let loc = self.b.loc;

@@ -1,103 +1,46 @@
-//! The built-ins that run a loop of their own: the methods of slices, and those that consume an iterator.
-
-use std::rc::Rc;
+//! Lowers the methods that run through an iterator, such as `sum`, `fold` and `any`. Each becomes a serial loop.
 
 use quadrille_syntax::Operator;
+use quadrille_syntax::builtin::IterConsumer;
 
 use super::iter::Iter;
 use super::memory::TAKEN_APART;
-use super::value::{Memory, Place, Val};
+use super::value::Val;
 use super::{Flow, Lowerer};
-use crate::{Pure, Rmw, Scalar, Type, Value};
+use crate::{Rmw, Scalar, Type, Value};
 
 impl Lowerer<'_> {
-    /// An array of type `ty`, from its items in order.
-    pub(super) fn generate(&mut self, ty: &Type, mut item: impl FnMut(&mut Self, Value) -> Flow<Val>) -> Flow<Val> {
-        let &Type::Array(ref item_ty, len) = ty else { return Err(self.unsupported("making this array")) };
-        if len > 0 && ty.scalar_count().max(len) <= TAKEN_APART {
-            let mut nth = |k: u64| {
-                let k = self.b.constant(k);
-                item(self, k)
-            };
-            return Ok(Val::Array((0..len).map(&mut nth).collect::<Flow<_>>()?, None));
+    /// Lowers a method that runs through `iter`, and returns its result. `args` are the arguments after the receiver.
+    /// `result` is the type of a sum or a product.
+    pub(super) fn consume(&mut self, method: IterConsumer, iter: &Iter, args: &[Val], result: &Type) -> Flow<Val> {
+        match method {
+            IterConsumer::ForEach => self.fold(iter, Val::unit(), |this, _, item| this.apply(&args[0], vec![item])),
+            IterConsumer::Fold => {
+                self.fold(iter, args[0].clone(), |this, so_far, item| this.apply(&args[1], vec![so_far, item]))
+            }
+            IterConsumer::Any => self.search(iter, &args[0], true).map(Val::from),
+            IterConsumer::All => self.search(iter, &args[0], false).map(|found| self.b.not(found).into()),
+            IterConsumer::Sum => self.total(method, Operator::Add, iter, result),
+            IterConsumer::Product => self.total(method, Operator::Mul, iter, result),
         }
-        let memory = self.allocate("array", ty)?;
-        let count = self.b.constant(len);
-        self.counted_loop(count, |this, k| {
-            item(this, k).and_then(|item| this.store(&memory.item(item_ty, &[k]), &item))
-        })?;
-        Ok(Val::Stored(Rc::new(Memory { frozen: true, ..memory })))
     }
 
-    /// A method of `[T]` or `[T; N]`, whose length is `len`.
-    pub(super) fn slice_method(&mut self, name: &str, args: &[Val], len: Value, result: &Type) -> Flow<Option<Val>> {
-        let array = &Place::Value(args[0].clone()).auto_deref();
-        let each = |this: &mut Self, value: &dyn Fn(&mut Self, Value) -> Flow<Val>| {
-            let write = |this: &mut Self, k| {
-                let value = value(this, k)?;
-                let place = this.item(array, k)?;
-                this.write(&place, &value)
-            };
-            this.counted_loop(len, write).map(|()| Val::unit())
+    /// Returns the sum of the items if `op` is `Add`, and otherwise their product.
+    fn total(&mut self, method: IterConsumer, op: Operator, iter: &Iter, result: &Type) -> Flow<Val> {
+        let &Type::Scalar(ty) = result else {
+            let error = self.refuse(format!("`{}` in a kernel gives only a number", method.name()));
+            return Err(error.help("use `fold`, or a loop").into());
         };
-        Ok(Some(match (name, &args[1..]) {
-            ("len", []) => len.into(),
-            ("is_empty", []) => self.b.with(Pure::Eq, len, 0).into(),
-            ("iter" | "iter_mut" | "into_iter", []) => Val::Iter(self.iterator(args[0].clone())?),
-            ("fill", [item]) => each(self, &|_, _| Ok(item.clone()))?,
-            ("copy_from_slice", [source]) => {
-                let source = Place::Value(source.clone()).auto_deref();
-                let other = self.first_extent(&source).ok_or_else(|| self.unsupported("copying this"))?;
-                let same = self.b.eq(len, other);
-                self.require(same, "the slices of `copy_from_slice` differ in length")?;
-                each(self, &|this, k| this.item(&source, k).and_then(|item| this.read(&item)))?
-            }
-            ("swap", [Val::Scalar(i), Val::Scalar(j)]) => {
-                let first = self.index(array, &[*i], "array")?;
-                let second = self.index(array, &[*j], "array")?;
-                self.swap(&first, &second)?
-            }
-            ("map", [function]) => self.generate(result, |this, k| {
-                let item = this.item(array, k).and_then(|item| this.read(&item))?;
-                this.apply(function, vec![item])
-            })?,
-            _ => return Ok(None),
-        }))
-    }
-
-    /// A method that runs through an iterator, and gives a `result`.
-    pub(super) fn consume(&mut self, name: &str, iter: &Iter, args: &[Val], result: &Type) -> Flow<Option<Val>> {
-        let item = |this: &mut Self, k| this.nth(iter, k);
-        Ok(Some(match (name, args, result) {
-            ("for_each", [function], _) => self.fold(iter, Val::unit(), |this, _, k| {
-                item(this, k).and_then(|item| this.apply(function, vec![item]))
-            })?,
-            ("fold", [initial, function], _) => self.fold(iter, initial.clone(), |this, so_far, k| {
-                item(this, k).and_then(|item| this.apply(function, vec![so_far, item]))
-            })?,
-            ("any", [test], _) => self.search(iter, test, true)?.into(),
-            ("all", [test], _) => self.search(iter, test, false).map(|found| self.b.not(found))?.into(),
-            ("sum" | "product", [], &Type::Scalar(ty)) => {
-                // `half` rounds only the total.
-                let wide = if ty == Scalar::F16 { Scalar::F32 } else { ty };
-                let (op, initial) = match name {
-                    "sum" => (Operator::Add, self.b.constant(Rmw::Add.identity(wide))),
-                    _ => (Operator::Mul, self.b.int(wide, 1)),
-                };
-                let total = self.fold(iter, initial.into(), |this, so_far, k| {
-                    let so_far = this.scalar(so_far)?;
-                    let item = item(this, k).and_then(|item| this.scalar(item))?;
-                    let item = this.b.cast(item, wide);
-                    this.arithmetic(op, so_far, item).map(Val::from)
-                })?;
-                self.scalar(total).map(|total| self.b.cast(total, ty).into())?
-            }
-            ("sum" | "product", ..) => {
-                let error = self.refuse(format!("`{name}` in a kernel gives only a number"));
-                return Err(error.help("use `fold`, or a loop").into());
-            }
-            _ => return Ok(None),
-        }))
+        // The crate `half` accumulates in `f32`, and rounds only the total.
+        let wide = if ty == Scalar::F16 { Scalar::F32 } else { ty };
+        let initial = if op == Operator::Add { self.b.constant(Rmw::Add.identity(wide)) } else { self.b.int(wide, 1) };
+        let total = self.fold(iter, initial.into(), |this, so_far, item| {
+            let so_far = this.scalar(so_far)?;
+            let item = this.scalar(item)?;
+            let item = this.b.cast(item, wide);
+            this.arithmetic(op, so_far, item).map(Val::from)
+        })?;
+        self.scalar(total).map(|total| self.b.cast(total, ty).into())
     }
 
     /// Whether `test` gives `wanted` for any item. It is not applied to the items after the first such.
@@ -134,10 +77,13 @@ impl Lowerer<'_> {
         self.read(&found).and_then(|found| self.scalar(found))
     }
 
-    fn fold(&mut self, iter: &Iter, initial: Val, step: impl FnOnce(&mut Self, Val, Value) -> Flow<Val>) -> Flow<Val> {
+    /// Emits a loop in which `step` gets the value so far and the next item, and returns the last value.
+    fn fold(&mut self, iter: &Iter, initial: Val, step: impl FnOnce(&mut Self, Val, Val) -> Flow<Val>) -> Flow<Val> {
         let so_far = self.mutable("accumulator", initial)?;
         self.counted_loop(iter.count, |this, k| {
-            let next = this.read(&so_far).and_then(|old| step(this, old, k))?;
+            let old = this.read(&so_far)?;
+            let item = this.nth(iter, k)?;
+            let next = step(this, old, item)?;
             this.write(&so_far, &next)
         })?;
         self.read(&so_far)

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use quadrille_syntax::builtin::Builtin;
 use quadrille_syntax::{Expr, ExprKind, Number, Slot, Variable};
 
+use super::builtin::builtin_of;
 use super::closure::Callable;
 use super::value::{Place, Val};
 use super::{Flow, Lowerer};
@@ -53,7 +55,7 @@ impl Lowerer<'_> {
             ExprKind::Apply(callee, args) => {
                 // A call changes the state of a closure where it is, and does not copy it.
                 let callee = Val::reference(self.place(callee)?);
-                let args = self.arguments(args, None)?;
+                let args = self.arguments(args, None, Self::pass)?;
                 self.at(expr.span);
                 let referents = self.current_unit().function.referents_in_bounds.as_deref();
                 args.iter().try_for_each(|arg| self.check_referents(arg, referents))?;
@@ -162,11 +164,12 @@ impl Lowerer<'_> {
         Ok(match &self.current_unit().clone().slots[slot.0 as usize] {
             Fact::Constant(ty, scalars) => self.constant(ty, scalars),
             Fact::Borrowed(ty, scalars) => Val::reference(Place::Value(self.constant(ty, scalars))),
-            Fact::Builtin("None") => self.option(false, Val::Absent),
-            Fact::Builtin(name) => Val::Callable(Rc::new(Callable::Builtin(name))),
             Fact::Func(describe) => Val::Callable(Rc::new(Callable::Func(*describe))),
             Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
-            _ => return Err(self.unsupported("this constant")),
+            other => match builtin_of(other).ok_or_else(|| self.unsupported("this constant"))? {
+                Builtin::None => self.option(false, Val::Absent),
+                function => Val::Callable(Rc::new(Callable::Builtin(function))),
+            },
         })
     }
 }

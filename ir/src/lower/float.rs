@@ -1,8 +1,11 @@
-//! The methods of floats, from operations that give the same bits on every device.
+//! Lowers the built-in methods of floats, and the `%` of floats.
+//!
+//! Everything here is built from operations that IEEE 754 defines exactly, so every device gives the same bits.
 
 use half::f16;
+use quadrille_syntax::builtin::{FloatMethod, FloatOperation};
 
-use super::Lowerer;
+use super::{Flow, Lowerer};
 use crate::builder::Builder;
 use crate::{Const, Pure, Rmw, Scalar, Value};
 
@@ -23,7 +26,28 @@ impl Lowerer<'_> {
         self.b.select(equal, a, extreme)
     }
 
-    pub(super) fn float_method(&mut self, name: &str, args: &[Value]) -> Option<Value> {
+    /// Lowers a method of floats that is one operation of the IR, and returns its result.
+    pub(super) fn float_operation(&mut self, method: FloatOperation, args: &[Value]) -> Value {
+        use FloatOperation as M;
+        let op = match method {
+            M::Abs => Pure::Abs,
+            M::Floor => Pure::Floor,
+            M::Ceil => Pure::Ceil,
+            M::Trunc => Pure::Trunc,
+            M::RoundTiesEven => Pure::RoundEven,
+            M::CopySign => Pure::CopySign,
+            M::MulAdd => Pure::MulAdd,
+            M::ToBits => Pure::Bitcast(self.b.ty(args[0]).unsigned()),
+            M::FromF32 | M::FromF32Const => Pure::Cast(Scalar::F16),
+            M::ToF32 | M::ToF32Const => Pure::Cast(Scalar::F32),
+            M::ToF64Const => Pure::Cast(Scalar::F64),
+        };
+        self.b.pure(op, args)
+    }
+
+    /// Lowers any other method of floats, and returns its result. The receiver is `args[0]`.
+    pub(super) fn float_method(&mut self, method: FloatMethod, args: &[Value]) -> Flow<Value> {
+        use FloatMethod as M;
         let x = args[0];
         let ty = self.b.ty(args[0]);
         let zero = self.b.int(ty, 0);
@@ -33,33 +57,15 @@ impl Lowerer<'_> {
             Scalar::F16 => self.b.constant(f16::MIN_POSITIVE),
             _ => self.float(x, f32::MIN_POSITIVE, f64::MIN_POSITIVE),
         };
-        let direct = match name {
-            "abs" => Some(Pure::Abs),
-            "floor" => Some(Pure::Floor),
-            "ceil" => Some(Pure::Ceil),
-            "trunc" => Some(Pure::Trunc),
-            "round_ties_even" => Some(Pure::RoundEven),
-            "copysign" => Some(Pure::CopySign),
-            "mul_add" => Some(Pure::MulAdd),
-            "to_bits" => Some(Pure::Bitcast(ty.unsigned())),
-            "from_f32" | "from_f32_const" => Some(Pure::Cast(Scalar::F16)),
-            "to_f32" | "to_f32_const" => Some(Pure::Cast(Scalar::F32)),
-            "to_f64_const" => Some(Pure::Cast(Scalar::F64)),
-            "div_euclid" | "rem_euclid" if ty == Scalar::F16 => return None,
-            _ => None,
-        };
-        if let Some(op) = direct {
-            return Some(self.b.pure(op, args));
-        }
         let size = self.b.pure(Pure::Abs, &[x]);
-        Some(match (name, args) {
-            ("sqrt", _) => self.relaxed(Pure::Sqrt, args),
-            ("recip", _) => self.relaxed(Pure::Div, &[one, x]),
-            ("fract", _) => {
+        Ok(match method {
+            M::Sqrt => self.relaxed(Pure::Sqrt, args),
+            M::Recip => self.relaxed(Pure::Div, &[one, x]),
+            M::Fract => {
                 let whole = self.b.pure(Pure::Trunc, &[x]);
                 self.b.sub(x, whole)
             }
-            ("round", _) => {
+            M::Round => {
                 let whole = self.b.pure(Pure::Trunc, &[size]);
                 let half = self.float(x, 0.5, 0.5);
                 let fraction = self.b.sub(size, whole);
@@ -68,26 +74,27 @@ impl Lowerer<'_> {
                 let rounded = self.b.select(up, next, whole);
                 self.b.pure(Pure::CopySign, &[rounded, x])
             }
-            ("signum", _) => {
+            M::Signum => {
                 let nan = self.b.ne(x, x);
                 let sign = self.b.pure(Pure::CopySign, &[one, x]);
                 self.b.select(nan, x, sign)
             }
-            ("to_degrees", _) => {
+            M::ToDegrees => {
                 let factor = self.float(x, 1f32.to_degrees(), 1f64.to_degrees());
                 self.b.mul(x, factor)
             }
-            ("to_radians", _) => {
+            M::ToRadians => {
                 let factor = self.float(x, 1f32.to_radians(), 1f64.to_radians());
                 self.b.mul(x, factor)
             }
-            ("next_up", _) => self.next_up(x),
-            ("next_down", _) => {
+            M::NextUp => self.next_up(x),
+            M::NextDown => {
                 let opposite = self.b.pure(Pure::Neg, &[x]);
                 let next = self.next_up(opposite);
                 self.b.pure(Pure::Neg, &[next])
             }
-            ("midpoint", &[_, y]) => {
+            M::Midpoint => {
+                let y = args[1];
                 // Halving first would round a denormal, and adding first can overflow.
                 let half = self.float(x, 0.5, 0.5);
                 let sum = self.b.add(x, y);
@@ -98,32 +105,35 @@ impl Lowerer<'_> {
                 let finite = self.b.lt(size, infinity);
                 self.b.select(finite, small, large)
             }
-            ("is_nan", _) => self.b.ne(x, x),
-            ("is_finite", _) => self.b.lt(size, infinity),
-            ("is_infinite", _) => self.b.eq(size, infinity),
-            ("is_normal", _) => {
+            M::IsNan => self.b.ne(x, x),
+            M::IsFinite => self.b.lt(size, infinity),
+            M::IsInfinite => self.b.eq(size, infinity),
+            M::IsNormal => {
                 let above = self.b.le(least_normal, size);
                 let below = self.b.lt(size, infinity);
                 self.b.and(above, below)
             }
-            ("is_subnormal", _) => {
+            M::IsSubnormal => {
                 let above = self.b.lt(zero, size);
                 let below = self.b.lt(size, least_normal);
                 self.b.and(above, below)
             }
-            ("is_sign_negative" | "is_sign_positive", _) => {
+            M::IsSignNegative | M::IsSignPositive => {
                 let bits = self.b.pure(Pure::Bitcast(ty.signed()), &[x]);
                 let negative = self.b.with(Pure::Lt, bits, 0);
-                if name == "is_sign_negative" { negative } else { self.b.not(negative) }
+                if method == M::IsSignNegative { negative } else { self.b.not(negative) }
             }
-            ("rem_euclid", &[_, y]) => {
+            M::DivEuclid | M::RemEuclid if ty == Scalar::F16 => return Err(self.unavailable(method.name())),
+            M::RemEuclid => {
+                let y = args[1];
                 let rest = self.float_remainder(x, y);
                 let period = self.b.pure(Pure::Abs, &[y]);
                 let negative = self.b.lt(rest, zero);
                 let raised = self.b.add(rest, period);
                 self.b.select(negative, raised, rest)
             }
-            ("div_euclid", &[_, y]) => {
+            M::DivEuclid => {
+                let y = args[1];
                 let ratio = self.b.div(x, y);
                 let rest = self.float_remainder(x, y);
                 let quotient = self.b.pure(Pure::Trunc, &[ratio]);
@@ -132,7 +142,6 @@ impl Lowerer<'_> {
                 let moved = self.b.sub(quotient, step);
                 self.b.select(negative, moved, quotient)
             }
-            _ => return None,
         })
     }
 

@@ -1,6 +1,10 @@
-//! The methods of integers, as they behave in release builds.
+//! Lowers the built-in methods of integers.
+//!
+//! Each behaves as std's does in a release build. Where a debug build would panic on overflow, only the checking device
+//! reports a fault.
 
 use quadrille_syntax::Operator;
+use quadrille_syntax::builtin::IntMethod;
 
 use super::value::Val;
 use super::{Flow, Lowerer};
@@ -8,25 +12,105 @@ use crate::builder::Builder;
 use crate::{Pure, Scalar, Value};
 
 impl Lowerer<'_> {
-    pub(super) fn int_method(&mut self, name: &str, args: &[Value]) -> Flow<Option<Val>> {
-        let op = match name.split_once('_').map(|(_, op)| op) {
-            Some("add") => Some(Pure::Add),
-            Some("sub") => Some(Pure::Sub),
-            Some("mul") => Some(Pure::Mul),
-            _ => None,
-        };
-        let result = match (args, op) {
-            (&[a, b], Some(op)) if name.starts_with("overflowing_") => {
-                let (result, overflowed) = self.b.overflowing(op, a, b);
-                return Ok(Some(Val::tuple([result.into(), overflowed.into()])));
+    /// Lowers a method of integers, and returns its result. The receiver is `args[0]`.
+    pub(super) fn int_method(&mut self, method: IntMethod, args: &[Value]) -> Flow<Val> {
+        use IntMethod as M;
+        let a = args[0];
+        let ty = self.b.ty(a);
+        // `b` is the second operand of the methods that have one, and `same` is `b` in the type of `a`.
+        let b = args.get(1).copied().unwrap_or(a);
+        let same = self.b.cast(b, ty);
+        Ok(Val::from(match method {
+            M::WrappingAdd | M::WrappingAddSigned | M::WrappingAddUnsigned => self.b.add(a, same),
+            M::WrappingSub | M::WrappingSubSigned | M::WrappingSubUnsigned => self.b.sub(a, same),
+            M::WrappingMul => self.b.mul(a, b),
+            M::WrappingDiv => self.check_divisor(Pure::Div, b).map(|()| self.b.div(a, b))?,
+            M::WrappingRem => self.check_divisor(Pure::Rem, b).map(|()| self.b.rem(a, b))?,
+            M::WrappingNeg => self.b.pure(Pure::Neg, &[a]),
+            M::WrappingShl => self.b.pure(Pure::Shl, &[a, same]),
+            M::WrappingShr => self.b.pure(Pure::Shr, &[a, same]),
+            M::OverflowingAdd => return Ok(self.overflowing(Pure::Add, a, b)),
+            M::OverflowingSub => return Ok(self.overflowing(Pure::Sub, a, b)),
+            M::OverflowingMul => return Ok(self.overflowing(Pure::Mul, a, b)),
+            M::SaturatingAdd => self.saturating(Pure::Add, a, b),
+            M::SaturatingSub => self.saturating(Pure::Sub, a, b),
+            M::SaturatingMul => self.saturating(Pure::Mul, a, b),
+            M::SaturatingNeg | M::SaturatingAbs => {
+                let negatable = self.b.with(Pure::Max, a, ty.min_value() + 1);
+                if method == M::SaturatingAbs {
+                    self.magnitude(negatable)
+                } else {
+                    self.b.pure(Pure::Neg, &[negatable])
+                }
             }
-            (&[a, b], Some(op)) if name.starts_with("saturating_") => Some(self.saturating(op, a, b)),
-            (&[a, b], Some(op)) => Some(self.b.pure(op, &[a, b])),
-            (&[a, b], None) => self.int_binary(name, a, b)?,
-            (&[a], _) => self.int_unary(name, a)?,
-            _ => None,
-        };
-        Ok(result.map(Val::from))
+
+            // The operator is lowered first only for its checks.
+            M::DivEuclid => self.arithmetic(Operator::Div, a, b).map(|_| self.euclid(Pure::Div, a, b))?,
+            M::RemEuclid => self.arithmetic(Operator::Rem, a, b).map(|_| self.euclid(Pure::Rem, a, b))?,
+            M::WrappingDivEuclid => self.check_divisor(Pure::Div, b).map(|()| self.euclid(Pure::Div, a, b))?,
+            M::WrappingRemEuclid => self.check_divisor(Pure::Rem, b).map(|()| self.euclid(Pure::Rem, a, b))?,
+            M::DivCeil => self.check_divisor(Pure::Div, b).map(|()| self.b.div_ceil(a, b))?,
+            M::NextMultipleOf => {
+                self.check_divisor(Pure::Rem, b)?;
+                let quotient = self.b.div_ceil(a, b);
+                self.arithmetic(Operator::Mul, quotient, b)?
+            }
+            M::IsMultipleOf => {
+                let by_zero = self.b.with(Pure::Eq, b, 0);
+                let rest = self.b.rem(a, b);
+                let rest = self.b.select(by_zero, a, rest);
+                self.b.with(Pure::Eq, rest, 0)
+            }
+            M::Midpoint => self.int_midpoint(a, b),
+
+            M::Abs => self.negate(a).map(|_| self.magnitude(a))?,
+            M::WrappingAbs => self.magnitude(a),
+            M::UnsignedAbs => {
+                let size = self.magnitude(a);
+                self.b.cast(size, ty.unsigned())
+            }
+            M::AbsDiff => {
+                let high = self.b.max(a, b);
+                let low = self.b.min(a, b);
+                let difference = self.b.sub(high, low);
+                self.b.cast(difference, ty.unsigned())
+            }
+            M::Signum => {
+                let capped = self.b.with(Pure::Min, a, 1);
+                self.b.with(Pure::Max, capped, -1)
+            }
+            M::IsNegative => self.is_negative(a),
+            M::IsPositive => self.is_positive(a),
+            M::CastSigned => self.b.cast(a, ty.signed()),
+            M::CastUnsigned => self.b.cast(a, ty.unsigned()),
+
+            M::WrappingPow => self.power(a, b).0,
+            M::Pow => {
+                let (power, overflowed) = self.power(a, b);
+                self.forbid_overflow(overflowed, "attempt to raise to a power with overflow").map(|()| power)?
+            }
+            M::Isqrt => self.isqrt(a)?,
+            M::Ilog2 => self.ilog2(a)?,
+            M::Ilog10 => self.ilog10(a)?,
+            M::IsPowerOfTwo => {
+                let ones = self.b.pure(Pure::CountOnes, &[a]);
+                self.b.with(Pure::Eq, ones, 1)
+            }
+            M::NextPowerOfTwo => self.next_power_of_two(a)?,
+
+            M::CountOnes | M::CountZeros => self.count_bits(Pure::CountOnes, a, method == M::CountZeros),
+            M::LeadingZeros | M::LeadingOnes => self.count_bits(Pure::LeadingZeros, a, method == M::LeadingOnes),
+            M::TrailingZeros | M::TrailingOnes => self.count_bits(Pure::TrailingZeros, a, method == M::TrailingOnes),
+            M::RotateLeft | M::RotateRight => self.rotate(a, b, method == M::RotateLeft),
+            M::ReverseBits => self.b.pure(Pure::ReverseBits, &[a]),
+            M::SwapBytes => self.swap_bytes(a),
+        }))
+    }
+
+    fn is_positive(&mut self, a: Value) -> Value {
+        let ty = self.b.ty(a);
+        let zero = self.b.int(ty, 0);
+        self.b.lt(zero, a)
     }
 
     fn is_negative(&mut self, a: Value) -> Value {
@@ -45,79 +129,61 @@ impl Lowerer<'_> {
         self.b.cast(count, Scalar::U32)
     }
 
-    fn int_unary(&mut self, name: &str, a: Value) -> Flow<Option<Value>> {
+    fn rotate(&mut self, a: Value, amount: Value, leftwards: bool) -> Value {
         let ty = self.b.ty(a);
-        Ok(Some(match name {
-            "abs" => self.negate(a).map(|_| self.magnitude(a))?,
-            "wrapping_abs" => self.magnitude(a),
-            "unsigned_abs" => {
-                let size = self.magnitude(a);
-                self.b.cast(size, ty.unsigned())
-            }
-            "wrapping_neg" => self.b.pure(Pure::Neg, &[a]),
-            "signum" => {
-                let capped = self.b.with(Pure::Min, a, 1);
-                self.b.with(Pure::Max, capped, -1)
-            }
-            "is_negative" => self.is_negative(a),
-            "is_positive" => {
-                let zero = self.b.int(ty, 0);
-                self.b.lt(zero, a)
-            }
-            "cast_signed" => self.b.cast(a, ty.signed()),
-            "cast_unsigned" => self.b.cast(a, ty.unsigned()),
-            "count_ones" | "count_zeros" => self.count_bits(Pure::CountOnes, a, name == "count_zeros"),
-            "leading_zeros" | "leading_ones" => self.count_bits(Pure::LeadingZeros, a, name == "leading_ones"),
-            "trailing_zeros" | "trailing_ones" => self.count_bits(Pure::TrailingZeros, a, name == "trailing_ones"),
-            "reverse_bits" => self.b.pure(Pure::ReverseBits, &[a]),
-            "swap_bytes" => (0..ty.bytes()).fold(self.b.int(ty, 0), |swapped, k| {
-                let shifted = self.b.with(Pure::Shr, a, 8 * k);
-                let byte = self.b.with(Pure::And, shifted, 0xFF);
-                let moved = self.b.with(Pure::Shl, byte, 8 * (ty.bytes() - 1 - k));
-                self.b.or(swapped, moved)
-            }),
-            "is_power_of_two" => {
-                let ones = self.b.pure(Pure::CountOnes, &[a]);
-                self.b.with(Pure::Eq, ones, 1)
-            }
-            "next_power_of_two" => {
-                let below = self.b.with(Pure::Sub, a, 1);
-                let all = self.b.int(ty, -1);
-                let one = self.b.int(ty, 1);
-                let zeros = self.b.pure(Pure::LeadingZeros, &[below]);
-                let mask = self.b.pure(Pure::Shr, &[all, zeros]);
-                let small = self.b.le(a, one);
-                let power = self.b.add(mask, one);
-                let power = self.b.select(small, one, power);
-                let wrapped = self.b.with(Pure::Eq, power, 0);
-                self.forbid_overflow(wrapped, "attempt to find the next power of two with overflow")?;
-                power
-            }
-            "ilog2" => {
-                let zero = self.b.int(ty, 0);
-                let positive = self.b.lt(zero, a);
-                self.require(positive, "the argument of `ilog2` is not positive")?;
-                let top = self.b.int(Scalar::U32, (ty.bits() - 1).into());
-                let zeros = self.count_bits(Pure::LeadingZeros, a, false);
-                self.b.sub(top, zeros)
-            }
-            "ilog10" => {
-                let zero = self.b.int(ty, 0);
-                let positive = self.b.lt(zero, a);
-                self.require(positive, "the argument of `ilog10` is not positive")?;
-                (1..=ty.max_value().ilog10()).fold(self.b.int(Scalar::U32, 0), |digits, power| {
-                    let power = self.b.int(ty, 10i128.pow(power));
-                    let reached = self.b.le(power, a);
-                    let reached = self.b.cast(reached, Scalar::U32);
-                    self.b.add(digits, reached)
-                })
-            }
-            "saturating_neg" | "saturating_abs" => {
-                let negatable = self.b.with(Pure::Max, a, ty.min_value() + 1);
-                if name == "saturating_abs" { self.magnitude(negatable) } else { self.b.pure(Pure::Neg, &[negatable]) }
-            }
-            "isqrt" => self.isqrt(a)?,
-            _ => return Ok(None),
+        let bits = self.b.cast(a, ty.unsigned());
+        let by = self.b.cast(amount, ty.unsigned());
+        let back = self.b.pure(Pure::Neg, &[by]);
+        let high = self.b.pure(Pure::Shl, &[bits, if leftwards { by } else { back }]);
+        let low = self.b.pure(Pure::Shr, &[bits, if leftwards { back } else { by }]);
+        let rotated = self.b.or(high, low);
+        self.b.cast(rotated, ty)
+    }
+
+    fn swap_bytes(&mut self, a: Value) -> Value {
+        let ty = self.b.ty(a);
+        (0..ty.bytes()).fold(self.b.int(ty, 0), |swapped, k| {
+            let shifted = self.b.with(Pure::Shr, a, 8 * k);
+            let byte = self.b.with(Pure::And, shifted, 0xFF);
+            let moved = self.b.with(Pure::Shl, byte, 8 * (ty.bytes() - 1 - k));
+            self.b.or(swapped, moved)
+        })
+    }
+
+    fn next_power_of_two(&mut self, a: Value) -> Flow<Value> {
+        let ty = self.b.ty(a);
+        let below = self.b.with(Pure::Sub, a, 1);
+        let all = self.b.int(ty, -1);
+        let one = self.b.int(ty, 1);
+        let zeros = self.b.pure(Pure::LeadingZeros, &[below]);
+        let mask = self.b.pure(Pure::Shr, &[all, zeros]);
+        let small = self.b.le(a, one);
+        let power = self.b.add(mask, one);
+        let power = self.b.select(small, one, power);
+        let wrapped = self.b.with(Pure::Eq, power, 0);
+        self.forbid_overflow(wrapped, "attempt to find the next power of two with overflow")?;
+        Ok(power)
+    }
+
+    fn ilog2(&mut self, a: Value) -> Flow<Value> {
+        let ty = self.b.ty(a);
+        let positive = self.is_positive(a);
+        self.require(positive, "the argument of `ilog2` is not positive")?;
+        let top = self.b.int(Scalar::U32, (ty.bits() - 1).into());
+        let zeros = self.count_bits(Pure::LeadingZeros, a, false);
+        Ok(self.b.sub(top, zeros))
+    }
+
+    /// Returns the logarithm by counting the powers of ten that `a` has reached.
+    fn ilog10(&mut self, a: Value) -> Flow<Value> {
+        let ty = self.b.ty(a);
+        let positive = self.is_positive(a);
+        self.require(positive, "the argument of `ilog10` is not positive")?;
+        Ok((1..=ty.max_value().ilog10()).fold(self.b.int(Scalar::U32, 0), |digits, power| {
+            let power = self.b.int(ty, 10i128.pow(power));
+            let reached = self.b.le(power, a);
+            let reached = self.b.cast(reached, Scalar::U32);
+            self.b.add(digits, reached)
         }))
     }
 
@@ -139,76 +205,24 @@ impl Lowerer<'_> {
         Ok(self.b.cast(root, ty))
     }
 
-    fn int_binary(&mut self, name: &str, a: Value, b: Value) -> Flow<Option<Value>> {
+    /// Returns `(a + b) / 2` rounded towards zero, without overflow.
+    fn int_midpoint(&mut self, a: Value, b: Value) -> Value {
         let ty = self.b.ty(a);
-        let same = self.b.cast(b, ty);
-        Ok(Some(match name {
-            "wrapping_add_signed" | "wrapping_add_unsigned" => self.b.add(a, same),
-            "wrapping_sub_signed" | "wrapping_sub_unsigned" => self.b.sub(a, same),
-            "wrapping_shl" => self.b.pure(Pure::Shl, &[a, same]),
-            "wrapping_shr" => self.b.pure(Pure::Shr, &[a, same]),
-            "wrapping_div" | "wrapping_rem" => {
-                let op = if name == "wrapping_div" { Pure::Div } else { Pure::Rem };
-                self.check_divisor(op, b)?;
-                self.b.pure(op, &[a, b])
-            }
-            "div_euclid" | "rem_euclid" | "wrapping_div_euclid" | "wrapping_rem_euclid" => self.euclid(name, a, b)?,
-            "wrapping_pow" => self.power(a, b).0,
-            "pow" => {
-                let (power, overflowed) = self.power(a, b);
-                self.forbid_overflow(overflowed, "attempt to raise to a power with overflow").map(|()| power)?
-            }
-            "rotate_left" | "rotate_right" => {
-                let bits = self.b.cast(a, ty.unsigned());
-                let by = self.b.cast(b, ty.unsigned());
-                let back = self.b.pure(Pure::Neg, &[by]);
-                let (left, right) = if name == "rotate_left" { (by, back) } else { (back, by) };
-                let high = self.b.pure(Pure::Shl, &[bits, left]);
-                let low = self.b.pure(Pure::Shr, &[bits, right]);
-                let rotated = self.b.or(high, low);
-                self.b.cast(rotated, ty)
-            }
-            "abs_diff" => {
-                let high = self.b.max(a, b);
-                let low = self.b.min(a, b);
-                let difference = self.b.sub(high, low);
-                self.b.cast(difference, ty.unsigned())
-            }
-            "div_ceil" | "next_multiple_of" => {
-                self.check_divisor(if name == "div_ceil" { Pure::Div } else { Pure::Rem }, b)?;
-                let quotient = self.b.div_ceil(a, b);
-                if name == "div_ceil" { quotient } else { self.arithmetic(Operator::Mul, quotient, b)? }
-            }
-            "is_multiple_of" => {
-                let by_zero = self.b.with(Pure::Eq, b, 0);
-                let rest = self.b.rem(a, b);
-                let rest = self.b.select(by_zero, a, rest);
-                self.b.with(Pure::Eq, rest, 0)
-            }
-            "midpoint" => {
-                let common = self.b.and(a, b);
-                let differing = self.b.xor(a, b);
-                let half = self.b.with(Pure::Shr, differing, 1);
-                let floor = self.b.add(common, half);
-                let negative = self.is_negative(floor);
-                let negative = self.b.cast(negative, ty);
-                let towards_zero = self.b.and(negative, differing);
-                self.b.add(floor, towards_zero)
-            }
-            _ => return Ok(None),
-        }))
+        let common = self.b.and(a, b);
+        let differing = self.b.xor(a, b);
+        let half = self.b.with(Pure::Shr, differing, 1);
+        let floor = self.b.add(common, half);
+        let negative = self.is_negative(floor);
+        let negative = self.b.cast(negative, ty);
+        let towards_zero = self.b.and(negative, differing);
+        self.b.add(floor, towards_zero)
     }
 
-    fn euclid(&mut self, name: &str, a: Value, b: Value) -> Flow<Value> {
-        let divides = name.contains("div");
-        if name.starts_with("wrapping") {
-            self.check_divisor(if divides { Pure::Div } else { Pure::Rem }, b)?;
-        } else {
-            self.arithmetic(if divides { Operator::Div } else { Operator::Rem }, a, b)?;
-        }
+    /// Returns the Euclidean quotient if `op` is `Div`, and otherwise the Euclidean remainder. The caller checks `b`.
+    fn euclid(&mut self, op: Pure, a: Value, b: Value) -> Value {
         let quotient = self.b.div(a, b);
         let rest = self.b.rem(a, b);
-        let (exact, adjusted) = if divides {
+        let (exact, adjusted) = if op == Pure::Div {
             let up = self.b.with(Pure::Add, quotient, 1);
             let down = self.b.with(Pure::Sub, quotient, 1);
             let negative = self.is_negative(b);
@@ -218,7 +232,7 @@ impl Lowerer<'_> {
             (rest, self.b.add(rest, period))
         };
         let negative = self.is_negative(rest);
-        Ok(self.b.select(negative, adjusted, exact))
+        self.b.select(negative, adjusted, exact)
     }
 
     /// The wrapped power, by squaring, and whether it wrapped. A constant exponent needs no loop.
@@ -248,6 +262,12 @@ impl Lowerer<'_> {
             state = self.b.repeat_while(&state, |b, state| b.with(Pure::Ne, state[2], 0), step);
         }
         (state[0], state[3])
+    }
+
+    /// Returns the tuple of the wrapped result and whether it wrapped.
+    fn overflowing(&mut self, op: Pure, a: Value, b: Value) -> Val {
+        let (result, overflowed) = self.b.overflowing(op, a, b);
+        Val::tuple([result.into(), overflowed.into()])
     }
 
     fn saturating(&mut self, op: Pure, a: Value, b: Value) -> Value {

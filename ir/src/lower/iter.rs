@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use quadrille_syntax::builtin::{IterAdapter, RangeMethod};
+
 use super::value::{Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::{Pure, Scalar, Stmt, Value, limits};
@@ -135,51 +137,64 @@ impl Lowerer<'_> {
         Ok(Rc::new(self.counted(Items::Array(place, by_reference), count)))
     }
 
-    pub(super) fn iter_method(&mut self, name: &str, iter: &Rc<Iter>, args: &[Val]) -> Flow<Option<Val>> {
-        let mut adapted = (**iter).clone();
-        match (name, args, &iter.items) {
-            ("into_iter" | "clone", [], _) => {}
-            ("rev", [], _) => {
+    /// Lowers a method that makes another iterator from `iter`. `args` are the arguments after the receiver.
+    pub(super) fn adapt(&mut self, method: IterAdapter, iter: &Rc<Iter>, args: &[Val]) -> Flow<Val> {
+        let adapted = match method {
+            IterAdapter::IntoIter => (**iter).clone(),
+            IterAdapter::Rev => {
                 let span = self.b.mul(iter.last, iter.step);
-                (adapted.first, adapted.step) = (self.b.add(iter.first, span), self.b.pure(Pure::Neg, &[iter.step]));
+                let first = self.b.add(iter.first, span);
+                let step = self.b.pure(Pure::Neg, &[iter.step]);
+                Iter { first, step, ..(**iter).clone() }
             }
-            ("copied" | "cloned", [], _) => adapted = self.counted(Items::Copied(iter.clone()), iter.count),
-            ("map", [function], _) => adapted = self.counted(Items::Map(iter.clone(), function.clone()), iter.count),
-            ("step_by", ..) if iter.calls() => {
-                let error = self.refuse("`step_by` after `map` is not supported in a kernel");
-                return Err(error.help("put it before `map`").into());
-            }
-            ("step_by", [step], _) => {
-                let step = self.scalar(step.clone())?;
-                let moves = self.b.with(Pure::Ne, step, 0);
-                self.require(moves, "the step of `step_by` is zero")?;
-                if self.b.as_bits(step) != Some(1) {
-                    // What has not wrapped can be seen to be small, and divided in 32 bits.
-                    let last = self.b.select(iter.nonempty, iter.last, self.b.zero);
-                    (adapted.last, adapted.step) = (self.b.div(last, step), self.b.mul(iter.step, step));
-                    let may_overflow = matches!(iter.items, Items::Range(.., true)) && self.b.as_const(step).is_none();
-                    let last =
-                        if may_overflow { self.b.with(Pure::Min, adapted.last, u64::MAX - 1) } else { adapted.last };
-                    let count = self.b.with(Pure::Add, last, 1);
-                    let zero = self.b.zero;
-                    adapted.count = self.b.select(iter.nonempty, count, zero);
-                }
-            }
-            ("enumerate", [], _) => adapted = self.counted(Items::Enumerate(iter.clone()), iter.count),
-            ("zip", [other], _) => {
-                let other = self.iterator(other.clone())?;
+            IterAdapter::StepBy => self.step_by(iter, &args[0])?,
+            IterAdapter::Copied | IterAdapter::Cloned => self.counted(Items::Copied(iter.clone()), iter.count),
+            IterAdapter::Map => self.counted(Items::Map(iter.clone(), args[0].clone()), iter.count),
+            IterAdapter::Enumerate => self.counted(Items::Enumerate(iter.clone()), iter.count),
+            IterAdapter::Zip => {
+                let other = self.iterator(args[0].clone())?;
                 let count = self.b.min(iter.count, other.count);
-                adapted = self.counted(Items::Zip(iter.clone(), other), count);
+                self.counted(Items::Zip(iter.clone(), other), count)
             }
-            ("contains", [value], &Items::Range(start, end, inclusive)) => {
-                let value = self.scalar(value.clone())?;
+        };
+        Ok(Val::Iter(Rc::new(adapted)))
+    }
+
+    fn step_by(&mut self, iter: &Iter, stride: &Val) -> Flow<Iter> {
+        if iter.calls() {
+            let error = self.refuse("`step_by` after `map` is not supported in a kernel");
+            return Err(error.help("put it before `map`").into());
+        }
+        let stride = self.scalar(stride.clone())?;
+        let moves = self.b.with(Pure::Ne, stride, 0);
+        self.require(moves, "the step of `step_by` is zero")?;
+        if self.b.as_bits(stride) == Some(1) {
+            return Ok(iter.clone());
+        }
+        // The `last` of an empty iterator has wrapped. With zero in its place, later passes can see that the dividend
+        // is small, and divide in 32 bits.
+        let zero = self.b.zero;
+        let last = self.b.select(iter.nonempty, iter.last, zero);
+        let last = self.b.div(last, stride);
+        let step = self.b.mul(iter.step, stride);
+        let may_overflow = matches!(iter.items, Items::Range(.., true)) && self.b.as_const(stride).is_none();
+        let capped = if may_overflow { self.b.with(Pure::Min, last, u64::MAX - 1) } else { last };
+        let count = self.b.with(Pure::Add, capped, 1);
+        let count = self.b.select(iter.nonempty, count, zero);
+        Ok(Iter { last, step, count, ..iter.clone() })
+    }
+
+    /// Lowers a method of ranges. Returns `None` if `iter` is not a range.
+    pub(super) fn range_method(&mut self, method: RangeMethod, iter: &Iter, args: &[Val]) -> Flow<Option<Val>> {
+        let Items::Range(start, end, inclusive) = iter.items else { return Ok(None) };
+        match method {
+            RangeMethod::Contains => {
+                let value = self.scalar(args[0].clone())?;
                 let above = self.b.le(start, value);
                 let below = self.b.pure(if inclusive { Pure::Le } else { Pure::Lt }, &[value, end]);
-                return Ok(Some(self.b.and(above, below).into()));
+                Ok(Some(self.b.and(above, below).into()))
             }
-            _ => return Ok(None),
         }
-        Ok(Some(Val::Iter(Rc::new(adapted))))
     }
 
     /// Item `k` of one side of a `zip`. std may take items from the longer side and drop them, and does not promise how

@@ -160,6 +160,14 @@ impl Lowerer<'_> {
         self.change(place, &|this, memory| this.store(memory, value).map(|()| Val::unit())).map(drop)
     }
 
+    /// Exchanges the values in two places, and returns `()`.
+    pub(super) fn swap(&mut self, first: &Place, second: &Place) -> Flow<Val> {
+        let a = self.read(first)?;
+        let b = self.read(second)?;
+        self.write(first, &b)?;
+        self.write(second, &a).map(|()| Val::unit())
+    }
+
     pub(super) fn store(&mut self, memory: &Memory, value: &Val) -> Flow<()> {
         match (value, &memory.ty) {
             (Val::Scalar(value), Type::Scalar(ty)) if self.b.ty(*value) == *ty => {

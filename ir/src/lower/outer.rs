@@ -1,5 +1,6 @@
 //! Variables from outside a parallel loop, which it can change only as reductions.
 
+use quadrille_syntax::builtin::{Methods, NumberMethod};
 use quadrille_syntax::{Expr, ExprKind, Passing};
 
 use super::value::{Memory, Place, Val};
@@ -62,14 +63,15 @@ impl Lowerer<'_> {
     /// Lowers `target = source` if it may be `s = s.min(x)` or `s = s.max(x)` on an outer variable.
     pub(super) fn reduce_extreme(&mut self, target: &Expr, source: &Expr) -> Flow<bool> {
         let ExprKind::Call(call) = &source.kind else { return Ok(false) };
-        let (op, receiver, operand) = match (call.name.as_str(), &call.args[..]) {
-            ("min", [receiver, operand]) if self.parallel.is_some() => (Rmw::Min, receiver, operand),
-            ("max", [receiver, operand]) if self.parallel.is_some() => (Rmw::Max, receiver, operand),
+        let (Some(_), [receiver, operand]) = (&self.parallel, &call.args[..]) else { return Ok(false) };
+        let op = match Methods::named(&call.name).number {
+            Some(NumberMethod::Min) => Rmw::Min,
+            Some(NumberMethod::Max) => Rmw::Max,
             _ => return Ok(false),
         };
         match self.fact(call.callee).clone() {
             Fact::Method(..) => {}
-            Fact::Func(describe) if self.unit(describe)?.function.library => {
+            Fact::Func(describe) if self.unit(describe)?.function.componentwise => {
                 return self.reduce_components(op, [target, receiver, operand]);
             }
             _ => return Ok(false),
@@ -112,7 +114,7 @@ impl Lowerer<'_> {
         let receiver = self.place(receiver)?.auto_deref();
         let (Place::Memory(written), Place::Memory(read)) = (&target, &receiver) else { return Ok(false) };
         let is_outer = written.buffers.iter().any(|&buffer| self.is_outer(buffer));
-        if written != read || !is_outer || !target.record().is_some_and(|record| record.components) {
+        if written != read || !is_outer {
             return Ok(false);
         }
         let operand = Place::Value(self.value(operand)?);

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use quadrille_syntax::builtin::Builtin;
 use quadrille_syntax::{Expr, Path, Struct};
 
+use super::builtin::builtin_of;
 use super::iter::Items;
 use super::value::{Place, Val};
 use super::{Flow, Lowerer};
@@ -70,7 +72,7 @@ impl Lowerer<'_> {
             Some(Fact::Variant(variant)) => *variant,
             // The tag is an enum's first scalar.
             Some(Fact::Constant(_, scalars)) => Some(scalars[0].bits() as usize),
-            Some(Fact::Builtin("None")) => Some(0),
+            Some(fact) if builtin_of(fact) == Some(Builtin::None) => Some(0),
             _ => None,
         };
         resolved.or_else(|| record.variant(path.name.as_ref()?)).ok_or_else(|| {

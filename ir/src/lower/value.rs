@@ -110,6 +110,11 @@ impl Val {
         Self::Ref(Rc::new(place.auto_deref()))
     }
 
+    /// Returns the place that the value leads to through any references. A value that is no reference is its own place.
+    pub fn referent(&self) -> Place {
+        Place::Value(self.clone()).auto_deref()
+    }
+
     pub fn array(items: impl IntoIterator<Item = Val>) -> Self {
         Self::Array(items.into_iter().collect(), None)
     }
@@ -230,10 +235,15 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns the number that each of `values` is or refers to.
+    pub(super) fn each_scalar(&mut self, values: &[Val]) -> Flow<Vec<Value>> {
+        values.iter().map(|value| self.scalar(value.clone())).collect()
+    }
+
     /// The scalars of an index or a shape: `i` or `[i, j, ..]`.
     pub(super) fn scalars(&mut self, value: Val) -> Flow<Vec<Value>> {
         match self.data(value)? {
-            Val::Array(items, _) => items.iter().map(|item| self.scalar(item.clone())).collect(),
+            Val::Array(items, _) => self.each_scalar(&items),
             value => Ok(vec![self.scalar(value)?]),
         }
     }

@@ -73,12 +73,13 @@ pub(super) fn split(
     mut role: Role,
 ) -> TokenStream {
     role.track_caller = attrs.iter().any(|attribute| attribute.path().is_ident("track_caller"));
+    role.componentwise = take_marker(attrs, "__componentwise");
     let unsupported = signature.unsafety.map(|token| {
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });
     let source = unsupported.map_or_else(|| describe(signature, body, &role), Err);
     // For our own library. A host copy of a function that hands closures on doubles the instantiations of its callees.
-    let kernel_only = attrs.extract_if(.., |attribute| attribute.path().is_ident("__kernel_only")).count() > 0;
+    let kernel_only = take_marker(attrs, "__kernel_only");
     let on_host = source.is_ok() && !kernel_only && !mentions(&signature.inputs, &["Array", "SharedArray"]);
     strip_comptime(signature);
     if on_host {
@@ -104,6 +105,11 @@ pub(super) fn split(
         }
     }
     source.unwrap_or_else(failed)
+}
+
+/// Removes the attribute `#[name]`, which only Quadrille's own library uses, and returns whether it was there.
+fn take_marker(attrs: &mut Vec<Attribute>, name: &str) -> bool {
+    attrs.extract_if(.., |attribute| attribute.path().is_ident(name)).count() > 0
 }
 
 pub(super) fn strip_comptime(signature: &mut Signature) {

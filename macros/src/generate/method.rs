@@ -2,12 +2,13 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
+use syn::parse::ParseStream;
 use syn::{Attribute, FnArg, Generics, Signature};
 
 use super::bounds::{complete_function, complete_impl};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::{mentions, name_impl_traits, support};
-use crate::parse::{METHOD_SUFFIX, companion, is_library};
+use crate::parse::{companion, is_library};
 
 /// Whether a method answers a kernel that asks if a call reaches it. An inherent method can hide that of a user's trait.
 fn answers(method: &Signature, of_trait: bool) -> bool {
@@ -170,15 +171,25 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) ->
     definition.into_token_stream()
 }
 
-pub(crate) fn builtin_methods(mut definition: syn::ItemTrait) -> TokenStream {
+/// Returns the shadow methods of one trait's built-ins. `table` holds the trait's name, and then groups of the form
+/// `[Trait, ..] { fn name(..) -> Result; .. }`. The groups that do not list the trait are skipped.
+pub(crate) fn builtin_shadow_methods(table: ParseStream) -> syn::Result<TokenStream> {
     let support = support();
-    for item in &mut definition.items {
-        if let syn::TraitItem::Fn(method) = item
-            && !method.sig.ident.to_string().ends_with(METHOD_SUFFIX)
-        {
-            method.sig = companion_signature(&method.sig, &quote!(#support::Builtin), false);
-            method.default = Some(syn::parse_quote!({ #support::never() }));
+    let owner = table.parse::<syn::Ident>()?.to_string();
+    let mut methods = TokenStream::new();
+    while !table.is_empty() {
+        let traits: proc_macro2::Group = table.parse()?;
+        if !mentions(&traits, &[&owner]) {
+            table.parse::<proc_macro2::Group>()?;
+            continue;
+        }
+        let rows;
+        syn::braced!(rows in table);
+        while !rows.is_empty() {
+            let row: syn::TraitItemFn = rows.parse()?;
+            let signature = companion_signature(&row.sig, &quote!(#support::Builtin), false);
+            methods.extend(quote!(#signature { #support::never() }));
         }
     }
-    definition.into_token_stream()
+    Ok(methods)
 }

@@ -21,7 +21,7 @@ use syn::visit_mut::VisitMut;
 pub(crate) use self::derive::{kernel_args, kernel_value};
 pub(crate) use self::func::func;
 pub(crate) use self::kernel::kernel;
-pub(crate) use self::method::builtin_methods;
+pub(crate) use self::method::builtin_shadow_methods;
 use crate::parse::{self, Role};
 
 /// The path of what expansions use.

@@ -15,7 +15,7 @@ use super::witness::{apart, precede};
 use super::{Parser, is_library, wrap};
 
 /// Chosen so that rustc's "no method named `f_in_kernel`" explains itself.
-pub(crate) const METHOD_SUFFIX: &str = "_in_kernel";
+const METHOD_SUFFIX: &str = "_in_kernel";
 
 /// The most parameters of a function that a kernel calls, a launcher included.
 const ARITY: usize = 32;

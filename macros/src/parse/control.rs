@@ -1,6 +1,7 @@
 //! Blocks, statements, branches and loops.
 
 use proc_macro2::Span;
+use quadrille_syntax::builtin::{Builtin, GeneralFn};
 use quadrille_syntax::{self as tree, ExprKind};
 use syn::{Error, Expr, Result, Stmt};
 
@@ -264,7 +265,7 @@ impl Parser {
                     }
                     let pattern = this.irrefutable(&mut each.pat)?;
                     let counts = match &items.kind {
-                        ExprKind::Call(call) => call.name == "ndrange",
+                        ExprKind::Call(call) => call.name == Builtin::General(GeneralFn::NdRange).name(),
                         kind => matches!(kind, ExprKind::Range(..)),
                     };
                     this.note_primitive(&pattern, counts);

@@ -26,7 +26,7 @@ use syn::spanned::Spanned;
 use syn::{Error, Result};
 
 pub(crate) use self::attributes::LoopOptions;
-pub(crate) use self::call::{METHOD_SUFFIX, companion};
+pub(crate) use self::call::companion;
 pub(crate) use self::closure::is_closure;
 pub(crate) use self::destructuring::Destructuring;
 pub(crate) use self::spelling::spell;
@@ -43,6 +43,7 @@ pub(crate) struct Role {
     pub kernel: bool,
     pub exact: bool,
     pub uniform: bool,
+    pub componentwise: bool,
     pub track_caller: bool,
     /// The name of `Self`.
     pub owner: Option<String>,
@@ -183,6 +184,7 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         exact: role.exact,
         library: is_library(),
         uniform: role.uniform,
+        componentwise: role.componentwise,
         referents: parser.result_referents(&signature.output),
         referents_in_bounds: parser.referents_in_bounds(&signature.generics),
         params,

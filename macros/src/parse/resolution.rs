@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 
 use proc_macro2::{Span, TokenStream};
 use quadrille_syntax as tree;
+use quadrille_syntax::builtin::{self, IterConsumer, NumberMethod};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Expr, Ident, Stmt};
 
@@ -66,11 +67,12 @@ impl Parser {
         let receiver = self.echo(&mut call.receiver);
         let echoes: Option<Vec<_>> =
             call.args.iter_mut().enumerate().map(|(k, arg)| self.echo_argument(arg, k + 1 == arity)).collect();
-        let adjustment = match name.to_string().as_str() {
+        let builtins = builtin::Methods::named(&name.to_string());
+        let adjustment = match (builtins.number, builtins.consumer) {
             // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references, which the companion cannot have taken.
-            "min" | "max" | "clamp" => quote!(.beside_ord()),
+            (Some(NumberMethod::Min | NumberMethod::Max | NumberMethod::Clamp), _) => quote!(.beside_ord()),
             // The companions take the iterator, which std's methods borrow.
-            "any" | "all" => quote!(.unless_borrowed().by_mut()),
+            (_, Some(IterConsumer::Any | IterConsumer::All)) => quote!(.unless_borrowed().by_mut()),
             _ => TokenStream::new(),
         };
         let rivals = ["__a", "__b", "__c"].map(|rival| Ident::new(rival, span));
@@ -166,10 +168,9 @@ impl Parser {
 /// Whether it names a built-in method of integers that no trait of std's or of ours has too. On an integer whose type is
 /// not yet inferred, rustc sees no inherent method, and so calls a trait's method of that name.
 fn is_only_inherent(name: &str) -> bool {
-    const NAMES: &str = "abs abs_diff cast_signed cast_unsigned div_ceil ilog10 is_multiple_of is_negative is_positive \
-        is_power_of_two midpoint next_multiple_of next_power_of_two saturating_abs saturating_neg signum unsigned_abs \
-        wrapping_abs wrapping_div_euclid wrapping_rem_euclid";
-    NAMES.split_whitespace().any(|own| own == name) || name.starts_with("checked_") || name.ends_with("signed")
+    let is_built_in = builtin::Methods::named(name).int.is_some_and(|method| !method.traits().contains(&"Int"));
+    // The `checked_` methods are written in the language, in `src/support/checked.rs`.
+    is_built_in || name.starts_with("checked_")
 }
 
 /// `(a, (b, ()))`, which can be of any length.

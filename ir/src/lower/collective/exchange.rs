@@ -1,28 +1,22 @@
 //! Collectives on values of any type, and the scratch that those of a block share.
 
+use quadrille_syntax::builtin::Builtin;
+
 use crate::lower::memory::TAKEN_APART;
 use crate::lower::value::Val;
 use crate::lower::{Flow, Lowerer};
 use crate::{Buffer, Collective, CollectiveKind as Kind, Op, Pure, Rmw, Scalar, Scope, Type, Value};
 
-const COLLECTIVES: [(&str, Kind); 16] = [
-    ("block::broadcast", Kind::First),
-    ("block::sum", Kind::Reduce(Rmw::Add)),
-    ("block::min", Kind::Reduce(Rmw::Min)),
-    ("block::max", Kind::Reduce(Rmw::Max)),
-    ("block::scan", Kind::Scan { inclusive: true }),
-    ("block::exclusive_scan", Kind::Scan { inclusive: false }),
-    ("subgroup::shuffle", Kind::Shuffle),
-    ("subgroup::shuffle_down", Kind::Shuffle),
-    ("subgroup::shuffle_xor", Kind::Shuffle),
-    ("subgroup::broadcast", Kind::Shuffle),
-    ("subgroup::ballot", Kind::Ballot),
-    ("subgroup::any", Kind::Reduce(Rmw::Max)),
-    ("subgroup::all", Kind::Reduce(Rmw::Min)),
-    ("subgroup::sum", Kind::Reduce(Rmw::Add)),
-    ("subgroup::min", Kind::Reduce(Rmw::Min)),
-    ("subgroup::max", Kind::Reduce(Rmw::Max)),
-];
+/// How a shuffle finds the lane that it reads from its second argument.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    /// The argument is the lane.
+    Lane,
+    /// The argument is added to the thread's own lane.
+    Down,
+    /// The argument is a mask, whose bits are flipped in the thread's own lane.
+    Xor,
+}
 
 /// The most scalars that scratch is sized to combine between one pair of barriers.
 const BATCH: u64 = 4;
@@ -41,14 +35,19 @@ impl Lowerer<'_> {
         Ok(self.b.with(Pure::Rem, thread, self.options.subgroup))
     }
 
-    pub(super) fn collective(&mut self, name: &str, args: &[Val]) -> Flow<Val> {
-        let (Some(&(name, kind)), [value, rest @ ..]) = (COLLECTIVES.iter().find(|known| known.0 == name), args) else {
-            return Err(self.unsupported(&format!("`{name}` of such arguments")));
-        };
+    /// Lowers the collective `builtin` of `value`, and returns its result. Only a shuffle has a `source`.
+    pub(super) fn collective(
+        &mut self,
+        builtin: Builtin,
+        kind: Kind,
+        value: &Val,
+        source: Option<(Source, &Val)>,
+    ) -> Flow<Val> {
+        let name = builtin.name();
         self.blocks(&format!("`{name}`"))?;
         let Some(ty) = value.ty(&self.b) else { return Err(self.unsupported(&format!("`{name}` of a reference"))) };
         self.check_operand(name, kind, &ty)?;
-        let scope = match name.starts_with("block::") {
+        let scope = match matches!(builtin, Builtin::Block(_)) {
             true => Scope::Block(self.scratch(name, kind, &ty)?),
             false => Scope::Subgroup(self.options.subgroup),
         };
@@ -57,7 +56,7 @@ impl Lowerer<'_> {
             let condition = self.scalar(value.clone())?;
             return Ok(self.b.value(Op::Collective(collective), &[condition], Scalar::U64).into());
         }
-        let lane = rest.first().map(|operand| self.source_lane(name, operand)).transpose()?;
+        let lane = source.map(|(source, operand)| self.source_lane(name, source, operand)).transpose()?;
         self.exchange(collective, value, &ty, lane)
     }
 
@@ -77,17 +76,17 @@ impl Lowerer<'_> {
     }
 
     /// The lane that a shuffle reads. One past the subgroup stands for the thread's own.
-    fn source_lane(&mut self, name: &str, operand: &Val) -> Flow<Value> {
+    fn source_lane(&mut self, name: &str, source: Source, operand: &Val) -> Flow<Value> {
         let operand = self.scalar(operand.clone())?;
         let own = self.lane(name)?;
         let width = self.options.subgroup;
-        let source = match name {
-            "subgroup::shuffle_xor" => self.b.xor(own, operand),
-            "subgroup::shuffle_down" => {
+        let source = match source {
+            Source::Lane => operand,
+            Source::Xor => self.b.xor(own, operand),
+            Source::Down => {
                 let delta = self.b.with(Pure::Min, operand, width);
                 self.b.add(own, delta)
             }
-            _ => operand,
         };
         let exists = self.b.with(Pure::Lt, source, width);
         let source = self.b.select(exists, source, own);

@@ -4,27 +4,33 @@ mod exchange;
 
 use std::rc::Rc;
 
+use quadrille_syntax::builtin::{BlockFn, Builtin, SubgroupFn};
+
 pub(super) use self::exchange::Scratch;
+use self::exchange::Source;
 use super::parallel::Blocks;
 use super::value::{Grid, Val};
 use super::{Flow, Lowerer};
-use crate::{Op, SharedItem, Storage, Type, limits};
+use crate::{CollectiveKind as Kind, Op, Rmw, SharedItem, Storage, Type, limits};
 
 impl Lowerer<'_> {
-    /// A function of the module `block` or `subgroup`.
-    pub(super) fn block_builtin(&mut self, name: &str, args: &[Val]) -> Flow<Val> {
-        if ["block::thread_idx", "subgroup::lane"].contains(&name) {
-            self.forbid_in_uniform_call(name)?;
-        }
-        match (name, args) {
-            ("block::thread_idx", []) => Ok(self.blocks("`block::thread_idx()`")?.thread.into()),
-            ("block::idx", []) => Ok(self.blocks("`block::idx()`")?.block.into()),
-            ("block::dim", []) => {
-                let dim = self.blocks("`block::dim()`")?.dim;
+    /// Lowers a call of a function of the module `block`, and returns its result.
+    pub(super) fn block_function(&mut self, function: BlockFn, args: &[Val]) -> Flow<Val> {
+        let builtin = Builtin::Block(function);
+        let user = format!("`{}()`", builtin.name());
+        let collective = |this: &mut Self, kind| this.collective(builtin, kind, &args[0], None);
+        match function {
+            BlockFn::ThreadIdx => {
+                self.forbid_in_uniform_call(builtin.name())?;
+                Ok(self.blocks(&user)?.thread.into())
+            }
+            BlockFn::Idx => Ok(self.blocks(&user)?.block.into()),
+            BlockFn::Dim => {
+                let dim = self.blocks(&user)?.dim;
                 Ok(self.b.constant(dim).into())
             }
-            ("block::thread_count", []) => {
-                let &mut Blocks { dim, block, count, .. } = self.blocks("`block::thread_count()`")?;
+            BlockFn::ThreadCount => {
+                let &mut Blocks { dim, block, count, .. } = self.blocks(&user)?;
                 let dim = self.b.constant(dim);
                 Ok(Val::from(count.map_or(dim, |count| {
                     let first = self.b.mul(block, dim);
@@ -32,14 +38,39 @@ impl Lowerer<'_> {
                     self.b.min(left, dim)
                 })))
             }
-            ("block::sync", []) => {
-                self.blocks("`block::sync()`")?;
+            BlockFn::Sync => {
+                self.blocks(&user)?;
                 self.b.effect(Op::Barrier, &[]);
                 Ok(Val::unit())
             }
-            ("subgroup::size", []) => Ok(self.b.constant(u64::from(self.options.subgroup)).into()),
-            ("subgroup::lane", []) => self.lane("subgroup::lane").map(Val::from),
-            _ => self.collective(name, args),
+            BlockFn::Broadcast => collective(self, Kind::First),
+            BlockFn::Sum => collective(self, Kind::Reduce(Rmw::Add)),
+            BlockFn::Min => collective(self, Kind::Reduce(Rmw::Min)),
+            BlockFn::Max => collective(self, Kind::Reduce(Rmw::Max)),
+            BlockFn::Scan => collective(self, Kind::Scan { inclusive: true }),
+            BlockFn::ExclusiveScan => collective(self, Kind::Scan { inclusive: false }),
+        }
+    }
+
+    /// Lowers a call of a function of the module `subgroup`, and returns its result.
+    pub(super) fn subgroup_function(&mut self, function: SubgroupFn, args: &[Val]) -> Flow<Val> {
+        let builtin = Builtin::Subgroup(function);
+        let collective = |this: &mut Self, kind| this.collective(builtin, kind, &args[0], None);
+        let shuffle =
+            |this: &mut Self, source| this.collective(builtin, Kind::Shuffle, &args[0], Some((source, &args[1])));
+        match function {
+            SubgroupFn::Size => Ok(self.b.constant(u64::from(self.options.subgroup)).into()),
+            SubgroupFn::Lane => {
+                self.forbid_in_uniform_call(builtin.name())?;
+                self.lane(builtin.name()).map(Val::from)
+            }
+            SubgroupFn::Shuffle | SubgroupFn::Broadcast => shuffle(self, Source::Lane),
+            SubgroupFn::ShuffleDown => shuffle(self, Source::Down),
+            SubgroupFn::ShuffleXor => shuffle(self, Source::Xor),
+            SubgroupFn::Ballot => collective(self, Kind::Ballot),
+            SubgroupFn::Sum => collective(self, Kind::Reduce(Rmw::Add)),
+            SubgroupFn::Min | SubgroupFn::All => collective(self, Kind::Reduce(Rmw::Min)),
+            SubgroupFn::Max | SubgroupFn::Any => collective(self, Kind::Reduce(Rmw::Max)),
         }
     }
 
