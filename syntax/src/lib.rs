@@ -3,7 +3,7 @@
 //!
 //! The tree holds shape only. Variables and labels are resolved to numbers, and sugar (`while`,
 //! `continue`, `return`, `let` chains) is gone. What only rustc knows, which is types, the values
-//! of constants and the targets of calls, is a [`Slot`] in a table that travels beside the tree.
+//! of constants and the targets of calls, is a [`SlotIndex`] in a table that travels beside the tree.
 
 #![forbid(unsafe_code)]
 
@@ -16,7 +16,7 @@ pub use self::pattern::{Path, Pattern};
 
 /// A position in the table of facts that rustc supplies.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Slot(pub u32);
+pub struct SlotIndex(pub u32);
 
 /// A position in [`Function::variables`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,7 +138,7 @@ pub struct Expr {
 }
 
 /// The slot of an operator's implementation, unless its operands can be seen to be numbers.
-pub type Overload = Option<Slot>;
+pub type Overload = Option<SlotIndex>;
 
 /// The forms of an [`Expr`]. Operands are in the order in which Rust writes them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,9 +146,9 @@ pub enum ExprKind {
     /// `true` or `false`.
     Bool(bool),
     /// A number and its type. Directly under `as` it has no slot, and the cast decides.
-    Number(Number, Option<Slot>),
+    Number(Number, Option<SlotIndex>),
     /// A constant, a static or a const generic.
-    Constant(Slot),
+    Constant(SlotIndex),
     /// A local variable.
     Variable(Variable),
     /// `_`, on the left of an assignment.
@@ -158,7 +158,7 @@ pub enum ExprKind {
     /// `[a, b]`
     Array(Vec<Expr>),
     /// `[a; N]`, with the type of the whole.
-    Repeat(Box<Expr>, Slot),
+    Repeat(Box<Expr>, SlotIndex),
     /// `a..b`, or `a..=b` if the flag is set.
     Range(Box<Expr>, Box<Expr>, bool),
     /// `-a`
@@ -168,7 +168,7 @@ pub enum ExprKind {
     /// `a + b`, `a < b` and the like. `&&` and `||` are [`ExprKind::If`].
     Binary(Operator, Box<Expr>, Box<Expr>, Overload),
     /// `a as T`
-    Cast(Box<Expr>, Slot),
+    Cast(Box<Expr>, SlotIndex),
     /// `*a`
     Deref(Box<Expr>),
     /// `&a` or `&mut a`.
@@ -196,7 +196,7 @@ pub enum ExprKind {
     /// `let pattern = value else { .. }`
     LetElse(Pattern, Box<Expr>, Box<Expr>),
     /// `let x;`, with its type.
-    Declare(Variable, Slot),
+    Declare(Variable, SlotIndex),
     /// Statements in order, giving the value of the last.
     Sequence(Vec<Expr>),
     /// An expression that [`ExprKind::Break`] can leave.
@@ -225,7 +225,7 @@ pub struct Message {
     /// The values that it shows.
     pub values: Vec<Expr>,
     /// The function that formats them.
-    pub format: Slot,
+    pub format: SlotIndex,
 }
 
 /// Where a [`Message`] goes.
@@ -281,7 +281,7 @@ impl Operator {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     /// What rustc resolved it to.
-    pub callee: Slot,
+    pub callee: SlotIndex,
     /// The name that it was called by.
     pub name: String,
     /// Whether the first argument is a method's receiver, to borrow or dereference as needed.
@@ -294,7 +294,7 @@ pub struct Call {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Struct {
     /// Its type.
-    pub ty: Slot,
+    pub ty: SlotIndex,
     /// Which variant it is.
     pub variant: Path,
     /// The fields, in the order in which they are written.

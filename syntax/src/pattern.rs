@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Expr, Passing, Slot, Variable};
+use crate::{Expr, Passing, SlotIndex, Variable};
 
 /// A pattern.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ pub enum Pattern {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Path {
     /// What rustc resolved it to.
-    pub slot: Option<Slot>,
+    pub slot: Option<SlotIndex>,
     /// Its last name, if that follows the name of a type, where `use .. as` cannot have changed it.
     pub name: Option<String>,
 }

@@ -2,7 +2,9 @@
 
 use quadrille_ir::source::Fact;
 use quadrille_ir::{Scalar, Type};
-use quadrille_syntax::{Call, Expr, ExprKind, For, Label, Number, Operator, Passing, Pattern, Slot, Span, Variable};
+use quadrille_syntax::{
+    Call, Expr, ExprKind, For, Label, Number, Operator, Passing, Pattern, SlotIndex, Span, Variable,
+};
 
 pub const SPAN: Span = Span { file: 0, line: 1 };
 
@@ -98,9 +100,9 @@ pub struct Tables {
 }
 
 impl Tables {
-    fn slot(&mut self, fact: Fact) -> Slot {
+    fn slot(&mut self, fact: Fact) -> SlotIndex {
         self.slots.push(fact);
-        Slot(self.slots.len() as u32 - 1)
+        SlotIndex(self.slots.len() as u32 - 1)
     }
 
     /// A new variable, and the pattern that binds it.

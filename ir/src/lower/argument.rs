@@ -1,4 +1,8 @@
-//! The values of a kernel's parameters.
+//! Builds the values of a kernel's parameters.
+//!
+//! At a launch, the runtime writes the arguments into a row of 64-bit registers. This file reads them in the same
+//! order: a value takes one register for each scalar, and an array takes one for its address and one for each extent. A
+//! `#[comptime]` value is a constant, and takes none.
 
 use std::rc::Rc;
 
@@ -7,12 +11,14 @@ use super::value::{Grid, Memory, Place, Val};
 use crate::source::Argument;
 use crate::{Register, Scalar, Storage};
 
+/// Returns the register `next`, and advances `next` past it.
 fn take(next: &mut Register) -> Register {
     std::mem::replace(next, Register(next.0 + 1))
 }
 
 impl Lowerer<'_> {
-    /// The value of an argument whose registers begin at `next`.
+    /// Returns the value of an argument whose registers begin at `next`, and advances `next` past them. Faults call the
+    /// argument `name`.
     pub(super) fn argument(&mut self, argument: &Argument, name: &str, next: &mut Register) -> Val {
         match argument {
             Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next))),

@@ -23,7 +23,7 @@ impl Lowerer<'_> {
             Builtin::General(function) => self.general_function(function, args),
             Builtin::Atomic(function) => {
                 let operands = self.each_scalar(&args[1..])?;
-                self.change(&args[0].referent(), &|this, memory| {
+                self.change(&args[0].auto_deref(), &|this, memory| {
                     this.atomic(function, memory, &operands).map(Val::from)
                 })
             }
@@ -42,9 +42,9 @@ impl Lowerer<'_> {
         match function {
             GeneralFn::NdRange => self.scalars(args[0].clone()).and_then(|extents| self.ndrange(extents)),
             GeneralFn::Some => Ok(self.option(true, args[0].clone())),
-            GeneralFn::Swap => self.swap(&args[0].referent(), &args[1].referent()),
+            GeneralFn::Swap => self.swap(&args[0].auto_deref(), &args[1].auto_deref()),
             GeneralFn::Replace => {
-                let place = args[0].referent();
+                let place = args[0].auto_deref();
                 let old = self.read(&place)?;
                 self.write(&place, &args[1]).map(|()| old)
             }

@@ -1,4 +1,7 @@
-//! Calls. A `#[func]` is inlined; anything else is built in, or refused.
+//! Lowers calls.
+//!
+//! The slot of a call says what rustc resolved it to. A `#[func]` is inlined here, since the IR has no calls. A
+//! built-in goes to `builtin.rs` or `method.rs`, and any other function is refused.
 
 use std::rc::Rc;
 
@@ -12,6 +15,7 @@ use crate::source::{Describe, Fact};
 use crate::{CompileError, limits};
 
 impl Lowerer<'_> {
+    /// Returns the function that `describe` gives. Each function is decoded only once.
     pub(super) fn unit(&mut self, describe: Describe) -> Result<Rc<Unit>, CompileError> {
         if let Some(unit) = self.units.get(&(describe as usize)) {
             return Ok(unit.clone());
@@ -26,6 +30,7 @@ impl Lowerer<'_> {
         Ok(unit)
     }
 
+    /// Evaluates the arguments of a call, lowers the call, and returns its result.
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Flow<Val> {
         let caller = self.current_unit().clone();
         let callee = &caller.slots[call.callee.0 as usize];
@@ -48,7 +53,7 @@ impl Lowerer<'_> {
                 if call.method
                     && let Some(referents) = unit.function.params.first().and_then(|own| own.referents.as_ref())
                 {
-                    self.check_referent(&args[0].referent(), referents)?;
+                    self.check_referent(&args[0].auto_deref(), referents)?;
                 }
                 self.call_func(*describe, args)
             }
@@ -82,7 +87,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Inlines a `#[func]` or a kernel at the current line.
+    /// Inlines a `#[func]` or a kernel at the current line, and returns its result.
     pub(super) fn call_func(&mut self, describe: Describe, args: Vec<Val>) -> Flow<Val> {
         let unit = self.unit(describe)?;
         let loc = self.b.loc;
@@ -98,9 +103,12 @@ impl Lowerer<'_> {
         result.and_then(|result| self.check_referents(&result, unit.function.referents.as_deref()).map(|()| result))
     }
 
+    /// Refuses a call that is recursive or too deep, that calls a kernel from the wrong place, or that passes a
+    /// run-time value to a `#[comptime]` parameter.
     fn check_call(&self, unit: &Rc<Unit>, args: &[Val]) -> Flow<()> {
         let name = &unit.function.name;
-        // A function may well be entered again through a closure that it was given.
+        // A function that is entered again through a closure that it was given is not recursive, so the search stops at
+        // the nearest closure.
         if self.calls.iter().rev().take_while(|call| call.closure.is_none()).any(|call| Rc::ptr_eq(&call.unit, unit)) {
             let error = self.refuse(format!("`{name}` is recursive, and a kernel has no call stack"));
             return Err(error.help("write it as a loop").into());
@@ -124,15 +132,18 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Whether this is a kernel's own body, rather than that of a helper or a closure.
+    /// Returns whether this point is in a kernel's own body, rather than in a `#[func]` or a closure.
     pub(super) fn is_in_kernel(&self) -> bool {
         self.calls.last().is_some_and(|call| call.unit.function.kernel && call.closure.is_none())
     }
 
+    /// Lowers the body of `unit` with its parameters bound to `args`, and returns its result. It does not check the
+    /// call.
     pub(super) fn inline(&mut self, unit: &Rc<Unit>, args: Vec<Val>) -> Flow<Val> {
         let function = &unit.function;
         let variables = vec![None; unit.function.variables.len()];
-        // The lines of the maths library would mean nothing to its user.
+        // Faults inside the maths library name the line of the user's call, because the library's lines would mean
+        // nothing to the user.
         let is_library = |unit: &Unit| unit.function.exact && !unit.function.kernel;
         let hidden = is_library(unit) || self.calls.iter().any(|call| is_library(&call.unit));
         let caller = (function.track_caller || hidden).then_some(self.b.loc);
@@ -141,7 +152,8 @@ impl Lowerer<'_> {
         self.run(function.params.iter().map(|param| &param.pattern), args, &function.body)
     }
 
-    /// Binds the parameters of the call that has just begun, lowers its body, and ends it.
+    /// Binds the parameters of the call that the caller has just pushed on [`Lowerer::calls`], lowers its body, and
+    /// pops the call.
     pub(super) fn run<'p>(
         &mut self,
         params: impl Iterator<Item = &'p Pattern>,

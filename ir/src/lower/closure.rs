@@ -1,4 +1,7 @@
-//! Closures, and functions that are passed as values.
+//! Lowers closures, and functions that are passed as values.
+//!
+//! A closure has no form in the IR. Lowering keeps it as its tree and the places of the variables that it captures, and
+//! inlines it at each call. That is why a closure cannot be chosen at run time or stored in memory.
 
 use std::rc::Rc;
 
@@ -9,24 +12,27 @@ use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
 use crate::source::Describe;
 
+/// A value that can be called.
 pub(super) enum Callable {
-    /// One of a unit's closures, and the places of the variables that it uses.
+    /// A closure: the function that holds it, its number there, and the places of the variables that it captures.
     Closure(Rc<Unit>, usize, Vec<(Variable, Place)>),
     Func(Describe),
     Builtin(Builtin),
 }
 
+/// Returns whether a value is callable, or has a callable part.
 fn holds_closure(value: &Val) -> bool {
     match value {
         Val::Callable(_) => true,
         Val::Tuple(fields, _) => fields.iter().any(holds_closure),
-        // All the items have one type, but an item that is `None` does not show it.
+        // Every item has to be searched, because an item that is `None` does not show what the others hold.
         Val::Array(items, None) => !matches!(items.first(), Some(Val::Scalar(_))) && items.iter().any(holds_closure),
         _ => false,
     }
 }
 
 impl Lowerer<'_> {
+    /// Returns the value of the current function's closure at `position`, which captures its variables now.
     pub(super) fn closure(&mut self, position: usize) -> Flow<Val> {
         let call = self.activation();
         let captured = call.unit.function.closures[position].captures.iter();
@@ -35,7 +41,7 @@ impl Lowerer<'_> {
         self.owned(&Val::Callable(Rc::new(closure)))
     }
 
-    /// Whether an expression is a variable that the closure being lowered captures, or a part of one.
+    /// Returns whether `expr` is a variable that the current closure captures, or a part of such a variable.
     pub(super) fn is_captured(&self, expr: &Expr) -> bool {
         match (&expr.kind, self.calls.last()) {
             (ExprKind::Field(base, _) | ExprKind::Deref(base) | ExprKind::Index(base, ..), _) => self.is_captured(base),
@@ -46,7 +52,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// A copy of a value. Each `move` closure in the copy has variables of its own.
+    /// Returns a copy of a value. Each `move` closure in the copy gets its own copies of the variables that it
+    /// captures.
     pub(super) fn owned(&mut self, value: &Val) -> Flow<Val> {
         let callable = match value {
             _ if !holds_closure(value) => return Ok(value.clone()),
@@ -74,9 +81,9 @@ impl Lowerer<'_> {
         Ok(Val::Callable(Rc::new(Callable::Closure(unit.clone(), *position, captures))))
     }
 
-    /// Calls a closure or a function, or one behind references, at the current line.
+    /// Inlines a call of `callee` at the current line, and returns its result. `callee` may be behind references.
     pub(super) fn apply(&mut self, callee: &Val, args: Vec<Val>) -> Flow<Val> {
-        let Place::Value(Val::Callable(callable)) = callee.referent() else {
+        let Place::Value(Val::Callable(callable)) = callee.auto_deref() else {
             return Err(self.unsupported("calling this"));
         };
         match &*callable {

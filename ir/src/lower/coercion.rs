@@ -1,14 +1,17 @@
 //! Refuses a reference that rustc has passed through a user's `Deref`.
 //!
-//! In `let inner: &Inner = &outer`, rustc calls `Outer::deref` and leaves no trace in the syntax. So where a type is
-//! declared, a reference to a type that has a `Deref` must be to a type that the declaration names.
+//! In `let inner: &Inner = &outer`, rustc calls `Outer::deref` and leaves no trace of that in the syntax. Lowering
+//! would go on with the `Outer`, and read the wrong fields. So the macros record the names of the types that each
+//! declared type refers to. If a reference leads to a type that implements `Deref`, and the declaration does not name
+//! that type, the kernel is refused.
 
 use super::value::{Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::Record;
 
 impl Lowerer<'_> {
-    /// Checks a value against the [`quadrille_syntax::Referents`] of its declared type.
+    /// Refuses `value` if a reference in it must have been coerced to fit its declared type. `referents` are the
+    /// [`quadrille_syntax::Referents`] of that type.
     pub(super) fn check_referents(&self, value: &Val, referents: Option<&[String]>) -> Flow<()> {
         match (value, referents) {
             (_, None) => Ok(()),
@@ -23,7 +26,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The same, of the place that a reference leads to.
+    /// Refuses `place` if its type implements `Deref` and is not among `names`.
     pub(super) fn check_referent(&self, place: &Place, names: &[String]) -> Flow<()> {
         match (place, place.record()) {
             (Place::Choice(_, options), _) => options.iter().try_for_each(|option| self.check_referent(option, names)),
@@ -34,7 +37,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Checks two places that rustc gives one type, such as the results of the arms of an `if`.
+    /// Refuses two types that differ although rustc took them as one type, as in the arms of an `if`, if either
+    /// implements `Deref`.
     pub(super) fn check_alike(&self, first: Option<&'static Record>, second: Option<&'static Record>) -> Flow<()> {
         match [first, second].into_iter().flatten().find(|record| record.derefs) {
             Some(record) if first != second => Err(self.no_deref(record)),
@@ -42,6 +46,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns the refusal of code that needs the `Deref` of `record`.
     pub(super) fn no_deref(&self, record: &Record) -> Stop {
         let error = self.refuse(format!("a kernel does not follow the `Deref` of `{}`", record.name));
         error.help("name the field that it leads to").into()

@@ -1,4 +1,7 @@
-//! Comparisons of tuples, arrays, structs and enums, as `derive` and std define them.
+//! Lowers comparisons of tuples, arrays, structs and enums, as std and `#[derive]` define them.
+//!
+//! The parts are compared in order, and the first pair that differs decides. The code has no branches: `(a, b) < (c,
+//! d)` becomes `select(a == c, b < d, a < c)`.
 
 use std::ops::Range;
 
@@ -9,8 +12,9 @@ use super::{Flow, Lowerer};
 use crate::{Record, Scalar, Value};
 
 impl Lowerer<'_> {
-    /// `left op right`. With `trusted`, no `impl` has a say, as in a pattern.
-    pub(super) fn compare(&mut self, op: Operator, left: Val, right: Val, trusted: bool) -> Flow<Value> {
+    /// Returns `left op right`. A struct or an enum must derive the comparison, unless `structural` is set. A pattern
+    /// sets it, because a pattern compares the fields whatever the type's `impl` does.
+    pub(super) fn compare(&mut self, op: Operator, left: Val, right: Val, structural: bool) -> Flow<Value> {
         let (left, right) = match (self.data(left)?, self.data(right)?) {
             (Val::Scalar(a), Val::Scalar(b)) => return self.arithmetic(op, a, b),
             (left, right) => (Place::Value(left), Place::Value(right)),
@@ -20,32 +24,38 @@ impl Lowerer<'_> {
         else {
             return Err(self.no_overload(op, false, &[left, right]));
         };
-        let Some(record) = left.record() else { return self.compare_parts(op, [&left, &right], 0..count, trusted) };
+        let Some(record) = left.record() else { return self.compare_parts(op, [&left, &right], 0..count, structural) };
         let (name, derived) = match op {
             Operator::Eq | Operator::Ne => ("PartialEq", record.derives_eq),
             _ => ("PartialOrd", record.derives_ord),
         };
-        if !trusted && !derived {
+        if !structural && !derived {
             let error = self.refuse(format!("the `{name}` of `{}` is not known to this comparison", record.name));
             let help = "derive it beside `KernelValue`, or put `#[func]` on the `impl` and compare the values directly";
             return Err(error.help(help).into());
         }
         if record.is_enum {
-            self.compare_variants(op, [&left, &right], record, trusted)
+            self.compare_variants(op, [&left, &right], record, structural)
         } else {
-            self.compare_parts(op, [&left, &right], 0..count, trusted)
+            self.compare_parts(op, [&left, &right], 0..count, structural)
         }
     }
 
-    /// The first pair that differs decides.
-    fn compare_parts(&mut self, op: Operator, sides: [&Place; 2], parts: Range<usize>, trusted: bool) -> Flow<Value> {
+    /// Compares the fields or items `parts` of both sides. The first pair that differs decides.
+    fn compare_parts(
+        &mut self,
+        op: Operator,
+        sides: [&Place; 2],
+        parts: Range<usize>,
+        structural: bool,
+    ) -> Flow<Value> {
         let mut result = self.b.constant(matches!(op, Operator::Eq | Operator::Le | Operator::Ge));
         for k in parts.rev() {
             let a = self.part(sides[0], k)?;
             let b = self.part(sides[1], k)?;
             let a = self.read(&a)?;
             let b = self.read(&b)?;
-            let decided = self.compare(op, a.clone(), b.clone(), trusted)?;
+            let decided = self.compare(op, a.clone(), b.clone(), structural)?;
             result = match op {
                 Operator::Eq => self.b.and(decided, result),
                 Operator::Ne => self.b.or(decided, result),
@@ -58,7 +68,8 @@ impl Lowerer<'_> {
         Ok(result)
     }
 
-    fn compare_variants(&mut self, op: Operator, sides: [&Place; 2], record: &Record, trusted: bool) -> Flow<Value> {
+    /// Compares two values of one enum: by their variants and, if those are the same, by their fields.
+    fn compare_variants(&mut self, op: Operator, sides: [&Place; 2], record: &Record, structural: bool) -> Flow<Value> {
         let a = self.variant_number(sides[0], record)?;
         let b = self.variant_number(sides[1], record)?;
         let mut result = if matches!(op, Operator::Eq | Operator::Ne) {
@@ -75,7 +86,7 @@ impl Lowerer<'_> {
             let second = self.is_variant(b, variant);
             let both = self.b.and(first, second);
             if self.b.as_bits(both) != Some(0) {
-                let fields = self.compare_parts(op, sides, record.fields(variant), trusted)?;
+                let fields = self.compare_parts(op, sides, record.fields(variant), structural)?;
                 result = self.b.select(both, fields, result);
             }
         }

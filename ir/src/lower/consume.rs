@@ -43,11 +43,13 @@ impl Lowerer<'_> {
         self.scalar(total).map(|total| self.b.cast(total, ty).into())
     }
 
-    /// Whether `test` gives `wanted` for any item. It is not applied to the items after the first such.
+    /// Returns whether `test` gives `wanted` for any item. `test` is not applied to the items after the first that
+    /// does.
     fn search(&mut self, iter: &Iter, test: &Val, wanted: bool) -> Flow<Value> {
         let no = self.b.constant(false);
         let found = self.mutable("found", no.into())?;
-        // A short loop that has no exit can be unrolled, and keeps the lanes of a vector together.
+        // A short loop skips its remaining items instead of breaking out. With no exit it can be unrolled, and it keeps
+        // the lanes of a vector together.
         let leaves = self.b.as_bits(iter.count).is_none_or(|count| count > TAKEN_APART);
         let block = self.b.begin_block();
         let label = block.label;

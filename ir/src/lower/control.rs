@@ -1,4 +1,8 @@
-//! Branches, labelled blocks and breaks.
+//! Lowers branches, labelled blocks and breaks.
+//!
+//! The macros have rewritten `return`, `continue` and `while` as breaks out of labelled expressions, so these three
+//! forms are enough. Each emits code only if it has to. A branch on a constant lowers just its live arm, and a label
+//! that only an unconditional break leaves needs no block, so a constant result stays a constant.
 
 use quadrille_syntax as syntax;
 
@@ -9,14 +13,18 @@ use crate::{Label, Op, Region, Value};
 
 /// A labelled expression that is being lowered.
 pub(super) struct Target {
-    /// The depth of the call that it stands in, and its name there.
+    /// The depth of the call that holds the label, and the label's number in that function.
     name: (usize, syntax::Label),
+    /// The label of its block in the IR.
     label: Label,
+    /// The number of regions that were open at its start.
     regions: usize,
+    /// The values that the breaks so far have given it.
     merge: Merge,
 }
 
-/// Whether control got to the end of a nested region, which no certain jump can leave.
+/// Returns the value of a nested region, or `None` if control does not reach the region's end. It passes an error on. A
+/// [`Stop::Jump`] never leaves a nested region.
 pub(super) fn completed<T>(outcome: Flow<T>) -> Flow<Option<T>> {
     match outcome {
         Ok(value) => Ok(Some(value)),
@@ -26,7 +34,8 @@ pub(super) fn completed<T>(outcome: Flow<T>) -> Flow<Option<T>> {
 }
 
 impl Lowerer<'_> {
-    /// Lowers both arms of a condition, or just the live one of a constant.
+    /// Lowers `arm(true)` and `arm(false)` as the arms of an `if`, and returns its result. If `condition` is a
+    /// constant, only the live arm is lowered.
     pub(super) fn branch(&mut self, condition: Value, mut arm: impl FnMut(&mut Self, bool) -> Flow<Val>) -> Flow<Val> {
         if let Some(truth) = self.b.as_bits(condition) {
             return arm(self, truth != 0);
@@ -48,6 +57,7 @@ impl Lowerer<'_> {
         self.merged(&merge)
     }
 
+    /// Lowers an expression that `break name` can leave, and returns its result.
     pub(super) fn labelled(&mut self, name: syntax::Label, body: &syntax::Expr) -> Flow<Val> {
         let loc = self.b.loc;
         let position = self.targets.len();
@@ -73,6 +83,7 @@ impl Lowerer<'_> {
         self.merged(&merge)
     }
 
+    /// Lowers `break name value`. It never returns `Ok`, since control does not get past a break.
     pub(super) fn leave(&mut self, name: syntax::Label, value: Val) -> Flow<Val> {
         let name = (self.calls.len(), name);
         let Some(position) = self.targets.iter().rposition(|target| target.name == name) else {
@@ -82,7 +93,8 @@ impl Lowerer<'_> {
             let error = self.refuse("`break` and `return` cannot leave a parallel loop, whose iterations run at once");
             return Err(error.help("end this iteration with `continue`, or mark the loop `#[serial]`").into());
         }
-        // A break that nothing conditional precedes needs no code, and its value stays a constant.
+        // If the break is not under a condition, and no earlier break has crossed these labels, it needs no code. Its
+        // value can then stay a constant.
         let crossed = &self.targets[position..];
         if crossed[0].regions == self.b.depth() && !crossed.iter().any(|target| self.b.is_broken(target.label)) {
             return Err(Stop::Jump(position, value));

@@ -1,9 +1,12 @@
-//! Dispatches on the form of an expression, and lowers its leaves.
+//! Dispatches on the form of an expression, and lowers the simplest forms: literals, constants and declarations.
+//!
+//! [`Lowerer::value`] has an arm for each form of the syntax tree, so it is the place to find out where a form is
+//! lowered.
 
 use std::rc::Rc;
 
 use quadrille_syntax::builtin::Builtin;
-use quadrille_syntax::{Expr, ExprKind, Number, Slot, Variable};
+use quadrille_syntax::{Expr, ExprKind, Number, SlotIndex, Variable};
 
 use super::builtin::builtin_of;
 use super::closure::Callable;
@@ -13,6 +16,7 @@ use crate::source::Fact;
 use crate::{Const, Scalar, Type, Value, limits};
 
 impl Lowerer<'_> {
+    /// Lowers an expression, and returns its value.
     pub(super) fn value(&mut self, expr: &Expr) -> Flow<Val> {
         self.at(expr.span);
         self.count_expression()?;
@@ -53,7 +57,7 @@ impl Lowerer<'_> {
             ExprKind::Update(op, target, source, slot) => self.compound(*op, [target, source], *slot, expr.span),
             ExprKind::Closure(position) => self.closure(*position as usize),
             ExprKind::Apply(callee, args) => {
-                // A call changes the state of a closure where it is, and does not copy it.
+                // The closure is borrowed rather than copied, because a call can change the variables that it owns.
                 let callee = Val::reference(self.place(callee)?);
                 let args = self.arguments(args, None, Self::pass)?;
                 self.at(expr.span);
@@ -88,15 +92,18 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Lowers expressions in order, and returns their values.
     pub(super) fn values(&mut self, exprs: &[Expr]) -> Flow<Vec<Val>> {
         exprs.iter().map(|expr| self.value(expr)).collect()
     }
 
+    /// Lowers an expression that gives a number or a `bool`, and returns that scalar.
     pub(super) fn scalar_of(&mut self, expr: &Expr) -> Flow<Value> {
         let value = self.value(expr)?;
         self.scalar(value)
     }
 
+    /// Counts one more expression, and refuses a kernel that has grown past a limit.
     fn count_expression(&mut self) -> Flow<()> {
         self.expressions += 1;
         let (what, limit) = match () {
@@ -115,6 +122,7 @@ impl Lowerer<'_> {
         Err(error.help("unroll less, or call a helper from a loop rather than many times").into())
     }
 
+    /// Binds a variable of the current call to `place`.
     pub(super) fn define(&mut self, variable: Variable, place: Place) {
         self.activation().variables[variable.0 as usize] = Some(place);
     }
@@ -123,14 +131,14 @@ impl Lowerer<'_> {
         self.current_unit().function.variables[variable.0 as usize].clone()
     }
 
-    fn slot_type(&self, slot: Slot) -> Flow<Type> {
+    fn slot_type(&self, slot: SlotIndex) -> Flow<Type> {
         match self.fact(slot) {
             Fact::Type(ty) => Ok(ty.clone()),
             _ => Err(self.unsupported("this type")),
         }
     }
 
-    fn scalar_type(&self, slot: Slot) -> Flow<Scalar> {
+    fn scalar_type(&self, slot: SlotIndex) -> Flow<Scalar> {
         match self.slot_type(slot)? {
             Type::Scalar(ty) => Ok(ty),
             _ => Err(self.unsupported("a cast to a type that is not a number")),
@@ -145,7 +153,7 @@ impl Lowerer<'_> {
         result
     }
 
-    fn number(&mut self, number: &Number, slot: Option<Slot>) -> Flow<Val> {
+    fn number(&mut self, number: &Number, slot: Option<SlotIndex>) -> Flow<Val> {
         let ty = slot.map_or(Ok(self.literal_type), |slot| self.scalar_type(slot))?;
         let constant = match *number {
             Number::Int(bits) => Const::from_bits(if ty.is_int() { ty } else { Scalar::I32 }, bits),
@@ -155,12 +163,15 @@ impl Lowerer<'_> {
         Ok(self.b.constant(constant).into())
     }
 
+    /// Returns the constant of type `ty` that has these scalars, in the order of declaration. Missing scalars are
+    /// zeros.
     pub(super) fn constant(&mut self, ty: &Type, scalars: &[Const]) -> Val {
         let mut scalars = scalars.iter().copied();
         Val::assemble(ty, &mut |ty| self.b.constant(scalars.next().unwrap_or(Const::int(ty, 0))))
     }
 
-    pub(super) fn named_constant(&mut self, slot: Slot) -> Flow<Val> {
+    /// Returns the value of a path that is not a variable: a constant, a static, a const generic or a function.
+    pub(super) fn named_constant(&mut self, slot: SlotIndex) -> Flow<Val> {
         Ok(match &self.current_unit().clone().slots[slot.0 as usize] {
             Fact::Constant(ty, scalars) => self.constant(ty, scalars),
             Fact::Borrowed(ty, scalars) => Val::reference(Place::Value(self.constant(ty, scalars))),

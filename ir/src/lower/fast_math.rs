@@ -1,17 +1,22 @@
-//! Which operations `fast_math` reaches: those that the user wrote, outside exact functions.
+//! Decides which operations `fast_math` applies to.
+//!
+//! It applies to the float operations that the user wrote, but not inside an *exact* function. The maths library's
+//! functions are exact, because their accuracy depends on how each operation rounds. The IR has a fast form of each
+//! operation, so that one kernel can hold both kinds.
 
 use super::value::Val;
 use super::{Flow, Lowerer};
 use crate::{Pure, Value};
 
 impl Lowerer<'_> {
-    /// `op`, in its fast form if it has one and that is allowed here.
+    /// Emits `op`, in its fast form if it has such a form and `fast_math` applies here.
     pub(super) fn relaxed(&mut self, op: Pure, args: &[Value]) -> Value {
         let fast = self.options.fast_math && self.b.ty(args[0]).is_float();
         self.b.pure(if fast { op.fast() } else { op }, args)
     }
 
-    /// Runs `call`, with `fast_math` off if the callee is `exact`.
+    /// Runs `call` on `args`. If the callee is `exact`, `fast_math` is off during the call, and the arguments and the
+    /// result are fenced.
     pub(super) fn keeping_exact(
         &mut self,
         exact: bool,
@@ -28,7 +33,8 @@ impl Lowerer<'_> {
         Ok(self.fence(result?))
     }
 
-    /// LLVM lets a fast operation absorb an exact operand: it makes `(x * 3) * 5` into `x * 15`.
+    /// Puts a fence on each float of `value`, so that operations are not combined across it. Without a fence, LLVM lets
+    /// a fast operation absorb an exact operand, and turns `(x * 3) * 5` into `x * 15`.
     fn fence(&mut self, value: Val) -> Val {
         match value {
             Val::Scalar(scalar) if self.b.ty(scalar).is_float() => self.b.pure(Pure::Fence, &[scalar]).into(),

@@ -10,13 +10,14 @@ use crate::builder::Builder;
 use crate::{Const, Pure, Rmw, Scalar, Value};
 
 impl Lowerer<'_> {
-    /// A constant of the type of `like`.
+    /// Returns a constant of the same type as `like`, whose value is `double` for an `f64` and otherwise `single`.
     fn float(&mut self, like: Value, single: f32, double: f64) -> Value {
         let ty = self.b.ty(like);
         self.b.constant(Const::float(ty, if ty == Scalar::F64 { double } else { single.into() }))
     }
 
-    /// The method `min` or `max` of any number. Of two equal `f16`s, zeros too, `half` gives the first.
+    /// Returns `a.min(b)` or `a.max(b)`, for any type of number. For two equal `f16`s, such as -0 and +0, it gives `a`,
+    /// as the crate `half` does.
     pub(super) fn extreme(&mut self, op: Rmw, a: Value, b: Value) -> Value {
         let extreme = self.b.combine(op, a, b);
         if self.b.ty(a) != Scalar::F16 {
@@ -145,6 +146,7 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Returns the least float that is greater than `x`, by stepping its bits.
     fn next_up(&mut self, x: Value) -> Value {
         let ty = self.b.ty(x);
         let zero = self.float(x, 0.0, 0.0);
@@ -161,7 +163,7 @@ impl Lowerer<'_> {
         self.b.select(moves, next, x)
     }
 
-    /// The exact `x % y`.
+    /// Returns `x % y`, which is exact.
     pub(super) fn float_remainder(&mut self, x: Value, y: Value) -> Value {
         if let (Some(a), Some(b)) = (self.b.as_const(x), self.b.as_const(y)) {
             return self.b.constant(Const::float(a.ty(), a.as_float() % b.as_float()));
@@ -179,7 +181,8 @@ impl Lowerer<'_> {
         let b = &mut self.b;
         let dividend = b.pure(Pure::Abs, &[x]);
         let divisor = b.pure(Pure::Abs, &[y]);
-        // A small quotient is right or one too large, and either way what it leaves is exact.
+        // A small quotient is either right or too large by 1, and in both cases the fused remainder is exact. A large
+        // quotient needs long division.
         let ratio = b.div(dividend, divisor);
         let quotient = b.pure(Pure::Trunc, &[ratio]);
         let opposite = b.pure(Pure::Neg, &[divisor]);
@@ -196,11 +199,14 @@ impl Lowerer<'_> {
     }
 }
 
-/// The remainder of two magnitudes, a bit at a time. Every doubling, halving and subtraction is exact.
+/// Returns the remainder of two floats that are not negative, one bit at a time. Every doubling, halving and
+/// subtraction in it is exact.
 fn long_division(b: &mut Builder, dividend: Value, divisor: Value) -> Value {
     let ty = b.ty(dividend);
-    let [zero, half, infinity, nan] =
-        [0.0, 0.5, f64::INFINITY, f64::NAN].map(|value| b.constant(Const::float(ty, value)));
+    let zero = b.constant(Const::float(ty, 0.0));
+    let half = b.constant(Const::float(ty, 0.5));
+    let infinity = b.constant(Const::float(ty, f64::INFINITY));
+    let nan = b.constant(Const::float(ty, f64::NAN));
     let finite = b.lt(dividend, infinity);
     let nonzero = b.lt(zero, divisor);
     let defined = b.and(finite, nonzero);

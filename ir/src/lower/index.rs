@@ -1,4 +1,8 @@
-//! Fields and indices of places, with their bounds checks.
+//! Finds the place of a field or of an indexed item, and emits the bounds checks.
+//!
+//! A short array lives in SSA values rather than in memory, so how it is indexed depends on the index. A constant index
+//! picks an item directly. Any other index selects among the items of a very short array, and otherwise loads from a
+//! copy in memory.
 
 use std::rc::Rc;
 
@@ -6,10 +10,11 @@ use super::value::{Grid, Memory, Place, Val};
 use super::{Flow, Lowerer};
 use crate::{FaultKind, Pure, Shape, Type, Value};
 
-/// The longest array of scalars in which an index selects, rather than loads.
+/// The greatest length of an array of scalars for which a run-time index becomes selects rather than a load.
 pub(super) const SELECTED: usize = 4;
 
 impl Lowerer<'_> {
+    /// Returns the place of field `k` of a tuple, a struct or an enum.
     pub(super) fn field(&mut self, place: &Place, k: usize) -> Flow<Place> {
         let field = match place {
             Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Place::Value),
@@ -22,7 +27,7 @@ impl Lowerer<'_> {
         field.ok_or_else(|| self.unsupported("this field"))
     }
 
-    /// Field or item `k`, of a tuple or an array that has it.
+    /// Returns the place of field `k` of a tuple, or of item `k` of an array.
     pub(super) fn part(&mut self, place: &Place, k: usize) -> Flow<Place> {
         if place.field_count().is_some() {
             return self.field(place, k);
@@ -31,7 +36,7 @@ impl Lowerer<'_> {
         self.index(place, &[k], "array")
     }
 
-    /// The shape of the [`Grid`] that a place holds.
+    /// Returns the shape of the [`Grid`] that `place` holds, or `None` if it holds something else.
     pub(super) fn grid_shape(&mut self, place: &Place) -> Option<Vec<Value>> {
         match place {
             Place::Value(Val::Grid(grid)) => Some(grid.shape.clone()),
@@ -44,12 +49,14 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Checks the bounds of `place[index]`, and returns its place. A fault calls a Rust array `name`.
     pub(super) fn index(&mut self, place: &Place, index: &[Value], name: &str) -> Flow<Place> {
         let skipped = self.b.constant(false);
         self.index_unless(skipped, place, index, name)
     }
 
-    /// `skipped` holds where this option of a choice was not taken, and so cannot fault.
+    /// Does the work of [`Self::index`]. `skipped` is true at run time if `place` is an option of a [`Place::Choice`]
+    /// that was not taken, and so must not fault.
     fn index_unless(&mut self, skipped: Value, place: &Place, index: &[Value], name: &str) -> Flow<Place> {
         match place {
             Place::Choice(condition, options) => {
@@ -65,7 +72,8 @@ impl Lowerer<'_> {
                 index.first().map_or(Ok(()), |&at| self.guard_sub_range(skipped, place, at)).map(|()| element)
             }
             _ => {
-                let (Some(len), &[at]) = (place.array_len(), index) else { return Err(self.unsupported("this index")) };
+                let len = place.array_len().ok_or_else(|| self.unsupported("this index"))?;
+                let &[at] = index else { return Err(self.unsupported("this index")) };
                 let within = self.b.with(Pure::Lt, at, len);
                 let ok = self.b.or(within, skipped);
                 self.check(ok, || FaultKind::Bounds(name.to_owned(), Shape::Fixed(vec![len])), index)?;
@@ -74,6 +82,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Checks each axis of `grid[index]` unless `skipped` holds, and returns the element's place.
     fn element(&mut self, skipped: Value, grid: &Grid, index: &[Value]) -> Flow<Place> {
         let fixed: Option<Vec<u64>> = grid.shape.iter().map(|&extent| self.b.as_bits(extent)).collect();
         let details = if fixed.is_some() { index.to_vec() } else { [index, &grid.shape].concat() };
@@ -94,7 +103,7 @@ impl Lowerer<'_> {
         Place::Memory(grid.element.item(&grid.element.ty, &index))
     }
 
-    /// An item of an array of one axis, at an index that is known to be in bounds.
+    /// Returns the place of an item of an array that has one axis. The caller knows that `at` is in bounds.
     pub(super) fn item(&mut self, place: &Place, at: Value) -> Flow<Place> {
         match place {
             Place::Choice(condition, options) => {
@@ -128,7 +137,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The memory of the Rust array in a place. One that is in none yet is copied there.
+    /// Returns the memory of the Rust array in `place`. An array that is not in memory yet is copied there.
     pub(super) fn array_memory(&mut self, place: &Place) -> Flow<Memory> {
         match place {
             Place::Memory(memory) => Ok(memory.clone()),
@@ -138,6 +147,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns item `at` by a chain of selects. `chosen` is the array's last item, and `items` are the others.
     fn select_item(&mut self, at: Value, items: &[Val], mut chosen: Value) -> Flow<Place> {
         for (k, item) in (0u64..).zip(items) {
             let item = self.scalar(item.clone())?;

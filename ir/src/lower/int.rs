@@ -117,12 +117,14 @@ impl Lowerer<'_> {
         self.b.with(Pure::Lt, a, 0)
     }
 
+    /// Returns the absolute value of `a`, which wraps for the least value.
     fn magnitude(&mut self, a: Value) -> Value {
         let negative = self.is_negative(a);
         let opposite = self.b.pure(Pure::Neg, &[a]);
         self.b.select(negative, opposite, a)
     }
 
+    /// Returns the count `op` of the bits of `a`, or of `!a` if `inverted` is set, as a `u32`.
     fn count_bits(&mut self, op: Pure, a: Value, inverted: bool) -> Value {
         let a = if inverted { self.b.not(a) } else { a };
         let count = self.b.pure(op, &[a]);
@@ -193,7 +195,7 @@ impl Lowerer<'_> {
         self.require(ok, "the argument of `isqrt` is negative")?;
         let wide = self.b.cast(a, Scalar::U64);
         let float = self.b.cast(a, Scalar::F64);
-        // Rounding can make the float root one too great, and never too small.
+        // Rounding can make the float's root too great by 1, but never too small.
         let root = self.b.pure(Pure::Sqrt, &[float]);
         let root = self.b.cast(root, Scalar::U32);
         let root = self.b.cast(root, Scalar::U64);
@@ -235,7 +237,8 @@ impl Lowerer<'_> {
         self.b.select(negative, adjusted, exact)
     }
 
-    /// The wrapped power, by squaring, and whether it wrapped. A constant exponent needs no loop.
+    /// Returns `base` to the power `exponent`, wrapped, and whether it wrapped. It works by repeated squaring, which is
+    /// unrolled for a constant exponent.
     fn power(&mut self, base: Value, exponent: Value) -> (Value, Value) {
         let step = |b: &mut Builder, state: &[Value]| {
             let &[power, base, exponent, wrapped] = state else { unreachable!("the state has four values") };

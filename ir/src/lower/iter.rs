@@ -1,4 +1,8 @@
-//! What a `for` runs over. Every iterator is a count, and a way to find its `k`th item.
+//! Represents iterators, and lowers the methods that adapt them.
+//!
+//! A kernel's iterator has no position. It is a count of items and a way to compute item `k`, so that a parallel loop
+//! can give any item to any thread. For example, `(0..n).rev()` has `n` items, and its item `k` is `n - 1 - k`. Code
+//! that would leave an iterator partly used, and go on with it later, is refused.
 
 use std::rc::Rc;
 
@@ -8,36 +12,41 @@ use super::value::{Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::{Pure, Scalar, Stmt, Value, limits};
 
+/// The sequence that an [`Iter`] takes its items from.
 #[derive(Clone)]
 pub(super) enum Items {
-    /// Integers from `start`, up to `end` or, if the flag is set, through it.
+    /// The integers from a start to an end. The end is included if the flag is set.
     Range(Value, Value, bool),
     /// The indices of an `ndrange` of these extents.
     Indices(Vec<Value>),
     /// The items of a Rust array or a slice, by reference if the flag is set.
     Array(Place, bool),
+    /// Each item of another iterator, paired with its number.
     Enumerate(Rc<Iter>),
+    /// Pairs of the items of two iterators.
     Zip(Rc<Iter>, Rc<Iter>),
+    /// The values that the items of another iterator refer to.
     Copied(Rc<Iter>),
-    /// What a function makes of each item.
+    /// The results of a function for the items of another iterator.
     Map(Rc<Iter>, Val),
 }
 
-/// Item `k` is the one at position `first + k * step` of `items`, in wrapping arithmetic.
+/// An iterator. Its item `k` is at position `first + k * step` of `items`, in wrapping arithmetic.
 #[derive(Clone)]
 pub(super) struct Iter {
     pub items: Items,
-    /// Saturates for a range over all of a 64-bit type, which no loop can finish.
+    /// The number of items. It saturates for a range over all of a 64-bit type, which no loop can finish.
     pub count: Value,
+    /// Whether there are any items.
     nonempty: Value,
-    /// The exact `k` of the last item, if there is one.
+    /// The `k` of the last item, which is exact even if `count` has saturated. It means nothing if there are no items.
     last: Value,
     first: Value,
     step: Value,
 }
 
 impl Iter {
-    /// Whether getting an item runs the user's code.
+    /// Returns whether computing an item runs the user's code.
     fn calls(&self) -> bool {
         match &self.items {
             Items::Range(..) | Items::Indices(_) | Items::Array(..) => false,
@@ -47,13 +56,13 @@ impl Iter {
         }
     }
 
-    /// The numbers that say which items it has, if it is a range.
+    /// Returns the values that decide which items a range has.
     pub fn bounds(&self) -> Vec<Value> {
         let ends = if let Items::Range(start, end, _) = self.items { vec![start, end] } else { Vec::new() };
         [ends, vec![self.count, self.first, self.step]].concat()
     }
 
-    /// The extents of an `ndrange` that has not been adapted.
+    /// Returns the extents of an `ndrange` that has not been adapted, and `None` for any other iterator.
     pub fn extents(&self, this: &Lowerer) -> Option<&[Value]> {
         let plain = this.b.as_bits(self.first) == Some(0) && this.b.as_bits(self.step) == Some(1);
         match &self.items {
@@ -64,12 +73,14 @@ impl Iter {
 }
 
 impl Lowerer<'_> {
+    /// Returns the iterator over the first `count` positions of `items`, in order.
     fn counted(&mut self, items: Items, count: Value) -> Iter {
         let nonempty = self.b.with(Pure::Ne, count, 0);
         let last = self.b.with(Pure::Sub, count, 1);
         Iter { items, count, nonempty, last, first: self.b.constant(0u64), step: self.b.constant(1u64) }
     }
 
+    /// Returns the value of `start..end`, or of `start..=end` if `inclusive` is set.
     pub(super) fn range(&mut self, start: Value, end: Value, inclusive: bool) -> Val {
         let items = Items::Range(start, end, inclusive);
         let from = self.convert(start, Scalar::U64);
@@ -93,6 +104,7 @@ impl Lowerer<'_> {
         Val::Iter(Rc::new(iter))
     }
 
+    /// Returns the value of `ndrange(extents)`, after a check that its count fits in 64 bits.
     pub(super) fn ndrange(&mut self, extents: Vec<Value>) -> Flow<Val> {
         if extents.len() > limits::RANK {
             return Err(self.refuse(format!("an `ndrange` has at most {} axes", limits::RANK)).into());
@@ -107,20 +119,21 @@ impl Lowerer<'_> {
                 fits = self.b.and(fits, exact);
             }
             let zero = self.b.with(Pure::Eq, extent, 0);
-            (count, empty) = (self.b.mul(count, extent), self.b.or(empty, zero));
+            count = self.b.mul(count, extent);
+            empty = self.b.or(empty, zero);
         }
         let ok = self.b.or(fits, empty);
         self.require(ok, "the number of iterations of an `ndrange` overflows 64 bits")?;
         Ok(Val::Iter(Rc::new(self.counted(Items::Indices(extents), count))))
     }
 
-    /// The refusal of an iterator that Rust would leave partly used, for later code to go on with.
+    /// Returns the refusal of an iterator that Rust would leave partly used. `which` describes the iterator.
     pub(super) fn iterator_has_no_position(&self, which: &str) -> Stop {
         let error = self.refuse(format!("a kernel cannot advance an iterator {which}, as it keeps no position in it"));
         error.help("make the iterator where it is used, or loop with a `let mut` index").into()
     }
 
-    /// What `for` makes of a value.
+    /// Returns the iterator that a `for` loop makes of `value`, as `into_iter` would.
     pub(super) fn iterator(&mut self, value: Val) -> Flow<Rc<Iter>> {
         let (place, by_reference) = match value {
             Val::Iter(iter) if matches!(iter.items, Items::Range(start, ..) if !self.b.ty(start).is_int()) => {
@@ -197,8 +210,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Item `k` of one side of a `zip`. std may take items from the longer side and drop them, and does not promise how
-    /// many, so that side must not change anything as it goes.
+    /// Returns item `k` of one side of a `zip`. std may take extra items from the longer side and drop them, and does
+    /// not promise how many. So a side that may be the longer is refused if computing its items changes anything.
     fn zipped(&mut self, side: &Iter, other: &Iter, k: Value) -> Flow<Val> {
         let no_longer = self.b.le(side.count, other.count);
         if !side.calls() || side.count == other.count || self.b.as_bits(no_longer) == Some(1) {
@@ -218,7 +231,7 @@ impl Lowerer<'_> {
         Ok(item)
     }
 
-    /// Item `k`, which is less than the count.
+    /// Returns item `k` of `iter`. The caller knows that `k` is less than the count.
     pub(super) fn nth(&mut self, iter: &Iter, k: Value) -> Flow<Val> {
         let offset = self.b.mul(k, iter.step);
         let position = self.b.add(iter.first, offset);

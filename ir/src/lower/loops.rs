@@ -1,4 +1,8 @@
-//! Decides whether a loop is parallel, serial or unrolled, and lowers the last two.
+//! Decides whether a loop is parallel, serial or unrolled, and lowers the serial and the unrolled loops.
+//!
+//! A `for` is parallel if it is in a kernel's own body, is not inside a parallel loop, and neither it nor a loop around
+//! it is marked `#[serial]`. `parallel.rs` lowers those. A loop that is marked `#[unroll]` is lowered once for each
+//! item, so its item is a constant.
 
 use quadrille_syntax::{Expr, For, Span};
 
@@ -9,13 +13,14 @@ use super::{Flow, Lowerer, Stop};
 use crate::{Op, Scalar, Value, limits};
 
 impl Lowerer<'_> {
+    /// Returns whether a loop has `#[serial]` with a true condition. The condition must be a constant.
     fn is_marked_serial(&mut self, condition: Option<&Expr>) -> Flow<bool> {
         let Some(condition) = condition else { return Ok(false) };
         let condition = self.scalar_of(condition)?;
         Ok(self.known(condition, "the condition of `#[serial]`")? != 0)
     }
 
-    /// Lowers the inside of a loop, in which every loop is serial if this one is marked so.
+    /// Runs `lower` for the inside of a loop. If `serial` is set, every loop in there is serial too.
     fn inside<T>(&mut self, serial: bool, lower: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.is_serial;
         self.is_serial |= serial;
@@ -24,6 +29,7 @@ impl Lowerer<'_> {
         result
     }
 
+    /// Lowers a `loop`. It never returns `Ok`, since control leaves only by a break to a label around the loop.
     pub(super) fn endless_loop(&mut self, body: &Expr, serial: Option<&Expr>) -> Flow<Val> {
         let loc = self.b.loc;
         let serial = self.is_marked_serial(serial)?;
@@ -36,6 +42,7 @@ impl Lowerer<'_> {
         Err(Stop::Diverged)
     }
 
+    /// Lowers a `for` loop of any kind.
     pub(super) fn for_loop(&mut self, each: &For, span: Span) -> Flow<()> {
         let serial = self.is_marked_serial(each.serial.as_ref())?;
         let items = self.value(&each.items)?;
@@ -59,13 +66,15 @@ impl Lowerer<'_> {
         let Some([first, rest @ ..]) = iter.extents(self) else {
             return self.counted_loop(iter.count, |this, k| this.iteration(each, iter, k));
         };
-        // An inner axis may be empty while the first is too long to count through.
+        // If an inner axis is empty, the first axis may be far too long to count through, so it is capped at the number
+        // of items.
         let is_short = self.b.as_bits(*first).is_some_and(|extent| extent <= limits::UNROLL);
         let first = if is_short { *first } else { self.b.min(*first, iter.count) };
         self.nested_loops(each, &[&[first], rest].concat(), &[])
     }
 
-    /// An `ndrange` as a loop for each axis, which spares it the divisions.
+    /// Lowers an `ndrange` as one loop for each of `extents`, so that its indices need no divisions. `index` holds the
+    /// counters of the loops that are already open.
     fn nested_loops(&mut self, each: &For, extents: &[Value], index: &[Value]) -> Flow<()> {
         match extents.split_first() {
             Some((&extent, rest)) => {
@@ -75,11 +84,13 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Lowers the body of a `for` for item `k`.
     pub(super) fn iteration(&mut self, each: &For, iter: &Iter, k: Value) -> Flow<()> {
         let item = self.nth(iter, k)?;
         self.run_body(each, item)
     }
 
+    /// Binds the pattern of a `for` to `item`, and lowers its body.
     pub(super) fn run_body(&mut self, each: &For, item: Val) -> Flow<()> {
         self.bind_value(&each.pattern, item)?;
         self.value(&each.body).map(drop)
@@ -99,8 +110,9 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Emits a serial loop that runs `body(k)` for each `k` below `count`.
     pub(super) fn counted_loop(&mut self, count: Value, body: impl FnOnce(&mut Self, Value) -> Flow<()>) -> Flow<()> {
-        // The items of an empty array have no type to lower a body with.
+        // The body is skipped, because the items of an empty array have no type to lower it with.
         if self.b.as_bits(count) == Some(0) {
             return Ok(());
         }

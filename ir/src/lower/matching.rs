@@ -1,4 +1,7 @@
-//! `let`, `if let` and `match`, which test patterns and bind them where they match.
+//! Lowers `let`, `let .. else`, `if let` and `match`.
+//!
+//! Each of them tests a pattern, branches on the result, and binds the pattern's variables where it matched. A `match`
+//! is a chain of such branches, one for each arm. `pattern.rs` does the testing and the binding.
 
 use quadrille_syntax::{Arm, Expr, ExprKind, Passing, Pattern, Span};
 
@@ -6,14 +9,14 @@ use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::{Value, limits};
 
-/// How what these patterns match is used.
+/// Returns `Mutable` if one of the patterns has a `ref mut`, so that the matched place has to be in memory.
 fn passing_for<'p>(patterns: impl IntoIterator<Item = &'p Pattern>) -> Passing {
     let changes = patterns.into_iter().flat_map(Pattern::bindings).any(|(.., passing)| passing == Passing::Mutable);
     if changes { Passing::Mutable } else { Passing::Shared }
 }
 
 impl Lowerer<'_> {
-    /// `let pattern = source`, where the pattern always matches.
+    /// Lowers `let pattern = source`, where the pattern always matches.
     pub(super) fn let_binding(&mut self, pattern: &Pattern, source: &Expr) -> Flow<()> {
         let place = self.place_for(source, passing_for([pattern]))?;
         if let (Pattern::Bind { variable, mutable: true, inner, .. }, Place::Value(Val::Stored(memory))) =
@@ -29,7 +32,7 @@ impl Lowerer<'_> {
         self.bind(pattern, &place, Passing::Value)
     }
 
-    /// `let pattern = source else { otherwise }`
+    /// Lowers `let pattern = source else { otherwise }`.
     pub(super) fn let_else(&mut self, pattern: &Pattern, [source, otherwise]: [&Expr; 2], span: Span) -> Flow<()> {
         let place = self.place_for(source, passing_for([pattern]))?;
         let matched = self.test(pattern, &place)?;
@@ -38,7 +41,7 @@ impl Lowerer<'_> {
         self.bind(pattern, &place, Passing::Value)
     }
 
-    /// `if condition { then } else { otherwise }`, where the condition may be a `let`.
+    /// Lowers `if condition { then } else { otherwise }`, and returns its result. The condition may be a `let`.
     pub(super) fn conditional(&mut self, [condition, then, otherwise]: [&Expr; 3], span: Span) -> Flow<Val> {
         let ExprKind::Let(pattern, source) = &condition.kind else {
             let condition = self.scalar_of(condition)?;
@@ -54,17 +57,19 @@ impl Lowerer<'_> {
         })
     }
 
-    /// Binds a pattern that always matches.
+    /// Binds a pattern that always matches to `value`.
     pub(super) fn bind_value(&mut self, pattern: &Pattern, value: Val) -> Flow<()> {
         let changes = passing_for([pattern]) == Passing::Mutable;
         let place = if changes { self.mutable("temporary", value)? } else { Place::Value(value) };
         self.bind(pattern, &place, Passing::Value)
     }
 
+    /// Lowers a `match`, and returns its result.
     pub(super) fn match_on(&mut self, scrutinee: &Expr, arms: &[Arm], span: Span) -> Flow<Val> {
         let place = self.place_for(scrutinee, passing_for(arms.iter().map(|arm| &arm.pattern)))?;
         self.at(span);
-        // Rust tries a guard once for each alternative that matches. The body then needs that alternative's variables.
+        // Rust tries a guard once for each alternative of a `|` that matches, and the body needs the variables of the
+        // alternative that passed. So alternatives that bind variables each become a case of their own.
         let alternatives = arms.iter().map(|arm| self.guarded_alternatives(arm)).collect::<Flow<Vec<_>>>()?;
         let mut cases = Vec::new();
         for (arm, alternatives) in arms.iter().zip(&alternatives) {
@@ -77,6 +82,7 @@ impl Lowerer<'_> {
         self.match_cases(&place, &cases, span)
     }
 
+    /// Returns the patterns without `|` that an arm's guard has to be tried with. An arm without a guard has none.
     fn guarded_alternatives(&self, arm: &Arm) -> Flow<Vec<Pattern>> {
         if arm.guard.is_none() {
             return Ok(Vec::new());
@@ -90,6 +96,7 @@ impl Lowerer<'_> {
         Ok(arm.pattern.alternatives())
     }
 
+    /// Lowers the first case, with the other cases in its `else`.
     fn match_cases(&mut self, place: &Place, cases: &[Case], span: Span) -> Flow<Val> {
         let Some((case, rest)) = cases.split_first() else {
             self.b.stop();
@@ -110,7 +117,7 @@ impl Lowerer<'_> {
         })
     }
 
-    /// Whether any of the alternatives matches and passes the guard. None is tried after the first that does.
+    /// Returns whether any of the alternatives matches and passes the guard. None is tried after the first that does.
     fn passes_guard(&mut self, place: &Place, alternatives: &[Pattern], guard: &Expr) -> Flow<Value> {
         let mut passed = self.b.constant(false);
         for alternative in alternatives {
@@ -127,11 +134,11 @@ impl Lowerer<'_> {
     }
 }
 
-/// An arm, or one alternative of an arm.
+/// An arm of a `match`, or one alternative of an arm.
 struct Case<'a> {
     arm: &'a Arm,
-    /// What binds the variables of the body.
+    /// The pattern that binds the variables of the body.
     pattern: &'a Pattern,
-    /// What the guard is tried with.
+    /// The patterns that the guard is tried with.
     alternatives: &'a [Pattern],
 }

@@ -1,4 +1,8 @@
-//! Reads, writes and updates of places.
+//! Allocates local memory, and reads and writes places.
+//!
+//! A buffer of the IR holds scalars of one type, so a value in memory has one buffer for each *channel* of its type.
+//! For example, `[(f32, i32); 4]` has two channels, and so is a buffer of four `f32`s and a buffer of four `i32`s. A
+//! load or a store of a whole value is a load or a store of each scalar, with a loop for a long array.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,12 +15,13 @@ use crate::{Buffer, Const, Op, Storage, Type, Value, limits};
 pub(super) const TAKEN_APART: u64 = 64;
 
 impl Lowerer<'_> {
-    /// Local memory for a value of `ty`, which the caller must declare.
+    /// Returns new local memory for a value of `ty`. The caller must declare its buffers before they are used.
     pub(super) fn reserve(&mut self, name: &str, ty: &Type) -> Flow<Memory> {
         self.check_local_size(name, ty.size())?;
         Ok(self.buffers_for(name, ty, &[]))
     }
 
+    /// Refuses a local variable that is larger than the limit.
     pub(super) fn check_local_size(&self, name: &str, bytes: u64) -> Flow<()> {
         if bytes > limits::LOCAL_BYTES {
             let limit = limits::LOCAL_BYTES;
@@ -27,7 +32,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// Buffers for an array of `shape` whose elements have type `ty`.
+    /// Returns new local buffers for an array of `shape` whose elements have type `ty`.
     pub(super) fn buffers_for(&mut self, name: &str, ty: &Type, shape: &[u64]) -> Memory {
         let buffers = ty.channels().into_iter().map(|channel| {
             let dims: Vec<u64> = shape.iter().copied().chain(channel.axes.iter().map(|axis| axis.0)).collect();
@@ -36,13 +41,15 @@ impl Lowerer<'_> {
         Memory::new(ty.clone(), buffers.collect())
     }
 
+    /// Returns new local memory for a value of `ty`, which is declared at this point.
     pub(super) fn allocate(&mut self, name: &str, ty: &Type) -> Flow<Memory> {
         let memory = self.reserve(name, ty)?;
         memory.buffers.iter().for_each(|&buffer| self.b.effect(Op::Declare(buffer), &[]));
         Ok(memory)
     }
 
-    /// A place that starts as `value` and can change. What is not plain data stays as it is.
+    /// Returns a place that starts as `value` and can change. A value that memory cannot hold, such as a reference,
+    /// gets a place that refuses any change.
     pub(super) fn mutable(&mut self, name: &str, value: Val) -> Flow<Place> {
         let Some(ty) = value.ty(&self.b) else { return Ok(Place::Value(value)) };
         let memory = self.allocate(name, &ty)?;
@@ -50,7 +57,7 @@ impl Lowerer<'_> {
         Ok(Place::Memory(memory))
     }
 
-    /// A copy of plain data in memory that never changes.
+    /// Returns memory that holds a copy of `value` and never changes.
     pub(super) fn freeze(&mut self, value: &Val) -> Flow<Memory> {
         let Some(ty) = value.ty(&self.b) else {
             return Err(self.unsupported("a range of an array of references"));
@@ -63,6 +70,7 @@ impl Lowerer<'_> {
         Ok(memory)
     }
 
+    /// Returns read-only buffers that hold a constant. Equal constants share their buffers.
     fn table(&mut self, ty: &Type, value: &Val) -> Memory {
         let channels = ty.channels();
         let mut columns = vec![Vec::new(); channels.len()];
@@ -80,6 +88,7 @@ impl Lowerer<'_> {
         Memory { frozen: true, ..Memory::new(ty.clone(), buffers.collect()) }
     }
 
+    /// Appends each scalar of a constant to the column of its channel.
     fn fill_columns(&self, value: &Val, ty: &Type, mut columns: &mut [Vec<Const>]) {
         match (value, ty) {
             (Val::Scalar(value), _) => columns[0].extend(self.b.as_const(*value)),
@@ -97,6 +106,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns a copy of the value in `place`.
     pub(super) fn read(&mut self, place: &Place) -> Flow<Val> {
         match place {
             Place::Value(value) => self.owned(value),
@@ -107,6 +117,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns a copy of the value in `memory`.
     pub(super) fn load(&mut self, memory: &Memory) -> Flow<Val> {
         Ok(match &memory.ty {
             Type::Scalar(_) => {
@@ -136,7 +147,8 @@ impl Lowerer<'_> {
         })
     }
 
-    /// Applies `change` to the memory that a place stands for.
+    /// Applies `change` to the memory that `place` stands for, and returns its result. A place that is not in writable
+    /// memory is refused.
     pub(super) fn change(&mut self, place: &Place, change: &impl Fn(&mut Self, &Memory) -> Flow<Val>) -> Flow<Val> {
         match place {
             Place::Memory(memory) if !memory.frozen => change(self, memory),
@@ -156,6 +168,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Stores `value` in `place`.
     pub(super) fn write(&mut self, place: &Place, value: &Val) -> Flow<()> {
         self.change(place, &|this, memory| this.store(memory, value).map(|()| Val::unit())).map(drop)
     }
@@ -168,6 +181,7 @@ impl Lowerer<'_> {
         self.write(second, &a).map(|()| Val::unit())
     }
 
+    /// Stores `value` in `memory`.
     pub(super) fn store(&mut self, memory: &Memory, value: &Val) -> Flow<()> {
         match (value, &memory.ty) {
             (Val::Scalar(value), Type::Scalar(ty)) if self.b.ty(*value) == *ty => {
@@ -196,6 +210,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// Copies an array from one memory to another, in a loop.
     fn copy(&mut self, from: &Memory, to: &Memory) -> Flow<()> {
         let Type::Array(ty, len) = &to.ty else { return Err(self.unsupported("copying a value of this kind")) };
         let count = self.b.constant(*len);
@@ -205,7 +220,7 @@ impl Lowerer<'_> {
         })
     }
 
-    /// The buffer of a place that holds one scalar.
+    /// Returns the buffer of `memory`, which must hold one scalar of the same type as `operand`.
     pub(super) fn cell(&self, memory: &Memory, operand: Value) -> Result<Buffer, Stop> {
         match memory.ty {
             Type::Scalar(ty) if ty == self.b.ty(operand) => Ok(memory.buffers[0]),

@@ -1,4 +1,11 @@
-//! Joins the values that several paths give to one expression, by way of local buffers.
+//! Joins the values that several paths give to one expression, such as the arms of an `if`.
+//!
+//! Each path stores its value in local buffers, which are loaded after the paths have joined. A later pass turns those
+//! buffers into SSA values.
+//!
+//! A reference cannot be stored, because the IR has no pointers. For `if c { &a[i] } else { &b[j] }`, each path stores
+//! its own number and its index instead. The result is a [`Place::Choice`] between the two elements, and every use of
+//! it branches on the number.
 
 use std::rc::Rc;
 
@@ -8,39 +15,46 @@ use crate::{Buffer, Pure, Record, Scalar, Storage, Value};
 
 /// The result of an `if` or a labelled block that is being lowered.
 pub(super) struct Merge {
-    slot: Option<Slot>,
-    /// What the owner must declare ahead of all the paths.
+    /// The storage of the result, which the first path to give a value creates.
+    storage: Option<Joined>,
+    /// The buffers that the owner must declare ahead of all the paths.
     pub buffers: Vec<Buffer>,
+    /// The first buffer that was created inside the paths.
     first_inner: Buffer,
 }
 
-enum Slot {
+/// The storage of a result, or of a part of a result.
+enum Joined {
+    /// Plain data, which memory can hold.
     Data(Memory),
-    Tuple(Vec<Slot>, Option<&'static Record>),
-    /// Which path was taken, and the place of each with the cells that hold its indices.
+    /// A tuple or a struct that has references among its fields.
+    Tuple(Vec<Joined>, Option<&'static Record>),
+    /// A reference. The buffer holds the number of the path that was taken. The list has each path's place, with the
+    /// buffers that hold the indices of that place.
     Ref(Buffer, Vec<(Place, Vec<Buffer>)>),
 }
 
 impl Lowerer<'_> {
+    /// Returns a result to which no path has given a value yet.
     pub(super) fn new_merge(&self) -> Merge {
-        Merge { slot: None, buffers: Vec::new(), first_inner: self.b.next_buffer() }
+        Merge { storage: None, buffers: Vec::new(), first_inner: self.b.next_buffer() }
     }
 
     /// Makes `value` the result, on the path that is being lowered.
     pub(super) fn merge_in(&mut self, merge: &mut Merge, value: &Val) -> Flow<()> {
-        let mut slot = match merge.slot.take() {
-            Some(slot) => slot,
-            None => self.slot_for(merge, value)?,
+        let mut storage = match merge.storage.take() {
+            Some(storage) => storage,
+            None => self.storage_for(merge, value)?,
         };
-        self.fill_slot(merge, &mut slot, value)?;
-        merge.slot = Some(slot);
+        self.store_joined(merge, &mut storage, value)?;
+        merge.storage = Some(storage);
         Ok(())
     }
 
-    /// The result, after the paths have joined.
+    /// Returns the result, after the paths have joined.
     pub(super) fn merged(&mut self, merge: &Merge) -> Flow<Val> {
         self.reachable()?;
-        merge.slot.as_ref().map_or(Ok(Val::unit()), |slot| self.read_slot(slot))
+        merge.storage.as_ref().map_or(Ok(Val::unit()), |storage| self.load_joined(storage))
     }
 
     fn merge_cell(&mut self, merge: &mut Merge, ty: Scalar) -> Buffer {
@@ -49,17 +63,18 @@ impl Lowerer<'_> {
         cell
     }
 
-    fn slot_for(&mut self, merge: &mut Merge, value: &Val) -> Flow<Slot> {
+    fn storage_for(&mut self, merge: &mut Merge, value: &Val) -> Flow<Joined> {
         match (value.ty(&self.b), value) {
             (Some(ty), _) => {
                 let memory = self.reserve("result", &ty)?;
                 merge.buffers.extend(&memory.buffers);
-                Ok(Slot::Data(memory))
+                Ok(Joined::Data(memory))
             }
-            (_, Val::Tuple(fields, record)) => {
-                Ok(Slot::Tuple(fields.iter().map(|field| self.slot_for(merge, field)).collect::<Flow<_>>()?, *record))
-            }
-            (_, Val::Ref(_)) => Ok(Slot::Ref(self.merge_cell(merge, Scalar::U32), Vec::new())),
+            (_, Val::Tuple(fields, record)) => Ok(Joined::Tuple(
+                fields.iter().map(|field| self.storage_for(merge, field)).collect::<Flow<_>>()?,
+                *record,
+            )),
+            (_, Val::Ref(_)) => Ok(Joined::Ref(self.merge_cell(merge, Scalar::U32), Vec::new())),
             _ => Err(self.cannot_choose(value)),
         }
     }
@@ -74,13 +89,14 @@ impl Lowerer<'_> {
         self.refuse(format!("{what} cannot be chosen at run time")).help(help).into()
     }
 
-    fn fill_slot(&mut self, merge: &mut Merge, slot: &mut Slot, value: &Val) -> Flow<()> {
-        match (slot, value) {
-            (Slot::Data(memory), _) => self.store(memory, value),
-            (Slot::Tuple(slots, _), Val::Tuple(fields, _)) => {
-                slots.iter_mut().zip(fields.iter()).try_for_each(|(slot, field)| self.fill_slot(merge, slot, field))
-            }
-            (Slot::Ref(selector, options), Val::Ref(place)) => {
+    fn store_joined(&mut self, merge: &mut Merge, storage: &mut Joined, value: &Val) -> Flow<()> {
+        match (storage, value) {
+            (Joined::Data(memory), _) => self.store(memory, value),
+            (Joined::Tuple(parts, _), Val::Tuple(fields, _)) => parts
+                .iter_mut()
+                .zip(fields.iter())
+                .try_for_each(|(storage, field)| self.store_joined(merge, storage, field)),
+            (Joined::Ref(selector, options), Val::Ref(place)) => {
                 if let Some((first, _)) = options.first() {
                     self.check_alike(first.record(), place.record())?;
                 }
@@ -102,13 +118,13 @@ impl Lowerer<'_> {
         }
     }
 
-    fn read_slot(&mut self, slot: &Slot) -> Flow<Val> {
-        match slot {
-            Slot::Data(memory) => self.load(memory),
-            Slot::Tuple(slots, record) => {
-                Ok(Val::Tuple(slots.iter().map(|slot| self.read_slot(slot)).collect::<Flow<_>>()?, *record))
+    fn load_joined(&mut self, storage: &Joined) -> Flow<Val> {
+        match storage {
+            Joined::Data(memory) => self.load(memory),
+            Joined::Tuple(parts, record) => {
+                Ok(Val::Tuple(parts.iter().map(|storage| self.load_joined(storage)).collect::<Flow<_>>()?, *record))
             }
-            Slot::Ref(selector, options) => {
+            Joined::Ref(selector, options) => {
                 let taken = self.b.load(*selector, &[]);
                 let mut chosen = None;
                 for (number, (place, cells)) in (0u32..).zip(options) {
@@ -125,8 +141,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Replaces each value in a place that is not visible everywhere. Local buffers from
-    /// `first_inner` on would not outlive the path, and are refused.
+    /// Returns `place` with `map` applied to each IR value in it that is not visible everywhere. It refuses a place in
+    /// a local buffer from `first_inner` on, because that buffer would not outlive its path.
     fn map_place(
         &mut self,
         place: &Place,

@@ -1,5 +1,8 @@
-//! Panics and prints, from operations that every device has. A panic is a check whose details are
-//! the scalars of its values. A print appends them to the [`log`], which is an array like any other.
+//! Lowers panics, assertions and prints.
+//!
+//! A device formats no text. It records the scalars of the values in a message, and the host formats them later. A
+//! panic is a check whose details are those scalars. A print appends them to the [`log`], which is an array like any
+//! other, so neither needs an operation of its own in the IR.
 
 use quadrille_syntax::{self as syntax, Outlet};
 use smallvec::smallvec;
@@ -14,6 +17,7 @@ use crate::{
 };
 
 impl Lowerer<'_> {
+    /// Lowers a panic, an assertion or a print, and returns `()`.
     pub(super) fn message(&mut self, message: &syntax::Message, span: syntax::Span) -> Flow<Val> {
         let Fact::Format(format) = self.current_unit().slots[message.format.0 as usize] else {
             return Err(self.unsupported("a message that captures this"));
@@ -28,7 +32,8 @@ impl Lowerer<'_> {
         Ok(Val::unit())
     }
 
-    /// Evaluates the values of a message, and gives the bits of each scalar as a `u64`.
+    /// Evaluates the values of a message, and returns the bits of each scalar as a `u64`. More than `limit` scalars are
+    /// refused.
     fn words(&mut self, message: &syntax::Message, span: syntax::Span, limit: u64) -> Flow<Vec<Value>> {
         let mut scalars = Vec::new();
         let mut count = 0;
@@ -51,7 +56,7 @@ impl Lowerer<'_> {
         Ok(scalars.into_iter().map(word).collect())
     }
 
-    /// Adds the scalars of plain data, in the order of declaration.
+    /// Appends the scalars of `value` to `scalars`, in the order of declaration.
     fn list_scalars(&mut self, value: &Val, scalars: &mut Vec<Value>) -> Flow<()> {
         match value {
             Val::Scalar(scalar) => scalars.push(*scalar),
@@ -71,7 +76,8 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// What the user asserts is checked even in an `unchecked` kernel, as it is in `unsafe` Rust.
+    /// Lowers a panic or an assertion. An assertion is checked even in an `unchecked` kernel, as it is in `unsafe`
+    /// Rust.
     fn panic(&mut self, message: &syntax::Message, format: Format, span: syntax::Span) -> Flow<()> {
         let never = self.b.constant(false);
         let ok = message.unless.as_ref().map_or(Ok(never), |condition| self.scalar_of(condition))?;
@@ -95,7 +101,8 @@ impl Lowerer<'_> {
         self.at(span);
         if let Some(details) = details {
             let site = site(self, details.len());
-            // With no branch, the check can run on the host or ahead of a loop.
+            // If the details need only pure operations, they are computed outside any branch. Later passes can then
+            // move the check to the host or ahead of a loop.
             if failure.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_))) {
                 let details = self.b.inline(&mut (), &failure, &[]);
                 self.at(span);
@@ -109,6 +116,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// Returns the buffer of the log, which the first print creates.
     fn log(&mut self) -> Buffer {
         self.b.log.unwrap_or_else(|| {
             let layout = ArrayLayout { order: smallvec![0], planar: false };
@@ -120,14 +128,18 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Emits code that reserves room in the log, and writes the print's number and `words` there. If the log is full,
+    /// the code counts the print as dropped.
     fn print(&mut self, print: Print, words: &[Value]) {
         let log = self.log();
         let b = &mut self.b;
         let first = b.input(Scalar::U64, Register::FIRST_PRINT);
         let earlier = b.prints.len() as u64;
         b.prints.push(print);
-        let [cursor, dropped, one, len] =
-            [log::CURSOR, log::DROPPED, 1, 1 + words.len()].map(|number| b.constant(number as u64));
+        let cursor = b.constant(log::CURSOR as u64);
+        let dropped = b.constant(log::DROPPED as u64);
+        let one = b.constant(1u64);
+        let len = b.constant(1 + words.len() as u64);
         let start = b.value(Op::Atomic(log, Rmw::Add), &[len, cursor], Scalar::U64);
         let end = b.with(Pure::Add, start, (log::ENTRIES + 1 + words.len()) as u64);
         let capacity = b.input(Scalar::U64, Register::LOG_WORDS);

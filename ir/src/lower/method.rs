@@ -43,7 +43,7 @@ impl Lowerer<'_> {
     fn method(&mut self, methods: Methods, args: &[Val], subject: Subject) -> Flow<Option<Val>> {
         let Methods { general, number, float_operation, float, int, grid, slice, range, adapter, consumer } = methods;
         let Some((receiver, rest)) = args.split_first() else { return Ok(None) };
-        let place = receiver.referent();
+        let place = receiver.auto_deref();
         if let Some(method) = general
             && let Some(result) = self.general_method(method, args, subject)?
         {
@@ -91,7 +91,7 @@ impl Lowerer<'_> {
     fn general_method(&mut self, method: GeneralMethod, args: &[Val], subject: Subject) -> Flow<Option<Val>> {
         use GeneralMethod as M;
         let first = &args[0];
-        let place = first.referent();
+        let place = first.auto_deref();
         Ok(Some(match method {
             M::AsRef | M::AsMut => self.borrow_payload(&place)?,
             M::Expect => first.clone(),

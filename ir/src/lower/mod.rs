@@ -1,10 +1,31 @@
-//! From a kernel's tree to IR, specialised on its constants.
+//! Lowering turns a kernel's syntax tree into IR that is specialised on the kernel's constants.
 //!
-//! Lowering evaluates the tree abstractly. It inlines every call, takes only the live arm of a
-//! branch on a constant, and takes tuples and arrays apart into scalars. Types flow forwards from
-//! the leaves, which rustc has typed. An immutable variable stands for its value, which is how
-//! constants pass through `let`s and calls. A mutable one is a local buffer, for a later pass to
-//! promote.
+//! It works like an interpreter that emits code for whatever it cannot compute yet, which is called partial evaluation.
+//! It inlines every call, takes only the live arm of a branch on a constant, and splits tuples, structs and short
+//! arrays into scalars. For example, if `scale` is a `#[comptime]` parameter whose value is 2, then
+//!
+//! ```text
+//! let pair = (x[i], scale);
+//! x[i] = if pair.1 > 1 { times(pair.0, pair.1) } else { 0 };
+//! ```
+//!
+//! becomes a load, a multiplication by 2 and a store, with their bounds check. The tuple, the branch and the call are gone.
+//!
+//! An immutable variable stands for its value, which is how constants pass through `let`s and calls. A mutable variable
+//! is a local buffer, which a later pass turns into SSA values. Lowering infers no types: rustc has typed the leaves of
+//! the tree, and every other type follows from its operands.
+//!
+//! Start with `value.rs`, which defines what an expression evaluates to, and `expr.rs`, which dispatches on its form.
+//! The other files each add the methods for one topic to `Lowerer`:
+//!
+//! | Topic | Files |
+//! |---|---|
+//! | Places and memory | `place`, `index`, `view`, `memory`, `argument` |
+//! | Control flow | `control`, `merge`, `loops`, `iter`, `matching`, `pattern` |
+//! | Calls | `call`, `closure`, `coercion`, `fast_math` |
+//! | Operators and types | `overload`, `operator`, `compare`, `record` |
+//! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `consume`, `message` |
+//! | Parallel loops | `parallel`, `outer`, `collective`, `uniform` |
 
 mod argument;
 mod builtin;
@@ -42,7 +63,7 @@ mod view;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use quadrille_syntax::{Function, Slot, Span};
+use quadrille_syntax::{Function, SlotIndex, Span};
 use rustc_hash::FxHashMap;
 
 use self::control::Target;
@@ -55,7 +76,7 @@ use crate::{
     Value,
 };
 
-/// What a kernel's attribute asks for.
+/// The settings that a kernel is lowered with. They come from its attribute and from the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     /// Floats may be fused, reassociated and approximated.
@@ -75,24 +96,26 @@ pub struct Lowered {
     pub name: String,
     /// Where its name stands.
     pub location: Location,
-    /// Its options.
+    /// The options that it was lowered with.
     pub options: Options,
-    /// Its arenas.
+    /// The values, buffers and fault sites that its code refers to.
     pub module: Module,
     /// Its code.
     pub body: Region,
     /// Its parallel loops, in order.
     pub loops: Vec<Arc<ParallelLoop>>,
-    /// The register after those of its arguments.
+    /// The first register that its arguments do not use.
     pub first_free: Register,
 }
 
-/// Why lowering an expression gave no value.
+/// The reason why lowering an expression gave no value.
 enum Stop {
-    /// Control cannot get past it.
+    /// Control cannot reach the end of the expression, as after a `panic!` or a `continue`.
     Diverged,
-    /// It is certain to break out of the target at this depth of the stack, with this value.
+    /// The expression always breaks, with this value, out of the target at this position in [`Lowerer::targets`]. No
+    /// code has been emitted for the break.
     Jump(usize, Val),
+    /// The kernel is refused.
     Error(CompileError),
 }
 
@@ -102,53 +125,66 @@ impl From<CompileError> for Stop {
     }
 }
 
+/// The result of lowering something that control may not get past.
 type Flow<T> = Result<T, Stop>;
 
-/// One instantiation of a kernel or helper.
+/// One instantiation of a kernel or a `#[func]`: its decoded tree, with what rustc inferred about it.
 struct Unit {
     function: Function,
+    /// The Rust module that holds the function, which decides the private fields that it can see.
     module: &'static str,
+    /// The fact that each slot of the tree stands for.
     slots: Vec<Fact>,
+    /// The IR's number for each of the function's source files.
     files: Vec<u32>,
 }
 
 /// A call that is being inlined.
 struct Activation {
     unit: Rc<Unit>,
+    /// The place of each of the function's variables, once it is bound.
     variables: Vec<Option<Place>>,
-    /// The number of the unit's closure that it runs, unless it runs the unit's body.
+    /// The number of the closure that is running, or `None` if the function's own body is running.
     closure: Option<usize>,
-    /// The line of its call, if that stands for all of its own.
+    /// The line to report in place of the function's own lines, as for a `#[track_caller]` function.
     caller: Option<Loc>,
 }
 
+/// The state of lowering one kernel.
 struct Lowerer<'m> {
     b: Builder<'m>,
     options: Options,
+    /// The functions that have been decoded, by the address of their [`Describe`].
     units: FxHashMap<usize, Rc<Unit>>,
+    /// The calls that are being inlined, outermost first.
     calls: Vec<Activation>,
+    /// The labelled expressions around this point, outermost first.
     targets: Vec<Target>,
     /// The parallel loop that is being lowered.
     parallel: Option<ParallelState>,
     /// Whether a loop around this point is marked `#[serial]`.
     is_serial: bool,
+    /// The parallel loops that have been lowered so far.
     loops: Vec<Arc<ParallelLoop>>,
-    /// The type of the literals that have no slot.
+    /// The type of a literal that has no slot, and so takes its type from the cast or the pattern around it.
     literal_type: Scalar,
-    /// For a loop's index of a narrow type, the 64-bit value that it was cut from. Going back to
-    /// that value keeps `a[i as usize]` contiguous.
+    /// Maps a loop index of a narrow type to the 64-bit value that it was cast from. A cast back to 64 bits gives that
+    /// value again, so later passes can see that `a[i as usize]` is contiguous.
     widened: FxHashMap<Value, Value>,
+    /// The buffer of each constant array, so that equal arrays share one buffer.
     tables: FxHashMap<Arc<[Const]>, Buffer>,
-    /// What the user calls the value whose `impl` of `Index` is being inlined.
+    /// The user's name for the value whose `impl` of `Index` is being inlined. A fault uses it in place of `self`.
     indexed: Option<String>,
+    /// The number of expressions that have been lowered, which is limited.
     expressions: usize,
+    /// The number of iterations that `#[unroll]` has unrolled, which is limited.
     unrolled: u64,
 }
 
-/// Specialises a kernel on its arguments.
+/// Lowers a kernel, specialised on `arguments`.
 ///
 /// # Errors
-/// If the kernel is refused.
+/// Returns an error if the kernel is refused.
 pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Result<Lowered, CompileError> {
     let mut module = Module::default();
     let mut lowerer = Lowerer {
@@ -185,6 +221,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
 }
 
 impl Lowerer<'_> {
+    /// Returns the innermost call that is being inlined.
     fn activation(&mut self) -> &mut Activation {
         self.calls.last_mut().expect("lowering is inside a function")
     }
@@ -193,12 +230,14 @@ impl Lowerer<'_> {
         &self.calls.last().expect("lowering is inside a function").unit
     }
 
+    /// Makes `span` the location of the statements and the errors that follow.
     fn at(&mut self, span: Span) {
         let call = self.activation();
         self.b.loc = call.caller.unwrap_or(Loc { file: call.unit.files[usize::from(span.file)], line: span.line });
     }
 
-    fn fact(&self, slot: Slot) -> &Fact {
+    /// Returns what rustc inferred for a slot of the current function.
+    fn fact(&self, slot: SlotIndex) -> &Fact {
         &self.current_unit().slots[slot.0 as usize]
     }
 
@@ -206,19 +245,24 @@ impl Lowerer<'_> {
         self.b.location(self.b.loc)
     }
 
+    /// Returns an error that refuses the kernel at the current line.
     fn refuse(&self, message: impl Into<String>) -> CompileError {
         CompileError::refused(message, self.location())
     }
 
-    /// For what rustc should have ruled out, or the macro.
+    /// Returns the refusal of something that has no more helpful message, usually because rustc or the macros should
+    /// already have ruled it out.
     fn unsupported(&self, what: &str) -> Stop {
         self.refuse(format!("{what} is not supported in a kernel")).into()
     }
 
+    /// Returns [`Stop::Diverged`] if control cannot reach this point.
     fn reachable(&self) -> Flow<()> {
         if self.b.is_reachable() { Ok(()) } else { Err(Stop::Diverged) }
     }
 
+    /// Emits a check that faults unless `ok` holds, and records `details` with the fault. An `unchecked` kernel gets no
+    /// check.
     fn check(&mut self, ok: Value, kind: impl FnOnce() -> FaultKind, details: &[Value]) -> Flow<()> {
         if !self.options.unchecked && self.b.may_fail(ok) {
             let site = FaultSite { kind: kind(), location: self.location() };
@@ -228,12 +272,13 @@ impl Lowerer<'_> {
         self.reachable()
     }
 
-    /// Faults with `message` unless `ok`.
+    /// Emits a check that faults with `message` unless `ok` holds.
     fn require(&mut self, ok: Value, message: &'static str) -> Flow<()> {
         self.check(ok, || FaultKind::Panic(message), &[])
     }
 
-    /// The bits of a value that the language requires to be a constant.
+    /// Returns the bits of a value that the language requires to be a constant. Otherwise it refuses the kernel, and
+    /// calls the value `what`.
     fn known(&self, value: Value, what: &str) -> Flow<u64> {
         self.b.as_bits(value).ok_or_else(|| self.not_constant(what))
     }

@@ -1,4 +1,8 @@
-//! Rust's operators and casts, with the checks of release builds.
+//! Lowers Rust's operators and casts on numbers and `bool`s.
+//!
+//! They have the checks of a release build, so a division by zero faults and an addition wraps. The checking device
+//! also asks for the overflow checks of a debug build. `overload.rs` decides whether an operator is one of these or a
+//! `#[func]`.
 
 use quadrille_syntax::Operator;
 
@@ -7,6 +11,7 @@ use super::{Flow, Lowerer};
 use crate::{Op, Pure, Rmw, Scalar, Value};
 
 impl Lowerer<'_> {
+    /// Returns `a op b` for two scalars, after the checks that Rust makes. `op` may be a comparison.
     pub(super) fn arithmetic(&mut self, op: Operator, a: Value, b: Value) -> Flow<Value> {
         let ty = self.b.ty(a);
         self.check_overflow(op, a, b)?;
@@ -40,7 +45,7 @@ impl Lowerer<'_> {
         Ok(self.block_arithmetic(op, args[0], args[1]).unwrap_or_else(|| self.relaxed(op, &args)))
     }
 
-    /// The check that a debug build makes, if the options ask for it.
+    /// Emits the overflow check that a debug build makes for `a op b`, if the options ask for overflow checks.
     pub(super) fn check_overflow(&mut self, op: Operator, a: Value, b: Value) -> Flow<()> {
         let ty = self.b.ty(a);
         let (overflowed, message) = match op {
@@ -58,12 +63,13 @@ impl Lowerer<'_> {
         self.forbid_overflow(overflowed, message)
     }
 
+    /// Emits a check that faults with `message` if `overflowed` holds, if the options ask for overflow checks.
     pub(super) fn forbid_overflow(&mut self, overflowed: Value, message: &'static str) -> Flow<()> {
         let ok = self.b.not(overflowed);
         if self.options.overflow_checks { self.require(ok, message) } else { Ok(()) }
     }
 
-    /// `-a`
+    /// Returns `-a`.
     pub(super) fn negate(&mut self, a: Value) -> Flow<Value> {
         let ty = self.b.ty(a);
         if ty.is_signed() {
@@ -73,6 +79,7 @@ impl Lowerer<'_> {
         Ok(self.b.pure(Pure::Neg, &[a]))
     }
 
+    /// Emits a check that the divisor of `op`, which is `Div` or `Rem`, is not zero.
     pub(super) fn check_divisor(&mut self, op: Pure, divisor: Value) -> Flow<()> {
         let nonzero = self.b.with(Pure::Ne, divisor, 0);
         let message = match op {
@@ -82,6 +89,7 @@ impl Lowerer<'_> {
         self.require(nonzero, message)
     }
 
+    /// Emits a check that a signed division is not `MIN / -1`, which overflows.
     fn check_quotient(&mut self, op: Pure, a: Value, divisor: Value) -> Flow<()> {
         let ty = self.b.ty(a);
         if !ty.is_signed() {
@@ -97,7 +105,7 @@ impl Lowerer<'_> {
         self.require(fits, message)
     }
 
-    /// `value as to`
+    /// Returns `value as to`.
     pub(super) fn convert(&mut self, value: Value, to: Scalar) -> Value {
         match self.widened.get(&value) {
             _ if self.b.ty(value) == to => value,
@@ -106,7 +114,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// `place op= operand`
+    /// Lowers `place op= operand`, and returns `()`. If other iterations can reach the place, `+=`, `-=`, `&=`, `|=`
+    /// and `^=` become one update, which later passes make atomic or turn into a reduction.
     pub(super) fn update(&mut self, place: &Place, op: Operator, operand: Value) -> Flow<Val> {
         let combining = match op {
             Operator::Add => Some(Rmw::Add),

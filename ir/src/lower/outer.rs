@@ -1,4 +1,8 @@
-//! Variables from outside a parallel loop, which it can change only as reductions.
+//! Handles *outer variables*: the local variables that are declared outside a parallel loop.
+//!
+//! The iterations of the loop run at once, so they may change an outer variable only as a reduction, such as `sum += x`
+//! or `least = least.min(x)`. This file recognises the reductions by `min` and `max`. It refuses any other write, a
+//! read of a variable that is being reduced, and two different reductions of one variable.
 
 use quadrille_syntax::builtin::{Methods, NumberMethod};
 use quadrille_syntax::{Expr, ExprKind, Passing};
@@ -9,16 +13,18 @@ use crate::source::Fact;
 use crate::{Buffer, Op, Rmw, Storage, Value};
 
 impl Lowerer<'_> {
+    /// Returns whether `buffer` belongs to an outer variable of the current parallel loop.
     fn is_outer(&self, buffer: Buffer) -> bool {
         self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
             && self.b.buffer(buffer).storage == Storage::Local
     }
 
-    /// Whether other iterations can reach a buffer.
+    /// Returns whether other iterations of the current parallel loop can reach `buffer`.
     pub(super) fn is_contended(&self, buffer: Buffer) -> bool {
         self.parallel.is_some() && (self.is_outer(buffer) || self.b.buffer(buffer).storage != Storage::Local)
     }
 
+    /// Refuses a plain write to `buffer` if it belongs to an outer variable.
     pub(super) fn forbid_outer_write(&self, buffer: Buffer) -> Flow<()> {
         if !self.is_outer(buffer) {
             return Ok(());
@@ -30,7 +36,8 @@ impl Lowerer<'_> {
         Err(error.help(format!("write {forms}, or declare it inside the loop")).into())
     }
 
-    /// Records a read of a buffer, or with `reduction` an update, and refuses two that clash.
+    /// Records an access to an outer variable, and refuses it if it clashes with an earlier access. The access is a
+    /// read if `reduction` is `None`.
     pub(super) fn note_access(&mut self, buffer: Buffer, index: &[Value], reduction: Option<Rmw>) -> Flow<()> {
         if !self.is_outer(buffer) {
             return Ok(());
@@ -60,13 +67,14 @@ impl Lowerer<'_> {
         Err(error.note(format!("its other use is at {}", self.b.location(earlier))).into())
     }
 
-    /// Lowers `target = source` if it may be `s = s.min(x)` or `s = s.max(x)` on an outer variable.
+    /// Lowers `target = source` if it may be the reduction `s = s.min(x)` or `s = s.max(x)`. Returns whether it has
+    /// lowered the assignment. If not, the caller lowers it.
     pub(super) fn reduce_extreme(&mut self, target: &Expr, source: &Expr) -> Flow<bool> {
         let ExprKind::Call(call) = &source.kind else { return Ok(false) };
-        let (Some(_), [receiver, operand]) = (&self.parallel, &call.args[..]) else { return Ok(false) };
+        let [receiver, operand] = &call.args[..] else { return Ok(false) };
         let op = match Methods::named(&call.name).number {
-            Some(NumberMethod::Min) => Rmw::Min,
-            Some(NumberMethod::Max) => Rmw::Max,
+            Some(NumberMethod::Min) if self.parallel.is_some() => Rmw::Min,
+            Some(NumberMethod::Max) if self.parallel.is_some() => Rmw::Max,
             _ => return Ok(false),
         };
         match self.fact(call.callee).clone() {
@@ -83,7 +91,8 @@ impl Lowerer<'_> {
             }
             _ => None,
         };
-        // Nothing in the loop can change an outer variable, so reading it late makes no difference.
+        // Rust reads the receiver before it evaluates the operand. An outer variable is read later, if at all, which
+        // makes no difference because nothing in the loop can change it.
         let early = outer.is_none().then(|| self.read(&receiver)).transpose()?;
         let operand = self.scalar_of(operand)?;
         let place = self.place_for(target, Passing::Mutable)?;
@@ -99,7 +108,7 @@ impl Lowerer<'_> {
         Ok(true)
     }
 
-    /// The same, if the variable is a vector, whose `min` and `max` go component by component.
+    /// Does the work of [`Self::reduce_extreme`] for a vector, whose components are each reduced.
     fn reduce_components(&mut self, op: Rmw, [target, receiver, operand]: [&Expr; 3]) -> Flow<bool> {
         fn is_path(expr: &Expr) -> bool {
             match &expr.kind {
@@ -112,7 +121,8 @@ impl Lowerer<'_> {
         }
         let target = self.place(target)?;
         let receiver = self.place(receiver)?.auto_deref();
-        let (Place::Memory(written), Place::Memory(read)) = (&target, &receiver) else { return Ok(false) };
+        let Place::Memory(written) = &target else { return Ok(false) };
+        let Place::Memory(read) = &receiver else { return Ok(false) };
         let is_outer = written.buffers.iter().any(|&buffer| self.is_outer(buffer));
         if written != read || !is_outer {
             return Ok(false);
@@ -129,6 +139,7 @@ impl Lowerer<'_> {
         Ok(true)
     }
 
+    /// Emits the reduction of `operand` into the scalar in `memory`.
     fn reduce(&mut self, memory: &Memory, op: Rmw, operand: Value) -> Flow<()> {
         let buffer = self.cell(memory, operand)?;
         self.note_access(buffer, &memory.index, Some(op))?;

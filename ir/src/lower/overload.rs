@@ -1,4 +1,8 @@
-//! Operators as expressions: each goes to its `#[func]`, or else is built in.
+//! Lowers operator expressions, by choosing between a `#[func]` and the built-in operator.
+//!
+//! The slot of an operator says whether rustc resolved it to an `impl` that has `#[func]`, which is then inlined.
+//! Otherwise the operands must be numbers, or values whose comparison is derived. An operator has no slot if the macros
+//! could see that its operands are numbers.
 
 use quadrille_syntax::{Expr, Operator, Overload, Passing, Span};
 
@@ -8,16 +12,18 @@ use crate::Record;
 use crate::source::{Describe, Fact, Operands};
 
 impl Lowerer<'_> {
+    /// Returns the `#[func]` that implements the operator of `slot`, if there is one.
     fn overload(&self, slot: Overload) -> Option<Describe> {
         if let Fact::Func(describe) = self.fact(slot?) { Some(*describe) } else { None }
     }
 
-    /// Whether rustc saw such operands. Without a slot, the macro took them for numbers.
+    /// Returns whether rustc saw operands of the kind `wanted`. An operator without a slot has numbers, which are of
+    /// every kind.
     fn has_operands(&self, slot: Overload, wanted: Operands) -> bool {
         slot.is_none_or(|slot| matches!(self.fact(slot), Fact::Operator(operands) if *operands == wanted))
     }
 
-    /// `-operand`, or with `not`, `!operand`.
+    /// Lowers `!operand` if `not` is set, and otherwise `-operand`.
     pub(super) fn unary(&mut self, not: bool, operand: &Expr, slot: Overload, span: Span) -> Flow<Val> {
         let operand = self.value(operand)?;
         self.at(span);
@@ -31,6 +37,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Lowers `left op right`, and returns its result.
     pub(super) fn binary(&mut self, op: Operator, [left, right]: [&Expr; 2], slot: Overload, span: Span) -> Flow<Val> {
         let left = self.value(left)?;
         let right = self.value(right)?;
@@ -39,7 +46,7 @@ impl Lowerer<'_> {
             Some(describe) if op.compares() => self.compare_by(describe, op, [left, right]),
             Some(describe) => self.call_func(describe, vec![left, right]),
             None if op.compares() => {
-                let sides = [&left, &right].map(|side| Place::Value(side.clone()).auto_deref());
+                let sides = [&left, &right].map(|side| side.auto_deref());
                 let is_guess = slot.is_none() && sides.iter().any(|side| side.record().is_some());
                 if is_guess || !self.has_operands(slot, Operands::Alike) {
                     return Err(self.no_overload(op, false, &sides));
@@ -53,7 +60,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The `#[func]` is the operator's own method, or the one that std's default calls.
+    /// Lowers a comparison by a `#[func]`. That is the operator's own method, or else the `eq` or the `partial_cmp`
+    /// from which std's provided method works out the result.
     fn compare_by(&mut self, describe: Describe, op: Operator, operands: [Val; 2]) -> Flow<Val> {
         let result = self.call_func(describe, operands.map(|operand| Val::reference(Place::Value(operand))).into())?;
         Ok(match (self.unit(describe)?.function.name.as_str(), op) {
@@ -71,7 +79,8 @@ impl Lowerer<'_> {
         })
     }
 
-    /// `target op= source`. As in Rust, the source comes first only if both are primitive, which `&x` and a `T` are not.
+    /// Lowers `target op= source`. Rust evaluates the source first only if both sides have primitive types, and so does
+    /// this. A reference and a type parameter do not count as primitive.
     pub(super) fn compound(
         &mut self,
         op: Operator,
@@ -95,7 +104,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// `base[index]`, by an `impl` of `Index` or of `IndexMut`.
+    /// Returns the place of `base[index]`, by inlining an `impl` of `Index` or `IndexMut`. A fault inside the `impl`
+    /// calls `base` by `name`.
     pub(super) fn index_by(&mut self, describe: Describe, base: Place, index: Val, name: String) -> Flow<Place> {
         let outer = self.indexed.replace(name);
         let result = self.call_func(describe, vec![Val::reference(base), index]);
@@ -103,6 +113,7 @@ impl Lowerer<'_> {
         Ok(Place::Value(result?).auto_deref())
     }
 
+    /// Returns the refusal of an operator whose `impl` is not a `#[func]`.
     pub(super) fn no_overload(&self, op: Operator, assigns: bool, operands: &[Place]) -> Stop {
         let name = match op {
             Operator::Eq | Operator::Ne => "PartialEq".to_owned(),
@@ -112,10 +123,12 @@ impl Lowerer<'_> {
         self.needs_func(&name, operands)
     }
 
+    /// Returns the refusal of an `impl` of the trait `name`, for the first struct or enum among `operands`.
     pub(super) fn needs_func(&self, name: &str, operands: &[Place]) -> Stop {
         self.needs_func_for(name, operands.iter().find_map(Place::record))
     }
 
+    /// Returns the refusal of an `impl` of the trait `name` for `operand`, because the `impl` is not a `#[func]`.
     pub(super) fn needs_func_for(&self, name: &str, operand: Option<&Record>) -> Stop {
         match operand {
             Some(record) => {

@@ -1,4 +1,8 @@
-//! Parallel loops and their blocks.
+//! Lowers parallel loops and their blocks.
+//!
+//! A parallel loop becomes one statement of the IR, whose region is the body of one iteration. The region's parameters
+//! are the iteration's indices and, if the loop has `#[block_dim]`, the numbers of its block and its thread. While the
+//! body is lowered, [`ParallelState`] gathers the loop's shared arrays and its uses of outer variables.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,35 +17,41 @@ use super::value::{Grid, Val};
 use super::{Flow, Lowerer};
 use crate::{Buffer, Loc, Op, ParallelLoop, Pure, Rmw, Scalar, SharedArena, SharedItem, Value};
 
-/// The offset that is used, or `None` for any, and the reduction, or `None` for a read.
+/// One way in which a loop uses an outer variable. It holds the scalar's offset, or `None` if that is not a constant,
+/// and the reduction, or `None` for a read.
 type Use = (Option<u64>, Option<Rmw>);
 
 /// A parallel loop that is being lowered.
 pub(super) struct ParallelState {
-    /// Targets before this one are outside the loop.
+    /// The position in [`Lowerer::targets`] of the first label inside the loop.
     pub first_target: usize,
-    /// Local buffers before this one are outside the loop.
+    /// The first buffer that was created inside the loop. Earlier local buffers belong to outer variables.
     pub first_buffer: Buffer,
-    /// Where each outer variable is first used in each way.
+    /// The line at which each outer variable is first used in each way.
     pub outer_uses: FxHashMap<Buffer, FxHashMap<Use, Loc>>,
     pub blocks: Option<Blocks>,
 }
 
 /// The blocks of a loop that has `#[block_dim]`.
 pub(super) struct Blocks {
+    /// The number of threads in a whole block.
     pub dim: u64,
+    /// The number of this block.
     pub block: Value,
+    /// The number of this thread in its block.
     pub thread: Value,
-    /// The loop's iterations, if its last block may be partial.
+    /// The loop's number of iterations, if its last block may be partial.
     pub count: Option<Value>,
-    /// The last index, if it counts through whole blocks, and how many of those unless it is the
-    /// only index.
+    /// The loop's last index, if that index modulo `dim` is the thread's number. If the loop has several axes, the
+    /// second field is the number of blocks along the last axis.
     counter: Option<(Value, Option<u64>)>,
+    /// The shared arrays that have been declared so far.
     pub shared: Vec<(Rc<Grid>, SharedItem)>,
     pub scratch: Scratch,
 }
 
 impl Lowerer<'_> {
+    /// Lowers a parallel `for` over `iter`.
     pub(super) fn parallel_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
         let loc = self.b.loc;
         self.check_parallel_form(each, iter)?;
@@ -103,6 +113,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// Refuses a loop that cannot be parallel, and a `for _` that was probably meant to repeat the loops inside it.
     fn check_parallel_form(&self, each: &For, iter: &Iter) -> Flow<()> {
         let error = if !matches!(iter.items, Items::Range(..) | Items::Indices(_)) {
             let error =
@@ -118,6 +129,7 @@ impl Lowerer<'_> {
         Err(error.into())
     }
 
+    /// Returns the argument of `#[block_dim]`, which must be a constant other than zero.
     fn block_dim(&mut self, dim: &Expr) -> Flow<u64> {
         let dim = self.scalar_of(dim)?;
         match self.known(dim, "`block_dim`")? {
@@ -126,15 +138,18 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Whether `count` is certain to be a multiple of `dim`, even if a product in it wraps.
+    /// Returns whether `count` is certain to be a multiple of `dim`, even if a product in it wraps.
     fn is_multiple(&self, count: Value, dim: u64) -> bool {
         let factor =
             self.b.operands(Pure::Mul, count).filter(|_| dim.is_power_of_two()).map_or(count, |(_, factor)| factor);
         self.b.as_bits(factor).is_some_and(|factor| factor.is_multiple_of(dim))
     }
 
-    /// `k / n`, `k >> s` or `k % n` of a loop's counter, from the block and the thread. That shows
-    /// the quotient to be uniform.
+    /// Computes `a / b`, `a >> b` or `a % b` from the numbers of the block and the thread, if `a` is the loop's counter
+    /// and `b` is a suitable constant. Otherwise it returns `None`.
+    ///
+    /// With `#[block_dim(64)]`, for example, `k / 64` is the block's number. Later passes can then see that it is the
+    /// same for the whole block.
     pub(super) fn block_arithmetic(&mut self, op: Pure, a: Value, b: Value) -> Option<Value> {
         let &Blocks { dim, block, thread, counter, .. } = self.parallel.as_ref()?.blocks.as_ref()?;
         let (counter, row) = counter?;

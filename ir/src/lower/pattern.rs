@@ -1,4 +1,7 @@
 //! Tests whether a place matches a pattern, and binds the pattern's variables.
+//!
+//! These are two separate walks over the pattern. [`Lowerer::test`] gives a `bool`, and binds nothing. The caller
+//! branches on that `bool`, and calls [`Lowerer::bind`] where the pattern has matched.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -11,11 +14,12 @@ use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Pure, Scalar, Type, Value};
 
-/// The patterns inside another, each with the place that it matches.
+/// The patterns directly inside another pattern, each with the place that it matches.
 type Parts<'p> = Vec<(&'p Pattern, Place)>;
 
 impl Lowerer<'_> {
-    /// The variant that the pattern of a tuple, a struct or an enum is of, and its parts.
+    /// Returns the number of the variant that the pattern of a tuple, a struct or an enum names, and the pattern's
+    /// parts.
     fn fields<'p>(&mut self, pattern: &'p Pattern, place: &Place) -> Flow<(usize, Parts<'p>)> {
         let ends = |before: &'p [Pattern], after: &'p [Pattern], all: Range<usize>| {
             let last = all.end.checked_sub(after.len()).filter(|&last| last >= all.start + before.len())?;
@@ -40,7 +44,7 @@ impl Lowerer<'_> {
         Ok((variant, numbered.into_iter().map(|(k, part)| Ok((part, self.field(place, k)?))).collect::<Flow<_>>()?))
     }
 
-    /// The parts of the pattern of an array or a slice, which is known to be long enough.
+    /// Returns the parts of the pattern of an array or a slice. The caller knows that `place` has enough items.
     fn items<'p>(&mut self, before: &'p [Pattern], after: &'p [Pattern], place: &Place) -> Flow<Parts<'p>> {
         let len = self.first_extent(place).ok_or_else(|| self.unsupported("this pattern"))?;
         let mut parts = Vec::new();
@@ -61,7 +65,7 @@ impl Lowerer<'_> {
         self.item(place, at)
     }
 
-    /// Whether `matched` holds, and all the parts match.
+    /// Returns whether `matched` holds and all the parts match.
     fn test_parts(&mut self, mut matched: Value, parts: &Parts) -> Flow<Value> {
         for (pattern, part) in parts {
             if self.b.as_bits(matched) != Some(0) {
@@ -72,7 +76,7 @@ impl Lowerer<'_> {
         Ok(matched)
     }
 
-    /// Whether a path in a pattern is a constant that has to be compared, rather than a variant.
+    /// Returns whether a path in a pattern is a constant that has to be compared, rather than a variant.
     fn is_compared(&self, path: &Path) -> bool {
         match path.slot.map(|slot| self.fact(slot)) {
             Some(Fact::Constant(Type::Tuple(_, Some(record)), scalars)) if record.is_enum => {
@@ -83,6 +87,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns a `bool` that says whether `place` matches `pattern`.
     pub(super) fn test(&mut self, pattern: &Pattern, place: &Place) -> Flow<Value> {
         let mut matched = self.b.constant(true);
         match pattern {
@@ -140,6 +145,7 @@ impl Lowerer<'_> {
         Ok(matched)
     }
 
+    /// Returns `place op other`, where `other` is a literal or a constant in a pattern.
     fn compare_with(&mut self, op: Operator, place: &Place, other: &Expr) -> Flow<Value> {
         let found = self.read(&place.clone().auto_deref())?;
         let ty = if let Val::Scalar(value) = found { self.b.ty(value) } else { Scalar::I32 };
@@ -147,7 +153,7 @@ impl Lowerer<'_> {
         self.compare(op, found, other, true)
     }
 
-    /// Defines the variables of a pattern. `default` is Rust's default binding mode.
+    /// Defines the variables of a pattern that `place` matches. `default` is Rust's default binding mode.
     pub(super) fn bind(&mut self, pattern: &Pattern, place: &Place, default: Passing) -> Flow<()> {
         match pattern {
             Pattern::Any | Pattern::Equal(_) | Pattern::Range(..) | Pattern::Unit(_) => Ok(()),
@@ -184,7 +190,8 @@ impl Lowerer<'_> {
                 self.bind(inner, place, default)
             }
             Pattern::Parts(..) | Pattern::Slice(..) | Pattern::Numbered(..) | Pattern::Named(..) => {
-                // Behind a reference there is no temporary, so both kinds of borrow are the same.
+                // Lowering tells `&` from `&mut` only to put a temporary in memory. A place behind a reference is no
+                // temporary, so `Shared` serves for both.
                 let default = if place.referent().is_some() { Passing::Shared } else { default };
                 let place = place.clone().auto_deref();
                 let parts = match pattern {
@@ -198,7 +205,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The values that the first alternative that matches gives to `variables`.
+    /// Binds the first of `options` that matches, and returns the tuple of the values that it gives to `variables`.
     fn try_alternatives(
         &mut self,
         variables: &[Variable],
@@ -221,6 +228,7 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Defines a variable that starts as `value`. An array that has no name yet takes the variable's name.
     fn bind_variable(&mut self, variable: Variable, value: Val, mutable: bool) -> Flow<()> {
         let name = self.variable_name(variable);
         let place = match &value {
@@ -231,7 +239,8 @@ impl Lowerer<'_> {
                 Place::Value(value)
             }
             _ if mutable => self.mutable(&name, value)?,
-            // One copy here serves every later index that is not a constant. If there is none, it goes.
+            // This one copy in memory serves every later index that is not a constant. If there is no such index, a
+            // later pass removes the copy.
             Val::Array(items, None) if items.len() > SELECTED && value.ty(&self.b).is_some() => {
                 Place::Value(Val::Array(items.clone(), Some(Rc::new(self.freeze(&value)?))))
             }

@@ -1,4 +1,8 @@
-//! Expressions as places, and assignments to them.
+//! Lowers expressions as places, and lowers assignments.
+//!
+//! A *place* is what Rust calls a place expression: something that can be read, written or borrowed, such as `x`, `*p`
+//! or `a[i].y`. Finding a place emits its bounds checks, but loads nothing. So `a[i].y = 1` stores one field, and does
+//! not touch the rest of the element.
 
 use quadrille_syntax::{Expr, ExprKind, Overload, Passing, Span};
 
@@ -7,12 +11,13 @@ use super::{Flow, Lowerer};
 use crate::source::Fact;
 
 impl Lowerer<'_> {
-    /// A place that is only read.
+    /// Returns the place of an expression that is only read.
     pub(super) fn place(&mut self, expr: &Expr) -> Flow<Place> {
         self.place_for(expr, Passing::Shared)
     }
 
-    /// For a place that may change, a temporary is put in memory and `IndexMut` is used.
+    /// Returns the place of an expression. If `passing` is `Mutable`, a temporary is put in memory so that it can
+    /// change, and indexing uses `IndexMut`.
     pub(super) fn place_for(&mut self, expr: &Expr, passing: Passing) -> Flow<Place> {
         match &expr.kind {
             ExprKind::Variable(variable) => {
@@ -39,7 +44,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// A reference to a reference is kept as one, so there may be nothing left to follow.
+    /// Returns the place `*place`. Lowering collapses a reference to a reference into one reference, so `place` may
+    /// hold no reference any more, and is then returned as it is.
     pub(super) fn dereference(&mut self, place: &Place) -> Flow<Place> {
         match (place.referent(), place.record()) {
             (Some(referent), _) => Ok(referent),
@@ -48,7 +54,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// `&operand` or `&mut operand`.
+    /// Returns the value of `&operand` or `&mut operand`.
     pub(super) fn borrow(&mut self, operand: &Expr, passing: Passing) -> Flow<Val> {
         let place = self.place_for(operand, passing)?;
         let changeable = |referent: Place| !matches!(referent.any_option(), Place::Value(_));
@@ -59,6 +65,7 @@ impl Lowerer<'_> {
         Ok(Val::reference(place))
     }
 
+    /// Returns the place of `base[index]`.
     fn indexed_place(
         &mut self,
         [base, index]: [&Expr; 2],
@@ -86,12 +93,13 @@ impl Lowerer<'_> {
         }
     }
 
-    /// What a fault calls the array that an expression gives.
+    /// Returns the name that a fault uses for the array that `expr` gives, such as `body.joints`.
     fn place_name(&self, expr: &Expr) -> String {
         let (root, path) = self.path(expr);
         self.indexed.clone().filter(|_| root == "self").unwrap_or(root + &path)
     }
 
+    /// Returns the variable that `expr` starts from, and the text of the fields and indices that follow it.
     fn path(&self, expr: &Expr) -> (String, String) {
         let longer = |base: &Expr, step: &str| {
             let (root, path) = self.path(base);
@@ -107,6 +115,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Lowers `target = source`.
     pub(super) fn assign(&mut self, target: &Expr, source: &Expr) -> Flow<()> {
         if self.reduce_extreme(target, source)? {
             return Ok(());
@@ -115,6 +124,7 @@ impl Lowerer<'_> {
         self.assign_value(target, value)
     }
 
+    /// Stores `value` in `target`, which may be `_` or a tuple or an array of targets.
     fn assign_value(&mut self, target: &Expr, value: Val) -> Flow<()> {
         match &target.kind {
             ExprKind::Discard => Ok(()),

@@ -1,4 +1,8 @@
-//! Structs and enums, which are tuples with names.
+//! Lowers structs and enums, which are together called *records*.
+//!
+//! A struct is the tuple of its fields. An enum is a tuple of its tag and then the fields of all its variants side by
+//! side, so that each scalar has one type whatever the variant. For example, `enum Shape { Point, Square(f32),
+//! Grid(u32) }` is `(u8, f32, u32)`. A [`Record`] supplies the names.
 
 use std::rc::Rc;
 
@@ -12,10 +16,12 @@ use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Pure, Record, Scalar, Type, Value};
 
+/// The names of a vector's components, in order.
 const COMPONENTS: [&str; 4] = ["x", "y", "z", "w"];
 
 impl Lowerer<'_> {
-    /// A variant with these fields. Those of the other variants are zeros.
+    /// Returns a value of the struct or the enum `ty`, with this variant and these fields. The fields of the other
+    /// variants are zeros.
     pub(super) fn construct(&mut self, ty: &Type, variant: usize, fields: Vec<Val>) -> Flow<Val> {
         let Type::Tuple(types, Some(record)) = ty else { return Err(self.unsupported("this type")) };
         if !record.is_enum {
@@ -27,17 +33,19 @@ impl Lowerer<'_> {
         Ok(Val::Tuple(all.into(), Some(record)))
     }
 
+    /// Returns an `Option` that has this tag and this payload.
     pub(super) fn option(&mut self, is_some: bool, payload: Val) -> Val {
         Val::Tuple(Rc::new([self.b.constant(is_some).into(), payload]), Some(Record::OPTION))
     }
 
-    /// `option.as_ref()` and `option.as_mut()`
+    /// Returns the value of `option.as_ref()` or `option.as_mut()`.
     pub(super) fn borrow_payload(&mut self, option: &Place) -> Flow<Val> {
         let tag = self.field(option, 0)?;
         let payload = self.field(option, 1)?;
         Ok(Val::Tuple(Rc::new([self.read(&tag)?, Val::reference(payload)]), Some(Record::OPTION)))
     }
 
+    /// Lowers `S { x: a, ..base }`. The fields are evaluated in the order in which they are written.
     pub(super) fn struct_literal(&mut self, literal: &Struct) -> Flow<Val> {
         let fact = self.fact(literal.ty).clone();
         let loc = self.b.loc;
@@ -65,7 +73,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The variant of `record` that a path means.
+    /// Returns the number of the variant of `record` that `path` means.
     pub(super) fn find_variant(&self, record: &Record, path: &Path) -> Flow<usize> {
         let resolved = match path.slot.map(|slot| self.fact(slot)) {
             _ if record.variants.len() == 1 => Some(0),
@@ -82,7 +90,7 @@ impl Lowerer<'_> {
         })
     }
 
-    /// `place.name`
+    /// Returns the place of the field `name`, which is a number for a tuple.
     pub(super) fn named_field(&mut self, place: &Place, name: &str) -> Flow<Place> {
         if let Place::Value(Val::Iter(iter)) = place
             && let (&Items::Range(start, end, false), "start" | "end") = (&iter.items, name)
@@ -104,7 +112,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The number of the variant that a place holds, whatever the bits of its tag.
+    /// Returns the number of the variant that `place` holds. A tag that is out of range counts as the last variant.
     pub(super) fn variant_number(&mut self, place: &Place, record: &Record) -> Flow<Value> {
         if record.variants.len() == 1 {
             return Ok(self.b.constant(false));
@@ -117,6 +125,7 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Returns whether `number`, which [`Self::variant_number`] gave, is that of `variant`.
     pub(super) fn is_variant(&mut self, number: Value, variant: usize) -> Value {
         match (self.b.ty(number), variant) {
             (Scalar::Bool, 0) => self.b.not(number),
@@ -125,7 +134,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// `variant as ty`, given its number.
+    /// Returns what `as ty` makes of the variant that has this number.
     pub(super) fn discriminant(&mut self, number: Value, record: &Record, ty: Scalar) -> Value {
         let first = record.variants[0].discriminant;
         let wide = self.b.cast(number, ty);
@@ -140,7 +149,7 @@ impl Lowerer<'_> {
         result
     }
 
-    /// `operand as to`
+    /// Lowers `operand as to`, where the operand is a scalar or an enum.
     pub(super) fn cast(&mut self, operand: &Expr, to: Scalar) -> Flow<Value> {
         let place = Place::Value(self.with_literals(to, |this| this.value(operand))?);
         if let Some(record) = place.record() {

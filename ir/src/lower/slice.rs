@@ -14,14 +14,14 @@ impl Lowerer<'_> {
     /// `result` is the type that `map` gives.
     pub(super) fn slice_method(&mut self, method: SliceMethod, args: &[Val], len: Value, result: &Type) -> Flow<Val> {
         use SliceMethod as M;
-        let array = &args[0].referent();
+        let array = &args[0].auto_deref();
         match method {
             M::Len => Ok(len.into()),
             M::IsEmpty => Ok(self.b.with(Pure::Eq, len, 0).into()),
             M::Iter | M::IterMut | M::IntoIter => self.iterator(args[0].clone()).map(Val::Iter),
             M::Fill => self.write_each(array, len, |_, _| Ok(args[1].clone())),
             M::CopyFromSlice => {
-                let source = args[1].referent();
+                let source = args[1].auto_deref();
                 let other = self.first_extent(&source).ok_or_else(|| self.unsupported("copying this"))?;
                 let same = self.b.eq(len, other);
                 self.require(same, "the slices of `copy_from_slice` differ in length")?;

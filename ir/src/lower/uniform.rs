@@ -1,7 +1,9 @@
-//! The arguments of a function that a block calls as one, such as `tile::load`.
+//! Marks the arguments of a function that all the threads of a block call together, such as `tile::load`.
 //!
-//! Each thread does a share of such a function's work. If the threads passed different rows, each would load its share
-//! of another row. So every number that the arguments hold or lead to is marked, for the check of barriers to confirm.
+//! A value is *uniform* if every thread of the block has the same value. Each thread does a share of such a function's
+//! work, so if the threads passed different rows, each would load its share of a different row. Lowering therefore
+//! marks every number that the arguments hold or lead to, and the pass that checks barriers refuses the kernel unless
+//! those numbers are uniform.
 
 use quadrille_syntax::Function;
 
@@ -11,8 +13,9 @@ use super::{Flow, Lowerer};
 use crate::{Op, Storage, Value};
 
 impl Lowerer<'_> {
+    /// Marks each argument of a call of `function` as having to be uniform.
     pub(super) fn require_uniform(&mut self, function: &Function, args: &[Val]) {
-        // Without blocks, the function's first barrier is refused.
+        // A block of one thread is always uniform. If the loop has no blocks, the function's first barrier is refused.
         if self.parallel.as_ref().and_then(|state| state.blocks.as_ref()).is_none_or(|blocks| blocks.dim == 1) {
             return;
         }
@@ -27,7 +30,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Refuses `name`, which tells threads apart, in a closure of the user's that such a function calls.
+    /// Refuses the built-in `name`, which tells threads apart, inside a closure of the user's that such a function
+    /// calls.
     pub(super) fn forbid_in_uniform_call(&self, name: &str) -> Flow<()> {
         let mut calls = self.calls.iter().map(|call| &call.unit.function).skip_while(|function| !function.uniform);
         match calls.next() {
@@ -40,6 +44,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Appends to `values` every number that `value` holds or leads to.
     fn numbers_of(&mut self, value: &Val, values: &mut Vec<Value>) {
         match value {
             Val::Scalar(value) => values.push(*value),
@@ -60,6 +65,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Appends to `values` every number that `place` holds or is found by.
     fn numbers_at(&mut self, place: &Place, values: &mut Vec<Value>) {
         match place {
             Place::Value(value) => self.numbers_of(value, values),
@@ -71,7 +77,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// A thread's own memory is uniform as a whole or not at all, so its first scalar stands for the rest.
+    /// Appends to `values` the indices of `memory`, and the first scalar of each buffer that the thread owns. Such a
+    /// buffer is uniform as a whole or not at all, so its first scalar stands for the rest.
     fn numbers_in(&mut self, memory: &Memory, values: &mut Vec<Value>) {
         values.extend(&memory.index);
         for &buffer in &memory.buffers {

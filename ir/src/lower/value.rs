@@ -1,4 +1,8 @@
-//! What expressions evaluate to while they are lowered.
+//! Defines what expressions evaluate to during lowering.
+//!
+//! The IR has only scalars and buffers of scalars. Everything else that Rust has, such as tuples, references, iterators
+//! and closures, exists only here, as a [`Val`] whose leaves are values of the IR. A [`Place`] says where a value is,
+//! so that it can be read, written or borrowed.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -11,35 +15,41 @@ use crate::{Buffer, Module, Record, Scalar, Type, Value};
 /// The value of an expression.
 #[derive(Clone)]
 pub(super) enum Val {
+    /// A number or a `bool`.
     Scalar(Value),
     /// A tuple, a struct or an enum.
     Tuple(Rc<[Val]>, Option<&'static Record>),
-    /// The items, and perhaps a copy in memory for indices that are not constants.
+    /// An array that is held as its items. It may also have a copy in memory, for indices that are not constants.
     Array(Rc<[Val]>, Option<Rc<Memory>>),
-    /// An array too large to take apart, in memory that never changes.
+    /// An array that is too large to hold as its items. It is in memory that never changes.
     Stored(Rc<Memory>),
+    /// A reference, which may be shared or mutable.
     Ref(Rc<Place>),
+    /// An array whose shape is not a part of its Rust type.
     Grid(Rc<Grid>),
+    /// An iterator or a range.
     Iter(Rc<Iter>),
+    /// A closure or a function.
     Callable(Rc<Callable>),
-    /// What a `None` would have held, if that is not plain data.
+    /// The payload of a `None` whose `Some` would hold something that memory cannot, such as a reference.
     Absent,
 }
 
-/// An `Array`, a `SharedArray`, a `LocalArray`, or a part of any array.
+/// An `Array`, a `SharedArray`, a `LocalArray`, or a row or a sub-range of any array.
 #[derive(Clone)]
 pub(super) struct Grid {
-    /// The first variable that held it.
+    /// The name of the first variable that held it, which faults use.
     pub name: OnceCell<String>,
+    /// The extent of each axis.
     pub shape: Vec<Value>,
-    /// Any element, once its index is added.
+    /// The memory of an element, to which the element's indices have yet to be added.
     pub element: Memory,
-    /// For a sub-range, where it starts on the first axis, and the whole extent of that.
+    /// For a sub-range, the index at which it starts on the first axis, and the whole array's extent on that axis.
     pub first: Option<[Value; 2]>,
 }
 
 impl Grid {
-    /// A whole array, which has no name yet.
+    /// Returns a whole array, which has no name yet.
     pub fn new(shape: Vec<Value>, element: Memory) -> Self {
         Self { name: OnceCell::new(), shape, element, first: None }
     }
@@ -49,11 +59,12 @@ impl Grid {
     }
 }
 
-/// Where a value is.
+/// The location of a value.
 #[derive(Clone)]
 pub(super) enum Place {
-    /// In an immutable variable or a temporary.
+    /// An immutable variable or a temporary, which is just its value.
     Value(Val),
+    /// A mutable variable, an element of an array, or a part of either.
     Memory(Memory),
     /// The first place if the condition holds, and otherwise the second.
     Choice(Value, Rc<[Place; 2]>),
@@ -65,7 +76,7 @@ pub(super) struct Memory {
     pub ty: Type,
     /// A buffer for each channel of the type.
     pub buffers: Vec<Buffer>,
-    /// The leading indices of every buffer.
+    /// The leading indices into every buffer, such as those of an array's element.
     pub index: Vec<Value>,
     /// Whether nothing writes to it any more.
     pub frozen: bool,
@@ -76,7 +87,7 @@ impl Memory {
         Self { ty, buffers, index: Vec::new(), frozen: false }
     }
 
-    /// A field of a tuple.
+    /// Returns the memory of field `k`, or `None` if this is not a tuple that has such a field.
     pub fn field(&self, k: usize) -> Option<Self> {
         let Type::Tuple(fields, _) = &self.ty else { return None };
         let ty = fields.get(k)?;
@@ -85,7 +96,8 @@ impl Memory {
         Some(Self { ty: ty.clone(), buffers, index: self.index.clone(), frozen: self.frozen })
     }
 
-    /// An item of an array, or with `ty` unchanged an element of a grid.
+    /// Returns the memory at `index`, which has type `ty`. For an item of a Rust array, `ty` is the item's type. For an
+    /// element of a [`Grid`], it is this memory's own type.
     pub fn item(&self, ty: &Type, index: &[Value]) -> Self {
         Self {
             ty: ty.clone(),
@@ -105,13 +117,14 @@ impl Val {
         Self::Tuple(fields.into_iter().collect(), None)
     }
 
-    /// A reference to a place. One to a reference is that reference, as a coercion would make it.
+    /// Returns a reference to `place`. A reference to a reference collapses into one reference, as a coercion would
+    /// make it.
     pub fn reference(place: Place) -> Self {
         Self::Ref(Rc::new(place.auto_deref()))
     }
 
     /// Returns the place that the value leads to through any references. A value that is no reference is its own place.
-    pub fn referent(&self) -> Place {
+    pub fn auto_deref(&self) -> Place {
         Place::Value(self.clone()).auto_deref()
     }
 
@@ -119,7 +132,7 @@ impl Val {
         Self::Array(items.into_iter().collect(), None)
     }
 
-    /// A value of `ty` whose scalars are drawn from `next`, in the order of declaration.
+    /// Returns a value of `ty` whose scalars are drawn from `next`, in the order of declaration.
     pub fn assemble(ty: &Type, next: &mut impl FnMut(Scalar) -> Value) -> Self {
         match ty {
             Type::Scalar(scalar) => Self::Scalar(next(*scalar)),
@@ -130,7 +143,7 @@ impl Val {
         }
     }
 
-    /// Its type, if it is plain data that memory can hold.
+    /// Returns the value's type if it is plain data, which is what memory can hold.
     pub fn ty(&self, module: &Module) -> Option<Type> {
         match self {
             Self::Scalar(value) => Some(Type::Scalar(module.ty(*value))),
@@ -146,7 +159,7 @@ impl Val {
         }
     }
 
-    /// Whether it is known at JIT time.
+    /// Returns whether the value is known while the kernel is compiled.
     pub fn is_constant(&self, module: &Module) -> bool {
         match self {
             Self::Scalar(value) => module.as_const(*value).is_some(),
@@ -165,7 +178,7 @@ impl From<Value> for Val {
 }
 
 impl Place {
-    /// The place that a reference in it refers to, if it holds one.
+    /// Returns the place that the reference in this place refers to, or `None` if this place holds no reference.
     pub fn referent(&self) -> Option<Place> {
         match self {
             Self::Value(Val::Ref(place)) => Some((**place).clone()),
@@ -176,12 +189,13 @@ impl Place {
         }
     }
 
-    /// Follows references, as `.` and `[]` do.
+    /// Follows all references, as `.` and `[]` do, and returns the place at their end.
     pub fn auto_deref(self) -> Place {
         self.referent().map_or(self, Self::auto_deref)
     }
 
-    /// The first of the places that it can be, which all have one type.
+    /// Returns the first option of a choice, or the place itself. All the options have one type, so any of them shows
+    /// it.
     pub fn any_option(&self) -> &Place {
         match self {
             Self::Choice(_, options) => options[0].any_option(),
@@ -189,7 +203,7 @@ impl Place {
         }
     }
 
-    /// The length of the Rust array that it holds.
+    /// Returns the length of the Rust array in this place, if it holds such an array.
     pub fn array_len(&self) -> Option<u64> {
         let of = |memory: &Memory| if let Type::Array(_, len) = memory.ty { Some(len) } else { None };
         match self {
@@ -201,7 +215,7 @@ impl Place {
         }
     }
 
-    /// The number of fields of the tuple that it holds.
+    /// Returns the number of fields of the tuple, the struct or the enum in this place.
     pub fn field_count(&self) -> Option<usize> {
         match self.any_option() {
             Self::Value(Val::Tuple(fields, _)) => Some(fields.len()),
@@ -210,7 +224,7 @@ impl Place {
         }
     }
 
-    /// The names of the struct or the enum that it holds.
+    /// Returns the description of the struct or the enum in this place.
     pub fn record(&self) -> Option<&'static Record> {
         match self.any_option() {
             Self::Value(Val::Tuple(_, record)) | Self::Memory(Memory { ty: Type::Tuple(_, record), .. }) => *record,
@@ -220,7 +234,7 @@ impl Place {
 }
 
 impl Lowerer<'_> {
-    /// What is behind any references, as operators and built-in functions see it.
+    /// Returns the value behind any references, as operators and built-in functions see it.
     pub(super) fn data(&mut self, value: Val) -> Flow<Val> {
         match value {
             Val::Ref(_) => self.read(&Place::Value(value).auto_deref()),
@@ -228,6 +242,7 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Returns the number or the `bool` that `value` is or refers to. Any other value is refused.
     pub(super) fn scalar(&mut self, value: Val) -> Flow<Value> {
         match self.data(value)? {
             Val::Scalar(value) => Ok(value),
@@ -240,7 +255,7 @@ impl Lowerer<'_> {
         values.iter().map(|value| self.scalar(value.clone())).collect()
     }
 
-    /// The scalars of an index or a shape: `i` or `[i, j, ..]`.
+    /// Returns the scalars of an index or a shape, which is written `i` or `[i, j, ..]`.
     pub(super) fn scalars(&mut self, value: Val) -> Flow<Vec<Value>> {
         match self.data(value)? {
             Val::Array(items, _) => self.each_scalar(&items),

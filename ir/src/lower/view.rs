@@ -1,4 +1,8 @@
-//! Rows and sub-ranges of arrays, and `LocalArray`.
+//! Lowers rows and sub-ranges of arrays, and the creation of a `LocalArray`.
+//!
+//! A view copies nothing. It is a [`Grid`] over the same buffers: `a.row(i)` fixes the first index, and `a[i..j]` adds
+//! an offset to it. The view's bounds are checked when it is made, and each later index is checked against the view's
+//! own shape.
 
 use std::rc::Rc;
 
@@ -11,7 +15,7 @@ use crate::{FaultKind, Op, Pure, Shape, Type, Value, limits};
 type Bounds = (Option<Value>, Option<Value>, bool);
 
 impl Lowerer<'_> {
-    /// The extent of the first axis of any kind of array.
+    /// Returns the extent of the first axis of any kind of array, or `None` if `place` holds no array.
     pub(super) fn first_extent(&mut self, place: &Place) -> Option<Value> {
         match place {
             Place::Value(Val::Grid(grid)) => grid.shape.first().copied(),
@@ -24,13 +28,14 @@ impl Lowerer<'_> {
         }
     }
 
-    /// `place[range]`
+    /// Returns the place of `place[range]`, where `range` is the value of a range.
     pub(super) fn range_index(&mut self, place: &Place, range: &Val, name: &str) -> Flow<Place> {
         let Val::Iter(iter) = range else { return Err(self.unsupported("this index")) };
         let Items::Range(start, end, inclusive) = iter.items else { return Err(self.unsupported("this index")) };
         self.sub_range(place, (Some(start), Some(end), inclusive), name)
     }
 
+    /// Checks the bounds of `place[start..end]`, and returns its place. A fault calls a Rust array `name`.
     pub(super) fn sub_range(&mut self, place: &Place, (start, end, inclusive): Bounds, name: &str) -> Flow<Place> {
         let len = self.first_extent(place).ok_or_else(|| self.unsupported("a range of this"))?;
         let start = start.unwrap_or(self.b.zero);
@@ -49,7 +54,7 @@ impl Lowerer<'_> {
         })
     }
 
-    /// `place.row(index)`
+    /// Checks the bounds of `place.row(index)`, and returns its place.
     pub(super) fn row(&mut self, place: &Place, index: Value) -> Flow<Place> {
         let shape = self.grid_shape(place).ok_or_else(|| self.unsupported("a row of this"))?;
         let name = own_name(place, "array");
@@ -63,13 +68,15 @@ impl Lowerer<'_> {
         })
     }
 
-    /// An index on a grid's first axis, as one into its memory.
+    /// Converts an index on a grid's first axis into an index into its memory, by adding the start of a sub-range.
     pub(super) fn shifted(&mut self, grid: &Grid, index: Value) -> Value {
         grid.first.map_or(index, |[first, _]| self.b.add(first, index))
     }
 
-    /// Checks an index into a sub-range against the whole array too, unless `skipped`. A GPU thread that
-    /// has faulted still runs its block's uniform loads, and the range's end may not be uniform.
+    /// Checks an index into a sub-range against the whole array too, unless `skipped` holds.
+    ///
+    /// Only a loop that has blocks needs this. A GPU thread that has faulted still runs its block's uniform loads, and
+    /// the check of the range's end may not be uniform, so it does not protect those loads.
     pub(super) fn guard_sub_range(&mut self, skipped: Value, place: &Place, index: Value) -> Flow<()> {
         match place {
             _ if self.parallel.as_ref().is_none_or(|state| state.blocks.is_none()) => Ok(()),
@@ -90,7 +97,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// What `narrow` makes of the array in a place.
+    /// Returns the view that `narrow` makes of the array in `place`, under the name `name`.
     fn view(&mut self, place: &Place, name: &str, narrow: &dyn Fn(&mut Self, Grid) -> Grid) -> Flow<Place> {
         let whole = match place {
             Place::Choice(condition, options) => {
@@ -107,7 +114,7 @@ impl Lowerer<'_> {
         Ok(Place::Value(Val::Grid(Rc::new(Grid { name: name.to_owned().into(), ..narrow(self, whole) }))))
     }
 
-    /// `LocalArray::full(shape, value)`
+    /// Lowers `LocalArray::full(shape, value)`, whose elements have type `ty`.
     pub(super) fn local_array(&mut self, shape: &Val, ty: &Type, value: &Val) -> Flow<Val> {
         let extents = self.scalars(shape.clone())?;
         let known = extents.iter().map(|&extent| self.known(extent, "the shape of a `LocalArray`"));
@@ -125,12 +132,14 @@ impl Lowerer<'_> {
         Ok(Val::Grid(Rc::new(Grid::new(extents, element))))
     }
 
+    /// Emits a loop for each of `extents`, which together store `value` in every element.
     fn fill_axes(&mut self, element: &Memory, extents: &[Value], value: &Val) -> Flow<()> {
         let Some((&extent, rest)) = extents.split_first() else { return self.store(element, value) };
         self.counted_loop(extent, |this, k| this.fill_axes(&element.item(&element.ty, &[k]), rest, value))
     }
 }
 
+/// Returns the name of the grid in `place`, or `otherwise` for a Rust array.
 fn own_name(place: &Place, otherwise: &str) -> String {
     let name = if let Place::Value(Val::Grid(grid)) = place { grid.name() } else { otherwise };
     name.to_owned()

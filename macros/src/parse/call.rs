@@ -109,7 +109,13 @@ impl Parser {
         Ok(self.call_node(name, callee, false, args))
     }
 
-    fn call_node(&mut self, name: &syn::Ident, callee: tree::Slot, method: bool, args: Vec<tree::Expr>) -> tree::Expr {
+    fn call_node(
+        &mut self,
+        name: &syn::Ident,
+        callee: tree::SlotIndex,
+        method: bool,
+        args: Vec<tree::Expr>,
+    ) -> tree::Expr {
         self.node(name.span(), ExprKind::Call(tree::Call { callee, name: name.unraw().to_string(), method, args }))
     }
 
@@ -131,7 +137,7 @@ impl Parser {
         call: &mut syn::ExprCall,
         name: &syn::Ident,
         owner: Option<&syn::Ident>,
-    ) -> Result<tree::Slot> {
+    ) -> Result<tree::SlotIndex> {
         let span = name.span();
         let arity = call.args.len();
         if arity > ARITY {

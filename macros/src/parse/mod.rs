@@ -262,15 +262,15 @@ impl Parser {
     }
 
     /// A slot that the method `reader` reads. An error about its type points at `span`.
-    fn slot(&mut self, reader: &str, span: Span) -> (tree::Slot, syn::Ident) {
+    fn slot(&mut self, reader: &str, span: Span) -> (tree::SlotIndex, syn::Ident) {
         let name = format_ident!("__slot{}", self.slots.len(), span = span);
         let reader = syn::Ident::new(reader, span);
         self.slots.push((name.clone(), quote_spanned!(span=> #name.#reader())));
-        (tree::Slot(self.slots.len() as u32 - 1), name)
+        (tree::SlotIndex(self.slots.len() as u32 - 1), name)
     }
 
     /// Replaces `expr` by `wrapper(slot, expr)`.
-    fn pass_through(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::Slot {
+    fn pass_through(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::SlotIndex {
         let (slot, name) = self.slot(reader, span);
         wrap(expr, wrapper, &name, span);
         slot
@@ -278,13 +278,13 @@ impl Parser {
 
     /// The same, for a type that may hold a lifetime that cannot shrink. The slot gets the type from code
     /// that cannot be reached, which the borrow checker ignores.
-    fn pass_through_apart(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::Slot {
+    fn pass_through_apart(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::SlotIndex {
         let (slot, name) = self.slot(reader, span);
         wrap(expr, wrapper, witness::apart(&name), span);
         slot
     }
 
-    fn type_of(&mut self, expr: &mut syn::Expr, span: Span) -> tree::Slot {
+    fn type_of(&mut self, expr: &mut syn::Expr, span: Span) -> tree::SlotIndex {
         self.pass_through(expr, "see", "read_type", span)
     }
 

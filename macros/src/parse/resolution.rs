@@ -59,7 +59,7 @@ impl Parser {
         &mut self,
         call: &mut syn::ExprMethodCall,
         name: &Ident,
-        (slot, callee): &(tree::Slot, Ident),
+        (slot, callee): &(tree::SlotIndex, Ident),
     ) -> Expr {
         let span = name.span();
         let arity = call.args.len();
@@ -142,7 +142,12 @@ impl Parser {
     }
 
     /// The witness of `call`, whose path has been renamed from `real`, and whose companion is tied to `slot`.
-    pub(super) fn confirm_path(&mut self, call: &mut syn::ExprCall, real: &syn::ExprPath, slot: tree::Slot) -> Expr {
+    pub(super) fn confirm_path(
+        &mut self,
+        call: &mut syn::ExprCall,
+        real: &syn::ExprPath,
+        slot: tree::SlotIndex,
+    ) -> Expr {
         let span = super::record::last_name(&real.path).span();
         let companion = self.link();
         let link = self.confirm_slot(slot, span);
@@ -156,7 +161,7 @@ impl Parser {
     }
 
     /// Makes a slot that can overrule what `slot` says, and returns its variable.
-    fn confirm_slot(&mut self, slot: tree::Slot, span: Span) -> Ident {
+    fn confirm_slot(&mut self, slot: tree::SlotIndex, span: Span) -> Ident {
         let name = format_ident!("__confirm{}", slot.0, span = span);
         let reader = &mut self.slots[slot.0 as usize].1;
         *reader = quote_spanned!(span=> #name.confirm(#reader));

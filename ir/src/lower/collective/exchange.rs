@@ -1,4 +1,7 @@
-//! Collectives on values of any type, and the scratch that those of a block share.
+//! Lowers collectives, such as `block::sum` and `subgroup::shuffle`, on values of any type.
+//!
+//! The IR's collective takes only scalars, so a value is taken apart, passed through one collective and put together
+//! again. A block's collectives pass values through a small shared array, the scratch, which this file sizes.
 
 use quadrille_syntax::builtin::Builtin;
 
@@ -18,18 +21,20 @@ pub(super) enum Source {
     Xor,
 }
 
-/// The most scalars that scratch is sized to combine between one pair of barriers.
+/// The most scalars for which the scratch has room between one pair of barriers.
 const BATCH: u64 = 4;
 
 /// The shared memory that a loop's block collectives go through.
 #[derive(Default)]
 pub(in crate::lower) struct Scratch {
-    /// Its position among the loop's shared arrays.
+    /// The position of the scratch among the loop's shared arrays, once a collective needs it.
     item: Option<usize>,
+    /// The names of the collectives that use it, for the report of shared memory.
     users: Vec<&'static str>,
 }
 
 impl Lowerer<'_> {
+    /// Returns the number of this thread in its subgroup. A refusal names `user` as the function that needs blocks.
     pub(super) fn lane(&mut self, user: &str) -> Flow<Value> {
         let thread = self.blocks(&format!("`{user}`"))?.thread;
         Ok(self.b.with(Pure::Rem, thread, self.options.subgroup))
@@ -60,6 +65,7 @@ impl Lowerer<'_> {
         self.exchange(collective, value, &ty, lane)
     }
 
+    /// Refuses a type whose scalars the collective cannot combine.
     fn check_operand(&self, name: &str, kind: Kind, ty: &Type) -> Flow<()> {
         if matches!(kind, Kind::Reduce(_) | Kind::Scan { .. })
             && let Some(found) = enum_in(ty)
@@ -75,7 +81,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// The lane that a shuffle reads. One past the subgroup stands for the thread's own.
+    /// Returns the lane that a shuffle reads. If that lane is past the end of the subgroup, the thread reads its own.
     fn source_lane(&mut self, name: &str, source: Source, operand: &Val) -> Flow<Value> {
         let operand = self.scalar(operand.clone())?;
         let own = self.lane(name)?;
@@ -93,16 +99,14 @@ impl Lowerer<'_> {
         Ok(self.b.cast(source, Scalar::U32))
     }
 
-    /// The loop's scratch, grown to what this collective needs.
+    /// Returns the loop's scratch, after growing it to what this collective needs.
     fn scratch(&mut self, name: &'static str, kind: Kind, ty: &Type) -> Flow<Buffer> {
         if self.blocks(name)?.scratch.item.is_none() {
             self.reserve_shared(vec![1], &Type::Scalar(Scalar::U64), "u64")?;
         }
         let blocks = self.blocks(name)?;
-        let (_, item) = {
-            let position = *blocks.scratch.item.get_or_insert(blocks.shared.len() - 1);
-            &mut blocks.shared[position]
-        };
+        let position = *blocks.scratch.item.get_or_insert(blocks.shared.len() - 1);
+        let (_, item) = &mut blocks.shared[position];
         if !blocks.scratch.users.contains(&name) {
             blocks.scratch.users.push(name);
         }
@@ -118,8 +122,10 @@ impl Lowerer<'_> {
         Ok(buffer)
     }
 
-    /// Applies a collective to every scalar of a value: at once, but for those of a long array. The
-    /// value goes through locals, where it is just channels, and which promotion removes.
+    /// Applies a collective to every scalar of `value`, and returns the results as a value of the same type.
+    ///
+    /// The value is stored in local buffers, where it is a plain list of scalars, and a later pass removes those
+    /// buffers. One collective takes all the scalars, except that a long array gets a loop.
     fn exchange(&mut self, collective: Collective, value: &Val, ty: &Type, lane: Option<Value>) -> Flow<Val> {
         let given = self.allocate(collective.name, ty)?;
         let found = self.allocate(collective.name, ty)?;
@@ -132,7 +138,7 @@ impl Lowerer<'_> {
             let results = b.add_stmt(Op::Collective(collective), &args, Vec::new(), &types);
             for ((_, found, index), mut result) in cells.iter().zip(results) {
                 if collective.kind == (Kind::Scan { inclusive: false }) {
-                    // The sum of nothing would be -0.
+                    // Thread 0 gets the identity of addition, which for floats is -0. The user is promised +0.
                     let first = b.with(Pure::Eq, thread, 0);
                     let ty = b.ty(result);
                     let zero = b.int(ty, 0);
@@ -163,7 +169,7 @@ impl Lowerer<'_> {
     }
 }
 
-/// The name of an enum that is part of a type.
+/// Returns the name of an enum that is a part of `ty`, if there is such an enum.
 fn enum_in(ty: &Type) -> Option<&'static str> {
     match ty {
         Type::Scalar(_) => None,

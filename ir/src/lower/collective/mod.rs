@@ -1,4 +1,8 @@
-//! What the threads of a block do together: shared arrays, barriers and collectives.
+//! Lowers what the threads of a block do together: shared arrays, barriers, and the functions of the modules `block`
+//! and `subgroup`.
+//!
+//! Nearly all of these need a parallel loop that has `#[block_dim]`. `exchange.rs` lowers the collectives, which are
+//! the functions that pass values between threads.
 
 mod exchange;
 
@@ -74,7 +78,8 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The blocks that `user` needs.
+    /// Returns the blocks of the current parallel loop. If there are none, it refuses the kernel, and names `user` as
+    /// the feature that needs them.
     fn blocks(&mut self, user: &str) -> Flow<&mut Blocks> {
         let location = self.location();
         self.parallel.as_mut().and_then(|state| state.blocks.as_mut()).ok_or_else(|| {
@@ -86,7 +91,7 @@ impl Lowerer<'_> {
         })
     }
 
-    /// Declares a `SharedArray`, which starts as zeros.
+    /// Declares a `SharedArray` whose elements start as zeros, and returns it.
     pub(super) fn shared_array(&mut self, shape: Vec<u64>, ty: &Type, element_name: &'static str) -> Flow<Rc<Grid>> {
         let grid = self.reserve_shared(shape, ty, element_name)?;
         grid.element.buffers.iter().for_each(|&buffer| self.b.effect(Op::Clear(buffer), &[]));
