@@ -1,9 +1,24 @@
 //! Internal to Quadrille: `#[kernel]`, `#[func]` and the derives. Use them through the `quadrille` crate.
 //!
-//! `parse` turns a body into a [`quadrille_syntax`] tree, and refuses what has no tree. In the same
-//! walk it edits a copy of the body, passing literals, casts, constants and calls through slots.
-//! `generate` puts that copy in a closure that never runs. rustc checks it, with the user's own
-//! spans, and the types that it infers for the slots are read at run time.
+//! A macro sees only tokens, but the compiler needs types too. So a macro emits a function's body in two forms:
+//!
+//! - The *tree* is a [`quadrille_syntax::Function`], encoded as bytes.
+//! - The *checked copy* is the user's own code, inside a closure that never runs. rustc checks it, and reports errors
+//!   at the user's lines.
+//!
+//! In the checked copy, each literal, cast, constant, operator and call passes through a *slot*: a variable of no size,
+//! whose type rustc infers. At run time the slots are read, and tell lowering what rustc inferred. For example, the
+//! body `x * 2.0` becomes roughly this:
+//!
+//! ```text
+//! let __slot0 = slot();
+//! let _ = move || { let x: f32 = never(); x * see(__slot0, 2.0) };
+//! source(b"the encoded tree", module_path!(), &[__slot0.read_type()])
+//! ```
+//!
+//! `parse` builds the tree and edits the checked copy in one walk, and refuses what has no tree. `generate` emits the
+//! items around them. The functions that the emitted code calls are in `src/support` of the `quadrille` crate, which
+//! that code names `__q`.
 
 #![forbid(unsafe_code)]
 
@@ -54,7 +69,8 @@ pub fn builtin_shadow_methods(table: TokenStream) -> TokenStream {
     methods.unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// What cannot even be parsed is passed on, for rustc to report in its own words.
+/// Parses `item` and runs `generate` on it. An item that cannot be parsed is passed on, for rustc to report in its own
+/// words.
 fn expand<T: syn::parse::Parse>(
     item: TokenStream,
     generate: impl FnOnce(T) -> proc_macro2::TokenStream,

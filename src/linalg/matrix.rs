@@ -27,7 +27,7 @@ pub struct Matrix<T, const R: usize, const C: usize>(pub(super) [Vector<T, R>; C
 
 /// Defines constructors twice, since a `const fn` can loop only by `while`, which a kernel does not unroll.
 macro_rules! const_constructors {
-    ($($(#[$doc:meta])* $name:ident / $companion:ident ($arg:ident: $ty:ty) = |$row:ident, $col:ident| $entry:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident / $shadow:ident ($arg:ident: $ty:ty) = |$row:ident, $col:ident| $entry:expr;)*) => {$(
         $(#[$doc])*
         pub const fn $name($arg: $ty) -> Self {
             let mut matrix = Self::ZERO;
@@ -42,7 +42,7 @@ macro_rules! const_constructors {
         }
 
         #[doc(hidden)]
-        pub fn $companion($arg: $ty) -> Call<impl Callee + use<T, R, C>, Self> {
+        pub fn $shadow($arg: $ty) -> Call<impl Callee + use<T, R, C>, Self> {
             struct Unrolled<T, const R: usize, const C: usize>(T);
 
             #[func]

@@ -1,4 +1,9 @@
-//! Calls that are made only to find a callee's tree.
+//! Calls a function with placeholder arguments, for a reflection call.
+//!
+//! Only the type of the function is known, so [`Reflect`] is implemented for functions of each number of parameters,
+//! and [`PlaceholderArgument`] makes a value of each parameter's type. `function.rs` explains why the call is made.
+//!
+//! This file also has [`Target`], which lets one kernel call another without passing a launcher.
 
 use std::marker::PhantomData;
 
@@ -6,26 +11,26 @@ use quadrille_runtime::{Blank, Inspector, Result};
 
 use super::never;
 
-/// A type of which such a call can make an argument.
+/// A type that a reflection call can pass. `Kind` only keeps the `impl`s for values and for closures apart.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a function in a kernel",
     note = "a `#[func]` takes values, arrays, structs of arrays, closures, and references to them",
     note = "derive `KernelValue` or `KernelArgs` for a struct, and bound a type parameter by one of them"
 )]
-pub trait Filler<Kind>: Sized {
-    /// Any value, if one can be made.
-    fn filler() -> Option<Self>;
+pub trait PlaceholderArgument<Kind>: Sized {
+    /// Returns any value of the type, or `None` if no value can be made.
+    fn placeholder_argument() -> Option<Self>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Blank> Filler<()> for T {
-    fn filler() -> Option<Self> {
+impl<T: Blank> PlaceholderArgument<()> for T {
+    fn placeholder_argument() -> Option<Self> {
         Some(T::blank())
     }
 }
 
-/// A value of a function's type, of a closure's in the checked copy, or of a reference to something callable. Any other
-/// closure comes from a function without `#[func]`, and may own something.
+/// Returns a value of the callable type `F`, if `F` is a function, a closure of the checked copy, or a reference. Any
+/// other closure comes from a function without `#[func]` and may own something, so no value of it can be made.
 fn conjure_callable<F>() -> Option<F> {
     /// A reference that can be followed any number of times.
     struct Loop(#[expect(dead_code, reason = "it is only pointed to")] &'static Loop);
@@ -37,22 +42,25 @@ fn conjure_callable<F>() -> Option<F> {
     fits.then(|| unsafe { std::mem::transmute_copy(&&LOOP) })
 }
 
-/// A function that takes `Args`, and so can be called with blank ones.
+/// A function that takes `Args`, and that can be called with placeholder arguments.
 #[diagnostic::on_unimplemented(
     message = "this function cannot be called in a kernel",
     note = "a kernel calls `#[func]`s, which take values, arrays, structs of arrays, closures, and references to them",
     note = "derive `KernelValue` or `KernelArgs` for a struct, and bound a type parameter by one of them"
 )]
-pub trait Probe<Args>: Copy {
-    /// What it returns.
+pub trait Reflect<Args>: Copy {
+    /// The type that the function returns.
     type Output;
 
-    /// Calls it, if its arguments can be made.
-    fn call_blank(self) -> Option<()>;
+    /// Calls the function. Returns `None`, without calling it, if an argument cannot be made.
+    fn call_with_placeholders(self) -> Option<()>;
 }
 
-/// A function that a kernel calls by name. If it is a kernel, `with_2` gives it without its launcher,
-/// as a function of 2 arguments. If not, the method of [`Helper`] is chosen, and gives it as it is.
+/// A function that a kernel calls by name, which may be another kernel.
+///
+/// For a call with two arguments, the checked copy calls `Target::of(f).with_2()`. If `f` is a kernel, rustc chooses
+/// the inherent method, which gives a function without the launcher. Otherwise it chooses the method of [`Helper`],
+/// which gives `f` as it is.
 pub struct Target<F, Signature>(PhantomData<(F, Signature)>);
 
 impl<F, Signature> Target<F, Signature> {
@@ -66,7 +74,7 @@ impl<F> Helper<F> for Target<F, ()> {}
 
 macro_rules! arities {
     ($($arg:ident $kind:ident $with:ident)*) => {
-        /// See [`Target`].
+        /// The methods of a [`Target`] that is not a kernel.
         #[expect(missing_docs, reason = "one for each number of arguments")]
         pub trait Helper<F>: Sized {
             $(fn $with(self) -> F { never() })*
@@ -76,21 +84,21 @@ macro_rules! arities {
     };
     (@each [$($arg:ident $kind:ident)*] $($next:ident $next_kind:ident $with:ident $($rest:ident)*)?) => {
         #[diagnostic::do_not_recommend]
-        impl<Function, Output, $($arg: Filler<$kind>, $kind),*> Probe<(Output, $($arg, $kind),*)> for Function
+        impl<Function, Output, $($arg: PlaceholderArgument<$kind>, $kind),*> Reflect<(Output, $($arg, $kind),*)> for Function
         where
             Function: Fn($($arg),*) -> Output + Copy,
         {
             type Output = Output;
 
-            fn call_blank(self) -> Option<()> {
-                self($($arg::filler()?),*);
+            fn call_with_placeholders(self) -> Option<()> {
+                self($($arg::placeholder_argument()?),*);
                 Some(())
             }
         }
 
         #[diagnostic::do_not_recommend]
-        impl<Function: FnOnce($($arg),*) -> Output, Output, $($arg),*> Filler<fn($($arg),*) -> Output> for Function {
-            fn filler() -> Option<Self> {
+        impl<Function: FnOnce($($arg),*) -> Output, Output, $($arg),*> PlaceholderArgument<fn($($arg),*) -> Output> for Function {
+            fn placeholder_argument() -> Option<Self> {
                 conjure_callable()
             }
         }

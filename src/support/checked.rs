@@ -1,4 +1,6 @@
-//! The methods of numbers that give an `Option` or an `Ordering`.
+//! Gives kernels the methods of numbers that return an `Option` or an `Ordering`, and the methods of `Ordering`.
+//!
+//! They are written in the language, so the compiler needs to know nothing about them.
 
 use std::cmp::Ordering;
 
@@ -9,6 +11,7 @@ fn unless_overflowed<T: Int>((value, overflowed): (T, bool)) -> Option<T> {
     (!overflowed).then_some(value)
 }
 
+/// Returns whether `dividend / divisor` neither divides by zero nor overflows.
 #[func]
 fn can_divide<T: Int>(dividend: T, divisor: T) -> bool {
     divisor != T::ZERO && !(T::MIN < T::ZERO && dividend == T::MIN && divisor == !T::ZERO)

@@ -1,4 +1,12 @@
-//! Finds what a free function is from its type: a `#[func]`, a built-in, or neither.
+//! Finds out from its type whether a free function is a `#[func]`, a built-in, or neither.
+//!
+//! Each `#[func]` adds a [`Registration`] to a list that the linker gathers. A function that is not generic is found
+//! there by its type. A built-in is recognised by its path.
+//!
+//! A generic function has a different type and different facts for each instantiation, and only its own code can name
+//! them. So the list gives just its path, and its tree is fetched by a *reflection call*: [`reflect`] sets a
+//! thread-local flag, and calls the function with placeholder arguments. The macro has added a first line that sees the
+//! flag, stores the tree and returns. That test of the flag is all that a generic `#[func]` costs on the host.
 
 use std::any::{TypeId, type_name};
 use std::cell::Cell;
@@ -12,27 +20,28 @@ use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::overload::Key;
 
-/// What `#[func]` records of a free function or an operator, and `#[kernel]` of a kernel.
+/// The entry that `#[func]` makes for a free function or an operator, and that `#[kernel]` makes for a kernel.
 pub enum Registration {
-    /// Its type, and its tree.
+    /// A function that is not generic, given by its type and its tree.
     Plain(fn() -> TypeId, Describe),
-    /// The name of a type that is declared directly inside it. Each instantiation has a tree of its
-    /// own, which only its own code can reach.
+    /// A generic function or a kernel. It is given by the name of a marker type that is declared directly inside it,
+    /// which begins with the function's path.
     Generic(fn() -> &'static str),
-    /// The same, of a method in an `impl` of the trait of std that has this name.
+    /// A method in an `impl` of one of std's traits. It is given by such a marker's name, and by the name of the trait.
     Overload(fn() -> &'static str, &'static str),
 }
 
-/// Every free `#[func]` in the program. Its name is that of a linker section, so is global.
+/// The registrations of the whole program. The name is also that of a linker section, so it must be unique among all
+/// crates.
 #[linkme::distributed_slice]
 pub static QUADRILLE_FUNCS: [Registration];
 
-/// The type of a function, which no other function shares.
+/// Returns the id of a function's type, which no other function shares.
 pub fn type_id_of<F>(_: F) -> TypeId {
     typeid::of::<F>()
 }
 
-/// A path without its generic arguments.
+/// Returns a path without its generic arguments.
 pub(super) fn without_generics(name: &str) -> String {
     let mut depth = 0;
     let outside = |letter: &char| {
@@ -42,7 +51,7 @@ pub(super) fn without_generics(name: &str) -> String {
     name.chars().filter(outside).collect()
 }
 
-/// The path of the function in which the type of this name is declared.
+/// Returns the path of the function in which the type named `marker` is declared.
 fn function_around(marker: &str) -> Option<String> {
     Some(without_generics(marker.rsplit_once("::")?.0))
 }
@@ -62,7 +71,7 @@ static NAMED: LazyLock<HashMap<String, Option<Builtin>>> = LazyLock::new(|| {
     builtins.into_iter().map(|(path, builtin)| (without_generics(path), Some(builtin))).chain(generic).collect()
 });
 
-/// Every plain `#[func]`, and the instantiations of generic ones that have been asked.
+/// The tree of every `#[func]` that is not generic, and of each instantiation that a reflection call has found so far.
 static TREES: LazyLock<Mutex<HashMap<TypeId, Describe>>> = LazyLock::new(|| {
     let plain = QUADRILLE_FUNCS.iter().filter_map(|registration| match registration {
         Registration::Plain(id, describe) => Some((id(), *describe)),
@@ -71,87 +80,107 @@ static TREES: LazyLock<Mutex<HashMap<TypeId, Describe>>> = LazyLock::new(|| {
     Mutex::new(plain.collect())
 });
 
-/// A tree that was handed over during a call, and whose it is.
+/// The tree that a function handed over during a reflection call, with what identifies that function.
 #[derive(Clone, Copy)]
 pub(super) struct Answer {
     pub tree: Describe,
-    /// The operator that it implements.
+    /// The `impl` that the function belongs to, if it is an operator.
     pub key: Option<Key>,
-    /// The name of a type that is declared directly inside a generic function.
+    /// The name of the marker type inside the function, if it is a generic function.
     marker: Option<&'static str>,
 }
 
 thread_local! {
-    static PROBING: Cell<bool> = const { Cell::new(false) };
+    static REFLECTING: Cell<bool> = const { Cell::new(false) };
     static ANSWER: Cell<Option<Answer>> = const { Cell::new(None) };
 }
 
-/// Whether a generic `#[func]` is being asked for its tree, rather than run.
+/// Returns whether this thread is making a reflection call, so that a `#[func]` must hand over its tree instead of
+/// running.
 #[inline]
-pub fn is_probing() -> bool {
-    PROBING.get()
+pub fn is_reflecting() -> bool {
+    REFLECTING.get()
 }
 
-/// Hands over the tree of the function in which `Marker` is declared, and gives something for it to return.
+/// Hands over the tree of the function in which `Marker` is declared. Returns a placeholder value for that function to
+/// return.
 #[cold]
-pub fn answer_probe<Marker, R: Blank>(tree: Describe) -> R {
+pub fn answer_reflection<Marker, R: Blank>(tree: Describe) -> R {
     ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: None, marker: Some(type_name::<Marker>()) })));
     R::blank()
 }
 
-/// Hands over the tree of an operator, which `key` describes.
+/// Hands over the tree of the operator that `key` describes. Returns a placeholder value for the operator to return.
 pub(super) fn answer_with<R: Blank>(tree: Describe, key: Key) -> R {
     ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: Some(key), marker: None })));
     R::blank()
 }
 
-/// Makes a call, and gives the first tree that is handed over during it. What is not a `#[func]` runs
-/// as it is, and may panic.
-pub(super) fn probe(call: &dyn Fn()) -> Option<Answer> {
-    PROBING.set(true);
+/// Runs `call` as a reflection call, and returns the first tree that is handed over during it. Code that is not a
+/// `#[func]` runs as usual, and if it panics there is no answer.
+pub(super) fn reflect(call: &dyn Fn()) -> Option<Answer> {
+    REFLECTING.set(true);
     let outcome = catch_unwind(AssertUnwindSafe(call));
-    PROBING.set(false);
+    REFLECTING.set(false);
     let kernel = Inspector::take().map(|tree| Answer { tree, key: None, marker: None });
     ANSWER.take().or(kernel).filter(|_| outcome.is_ok())
 }
 
-/// The tree of the function or the operator that has this `id`, which `find` is asked for once.
+/// Returns the tree of the function or the operator that has this `id`. It calls `find` only if the tree is not known
+/// yet.
 pub(super) fn remembered(id: TypeId, find: impl FnOnce() -> Option<Describe>) -> Option<Describe> {
     let trees = || TREES.lock().unwrap_or_else(PoisonError::into_inner);
     let known = trees().get(&id).copied();
     known.or_else(|| find().map(|describe| *trees().entry(id).or_insert(describe)))
 }
 
-/// What a function is. `call` runs only if it is a generic `#[func]` or a kernel, and fails if it cannot make an argument.
+/// Returns the fact for a call of the function that has this type `id` and this type `name`.
+///
+/// `call` calls the function with placeholder arguments, and returns `None` if it cannot make them. It runs only if the
+/// function is a generic `#[func]` or a kernel.
 pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn() -> Option<()>) -> Fact {
     if let Some(describe) = remembered(id, || None) {
         return Fact::Func(describe);
     }
     let path = without_generics(name);
-    let is_callable = Cell::new(true);
-    let answer = match NAMED.get(&path) {
+    match NAMED.get(&path) {
         // Lowering keeps no reference to a reference, so it would exchange what the two refer to.
         Some(Some(Builtin::General(GeneralFn::Swap))) if name.contains("swap<&") => {
-            return Fact::HostOnly("a kernel cannot swap two references: choose one of each with `if`".to_owned());
+            Fact::HostOnly("a kernel cannot swap two references: choose one of each with `if`".to_owned())
         }
-        Some(Some(builtin)) => return Fact::Builtin(builtin.name()),
-        Some(None) => remembered(id, || {
-            // Two blocks of one function can each hold a function of this name, and only one may be a `#[func]`.
-            let answer = probe(&|| is_callable.set(call().is_some()))?;
-            let is_own =
-                answer.key.is_none() && answer.marker.is_none_or(|own| function_around(own).as_ref() == Some(&path));
-            is_own.then_some(answer.tree)
-        }),
-        None => None,
-    };
-    let problem = || {
-        match is_callable.get() {
-        true if path.ends_with("{{constructor}}") => {
-            "a kernel can only call a variant or a tuple struct by its own path: write a closure, or `Enum::Variant(..)`".to_owned()
-        }
-        true => format!("`{}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result", path.replace("::::", "::")),
-        false => format!("`{path}` is given a closure from a function that is not a `#[func]`, or a function pointer"),
+        Some(Some(builtin)) => Fact::Builtin(builtin.name()),
+        Some(None) => identify_generic(id, &path, call),
+        None => not_a_func(&path),
     }
-    };
-    answer.map_or_else(|| Fact::HostOnly(problem()), Fact::Func)
+}
+
+/// Makes the reflection call of a function whose `path` is registered, and returns the fact for a call of it.
+fn identify_generic(id: TypeId, path: &str, call: &dyn Fn() -> Option<()>) -> Fact {
+    let is_callable = Cell::new(true);
+    let tree = remembered(id, || {
+        let answer = reflect(&|| is_callable.set(call().is_some()))?;
+        // Two blocks of one function can each hold a function of this name, of which only one is a `#[func]`. So the
+        // answer may have come from some other function that this one calls.
+        let has_this_path = |marker| function_around(marker).is_some_and(|own| own == path);
+        (answer.key.is_none() && answer.marker.is_none_or(has_this_path)).then_some(answer.tree)
+    });
+    match tree {
+        Some(tree) => Fact::Func(tree),
+        None if is_callable.get() => not_a_func(path),
+        None => Fact::HostOnly(format!(
+            "`{path}` is given a closure from a function that is not a `#[func]`, or a function pointer"
+        )),
+    }
+}
+
+/// Returns the refusal of a call of the function at `path`, which has no tree.
+fn not_a_func(path: &str) -> Fact {
+    if path.ends_with("{{constructor}}") {
+        let problem = "a kernel can only call a variant or a tuple struct by its own path";
+        return Fact::HostOnly(format!("{problem}: write a closure, or `Enum::Variant(..)`"));
+    }
+    let path = path.replace("::::", "::");
+    Fact::HostOnly(format!(
+        "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"
+    ))
 }

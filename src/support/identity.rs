@@ -1,26 +1,34 @@
-//! Tells that two calls are of one kernel, though their launchers differ in type.
+//! Recognises that two launches are of the same kernel, although their launchers differ in type.
 //!
-//! The closure that gives a kernel's tree is a new one for each type of launcher. A struct that is declared in the
-//! kernel, with the kernel's own type parameters, is not. That struct cannot have those of an `impl` or a trait around
-//! it, and a macro cannot see whether there are any, but the closure's name shows them.
+//! A kernel's function is generic over its launcher, so the closure that gives its tree has a different type for a
+//! `Device` and for a `Stream`. Telling kernels apart by that closure would compile a kernel once for each. So the
+//! macro declares a struct inside the kernel, with only the kernel's own generic parameters, and that struct's type
+//! identifies the kernel.
+//!
+//! This fails for a kernel inside a generic `impl` or a trait, because the struct cannot have those outer parameters. A
+//! macro cannot see whether there are any, but the name of a closure in the kernel shows them. Such a kernel gets no
+//! identity.
 
 use std::any::{TypeId, type_name_of_val};
 use std::sync::OnceLock;
 
-/// A static in each kernel: whether nothing around it is generic.
+/// A static in each kernel, which remembers whether the kernel is outside any generic `impl` or trait.
 pub struct Surroundings(OnceLock<bool>);
 
-/// Its address stands for the type, as no function for another type has the same code.
+/// Returns the id of `T`. The address of this function stands for `T`, because no instantiation for another type has
+/// the same code.
 #[inline(never)]
 fn type_id<T>() -> TypeId {
     typeid::of::<T>()
 }
 
+/// Returns whether the name of a closure shows no generic `impl` or trait around its function.
 fn looks_plain(closure: &str) -> bool {
     closure.strip_suffix("::{{closure}}").is_some_and(|function| !function.contains(">::"))
 }
 
-/// Rust does not promise what a name holds, so this tries both kinds of generic surroundings.
+/// Returns whether this rustc's type names show generic surroundings at all. Rust does not promise that, so both kinds
+/// are tried.
 fn names_show_surroundings() -> bool {
     struct Generic<T>(T);
     impl<T> Generic<T> {
@@ -38,13 +46,14 @@ fn names_show_surroundings() -> bool {
 }
 
 impl Surroundings {
-    /// Not known yet.
+    /// Returns the state in which the answer is not known yet.
     #[expect(clippy::new_without_default, reason = "it is for a static")]
     pub const fn new() -> Self {
         Self(OnceLock::new())
     }
 
-    /// A number that only this instance of the kernel has, if one can be found. `closure` is any in the kernel.
+    /// Returns a number that only this instantiation of the kernel has, or `None` if the kernel has generic
+    /// surroundings. `closure` is any closure inside the kernel.
     #[inline]
     pub fn identity<Instance>(&self, closure: impl Fn()) -> Option<usize> {
         let is_plain = self.0.get_or_init(|| looks_plain(type_name_of_val(&closure)) && names_show_surroundings());

@@ -1,20 +1,24 @@
-//! Ties a slot to the closure that formats a message on the host, from the scalars that a kernel recorded.
+//! Supports the messages of prints and panics.
+//!
+//! A kernel records only the scalars of the values that a message shows. The checked copy holds a closure that rebuilds
+//! those values on the host and formats them. The functions here tie that closure to a slot, from which lowering gets
+//! it.
 
 use quadrille_ir::source::Fact;
 
 use super::slot::{Reader, Slot, conjure, never, not_constant, slot};
 use crate::KernelValue;
 
-/// Gives the recorded scalars, one at a time.
+/// A function that returns the next recorded scalar at each call.
 pub type Scalars<'a> = dyn FnMut() -> u64 + 'a;
 
-/// What a kernel can format: a value, or a reference to one.
+/// A type that a kernel can format, which is a value or a reference to a value.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot format `{Self}`",
     note = "it formats values, references to them, and text that is a literal or a constant"
 )]
 pub trait Shown<Kind> {
-    /// What is behind any reference.
+    /// The type behind any reference.
     type Value: KernelValue;
 }
 
@@ -33,17 +37,17 @@ impl<T: KernelValue> Shown<&'static mut ()> for &mut T {
     type Value = T;
 }
 
-/// A slot for the type of a message's argument.
+/// Returns a slot for the type of a message's argument.
 pub fn shown<T: Shown<Kind>, Kind>(_: &T) -> Slot<T::Value> {
     slot()
 }
 
-/// The next argument of a message.
+/// Rebuilds the next argument of a message from the recorded scalars.
 pub fn rebuild<T: KernelValue>(_: Slot<T>, mut scalars: &mut Scalars<'_>) -> T {
     T::from_scalars(&mut scalars)
 }
 
-/// A message with the text around it.
+/// Returns a message with the text that goes before and after it.
 pub fn joined(prefix: &str, own: &str, suffix: &str) -> String {
     [prefix, own, suffix].concat()
 }
@@ -71,7 +75,7 @@ pub type Never = <fn() -> ! as Returns>::Output;
 
 /// Names the result of a function.
 pub trait Returns {
-    /// That result.
+    /// The type that the function returns.
     type Output;
 }
 

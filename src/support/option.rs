@@ -1,10 +1,13 @@
-//! The methods of `Option`, and those of `bool` that make one.
+//! Gives kernels the methods of `Option`, and the methods of `bool` that make an `Option`.
+//!
+//! Nearly all of them are written in the language, so the compiler needs to know nothing about them.
 
 use quadrille_syntax::declare_builtin_methods;
 
 use crate::KernelValue;
 
-/// These keep the tag as it is, so they choose between no references at run time.
+/// The methods of `Option` that are built in. Written as a `match`, they would choose at run time whether an `Option`
+/// holds a reference, which a kernel cannot do. The built-ins keep the tag as it is.
 #[allow(missing_docs, reason = "each stands for std's method of that name")]
 pub trait OptionBorrows<T>: Sized {
     declare_builtin_methods!(OptionBorrows);

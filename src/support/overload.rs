@@ -1,8 +1,9 @@
-//! Finds the `#[func]` behind an operator or a conversion.
+//! Finds the `#[func]` behind an operator, an index or a conversion.
 //!
-//! A bound such as `T: Add` carries no companion, so the operator is applied to blank operands, and
-//! the first line of a `#[func]` answers. The answer says whose it is, because an `impl` without
-//! `#[func]` may hand on to one that has it.
+//! std's traits cannot be given shadow methods, so the slot of `a + b` knows only the types of `a` and `b`. Its reader
+//! makes a reflection call: it adds two placeholder values of those types, and the first line of a `#[func]` hands over
+//! its tree. The answer also says which `impl` it came from, because an `impl` without `#[func]` may call another that
+//! has it.
 
 use std::any::type_name;
 use std::marker::PhantomData;
@@ -13,30 +14,33 @@ use quadrille_runtime::{At, Blank};
 use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::clone::hidden_by_inherent;
-use super::function::{answer_with, probe, remembered};
+use super::function::{answer_with, reflect, remembered};
 use super::{Callee, QUADRILLE_FUNCS, Reader, Registration, Slot};
 use crate::KernelValue;
 
-/// The name of a trait, of the type that implements it, and of its parameter or else that type again.
+/// Identifies an `impl` by three names: the trait, the type that implements it, and the trait's parameter. If the trait
+/// has no parameter, the type is named twice.
 pub(super) type Key = [&'static str; 3];
 
 const BUILT_IN: Fact = Fact::Operator(Operands::Other);
 
-/// What a type of this name refers to, if it is a reference.
+/// Returns the name of the type that the type `name` refers to, if it is a reference.
 fn behind(name: &'static str) -> Option<&'static str> {
     name.strip_prefix('&').map(|rest| rest.strip_prefix("mut ").unwrap_or(rest))
 }
 
+/// Returns the name of the type behind all the references of the type `name`.
 fn referent(name: &'static str) -> &'static str {
     behind(name).map_or(name, referent)
 }
 
-/// std compares two references by what they refer to.
+/// Returns the types whose `impl` compares `a` with `b`. std compares two references by what they refer to.
 fn compared_types(a: &'static str, b: &'static str) -> [&'static str; 2] {
     behind(a).zip(behind(b)).map_or([a, b], |(a, b)| compared_types(a, b))
 }
 
-/// Whether a comparison comes down to pairs of values of one type, which are all that a derived `impl` compares.
+/// Returns whether a comparison comes down to pairs of values of one type, which are all that a derived `impl`
+/// compares.
 fn compares_alike(a: &'static str, b: &'static str) -> bool {
     let item = |name: &'static str| {
         let inside = referent(name).strip_prefix('[')?.strip_suffix(']')?;
@@ -46,11 +50,12 @@ fn compares_alike(a: &'static str, b: &'static str) -> bool {
     a == b || item(a).zip(item(b)).is_some_and(|(a, b)| compares_alike(a, b))
 }
 
-/// A comparison that no `#[func]` is behind.
+/// Returns the fact for a comparison of `A` with `B` that no `#[func]` implements.
 fn built_in_comparison<A, B>() -> Fact {
     if compares_alike(type_name::<A>(), type_name::<B>()) { Fact::Operator(Operands::Alike) } else { BUILT_IN }
 }
 
+/// Returns the key of `impl name<B> for A`.
 pub(super) fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
     let a = type_name::<A>();
     let b = type_name::<B>();
@@ -58,17 +63,19 @@ pub(super) fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
     [name, a, b]
 }
 
-/// Hands over the tree of a method of `impl Trait<B> for A`.
+/// Hands over the tree of a method of `impl name<B> for A`. Returns a placeholder value for the method to return.
 #[cold]
 pub fn answer_overload<A: ?Sized, B: ?Sized, R: Blank>(name: &'static str, describe: Describe) -> R {
     answer_with(describe, key::<A, B>(name))
 }
 
-/// The `#[func]` that `apply` calls. It is not run unless one of its types has such a `#[func]`.
+/// Returns the tree of the `#[func]` that `apply` calls, if that belongs to the `impl` that is `wanted`. `apply` runs
+/// only if the registry has such an `impl` for one of the two types.
 fn find<F: Fn()>(wanted: Key, apply: F) -> Option<Describe> {
     find_by_id(typeid::of::<F>(), wanted, &apply)
 }
 
+/// Does the work of [`find`]. It is not generic, so that rustc compiles it only once.
 fn find_by_id(id: std::any::TypeId, wanted: Key, apply: &dyn Fn()) -> Option<Describe> {
     let paths =
         || wanted[1..].iter().filter_map(|ty| referent(ty).split('<').next()).filter(|path| path.contains("::"));
@@ -78,7 +85,7 @@ fn find_by_id(id: std::any::TypeId, wanted: Key, apply: &dyn Fn()) -> Option<Des
         _ => false,
     };
     remembered(id, || {
-        let answer = QUADRILLE_FUNCS.iter().any(may_be_it).then(|| probe(apply))??;
+        let answer = QUADRILLE_FUNCS.iter().any(may_be_it).then(|| reflect(apply))??;
         (answer.key == Some(wanted)).then_some(answer.tree)
     })
 }
@@ -125,8 +132,8 @@ macro_rules! readers {
         updates: $($update:ident $update_trait:ident $update_op:tt),*;
         comparisons: $($compare:ident $compare_trait:ident $compare_op:tt),*;
     ) => {
-        /// The readers of operators that no `#[func]` can be behind, or that rustc has complained of.
-        /// Where an `impl` applies, the slot has a method of its own, which comes first.
+        /// The fallback readers of operators, for operands that no `#[func]` can take or that rustc has already
+        /// reported. Where an `impl` applies, the slot has an inherent method of the same name, which rustc prefers.
         #[expect(missing_docs, reason = "named for their operators")]
         pub trait BuiltInOperator: Sized {
             $(fn $unary(self) -> Reader { || BUILT_IN })*
@@ -138,7 +145,7 @@ macro_rules! readers {
             fn ordered(self, reader: Reader) -> Reader { reader }
         }
 
-        /// The same, of comparisons.
+        /// The fallback readers of comparisons.
         #[expect(missing_docs, reason = "named for their operators")]
         pub trait BuiltInComparison<A, B>: Sized {
             $(fn $compare(self) -> Reader { built_in_comparison::<A, B> })*
@@ -194,16 +201,16 @@ impl<A: Primitive, B: Primitive> Slot<(A, B)> {
         || Fact::Operator(Operands::Primitive)
     }
 
-    /// Tells the host's copy of a function the same.
+    /// Returns `true`, to tell the host's copy of a function that Rust evaluates the right side first.
     #[inline(always)]
     pub fn is_primitive(self) -> bool {
         true
     }
 }
 
-/// What the slot of any other compound assignment says.
+/// The fallback for the slot of a compound assignment whose operands are not both primitive.
 pub trait NotPrimitive: Sized {
-    /// That Rust evaluates it from left to right.
+    /// Returns `false`, since Rust evaluates such an assignment from left to right.
     #[inline(always)]
     #[expect(clippy::wrong_self_convention, reason = "it takes `self` as the method that it stands in for does")]
     fn is_primitive(self) -> bool {
@@ -213,13 +220,14 @@ pub trait NotPrimitive: Sized {
 
 impl<T> NotPrimitive for Slot<T> {}
 
+/// Returns the tree of `impl Index<I> for S`, if that is a `#[func]`.
 fn shared_index<S: Index<I> + Blank, I: Blank>() -> Option<Describe> {
     find(key::<S, I>("Index"), || _ = &S::blank()[I::blank()])
 }
 
 /// Reads a slot that [`at`] has tied, unless it is to a type that also has `IndexMut`.
 pub trait ReadIndex {
-    /// The `impl`.
+    /// Returns the reader that finds the `impl` of `Index`.
     fn read_index(self) -> Reader;
 }
 
@@ -248,7 +256,7 @@ impl<S: IndexMut<I> + Blank, I: Blank> Slot<(S, I)> {
 /// The callee of `from` and `into`.
 pub struct Conversion<From, To>(PhantomData<(From, To)>);
 
-/// The callee of `into`, which a value's own method of that name can hide.
+/// The callee of `into` on a value, which an inherent method of that name can hide.
 pub struct IntoOf<From, To>(PhantomData<(From, To)>);
 
 impl<S: Into<T> + KernelValue, T: KernelValue> Callee for IntoOf<S, T> {

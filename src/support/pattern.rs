@@ -1,13 +1,17 @@
-//! What the witnesses of patterns and of struct literals use, to learn what a path means.
+//! Finds out which variant or constant a path means, in a pattern or a struct literal.
+//!
+//! A `use` can rename a variant, so its name proves nothing. Instead, the checked copy holds a closure such as `|value|
+//! matches!(value, Left { .. })`. The slot's reader calls that closure on a value of each variant, and reports the
+//! variant for which it returns `true`.
 
 use quadrille_ir::Type;
 use quadrille_ir::source::Fact;
 use quadrille_syntax::builtin::Builtin;
 
-use super::slot::{Constant, Reader, Slot, conjure, never, not_constant, on_host};
+use super::slot::{Reader, Slot, conjure, constant_fact, never};
 use crate::KernelValue;
 
-/// The type `T`, or references that lead to it, which a pattern looks through.
+/// Implemented by `T` and by references that lead to `T`, all of which a pattern for `T` can match.
 pub trait Behind<T, Depth> {}
 
 impl<T> Behind<T, ()> for T {}
@@ -49,17 +53,13 @@ impl<F: Copy, T: KernelValue> Slot<(F, T)> {
     where
         F: Fn() -> T,
     {
-        constant::<F, T, ()>
+        constant_fact::<F, T, ()>
     }
 }
 
-fn constant<F: Fn() -> T + Copy, T: Constant<Kind>, Kind>() -> Fact {
-    conjure::<F>().map_or_else(not_constant, |get| on_host::<T>(&|| get().fact()))
-}
-
-/// Reads a slot that [`variant`] has tied to an `Option` of something other than a value.
+/// Reads a slot that [`variant`] has tied to an `Option` that is not a `KernelValue`, such as `Option<&T>`.
 pub trait ReadOptionVariant {
-    /// Which variant it is.
+    /// Returns the reader that tells `Some` from `None`.
     fn read_variant(self) -> Reader;
 }
 
@@ -69,9 +69,9 @@ impl<F: Fn(Option<T>) -> bool + Copy, T> ReadOptionVariant for Slot<(F, Option<T
     }
 }
 
-/// Reads a slot that [`unit`] has tied to such an `Option`, or to a reference.
+/// Reads a slot that [`unit()`] has tied to a reference, or to an `Option` that is not a `KernelValue`.
 pub trait ReadOtherUnit {
-    /// What it is.
+    /// Returns the reader that gives the constant.
     fn read_unit(self) -> Reader;
 }
 
@@ -86,24 +86,24 @@ impl<F: Fn() -> Option<T> + Copy, T> ReadOtherUnit for Slot<(F, Option<T>)> {
 
 impl<'a, F: Fn() -> &'a T + Copy, T: KernelValue> ReadOtherUnit for Slot<(F, &'a T)> {
     fn read_unit(self) -> Reader {
-        || constant::<F, &'a T, &'static ()>()
+        constant_fact::<F, &'a T, &'static ()>
     }
 }
 
 impl<'a, F: Fn() -> &'a [T] + Copy, T: KernelValue> ReadOtherUnit for Slot<(F, &'a [T])> {
     fn read_unit(self) -> Reader {
-        || constant::<F, &'a [T], &'static [()]>()
+        constant_fact::<F, &'a [T], &'static [()]>
     }
 }
 
-/// Reads either slot where no value of its type can be made, as for a type parameter that has no bound.
+/// The fallback for a type of which no value can be made, such as a type parameter that has no bound.
 pub trait ReadUnknownPath {
-    /// That the variant is not known.
+    /// Returns a reader that says that the variant is not known.
     fn read_variant(&self) -> Reader {
         || Fact::Variant(None)
     }
 
-    /// The same.
+    /// Returns a reader that says that the variant is not known.
     fn read_unit(&self) -> Reader {
         || Fact::Variant(None)
     }

@@ -1,4 +1,4 @@
-//! What the derives use, and the slots of structs and enums.
+//! Reads the slots of struct literals and constructors, and defines what the derives need to describe a type.
 
 use std::any::type_name;
 use std::ops::Deref;
@@ -6,7 +6,7 @@ use std::ops::Deref;
 use quadrille_ir::source::Fact;
 use quadrille_ir::{Record, Type};
 
-use super::callable::Probe;
+use super::callable::Reflect;
 use super::function::without_generics;
 use super::slot::function;
 use super::{Reader, Slot};
@@ -14,20 +14,21 @@ use crate::KernelValue;
 
 /// A struct that derives `KernelArgs`.
 pub trait Struct {
-    /// Its names.
+    /// The names of the struct and its fields.
     const RECORD: &'static Record;
 }
 
-/// What a slot says of a type that does not implement `Deref`.
+/// The fallback that gives `Slot::<T>::DEREFS` for a type that does not implement `Deref`. For a type that does, rustc
+/// prefers the inherent constant.
 pub trait NoDeref {
-    /// That it does not.
+    /// Whether the type implements `Deref`.
     const DEREFS: bool = false;
 }
 
 impl<T> NoDeref for Slot<T> {}
 
 impl<T: Deref> Slot<T> {
-    /// That the type implements `Deref`.
+    /// Whether the type implements `Deref`.
     pub const DEREFS: bool = true;
 }
 
@@ -37,7 +38,7 @@ impl<T: Deref> Slot<T> {
     note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, or if it holds arrays `#[derive(KernelArgs)]`"
 )]
 pub trait Literal<Kind> {
-    /// Its type, or its names.
+    /// Returns the type of a value, or the names of a struct of arrays.
     fn fact() -> Fact;
 }
 
@@ -67,7 +68,7 @@ impl<T> Slot<T> {
     /// Reads a slot that `see` has tied to a function that may be a constructor or `array::from_fn`.
     pub fn read_maker<Args>(self) -> Reader
     where
-        T: Probe<Args, Output: KernelValue>,
+        T: Reflect<Args, Output: KernelValue>,
     {
         || {
             maker(type_name::<T>(), type_name::<T::Output>(), T::Output::kernel_type())
@@ -76,6 +77,8 @@ impl<T> Slot<T> {
     }
 }
 
+/// Returns the fact for a function that returns `ty`, if the function is a constructor or `array::from_fn`. `function`
+/// and `made` are the names of the function and of `ty`.
 fn maker(function: &str, made: &'static str, ty: Type) -> Option<Fact> {
     let path = without_generics(function);
     if path == "core::array::from_fn" {
@@ -86,5 +89,5 @@ fn maker(function: &str, made: &'static str, ty: Type) -> Option<Fact> {
     Some(Fact::Constructor(ty, record.variant(variant)?))
 }
 
-/// Named by a derive, to have rustc check the type of a field.
+/// Does nothing. A derive names it, so that rustc checks that the type of a field is a `KernelValue`.
 pub fn is_value<T: KernelValue>() {}

@@ -1,5 +1,12 @@
-//! Confirms, once the program runs, that a call reaches the function whose companion rustc found.
-//! `parse/resolution.rs`, in the macros, has the witnesses.
+//! Confirms at run time that a call reaches the method whose shadow method rustc found.
+//!
+//! `macros/src/parse/resolution.rs` lists the ways in which the two can differ, and emits the witnesses that use this
+//! file. There are two checks here:
+//!
+//! - For a call by a path, the type names of the real function and of the shadow method must match.
+//! - For a method of a user's trait, the real call is made on the host with placeholder arguments. The macro has given
+//!   the trait's method a first line, [`answer_call`], which notes that the call arrived. If no note is made, an
+//!   inherent method has hidden the trait's.
 
 use std::any::{Any, TypeId, type_name};
 use std::cell::Cell;
@@ -10,17 +17,18 @@ use std::sync::{Mutex, PoisonError};
 use quadrille_ir::source::Fact;
 use quadrille_runtime::Blank;
 
-use super::callable::Filler;
+use super::callable::PlaceholderArgument;
 use super::rivals::{Answers, Takes};
 use super::slot::{Call, Reader, Slot, conjure};
 
-/// A real call that is being made to see who answers.
+/// A real call that is being made, to see whether the trait's method answers it.
 struct Question {
-    /// Where the call stands.
+    /// The location of the call.
     location: Option<&'static Location<'static>>,
-    /// The type of the result, and a function that returns a blank one.
+    /// The type of the call's result.
     result: TypeId,
-    blank: *const (),
+    /// A function that returns a placeholder value of that type.
+    placeholder: *const (),
     is_answered: bool,
 }
 
@@ -29,11 +37,11 @@ thread_local! {
     static QUESTION: Cell<Option<Question>> = const { Cell::new(None) };
 }
 
-/// Notes the location of a real call.
+/// Records the location of a real call.
 pub struct Here;
 
 impl Here {
-    /// Must have the same location as the call.
+    /// Records the caller's location, which the macro has made the same as that of the real call.
     #[track_caller]
     pub fn mark(self) {
         let location = Some(Location::caller());
@@ -41,7 +49,8 @@ impl Here {
     }
 }
 
-/// The first line of a trait's method. If a real call has reached the method directly, this gives its result.
+/// Answers a real call that has reached a trait's method directly, and returns a placeholder value for the method to
+/// return. In any other call it returns `None`, and the method runs.
 #[inline]
 #[track_caller]
 pub fn answer_call<R>() -> Option<R> {
@@ -52,28 +61,28 @@ pub fn answer_call<R>() -> Option<R> {
 fn answer_at<R>(location: &'static Location<'static>) -> Option<R> {
     let mut question = QUESTION.take()?;
     let is_direct = question.location == Some(location) && question.result == typeid::of::<R>();
-    // SAFETY: `blank` is a `fn() -> R`, but for lifetimes, and a blank value borrows nothing that can end.
-    let blank = is_direct.then(|| unsafe { std::mem::transmute::<*const (), fn() -> R>(question.blank) });
+    // SAFETY: `placeholder` is a `fn() -> R`, but for lifetimes, and a placeholder value borrows nothing that can end.
+    let placeholder = is_direct.then(|| unsafe { std::mem::transmute::<*const (), fn() -> R>(question.placeholder) });
     question.is_answered |= is_direct;
     QUESTION.set(Some(question));
-    blank.map(|blank| blank())
+    placeholder.map(|placeholder| placeholder())
 }
 
-/// Runs the rest of such a method.
+/// Runs `body`, which is the rest of a method that begins with [`answer_call`].
 #[inline(always)]
 pub fn once<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
-/// Makes a real call, and returns whether a trait's method answered it. `id` stands for the call.
-fn is_answered(id: TypeId, result: TypeId, blank: *const (), call: &dyn Fn() -> Option<()>) -> bool {
-    // Blank references leak, so no call is made twice.
+/// Makes a real call, and returns whether a trait's method answered it. `id` identifies the call.
+fn is_answered(id: TypeId, result: TypeId, placeholder: *const (), call: &dyn Fn() -> Option<()>) -> bool {
+    // A placeholder reference leaks its referent, so a call that has been answered is not made again.
     static ANSWERED: Mutex<Vec<TypeId>> = Mutex::new(Vec::new());
     let answered = || ANSWERED.lock().unwrap_or_else(PoisonError::into_inner);
     if answered().contains(&id) {
         return true;
     }
-    QUESTION.set(Some(Question { location: None, result, blank, is_answered: false }));
+    QUESTION.set(Some(Question { location: None, result, placeholder, is_answered: false }));
     IS_ASKING.set(true);
     let outcome: Result<_, Box<dyn Any + Send>> = catch_unwind(AssertUnwindSafe(call));
     IS_ASKING.set(false);
@@ -83,46 +92,48 @@ fn is_answered(id: TypeId, result: TypeId, blank: *const (), call: &dyn Fn() -> 
     is_answered
 }
 
-/// The arguments of a real call, as `(a, (b, ()))`.
-pub trait Fillers<Kinds>: Sized {
-    /// Any values, if they can be made.
-    fn fillers() -> Option<Self>;
+/// The arguments of a real call, as nested pairs: `(a, (b, ()))`.
+pub trait PlaceholderArguments<Kinds>: Sized {
+    /// Returns any values of these types, or `None` if they cannot be made.
+    fn placeholder_arguments() -> Option<Self>;
 }
 
-impl Fillers<()> for () {
-    fn fillers() -> Option<Self> {
+impl PlaceholderArguments<()> for () {
+    fn placeholder_arguments() -> Option<Self> {
         Some(())
     }
 }
 
-impl<A: Filler<Kind>, Rest: Fillers<Kinds>, Kind, Kinds> Fillers<(Kind, Kinds)> for (A, Rest) {
-    fn fillers() -> Option<Self> {
-        Some((A::filler()?, Rest::fillers()?))
+impl<A: PlaceholderArgument<Kind>, Rest: PlaceholderArguments<Kinds>, Kind, Kinds> PlaceholderArguments<(Kind, Kinds)>
+    for (A, Rest)
+{
+    fn placeholder_arguments() -> Option<Self> {
+        Some((A::placeholder_argument()?, Rest::placeholder_arguments()?))
     }
 }
 
 /// The receiver of a real call, which may be a slice.
-pub trait BlankPlace {
-    /// A place that holds any value.
+pub trait PlaceholderReceiver {
+    /// Returns any value of the type, in a box because it may have no fixed size.
     fn place() -> Box<Self>;
 }
 
-impl<T: Blank> BlankPlace for T {
+impl<T: Blank> PlaceholderReceiver for T {
     fn place() -> Box<Self> {
         Box::new(T::blank())
     }
 }
 
-impl<T> BlankPlace for [T] {
+impl<T> PlaceholderReceiver for [T] {
     fn place() -> Box<Self> {
         Box::new([])
     }
 }
 
-/// The closure `F`, which makes a real call on a `T`.
+/// The type of the slot that holds the closure `F`, which makes a real call on a receiver of type `T`.
 pub struct RealCall<Kind, T: ?Sized, Args, R, F>(PhantomData<(Kind, *const T, Args, R, F)>);
 
-/// Ties a slot to the closure that makes the real call of a companion.
+/// Ties a slot to the closure that makes the real call for a shadow method.
 pub fn real_call<C, R, P: ?Sized, Kind, T: ?Sized, Args, F: Fn(Box<T>, Args)>(
     _: Slot<RealCall<Kind, T, Args, R, F>>,
     _: Slot<(C, R, Takes<P, Kind>)>,
@@ -132,16 +143,16 @@ pub fn real_call<C, R, P: ?Sized, Kind, T: ?Sized, Args, F: Fn(Box<T>, Args)>(
 ) {
 }
 
-/// Gives a real call the result of its companion.
+/// Tells rustc that a real call has the result type of its shadow method.
 pub fn gives<C, R, S>(_: Slot<(C, R, S)>, _: R) {}
 
-impl<T: BlankPlace + ?Sized, Args: Fillers<Kinds>, R: Blank, F: Fn(Box<T>, Args) + Copy, Kinds> Confirm<Kinds>
-    for Slot<RealCall<Answers, T, Args, R, F>>
+impl<T: PlaceholderReceiver + ?Sized, Args: PlaceholderArguments<Kinds>, R: Blank, F: Fn(Box<T>, Args) + Copy, Kinds>
+    Confirm<Kinds> for Slot<RealCall<Answers, T, Args, R, F>>
 {
     fn confirm(self, callee: Reader) -> Reader {
-        let call = || conjure::<F>().zip(Args::fillers()).map(|(call, args)| call(T::place(), args));
-        let blank = R::blank as fn() -> R as *const ();
-        if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), blank, &call) {
+        let call = || conjure::<F>().zip(Args::placeholder_arguments()).map(|(call, args)| call(T::place(), args));
+        let placeholder = R::blank as fn() -> R as *const ();
+        if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), placeholder, &call) {
             return callee;
         }
         || {
@@ -154,18 +165,19 @@ impl<T: BlankPlace + ?Sized, Args: Fillers<Kinds>, R: Blank, F: Fn(Box<T>, Args)
     }
 }
 
-/// The function that a path names, and that path's companion.
-pub struct RealPath<Companion, Real>(PhantomData<(Companion, Real)>);
+/// The type of the slot that holds the function that a path names, and the shadow method that rustc found for the path.
+pub struct RealPath<Shadow, Real>(PhantomData<(Shadow, Real)>);
 
 /// Ties a slot to the function that a path names.
-pub fn real_path<Companion, Real>(_: Slot<RealPath<Companion, Real>>, _: Slot<Companion>, real: Real) -> Real {
+pub fn real_path<Shadow, Real>(_: Slot<RealPath<Shadow, Real>>, _: Slot<Shadow>, real: Real) -> Real {
     real
 }
 
-/// Gives a real function the result of its companion.
+/// Tells rustc that a real function has the result type of its shadow method.
 pub fn same_result<C, R, S>(_: Call<C, R, S>, _: R) {}
 
-/// The crate in which the function of this name is declared. For `<S as core::clone::Clone>::clone` that is `core`.
+/// Returns the crate that declares the function whose type has this name. For `<S as core::clone::Clone>::clone` that
+/// is `core`.
 pub(super) fn declaring_crate(name: &str) -> &str {
     let mut depth = 0;
     let mut path = name;
@@ -179,16 +191,17 @@ pub(super) fn declaring_crate(name: &str) -> &str {
     path.split("::").next().unwrap_or(path)
 }
 
-/// Whether `companion` was made for the function `real`, or is one of ours that stands for a function of std's.
-fn belongs_to(companion: &str, real: &str) -> bool {
-    companion.replace("_in_kernel", "") == real.replace("_in_kernel", "")
-        || (declaring_crate(companion) == "quadrille"
+/// Returns whether `shadow` was made for the function `real`, or is Quadrille's own shadow method for a function of
+/// std's.
+fn belongs_to(shadow: &str, real: &str) -> bool {
+    shadow.replace("_in_kernel", "") == real.replace("_in_kernel", "")
+        || (declaring_crate(shadow) == "quadrille"
             && ["core", "std", "alloc", "half", "quadrille"].contains(&declaring_crate(real)))
 }
 
-impl<Companion, Real> Confirm<()> for Slot<RealPath<Companion, Real>> {
+impl<Shadow, Real> Confirm<()> for Slot<RealPath<Shadow, Real>> {
     fn confirm(self, callee: Reader) -> Reader {
-        if belongs_to(type_name::<Companion>(), type_name::<Real>()) {
+        if belongs_to(type_name::<Shadow>(), type_name::<Real>()) {
             return callee;
         }
         || Fact::HostOnly(format!("`{}` is not a `#[func]`: put `#[func]` on its `impl`", type_name::<Real>()))
@@ -201,7 +214,7 @@ pub trait Confirm<Kinds> {
     fn confirm(self, callee: Reader) -> Reader;
 }
 
-/// The same, where there is no call to make.
+/// The fallback for the slot of a witness that has no call to make.
 pub trait NothingToConfirm {
     /// Returns `callee`.
     #[inline(always)]

@@ -1,5 +1,10 @@
-//! The types on which a witness looks for a *rival*: a method that rustc would try before the one whose companion it found.
-//! `parse/resolution.rs`, in the macros, has the witnesses.
+//! Lists the types on which a witness looks for a *rival*: a method without `#[func]` that rustc would choose for the
+//! real call, ahead of the method whose shadow method it found.
+//!
+//! For `s.area()`, rustc tries the receiver as `S`, then as `&S`, then as `&mut S`, and stops at the first that has a
+//! method `area`. If the shadow method takes `&S`, a trait's `area(self)` for `S` would therefore win the real call.
+//! The witness takes a value of each type that rustc tries earlier, and calls `area` on it beside a decoy trait. That
+//! call is ambiguous if there is a rival. `macros/src/parse/resolution.rs` emits the witness.
 
 use std::marker::PhantomData;
 
@@ -7,7 +12,7 @@ use super::overload::Primitive;
 use super::slot::{Slot, never};
 use crate::Int;
 
-/// Says that a companion's method takes a receiver of type `P`, and whether it [`Answers`].
+/// Says that a method takes a receiver of type `P`, and whether the method [`Answers`] a real call.
 pub struct Takes<P: ?Sized, Kind = Silent>(PhantomData<(Kind, P)>);
 
 /// Marks a method of a user's trait, whose first line calls `answer_call`.
@@ -16,7 +21,7 @@ pub struct Answers;
 /// Marks any other method.
 pub struct Silent;
 
-/// The receiver of a companion that has none.
+/// Stands for the receiver of an associated function, which has none.
 pub struct NoReceiver;
 
 /// Chooses the receiver of a real call.
@@ -36,36 +41,39 @@ impl Choose for Silent {
 /// A call whose receiver has type `T`, of a method that takes `P`.
 pub struct Site<T: ?Sized, P: ?Sized, Kind>(PhantomData<(*const T, *const P, Kind)>);
 
-/// What a companion [`Takes`]. If there is no such companion, rustc says nothing more about the calls on this.
+/// Returns what the shadow method of a slot [`Takes`]. If rustc found no shadow method, the result has an error type,
+/// so the witness adds no further errors.
 pub fn takes<C, R, S>(_: Slot<(C, R, S)>) -> S {
     never()
 }
 
 impl<P: ?Sized, Kind> Takes<P, Kind> {
-    /// The site of a call on this receiver.
+    /// Returns the site of a call on this receiver.
     pub fn site<T: ?Sized>(self, _: &T) -> Site<T, P, Kind> {
         never()
     }
 }
 
 impl<T: ?Sized, P: ?Sized, Kind: Choose> Site<T, P, Kind> {
-    /// A place that holds the receiver.
+    /// Returns a place that holds the receiver.
     pub fn receiver(&self) -> Box<T> {
         never()
     }
 
-    /// The same if the method answers, and otherwise a place that holds the stand-in.
+    /// Returns a place that holds the receiver if the method answers real calls, and otherwise a place that holds the
+    /// stand-in.
     pub fn receiver_or<StandIn>(&self, _: StandIn) -> Box<Kind::Receiver<T, StandIn>> {
         never()
     }
 }
 
-/// Gives each form of [`Site`] the types that rustc tries as the receiver before it gets to `P`. It tries a type, then a
-/// reference to it, and then what the type dereferences to. `None` fills the rest of the three.
+/// Gives each form of [`Site`] the types that rustc tries as the receiver before it reaches `P`. rustc tries a type,
+/// then references to it, and then the type that it dereferences to. Each list has three entries, and `None` fills
+/// those that are not needed.
 macro_rules! rivals {
     ($([$($generics:tt)*] $receiver:ty, $taken:ty => $rivals:ty;)*) => {$(
         impl<$($generics)*, Kind> Site<$receiver, $taken, Kind> {
-            /// Values of the types that rustc tries first.
+            /// Returns values of the types that rustc tries first.
             pub fn rivals<None>(self, _: None) -> $rivals {
                 never()
             }
@@ -89,38 +97,38 @@ rivals! {
 }
 
 impl<T: Int, Kind> Site<&T, T, Kind> {
-    /// A site with no rivals.
+    /// Returns a site with no rivals, since `Ord`'s methods on a reference to an integer do not count as rivals.
     pub fn beside_ord(&self) -> Site<(), (), Kind> {
         never()
     }
 }
 
 impl<T: Int, Kind> Site<&mut T, T, Kind> {
-    /// A site with no rivals.
+    /// Returns a site with no rivals, since `Ord`'s methods on a reference to an integer do not count as rivals.
     pub fn beside_ord(&self) -> Site<(), (), Kind> {
         never()
     }
 }
 
 impl<T: ?Sized, P: ?Sized, Kind> Site<&mut T, P, Kind> {
-    /// A site with no rivals.
+    /// Returns a site with no rivals, since lowering refuses an iterator behind a reference.
     pub fn unless_borrowed(&self) -> Site<(), (), Kind> {
         never()
     }
 }
 
 impl<T: Iterator, Kind> Site<T, T, Kind> {
-    /// The site of std's method, which takes the iterator by `&mut`.
+    /// Returns the site of std's method, which takes the iterator by `&mut`.
     pub fn by_mut<'a>(&self) -> Site<T, &'a mut T, Kind> {
         never()
     }
 }
 
-/// A value that has no inherent `to_be_bytes`. Every integer has one, once its type is inferred.
+/// A value on which rustc saw no inherent `to_be_bytes`. Every integer has that method once its type is inferred.
 pub struct Uninferred<T>(T);
 
 impl<T: Primitive + Int> Uninferred<T> {
-    /// The integer.
+    /// Returns the integer, whose type is not yet inferred.
     pub fn uninferred<None>(self, _: None) -> T {
         never()
     }
@@ -128,12 +136,12 @@ impl<T: Primitive + Int> Uninferred<T> {
 
 /// Tells an integer whose type is not yet inferred from any other value.
 pub trait Inference: Sized {
-    /// What rustc calls where it sees no inherent method.
+    /// Wraps the value. rustc chooses this method only if it sees no inherent method of this name.
     fn to_be_bytes(self) -> Uninferred<Self> {
         never()
     }
 
-    /// Nothing, for any value but such an integer.
+    /// Returns its argument, because the value is not such an integer and has no rivals to look for.
     fn uninferred<None>(self, _: None) -> None {
         never()
     }
@@ -149,24 +157,25 @@ impl<T: ?Sized, P: ?Sized, Kind> Clone for Site<T, P, Kind> {
 
 impl<T: ?Sized, P: ?Sized, Kind> Copy for Site<T, P, Kind> {}
 
-/// The methods of the sites that have none of their own, as where the receiver is just what the method takes.
+/// The fallback for a site that has none of these methods of its own, as when the receiver is exactly what the method
+/// takes.
 pub trait NoRivals: Sized {
-    /// The same site.
+    /// Returns the same site.
     fn unless_borrowed(&self) -> Self {
         never()
     }
 
-    /// The same site.
+    /// Returns the same site.
     fn by_mut(&self) -> Self {
         never()
     }
 
-    /// No rivals.
+    /// Returns no rivals.
     fn rivals<None>(self, _: None) -> (None, None, None) {
         never()
     }
 
-    /// The same site.
+    /// Returns the same site.
     fn beside_ord(&self) -> Self {
         never()
     }

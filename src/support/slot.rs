@@ -1,4 +1,17 @@
-//! Slots: variables of no size, whose types carry what rustc inferred out of a body that never runs.
+//! Defines *slots*: variables of no size, whose types carry what rustc inferred out of code that never runs.
+//!
+//! A slot is declared outside the checked copy, with its type left open. Inside the copy, a function such as [`see`]
+//! *ties* it to an expression, so that rustc infers the slot's type. Outside again, a method such as
+//! [`Slot::read_type`] turns that type into a [`Fact`] for lowering:
+//!
+//! ```text
+//! let literal = slot();                                 // Slot<_>
+//! let _ = || { let x: f32 = never(); x * see(literal, 2.0) };
+//! literal.read_type()                                   // gives Fact::Type(f32)
+//! ```
+//!
+//! A value cannot leave the copy, but a function or a closure that captures nothing can, because its type has only one
+//! value. [`conjure`] makes that value. This is how a slot gives a constant or a callee.
 
 use std::any::type_name;
 use std::marker::PhantomData;
@@ -7,12 +20,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use quadrille_ir::source::{Fact, Source};
 use quadrille_ir::{Const, Type};
 
-use super::callable::Probe;
+use super::callable::Reflect;
 use super::function::identify;
 use super::rivals::{NoReceiver, Takes};
 use crate::KernelValue;
 
-/// Stands for one type. It is covariant, so that it keeps no borrow alive.
+/// A variable that stands for the type `T`. It is covariant in `T`, so that it keeps no borrow alive.
 pub struct Slot<T>(PhantomData<fn() -> T>);
 
 impl<T> Clone for Slot<T> {
@@ -37,13 +50,13 @@ impl<T> Slot<T> {
     where
         T: Fn() -> C + Copy,
     {
-        || conjure::<T>().map_or_else(not_constant, |get| on_host::<C>(&|| get().fact()))
+        constant_fact::<T, C, Kind>
     }
 
     /// Reads a slot that [`see`] has tied to a function.
     pub fn read_function<Args>(self) -> Reader
     where
-        T: Probe<Args>,
+        T: Reflect<Args>,
     {
         function::<T, Args>
     }
@@ -60,8 +73,13 @@ impl<C, R, S> Slot<(C, R, S)> {
     }
 }
 
+/// Returns the fact for the constant that the closure `F` gives.
+pub(super) fn constant_fact<F: Fn() -> T + Copy, T: Constant<Kind>, Kind>() -> Fact {
+    conjure::<F>().map_or_else(not_constant, |get| on_host::<T>(&|| get().fact()))
+}
+
 /// Runs the user's code that gives a constant of type `T`, such as a `default`. If that panics, the constant is refused.
-pub(super) fn on_host<T>(evaluate: &dyn Fn() -> Fact) -> Fact {
+fn on_host<T>(evaluate: &dyn Fn() -> Fact) -> Fact {
     fn run(ty: &str, evaluate: &dyn Fn() -> Fact) -> Fact {
         catch_unwind(AssertUnwindSafe(evaluate)).unwrap_or_else(|payload| {
             let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
@@ -72,31 +90,34 @@ pub(super) fn on_host<T>(evaluate: &dyn Fn() -> Fact) -> Fact {
     run(type_name::<T>(), evaluate)
 }
 
-/// What a kernel does when it calls `function`.
-pub(crate) fn function_fact<F: Probe<Args>, Args>(_: F) -> Fact {
+/// Returns the fact for a call of the given function from a kernel.
+pub(crate) fn function_fact<F: Reflect<Args>, Args>(_: F) -> Fact {
     function::<F, Args>()
 }
 
-pub(super) fn function<F: Probe<Args>, Args>() -> Fact {
-    conjure::<F>()
-        .map_or_else(not_constant, |function| identify(typeid::of::<F>(), type_name::<F>(), &|| function.call_blank()))
+/// Returns the fact for a call of the function whose type is `F`.
+pub(super) fn function<F: Reflect<Args>, Args>() -> Fact {
+    conjure::<F>().map_or_else(not_constant, |function| {
+        identify(typeid::of::<F>(), type_name::<F>(), &|| function.call_with_placeholders())
+    })
 }
 
-/// A slot whose type is left to inference.
+/// Returns a slot whose type is left to inference.
 #[inline(always)]
 pub fn slot<T>() -> Slot<T> {
     Slot(PhantomData)
 }
 
-/// Reads a slot. Functions are all that a description holds, which keeps its code small.
+/// A function that returns the fact of one slot. A function's description holds only these pointers, which keeps the
+/// code that the macros emit small.
 pub type Reader = fn() -> Fact;
 
-/// A function's tree, with what its slots stand for.
+/// Returns a function's tree together with the facts of its slots.
 pub fn source(tree: &'static [u8], module: &'static str, readers: &[Reader]) -> Source {
     Source { tree, module, slots: readers.iter().map(|read| read()).collect() }
 }
 
-/// A value of any type, in code that is checked and never run.
+/// Stands for a value of any type, in code that is type-checked and never run.
 pub fn never<T>() -> T {
     unreachable!("this code is only type-checked")
 }
@@ -106,51 +127,56 @@ pub fn see<T>(_: Slot<T>, value: T) -> T {
     value
 }
 
-/// Gives `value` the type of its first argument.
+/// Returns `value`, and tells rustc that it has the type of the first argument.
 pub fn alike<T>(_: T, value: T) -> T {
     value
 }
 
-/// Gives `value`, and makes a place after it for a witness.
+/// Returns `value`. The second argument is a place for a witness that must come after `value`.
 pub fn then<T>(value: T, (): ()) -> T {
     value
 }
 
-/// What a witness assigns to a variable. Its name shows in rustc's error if the variable is not one.
+/// Stands for the value that a witness assigns to a variable. If an import hides the variable, rustc's error shows this
+/// function's name.
 pub fn hidden_by_an_import<T>() -> T {
     never()
 }
 
-/// What a witness gives each of several variables that have one name, counted from the nearest.
+/// The type that a witness gives to each of several variables that have one name. `NUMBER` counts from the nearest
+/// variable.
 pub struct VariableOfThatName<const NUMBER: usize>;
 
-/// A value of a slot's type.
+/// Stands for a value of the slot's type.
 pub fn value_of<T>(_: Slot<T>) -> T {
     never()
 }
 
-/// The one value of a function's type, or that of a closure that captures nothing.
+/// Returns the only value of a function's type, or of the type of a closure that captures nothing. Returns `None` if
+/// the type has a size.
 pub(super) fn conjure<F: Copy>() -> Option<F> {
     // SAFETY: a type of no size that is `Copy` has no state and no owner. Callers pass only the
     // types of functions and closures, which are inhabited.
     (size_of::<F>() == 0).then(|| unsafe { std::mem::zeroed() })
 }
 
+/// Returns the refusal of a closure that has captured something, and so cannot be conjured.
 pub(super) fn not_constant() -> Fact {
     Fact::HostOnly("this is neither a constant nor a variable of the kernel".to_owned())
 }
 
-/// What a `const` or a `static` in a kernel can be.
+/// A type that a `const` or a `static` in a kernel can have. `Kind` only keeps the `impl`s apart.
 #[diagnostic::on_unimplemented(
     message = "a constant of type `{Self}` cannot be used in a kernel",
     note = "kernels hold `bool`, numbers of up to 64 bits, and tuples, arrays and `Option`s of values",
     note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`"
 )]
 pub trait Constant<Kind> {
-    /// Its type and value.
+    /// Returns the constant's type and value.
     fn fact(self) -> Fact;
 }
 
+/// Returns the scalars of `values`, in the order of declaration.
 fn scalars<T: KernelValue>(values: &[T]) -> Vec<Const> {
     let types = T::kernel_type().scalars();
     let mut bits = Vec::new();
@@ -181,7 +207,7 @@ impl<T: KernelValue> Constant<&'static [()]> for &[T] {
 
 /// A function that is passed to another.
 #[diagnostic::do_not_recommend]
-impl<F: Probe<Args>, Args> Constant<fn(Args)> for F {
+impl<F: Reflect<Args>, Args> Constant<fn(Args)> for F {
     fn fact(self) -> Fact {
         function::<F, Args>()
     }
@@ -201,12 +227,13 @@ pub fn constant<F: Fn() -> T, T>(_: Slot<F>, _: F) -> T {
     never()
 }
 
-/// What a companion method gives: the callee `C`, the result `R` of the real method, and what that [`Takes`].
+/// The result of a shadow method. `C` is the [`Callee`], `R` is the result of the real method, and `S` says what
+/// receiver that method [`Takes`].
 pub struct Call<C, R, S = Takes<NoReceiver>>(PhantomData<(C, R, S)>);
 
 /// The target of a method call.
 pub trait Callee {
-    /// What it is.
+    /// Returns the fact that tells lowering what to call.
     fn fact() -> Fact;
 }
 
@@ -216,7 +243,8 @@ impl<F: Fn() -> Fact + Copy> Callee for F {
     }
 }
 
-/// A built-in method. `T` is a type that its arguments cannot tell.
+/// The callee of a built-in method. `T` is a type that lowering needs and that the arguments do not show, such as the
+/// result of `sum`.
 pub struct Builtin<T = ()>(PhantomData<T>);
 
 impl<T: KernelValue> Callee for Builtin<T> {
@@ -225,17 +253,18 @@ impl<T: KernelValue> Callee for Builtin<T> {
     }
 }
 
-/// The body of a companion method.
+/// Returns the result of a shadow method whose callee is the given closure.
 pub fn calls<F: Fn() -> Fact + Copy, R, S>(_: F) -> Call<F, R, S> {
     Call(PhantomData)
 }
 
-/// Ties a slot to the callee of a companion method. The last argument is a witness.
+/// Ties a slot to the callee of a shadow method, and stands for the result of the real call. The last argument is a
+/// place for a witness.
 pub fn call<C, R, S>(_: Slot<(C, R, S)>, _: Call<C, R, S>, (): ()) -> R {
     never()
 }
 
-/// The callee for a type that implements a `#[func]` trait without `#[func]`.
+/// Returns the refusal of a call on a type that implements the `#[func]` trait `name` without `#[func]`.
 pub fn unmarked_impl<T>(name: &str) -> Fact {
     Fact::HostOnly(format!("`impl {name} for {}` cannot be used in a kernel: put `#[func]` on it", type_name::<T>()))
 }

@@ -1,5 +1,7 @@
-//! Rows and sub-ranges of arrays, which exist only in kernels. The host's copy of a `#[func]` that names
-//! them imports these traits, so that it compiles.
+//! Declares `row` and `slice`, which give views of an array and exist only in kernels.
+//!
+//! The host's copy of a `#[func]` that uses them imports these traits, so that it compiles. The methods panic if they
+//! run on the host.
 
 #![allow(missing_docs, reason = "the manual describes them")]
 
@@ -45,7 +47,7 @@ macro_rules! views {
 
 views!(Array SharedArray);
 
-pub(super) mod companions {
+pub(super) mod shadows {
     use quadrille_syntax::declare_builtin_methods;
 
     use super::{Rows, Slices};

@@ -11,42 +11,25 @@ pub(crate) trait Cells<T: Float> {
     fn write(&mut self, at: [usize; 2], value: T);
 }
 
-#[func]
-impl<T: Float> Cells<T> for SharedArray<T, 2> {
-    #[track_caller]
-    fn read(&self, at: [usize; 2]) -> T {
-        self[at]
-    }
+/// Implements [`Cells`] for an array type, given the index that the array has for `[row, column]`.
+macro_rules! impl_cells {
+    ($array:ty, |$at:ident| $index:expr) => {
+        #[func]
+        impl<T: Float> Cells<T> for $array {
+            #[track_caller]
+            fn read(&self, $at: [usize; 2]) -> T {
+                self[$index]
+            }
 
-    #[track_caller]
-    fn write(&mut self, at: [usize; 2], value: T) {
-        self[at] = value;
-    }
+            #[track_caller]
+            fn write(&mut self, $at: [usize; 2], value: T) {
+                self[$index] = value;
+            }
+        }
+    };
 }
 
-#[func]
-impl<T: Float> Cells<T> for Array<T, 2> {
-    #[track_caller]
-    fn read(&self, at: [usize; 2]) -> T {
-        self[at]
-    }
-
-    #[track_caller]
-    fn write(&mut self, at: [usize; 2], value: T) {
-        self[at] = value;
-    }
-}
-
-/// A vector is a matrix of one row.
-#[func]
-impl<T: Float> Cells<T> for SharedArray<T> {
-    #[track_caller]
-    fn read(&self, at: [usize; 2]) -> T {
-        self[at[1]]
-    }
-
-    #[track_caller]
-    fn write(&mut self, at: [usize; 2], value: T) {
-        self[at[1]] = value;
-    }
-}
+impl_cells!(SharedArray<T, 2>, |at| at);
+impl_cells!(Array<T, 2>, |at| at);
+// A vector is a matrix of one row.
+impl_cells!(SharedArray<T>, |at| at[1]);

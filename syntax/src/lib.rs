@@ -1,9 +1,14 @@
-//! Internal to Quadrille, with no stable interface: the tree that `#[kernel]` and `#[func]` store
-//! in the user's program, and that the compiler lowers at run time.
+//! Internal to Quadrille, with no stable interface: the syntax tree that `#[kernel]` and `#[func]` store in the user's
+//! program, and the table of [built-ins](builtin).
 //!
-//! The tree holds shape only. Variables and labels are resolved to numbers, and sugar (`while`,
-//! `continue`, `return`, `let` chains) is gone. What only rustc knows, which is types, the values
-//! of constants and the targets of calls, is a [`SlotIndex`] in a table that travels beside the tree.
+//! The macros encode a [`Function`] as bytes when the program is built. The compiler decodes it and lowers it when the
+//! kernel is first launched.
+//!
+//! The tree holds only the shape of the code. Variables and labels are resolved to numbers, and `while`, `continue`,
+//! `return` and `let` chains are rewritten as simpler forms. A macro cannot know types, the values of constants or the
+//! targets of calls, so the tree has a [`SlotIndex`] wherever it needs one of those. The index points into a table of
+//! facts, which rustc's type inference fills and which travels beside the tree. For example, `x * 2.0` has a slot that
+//! says whether the literal is an `f32` or an `f64`.
 
 #![forbid(unsafe_code)]
 
@@ -14,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::pattern::{Path, Pattern};
 
-/// A position in the table of facts that rustc supplies.
+/// The number of a slot, which is a position in the function's table of facts from rustc.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SlotIndex(pub u32);
 
@@ -31,15 +36,16 @@ pub struct Label(pub u32);
 pub struct Span {
     /// A position in [`Function::files`].
     pub file: u16,
-    /// Counted from 1.
+    /// The line's number, counted from 1.
     pub line: u32,
 }
 
-/// The names of the types that a declared type holds references to, such as `Body` for `Option<&Body>`. rustc follows a
-/// `Deref` to such a type without a trace in the syntax. It is `None` where there is no such type.
+/// The names of the types that a declared type holds references to, such as `Body` for `Option<&Body>`, or `None` if it
+/// holds no reference to a named type. Lowering needs these to notice a `Deref` coercion, which leaves no trace in the
+/// syntax.
 pub type Referents = Option<Vec<String>>;
 
-/// A kernel or a helper.
+/// A `#[kernel]` or a `#[func]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Function {
     /// Its name, without a path.
@@ -61,13 +67,13 @@ pub struct Function {
     /// Whether it applies the built-in method of the same name to each component of a vector, as `Vector::min` does. In
     /// a parallel loop, `v = v.min(w)` is then a reduction of each component.
     pub componentwise: bool,
-    /// What its result refers to.
+    /// The types that its result holds references to.
     pub referents: Referents,
-    /// What the arguments of the closures that it takes refer to.
+    /// The types that the arguments of its closure parameters hold references to.
     pub referents_in_bounds: Referents,
     /// Its parameters, in order.
     pub params: Vec<Param>,
-    /// A labelled block, which `return` breaks out of.
+    /// Its body, as a labelled block that `return` breaks out of.
     pub body: Expr,
     /// The closures in its body, which share its variables and slots.
     pub closures: Vec<Closure>,
@@ -78,12 +84,12 @@ pub struct Function {
 }
 
 impl Function {
-    /// The bytes that the macros embed.
+    /// Returns the bytes that the macros embed in the program.
     pub fn encode(&self) -> Vec<u8> {
         postcard::to_allocvec(self).expect("a tree has a known length, and memory takes any")
     }
 
-    /// The inverse of [`Function::encode`].
+    /// Returns the function that [`Function::encode`] made these bytes from, or `None` if they are not valid.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok()
     }
@@ -92,28 +98,28 @@ impl Function {
 /// A parameter of a [`Function`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Param {
-    /// What errors call it.
+    /// The name that errors use for it.
     pub name: String,
-    /// What it binds.
+    /// The pattern that binds its argument.
     pub pattern: Pattern,
     /// Whether it is marked `#[comptime]`.
     pub comptime: bool,
-    /// What it refers to.
+    /// The types that it holds references to.
     pub referents: Referents,
 }
 
 /// A closure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Closure {
-    /// What its arguments bind.
+    /// The patterns that bind its arguments.
     pub params: Vec<Pattern>,
-    /// A labelled block, which `return` breaks out of.
+    /// Its body, as a labelled block that `return` breaks out of.
     pub body: Expr,
     /// The variables from outside that it uses.
     pub captures: Vec<Variable>,
-    /// Whether it is `move`, and so has copies of them.
+    /// Whether it is a `move` closure, which has its own copies of those variables.
     pub moves: bool,
-    /// What its result refers to.
+    /// The types that its result holds references to.
     pub referents: Referents,
 }
 
@@ -137,7 +143,8 @@ pub struct Expr {
     pub span: Span,
 }
 
-/// The slot of an operator's implementation, unless its operands can be seen to be numbers.
+/// The slot that says which `impl` an operator uses. It is `None` if the macros could see that the operands are
+/// numbers.
 pub type Overload = Option<SlotIndex>;
 
 /// The forms of an [`Expr`]. Operands are in the order in which Rust writes them.
@@ -145,7 +152,8 @@ pub type Overload = Option<SlotIndex>;
 pub enum ExprKind {
     /// `true` or `false`.
     Bool(bool),
-    /// A number and its type. Directly under `as` it has no slot, and the cast decides.
+    /// A numeric literal, and the slot of its type. Directly under `as` it has no slot, and takes its type from the
+    /// cast.
     Number(Number, Option<SlotIndex>),
     /// A constant, a static or a const generic.
     Constant(SlotIndex),
@@ -157,7 +165,7 @@ pub enum ExprKind {
     Tuple(Vec<Expr>),
     /// `[a, b]`
     Array(Vec<Expr>),
-    /// `[a; N]`, with the type of the whole.
+    /// `[a; N]`, and the slot of the array's type.
     Repeat(Box<Expr>, SlotIndex),
     /// `a..b`, or `a..=b` if the flag is set.
     Range(Box<Expr>, Box<Expr>, bool),
@@ -181,7 +189,7 @@ pub enum ExprKind {
     Slice(Box<Expr>, Option<Box<Expr>>, Option<Box<Expr>>, bool),
     /// `S { x: a, ..b }`
     Struct(Box<Struct>),
-    /// A position in [`Function::closures`].
+    /// A closure, by its position in [`Function::closures`].
     Closure(u32),
     /// A call of a closure.
     Apply(Box<Expr>, Vec<Expr>),
@@ -195,7 +203,7 @@ pub enum ExprKind {
     Let(Pattern, Box<Expr>),
     /// `let pattern = value else { .. }`
     LetElse(Pattern, Box<Expr>, Box<Expr>),
-    /// `let x;`, with its type.
+    /// `let x;`, and the slot of the variable's type.
     Declare(Variable, SlotIndex),
     /// Statements in order, giving the value of the last.
     Sequence(Vec<Expr>),
@@ -220,11 +228,11 @@ pub enum ExprKind {
 pub struct Message {
     /// Where it goes.
     pub outlet: Outlet,
-    /// An assertion's condition. If it holds, the values are not evaluated.
+    /// The condition of an assertion. If it holds, the values are not evaluated.
     pub unless: Option<Box<Expr>>,
     /// The values that it shows.
     pub values: Vec<Expr>,
-    /// The function that formats them.
+    /// The slot of the host's function that formats the values.
     pub format: SlotIndex,
 }
 
@@ -271,7 +279,7 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// Whether it is one of `PartialEq` or `PartialOrd`.
+    /// Returns whether it is an operator of `PartialEq` or `PartialOrd`.
     pub fn compares(self) -> bool {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge)
     }
@@ -280,7 +288,7 @@ impl Operator {
 /// A call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
-    /// What rustc resolved it to.
+    /// The slot of the function that rustc resolved the call to.
     pub callee: SlotIndex,
     /// The name that it was called by.
     pub name: String,
@@ -293,22 +301,22 @@ pub struct Call {
 /// A struct, or a variant with named fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Struct {
-    /// Its type.
+    /// The slot of its type.
     pub ty: SlotIndex,
     /// Which variant it is.
     pub variant: Path,
     /// The fields, in the order in which they are written.
     pub fields: Vec<(String, Expr)>,
-    /// What gives the others.
+    /// The expression after `..`, which gives the other fields.
     pub base: Option<Expr>,
 }
 
 /// A `for` loop.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct For {
-    /// What each item binds.
+    /// The pattern that binds each item.
     pub pattern: Pattern,
-    /// What it runs over.
+    /// The expression that it iterates over.
     pub items: Expr,
     /// The body, labelled for `continue`.
     pub body: Expr,
@@ -325,9 +333,9 @@ pub struct For {
 /// An arm of a `match`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Arm {
-    /// What it matches.
+    /// The pattern that it matches.
     pub pattern: Pattern,
-    /// Its `if`.
+    /// The condition after its `if`.
     pub guard: Option<Expr>,
     /// Its value.
     pub body: Expr,

@@ -1,4 +1,6 @@
-//! Patterns.
+//! The patterns of the syntax tree, as they appear in `let`, `match`, `for` and parameters.
+//!
+//! The methods here answer the questions about a pattern that need no types, such as which variables it binds.
 
 use serde::{Deserialize, Serialize};
 
@@ -42,17 +44,18 @@ pub enum Pattern {
     Or(Vec<Pattern>),
 }
 
-/// The path of a struct, a variant or a constant. With neither field, it is of a type that has only one variant.
+/// The path of a struct, a variant or a constant. If both fields are `None`, the path is of a type that has only one
+/// variant.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Path {
-    /// What rustc resolved it to.
+    /// The slot of what rustc resolved the path to.
     pub slot: Option<SlotIndex>,
-    /// Its last name, if that follows the name of a type, where `use .. as` cannot have changed it.
+    /// The path's last segment, if it follows the name of a type. `use .. as` cannot have renamed such a segment.
     pub name: Option<String>,
 }
 
 impl Pattern {
-    /// The patterns directly inside it, in the order in which they are written.
+    /// Returns the patterns directly inside this pattern, in the order in which they are written.
     pub fn children(&self) -> Vec<&Self> {
         match self {
             Self::Any | Self::Equal(_) | Self::Range(..) | Self::Unit(_) => Vec::new(),
@@ -75,7 +78,7 @@ impl Pattern {
         }
     }
 
-    /// The variables that it binds, each with whether it is `mut` and how it is passed.
+    /// Returns the variables that the pattern binds, each with whether it is `mut` and how it is passed.
     pub fn bindings(&self) -> Vec<(Variable, bool, Passing)> {
         match self {
             Self::Bind { variable, mutable, passing, inner } => {
@@ -86,7 +89,7 @@ impl Pattern {
         }
     }
 
-    /// Whether it holds a `|` that binds variables.
+    /// Returns whether the pattern holds a `|` that binds variables.
     pub fn binds_alternatives(&self) -> bool {
         match self {
             Self::Or(_) => !self.bindings().is_empty(),
@@ -94,7 +97,7 @@ impl Pattern {
         }
     }
 
-    /// The length of [`Pattern::alternatives`]. It saturates.
+    /// Returns the length of [`Pattern::alternatives`] without building the list. The count saturates.
     pub fn alternative_count(&self) -> usize {
         let counts = self.children().into_iter().map(Self::alternative_count);
         match self {
@@ -103,8 +106,8 @@ impl Pattern {
         }
     }
 
-    /// The patterns without `|` that it stands for, in the order in which Rust tries them. For `(0 | 1, 2 | 3)` they
-    /// are `(0, 2)`, `(0, 3)`, `(1, 2)` and `(1, 3)`.
+    /// Returns the patterns without `|` that this pattern stands for, in the order in which Rust tries them. For `(0 |
+    /// 1, 2 | 3)` they are `(0, 2)`, `(0, 3)`, `(1, 2)` and `(1, 3)`.
     pub fn alternatives(&self) -> Vec<Self> {
         if let Self::Or(options) = self {
             return options.iter().flat_map(Self::alternatives).collect();

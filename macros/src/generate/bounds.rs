@@ -1,5 +1,8 @@
-//! The bounds that a type parameter needs in a kernel, and that its own bounds imply there: whatever
-//! a kernel can copy or add is a `KernelValue`.
+//! Adds the bounds that a type parameter needs in a kernel.
+//!
+//! A user may write `fn double<T: Copy + Add<Output = T>>(x: T) -> T`, but the slots of its body need `T: KernelValue`.
+//! Whatever a kernel can copy or add is a `KernelValue` anyway, so the macros add that bound to a type parameter that
+//! is `Copy`, has an operator bound or is passed by value. Host callers must meet that bound too.
 
 use syn::{FnArg, Generics, Ident, Signature, Type, TypeParamBound, WherePredicate};
 
@@ -7,10 +10,10 @@ use super::overload::is_operator;
 use super::{mentions, support};
 use crate::parse::type_name;
 
-/// Bounds that say all that is needed.
+/// The bounds that already imply all that a kernel needs.
 const ENOUGH: [&str; 8] = ["KernelValue", "KernelArgs", "Number", "Float", "Int", "Fn", "FnMut", "FnOnce"];
 
-/// Each type parameter that has bounds but none of those, and whether one is `Copy` or an operator.
+/// Returns each type parameter that has bounds but none from [`ENOUGH`], with whether a bound is `Copy` or an operator.
 fn incomplete(generics: &Generics) -> Vec<(Ident, bool)> {
     let mut found = Vec::new();
     for param in generics.type_params() {
@@ -36,6 +39,7 @@ fn is_named(ty: &Type, name: &Ident) -> bool {
     type_name(ty).is_some_and(|own| *name == own)
 }
 
+/// Adds the trait `bound` of the support module to the bounds of `param`.
 fn require(generics: &mut Generics, param: &Ident, bound: &str) {
     let support = support();
     let bound = Ident::new(bound, param.span());
@@ -48,12 +52,15 @@ fn require(generics: &mut Generics, param: &Ident, bound: &str) {
     }
 }
 
+/// Adds the bounds that the type parameters of an `impl` block need.
 pub(super) fn complete_impl(generics: &mut Generics) {
     for (param, _) in incomplete(generics).into_iter().filter(|&(_, computes)| computes) {
         require(generics, &param, "KernelValue");
     }
 }
 
+/// Adds the bounds that the type parameters of a function need. A type that is only borrowed needs just a placeholder
+/// value, for the reflection call.
 pub(super) fn complete_function(signature: &mut Signature) {
     for (param, computes) in incomplete(&signature.generics) {
         let by_value = |input: &FnArg| matches!(input, FnArg::Typed(typed) if is_named(&typed.ty, &param));

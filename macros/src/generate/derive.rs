@@ -1,4 +1,8 @@
-//! `#[derive(KernelValue)]` and `#[derive(KernelArgs)]`.
+//! Expands `#[derive(KernelValue)]` and `#[derive(KernelArgs)]`.
+//!
+//! Both describe the type to the compiler as a `Record`, which holds the names of its variants and fields.
+//! `KernelValue` also converts a value to and from a list of scalars. `KernelArgs` instead hands each field to a launch
+//! as an argument. Both give the type a placeholder value, so that it can be passed in a reflection call.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -9,7 +13,7 @@ use syn::{Data, DeriveInput, Error, Fields, Ident, Result};
 use super::{siblings, support};
 use crate::parse::is_comptime;
 
-/// A variant, or a whole struct.
+/// A variant of an enum, or a whole struct.
 struct Variant<'a> {
     name: &'a Ident,
     path: TokenStream,
@@ -17,6 +21,7 @@ struct Variant<'a> {
     discriminant: TokenStream,
 }
 
+/// Returns the variants of an enum, or a struct as its only variant.
 fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     let data = match &input.data {
         Data::Struct(data) => {
@@ -37,7 +42,8 @@ fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     let mut since = 0i128;
     let variant = data.variants.iter().map(|variant| {
         if let Some((_, value)) = &variant.discriminant {
-            (stated, since) = (quote!(::core::convert::identity::<#repr>(#value) as i128), 0);
+            stated = quote!(::core::convert::identity::<#repr>(#value) as i128);
+            since = 0;
         }
         let name = &variant.ident;
         let discriminant = quote!(#stated + #since);
@@ -47,7 +53,8 @@ fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     Ok(variant.collect())
 }
 
-/// How many modules above its own can see a field, unless it is `pub`. For `pub(in path)` this counts only `super`s.
+/// Returns how many modules above its own can see a field, or `None` if the field is `pub`. For `pub(in path)` it
+/// counts only a path of `super`s.
 fn levels_that_see(visibility: &syn::Visibility) -> Option<usize> {
     match visibility {
         syn::Visibility::Public(_) => None,
@@ -59,7 +66,8 @@ fn levels_that_see(visibility: &syn::Visibility) -> Option<usize> {
     }
 }
 
-/// An expression of type `&'static Record`.
+/// Returns an expression that gives the type's `&'static Record`. `derives` names the other traits that the type
+/// derives.
 fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> TokenStream {
     let support = support();
     let name = input.ident.unraw().to_string();
@@ -76,7 +84,8 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
         let name = name.unraw().to_string();
         quote!(#support::Variant { name: #name, fields: &[#(#names),*], discriminant: #discriminant })
     });
-    let [derives_eq, derives_ord] = ["PartialEq", "PartialOrd"].map(|name| derives.iter().any(|own| own == name));
+    let derives_eq = derives.iter().any(|name| name == "PartialEq");
+    let derives_ord = derives.iter().any(|name| name == "PartialOrd");
     let components = input.attrs.iter().any(|attribute| attribute.path().is_ident("__components"));
     quote!(const {
         #[allow(unused_imports)]
@@ -95,7 +104,7 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
     })
 }
 
-/// `Variant { 0: a, 1: b }`, as a pattern or an expression.
+/// Returns `Variant { 0: a, 1: b }`, which serves as a pattern or an expression for any kind of variant.
 fn with_fields(variant: &Variant, values: impl IntoIterator<Item = TokenStream>) -> TokenStream {
     let path = &variant.path;
     let members = variant.fields.members();
@@ -103,6 +112,7 @@ fn with_fields(variant: &Variant, values: impl IntoIterator<Item = TokenStream>)
     quote!(#path { #(#members: #values),* })
 }
 
+/// Expands `#[derive(KernelValue)]`.
 pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     let support = support();
     if let Some(lifetime) = input.generics.lifetimes().next() {
@@ -113,7 +123,9 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     let variants = variants(&input)?;
     let record = record(&input, &variants, &siblings::derives(&input.attrs));
     let is_enum = matches!(input.data, Data::Enum(_));
-    let [out, next, tag] = ["out", "next", "tag"].map(|name| Ident::new(name, Span::mixed_site()));
+    let out = Ident::new("out", Span::mixed_site());
+    let next = Ident::new("next", Span::mixed_site());
+    let tag = Ident::new("tag", Span::mixed_site());
 
     let types: Vec<_> = variants.iter().flat_map(|variant| variant.fields).map(|field| &field.ty).collect();
     let values: Vec<_> = types.iter().map(|ty| quote_spanned!(ty.span()=> <#ty as #support::KernelValue>)).collect();
@@ -127,8 +139,9 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
         let all = &values;
         let values = &values[own.clone()];
         let names = &names[own.clone()];
-        let [before, after] = [&all[..own.start], &all[own.end..]]
-            .map(|others| quote!(#(#others::to_scalars(&#others::zeros(), #out);)*));
+        let write_zeros = |others: &[TokenStream]| quote!(#(#others::to_scalars(&#others::zeros(), #out);)*);
+        let before = write_zeros(&all[..own.start]);
+        let after = write_zeros(&all[own.end..]);
         let write_tag = is_enum.then(|| quote!(#out(#number);));
         writes.push(quote!(#whole => { #write_tag #before #(#values::to_scalars(#names, #out);)* #after }));
         let pattern = if number + 1 == variants.len() as u64 { quote!(_) } else { quote!(#number) };
@@ -136,12 +149,10 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
         first = own.end;
     }
     let zeros = with_fields(&variants[0], values.iter().map(|value| quote!(#value::zeros())));
-    let (tag_type, read_tag) = match is_enum {
-        true => (quote!(#support::Type::Scalar(#tag.tag()),), quote!(#next())),
-        false => (TokenStream::new(), quote!(0)),
-    };
-    // A field's type that is no value gives one error, rather than one for each use: rustc takes a
-    // bound with a binder on trust, which leaves the assertion.
+    let tag_type = is_enum.then(|| quote!(#support::Type::Scalar(#tag.tag()),));
+    let read_tag = if is_enum { quote!(#next()) } else { quote!(0) };
+    // A field whose type is not a `KernelValue` should give one error, rather than one for each use. rustc assumes a
+    // `where` bound that has a `for<..>`, so only the separate assertion fails.
     let mut generics = input.generics.clone();
     let mut assertions = TokenStream::new();
     for ty in types.iter().filter(|_| input.generics.params.is_empty()) {
@@ -192,6 +203,7 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     })
 }
 
+/// Expands `#[derive(KernelArgs)]`.
 pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
     if !matches!(input.data, Data::Struct(_)) {
         let problem = "`KernelArgs` is derived for a struct: for an array that may be missing, give it an `Option`";
@@ -204,7 +216,7 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
     let call = Ident::new("arguments", Span::mixed_site());
     let mut shared = Vec::new();
     let mut mutable = Vec::new();
-    let mut blanks = Vec::new();
+    let mut placeholders = Vec::new();
     for (field, member) in fields.iter().zip(fields.members()) {
         let ty = &field.ty;
         if field.attrs.iter().any(is_comptime) {
@@ -215,9 +227,9 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
             shared.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add(&self.#member, #call);));
             mutable.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add_mut(&mut self.#member, #call);));
         }
-        blanks.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::any()));
+        placeholders.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::any()));
     }
-    let blank = with_fields(&variants[0], blanks);
+    let placeholder = with_fields(&variants[0], placeholders);
     let name = &input.ident;
     let (generics, arguments, bounds) = input.generics.split_for_impl();
     Ok(quote! {
@@ -244,7 +256,7 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
         #[allow(clippy::init_numbered_fields)]
         impl #generics #support::Blank for #name #arguments #bounds {
             fn blank() -> Self {
-                #blank
+                #placeholder
             }
         }
     })

@@ -1,13 +1,17 @@
-//! `#[func]`: the function as the host runs it, and a way for kernels to find its tree.
+//! Expands `#[func]` into the function as the host runs it, and a way for kernels to find its tree.
 //!
-//! | Item | How its tree is found |
+//! | Item | How a kernel finds its tree |
 //! |---|---|
-//! | a function | in a registry, by its type |
-//! | a generic function | by a call that its first line intercepts, once the registry has its name |
-//! | a method | from a companion method, whose result carries it |
-//! | an operator or a conversion | as for a generic function, since std's traits take no companion |
+//! | A function | It looks the function's type up in a registry that the linker gathers |
+//! | A generic function | It makes a reflection call, once the registry shows that the function is a `#[func]` |
+//! | A method | It calls the shadow method, whose result type leads to the tree (`method.rs`) |
+//! | An operator or a conversion | It makes a reflection call, since std's traits cannot be given shadow methods (`overload.rs`) |
 //!
-//! Nothing is added under a function's own name, so it clashes with no module or type.
+//! In a *reflection call*, the compiler sets a thread-local flag and calls the function on the host with placeholder
+//! arguments. The macro has added a first line that sees the flag, stores the tree and returns.
+//!
+//! Nothing is added under a free function's own name, because that would clash with a module of the same name, as in
+//! `mod svd; pub use svd::svd;`.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -28,16 +32,17 @@ enum Mode {
     Exact,
     /// All the threads of a block must pass the function the same arguments.
     Uniform,
-    /// The methods stand for std's, so the host gets none.
-    Companions,
+    /// The methods stand for std's, so only their shadow methods are emitted.
+    ShadowsOnly,
 }
 
+/// Expands `#[func]` on a function, an `impl` block or a trait.
 pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
     let mode = match options.to_string().as_str() {
         "" => Some(Mode::Plain),
         "__exact" => Some(Mode::Exact),
         "__uniform" => Some(Mode::Uniform),
-        "__companions" => Some(Mode::Companions),
+        "__shadows_only" => Some(Mode::ShadowsOnly),
         _ => None,
     };
     let misuse = match &item {
@@ -49,7 +54,7 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
         _ => Some(Error::new_spanned(&item, "`#[func]` goes on a function, an `impl` block or a trait")),
     };
     let role = Role { exact: mode == Some(Mode::Exact), uniform: mode == Some(Mode::Uniform), ..Role::default() };
-    let on_host = mode != Some(Mode::Companions);
+    let on_host = mode != Some(Mode::ShadowsOnly);
     match (misuse, item) {
         (None, Item::Fn(function)) => free_function(function, role),
         (None, Item::Impl(block)) if overload::is_of_std(&block) => overload::impl_block(block),
@@ -59,13 +64,13 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
     }
 }
 
-/// The role of the methods of an `impl` block or a trait.
+/// Returns the role of the methods of an `impl` block or a trait.
 pub(super) fn method_role(owner: Option<&syn::Type>, generics: &syn::Generics) -> Role {
     let outer_params = generics.type_params().map(|param| param.ident.to_string()).collect();
     Role { owner: owner.and_then(type_name), outer_params, ..Role::default() }
 }
 
-/// Turns a function into what the host runs, and returns the block that gives its `Source`.
+/// Edits a function in place into the copy that the host runs, and returns the block that gives its `Source`.
 pub(super) fn split(
     attrs: &mut Vec<Attribute>,
     signature: &mut Signature,
@@ -78,12 +83,14 @@ pub(super) fn split(
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });
     let source = unsupported.map_or_else(|| describe(signature, body, &role), Err);
-    // For our own library. A host copy of a function that hands closures on doubles the instantiations of its callees.
+    // The library marks a function that hands closures on as `#[__kernel_only]`. A host copy of such a function would
+    // make rustc instantiate its callees twice.
     let kernel_only = take_marker(attrs, "__kernel_only");
     let on_host = source.is_ok() && !kernel_only && !mentions(&signature.inputs, &["Array", "SharedArray"]);
     strip_comptime(signature);
     if on_host {
-        // An alias can hide an array behind any reference.
+        // Indices are wrapped wherever the function may reach an array. A type alias can hide an array behind any
+        // reference.
         let borrows =
             any_token(&signature.inputs, &|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'));
         let wraps = borrows || mentions(body, &["SharedArray", "LocalArray"]) || mentions(&signature.inputs, &["self"]);
@@ -112,6 +119,7 @@ fn take_marker(attrs: &mut Vec<Attribute>, name: &str) -> bool {
     attrs.extract_if(.., |attribute| attribute.path().is_ident(name)).count() > 0
 }
 
+/// Removes `#[comptime]` from the parameters, as rustc does not know it.
 pub(super) fn strip_comptime(signature: &mut Signature) {
     for input in &mut signature.inputs {
         if let FnArg::Typed(typed) = input {
@@ -120,7 +128,7 @@ pub(super) fn strip_comptime(signature: &mut Signature) {
     }
 }
 
-/// The attributes that also govern the checked copy.
+/// Returns the attributes of a function that must also apply to its checked copy, such as `#[cfg]` and lint levels.
 pub(super) fn inherited(attrs: &[Attribute]) -> Vec<TokenStream> {
     let inherit = |attribute: &Attribute| match (attribute.path().get_ident()?.to_string().as_str(), &attribute.meta) {
         ("expect", syn::Meta::List(syn::MetaList { tokens, .. })) => Some(quote!(#[allow(#tokens)])),
@@ -130,6 +138,7 @@ pub(super) fn inherited(attrs: &[Attribute]) -> Vec<TokenStream> {
     attrs.iter().filter_map(inherit).collect()
 }
 
+/// Expands `#[func]` on a function that is not a method.
 fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
     name_impl_traits(&mut function.sig);
     complete_function(&mut function.sig);
@@ -159,8 +168,8 @@ fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
         Some(token) => Error::new(token.span, "a generic `#[func]` cannot be `const`").into_compile_error(),
         None => quote! {
             #registration
-            if #support::is_probing() {
-                return #support::answer_probe::<__Marker, _>(|| #source);
+            if #support::is_reflecting() {
+                return #support::answer_reflection::<__Marker, _>(|| #source);
             }
         },
     };

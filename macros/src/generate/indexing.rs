@@ -1,7 +1,10 @@
-//! Makes a body's indexing type-check as it does in a kernel.
+//! Rewrites indexing so that rustc accepts what a kernel allows.
 //!
-//! Each index is wrapped in `At`. Overloaded indexing borrows the whole array while the rest of the
-//! line is evaluated, so in `a[a[i]] = 1` or `p[i] += p[j]` those parts move into `let`s before it.
+//! On the host, an `Array` cannot be indexed. It implements `Index` only for the wrapper `At`, so each index in a
+//! kernel's code is wrapped in `At`.
+//!
+//! Such overloaded indexing borrows the whole array while the rest of the line is evaluated, so rustc would refuse
+//! `a[a[i]] = 1` and `p[i] += p[j]`. Those inner parts are therefore moved into `let`s ahead of the line.
 
 use proc_macro2::Span;
 use quote::{ToTokens, format_ident, quote};
@@ -11,18 +14,18 @@ use syn::{BinOp, Expr, Stmt};
 use super::{mentions, support};
 use crate::parse::{Destructuring, LoopOptions, is_closure, is_library, spell};
 
-/// Also turns the attributes of loops into ordinary Rust.
+/// The visitor that rewrites indexing. It also turns the attributes of loops into ordinary Rust.
 #[derive(PartialEq)]
 pub(super) enum KernelIndexing {
-    /// For the checked copy, whose indices parsing has wrapped.
+    /// It rewrites the checked copy, whose indices parsing has already wrapped.
     Checked,
-    /// For the host's copy of a function that may reach an array.
+    /// It rewrites the host's copy of a function that may reach an array.
     Host,
-    /// For the host's copy of any other, whose indexing stays as it is.
+    /// It rewrites the host's copy of any other function, whose indexing stays as it is.
     Plain,
 }
 
-/// The variable that a place is a part of, and its indices in order, if it has any.
+/// Returns the name of the variable that `place` is a part of, and the indices on the way from it, in order.
 fn indexed(place: &mut Expr) -> Option<(String, Vec<&mut Expr>)> {
     match place {
         Expr::Path(path) => Some((path.path.get_ident()?.to_string(), Vec::new())),
@@ -42,7 +45,7 @@ fn assigns(op: &BinOp) -> bool {
         || matches!(op, BitAndAssign(_) | BitOrAssign(_) | BitXorAssign(_) | ShlAssign(_) | ShrAssign(_))
 }
 
-/// The parts of an expression that have to be evaluated ahead of it, in order.
+/// Returns the parts of `expr` that have to move into `let`s ahead of it, in the order of evaluation.
 fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
     let (place, value) = match expr {
         Expr::Assign(assign) => (&mut assign.left, Some(&mut *assign.right)),
@@ -69,7 +72,7 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
     parts.iter().any(|part| mentions(part, &[&root])).then_some(parts)
 }
 
-/// Whether an early part of `expr` could change what another gives.
+/// Returns whether one early part of `expr` could change the value of another.
 fn order_matters(expr: &mut Expr) -> bool {
     struct Finder(bool);
     impl VisitMut for Finder {
@@ -97,8 +100,11 @@ impl KernelIndexing {
         parts.enumerate().map(hoist).collect()
     }
 
-    /// `place op= value` on the host, whose `early` parts are the value and then the indices. Rust takes the indices first
-    /// unless both sides are primitive, which only rustc knows, so this has both orders.
+    /// Returns the host's code for `place op= value`. `early` holds the `let` of the value, and then those of the
+    /// indices.
+    ///
+    /// Rust evaluates the indices first unless both sides have primitive types. Only rustc knows whether they do, so
+    /// the code has both orders, and a slot chooses between them.
     fn in_either_order(early: &[Stmt], update: &syn::ExprBinary) -> Expr {
         let support = support();
         let syn::ExprBinary { left, right, .. } = update;
@@ -122,7 +128,7 @@ impl KernelIndexing {
 impl VisitMut for KernelIndexing {
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
 
-    /// The arguments of `assert!` and its like.
+    /// Visits the arguments of macros such as `assert!`, which syn leaves as tokens.
     fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
         let arguments = |input: syn::parse::ParseStream| {
             let mut exprs = vec![input.parse::<Expr>()?];
@@ -137,7 +143,7 @@ impl VisitMut for KernelIndexing {
         if *self == Self::Host
             && let Ok((mut exprs, rest)) = call.parse_body_with(arguments)
         {
-            // The message would show what is done to the condition.
+            // std's message would show the rewritten condition, so the message is written out first.
             if let ([condition], true) =
                 (&exprs[..], call.path.is_ident("assert") || call.path.is_ident("debug_assert"))
             {

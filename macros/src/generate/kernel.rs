@@ -1,4 +1,8 @@
-//! `#[kernel]`: a function that hands its tree and its arguments to a launcher.
+//! Expands `#[kernel]`.
+//!
+//! `fn step(x: &mut Array<f32>) { .. }` becomes `fn step(on: &impl Launcher, x: &mut Array<f32>) -> Result<()>`. The
+//! new body lists the arguments, and hands them to the launcher with a closure that gives the kernel's tree. The
+//! launcher calls that closure only when it has to compile the kernel.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -11,7 +15,8 @@ use super::bounds::complete_function;
 use super::{describe, failed, name_impl_traits, register_name, support};
 use crate::parse::{Role, is_comptime, param_name};
 
-/// Whether the kernel has `fast_math`, and whether it is `unchecked`.
+/// Parses the attribute's options, checks the signature, and returns whether the kernel has `fast_math` and whether it
+/// is `unchecked`.
 fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, bool)> {
     let mut fast_math = false;
     let mut unchecked = false;
@@ -42,7 +47,8 @@ fn options(tokens: TokenStream, signature: &syn::Signature) -> Result<(bool, boo
     }
 }
 
-/// What tells this instance of the kernel from others, whatever its launcher is.
+/// Returns an expression whose value tells this instantiation of the kernel from others, whatever the launcher's type.
+/// `src/support/identity.rs` explains it.
 fn identity(generics: &syn::Generics) -> TokenStream {
     let types: Vec<_> = generics.type_params().map(|param| &param.ident).collect();
     let (constants, their_types): (Vec<_>, Vec<_>) =
@@ -56,6 +62,7 @@ fn identity(generics: &syn::Generics) -> TokenStream {
     }}
 }
 
+/// Expands `#[kernel]` on a function.
 pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let syn::ItemFn { attrs, vis, mut sig, block } = item;
     name_impl_traits(&mut sig);
@@ -65,7 +72,9 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     });
     let is_valid = described.is_ok();
     let ((fast_math, unchecked), source) = described.unwrap_or_else(|error| ((false, false), failed(error)));
-    let [on, kernel, arguments] = ["on", "kernel", "arguments"].map(|name| syn::Ident::new(name, Span::mixed_site()));
+    let on = syn::Ident::new("on", Span::mixed_site());
+    let kernel = syn::Ident::new("kernel", Span::mixed_site());
+    let arguments = syn::Ident::new("arguments", Span::mixed_site());
     let mut names = Vec::new();
     let mut params = Vec::new();
     let mut additions = Vec::new();
@@ -92,7 +101,7 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
     let (outer, inner): (Vec<_>, Vec<_>) =
         attrs.iter().partition(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
     let identity = identity(generics);
-    // A launch that would wait names its caller's line.
+    // With `#[track_caller]`, the report of a launch that has to wait can name the caller's line.
     let track_caller = attrs.iter().all(|it| !it.path().is_ident("track_caller")).then(|| quote!(#[track_caller]));
     let registration = register_name(&quote!(Generic), &TokenStream::new());
     quote! {

@@ -1,4 +1,9 @@
-//! `#[func]` on an `impl` block or a trait. Each method gets a companion, whose result carries its tree.
+//! Expands `#[func]` on an `impl` block or a trait, by giving each method a *shadow method*.
+//!
+//! A macro cannot tell which method `body.area()` calls, because that depends on the type of `body`. So beside each
+//! method `area` it emits `area_in_kernel`, which has the same parameters and is never run. The checked copy calls the
+//! shadow method, rustc resolves that call, and the type of its result leads to the tree of `area`. A method without
+//! `#[func]` has no shadow method, so rustc refuses a kernel that calls it.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -8,18 +13,20 @@ use syn::{Attribute, FnArg, Generics, Signature};
 use super::bounds::{complete_function, complete_impl};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::{mentions, name_impl_traits, support};
-use crate::parse::{companion, is_library};
+use crate::parse::{is_library, shadow_name};
 
-/// Whether a method answers a kernel that asks if a call reaches it. An inherent method can hide that of a user's trait.
+/// Returns whether a method must confirm at run time that a call reaches it. The methods of a user's trait must,
+/// because an inherent method without `#[func]` can hide them. `parse/resolution.rs` explains this.
 fn answers(method: &Signature, of_trait: bool) -> bool {
     of_trait && method.receiver().is_some() && !is_library()
 }
 
-/// Gives the host's copy of a method the first line that [`answers`].
+/// Adds the first line by which the host's copy of a method confirms that a call has reached it.
 fn add_answer(attrs: &mut Vec<Attribute>, method: &Signature, body: &mut syn::Block) {
     let support = support();
     let mut rest = body.to_token_stream();
-    // The answer needs the location of the call. A closure keeps the locations of the method's own panics.
+    // The answer needs `#[track_caller]`. The rest of the body goes in a closure, so that its own panics still name
+    // their own lines.
     if !attrs.iter().any(|attribute| attribute.path().is_ident("track_caller")) {
         attrs.push(syn::parse_quote!(#[track_caller]));
         let output = match &method.output {
@@ -29,22 +36,26 @@ fn add_answer(attrs: &mut Vec<Attribute>, method: &Signature, body: &mut syn::Bl
         rest = quote!(#support::once(move || #output #body));
     }
     *body = syn::parse_quote!({
-        if let ::core::option::Option::Some(blank) = #support::answer_call() {
-            return blank;
+        if let ::core::option::Option::Some(placeholder) = #support::answer_call() {
+            return placeholder;
         }
         #rest
     });
 }
 
-/// The signature of a method's companion, whose result names `callee`.
-fn companion_signature(method: &Signature, callee: &TokenStream, answers: bool) -> Signature {
-    let mut signature = Signature { ident: companion(&method.ident), constness: None, ..method.clone() };
+/// Returns the signature of the shadow method of `method`. Its result is a `Call` that names `callee`.
+fn shadow_signature(method: &Signature, callee: &TokenStream, answers: bool) -> Signature {
+    let mut signature = Signature { ident: shadow_name(&method.ident), constness: None, ..method.clone() };
     let support = support();
     for input in &mut signature.inputs {
         match input {
-            FnArg::Typed(typed) => (typed.attrs, *typed.pat) = (Vec::new(), syn::parse_quote!(_)),
+            FnArg::Typed(typed) => {
+                typed.attrs.clear();
+                *typed.pat = syn::parse_quote!(_);
+            }
             FnArg::Receiver(own) => {
-                (own.attrs, own.mutability) = (Vec::new(), own.reference.as_ref().and(own.mutability))
+                own.attrs.clear();
+                own.mutability = own.reference.as_ref().and(own.mutability);
             }
         }
     }
@@ -61,9 +72,10 @@ fn companion_signature(method: &Signature, callee: &TokenStream, answers: bool) 
     signature
 }
 
-/// A companion that gives `fact`. Its result depends on the generics, but on no argument's lifetime.
-/// One in a trait's definition has no `visibility`.
-fn companion_method(
+/// Returns the shadow method of `method`, whose callee gives `fact`. `visibility` is `None` in a trait's definition.
+///
+/// The callee's type captures the generic parameters, but not the lifetimes of the arguments.
+fn shadow_method(
     attrs: &[Attribute],
     method: &Signature,
     outer: &Generics,
@@ -82,7 +94,7 @@ fn companion_method(
         syn::GenericParam::Lifetime(_) => None,
     });
     let captures = lifetimes.chain(own).chain(params);
-    let mut signature = companion_signature(method, &quote!(impl #support::Callee + use<#(#captures),*>), answers);
+    let mut signature = shadow_signature(method, &quote!(impl #support::Callee + use<#(#captures),*>), answers);
     if in_trait {
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
@@ -94,6 +106,7 @@ fn companion_method(
     }
 }
 
+/// Expands `#[func]` on an `impl` block. Unless `on_host` is set, only the shadow methods are kept.
 pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream {
     let support = support();
     let mut added = Vec::new();
@@ -108,7 +121,7 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
         if answers {
             add_answer(&mut method.attrs, &method.sig, &mut method.block);
         }
-        let companion = companion_method(
+        let shadow = shadow_method(
             &method.attrs,
             &method.sig,
             &block.generics,
@@ -116,8 +129,8 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
             &quote!(#support::Fact::Func(|| #source)),
             answers,
         );
-        added.push(companion);
-        // Kernels use only the companion.
+        added.push(shadow);
+        // A method that only kernels call looks unused to rustc, since they call its shadow method.
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
     if block.trait_.is_some() {
@@ -132,7 +145,10 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
     block.into_token_stream()
 }
 
-/// An `impl` without `#[func]` may have replaced a provided method, so its companions refuse.
+/// Expands `#[func]` on a trait. Unless `on_host` is set, only the shadow methods are kept.
+///
+/// An `impl` without `#[func]` may have replaced a provided method, so the shadow methods that it inherits refuse the
+/// kernel.
 pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) -> TokenStream {
     let support = support();
     let name = &definition.ident;
@@ -163,7 +179,7 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) ->
             fact = quote!(if #marked { #support::Fact::Func(|| #source) } else { #fact });
         }
         strip_comptime(&mut method.sig);
-        added.push(companion_method(&method.attrs, &method.sig, &definition.generics, None, &fact, answers));
+        added.push(shadow_method(&method.attrs, &method.sig, &definition.generics, None, &fact, answers));
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
     definition.items.retain(|_| on_host);
@@ -187,7 +203,7 @@ pub(crate) fn builtin_shadow_methods(table: ParseStream) -> syn::Result<TokenStr
         syn::braced!(rows in table);
         while !rows.is_empty() {
             let row: syn::TraitItemFn = rows.parse()?;
-            let signature = companion_signature(&row.sig, &quote!(#support::Builtin), false);
+            let signature = shadow_signature(&row.sig, &quote!(#support::Builtin), false);
             methods.extend(quote!(#signature { #support::never() }));
         }
     }

@@ -1,5 +1,9 @@
-//! What the macros expand to. After an error the item is still emitted, without its body, so that
-//! one mistake gives one message.
+//! Emits the items that the macros expand to.
+//!
+//! `kernel.rs` expands `#[kernel]`, `func.rs` expands `#[func]`, and `derive.rs` expands the derives. The first two
+//! call [`describe`], which wraps a function's tree and its checked copy in a block that gives its `Source`.
+//!
+//! After an error the item is still emitted, without its body, so that one mistake gives one message.
 
 mod bounds;
 mod derive;
@@ -24,10 +28,10 @@ pub(crate) use self::kernel::kernel;
 pub(crate) use self::method::builtin_shadow_methods;
 use crate::parse::{self, Role};
 
-/// The path of what expansions use.
+/// Returns the path of the module `quadrille::__private`, under the name that the user's package gives the crate.
 fn support() -> TokenStream {
     thread_local! {
-        /// What each package calls the crate. An editor's process expands the macros of many.
+        /// The name that each package gives the crate. One process of an editor expands the macros of many packages.
         static NAMES: RefCell<HashMap<Option<OsString>, String>> = RefCell::default();
     }
     let find = || match proc_macro_crate::crate_name("quadrille") {
@@ -40,11 +44,11 @@ fn support() -> TokenStream {
     quote!(::#name::__private)
 }
 
-/// A block that gives a function's `Source`.
+/// Returns a block that holds a function's checked copy, and evaluates to the function's `Source`.
 fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::Result<TokenStream> {
     let parse::Parsed { tree, mut checked, slots, confirmations, decoys } = parse::function(signature, body, role)?;
     indexing::KernelIndexing::Checked.visit_block_mut(&mut checked);
-    // What a closure does to the variables that it captures is hidden from these lints.
+    // A closure in the checked copy declares its captures anew, so these lints cannot see what it does to them.
     let blind = (!tree.closures.is_empty()).then(|| quote!(unused_variables, unused_mut, unused_assignments,));
     let support = support();
     let tree = Literal::byte_string(&tree.encode());
@@ -67,7 +71,7 @@ fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::
     }))
 }
 
-/// An item that the linker gathers into the registry.
+/// Returns a static that the linker gathers into the registry of functions. `variant` is a variant of `Registration`.
 fn register(variant: &TokenStream) -> TokenStream {
     let support = support();
     quote! {
@@ -77,20 +81,21 @@ fn register(variant: &TokenStream) -> TokenStream {
     }
 }
 
-/// Items that register the function around them by its name.
+/// Returns items that register the function around them by its path. They declare a marker type, whose name begins with
+/// that path.
 fn register_name(variant: &TokenStream, rest: &TokenStream) -> TokenStream {
     let registration = register(&quote!(#variant(::core::any::type_name::<__Marker>, #rest)));
     quote!(enum __Marker {} #registration)
 }
 
-/// A block of any type that reports an error.
+/// Returns a block that reports `error`, and that has whatever type is expected of it.
 fn failed(error: syn::Error) -> TokenStream {
     let error = error.into_compile_error();
     let support = support();
     quote!({ #error #support::never() })
 }
 
-/// Whether a token passes `test`, at any depth.
+/// Returns whether any token passes `test`, at any depth.
 fn any_token(tokens: &impl ToTokens, test: &impl Fn(&TokenTree) -> bool) -> bool {
     tokens.to_token_stream().into_iter().any(|token| match &token {
         TokenTree::Group(group) => any_token(&group.stream(), test),
@@ -98,11 +103,12 @@ fn any_token(tokens: &impl ToTokens, test: &impl Fn(&TokenTree) -> bool) -> bool
     })
 }
 
+/// Returns whether any of `names` is an identifier in `tokens`, at any depth.
 pub(crate) fn mentions(tokens: &impl ToTokens, names: &[&str]) -> bool {
     any_token(tokens, &|token| matches!(token, TokenTree::Ident(ident) if names.iter().any(|name| ident == name)))
 }
 
-/// Gives a name to each `impl Trait` in the parameters, as the checked copy has to write it.
+/// Replaces each `impl Trait` in the parameters by a new type parameter, because the checked copy has to name the type.
 fn name_impl_traits(signature: &mut syn::Signature) {
     struct Namer<'a>(&'a mut syn::Generics);
     impl VisitMut for Namer<'_> {

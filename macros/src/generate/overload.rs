@@ -1,4 +1,7 @@
-//! `#[func]` on an `impl` of one of std's traits.
+//! Expands `#[func]` on an `impl` of one of std's traits, such as `Add`, `Index` or `From`.
+//!
+//! std's traits cannot be given shadow methods. So each method gets a first line that answers a reflection call with
+//! its tree, as a generic function does. `src/support/overload.rs` makes those calls.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -9,16 +12,17 @@ use super::func::{method_role, split};
 use super::{register_name, support};
 use crate::parse::is_library;
 
-/// With `Assign` after them too.
+/// The traits of operators. Each name also stands for the trait that has `Assign` after it.
 const OPERATORS: [&str; 12] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
 const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
 const OTHERS: [&str; 4] = ["Index", "IndexMut", "From", "Clone"];
-/// Kernels need nothing from these. The host computes a default.
+/// The traits whose `impl`s a kernel does not need. The host computes a `default`.
 const UNTOUCHED: [&str; 4] = ["Copy", "Default", "Eq", "Ord"];
+/// The traits whose `impl`s a kernel cannot use.
 const REFUSED: [&str; 8] = ["Deref", "DerefMut", "Drop", "Iterator", "IntoIterator", "Into", "Debug", "Display"];
 
-/// Whether a trait of this name is that of an operator.
+/// Returns whether `name` is the trait of an operator.
 pub(super) fn is_operator(name: &str) -> bool {
     OPERATORS.contains(&name.trim_end_matches("Assign")) || COMPARISONS.contains(&name)
 }
@@ -27,18 +31,20 @@ fn trait_of(block: &ItemImpl) -> Option<&syn::PathSegment> {
     block.trait_.as_ref()?.1.segments.last()
 }
 
+/// Returns whether the block implements a trait that has the name of one of std's.
 pub(super) fn is_of_std(block: &ItemImpl) -> bool {
     let name = trait_of(block).map(|segment| segment.ident.to_string()).unwrap_or_default();
     is_operator(&name) || OTHERS.iter().chain(&UNTOUCHED).chain(&REFUSED).any(|known| *known == name)
 }
 
-/// Whether an `impl` of `Clone` is the usual one of a `Copy` type, which needs no bounds on its parameters.
+/// Returns whether an `impl` of `Clone` is just `*self`. Such an `impl` is left as it is, and so needs no further
+/// bounds.
 fn only_copies(block: &ItemImpl) -> bool {
     let is_copy = |body: &syn::Block| body.to_token_stream().to_string().replace(' ', "") == "{*self}";
     matches!(&block.items[..], [ImplItem::Fn(method)] if is_copy(&method.block))
 }
 
-/// A statement that fails to compile unless the trait is std's, rather than one of the user's that has its name.
+/// Returns a statement that fails to compile unless the trait is std's, rather than a user's trait of the same name.
 fn confirm_trait(block: &ItemImpl, segment: &syn::PathSegment, method: &syn::Ident) -> TokenStream {
     let path = &block.trait_.as_ref().expect("the block implements a trait").1;
     let module = match segment.ident.to_string().as_str() {
@@ -51,6 +57,7 @@ fn confirm_trait(block: &ItemImpl, segment: &syn::PathSegment, method: &syn::Ide
     quote!(if false { #support::alike(<Self as ::core::#module::#segment>::#method, <Self as #path>::#method); })
 }
 
+/// Expands `#[func]` on an `impl` of one of std's traits.
 pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
     let support = support();
     let segment = trait_of(&block).expect("the block implements a trait").clone();
@@ -80,7 +87,7 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
         let prologue = quote!({
             #registration
             #confirmation
-            if #support::is_probing() {
+            if #support::is_reflecting() {
                 return #support::answer_overload::<Self, #other, _>(#name, || #source);
             }
         });
@@ -90,7 +97,8 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
     quote!(#block #forwarded)
 }
 
-/// The same `impl` for the index as kernels wrap it, which tells them whose `impl` it is.
+/// Returns a second `impl` of `Index` or `IndexMut`, for the index wrapped in `At`. The wrapper's second parameter
+/// tells the slot which `impl` was used.
 fn index_in_kernel(block: &ItemImpl, index: &TokenStream, mutable: bool) -> TokenStream {
     let support = support();
     let ty = &block.self_ty;

@@ -1,12 +1,12 @@
-//! The other derives of a struct or an enum.
+//! Finds the other traits that a struct or an enum derives.
 //!
-//! A kernel may compare a type field by field only if its `PartialEq` is derived. rustc removes the
-//! `#[derive(..)]` list before it calls a macro in it, and no trait tells a derived `impl` from another,
-//! so the list is read from the source file. Where that fails, such a comparison is refused.
+//! A kernel may compare a type field by field only if its `PartialEq` is derived. rustc removes the `#[derive(..)]`
+//! list before it calls a macro in that list, and no trait tells a derived `impl` from a written one. So this file
+//! reads the list from the source file. Where that fails, such a comparison is refused.
 
 use quote::ToTokens;
 
-/// The names in the `derive` lists of the item that is being derived for.
+/// Returns the names in the `derive` lists of the item that is being derived for.
 pub(super) fn derives(attrs: &[syn::Attribute]) -> Vec<String> {
     let span = proc_macro::Span::call_site();
     let source = span.local_file().and_then(|path| std::fs::read_to_string(path).ok());
@@ -18,7 +18,7 @@ pub(super) fn derives(attrs: &[syn::Attribute]) -> Vec<String> {
     names
 }
 
-/// Whether a `use` in the file gives this name to something other than std's item of that name.
+/// Returns whether a `use` in the file gives `name` to something other than std's item of that name.
 fn is_imported(source: &str, name: &str) -> bool {
     let code: Vec<&str> = source.lines().map(without_comment).collect();
     let code = code.join(" ");
@@ -33,6 +33,7 @@ fn is_imported(source: &str, name: &str) -> bool {
     })
 }
 
+/// Returns the names in the `derive` lists of some attributes, leaving out paths into other crates than std.
 fn listed(attributes: &str) -> Vec<String> {
     let text: String = attributes.split_whitespace().collect();
     let lists = text.split("#[derive(").skip(1).filter_map(|list| Some(list.split_once(')')?.0));
@@ -46,8 +47,8 @@ fn listed(attributes: &str) -> Vec<String> {
     lists.flat_map(|list| list.split(',')).filter_map(own_name).collect()
 }
 
-/// The text from the end of the previous item to this item's keyword, without comments. The line and
-/// the column, counted from 1, are those of our own name in the list.
+/// Returns the text from the end of the previous item to this item's keyword, without comments. `line` and `column` are
+/// the position of `KernelValue` in the list, counted from 1.
 fn attributes_around(source: &str, line: usize, column: usize) -> Option<String> {
     let start: usize = source.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
     let (offset, _) = source[start..].char_indices().nth(column.checked_sub(1)?)?;

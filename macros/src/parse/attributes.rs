@@ -1,4 +1,7 @@
-//! The attributes of expressions, and those that loops take.
+//! Reads the attributes of expressions, and parses the three that loops take: `#[unroll]`, `#[serial]` and
+//! `#[block_dim]`.
+//!
+//! rustc does not know those three, so they are removed from every copy of the body that it sees.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -10,7 +13,7 @@ pub(super) fn is_loop_option(attribute: &Attribute) -> bool {
     LOOP_OPTIONS.iter().any(|name| attribute.path().is_ident(name))
 }
 
-/// The attributes of an expression, wherever stable Rust allows some.
+/// Returns the attributes of an expression.
 pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
     macro_rules! of {
         ($($kind:ident)*) => { match expr { $(Expr::$kind(inner) => &inner.attrs,)* _ => &[] } };
@@ -21,7 +24,7 @@ pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
     }
 }
 
-/// `#[unroll]`, `#[serial]` and `#[block_dim]`.
+/// The `#[unroll]`, `#[serial]` and `#[block_dim]` of one loop.
 #[derive(Default)]
 pub(crate) struct LoopOptions {
     pub(super) unroll: Option<Span>,
@@ -30,7 +33,7 @@ pub(crate) struct LoopOptions {
 }
 
 impl LoopOptions {
-    /// Removes them from a loop.
+    /// Removes these attributes from `expr`, and returns them. An expression that is not a loop has none.
     pub fn take(expr: &mut Expr) -> Result<Self> {
         let mut options = Self::default();
         let is_for = matches!(expr, Expr::ForLoop(_));
@@ -59,7 +62,7 @@ impl LoopOptions {
         Ok(options)
     }
 
-    /// Puts their arguments before the loop, as ordinary Rust.
+    /// Puts the attributes' arguments in `let`s before the loop, so that rustc checks their types.
     pub fn restate(self, expr: &mut Expr) {
         let serial = self.serial.into_iter();
         let block_dim = self.block_dim.into_iter();

@@ -1,8 +1,9 @@
-//! Calls, and how rustc is made to say what each one calls.
+//! Parses calls, and makes rustc say which function each one calls.
 //!
-//! A free function is known by its type. A method or an associated function has no path to take a
-//! type from, so the checked copy calls its companion, whose result names the callee. `resolution.rs` then
-//! confirms that the real call would reach the function that the companion belongs to.
+//! A free function has a type of its own, so its path passes through a slot. A method or an associated function has no
+//! such path, so the checked copy calls its shadow method instead: `s.area()` becomes `s.area_in_kernel()`, whose
+//! result type names the callee. `resolution.rs` then confirms that the real call would reach the method that the
+//! shadow method belongs to.
 
 use quadrille_syntax::{self as tree, ExprKind};
 use quote::quote_spanned;
@@ -14,17 +15,20 @@ use super::types::is_type;
 use super::witness::{apart, precede};
 use super::{Parser, is_library, wrap};
 
-/// Chosen so that rustc's "no method named `f_in_kernel`" explains itself.
+/// The end of a shadow method's name. It is chosen so that rustc's error "no method named `f_in_kernel`" explains
+/// itself.
 const METHOD_SUFFIX: &str = "_in_kernel";
 
-/// The most parameters of a function that a kernel calls, a launcher included.
+/// The most parameters that a function called from a kernel can have, counting a kernel's launcher.
 const ARITY: usize = 32;
 
-/// A simulator may well have a `Box` or an `Arc` of its own, so rustc is left to refuse std's.
+/// The types that are refused by name. A simulator may well have a `Box` or an `Arc` of its own, so rustc is left to
+/// refuse std's.
 pub(super) const HEAP_TYPES: [&str; 6] = ["Vec", "String", "HashMap", "HashSet", "BTreeMap", "VecDeque"];
 pub(super) const NO_HEAP: &str = "a kernel has no heap: use `[x; N]`, a `LocalArray`, a `SharedArray` or an `Array`";
 
-pub(crate) fn companion(name: &syn::Ident) -> syn::Ident {
+/// Returns the name of the shadow method of the method `name`.
+pub(crate) fn shadow_name(name: &syn::Ident) -> syn::Ident {
     syn::Ident::new(&format!("{}{METHOD_SUFFIX}", name.unraw()), name.span())
 }
 
@@ -36,7 +40,8 @@ fn callee_path(callee: &mut Expr) -> Option<&mut syn::ExprPath> {
     }
 }
 
-/// Whether the host can make the call, and give the kernel its result as a constant.
+/// Returns whether a call without arguments is one that the host makes, such as `size_of::<T>()`. The kernel gets its
+/// result as a constant.
 fn is_constant(path: &syn::ExprPath) -> bool {
     let mut segments = path.path.segments.iter().rev();
     match (segments.next(), segments.next()) {
@@ -47,11 +52,13 @@ fn is_constant(path: &syn::ExprPath) -> bool {
 }
 
 impl Parser {
+    /// Parses `receiver.name(args)`.
     pub(super) fn method_call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::MethodCall(call) = expr else { unreachable!("the expression is a method call") };
         let name = call.method.clone();
         if name == "expect" && call.args.len() == 1 && is_text(&call.args[0]) {
-            // The companion of `expect` takes no text, and gives the `Option` itself.
+            // A kernel holds no text, so `option.expect("text")` becomes a `match` that panics. The shadow method of
+            // `expect` takes no argument, and gives the `Option` itself.
             let text = call.args.pop().map(syn::punctuated::Pair::into_value);
             let some = of_option("Some", name.span());
             let arms = quote_spanned!(name.span()=> #some(__some) => __some, _ => ::std::panic!("{}", #text));
@@ -59,22 +66,23 @@ impl Parser {
             return self.expr(expr);
         }
         let args = self.exprs(std::iter::once(&mut *call.receiver).chain(&mut call.args))?;
-        call.method = companion(&name);
+        call.method = shadow_name(&name);
         let callee = self.slot("read_method", name.span());
         let before = if is_library() { Vec::new() } else { self.confirm_uninferred(&mut call.receiver, &name) };
         let witness = (!is_library()).then(|| self.confirm_method(call, &name, &callee));
-        tie_companion(expr, &callee.1, witness);
+        tie_shadow(expr, &callee.1, witness);
         precede(expr, before, name.span());
         Ok(self.call_node(&name, callee.0, true, args))
     }
 
+    /// Parses `callee(args)`, where the callee is a closure, a free function, a constructor or an associated function.
     pub(super) fn call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Call(call) = expr else { unreachable!("the expression is a call") };
         let named =
             callee_path(&mut call.func).filter(|path| path.path.get_ident().is_none_or(|name| !self.is_variable(name)));
         let Some(path) = named else {
             let mut callee = self.expr(&mut call.func)?;
-            // A call by `FnOnce` uses up a copy of the closure, and a block gives a copy.
+            // A call through `FnOnce` uses up a copy of the closure. Putting the variable in a block makes that copy.
             if let ExprKind::Variable(variable) = callee.kind
                 && self.takes_fn_once
                 && !self.variables[variable.0 as usize].mutable
@@ -101,11 +109,11 @@ impl Parser {
             let args = self.exprs(&mut call.args)?;
             return Ok(self.call_node(name, callee, false, args));
         }
-        path.path.segments.last_mut().expect("a path has a segment").ident = companion(name);
+        path.path.segments.last_mut().expect("a path has a segment").ident = shadow_name(name);
         let args = self.exprs(&mut call.args)?;
         let (callee, slot) = self.slot("read_method", name.span());
         let witness = self.may_be_hidden(name, owner).then(|| self.confirm_path(call, &real, callee));
-        tie_companion(expr, &slot, witness);
+        tie_shadow(expr, &slot, witness);
         Ok(self.call_node(name, callee, false, args))
     }
 
@@ -119,19 +127,22 @@ impl Parser {
         self.node(name.span(), ExprKind::Call(tree::Call { callee, name: name.unraw().to_string(), method, args }))
     }
 
-    /// Whether `owner::name` could be another function than its companion's. A type parameter has only the functions of
-    /// its bounds, which come before those that every value has.
+    /// Returns whether `owner::name` could be another function than the one whose shadow method rustc finds.
+    ///
+    /// A type parameter has only the functions of its bounds. Those can hide only the functions that every value has,
+    /// such as `from`.
     fn may_be_hidden(&self, name: &syn::Ident, owner: Option<&syn::Ident>) -> bool {
         let mut params = self.own_params.iter().chain(&self.role.outer_params);
         let is_param = owner.is_some_and(|owner| params.any(|param| owner == param));
-        // The companion of this only says that a kernel has no heap, which a witness would say twice more.
+        // The shadow method of `Box::new` only reports that a kernel has no heap. A witness would repeat that error
+        // twice.
         let allocates = name == "new" && owner.is_some_and(|owner| owner == "Box");
         !is_library()
             && !allocates
             && (!is_param || ["from", "into", "clone", "default"].iter().any(|common| name == common))
     }
 
-    /// The slot of a free function or a constructor.
+    /// Passes the path of a free function or a constructor through a slot, and returns the slot's number.
     fn free_callee(
         &mut self,
         call: &mut syn::ExprCall,
@@ -150,7 +161,8 @@ impl Parser {
         let reader = if (constructs(name) && !is_some) || name == "from_fn" { "read_maker" } else { "read_function" };
         let slot = self.pass_through_apart(&mut call.func, "see", reader, span);
         if !constructs(name) && arity < ARITY {
-            // Syntax cannot tell a kernel, which is called without its launcher, from a helper.
+            // The syntax does not show whether the callee is a kernel, which is called without its launcher. `Target`
+            // lets rustc decide.
             let callee = &call.func;
             let adapter = quote::format_ident!("with_{}", arity, span = span);
             *call.func = Expr::Verbatim(quote_spanned!(span=> __q::Target::of(#callee).#adapter()));
@@ -159,13 +171,13 @@ impl Parser {
     }
 }
 
-/// Whether Rust's conventions make it the name of a variant or a tuple struct.
+/// Returns whether Rust's conventions make `name` a variant or a tuple struct.
 fn constructs(name: &syn::Ident) -> bool {
     name.to_string().starts_with(char::is_uppercase)
 }
 
-/// Replaces the call of a companion by `call(slot, companion_call, witness)`, which has the type of the real call.
-fn tie_companion(expr: &mut Expr, slot: &syn::Ident, witness: Option<Expr>) {
+/// Replaces the call of a shadow method by `call(slot, shadow_call, witness)`, which has the type of the real call.
+fn tie_shadow(expr: &mut Expr, slot: &syn::Ident, witness: Option<Expr>) {
     wrap(expr, "call", apart(slot), slot.span());
     if let Expr::Call(tie) = expr {
         tie.args.push(witness.unwrap_or_else(|| syn::parse_quote!(())));

@@ -1,8 +1,9 @@
-//! Closures.
+//! Parses closures.
 //!
-//! A generic `#[func]` is asked for its tree by a call, which needs a value of each closure that it
-//! takes. So in the checked copy a closure captures only slots, which have no size, and declares anew
-//! each variable that it would have captured.
+//! The reflection call of a generic `#[func]` needs a value of each closure type that the function takes. Such a value
+//! can be made from nothing only if the closure has no size. So in the checked copy a closure captures only slots, and
+//! declares anew each variable that it would have captured. For example, `|x| x * scale` becomes roughly `move |x| {
+//! let scale = value_of(link); x * scale }`, and a statement outside gives `link` the type of `scale`.
 
 use proc_macro2::TokenStream;
 use quadrille_syntax::{self as tree, ExprKind};
@@ -13,13 +14,14 @@ use super::pattern::defer_alternatives;
 use super::witness::precede;
 use super::{Parser, RETURN};
 
-/// A variable from outside a closure, as the closure names it.
+/// A variable from outside a closure, with the identifier by which the closure names it.
 type Capture = (syn::Ident, tree::Variable);
 
+/// The closures of the function that is being parsed.
 #[derive(Default)]
 pub(super) struct Closures {
     pub parsed: Vec<tree::Closure>,
-    /// For each closure around the parser: its first variable, and its captures so far.
+    /// For each closure around the current expression, the number of its first own variable and its captures so far.
     open: Vec<(u32, Vec<Capture>)>,
 }
 
@@ -28,6 +30,7 @@ impl Closures {
         !self.open.is_empty()
     }
 
+    /// Records `variable` as a capture of each open closure that it was declared outside of.
     pub fn note_use(&mut self, name: &syn::Ident, variable: tree::Variable) {
         for (first, captures) in &mut self.open {
             if variable.0 < *first && captures.iter().all(|(_, known)| *known != variable) {
@@ -37,7 +40,8 @@ impl Closures {
     }
 }
 
-/// Whether an expression gives a closure that is written in it, so that rustc infers the closure from around it.
+/// Returns whether `expr` gives a closure that is written in it. rustc infers such a closure's parameters from where it
+/// stands.
 pub(crate) fn is_closure(expr: &Expr) -> bool {
     match expr {
         Expr::Closure(_) => true,
@@ -78,7 +82,8 @@ impl Parser {
         // Code that cannot be reached is type-checked, but borrows and moves nothing.
         let tie = syn::parse_quote!(#[allow(unreachable_code)] let () = if __q::never() { loop {}; #(#ties)* };);
         if captures.iter().all(|(_, variable)| (variable.0 as usize) < self.before_statement) {
-            // rustc infers the parameters of a bare closure from the arguments after it too.
+            // The statement goes ahead of the current one where it can. A closure in a block would lose the inference
+            // of its parameters from the arguments after it.
             self.pending.push(tie);
         } else {
             precede(expr, vec![tie], span);
@@ -90,7 +95,8 @@ impl Parser {
         Ok(self.node(span, ExprKind::Closure(self.closures.parsed.len() as u32 - 1)))
     }
 
-    /// The `let` inside the closure, and the statement outside that gives it its type.
+    /// Returns the `let` that declares a captured variable inside the closure, and the statement outside that gives it
+    /// its type.
     fn redeclare(&mut self, (name, variable): &Capture) -> (Stmt, TokenStream) {
         let slot = self.link();
         let mutable = self.variables[variable.0 as usize].mutable.then(|| quote!(mut));

@@ -1,4 +1,8 @@
-//! Blocks, statements, branches and loops.
+//! Parses blocks, statements, branches and loops.
+//!
+//! The tree has fewer forms than Rust, so that lowering has fewer to handle. `return`, `continue` and `break` all
+//! become a break out of a labelled expression. `while c { .. }` becomes a `loop` around `if c { .. } else { break }`,
+//! and a chain of `let`s and `&&`s becomes nested `if`s.
 
 use proc_macro2::Span;
 use quadrille_syntax::builtin::{Builtin, GeneralFn};
@@ -11,7 +15,7 @@ use super::scope::same_expansion;
 use super::witness::{PatternWitness, precede};
 use super::{Breakable, Parser, RETURN, forbid_cfg};
 
-/// The operands of a chain of `&&`.
+/// Returns the operands of a chain of `&&`.
 fn conjuncts(condition: &mut Expr) -> Vec<&mut Expr> {
     match condition {
         Expr::Binary(syn::ExprBinary { op: syn::BinOp::And(_), .. }) => {
@@ -28,6 +32,7 @@ fn and(left: Expr, right: Expr) -> Expr {
 }
 
 impl Parser {
+    /// Parses a block. `cast` says that its last expression is under an `as`, as in [`Self::operand`].
     pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
         let outer = std::mem::take(&mut self.pending);
         let span = block.brace_token.span.open();
@@ -56,10 +61,12 @@ impl Parser {
             block.stmts.splice(..0, this.confirm_unhidden(first));
             Ok::<(), Error>(())
         })?;
-        (self.pending, self.before_statement) = (outer, before_outer);
+        self.pending = outer;
+        self.before_statement = before_outer;
         Ok(self.node(span, ExprKind::Sequence(steps)))
     }
 
+    /// Parses a `let` statement.
     fn local(&mut self, local: &mut syn::Local) -> Result<tree::Expr> {
         forbid_cfg(&local.attrs)?;
         let span = local.let_token.span;
@@ -78,8 +85,8 @@ impl Parser {
         Ok(self.node(span, kind))
     }
 
-    /// `let x;`, whose type only rustc can tell. The assignment that asks for it never returns, so
-    /// it does not count as an initialisation.
+    /// Parses `let x;`. Only rustc can tell the variable's type, so the checked copy assigns to it through a slot. That
+    /// assignment is in a branch that never ends, so it does not count as the initialisation.
     fn declaration(&mut self, local: &mut syn::Local) -> Result<tree::Expr> {
         let first = self.scope.len();
         let span = local.let_token.span;
@@ -88,21 +95,23 @@ impl Parser {
         }
         self.irrefutable(&mut local.pat)?;
         let mut steps = Vec::new();
-        let mut probes = Vec::new();
+        let mut ties = Vec::new();
         for (name, variable) in self.declared_since(first) {
             let (slot, slot_name) = self.slot("read_type", name.span());
             steps.push(self.node(span, ExprKind::Declare(variable, slot)));
-            probes.push(quote::quote!(#name = __q::see(#slot_name, __q::never());));
+            ties.push(quote::quote!(#name = __q::see(#slot_name, __q::never());));
         }
-        // The statement after the `let` is only made here, so the two change places.
+        // New statements can only be added before the current one. So the `let` goes there, and the assignments take
+        // its place.
         self.pending.push(Stmt::Local(local.clone()));
-        *local = match syn::parse_quote!(#[allow(unused)] let () = if __q::never() { #(#probes)* loop {} };) {
-            Stmt::Local(probe) => probe,
+        *local = match syn::parse_quote!(#[allow(unused)] let () = if __q::never() { #(#ties)* loop {} };) {
+            Stmt::Local(ties) => ties,
             _ => unreachable!("that is a `let`"),
         };
         Ok(self.node(span, ExprKind::Sequence(steps)))
     }
 
+    /// Parses an expression that is a block, a branch, a loop or a jump, and refuses any other.
     pub(super) fn control(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
         let mut before = Vec::new();
         let (span, kind) = match expr {
@@ -111,7 +120,8 @@ impl Parser {
                 return Err(Error::new_spanned(&attributes(expr)[0], "this attribute goes on a loop"));
             }
             Expr::Block(syn::ExprBlock { label: None, block, .. }) => return self.block(block, cast),
-            // Without the keyword, rustc refuses a `static mut`, whose value would be read only once.
+            // The keyword `unsafe` is dropped, so that rustc refuses a `static mut`, whose value a kernel would read
+            // only once.
             Expr::Unsafe(syn::ExprUnsafe { attrs, block, .. }) => {
                 *expr = syn::ExprBlock { attrs: std::mem::take(attrs), label: None, block: block.clone() }.into();
                 return self.control(expr, cast);
@@ -167,6 +177,7 @@ impl Parser {
         Ok(self.node(span, kind))
     }
 
+    /// Parses an expression that may be missing, in which case it is `()`.
     fn optional(&mut self, expr: Option<&mut Box<Expr>>, span: Span) -> Result<tree::Expr> {
         match expr {
             Some(expr) => self.expr(expr),
@@ -174,6 +185,7 @@ impl Parser {
         }
     }
 
+    /// Returns the loop or the block that a `break` or a `continue` with this label refers to.
     fn target(&self, label: Option<&syn::Lifetime>, span: Span) -> Result<&Breakable> {
         let mut around = self.breakables.iter().rev();
         let found = match label {
@@ -191,8 +203,9 @@ impl Parser {
         found.ok_or_else(|| Error::new(span, "there is no such loop around this"))
     }
 
-    /// A condition, or if it has a `let` each operand of its `&&`s, whose variables stay in scope. Witnesses that have to
-    /// stand before the whole condition are added to `before`.
+    /// Parses the condition of an `if` or a `while`, and leaves its variables in scope. A condition that has a `let`
+    /// gives a tree for each operand of its `&&`s, and any other gives one tree. Witnesses that have to stand before
+    /// the whole condition are added to `before`.
     fn conditions(&mut self, condition: &mut Expr, before: &mut Vec<Stmt>) -> Result<Vec<tree::Expr>> {
         if !conjuncts(condition).iter().any(|part| matches!(part, Expr::Let(_))) {
             return Ok(vec![self.expr(condition)?]);
@@ -220,6 +233,7 @@ impl Parser {
         Ok(parsed)
     }
 
+    /// Returns the tree that gives `then` if all the conditions hold, and `otherwise` if not.
     fn conditional(
         &mut self,
         mut conditions: Vec<tree::Expr>,
@@ -249,6 +263,7 @@ impl Parser {
         })
     }
 
+    /// Parses a `for`, a `while` or a `loop`, with its attributes.
     fn any_loop(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let mut options = LoopOptions::take(expr)?;
         let serial = options.serial.as_mut().map(|condition| self.expr(condition)).transpose()?;
@@ -308,6 +323,7 @@ impl Parser {
         Ok(self.node(span, ExprKind::Labelled(exit, inner.into())))
     }
 
+    /// Parses the body of a loop, as a labelled expression that `continue` breaks out of.
     fn loop_body(
         &mut self,
         label: Option<&syn::Label>,

@@ -1,4 +1,6 @@
-//! Assignments to several places at once, such as `(a, ..) = triple` or `Point { x, y: b[0] } = point`.
+//! Rewrites an assignment to several places at once as Rust defines it.
+//!
+//! For example, `Point { x, y: b[0] } = point` becomes `{ let Point { x: p0, y: p1 } = point; x = p0; b[0] = p1; }`.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -6,7 +8,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Expr, Token};
 
-/// Such an assignment as Rust defines it: a `let`, and then an assignment for each place.
+/// An assignment to several places, taken apart into the pattern of a `let` and an assignment for each place.
 #[derive(Default)]
 pub(crate) struct Destructuring {
     pattern: TokenStream,
@@ -26,13 +28,14 @@ impl Destructuring {
         })
     }
 
-    /// Replaces the assignment that it was made of by the `let` and the assignments.
+    /// Replaces `expr`, which this was made from, by the `let` and the assignments.
     pub fn replace(self, expr: &mut Expr) {
         let Expr::Assign(syn::ExprAssign { right, eq_token, .. }) = &*expr else { return };
         let Self { pattern, assignments, .. } = self;
         *expr = syn::parse_quote_spanned!(eq_token.span=> { let #pattern = #right; #(#assignments;)* });
     }
 
+    /// Returns the pattern for `target`, and records an assignment for each place in it.
     fn pattern(&mut self, target: &Expr) -> TokenStream {
         self.needs_pattern |= matches!(target, Expr::Struct(_) | Expr::Call(_) | Expr::Range(_));
         match target {

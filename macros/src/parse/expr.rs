@@ -1,4 +1,4 @@
-//! Expressions, and the forms that have no file of their own.
+//! Dispatches on the form of an expression, and parses the forms that have no file of their own.
 
 use quadrille_syntax::{self as tree, ExprKind, Passing};
 use syn::spanned::Spanned;
@@ -9,6 +9,7 @@ use super::scope::in_checked_copy;
 use super::{Destructuring, Parser, forbid_cfg, passing};
 
 impl Parser {
+    /// Returns the tree of `expr`, and edits `expr` into its form in the checked copy.
     pub(super) fn expr(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         self.operand(expr, false)
     }
@@ -21,7 +22,8 @@ impl Parser {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
-    /// `cast` holds directly under `as`, and where rustc passes the cast's type down from there.
+    /// Does what [`Self::expr`] does. `cast` is set directly under `as`, and wherever rustc passes the cast's type down
+    /// from there. A literal in such a place takes its type from the cast.
     pub(super) fn operand(&mut self, expr: &mut Expr, cast: bool) -> Result<tree::Expr> {
         forbid_cfg(super::attributes::attributes(expr))?;
         if let Some(parts) = Destructuring::of(expr).filter(|parts| parts.needs_pattern) {
@@ -81,6 +83,7 @@ impl Parser {
         Ok(self.node(span, kind))
     }
 
+    /// Parses a path, which is a variable or else a constant.
     fn path(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Path(syn::ExprPath { qself, path, .. }) = expr else { unreachable!("the expression is a path") };
         if let (None, Some(name)) = (qself, path.get_ident().map(in_checked_copy))
@@ -92,7 +95,7 @@ impl Parser {
         if last_name(path) != "None" {
             return Ok(self.constant(expr));
         }
-        // It may be of an `Option` of a reference, which is no constant.
+        // This may be the `None` of an `Option<&T>`, which is not a `KernelValue` and so cannot be read as a constant.
         let span = last_name(path).span();
         *expr = Expr::Verbatim(quote::quote_spanned!(span=> || #expr));
         let slot = self.pass_through_apart(expr, "unit", "read_unit", span);

@@ -1,11 +1,14 @@
-//! Literals.
+//! Parses literals.
+//!
+//! The tree holds a number's value, and a slot gives the type that rustc inferred for it. A float is rounded from its
+//! text to both `f32` and `f64`, because rounding to `f64` first could change the `f32`.
 
 use quadrille_syntax::{self as tree, ExprKind, Number};
 use syn::{Error, Expr, Lit, Result, UnOp};
 
 use super::Parser;
 
-/// The literal that an expression is, and whether a `-` stands before it.
+/// Returns the literal that `expr` is, if it is a literal, and whether a `-` stands before it.
 pub(super) fn as_literal(expr: &Expr) -> Option<(&Lit, bool)> {
     match expr {
         Expr::Lit(literal) => Some((&literal.lit, false)),
@@ -42,8 +45,10 @@ fn number(literal: &Lit, negated: bool) -> Result<Number> {
 }
 
 impl Parser {
-    /// With `from_context`, a literal with no suffix is left as it is, and takes its type from the
-    /// cast or the pattern that it stands in. In a slot it would lose that type.
+    /// Parses `expr` if it is a literal, and otherwise returns `None`.
+    ///
+    /// With `from_context`, a literal that has no suffix gets no slot, and takes its type from the cast around it.
+    /// Passing it through a slot would hide that cast from rustc's inference.
     pub(super) fn literal(&mut self, expr: &mut Expr, from_context: bool) -> Result<Option<tree::Expr>> {
         let Some((literal, negated)) = as_literal(expr) else { return Ok(None) };
         let span = literal.span();
@@ -57,7 +62,7 @@ impl Parser {
         Ok(Some(self.node(span, kind)))
     }
 
-    /// A literal or a constant in a pattern, which has to stay as it is written.
+    /// Parses a literal or a constant in a pattern. The pattern itself is not edited, because it cannot hold a call.
     pub(super) fn pattern_value(&mut self, expr: &Expr) -> Result<Box<tree::Expr>> {
         let value = match as_literal(expr) {
             Some((Lit::Bool(truth), _)) => self.node(truth.span, ExprKind::Bool(truth.value)),

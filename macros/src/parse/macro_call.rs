@@ -1,4 +1,7 @@
-//! The macros of std that kernels can use. Each is rewritten as plain Rust around a message.
+//! Parses the macros of std that kernels can use, such as `assert!`, `println!` and `matches!`.
+//!
+//! A procedural macro sees other macros unexpanded, so this file knows each of them by name. Some are rewritten as
+//! plain Rust, or in terms of others. The rest become a message, which `message.rs` parses.
 
 use proc_macro2::{Span, TokenStream};
 use quadrille_syntax::{self as tree, Outlet};
@@ -13,7 +16,7 @@ use super::spelling::spell;
 use super::witness::{statement, unreached};
 use super::{Parser, is_library};
 
-/// What an assertion that needs its values becomes, once they are in variables.
+/// The name of the internal macro that `assert_eq!` and `assert_ne!` become, once their operands are in variables.
 const UNEQUAL: &str = "__failed_comparison";
 
 impl Parser {
@@ -58,8 +61,8 @@ impl Parser {
     }
 }
 
-/// A witness that fails to compile unless `path` names std's macro. A macro from a glob import may not shadow another
-/// macro, so rustc reports the name as ambiguous unless both are the same.
+/// Returns a witness that fails to compile unless `path` names std's macro. The witness imports std's macro by a glob.
+/// Such an import may not shadow another macro, so rustc reports the name as ambiguous unless both are the same.
 fn confirm(name: &str, path: &syn::Path, span: Span) -> Option<Expr> {
     let args = match name {
         "matches" | "assert_eq" | "assert_ne" | "debug_assert_eq" | "debug_assert_ne" => quote_spanned!(span=> (), ()),
@@ -94,7 +97,7 @@ fn unsupported(name: &str, mac: &Macro) -> Error {
     Error::new_spanned(&mac.path, format!("`{name}!` is not supported in a kernel: {help}"))
 }
 
-/// The macros that are written in terms of others.
+/// Returns the expansion of a macro that is rewritten as plain Rust or in terms of other macros.
 fn expand(name: &str, mac: &Macro, span: Span) -> Result<Expr> {
     if let Some(plain) = name.strip_prefix("debug_") {
         let plain = syn::Ident::new(plain, span);
@@ -143,7 +146,7 @@ fn dbg(input: ParseStream, span: Span) -> Result<Expr> {
     })
 }
 
-/// A condition, how it is spelt, and the message after it.
+/// Parses the arguments of `assert!`, and returns the condition, its source text and the message.
 fn assertion(input: ParseStream) -> Result<(Expr, String, Format)> {
     let condition: Expr = input.parse()?;
     if !input.is_empty() {
@@ -153,6 +156,7 @@ fn assertion(input: ParseStream) -> Result<(Expr, String, Format)> {
     Ok((condition, text, input.parse()?))
 }
 
+/// Parses the arguments of [`UNEQUAL`], and returns the comparison and a message that shows both its sides.
 fn failed_comparison(input: ParseStream) -> Result<(Expr, Format)> {
     let (condition, _, format) = assertion(input)?;
     let Expr::Binary(syn::ExprBinary { left, op, right, .. }) = &condition else {

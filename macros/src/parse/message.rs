@@ -1,5 +1,8 @@
-//! What a kernel prints or panics with. The tree gets the values. The checked copy gets a closure
-//! that rebuilds them on the host and hands them to std's `format!`, which rustc checks as usual.
+//! Parses the message of a print or a panic.
+//!
+//! A device formats no text. For `println!("{x:.2}")`, the tree says only to record the value of `x`. The checked copy
+//! gets a closure that rebuilds `x` on the host from the recorded scalars, and hands it to std's `format!`. rustc
+//! checks that call as usual, and a slot carries the closure out.
 
 use proc_macro2::Span;
 use quadrille_syntax::{self as tree, ExprKind, Outlet};
@@ -15,7 +18,7 @@ use super::literal::as_literal;
 /// The macros that give a literal.
 const LITERAL_MACROS: [&str; 7] = ["stringify", "concat", "file", "line", "column", "module_path", "env"];
 
-/// The arguments of a formatting macro, and the text around what they give.
+/// The arguments of a formatting macro, and the text to put around the formatted message.
 #[derive(Default)]
 pub(super) struct Format {
     template: Option<Expr>,
@@ -42,7 +45,7 @@ impl Parse for Format {
 }
 
 impl Format {
-    /// Gives `text` if the user wrote no message.
+    /// Makes `text` the whole message if the user wrote none.
     pub fn or(self, text: &str) -> Self {
         if self.template.is_some() { self } else { Self { prefix: text.to_owned(), ..self } }
     }
@@ -52,18 +55,19 @@ impl Format {
         if self.template.is_some() { Self { prefix: text.to_owned(), ..self } } else { self }
     }
 
-    /// Ends it with `text`.
+    /// Puts `text` after the message.
     pub fn before(self, text: &str) -> Self {
         Self { suffix: text.to_owned(), ..self }
     }
 
-    /// Ends it with the two sides of a comparison.
+    /// Puts the two sides of a failed comparison after the message.
     pub fn with_sides(self, sides: [Expr; 2]) -> Self {
         Self { sides: Some(sides), ..self }
     }
 }
 
-/// The names in a format string: `x`, `w` and `p` in `{x:w$.p$}`. rustc reports a malformed one.
+/// Returns the names in a format string, such as `x`, `w` and `p` in `{x:w$.p$}`. A malformed string is left for rustc
+/// to report.
 fn names(template: &str) -> Vec<&str> {
     let mut names = Vec::new();
     let mut rest = template;
@@ -82,7 +86,7 @@ fn names(template: &str) -> Vec<&str> {
     names
 }
 
-/// The literals that an `if` or a `match` chooses from, if it gives nothing but text.
+/// Returns the literals that an `if` or a `match` chooses from, if all its results are text.
 fn texts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
     fn tail(block: &mut syn::Block) -> Option<Vec<&mut Expr>> {
         if let syn::Stmt::Expr(last, None) = block.stmts.last_mut()? { texts(last) } else { None }
@@ -103,7 +107,8 @@ fn texts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
 }
 
 impl Parser {
-    /// Whether the host can evaluate it: a literal, a constant or a type's name.
+    /// Returns whether the host can evaluate `expr` without the kernel, because it is a literal, a constant or a type's
+    /// name.
     fn is_static(&self, expr: &Expr) -> bool {
         let ends_in = |path: &syn::Path, names: &[&str]| {
             path.segments.last().is_some_and(|last| names.iter().any(|name| last.ident == name))
@@ -119,7 +124,7 @@ impl Parser {
         }
     }
 
-    /// Makes named arguments of the kernel's variables that the format string captures.
+    /// Adds a named argument for each of the kernel's variables that the format string captures.
     fn capture(&self, format: &mut Format) {
         let Some((Lit::Str(template), _)) = format.template.as_ref().and_then(as_literal) else { return };
         for name in names(&template.value()) {
@@ -135,7 +140,7 @@ impl Parser {
         }
     }
 
-    /// The tree of a message, and what stands for it in the checked copy.
+    /// Returns the tree of a message, and the expression that stands for it in the checked copy.
     pub(super) fn message(
         &mut self,
         outlet: Outlet,
@@ -154,7 +159,7 @@ impl Parser {
                 continue;
             }
             let at = arg.span();
-            // The device knows no text, so it records which was chosen.
+            // A device holds no text. For a choice between texts, it records the number of the text that was chosen.
             let number = |(k, text): (usize, &mut Expr)| std::mem::replace(text, parse_quote_spanned!(at=> #k));
             let choices: Option<Vec<Expr>> =
                 texts(arg).map(|texts| texts.into_iter().enumerate().map(number).collect());

@@ -1,4 +1,11 @@
-//! From a function's syntax to its tree, and to the copy of its body that rustc checks.
+//! Parses a function into its tree, and edits a copy of its body into the checked copy.
+//!
+//! Both happen in one walk. Each method of [`Parser`] takes a `&mut` piece of syn's syntax, returns the tree for it,
+//! and edits that piece in place so that it passes through the slots that the tree refers to. The crate's documentation
+//! explains the checked copy and slots.
+//!
+//! Start with `expr.rs`, which dispatches on the form of an expression. `witness.rs` explains how the checked copy
+//! makes rustc confirm what a macro can only guess.
 
 mod attributes;
 mod call;
@@ -26,7 +33,7 @@ use syn::spanned::Spanned;
 use syn::{Error, Result};
 
 pub(crate) use self::attributes::LoopOptions;
-pub(crate) use self::call::companion;
+pub(crate) use self::call::shadow_name;
 pub(crate) use self::closure::is_closure;
 pub(crate) use self::destructuring::Destructuring;
 pub(crate) use self::spelling::spell;
@@ -34,10 +41,10 @@ pub(crate) use self::types::type_name;
 use self::types::{check_type, is_primitive_type};
 use crate::generate::mentions;
 
-/// What `self` is called in the checked copy, which is a closure.
+/// The name of `self` in the checked copy, which is a closure and so cannot declare `self`.
 const SELF: &str = "__self";
 
-/// What a function's signature does not say about it.
+/// What the attributes and the surroundings of a function say about it. The flags are those of [`tree::Function`].
 #[derive(Clone, Default)]
 pub(crate) struct Role {
     pub kernel: bool,
@@ -45,21 +52,22 @@ pub(crate) struct Role {
     pub uniform: bool,
     pub componentwise: bool,
     pub track_caller: bool,
-    /// The name of `Self`.
+    /// The name of the type `Self`, if the function is in an `impl` block.
     pub owner: Option<String>,
     /// The type parameters of the `impl` or the trait around it.
     pub outer_params: Vec<String>,
 }
 
+/// The result of parsing a function.
 pub(crate) struct Parsed {
     pub tree: tree::Function,
-    /// The copy for rustc, which begins by declaring the parameters.
+    /// The checked copy of the body, which begins by declaring the parameters.
     pub checked: syn::Block,
     /// The variable of each slot, and the expression that reads it.
     pub slots: Vec<(syn::Ident, TokenStream)>,
-    /// The slots of witnesses, which those expressions read too.
+    /// The slots of witnesses, which the expressions in `slots` read too.
     pub confirmations: Vec<syn::Ident>,
-    /// The items that witnesses use.
+    /// The module of items that the witnesses of method calls use.
     pub decoys: Option<TokenStream>,
 }
 
@@ -67,7 +75,7 @@ pub(crate) struct Parsed {
 struct Breakable {
     name: Option<syn::Lifetime>,
     exit: tree::Label,
-    /// Where `continue` goes, if this is a loop.
+    /// The label that `continue` breaks out of, if this is a loop.
     next: Option<tree::Label>,
 }
 
@@ -76,20 +84,22 @@ struct Breakable {
 struct Binding {
     name: String,
     mutable: bool,
-    /// Whether it can be seen to hold a number or a `bool`.
+    /// Whether the syntax shows that it holds a number or a `bool`.
     primitive: bool,
 }
 
+/// The state of parsing one function.
 #[derive(Default)]
 struct Parser {
     role: Role,
     /// The function's own type parameters.
     own_params: Vec<String>,
-    /// Whether one of them is bounded by `FnOnce`.
+    /// Whether the signature mentions `FnOnce`.
     takes_fn_once: bool,
+    /// The variable of each slot, and the expression that reads it.
     slots: Vec<(syn::Ident, TokenStream)>,
     confirmations: Vec<syn::Ident>,
-    /// The slots that are not read.
+    /// The slots that only carry a type from one part of the checked copy to another, and are never read.
     links: Vec<syn::Ident>,
     methods: resolution::Methods,
     variables: Vec<Binding>,
@@ -97,11 +107,14 @@ struct Parser {
     alternative: Option<Vec<(syn::Ident, tree::Variable)>>,
     closures: closure::Closures,
     files: Vec<String>,
+    /// The variables and the items that are in scope, outermost first.
     scope: Vec<scope::Entry>,
     breakables: Vec<Breakable>,
+    /// The number of labels so far.
     labels: u32,
+    /// The number of `for` loops so far.
     for_loops: usize,
-    /// Statements for the checked copy, to stand before the current one.
+    /// Statements that the checked copy needs before the current statement.
     pending: Vec<syn::Stmt>,
     /// How many variables were declared before the current statement.
     before_statement: usize,
@@ -114,7 +127,7 @@ pub(crate) fn is_comptime(attribute: &syn::Attribute) -> bool {
     attribute.path().is_ident("comptime")
 }
 
-/// What errors call a parameter.
+/// Returns the name that errors use for a parameter.
 pub(crate) fn param_name(position: usize, pattern: &syn::Pat) -> String {
     match pattern {
         syn::Pat::Ident(binding) => binding.ident.unraw().to_string(),
@@ -122,6 +135,7 @@ pub(crate) fn param_name(position: usize, pattern: &syn::Pat) -> String {
     }
 }
 
+/// Parses a function, and returns its tree and its checked copy.
 pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Role) -> Result<Parsed> {
     if let Some(token) = &signature.asyncness {
         return Err(Error::new(token.span, "a kernel cannot be `async`, nor can what it calls"));
@@ -202,7 +216,8 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     })
 }
 
-/// Whether Quadrille's own library is being compiled. No name there means something else, so it needs few witnesses.
+/// Returns whether Quadrille's own library is being compiled. Its names mean what they seem to, so it needs few
+/// witnesses.
 pub(crate) fn is_library() -> bool {
     std::env::var_os("CARGO_CRATE_NAME").is_some_and(|name| name == "quadrille")
 }
@@ -211,7 +226,8 @@ fn passing(mutable: bool) -> Passing {
     if mutable { Passing::Mutable } else { Passing::Shared }
 }
 
-/// A macro sees what `#[cfg]` would remove, and cannot tell whether it does.
+/// Refuses `#[cfg]` inside a body. A macro sees the code that `#[cfg]` would remove, and cannot tell whether it is
+/// removed.
 fn forbid_cfg(attributes: &[syn::Attribute]) -> Result<()> {
     match attributes.iter().find(|attribute| attribute.path().is_ident("cfg") || attribute.path().is_ident("cfg_attr"))
     {
@@ -222,7 +238,8 @@ fn forbid_cfg(attributes: &[syn::Attribute]) -> Result<()> {
     }
 }
 
-/// Replaces `expr` by `wrapper(slot, expr)`. It is built, as parsing would take time for all of `expr`.
+/// Replaces `expr` by `__q::wrapper(slot, expr)`. The call is built by hand, because `parse_quote!` would parse all of
+/// `expr` again.
 fn wrap(expr: &mut syn::Expr, wrapper: &str, slot: impl ToTokens, span: Span) {
     let segments =
         ["__q", wrapper].into_iter().map(|name| syn::PathSegment::from(syn::Ident::new(name, span))).collect();
@@ -235,6 +252,7 @@ fn wrap(expr: &mut syn::Expr, wrapper: &str, slot: impl ToTokens, span: Span) {
 }
 
 impl Parser {
+    /// Converts a span to a line of the tree, and records its file.
     fn span(&mut self, span: Span) -> tree::Span {
         let span = span.unwrap();
         let known = self.files.len();
@@ -248,10 +266,12 @@ impl Parser {
         tree::Expr { kind, span: self.span(span) }
     }
 
+    /// Returns the tree of `()`.
     fn unit(&mut self, span: Span) -> tree::Expr {
         self.node(span, ExprKind::Sequence(Vec::new()))
     }
 
+    /// Returns a new label.
     fn label(&mut self) -> tree::Label {
         self.labels += 1;
         tree::Label(self.labels)
@@ -261,7 +281,8 @@ impl Parser {
         if let syn::ReturnType::Type(_, ty) = output { self.referents(ty) } else { None }
     }
 
-    /// A slot that the method `reader` reads. An error about its type points at `span`.
+    /// Makes a slot that the method `reader` reads, and returns its number and its variable. An error about its type
+    /// points at `span`.
     fn slot(&mut self, reader: &str, span: Span) -> (tree::SlotIndex, syn::Ident) {
         let name = format_ident!("__slot{}", self.slots.len(), span = span);
         let reader = syn::Ident::new(reader, span);
@@ -269,26 +290,30 @@ impl Parser {
         (tree::SlotIndex(self.slots.len() as u32 - 1), name)
     }
 
-    /// Replaces `expr` by `wrapper(slot, expr)`.
+    /// Makes a slot that `reader` reads, replaces `expr` by `wrapper(slot, expr)`, and returns the slot's number.
     fn pass_through(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::SlotIndex {
         let (slot, name) = self.slot(reader, span);
         wrap(expr, wrapper, &name, span);
         slot
     }
 
-    /// The same, for a type that may hold a lifetime that cannot shrink. The slot gets the type from code
-    /// that cannot be reached, which the borrow checker ignores.
+    /// Does what [`Self::pass_through`] does, for a type that may hold a lifetime that cannot shrink. The slot gets its
+    /// type from unreachable code, which the borrow checker ignores.
     fn pass_through_apart(&mut self, expr: &mut syn::Expr, wrapper: &str, reader: &str, span: Span) -> tree::SlotIndex {
         let (slot, name) = self.slot(reader, span);
         wrap(expr, wrapper, witness::apart(&name), span);
         slot
     }
 
+    /// Passes `expr` through a slot that gives its type, and returns the slot's number.
     fn type_of(&mut self, expr: &mut syn::Expr, span: Span) -> tree::SlotIndex {
         self.pass_through(expr, "see", "read_type", span)
     }
 
-    /// The type of a closure can leave the checked copy, and gives the value when it is called.
+    /// Returns the tree of an expression that the host evaluates, such as a `const`.
+    ///
+    /// The expression goes in a closure that captures nothing. The slot carries that closure's type out of the checked
+    /// copy, and its reader calls the closure to get the value.
     fn constant(&mut self, expr: &mut syn::Expr) -> tree::Expr {
         let span = expr.span();
         *expr = syn::Expr::Verbatim(quote_spanned!(span=> || #expr));

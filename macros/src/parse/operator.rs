@@ -1,5 +1,8 @@
-//! Operators. They stay as they are written, since only so does rustc infer the types of literals
-//! through them. Their operands pass through a slot, from which an overload is looked up.
+//! Parses operators and indexing.
+//!
+//! An operator stays an operator in the checked copy, because rustc would not infer the types of literals through a
+//! function call. Only its operands pass through a slot, so `a + b` becomes `left(slot, a) + right(slot, b)`. From
+//! their types, the slot's reader finds the `#[func]` that implements the operator, if there is one.
 
 use proc_macro2::Span;
 use quadrille_syntax::{self as tree, ExprKind, Operator, Pattern};
@@ -8,7 +11,8 @@ use syn::{BinOp, Expr, Result, UnOp};
 
 use super::{Parser, wrap};
 
-/// The operator, whether it is a compound assignment, and its method. `None` for `&&` and `||`.
+/// Returns the tree's operator, whether it is a compound assignment, and the method that reads its slot. Returns `None`
+/// for `&&` and `||`.
 fn operator(op: &BinOp) -> Option<(Operator, bool, &'static str)> {
     macro_rules! table {
         ($($plain:ident $method:literal $(/ $assign:ident)?),*) => {
@@ -28,8 +32,8 @@ fn operator(op: &BinOp) -> Option<(Operator, bool, &'static str)> {
 }
 
 impl Parser {
-    /// Whether it can be seen to be a number or a `bool`. That only saves rustc the work of a slot: a
-    /// wrong guess is refused.
+    /// Returns whether the syntax shows that `expr` is a number or a `bool`. This only saves rustc the work of a slot,
+    /// and lowering refuses a wrong guess.
     pub(super) fn is_primitive(&self, expr: &tree::Expr) -> bool {
         match &expr.kind {
             ExprKind::Bool(_) | ExprKind::Number(..) | ExprKind::Cast(..) => true,
@@ -40,7 +44,7 @@ impl Parser {
         }
     }
 
-    /// Notes what the variables of a pattern hold.
+    /// Records that the variables of `pattern` hold numbers or `bool`s, if `primitive` is set.
     pub(super) fn note_primitive(&mut self, pattern: &Pattern, primitive: bool) {
         for (variable, ..) in pattern.bindings().into_iter().filter(|_| primitive) {
             self.variables[variable.0 as usize].primitive = true;
@@ -61,7 +65,8 @@ impl Parser {
         }
         let span = unary.op.span();
         let slot = self.pass_through(&mut unary.expr, "only", reader, span);
-        // Taking it from a tuple keeps rustc from expecting the type of the result in the slot.
+        // `only` returns the operand in a tuple. Otherwise rustc would expect the operand to have the type of the
+        // result.
         let base = take(&mut unary.expr);
         let member = syn::Member::Unnamed(syn::Index { index: 0, span });
         *unary.expr = syn::ExprField { attrs: Vec::new(), base, dot_token: syn::Token![.](span), member }.into();
@@ -105,7 +110,7 @@ impl Parser {
         Ok(self.node(span, kind(op, left, right, slot.map(|(slot, _)| slot))))
     }
 
-    /// `a[i]`. The index is wrapped in `At`, which only kernels do.
+    /// Parses `a[i]` or `a[i..]`. In the checked copy the index is wrapped in `At`, which lets it index an `Array`.
     pub(super) fn index(&mut self, element: &mut syn::ExprIndex) -> Result<ExprKind> {
         let span = element.bracket_token.span.join();
         let base = self.boxed(&mut element.expr)?;
@@ -113,17 +118,18 @@ impl Parser {
             && (range.start.is_none() || range.end.is_none())
         {
             let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
-            let [start, end] = [&mut range.start, &mut range.end].map(|end| end.as_mut().map(|end| self.boxed(end)));
+            let start = range.start.as_mut().map(|start| self.boxed(start)).transpose()?;
+            let end = range.end.as_mut().map(|end| self.boxed(end)).transpose()?;
             self.pass_through(&mut element.index, "at", "read_index", span);
-            return Ok(ExprKind::Slice(base, start.transpose()?, end.transpose()?, inclusive));
+            return Ok(ExprKind::Slice(base, start, end, inclusive));
         }
         let index = self.boxed(&mut element.index)?;
         Ok(ExprKind::Index(base, index, Some(self.pass_through(&mut element.index, "at", "read_index", span))))
     }
 }
 
-/// `place op= value`, with the type of the place in a slot. The value comes first, as for numbers, so
-/// that it may read the place.
+/// Returns `place op= value`, with the type of the place in a slot. The value is evaluated first, as it is for numbers,
+/// so that it may read the place.
 fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
     let left = place(lend(&mut binary.left, "target", slot, true, span), span);
     let name = syn::Ident::new("__value", Span::mixed_site().located_at(span));
@@ -135,7 +141,7 @@ fn update(binary: &mut syn::ExprBinary, slot: &syn::Ident, span: Span) -> Expr {
     choice.into()
 }
 
-/// `wrapper(slot, &operand)`, which does not move it.
+/// Returns `wrapper(slot, &operand)`, which ties the slot without moving the operand.
 fn lend(operand: &mut Expr, wrapper: &str, slot: &syn::Ident, mutable: bool, span: Span) -> Expr {
     let and_token = syn::Token![&](span);
     let mutability = mutable.then(|| syn::Token![mut](span));
@@ -144,7 +150,7 @@ fn lend(operand: &mut Expr, wrapper: &str, slot: &syn::Ident, mutable: bool, spa
     reference
 }
 
-/// `*reference`.
+/// Returns `*reference`.
 fn place(reference: Expr, span: Span) -> Box<Expr> {
     Box::new(syn::ExprUnary { attrs: Vec::new(), op: UnOp::Deref(syn::Token![*](span)), expr: reference.into() }.into())
 }

@@ -1,4 +1,8 @@
-//! Patterns.
+//! Parses patterns.
+//!
+//! The syntax does not show what a path in a pattern means: `Left` may be a variant, a constant, or another variant
+//! that a `use` has renamed. So each such path gets a slot, and a [`PatternWitness`] that ties the slot to the part of
+//! the value that the path is matched against.
 
 use proc_macro2::TokenStream;
 use quadrille_syntax::{Passing, Pattern};
@@ -13,8 +17,8 @@ use super::witness::PatternWitness;
 use super::{Parser, forbid_cfg, passing};
 use crate::generate::mentions;
 
-/// Moves a pattern that has a `|` out of a parameter or a `for`, into the `let` that it returns. The witnesses of its
-/// alternatives need an expression to match.
+/// Moves a pattern that has a `|` out of a parameter or a `for`, and returns a `let` that binds it instead. The
+/// witnesses of its alternatives need an expression to match, which only a `let` has.
 pub(super) fn defer_alternatives(pattern: &mut Pat, position: usize) -> Option<Stmt> {
     struct Finder(bool);
     impl VisitMut for Finder {
@@ -37,13 +41,15 @@ pub(super) fn defer_alternatives(pattern: &mut Pat, position: usize) -> Option<S
 }
 
 impl Parser {
-    /// Declares the variables of a pattern that always matches, and has no `|`.
+    /// Parses a pattern that always matches and has no `|`, and declares its variables.
     pub(super) fn irrefutable(&mut self, pattern: &mut Pat) -> Result<Pattern> {
         self.pattern(pattern, false, &mut Vec::new())
     }
 
-    /// Declares a pattern's variables. In a pattern that is not `refutable`, a path leaves no choice, and so needs no
-    /// witness, and every name is a variable.
+    /// Parses a pattern, declares its variables, and adds the witnesses of its paths to `witnesses`.
+    ///
+    /// In a pattern that is not `refutable`, a path can mean only one thing and needs no witness, and every name is a
+    /// variable.
     pub(super) fn pattern(
         &mut self,
         pattern: &mut Pat,
@@ -71,9 +77,9 @@ impl Parser {
             Pat::Path(path) if refutable => self.unit_pattern(path, witnesses),
             Pat::Path(_) => Pattern::Any,
             Pat::Range(range) => {
-                let [start, end] = [&range.start, &range.end]
-                    .map(|bound| bound.as_ref().map(|bound| self.pattern_value(bound)).transpose());
-                Pattern::Range(start?, end?, matches!(range.limits, syn::RangeLimits::Closed(_)))
+                let start = range.start.as_ref().map(|start| self.pattern_value(start)).transpose()?;
+                let end = range.end.as_ref().map(|end| self.pattern_value(end)).transpose()?;
+                Pattern::Range(start, end, matches!(range.limits, syn::RangeLimits::Closed(_)))
             }
             Pat::Tuple(tuple) => {
                 let (before, after) = self.parts(&mut tuple.elems, refutable, witnesses, |parts| quote!((#parts)))?;
@@ -124,7 +130,7 @@ impl Parser {
         })
     }
 
-    /// A pattern inside another. `around` puts the skeleton of each of its witnesses into that of the outer pattern.
+    /// Parses a pattern inside another. `around` wraps the skeleton of each of its witnesses in the outer pattern.
     fn nested(
         &mut self,
         pattern: &mut Pat,
@@ -138,7 +144,7 @@ impl Parser {
         Ok(parsed)
     }
 
-    /// The patterns before a `..` and, if there is a `..`, those after it.
+    /// Parses a list of patterns. Returns those before a `..` and, if there is a `..`, those after it.
     fn parts(
         &mut self,
         parts: &mut Punctuated<Pat, syn::Token![,]>,
@@ -146,8 +152,8 @@ impl Parser {
         witnesses: &mut Vec<PatternWitness>,
         around: impl Fn(TokenStream) -> TokenStream,
     ) -> Result<(Vec<Pattern>, Option<Vec<Pattern>>)> {
-        let blank = |part: &Pat| if matches!(part, Pat::Rest(_)) { quote!(..) } else { quote!(_) };
-        let blanks: Vec<_> = parts.iter().map(blank).collect();
+        let wildcard = |part: &Pat| if matches!(part, Pat::Rest(_)) { quote!(..) } else { quote!(_) };
+        let wildcards: Vec<_> = parts.iter().map(wildcard).collect();
         let mut before = Vec::new();
         let mut after = None;
         for (position, part) in parts.iter_mut().enumerate() {
@@ -155,8 +161,8 @@ impl Parser {
                 after = Some(Vec::new());
                 continue;
             }
-            let left = &blanks[..position];
-            let right = &blanks[position + 1..];
+            let left = &wildcards[..position];
+            let right = &wildcards[position + 1..];
             let part =
                 self.nested(part, refutable, witnesses, |inner| around(quote!(#(#left,)* #inner, #(#right),*)))?;
             after.as_mut().unwrap_or(&mut before).push(part);
@@ -164,6 +170,7 @@ impl Parser {
         Ok((before, after))
     }
 
+    /// Parses the path of a struct or of a variant that has fields.
     fn variant_pattern(
         &mut self,
         path: &syn::Path,
@@ -179,6 +186,7 @@ impl Parser {
         variant
     }
 
+    /// Parses the path of a constant or of a variant that has no fields.
     fn unit_pattern(&mut self, path: &syn::ExprPath, witnesses: &mut Vec<PatternWitness>) -> Pattern {
         let (slot, name) = self.slot("read_unit", path.span());
         let code = quote!(__q::matched(__q::unit(#name, || #path), &__part));
@@ -186,8 +194,8 @@ impl Parser {
         Pattern::Unit(quadrille_syntax::Path { slot: Some(slot), name: qualified_name(&path.path) })
     }
 
-    /// Syntax cannot tell a constant from a new variable, so this goes by Rust's conventions. The
-    /// checked copy then fails to compile if the name is the other thing.
+    /// Parses a pattern that is a name. The syntax does not tell a constant from a new variable, so this goes by Rust's
+    /// naming conventions. The checked copy fails to compile if the guess is wrong.
     fn name(
         &mut self,
         binding: &mut syn::PatIdent,
@@ -213,7 +221,7 @@ impl Parser {
     }
 }
 
-/// Whether it is only a name, which rustc takes for a constant or a variant if one is in scope.
+/// Returns whether the pattern is only a name, which rustc takes for a constant or a variant if one is in scope.
 fn is_bare(binding: &syn::PatIdent) -> bool {
     binding.by_ref.is_none() && binding.mutability.is_none() && binding.subpat.is_none()
 }

@@ -1,4 +1,4 @@
-//! Structs and enums, as expressions.
+//! Parses struct literals, the paths of variants, and the operator `?`.
 
 use proc_macro2::TokenStream;
 use quadrille_syntax::{self as tree, ExprKind};
@@ -10,6 +10,7 @@ use super::types::is_type;
 use super::witness::apart;
 use super::{Parser, forbid_cfg, is_library, wrap};
 
+/// Returns the name of a field, which may be a number.
 pub(super) fn member_name(member: &syn::Member) -> String {
     match member {
         syn::Member::Named(name) => name.unraw().to_string(),
@@ -21,21 +22,23 @@ pub(super) fn last_name(path: &syn::Path) -> &syn::Ident {
     &path.segments.last().expect("a path has a segment").ident
 }
 
-/// See [`tree::Path::name`].
+/// Returns the path's last segment if it follows the name of a type. This is [`tree::Path::name`].
 pub(super) fn qualified_name(path: &syn::Path) -> Option<String> {
     let owner = path.segments.iter().nth_back(1)?;
     is_type(&owner.ident).then(|| last_name(path).unraw().to_string())
 }
 
-/// `Some` and `None`, by a path that no import can change.
+/// Returns a path to `Some` or `None` that no import can change.
 pub(super) fn of_option(name: &str, span: proc_macro2::Span) -> TokenStream {
     let name = syn::Ident::new(name, span);
     quote::quote_spanned!(span=> ::core::option::Option::#name)
 }
 
 impl Parser {
-    /// The path of a struct or a variant. Unless its name is certain, this also gives an expression of the type that
-    /// the path belongs to, which ties a slot to a test for that variant.
+    /// Parses the path of a struct or a variant.
+    ///
+    /// Unless the name is certain, it also returns an expression that ties a slot to a test for that variant. The
+    /// caller must give that expression the type of the value that the path belongs to.
     pub(super) fn variant_path(&mut self, path: &syn::Path) -> (tree::Path, Option<TokenStream>) {
         let first = &path.segments[0].ident;
         if is_library() || first == "Self" || (path.leading_colon.is_some() && first == "core") {
@@ -65,7 +68,7 @@ impl Parser {
         Ok(self.node(span, ExprKind::Struct(tree::Struct { ty, variant, fields, base }.into())))
     }
 
-    /// `option?`, as the `match` that it stands for.
+    /// Parses `option?`, by rewriting it as a `match`.
     pub(super) fn question_mark(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Try(syn::ExprTry { expr: option, question_token, .. }) = expr else {
             unreachable!("the expression has a `?`")
@@ -77,7 +80,8 @@ impl Parser {
                 "a kernel returns nothing, so `?` cannot stand in it: use `let .. else`",
             ));
         }
-        let [some, none] = ["Some", "None"].map(|name| of_option(name, span));
+        let some = of_option("Some", span);
+        let none = of_option("None", span);
         *expr = syn::parse_quote_spanned!(span=> (match (#option) { #some(__some) => __some, _ => return #none }));
         self.expr(expr)
     }

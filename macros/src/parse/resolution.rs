@@ -1,15 +1,16 @@
-//! Witnesses that a call reaches the function whose companion the checked copy calls.
+//! Builds the witnesses that a call reaches the method whose shadow method the checked copy calls.
 //!
-//! For `s.area()` the checked copy calls `s.area_in_kernel()`. A function without `#[func]` has no companion, so rustc
-//! might pass over it there, and choose it for the real call. That can happen in three ways:
+//! For `s.area()`, the checked copy calls `s.area_in_kernel()`. A method without `#[func]` has no shadow method, so
+//! rustc may choose it for the real call and a different method for the shadow call. The kernel would then run other
+//! code than the host does. That can happen in three ways:
 //!
 //! | The real call | How it is found out |
 //! |---|---|
-//! | `S::area(s)` names another function | The path has a type, whose name is compared with the companion's |
-//! | `s.area()` finds a method that takes `s` with fewer borrows or dereferences | That method is ambiguous with a decoy |
-//! | `s.area()` finds an inherent method, which comes before a trait's | The real call is made on the host, with blank arguments, and the trait's method does not answer |
+//! | `S::area(s)` names another function | The type name of the path is compared with that of the shadow method |
+//! | `s.area()` finds a *rival*, which takes `s` with fewer borrows or dereferences | A *decoy* trait gives every type a method `area`, which is ambiguous with the rival |
+//! | `s.area()` finds an inherent method, which comes before a trait's | The real call is made on the host with placeholder arguments, and the trait's method does not answer |
 //!
-//! `support/rivals.rs` and `support/resolution.rs`, in the crate `quadrille`, have the other half.
+//! `src/support/rivals.rs` and `src/support/resolution.rs`, in the crate `quadrille`, define what these witnesses call.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +28,8 @@ use super::{Parser, wrap};
 pub(super) struct Methods(BTreeSet<(String, usize)>);
 
 impl Methods {
-    /// A module with the decoys, and with stand-ins for the receivers of calls that have nothing to confirm.
+    /// Returns a module that has a decoy for each method. It also has stand-in receivers, for the real calls that need
+    /// not be made.
     pub fn decoys(&self) -> Option<TokenStream> {
         let ident = |name: &str| name.parse::<TokenStream>().expect("it was an identifier");
         let names: BTreeSet<_> = self.0.iter().map(|(name, _)| name).collect();
@@ -54,7 +56,8 @@ impl Methods {
 }
 
 impl Parser {
-    /// The witness of `call`, whose method has been renamed from `name`, and whose companion is tied to `callee`.
+    /// Returns the witness of a method call. The call has been renamed from `name` to its shadow method, which is tied
+    /// to the slot `callee`.
     pub(super) fn confirm_method(
         &mut self,
         call: &mut syn::ExprMethodCall,
@@ -69,9 +72,10 @@ impl Parser {
             call.args.iter_mut().enumerate().map(|(k, arg)| self.echo_argument(arg, k + 1 == arity)).collect();
         let builtins = builtin::Methods::named(&name.to_string());
         let adjustment = match (builtins.number, builtins.consumer) {
-            // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references, which the companion cannot have taken.
+            // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references. That is no rival, as the shadow call
+            // would not have compiled.
             (Some(NumberMethod::Min | NumberMethod::Max | NumberMethod::Clamp), _) => quote!(.beside_ord()),
-            // The companions take the iterator, which std's methods borrow.
+            // The shadow methods take the iterator by value, and std's methods borrow it.
             (_, Some(IterConsumer::Any | IterConsumer::All)) => quote!(.unless_borrowed().by_mut()),
             _ => TokenStream::new(),
         };
@@ -97,7 +101,7 @@ impl Parser {
             let params = list(&args);
             let values = list(&echoes);
             let result = apart(callee);
-            // The two calls have one location, by which the trait's method knows that nothing stands between.
+            // Both calls get the same span. By that location, the trait's method knows that it was called directly.
             let own = Ident::new("__receiver", span);
             let body = quote_spanned! {span=>
                 __q::Here.mark();
@@ -109,8 +113,8 @@ impl Parser {
         unreached(&code)
     }
 
-    /// A witness that no trait has a method `name` for the receiver, if that is an integer whose type is not yet inferred.
-    /// It has to come before the call, which may decide the type.
+    /// Returns a witness that no trait has a method `name` for the receiver, if the receiver is an integer whose type
+    /// is not yet inferred. The witness has to come before the call, which may decide that type.
     pub(super) fn confirm_uninferred(&mut self, receiver: &mut Expr, name: &Ident) -> Vec<Stmt> {
         if !is_only_inherent(&name.to_string()) {
             return Vec::new();
@@ -123,8 +127,10 @@ impl Parser {
         })
     }
 
+    /// Returns the [echo](Self::echo) of an argument, or `None` if it cannot have one.
+    ///
     /// rustc infers the parameters of a closure from where it stands, so a closure cannot pass through a function. It
-    /// can pass through a `break`, unless rustc has to read the arguments after it first.
+    /// can pass through a `break`, but only as the last argument, since rustc may need the arguments after it.
     fn echo_argument(&mut self, arg: &mut Expr, is_last: bool) -> Option<TokenStream> {
         if !super::closure::is_closure(arg) {
             return Some(self.echo(arg));
@@ -141,7 +147,8 @@ impl Parser {
         })
     }
 
-    /// The witness of `call`, whose path has been renamed from `real`, and whose companion is tied to `slot`.
+    /// Returns the witness of a call by a path. The path has been renamed from `real` to its shadow method, which is
+    /// tied to `slot`.
     pub(super) fn confirm_path(
         &mut self,
         call: &mut syn::ExprCall,
@@ -149,18 +156,18 @@ impl Parser {
         slot: tree::SlotIndex,
     ) -> Expr {
         let span = super::record::last_name(&real.path).span();
-        let companion = self.link();
+        let shadow = self.link();
         let link = self.confirm_slot(slot, span);
-        wrap(&mut call.func, "see", apart(&companion), span);
+        wrap(&mut call.func, "see", apart(&shadow), span);
         let args: Vec<_> = (0..call.args.len()).map(|k| format_ident!("__argument{k}")).collect();
-        // Shared arguments and a shared result give the real function the generics of the companion.
+        // The two calls share their arguments and their result, so rustc infers the same generic arguments for both.
         unreached(&quote_spanned! {span=>
             #(let #args = __q::never();)*
-            __q::same_result(__q::value_of(#companion)(#(#args),*), __q::real_path(#link, #companion, #real)(#(#args),*));
+            __q::same_result(__q::value_of(#shadow)(#(#args),*), __q::real_path(#link, #shadow, #real)(#(#args),*));
         })
     }
 
-    /// Makes a slot that can overrule what `slot` says, and returns its variable.
+    /// Makes a slot whose reader can replace the fact of `slot` by a refusal, and returns the new slot's variable.
     fn confirm_slot(&mut self, slot: tree::SlotIndex, span: Span) -> Ident {
         let name = format_ident!("__confirm{}", slot.0, span = span);
         let reader = &mut self.slots[slot.0 as usize].1;
@@ -170,15 +177,16 @@ impl Parser {
     }
 }
 
-/// Whether it names a built-in method of integers that no trait of std's or of ours has too. On an integer whose type is
-/// not yet inferred, rustc sees no inherent method, and so calls a trait's method of that name.
+/// Returns whether `name` is a built-in method of integers that no trait of std's or of Quadrille's also has. rustc
+/// sees no inherent method on an integer whose type is not yet inferred, so it would call a user's trait method of that
+/// name.
 fn is_only_inherent(name: &str) -> bool {
     let is_built_in = builtin::Methods::named(name).int.is_some_and(|method| !method.traits().contains(&"Int"));
     // The `checked_` methods are written in the language, in `src/support/checked.rs`.
     is_built_in || name.starts_with("checked_")
 }
 
-/// `(a, (b, ()))`, which can be of any length.
+/// Returns the items as nested pairs, `(a, (b, ()))`, so that one trait can handle a list of any length.
 fn list(items: &[impl ToTokens]) -> TokenStream {
     items.iter().rfold(quote!(()), |rest, item| quote!((#item, #rest)))
 }

@@ -1,7 +1,8 @@
 //! Finds the variable that a name means, as rustc does.
 //!
-//! An item hides the variables from outside its block, and a variable of one `macro_rules!` expansion is invisible to
-//! another. Where syntax cannot settle either, a witness does.
+//! The nearest variable of that name is not always the right one. An item in a block, such as a `const` or a `use`,
+//! hides the variables from outside that block. A variable of one `macro_rules!` expansion is invisible to another.
+//! Where the syntax cannot settle either case, a witness makes rustc confirm the choice.
 
 use proc_macro2::Literal;
 use quadrille_syntax as tree;
@@ -12,22 +13,24 @@ use syn::{Ident, Item, Stmt, UseTree};
 use super::witness::{statement, unreached};
 use super::{Binding, Parser, SELF};
 
-/// Something that is in scope.
+/// A name, or a set of names, that is in scope.
 pub(super) enum Entry {
     Variable(Ident, tree::Variable),
     /// A function, a constant or the like.
     Item(Ident),
-    /// Items whose names are not written, as of `use module::*`, and the outer variables that have been used under them.
+    /// Items whose names are not written, such as those of `use module::*`. The list has the outer variables that have
+    /// been used in their scope, which they might hide.
     Unnamed(Vec<Ident>),
 }
 
-/// Whether two identifiers come from the same `macro_rules!` expansion. Stable Rust shows that
-/// only as the `#N` that begins a span's debug form.
+/// Returns whether two identifiers come from the same `macro_rules!` expansion. Stable Rust shows the expansion only as
+/// the `#N` at the start of a span's debug form.
 pub(super) fn same_expansion(a: &Ident, b: &Ident) -> bool {
     let context = |ident: &Ident| format!("{:?}", ident.span()).split(' ').next().map(str::to_owned);
     context(a) == context(b)
 }
 
+/// Adds an entry for each name that a `use` imports.
 fn imported(tree: &UseTree, entries: &mut Vec<Entry>) {
     match tree {
         UseTree::Path(path) => imported(&path.tree, entries),
@@ -66,8 +69,9 @@ impl Parser {
         }
     }
 
-    /// A witness for the start of the block whose scope begins at `first`. It fails to compile if one of the block's
-    /// unnamed items hides a variable that the block uses: only a variable can be both assigned and shadowed.
+    /// Returns a witness for the start of the block whose scope begins at `first`. The witness fails to compile if an
+    /// unnamed item of the block hides a variable that the block uses, because only a variable can be both assigned and
+    /// shadowed.
     pub(super) fn confirm_unhidden(&self, first: usize) -> Option<Stmt> {
         let used = self.scope[first..].iter().filter_map(|entry| match entry {
             Entry::Unnamed(used) => Some(used),
@@ -80,6 +84,8 @@ impl Parser {
         (!code.is_empty()).then(|| statement(unreached(&quote!(#(#code)*))))
     }
 
+    /// Declares a variable, and returns its number. A later alternative of a `|` gets the variable of the first
+    /// alternative.
     pub(super) fn declare(&mut self, name: &Ident, mutable: bool) -> tree::Variable {
         let key = name.unraw();
         let firsts = self.alternative.iter().flatten().filter(|(first, _)| first.unraw() == key);
@@ -93,7 +99,7 @@ impl Parser {
         variable
     }
 
-    /// The variables that have been declared since the scope had `first` entries.
+    /// Returns the variables that have been declared since the scope had `first` entries.
     pub(super) fn declared_since(&self, first: usize) -> Vec<(Ident, tree::Variable)> {
         let variables = self.scope[first..].iter().filter_map(|entry| match entry {
             Entry::Variable(name, variable) => Some((name.clone(), *variable)),
@@ -102,7 +108,7 @@ impl Parser {
         variables.collect()
     }
 
-    /// The variables of this name that no item hides, nearest first, each with its position in the scope.
+    /// Returns the variables of this name that no item hides, nearest first, each with its position in the scope.
     fn candidates(&self, name: &Ident) -> Vec<(usize, &Ident, tree::Variable)> {
         let key = name.unraw();
         let entries = self.scope.iter().enumerate().rev();
@@ -114,11 +120,13 @@ impl Parser {
         variables.collect()
     }
 
+    /// Returns whether `name` means a variable here.
     pub(super) fn is_variable(&self, name: &Ident) -> bool {
         !self.candidates(&in_checked_copy(name)).is_empty()
     }
 
-    /// The variable that `name` means, if it means one.
+    /// Returns the variable that `name` means, if it means a variable. It records the use, for closures and for
+    /// witnesses.
     pub(super) fn use_variable(&mut self, name: &Ident) -> Option<tree::Variable> {
         let candidates = self.candidates(name);
         // The tokens of a procedural macro can see the variables of other expansions.
@@ -146,7 +154,7 @@ impl Parser {
     }
 }
 
-/// What the checked copy calls a variable.
+/// Returns the name of a variable in the checked copy, which differs only for `self`.
 pub(super) fn in_checked_copy(name: &Ident) -> Ident {
     if name == "self" { Ident::new(SELF, name.span()) } else { name.clone() }
 }

@@ -1,9 +1,10 @@
-//! An expression as the user spelt it, for messages. `stringify!` would put spaces between all
-//! tokens that have been through a procedural macro.
+//! Recovers the source text of an expression, for the messages of `assert!` and `dbg!`.
+//!
+//! `stringify!` will not do, because it puts spaces between all tokens that have been through a procedural macro.
 
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 
-/// The tokens on one line, with a space wherever the source parts them.
+/// Returns the tokens as one line of text, with a space wherever the source separates them.
 pub(crate) fn spell(tokens: TokenStream) -> String {
     let mut speller = Speller { text: String::new(), end: None };
     speller.tokens(tokens);

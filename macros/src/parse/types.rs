@@ -1,4 +1,7 @@
-//! What can be told of a type from how it is written.
+//! Reads what can be told about a type from how it is written.
+//!
+//! A macro cannot resolve a type, so these functions go by names alone. They serve to refuse some types with a clear
+//! message, to save slots, and to list the [`Referents`] of a declaration.
 
 use quadrille_syntax::Referents;
 use syn::ext::IdentExt;
@@ -11,7 +14,7 @@ use crate::generate::mentions;
 pub(crate) const PRIMITIVES: [&str; 14] =
     ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "f32", "f64"];
 
-/// The last name of a type's path.
+/// Returns the last segment of a type's path, without its generic arguments.
 pub(crate) fn type_name(ty: &Type) -> Option<String> {
     match ty {
         Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => type_name(elem),
@@ -20,7 +23,7 @@ pub(crate) fn type_name(ty: &Type) -> Option<String> {
     }
 }
 
-/// Whether Rust's conventions make it the name of a type, rather than of a module.
+/// Returns whether Rust's conventions make `name` a type, rather than a module.
 pub(super) fn is_type(name: &syn::Ident) -> bool {
     let name = name.to_string();
     name.starts_with(char::is_uppercase) || PRIMITIVES.contains(&name.as_str())
@@ -30,7 +33,7 @@ pub(super) fn is_primitive_type(ty: &Type) -> bool {
     type_name(ty).is_some_and(|name| PRIMITIVES.contains(&name.as_str()))
 }
 
-/// Refuses the types that rustc would complain of less clearly, or not at all.
+/// Refuses the types that kernels cannot hold and that rustc would report less clearly, or not at all.
 pub(super) fn check_type(ty: &Type) -> Result<()> {
     let inner = if let Type::Reference(reference) = ty { &*reference.elem } else { ty };
     let problem = match inner {
@@ -58,21 +61,22 @@ impl VisitMut for Finder {
 }
 
 impl Parser {
-    /// See [`Referents`].
+    /// Returns the [`Referents`] of a declared type.
     pub(super) fn referents(&self, ty: &Type) -> Referents {
         let mut finder = Finder::default();
         finder.visit_type_mut(&mut ty.clone());
         self.name_referents(&finder)
     }
 
-    /// The same, of the types in bounds such as `F: Fn(&Body)`.
+    /// Returns the [`Referents`] of the types in bounds such as `F: Fn(&Body)`.
     pub(super) fn referents_in_bounds(&self, generics: &syn::Generics) -> Referents {
         let mut finder = Finder::default();
         finder.visit_generics_mut(&mut generics.clone());
         self.name_referents(&finder)
     }
 
-    /// rustc infers a type parameter or a `_`, rather than dereference for it.
+    /// Returns the names of the types that `finder` has gathered. It returns `None` if one of them is a type parameter
+    /// or a `_`, because rustc infers such a type rather than coerce to it.
     fn name_referents(&self, finder: &Finder) -> Referents {
         let name = |referent: &Type| {
             let name = type_name(referent).unwrap_or_default();

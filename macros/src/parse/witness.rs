@@ -1,8 +1,11 @@
-//! Witnesses: code in the checked copy that makes rustc confirm what the tree assumes.
+//! Provides the tools for *witnesses*: code in the checked copy that makes rustc confirm what the tree assumes.
 //!
 //! A macro sees only syntax. It cannot tell whether `Left` was renamed by a `use`, or whether `matches!` is std's. So
-//! beside such a choice it adds code that fails to compile, or gives a slot another type, if the choice is wrong. That
+//! beside such a guess it adds code that fails to compile, or gives a slot another type, if the guess is wrong. That
 //! code is unreachable, so rustc infers its types, and the borrow checker ignores it.
+//!
+//! The witnesses of calls are in `resolution.rs`, of variants in `pattern.rs`, of variables in `scope.rs`, and of
+//! macros in `macro_call.rs`.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -10,7 +13,7 @@ use syn::{Expr, Stmt};
 
 use super::{Parser, wrap};
 
-/// An expression of type `()`, in which `code` is type-checked and never reached.
+/// Returns an expression of type `()`, in which `code` is type-checked and never reached.
 pub(super) fn unreached(code: &TokenStream) -> Expr {
     Expr::Verbatim(quote!('__unreached: {
         break '__unreached;
@@ -19,7 +22,8 @@ pub(super) fn unreached(code: &TokenStream) -> Expr {
     }))
 }
 
-/// A slot that gets the type of the slot `name`, and none of its lifetimes.
+/// Returns an expression for a new slot that has the same type as the slot `name`, but is tied to none of its
+/// lifetimes.
 pub(super) fn apart(name: &syn::Ident) -> TokenStream {
     quote!('__slot: { break '__slot __q::slot(); #[allow(unreachable_code)] #name })
 }
@@ -38,7 +42,7 @@ pub(super) fn precede(expr: &mut Expr, first: Vec<Stmt>, span: Span) {
     }
 }
 
-/// The last part of `expr` that [`Parser::echo`] passes through a slot.
+/// Returns the last part of `expr` that [`Parser::echo`] passes through a slot.
 fn last_computed(expr: &mut Expr) -> Option<&mut Expr> {
     match expr {
         Expr::Path(_) => None,
@@ -57,18 +61,20 @@ fn last_computed(expr: &mut Expr) -> Option<&mut Expr> {
 }
 
 impl Parser {
-    /// A slot that only ties two places of the checked copy together.
+    /// Returns the variable of a new *link*: a slot that is never read, and only carries a type from one part of the
+    /// checked copy to another.
     pub(super) fn link(&mut self) -> syn::Ident {
         let name = format_ident!("__link{}", self.links.len());
         self.links.push(name.clone());
         name
     }
 
-    /// Code for a witness that has the type of `expr`, which has been parsed.
+    /// Returns the *echo* of `expr`, which has been parsed: code that has the same type, for use in a witness after
+    /// `expr`.
     ///
-    /// A copy of `expr` would not do, as each closure in it would have a new type. Nor can all of `expr` pass through a
-    /// slot, which would move a variable. So the echo of `a[f(x)].y` is `a[value_of(link)].y`, and `f(x)` passes
-    /// through `link`. The echo must stand after `expr`.
+    /// A copy of `expr` would not do, as each closure in the copy would have a new type. Nor can all of `expr` pass
+    /// through a slot, which would move a variable. So only the computed parts pass through links. The echo of
+    /// `a[f(x)].y` is `a[value_of(link)].y`, and `f(x)` passes through `link`.
     pub(super) fn echo(&mut self, expr: &mut Expr) -> TokenStream {
         match expr {
             Expr::Path(variable) => quote!(#variable),
@@ -102,7 +108,8 @@ impl Parser {
         }
     }
 
-    /// Adds the witnesses of the patterns that were matched against `source`, as [`Parser::after_echo`] does.
+    /// Adds the witnesses of the patterns that were matched against `source`. Returns the statements that the caller
+    /// must put before `source`, as [`Parser::after_echo`] does.
     pub(super) fn confirm_patterns(&mut self, source: &mut Expr, witnesses: Vec<PatternWitness>) -> Vec<Stmt> {
         if witnesses.is_empty() {
             return Vec::new();
@@ -113,8 +120,9 @@ impl Parser {
         })
     }
 
-    /// Puts a witness that uses the echo of `source` just where the type of `source` is first known. If `source` is made
-    /// only of variables, there is no such place inside it, and the witness is returned to stand before it.
+    /// Inserts a witness that uses the echo of `source`, at the point inside `source` where its type is first known. If
+    /// `source` is made only of variables, it has no such point, and the witness is returned for the caller to put
+    /// before it.
     pub(super) fn after_echo(
         &mut self,
         source: &mut Expr,
@@ -129,10 +137,11 @@ impl Parser {
     }
 }
 
-/// Asks what a path in a pattern means. A variant of a generic enum has no type apart from what it matches.
+/// A witness that asks what a path in a pattern means. It matches the real value, because a variant of a generic enum
+/// has no type on its own.
 pub(super) struct PatternWitness {
-    /// The whole pattern, with `__part` in the place of the path, and `_` for all that is beside it.
+    /// The whole pattern, with `__part` in place of the path and `_` in place of everything else.
     pub skeleton: TokenStream,
-    /// Ties a slot to the path, given `__part`.
+    /// The code that ties a slot to the path, given `__part`.
     pub code: TokenStream,
 }

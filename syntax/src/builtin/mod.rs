@@ -80,7 +80,7 @@ macro_rules! methods {
     })*) => {
         /// The built-in methods that have one name, at most one from each family. For example, `abs` is a method of
         /// floats and a method of integers. Lowering chooses between them once it has evaluated the receiver.
-        #[derive(Clone, Copy, Debug)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub struct Methods {
             $($(#[$doc])* pub $field: Option<$family>,)*
         }
@@ -140,7 +140,7 @@ macro_rules! methods {
             }
         )*
 
-        /// Expands to the shadow methods of the built-ins that the table lists under a trait. It is used inside that trait.
+        /// Expands, inside a trait, to the shadow methods of the built-ins that the table lists under that trait.
         #[macro_export]
         macro_rules! declare_builtin_methods {
             ($owner:ident) => {
@@ -155,6 +155,7 @@ macro_rules! methods {
     };
 }
 
+/// Turns a list of traits into a slice of their names.
 macro_rules! trait_names {
     ([$($name:ident),*]) => {
         &[$(stringify!($name)),*]
@@ -195,6 +196,14 @@ mod tests {
         assert_eq!(len.grid, Some(GridMethod::Len));
         assert_eq!(len.slice, Some(SliceMethod::Len));
         assert_eq!(len.int, None);
+    }
+
+    #[test]
+    fn no_other_family_has_the_name_of_a_general_method() {
+        for method in GeneralMethod::ALL {
+            let others = Methods { general: None, ..Methods::named(method.name()) };
+            assert_eq!(others, Methods::named(""), "{method:?} would hide it");
+        }
     }
 
     #[test]
