@@ -12,47 +12,47 @@ use std::mem::replace;
 
 use crate::{Int, KernelValue, Number};
 
-/// Adds `value`. Integers wrap.
+/// Adds `value` to `place`, and returns the old value. Integers wrap.
 pub fn add<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::wrapping_sum(*place, value, false))
 }
 
-/// Subtracts `value`. Integers wrap.
+/// Subtracts `value` from `place`, and returns the old value. Integers wrap.
 pub fn sub<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::wrapping_sum(*place, value, true))
 }
 
-/// Keeps the lesser. A NaN is ignored, and -0 is below +0.
+/// Sets `place` to the lesser of itself and `value`, and returns the old value. A NaN is ignored, and -0 is below +0.
 pub fn min<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::extreme(*place, value, std::cmp::Ordering::Less))
 }
 
-/// Keeps the greater. A NaN is ignored, and -0 is below +0.
+/// Sets `place` to the greater of itself and `value`, and returns the old value. A NaN is ignored, and -0 is below +0.
 pub fn max<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::extreme(*place, value, std::cmp::Ordering::Greater))
 }
 
-/// Keeps the bits that are also set in `value`.
+/// Clears the bits of `place` that are clear in `value`, and returns the old value.
 pub fn and<T: Int>(place: &mut T, value: T) -> T {
     replace(place, *place & value)
 }
 
-/// Sets the bits of `value`.
+/// Sets the bits of `place` that are set in `value`, and returns the old value.
 pub fn or<T: Int>(place: &mut T, value: T) -> T {
     replace(place, *place | value)
 }
 
-/// Flips the bits of `value`.
+/// Flips the bits of `place` that are set in `value`, and returns the old value.
 pub fn xor<T: Int>(place: &mut T, value: T) -> T {
     replace(place, *place ^ value)
 }
 
-/// Stores `value`.
+/// Stores `value` in `place`, and returns the old value.
 pub fn swap<T: Number>(place: &mut T, value: T) -> T {
     replace(place, value)
 }
 
-/// Stores `new` if the old value has the same bits as `expected`.
+/// Stores `new` in `place` if the old value has the same bits as `expected`, and returns the old value.
 pub fn compare_exchange<T: Number>(place: &mut T, expected: T, new: T) -> T {
     replace(place, if bits(*place) == bits(expected) { new } else { *place })
 }

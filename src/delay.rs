@@ -1,4 +1,4 @@
-//! A batched delay line.
+//! Delays the signals of many environments, each by its own number of steps, as a simulator does to model latency.
 
 use crate::Result;
 use crate::prelude::*;
@@ -28,14 +28,14 @@ const BLOCK: usize = 128;
 /// ```
 #[derive(Debug)]
 pub struct DelayBuffer<T: KernelValue> {
-    /// By slot, environment and column.
+    /// The stored rows, indexed by position in the ring, environment and column.
     ring: Array<T, 3>,
-    /// For each environment, the slot to write next, and how many of those before it are since its reset.
+    /// For each environment, the position in the ring to write next, and how many rows it has stored since its reset.
     cursors: Array<(u32, u32)>,
 }
 
 impl<T: KernelValue> DelayBuffer<T> {
-    /// An empty one for lags of up to `history` steps, and rows of the shape `[environments, width]`.
+    /// Returns an empty buffer for lags of up to `history` steps, and for inputs of the shape `[environments, width]`.
     ///
     /// # Errors
     /// If the device has too little memory, or the history is not below `u32::MAX`.
@@ -50,20 +50,21 @@ impl<T: KernelValue> DelayBuffer<T> {
         })
     }
 
-    /// The greatest lag.
+    /// Returns the greatest lag.
     pub fn history(&self) -> usize {
         self.ring.shape()[0] - 1
     }
 
-    /// The shape of its inputs and outputs.
+    /// Returns the shape of its inputs and outputs.
     pub fn shape(&self) -> [usize; 2] {
         [self.ring.shape()[1], self.ring.shape()[2]]
     }
 
-    /// Takes in a row for each environment, and gives out the one from `lags` steps ago. A lag of 0 gives the input.
+    /// Stores a row for each environment, and outputs the row that it stored `lags` steps ago. A lag of 0 gives the
+    /// input.
     ///
-    /// An environment whose `reset` is true first forgets its past. Until it has that much history, it gets
-    /// the oldest row since its reset.
+    /// An environment whose `reset` is true first forgets its past. Until an environment has enough history after a
+    /// reset, it gets the first row stored since that reset.
     ///
     /// # Errors
     /// If a shape is wrong. A lag past the history is a fault, which names the environment.
@@ -94,7 +95,7 @@ impl<T: KernelValue> DelayBuffer<T> {
     }
 }
 
-/// `team` threads share an environment.
+/// Does one step, with `team` threads for each environment.
 #[kernel]
 fn delay<T: KernelValue>(
     input: &Array<T, 2>,

@@ -90,9 +90,9 @@ pub use quadrille_macros::KernelArgs;
 pub use quadrille_macros::KernelValue;
 /// Makes a function, an `impl` block or a trait's methods callable from kernels.
 ///
-/// Calls are inlined, so constants pass through them, and recursion is refused. All its loops are
-/// serial. One that takes only values stays callable on the host, as plain Rust; one that takes an
-/// array panics there.
+/// Calls are inlined, so constants pass through them, and recursion is refused. All the loops of such a function are
+/// serial. A function that takes only values stays callable on the host, as plain Rust. A function that takes an array
+/// panics if the host calls it.
 ///
 /// ```
 /// use quadrille::prelude::*;
@@ -136,7 +136,7 @@ pub use self::ndrange::{NdRange, ndrange};
 pub use self::number::{Float, Int, Number};
 pub use self::shared::SharedArray;
 
-/// What most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
+/// The names that most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::linalg::public::*;

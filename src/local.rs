@@ -1,4 +1,6 @@
-//! Arrays that belong to one thread.
+//! Defines [`LocalArray`], an array that belongs to one thread.
+//!
+//! The code here runs only on the host. In a kernel, the array's methods are built-ins.
 
 use std::ops::{Index, IndexMut};
 
@@ -33,7 +35,7 @@ pub struct LocalArray<T: KernelValue, const N: usize = 1> {
 }
 
 impl<T: KernelValue, const N: usize> LocalArray<T, N> {
-    /// An array in which every element is `value`. In a kernel, its shape must be a constant.
+    /// Returns an array in which every element is `value`. In a kernel, its shape must be a constant.
     pub fn full(shape: [usize; N], value: T) -> Self {
         Self { shape, elements: vec![value; shape.iter().product()] }
     }
@@ -43,24 +45,24 @@ impl<T: KernelValue, const N: usize> LocalArray<T, N> {
         never()
     }
 
-    /// The extent of each axis, as constants.
+    /// Returns the extent of each axis, as constants.
     pub fn shape(&self) -> [usize; N] {
         self.shape
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     pub fn len(&self) -> usize {
         self.elements.len()
     }
 
-    /// Whether it has no elements.
+    /// Returns whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.elements.is_empty()
     }
 }
 
 impl<T: KernelValue> LocalArray<T, 2> {
-    /// The elements whose first index is `i`.
+    /// Returns the elements whose first index is `i`.
     ///
     /// # Panics
     /// If there is no such row, which in a kernel is a fault.
@@ -69,7 +71,7 @@ impl<T: KernelValue> LocalArray<T, 2> {
         &self.elements[self.row_range(i)]
     }
 
-    /// [`row`](Self::row), to change.
+    /// Returns the same elements as [`row`](Self::row), mutably.
     #[track_caller]
     pub fn row_mut(&mut self, i: usize) -> &mut [T] {
         let range = self.row_range(i);

@@ -1,6 +1,9 @@
-//! Loops over several axes.
+//! Defines [`ndrange`], which loops over several axes at once.
+//!
+//! The iterator here runs only on the host. In a kernel, `ndrange` is a built-in.
 
-/// Every index below `extents`, in row-major order. As a kernel's outermost loop, all are parallel.
+/// Returns an iterator over every index below `extents`, in row-major order. In a kernel's outermost loop, all the
+/// indices run in parallel.
 ///
 /// ```
 /// let indices: Vec<_> = quadrille::ndrange([2, 2]).collect();

@@ -1,4 +1,7 @@
-//! The bounds for kernels and helpers that are generic over numbers.
+//! Defines [`Number`], [`Float`] and [`Int`], the bounds for kernels and helpers that are generic over numbers.
+//!
+//! Rust has no trait for `sqrt` or `wrapping_add`, so these traits repeat std's methods. On the host each method calls
+//! std's. In a kernel it is the same built-in or `#[func]` that the concrete type gets.
 
 use std::cmp::Ordering;
 use std::fmt::{Debug, Display};
@@ -50,13 +53,13 @@ pub trait Number:
     /// The greatest finite value.
     const MAX: Self;
 
-    /// `value as Self`, which is how generic code writes a constant.
+    /// Returns `value as Self`. This is how generic code writes a constant.
     fn from_f64(value: f64) -> Self;
-    /// `value as Self`
+    /// Returns `value as Self`.
     fn from_i64(value: i64) -> Self;
-    /// `self as f64`
+    /// Returns `self as f64`.
     fn to_f64(self) -> f64;
-    /// `self as i64`
+    /// Returns `self as i64`.
     fn to_i64(self) -> i64;
 }
 

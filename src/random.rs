@@ -10,7 +10,7 @@ const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 /// What each round adds to the key: the golden ratio and the square root of 3, past the point.
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
-/// Philox4x32-10: four random words for each `counter` and `key`.
+/// Returns the four random words that Philox4x32-10 gives for `counter` and `key`.
 #[func]
 pub fn philox4x32(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
     let mut words = counter;
@@ -67,13 +67,13 @@ pub struct Rng {
 
 #[func]
 impl Rng {
-    /// The start of a stream.
+    /// Returns a generator at the start of a stream.
     pub fn new(seed: u64, stream: u64) -> Self {
         Self::at(seed, stream, 0)
     }
 
-    /// A stream after `position` words. To draw afresh at each step of a simulation, give each step
-    /// a stretch of its own, such as `step << 32`.
+    /// Returns a generator that is `position` words into a stream. To draw new numbers at each step of a simulation,
+    /// give each step its own stretch, such as the one that starts at `step << 32`.
     pub fn at(seed: u64, stream: u64, position: u64) -> Self {
         let mut rng = Self { seed, stream, position, words: [0; 4] };
         if position & 3 != 0 {
@@ -90,7 +90,7 @@ impl Rng {
         self.words = philox4x32(counter, [seed as u32, (seed >> 32) as u32]);
     }
 
-    /// The next word.
+    /// Returns the next word.
     pub fn next_u32(&mut self) -> u32 {
         let which = self.position & 3;
         if which == 0 {
@@ -107,14 +107,14 @@ impl Rng {
         }
     }
 
-    /// The next two words, of which the first is the low half.
+    /// Returns the next two words, of which the first is the low half.
     pub fn next_u64(&mut self) -> u64 {
         let low = self.next_u32() as u64;
         (self.next_u32() as u64) << 32 | low
     }
 
-    /// An integer from `low` to below `high`, each exactly as likely. It takes a word, or two for a
-    /// range of over 2<sup>32</sup>, and now and then draws again.
+    /// Returns an integer from `low` to below `high`, each exactly as likely. It takes a word, or two for a range of
+    /// over 2<sup>32</sup>, and now and then draws again.
     ///
     /// # Panics
     /// If the range is empty. In a kernel that is a fault.
@@ -126,7 +126,7 @@ impl Rng {
         low.wrapping_add(T::from_i64(offset as i64))
     }
 
-    /// Lemire's method, which seldom divides. `span` is at most 2^32.
+    /// Returns an integer below `span`, which is at most 2^32. It uses Lemire's method, which seldom divides.
     fn below_word(&mut self, span: u64) -> u64 {
         loop {
             let scaled = self.next_u32() as u64 * span;
@@ -146,8 +146,8 @@ impl Rng {
         }
     }
 
-    /// A float from 0 to below 1: any multiple of `T::EPSILON / 2`, each as likely. It takes a word,
-    /// or two for an `f64`.
+    /// Returns a float from 0 to below 1: any multiple of `T::EPSILON / 2`, each as likely. It takes a word, or two for
+    /// an `f64`.
     pub fn uniform<T: Float>(&mut self) -> T {
         let step = T::EPSILON.to_f64() / 2.0;
         let bits = (step.recip() as u64).ilog2();
@@ -156,13 +156,12 @@ impl Rng {
         T::from_i64(steps) * T::from_f64(step)
     }
 
-    /// A draw from the normal distribution of mean 0 and variance 1. It is the first of a
-    /// [`Rng::normal_pair`].
+    /// Returns a draw from the normal distribution of mean 0 and variance 1. It is the first of a [`Rng::normal_pair`].
     pub fn normal<T: Float>(&mut self) -> T {
         self.normal_pair::<T>().0
     }
 
-    /// Two independent normal draws, from two uniform ones by the Box-Muller transform.
+    /// Returns two independent normal draws, from two uniform ones by the Box-Muller transform.
     ///
     /// On the host, where `ln`, `sin` and `cos` are std's, their last bits may differ from a kernel's.
     pub fn normal_pair<T: Float>(&mut self) -> (T, T) {

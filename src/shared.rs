@@ -1,4 +1,7 @@
-//! Arrays in a block's shared memory.
+//! Defines [`SharedArray`], an array in a block's shared memory.
+//!
+//! The type exists so that rustc can check kernels that use it. It holds no elements on the host, and in a kernel its
+//! methods are built-ins.
 
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
@@ -32,17 +35,17 @@ impl<T: KernelValue, const N: usize> SharedArray<T, N> {
         never()
     }
 
-    /// The extent of each axis, as constants.
+    /// Returns the extent of each axis, as constants.
     pub fn shape(&self) -> [usize; N] {
         self.shape
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
-    /// Whether it has no elements.
+    /// Returns whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.shape.contains(&0)
     }

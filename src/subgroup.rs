@@ -13,63 +13,63 @@
 use crate::__private::host_call;
 use crate::KernelValue;
 
-/// The device's [`Limits::subgroup_size`](crate::Limits::subgroup_size), as a constant. It can be
-/// used anywhere in a kernel, so also in `#[block_dim]`.
+/// Returns the device's [`Limits::subgroup_size`](crate::Limits::subgroup_size), as a constant. It can be used anywhere
+/// in a kernel, so also in `#[block_dim]`.
 pub fn size() -> usize {
     host_call("`subgroup::size`")
 }
 
-/// The number of this thread in its subgroup.
+/// Returns the number of this thread in its subgroup.
 pub fn lane() -> usize {
     host_call("`subgroup::lane`")
 }
 
-/// The `value` of `lane`, which each thread chooses for itself.
+/// Returns the `value` of `lane`, which each thread chooses for itself.
 pub fn shuffle<T: KernelValue>(value: T, lane: usize) -> T {
     host_call("`subgroup::shuffle`")
 }
 
-/// The `value` of the lane `delta` above this one.
+/// Returns the `value` of the lane `delta` above this one.
 pub fn shuffle_down<T: KernelValue>(value: T, delta: usize) -> T {
     host_call("`subgroup::shuffle_down`")
 }
 
-/// The `value` of the lane `lane() ^ mask`.
+/// Returns the `value` of the lane `lane() ^ mask`.
 pub fn shuffle_xor<T: KernelValue>(value: T, mask: usize) -> T {
     host_call("`subgroup::shuffle_xor`")
 }
 
-/// The `value` of `lane`, in every lane that names it.
+/// Returns the `value` of `lane`, in every lane that names it.
 pub fn broadcast<T: KernelValue>(value: T, lane: usize) -> T {
     host_call("`subgroup::broadcast`")
 }
 
-/// A mask whose bit `k` is lane `k`'s `condition`.
+/// Returns a mask whose bit `k` is lane `k`'s `condition`.
 pub fn ballot(condition: bool) -> u64 {
     host_call("`subgroup::ballot`")
 }
 
-/// Whether `condition` holds in some lane.
+/// Returns whether `condition` holds in some lane.
 pub fn any(condition: bool) -> bool {
     host_call("`subgroup::any`")
 }
 
-/// Whether `condition` holds in every lane.
+/// Returns whether `condition` holds in every lane.
 pub fn all(condition: bool) -> bool {
     host_call("`subgroup::all`")
 }
 
-/// The sum of every lane's `value`. It takes what [`block::sum`](crate::block::sum) does.
+/// Returns the sum of every lane's `value`. It takes what [`block::sum`](crate::block::sum) does.
 pub fn sum<T: KernelValue>(value: T) -> T {
     host_call("`subgroup::sum`")
 }
 
-/// The least of every lane's `value`, scalar by scalar. A NaN is ignored.
+/// Returns the least of every lane's `value`, scalar by scalar. A NaN is ignored.
 pub fn min<T: KernelValue>(value: T) -> T {
     host_call("`subgroup::min`")
 }
 
-/// The greatest of every lane's `value`, scalar by scalar. A NaN is ignored.
+/// Returns the greatest of every lane's `value`, scalar by scalar. A NaN is ignored.
 pub fn max<T: KernelValue>(value: T) -> T {
     host_call("`subgroup::max`")
 }

@@ -1,4 +1,4 @@
-//! Filling and copying.
+//! Fills and copies whole arrays, visiting the elements in the order in which they lie in memory.
 
 use super::same_shape;
 use crate::prelude::*;
@@ -38,12 +38,12 @@ impl<const N: usize> Order<N> {
 
 #[func]
 impl<const N: usize> Order<N> {
-    /// The extents to loop over.
+    /// Returns the extents to loop over.
     pub fn extents(self, shape: [usize; N]) -> [usize; N] {
         self.0.map(|axis| shape[axis])
     }
 
-    /// The element that an iteration of that loop stands for.
+    /// Returns the element that an iteration of that loop stands for.
     pub fn index(self, iteration: [usize; N]) -> [usize; N] {
         let mut index = iteration;
         #[unroll]

@@ -1,9 +1,10 @@
-//! How the algorithms that keep order share out an array: each block takes one stretch of it, and
-//! works through that a tile at a time. On a GPU a block is many threads. On the CPU it is one, so
-//! the same kernel is a plain loop for each core.
+//! Shares an array out among blocks, for the algorithms that keep the order of its elements, such as scans and sorts.
 //!
-//! A first loop leaves a total for each block, and a second starts from the totals before its own.
-//! No block waits for another, which no device promises to allow.
+//! Each block takes one stretch of the array, and works through it a tile at a time. On a GPU a block is many threads.
+//! On the CPU a block is one thread, so the same kernel is a plain loop for each core.
+//!
+//! A first loop leaves a total for each block, and in a second loop each block starts from the totals before its own.
+//! No block waits for another, because no device promises to allow that.
 
 use quadrille_runtime::is_gpu;
 
@@ -24,7 +25,7 @@ const CPU_STRETCH: usize = 8192;
 pub(super) struct Groups {
     #[comptime]
     pub threads: usize,
-    /// There is one even for an empty array.
+    /// The number of blocks, which is at least 1 even for an empty array.
     pub blocks: usize,
     stretch: usize,
     len: usize,
@@ -39,7 +40,7 @@ impl Groups {
         Self { threads, blocks: len.div_ceil(stretch).max(1), stretch, len }
     }
 
-    /// The most blocks that any launcher gives `len` elements or fewer.
+    /// Returns the most blocks that any launcher gives `len` elements or fewer.
     pub fn most_blocks(len: usize, items: usize) -> usize {
         len.div_ceil(CPU_STRETCH.min(GPU_THREADS * items)).clamp(1, MAX_BLOCKS)
     }
@@ -47,33 +48,34 @@ impl Groups {
 
 #[func]
 impl Groups {
-    /// Where this block's stretch starts and ends.
+    /// Returns where this block's stretch starts and ends.
     pub fn own(&self) -> (usize, usize) {
         let start = block::idx() * self.stretch;
         (start, self.len.min(start + self.stretch))
     }
 }
 
-/// A sum that wraps, even on `check`: one that is taken in another order may overflow on the way.
+/// Returns `a + b`, which wraps even on the checking device. A sum that is taken in another order than the user's may
+/// overflow on the way.
 #[func]
 pub(super) fn plus<T: Number>(mut a: T, b: T) -> T {
     atomic::add(&mut a, b);
     a
 }
 
-/// The sum of `value` over the block.
+/// Returns the sum of `value` over the block.
 #[func]
 pub(super) fn total<T: Number>(value: T) -> T {
     if block::dim() == 1 { value } else { block::sum(value) }
 }
 
-/// `carry` plus the `value` of each thread before this one.
+/// Returns `carry` plus the `value` of each thread before this one.
 #[func]
 pub(super) fn before<T: Number>(carry: T, value: T) -> T {
     if block::dim() == 1 { carry } else { plus(carry, block::exclusive_scan(value)) }
 }
 
-/// The sum of the totals of the blocks before this one.
+/// Returns the sum of the totals of the blocks before this one.
 #[func]
 pub(super) fn preceding<T: Number>(totals: &Array<T>) -> T {
     let mut own = T::ZERO;

@@ -1,11 +1,13 @@
-//! Reductions of a whole array. The language's own do the work, and need no scratch.
+//! Reduces a whole array to its sum, its least element or its greatest element.
+//!
+//! The language's own reductions do the work, so these functions need no scratch memory.
 
 use super::elements::Order;
 use super::one_element;
 use crate::Result;
 use crate::prelude::*;
 
-/// Leaves the sum of `values` in the only element of `result`. That of none is 0.
+/// Leaves the sum of `values` in the only element of `result`. The sum of an empty array is 0.
 ///
 /// Integers wrap, which `check` reports. Floats are added in an order that is fixed for a device, a shape and a layout,
 /// and the error does not grow with their number.
@@ -19,10 +21,10 @@ pub fn sum<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, 
 
 /// Leaves the least of `values` in the only element of `result`.
 ///
-/// A NaN is ignored. The least of none is infinity, or the greatest integer.
+/// A NaN is ignored. For an empty array the result is infinity, or the greatest integer.
 ///
 /// # Errors
-/// As [`sum`].
+/// It fails as [`sum`] does.
 pub fn min<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
     one_element("min", "result", result.len())?;
     reduce(on, Order::of(values.layout()), values, result, Reduction::Min, T::from_f64(f64::INFINITY))
@@ -30,10 +32,10 @@ pub fn min<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, 
 
 /// Leaves the greatest of `values` in the only element of `result`.
 ///
-/// A NaN is ignored. The greatest of none is negative infinity, or the least integer.
+/// A NaN is ignored. For an empty array the result is negative infinity, or the least integer.
 ///
 /// # Errors
-/// As [`sum`].
+/// It fails as [`sum`] does.
 pub fn max<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
     one_element("max", "result", result.len())?;
     reduce(on, Order::of(values.layout()), values, result, Reduction::Max, T::from_f64(f64::NEG_INFINITY))

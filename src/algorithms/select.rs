@@ -1,4 +1,6 @@
-//! Stable compaction.
+//! Packs the flagged elements of an array together, keeping their order. This is also called stream compaction.
+//!
+//! A first loop counts the flags in each block's stretch, and a second copies the elements to their places.
 
 use super::groups::{Groups, ITEMS, MAX_BLOCKS, before, preceding, total};
 use super::{one_element, require, same_shape};
@@ -60,13 +62,13 @@ impl Select {
     }
 }
 
-/// The flags that a thread takes from a tile. A CPU mispredicts about one branch for each tile.
+/// Returns the flags that a thread takes from a tile. A CPU mispredicts about one branch for each tile.
 #[func]
 fn items(threads: usize) -> usize {
     if threads == 1 { 16 } else { ITEMS }
 }
 
-/// A bit for each of this thread's items of a tile.
+/// Returns a bit for each of this thread's items of a tile.
 #[func]
 fn own_flags(flags: &Array<bool>, first: usize, end: usize) -> u32 {
     let mut bits = 0;

@@ -1,4 +1,4 @@
-//! `quadrille doctor`: what this machine has, and whether kernels run on it.
+//! The command `quadrille doctor`, which lists this machine's devices and checks that a kernel runs on each.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -55,7 +55,7 @@ fn self_test(device: &Device) -> Result<(), Box<dyn std::error::Error>> {
     Ok(ensure(y.to_vec()? == [0.841_470_96, 0.0], "a sine has other bits than it has on other devices")?)
 }
 
-/// Returns whether it passes. With `optional`, one that is not there does.
+/// Reports on one device, and returns whether it passes. If it is `optional`, a device that is not there passes.
 fn examine(out: &mut impl Write, spec: &str, device: quadrille::Result<Device>, optional: bool) -> io::Result<bool> {
     let device = match device {
         Ok(device) => device,

@@ -1,4 +1,5 @@
-//! glam's names for the common types, and its short constructors.
+//! Gives the common vectors, matrices and quaternions the names and the short constructors that glam has, such as
+//! `Vec3` and `vec3`.
 
 use super::public::{Matrix, Quat, Vector};
 use crate::func;

@@ -1,4 +1,4 @@
-//! The Cholesky factorisation, on one thread.
+//! Factors a small positive definite matrix by Cholesky's method, on one thread, and solves with the factor.
 
 use std::array::from_fn;
 
@@ -14,7 +14,7 @@ pub struct Cholesky<T, const N: usize> {
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The Cholesky factorisation of a symmetric matrix of up to 12 x 12. Only the lower triangle is read.
+    /// Returns the Cholesky factorisation of a symmetric matrix of up to 12 x 12. Only the lower triangle is read.
     ///
     /// It is `None` unless the matrix is finite and positive definite to working precision. That means that the matrix,
     /// scaled to have ones on its diagonal, has no eigenvalue under `(2 + √N) * EPSILON`. The units of the unknowns
@@ -50,23 +50,23 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
 
 #[func]
 impl<T: Float, const N: usize> Cholesky<T, N> {
-    /// The lower triangular factor, whose diagonal is positive.
+    /// Returns the lower triangular factor, whose diagonal is positive.
     pub fn l(&self) -> Matrix<T, N, N> {
         self.l
     }
 
-    /// The `x` for which the matrix times `x` is `b`.
+    /// Returns the `x` for which the matrix times `x` is `b`.
     pub fn solve(&self, b: Vector<T, N>) -> Vector<T, N> {
         let divide = |x: T, k: usize| x / self.l.0[k].0[k];
         self.backward(self.forward(b, divide), divide)
     }
 
-    /// The inverse of the matrix.
+    /// Returns the inverse of the matrix.
     pub fn inverse(&self) -> Matrix<T, N, N> {
         Matrix::from_each_col(|col| self.solve(Vector::unit(col)))
     }
 
-    /// The determinant of the matrix.
+    /// Returns the determinant of the matrix.
     pub fn determinant(&self) -> T {
         let root = self.l.diagonal().element_product();
         root * root

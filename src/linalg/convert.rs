@@ -1,4 +1,4 @@
-//! `From` and `Into`.
+//! Implements `From` between vectors, quaternions, arrays and tuples.
 
 use super::public::{Quat, Vector};
 use crate::{Float, KernelValue, func};

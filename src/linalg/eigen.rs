@@ -1,16 +1,16 @@
-//! Eigenvalues of symmetric matrices, by cyclic Jacobi rotations.
+//! Finds the eigenvalues and the eigenvectors of a small symmetric matrix, by cyclic Jacobi rotations.
 
 use super::plane::{Scale, Turn};
 use super::public::{Matrix, Vector};
 use crate::{Float, func};
 
-/// Twice what the hardest matrices of the tests need. Convergence is quadratic.
+/// The most sweeps, which is twice what the hardest matrices of the tests need. Convergence is quadratic.
 const MAX_SWEEPS: usize = 20;
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The `(values, vectors)` of a symmetric matrix of up to 6 x 6, which is
-    /// `vectors * Matrix::from_diagonal(values) * vectors.transpose()`. Only the lower triangle is read.
+    /// Returns the `(values, vectors)` of a symmetric matrix of up to 6 x 6, which is `vectors *
+    /// Matrix::from_diagonal(values) * vectors.transpose()`. Only the lower triangle is read.
     ///
     /// `values` ascends, and column `k` of `vectors` belongs to `values[k]`. The columns are orthonormal, also where
     /// values repeat, and their determinant is +1. A matrix that is not finite gives NaN throughout.
@@ -86,7 +86,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         turn
     }
 
-    /// The symmetric matrix with this lower triangle.
+    /// Returns the symmetric matrix with this lower triangle.
     pub(super) fn mirror_lower(self) -> Self {
         Self::from_fn(|row, col| self.0[row.min(col)].0[row.max(col)])
     }

@@ -1,4 +1,5 @@
-//! What vectors need of every [`Number`], and std offers only type by type.
+//! Provides the methods that vectors need of every [`Number`], such as `min` and `abs`, which std offers only type by
+//! type.
 
 use std::cmp::Ordering;
 
@@ -13,7 +14,7 @@ pub enum Widest {
     Float(f64),
 }
 
-/// The host's side of [`Std`]. Its names are its own, since generic code of users sees them.
+/// The host's implementation of [`Std`]. Its methods have unusual names, because users' generic code sees them too.
 #[doc(hidden)]
 pub trait Element: Sized {
     const MINUS_ONE: Self;
@@ -80,7 +81,7 @@ impl Element for f16 {
     }
 }
 
-/// std's methods for a generic number. Kernels take the built-in ones of the same names.
+/// std's methods for a generic number. In a kernel, they are the built-ins of the same names.
 pub(super) trait Std: Number {
     fn min(self, other: Self) -> Self {
         Self::extreme(self, other, Ordering::Less)
@@ -117,7 +118,7 @@ pub(super) trait Std: Number {
         never()
     }
 
-    /// `value as Self`
+    /// Returns `value as Self`.
     fn from_number<S: Number>(value: S) -> Self {
         Self::narrow_element(S::widen_element(value))
     }

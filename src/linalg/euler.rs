@@ -1,4 +1,4 @@
-//! Euler angles.
+//! Converts between quaternions and Euler angles, for any order of the axes.
 
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
@@ -19,7 +19,7 @@ macro_rules! orders {
 
         #[func]
         impl EulerRot {
-            /// The axes, and whether they are fixed.
+            /// Returns the axes, and whether they are fixed.
             fn axes(self) -> ([usize; 3], bool) {
                 match self {
                     $(Self::$moving => ($axes, false), Self::$fixed => ($axes, true),)*
@@ -37,7 +37,7 @@ orders! {
 
 #[func]
 impl<T: Float> Quat<T> {
-    /// The rotation by three angles about the axes of `order`.
+    /// Returns the rotation by three angles about the axes of `order`.
     pub fn from_euler(order: EulerRot, a: T, b: T, c: T) -> Self {
         let ([i, j, k], fixed) = order.axes();
         let a = Self::about(i, a);
@@ -46,7 +46,7 @@ impl<T: Float> Quat<T> {
         if fixed { c * b * a } else { a * b * c }
     }
 
-    /// The angles that [`from_euler`](Self::from_euler) takes for this rotation.
+    /// Returns the angles that [`from_euler`](Self::from_euler) takes for this rotation.
     ///
     /// The first and the last are from -π to π. The middle one is from -π/2 to π/2, or from 0 to π if an axis
     /// repeats. In gimbal lock the last is 0.

@@ -1,4 +1,6 @@
-//! `v.x` and `m.x_axis`, for rustc and the host. Kernels know these names as indices, and never dereference.
+//! Gives vectors and matrices the fields `v.x` and `m.x_axis`, by a `Deref` to a struct that has those fields.
+//!
+//! Only rustc and the host use these `impl`s. A kernel treats the names as indices, and never dereferences.
 
 use std::ops::{Deref, DerefMut};
 

@@ -1,47 +1,47 @@
-//! Lengths, directions and angles.
+//! The methods of float vectors that deal with lengths, directions and angles.
 
 use super::public::{Quat, Vector};
 use crate::{Float, func};
 
 #[func]
 impl<T: Float, const N: usize> Vector<T, N> {
-    /// The length. Its square must be in the range of `T`.
+    /// Returns the length. Its square must be in the range of `T`.
     pub fn length(self) -> T {
         self.length_squared().sqrt()
     }
 
-    /// One over the length.
+    /// Returns one over the length.
     pub fn length_recip(self) -> T {
         self.length().recip()
     }
 
-    /// The distance to `rhs`.
+    /// Returns the distance to `rhs`.
     pub fn distance(self, rhs: Self) -> T {
         (self - rhs).length()
     }
 
-    /// The unit vector in this direction. That of zero is NaN.
+    /// Returns the unit vector in this direction. For a zero vector, the result is NaN.
     pub fn normalize(self) -> Self {
         self * self.length_recip()
     }
 
-    /// The unit vector in this direction, unless the length is zero or not finite.
+    /// Returns the unit vector in this direction, or `None` if the length is zero or not finite.
     pub fn try_normalize(self) -> Option<Self> {
         let scale = self.length_recip();
         if scale.is_finite() & (scale > T::ZERO) { Some(self * scale) } else { None }
     }
 
-    /// [`try_normalize`](Self::try_normalize), or else `fallback`.
+    /// Returns the unit vector in this direction, or `fallback` if the length is zero or not finite.
     pub fn normalize_or(self, fallback: Self) -> Self {
         self.try_normalize().unwrap_or(fallback)
     }
 
-    /// [`try_normalize`](Self::try_normalize), or else zero.
+    /// Returns the unit vector in this direction, or zero if the length is zero or not finite.
     pub fn normalize_or_zero(self) -> Self {
         self.normalize_or(Self::ZERO)
     }
 
-    /// The direction and the length, or `(X, 0)` if there is no direction.
+    /// Returns the direction and the length, or `(X, 0)` if there is no direction.
     pub fn normalize_and_length(self) -> (Self, T) {
         match self.try_normalize() {
             Some(direction) => (direction, self.length()),
@@ -49,72 +49,72 @@ impl<T: Float, const N: usize> Vector<T, N> {
         }
     }
 
-    /// Whether the length is within about 1e-4 of 1.
+    /// Returns whether the length is within about 1e-4 of 1.
     pub fn is_normalized(self) -> bool {
         (self.length_squared() - T::ONE).abs() <= T::from_f64(2e-4)
     }
 
-    /// The part of `self` along `rhs`, which must not be zero.
+    /// Returns the part of `self` along `rhs`, which must not be zero.
     pub fn project_onto(self, rhs: Self) -> Self {
         rhs * (self.dot(rhs) / rhs.length_squared())
     }
 
-    /// The part of `self` perpendicular to `rhs`, which must not be zero.
+    /// Returns the part of `self` perpendicular to `rhs`, which must not be zero.
     pub fn reject_from(self, rhs: Self) -> Self {
         self - self.project_onto(rhs)
     }
 
-    /// The part of `self` along the unit vector `rhs`.
+    /// Returns the part of `self` along the unit vector `rhs`.
     pub fn project_onto_normalized(self, rhs: Self) -> Self {
         rhs * self.dot(rhs)
     }
 
-    /// The part of `self` perpendicular to the unit vector `rhs`.
+    /// Returns the part of `self` perpendicular to the unit vector `rhs`.
     pub fn reject_from_normalized(self, rhs: Self) -> Self {
         self - self.project_onto_normalized(rhs)
     }
 
-    /// The mirror image in the plane whose unit normal is `normal`.
+    /// Returns the mirror image in the plane whose unit normal is `normal`.
     pub fn reflect(self, normal: Self) -> Self {
         self - normal * (T::from_f64(2.0) * self.dot(normal))
     }
 
-    /// Where this unit vector goes on through a surface, for the ratio `eta` of refractive indices. It is zero on
-    /// total internal reflection.
+    /// Returns the direction in which this unit vector goes on through a surface, for the ratio `eta` of refractive
+    /// indices. On total internal reflection it returns zero.
     pub fn refract(self, normal: Self, eta: T) -> Self {
         let incident = self.dot(normal);
         let squared = T::ONE - eta * eta * (T::ONE - incident * incident);
         if squared >= T::ZERO { self * eta - normal * (eta * incident + squared.sqrt()) } else { Self::ZERO }
     }
 
-    /// The point that is `self` at `s` = 0 and `rhs` at `s` = 1.
+    /// Returns the point that is `self` at `s` = 0 and `rhs` at `s` = 1.
     pub fn lerp(self, rhs: Self, s: T) -> Self {
         self * (T::ONE - s) + rhs * s
     }
 
-    /// The point halfway to `rhs`.
+    /// Returns the point halfway to `rhs`.
     pub fn midpoint(self, rhs: Self) -> Self {
         (self + rhs) * T::from_f64(0.5)
     }
 
-    /// The point at `distance` on the way to `rhs`, and no further than it.
+    /// Returns the point at `distance` on the way to `rhs`, and no further than it.
     pub fn move_towards(self, rhs: Self, distance: T) -> Self {
         let length = self.distance(rhs);
         if (length <= distance) | (length == T::ZERO) { rhs } else { self + (rhs - self) * (distance / length) }
     }
 
-    /// The same direction, with a length from `min` to `max`.
+    /// Returns the same direction, with a length from `min` to `max`.
     pub fn clamp_length(self, min: T, max: T) -> Self {
         let length = self.length();
         if (length < min) | (length > max) { self * (length.max(min).min(max) / length) } else { self }
     }
 
-    /// The same direction, with a length of at most `max`.
+    /// Returns the same direction, with a length of at most `max`.
     pub fn clamp_length_max(self, max: T) -> Self {
         self.clamp_length(T::ZERO, max)
     }
 
-    /// The same direction, with a length of at least `min`.
+    /// Returns the same direction, with a length of at least `min`.
     pub fn clamp_length_min(self, min: T) -> Self {
         self.clamp_length(min, T::INFINITY)
     }
@@ -122,23 +122,23 @@ impl<T: Float, const N: usize> Vector<T, N> {
 
 #[func]
 impl<T: Float> Vector<T, 2> {
-    /// `(cos, sin)` of an angle in radians.
+    /// Returns `(cos, sin)` of an angle in radians.
     pub fn from_angle(angle: T) -> Self {
         let (sin, cos) = angle.sin_cos();
         Self([cos, sin])
     }
 
-    /// The angle from the x axis, from -π to π.
+    /// Returns the angle from the x axis, from -π to π.
     pub fn to_angle(self) -> T {
         self.0[1].atan2(self.0[0])
     }
 
-    /// The angle that turns `self` towards `rhs`, from -π to π.
+    /// Returns the angle that turns `self` towards `rhs`, from -π to π.
     pub fn angle_to(self, rhs: Self) -> T {
         self.perp_dot(rhs).atan2(self.dot(rhs))
     }
 
-    /// `rhs` turned by the angle of `self`, and scaled by its length.
+    /// Returns `rhs` turned by the angle of `self`, and scaled by its length.
     pub fn rotate(self, rhs: Self) -> Self {
         rhs * self.0[0] + rhs.perp() * self.0[1]
     }
@@ -146,46 +146,46 @@ impl<T: Float> Vector<T, 2> {
 
 #[func]
 impl<T: Float> Vector<T, 3> {
-    /// The angle to `rhs`, from 0 to π.
+    /// Returns the angle to `rhs`, from 0 to π.
     pub fn angle_between(self, rhs: Self) -> T {
         let a = self.normalize();
         let b = rhs.normalize();
         a.cross(b).length().atan2(a.dot(b))
     }
 
-    /// This vector turned about the unit vector `axis`.
+    /// Returns this vector turned about the unit vector `axis`.
     pub fn rotate_axis(self, axis: Self, angle: T) -> Self {
         Quat::from_axis_angle(axis, angle) * self
     }
 
-    /// This vector turned about the x axis.
+    /// Returns this vector turned about the x axis.
     pub fn rotate_x(self, angle: T) -> Self {
         let [y, z] = Vector::from_angle(angle).rotate(self.yz()).0;
         Self([self.0[0], y, z])
     }
 
-    /// This vector turned about the y axis.
+    /// Returns this vector turned about the y axis.
     pub fn rotate_y(self, angle: T) -> Self {
         self.yzx().rotate_x(angle).zxy()
     }
 
-    /// This vector turned about the z axis.
+    /// Returns this vector turned about the z axis.
     pub fn rotate_z(self, angle: T) -> Self {
         self.zxy().rotate_x(angle).yzx()
     }
 
-    /// Some vector perpendicular to this one, and zero only if this one is.
+    /// Returns some vector perpendicular to this one, and zero only if this one is.
     pub fn any_orthogonal_vector(self) -> Self {
         let [x, y, z] = self.0;
         if x.abs() > y.abs() { Self([-z, T::ZERO, x]) } else { Self([T::ZERO, z, -y]) }
     }
 
-    /// Some unit vector perpendicular to this unit vector.
+    /// Returns some unit vector perpendicular to this unit vector.
     pub fn any_orthonormal_vector(self) -> Self {
         self.any_orthonormal_pair().1
     }
 
-    /// Two vectors that make a right-handed orthonormal basis with this unit vector.
+    /// Returns two vectors that make a right-handed orthonormal basis with this unit vector.
     pub fn any_orthonormal_pair(self) -> (Self, Self) {
         // They are the images of x and y in a mirror that takes z to this vector, or to its opposite.
         let sign = T::ONE.copysign(self.0[2]);

@@ -1,4 +1,4 @@
-//! std's traits that only the host uses: printing, sums of iterators, and slices.
+//! Implements the traits of std that only the host uses: printing, sums of iterators, and views as slices.
 
 use std::fmt::{self, Debug, Display, Formatter};
 use std::iter::Sum;

@@ -1,4 +1,5 @@
-//! Determinants, inverses and linear systems, by Gaussian elimination with partial pivoting.
+//! Finds the determinants and the inverses of small matrices, and solves linear systems, by Gaussian elimination with
+//! partial pivoting.
 
 use std::array::from_fn;
 
@@ -67,7 +68,7 @@ impl<T: Float, const N: usize> Lu<T, N> {
         Self { rows: a, pivots }
     }
 
-    /// Whether the matrix is regular to working precision.
+    /// Returns whether the matrix is regular to working precision.
     ///
     /// A small pivot is not the only sign of a singular matrix, because an earlier step can magnify the rounding that
     /// is all there is to a later pivot. So this asks whether rounding could account for the whole determinant.
@@ -145,8 +146,8 @@ impl<T: Float, const N: usize> Vector<T, N> {
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The determinant, up to 12 x 12. Up to 3 x 3 it is found by cofactors in twice the working precision, so terms that
-    /// cancel lose no digits. Beyond that it is found by elimination with partial pivoting.
+    /// Returns the determinant, up to 12 x 12. Up to 3 x 3 it is found by cofactors in twice the working precision, so
+    /// terms that cancel lose no digits. Beyond that it is found by elimination with partial pivoting.
     pub fn determinant(self) -> T {
         if N == 2 || N == 3 {
             return by_cofactors(self);
@@ -156,7 +157,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
             .element_product()
     }
 
-    /// The inverse, up to 12 x 12, by elimination with partial pivoting.
+    /// Returns the inverse, up to 12 x 12, by elimination with partial pivoting.
     ///
     /// A singular matrix is no fault: it gives entries that are infinite or NaN, or huge where rounding hides that it
     /// is singular. [`try_inverse`](Self::try_inverse) tells.
@@ -168,7 +169,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         Lu::new(self).inverse()
     }
 
-    /// The inverse, unless it is not finite or the matrix is singular to working precision.
+    /// Returns the inverse, unless it is not finite or the matrix is singular to working precision.
     ///
     /// A matrix is singular to working precision if the rounding of its elimination could account for its whole
     /// determinant. Rows or columns of very different scales do not make it so.
@@ -178,20 +179,20 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         if lu.is_regular() & inverse.is_finite() { Some(inverse) } else { None }
     }
 
-    /// [`try_inverse`](Self::try_inverse), or else zero.
+    /// Returns the inverse, or zero where [`try_inverse`](Self::try_inverse) returns `None`.
     pub fn inverse_or_zero(self) -> Self {
         self.try_inverse().unwrap_or(Self::ZERO)
     }
 
-    /// The `x` for which `self * x` is `b`, up to 12 x 12, by elimination with partial pivoting.
+    /// Returns the `x` for which `self * x` is `b`, up to 12 x 12, by elimination with partial pivoting.
     ///
     /// A singular matrix is no fault, and gives what it does in [`inverse`](Self::inverse).
     pub fn solve(self, b: Vector<T, N>) -> Vector<T, N> {
         Lu::new(self).solve(b)
     }
 
-    /// [`solve`](Self::solve), unless the result is not finite or the matrix is singular to working precision, as in
-    /// [`try_inverse`](Self::try_inverse).
+    /// Returns what [`solve`](Self::solve) does, or `None` if that is not finite or the matrix is singular to working
+    /// precision, as [`try_inverse`](Self::try_inverse) defines it.
     pub fn try_solve(self, b: Vector<T, N>) -> Option<Vector<T, N>> {
         let lu = Lu::new(self);
         let x = lu.solve(b);

@@ -1,4 +1,4 @@
-//! Comparisons of components, and the vectors of `bool` that they give.
+//! Compares vectors component by component, and works with the resulting vectors of `bool`.
 
 use std::array::from_fn;
 
@@ -26,23 +26,23 @@ impl<const N: usize> Vector<bool, N> {
     /// All true.
     pub const TRUE: Self = Self([true; N]);
 
-    /// Whether some component is true.
+    /// Returns whether some component is true.
     pub fn any(self) -> bool {
         self.reduce(|a, b| a | b)
     }
 
-    /// Whether every component is true.
+    /// Returns whether every component is true.
     pub fn all(self) -> bool {
         self.reduce(|a, b| a & b)
     }
 
-    /// Component `i` in bit `i`.
+    /// Returns an integer whose bit `i` is component `i`.
     pub fn bitmask(self) -> u32 {
         const { assert!(N <= 32, "`bitmask` takes a vector of up to 32 components") };
         Vector::<u32, N>(from_fn(|i| (self.0[i] as u32) << i)).reduce(|a, b| a | b)
     }
 
-    /// The index of the first true component, or 0.
+    /// Returns the index of the first true component, or 0.
     pub(super) fn first(self) -> usize {
         let mut first = 0;
         #[unroll]

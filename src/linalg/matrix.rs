@@ -1,4 +1,4 @@
-//! The matrix type, and what it does at every size.
+//! Defines [`Matrix`], and the methods that it has at every size.
 
 use std::array::from_fn;
 use std::ops::{Index, IndexMut, Mul, MulAssign};
@@ -64,11 +64,11 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
     pub const IDENTITY: Self = Self::from_diagonal(Vector::ONE);
 
     const_constructors! {
-        /// The matrix with these rows, as it is written on paper.
+        /// Returns the matrix with these rows, as it is written on paper.
         from_rows / from_rows_in_kernel (rows: [[T; C]; R]) = |row, col| rows[row][col];
-        /// The matrix with these columns.
+        /// Returns the matrix with these columns.
         from_cols_array_2d / from_cols_array_2d_in_kernel (cols: &[[T; R]; C]) = |row, col| cols[col][row];
-        /// The matrix with this diagonal, and zeros elsewhere.
+        /// Returns the matrix with this diagonal, and zeros elsewhere.
         from_diagonal / from_diagonal_in_kernel (diagonal: Vector<T, R>) =
             |row, col| if row == col { diagonal.0[row] } else { T::ZERO };
     }
@@ -76,34 +76,34 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
 
 #[func]
 impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
-    /// The matrix whose entries are `entry(row, col)`, which is called column after column.
+    /// Returns the matrix whose entries are `entry(row, col)`, which is called column after column.
     pub fn from_fn(mut entry: impl FnMut(usize, usize) -> T) -> Self {
         Self(from_fn(|col| Vector(from_fn(|row| entry(row, col)))))
     }
 
-    /// The columns, as arrays.
+    /// Returns the columns, as arrays.
     pub fn to_cols_array_2d(self) -> [[T; R]; C] {
         from_fn(|col| self.0[col].0)
     }
 
-    /// The rows, as [`from_rows`](Self::from_rows) takes them.
+    /// Returns the rows, as [`from_rows`](Self::from_rows) takes them.
     pub fn to_rows(self) -> [[T; C]; R] {
         self.transpose().to_cols_array_2d()
     }
 
-    /// A column.
+    /// Returns the column at `index`.
     #[track_caller]
     pub fn col(&self, index: usize) -> Vector<T, R> {
         self.0[index]
     }
 
-    /// A column, to change.
+    /// Returns a mutable reference to the column at `index`.
     #[track_caller]
     pub fn col_mut(&mut self, index: usize) -> &mut Vector<T, R> {
         &mut self.0[index]
     }
 
-    /// A row.
+    /// Returns the row at `index`.
     #[track_caller]
     pub fn row(&self, index: usize) -> Vector<T, C> {
         let mut row = Vector::ZERO;
@@ -123,37 +123,37 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
         }
     }
 
-    /// The transpose.
+    /// Returns the transpose.
     pub fn transpose(self) -> Matrix<T, C, R> {
         Matrix(from_fn(|row| Vector(from_fn(|col| self.0[col].0[row]))))
     }
 
-    /// The results of `change` on each entry.
+    /// Returns the results of `change` on each entry.
     pub fn map<U: Number>(self, mut change: impl FnMut(T) -> U) -> Matrix<U, R, C> {
         Matrix(from_fn(|col| Vector(from_fn(|row| change(self.0[col].0[row])))))
     }
 
-    /// Each entry converted as by `as`.
+    /// Returns each entry converted as by `as`.
     pub fn cast<U: Number>(self) -> Matrix<U, R, C> {
         Matrix(from_fn(|col| self.0[col].cast()))
     }
 
-    /// The sum of the products of corresponding entries, `A : B`.
+    /// Returns the sum of the products of corresponding entries, `A : B`.
     pub fn dot(self, rhs: Self) -> T {
         Vector::<T, C>(from_fn(|col| self.0[col].dot(rhs.0[col]))).element_sum()
     }
 
-    /// `self * rhs`
+    /// Returns `self * rhs`.
     pub fn mul_scalar(self, rhs: T) -> Self {
         self * rhs
     }
 
-    /// `self / rhs`
+    /// Returns `self / rhs`.
     pub fn div_scalar(self, rhs: T) -> Self {
         self / rhs
     }
 
-    /// `self` times the diagonal matrix of `scale`, which scales each column.
+    /// Returns `self` times the diagonal matrix of `scale`, which scales each column.
     pub fn mul_diagonal_scale(self, scale: Vector<T, C>) -> Self {
         Self(from_fn(|col| self.0[col] * scale.0[col]))
     }
@@ -161,12 +161,12 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
 
 #[func]
 impl<T: Number, const N: usize> Matrix<T, N, N> {
-    /// The diagonal.
+    /// Returns the diagonal.
     pub fn diagonal(self) -> Vector<T, N> {
         Vector(from_fn(|i| self.0[i].0[i]))
     }
 
-    /// The sum of the diagonal.
+    /// Returns the sum of the diagonal.
     pub fn trace(self) -> T {
         self.diagonal().element_sum()
     }
@@ -177,27 +177,27 @@ impl<T: Float, const R: usize, const C: usize> Matrix<T, R, C> {
     /// NaN in every entry.
     pub const NAN: Self = Self([Vector::NAN; C]);
 
-    /// The absolute value of each entry.
+    /// Returns the absolute value of each entry.
     pub fn abs(self) -> Self {
         Self(from_fn(|col| self.0[col].abs()))
     }
 
-    /// The Frobenius norm: the root of the sum of the squares of the entries.
+    /// Returns the Frobenius norm: the root of the sum of the squares of the entries.
     pub fn norm(self) -> T {
         self.dot(self).sqrt()
     }
 
-    /// Whether every entry is finite.
+    /// Returns whether every entry is finite.
     pub fn is_finite(self) -> bool {
         Vector::<bool, C>(from_fn(|col| self.0[col].is_finite())).all()
     }
 
-    /// Whether some entry is NaN.
+    /// Returns whether some entry is NaN.
     pub fn is_nan(self) -> bool {
         Vector::<bool, C>(from_fn(|col| self.0[col].is_nan())).any()
     }
 
-    /// Whether no pair of entries differs by more than `max_abs_diff`.
+    /// Returns whether no pair of entries differs by more than `max_abs_diff`.
     pub fn abs_diff_eq(self, rhs: Self, max_abs_diff: T) -> bool {
         Vector::<bool, C>(from_fn(|col| self.0[col].abs_diff_eq(rhs.0[col], max_abs_diff))).all()
     }
@@ -252,7 +252,8 @@ impl<T: Number, const R: usize, const K: usize, const C: usize> Mul<Matrix<T, K,
 
 #[func]
 impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
-    /// The matrix of columns that each take much code. A large one, which registers would not hold, has it only once.
+    /// Returns the matrix whose columns `column` gives, where that function is much code. For a large matrix, which
+    /// registers would not hold anyway, the code is in a loop rather than unrolled.
     pub(super) fn from_each_col(column: impl Fn(usize) -> Vector<T, R>) -> Self {
         if R * C <= 36 {
             return Self(from_fn(column));

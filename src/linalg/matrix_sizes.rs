@@ -1,4 +1,5 @@
-//! What only 2 x 2, 3 x 3 and 4 x 4 matrices do: glam's names that hold a size, rotations and affine transforms.
+//! The methods that only 2 x 2, 3 x 3 and 4 x 4 matrices have: rotations, affine transforms, and those of glam's whose
+//! names hold a size.
 
 use std::array::from_fn;
 
@@ -10,7 +11,7 @@ macro_rules! sized {
         $mul_vec:ident $mul_transpose_vec:ident $mul:ident $add:ident $sub:ident $single:ident $double:ident) => {
         #[func]
         impl<T: Number, const R: usize> Matrix<T, R, $n> {
-            /// The matrix with these columns.
+            /// Returns the matrix with these columns.
             pub const fn from_cols($($axis: Vector<T, R>),*) -> Self {
                 Self([$($axis),*])
             }
@@ -18,47 +19,47 @@ macro_rules! sized {
 
         #[func]
         impl<T: Number> Matrix<T, $n, $n> {
-            /// The matrix with these entries, column after column.
+            /// Returns the matrix with these entries, column after column.
             pub fn from_cols_array(entries: &[T; $entries]) -> Self {
                 Self::from_fn(|row, col| entries[col * $n + row])
             }
 
-            /// The entries, column after column.
+            /// Returns the entries, column after column.
             pub fn to_cols_array(self) -> [T; $entries] {
                 from_fn(|k| self.0[k / $n].0[k % $n])
             }
 
-            /// `self * rhs`
+            /// Returns `self * rhs`.
             pub fn $mul_vec(self, rhs: Vector<T, $n>) -> Vector<T, $n> {
                 self * rhs
             }
 
-            /// `self.transpose() * rhs`
+            /// Returns `self.transpose() * rhs`.
             pub fn $mul_transpose_vec(self, rhs: Vector<T, $n>) -> Vector<T, $n> {
                 self.transpose() * rhs
             }
 
-            /// `self * rhs`
+            /// Returns `self * rhs`.
             pub fn $mul(self, rhs: &Self) -> Self {
                 self * *rhs
             }
 
-            /// `self + rhs`
+            /// Returns `self + rhs`.
             pub fn $add(self, rhs: &Self) -> Self {
                 self + *rhs
             }
 
-            /// `self - rhs`
+            /// Returns `self - rhs`.
             pub fn $sub(self, rhs: &Self) -> Self {
                 self - *rhs
             }
 
-            /// Each entry `as f32`.
+            /// Returns each entry `as f32`.
             pub fn $single(self) -> Matrix<f32, $n, $n> {
                 self.cast()
             }
 
-            /// Each entry `as f64`.
+            /// Returns each entry `as f64`.
             pub fn $double(self) -> Matrix<f64, $n, $n> {
                 self.cast()
             }
@@ -72,7 +73,7 @@ sized!(4 16: x_axis y_axis z_axis w_axis; mul_vec4 mul_transpose_vec4 mul_mat4 a
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The identity, with as much of `other` as fits in its top left corner.
+    /// Returns the identity, with as much of `other` as fits in its top left corner.
     fn from_corner<const M: usize>(other: Matrix<T, M, M>) -> Self {
         Self::from_fn(|row, col| if row < M && col < M { other.0[col].0[row] } else { Self::IDENTITY.0[col].0[row] })
     }
@@ -82,37 +83,37 @@ macro_rules! rotations {
     ($($n:literal)*) => {$(
         #[func]
         impl<T: Float> Matrix<T, $n, $n> {
-            /// The rotation of a unit quaternion.
+            /// Returns the rotation of a unit quaternion.
             pub fn from_quat(rotation: Quat<T>) -> Self {
                 Self::from_corner(rotation.to_matrix())
             }
 
-            /// The rotation by `angle` about the unit vector `axis`.
+            /// Returns the rotation by `angle` about the unit vector `axis`.
             pub fn from_axis_angle(axis: Vector<T, 3>, angle: T) -> Self {
                 Self::from_quat(Quat::from_axis_angle(axis, angle))
             }
 
-            /// The rotation by three angles about the axes of `order`.
+            /// Returns the rotation by three angles about the axes of `order`.
             pub fn from_euler(order: EulerRot, a: T, b: T, c: T) -> Self {
                 Self::from_quat(Quat::from_euler(order, a, b, c))
             }
 
-            /// The angles that [`from_euler`](Self::from_euler) takes for this rotation.
+            /// Returns the angles that [`from_euler`](Self::from_euler) takes for this rotation.
             pub fn to_euler(self, order: EulerRot) -> (T, T, T) {
                 Quat::from_mat3(&Matrix::from_corner(self)).to_euler(order)
             }
 
-            /// The rotation about the x axis.
+            /// Returns the rotation about the x axis.
             pub fn from_rotation_x(angle: T) -> Self {
                 Self::turning(1, 2, angle)
             }
 
-            /// The rotation about the y axis.
+            /// Returns the rotation about the y axis.
             pub fn from_rotation_y(angle: T) -> Self {
                 Self::turning(2, 0, angle)
             }
 
-            /// The rotation about the z axis.
+            /// Returns the rotation about the z axis.
             pub fn from_rotation_z(angle: T) -> Self {
                 Self::turning(0, 1, angle)
             }
@@ -124,7 +125,7 @@ rotations!(3 4);
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The rotation that turns the axis `from` towards the axis `to`.
+    /// Returns the rotation that turns the axis `from` towards the axis `to`.
     fn turning(from: usize, to: usize, angle: T) -> Self {
         let (sin, cos) = angle.sin_cos();
         let mut m = Self::IDENTITY;
@@ -136,17 +137,17 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
 
 #[func]
 impl<T: Float> Matrix<T, 2, 2> {
-    /// The rotation that turns x towards y.
+    /// Returns the rotation that turns x towards y.
     pub fn from_angle(angle: T) -> Self {
         Self::turning(0, 1, angle)
     }
 
-    /// A scaling, followed by a rotation.
+    /// Returns a scaling, followed by a rotation.
     pub fn from_scale_angle(scale: Vector<T, 2>, angle: T) -> Self {
         Self::from_angle(angle).mul_diagonal_scale(scale)
     }
 
-    /// The top left corner of `m`.
+    /// Returns the top left corner of `m`.
     pub fn from_mat3(m: Matrix<T, 3, 3>) -> Self {
         Self::from_corner(m)
     }
@@ -154,33 +155,33 @@ impl<T: Float> Matrix<T, 2, 2> {
 
 #[func]
 impl<T: Float> Matrix<T, 3, 3> {
-    /// The top left corner of `m`.
+    /// Returns the top left corner of `m`.
     pub fn from_mat4(m: Matrix<T, 4, 4>) -> Self {
         Self::from_corner(m)
     }
 
-    /// The affine transform of the plane that applies `m`.
+    /// Returns the affine transform of the plane that applies `m`.
     pub fn from_mat2(m: Matrix<T, 2, 2>) -> Self {
         Self::from_corner(m)
     }
 
-    /// The affine transform of the plane that rotates.
+    /// Returns the affine transform of the plane that rotates.
     pub fn from_angle(angle: T) -> Self {
         Self::turning(0, 1, angle)
     }
 
-    /// The affine transform of the plane that scales. For a scaling of space, see
+    /// Returns the affine transform of the plane that scales. For a scaling of space, see
     /// [`from_diagonal`](Self::from_diagonal).
     pub fn from_scale(scale: Vector<T, 2>) -> Self {
         Self::from_diagonal(scale.extend(T::ONE))
     }
 
-    /// The affine transform of the plane that translates.
+    /// Returns the affine transform of the plane that translates.
     pub fn from_translation(translation: Vector<T, 2>) -> Self {
         Self([Vector::X, Vector::Y, translation.extend(T::ONE)])
     }
 
-    /// The affine transform of the plane that scales, then rotates, then translates.
+    /// Returns the affine transform of the plane that scales, then rotates, then translates.
     pub fn from_scale_angle_translation(scale: Vector<T, 2>, angle: T, translation: Vector<T, 2>) -> Self {
         let [x, y] = Matrix::from_scale_angle(scale, angle).0;
         Self([x.extend(T::ZERO), y.extend(T::ZERO), translation.extend(T::ONE)])
@@ -199,38 +200,38 @@ impl<T: Float> Matrix<T, 3, 3> {
 
 #[func]
 impl<T: Float> Matrix<T, 4, 4> {
-    /// The affine transform that applies `m`.
+    /// Returns the affine transform that applies `m`.
     pub fn from_mat3(m: Matrix<T, 3, 3>) -> Self {
         Self::from_corner(m)
     }
 
-    /// The affine transform that applies `m`, then translates.
+    /// Returns the affine transform that applies `m`, then translates.
     pub fn from_mat3_translation(m: Matrix<T, 3, 3>, translation: Vector<T, 3>) -> Self {
         let [x, y, z, _] = Self::from_corner(m).0;
         Self([x, y, z, translation.extend(T::ONE)])
     }
 
-    /// The affine transform that scales.
+    /// Returns the affine transform that scales.
     pub fn from_scale(scale: Vector<T, 3>) -> Self {
         Self::from_diagonal(scale.extend(T::ONE))
     }
 
-    /// The affine transform that translates.
+    /// Returns the affine transform that translates.
     pub fn from_translation(translation: Vector<T, 3>) -> Self {
         Self::from_mat3_translation(Matrix::IDENTITY, translation)
     }
 
-    /// The affine transform that rotates, then translates.
+    /// Returns the affine transform that rotates, then translates.
     pub fn from_rotation_translation(rotation: Quat<T>, translation: Vector<T, 3>) -> Self {
         Self::from_mat3_translation(rotation.to_matrix(), translation)
     }
 
-    /// The affine transform that scales, then rotates, then translates.
+    /// Returns the affine transform that scales, then rotates, then translates.
     pub fn from_scale_rotation_translation(scale: Vector<T, 3>, rotation: Quat<T>, translation: Vector<T, 3>) -> Self {
         Self::from_mat3_translation(rotation.to_matrix().mul_diagonal_scale(scale), translation)
     }
 
-    /// The parts of an affine transform without shear. A reflection goes into the scale along x.
+    /// Returns the parts of an affine transform without shear. A reflection goes into the scale along x.
     pub fn to_scale_rotation_translation(self) -> (Vector<T, 3>, Quat<T>, Vector<T, 3>) {
         let linear = Matrix::from_mat4(self);
         let [x, y, z] = linear.0;

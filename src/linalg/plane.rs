@@ -1,4 +1,5 @@
-//! What the SVD and the eigenvalues are built from: rotations of a plane, and the scaling that keeps them in range.
+//! The building blocks of the SVD and of the eigenvalues: rotations of a plane, and the scaling that keeps them in
+//! range.
 
 use std::array::from_fn;
 use std::cmp;
@@ -14,7 +15,7 @@ pub(super) struct Scale<T> {
     reciprocal: T,
 }
 
-/// A product that `fast_math` may not move past the squares that it keeps in range.
+/// Returns a product that `fast_math` may not move past the squares that it keeps in range.
 #[func(__exact)]
 fn scaled<T: Float>(x: T, factor: T) -> T {
     x * factor
@@ -57,7 +58,7 @@ pub(super) struct Turn<T> {
 
 #[func]
 impl<T: Float> Turn<T> {
-    /// Givens's rotation, which takes `(a, b)` to `(r, 0)` with `r` not negative.
+    /// Returns the Givens rotation that takes `(a, b)` to `(r, 0)`, where `r` is not negative.
     pub fn onto_first(a: T, b: T) -> Self {
         let factor = Scale::of(a.abs().max(b.abs())).factor;
         let a = scaled(a, factor);
@@ -66,8 +67,9 @@ impl<T: Float> Turn<T> {
         if r == T::ZERO { Self { cos: T::ONE, sin: T::ZERO } } else { Self { cos: a / r, sin: b / r } }
     }
 
-    /// The tangent of Jacobi's rotation, the least that makes `[[pp, pq], [pq, qq]]` diagonal, or `None` if `pq` is
-    /// negligible already. Measuring that against this diagonal, not the whole matrix, keeps small values accurate.
+    /// Returns the tangent of Jacobi's rotation, the least that makes `[[pp, pq], [pq, qq]]` diagonal, or `None` if
+    /// `pq` is negligible already. Measuring that against this diagonal, not the whole matrix, keeps small values
+    /// accurate.
     pub fn diagonalising(pp: T, pq: T, qq: T, tolerance: T) -> Option<T> {
         if pq * pq > (pp * qq).abs() * (tolerance * tolerance) {
             let gap = (pp - qq) * T::from_f64(0.5);

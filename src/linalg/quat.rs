@@ -1,4 +1,4 @@
-//! Quaternions.
+//! Defines [`Quat`] and its algebra. `rotation.rs` converts it to and from the other forms of a rotation.
 
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
@@ -37,27 +37,27 @@ impl<T: Float> Quat<T> {
     /// NaN in every component.
     pub const NAN: Self = Self::from_array([T::NAN; 4]);
 
-    /// The quaternion with these components, which are not normalised.
+    /// Returns the quaternion with these components, which are not normalised.
     pub const fn from_xyzw(x: T, y: T, z: T, w: T) -> Self {
         Self { x, y, z, w }
     }
 
-    /// The quaternion with the components `[x, y, z, w]`.
+    /// Returns the quaternion with the components `[x, y, z, w]`.
     pub const fn from_array([x, y, z, w]: [T; 4]) -> Self {
         Self { x, y, z, w }
     }
 
-    /// The quaternion with the components of `v`.
+    /// Returns the quaternion with the components of `v`.
     pub const fn from_vec4(v: Vector<T, 4>) -> Self {
         Self::from_array(v.0)
     }
 
-    /// `[x, y, z, w]`
+    /// Returns `[x, y, z, w]`.
     pub const fn to_array(self) -> [T; 4] {
         [self.x, self.y, self.z, self.w]
     }
 
-    /// The imaginary part.
+    /// Returns the imaginary part.
     pub fn xyz(self) -> Vector<T, 3> {
         Vector([self.x, self.y, self.z])
     }
@@ -66,80 +66,80 @@ impl<T: Float> Quat<T> {
         Vector(self.to_array())
     }
 
-    /// Each component `as f32`.
+    /// Returns each component `as f32`.
     pub fn as_quat(self) -> Quat<f32> {
         Quat::from_vec4(self.xyzw().cast())
     }
 
-    /// Each component `as f64`.
+    /// Returns each component `as f64`.
     pub fn as_dquat(self) -> Quat<f64> {
         Quat::from_vec4(self.xyzw().cast())
     }
 
-    /// The conjugate.
+    /// Returns the conjugate.
     pub fn conjugate(self) -> Self {
         Self::from_xyzw(-self.x, -self.y, -self.z, self.w)
     }
 
-    /// The inverse of a unit quaternion, which is its conjugate.
+    /// Returns the inverse of a unit quaternion, which is its conjugate.
     pub fn inverse(self) -> Self {
         self.conjugate()
     }
 
-    /// The dot product of the components.
+    /// Returns the dot product of the components.
     pub fn dot(self, rhs: Self) -> T {
         self.xyzw().dot(rhs.xyzw())
     }
 
-    /// The length.
+    /// Returns the length.
     pub fn length(self) -> T {
         self.xyzw().length()
     }
 
-    /// The square of the length.
+    /// Returns the square of the length.
     pub fn length_squared(self) -> T {
         self.dot(self)
     }
 
-    /// One over the length.
+    /// Returns one over the length.
     pub fn length_recip(self) -> T {
         self.length().recip()
     }
 
-    /// This quaternion at unit length. That of zero is NaN.
+    /// Returns this quaternion scaled to unit length. For zero, the result is NaN.
     pub fn normalize(self) -> Self {
         self * self.length_recip()
     }
 
-    /// Whether the length is within about 1e-4 of 1.
+    /// Returns whether the length is within about 1e-4 of 1.
     pub fn is_normalized(self) -> bool {
         self.xyzw().is_normalized()
     }
 
-    /// Whether every component is finite.
+    /// Returns whether every component is finite.
     pub fn is_finite(self) -> bool {
         self.xyzw().is_finite()
     }
 
-    /// Whether some component is NaN.
+    /// Returns whether some component is NaN.
     pub fn is_nan(self) -> bool {
         self.xyzw().is_nan()
     }
 
-    /// Whether no pair of components differs by more than `max_abs_diff`. `q` and `-q` differ, though they are one
-    /// rotation.
+    /// Returns whether no pair of components differs by more than `max_abs_diff`. `q` and `-q` differ, though they are
+    /// one rotation.
     pub fn abs_diff_eq(self, rhs: Self, max_abs_diff: T) -> bool {
         self.xyzw().abs_diff_eq(rhs.xyzw(), max_abs_diff)
     }
 
-    /// `self * rhs`: the rotation `rhs`, followed by `self`.
+    /// Returns `self * rhs`: the rotation `rhs`, followed by `self`.
     pub fn mul_quat(self, rhs: Self) -> Self {
         let a = self.xyz();
         let b = rhs.xyz();
         Self::from_vec4((b * self.w + a * rhs.w + a.cross(b)).extend(self.w * rhs.w - a.dot(b)))
     }
 
-    /// `self * v`: the vector rotated by this unit quaternion.
+    /// Returns `self * v`: the vector rotated by this unit quaternion.
     pub fn mul_vec3(self, v: Vector<T, 3>) -> Vector<T, 3> {
         let axis = self.xyz();
         let w = self.w;

@@ -1,4 +1,4 @@
-//! The common operators on references, which iterators yield.
+//! Implements the common operators for references too, because iterators yield references.
 
 use std::ops::{Add, AddAssign, Div, Mul, Sub, SubAssign};
 

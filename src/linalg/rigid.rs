@@ -1,4 +1,4 @@
-//! Rigid transforms.
+//! Defines [`RigidTransform`], the pose of a rigid body.
 
 use std::ops::{Mul, MulAssign};
 
@@ -29,27 +29,27 @@ impl<T: Float> RigidTransform<T> {
     /// The transform that moves nothing.
     pub const IDENTITY: Self = Self::from_quat(Quat::IDENTITY);
 
-    /// The transform that rotates, then translates.
+    /// Returns the transform that rotates, then translates.
     pub const fn from_rotation_translation(rotation: Quat<T>, translation: Vector<T, 3>) -> Self {
         Self { rotation, translation }
     }
 
-    /// The transform that only rotates.
+    /// Returns the transform that only rotates.
     pub const fn from_quat(rotation: Quat<T>) -> Self {
         Self { rotation, translation: Vector::ZERO }
     }
 
-    /// The transform that only translates.
+    /// Returns the transform that only translates.
     pub const fn from_translation(translation: Vector<T, 3>) -> Self {
         Self { rotation: Quat::IDENTITY, translation }
     }
 
-    /// The transform of an affine matrix without scale or shear.
+    /// Returns the transform of an affine matrix without scale or shear.
     pub fn from_mat4(m: Matrix<T, 4, 4>) -> Self {
         Self { rotation: Quat::from_mat4(&m), translation: m.0[3].xyz() }
     }
 
-    /// The affine matrix.
+    /// Returns the affine matrix.
     pub fn to_mat4(self) -> Matrix<T, 4, 4> {
         Matrix::from_rotation_translation(self.rotation, self.translation)
     }
@@ -64,27 +64,27 @@ impl<T: Float> RigidTransform<T> {
         self.rotation * vector
     }
 
-    /// The point that [`transform_point3`](Self::transform_point3) takes to `point`.
+    /// Returns the point that [`transform_point3`](Self::transform_point3) takes to `point`.
     pub fn inverse_transform_point3(self, point: Vector<T, 3>) -> Vector<T, 3> {
         self.inverse_transform_vector3(point - self.translation)
     }
 
-    /// The direction that [`transform_vector3`](Self::transform_vector3) takes to `vector`.
+    /// Returns the direction that [`transform_vector3`](Self::transform_vector3) takes to `vector`.
     pub fn inverse_transform_vector3(self, vector: Vector<T, 3>) -> Vector<T, 3> {
         self.rotation.inverse() * vector
     }
 
-    /// The transform that undoes this one.
+    /// Returns the transform that undoes this one.
     pub fn inverse(self) -> Self {
         Self { rotation: self.rotation.inverse(), translation: self.inverse_transform_vector3(-self.translation) }
     }
 
-    /// Whether every component is finite.
+    /// Returns whether every component is finite.
     pub fn is_finite(self) -> bool {
         self.rotation.is_finite() & self.translation.is_finite()
     }
 
-    /// Whether no pair of components differs by more than `max_abs_diff`.
+    /// Returns whether no pair of components differs by more than `max_abs_diff`.
     pub fn abs_diff_eq(self, rhs: Self, max_abs_diff: T) -> bool {
         self.rotation.abs_diff_eq(rhs.rotation, max_abs_diff)
             & self.translation.abs_diff_eq(rhs.translation, max_abs_diff)

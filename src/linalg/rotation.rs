@@ -1,17 +1,17 @@
-//! Unit quaternions to and from the other forms of a rotation, and the paths between two.
+//! Converts unit quaternions to and from the other forms of a rotation, and interpolates between two rotations.
 
 use super::public::{Matrix, Quat, Vector};
 use crate::{Float, func};
 
 #[func]
 impl<T: Float> Quat<T> {
-    /// The rotation by `angle` about the unit vector `axis`.
+    /// Returns the rotation by `angle` about the unit vector `axis`.
     pub fn from_axis_angle(axis: Vector<T, 3>, angle: T) -> Self {
         let (sin, cos) = (angle * T::from_f64(0.5)).sin_cos();
         Self::from_vec4((axis * sin).extend(cos))
     }
 
-    /// The rotation about `v` by its length, which may be zero.
+    /// Returns the rotation about `v` by its length, which may be zero.
     pub fn from_scaled_axis(v: Vector<T, 3>) -> Self {
         let angle = v.length();
         let half = T::from_f64(0.5);
@@ -19,17 +19,17 @@ impl<T: Float> Quat<T> {
         Self::from_vec4((v * if angle == T::ZERO { half } else { sin / angle }).extend(cos))
     }
 
-    /// The rotation about the x axis.
+    /// Returns the rotation about the x axis.
     pub fn from_rotation_x(angle: T) -> Self {
         Self::about(0, angle)
     }
 
-    /// The rotation about the y axis.
+    /// Returns the rotation about the y axis.
     pub fn from_rotation_y(angle: T) -> Self {
         Self::about(1, angle)
     }
 
-    /// The rotation about the z axis.
+    /// Returns the rotation about the z axis.
     pub fn from_rotation_z(angle: T) -> Self {
         Self::about(2, angle)
     }
@@ -39,7 +39,7 @@ impl<T: Float> Quat<T> {
         Self::from_vec4(Vector::<T, 3>::from_fn(|i| if i == axis { sin } else { T::ZERO }).extend(cos))
     }
 
-    /// The rotation of a rotation matrix.
+    /// Returns the rotation of a rotation matrix.
     pub fn from_mat3(m: &Matrix<T, 3, 3>) -> Self {
         let [[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]] = m.to_rows();
         let one = T::ONE;
@@ -62,12 +62,12 @@ impl<T: Float> Quat<T> {
         scaled * (T::from_f64(0.5) / square.sqrt())
     }
 
-    /// The rotation of an affine transform without scale or shear.
+    /// Returns the rotation of an affine transform without scale or shear.
     pub fn from_mat4(m: &Matrix<T, 4, 4>) -> Self {
         Self::from_mat3(&Matrix::from_mat4(*m))
     }
 
-    /// The least rotation that takes the unit vector `from` to the unit vector `to`.
+    /// Returns the least rotation that takes the unit vector `from` to the unit vector `to`.
     pub fn from_rotation_arc(from: Vector<T, 3>, to: Vector<T, 3>) -> Self {
         // The sum keeps its digits where the two are nearly opposite, which `1 + from.dot(to)` does not.
         let sum = from + to;
@@ -78,12 +78,12 @@ impl<T: Float> Quat<T> {
         Self::from_vec4(axis.extend(sum.length_squared() * T::from_f64(0.5))).normalize()
     }
 
-    /// The least rotation that takes the unit vector `from` to `to` or to `-to`.
+    /// Returns the least rotation that takes the unit vector `from` to `to` or to `-to`.
     pub fn from_rotation_arc_colinear(from: Vector<T, 3>, to: Vector<T, 3>) -> Self {
         Self::from_rotation_arc(from, if from.dot(to) < T::ZERO { -to } else { to })
     }
 
-    /// The unit axis, and the angle from 0 to 2π. No rotation gives `(X, 0)`.
+    /// Returns the unit axis, and the angle from 0 to 2π. No rotation gives `(X, 0)`.
     pub fn to_axis_angle(self) -> (Vector<T, 3>, T) {
         let sin = self.xyz().length();
         if sin * sin < T::MIN_POSITIVE {
@@ -92,24 +92,25 @@ impl<T: Float> Quat<T> {
         (self.xyz() / sin, T::from_f64(2.0) * sin.atan2(self.w))
     }
 
-    /// The axis times the angle, as [`to_axis_angle`](Self::to_axis_angle) gives them.
+    /// Returns the axis times the angle, as [`to_axis_angle`](Self::to_axis_angle) gives them.
     pub fn to_scaled_axis(self) -> Vector<T, 3> {
         let (axis, angle) = self.to_axis_angle();
         axis * angle
     }
 
-    /// The angle of the least rotation between two, from 0 to π.
+    /// Returns the angle of the least rotation between two, from 0 to π.
     pub fn angle_between(self, rhs: Self) -> T {
         let near = self.nearer(rhs);
         T::from_f64(4.0) * (self - near).length().atan2((self + near).length())
     }
 
-    /// Normalised linear interpolation, the short way round: `self` at `s` = 0, and `end` or `-end` at 1.
+    /// Interpolates linearly the short way round, and normalises. Returns `self` at `s` = 0, and `end` or `-end` at 1.
     pub fn lerp(self, end: Self, s: T) -> Self {
         (self * (T::ONE - s) + self.nearer(end) * s).normalize()
     }
 
-    /// Interpolation at a constant angular speed, the short way round: `self` at `s` = 0, and `end` or `-end` at 1.
+    /// Interpolates at a constant angular speed, the short way round. Returns `self` at `s` = 0, and `end` or `-end` at
+    /// 1.
     pub fn slerp(self, end: Self, s: T) -> Self {
         let arc = self.angle_between(end) * T::from_f64(0.5);
         let rest = T::ONE - s;
@@ -117,13 +118,13 @@ impl<T: Float> Quat<T> {
         (self * a + self.nearer(end) * b).normalize()
     }
 
-    /// The rotation at most `max_angle` on the way to `rhs`. A negative angle turns away from it.
+    /// Returns the rotation at most `max_angle` on the way to `rhs`. A negative angle turns away from it.
     pub fn rotate_towards(self, rhs: Self, max_angle: T) -> Self {
         let angle = self.angle_between(rhs);
         if (angle <= max_angle) | (angle == T::ZERO) { rhs } else { self.slerp(rhs, (max_angle / angle).max(-T::ONE)) }
     }
 
-    /// Whichever of `other` and `-other` is nearer.
+    /// Returns whichever of `other` and `-other` is nearer.
     fn nearer(self, other: Self) -> Self {
         if self.dot(other) < T::ZERO { -other } else { other }
     }

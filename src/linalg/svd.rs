@@ -10,13 +10,14 @@ use super::plane::{Scale, Turn};
 use super::public::{Matrix, Vector};
 use crate::{Float, func};
 
-/// Convergence is quadratic, and takes fewer. The limit stops the polishing of a column that is only rounding error.
+/// The most sweeps. Convergence is quadratic, and takes fewer. The limit stops the polishing of a column that is only
+/// rounding error.
 const MAX_SWEEPS: usize = 10;
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// The singular value decomposition `(u, sigma, v)` of a 2 x 2 or 3 x 3 matrix, which is
-    /// `u * Matrix::from_diagonal(sigma) * v.transpose()`.
+    /// Returns the singular value decomposition `(u, sigma, v)` of a 2 x 2 or 3 x 3 matrix, which is `u *
+    /// Matrix::from_diagonal(sigma) * v.transpose()`.
     ///
     /// `sigma` is not negative, and descends. The columns of `u` and `v` are orthonormal at any rank. `v` is a rotation,
     /// and so is `u` unless the determinant is negative. A matrix that is not finite gives NaN throughout.
@@ -50,8 +51,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         (u, sigma.abs(), v)
     }
 
-    /// [`svd`](Self::svd) with `u` and `v` both rotations, as elasticity wants for inverted elements. The last of
-    /// `sigma`, which is the least in magnitude, has the sign of the determinant.
+    /// Returns [`svd`](Self::svd) with `u` and `v` both rotations, as elasticity wants for inverted elements. The last
+    /// of `sigma`, which is the least in magnitude, has the sign of the determinant.
     pub fn svd_signed(self) -> (Self, Vector<T, N>, Self) {
         const { assert!(N == 2 || N == 3, "`svd` and `polar` take a 2 x 2 or a 3 x 3 matrix") };
         if !self.is_finite() {
@@ -68,7 +69,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         (u, scale.undo(sigma), v)
     }
 
-    /// The polar decomposition `(r, s)` of a 2 x 2 or 3 x 3 matrix, which is `r * s`.
+    /// Returns the polar decomposition `(r, s)` of a 2 x 2 or 3 x 3 matrix, which is `r * s`.
     ///
     /// `r` is the nearest rotation, and never a reflection. `s` is symmetric, and positive semidefinite unless the
     /// determinant is negative. A matrix that is not finite gives NaN throughout.
@@ -88,7 +89,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         (r, (r.transpose() * self).mirror_lower())
     }
 
-    /// `(self * v, v)`, for the rotation `v` that makes the columns orthogonal and puts the longest first.
+    /// Returns `(self * v, v)`, for the rotation `v` that makes the columns orthogonal and puts the longest first.
     fn orthogonalise(mut self) -> (Self, Self) {
         let mut v = Self::IDENTITY;
         for _ in 0..MAX_SWEEPS {
@@ -127,7 +128,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         (self, v)
     }
 
-    /// The rotation `q` and the diagonal of `r` in `self = q * r`. Only the last of the diagonal can be negative.
+    /// Returns the rotation `q` and the diagonal of `r` in `self = q * r`. Only the last of the diagonal can be
+    /// negative.
     fn onto_axes(self) -> (Self, Vector<T, N>) {
         let mut q = Self::IDENTITY;
         let mut rows = self.transpose();

@@ -1,4 +1,4 @@
-//! The vector type, and what it does for every length and every number.
+//! Defines [`Vector`], and the methods that it has for every length and every type of number.
 
 use std::array::from_fn;
 use std::ops::{Index, IndexMut, Neg};
@@ -26,32 +26,32 @@ pub struct Vector<T, const N: usize>(pub(super) [T; N]);
 
 #[func]
 impl<T: KernelValue, const N: usize> Vector<T, N> {
-    /// The vector with these components.
+    /// Returns the vector with these components.
     pub const fn from_array(items: [T; N]) -> Self {
         Self(items)
     }
 
-    /// The components.
+    /// Returns the components.
     pub const fn to_array(self) -> [T; N] {
         self.0
     }
 
-    /// The vector with `value` in every component.
+    /// Returns the vector with `value` in every component.
     pub const fn splat(value: T) -> Self {
         Self([value; N])
     }
 
-    /// The vector whose component `i` is `item(i)`.
+    /// Returns the vector whose component `i` is `item(i)`.
     pub fn from_fn(item: impl FnMut(usize) -> T) -> Self {
         Self(from_fn(item))
     }
 
-    /// The results of `change` on each component.
+    /// Returns the results of `change` on each component.
     pub fn map<U: KernelValue>(self, mut change: impl FnMut(T) -> U) -> Vector<U, N> {
         Vector(from_fn(|i| change(self.0[i])))
     }
 
-    /// Each component from `if_true` where `mask` holds, and otherwise from `if_false`.
+    /// Returns each component from `if_true` where `mask` holds, and otherwise from `if_false`.
     pub fn select(mask: Vector<bool, N>, if_true: Self, if_false: Self) -> Self {
         Self(from_fn(|i| if mask.0[i] { if_true.0[i] } else { if_false.0[i] }))
     }
@@ -98,74 +98,74 @@ impl<T: Number, const N: usize> Vector<T, N> {
 
 #[func]
 impl<T: Number, const N: usize> Vector<T, N> {
-    /// Each component converted as by `as`.
+    /// Returns each component converted as by `as`.
     pub fn cast<U: Number>(self) -> Vector<U, N> {
         Vector(from_fn(|i| U::from_number(self.0[i])))
     }
 
-    /// The dot product.
+    /// Returns the dot product.
     pub fn dot(self, rhs: Self) -> T {
         (self * rhs).element_sum()
     }
 
-    /// The outer product: `self` times the transpose of `rhs`.
+    /// Returns the outer product: `self` times the transpose of `rhs`.
     pub fn outer<const C: usize>(self, rhs: Vector<T, C>) -> Matrix<T, N, C> {
         Matrix(from_fn(|col| self * rhs.0[col]))
     }
 
-    /// The square of the length.
+    /// Returns the square of the length.
     pub fn length_squared(self) -> T {
         self.dot(self)
     }
 
-    /// The lesser of each pair of components. It ignores NaN, and puts -0 below +0.
+    /// Returns the lesser of each pair of components. It ignores NaN, and puts -0 below +0.
     #[__componentwise]
     pub fn min(self, rhs: Self) -> Self {
         Self(from_fn(|i| self.0[i].min(rhs.0[i])))
     }
 
-    /// The greater of each pair of components. It ignores NaN, and puts -0 below +0.
+    /// Returns the greater of each pair of components. It ignores NaN, and puts -0 below +0.
     #[__componentwise]
     pub fn max(self, rhs: Self) -> Self {
         Self(from_fn(|i| self.0[i].max(rhs.0[i])))
     }
 
-    /// `self.max(min).min(max)`
+    /// Returns `self.max(min).min(max)`.
     pub fn clamp(self, min: Self, max: Self) -> Self {
         self.max(min).min(max)
     }
 
-    /// The least component.
+    /// Returns the least component.
     pub fn min_element(self) -> T {
         self.reduce(|a, b| a.min(b))
     }
 
-    /// The greatest component.
+    /// Returns the greatest component.
     pub fn max_element(self) -> T {
         self.reduce(|a, b| a.max(b))
     }
 
-    /// The index of the first least component.
+    /// Returns the index of the first least component.
     pub fn min_position(self) -> usize {
         self.cmpeq(Self::splat(self.min_element())).first()
     }
 
-    /// The index of the first greatest component.
+    /// Returns the index of the first greatest component.
     pub fn max_position(self) -> usize {
         self.cmpeq(Self::splat(self.max_element())).first()
     }
 
-    /// The sum of the components, from the first to the last.
+    /// Returns the sum of the components, from the first to the last.
     pub fn element_sum(self) -> T {
         self.reduce(|a, b| a + b)
     }
 
-    /// The product of the components.
+    /// Returns the product of the components.
     pub fn element_product(self) -> T {
         self.reduce(|a, b| a * b)
     }
 
-    /// The Euclidean quotient of each pair of components.
+    /// Returns the Euclidean quotient of each pair of components.
     #[track_caller]
     pub fn div_euclid(mut self, rhs: Self) -> Self {
         #[unroll]
@@ -175,7 +175,7 @@ impl<T: Number, const N: usize> Vector<T, N> {
         self
     }
 
-    /// The Euclidean remainder of each pair of components, which is never negative.
+    /// Returns the Euclidean remainder of each pair of components, which is never negative.
     #[track_caller]
     pub fn rem_euclid(mut self, rhs: Self) -> Self {
         #[unroll]
@@ -199,17 +199,17 @@ impl<T: Number + Neg<Output = T>, const N: usize> Vector<T, N> {
     /// The unit vector against the fourth axis.
     pub const NEG_W: Self = Self::along(3, T::MINUS_ONE);
 
-    /// The absolute value of each component.
+    /// Returns the absolute value of each component.
     pub fn abs(self) -> Self {
         Self(from_fn(|i| self.0[i].abs()))
     }
 
-    /// std's `signum` of each component.
+    /// Returns std's `signum` of each component.
     pub fn signum(self) -> Self {
         Self(from_fn(|i| self.0[i].signum()))
     }
 
-    /// The square of the distance to `rhs`.
+    /// Returns the square of the distance to `rhs`.
     pub fn distance_squared(self, rhs: Self) -> T {
         (self - rhs).length_squared()
     }

@@ -1,4 +1,4 @@
-//! std's float methods, on each component.
+//! Applies std's methods of floats to each component of a vector.
 
 use std::array::from_fn;
 
@@ -28,57 +28,57 @@ impl<T: Float, const N: usize> Vector<T, N> {
     /// Negative infinity in every component.
     pub const NEG_INFINITY: Self = Self([T::NEG_INFINITY; N]);
 
-    /// `self - self.floor()`
+    /// Returns `self - self.floor()`.
     pub fn fract_gl(self) -> Self {
         self - self.floor()
     }
 
-    /// Each component to the power `n`.
+    /// Returns each component to the power `n`.
     pub fn powf(self, n: T) -> Self {
         Self(from_fn(|i| self.0[i].powf(n)))
     }
 
-    /// Each component with the sign of that of `rhs`.
+    /// Returns each component with the sign of that of `rhs`.
     pub fn copysign(self, rhs: Self) -> Self {
         Self(from_fn(|i| self.0[i].copysign(rhs.0[i])))
     }
 
-    /// `self * a + b`, rounded once.
+    /// Returns `self * a + b`, rounded once.
     pub fn mul_add(self, a: Self, b: Self) -> Self {
         Self(from_fn(|i| self.0[i].mul_add(a.0[i], b.0[i])))
     }
 
-    /// Each component clamped between 0 and 1.
+    /// Returns each component clamped between 0 and 1.
     pub fn saturate(self) -> Self {
         self.clamp(Self::ZERO, Self::ONE)
     }
 
-    /// 0 where `rhs` is less than `self`, and 1 elsewhere.
+    /// Returns 0 where `rhs` is less than `self`, and 1 elsewhere.
     pub fn step(self, rhs: Self) -> Self {
         Self::select(rhs.cmplt(self), Self::ZERO, Self::ONE)
     }
 
-    /// Which components are finite.
+    /// Returns which components are finite.
     pub fn is_finite_mask(self) -> Vector<bool, N> {
         Vector(from_fn(|i| self.0[i].is_finite()))
     }
 
-    /// Which components are NaN.
+    /// Returns which components are NaN.
     pub fn is_nan_mask(self) -> Vector<bool, N> {
         Vector(from_fn(|i| self.0[i].is_nan()))
     }
 
-    /// Whether every component is finite.
+    /// Returns whether every component is finite.
     pub fn is_finite(self) -> bool {
         self.is_finite_mask().all()
     }
 
-    /// Whether some component is NaN.
+    /// Returns whether some component is NaN.
     pub fn is_nan(self) -> bool {
         self.is_nan_mask().any()
     }
 
-    /// Whether no pair of components differs by more than `max_abs_diff`.
+    /// Returns whether no pair of components differs by more than `max_abs_diff`.
     pub fn abs_diff_eq(self, rhs: Self, max_abs_diff: T) -> bool {
         (self - rhs).abs().cmple(Self::splat(max_abs_diff)).all()
     }

@@ -1,4 +1,4 @@
-//! What only vectors of two, three and four components do.
+//! The methods that only vectors of two, three and four components have, such as swizzles and the cross product.
 
 use std::ops::Neg;
 
@@ -10,7 +10,7 @@ macro_rules! sized {
         $($swizzle:ident $len:literal [$($from:literal)*]),*) => {
         #[func]
         impl<T: KernelValue> Vector<T, $n> {
-            /// The vector with these components.
+            /// Returns the vector with these components.
             pub const fn new($($item: T),*) -> Self {
                 Self([$($item),*])
             }
@@ -24,7 +24,7 @@ macro_rules! sized {
             )*
 
             $(
-                /// The components that the name lists.
+                /// Returns the components that the name lists.
                 pub fn $swizzle(self) -> Vector<T, $len> {
                     Vector([$(self.0[$from]),*])
                 }
@@ -59,7 +59,7 @@ sized! {
 
 #[func]
 impl<T: KernelValue> Vector<T, 2> {
-    /// This vector with `z` after it.
+    /// Returns this vector with `z` after it.
     pub const fn extend(self, z: T) -> Vector<T, 3> {
         let [x, y] = self.0;
         Vector([x, y, z])
@@ -68,13 +68,13 @@ impl<T: KernelValue> Vector<T, 2> {
 
 #[func]
 impl<T: KernelValue> Vector<T, 3> {
-    /// This vector with `w` after it.
+    /// Returns this vector with `w` after it.
     pub const fn extend(self, w: T) -> Vector<T, 4> {
         let [x, y, z] = self.0;
         Vector([x, y, z, w])
     }
 
-    /// This vector without `z`.
+    /// Returns this vector without `z`.
     pub fn truncate(self) -> Vector<T, 2> {
         self.xy()
     }
@@ -82,7 +82,7 @@ impl<T: KernelValue> Vector<T, 3> {
 
 #[func]
 impl<T: KernelValue> Vector<T, 4> {
-    /// This vector without `w`.
+    /// Returns this vector without `w`.
     pub fn truncate(self) -> Vector<T, 3> {
         self.xyz()
     }
@@ -90,12 +90,12 @@ impl<T: KernelValue> Vector<T, 4> {
 
 #[func]
 impl<T: Number + Neg<Output = T>> Vector<T, 2> {
-    /// This vector turned by a right angle, from x towards y.
+    /// Returns this vector turned by a right angle, from x towards y.
     pub fn perp(self) -> Self {
         Self([-self.0[1], self.0[0]])
     }
 
-    /// The cross product in the plane: `self.perp().dot(rhs)`.
+    /// Returns the cross product in the plane: `self.perp().dot(rhs)`.
     pub fn perp_dot(self, rhs: Self) -> T {
         self.0[0] * rhs.0[1] - self.0[1] * rhs.0[0]
     }
@@ -103,14 +103,14 @@ impl<T: Number + Neg<Output = T>> Vector<T, 2> {
 
 #[func]
 impl<T: Number + Neg<Output = T>> Vector<T, 3> {
-    /// The right-handed cross product.
+    /// Returns the right-handed cross product.
     pub fn cross(self, rhs: Self) -> Self {
         let [ax, ay, az] = self.0;
         let [bx, by, bz] = rhs.0;
         Self([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
     }
 
-    /// The matrix for which `a.skew() * b` is `a.cross(b)`.
+    /// Returns the matrix for which `a.skew() * b` is `a.cross(b)`.
     pub fn skew(self) -> Matrix<T, 3, 3> {
         let [x, y, z] = self.0;
         Matrix::from_rows([[T::ZERO, -z, y], [z, T::ZERO, -x], [-y, x, T::ZERO]])

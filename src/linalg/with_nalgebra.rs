@@ -35,7 +35,7 @@ impl<T: Float + RealField> From<UnitQuaternion<T>> for Quat<T> {
     }
 }
 
-/// It is normalised.
+/// The conversion normalises the quaternion.
 impl<T: Float + RealField> From<Quat<T>> for UnitQuaternion<T> {
     fn from(Quat { x, y, z, w }: Quat<T>) -> Self {
         Self::new_normalize(Quaternion::new(w, x, y, z))

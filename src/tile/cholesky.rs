@@ -1,4 +1,5 @@
-//! The Cholesky factorisation, a panel of rows at a time, with two barriers for each.
+//! Factors a symmetric matrix that a block shares, by Cholesky's method. It takes a panel of rows at a time, with two
+//! barriers for each panel.
 
 use super::cells::Cells;
 use super::corner::Corner;

@@ -1,9 +1,10 @@
-//! Moves tiles between global and shared memory.
+//! Copies tiles and vectors between global and shared memory, with the work shared among the threads of a block.
 
 use super::panels::{ROWS, fitted_vector, own_share, share_out};
 use crate::{Array, Number, SharedArray, block, func};
 
-/// Has all of a panel's reads under way before its first write waits for one.
+/// Copies a matrix a panel at a time. A thread starts all its reads of a panel before its first write, so that their
+/// latencies overlap.
 #[func]
 #[track_caller]
 #[__kernel_only]

@@ -1,5 +1,7 @@
-//! A panel's square on the diagonal. Every thread keeps all of it in registers and does the same
-//! with it, which costs less than waiting for one thread.
+//! Works on a panel's *corner*: the small square in which the panel's rows meet the diagonal.
+//!
+//! Every thread keeps the whole corner in registers and does the same work on it, which costs less than waiting for one
+//! thread to do that work.
 
 use super::panels::{Panel, ROWS, Registers};
 use crate::{Float, KernelValue, func};
@@ -13,7 +15,7 @@ pub(super) struct Corner<T: Float> {
 
 #[func]
 impl<T: Float> Corner<T> {
-    /// `entry` takes a row and a column of the corner itself.
+    /// Reads the corner of `panel`. `entry` takes a row and a column of the corner itself.
     #[track_caller]
     pub fn read(panel: Panel, entry: impl Fn(usize, usize) -> T) -> Self {
         let mut entries = [[T::ZERO; ROWS]; ROWS];
@@ -26,7 +28,8 @@ impl<T: Float> Corner<T> {
         each_entry(self.panel, |r, c| write([self.panel.top + r, self.panel.top + c], self.entries[r][c]));
     }
 
-    /// Its Cholesky factor. `accept` takes the row of the whole matrix and its pivot, and returns the pivot to use.
+    /// Returns the Cholesky factor. `accept` takes the row of the whole matrix and its pivot, and returns the pivot to
+    /// use.
     #[track_caller]
     pub fn factor(self, mut accept: impl FnMut(usize, T) -> T) -> Self {
         let mut u = self.entries;
@@ -44,7 +47,7 @@ impl<T: Float> Corner<T> {
         Self { entries: u, ..self }
     }
 
-    /// The `x` for which its transpose times `x` is `b`.
+    /// Returns the `x` for which its transpose times `x` is `b`.
     pub fn substitute(self, b: Registers<T>) -> Registers<T> {
         let mut x = b;
         #[unroll]

@@ -18,7 +18,7 @@ pub(super) type Registers<T> = [T; ROWS];
 #[derive(Clone, Copy, KernelValue)]
 pub(crate) struct Panel {
     pub top: usize,
-    /// A constant.
+    /// The number of rows, which is a constant.
     pub height: usize,
 }
 
@@ -36,7 +36,8 @@ impl Panel {
         }
     }
 
-    /// For its `r`th row, the sum of `left(r, k) * right(k)` over `0..depth`. One `right` serves all.
+    /// Returns, for each row `r` of the panel, the sum of `left(r, k) * right(k)` over `0..depth`. Each `right(k)` is
+    /// read once for all the rows.
     #[track_caller]
     pub fn dot<T: Float>(
         self,
@@ -76,7 +77,7 @@ pub(super) fn each_panel(rows: usize, capacity: usize, (first, step): (usize, us
     }
 }
 
-/// For [`each_panel`]: all of them.
+/// The argument that makes [`each_panel`] visit every panel.
 pub(super) const ALL: (usize, usize) = (0, 1);
 
 /// Shares out the columns of every panel: subgroups take panels, and their lanes take columns. It
@@ -112,13 +113,13 @@ pub(crate) fn own_share(start: usize, end: usize, mut visit: impl FnMut(usize)) 
     }
 }
 
-/// A value that is known not to pass a limit, in a form from which bounds checks can be proved.
+/// Returns `value`, which the caller knows to be at most `limit`, in a form from which bounds checks can be proved.
 #[func]
 pub(super) fn at_most(value: usize, limit: usize) -> usize {
     value.min(limit)
 }
 
-/// A tile's size. It is a fault if its array's shape cannot hold that.
+/// Returns a tile's size. It faults if the array's shape cannot hold that size.
 #[func]
 #[track_caller]
 pub(super) fn fitted([rows, columns]: [usize; 2], [most_rows, most_columns]: [usize; 2]) -> [usize; 2] {
@@ -129,7 +130,7 @@ pub(super) fn fitted([rows, columns]: [usize; 2], [most_rows, most_columns]: [us
     [at_most(rows, most_rows), at_most(columns, most_columns)]
 }
 
-/// The side of a square tile, and of the largest that its array could hold.
+/// Returns the side of a square tile, and of the largest that its array could hold.
 #[func]
 #[track_caller]
 pub(super) fn fitted_square(n: usize, shape: [usize; 2]) -> (usize, usize) {
@@ -138,7 +139,7 @@ pub(super) fn fitted_square(n: usize, shape: [usize; 2]) -> (usize, usize) {
     (at_most(n, capacity), capacity)
 }
 
-/// A vector's length. It is a fault if its array cannot hold that.
+/// Returns a vector's length. It faults if the array cannot hold that length.
 #[func]
 #[track_caller]
 pub(super) fn fitted_vector(len: usize, capacity: usize) -> usize {

@@ -1,4 +1,4 @@
-//! The matrix product.
+//! Multiplies matrices, with the entries of the product shared among the threads of a block.
 
 use super::panels::{fitted, share_out};
 use crate::{Float, KernelValue, SharedArray, func};
@@ -16,7 +16,8 @@ pub struct Product {
 
 #[func]
 impl Product {
-    /// `C` has `rows` and `columns`, and each of its entries is a sum of `depth` terms.
+    /// Returns the plain product `C = A B`. `C` has `rows` and `columns`, and each of its entries is a sum of `depth`
+    /// terms.
     #[must_use]
     pub fn new(rows: usize, columns: usize, depth: usize) -> Self {
         let size = [rows, columns, depth];

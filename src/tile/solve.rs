@@ -1,4 +1,6 @@
-//! Triangular solves. There is only forward substitution: `U x = b` is `Uᵀ x = b` for the mirror
+//! Solves triangular systems with all the threads of a block.
+//!
+//! Only forward substitution is written out. Back substitution, for `U x = b`, is forward substitution on the mirror
 //! image of `U`, whose rows and columns are counted from the end.
 
 use super::cells::Cells;
@@ -23,7 +25,7 @@ pub enum Factor {
 /// The unknowns that are found together, in a sweep over `n` of them.
 #[derive(Clone, Copy, KernelValue)]
 struct Step {
-    /// Counted from where the sweep starts.
+    /// The unknowns, counted from where the sweep starts.
     panel: Panel,
     /// The first of them, counted from the top.
     least: usize,
@@ -33,22 +35,22 @@ struct Step {
 
 #[func]
 impl Step {
-    /// The `r`th unknown that it finds.
+    /// Returns the `r`th unknown that it finds.
     fn row(self, r: usize) -> usize {
         self.least + if self.forward { r } else { self.panel.height - 1 - r }
     }
 
-    /// The `k`th unknown that the sweep has found.
+    /// Returns the `k`th unknown that the sweep has found.
     fn earlier(self, k: usize) -> usize {
         if self.forward { k } else { self.n - 1 - k }
     }
 
-    /// Where `U` holds the coefficient of the unknown `known` in the equation of `row`.
+    /// Returns where `U` holds the coefficient of the unknown `known` in the equation of `row`.
     fn at(self, known: usize, row: usize) -> [usize; 2] {
         if self.forward { [known, row] } else { [row, known] }
     }
 
-    /// Its unknowns, from what is left of their right-hand sides. `u` is as for [`substitute`].
+    /// Returns its unknowns, from what is left of their right-hand sides. `u` is as for [`substitute`].
     #[track_caller]
     fn find<T: Float>(self, u: impl Fn([usize; 2], bool) -> T, rest: impl Fn(usize) -> T) -> Registers<T> {
         let mut b = [T::ZERO; ROWS];

@@ -1,8 +1,8 @@
-//! Neighbour search.
+//! Finds the points near a position, with a hash grid.
 //!
 //! Points are sorted by the bucket of their cell, so the cells of a row are one run of points. A search reads that run
-//! for each row in reach, and takes only the points that are of that row. So collisions cost time, and no more. A search
-//! whose rows would cost more than all the points reads every point instead.
+//! for each row in reach, and takes only the points that belong to that row. So a collision in the hash costs time, but
+//! never changes the result. A search whose rows would cost more than all the points reads every point instead.
 
 mod cells;
 
@@ -43,7 +43,8 @@ const BATCH: usize = u32::BITS as usize;
 /// ```
 #[derive(Debug, KernelArgs)]
 pub struct HashGrid {
-    /// One element. It is on the device so that it changes only when the arrays do.
+    /// The parameters of the latest build, as one element. They are on the device so that they change only when the
+    /// arrays do.
     cells: Array<Cells>,
     /// The points in the order of their buckets, and their indices. The points are planar, to be read as vectors.
     points: Array<Vec3>,
@@ -84,7 +85,7 @@ fn contains(ball: Ball, point: Vec3) -> bool {
 }
 
 impl HashGrid {
-    /// An empty grid, with room for `capacity` points.
+    /// Returns an empty grid, with room for `capacity` points.
     ///
     /// # Errors
     /// If `capacity` is 2<sup>32</sup> or more, or the device has too little memory.
@@ -99,7 +100,7 @@ impl HashGrid {
         })
     }
 
-    /// The most points that it can hold.
+    /// Returns the most points that it can hold.
     pub fn capacity(&self) -> usize {
         self.points.len()
     }

@@ -17,7 +17,8 @@ use crate::prelude::*;
 
 /// The blocks whose totals are added without care for their rounding errors.
 const CLUSTER: usize = 16;
-/// The same for the elements of a tile on the CPU, where a block is one thread.
+/// The elements of a tile on the CPU, where a block is one thread. They too are added without care for their rounding
+/// errors.
 const CPU_TILE: usize = 16;
 
 /// The sum of the parts so far, as `high + low`, where `low` is too small to change `high`.

@@ -1,4 +1,7 @@
-//! Prefix sums.
+//! Computes prefix sums: for `[3, 1, 4]`, the inclusive sums are `[3, 4, 8]` and the exclusive sums are `[0, 3, 4]`.
+//!
+//! Integers are scanned here, in the two loops that `groups.rs` describes. Floats need more care, and are in
+//! `floats.rs`.
 
 mod floats;
 
@@ -64,7 +67,7 @@ impl<T: Number> Scan<T> {
     /// Sets each `sums[i]` to the sum of `values[..i]`.
     ///
     /// # Errors
-    /// As [`Scan::inclusive`].
+    /// It fails as [`Scan::inclusive`] does.
     pub fn exclusive(&mut self, on: &impl Launcher, values: &Array<T>, sums: &mut Array<T>) -> Result<()> {
         same_shape("Scan::exclusive", ("values", values.shape()), ("sums", sums.shape()))?;
         self.run(on, Some(values), sums, false)
@@ -81,12 +84,12 @@ impl<T: Number> Scan<T> {
     /// Replaces each `values[i]` by the sum of `values[..i]`.
     ///
     /// # Errors
-    /// As [`Scan::inclusive_in_place`].
+    /// It fails as [`Scan::inclusive_in_place`] does.
     pub fn exclusive_in_place(&mut self, on: &impl Launcher, values: &mut Array<T>) -> Result<()> {
         self.run(on, None, values, false)
     }
 
-    /// With no `values`, it scans `sums` in place.
+    /// Scans `values` into `sums`. With no `values`, it scans `sums` in place.
     fn run(
         &mut self,
         on: &impl Launcher,
@@ -105,7 +108,7 @@ impl<T: Number> Scan<T> {
     }
 }
 
-/// The exclusive scan, in place, of the first `len` of `counts`. `totals` has [`MAX_BLOCKS`] elements.
+/// Replaces the first `len` of `counts` by their exclusive sums. `totals` is scratch of [`MAX_BLOCKS`] elements.
 pub(super) fn offsets<T: Int>(
     on: &impl Launcher,
     counts: &mut Array<T>,
@@ -115,7 +118,7 @@ pub(super) fn offsets<T: Int>(
     scan(on, &Groups::new(on, len, ITEMS), None, counts, totals, false)
 }
 
-/// The inclusive sums of this thread's items of a tile.
+/// Returns the inclusive sums of this thread's items of a tile.
 #[func]
 fn own_sums<T: Number>(values: &Array<T>, first: usize, end: usize) -> [T; ITEMS] {
     let mut sums = [T::ZERO; ITEMS];

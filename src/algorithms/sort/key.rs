@@ -1,4 +1,4 @@
-//! Keys, as bits that sort as unsigned numbers do.
+//! Maps each type of key to bits that, as an unsigned number, sort in the key's own order.
 
 use crate::prelude::*;
 
@@ -9,7 +9,7 @@ pub trait SortKey: KernelValue + Radix {}
 
 #[func]
 pub trait Radix: Copy {
-    /// Its bits from `shift` up, cut to 32.
+    /// Returns 32 of those bits, starting at bit `shift`.
     fn bits_from(self, shift: u32) -> u32;
 }
 

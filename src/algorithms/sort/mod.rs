@@ -1,4 +1,7 @@
-//! A stable radix sort, a digit at a time from the least.
+//! A stable radix sort.
+//!
+//! It makes one pass for each 8-bit digit of the keys, starting from the least significant. `pass.rs` has the kernels
+//! of a pass.
 
 mod key;
 mod pass;
@@ -42,7 +45,7 @@ impl<K: SortKey, V: KernelValue> RadixSort<K, V> {
         Ok(Self { scratch: Scratch::new("RadixSort", device, capacity)?, units: Array::zeros(device, [capacity])? })
     }
 
-    /// The most keys that it can sort.
+    /// Returns the most keys that it can sort.
     pub fn capacity(&self) -> usize {
         self.scratch.keys.len()
     }
@@ -59,7 +62,7 @@ impl<K: SortKey, V: KernelValue> RadixSort<K, V> {
     /// whole order of keys that are known to be from 0 to below 2<sup>`bits`</sup>.
     ///
     /// # Errors
-    /// As [`RadixSort::sort_by_key`], or if a key has fewer bits.
+    /// It fails as [`RadixSort::sort_by_key`] does, and if the type of the keys has fewer than `bits` bits.
     pub fn sort_by_low_bits(
         &mut self,
         on: &impl Launcher,
@@ -102,7 +105,7 @@ impl<K: SortKey> RadixSort<K> {
     }
 }
 
-/// What a sort works in, apart from its public face, so that a kernel's argument can hold it.
+/// The arrays that a sort works in. They are apart from [`RadixSort`], so that a kernel's argument can hold them.
 #[derive(Debug, KernelArgs)]
 pub(super) struct Scratch<K: SortKey, V: KernelValue> {
     keys: Array<K>,

@@ -1,4 +1,7 @@
-//! The kernels that sort by one digit.
+//! The kernels of one pass of the radix sort, which orders the keys by one digit.
+//!
+//! Each block counts how many of its keys have each digit. A scan of those counts says where each block's keys of each
+//! digit start, and each block then moves its keys there.
 
 use super::super::groups::{GPU_THREADS, Groups};
 use super::SortKey;
@@ -148,7 +151,7 @@ fn sort_tile<K: SortKey>(
     (below, count)
 }
 
-/// The lanes of the subgroup that have the same digit as this one.
+/// Returns the lanes of the subgroup that have the same digit as this one.
 #[func]
 fn lanes_with(bin: usize) -> u64 {
     let mut lanes = u64::MAX;
