@@ -180,6 +180,7 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
             exact: false,
             library: false,
             uniform: false,
+            componentwise: false,
             referents: None,
             referents_in_bounds: None,
             closures: Vec::new(),
