@@ -182,6 +182,7 @@ pub use self::table::*;
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Passing;
 
     #[test]
     fn a_function_is_found_by_its_name() {
