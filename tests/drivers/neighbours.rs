@@ -22,7 +22,8 @@ fn work(spec: &str) -> Result<()> {
 #[ignore = "needs the stand-in drivers"]
 fn the_current_context_stays_as_it_was() -> Result<()> {
     let _gpu = Device::open("cuda:1")?;
-    let [mut theirs, mut found] = [0u64; 2];
+    let mut theirs = 0u64;
+    let mut found = 0u64;
     // SAFETY: those are the functions' signatures.
     unsafe {
         let set = CUDA.function::<unsafe extern "C" fn(u64) -> u32>("cuCtxSetCurrent");

@@ -38,7 +38,7 @@ pub fn run(name: &str, body: impl FnOnce() -> Result<()>) -> u32 {
         Ok(Ok(())) => SUCCESS,
         Ok(Err(failure)) => {
             if failure.code != NOT_READY {
-                report(name, &failure.reason);
+                report(name.trim_end_matches("_v2"), &failure.reason);
             }
             failure.code
         }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use crate::machine::{Gpu, Handle, Machine, Position, Work, dead, new_handle};
+use crate::gpu::Gpu;
+use crate::machine::{Handle, Machine, Position, Work, dead, new_handle};
 use crate::status::{Failure, INVALID_HANDLE, NOT_READY, Result};
 
 const DISABLE_TIMING: u32 = 2;
@@ -43,7 +44,8 @@ impl<G: Gpu> Machine<G> {
         let time = Arc::<OnceLock<Instant>>::default();
         let position = self.enqueue(gpu, stream, Work::Stamp(time.clone()))?;
         let event = self.event(event)?;
-        (event.recorded, event.asked) = (Some((position, time)), false);
+        event.recorded = Some((position, time));
+        event.asked = false;
         Ok(())
     }
 

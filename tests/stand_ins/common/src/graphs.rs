@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::machine::{Gpu, Handle, Launch, Machine, Work, dead, new_handle};
+use crate::gpu::Gpu;
+use crate::machine::{Handle, Launch, Machine, Work, dead, new_handle};
 use crate::status::{Failure, INVALID_VALUE, Result};
 
 #[derive(Clone)]
@@ -103,18 +104,6 @@ impl<G: Gpu> Machine<G> {
     /// Adds a node that launches.
     pub fn add_launch(&mut self, graph: Handle, after: &[Handle], launch: Launch) -> Result<Handle> {
         self.graphs.add(graph, after, Ok(Work::Launch(launch)))
-    }
-
-    /// Adds a node that fills one row of bytes.
-    pub fn add_fill(
-        &mut self,
-        graph: Handle,
-        after: &[Handle],
-        address: u64,
-        value: u8,
-        size: usize,
-    ) -> Result<Handle> {
-        self.graphs.add(graph, after, Ok(Work::Fill { address, value, size }))
     }
 
     /// Makes a condition with no default, for a loop of this graph.

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use crate::calls::{count_wait, report};
 use crate::events::Event;
+use crate::gpu::Gpu;
 use crate::graphs::{Graphs, Node};
 use crate::peers::Peers;
 use crate::pointers::{copy, null};
@@ -61,20 +62,6 @@ pub struct Launch {
     pub arguments: Vec<Vec<u8>>,
 }
 
-/// One device.
-pub trait Gpu {
-    /// Checks a launch, and gives the size of each argument.
-    fn admit(&self, function: Handle, shape: Shape) -> Result<Vec<usize>>;
-    /// Reserves the memory for a function's locals, for every thread that the device can hold.
-    fn reserve_locals(&mut self, function: Handle) -> Result<()>;
-    /// Runs a launch, and gives the values that it set conditions to.
-    fn run(&mut self, launch: &Launch) -> Result<Vec<(Handle, u32)>>;
-    /// Some bytes of one allocation.
-    fn range(&mut self, address: u64, size: usize) -> Result<&mut [u8]>;
-    /// The first fault, which ends its use.
-    fn fault(&mut self) -> &mut Option<Failure>;
-}
-
 /// One end of a copy.
 #[derive(Clone, Copy)]
 pub enum Place {
@@ -115,6 +102,9 @@ pub struct Machine<G> {
     pub(crate) graphs: Graphs,
     pinned: BTreeMap<usize, Vec<u8>>,
     pub(crate) peers: Peers,
+    /// What removed devices still held. It stays in the counts, or the end of a device would hide a leak.
+    leaked_bytes: usize,
+    leaked_modules: usize,
 }
 
 impl<G: Gpu> Machine<G> {
@@ -127,6 +117,8 @@ impl<G: Gpu> Machine<G> {
             graphs: Graphs::new(),
             pinned: BTreeMap::new(),
             peers: Peers::new(),
+            leaked_bytes: 0,
+            leaked_modules: 0,
         }
     }
 
@@ -137,6 +129,24 @@ impl<G: Gpu> Machine<G> {
             Some(fault) => Err(Failure::new(fault.code, "an earlier launch faulted")),
             None => Ok(gpu),
         }
+    }
+
+    /// Removes a device, as CUDA does when a context is released for the last time.
+    pub fn remove_gpu(&mut self, gpu: i32) {
+        if let Some(gpu) = self.gpus.remove(&gpu) {
+            self.leaked_bytes += gpu.live_bytes();
+            self.leaked_modules += gpu.live_modules();
+        }
+    }
+
+    /// Returns the bytes of device memory that were never freed, even if their device is gone.
+    pub fn live_bytes(&self) -> usize {
+        self.leaked_bytes + self.gpus.values().map(G::live_bytes).sum::<usize>()
+    }
+
+    /// Returns how many modules were never unloaded, even if their device is gone.
+    pub fn live_modules(&self) -> usize {
+        self.leaked_modules + self.gpus.values().map(G::live_modules).sum::<usize>()
     }
 
     /// The streams, events, graphs and pinned allocations that have not been destroyed.

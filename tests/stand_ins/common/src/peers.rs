@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::machine::{Gpu, Machine};
+use crate::gpu::Gpu;
+use crate::machine::Machine;
 use crate::status::{Failure, Result};
 
 const ALREADY_ENABLED: u32 = 704;

@@ -1,19 +1,16 @@
 //! The device and driver that are imitated.
 
-use std::str::FromStr;
+use stand_in_common::config::{DEFAULT_MEMORY, variable};
+pub use stand_in_common::config::{DEVICES, MAX_THREADS, MULTIPROCESSORS, RESIDENT_THREADS};
 
 use crate::status::{Failure, INVALID_VALUE, Result};
 
 /// The dynamic shared bytes that a function may have without opting in.
 pub const DEFAULT_SHARED: u32 = 48 << 10;
-pub const MAX_THREADS: u32 = 1024;
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-pub const RESIDENT_THREADS: u32 = 2048;
-pub const MULTIPROCESSORS: u32 = 16;
 /// The bytes of locals for each thread that a new context has, beside the device's memory.
 pub const DEFAULT_STACK: usize = 1024;
-pub const DEVICES: i32 = 2;
 pub const WARP: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -24,7 +21,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub const DEFAULT: Self = Self { sm: 90, driver: 13000, memory: 4 << 30 };
+    pub const DEFAULT: Self = Self { sm: 90, driver: 13000, memory: DEFAULT_MEMORY };
 
     pub fn from_environment() -> Result<Self> {
         Ok(Self {
@@ -60,12 +57,6 @@ impl Config {
             _ => return Err(Failure::new(INVALID_VALUE, format!("device attribute {number} is not known"))),
         })
     }
-}
-
-fn variable<T: FromStr>(name: &str, default: T) -> Result<T> {
-    let Some(text) = std::env::var_os(name) else { return Ok(default) };
-    let value = text.to_str().and_then(|text| text.parse().ok());
-    value.ok_or_else(|| Failure::new(INVALID_VALUE, format!("{name} is {text:?}, which is not a number")))
 }
 
 /// The first CUDA version whose driver reads this version of PTX.

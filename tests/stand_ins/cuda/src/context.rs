@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use stand_in_common::gpu::Gpu;
 pub use stand_in_common::machine::Handle;
-use stand_in_common::machine::{Gpu, Launch, new_handle};
+use stand_in_common::machine::{Launch, new_handle};
 
 use crate::config::{
     Config, DEFAULT_SHARED, DEFAULT_STACK, MAX_BLOCK, MAX_GRID, MAX_THREADS, MULTIPROCESSORS, RESIDENT_THREADS,
@@ -56,16 +57,12 @@ impl Context {
         }
     }
 
-    pub fn live_modules(&self) -> usize {
-        self.modules.len()
-    }
-
     pub fn load(&mut self, text: &str) -> Result<Handle> {
         let contents = ptx::parse(text, self.config)?;
         let handle = new_handle();
         let variables = contents.variables.iter().map(|variable| variable.address).collect();
         let mut module = Module { text: text.into(), variables, functions: HashMap::new() };
-        contents.variables.into_iter().for_each(|variable| self.memory.map(variable));
+        contents.variables.into_iter().for_each(|variable| self.memory.regions.map(variable));
         for kernel in contents.kernels {
             let function = new_handle();
             module.functions.insert(kernel.name.clone(), function);
@@ -74,18 +71,6 @@ impl Context {
         }
         self.modules.insert(handle, module);
         Ok(handle)
-    }
-
-    pub fn unload(&mut self, handle: Handle) -> Result<()> {
-        let module = self.modules.remove(&handle).ok_or_else(stale)?;
-        module.variables.into_iter().for_each(|address| self.memory.unmap(address));
-        module.functions.values().for_each(|function| _ = self.functions.remove(function));
-        Ok(())
-    }
-
-    pub fn function(&self, module: Handle, name: &str) -> Result<Handle> {
-        let function = self.modules.get(&module).ok_or_else(stale)?.functions.get(name);
-        function.copied().ok_or_else(|| Failure::new(NOT_FOUND, format!("the module has no kernel `{name}`")))
     }
 
     pub fn allow_shared(&mut self, function: Handle, bytes: i32) -> Result<()> {
@@ -98,31 +83,58 @@ impl Context {
         Ok(())
     }
 
-    pub fn local_bytes(&self, function: Handle) -> Result<usize> {
-        Ok(self.functions.get(&function).ok_or_else(stale)?.kernel.local_bytes)
-    }
-
     pub fn set_stack_bytes(&mut self, bytes: usize) -> Result<()> {
         self.memory.set_locals(bytes.saturating_sub(DEFAULT_STACK) * (MULTIPROCESSORS * RESIDENT_THREADS) as usize)?;
         self.stack_bytes = bytes;
         Ok(())
     }
+}
 
-    /// Stands for the registers of a function. The real number is the assembler's choice.
-    pub fn registers(&self, function: Handle) -> Result<u32> {
+impl Gpu for Context {
+    fn allocate(&mut self, size: usize) -> Result<u64> {
+        self.memory.allocate(size)
+    }
+
+    fn free(&mut self, address: u64) -> Result<()> {
+        self.memory.regions.free(address)
+    }
+
+    fn live_bytes(&self) -> usize {
+        self.memory.regions.live_bytes()
+    }
+
+    fn unload(&mut self, handle: Handle) -> Result<()> {
+        let module = self.modules.remove(&handle).ok_or_else(stale)?;
+        module.variables.into_iter().for_each(|address| self.memory.regions.unmap(address));
+        module.functions.values().for_each(|function| _ = self.functions.remove(function));
+        Ok(())
+    }
+
+    fn live_modules(&self) -> usize {
+        self.modules.len()
+    }
+
+    fn function(&self, module: Handle, name: &str) -> Result<Handle> {
+        let function = self.modules.get(&module).ok_or_else(stale)?.functions.get(name);
+        function.copied().ok_or_else(|| Failure::new(NOT_FOUND, format!("the module has no kernel `{name}`")))
+    }
+
+    fn local_bytes(&self, function: Handle) -> Result<usize> {
+        Ok(self.functions.get(&function).ok_or_else(stale)?.kernel.local_bytes)
+    }
+
+    /// This is only an estimate. The real number is the assembler's choice.
+    fn registers(&self, function: Handle) -> Result<u32> {
         Ok((self.functions.get(&function).ok_or_else(stale)?.kernel.slots.len() as u32 / 2).clamp(8, 255))
     }
 
-    /// How many blocks fit on a multiprocessor, by their threads and shared memory alone.
-    pub fn resident_blocks(&self, function: Handle, threads: u32, shared_bytes: u32) -> Result<u32> {
+    fn resident_blocks(&self, function: Handle, threads: u32, shared_bytes: u32) -> Result<u32> {
         self.admit(function, Shape { grid: [1; 3], block: [threads, 1, 1], shared_bytes })?;
         Ok((RESIDENT_THREADS / threads.next_multiple_of(32))
             .min(self.config.opt_in_shared() / shared_bytes.max(1))
             .min(32))
     }
-}
 
-impl Gpu for Context {
     fn admit(&self, function: Handle, shape: Shape) -> Result<Vec<usize>> {
         let function = self.functions.get(&function).ok_or_else(stale)?;
         function.admit(shape).map_err(|reason| Failure::new(INVALID_VALUE, reason))?;

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stand_in_common::calls;
+use stand_in_common::config::check_device;
 
 use crate::config::{Config, DEVICES};
 use crate::context::{Context, Handle};
-use crate::status::{CONTEXT_IS_DESTROYED, Failure, INVALID_CONTEXT, INVALID_DEVICE, NOT_INITIALIZED, Result};
+use crate::status::{CONTEXT_IS_DESTROYED, Failure, INVALID_CONTEXT, NOT_INITIALIZED, Result};
 
 pub type Machine = stand_in_common::machine::Machine<Context>;
 
@@ -16,9 +17,6 @@ pub struct Driver {
     pub config: Option<Config>,
     pub machine: Machine,
     retains: [usize; DEVICES as usize],
-    /// What destroyed contexts still held. It stays in the counts, or their end would hide a leak.
-    leaked_bytes: usize,
-    leaked_modules: usize,
 }
 
 thread_local! {
@@ -26,13 +24,7 @@ thread_local! {
 }
 
 pub fn lock() -> MutexGuard<'static, Driver> {
-    static DRIVER: Mutex<Driver> = Mutex::new(Driver {
-        config: None,
-        machine: Machine::empty(),
-        retains: [0; _],
-        leaked_bytes: 0,
-        leaked_modules: 0,
-    });
+    static DRIVER: Mutex<Driver> = Mutex::new(Driver { config: None, machine: Machine::empty(), retains: [0; _] });
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -70,8 +62,8 @@ impl Driver {
     }
 
     pub fn device(&self, device: i32) -> Result<Config> {
-        let config = Some(self.initialised()?).filter(|_| (0..DEVICES).contains(&device));
-        config.ok_or_else(|| Failure::new(INVALID_DEVICE, format!("there is no device {device}")))
+        let config = self.initialised()?;
+        check_device(device).map(|_| config)
     }
 
     pub fn retain(&mut self, device: i32) -> Result<Handle> {
@@ -85,11 +77,8 @@ impl Driver {
         let retains = &mut self.retains[device as usize];
         *retains =
             retains.checked_sub(1).ok_or_else(|| Failure::new(INVALID_CONTEXT, "the context is not retained"))?;
-        if *retains == 0
-            && let Some(context) = self.machine.gpus.remove(&device)
-        {
-            self.leaked_bytes += context.memory.live_bytes();
-            self.leaked_modules += context.live_modules();
+        if *retains == 0 {
+            self.machine.remove_gpu(device);
         }
         Ok(())
     }
@@ -102,13 +91,5 @@ impl Driver {
         }
         CURRENT.set(handle);
         Ok(())
-    }
-
-    pub fn live_bytes(&self) -> usize {
-        self.leaked_bytes + self.machine.gpus.values().map(|context| context.memory.live_bytes()).sum::<usize>()
-    }
-
-    pub fn live_modules(&self) -> usize {
-        self.leaked_modules + self.machine.gpus.values().map(Context::live_modules).sum::<usize>()
     }
 }

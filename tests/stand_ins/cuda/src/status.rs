@@ -4,48 +4,32 @@ use std::ffi::CStr;
 
 pub use stand_in_common::status::*;
 
-pub const OUT_OF_MEMORY: u32 = 2;
 pub const NOT_INITIALIZED: u32 = 3;
-pub const NO_DEVICE: u32 = 100;
-pub const INVALID_DEVICE: u32 = 101;
 pub const INVALID_CONTEXT: u32 = 201;
 pub const INVALID_PTX: u32 = 218;
 pub const UNSUPPORTED_PTX_VERSION: u32 = 222;
-pub const NOT_FOUND: u32 = 500;
-pub const ILLEGAL_ADDRESS: u32 = 700;
 pub const LAUNCH_OUT_OF_RESOURCES: u32 = 701;
 pub const CONTEXT_IS_DESTROYED: u32 = 709;
 pub const ILLEGAL_INSTRUCTION: u32 = 715;
 pub const MISALIGNED_ADDRESS: u32 = 716;
 pub const INVALID_ADDRESS_SPACE: u32 = 717;
-pub const LAUNCH_FAILED: u32 = 719;
 pub const NOT_SUPPORTED: u32 = 801;
 pub const DRIVER_MISMATCH: u32 = 803;
 
 pub fn describe(code: u32) -> Option<&'static CStr> {
     Some(match code {
-        SUCCESS => c"no error",
-        INVALID_VALUE => c"invalid argument",
-        OUT_OF_MEMORY => c"out of memory",
         NOT_INITIALIZED => c"initialization error",
         NO_DEVICE => c"no CUDA-capable device is detected",
-        INVALID_DEVICE => c"invalid device ordinal",
         INVALID_CONTEXT => c"invalid device context",
         INVALID_PTX => c"a PTX JIT compilation failed",
         UNSUPPORTED_PTX_VERSION => c"unsupported PTX version",
-        INVALID_HANDLE => c"invalid resource handle",
-        NOT_FOUND => c"named symbol not found",
-        ILLEGAL_ADDRESS => c"an illegal memory access was encountered",
         LAUNCH_OUT_OF_RESOURCES => c"too many resources requested for launch",
         CONTEXT_IS_DESTROYED => c"context is destroyed",
         ILLEGAL_INSTRUCTION => c"an illegal instruction was encountered",
         MISALIGNED_ADDRESS => c"misaligned address",
         INVALID_ADDRESS_SPACE => c"operation not supported on this address space",
-        LAUNCH_FAILED => c"unspecified launch failure",
-        NOT_READY => c"device not ready",
         NOT_SUPPORTED => c"operation not supported",
         DRIVER_MISMATCH => c"system has unsupported display driver / cuda driver combination",
-        UNKNOWN => c"unknown error",
-        _ => return None,
+        _ => return describe_shared(code),
     })
 }

@@ -2,13 +2,12 @@
 
 use std::env;
 
-use crate::status::{Failure, INVALID_VALUE, Result};
+use stand_in_common::config::{DEFAULT_MEMORY, variable};
+pub use stand_in_common::config::{DEVICES, MAX_THREADS, MULTIPROCESSORS, RESIDENT_THREADS};
+
+use crate::status::Result;
 
 pub const LDS_BYTES: usize = 64 << 10;
-pub const MAX_THREADS: u32 = 1024;
-pub const RESIDENT_THREADS: u32 = 2048;
-pub const COMPUTE_UNITS: u32 = 16;
-pub const DEVICES: i32 = 2;
 
 /// An architecture whose code can be run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,9 +48,7 @@ pub struct Config {
 impl Config {
     pub fn from_environment() -> Result<Self> {
         let name = env::var("STAND_IN_HIP_ARCH").unwrap_or_else(|_| "gfx942".into());
-        let memory = env::var("STAND_IN_HIP_MEMORY").map_or(Ok(4 << 30), |text| text.parse());
-        let memory = memory.map_err(|_| Failure::new(INVALID_VALUE, "`STAND_IN_HIP_MEMORY` is not a number"))?;
-        Ok(Self { name, memory })
+        Ok(Self { name, memory: variable("STAND_IN_HIP_MEMORY", DEFAULT_MEMORY)? })
     }
 
     pub fn arch(&self) -> Option<Arch> {
@@ -71,7 +68,7 @@ impl Config {
         put(296, &LDS_BYTES.to_ne_bytes());
         put(308, &lanes.to_ne_bytes());
         put(320, &MAX_THREADS.to_ne_bytes());
-        put(388, &COMPUTE_UNITS.to_ne_bytes());
+        put(388, &MULTIPROCESSORS.to_ne_bytes());
         put(624, &RESIDENT_THREADS.to_ne_bytes());
         put(1160, format!("{}{features}", self.name).as_bytes());
         bytes

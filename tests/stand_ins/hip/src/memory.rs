@@ -1,21 +1,13 @@
 //! Global memory.
 
-use stand_in_common::machine::new_addresses;
+pub use stand_in_common::memory::GARBAGE;
+use stand_in_common::memory::{Region, Regions, fill_with_garbage};
 
-use crate::status::{Failure, INVALID_VALUE, OUT_OF_MEMORY, Result};
-
-/// What anything fresh holds. It is a NaN as an `f32` or, twice, as an `f64`, and a wild index.
-pub const GARBAGE: u32 = 0xFFF7_A5C3;
+use crate::status::{Failure, INVALID_VALUE, Result};
 
 /// Where the LDS and a lane's scratch memory lie among flat addresses. Each has 32 bits of them.
 pub const LDS_APERTURE: u64 = 1 << 60;
 pub const SCRATCH_APERTURE: u64 = 2 << 60;
-
-pub fn fill_with_garbage(bytes: &mut [u8]) {
-    let (words, rest) = bytes.as_chunks_mut();
-    words.fill(GARBAGE.to_le_bytes());
-    rest.fill(GARBAGE as u8);
-}
 
 pub fn garbage(size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
@@ -23,69 +15,32 @@ pub fn garbage(size: usize) -> Vec<u8> {
     bytes
 }
 
-struct Region {
-    address: u64,
-    bytes: Vec<u8>,
-    /// Whether `hipMalloc` made it. The others are read-only segments and arguments.
-    allocated: bool,
-}
-
 pub struct Memory {
-    /// In order of address.
-    regions: Vec<Region>,
-    capacity: usize,
+    /// The regions that `hipMalloc` did not make are read-only segments and arguments.
+    pub regions: Regions<()>,
 }
 
 impl Memory {
     pub fn new(capacity: usize) -> Self {
-        Self { regions: Vec::new(), capacity }
+        Self { regions: Regions::new(capacity) }
     }
 
-    pub fn live_bytes(&self) -> usize {
-        self.regions.iter().filter(|it| it.allocated).map(|it| it.bytes.len()).sum()
-    }
-
-    pub fn free_bytes(&self) -> usize {
-        self.capacity - self.live_bytes()
-    }
-
+    /// Allocates memory. Unlike CUDA, HIP accepts a size of 0, and returns null for it.
     pub fn allocate(&mut self, size: usize) -> Result<u64> {
-        if size == 0 {
-            return Ok(0);
-        }
-        let mut bytes = Vec::new();
-        let free = self.free_bytes();
-        if size > free || bytes.try_reserve_exact(size).is_err() {
-            return Err(Failure::new(OUT_OF_MEMORY, format!("{size} bytes are wanted, and {free} are free")));
-        }
-        bytes.resize(size, 0);
-        fill_with_garbage(&mut bytes);
-        let address = new_addresses(size as u64);
-        self.regions.push(Region { address, bytes, allocated: true });
-        Ok(address)
+        if size == 0 { Ok(0) } else { self.regions.allocate(size, ()) }
     }
 
     pub fn free(&mut self, address: u64) -> Result<()> {
-        if address != 0 && !self.regions.iter().any(|it| it.address == address && it.allocated) {
-            return Err(Failure::new(INVALID_VALUE, format!("no allocation starts at {address:#x}")));
-        }
-        self.unmap(address);
-        Ok(())
+        if address == 0 { Ok(()) } else { self.regions.free(address) }
     }
 
     pub fn map_read_only(&mut self, address: u64, bytes: Vec<u8>) {
-        let index = self.regions.partition_point(|it| it.address < address);
-        self.regions.insert(index, Region { address, bytes, allocated: false });
-    }
-
-    pub fn unmap(&mut self, address: u64) {
-        self.regions.retain(|it| it.address != address);
+        self.regions.map(Region { address, bytes, is_allocated: false, tag: () });
     }
 
     pub fn access(&mut self, address: u64, size: usize, writes: bool) -> Result<&mut [u8], String> {
-        let below = self.regions.partition_point(|it| it.address <= address).checked_sub(1);
-        let region = &mut self.regions[below.ok_or_else(|| format!("nothing is mapped at {address:#x}"))?];
-        if writes && !region.allocated {
+        let region = self.regions.below(address).ok_or_else(|| format!("nothing is mapped at {address:#x}"))?;
+        if writes && !region.is_allocated {
             return Err(format!("{address:#x} is not in writable memory"));
         }
         within(&mut region.bytes, address - region.address, size, "the nearest allocation")

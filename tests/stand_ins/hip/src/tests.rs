@@ -1,6 +1,7 @@
 //! Small gfx942 kernels, in machine code, that break one rule each.
 
-use stand_in_common::machine::{Gpu, Launch};
+use stand_in_common::gpu::Gpu;
+use stand_in_common::machine::Launch;
 
 use crate::config::{Arch, Config};
 use crate::decode::{self, Registers};
@@ -8,7 +9,7 @@ use crate::device::Device;
 use crate::execute::Shape;
 use crate::load::{CodeObject, Descriptor, Kernel, Metadata, file_size};
 use crate::memory::{GARBAGE, Memory};
-use crate::status::{INVALID_IMAGE, LAUNCH_FAILURE, NO_BINARY_FOR_GPU, OUT_OF_MEMORY, Result};
+use crate::status::{INVALID_IMAGE, LAUNCH_FAILED, NO_BINARY_FOR_GPU, OUT_OF_MEMORY, Result};
 
 /// `s_load_dwordx2 s[4:5], s[0:1], 0x0` and `v_lshlrev_b32 v1, 2, v0`
 const START: &[u32] = &[0xC006_0100, 0, 0x2402_0082];
@@ -103,7 +104,7 @@ fn a_long_branch_goes_where_its_register_says() {
 
 #[test]
 fn a_launch_keeps_to_the_metadata() {
-    assert_eq!(run(&[], 129, 4).unwrap_err().code, LAUNCH_FAILURE);
+    assert_eq!(run(&[], 129, 4).unwrap_err().code, LAUNCH_FAILED);
 }
 
 #[test]

@@ -1,12 +1,21 @@
 //! Graphs, with the loops that drivers have from CUDA 12.3.
 
-use std::ffi::c_void;
-
-use stand_in_common::machine::{Handle, Launch, Shape};
-use stand_in_common::pointers::{Out, items, put};
+use stand_in_common::api::prelude::*;
 
 use crate::driver::{Machine, call_on_device, device_of};
-use crate::status::{Failure, INVALID_CONTEXT, INVALID_VALUE, NOT_SUPPORTED, Result};
+use crate::status::{INVALID_CONTEXT, NOT_SUPPORTED};
+
+stand_in_common::export_graphs! {
+    call_on_device: call_on_device,
+    kernel_node: KernelNode,
+    create: cuGraphCreate,
+    destroy: cuGraphDestroy,
+    add_launch: cuGraphAddKernelNode_v2,
+    instantiate: cuGraphInstantiateWithFlags,
+    destroy_executable: cuGraphExecDestroy,
+    update: cuGraphExecKernelNodeSetParams_v2,
+    launch: cuGraphLaunch,
+}
 
 const CONDITIONAL: u32 = 13;
 const WHILE: u32 = 1;
@@ -20,16 +29,6 @@ pub struct KernelNode {
     params: *const *const c_void,
     extra: usize,
     _kernel_and_context: [Handle; 2],
-}
-
-#[repr(C)]
-pub struct FillNode {
-    address: u64,
-    _pitch: usize,
-    value: u32,
-    element: u32,
-    width: usize,
-    height: usize,
 }
 
 /// `CUgraphNodeParams`, as it is for a conditional node.
@@ -48,89 +47,6 @@ pub struct ConditionalNode {
 fn check_context(machine: &Machine, device: i32, context: Handle) -> Result<()> {
     let is_current = device_of(machine, context)? == device;
     if is_current { Ok(()) } else { Err(Failure::new(INVALID_CONTEXT, "the context is not the current one")) }
-}
-
-/// The parameters must be those of the function.
-unsafe fn launch(machine: &mut Machine, device: i32, node: Option<&KernelNode>) -> Result<Launch> {
-    let Some(&KernelNode { function, grid, block, shared_bytes, params, extra: 0, .. }) = node else {
-        return Err(Failure::new(INVALID_VALUE, "the node is null, or has `extra`"));
-    };
-    // SAFETY: as the caller promises.
-    unsafe { machine.prepare(device, function, Shape { grid, block, shared_bytes }, params) }
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuGraphCreate(graph: Out<Handle>, _flags: u32) -> u32 {
-    call_on_device("cuGraphCreate", |machine, _| put(graph, || Ok(machine.create_graph())))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuGraphDestroy(graph: Handle) -> u32 {
-    call_on_device("cuGraphDestroy", |machine, _| machine.destroy_graph(graph))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuGraphAddKernelNode_v2(
-    node: Out<Handle>,
-    graph: Handle,
-    after: *const Handle,
-    count: usize,
-    params: Option<&KernelNode>,
-) -> u32 {
-    call_on_device("cuGraphAddKernelNode", |machine, device| {
-        // SAFETY: as the caller promises.
-        let (after, launch) = unsafe { (items(after, count)?, launch(machine, device, params)?) };
-        put(node, || machine.add_launch(graph, after, launch))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuGraphAddMemsetNode(
-    node: Out<Handle>,
-    graph: Handle,
-    after: *const Handle,
-    count: usize,
-    params: Option<&FillNode>,
-    context: Handle,
-) -> u32 {
-    call_on_device("cuGraphAddMemsetNode", |machine, device| {
-        check_context(machine, device, context)?;
-        let Some(&FillNode { address, value, element: 1, width, height: 1, .. }) = params else {
-            return Err(Failure::new(INVALID_VALUE, "only one row of bytes can be filled"));
-        };
-        // SAFETY: as the caller promises.
-        put(node, || machine.add_fill(graph, unsafe { items(after, count) }?, address, value as u8, width))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, _flags: u64) -> u32 {
-    call_on_device("cuGraphInstantiateWithFlags", |machine, device| {
-        put(executable, || machine.instantiate(device, graph))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuGraphExecDestroy(executable: Handle) -> u32 {
-    call_on_device("cuGraphExecDestroy", |machine, _| machine.destroy_executable(executable))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuGraphExecKernelNodeSetParams_v2(
-    executable: Handle,
-    node: Handle,
-    params: Option<&KernelNode>,
-) -> u32 {
-    call_on_device("cuGraphExecKernelNodeSetParams", |machine, device| {
-        // SAFETY: as the caller promises.
-        let launch = unsafe { launch(machine, device, params) }?;
-        machine.update(executable, node, launch)
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuGraphLaunch(executable: Handle, stream: Handle) -> u32 {
-    call_on_device("cuGraphLaunch", |machine, device| machine.launch_graph(device, executable, stream))
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! A thread's accesses to memory, and their checks.
 
-use crate::memory::{GARBAGE, Memory, Space, Use};
+use crate::memory::{GARBAGE, Memory, Space, Use, conflicts};
 use crate::program::{Address, Atomic, Transfer};
 use crate::status::{Failure, ILLEGAL_ADDRESS, INVALID_ADDRESS_SPACE, MISALIGNED_ADDRESS, Result};
 
@@ -64,11 +64,13 @@ impl Spaces<'_> {
             Space::Local => local,
             Space::Param => &mut self.params[..],
             Space::Global | Space::Const => {
-                let Some(allocation) = self.memory.below(address).filter(|allocation| allocation.space == space) else {
+                let Some(allocation) =
+                    self.memory.regions.below(address).filter(|allocation| allocation.tag.space == space)
+                else {
                     return Err(Failure::new(ILLEGAL_ADDRESS, format!("{address:#x} is not in the {space:?} space")));
                 };
                 let offset = offset(space, address, size, allocation.address, allocation.bytes.len())?;
-                if usage.is_some_and(|usage| allocation.conflicts(offset, size, usage)) {
+                if usage.is_some_and(|usage| conflicts(allocation, offset, size, usage)) {
                     let reason = format!("this launch both stores to {address:#x} and reads it with `ld.global.nc`");
                     return Err(Failure::new(ILLEGAL_ADDRESS, reason));
                 }

@@ -8,7 +8,7 @@ use super::operand::Operand;
 use super::types::Type;
 use super::{Parsed, body};
 use crate::config::{Config, driver_for, version_for};
-use crate::memory::{Allocation, Space};
+use crate::memory::{Allocation, Checks, Space};
 use crate::program::Kernel;
 use crate::status::{Failure, INVALID_PTX, Result, UNSUPPORTED_PTX_VERSION};
 
@@ -94,7 +94,12 @@ fn contents(tokens: &mut Tokens, sm: u32) -> Parsed<Contents> {
                 let variable = Declaration::parse(tokens)?;
                 let address = new_addresses(variable.bytes as u64);
                 let bytes = variable.bytes;
-                contents.variables.push(Allocation::new(address, space, true, initialiser(tokens, &variable)?));
+                contents.variables.push(Allocation {
+                    address,
+                    bytes: initialiser(tokens, &variable)?,
+                    is_allocated: false,
+                    tag: Checks::new(space),
+                });
                 declare(&mut scope, variable.name, Symbol::Variable { space, address, bytes })?;
                 tokens.expect(";")?;
             }

@@ -1,3 +1,5 @@
+use stand_in_common::gpu::Gpu;
+
 use super::{CONFIG, assert_fails, launch, load, module, one_block, run};
 use crate::context::Context;
 use crate::execute::Shape;
@@ -46,8 +48,8 @@ fn memory_has_a_capacity_and_exact_bounds() {
     assert_fails(memory.allocate(40), OUT_OF_MEMORY, "39 are free");
     assert!(memory.range(address + 1, 60).unwrap().iter().all(|&byte| byte != 0));
     assert_fails(memory.range(address + 1, 61), INVALID_VALUE, "no allocation holds");
-    assert_fails(memory.free(address + 1), INVALID_VALUE, "no allocation starts");
-    memory.free(address).unwrap();
+    assert_fails(memory.regions.free(address + 1), INVALID_VALUE, "no allocation starts");
+    memory.regions.free(address).unwrap();
     memory.allocate(100).unwrap();
     assert_fails(memory.range(address, 1), INVALID_VALUE, "no allocation holds");
 }

@@ -7,7 +7,8 @@ mod instructions;
 mod launches;
 mod loads;
 
-use stand_in_common::machine::{Gpu, Launch};
+use stand_in_common::gpu::Gpu;
+use stand_in_common::machine::Launch;
 
 use crate::config::Config;
 use crate::context::{Context, Handle};

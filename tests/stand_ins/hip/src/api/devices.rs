@@ -2,16 +2,12 @@
 
 use std::ffi::c_char;
 
+use stand_in_common::config::check_device;
 use stand_in_common::pointers::{Out, put};
 
 use crate::config::DEVICES;
 use crate::runtime::{CURRENT, LAST_ERROR, call, call_on_device};
-use crate::status::{Failure, INVALID_DEVICE, INVALID_VALUE, Result, describe};
-
-fn checked(ordinal: i32) -> Result<i32> {
-    let found = Some(ordinal).filter(|ordinal| (0..DEVICES).contains(ordinal));
-    found.ok_or_else(|| Failure::new(INVALID_DEVICE, format!("there is no device {ordinal}")))
-}
+use crate::status::{Failure, INVALID_VALUE, describe};
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipInit(flags: u32) -> u32 {
@@ -31,13 +27,13 @@ pub extern "C" fn hipGetDeviceCount(count: Out<i32>) -> u32 {
 #[unsafe(no_mangle)]
 pub extern "C" fn hipGetDevicePropertiesR0600(properties: Out<[u8; 1472]>, ordinal: i32) -> u32 {
     call("hipGetDeviceProperties", |machine| {
-        put(properties, || Ok(machine.gpus[&checked(ordinal)?].config.properties()))
+        put(properties, || Ok(machine.gpus[&check_device(ordinal)?].config.properties()))
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipSetDevice(ordinal: i32) -> u32 {
-    call("hipSetDevice", |_| checked(ordinal).map(|ordinal| CURRENT.set(ordinal)))
+    call("hipSetDevice", |_| check_device(ordinal).map(|ordinal| CURRENT.set(ordinal)))
 }
 
 #[unsafe(no_mangle)]
@@ -57,10 +53,10 @@ pub extern "C" fn hipGetLastError() -> u32 {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceCanAccessPeer(answer: Out<i32>, device: i32, peer: i32) -> u32 {
-    call("hipDeviceCanAccessPeer", |_| put(answer, || Ok(i32::from(checked(device)? != checked(peer)?))))
+    call("hipDeviceCanAccessPeer", |_| put(answer, || Ok(i32::from(check_device(device)? != check_device(peer)?))))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceEnablePeerAccess(peer: i32, _flags: u32) -> u32 {
-    call_on_device("hipDeviceEnablePeerAccess", |machine, device| machine.enable_peer(device, checked(peer)?))
+    call_on_device("hipDeviceEnablePeerAccess", |machine, device| machine.enable_peer(device, check_device(peer)?))
 }

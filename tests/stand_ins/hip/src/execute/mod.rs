@@ -9,7 +9,7 @@ use crate::config::{LDS_BYTES, MAX_THREADS};
 use crate::decode::Flow;
 use crate::load::Kernel;
 use crate::memory::{Memory, garbage};
-use crate::status::{Failure, ILLEGAL_ADDRESS, INVALID_CONFIGURATION, INVALID_VALUE, LAUNCH_FAILURE, Result};
+use crate::status::{Failure, ILLEGAL_ADDRESS, INVALID_CONFIGURATION, INVALID_VALUE, LAUNCH_FAILED, Result};
 
 fn volume(sizes: [u32; 3]) -> usize {
     sizes.into_iter().fold(1, |product, size| product.saturating_mul(size as usize))
@@ -30,7 +30,7 @@ pub fn check(Shape { grid, block, shared_bytes }: Shape, kernel: &Kernel) -> Res
     }
     if threads > kernel.metadata.max_threads {
         let reason = format!("the kernel allows {} threads, not {threads}", kernel.metadata.max_threads);
-        return Err(Failure::new(LAUNCH_FAILURE, reason));
+        return Err(Failure::new(LAUNCH_FAILED, reason));
     }
     if lds > LDS_BYTES {
         return Err(Failure::new(INVALID_VALUE, format!("the LDS has {LDS_BYTES} bytes, not {lds}")));
