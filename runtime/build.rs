@@ -19,8 +19,7 @@ fn add(path: &Path, state: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut state = DefaultHasher::new();
-    for path in ["src/compile", "../ir/src", "../codegen/src"].map(Path::new).into_iter().filter(|path| path.exists())
-    {
+    for path in ["src/compile", "../ir/src", "../codegen/src"].map(Path::new).into_iter().filter(|path| path.exists()) {
         println!("cargo::rerun-if-changed={}", path.display());
         add(path, &mut state)?;
     }
