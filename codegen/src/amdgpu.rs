@@ -1,27 +1,31 @@
-//! What is particular to AMD.
+//! The back end for AMD's GPUs, which take a linked code object.
 
 use std::ffi::CStr;
 
 use inkwell::AtomicOrdering;
 use inkwell::attributes::AttributeLoc;
+use inkwell::context::Context;
 use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::module::{FlagBehavior, Linkage, Module};
-use inkwell::passes::PassBuilderOptions;
-use inkwell::support::LLVMString;
 use inkwell::targets::TargetMachine;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
-use quadrille_ir::Scalar;
+use quadrille_ir::backend::{Capabilities, GpuCapabilities, Listing, StageInterface};
+use quadrille_ir::schedule::{Schedule, Stage};
+use quadrille_ir::{CompileError, Scalar, limits};
 
+use crate::compile::{LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, V, built};
 use crate::gpu::{Dialect, SHARED};
+use crate::machine::Description;
+use crate::{GpuTarget, approximate, gpu, link, zeros};
 
 /// LLVM's default, version 6, would need ROCm 6.3.
 const CODE_OBJECT_VERSION: (&str, u32) = ("amdhsa_code_object_version", 500);
 
 /// Moves the local arrays that fit to registers, and keeps the rest where they are. LLVM would put some in
 /// shared memory, which a loop must have no more of than it declares.
-pub(crate) fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<(), LLVMString> {
-    module.run_passes("function(amdgpu-promote-alloca-to-vector)", machine, PassBuilderOptions::create())?;
+fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<(), CompileError> {
+    run_passes(module, machine, "function(amdgpu-promote-alloca-to-vector)")?;
     let features = format!("{},-promote-alloca", machine.get_feature_string().to_string_lossy());
     for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
         let attribute = module.get_context().create_string_attribute("target-features", &features);
@@ -30,8 +34,57 @@ pub(crate) fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<
     Ok(())
 }
 
-/// The dialect of the target that has this name.
-pub(crate) struct Amdgpu(pub &'static str);
+#[derive(Debug)]
+pub(crate) struct Amdgpu(pub GpuTarget);
+
+impl LlvmTarget for Amdgpu {
+    fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::Gpu(GpuCapabilities {
+            subgroup: self.0.subgroup,
+            barrier_votes: false,
+            local_bytes: limits::GPU_LOCAL_BYTES,
+            opt_in_above: None,
+        })
+    }
+
+    fn description(&self) -> Description {
+        Description {
+            triple: "amdgcn-amd-amdhsa".to_owned(),
+            processor: self.0.name.to_owned(),
+            features: format!("+wavefrontsize{}", self.0.subgroup),
+        }
+    }
+
+    fn emit_stage<'c>(
+        &self,
+        context: &'c Context,
+        module: &Module<'c>,
+        schedule: &Schedule,
+        stage: &Stage,
+        symbol: String,
+    ) -> StageInterface {
+        gpu::emit_stage(self, context, module, schedule, stage, symbol)
+    }
+
+    fn optimise(&self, module: &Module, machine: &TargetMachine, _: &[&str]) -> Result<(), CompileError> {
+        run_passes(module, machine, gpu::PASSES)?;
+        approximate::for_amd(module);
+        settle_locals(module, machine)?;
+        zeros::hide(module);
+        Ok(())
+    }
+
+    fn assemble(&self, writer: &Writer, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
+        let (object, mut listing) = writer.object(with_listing)?;
+        let code = if writer.is_empty() { object } else { link::shared_object(&object).map_err(internal)? };
+        listing.iter_mut().for_each(|listing| listing.files.push(("hsaco", code.clone())));
+        Ok((code, listing))
+    }
+}
 
 impl Dialect for Amdgpu {
     const IDS: [&str; 2] = ["llvm.amdgcn.workgroup.id.x", "llvm.amdgcn.workitem.id.x"];
@@ -84,7 +137,7 @@ impl Dialect for Amdgpu {
 
     /// Later targets keep denormals, and the others have no such instruction.
     fn atomics_flush_denormals(&self) -> bool {
-        ["gfx908", "gfx90a"].contains(&self.0)
+        ["gfx908", "gfx90a"].contains(&self.0.name)
     }
 
     /// Without these, several atomics become compare-and-swap loops. Arrays are device memory.

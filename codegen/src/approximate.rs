@@ -10,34 +10,48 @@ use inkwell::module::Module;
 use inkwell::values::{BasicValue, FastMathFlags, InstructionOpcode, InstructionValue};
 
 use crate::emit::llvm::built;
-use crate::{Vendor, instructions};
+use crate::instructions;
 
 /// The error that AMD is allowed, in units of the last place. LLVM approximates a division from this bound on.
 const AMD_ULPS: f64 = 2.5;
 
-/// Approximates the fast divisions and square roots of `f32`s in `module`.
-pub(crate) fn run(module: &Module, vendor: Vendor) {
+/// Approximates the fast divisions and square roots of `f32`s in a module for AMD.
+pub(crate) fn for_amd(module: &Module) {
     let context = module.get_context();
-    for instruction in instructions::of(module) {
-        let flags = instruction.get_fast_math_flags().unwrap_or(FastMathFlags::empty());
-        let is_fast = flags.contains(FastMathFlags::AllowReassoc);
-        let divides = instruction.get_opcode() == InstructionOpcode::FDiv;
-        if !is_fast || instruction.get_type() != context.f32_type().into() || !(divides || is_root(instruction)) {
-            continue;
-        }
-        match vendor {
-            Vendor::Amd => {
-                let bound = context.metadata_node(&[context.f32_type().const_float(AMD_ULPS).into()]);
-                instruction.set_metadata(bound, context.get_kind_id("fpmath")).expect("the bound is a node");
-            }
-            Vendor::Nvidia(_) if divides && needs_full_range(instruction) => {
-                divide_over_full_range(module, instruction)
-            }
-            Vendor::Nvidia(_) => {
-                instruction.set_fast_math_flags(flags | FastMathFlags::ApproxFunc).expect("it has flags already");
-            }
+    for instruction in candidates(module) {
+        let bound = context.metadata_node(&[context.f32_type().const_float(AMD_ULPS).into()]);
+        instruction.set_metadata(bound, context.get_kind_id("fpmath")).expect("the bound is a node");
+    }
+}
+
+/// Approximates the fast divisions and square roots of `f32`s in a module for NVIDIA.
+pub(crate) fn for_nvidia(module: &Module) {
+    for instruction in candidates(module) {
+        if divides(instruction) && needs_full_range(instruction) {
+            divide_over_full_range(module, instruction);
+        } else {
+            let flags = flags_of(instruction) | FastMathFlags::ApproxFunc;
+            instruction.set_fast_math_flags(flags).expect("it has flags already");
         }
     }
+}
+
+/// Returns the fast divisions and square roots of `f32`s.
+fn candidates<'c>(module: &Module<'c>) -> Vec<InstructionValue<'c>> {
+    let is_candidate = |&instruction: &InstructionValue| {
+        flags_of(instruction).contains(FastMathFlags::AllowReassoc)
+            && instruction.get_type() == module.get_context().f32_type().into()
+            && (divides(instruction) || is_root(instruction))
+    };
+    instructions::of(module).into_iter().filter(is_candidate).collect()
+}
+
+fn flags_of(instruction: InstructionValue) -> FastMathFlags {
+    instruction.get_fast_math_flags().unwrap_or(FastMathFlags::empty())
+}
+
+fn divides(instruction: InstructionValue) -> bool {
+    instruction.get_opcode() == InstructionOpcode::FDiv
 }
 
 fn is_root(instruction: InstructionValue) -> bool {

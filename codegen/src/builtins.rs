@@ -10,11 +10,11 @@ use inkwell::targets::FileType;
 use inkwell::values::InstructionOpcode;
 use quadrille_ir::{CompileError, Scalar, record};
 
-use crate::compile::internal;
+use crate::compile::{LlvmTarget, internal};
 use crate::emit::llvm::{Llvm, V, built};
 use crate::gpu::{Dialect, GLOBAL};
 use crate::machine::Machine;
-use crate::{GpuTarget, Target, Vendor, amdgpu, link, nvptx};
+use crate::{GpuTarget, Vendor, amdgpu, link, nvptx};
 
 const _: () = assert!(record::SITE == 0 && record::FIRST == 1 && record::LATEST == 2, "`builtins.ll` has the numbers");
 
@@ -62,30 +62,28 @@ impl Builtin {
     /// # Errors
     /// If LLVM reports one.
     pub fn compile_all(target: GpuTarget) -> Result<Vec<u8>, CompileError> {
-        let machine = Machine::new(Target::Gpu(target))?;
+        match target.vendor {
+            Vendor::Amd => {
+                let object = Self::compile_for(&amdgpu::Amdgpu(target), FileType::Object)?;
+                link::shared_object(&object).map_err(internal)
+            }
+            Vendor::Nvidia(_) => {
+                let ptx = Self::compile_for(&nvptx::Nvptx(target), FileType::Assembly)?;
+                Ok(ptx.into_iter().take_while(|&byte| byte != 0).chain([0]).collect())
+            }
+        }
+    }
+
+    fn compile_for(target: &(impl LlvmTarget + Dialect), kind: FileType) -> Result<Vec<u8>, CompileError> {
+        let machine = Machine::new(target.description())?;
         let context = Context::create();
         let text = MemoryBuffer::create_from_memory_range_copy(include_bytes!("builtins.ll"), "builtins");
         let module = context.create_module_from_ir(text).map_err(internal)?;
         module.set_triple(&machine.get_triple());
         module.set_data_layout(&machine.get_target_data().get_data_layout());
-        for builtin in Self::ALL {
-            match target.vendor {
-                Vendor::Amd => builtin.emit(&amdgpu::Amdgpu(target.name), &context, &module),
-                Vendor::Nvidia(_) => builtin.emit(&nvptx::Nvptx, &context, &module),
-            }
-        }
+        Self::ALL.into_iter().for_each(|builtin| builtin.emit(target, &context, &module));
         module.run_passes("verify,default<Os>", &machine, PassBuilderOptions::create()).map_err(internal)?;
-        let write = |kind| machine.write_to_memory_buffer(&module, kind).map_err(internal);
-        match target.vendor {
-            Vendor::Amd => link::shared_object(write(FileType::Object)?.as_slice()).map_err(internal),
-            Vendor::Nvidia(_) => Ok(write(FileType::Assembly)?
-                .as_slice()
-                .iter()
-                .copied()
-                .take_while(|&byte| byte != 0)
-                .chain([0])
-                .collect()),
-        }
+        Ok(machine.write_to_memory_buffer(&module, kind).map_err(internal)?.as_slice().to_vec())
     }
 
     /// Adds the kernel, which calls its body with the number of its thread.

@@ -43,8 +43,10 @@ mod tests {
     use inkwell::targets::{self, CodeModel, FileType, RelocMode, TargetTriple};
     use quadrille_ir::Scalar;
 
+    use crate::compile::LlvmTarget;
     use crate::emit::llvm::{Llvm, built};
-    use crate::{Target, compile, machine};
+    use crate::host::Host;
+    use crate::machine;
 
     /// The assembly that `cpu` gets for the first lane of `intrinsic(a, n as ty)`.
     fn assembly(cpu: &str, intrinsic: &str, ty: Scalar, lanes: u32) -> String {
@@ -64,7 +66,7 @@ mod tests {
         let extreme = ll.intrinsic(intrinsic, &[ll.param(0), converted]);
         let first = if lanes == 1 { extreme } else { ll.extract(extreme, ll.int(Scalar::U32, 0)) };
         built(ll.builder.build_return(Some(&first)));
-        compile::optimise(&module, &machine, Target::Host, &[]).unwrap();
+        Host.optimise(&module, &machine, &[]).unwrap();
         let text = machine.write_to_memory_buffer(&module, FileType::Assembly).unwrap();
         String::from_utf8_lossy(text.as_slice()).into_owned()
     }

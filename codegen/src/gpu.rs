@@ -1,6 +1,5 @@
 //! What the GPUs have in common: a stage is a kernel, whose parameters are the registers it uses.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 
 use inkwell::attributes::AttributeLoc;
@@ -8,14 +7,16 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
-use quadrille_ir::analysis::{Interval, Intervals};
-use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{BufferData, Def, Op, Register, Scalar, Site, Storage};
+use quadrille_ir::backend::StageInterface;
+use quadrille_ir::schedule::{Passing, Schedule, Stage};
+use quadrille_ir::{BufferData, Op, Register, Scalar, Site, Storage};
 
-use crate::StageInterface;
 use crate::emit::llvm::{Llvm, Ty, V, built};
 use crate::emit::{Platform, emit};
 use crate::params::{Params, emit_carrier};
+
+/// The passes that LLVM runs for a GPU.
+pub(crate) const PASSES: &str = "default<O3>";
 
 /// The address spaces that both vendors number alike.
 pub(crate) const GLOBAL: u16 = 1;
@@ -50,7 +51,7 @@ pub(crate) trait Dialect {
     }
 }
 
-struct Gpu<'c, 'a, D> {
+struct GpuPlatform<'c, 'a, D> {
     dialect: &'a D,
     params: &'a Params<'c>,
     shared_bytes: u64,
@@ -65,24 +66,14 @@ pub(crate) fn emit_stage<'c>(
     stage: &Stage,
     symbol: String,
 ) -> StageInterface {
-    let ir = schedule.module();
-    let mut used = BTreeMap::<Register, Ty>::new();
-    let mut written = BTreeSet::new();
-    let intervals = Intervals::new(schedule, stage);
-    for stmt in &stage.body.stmts {
-        stmt.uses(&mut |value| {
-            if let Def::Input(register) = ir.def(value) {
-                let wide = ir.ty(value).bits() == 64 && !intervals.of(value).within(Interval::U32);
-                used.insert(*register, if wide { context.i64_type() } else { context.i32_type() }.into());
-            }
-        });
-        stmt.walk(&mut |inner| {
-            let base = inner.op.access().and_then(|(buffer, _)| ir.buffer(buffer).base());
-            used.extend(base.map(|base| (base, context.ptr_type(GLOBAL.into()).into())));
-            written.extend(base.filter(|_| !matches!(inner.op, Op::Load(_))));
-        });
-    }
-    let params = Params::new(used.into_iter().collect());
+    let ty = |passing: Passing| -> Ty {
+        match passing {
+            Passing::Narrow => context.i32_type().into(),
+            Passing::Wide => context.i64_type().into(),
+            Passing::Address { .. } => context.ptr_type(GLOBAL.into()).into(),
+        }
+    };
+    let params = Params::new(stage.signature.iter().map(|(&register, &passing)| (register, ty(passing))).collect());
     let passed = params.passed();
     let spilled = params.spilled();
     let types = params.types(context);
@@ -91,20 +82,21 @@ pub(crate) fn emit_stage<'c>(
     }
     let ll = Llvm::new(context, module, &symbol, &types, None);
     ll.add_attribute(AttributeLoc::Function, "convergent");
-    dialect.mark_kernel(&ll, stage.threads);
+    dialect.mark_kernel(&ll, stage.grid.threads);
     // These allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
+    let is_read_only = |register| stage.signature[register] == Passing::Address { read_only: true };
     for (number, ty) in (0..).zip(types) {
-        if ty.is_pointer_type() && passed.get(number as usize).is_none_or(|register| !written.contains(register)) {
+        if ty.is_pointer_type() && passed.get(number as usize).is_none_or(is_read_only) {
             ll.add_attribute(AttributeLoc::Param(number), "noalias");
             ll.add_attribute(AttributeLoc::Param(number), "readonly");
         }
     }
-    let mut gpu = Gpu { dialect, params: &params, shared_bytes: stage.launch.shared_bytes(), arena: None };
-    emit(&ll, &mut gpu, schedule, stage, &intervals);
+    let mut gpu = GpuPlatform { dialect, params: &params, shared_bytes: stage.launch.shared_bytes(), arena: None };
+    emit(&ll, &mut gpu, schedule, stage);
     StageInterface { symbol, params: passed, spilled, scratch_bytes: 0 }
 }
 
-impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
+impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
     fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
         self.params.read(ll, register)
     }
@@ -114,7 +106,7 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
     }
 
     fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, _: u32) -> PointerValue<'c> {
-        if let Storage::Shared(offset) = buffer.storage {
+        if let Storage::Shared(Some(offset)) = buffer.storage {
             return ll
                 .byte_offset(*self.arena.get_or_insert_with(|| self.dialect.arena(ll, self.shared_bytes)), offset);
         }
@@ -136,10 +128,6 @@ impl<'c, D: Dialect> Platform<'c> for Gpu<'c, '_, D> {
                 Some(ll.cast(InstructionOpcode::ZExt, id, ll.ty(Scalar::U64, 1)))
             }
         }
-    }
-
-    fn narrows_scalars(&self) -> bool {
-        true
     }
 
     fn scope(&self, shared: bool) -> Option<&'static CStr> {

@@ -1,23 +1,35 @@
-//! What is particular to code for the CPU: how a stage is called, and where its locals lie.
+//! The back end for the CPU: which passes LLVM runs, how a stage is called, and where its locals lie.
 
 use std::ffi::CStr;
+use std::sync::{Arc, LazyLock};
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::context::Context;
 use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::TargetMachine;
 use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, PointerValue};
-use quadrille_ir::analysis::Intervals;
+use quadrille_ir::backend::{Capabilities, Compiler, CpuCapabilities, Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{BufferData, Op, Region, Register, Scalar, Site, record};
+use quadrille_ir::{BufferData, CompileError, Op, Region, Register, Scalar, Site, limits, record};
 
-use crate::StageInterface;
+use crate::compile::{LlvmCompiler, LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::emit::{Platform, emit};
+use crate::machine::Description;
+use crate::{extremes, masks};
 
 /// A stage. It takes the registers, scratch memory, a fault record and the number of a chunk. It
 /// returns 0, or else 1 and has filled in the record.
 pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u32;
+
+/// Iterations are already lanes, so most of `default<O3>` would be wasted.
+const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
+    loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion),gvn,\
+    instcombine<no-verify-fixpoint>,dse,loop-mssa(licm),adce,simplifycfg)";
+/// The passes that vectorise the serial loops of scalar code.
+const INNER_VECTOR_PASSES: &str = "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
 /// The most bytes of one local on the stack, where LLVM can keep it in registers.
 const STACK_ITEM: u64 = 1 << 10;
@@ -28,7 +40,7 @@ const STACK_TOTAL: u64 = 16 << 10;
 const LONG_RUN: usize = 512;
 
 /// The width of the host's widest vector registers that have integer arithmetic.
-pub fn host_vector_bits() -> u32 {
+pub(crate) fn host_vector_bits() -> u32 {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512dq")
@@ -41,13 +53,69 @@ pub fn host_vector_bits() -> u32 {
     128
 }
 
+/// Returns the compiler for the CPU that this runs on.
+pub fn host_compiler() -> Arc<dyn Compiler> {
+    Arc::new(LlvmCompiler(Host))
+}
+
+#[derive(Debug)]
+pub(crate) struct Host;
+
+impl LlvmTarget for Host {
+    fn name(&self) -> &'static str {
+        "cpu"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::Cpu(CpuCapabilities { vector_bits: host_vector_bits(), local_bytes: limits::CPU_LOCAL_BYTES })
+    }
+
+    fn description(&self) -> Description {
+        static DESCRIPTION: LazyLock<Description> = LazyLock::new(|| Description {
+            triple: TargetMachine::get_default_triple().as_str().to_string_lossy().into_owned(),
+            processor: TargetMachine::get_host_cpu_name().to_string(),
+            features: TargetMachine::get_host_cpu_features().to_string(),
+        });
+        DESCRIPTION.clone()
+    }
+
+    fn emit_stage<'c>(
+        &self,
+        context: &'c Context,
+        module: &Module<'c>,
+        schedule: &Schedule,
+        stage: &Stage,
+        symbol: String,
+    ) -> StageInterface {
+        emit_stage(context, module, schedule, stage, symbol)
+    }
+
+    fn optimise(&self, module: &Module, machine: &TargetMachine, vectorised: &[&str]) -> Result<(), CompileError> {
+        run_passes(module, machine, PASSES)?;
+        for function in vectorised.iter().filter_map(|symbol| module.get_function(symbol)) {
+            function.run_passes(INNER_VECTOR_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
+        }
+        if machine.get_triple().as_str().to_bytes().starts_with(b"x86") {
+            extremes::hide_operands(module);
+        }
+        if host_vector_bits() < 512 {
+            masks::widen(module, host_vector_bits());
+        }
+        Ok(())
+    }
+
+    fn assemble(&self, writer: &Writer, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
+        writer.object(with_listing)
+    }
+}
+
 #[derive(Default)]
-struct Host {
+struct HostPlatform {
     stack_bytes: u64,
     scratch_bytes: u64,
 }
 
-pub(crate) fn emit_stage<'c>(
+fn emit_stage<'c>(
     context: &'c Context,
     module: &Module<'c>,
     schedule: &Schedule,
@@ -75,8 +143,8 @@ pub(crate) fn emit_stage<'c>(
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
         ll.add_option("tune-cpu", "generic");
     }
-    let mut host = Host::default();
-    emit(&ll, &mut host, schedule, stage, &Intervals::new(schedule, stage));
+    let mut host = HostPlatform::default();
+    emit(&ll, &mut host, schedule, stage);
     StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
 }
 
@@ -84,7 +152,7 @@ fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {
     ll.byte_offset(ll.param(param).into_pointer_value(), 8 * index as u64)
 }
 
-impl<'c> Platform<'c> for Host {
+impl<'c> Platform<'c> for HostPlatform {
     fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
         ll.load(ll.ty(Scalar::U64, 1), word(ll, 0, register.index()))
     }
@@ -113,10 +181,6 @@ impl<'c> Platform<'c> for Host {
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, _: &[V<'c>]) -> Option<V<'c>> {
         assert!(matches!(op, Op::Group), "the CPU has no {op:?}");
         Some(ll.param(3))
-    }
-
-    fn narrows_scalars(&self) -> bool {
-        false
     }
 
     fn converts_halves(&self) -> bool {

@@ -10,10 +10,11 @@ use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErr
 use inkwell::llvm_sys::orc2::lljit::{self, LLVMOrcLLJITRef};
 use inkwell::llvm_sys::orc2::{self, LLVMOrcJITDylibRef};
 use quadrille_ir::CompileError;
+use quadrille_ir::backend::StageInterface;
 
+use crate::StageFn;
 use crate::compile::internal;
 use crate::machine::initialize;
-use crate::{StageFn, StageInterface};
 
 #[derive(Clone, Copy, Debug)]
 struct Library(LLVMOrcJITDylibRef);
@@ -128,7 +129,7 @@ impl Jit {
 }
 
 impl HostCode {
-    /// Loads what was compiled for [`Target::Host`](crate::Target::Host).
+    /// Loads what was compiled by [`host_compiler`](crate::host_compiler).
     ///
     /// # Errors
     /// If the code cannot be linked or mapped.

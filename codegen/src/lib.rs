@@ -1,9 +1,9 @@
-//! Internal to Quadrille, with no stable interface: from a verified
-//! [`Schedule`](quadrille_ir::schedule::Schedule) to host code, PTX or an AMDGPU code object.
+//! Internal to Quadrille, with no stable interface: the back ends that use LLVM. Each is a
+//! [`Compiler`](quadrille_ir::backend::Compiler) that turns a verified schedule into host code, PTX or an AMD code object.
 //!
-//! One emitter serves all three, behind the small `Platform` trait for what differs. No driver is
-//! used here. LLVM aborts the process on what it cannot select, so only operations that every
-//! target has are emitted, and the module is verified before it is optimised.
+//! `host.rs`, `nvptx.rs` and `amdgpu.rs` hold what is particular to each. One emitter serves all three, and no driver is
+//! used here. LLVM aborts the process on what it cannot select. So only operations that every target has are emitted,
+//! and the module is verified before it is optimised.
 
 mod amdgpu;
 mod approximate;
@@ -24,9 +24,9 @@ mod target;
 mod zeros;
 
 pub use builtins::Builtin;
-pub use compile::{Compiled, Listing, StageInterface, compile};
-pub use host::{StageFn, host_vector_bits};
+pub use host::{StageFn, host_compiler};
 pub use jit::HostCode;
-pub use machine::{fingerprint, llvm_version};
-pub use params::{CARRIED_WORDS, CARRIER, Spilled};
-pub use target::{GpuTarget, Target, Vendor};
+pub use machine::llvm_version;
+pub use nvptx::NVIDIA_DEFAULT_SHARED;
+pub use params::{CARRIED_WORDS, CARRIER};
+pub use target::{GpuTarget, Vendor};

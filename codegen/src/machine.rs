@@ -2,14 +2,13 @@
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 
 use inkwell::OptimizationLevel;
 use inkwell::targets::{self, CodeModel, InitializationConfig, RelocMode, TargetMachine, TargetTriple};
 use quadrille_ir::CompileError;
 
 use crate::compile::internal;
-use crate::{Target, Vendor};
 
 /// Registers the targets with LLVM. All are done at once, as its registry has no lock.
 pub(crate) fn initialize() {
@@ -22,7 +21,15 @@ pub(crate) fn initialize() {
     });
 }
 
-struct Idle(Target, TargetMachine);
+/// What LLVM is told of a machine. With LLVM's version, this decides the code as much as the IR does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Description {
+    pub triple: String,
+    pub processor: String,
+    pub features: String,
+}
+
+struct Idle(Description, TargetMachine);
 
 // SAFETY: a target machine belongs to no thread, and only one uses it at a time.
 unsafe impl Send for Idle {}
@@ -33,11 +40,11 @@ static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
 pub(crate) struct Machine(ManuallyDrop<Idle>);
 
 impl Machine {
-    pub fn new(target: Target) -> Result<Self, CompileError> {
+    pub fn new(target: Description) -> Result<Self, CompileError> {
         let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
         let known = idle.iter().position(|machine| machine.0 == target).map(|k| idle.swap_remove(k));
         drop(idle);
-        known.map_or_else(|| create(target).map(|machine| Idle(target, machine)), Ok).map(ManuallyDrop::new).map(Self)
+        known.map_or_else(|| create(&target).map(|machine| Idle(target, machine)), Ok).map(ManuallyDrop::new).map(Self)
     }
 }
 
@@ -56,45 +63,23 @@ impl Drop for Machine {
     }
 }
 
-/// That of the library that is loaded, such as `22.1.8`.
+/// Returns the version of the LLVM library that is loaded, such as `22.1.8`.
 pub fn llvm_version() -> String {
     let (major, minor, patch) = inkwell::support::get_llvm_version();
     format!("{major}.{minor}.{patch}")
 }
 
-/// LLVM's version, and the machine that it is given for a target. They decide the code as much as the IR does.
-pub fn fingerprint(target: Target) -> String {
-    static HOST: OnceLock<String> = OnceLock::new();
-    let describe = || format!("{} {:?}", llvm_version(), describe(target));
-    if target == Target::Host { HOST.get_or_init(describe).clone() } else { describe() }
-}
-
-/// The triple, the processor and its features.
-fn describe(target: Target) -> (TargetTriple, String, String) {
-    match target {
-        Target::Host => {
-            let cpu = TargetMachine::get_host_cpu_name();
-            let features = TargetMachine::get_host_cpu_features();
-            (TargetMachine::get_default_triple(), cpu.to_string(), features.to_string())
-        }
-        Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => {
-            (TargetTriple::create("amdgcn-amd-amdhsa"), gpu.name.to_owned(), format!("+wavefrontsize{}", gpu.subgroup))
-        }
-        Target::Gpu(gpu) => (TargetTriple::create("nvptx64-nvidia-cuda"), gpu.name.to_owned(), String::new()),
-    }
-}
-
-fn create(target: Target) -> Result<TargetMachine, CompileError> {
+fn create(Description { triple, processor, features }: &Description) -> Result<TargetMachine, CompileError> {
     initialize();
-    let (triple, cpu, features) = describe(target);
+    let triple = TargetTriple::create(triple);
     let found = targets::Target::from_triple(&triple).map_err(internal)?;
     let machine = found.create_target_machine(
         &triple,
-        &cpu,
-        &features,
+        processor,
+        features,
         OptimizationLevel::Default,
         RelocMode::PIC,
         CodeModel::Default,
     );
-    machine.ok_or_else(|| internal(format!("no target machine for {cpu}")))
+    machine.ok_or_else(|| internal(format!("no target machine for {processor}")))
 }

@@ -1,15 +1,73 @@
-//! What is particular to NVIDIA.
+//! The back end for NVIDIA's GPUs, which take PTX.
 
 use std::ffi::CStr;
 
+use inkwell::context::Context;
 use inkwell::llvm_sys::LLVMCallConv;
+use inkwell::module::Module;
+use inkwell::targets::TargetMachine;
 use inkwell::values::{InstructionOpcode, PointerValue};
-use quadrille_ir::Scalar;
+use quadrille_ir::backend::{Capabilities, GpuCapabilities, Listing, StageInterface};
+use quadrille_ir::schedule::{Schedule, Stage};
+use quadrille_ir::{CompileError, Scalar, limits};
 
+use crate::compile::{LlvmTarget, Writer, run_passes};
 use crate::emit::llvm::{Llvm, V};
 use crate::gpu::{Dialect, SHARED};
+use crate::machine::Description;
+use crate::{GpuTarget, approximate, gpu};
 
-pub(crate) struct Nvptx;
+/// The shared bytes that an NVIDIA kernel can have without opting in.
+pub const NVIDIA_DEFAULT_SHARED: u64 = 48 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Nvptx(pub GpuTarget);
+
+impl LlvmTarget for Nvptx {
+    fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::Gpu(GpuCapabilities {
+            subgroup: self.0.subgroup,
+            barrier_votes: true,
+            local_bytes: limits::GPU_LOCAL_BYTES,
+            opt_in_above: Some(NVIDIA_DEFAULT_SHARED),
+        })
+    }
+
+    fn description(&self) -> Description {
+        Description {
+            triple: "nvptx64-nvidia-cuda".to_owned(),
+            processor: self.0.name.to_owned(),
+            features: String::new(),
+        }
+    }
+
+    fn emit_stage<'c>(
+        &self,
+        context: &'c Context,
+        module: &Module<'c>,
+        schedule: &Schedule,
+        stage: &Stage,
+        symbol: String,
+    ) -> StageInterface {
+        gpu::emit_stage(self, context, module, schedule, stage, symbol)
+    }
+
+    fn optimise(&self, module: &Module, machine: &TargetMachine, _: &[&str]) -> Result<(), CompileError> {
+        run_passes(module, machine, gpu::PASSES)?;
+        approximate::for_nvidia(module);
+        Ok(())
+    }
+
+    fn assemble(&self, writer: &Writer, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
+        let ptx = writer.only_assembly()?;
+        let code = format!("{ptx}\0").into_bytes();
+        Ok((code, with_listing.then(|| Listing { files: vec![("ptx", ptx.clone().into_bytes())], assembly: ptx })))
+    }
+}
 
 impl Dialect for Nvptx {
     const IDS: [&str; 2] = ["llvm.nvvm.read.ptx.sreg.ctaid.x", "llvm.nvvm.read.ptx.sreg.tid.x"];

@@ -7,8 +7,7 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::values::PointerValue;
 use quadrille_ir::Register;
-
-use serde::{Deserialize, Serialize};
+use quadrille_ir::backend::Spilled;
 
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::gpu::{Dialect, GLOBAL};
@@ -19,17 +18,6 @@ const LIMIT: usize = 4096;
 pub const CARRIER: &str = "carry_arguments";
 /// How many words one launch of the [`CARRIER`] stores. It leaves room for a driver's own parameters.
 pub const CARRIED_WORDS: usize = 448;
-
-/// A register that a stage reads from the memory that its last parameter points at.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Spilled {
-    /// Which it is.
-    pub register: Register,
-    /// Where it lies, in bytes.
-    pub offset: usize,
-    /// How many of its low bytes lie there.
-    pub bytes: usize,
-}
 
 /// The registers that a stage uses, in order, with their types.
 pub(crate) struct Params<'c> {

@@ -1,4 +1,12 @@
-//! The targets that can be compiled for.
+//! The GPUs that can be compiled for, in one table.
+
+use std::sync::Arc;
+
+use quadrille_ir::backend::Compiler;
+
+use crate::amdgpu::Amdgpu;
+use crate::compile::LlvmCompiler;
+use crate::nvptx::Nvptx;
 
 /// Who makes a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +55,15 @@ impl GpuTarget {
         amd("gfx1152", 32, 64), amd("gfx1153", 32, 64), amd("gfx1200", 32, 64), amd("gfx1201", 32, 64),
     ];
 
-    /// The target of that name.
+    /// Returns the compiler for this target.
+    pub fn compiler(self) -> Arc<dyn Compiler> {
+        match self.vendor {
+            Vendor::Nvidia(_) => Arc::new(LlvmCompiler(Nvptx(self))),
+            Vendor::Amd => Arc::new(LlvmCompiler(Amdgpu(self))),
+        }
+    }
+
+    /// Returns the target of that name.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().find(|target| target.name == name).copied()
     }
@@ -74,15 +90,6 @@ impl GpuTarget {
             format!("the driver is for CUDA {found}, and PTX for {} needs {needed}: update the driver", oldest.name)
         })
     }
-}
-
-/// What to compile for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Target {
-    /// The CPU that this runs on.
-    Host,
-    /// A GPU.
-    Gpu(GpuTarget),
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The ways in which a running kernel can fault.
 
-use crate::{Location, Message};
+use crate::{Location, Message, Value};
 
 /// The layout of a fault record, in `u64` words.
 pub mod record {
@@ -59,7 +59,29 @@ pub struct FaultSite {
     pub location: Location,
 }
 
+/// What the code after a check may conclude from the check's having passed.
+pub(crate) enum Lesson {
+    Nothing,
+    /// The very same condition holds.
+    Condition,
+    /// So does all that follows from the condition.
+    Consequences,
+}
+
 impl FaultSite {
+    /// Returns what later code may conclude from a check at this site, which reports these `details`.
+    ///
+    /// A GPU thread that has faulted still runs its block's uniform loads. So only a check that is as uniform as its
+    /// index may stand in for the check of such a load.
+    pub(crate) fn lesson(&self, details: &[Value]) -> Lesson {
+        match self.kind {
+            FaultKind::Bounds(..) => Lesson::Consequences,
+            FaultKind::Panic(_) => Lesson::Condition,
+            FaultKind::Message(_) if details.is_empty() => Lesson::Condition,
+            FaultKind::Message(_) | FaultKind::Range(_) => Lesson::Nothing,
+        }
+    }
+
     /// The cause in one line, given the details of the check that failed.
     pub fn message(&self, details: &[u64]) -> String {
         let (name, shape) = match &self.kind {

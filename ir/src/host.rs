@@ -67,17 +67,19 @@ pub(crate) enum Step {
 }
 
 /// Pure operations and checks that depend only on a kernel's arguments.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostProgram {
     pub(crate) steps: Vec<Step>,
     /// The checks of a constant index against an argument, with the register of each comparison. A launch
     /// that passes them all has only the `others` to run.
     bounds: Vec<(u64, Register, Register)>,
     others: Vec<Step>,
-    arguments: u32,
-    registers: u32,
+    /// How many registers the runtime fills.
+    pub(crate) arguments: u32,
+    /// How many there are in all.
+    pub(crate) registers: u32,
     /// Whether the kernel is compiled for arrays and loops that are small enough for 32-bit indices.
-    is_small: bool,
+    pub(crate) is_small: bool,
     /// If so, the extents of its arrays, which the caller vouches for.
     pub(crate) shapes: Vec<Register>,
     /// If so, the counts and extents of its parallel loops, and the arguments that a proof needs to be small.
@@ -87,8 +89,7 @@ pub struct HostProgram {
 
 impl HostProgram {
     pub(crate) fn new(first_free: Register, is_small: bool) -> Self {
-        let (steps, bounds, others, shapes, extents) = Default::default();
-        Self { steps, bounds, others, arguments: first_free.0, registers: first_free.0, is_small, shapes, extents }
+        Self { arguments: first_free.0, registers: first_free.0, is_small, ..Self::default() }
     }
 
     /// Whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
@@ -126,19 +127,19 @@ impl HostProgram {
 
     pub(crate) fn check(&mut self, module: &Module, site: Site, args: &[Value]) {
         self.push(Step::Check(site, operands(module, args)));
-        if let [.., Step::Compute(result, Pure::Lt, compared), _] = &self.others[..]
+    }
+
+    pub(crate) fn push(&mut self, step: Step) {
+        self.others.push(step.clone());
+        self.steps.push(step);
+        if let [.., Step::Compute(result, Pure::Lt, compared), Step::Check(_, checked)] = &self.others[..]
             && let [Operand::Const(index), Operand::Register(Scalar::U64, extent)] = compared[..]
-            && module.as_input(args[0]) == Some(*result)
+            && matches!(checked[0], Operand::Register(_, ok) if ok == *result)
             && extent.0 < self.arguments
         {
             self.bounds.push((index.bits(), extent, *result));
             self.others.truncate(self.others.len() - 2);
         }
-    }
-
-    fn push(&mut self, step: Step) {
-        self.others.push(step.clone());
-        self.steps.push(step);
     }
 
     /// Fills the registers that follow the arguments.
@@ -181,7 +182,7 @@ fn compute(op: Pure, args: &[Operand], registers: &[u64]) -> u64 {
     }
 }
 
-fn operands(module: &Module, args: &[Value]) -> SmallVec<[Operand; 3]> {
+pub(crate) fn operands(module: &Module, args: &[Value]) -> SmallVec<[Operand; 3]> {
     let operand = |&value: &Value| match *module.def(value) {
         Def::Const(constant) => Operand::Const(constant),
         Def::Input(register) => Operand::Register(module.ty(value), register),

@@ -18,8 +18,8 @@ impl Hash for Lowered {
 
 impl Hash for Stmt {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { op, args, regions, results, loc: _ } = self;
-        (op, args, regions, results).hash(state);
+        let Self { op, args, regions, results, loc: _, attributes } = self;
+        (op, args, regions, results, attributes).hash(state);
     }
 }
 
@@ -32,8 +32,8 @@ impl Hash for ParallelLoop {
 
 impl Hash for SharedItem {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { name: _, shape, element, element_name: _, location: _, buffers } = self;
-        (shape, element.size(), buffers).hash(state);
+        let Self { name: _, shape, element_bytes, element_name: _, location: _, buffers } = self;
+        (shape, element_bytes, buffers).hash(state);
     }
 }
 

@@ -1,39 +1,36 @@
-//! Internal to Quadrille, with no stable interface: the IR, and everything that happens to a
-//! kernel before LLVM sees it.
+//! Internal to Quadrille, with no stable interface: the IR, and everything that happens to a kernel before a back end
+//! sees it. `docs/ir.md` says what the IR means.
 //!
-//! [`lower`](lower::lower) specialises a kernel's tree on its constants, [`Program::new`] optimises
-//! it and splits it into tasks, and [`schedule`] turns those into the [`Stage`](schedule::Stage)s
-//! of one kind of device. [`interpret`] runs it instead, as lowering left it.
+//! A kernel goes through these steps:
 //!
-//! # What the IR means
+//! 1. [`lower`](lower::lower) specialises its syntax tree on its constants, and gives IR.
+//! 2. [`Program::new`] runs the [`passes`], and splits it into tasks.
+//! 3. [`Schedule::new`](schedule::Schedule::new) turns the tasks into the stages of one kind of device.
+//! 4. A [`Compiler`](backend::Compiler) turns the stages into machine code.
 //!
-//! - A [`Value`] is one [`Scalar`], defined once. Tuples and arrays are taken apart by lowering.
-//! - A [`Region`] runs its statements in order, then takes its [`Exit`]. Control flow is
-//!   structured: the only jump leaves an enclosing [`Op::Block`].
-//! - A value is visible in the rest of its region and in the regions nested there. It leaves
-//!   through an exit. Constants and inputs are visible everywhere.
-//! - [`Pure`] operations are total, so they can be moved or dropped freely. Whatever faults in
-//!   Rust has an [`Op::Check`] before it.
-//! - Memory is a set of [`Buffer`]s of scalars. An access is in bounds, because a check came
-//!   before it or the kernel is `unchecked`. No pass forwards a store to a load, except in
-//!   variables that only one thread can see.
+//! [`interpret`] runs the IR instead, and [`text`] prints and parses it.
 
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+mod attributes;
+pub mod backend;
 mod builder;
 mod collective;
 mod error;
 mod fault;
+mod form;
 mod host;
 mod identity;
 pub mod interpret;
+mod kernel;
 pub mod limits;
 pub mod lower;
 mod message;
 mod module;
 mod names;
-mod passes;
+mod op;
+pub mod passes;
 mod program;
 mod pure;
 mod scalar;
@@ -41,20 +38,24 @@ pub mod schedule;
 mod shared;
 pub mod source;
 mod stmt;
-mod text;
+pub mod text;
 mod types;
 mod verify;
 
+pub use attributes::{Access, AccessKind, Attributes, Narrow, NarrowOperation, Prefetch};
 pub use collective::{Collective, CollectiveKind, Scope};
 pub use error::{CompileError, Location};
 pub use fault::{FaultKind, FaultSite, Shape, record};
+pub use form::Form;
 pub use host::{HostProgram, Register};
+pub use kernel::{Grid, KernelIr};
 pub use message::{Format, Message, Print, log};
-pub use module::{Buffer, BufferData, Def, Label, Loc, Module, Site, Storage, Value};
+pub use module::{Buffer, BufferData, Callee, Def, Function, Label, Loc, Module, Site, Storage, Value};
 pub use names::{Record, Variant};
-pub use program::{Count, Flow, Program, Task};
+pub use op::{Op, Rmw, TailStrategy};
+pub use program::{Count, Flow, Program};
 pub use pure::Pure;
 pub use scalar::{Const, Scalar};
 pub use shared::{SharedArena, SharedItem};
-pub use stmt::{Exit, Fill, Op, ParallelLoop, Region, Rmw, Stmt};
+pub use stmt::{Exit, LanesCopies, ParallelLoop, Region, Stmt};
 pub use types::{ArrayLayout, Channel, Type};

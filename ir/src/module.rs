@@ -1,4 +1,5 @@
-//! The arenas that the handles of one kernel point into. Entries are added, never removed.
+//! The tables behind one kernel's handles. A [`Value`] or a [`Buffer`] is only a number, and the [`Module`] says what
+//! it stands for. Passes add entries and never remove any, so a handle stays valid for the whole compilation.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Print, Pure, Register, Scalar, Stmt};
+use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Print, Pure, Region, Register, Scalar, Stmt};
 
 /// One scalar, defined once. Later values have greater handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,6 +21,19 @@ pub struct Buffer(u32);
 /// The name of a block, for breaks to refer to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Label(pub(crate) u32);
+
+/// The function that a call runs: a position in [`Module::functions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Callee(pub(crate) u32);
+
+/// A maths function, specialised on its types and on its constant arguments.
+#[derive(Clone, Debug, Hash)]
+pub struct Function {
+    /// Its name, such as `sin`.
+    pub name: String,
+    /// Its code, which takes the operands and yields the results. It accesses no memory.
+    pub body: Region,
+}
 
 /// A way to fault: a position in [`Module::sites`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,8 +73,8 @@ pub enum Storage {
         /// Which scalars of an element these are.
         channel: Channel,
     },
-    /// The block's shared arena, at a byte offset.
-    Shared(u64),
+    /// The block's shared memory. The pass `pack-shared` gives the buffer its byte offset there.
+    Shared(Option<u64>),
     /// Private to the thread, or to the SIMD lane, that declares it.
     Local,
     /// A copy for each SIMD lane, which lasts from one lanes loop to the next.
@@ -125,6 +139,8 @@ pub struct Module {
     buffers: Vec<BufferData>,
     files: Vec<Arc<str>>,
     labels: u32,
+    /// The functions that calls refer to.
+    pub functions: Vec<Function>,
     /// Every way in which the kernel can fault.
     pub sites: Vec<FaultSite>,
     /// Every place where it prints.
@@ -135,8 +151,8 @@ pub struct Module {
 
 impl Hash for Module {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { values, interned: _, buffers, files: _, labels, sites, prints, log } = self;
-        (values, buffers, labels, sites, prints.len(), log).hash(state);
+        let Self { values, interned: _, buffers, files: _, labels, functions, sites, prints, log } = self;
+        (values, buffers, labels, functions, sites, prints.len(), log).hash(state);
     }
 }
 
@@ -169,12 +185,6 @@ impl Module {
         if let Def::Input(register) = self.def(value) { Some(*register) } else { None }
     }
 
-    /// A `u64` as something else plus a constant, which may be 0.
-    pub fn displaced(&self, value: Value) -> (Value, i64) {
-        let sum = self.operands(Pure::Add, value).and_then(|(rest, last)| Some((rest, self.as_bits(last)?)));
-        sum.map_or((value, 0), |(rest, constant)| (rest, constant.cast_signed()))
-    }
-
     /// Whether a value is a constant or an input, and so visible everywhere.
     pub fn is_global(&self, value: Value) -> bool {
         matches!(self.def(value), Def::Const(_) | Def::Input(_))
@@ -193,8 +203,23 @@ impl Module {
         &self.buffers[buffer.0 as usize]
     }
 
-    pub(crate) fn buffers(&self) -> impl Iterator<Item = &BufferData> {
-        self.buffers.iter()
+    /// Returns every buffer, with what it stands for.
+    pub fn buffers(&self) -> impl Iterator<Item = (Buffer, &BufferData)> {
+        (0..).map(Buffer).zip(&self.buffers)
+    }
+
+    /// Returns the function that a call runs.
+    pub fn function(&self, callee: Callee) -> &Function {
+        &self.functions[callee.0 as usize]
+    }
+
+    pub(crate) fn add_function(&mut self, function: Function) -> Callee {
+        self.functions.push(function);
+        Callee(self.functions.len() as u32 - 1)
+    }
+
+    pub(crate) fn files(&self) -> &[Arc<str>] {
+        &self.files
     }
 
     /// The file and line of a [`Loc`].

@@ -1,14 +1,12 @@
-//! A kernel that is optimised and split into tasks, but not yet tied to a device.
+//! A kernel that has been through the passes and is split into tasks, but is not yet tied to a device.
 
-use std::fmt::Write;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{check_barriers, check_waits};
 use crate::lower::Lowered;
-use crate::passes::{atomics, clearing, dead_code, flatten, offsets, promote, ranges, split, totals, unroll};
-use crate::verify::{Indices, verify};
-use crate::{Buffer, CompileError, HostProgram, Module, Region, Register};
+use crate::passes::{Observer, Phase, run_phase};
+use crate::{Buffer, CompileError, Def, Form, Grid, HostProgram, KernelIr, Module, Op, Region, Register, Storage};
 
 /// Where the number of iterations of a parallel loop is found.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,8 +21,8 @@ pub enum Count {
 
 /// A parallel loop, or a serial stretch between loops.
 #[derive(Clone, Debug)]
-pub struct Task {
-    /// Its code. That of a parallel task is loads from the frame, and then the loop.
+pub(crate) struct Task {
+    /// Its code. The code of a parallel task is some loads from the frame, and then the loop.
     pub body: Region,
     /// The number of iterations, if it is parallel.
     pub count: Option<Count>,
@@ -35,104 +33,89 @@ pub struct Task {
 /// One step in the order of a kernel's tasks, or of its stages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Flow {
-    /// The one with this number runs.
+    /// The task or stage with this number runs.
     Run(usize),
     /// While the byte at this offset in the frame is not 0, these steps run. A fault leaves it 0.
     Repeat(u64, Vec<Flow>),
 }
 
+impl Flow {
+    /// Returns `flow` with each step's number replaced by the run of new `numbers` for it.
+    pub(crate) fn renumber(flow: &[Self], numbers: &[Range<usize>]) -> Vec<Self> {
+        let step = |step: &Self| match step {
+            Self::Run(old) => numbers[*old].clone().map(Self::Run).collect(),
+            Self::Repeat(flag, body) => vec![Self::Repeat(*flag, Self::renumber(body, numbers))],
+        };
+        flow.iter().flat_map(step).collect()
+    }
+}
+
 /// A kernel as tasks that run in order.
 #[derive(Clone, Debug)]
 pub struct Program {
-    pub(crate) name: String,
-    pub(crate) module: Module,
-    pub(crate) host: HostProgram,
+    /// All that the tasks refer to. Its body is empty.
+    pub(crate) kernel: KernelIr,
     pub(crate) tasks: Vec<Task>,
     pub(crate) flow: Vec<Flow>,
-    pub(crate) frame_bytes: u64,
 }
 
-/// The kernel's code on its way through the passes.
-struct Pipeline {
-    module: Module,
-    body: Region,
-    indices: Indices,
-}
-
-impl Pipeline {
-    /// Takes `body` as what the pass of this `name` has made.
-    fn accept(&mut self, name: &str, body: Region) -> Result<(), CompileError> {
-        self.body = body;
-        if cfg!(debug_assertions) {
-            verify(&self.module, &self.body, self.indices, name)?;
-        }
-        dead_code::run(&self.module, &mut self.body);
-        Ok(())
-    }
-
-    fn run(&mut self, name: &str, pass: impl FnOnce(&mut Module, &Region) -> Region) -> Result<(), CompileError> {
-        let body = pass(&mut self.module, &self.body);
-        self.accept(name, body)
+impl KernelIr {
+    /// Takes over what lowering has made. With `small`, the kernel will suit only a launch that [`HostProgram::fits`].
+    pub fn new(lowered: Lowered, small: bool) -> Self {
+        let Lowered { name, module, body, first_free, .. } = lowered;
+        let host = HostProgram::new(first_free, small);
+        Self { name, form: Form::Lowered, module, host, frame_bytes: 0, grid: Grid::SERIAL, body }
     }
 }
 
 impl Program {
-    /// Runs the passes. With `small`, the result suits only launches that [`HostProgram::fits`].
+    /// Runs the passes on a lowered kernel. `observer` sees the kernel as it is given, and then after each pass.
     ///
     /// # Errors
-    /// If a barrier is under a condition that is not uniform, a shared array cannot be cleared, or a loop waits for
-    /// another iteration.
-    pub fn new(kernel: Lowered, small: bool) -> Result<Self, CompileError> {
-        let Lowered { name, module, body, first_free, .. } = kernel;
-        verify(&module, &body, Indices::PerAxis, "lowering")?;
-        let mut host = HostProgram::new(first_free, small);
-        let mut code = Pipeline { module, body, indices: Indices::PerAxis };
-        code.run("flattening", flatten::run)?;
-        code.run("unrolling", unroll::run)?;
-        code.run("promotion", promote::run)?;
-        check_barriers(&code.module, &mut code.body)?;
-        // Promotion makes constants of indices that went through a `let mut`.
-        code.run("promotion", promote::run)?;
-        check_waits(&code.module, &code.body)?;
-        if let Some(cleared) = clearing::run(&mut code.module, &code.body)? {
-            code.accept("clearing", cleared)?;
-        }
-        code.run("ranges", ranges::run)?;
-        code.run("atomics", |module, body| atomics::run(module, body, &mut host))?;
-        code.run("totals", totals::run)?;
-        code.indices = Indices::Offsets;
-        code.run("offsets", offsets::run)?;
-
-        let Pipeline { mut module, body, .. } = code;
-        let mut frame_bytes = 0;
-        let body = split::hoist_to_host(&mut module, &body, &mut host);
-        let (tasks, flow) = split::into_tasks(&mut module, &body, &mut frame_bytes);
-        tasks.iter().try_for_each(|task| verify(&module, &task.body, Indices::Offsets, "splitting"))?;
-        Ok(Self { name, module, host, tasks, flow, frame_bytes })
+    /// If a pass refuses the kernel.
+    pub fn new(mut kernel: KernelIr, observer: Observer) -> Result<Self, CompileError> {
+        kernel.verify("lower")?;
+        observer("lower", &kernel);
+        run_phase(Phase::Kernel, &mut kernel, observer)?;
+        let mut tasks = Vec::new();
+        let flow = take_tasks(&kernel.module, std::mem::take(&mut kernel.body), &mut tasks);
+        Ok(Self { kernel, tasks, flow })
     }
+}
 
-    /// Its text form.
-    pub fn text(&self) -> String {
-        let mut text = format!("kernel {}\n", self.name);
-        if !self.host.steps.is_empty() {
-            let _ = write!(text, "\nhost {{\n{}}}\n", self.host.text());
-        }
-        self.write_flow(&self.flow, &mut text);
-        text
+/// Adds the tasks of a region in [`Form::Tasks`], and returns their order.
+fn take_tasks(module: &Module, region: Region, tasks: &mut Vec<Task>) -> Vec<Flow> {
+    let mut flow = Vec::new();
+    for mut stmt in region.stmts {
+        let body = stmt.regions.remove(0);
+        flow.push(match stmt.op {
+            Op::Repeat(flag) => Flow::Repeat(frame_offset(module, flag), take_tasks(module, body, tasks)),
+            Op::Task(decides) => {
+                tasks.push(Task { count: count_of(module, &body), body, decides });
+                Flow::Run(tasks.len() - 1)
+            }
+            op => unreachable!("{op:?} stands outside a task"),
+        });
     }
+    flow
+}
 
-    fn write_flow(&self, flow: &[Flow], text: &mut String) {
-        for step in flow {
-            let _ = match step {
-                Flow::Run(number) => {
-                    write!(text, "\ntask {number} {{\n{}}}\n", self.module.text(&self.tasks[*number].body))
-                }
-                Flow::Repeat(flag, body) => {
-                    let _ = writeln!(text, "\nwhile frame at {flag}");
-                    self.write_flow(body, text);
-                    writeln!(text, "\nend while")
-                }
-            };
+/// Returns where the count of a task's parallel loop is found, if it has such a loop.
+fn count_of(module: &Module, task: &Region) -> Option<Count> {
+    let count = task.stmts.last().filter(|stmt| matches!(stmt.op, Op::Parallel(_)))?.args[0];
+    Some(match module.def(count) {
+        Def::Const(count) => Count::Const(count.bits()),
+        Def::Input(register) => Count::Register(*register),
+        _ => {
+            let load = task.stmts.iter().find(|stmt| stmt.results.contains(&count)).and_then(|stmt| stmt.op.access());
+            Count::Frame(frame_offset(module, load.expect("a loop's count comes from an earlier task").0))
         }
-    }
+    })
+}
+
+fn frame_offset(module: &Module, buffer: Buffer) -> u64 {
+    let Storage::Frame(offset) = module.buffer(buffer).storage else {
+        unreachable!("what passes between tasks is in the frame")
+    };
+    offset
 }

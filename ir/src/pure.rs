@@ -1,7 +1,6 @@
 //! The operations that have no effect, and their meaning.
 
 use half::f16;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{Const, Scalar};
@@ -11,6 +10,7 @@ use crate::{Const, Scalar};
 ///
 /// Operands and result share one type, unless a variant says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Pure {
     /// `-a`
     Neg,

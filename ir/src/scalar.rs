@@ -1,13 +1,13 @@
 //! The types of values, and constants.
 
-use serde::{Deserialize, Serialize};
-
 use std::fmt;
 
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 /// The type of a value. `usize` and `isize` are the 64-bit integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "named as in Rust")]
 pub enum Scalar {
     Bool,
@@ -61,6 +61,11 @@ impl Scalar {
     /// Whether it is an integer.
     pub const fn is_int(self) -> bool {
         self.is_signed() || self.is_unsigned()
+    }
+
+    /// Whether it is an integer of 64 bits.
+    pub const fn is_wide_int(self) -> bool {
+        matches!(self, Self::I64 | Self::U64)
     }
 
     /// The unsigned integer of the same size.
@@ -193,6 +198,8 @@ impl fmt::Display for Const {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ty {
             Scalar::Bool => write!(f, "{}", self.bits != 0),
+            // A NaN is written by its bits, so that its payload is kept.
+            ty if ty.is_float() && self.as_float().is_nan() => write!(f, "nan.{:x}.{ty}", self.bits),
             Scalar::F16 | Scalar::F32 => write!(f, "{:?}{}", self.as_float() as f32, self.ty),
             Scalar::F64 => write!(f, "{:?}f64", self.as_float()),
             Scalar::U64 => write!(f, "{}", self.bits),

@@ -1,8 +1,6 @@
-//! The shared memory of a loop: one arena, packed by descending alignment.
+//! The shared arrays of one parallel loop, as the check of a device's limit and its error message need them.
 
-use std::cmp::Reverse;
-
-use crate::{Buffer, Location, Module, Storage, Type};
+use crate::{Buffer, Location};
 
 /// One array in a [`SharedArena`].
 #[derive(Clone, Debug)]
@@ -11,9 +9,9 @@ pub struct SharedItem {
     pub name: String,
     /// Its shape.
     pub shape: Vec<u64>,
-    /// The type of its elements.
-    pub element: Type,
-    /// That type as Rust names it.
+    /// The size of an element, in bytes.
+    pub element_bytes: u64,
+    /// The type of an element, as Rust names it.
     pub element_name: &'static str,
     /// Where it is declared.
     pub location: Location,
@@ -24,7 +22,7 @@ pub struct SharedItem {
 impl SharedItem {
     /// Its size, or `u64::MAX` if that overflows.
     pub fn bytes(&self) -> u64 {
-        self.shape.iter().fold(self.element.size(), |bytes, &dim| bytes.saturating_mul(dim))
+        self.shape.iter().fold(self.element_bytes, |bytes, &dim| bytes.saturating_mul(dim))
     }
 }
 
@@ -36,18 +34,6 @@ pub struct SharedArena {
 }
 
 impl SharedArena {
-    /// Gives every buffer its offset. Descending alignment leaves no gaps.
-    pub(crate) fn pack(module: &mut Module, items: Vec<SharedItem>) -> Self {
-        let mut buffers: Vec<Buffer> = items.iter().flat_map(|item| item.buffers.clone()).collect();
-        buffers.sort_by_key(|&buffer| Reverse(module.buffer(buffer).ty.bytes()));
-        let mut offset = 0u64;
-        for buffer in buffers {
-            module.buffer_mut(buffer).storage = Storage::Shared(offset);
-            offset = offset.saturating_add(module.buffer(buffer).bytes());
-        }
-        Self { items }
-    }
-
     /// The sum of the arrays, or `u64::MAX` if that overflows.
     pub fn bytes(&self) -> u64 {
         self.items.iter().fold(0, |bytes, item| bytes.saturating_add(item.bytes()))

@@ -1,53 +1,66 @@
-//! The verifier. It holds a region to these invariants:
+//! The verifier. It checks that a kernel keeps these rules, and names the statement that breaks one:
 //!
 //! 1. A value is defined once, and used only where it is visible.
-//! 2. Every operation has the arguments, regions and results that [`Op`] gives it, with their types.
-//! 3. A yield carries what the statement around it expects.
-//! 4. A break names an enclosing block, carries its results, and leaves no concurrent region.
-//! 5. A local buffer is accessed only where its declaration is visible, and a table is never written.
-//! 6. An index has a `u64` for each axis, or is one offset once tasks are split.
+//! 2. Every operation is one that the kernel's [`Form`] allows, and stands where that form wants it.
+//! 3. Every operation has the arguments, regions and results that `docs/ir.md` gives it, with their types.
+//! 4. A yield carries what the statement around it expects.
+//! 5. A break names an enclosing block, carries its results, and leaves no concurrent region.
+//! 6. A local buffer is accessed only where its declaration is visible, and a table is never written.
+//! 7. An index has a `u64` for each axis, or is one offset if the form has offsets.
+//! 8. Only a stage has attributes, and each suits its statement.
 
 use rustc_hash::FxHashSet;
 
-use crate::{Buffer, CollectiveKind, CompileError, Exit, Label, Module, Op, Region, Scalar, Stmt, Storage, Value};
-
-/// Which form indices take.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Indices {
-    PerAxis,
-    Offsets,
-}
+use crate::{
+    Attributes, Buffer, CollectiveKind, CompileError, Exit, Form, KernelIr, Label, Module, Narrow, Op, Region, Rmw,
+    Scalar, Stmt, Storage, Value,
+};
 
 struct Verifier<'m> {
     module: &'m Module,
-    indices: Indices,
+    form: Form,
     defined: FxHashSet<Value>,
     visible: FxHashSet<Value>,
     declared: Vec<Buffer>,
     blocks: Vec<(Label, Vec<Scalar>)>,
+    /// The operations of the statements around the current one, from the outermost.
+    around: Vec<&'m Op>,
+    /// The innermost statement that has been found to break a rule.
+    culprit: Option<&'m Stmt>,
 }
 
-type Verdict = Result<(), String>;
+type Verdict = Result<(), &'static str>;
 
-/// Checks a region that takes and yields nothing. `after` names the pass that made it.
-pub(crate) fn verify(module: &Module, region: &Region, indices: Indices, after: &str) -> Result<(), CompileError> {
-    let mut verifier = Verifier {
-        module,
-        indices,
-        defined: FxHashSet::default(),
-        visible: FxHashSet::default(),
-        declared: Vec::new(),
-        blocks: Vec::new(),
-    };
-    let verdict = verifier.region(region, &[], &[]);
-    verdict.map_err(|problem| CompileError::Internal(format!("invalid IR after {after}: {problem}")))
+impl KernelIr {
+    /// Checks that the kernel keeps the rules of the IR. `after` names the step that made it, for the message.
+    ///
+    /// # Errors
+    /// The first rule that is broken, and where.
+    pub fn verify(&self, after: &str) -> Result<(), CompileError> {
+        let mut verifier = Verifier {
+            module: &self.module,
+            form: self.form,
+            defined: FxHashSet::default(),
+            visible: FxHashSet::default(),
+            declared: Vec::new(),
+            blocks: Vec::new(),
+            around: Vec::new(),
+            culprit: None,
+        };
+        let functions = self.module.functions.iter().try_for_each(|function| verifier.function(&function.body));
+        functions.and_then(|()| verifier.region(&self.body, &[], &[])).map_err(|problem| {
+            let place =
+                verifier.culprit.map(|stmt| format!(", in {}", crate::text::describe(stmt))).unwrap_or_default();
+            CompileError::Internal(format!("invalid IR after {after}: {problem}{place}"))
+        })
+    }
 }
 
-fn ensure(holds: bool, problem: &str) -> Verdict {
-    if holds { Ok(()) } else { Err(problem.to_owned()) }
+fn ensure(holds: bool, problem: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(problem) }
 }
 
-impl Verifier<'_> {
+impl<'m> Verifier<'m> {
     fn types(&self, values: &[Value]) -> Vec<Scalar> {
         values.iter().map(|&value| self.module.ty(value)).collect()
     }
@@ -62,16 +75,23 @@ impl Verifier<'_> {
         ensure(values.iter().all(visible), "a value is used where it is not visible")
     }
 
-    fn region(&mut self, region: &Region, params: &[Scalar], yields: &[Scalar]) -> Verdict {
+    fn function(&mut self, body: &'m Region) -> Verdict {
+        ensure(!body.any(&|stmt| !stmt.op.is_allowed_in_function()), "a function does more than compute")?;
+        self.region(body, &self.types(&body.params), &self.types(body.exit.values()))
+    }
+
+    fn region(&mut self, region: &'m Region, params: &[Scalar], yields: &[Scalar]) -> Verdict {
         ensure(self.types(&region.params) == params, "a region has the wrong parameters")?;
         self.define(&region.params)?;
         let declared = self.declared.len();
         for stmt in &region.stmts {
-            self.stmt(stmt).map_err(|problem| match problem.contains(" at line ") {
-                true => problem,
-                false => format!("{problem}, in {:?} at line {}", stmt.op, stmt.loc.line),
-            })?;
-            self.define(&stmt.results)?;
+            let verdict = self.placement(stmt).and_then(|()| self.attributes(stmt)).and_then(|()| {
+                self.around.push(&stmt.op);
+                self.stmt(stmt)?;
+                self.around.pop();
+                self.define(&stmt.results)
+            });
+            verdict.inspect_err(|_| self.culprit = self.culprit.or(Some(stmt)))?;
         }
         self.uses(region.exit.values())?;
         let carried = self.types(region.exit.values());
@@ -87,25 +107,72 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Verdict {
+    /// Checks that the form allows a statement, and allows it here.
+    fn placement(&self, stmt: &Stmt) -> Verdict {
+        ensure(self.form.allows(&stmt.op), "the form does not allow the operation")?;
+        let is_inside = |test: fn(&Op) -> bool| self.around.iter().copied().any(test);
+        let is_top_level = || self.around.iter().all(|op| matches!(op, Op::Repeat(_)));
+        let is_in_block = || is_inside(|op| matches!(op, Op::Parallel(info) if info.block_dim.is_some()));
+        match stmt.op {
+            Op::Task(_) | Op::Repeat(_) => ensure(is_top_level(), "the operation must stand at the top level"),
+            _ if self.form == Form::Tasks && is_top_level() => Err("the operation stands outside every task"),
+            Op::Parallel(_) if self.form == Form::Tasks => {
+                ensure(matches!(self.around.last(), Some(Op::Task(_))), "a parallel loop must stand directly in a task")
+            }
+            Op::Parallel(_) if self.form >= Form::Flat => {
+                ensure(is_top_level(), "the operation must stand at the top level")
+            }
+            Op::Parallel(_) | Op::Lanes(_) => {
+                ensure(!is_inside(|op| matches!(op, Op::Parallel(_) | Op::Lanes(_))), "concurrent loops are nested")
+            }
+            Op::Update(..) => ensure(is_inside(|op| matches!(op, Op::Parallel(_))), "an update is in no parallel loop"),
+            Op::Barrier | Op::Collective(_) | Op::DeclareShared(_) | Op::Clear(_) if !self.form.is_stage() => {
+                ensure(is_in_block(), "the operation needs a parallel loop that has blocks")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn attributes(&self, stmt: &Stmt) -> Verdict {
+        let Attributes { access, prefetch, narrow } = stmt.attributes;
+        ensure(self.form.is_stage() || stmt.attributes == Attributes::default(), "only a stage has attributes")?;
+        let has_kind = self.form == Form::Cpu && matches!(stmt.op, Op::Load(_) | Op::Store(_) | Op::Scatter(..));
+        let narrow_suits = match narrow {
+            None => true,
+            Some(Narrow::Operation(_)) => matches!(stmt.op, Op::Pure(_)),
+            Some(Narrow::Counter(_)) => matches!(stmt.op, Op::For),
+            Some(Narrow::LaneOffsets | Narrow::Offset { .. }) => stmt.op.access().is_some(),
+        };
+        ensure(
+            narrow_suits && (has_kind || (access.is_none() && prefetch.is_none())),
+            "an attribute does not suit the operation",
+        )
+    }
+
+    fn stmt(&mut self, stmt: &'m Stmt) -> Verdict {
         use Scalar::{Bool, U32, U64};
         self.uses(&stmt.args)?;
         let args = self.types(&stmt.args);
         let results = self.types(&stmt.results);
         let regions = match stmt.op {
             Op::If => 2,
-            Op::Block(_) | Op::Loop | Op::For | Op::Parallel(_) | Op::Repeat(_) | Op::Threads | Op::Lanes(_) => 1,
+            Op::Block(_) | Op::Task(_) | Op::Threads => 1,
+            _ if stmt.op.is_loop() => 1,
             _ => 0,
         };
         ensure(stmt.regions.len() == regions, "the wrong number of regions")?;
         let takes = |expected: &[Scalar], gives: &[Scalar]| ensure(args == expected && results == gives, "wrong types");
         match &stmt.op {
             Op::Pure(op) => ensure(op.result(&args).is_some_and(|ty| results == [ty]), "wrong types"),
+            Op::Call(callee) => {
+                let body = &self.module.functions.get(callee.0 as usize).ok_or("an unknown function")?.body;
+                takes(&self.types(&body.params), &self.types(body.exit.values()))
+            }
             Op::Declare(buffer) => {
                 self.declared.push(*buffer);
                 takes(&[], &[])
             }
-            Op::Clear(buffer) => {
+            Op::DeclareShared(buffer) | Op::Clear(buffer) => {
                 ensure(
                     matches!(self.module.buffer(*buffer).storage, Storage::Shared(_)),
                     "a buffer that is not shared",
@@ -156,15 +223,17 @@ impl Verifier<'_> {
                 self.concurrent(stmt, info.extents.len() + 2 * usize::from(info.block_dim.is_some()))
             }
             Op::Repeat(flag) => {
-                ensure(self.declared.contains(flag) && self.module.buffer(*flag).ty == Bool, "a wrong flag")?;
+                let exists = self.form == Form::Tasks || self.declared.contains(flag);
+                ensure(exists && self.module.buffer(*flag).ty == Bool, "a wrong flag")?;
                 takes(&[], &[]).and_then(|()| self.concurrent(stmt, 0))
             }
+            Op::Task(_) => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 0)),
             Op::Threads => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 1)),
             Op::Lanes(_) => takes(&[U64, U64], &[]).and_then(|()| self.concurrent(stmt, 1)),
         }
     }
 
-    fn concurrent(&mut self, stmt: &Stmt, params: usize) -> Verdict {
+    fn concurrent(&mut self, stmt: &'m Stmt, params: usize) -> Verdict {
         let outer = std::mem::take(&mut self.blocks);
         self.region(&stmt.regions[0], &vec![Scalar::U64; params], &[])?;
         self.blocks = outer;
@@ -175,7 +244,7 @@ impl Verifier<'_> {
         let Some((buffer, operands)) = stmt.op.access() else { return Ok(()) };
         let data = self.module.buffer(buffer);
         let axes = match &data.storage {
-            _ if self.indices == Indices::Offsets => 1,
+            _ if self.form.has_offsets() => 1,
             Storage::Array { layout, .. } => layout.order.len() + data.dims.len(),
             _ => data.dims.len(),
         };
@@ -184,67 +253,19 @@ impl Verifier<'_> {
         if let Op::Update(_, op) | Op::Atomic(_, op) | Op::Scatter(_, op, _) = stmt.op {
             ensure(op.pure().is_none_or(|op| op.result(&[data.ty; 2]).is_some()), "a wrong operation for the type")?;
         }
+        if self.form.has_offsets() {
+            let is_unselected = matches!(stmt.op, Op::Update(_, op) if op == Rmw::Sub || matches!(data.storage, Storage::Array { .. } | Storage::Shared(_)));
+            ensure(!is_unselected, "an update has become neither an atomic nor a reduction")?;
+        }
         match data.storage {
+            Storage::Shared(offset) => {
+                ensure(offset.is_some() || !self.form.has_offsets(), "a shared buffer has no place")
+            }
             Storage::Local | Storage::Lanes => {
                 ensure(self.declared.iter().rev().any(|&b| b == buffer), "an undeclared buffer")
             }
             Storage::Table(_) => ensure(operands == 0, "a write to a table"),
             _ => Ok(()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::builder::Builder;
-    use crate::{Loc, Pure, Register};
-
-    fn problem(build: impl FnOnce(&mut Builder, Value)) -> String {
-        let mut module = Module::default();
-        let mut b = Builder::new(&mut module, Loc::default());
-        let input = b.input(Scalar::U64, Register::ARGUMENTS);
-        build(&mut b, input);
-        let region = b.finish();
-        verify(&module, &region, Indices::PerAxis, "a test").expect_err("the IR is invalid").to_string()
-    }
-
-    #[test]
-    fn a_value_cannot_outlive_its_region() {
-        let problem = problem(|b, input| {
-            let mut leaked = input;
-            b.for_each(input, |_, counter| leaked = counter);
-            b.add(leaked, input);
-        });
-        assert!(problem.contains("not visible"), "{problem}");
-    }
-
-    #[test]
-    fn operands_must_have_the_right_types() {
-        let problem = problem(|b, input| _ = b.value(Op::Pure(Pure::Sqrt), &[input], Scalar::U64));
-        assert!(problem.contains("wrong types"), "{problem}");
-    }
-
-    #[test]
-    fn a_break_needs_its_block() {
-        let problem = problem(|b, _| {
-            let label = b.add_label();
-            b.break_to(label, &[]);
-        });
-        assert!(problem.contains("fits no block"), "{problem}");
-    }
-
-    #[test]
-    fn a_local_must_be_declared_and_fully_indexed() {
-        let undeclared = problem(|b, _| {
-            let buffer = b.add_buffer("x", Scalar::F32, &[], Storage::Local);
-            b.load(buffer, &[]);
-        });
-        assert!(undeclared.contains("undeclared"), "{undeclared}");
-        let short = problem(|b, input| {
-            let buffer = b.local("x", Scalar::F32, &[2, 2]);
-            b.load(buffer, &[input]);
-        });
-        assert!(short.contains("wrong operands"), "{short}");
     }
 }

@@ -4,7 +4,7 @@
 use quadrille_ir::interpret::{Arrays, Interpreter};
 use quadrille_ir::lower::{Options, lower};
 use quadrille_ir::source::{Argument, Describe};
-use quadrille_ir::{ArrayLayout, Register, Scalar, Type};
+use quadrille_ir::{ArrayLayout, KernelIr, Register, Scalar, Type};
 
 use crate::Outputs;
 
@@ -48,8 +48,10 @@ pub fn interpret(kernel: Describe, input: &[usize], iterations: usize, start: &O
     let singles = memory.add(&start.singles, f32::to_le_bytes);
     let doubles = memory.add(&start.doubles, f64::to_le_bytes);
     let unused = [0; Register::ARGUMENTS.index()];
-    let registers = [&unused[..], &input, &[iterations as u64], words.as_flattened(), &singles, &doubles].concat();
-    Interpreter::new(lowered, false).run(&registers, &mut memory).map_err(|finding| finding.message)?;
+    let mut registers = [&unused[..], &input, &[iterations as u64], words.as_flattened(), &singles, &doubles].concat();
+    Interpreter::new(KernelIr::new(lowered, false), false)
+        .run(&mut registers, &mut memory)
+        .map_err(|finding| finding.message)?;
     Ok(Outputs {
         words: words.map(|words| memory.read(words, usize::from_le_bytes)),
         singles: memory.read(singles, f32::from_le_bytes),

@@ -1,16 +1,16 @@
-//! Pure operations. None may give poison, since idle lanes compute on garbage.
+//! Emits pure operations. None may give LLVM's *poison*, since idle lanes compute on garbage.
 
 use inkwell::values::{BasicValue, FastMathFlags, InstructionOpcode as Code};
 use inkwell::{FloatPredicate, IntPredicate};
 use quadrille_ir::analysis::Variation;
-use quadrille_ir::{Const, Pure, Scalar, Value};
+use quadrille_ir::{Const, NarrowOperation, Pure, Scalar, Value};
 
 use super::llvm::V;
 use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
-    pub(super) fn pure(&mut self, op: Pure, args: &[Value], result: Value) -> Val<'c> {
-        if let Some(narrowed) = self.narrowed(op, args, result) {
+    pub(super) fn pure(&mut self, op: Pure, args: &[Value], result: Value, narrow: Option<NarrowOperation>) -> Val<'c> {
+        if let Some(narrowed) = narrow.and_then(|narrow| self.narrowed(op, args, result, narrow)) {
             return narrowed;
         }
         if let Some(reciprocal) = self.reciprocal(op, args) {
@@ -195,7 +195,8 @@ impl<'c> Emitter<'c, '_> {
     /// A float `as` an integer. LLVM's own saturating conversion goes lane by lane on x86.
     fn saturate(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let ll = self.ll;
-        let (value, lanes) = (ll.freeze(value), ll.lanes(value));
+        let lanes = ll.lanes(value);
+        let value = ll.freeze(value);
         let float = |bound| ll.constant(Const::int(from, bound), lanes);
         let int = |bound| ll.constant(Const::int(to, bound), lanes);
         let plain = ll.cast(if to.is_signed() { Code::FPToSI } else { Code::FPToUI }, value, ll.ty(to, lanes));

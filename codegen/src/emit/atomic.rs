@@ -1,4 +1,4 @@
-//! Atomics. Lanes take turns, and what no instruction does is a compare-and-swap loop.
+//! Emits atomics. SIMD lanes take turns, and an update that has no instruction becomes a compare-and-swap loop.
 
 use inkwell::llvm_sys::LLVMAtomicRMWBinOp::{self, *};
 use inkwell::values::{BasicValue, InstructionValue, PointerValue};
@@ -7,6 +7,7 @@ use quadrille_ir::{Buffer, Op, Rmw, Scalar, Stmt, Storage};
 
 use super::llvm::{V, built, instruction};
 use super::memory::stored;
+use super::per_lane::LaneOffset;
 use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
@@ -17,9 +18,9 @@ impl<'c> Emitter<'c, '_> {
         let args = self.get_all(&stmt.args[..stmt.args.len() - 1]);
         let one_lane = |this: &mut Self, lane| {
             let address = if this.divergence.is_uniform(offset) {
-                this.place(buffer, offset)
+                this.place(buffer, stmt)
             } else {
-                let offset = this.lane_offset(buffer, (offset, 0), lane);
+                let offset = this.lane_offset(buffer, LaneOffset::new(stmt, (offset, 0)), lane);
                 this.address(buffer, offset)
             };
             let operands: Vec<V> = args.iter().map(|&arg| this.encode(this.lane(arg, lane), ty)).collect();

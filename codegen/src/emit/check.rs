@@ -1,8 +1,8 @@
-//! Checks. One that fails in any lane ends the whole chunk.
+//! Emits the checks of a CPU stage. A check that fails in any lane ends the whole chunk.
 
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
-use quadrille_ir::{Fill, Pure, Scalar, Site, Value};
+use quadrille_ir::{Pure, Scalar, Site, TailStrategy, Value};
 
 use super::llvm::V;
 use super::{Emitter, Val};
@@ -14,14 +14,14 @@ impl<'c> Emitter<'c, '_> {
         let failed = self.ll.block();
         let mut ok = self.get(args[0]);
         if let Some((index, bound)) = self.module.operands(Pure::Lt, args[0])
-            && self.fill != Some(Fill::Single)
+            && self.tail != Some(TailStrategy::Single)
             && let Some(all) = self.all_below(index, bound)
         {
             // One scalar test passes all the lanes. Only near the end is each looked at.
             let closely = ll.block();
             ll.expect(ll.branch(all, passed, closely));
             ll.position(closely);
-            ok = self.pure(Pure::Lt, &[index, bound], args[0]);
+            ok = self.pure(Pure::Lt, &[index, bound], args[0], self.narrow_comparisons.get(&args[0]).copied());
         }
         let (all_ok, culprits) = match ok {
             Val::Scalar(ok) => (ok, self.mask),

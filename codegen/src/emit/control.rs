@@ -1,25 +1,23 @@
-//! Branches, blocks and loops. Where lanes agree these are jumps. Where they do not, lanes wait at
-//! the end of the statement while the rest go on under a mask.
+//! Emits branches, blocks and loops.
 //!
-//! Values and masks meet in stack slots, which LLVM turns into phis.
+//! Where the lanes agree, these are plain jumps. Where they do not, some lanes wait at the *join* at the end of the
+//! statement while the rest go on under a mask. Values and masks meet in stack slots, which LLVM turns into phis.
 
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode as Code, PointerValue};
 use quadrille_ir::analysis::Variation;
-use quadrille_ir::{Fill, Label, Op, Region, Scalar, Stmt, Value};
+use quadrille_ir::{Exit, Label, Narrow, Op, Region, Scalar, Stmt, TailStrategy, Value};
 
 use super::llvm::{Ty, V};
-use super::narrow::NATURAL;
 use super::{Emitter, Val};
 
 /// The most statements of an arm that runs without first asking whether any lane takes it.
 const UNGUARDED: usize = 8;
-/// The greatest bound on a loop's count that is worth telling LLVM of.
-const FEW_TRIPS: i64 = 16;
 
+/// A place on the stack for a value that paths bring to a join.
 #[derive(Clone, Copy)]
-struct Slot<'c> {
+struct StackSlot<'c> {
     address: PointerValue<'c>,
     ty: Ty<'c>,
     variation: Variation,
@@ -29,35 +27,30 @@ struct Slot<'c> {
 #[derive(Clone)]
 pub(super) struct Join<'c> {
     block: BasicBlock<'c>,
-    slots: Vec<Slot<'c>>,
+    slots: Vec<StackSlot<'c>>,
     /// The lanes that have arrived, unless all that set out will.
-    arrived: Option<Slot<'c>>,
+    arrived: Option<StackSlot<'c>>,
     /// Whether lanes arrive a few at a time.
-    gradual: bool,
+    is_divergent: bool,
     /// The mask of the lanes that set out.
     entry: Option<V<'c>>,
 }
 
 impl<'c> Emitter<'c, '_> {
-    fn slot(&self, ty: Scalar, variation: Variation) -> Slot<'c> {
+    fn slot(&self, ty: Scalar, variation: Variation) -> StackSlot<'c> {
         let ty = self.ll.ty(ty, if variation == Variation::Varying { self.width } else { 1 });
-        Slot { address: self.ll.alloca(ty), ty, variation }
+        StackSlot { address: self.ll.alloca(ty), ty, variation }
     }
 
-    /// A join of `values`, for a statement that lanes may leave for good if `leaky`.
-    fn join(&self, values: &[Value], gradual: bool, leaky: bool) -> Join<'c> {
-        let slots: Vec<Slot> =
+    /// Returns a join of `values`. With a `divergent_exit`, some lanes may break out of the statement and never arrive.
+    fn join(&self, values: &[Value], is_divergent: bool, divergent_exit: bool) -> Join<'c> {
+        let slots: Vec<StackSlot> =
             values.iter().map(|&value| self.slot(self.module.ty(value), self.divergence.of(value))).collect();
-        let arrived = leaky.then(|| self.slot(Scalar::Bool, Variation::Varying));
-        for slot in slots.iter().chain(&arrived).filter(|_| gradual) {
+        let arrived = divergent_exit.then(|| self.slot(Scalar::Bool, Variation::Varying));
+        for slot in slots.iter().chain(&arrived).filter(|_| is_divergent) {
             self.ll.store(slot.address, slot.ty.const_zero());
         }
-        Join { block: self.ll.block(), slots, arrived, gradual, entry: self.mask }
-    }
-
-    /// Whether lanes can break out of a statement and wait for the others further out.
-    fn is_leaky(&self, stmt: &Stmt) -> bool {
-        self.idle.is_some() && stmt.escapes().into_iter().any(|label| self.divergence.splits(label))
+        Join { block: self.ll.block(), slots, arrived, is_divergent, entry: self.mask }
     }
 
     pub(super) fn active(&self) -> V<'c> {
@@ -74,7 +67,7 @@ impl<'c> Emitter<'c, '_> {
         let ll = self.ll;
         for (slot, &val) in join.slots.iter().zip(values) {
             let value = match (slot.variation, val) {
-                (Variation::Varying, _) if join.gradual => {
+                (Variation::Varying, _) if join.is_divergent => {
                     ll.select(self.active(), self.widen(val), ll.load(slot.ty, slot.address))
                 }
                 (Variation::Varying, _) => self.widen(val),
@@ -83,7 +76,7 @@ impl<'c> Emitter<'c, '_> {
             ll.store(slot.address, value);
         }
         if let Some(slot) = join.arrived {
-            let earlier = if join.gradual { ll.load(slot.ty, slot.address) } else { slot.ty.const_zero() };
+            let earlier = if join.is_divergent { ll.load(slot.ty, slot.address) } else { slot.ty.const_zero() };
             ll.store(slot.address, ll.binary(Code::Or, earlier, self.active()));
         }
     }
@@ -102,10 +95,10 @@ impl<'c> Emitter<'c, '_> {
             return None;
         }
         self.mask = join.arrived.map(|slot| ll.load(slot.ty, slot.address)).or(join.entry);
-        if let (true, Some(_), Some(idle)) = (join.gradual, join.arrived, self.idle) {
+        if let (true, Some(_), Some(idle)) = (join.is_divergent, join.arrived, self.idle) {
             ll.continue_if(ll.any(self.active()), idle);
         }
-        let value = |slot: &Slot<'c>| match (slot.variation, ll.load(slot.ty, slot.address)) {
+        let value = |slot: &StackSlot<'c>| match (slot.variation, ll.load(slot.ty, slot.address)) {
             (Variation::Uniform, value) => Val::Scalar(value),
             (Variation::Affine(stride), base) => Val::Affine { base, stride: ll.int(Scalar::U64, stride.unwrap_or(0)) },
             (Variation::Varying, value) => Val::Vector(value),
@@ -126,12 +119,13 @@ impl<'c> Emitter<'c, '_> {
     pub(super) fn branch(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         let ll = self.ll;
         let condition = self.get(stmt.args[0]);
-        let join = self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.is_leaky(stmt));
+        let join =
+            self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.divergence.has_divergent_exit(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
-            // In a run the border is the exception, and it is the arm that does less.
+            // In a stretch that index-set splitting has made, the border is the exception, and it is the arm that does less.
             let is_lesser = |arm: usize| {
-                self.fill == Some(Fill::Whole) && 2 * stmt.regions[arm].size() < stmt.regions[1 - arm].size()
+                self.tail == Some(TailStrategy::Exact) && 2 * stmt.regions[arm].size() < stmt.regions[1 - arm].size()
             };
             match [0, 1].map(|arm| stmt.regions[arm].is_cold() || is_lesser(arm)) {
                 [true, false] => ll.expect(ll.branch(ll.not(condition), starts[1], starts[0])),
@@ -155,7 +149,7 @@ impl<'c> Emitter<'c, '_> {
                 let taken = ll.block();
                 ll.expect(ll.branch(ll.not(ll.any(mask)), next, taken));
                 ll.position(taken);
-            } else if !harmless || matches!(arm.exit, quadrille_ir::Exit::Stop) {
+            } else if !harmless || matches!(arm.exit, Exit::Stop) {
                 ll.continue_if(ll.any(mask), next);
             }
             self.mask = Some(mask);
@@ -173,9 +167,9 @@ impl<'c> Emitter<'c, '_> {
     }
 
     pub(super) fn block(&mut self, label: Label, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
-        let join = self.join(&stmt.results, self.divergence.splits(label), self.is_leaky(stmt));
+        let join = self.join(&stmt.results, self.divergence.splits(label), self.divergence.has_divergent_exit(stmt));
         self.blocks.insert(label, join.clone());
-        if join.gradual {
+        if join.is_divergent {
             self.masked_region(&stmt.regions[0], &join, join.block);
         } else if let Some(values) = self.region(&stmt.regions[0]) {
             self.go_to(&join, &values);
@@ -186,26 +180,25 @@ impl<'c> Emitter<'c, '_> {
     pub(super) fn leave(&mut self, label: Label, values: &[Val<'c>]) {
         let join = &self.blocks[&label];
         self.arrive(join, values);
-        self.ll.jump(self.idle.filter(|_| join.gradual).unwrap_or(join.block));
+        self.ll.jump(self.idle.filter(|_| join.is_divergent).unwrap_or(join.block));
     }
 
-    pub(super) fn repeat(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
+    pub(super) fn serial_loop(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         let ll = self.ll;
         let body = &stmt.regions[0];
         let counted = matches!(stmt.op, Op::For);
-        let leaky = self.is_leaky(stmt);
+        let divergent_exit = self.divergence.has_divergent_exit(stmt);
         let count = counted.then(|| self.get(stmt.args[0]));
         let carried = &body.params[usize::from(counted)..];
-        let ragged = count.is_some_and(|count| !matches!(count, Val::Scalar(_)));
-        let head = self.join(carried, false, leaky || ragged);
-        let end = self.join(&stmt.results, ragged, leaky);
+        let count_varies = count.is_some_and(|count| !matches!(count, Val::Scalar(_)));
+        let head = self.join(carried, false, divergent_exit || count_varies);
+        let end = self.join(&stmt.results, count_varies, divergent_exit);
         let outer = self.idle;
-        let narrow =
-            counted && (ragged || self.platform.narrows_scalars()) && self.intervals.of(stmt.args[0]).within(NATURAL);
+        let narrow = stmt.attributes.narrow.is_some();
         let limit = counted.then(|| if narrow { self.low(stmt.args[0]) } else { self.whole(stmt.args[0]) });
         // This changes no count, but keeps LLVM from unrolling for more iterations than there can be.
-        let limit = limit.map(|limit| match self.intervals.of(stmt.args[0]).1 {
-            most @ ..=FEW_TRIPS if narrow && !ragged => ll.intrinsic("umin", &[limit, ll.int(Scalar::U32, most)]),
+        let limit = limit.map(|limit| match stmt.attributes.narrow {
+            Some(Narrow::Counter(Some(most))) => ll.intrinsic("umin", &[limit, ll.int(Scalar::U32, most)]),
             _ => limit,
         });
         let ty = if narrow { Scalar::U32 } else { Scalar::U64 };
@@ -220,14 +213,15 @@ impl<'c> Emitter<'c, '_> {
             self.define(&body.params[..1], vec![Val::Scalar(ll.cast(Code::ZExt, counter, ll.ty(Scalar::U64, 1)))]);
         }
         match limit {
-            Some(limits) if ragged => {
+            Some(limits) if count_varies => {
                 let order = if narrow { IntPredicate::SLT } else { IntPredicate::ULT };
                 let more = ll.icmp(order, ll.splat(counter, self.width), limits);
                 let staying = self.active_where(more);
                 self.mask = Some(self.active_where(ll.not(more)));
                 self.arrive(&end, &params);
                 ll.continue_if(ll.any(staying), end.block);
-                (self.mask, self.idle) = (Some(staying), Some(end.block));
+                self.mask = Some(staying);
+                self.idle = Some(end.block);
             }
             Some(count) => {
                 let exit = ll.block();
@@ -239,13 +233,12 @@ impl<'c> Emitter<'c, '_> {
             }
             None => {}
         }
-        let around = std::mem::replace(&mut self.loop_start, body.params.first().copied());
         if let Some(next) = self.region(body) {
             let following = ll.builder.build_int_nuw_add(counter.into_int_value(), ll.int(ty, 1).into_int_value(), "");
             ll.store(slot, super::llvm::built(following).into());
             self.go_to(&head, &next);
         }
-        (self.idle, self.loop_start) = (outer, around);
+        self.idle = outer;
         self.resume(&end)
     }
 }

@@ -1,27 +1,24 @@
-//! The loop whose iterations are SIMD lanes, and the ways to visit them one by one.
+//! Emits the loop whose iterations are SIMD lanes, and the code that visits the active lanes one by one.
 
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
 use quadrille_ir::analysis::Divergence;
-use quadrille_ir::{Fill, Op, Region, Scalar, Stmt, Value};
+use quadrille_ir::{LanesCopies, Op, Region, Scalar, Stmt, TailStrategy, Value};
 use rustc_hash::FxHashMap;
 
 use super::llvm::V;
 use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
-    pub(super) fn lanes_loop(&mut self, fill: Fill, stmt: &Stmt) {
+    pub(super) fn lanes_loop(&mut self, tail: TailStrategy, stmt: &Stmt) {
         let ll = self.ll;
         let body = &stmt.regions[0];
         let width = u64::from(self.width);
         let start = self.scalar(stmt.args[0]);
         let end = self.scalar(stmt.args[1]);
-        let count =
-            self.module.as_bits(stmt.args[1]).zip(self.module.as_bits(stmt.args[0])).map(|(end, start)| end - start);
-        let has_tail = fill != Fill::Whole && count.is_none_or(|count| count % width != 0);
-        let has_whole = !has_tail || (fill == Fill::Any && count.is_none_or(|count| count > width));
+        let LanesCopies { whole: has_whole, masked: has_tail } = stmt.lanes_copies(self.module, tail, self.width);
         self.divergence = Divergence::in_lanes(self.module, body);
-        (self.staging, self.fill) = (self.fills_shared(body), Some(fill));
+        self.tail = Some(tail);
         let word = ll.ty(Scalar::U64, 1);
         let step = ll.int(Scalar::U64, width);
         let position = ll.alloca(word);
@@ -40,15 +37,20 @@ impl<'c> Emitter<'c, '_> {
                 masked.then(|| ll.icmp(IntPredicate::SLT, ll.sequence(Scalar::I32, 0..self.width.into()), limit));
             self.lanes_body(body, first);
             ll.store(position, ll.binary(Code::Add, first, taken));
-            ll.jump(if masked && (has_whole || fill == Fill::Single) { after } else { head });
+            ll.jump(if masked && (has_whole || tail == TailStrategy::Single) { after } else { head });
             ll.position(after);
         }
-        (self.divergence, self.mask, self.present, self.idle, self.staging, self.fill) = Default::default();
+        self.divergence = Divergence::default();
+        self.mask = None;
+        self.present = None;
+        self.idle = None;
+        self.tail = None;
     }
 
     fn lanes_body(&mut self, body: &Region, first: V<'c>) {
         let next = self.ll.block();
-        (self.mask, self.idle) = (self.present, Some(next));
+        self.mask = self.present;
+        self.idle = Some(next);
         self.define(&body.params, vec![Val::Affine { base: first, stride: self.ll.int(Scalar::U64, 1) }]);
         if self.region(body).is_some() {
             self.ll.jump(next);

@@ -1,4 +1,4 @@
-//! Loads and stores. In lanes, an access is a scalar, a whole vector, or goes lane by lane.
+//! Emits loads and stores, each as the kind of access that the pass `select-accesses` has chosen.
 //!
 //! A buffer that is private to each lane is interleaved: its scalar `k` is the `k`th vector.
 
@@ -6,14 +6,11 @@ use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use inkwell::types::BasicType;
 use inkwell::values::{ArrayValue, BasicMetadataValueEnum, InstructionOpcode as Code, InstructionValue, PointerValue};
-use quadrille_ir::{Buffer, Const, Scalar, Stmt, Storage, Value};
+use quadrille_ir::{AccessKind, Buffer, Const, Scalar, Stmt, Storage};
 
-use super::by_lane::Neighbours;
 use super::llvm::{V, instruction};
+use super::per_lane::Group;
 use super::{Emitter, Val};
-
-/// The greatest stride at which one wide load and a shuffle beat a gather.
-const SHUFFLED: i64 = 4;
 
 /// The type that memory holds for `ty`.
 pub(super) fn stored(ty: Scalar) -> Scalar {
@@ -114,17 +111,22 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// The address of the first lane and the stride of the rest, if that is a constant.
-    fn strided(&mut self, buffer: Buffer, offset: Value) -> Option<(PointerValue<'c>, i64)> {
-        match (self.get(offset), self.is_private(buffer)) {
-            (Val::Scalar(_), false) => Some((self.place(buffer, offset), 0)),
-            (Val::Scalar(at), true) => {
-                Some((self.address(buffer, self.ll.binary(Code::Mul, at, self.ll.int(Scalar::U64, self.width))), 1))
+    /// Returns how an access is made under the current mask. Scalar code has only scalar accesses.
+    pub(super) fn kind_of(&self, stmt: &Stmt) -> AccessKind {
+        stmt.attributes
+            .access
+            .map_or(AccessKind::Scalar, |access| if self.mask.is_some() { access.masked } else { access.full })
+    }
+
+    /// Returns the address of the first lane, for an access whose lanes are a constant stride apart.
+    fn first_address(&mut self, buffer: Buffer, stmt: &Stmt) -> PointerValue<'c> {
+        match self.get(stmt.index()[0]) {
+            Val::Scalar(at) if self.is_private(buffer) => {
+                self.address(buffer, self.ll.binary(Code::Mul, at, self.ll.int(Scalar::U64, self.width)))
             }
-            (Val::Affine { base, .. }, false) => {
-                self.stride_of(offset).map(|stride| (self.address(buffer, base), stride))
-            }
-            _ => None,
+            Val::Scalar(_) => self.place(buffer, stmt),
+            Val::Affine { base, .. } => self.address(buffer, base),
+            Val::Vector(_) => unreachable!("an offset that varies has an address for each lane"),
         }
     }
 
@@ -134,28 +136,32 @@ impl<'c> Emitter<'c, '_> {
         let width = self.width;
         // An idle lane's part of a private buffer is there to be read.
         let mask = self.mask.filter(|_| !self.is_private(buffer));
-        let value = match (self.strided(buffer, stmt.args[0]), mask) {
-            (Some((address, 0)), _) => {
-                let value = self.decode(self.read(buffer, address, 1), ty);
+        let kind = self.kind_of(stmt);
+        if let AccessKind::Interleaved | AccessKind::PerLane(_) = kind {
+            self.gather(Group::alone(self.module, stmt));
+            return self.get(stmt.results[0]);
+        }
+        let first = self.first_address(buffer, stmt);
+        let value = match (kind, mask) {
+            (AccessKind::Scalar, _) => {
+                let value = self.decode(self.read(buffer, first, 1), ty);
                 let uniform = self.divergence.is_uniform(stmt.results[0]);
                 return if uniform { Val::Scalar(value) } else { Val::Vector(ll.splat(value, width)) };
             }
-            (Some((first, stride @ -1..=SHUFFLED)), None) => {
+            (AccessKind::Strided(stride), _) => {
+                let stride = i64::from(stride);
                 let span = stride * i64::from(width - 1);
                 let lowest = self.advance(buffer, first, ll.int(Scalar::U64, span.min(0)));
                 let whole = self.read(buffer, lowest, span.unsigned_abs() as u32 + 1);
                 ll.shuffle(whole, (0..width.into()).map(|lane| lane * stride - span.min(0)))
             }
-            (Some((first, 1)), Some(mask)) if ty.bytes() >= 4 => {
+            (_, None) => self.read(buffer, first, width),
+            (_, Some(mask)) => {
                 let vector = ll.ty(ty, width);
                 let args = [first.into(), mask, vector.const_zero()];
                 let value = ll.call_for("llvm.masked.load", &[vector, ll.pointer(0)], &args, vector);
                 self.describe(instruction(value), ty, Some(buffer));
                 value
-            }
-            _ => {
-                self.gather(&Neighbours::alone(stmt));
-                return self.get(stmt.results[0]);
             }
         };
         Val::Vector(self.decode(value, ty))
@@ -165,13 +171,16 @@ impl<'c> Emitter<'c, '_> {
         let ll = self.ll;
         let data = self.module.buffer(buffer);
         let val = self.get(stmt.args[0]);
-        let first = match self.strided(buffer, stmt.args[1]) {
+        let first = match self.kind_of(stmt) {
             // If the lanes differ they race, and any one may win.
-            Some((address, 0)) => {
+            AccessKind::Scalar => {
+                let address = self.first_address(buffer, stmt);
                 return self.write(buffer, address, self.encode(self.lane(val, self.leader(self.mask)), data.ty));
             }
-            Some((first, 1)) if self.mask.is_none() || self.is_private(buffer) || data.ty.bytes() >= 4 => first,
-            _ => return self.scatter(&Neighbours::alone(stmt)),
+            AccessKind::Contiguous => self.first_address(buffer, stmt),
+            AccessKind::Strided(_) | AccessKind::Interleaved | AccessKind::PerLane(_) => {
+                return self.scatter(Group::alone(self.module, stmt));
+            }
         };
         let vector = self.encode(self.widen(val), data.ty);
         let Some(mask) = self.mask else { return self.write(buffer, first, vector) };

@@ -1,13 +1,14 @@
-//! From a stage to LLVM IR, for every target.
+//! Turns a stage into LLVM IR, for every target.
 //!
-//! Outside an [`Op::Lanes`] loop, which only the CPU has, all is scalar. Inside one, a value is a
-//! scalar if it is uniform, a base and a stride if it is affine, and otherwise a vector. Control
-//! flow that differs between lanes runs under a mask. Code runs only while some lane is active, so
-//! a uniform load or check is as safe as it is in scalar code.
+//! The passes have made the choices: how each access reaches memory, and what is computed in 32 bits. The emitter reads
+//! those from each statement's attributes.
+//!
+//! Outside an [`Op::Lanes`] loop, which only the CPU has, every value is a scalar. Inside one, a value is a scalar if it
+//! is uniform, a base and a stride if it is affine, and otherwise a vector. Control flow that differs between lanes runs
+//! under a mask. Code runs only while some lane is active, so a uniform load or check is as safe as in scalar code.
 
 mod arithmetic;
 mod atomic;
-mod by_lane;
 mod check;
 mod control;
 mod half;
@@ -15,22 +16,24 @@ mod lanes;
 pub(crate) mod llvm;
 mod memory;
 mod narrow;
+mod per_lane;
 mod prefetch;
 
 use std::ffi::CStr;
 
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
-use quadrille_ir::analysis::{Divergence, Intervals, Variation};
+use quadrille_ir::analysis::{Divergence, Variation};
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{
-    Buffer, BufferData, Def, Exit, Fill, Label, Module, Op, Region, Register, Scalar, Site, Stmt, Value,
+    Buffer, BufferData, Def, Exit, Label, Module, Narrow, NarrowOperation, Op, Region, Register, Scalar, Site, Stmt,
+    TailStrategy, Value,
 };
 use rustc_hash::FxHashMap;
 
-use self::by_lane::Neighbours;
 use self::control::Join;
 use self::llvm::{Llvm, V};
+use self::per_lane::Group;
 
 /// The most inputs that are read once, on entry. The rest are read where they are used, since
 /// LLVM takes seconds over thousands of values that are all live at once.
@@ -54,8 +57,6 @@ pub(crate) trait Platform<'c> {
     fn atomics_flush_denormals(&self) -> bool {
         false
     }
-    /// Whether even scalar arithmetic is faster in 32 bits than in 64.
-    fn narrows_scalars(&self) -> bool;
     /// Whether it has instructions that convert between `f16` and `f32`.
     fn converts_halves(&self) -> bool {
         true
@@ -86,8 +87,9 @@ struct Emitter<'c, 'a> {
     values: FxHashMap<Value, Val<'c>>,
     /// The low halves of the 64-bit integers that have been computed by themselves.
     lows: FxHashMap<Value, V<'c>>,
-    intervals: &'a Intervals<'a>,
-    small_arrays: bool,
+    /// How each narrowed comparison is made, for a check that makes it a second time.
+    narrow_comparisons: FxHashMap<Value, NarrowOperation>,
+    /// How many launch parameters have been read on entry.
     held_inputs: usize,
     /// By the buffer and its lanes, since copies of one declaration can differ in those.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
@@ -100,12 +102,8 @@ struct Emitter<'c, 'a> {
     present: Option<V<'c>>,
     /// Where to go when no lane is active any more.
     idle: Option<BasicBlock<'c>>,
-    /// Whether the current lanes loop fills memory that its block shares.
-    staging: bool,
-    /// How the current lanes loop fills its vectors.
-    fill: Option<Fill>,
-    /// The first value of the innermost serial loop.
-    loop_start: Option<Value>,
+    /// The tail strategy of the current lanes loop.
+    tail: Option<TailStrategy>,
 }
 
 /// Fills in the function of `ll`.
@@ -114,30 +112,23 @@ pub(crate) fn emit<'c, 'a>(
     platform: &'a mut dyn Platform<'c>,
     schedule: &'a Schedule,
     stage: &Stage,
-    intervals: &'a Intervals<'a>,
 ) {
-    let (values, lows, buffers, blocks, divergence) = Default::default();
-    let module = schedule.module();
-    let width = stage.width;
     let mut emitter = Emitter {
         ll,
-        module,
+        module: schedule.module(),
         platform,
-        width,
-        values,
-        lows,
-        intervals,
-        small_arrays: schedule.host().is_small(),
+        width: stage.grid.width,
+        values: FxHashMap::default(),
+        lows: FxHashMap::default(),
+        narrow_comparisons: FxHashMap::default(),
         held_inputs: 0,
-        buffers,
-        blocks,
-        divergence,
+        buffers: FxHashMap::default(),
+        blocks: FxHashMap::default(),
+        divergence: Divergence::default(),
         mask: None,
         present: None,
         idle: None,
-        staging: false,
-        fill: None,
-        loop_start: None,
+        tail: None,
     };
     if emitter.region(&stage.body).is_some() {
         emitter.platform.finish(ll, None);
@@ -222,20 +213,17 @@ impl<'c> Emitter<'c, '_> {
 
     /// Emits a region, and returns what it yields if control gets to its end.
     fn region(&mut self, region: &Region) -> Option<Vec<Val<'c>>> {
-        let transposes = self.idle.is_none() || self.width >= 4;
-        let bundles = if transposes { self.divergence.bundles(self.module, region) } else { Vec::new() };
-        let bundled: FxHashMap<usize, _> =
-            bundles.iter().flat_map(|bundle| bundle.members.iter().map(move |member| (member.0, bundle))).collect();
-        for (position, stmt) in region.stmts.iter().enumerate() {
-            let Some(bundle) = bundled.get(&position) else {
-                let results = self.stmt(stmt)?;
-                self.define(&stmt.results, results);
-                continue;
-            };
+        let mut rest = &region.stmts[..];
+        while let Some(stmt) = rest.first() {
+            let (group, later) = rest.split_at(stmt.attributes.access.map_or(1, |access| access.group.into()));
+            rest = later;
             match stmt.op {
-                _ if position != bundle.position => {}
-                Op::Load(_) => self.gather(&Neighbours::new(bundle, region)),
-                _ => self.scatter(&Neighbours::new(bundle, region)),
+                Op::Load(_) if group.len() > 1 => self.gather(Group::new(self.module, group)),
+                _ if group.len() > 1 => self.scatter(Group::new(self.module, group)),
+                _ => {
+                    let results = self.stmt(stmt)?;
+                    self.define(&stmt.results, results);
+                }
             }
         }
         let values = self.get_all(region.exit.values());
@@ -250,9 +238,13 @@ impl<'c> Emitter<'c, '_> {
     /// Emits a statement, and returns its results if control gets past it.
     fn stmt(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         match &stmt.op {
-            Op::Pure(op) => return Some(vec![self.pure(*op, &stmt.args, stmt.results[0])]),
+            Op::Pure(op) => {
+                let narrow =
+                    if let Some(Narrow::Operation(narrow)) = stmt.attributes.narrow { Some(narrow) } else { None };
+                return Some(vec![self.pure(*op, &stmt.args, stmt.results[0], narrow)]);
+            }
             Op::Load(buffer) => {
-                self.prefetch(*buffer, stmt.args[0], false);
+                self.prefetch(*buffer, stmt);
                 return Some(vec![self.load(*buffer, stmt)]);
             }
             Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => {
@@ -260,21 +252,30 @@ impl<'c> Emitter<'c, '_> {
             }
             Op::If => return self.branch(stmt),
             Op::Block(label) => return self.block(*label, stmt),
-            Op::Loop | Op::For => return self.repeat(stmt),
+            Op::Loop | Op::For => return self.serial_loop(stmt),
             Op::Store(buffer) => {
-                self.prefetch(*buffer, stmt.args[1], true);
+                self.prefetch(*buffer, stmt);
                 self.store(*buffer, stmt);
             }
-            Op::Scatter(..) => self.scatter(&Neighbours::alone(stmt)),
+            Op::Scatter(..) => self.scatter(Group::alone(self.module, stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
-            Op::Lanes(fill) => self.lanes_loop(*fill, stmt),
-            Op::Declare(_) | Op::Assume | Op::Cold | Op::Uniform(_) => {}
+            Op::Lanes(tail) => self.lanes_loop(*tail, stmt),
+            Op::Declare(_) | Op::Assume | Op::Cold => {}
             Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());
             }
-            Op::Update(..) | Op::Clear(_) | Op::Collective(_) | Op::Parallel(_) | Op::Repeat(_) | Op::Threads => {
-                unreachable!("scheduling leaves no {:?}", stmt.op)
+            Op::Call(_)
+            | Op::DeclareShared(_)
+            | Op::Clear(_)
+            | Op::Update(..)
+            | Op::Uniform(_)
+            | Op::Collective(_)
+            | Op::Parallel(_)
+            | Op::Repeat(_)
+            | Op::Task(_)
+            | Op::Threads => {
+                unreachable!("the verifier allows no {:?} in a stage", stmt.op)
             }
         }
         Some(Vec::new())

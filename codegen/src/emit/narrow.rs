@@ -1,31 +1,16 @@
-//! Arithmetic on 64-bit integers, done in 32 bits where that gives the same result. Indices are 64
-//! bits wide, which halves a vector's lanes and doubles a GPU's instructions and registers.
+//! Emits 64-bit integer arithmetic in 32 bits, where the pass `narrow` has found that this gives the same result.
 //!
-//! The low half of a sum or a product needs only the low halves of its operands, so it is always
-//! built as well. LLVM drops whichever form nothing uses.
+//! If a result may not fit, both its low half and its whole are built. LLVM drops whichever form nothing uses.
 
 use inkwell::IntPredicate;
 use inkwell::values::{BasicValue, InstructionOpcode as Code, PointerValue};
-use quadrille_ir::analysis::{Interval, Variation};
-use quadrille_ir::{Buffer, Def, Pure, Scalar, Storage, Value, limits};
+use quadrille_ir::analysis::affine;
+use quadrille_ir::{Buffer, Def, Narrow, NarrowOperation, Pure, Scalar, Stmt, Value};
 
 use super::llvm::V;
 use super::{Emitter, Val};
 
-/// What both an `i32` and a `u32` hold.
-pub(super) const NATURAL: Interval = Interval(0, i32::MAX as i64);
-/// What can be taken from an offset in a small buffer, and leave an `i32`.
-const DISPLACEMENT: Interval = Interval(-(1 << 26), 1 << 30);
-
 impl<'c> Emitter<'c, '_> {
-    /// Whether every offset in a buffer is an `i32`.
-    pub(super) fn is_small(&self, buffer: Buffer) -> bool {
-        match self.module.buffer(buffer) {
-            data if matches!(data.storage, Storage::Array { .. }) => self.small_arrays,
-            data => data.bytes().saturating_mul(self.width.into()) <= limits::SMALL_BYTES,
-        }
-    }
-
     /// The low half of a 64-bit integer. It is a vector unless the value is uniform.
     pub(super) fn low(&mut self, value: Value) -> V<'c> {
         match (self.lows.get(&value).copied(), self.get(value)) {
@@ -37,52 +22,39 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// The result of an operation on 64-bit integers, if their low halves are enough for it.
-    pub(super) fn narrowed(&mut self, op: Pure, args: &[Value], result: Value) -> Option<Val<'c>> {
+    /// Builds an operation on the low halves of its operands. It returns the result, unless that needs all 64 bits.
+    pub(super) fn narrowed(
+        &mut self,
+        op: Pure,
+        args: &[Value],
+        result: Value,
+        narrow: NarrowOperation,
+    ) -> Option<Val<'c>> {
         let ll = self.ll;
-        let (ty, to) = (self.module.ty(args[args.len() - 1]), self.module.ty(result));
-        let is_wide = |ty: Scalar| ty.is_int() && ty.bits() == 64;
-        let varies = self.divergence.of(result) == Variation::Varying;
-        if !(varies || self.platform.narrows_scalars()) || ty.is_float() || !(is_wide(ty) || is_wide(to)) {
-            return None;
-        }
+        let from = self.module.ty(args[args.len() - 1]);
+        let to = self.module.ty(result);
+        let varies = !self.divergence.is_uniform(result);
         let operand = |this: &mut Self, arg| {
-            let own = if is_wide(this.module.ty(arg)) { this.low(arg) } else { this.whole(arg) };
+            let own = if this.module.ty(arg).is_wide_int() { this.low(arg) } else { this.whole(arg) };
             if varies && ll.lanes(own) == 1 { ll.splat(own, this.width) } else { own }
         };
         let lows: Vec<V> = args.iter().map(|&arg| operand(self, arg)).collect();
-        let all = |bounds| args.iter().all(|&arg| self.intervals.of(arg).within(bounds));
-        let shifts_little = self.intervals.of(args[args.len() - 1]).within(Interval(0, 31));
         let low = match op {
-            Pure::Cast(_) if !is_wide(ty) => self.operate(Pure::Cast(Scalar::U32), ty, &lows),
-            Pure::Cast(_) | Pure::AtMost if is_wide(to) => lows[0],
-            Pure::Cast(_) if to.is_int() || all(NATURAL) || (ty.is_signed() && all(Interval::I32)) => {
-                self.operate(op, Scalar::I32, &lows)
-            }
-            Pure::Add | Pure::Sub | Pure::Mul | Pure::Neg | Pure::And | Pure::Or | Pure::Xor | Pure::Select => {
-                self.operate(op, Scalar::U32, &lows)
-            }
-            Pure::Shl if shifts_little => self.operate(op, Scalar::U32, &lows),
-            Pure::Shr if shifts_little && all(Interval::U32) => self.operate(op, Scalar::U32, &lows),
-            Pure::Div | Pure::Rem | Pure::Min | Pure::Max if all(Interval::U32) => self.operate(op, Scalar::U32, &lows),
-            Pure::Eq | Pure::Ne | Pure::Lt | Pure::Le => self.operate(op, self.comparable(ty, args)?, &lows),
-            _ => return None,
+            Pure::Cast(_) if !from.is_wide_int() => self.operate(Pure::Cast(narrow.ty), from, &lows),
+            Pure::Cast(_) | Pure::AtMost if to.is_wide_int() => lows[0],
+            _ => self.operate(op, narrow.ty, &lows),
         };
-        let own = self.intervals.of(result);
         let val = |value| if varies { Val::Vector(value) } else { Val::Scalar(value) };
-        if !is_wide(to) {
+        if !to.is_wide_int() {
+            self.narrow_comparisons.extend((op == Pure::Lt).then_some((result, narrow)));
             return Some(val(low));
         }
-        // An idle lane holds garbage, which must not become poison.
-        if let (false, Pure::Add | Pure::Sub | Pure::Mul, Some(made)) = (varies, op, low.as_instruction_value())
-            && own.within(Interval::I32)
-            && all(Interval::I32)
-        {
+        if let Some(made) = low.as_instruction_value().filter(|_| narrow.no_signed_wrap) {
             let _ = made.set_no_signed_wrap_flag(true);
-            let _ = made.set_no_unsigned_wrap_flag(own.within(NATURAL) && all(NATURAL));
+            let _ = made.set_no_unsigned_wrap_flag(narrow.no_unsigned_wrap);
         }
         self.lows.insert(result, low);
-        own.within(Interval::U32).then(|| val(ll.cast(Code::ZExt, low, ll.ty_like(to, low))))
+        narrow.fits.then(|| val(ll.cast(Code::ZExt, low, ll.ty_like(to, low))))
     }
 
     /// A value as a scalar if it is uniform, and otherwise as a vector.
@@ -90,47 +62,18 @@ impl<'c> Emitter<'c, '_> {
         if self.divergence.is_uniform(value) { self.scalar(value) } else { self.vector(value) }
     }
 
-    /// The 32-bit type in which the low halves of two integers of `ty` compare as they do.
-    fn comparable(&self, ty: Scalar, args: &[Value]) -> Option<Scalar> {
-        let a = self.intervals.of(args[0]);
-        let b = self.intervals.of(args[1]);
-        let both = |bounds| a.within(bounds) && b.within(bounds);
-        // A `u64` that has gone below 0 is greater than the other, and so is its low half.
-        let stays_above = |any: Interval, bound: Interval| {
-            bound.within(Interval::U32) && any.within(Interval(bound.1 - Interval::U32.1, Interval::U32.1))
-        };
-        match ty.is_signed() {
-            signed if both(NATURAL) || (signed && both(Interval::I32)) => Some(Scalar::I32),
-            true => both(Interval::U32).then_some(Scalar::U32),
-            false => (stays_above(a, b) || stays_above(b, a)).then_some(Scalar::U32),
-        }
-    }
-
-    /// The address of a uniform offset. Its last terms are added to the address, where a constant
-    /// becomes part of the instruction, and the rest can leave the loop.
-    pub(super) fn place(&mut self, buffer: Buffer, offset: Value) -> PointerValue<'c> {
-        if !(self.platform.narrows_scalars() && self.is_small(buffer)) {
+    /// Returns the address of an access whose offset is uniform.
+    pub(super) fn place(&mut self, buffer: Buffer, access: &Stmt) -> PointerValue<'c> {
+        let offset = access.index()[0];
+        let Some(Narrow::Offset { terms, signed }) = access.attributes.narrow else {
             let offset = self.scalar(offset);
             return self.address(buffer, offset);
-        }
+        };
         let ll = self.ll;
-        let mut rest = offset;
-        let mut terms = Vec::new();
-        let mut taken = Interval(0, 0);
-        // A value from before a loop has a lesser handle than the loop's own.
-        let leaves_loop = |first, last| self.loop_start.is_some_and(|start| first < start && start <= last);
-        while let Some((first, last)) = self.module.operands(Pure::Add, rest)
-            && let more = taken.combined(Pure::Add, self.intervals.of(last))
-            && more.within(DISPLACEMENT)
-            && (self.module.as_const(last).is_some() || leaves_loop(first, last))
-        {
-            terms.push(last);
-            (rest, taken) = (first, more);
-        }
-        let extension = if self.intervals.of(rest).within(NATURAL) { Code::ZExt } else { Code::SExt };
-        let start = ll.cast(extension, self.low(rest), ll.ty(Scalar::U64, 1));
+        let (start, terms) = affine::split_last_terms(self.module, offset, terms.into());
+        let start = ll.cast(if signed { Code::SExt } else { Code::ZExt }, self.low(start), ll.ty(Scalar::U64, 1));
         let start = self.address(buffer, start);
-        terms.into_iter().rev().fold(start, |address, term| {
+        terms.into_iter().fold(start, |address, term| {
             let term = self.scalar(term);
             self.advance(buffer, address, term)
         })

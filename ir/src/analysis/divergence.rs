@@ -1,7 +1,14 @@
-//! The analysis itself. It starts from "all is uniform", and walks the region until nothing changes.
+//! Finds what differs between threads that run together: the lanes of a SIMD register, or the threads of a block.
+//!
+//! A value is *uniform* if all of them see the same one. In lanes, an index such as `2 * i + 1` is *affine*: it grows by
+//! a fixed stride from one lane to the next. Any other value is *varying*. Control flow is *divergent* where it depends
+//! on a value that is not uniform.
+//!
+//! The analysis starts by taking every value to be uniform, and walks the region until nothing changes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::affine::Linear;
 use crate::{Buffer, Exit, Label, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
 
 /// How a value differs between the lanes that are active where it is used.
@@ -63,6 +70,16 @@ impl Divergence {
         self.blocks.contains(&label)
     }
 
+    /// Returns whether some lanes can break out of `stmt`, and then wait further out for the rest.
+    pub fn has_divergent_exit(&self, stmt: &Stmt) -> bool {
+        !self.blocks.is_empty() && stmt.escapes().into_iter().any(|label| self.splits(label))
+    }
+
+    /// Returns whether only some of the lanes that reach `stmt` may run its regions.
+    pub fn has_divergent_entry(&self, stmt: &Stmt) -> bool {
+        matches!(stmt.op, Op::If | Op::For) && !self.is_uniform(stmt.args[0])
+    }
+
     /// Whether each lane needs its own copy of a buffer.
     pub fn is_private(&self, module: &Module, buffer: Buffer) -> bool {
         self.buffers.contains(&buffer) || module.buffer(buffer).storage == Storage::Lanes
@@ -107,8 +124,15 @@ impl<'a> Walker<'a> {
         whole_block: bool,
     ) -> Divergence {
         let found = Divergence { values: seeds.collect(), ..Divergence::default() };
-        let (scopes, declared, loops) = Default::default();
-        let mut walker = Self { module, found, whole_block, scopes, declared, loops, changed: true };
+        let mut walker = Self {
+            module,
+            found,
+            whole_block,
+            scopes: Vec::new(),
+            declared: FxHashMap::default(),
+            loops: FxHashMap::default(),
+            changed: true,
+        };
         while std::mem::take(&mut walker.changed) {
             walker.found.collective.clear();
             walker.found.bad_barrier = None;
@@ -179,7 +203,7 @@ impl<'a> Walker<'a> {
         }
         let uniform_args = stmt.args.iter().all(|&arg| self.found.is_uniform(arg));
         match stmt.op {
-            Op::Pure(op) if !uniform_args => self.join(stmt.results[0], self.pure(op, &stmt.args)),
+            Op::Pure(op) if !uniform_args => self.join(stmt.results[0], self.pure(op, stmt)),
             Op::Declare(buffer) => drop(self.declared.insert(buffer, self.scopes.len())),
             Op::Load(buffer) if !uniform_args || self.is_partial() || self.found.is_private(self.module, buffer) => {
                 self.vary(&stmt.results)
@@ -208,7 +232,7 @@ impl<'a> Walker<'a> {
     }
 
     fn compound(&mut self, stmt: &'a Stmt) {
-        let controlled = matches!(stmt.op, Op::If | Op::For) && !self.found.is_uniform(stmt.args[0]);
+        let controlled = self.found.has_divergent_entry(stmt);
         self.scopes.push(Scope { stmt, divergent: controlled.then_some(stmt.loc) });
         match stmt.op {
             Op::If => {
@@ -249,23 +273,20 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn pure(&self, op: Pure, args: &[Value]) -> Variation {
+    fn pure(&self, op: Pure, stmt: &Stmt) -> Variation {
         let stride = |value: Value| match self.found.of(value) {
             Variation::Uniform => Some(Some(0)),
             Variation::Affine(stride) => Some(stride),
             Variation::Varying => None,
         };
-        let constant = |value: Value| self.module.as_bits(value).map(u64::cast_signed);
-        let scaled = |a: Value, b: Value| {
-            stride(a).filter(|_| self.found.is_uniform(b)).map(|a| Some(a?.wrapping_mul(constant(b)?)))
-        };
-        let affine = match (op, args) {
-            (Pure::Add, &[a, b]) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_add(b?))),
-            (Pure::Sub, &[a, b]) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_sub(b?))),
-            (Pure::Mul, &[a, b]) => scaled(a, b).or_else(|| scaled(b, a)),
-            (Pure::Shl, &[a, b]) => stride(a).zip(constant(b)).map(|(a, b)| Some(a?.wrapping_shl(b as u32))),
-            (Pure::Cast(to), &[a]) if to.is_int() && to.bits() == 64 => stride(a),
-            _ => None,
+        let times_uniform = |a: Value, b: Value| stride(a).filter(|_| self.found.is_uniform(b)).map(|_| None);
+        let affine = match (Linear::of(self.module, stmt.results[0]), op) {
+            (Some(Linear::Sum(a, b)), _) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_add(b?))),
+            (Some(Linear::Difference(a, b)), _) => stride(a).zip(stride(b)).map(|(a, b)| Some(a?.wrapping_sub(b?))),
+            (Some(Linear::Scaled(a, factor)), _) => stride(a).map(|a| Some(a?.wrapping_mul(factor))),
+            (Some(Linear::Product(a, b)), _) => times_uniform(a, b).or_else(|| times_uniform(b, a)),
+            (None, Pure::Cast(to)) if to.is_wide_int() => stride(stmt.args[0]),
+            (None, _) => None,
         };
         affine.map_or(Variation::Varying, Variation::Affine)
     }

@@ -1,64 +1,23 @@
-//! Finds what differs between threads that run together: the lanes of a SIMD register, or the
-//! threads of a block. It also bounds integers, and finds the loops that wait for another iteration.
+//! The analyses. Each answers one kind of question about code, and changes nothing.
+//!
+//! | Analysis | Question |
+//! |---|---|
+//! | [`Loops`] | In which loop does a value change? |
+//! | [`affine`] | Is an index a sum of terms, and what is it a multiple of? |
+//! | [`Ranges`], `Conditions` | Between which bounds does an integer lie? |
+//! | `Dependence` | Can two iterations of a parallel loop touch the same element? |
+//! | [`Divergence`] | Which values differ between threads that run together? |
+//!
+//! They depend on the IR alone. A pass that has such a question asks here, rather than working out the answer itself.
 
-mod accesses;
-mod accumulations;
+pub mod affine;
+mod dependence;
 mod divergence;
-mod intervals;
-mod waits;
+mod loops;
+mod ranges;
 
-pub use self::accesses::{BUNDLE, Bundle};
-pub(crate) use self::accumulations::accumulations;
+pub(crate) use self::dependence::Dependence;
 pub use self::divergence::{Divergence, Variation};
-pub use self::intervals::{Interval, Intervals};
-pub(crate) use self::waits::check_waits;
-use crate::{CompileError, Module, Op, Region};
-
-/// Refuses a barrier or a collective that some threads of a block could miss, and an [`Op::Uniform`] that does not hold.
-/// It removes those that do.
-pub(crate) fn check_barriers(module: &Module, body: &mut Region) -> Result<(), CompileError> {
-    for stmt in &mut body.stmts {
-        if let Op::Repeat(_) = stmt.op {
-            check_barriers(module, &mut stmt.regions[0])?;
-        }
-        let Op::Parallel(info) = &stmt.op else { continue };
-        if info.block_dim.is_none() {
-            continue;
-        }
-        let body = &mut stmt.regions[0];
-        let mut divergence = Divergence::in_blocks_of(module, body, info);
-        if let Some((barrier, condition)) = divergence.bad_barrier.take() {
-            let (what, help) = match barrier.op {
-                Op::Collective(collective) => (
-                    format!("`{}`, which like a barrier needs them all", collective.name),
-                    "move the call out of the condition, and have the other threads pass a value that changes nothing",
-                ),
-                _ => (
-                    "barrier".to_owned(),
-                    "move the barrier out of the condition, or pass the condition through `block::broadcast`",
-                ),
-            };
-            let message = format!("some threads of a block could miss this {what}");
-            let note = format!("it depends on the condition at {}, which is not uniform", module.location(condition));
-            return Err(CompileError::refused(message, module.location(barrier.loc)).note(note).help(help));
-        }
-        check_uniform(module, body, &divergence)?;
-    }
-    Ok(())
-}
-
-fn check_uniform(module: &Module, region: &mut Region, divergence: &Divergence) -> Result<(), CompileError> {
-    for stmt in &mut region.stmts {
-        if let Op::Uniform(what) = &stmt.op
-            && !stmt.args.iter().all(|&value| divergence.is_uniform(value))
-        {
-            let message = format!("{what} could differ between the threads of a block, which make this call together");
-            let help = "give each block one piece of work, as in `for [env, thread] in ndrange([envs, THREADS])`, \
-                or pass a value through `block::broadcast`";
-            return Err(CompileError::refused(message, module.location(stmt.loc)).help(help));
-        }
-        stmt.regions.iter_mut().try_for_each(|inner| check_uniform(module, inner, divergence))?;
-    }
-    region.stmts.retain(|stmt| !matches!(stmt.op, Op::Uniform(_)));
-    Ok(())
-}
+pub use self::loops::Loops;
+pub(crate) use self::ranges::Conditions;
+pub use self::ranges::{Interval, Ranges};

@@ -125,9 +125,6 @@ impl Builder<'_> {
     ) -> Vec<Value> {
         let arms = if stays { vec![Region::default(), leaves] } else { vec![leaves, Region::default()] };
         self.add_stmt(Op::If, &[condition], arms, &[]);
-        if self.use_ranges {
-            self.learn(condition, stays);
-        }
         // They were counted when they were built.
         self.added -= stmts.len().min(self.added);
         stmts.into_iter().for_each(|stmt| self.push(stmt));
@@ -147,9 +144,6 @@ impl Builder<'_> {
         let loc = self.loc;
         let [then, otherwise] = [true, false].map(|truth| {
             self.open(&[]);
-            if self.use_ranges {
-                self.learn(condition, truth);
-            }
             let values = arm(self, truth);
             self.close(&values)
         });
@@ -169,7 +163,7 @@ impl Builder<'_> {
     }
 
     /// Builds a counted loop. `body` takes the counter and the carried values, and gives the next.
-    pub fn repeat(
+    pub fn for_loop(
         &mut self,
         count: Value,
         initial: &[Value],
@@ -187,7 +181,6 @@ impl Builder<'_> {
         let args = [&[count], initial].concat();
         let types = self.types(&args);
         let params = self.open(&types);
-        self.learn_order(params[0], count, true);
         let next = body(self, params[0], &params[1..]);
         let region = self.close(&next);
         self.loc = loc;
@@ -196,7 +189,7 @@ impl Builder<'_> {
 
     /// Builds a counted loop that carries nothing.
     pub fn for_each(&mut self, count: Value, body: impl FnOnce(&mut Self, Value)) {
-        self.repeat(count, &[], |b, counter, _| {
+        self.for_loop(count, &[], |b, counter, _| {
             body(b, counter);
             Vec::new()
         });

@@ -78,11 +78,6 @@ impl Builder<'_> {
                 let sum = self.add(first, b);
                 Some(self.add(inner, sum))
             }
-            Lt | Le if self.use_ranges && ty == Scalar::U64 => {
-                let strict = op == Lt;
-                let holds = self.proves_order(a, b, strict);
-                (holds || self.proves_order(b, a, !strict)).then(|| self.constant(holds))
-            }
             _ => None,
         }
     }

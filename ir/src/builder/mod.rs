@@ -1,4 +1,7 @@
-//! Builds regions, folding constants and reusing equal pure operations as it goes.
+//! Builds regions. Lowering, the passes and the schedulers all make their code through a [`Builder`].
+//!
+//! The builder simplifies as it goes. It folds constants, reuses an equal pure operation, and leaves out a check that
+//! has already been made. So no pass needs to do these things, and no pass exists for them.
 
 mod control;
 mod facts;
@@ -12,6 +15,7 @@ use smallvec::SmallVec;
 
 use self::facts::Facts;
 pub(crate) use self::rewrite::{Rewrite, rewrite};
+use crate::fault::Lesson;
 use crate::{Buffer, Def, Exit, Label, Loc, Module, Op, Pure, Region, Rmw, Scalar, Site, Stmt, Storage, Value};
 
 /// A region that is being built.
@@ -32,9 +36,6 @@ pub(crate) struct Builder<'m> {
     /// What the values and labels of a region that is being copied have become.
     values: FxHashMap<Value, Value>,
     labels: FxHashMap<Label, Label>,
-    /// Whether comparisons are decided from the conditions around them. Lowering leaves this off,
-    /// so that what counts as a constant is what the language says.
-    pub use_ranges: bool,
     /// The location of the statements that are added next.
     pub loc: Loc,
     /// How many statements have been added.
@@ -76,7 +77,6 @@ impl<'m> Builder<'m> {
             breaks: FxHashMap::default(),
             values: FxHashMap::default(),
             labels: FxHashMap::default(),
-            use_ranges: false,
             loc,
             added: 0,
         };
@@ -100,6 +100,11 @@ impl<'m> Builder<'m> {
     /// Whether control can get to the end of the open region.
     pub fn is_reachable(&self) -> bool {
         self.frames.last().is_some_and(|frame| frame.exit.is_none())
+    }
+
+    /// Returns whether control has left the open region by a break.
+    pub fn has_broken_out(&self) -> bool {
+        self.frames.last().is_some_and(|frame| matches!(frame.exit, Some(Exit::Break(..))))
     }
 
     /// Opens a nested region, and returns its parameters.
@@ -159,18 +164,14 @@ impl<'m> Builder<'m> {
             return value;
         }
         let def = Def::Pure(op, args.clone());
-        let value = self.facts.computed(&def).unwrap_or_else(|| {
+        self.facts.computed(&def).unwrap_or_else(|| {
             let value = self.define(ty, def.clone());
             self.push(Stmt::new(Op::Pure(op), &args, &[value], self.loc));
             if self.is_reachable() {
                 self.facts.remember(def, value);
             }
             value
-        });
-        match self.facts.truth(value) {
-            Some(truth) if self.use_ranges => self.constant(truth),
-            _ => value,
-        }
+        })
     }
 
     binary_operations!(add: Add, sub: Sub, mul: Mul, div: Div, rem: Rem, min: Min, max: Max, at_most: AtMost);
@@ -282,7 +283,7 @@ impl<'m> Builder<'m> {
 
     /// Whether a check of `ok` could fail here.
     pub fn may_fail(&self, ok: Value) -> bool {
-        self.as_bits(ok) != Some(1) && self.facts.truth(ok) != Some(true)
+        self.as_bits(ok) != Some(1) && !self.facts.is_checked(ok)
     }
 
     pub fn check(&mut self, ok: Value, site: Site, details: &[Value]) {
@@ -293,20 +294,25 @@ impl<'m> Builder<'m> {
         if self.as_bits(ok) == Some(0) {
             self.stop();
         }
-        // A GPU thread that has faulted still runs its block's uniform loads, so only a check that
-        // is as uniform as its index may stand in for the check of such a load.
-        match self.module.sites[site.0 as usize].kind {
-            crate::FaultKind::Bounds(..) => self.learn(ok, true),
-            crate::FaultKind::Panic(_) => self.facts.set_truth(ok, true),
-            crate::FaultKind::Message(_) if details.is_empty() => self.facts.set_truth(ok, true),
-            crate::FaultKind::Message(_) | crate::FaultKind::Range(_) => {}
+        match self.module.sites[site.0 as usize].lesson(details) {
+            Lesson::Nothing => {}
+            Lesson::Condition => drop(self.facts.note_checked(ok)),
+            Lesson::Consequences => self.note_parts_checked(ok),
+        }
+    }
+
+    /// Notes that a check of `ok` has passed. If `ok` is `a & b`, checks of `a` and of `b` would pass too.
+    fn note_parts_checked(&mut self, ok: Value) {
+        if self.facts.note_checked(ok)
+            && let Some((first, second)) = self.operands(Pure::And, ok)
+        {
+            self.note_parts_checked(first);
+            self.note_parts_checked(second);
         }
     }
 
     pub fn assume(&mut self, condition: Value) {
-        if self.use_ranges {
-            self.learn(condition, true);
-        } else if self.as_const(condition).is_none() {
+        if self.as_const(condition).is_none() {
             self.effect(Op::Assume, &[condition]);
         }
     }

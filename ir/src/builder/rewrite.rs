@@ -1,10 +1,13 @@
-//! Copies a region through a builder, so that a pass spells out only what it changes, and what it
-//! makes is simplified on the way.
+//! Copies a region through a builder. Most passes are written this way.
+//!
+//! A pass implements [`Rewrite`], handles the statements that it changes, and leaves the rest to
+//! [`Builder::copy_stmt`]. The builder keeps track of what each *old* value of the source has become, so a pass is handed
+//! *new* values as a statement's arguments.
 
 use super::Builder;
 use crate::{Exit, Label, Loc, Module, Op, Region, Stmt, Value};
 
-/// A pass. The defaults copy.
+/// A pass that builds a new copy of the code. By default every statement is copied as it is.
 pub(crate) trait Rewrite: Sized {
     /// Builds what replaces `stmt`, whose arguments have become `args`, and returns the results.
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
@@ -79,6 +82,7 @@ impl Builder<'_> {
 
     /// Builds `stmt` again on `args`, with its regions rewritten by `pass`.
     pub fn copy_stmt(&mut self, pass: &mut impl Rewrite, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        let loc = self.loc;
         let types = self.types(&stmt.results);
         match &stmt.op {
             Op::Pure(op) => return vec![self.pure(*op, args)],
@@ -93,35 +97,26 @@ impl Builder<'_> {
                 let block = self.begin_block();
                 self.replace_label(*label, block.label);
                 let values = self.inline(pass, &stmt.regions[0], &[]);
-                self.loc = stmt.loc;
+                self.loc = loc;
                 return self.end_block(block, &values);
             }
             Op::Loop => self.forever(args, |b, carried| b.inline(pass, &stmt.regions[0], carried)),
             Op::For => {
-                return self.repeat(args[0], &args[1..], |b, counter, carried| {
+                return self.for_loop(args[0], &args[1..], |b, counter, carried| {
                     b.inline(pass, &stmt.regions[0], &[&[counter], carried].concat())
                 });
             }
             op => {
-                let regions = stmt.regions.iter().map(|region| self.copy_body(pass, op, args, region)).collect();
-                self.loc = stmt.loc;
+                let regions = stmt.regions.iter().map(|region| self.copy_body(pass, region)).collect();
+                self.loc = loc;
                 return self.add_stmt(op.clone(), args, regions, &types);
             }
         }
         Vec::new()
     }
 
-    fn copy_body(&mut self, pass: &mut impl Rewrite, op: &Op, args: &[Value], region: &Region) -> Region {
+    fn copy_body(&mut self, pass: &mut impl Rewrite, region: &Region) -> Region {
         let params = self.open(&self.types(&region.params));
-        if let Op::Parallel(info) = op {
-            for (&index, &extent) in params.iter().zip(&args[1..]) {
-                self.learn_order(index, extent, true);
-            }
-            if let (Some(dim), Some(&thread)) = (info.block_dim, params.last()) {
-                let dim = self.constant(dim);
-                self.learn_order(thread, dim, true);
-            }
-        }
         let values = self.inline(pass, region, &params);
         self.close(&values)
     }

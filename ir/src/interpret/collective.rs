@@ -1,6 +1,6 @@
 //! What a collective gives, once every thread of a block has reached it.
 
-use super::code::{Exchange, Slot};
+use super::bytecode::{Cell, Exchange};
 use super::{Thread, nan};
 use crate::{CollectiveKind as Kind, Const, Pure, Rmw};
 
@@ -16,7 +16,7 @@ impl Exchange {
         }
     }
 
-    fn results_in(&self, group: &[Thread], arg: Slot, trace: bool) -> Vec<Const> {
+    fn results_in(&self, group: &[Thread], arg: Cell, trace: bool) -> Vec<Const> {
         let given: Vec<Const> = group.iter().map(|thread| thread.values[arg]).collect();
         let ty = given[0].ty();
         let count = given.len();

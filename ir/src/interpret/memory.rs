@@ -2,12 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::Access;
+use super::bytecode::Access;
 use super::races::Kind;
 use super::{Arrays, Run, Thread, nan};
 use crate::{Buffer, BufferData, Const, Loc, Module, Op, Pure, Rmw, Scalar, Storage};
 
-/// The local buffers of a thread.
+/// What shared memory holds where nothing has cleared or written it.
+const GARBAGE: u64 = 0x5A5A_5A5A_5A5A_5A5A;
+
+/// Some buffers that only the kernel sees, such as the locals of a thread.
 #[derive(Clone, Default)]
 pub(super) struct Store(FxHashMap<Buffer, Vec<u64>>);
 
@@ -24,7 +27,7 @@ impl Store {
 /// How many times a thread has renewed each shared buffer that is declared in a loop.
 pub(super) type Rounds = FxHashMap<Buffer, u64>;
 
-/// The scalars of a block's shared buffers that have been accessed. All the others are zeros.
+/// The scalars of a block's shared buffers that have been accessed.
 ///
 /// Between two barriers, one thread can be many rounds of a loop ahead of the next. So each round's buffer has
 /// positions of its own, after those of the round before.
@@ -34,6 +37,10 @@ pub(super) struct Shared(FxHashMap<(Buffer, u64), u64>);
 impl Shared {
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+
+    pub fn fill_with_zeros(&mut self, module: &Module, buffer: Buffer) {
+        self.0.extend((0..module.buffer(buffer).scalar_count()).map(|position| ((buffer, position), 0)));
     }
 
     /// Forgets the buffers of the rounds that the whole block has left behind.
@@ -63,7 +70,7 @@ fn written(op: &Op, old: Const, operands: &[Const]) -> Result<Option<Const>, &'s
             old.as_int() - operands[0].as_int(),
             "attempt to subtract with overflow",
         ),
-        Op::Update(_, op) | Op::Atomic(_, op) => {
+        Op::Update(_, op) | Op::Atomic(_, op) | Op::Scatter(_, op, _) => {
             Ok(Some(op.pure().map_or(operands[0], |op| op.eval(&[old, operands[0]]))))
         }
         Op::CompareExchange(_) => Ok((old == operands[0]).then_some(operands[1])),
@@ -74,6 +81,10 @@ fn written(op: &Op, old: Const, operands: &[Const]) -> Result<Option<Const>, &'s
 impl<A: Arrays> Run<'_, A> {
     /// The address of a scalar of an array argument, or its offset in any other buffer.
     fn position(&self, data: &BufferData, index: &[u64]) -> u64 {
+        if self.kernel.form.has_offsets() {
+            let Storage::Array { base, .. } = data.storage else { return index[0] };
+            return self.registers[base.index()] + index[0] * data.ty.bytes();
+        }
         let Storage::Array { base, layout, element, channel } = &data.storage else {
             return index.iter().zip(&data.dims).fold(0, |offset, (at, dim)| offset * dim + at);
         };
@@ -119,7 +130,11 @@ impl<A: Arrays> Run<'_, A> {
         let cell = match &data.storage {
             Storage::Table(table) => return Ok(table[position as usize]),
             Storage::Array { .. } => None,
-            Storage::Shared(_) => Some(self.shared.0.entry((buffer, position)).or_default()),
+            Storage::Shared(_) => {
+                let initial = || if kernel.code.zeroed.contains(&buffer) { 0 } else { GARBAGE };
+                Some(self.shared.0.entry((buffer, position)).or_insert_with(initial))
+            }
+            Storage::Frame(_) | Storage::Record => Some(&mut self.frame.cells(module, buffer)[position as usize]),
             _ if thread.locals.0.contains_key(&buffer) => {
                 Some(&mut thread.locals.cells(module, buffer)[position as usize])
             }

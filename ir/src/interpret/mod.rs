@@ -1,23 +1,24 @@
-//! Runs a kernel as lowering leaves it, and finds what hardware would let pass: races, and overflow in
-//! contended updates.
+//! Runs a kernel's IR directly. It also finds what hardware would let pass: races, and overflow in contended updates.
 //!
-//! It uses no pass, schedule or back end, so it is the oracle for all of them. Blocks run one after
-//! another, and a block's threads take turns between barriers and collectives. A race is found
-//! from the accesses themselves, so that order cannot hide one.
+//! The device `check` runs the IR as lowering leaves it. That uses no pass, schedule or back end, so it is the oracle for
+//! all of them. The tests of the passes run the later forms too, before and after each pass.
+//!
+//! Blocks run one after another, and a block's threads take turns between barriers and collectives. A race is found from
+//! the accesses themselves, so that order cannot hide one.
 
-mod code;
+mod bytecode;
 mod collective;
 mod memory;
 mod nan;
 mod races;
 mod sums;
 
-use self::code::{Access, Code, Exchange, Fork, Instruction};
+use self::bytecode::{Access, Bytecode, Exchange, Fork, Instruction};
 use self::memory::{Rounds, Shared, Store};
 use self::races::{Accessor, Races};
 use self::sums::Sums;
-use crate::lower::Lowered;
-use crate::{Const, Loc, Location, Module};
+use crate::analysis::Interval;
+use crate::{Const, Form, HostProgram, KernelIr, Loc, Location, Module};
 
 /// The host memory of a launch's arrays.
 pub trait Arrays {
@@ -42,8 +43,9 @@ type Outcome<T> = Result<T, Box<Finding>>;
 #[derive(Debug)]
 pub struct Interpreter {
     module: Module,
-    code: Code,
-    registers: usize,
+    code: Bytecode,
+    form: Form,
+    host: HostProgram,
     /// Whether storing a NaN in an array is a finding.
     stop_at_nan: bool,
 }
@@ -56,6 +58,8 @@ struct Thread {
     locals: Store,
     rounds: Rounds,
     who: Accessor,
+    /// Its number in its block.
+    number: u64,
 }
 
 /// Why a thread stopped running.
@@ -72,6 +76,8 @@ struct Run<'k, A> {
     arrays: &'k mut A,
     /// The serial code's locals, while a parallel loop runs.
     outer: Store,
+    /// The buffers in the frame.
+    frame: Store,
     shared: Shared,
     /// Whether a shared buffer has been renewed since the last barrier.
     renewed: bool,
@@ -81,27 +87,32 @@ struct Run<'k, A> {
 }
 
 impl Interpreter {
-    /// Prepares a kernel, which should have been lowered with its checks.
-    pub fn new(kernel: Lowered, stop_at_nan: bool) -> Self {
-        let code = Code::new(&kernel.module, &kernel.body);
-        Self { module: kernel.module, code, registers: kernel.first_free.index(), stop_at_nan }
+    /// Prepares a kernel, which should have been lowered with its checks. A stage is run by one group.
+    pub fn new(kernel: KernelIr, stop_at_nan: bool) -> Self {
+        let code = Bytecode::new(&kernel);
+        Self { module: kernel.module, code, form: kernel.form, host: kernel.host, stop_at_nan }
     }
 
-    /// How many registers a launch needs.
+    /// Returns how many registers a launch needs.
     pub fn registers(&self) -> usize {
-        self.registers
+        self.host.registers()
     }
 
     /// Runs the kernel on the arguments in `registers`.
     ///
     /// # Errors
     /// The first fault.
-    pub fn run(&self, registers: &[u64], arrays: &mut impl Arrays) -> Outcome<()> {
+    pub fn run(&self, registers: &mut [u64], arrays: &mut impl Arrays) -> Outcome<()> {
+        self.host.run(registers).map_err(|(site, details)| {
+            let site = &self.module.sites[site.0 as usize];
+            Finding { message: site.message(&details), location: site.location.clone() }
+        })?;
         let mut run = Run {
             kernel: self,
             registers,
             arrays,
             outer: Store::default(),
+            frame: Store::default(),
             shared: Shared::default(),
             renewed: false,
             sums: Sums::default(),
@@ -113,11 +124,13 @@ impl Interpreter {
             locals: Store::default(),
             rounds: Rounds::default(),
             who: Accessor::default(),
+            number: 0,
         };
         while let Pause::Fork(fork) = run.resume(&mut main)? {
             run.outer = std::mem::take(&mut main.locals);
             run.parallel(&main, fork)?;
-            (main.locals, run.races) = (std::mem::take(&mut run.outer), None);
+            main.locals = std::mem::take(&mut run.outer);
+            run.races = None;
             main.next = fork.after;
         }
         Ok(())
@@ -142,9 +155,12 @@ impl<'k, A: Arrays> Run<'k, A> {
             threads.truncate((count - block * dim).min(dim) as usize);
             for (number, thread) in (0..).zip(&mut threads) {
                 let mut rest = block * dim + number;
-                (thread.next, thread.who) = (main.next, Accessor { iteration: rest, block, epoch: 0 });
+                thread.next = main.next;
+                thread.who = Accessor { iteration: rest, block, epoch: 0 };
+                thread.number = number;
                 for (&param, &extent) in params.iter().zip(extents).rev() {
-                    (thread.values[param], rest) = ((rest % extent).into(), rest / extent);
+                    thread.values[param] = (rest % extent).into();
+                    rest /= extent;
                 }
                 for (&param, id) in params[extents.len()..].iter().zip([block, number]) {
                     thread.values[param] = id.into();
@@ -209,6 +225,27 @@ impl<'k, A: Arrays> Run<'k, A> {
                 }
                 Instruction::JumpUnless(..) | Instruction::Check(..) => {}
                 Instruction::Declare(buffer) => thread.locals.declare(&kernel.module, *buffer),
+                // The threads take turns, so the first can clear for them all.
+                Instruction::Clear(buffer) if thread.number == 0 => {
+                    self.shared.fill_with_zeros(&kernel.module, *buffer)
+                }
+                Instruction::Clear(_) => {}
+                Instruction::Thread(result) => thread.values[*result] = thread.number.into(),
+                Instruction::TestNarrow(op, args, narrow) => {
+                    let operands: Vec<Const> = args.iter().map(|&arg| thread.values[arg]).collect();
+                    if !narrow.is_right(*op, &operands) {
+                        return Err(kernel.finding(*loc, format!("{op:?} of {operands:?} has been narrowed wrongly")));
+                    }
+                }
+                Instruction::TestWithin(value, bounds) => {
+                    let value = thread.values[*value];
+                    if !Interval::of_const(value).within(*bounds) {
+                        return Err(kernel.finding(*loc, format!("{value} has been narrowed wrongly")));
+                    }
+                }
+                Instruction::Unsupported => {
+                    return Err(kernel.finding(*loc, "the interpreter does not have this operation".to_owned()));
+                }
                 Instruction::Renew(buffer) => {
                     *thread.rounds.entry(*buffer).or_default() += 1;
                     self.renewed = true;

@@ -1,7 +1,7 @@
 //! Lowers calls.
 //!
-//! The slot of a call says what rustc resolved it to. A `#[func]` is inlined here, since the IR has no calls. A
-//! built-in goes to `builtin.rs` or `method.rs`, and any other function is refused.
+//! The slot of a call says what rustc resolved it to. A `#[func]` is inlined here, unless it is one of the maths
+//! library's, which go to `maths.rs`. A built-in goes to `builtin.rs` or `method.rs`, and any other function is refused.
 
 use std::rc::Rc;
 
@@ -13,6 +13,13 @@ use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
 use crate::source::{Describe, Fact};
 use crate::{CompileError, limits};
+
+impl Unit {
+    /// Returns whether this is an exact function of the library, such as `sin`.
+    pub(super) fn is_library(&self) -> bool {
+        self.function.exact && !self.function.kernel
+    }
+}
 
 impl Lowerer<'_> {
     /// Returns the function that `describe` gives. Each function is decoded only once.
@@ -98,7 +105,9 @@ impl Lowerer<'_> {
         if unit.function.uniform {
             self.require_uniform(&unit.function, &args);
         }
-        let result = self.keeping_exact(unit.function.exact, args, |this, args| this.inline(&unit, args));
+        let result = self.keeping_exact(unit.function.exact, args, |this, args| {
+            if unit.is_library() { this.call_exact(&unit, args) } else { this.inline(&unit, args) }
+        });
         self.b.loc = loc;
         result.and_then(|result| self.check_referents(&result, unit.function.referents.as_deref()).map(|()| result))
     }
@@ -144,8 +153,7 @@ impl Lowerer<'_> {
         let variables = vec![None; unit.function.variables.len()];
         // Faults inside the maths library name the line of the user's call, because the library's lines would mean
         // nothing to the user.
-        let is_library = |unit: &Unit| unit.function.exact && !unit.function.kernel;
-        let hidden = is_library(unit) || self.calls.iter().any(|call| is_library(&call.unit));
+        let hidden = unit.is_library() || self.calls.iter().any(|call| call.unit.is_library());
         let caller = (function.track_caller || hidden).then_some(self.b.loc);
         self.calls.push(Activation { unit: unit.clone(), variables, closure: None, caller });
         self.at(function.span);

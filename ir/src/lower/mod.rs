@@ -44,6 +44,7 @@ mod int;
 mod iter;
 mod loops;
 mod matching;
+mod maths;
 mod memory;
 mod merge;
 mod message;
@@ -67,6 +68,7 @@ use quadrille_syntax::{Function, SlotIndex, Span};
 use rustc_hash::FxHashMap;
 
 use self::control::Target;
+use self::maths::{Lowering, Specialisation};
 use self::parallel::ParallelState;
 use self::value::{Place, Val};
 use crate::builder::Builder;
@@ -156,6 +158,8 @@ struct Lowerer<'m> {
     options: Options,
     /// The functions that have been decoded, by the address of their [`Describe`].
     units: FxHashMap<usize, Rc<Unit>>,
+    /// The maths functions that have been lowered, or `None` for an exact function that has to be inlined.
+    specialisations: FxHashMap<Specialisation, Option<Lowering>>,
     /// The calls that are being inlined, outermost first.
     calls: Vec<Activation>,
     /// The labelled expressions around this point, outermost first.
@@ -191,6 +195,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         b: Builder::new(&mut module, Loc::default()),
         options,
         units: FxHashMap::default(),
+        specialisations: FxHashMap::default(),
         calls: Vec::new(),
         targets: Vec::new(),
         parallel: None,

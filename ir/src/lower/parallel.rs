@@ -15,6 +15,7 @@ use super::control::completed;
 use super::iter::{Items, Iter};
 use super::value::{Grid, Val};
 use super::{Flow, Lowerer};
+use crate::analysis::affine::Congruence;
 use crate::{Buffer, Loc, Op, ParallelLoop, Pure, Rmw, Scalar, SharedArena, SharedItem, Value};
 
 /// One way in which a loop uses an outer variable. It holds the scalar's offset, or `None` if that is not a constant,
@@ -105,7 +106,7 @@ impl Lowerer<'_> {
             SharedItem { name, ..item }
         };
         let items = shared.into_iter().map(&mut named).collect();
-        info.shared = SharedArena::pack(&mut self.b, items);
+        info.shared = SharedArena { items };
         let info = Arc::new(info);
         self.loops.push(info.clone());
         self.b.loc = loc;
@@ -140,9 +141,7 @@ impl Lowerer<'_> {
 
     /// Returns whether `count` is certain to be a multiple of `dim`, even if a product in it wraps.
     fn is_multiple(&self, count: Value, dim: u64) -> bool {
-        let factor =
-            self.b.operands(Pure::Mul, count).filter(|_| dim.is_power_of_two()).map_or(count, |(_, factor)| factor);
-        self.b.as_bits(factor).is_some_and(|factor| factor.is_multiple_of(dim))
+        Congruence::of(&self.b, count).wrapping().is_multiple_of(dim)
     }
 
     /// Computes `a / b`, `a >> b` or `a % b` from the numbers of the block and the thread, if `a` is the loop's counter

@@ -1,10 +1,25 @@
-//! Removes statements, results, carried values and local buffers that nothing needs.
+//! Dead-code elimination. It removes the statements, results, carried values and local buffers that nothing needs.
+//!
+//! ```text
+//! %sum: f32, %unused: f32 = for $9, 0.0f32, 1.0f32 |..| { .. }      →      %sum: f32 = for $9, 0.0f32 |..| { .. }
+//! store @x[0], %sum                                                        store @x[0], %sum
+//! ```
+//!
+//! Everything starts as dead. A statement that has an effect outside the kernel is live, and so is all that a live
+//! statement uses. A check counts as an effect, so no fault is lost. A `loop` is kept too, since it may never end.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Buffer, Exit, Label, Module, Op, Region, Stmt, Storage, Value};
+use super::Outcome;
+use crate::{Buffer, Exit, KernelIr, Label, Module, Op, Region, Stmt, Storage, Value};
 
-pub(crate) fn run(module: &Module, body: &mut Region) {
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    remove(&kernel.module, &mut kernel.body);
+    Ok(None)
+}
+
+/// Removes the dead code of a region that takes and yields nothing.
+pub(crate) fn remove(module: &Module, body: &mut Region) {
     let mut live =
         Live { module, values: FxHashSet::default(), buffers: FxHashSet::default(), blocks: FxHashMap::default() };
     loop {
@@ -90,6 +105,7 @@ impl Live<'_> {
             | Op::If
             | Op::Block(_)
             | Op::For
+            | Op::Task(_)
             | Op::Threads
             | Op::Lanes(_) => stmt.results.iter().any(|result| self.values.contains(result)),
             _ => true,

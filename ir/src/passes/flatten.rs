@@ -1,19 +1,31 @@
-//! Brings every parallel loop to the top level. The branches and breaks around one become a guard:
-//! a loop that must not run gets a count of 0, and other statements go under an `if`. A `loop`
-//! around one becomes an [`Op::Repeat`], whose region is flattened in the same way.
+//! Brings every parallel loop to the top level, because each one becomes a launch of its own.
 //!
-//! It runs before promotion, while no region has results.
+//! ```text
+//! if %c {                           %count: u64 = select %c, %n, 0
+//!   store @x[0], 1           →      if %c { store @x[0], 1 }
+//!   parallel %n, %n { .. }          parallel %count, %n { .. }
+//! }
+//! ```
+//!
+//! The branches and breaks around a parallel loop become a *guard*, which is a `bool` that says whether control would
+//! have got there. A loop that must not run gets a count of 0, and any other statement with an effect goes under an `if`.
+//! So exactly the same effects happen, in the same order. A `loop` around a parallel loop becomes an [`Op::Repeat`],
+//! whose region is flattened in the same way.
+//!
+//! The pass runs before `mem2reg`, while no region around a parallel loop has results.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Outcome;
+use crate::analysis::Loops;
 use crate::builder::{Builder, Rewrite};
-use crate::{Buffer, Exit, Label, Loc, Module, Op, Region, Scalar, Stmt, Storage, Value};
+use crate::{Buffer, Exit, KernelIr, Label, Loc, Op, Region, Scalar, Stmt, Storage, Value};
 
-pub(crate) fn run(module: &mut Module, body: &Region) -> Region {
-    let mut b = Builder::new(module, Loc::default());
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    let mut b = Builder::new(&mut kernel.module, Loc::default());
     let always = b.constant(true);
-    Flatten::default().region(&mut b, body, always);
-    b.finish()
+    Flatten::default().region(&mut b, &kernel.body, always);
+    Ok(Some(b.finish()))
 }
 
 #[derive(Default)]
@@ -133,7 +145,7 @@ impl Flatten {
         let flags = break_flags(b, escapes);
         let again = b.local("again", Scalar::Bool, &[]);
         let cells: Vec<(Value, Buffer)> =
-            carried(head, rest).into_iter().map(|value| (value, b.local("carried", b.ty(value), &[]))).collect();
+            carried(stmt, head, rest).into_iter().map(|value| (value, b.local("carried", b.ty(value), &[]))).collect();
         let decide = |this: &mut Self, b: &mut Builder, goes_on: Value| {
             b.loc = stmt.loc;
             cells.iter().for_each(|&(value, cell)| b.store(cell, &[], b.new_value(value)));
@@ -153,7 +165,7 @@ impl Flatten {
         let always = b.constant(true);
         let end = self.stmts(b, rest, always);
         let end = self.exit(b, body, end);
-        // The head's variables were declared by its first copy, and last into the next round.
+        // The head's variables were declared by its first copy, and last into the next iteration.
         let goes_on = self.stmts(b, head.iter().filter(|stmt| !matches!(stmt.op, Op::Declare(_))), end);
         decide(self, b, goes_on);
         let region = b.close(&[]);
@@ -175,15 +187,12 @@ fn break_flags(b: &mut Builder, labels: &[Label]) -> Vec<(Label, Buffer)> {
     labels.iter().map(flag).collect()
 }
 
-/// The results of `head` that `rest` uses, and that can differ from round to round.
-fn carried(head: &[Stmt], rest: &[Stmt]) -> Vec<Value> {
-    let mut changing = FxHashSet::<Value>::default();
+/// Returns the results of `head` that `rest` uses, and that can differ between the iterations of their loop.
+fn carried(stmt: &Stmt, head: &[Stmt], rest: &[Stmt]) -> Vec<Value> {
+    let loops = Loops::of_loop(stmt, &[]);
+    let results = head.iter().flat_map(|stmt| stmt.results.iter().copied());
+    let mut changing: FxHashSet<Value> = results.filter(|&result| !loops.is_invariant(result)).collect();
     let mut used = Vec::new();
-    for stmt in head {
-        if !matches!(stmt.op, Op::Pure(_)) || stmt.args.iter().any(|arg| changing.contains(arg)) {
-            changing.extend(&stmt.results);
-        }
-    }
     rest.iter().for_each(|stmt| stmt.uses(&mut |value| used.extend(changing.take(&value))));
     used
 }

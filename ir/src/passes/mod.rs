@@ -1,14 +1,139 @@
-//! The passes between lowering and scheduling, in the order of [`Program::new`](crate::Program::new).
-//! They do what LLVM cannot, and leave loads and stores of arrays to it.
+//! The passes, in one table.
+//!
+//! They do what LLVM cannot, because it needs to know about parallel loops, blocks or array layouts. Each pass opens
+//! with why it exists, an example, and why it is right. Its tests are the files in `ir/tests/passes/` under its name.
 
-pub(crate) mod atomics;
-pub(crate) mod clearing;
+mod check_barriers;
+mod check_spin_waits;
+mod clear_shared;
+mod conditional;
 pub(crate) mod dead_code;
-mod exclusive;
-pub(crate) mod flatten;
-pub(crate) mod offsets;
-pub(crate) mod promote;
-pub(crate) mod ranges;
-pub(crate) mod split;
-pub(crate) mod totals;
-pub(crate) mod unroll;
+mod eliminate_bounds_checks;
+mod expand;
+mod flatten;
+mod hoist_to_host;
+pub(crate) mod hoist_vector_checks;
+pub(crate) mod linearize;
+mod mem2reg;
+mod narrow;
+mod pack_shared;
+mod prefetch;
+mod recognize_reductions;
+mod select_accesses;
+mod select_atomics;
+pub(crate) mod split_tasks;
+mod unroll;
+
+use crate::{CompileError, Form, KernelIr, Region};
+
+/// Every pass, in the order in which they run. A pass can stand in several rows.
+#[rustfmt::skip]
+pub const PASSES: &[Pass] = {
+    use Form::*;
+    use Phase::*;
+    &[
+        row(Kernel,       "expand",                  Lowered,  Expanded, expand::run),
+        row(Kernel,       "flatten",                 Expanded, Flat,     flatten::run),
+        row(Kernel,       "unroll",                  Flat,     Flat,     unroll::run),
+        row(Kernel,       "mem2reg",                 Flat,     Flat,     mem2reg::run),
+        row(Kernel,       "check-barriers",          Flat,     Flat,     check_barriers::run),
+        // The first run has made constants of the indices that went through a `let mut`.
+        row(Kernel,       "mem2reg",                 Flat,     Flat,     mem2reg::run),
+        row(Kernel,       "check-spin-waits",        Flat,     Flat,     check_spin_waits::run),
+        row(Kernel,       "clear-shared",            Flat,     Flat,     clear_shared::run),
+        row(Kernel,       "eliminate-bounds-checks", Flat,     Flat,     eliminate_bounds_checks::run),
+        row(Kernel,       "select-atomics",          Flat,     Flat,     select_atomics::run),
+        row(Kernel,       "recognize-reductions",    Flat,     Flat,     recognize_reductions::run),
+        row(Kernel,       "pack-shared",             Flat,     Flat,     pack_shared::run),
+        row(Kernel,       "linearize",               Flat,     Linear,   linearize::run),
+        row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),
+        row(Kernel,       "split-tasks",             Linear,   Tasks,    split_tasks::run),
+
+        row(CpuCandidate, "hoist-vector-checks",     Cpu,      Cpu,      hoist_vector_checks::run),
+        row(CpuCandidate, "dce",                     Cpu,      Cpu,      dead_code::run),
+        row(CpuCandidate, "select-accesses",         Cpu,      Cpu,      select_accesses::run),
+        row(CpuStage,     "prefetch",                Cpu,      Cpu,      prefetch::run),
+        row(CpuStage,     "narrow",                  Cpu,      Cpu,      narrow::run),
+
+        row(GpuStage,     "mem2reg",                 Gpu,      Gpu,      mem2reg::run),
+        row(GpuStage,     "narrow",                  Gpu,      Gpu,      narrow::run),
+    ]
+};
+
+/// The code that a pass is run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The whole kernel, before it is tied to a device.
+    Kernel,
+    /// Each candidate for a CPU stage, before its cost is estimated.
+    CpuCandidate,
+    /// The candidate that has been chosen.
+    CpuStage,
+    /// Each GPU stage.
+    GpuStage,
+}
+
+/// What a pass returns: a new body, or `None` if it has changed the kernel in place or not at all.
+///
+/// Dead code is removed from a new body, so a pass need not tidy up after itself.
+type Outcome = Result<Option<Region>, CompileError>;
+
+/// One row of [`PASSES`].
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// The code that it is run on.
+    pub phase: Phase,
+    /// Its name in dumps and in tests.
+    pub name: &'static str,
+    /// The form that it takes.
+    pub takes: Form,
+    /// The form that it leaves.
+    pub leaves: Form,
+    transform: fn(&mut KernelIr) -> Outcome,
+}
+
+const fn row(
+    phase: Phase,
+    name: &'static str,
+    takes: Form,
+    leaves: Form,
+    transform: fn(&mut KernelIr) -> Outcome,
+) -> Pass {
+    Pass { phase, name, takes, leaves, transform }
+}
+
+impl Pass {
+    /// Runs the pass. A debug build verifies the result.
+    ///
+    /// # Errors
+    /// If the pass refuses the kernel, or the kernel has another form than the pass takes.
+    pub fn run(&self, kernel: &mut KernelIr) -> Result<(), CompileError> {
+        if kernel.form != self.takes {
+            let Self { name, takes, .. } = self;
+            return Err(CompileError::Internal(format!("`{name}` takes the form {takes:?}, not {:?}", kernel.form)));
+        }
+        let body = (self.transform)(kernel)?;
+        let is_new = body.is_some();
+        kernel.form = self.leaves;
+        kernel.body = body.unwrap_or_else(|| std::mem::take(&mut kernel.body));
+        if cfg!(debug_assertions) {
+            kernel.verify(self.name)?;
+        }
+        if is_new {
+            dead_code::remove(&kernel.module, &mut kernel.body);
+        }
+        Ok(())
+    }
+}
+
+/// Something that is shown the code after each step of the compiler, with the name of that step.
+pub type Observer<'a> = &'a mut dyn FnMut(&'static str, &KernelIr);
+
+/// Runs the passes of one phase in order.
+pub(crate) fn run_phase(phase: Phase, kernel: &mut KernelIr, observer: Observer) -> Result<(), CompileError> {
+    for pass in PASSES.iter().filter(|pass| pass.phase == phase) {
+        pass.run(kernel)?;
+        observer(pass.name, kernel);
+    }
+    Ok(())
+}

@@ -1,11 +1,19 @@
-//! Unrolls short loops whose counter indexes a small local array, so that the array can live in
-//! registers. `for k in 0..3 { v[k] += w[k] }` is then as cheap as it looks.
+//! Unrolls a short loop whose counter indexes a small local array.
+//!
+//! ```text
+//! for k in 0..3 { v[k] += w[k] }      →      v[0] += w[0]; v[1] += w[1]; v[2] += w[2];
+//! ```
+//!
+//! Every index is then a constant, so `mem2reg` can keep the array in registers. Other loops are left for LLVM to judge.
+//! The copies run in the order of the iterations that they stand for, so nothing else changes.
 
 use rustc_hash::FxHashSet;
 
-use crate::builder::{Builder, Rewrite, rewrite};
-use crate::{Module, Op, Region, Stmt, Storage, Value};
+use super::Outcome;
+use crate::builder::{Builder, Rewrite};
+use crate::{KernelIr, Module, Op, Region, Stmt, Storage, Value};
 
+/// The most iterations of a loop that is unrolled.
 const MAX_TRIPS: u64 = 16;
 /// The most scalars in the arrays of one loop that are worth registers.
 const MAX_SCALARS: u64 = 160;
@@ -16,8 +24,8 @@ const MODEST: u64 = 300;
 /// The most statements that unrolling may add to a kernel.
 const BUDGET: u64 = 60_000;
 
-pub(crate) fn run(module: &mut Module, body: &Region) -> Region {
-    rewrite(module, body, &mut Unroll { budget: BUDGET })
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    Ok(Some(kernel.rewritten(&mut Unroll { budget: BUDGET })))
 }
 
 struct Unroll {
@@ -47,6 +55,8 @@ impl Rewrite for Unroll {
     }
 }
 
+/// Returns whether the counter of a loop indexes local arrays that are worth registers. If `only_small`, the loop must
+/// index no large local array.
 fn counter_indexes_local(module: &Module, body: &Region, only_small: bool) -> bool {
     let mut derived = FxHashSet::from_iter([body.params[0]]);
     let mut found = FxHashSet::default();

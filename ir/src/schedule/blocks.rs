@@ -1,4 +1,6 @@
-//! The code of one block of a parallel loop.
+//! Builds the code of one block of a parallel loop, for the CPU and for GPUs alike.
+//!
+//! It works out the loop's indices from the numbers of the block and the thread, and splits the body at its barriers.
 
 use rustc_hash::FxHashMap;
 

@@ -1,6 +1,8 @@
-//! From tasks to stages: the functions that one kind of device runs, with the mapping of
-//! iterations to threads or lanes, reductions and fault handling all spelt out as IR. What is left
-//! for a back end is to select instructions.
+//! Scheduling turns a kernel's tasks into *stages*, which are the functions that one kind of device runs.
+//!
+//! A stage is still IR. It spells out how iterations map to threads or lanes, how reductions are combined, and what a
+//! GPU thread does when it faults. A back end then turns each statement into instructions. On the CPU that includes
+//! making vectors and masks for the statements in an [`Op::Lanes`] loop.
 
 mod accumulate;
 mod blocks;
@@ -8,107 +10,151 @@ mod collective;
 mod cpu;
 mod divisors;
 mod gpu;
-mod outline;
+mod launch_plan;
 mod reduce;
 mod segments;
+mod signature;
 mod threads;
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
-pub use self::cpu::{Cpu, Scatter, Simd};
-pub use self::gpu::Gpu;
-pub use self::outline::{Launch, Outline, Partition};
+pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar};
+pub use self::launch_plan::{Launch, Outline, Partition};
+pub use self::signature::Passing;
+use crate::backend::Capabilities;
 use crate::builder::Builder;
-use crate::passes::{dead_code, split};
-use crate::verify::{Indices, verify};
-use crate::{Collective, CompileError, Count, HostProgram, Loc, Module, Op, ParallelLoop, Program, Region, Stmt, Task};
+use crate::passes::{Observer, Phase, run_phase};
+use crate::program::Task;
+use crate::{
+    Collective, CompileError, Count, Flow, Form, Grid, KernelIr, Loc, Module, Op, ParallelLoop, Program, Region,
+    Register, Stmt, Value,
+};
 
 /// One function of a compiled kernel.
 #[derive(Clone, Debug)]
 pub struct Stage {
     /// Its code.
     pub body: Region,
-    /// How it is run.
+    /// How it is launched.
     pub launch: Launch,
-    /// The threads in a GPU block. It is 1 on the CPU.
-    pub threads: u32,
-    /// The lanes of its [`Op::Lanes`] loops, or 1 if it has none.
-    pub width: u32,
-    /// Whether it has serial loops for LLVM to vectorise.
-    pub inner_lanes: bool,
-    /// How its iterations are mapped, in a phrase.
-    pub mapping: String,
+    /// The threads and lanes that run it.
+    pub grid: Grid,
+    /// How the iterations of its parallel loop are mapped to those.
+    pub mapping: Mapping,
+    /// On a GPU, the registers that it takes as parameters. A CPU stage is given the address of them all.
+    pub signature: BTreeMap<Register, Passing>,
 }
 
 impl Stage {
+    /// Returns a stage that one group of `threads` runs.
     fn once(body: Region, threads: u32) -> Self {
-        Self { body, launch: Launch::Once, threads, width: 1, inner_lanes: false, mapping: String::new() }
+        let grid = Grid { threads, ..Grid::SERIAL };
+        Self { body, launch: Launch::Once, grid, mapping: Mapping::Serial, signature: BTreeMap::new() }
     }
 
-    /// The most groups that run it.
-    pub(crate) fn max_groups(&self) -> u64 {
-        match &self.launch {
-            Launch::Once => 1,
-            Launch::Loop(partition) => partition.max_groups,
-            Launch::Merge(_) => u64::MAX / Scatter::MERGED,
+    /// Calls `action` on the stage as a kernel of its own. `kernel` lends all that the stage's code refers to.
+    fn as_kernel<T>(&mut self, kernel: &mut KernelIr, action: impl FnOnce(&mut KernelIr) -> T) -> T {
+        kernel.grid = self.grid;
+        std::mem::swap(&mut kernel.body, &mut self.body);
+        let result = action(kernel);
+        std::mem::swap(&mut kernel.body, &mut self.body);
+        result
+    }
+
+    /// Runs the last passes on the stage, and verifies it.
+    fn finish(&mut self, kernel: &mut KernelIr, phase: Phase, observer: Observer) -> Result<(), CompileError> {
+        self.as_kernel(kernel, |stage| {
+            observer("schedule", stage);
+            run_phase(phase, stage, observer)?;
+            stage.verify("schedule")
+        })
+    }
+}
+
+/// How the iterations of a stage are mapped to lanes or threads.
+#[derive(Clone, Debug)]
+pub enum Mapping {
+    /// The stage is none of the user's parallel loops.
+    Serial,
+    /// It is a loop on the CPU.
+    Cpu(CpuMapping),
+    /// It is a loop on a GPU, in blocks of this many threads.
+    Gpu(u64),
+}
+
+/// A phrase for people to read.
+impl fmt::Display for Mapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Serial => f.write_str("serial"),
+            Self::Cpu(mapping) => mapping.fmt(f),
+            Self::Gpu(threads) => write!(f, "blocks of {threads} threads"),
         }
     }
 }
 
-/// A kernel's stages for one kind of device. It can only be made through the verifier.
+/// A kernel's stages for one kind of device. Each has passed the verifier.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    program: Program,
+    /// All that the stages refer to. Its body is empty.
+    kernel: KernelIr,
     stages: Vec<Stage>,
+    flow: Vec<Flow>,
 }
 
 impl Schedule {
-    /// `stages_of` is given each task, and the one after it.
-    fn new(
-        mut program: Program,
-        mut stages_of: impl FnMut(&mut Program, &Task, Option<&Task>) -> Result<Vec<Stage>, CompileError>,
+    /// Schedules a program for a target. `observer` sees each stage as it is made, and then after each pass on it.
+    ///
+    /// # Errors
+    /// If a thread's local arrays are too large.
+    pub fn new(
+        program: Program,
+        target: Capabilities,
+        options: CpuOptions,
+        observer: Observer,
     ) -> Result<Self, CompileError> {
-        let tasks = std::mem::take(&mut program.tasks);
+        let Program { mut kernel, tasks, flow } = program;
+        let each_task = match target {
+            Capabilities::Cpu(cpu) => {
+                kernel.form = Form::Cpu;
+                cpu::schedule(&mut kernel, &tasks, cpu, options, observer)?
+            }
+            Capabilities::Gpu(gpu) => {
+                kernel.form = Form::Gpu;
+                gpu::schedule(&mut kernel, &tasks, gpu, observer)?
+            }
+        };
         let mut stages = Vec::new();
         let mut numbers = Vec::new();
-        for (number, task) in tasks.iter().enumerate() {
-            let first = stages.len();
-            stages.extend(stages_of(&mut program, task, tasks.get(number + 1))?);
-            numbers.push(first..stages.len());
+        for own in each_task {
+            numbers.push(stages.len()..stages.len() + own.len());
+            stages.extend(own);
         }
-        program.flow = split::renumber(&program.flow, &numbers);
-        for stage in &mut stages {
-            dead_code::run(&program.module, &mut stage.body);
-            verify(&program.module, &stage.body, Indices::Offsets, "scheduling")?;
-        }
-        Ok(Self { program, stages })
+        Ok(Self { kernel, stages, flow: Flow::renumber(&flow, &numbers) })
     }
 
-    /// The kernel's name.
+    /// Returns the kernel's name.
     pub fn name(&self) -> &str {
-        &self.program.name
+        &self.kernel.name
     }
 
-    /// The arenas.
+    /// Returns what the handles in the stages stand for.
     pub fn module(&self) -> &Module {
-        &self.program.module
+        &self.kernel.module
     }
 
-    /// What the host computes before the first stage.
-    pub fn host(&self) -> &HostProgram {
-        &self.program.host
-    }
-
-    /// The stages.
+    /// Returns the stages.
     pub fn stages(&self) -> &[Stage] {
         &self.stages
     }
 
-    /// What is left to keep once it is compiled.
+    /// Returns what a launch needs of the schedule once it is compiled.
     pub fn into_outline(self) -> Outline {
-        let Program { host, frame_bytes, flow, .. } = self.program;
-        let stages = self.stages.into_iter().map(|stage| (stage.launch, stage.threads)).collect();
-        Outline { host, frame_bytes, stages, flow }
+        let KernelIr { host, frame_bytes, .. } = self.kernel;
+        let stages = self.stages.into_iter().map(|stage| (stage.launch, stage.grid.threads)).collect();
+        Outline { host, frame_bytes, stages, flow: self.flow }
     }
 }
 
@@ -133,6 +179,7 @@ fn check_local_bytes(module: &Module, body: &Region, device: &str, limit: u64) -
 
 /// The parts of a parallel task.
 struct LoopTask<'t> {
+    /// The loads from the frame that come before the loop.
     prologue: &'t [Stmt],
     stmt: &'t Stmt,
     info: &'t Arc<ParallelLoop>,
@@ -173,7 +220,7 @@ impl<'t> LoopTask<'t> {
     }
 
     /// Starts a stage, and returns the count and then the extents.
-    fn begin(&self, b: &mut Builder) -> Vec<crate::Value> {
+    fn begin(&self, b: &mut Builder) -> Vec<Value> {
         b.inline_stmts(&mut (), self.prologue);
         b.loc = self.loc();
         b.new_values(&self.stmt.args)

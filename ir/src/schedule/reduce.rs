@@ -1,12 +1,13 @@
-//! Reductions. Each lane or thread adds into its own accumulator, each worker leaves a partial
-//! result in the frame, and a last stage combines those in a fixed order. Nothing is atomic and
-//! nothing is shared, so the bits are the same on every run.
+//! Builds the reductions of a parallel loop, such as `total += x[i]`.
+//!
+//! Each lane or thread adds into an accumulator of its own. Each group leaves partial results in the frame, and a last
+//! stage combines those in a fixed order. Nothing is atomic and nothing is shared, so the bits are the same on every run.
 
 use super::accumulate::Accumulator;
 use super::collective::subgroup::Subgroup;
 use crate::builder::Builder;
-use crate::passes::split::move_to_frame;
-use crate::{Buffer, Const, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
+use crate::passes::split_tasks::move_to_frame;
+use crate::{Buffer, Const, KernelIr, Module, Op, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
 
 /// The most partial results that the frame holds, if the number of groups can be cut to fit.
 const MAX_PARTIALS: u64 = 1 << 20;
@@ -65,14 +66,14 @@ impl Reductions {
     ///
     /// A GPU gives the most `iterations` that one thread would run if the loop had a single group, if it knows.
     pub fn new(
-        program: &mut Program,
+        kernel: &mut KernelIr,
         body: &Region,
         storage: &Storage,
         per_group: u64,
         max_groups: u64,
         iterations: Option<u64>,
     ) -> Self {
-        let module = &mut program.module;
+        let module = &mut kernel.module;
         let mut found: Vec<(Buffer, Option<u64>, Rmw)> = Vec::new();
         body.walk(&mut |stmt| {
             if let Op::Update(target, op) = stmt.op {
@@ -96,7 +97,7 @@ impl Reductions {
             let accumulators = form.initial().into_iter().map(part).collect();
             let slots = len * max_groups * per_group;
             let partials = module.add_buffer("partial results", form.result_type(), &[slots], Storage::Local);
-            move_to_frame(module, partials, &mut program.frame_bytes);
+            move_to_frame(module, partials, &mut kernel.frame_bytes);
             Reduction { target, only, op, form, accumulators, partials }
         });
         Self { each: each.collect(), per_group, max_groups }
@@ -169,7 +170,7 @@ impl Reductions {
         let rounds = b.with(Pure::Div, own, subgroup);
         self.for_each_scalar(b, |b, each, k| {
             let initial = each.initial(b);
-            let state = b.repeat(rounds, &initial, |b, round, state| {
+            let state = b.for_loop(rounds, &initial, |b, round, state| {
                 let first = b.with(Pure::Mul, round, subgroup);
                 let slot = b.add(first, lane);
                 let at = self.partial(b, k, slot);

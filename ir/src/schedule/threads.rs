@@ -1,8 +1,8 @@
-//! The CPU's loops in lanes, and over the threads of a block.
+//! Builds the loops of a CPU stage: those whose iterations are SIMD lanes, and those over the threads of a block.
 
 use crate::analysis::{Divergence, Variation};
 use crate::builder::Builder;
-use crate::{Fill, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
+use crate::{Module, Op, Pure, Region, Scalar, Stmt, Storage, TailStrategy, Value};
 
 /// The most operations in a body that is compiled twice.
 pub(super) const COPIED: usize = 300;
@@ -10,7 +10,7 @@ pub(super) const COPIED: usize = 300;
 /// A loop over `start..end`, which is not reversed, as lanes or one at a time.
 pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
     if lanes {
-        in_lanes(b, Fill::Any, start, end, body);
+        in_lanes(b, TailStrategy::Epilogue, start, end, body);
     } else {
         let count = b.sub(end, start);
         b.for_each(count, |b, k| {
@@ -20,13 +20,19 @@ pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body
     }
 }
 
-/// A loop in lanes. [`Fill::Any`] becomes [`Fill::Masked`] unless a second copy of the body repays.
-pub(super) fn in_lanes(b: &mut Builder, fill: Fill, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
+/// A loop in lanes. [`TailStrategy::Epilogue`] becomes [`TailStrategy::Masked`] unless a second copy of the body repays.
+pub(super) fn in_lanes(
+    b: &mut Builder,
+    tail: TailStrategy,
+    start: Value,
+    end: Value,
+    body: impl FnOnce(&mut Builder, Value),
+) {
     let index = b.open(&[Scalar::U64])[0];
     body(b, index);
     let region = b.close(&[]);
-    let fill = if fill == Fill::Any && !repays_copy(b, &region) { Fill::Masked } else { fill };
-    b.add_stmt(Op::Lanes(fill), &[start, end], vec![region], &[]);
+    let tail = if tail == TailStrategy::Epilogue && !repays_copy(b, &region) { TailStrategy::Masked } else { tail };
+    b.add_stmt(Op::Lanes(tail), &[start, end], vec![region], &[]);
 }
 
 /// Whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.

@@ -43,6 +43,30 @@ pub(crate) fn dump_folder() -> Option<PathBuf> {
     Setting::of("QUADRILLE_DUMP").optional_folder("quadrille-dump")
 }
 
+/// Returns those of the `known` passes that `QUADRILLE_DUMP_PASSES` names. A word for on means all of them.
+pub(crate) fn dumped_passes(known: &[&'static str]) -> Result<Vec<&'static str>> {
+    const VARIABLE: &str = "QUADRILLE_DUMP_PASSES";
+    let list = match Setting::of(VARIABLE) {
+        Setting::Unset | Setting::Off => return Ok(Vec::new()),
+        Setting::On => return Ok(known.to_vec()),
+        Setting::Other(list) => spec::plain(&list.to_string_lossy()),
+    };
+    let mut passes = Vec::new();
+    for name in list.split(',').filter(|name| !name.is_empty()) {
+        match known.iter().find(|&&pass| pass == name.replace('_', "-")) {
+            Some(pass) => passes.push(*pass),
+            None if name == "all" => passes.extend(known),
+            None => {
+                let choices = known.join(", ");
+                return Err(Error::invalid(format!(
+                    "{VARIABLE} names `{name}`, which is no pass: the choices are all, {choices}"
+                )));
+            }
+        }
+    }
+    Ok(passes)
+}
+
 /// Returns the folder that `QUADRILLE_PROFILE` names for traces, unless profiling is off.
 pub(crate) fn profile_folder() -> Option<PathBuf> {
     Setting::of("QUADRILLE_PROFILE").optional_folder("")

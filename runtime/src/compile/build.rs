@@ -4,20 +4,20 @@
 //! Lowering always runs, because the key of the disk cache is a hash of the lowered IR. A hit in the cache saves the
 //! rest.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::Path;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use quadrille_codegen::{Compiled, StageInterface, Target, Vendor};
+use quadrille_ir::backend::{Compiled, StageInterface};
 use quadrille_ir::lower::{Lowered, Options, lower};
-use quadrille_ir::schedule::{Cpu, Gpu, Launch, Outline, Schedule};
+use quadrille_ir::schedule::{Launch, Outline, Schedule};
 use quadrille_ir::source::Argument;
-use quadrille_ir::{CompileError, FaultSite, Location, Print, Program};
+use quadrille_ir::{CompileError, FaultSite, KernelIr, Location, Print, Program};
 
 use crate::base::environment::dump_folder;
 use crate::base::{Error, Result};
 use crate::compile::cache::{Cache, Key};
+use crate::compile::dump::Dump;
 use crate::compile::{Kernel, KernelInfo, Platform, StageInfo};
 
 /// The stack size of the compiler's thread. The compiler recurses as deep as a kernel nests, which the caller's own
@@ -112,24 +112,23 @@ impl Request {
         !self.large && !platform.wide_indices
     }
 
+    /// Returns all that the kernel's code depends on, besides the back end.
+    fn identity<'a>(&self, lowered: &'a Lowered, platform: &Platform) -> impl Hash + use<'a> {
+        (platform.capabilities, platform.cpu_options, self.is_small(platform), lowered)
+    }
+
     /// Runs all of the compiler that follows lowering, and writes a dump if `QUADRILLE_DUMP` asks for one.
     /// `with_listing` keeps the LLVM IR and the assembly as text.
     pub fn compile(&self, lowered: Lowered, platform: &Platform, with_listing: bool) -> Result<(Schedule, Compiled)> {
-        let program = Program::new(lowered, self.is_small(platform)).map_err(|error| self.failed(error))?;
-        let to_dump = dump_folder().map(|folder| (folder, program.text()));
-        let schedule = match platform.target {
-            Target::Host => {
-                let vector_bits = 32 * platform.limits.subgroup_size as u32;
-                Cpu { vector_bits, simd: platform.simd, lane_bytes: platform.lane_bytes }.schedule(program)
-            }
-            Target::Gpu(gpu) => {
-                Gpu { subgroup: gpu.subgroup, barrier_votes: gpu.vendor != Vendor::Amd }.schedule(program)
-            }
-        };
-        let schedule = schedule.map_err(|error| self.failed(error))?;
-        let compiled = quadrille_codegen::compile(&schedule, platform.target, with_listing || to_dump.is_some())
+        let mut dump = Dump::start(&lowered.name, platform.compiler.name(), self.identity(&lowered, platform))?;
+        let with_listing = with_listing || dump.is_some();
+        let kernel = KernelIr::new(lowered, self.is_small(platform));
+        let observer = &mut |step, kernel: &KernelIr| dump.iter_mut().for_each(|dump| dump.observe(step, kernel));
+        let schedule = Program::new(kernel, observer)
+            .and_then(|program| Schedule::new(program, platform.capabilities, platform.cpu_options, observer))
             .map_err(|error| self.failed(error))?;
-        to_dump.map_or(Ok(()), |(folder, ir)| dump(&schedule, &compiled, &folder, platform.target, ir))?;
+        let compiled = platform.compiler.compile(&schedule, with_listing).map_err(|error| self.failed(error))?;
+        dump.map_or(Ok(()), |dump| dump.finish(&schedule, &compiled))?;
         Ok((schedule, compiled))
     }
 
@@ -140,20 +139,8 @@ impl Request {
         self.isolated(|| {
             let lowered = self.lower(platform, self.kernel.options)?;
             let source = Arc::new(Source::new(&lowered));
-            let Platform { target, simd, lane_bytes, .. } = platform;
-            let cache = cache.map(|cache| {
-                (
-                    cache,
-                    Key::new((
-                        quadrille_codegen::fingerprint(*target),
-                        target,
-                        simd,
-                        lane_bytes,
-                        self.is_small(platform),
-                        &lowered,
-                    )),
-                )
-            });
+            let key = || Key::new((platform.compiler.fingerprint(), self.identity(&lowered, platform)));
+            let cache = cache.map(|cache| (cache, key()));
             let entry = cache.as_ref().filter(|_| dump_folder().is_none()).and_then(|(cache, key)| cache.load(key));
             if let Some((outline, interfaces, code)) = entry.as_ref().and_then(|entry| {
                 postcard::take_from_bytes(entry)
@@ -205,31 +192,4 @@ impl Built {
             stages: self.outline.stages.iter().map(stage).collect(),
         }
     }
-}
-
-/// Writes the kernel's IR, its LLVM IR and its assembly to files in `folder`. `ir` is the text from before scheduling.
-fn dump(schedule: &Schedule, compiled: &Compiled, folder: &Path, target: Target, mut ir: String) -> Result<()> {
-    let Some(listing) = &compiled.listing else { return Ok(()) };
-    for (stage, interface) in schedule.stages().iter().zip(&compiled.stages) {
-        ir += &format!("\nstage {} {{\n{}}}\n", interface.symbol, schedule.module().text(&stage.body));
-    }
-    let (target, vendor) = match target {
-        Target::Host => ("cpu", None),
-        Target::Gpu(gpu) => (gpu.name, Some(gpu.vendor)),
-    };
-    // The hash tells specialisations apart.
-    let stem = format!(
-        "{}-{target}-{:08x}",
-        schedule.name(),
-        BuildHasherDefault::<DefaultHasher>::default().hash_one((&ir, &listing.llvm)) as u32
-    );
-    let assembly = if matches!(vendor, Some(Vendor::Nvidia(_))) { "ptx" } else { "s" };
-    let mut files =
-        vec![("ir", ir.as_bytes()), ("ll", listing.llvm.as_bytes()), (assembly, listing.assembly.as_bytes())];
-    files.extend((vendor == Some(Vendor::Amd)).then_some(("hsaco", &compiled.code[..])));
-    let write = |(extension, bytes)| std::fs::write(folder.join(format!("{stem}.{extension}")), bytes);
-    let written = std::fs::create_dir_all(folder).and_then(|()| files.into_iter().try_for_each(write));
-    written.map_err(|error| {
-        Error::system(format!("writing to `{}`, which QUADRILLE_DUMP names,", folder.display()), error)
-    })
 }

@@ -5,14 +5,15 @@
 
 mod build;
 mod cache;
+mod dump;
 mod info;
 mod kernel;
-mod limits;
+mod platform;
 
 pub(crate) use self::build::{Built, Request, Source};
 pub(crate) use self::cache::Cache;
 pub use self::cache::describe_cache;
 pub(crate) use self::info::{KernelInfo, StageInfo};
 pub use self::kernel::Kernel;
-pub use self::limits::Limits;
-pub(crate) use self::limits::{DEFAULT_SHARED, Platform};
+pub use self::platform::Limits;
+pub(crate) use self::platform::Platform;

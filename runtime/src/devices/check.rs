@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use quadrille_ir::interpret::{Arrays, Interpreter};
 use quadrille_ir::lower::{Lowered, Options};
-use quadrille_ir::{Module, Op, Print, Region};
+use quadrille_ir::{KernelIr, Module, Op, Print, Region};
 
 use crate::backend::{Call, Executable, Opened};
 use crate::base::{Error, Result, Spec};
@@ -48,7 +48,7 @@ impl Engine for Checker {
                 info: built.info(1).into(),
                 prints: lowered.module.prints.clone(),
                 local_bytes: local_bytes(&lowered),
-                interpreter: Interpreter::new(lowered, self.stop_at_nan),
+                interpreter: Interpreter::new(KernelIr::new(lowered, false), self.stop_at_nan),
                 workspaces: self.workspaces.clone(),
                 statistics: self.statistics.clone(),
             });

@@ -4,12 +4,11 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use quadrille_ir::analysis::Divergence;
 use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Fill, Module, Op, Region, Storage};
+use quadrille_ir::{Module, Op, Region, Storage, TailStrategy};
 
 use crate::base::{Result, Spec, lock};
-use crate::compile::{DEFAULT_SHARED, Kernel, Limits, Platform, Source};
+use crate::compile::{Kernel, Limits, Platform, Source};
 use crate::launch::{Arguments, Launcher, sealed};
 
 /// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
@@ -66,7 +65,7 @@ pub struct AccessReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum AccessKind {
-    /// A load in which the lanes of a CPU vector read places that are not consecutive.
+    /// A load that each lane of a CPU vector makes by itself, because no one wide load can serve them all.
     Gather,
     /// A store of that kind.
     Scatter,
@@ -76,24 +75,22 @@ pub enum AccessKind {
     Accumulation,
 }
 
-/// Adds the slow accesses of `region` to `found`, once for each operation. `lanes` is present inside vectorised code.
-fn find_accesses(module: &Module, region: &Region, lanes: Option<&Divergence>, found: &mut Vec<AccessReport>) {
+/// Adds the slow accesses of `region` to `found`, once for each operation.
+fn find_accesses(module: &Module, region: &Region, found: &mut Vec<AccessReport>) {
     for stmt in &region.stmts {
         match stmt.op {
             // This region is a second copy of the loop's body, so its accesses are counted already.
-            Op::Lanes(Fill::Single) => {}
+            Op::Lanes(TailStrategy::Single) => {}
             // The scalar code for short rows is a second copy too.
             Op::If if stmt.regions[0].is_cold() && stmt.regions[1].any(&|inner| matches!(inner.op, Op::Lanes(_))) => {
-                find_accesses(module, &stmt.regions[1], lanes, found);
+                find_accesses(module, &stmt.regions[1], found);
             }
-            Op::Lanes(_) => {
-                find_accesses(module, &stmt.regions[0], Some(&Divergence::in_lanes(module, &stmt.regions[0])), found);
-            }
-            _ => stmt.regions.iter().for_each(|inner| find_accesses(module, inner, lanes, found)),
+            _ => stmt.regions.iter().for_each(|inner| find_accesses(module, inner, found)),
         }
         let Some((buffer, _)) = stmt.op.access().filter(|(buffer, _)| Some(*buffer) != module.log) else { continue };
         let data = module.buffer(buffer);
-        let by_lane = lanes.is_some_and(|lanes| lanes.goes_by_lane(module, stmt));
+        let by_lane =
+            matches!(stmt.attributes.access.map(|access| access.usual()), Some(quadrille_ir::AccessKind::PerLane(_)));
         let kind = match stmt.op {
             Op::Load(_) if by_lane => AccessKind::Gather,
             Op::Store(_) if by_lane => AccessKind::Scatter,
@@ -167,7 +164,7 @@ impl sealed::Launch for Plan {
             let location = source.loop_location(partition.number);
             let shared_bytes = partition.shared_bytes as usize;
             let mut accesses = Vec::new();
-            find_accesses(module, &stage.body, None, &mut accesses);
+            find_accesses(module, &stage.body, &mut accesses);
             let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
             accesses.sort();
             accesses.dedup();
@@ -176,11 +173,11 @@ impl sealed::Launch for Plan {
                 file: location.file.to_string(),
                 line: location.line,
                 shared_bytes,
-                needs_opt_in: self.platform.is_nvidia() && shared_bytes > DEFAULT_SHARED,
+                needs_opt_in: self.platform.opt_in_above().is_some_and(|limit| partition.shared_bytes > limit),
                 atomics,
                 accesses,
-                vector_width: stage.width as usize,
-                mapping: stage.mapping.clone(),
+                vector_width: stage.grid.width as usize,
+                mapping: stage.mapping.to_string(),
                 ir: module.text(&stage.body),
                 assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
             });

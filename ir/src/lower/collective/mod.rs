@@ -94,7 +94,7 @@ impl Lowerer<'_> {
     /// Declares a `SharedArray` whose elements start as zeros, and returns it.
     pub(super) fn shared_array(&mut self, shape: Vec<u64>, ty: &Type, element_name: &'static str) -> Flow<Rc<Grid>> {
         let grid = self.reserve_shared(shape, ty, element_name)?;
-        grid.element.buffers.iter().for_each(|&buffer| self.b.effect(Op::Clear(buffer), &[]));
+        grid.element.buffers.iter().for_each(|&buffer| self.b.effect(Op::DeclareShared(buffer), &[]));
         Ok(grid)
     }
 
@@ -104,12 +104,12 @@ impl Lowerer<'_> {
             return Err(self.refuse(format!("a `SharedArray` has at most {} axes", limits::RANK)).into());
         }
         let element = self.buffers_for("", ty, &shape);
-        element.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).storage = Storage::Shared(0));
+        element.buffers.iter().for_each(|&buffer| self.b.buffer_mut(buffer).storage = Storage::Shared(None));
         let buffers = element.buffers.clone();
         let location = self.location();
         let extents = shape.iter().map(|&extent| self.b.constant(extent)).collect();
         let grid = Rc::new(Grid::new(extents, element));
-        let item = SharedItem { name: String::new(), shape, element: ty.clone(), element_name, location, buffers };
+        let item = SharedItem { name: String::new(), shape, element_bytes: ty.size(), element_name, location, buffers };
         self.blocks("`SharedArray`")?.shared.push((grid.clone(), item));
         Ok(grid)
     }

@@ -101,7 +101,7 @@ impl Block {
 
     fn scan(&self, b: &mut Builder, from: Buffer, to: Buffer, inclusive: bool) {
         let nothing = identity(b, Rmw::Add, b.buffer(from).ty);
-        b.repeat(self.live, &[nothing], |b, thread, earlier| {
+        b.for_loop(self.live, &[nothing], |b, thread, earlier| {
             let value = b.load(from, &[thread]);
             let sum = b.add(earlier[0], value);
             b.store(to, &[thread], if inclusive { sum } else { earlier[0] });
@@ -112,7 +112,7 @@ impl Block {
 
 fn fold(b: &mut Builder, op: Rmw, ty: Scalar, count: Value, item: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
     let nothing = identity(b, op, ty);
-    b.repeat(count, &[nothing], |b, k, total| {
+    b.for_loop(count, &[nothing], |b, k, total| {
         let item = item(b, k);
         vec![b.combine(op, total[0], item)]
     })[0]

@@ -1,36 +1,40 @@
-//! Stages for the CPU. A stage runs one chunk of a loop, with iterations as SIMD lanes. Each way of
-//! mapping them is built, and the cheapest is kept.
+//! Schedules a kernel for the CPU. A stage runs one *chunk* of a loop, and the threads of the pool share out the chunks.
+//!
+//! How a loop uses SIMD lanes is a [`LoopSchedule`]. It is chosen in three steps, each in a file of its own:
+//! [`candidates`] lists the schedules that are worth trying, [`apply`] builds the code for each, and [`estimate`] says
+//! what that code costs. The cheapest is kept.
 
-mod cost;
+mod apply;
+mod candidates;
+mod estimate;
 mod footprint;
-mod inner;
+mod index_sets;
 mod latency;
-mod runs;
+mod mapping;
 mod scatter;
-mod worker;
 
-use self::cost::{Cost, Estimate, UNKNOWN_TRIPS};
-use self::footprint::Footprint;
+use self::apply::PreparedLoop;
+use self::candidates::Candidates;
+use self::estimate::{Cost, UNKNOWN_TRIPS};
+pub use self::mapping::{CpuMapping, Lanes, LoopSchedule, WhyScalar};
 pub use self::scatter::Scatter;
 use self::scatter::Scatters;
-use self::worker::Job;
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::Reductions;
-use super::{LoopTask, Schedule, Stage, check_local_bytes};
+use super::{LoopTask, Mapping, Stage, check_local_bytes};
+use crate::backend::CpuCapabilities;
 use crate::builder::Builder;
-use crate::passes::dead_code;
-use crate::{CompileError, Module, Op, Program, Region, Scalar, Storage, Task, limits};
+use crate::passes::{Observer, Phase, run_phase};
+use crate::program::Task;
+use crate::{CompileError, Grid, KernelIr, Module, Op, Storage};
 
 /// The most chunks of one loop: enough to balance many cores, and few enough to combine quickly.
 const MAX_CHUNKS: u64 = 512;
 /// The least work in a chunk, in estimated cycles.
 const CHUNK_CYCLES: f64 = 10_000.0;
 
-/// The most lanes of a loop that is given two registers for each value.
-const MAX_WIDTH: u32 = 16;
-
-/// What SIMD lanes run across.
+/// What the user asks SIMD lanes to run across.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Simd {
     /// Whatever is estimated to be fastest, which may be nothing.
@@ -44,185 +48,121 @@ pub enum Simd {
     Blocks,
 }
 
-/// What scheduling needs to know of the host.
-#[derive(Clone, Copy, Debug)]
-pub struct Cpu {
-    /// The width of its vector registers.
-    pub vector_bits: u32,
-    /// What the user asks for.
+/// What the user has asked for when opening the CPU.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub struct CpuOptions {
+    /// What lanes run across.
     pub simd: Simd,
-    /// The most bytes that a thread may spend on a copy of its arrays for each lane. A loop that needs more is scalar.
-    pub lane_bytes: u64,
+    /// The width of the vectors to use, unless it is that of the registers.
+    pub vector_bits: Option<u32>,
+    /// The most bytes that a thread may spend on a copy of its arrays for each lane, if there is a cap on memory.
+    pub lane_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Lanes {
-    None,
-    Axis(usize),
-    Threads,
-    Blocks,
-}
-
-impl Lanes {
-    /// The axis whose iterations are consecutive.
-    fn inner_axis(self, task: &LoopTask) -> usize {
-        if let Self::Axis(axis) = self { axis } else { task.info.extents.len() - 1 }
-    }
-
-    /// How much more than the estimate it costs, because short rows leave lanes idle.
-    fn waste(self, task: &LoopTask, width: u32) -> f64 {
-        match (self, task.info.extents[self.inner_axis(task)]) {
-            (Self::Axis(_), Some(extent @ 1..=1024)) if task.info.extents.len() > 1 => {
-                extent.next_multiple_of(width.into()) as f64 / extent as f64
-            }
-            // With few blocks, lanes across them would be idle.
-            (Self::Blocks, _) => 1.25,
-            _ => 1.0,
-        }
-    }
-}
-
-/// A mapping that has been built.
-struct Candidate {
-    lanes: Lanes,
-    inner_lanes: bool,
-    body: Region,
-    cost: Cost,
-}
-
-impl Cpu {
-    /// The most that [`Cpu::lane_bytes`] is worth, since larger copies would not stay in the cache.
-    pub const MAX_LANE_BYTES: u64 = 8 << 20;
-
-    /// Schedules a program.
-    ///
-    /// # Errors
-    /// If a thread's local arrays are too large.
-    pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
-        Schedule::new(program, |program, task, _| {
-            check_local_bytes(&program.module, &task.body, "the CPU", limits::CPU_LOCAL_BYTES)?;
-            self.stages(program, task)
-        })
-    }
-
-    fn stages(self, program: &mut Program, task: &Task) -> Result<Vec<Stage>, CompileError> {
-        let Some(task) = LoopTask::new(task) else {
-            let inner_lanes = self.has_inner_lanes(&program.module, &task.body);
-            let body =
-                if inner_lanes { inner::hoist_checks(&mut program.module, &task.body) } else { task.body.clone() };
-            return Ok(vec![Stage { inner_lanes, ..Stage::once(body, 1) }]);
-        };
-        let dim = task.info.block_dim.filter(|_| task.uses_blocks());
-        let width = self.width(&program.module, &task, dim.is_some());
-        let reductions = Reductions::new(program, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, None);
-        let scatters = Scatters::new(program, task.body());
-        let module = &mut program.module;
-        let block = dim.map(|dim| block_body(module, &task, dim, &Divisors::default())).transpose()?;
-        let block = block.as_ref();
-        let dim = dim.unwrap_or(1);
-        let footprint = Footprint::of(module, task.body()).of_block(module, &task, block, dim);
-        let job = Job {
-            task: &task,
-            reductions: &reductions,
-            scatters: &scatters,
-            block,
-            width,
-            dim,
-            free: self.simd == Simd::Auto,
-        };
-
-        let mut candidates = self
-            .choices(&task, block.is_some(), width > 1, footprint.fits(width, self.lane_bytes))
-            .into_iter()
-            .map(|lanes| self.build(module, &job, lanes))
-            .collect::<Vec<_>>();
-        candidates.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
-        let mapping = self.describe(&candidates, width);
-        let Candidate { lanes, inner_lanes, body, cost } = candidates.swap_remove(0);
-        let levels = if block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
-        let unbounded = task.body().any(&|stmt| {
-            matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
-        });
-        let least = if unbounded {
-            1
-        } else {
-            (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(levels) / cost.cycles.max(1.0)).clamp(1.0, 1e6) as u64
-        };
-        let used = if lanes == Lanes::None { 1 } else { width };
-        let step = least.next_multiple_of(if lanes == Lanes::Threads { 1 } else { used.into() });
-        let launch = task.partition(dim, step, reductions.max_groups);
-        let mut stages = vec![Stage { body, launch, threads: 1, width: used, inner_lanes, mapping }];
-        stages.extend(scatters.merges(module, task.loc(), self.vector_bits));
-        if !reductions.is_empty() {
-            let mut b = Builder::new(module, task.loc());
-            let lane = b.constant(0u64);
-            reductions.finish(&mut b, lane, 1);
-            stages.push(Stage::once(b.finish(), 1));
-        }
-        Ok(stages)
-    }
-
-    /// The lanes of a loop: those of one register, or of two if one would be left waiting for its results. It has
-    /// just 1 if a copy of its locals for each lane would not fit.
-    fn width(self, module: &Module, task: &LoopTask, blocks: bool) -> u32 {
-        let doubles = task.body().any(&|stmt| stmt.results.iter().any(|&result| module.ty(result) == Scalar::F64));
-        let width = self.vector_bits / if doubles { 64 } else { 32 };
-        let doubled = self.simd == Simd::Auto && !blocks && width < MAX_WIDTH && latency::waits(module, task.body());
-        let width = if doubled { 2 * width } else { width };
-        if Footprint::of(module, task.body()).fits(width, self.lane_bytes) { width } else { 1 }
-    }
-
-    fn build(self, module: &mut Module, job: &Job, lanes: Lanes) -> Candidate {
-        // The parallel loop itself is not LLVM's to vectorise: that choice has been made here.
-        let inner_lanes = lanes == Lanes::None && self.has_inner_lanes(module, job.task.body());
-        let mut body = job.build(module, lanes);
-        if inner_lanes {
-            body = inner::hoist_checks(module, &body);
-        }
-        dead_code::run(module, &mut body);
-        let mut cost = Estimate { module, width: job.width, vector_bits: self.vector_bits, inner_lanes }.of(&body);
-        cost.cycles *= lanes.waste(job.task, job.width);
-        Candidate { lanes, inner_lanes, body, cost }
-    }
-
-    fn has_inner_lanes(self, module: &Module, body: &Region) -> bool {
-        self.simd == Simd::Auto && body.any(&|stmt| inner::is_simple(module, stmt))
-    }
-
-    /// The mappings to try. Of two that cost the same, the earlier wins. There is room for lanes if `has_lanes`, and for
-    /// lanes across blocks if `interleaves` too.
-    fn choices(self, task: &LoopTask, blocks: bool, has_lanes: bool, interleaves: bool) -> Vec<Lanes> {
-        let mut choices: Vec<Lanes> = match self.simd {
-            _ if !has_lanes => return vec![Lanes::None],
-            Simd::Off => Vec::new(),
-            _ if !blocks => (0..task.info.extents.len()).rev().map(Lanes::Axis).collect(),
-            // Such blocks stream through a stretch of memory each, which lanes would have to gather.
-            Simd::Auto if task.info.block_dim == Some(1) => Vec::new(),
-            Simd::Blocks if interleaves => vec![Lanes::Blocks],
-            Simd::Auto if interleaves => vec![Lanes::Threads, Lanes::Blocks],
-            _ => vec![Lanes::Threads],
-        };
-        if matches!(self.simd, Simd::Auto | Simd::Off) {
-            choices.push(Lanes::None);
-        }
-        choices
-    }
-
-    /// Says what the first of `candidates` is, and if it is scalar then why.
-    fn describe(self, candidates: &[Candidate], width: u32) -> String {
-        let Candidate { lanes, inner_lanes, cost, .. } = &candidates[0];
-        let reason = match (lanes, candidates.get(1)) {
-            (Lanes::Axis(axis), _) => return format!("lanes along axis {axis}"),
-            (Lanes::Threads, _) => return "lanes across the threads of a block".to_owned(),
-            (Lanes::Blocks, _) => return "lanes across blocks".to_owned(),
-            (Lanes::None, None) if self.simd == Simd::Off => "as asked for".to_owned(),
-            (Lanes::None, None) if width == 1 => "as its local arrays are too large to copy for each lane".to_owned(),
-            (Lanes::None, None) => "as its blocks have one thread".to_owned(),
-            (Lanes::None, Some(next)) => {
-                let ratio = next.cost.cycles / cost.cycles.max(1.0);
-                format!("as lanes are estimated to take {ratio:.1} times as long{}", next.cost.chiefly())
+/// Returns the stages of each task.
+pub(super) fn schedule(
+    kernel: &mut KernelIr,
+    tasks: &[Task],
+    cpu: CpuCapabilities,
+    options: CpuOptions,
+    observer: Observer,
+) -> Result<Vec<Vec<Stage>>, CompileError> {
+    let candidates = Candidates::new(cpu, options);
+    let mut each_task = Vec::new();
+    for task in tasks {
+        check_local_bytes(&kernel.module, &task.body, "the CPU", cpu.local_bytes)?;
+        let mut stages = match LoopTask::new(task) {
+            Some(task) => loop_stages(kernel, &task, candidates)?,
+            None => {
+                let mut stage = Stage::once(task.body.clone(), 1);
+                stage.grid.inner_vectors = candidates.has_inner_vectors(&kernel.module, &task.body);
+                vec![prepare(kernel, stage)?]
             }
         };
-        format!("scalar{}, {reason}", if *inner_lanes { " with vectors in its inner loops" } else { "" })
+        stages.iter_mut().try_for_each(|stage| stage.finish(kernel, Phase::CpuStage, observer))?;
+        each_task.push(stages);
     }
+    Ok(each_task)
+}
+
+/// Runs the passes that come before a stage's cost can be estimated.
+fn prepare(kernel: &mut KernelIr, mut stage: Stage) -> Result<Stage, CompileError> {
+    stage.as_kernel(kernel, |stage| run_phase(Phase::CpuCandidate, stage, &mut |_, _| {}))?;
+    Ok(stage)
+}
+
+/// Returns the stage of a parallel loop, and then those that merge its accumulations and finish its reductions.
+fn loop_stages(kernel: &mut KernelIr, task: &LoopTask, candidates: Candidates) -> Result<Vec<Stage>, CompileError> {
+    let dim = task.info.block_dim.filter(|_| task.uses_blocks());
+    let width = candidates.width(&kernel.module, task, dim.is_some());
+    let reductions = Reductions::new(kernel, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, None);
+    let scatters = Scatters::new(kernel, task.stmt);
+    let block = dim.map(|dim| block_body(&mut kernel.module, task, dim, &Divisors::default())).transpose()?;
+    let prepared = PreparedLoop {
+        task,
+        reductions: &reductions,
+        scatters: &scatters,
+        block: block.as_ref(),
+        dim: dim.unwrap_or(1),
+        may_skip_lanes: candidates.simd == Simd::Auto,
+    };
+    let mut stages = vec![cheapest_stage(kernel, &prepared, candidates, width)?];
+
+    let mut followers = scatters.merges(&mut kernel.module, task.loc(), candidates.vector_bits);
+    if !reductions.is_empty() {
+        let mut b = Builder::new(&mut kernel.module, task.loc());
+        let lane = b.zero;
+        reductions.finish(&mut b, lane, 1);
+        followers.push(Stage::once(b.finish(), 1));
+    }
+    for stage in followers {
+        stages.push(prepare(kernel, stage)?);
+    }
+    Ok(stages)
+}
+
+/// Builds the loop under each candidate schedule, and returns the stage that is estimated to be the fastest.
+fn cheapest_stage(
+    kernel: &mut KernelIr,
+    prepared: &PreparedLoop,
+    candidates: Candidates,
+    width: u32,
+) -> Result<Stage, CompileError> {
+    let max_groups = prepared.reductions.max_groups;
+    let mut built = Vec::new();
+    for schedule in candidates.list(&kernel.module, prepared, width) {
+        let grid =
+            Grid { max_groups, threads: 1, width: schedule.vector_width(), inner_vectors: schedule.inner_vectors };
+        let body = prepared.apply(&mut kernel.module, schedule);
+        let stage = prepare(kernel, Stage { grid, ..Stage::once(body, 1) })?;
+        let cost = estimate::cost(&kernel.module, &stage.body, prepared.task, schedule, candidates.vector_bits);
+        built.push((cost, schedule, stage));
+    }
+    built.sort_by(|a, b| a.0.cycles.total_cmp(&b.0.cycles));
+    let (cost, schedule, mut stage) = built.remove(0);
+    let why_scalar = (schedule.lanes == Lanes::None).then(|| match built.into_iter().next() {
+        Some((lanes, ..)) => {
+            WhyScalar::Estimated { ratio: lanes.cycles / cost.cycles.max(1.0), chiefly: lanes.chiefly() }
+        }
+        None if candidates.simd == Simd::Off => WhyScalar::Requested,
+        None if width == 1 => WhyScalar::LargeLocals,
+        None => WhyScalar::SingleThreadBlocks,
+    });
+    stage.mapping = Mapping::Cpu(CpuMapping { schedule, why_scalar });
+    stage.launch =
+        prepared.task.partition(prepared.dim, chunk_step(&kernel.module, prepared, schedule, &cost), max_groups);
+    Ok(stage)
+}
+
+/// Returns the number of iterations, or of blocks, that the size of each chunk is a multiple of.
+fn chunk_step(module: &Module, prepared: &PreparedLoop, schedule: LoopSchedule, cost: &Cost) -> u64 {
+    let task = prepared.task;
+    let is_unbounded = task.body().any(&|stmt| {
+        matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
+    });
+    // The estimate is for a chunk, whose own loops have unknown counts.
+    let chunk_loops = if prepared.block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
+    let enough = (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(chunk_loops) / cost.cycles.max(1.0)).clamp(1.0, 1e6) as u64;
+    let least = if is_unbounded { 1 } else { enough };
+    least.next_multiple_of(if schedule.lanes == Lanes::Threads { 1 } else { schedule.vector_width().into() })
 }

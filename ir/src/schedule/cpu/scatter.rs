@@ -8,11 +8,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::Dependence;
 use crate::builder::Builder;
-use crate::passes::offsets::room;
+use crate::passes::linearize::room;
 use crate::schedule::threads::in_lanes;
 use crate::schedule::{Launch, Stage};
-use crate::{ArrayLayout, Buffer, Const, Fill, Loc, Module, Op, Program, Pure, Region, Register, Rmw, Scalar, Storage};
+use crate::{
+    ArrayLayout, Buffer, Const, Grid, KernelIr, Loc, Module, Op, Pure, Region, Register, Rmw, Scalar, Stmt, Storage,
+    TailStrategy,
+};
 
 /// The iterations assumed of a loop whose count is not known. A guess that is too high wastes more time.
 const FEW_TRIPS: u64 = 4;
@@ -62,7 +66,7 @@ impl Scatter {
         let start = b.with(Pure::Mul, group, Self::MERGED);
         let end = b.with(Pure::Add, start, Self::MERGED);
         let end = b.min(end, scalars);
-        in_lanes(b, Fill::Any, start, end, |b, at| {
+        in_lanes(b, TailStrategy::Epilogue, start, end, |b, at| {
             let total = b.load(copy, &[at]);
             let [found, untouched] = [total, identity].map(|value| b.pure(Pure::Bitcast(ty.unsigned()), &[value]));
             let touched = b.ne(found, untouched);
@@ -73,22 +77,27 @@ impl Scatter {
         });
         let launch = Launch::Merge(self.clone());
         let width = vector_bits / ty.bits().max(32);
-        Stage { launch, width, ..Stage::once(builder.finish(), 1) }
+        Stage {
+            launch,
+            grid: Grid { max_groups: u64::MAX / Self::MERGED, width, ..Grid::SERIAL },
+            ..Stage::once(builder.finish(), 1)
+        }
     }
 }
 
-/// Those of one loop.
+/// The arrays that one loop accumulates into.
 pub(super) struct Scatters {
     arrays: BTreeMap<Register, Scatter>,
     targets: BTreeMap<Buffer, Register>,
 }
 
 impl Scatters {
-    pub fn new(program: &mut Program, body: &Region) -> Self {
-        let module = &program.module;
+    pub fn new(kernel: &mut KernelIr, parallel: &Stmt) -> Self {
+        let body = &parallel.regions[0];
+        let module = &kernel.module;
         let mut arrays = BTreeMap::new();
         let mut targets = BTreeMap::new();
-        for (buffer, op) in body.only_accumulated(module) {
+        for (buffer, op) in Dependence::new(module, parallel).accumulated_buffers() {
             let data = module.buffer(buffer);
             let (Storage::Array { base: array, element, layout, .. }, false) = (&data.storage, data.ty == Scalar::Bool)
             else {
@@ -96,7 +105,7 @@ impl Scatters {
             };
             let scatter = arrays.entry(*array).or_insert_with(|| Scatter {
                 array: *array,
-                target: program.host.add_register(),
+                target: kernel.host.add_register(),
                 identity: op.identity(data.ty),
                 updates: 0,
                 op,
@@ -123,6 +132,7 @@ impl Scatters {
     }
 }
 
+/// Estimates how many times one run of `region` updates `buffer`.
 fn updates(module: &Module, region: &Region, buffer: Buffer) -> u64 {
     let each = region.stmts.iter().map(|stmt| {
         let inside = stmt.regions.iter().map(|inner| updates(module, inner, buffer)).max().unwrap_or(0);

@@ -1,16 +1,20 @@
-//! Stages for a GPU: one for each task. A grid has a block for each of a loop's, or if it cannot then it
-//! strides over them. The serial task after a loop also finishes its reductions.
+//! Schedules a kernel for a GPU, with one stage for each task.
+//!
+//! The grid has a GPU block for each block of the loop. If there would be too many, or the loop reduces, a smaller grid
+//! strides over the loop's blocks. The serial stage after a loop also finishes that loop's reductions.
 
 mod thread;
 
-use self::thread::{Grid, Thread};
+use self::thread::{Blocks, Thread};
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::Reductions;
-use super::{LoopTask, Schedule, Stage, check_local_bytes};
+use super::{LoopTask, Mapping, Stage, check_local_bytes, signature};
+use crate::backend::GpuCapabilities;
 use crate::builder::Builder;
-use crate::passes::promote;
-use crate::{Buffer, CompileError, Count, Loc, Module, Op, Program, Pure, Region, Stmt, Storage, Task, limits};
+use crate::passes::{Observer, Phase};
+use crate::program::Task;
+use crate::{Buffer, CompileError, Count, KernelIr, Loc, Module, Op, Pure, Region, Stmt, Storage, limits};
 
 /// The block of a loop that does not choose one.
 const DEFAULT_BLOCK: u64 = 128;
@@ -19,36 +23,30 @@ const MAX_THREADS: u64 = 1 << 30;
 /// The most threads in the grid of a loop that reduces: enough to fill a large GPU.
 const MAX_REDUCING_THREADS: u64 = 1 << 18;
 
-/// What scheduling needs to know of a GPU.
-#[derive(Clone, Copy, Debug)]
-pub struct Gpu {
-    /// The lanes of a warp or a wave.
-    pub subgroup: u32,
-    /// Whether it has [`Op::BarrierAny`]. If not, a block learns of a fault from the record.
-    pub barrier_votes: bool,
-}
-
-impl Gpu {
-    /// Schedules a program.
-    ///
-    /// # Errors
-    /// If a thread's local arrays are too large.
-    pub fn schedule(self, program: Program) -> Result<Schedule, CompileError> {
-        let mut stages = Stages { gpu: self, initial: Vec::new(), unfinished: None };
-        Schedule::new(program, |program, task, next| {
-            let mut stages = stages.of(program, task, next)?;
-            for stage in &mut stages {
-                stage.body = promote::run(&mut program.module, &stage.body);
-                check_local_bytes(&program.module, &stage.body, "a GPU", limits::GPU_LOCAL_BYTES)?;
-            }
-            Ok(stages)
-        })
+/// Returns the stages of each task.
+pub(super) fn schedule(
+    kernel: &mut KernelIr,
+    tasks: &[Task],
+    gpu: GpuCapabilities,
+    observer: Observer,
+) -> Result<Vec<Vec<Stage>>, CompileError> {
+    let mut scheduler = Stages { gpu, initial: Vec::new(), unfinished: None };
+    let mut each_task = Vec::new();
+    for (number, task) in tasks.iter().enumerate() {
+        let mut stages = scheduler.of(kernel, task, tasks.get(number + 1))?;
+        for stage in &mut stages {
+            stage.finish(kernel, Phase::GpuStage, observer)?;
+            check_local_bytes(&kernel.module, &stage.body, "a GPU", gpu.local_bytes)?;
+            stage.signature = stage.as_kernel(kernel, |stage| signature::of(stage));
+        }
+        each_task.push(stages);
     }
+    Ok(each_task)
 }
 
 /// What passes from one task to the next.
 struct Stages {
-    gpu: Gpu,
+    gpu: GpuCapabilities,
     /// The stores of initial values that have been put off until `unfinished` is finished.
     initial: Vec<Stmt>,
     /// The reductions of the last loop.
@@ -56,17 +54,17 @@ struct Stages {
 }
 
 impl Stages {
-    fn of(&mut self, program: &mut Program, task: &Task, next: Option<&Task>) -> Result<Vec<Stage>, CompileError> {
+    fn of(&mut self, kernel: &mut KernelIr, task: &Task, next: Option<&Task>) -> Result<Vec<Stage>, CompileError> {
         let mut stages = Vec::new();
         if let Some(parallel) = LoopTask::new(task) {
-            stages.push(self.parallel(program, &parallel)?);
+            stages.push(self.parallel(kernel, &parallel)?);
             if self.unfinished.is_some() && next.is_none_or(|next| next.count.is_some()) {
-                stages.push(self.serial(&mut program.module, &Region::default(), parallel.loc(), None));
+                stages.push(self.serial(&mut kernel.module, &Region::default(), parallel.loc(), None));
             }
-        } else if self.unfinished.is_none() && next.is_some_and(|next| only_initialises(&program.module, task, next)) {
+        } else if self.unfinished.is_none() && next.is_some_and(|next| only_initialises(&kernel.module, task, next)) {
             self.initial.clone_from(&task.body.stmts);
         } else {
-            stages.push(self.serial(&mut program.module, &task.body, task.body.stmts[0].loc, task.decides));
+            stages.push(self.serial(&mut kernel.module, &task.body, task.body.stmts[0].loc, task.decides));
         }
         Ok(stages)
     }
@@ -84,38 +82,40 @@ impl Stages {
         Stage::once(body, if reductions.is_some() { self.gpu.subgroup } else { 1 })
     }
 
-    fn parallel(&mut self, program: &mut Program, parallel: &LoopTask) -> Result<Stage, CompileError> {
+    fn parallel(&mut self, kernel: &mut KernelIr, parallel: &LoopTask) -> Result<Stage, CompileError> {
         let dim = parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK);
         let subgroup = u64::from(self.gpu.subgroup);
         let whole = dim.next_multiple_of(subgroup);
         let small = match parallel.count {
             Count::Const(count) => count <= limits::SMALL_COUNT,
-            Count::Register(_) => program.host.is_small(),
+            Count::Register(_) => kernel.host.is_small(),
             Count::Frame(_) => false,
         };
         let iterations = small.then(|| limits::SMALL_COUNT.div_ceil(dim));
         let groups = MAX_REDUCING_THREADS / whole;
         let reductions =
-            Reductions::new(program, parallel.body(), &Storage::Local, whole / subgroup, groups, iterations);
+            Reductions::new(kernel, parallel.body(), &Storage::Local, whole / subgroup, groups, iterations);
         // Shuffles need whole subgroups. The extra threads count as missing.
         let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
-        let grid = Grid { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
-        let max_groups = match (grid.strides, reductions.is_empty()) {
+        let blocks = Blocks { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
+        let max_groups = match (blocks.strides, reductions.is_empty()) {
             (false, _) => limits::SMALL_COUNT.div_ceil(dim),
             (true, true) => MAX_THREADS / threads,
             (true, false) => reductions.max_groups,
         };
-        let module = &mut program.module;
-        let divisors = if small { Divisors::new(module, &mut program.host, parallel) } else { Divisors::default() };
+        let module = &mut kernel.module;
+        let divisors = if small { Divisors::new(module, &mut kernel.host, parallel) } else { Divisors::default() };
         let block = block_body(module, parallel, dim, &divisors)?;
         let body = self.stage(module, parallel.loc(), None, |b, thread| {
             thread.reductions = Some(&reductions);
-            thread.run_loop(b, parallel, &block, grid);
+            thread.run_loop(b, parallel, &block, blocks);
         });
         self.unfinished = Some(reductions).filter(|reductions| !reductions.is_empty());
-        let launch = parallel.partition(dim, 1, max_groups);
-        let mapping = format!("blocks of {dim} threads");
-        Ok(Stage { launch, mapping, ..Stage::once(body, threads as u32) })
+        let mut stage = Stage::once(body, threads as u32);
+        stage.launch = parallel.partition(dim, 1, max_groups);
+        stage.grid.max_groups = max_groups;
+        stage.mapping = Mapping::Gpu(dim);
+        Ok(stage)
     }
 
     /// Builds a stage that does nothing if an earlier one has faulted, but to clear the flag that it `decides`.

@@ -1,6 +1,9 @@
-//! The code of one GPU thread. A trap would end the context, so a fault writes a record and the thread bows out.
+//! Builds the code of one GPU thread.
+//!
+//! A trap would end the driver's context. So a thread that faults writes the fault record, and then does no more work.
+//! In a block with barriers it still goes to each barrier, where the whole block learns of the fault and leaves.
 
-use super::Gpu;
+use crate::backend::GpuCapabilities;
 use crate::builder::{Builder, Rewrite};
 use crate::schedule::blocks::{BlockBody, live_threads};
 use crate::schedule::collective::gpu::Member;
@@ -11,7 +14,7 @@ use crate::{Buffer, Collective, Label, Op, Pure, Region, Register, Scalar, Stmt,
 
 /// How a loop's iterations lie on the GPU's threads.
 #[derive(Clone, Copy)]
-pub(super) struct Grid {
+pub(super) struct Blocks {
     pub dim: u64,
     /// The threads of a GPU block, of which those past `dim` count as missing.
     pub threads: u64,
@@ -41,7 +44,7 @@ struct BlockState<'a> {
 
 /// Builds the code of one thread.
 pub(super) struct Thread<'a> {
-    gpu: Gpu,
+    gpu: GpuCapabilities,
     record: Buffer,
     pub id: Value,
     stamp: Value,
@@ -52,7 +55,7 @@ pub(super) struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    pub fn new(b: &mut Builder, gpu: Gpu) -> Self {
+    pub fn new(b: &mut Builder, gpu: GpuCapabilities) -> Self {
         let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
         let id = b.value(Op::Thread, &[], Scalar::U64);
         let stamp = b.input(Scalar::U64, Register::STAMP);
@@ -112,7 +115,7 @@ impl<'a> Thread<'a> {
         b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
     }
 
-    pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, grid: Grid) {
+    pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, layout: Blocks) {
         let count = task.begin(b)[0];
         let group = b.value(Op::Group, &[], Scalar::U64);
         self.reductions.iter().for_each(|reductions| {
@@ -123,22 +126,22 @@ impl<'a> Thread<'a> {
             let done = b.begin_block();
             let faulted = (task.cooperates() && has_checks(task.body())).then(|| flag(b, "faulted", false));
             let run_block = |b: &mut Builder, this: &mut Self, block: Value| {
-                let last = limits::SMALL_COUNT.div_ceil(grid.dim) - 1;
-                let block = if grid.small && grid.strides { b.with(Pure::AtMost, block, last) } else { block };
-                let present = this.is_present(b, task, grid, count, block);
+                let last = limits::SMALL_COUNT.div_ceil(layout.dim) - 1;
+                let block = if layout.small && layout.strides { b.with(Pure::AtMost, block, last) } else { block };
+                let present = this.is_present(b, task, layout, count, block);
                 if !task.cooperates() {
                     return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));
                 }
                 let alive = flag(b, "alive", false);
-                let threads = grid.threads;
+                let threads = layout.threads;
                 let shuffles = task.has_collective(|collective| !collective.is_barrier());
                 b.store(alive, &[b.zero], present);
                 body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
                 this.block = Some(BlockState { body, present, threads, shuffles, alive, faulted, done: done.label });
                 b.inline(this, &body.region, &[block]);
             };
-            if grid.strides {
-                this.stride(b, task, grid, [count, group], done.label, run_block);
+            if layout.strides {
+                this.stride(b, task, layout, [count, group], done.label, run_block);
             } else {
                 run_block(b, this, group);
             }
@@ -152,19 +155,19 @@ impl<'a> Thread<'a> {
         &mut self,
         b: &mut Builder,
         task: &LoopTask,
-        grid: Grid,
+        layout: Blocks,
         [count, group]: [Value; 2],
         done: Label,
         run_block: impl Fn(&mut Builder, &mut Self, Value),
     ) {
-        let ty = if grid.small { Scalar::U32 } else { Scalar::U64 };
+        let ty = if layout.small { Scalar::U32 } else { Scalar::U64 };
         let groups = b.input(Scalar::U64, Register::GROUPS);
-        let dim = b.constant(grid.dim);
-        let last = b.with(Pure::Add, count, grid.dim - 1);
-        let blocks = if grid.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
+        let dim = b.constant(layout.dim);
+        let last = b.with(Pure::Add, count, layout.dim - 1);
+        let blocks = if layout.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
         let [group, groups, blocks] = [group, groups, blocks].map(|number| b.cast(number, ty));
         // Only where the host does not know the count can it launch too many.
-        let any = if grid.small { b.constant(true) } else { b.lt(group, blocks) };
+        let any = if layout.small { b.constant(true) } else { b.lt(group, blocks) };
         b.when(any, |b| {
             b.forever(&[group], |b, block| {
                 let number = b.cast(block[0], Scalar::U64);
@@ -182,14 +185,14 @@ impl<'a> Thread<'a> {
     }
 
     /// Whether this thread has an iteration in a block.
-    fn is_present(&self, b: &mut Builder, task: &LoopTask, grid: Grid, count: Value, block: Value) -> Value {
-        if grid.small && grid.threads == grid.dim && !task.info.whole_blocks {
-            let first = b.with(Pure::Mul, block, grid.dim);
+    fn is_present(&self, b: &mut Builder, task: &LoopTask, layout: Blocks, count: Value, block: Value) -> Value {
+        if layout.small && layout.threads == layout.dim && !task.info.whole_blocks {
+            let first = b.with(Pure::Mul, block, layout.dim);
             let own = b.add(first, self.id);
             return b.lt(own, count);
         }
-        let live = live_threads(b, task, grid.dim, count, block);
-        if b.as_bits(live) == Some(grid.threads) { b.constant(true) } else { b.lt(self.id, live) }
+        let live = live_threads(b, task, layout.dim, count, block);
+        if b.as_bits(live) == Some(layout.threads) { b.constant(true) } else { b.lt(self.id, live) }
     }
 
     /// A barrier, after which the whole block leaves if one of its threads has faulted.

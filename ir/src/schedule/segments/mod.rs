@@ -22,21 +22,20 @@ pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, Com
         return Err(CompileError::Internal("a barrier stopped being uniform".to_owned()));
     }
     let zero = module.constant(0u64);
-    let (segments, open, parked, results, flags, cells, locals, carried, per_thread) = Default::default();
     let mut splitter = Splitter {
         module,
         divergence,
         thread,
         zero,
-        segments,
-        open,
-        parked,
-        results,
-        flags,
-        cells,
-        locals,
-        carried,
-        per_thread,
+        segments: Vec::new(),
+        open: Segment::default(),
+        parked: Vec::new(),
+        results: FxHashMap::default(),
+        flags: FxHashMap::default(),
+        cells: FxHashMap::default(),
+        locals: Vec::new(),
+        carried: FxHashMap::default(),
+        per_thread: Vec::new(),
         regions: 0,
     };
     let mut region = splitter.region(body, &[]);

@@ -102,9 +102,12 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let driver = Arc::new(Driver::open(kind, ordinal).map_err(unavailable)?);
     let target = driver.info.target;
     let limits = driver.info.limits;
-    let platform =
-        Platform { limits, ordinal: Some(ordinal), ..Platform::gpu(format!("{device} ({})", target.name), target) }
-            .with_options(spec, limits.shared_bytes)?;
+    let platform = Platform {
+        limits,
+        present_gpu: Some((target.vendor, ordinal)),
+        ..Platform::gpu(format!("{device} ({})", target.name), target)
+    }
+    .with_options(spec, limits.shared_bytes)?;
     let heap = Heap::new(&platform.name, spec, || Some(driver.info.memory_bytes))?;
     let statistics = Statistics::new(&platform.name, &heap);
     let mut streams = Streams::default();

@@ -3,7 +3,8 @@
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use quadrille_codegen::{CARRIER, StageInterface};
+use quadrille_codegen::CARRIER;
+use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::Launch;
 use quadrille_ir::{Count, Flow, Register};
 

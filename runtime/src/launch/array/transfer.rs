@@ -136,7 +136,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                         written = backend.overwrite(to, &mut |to| to.copy_from_slice(bytes), caller)
                     })
                 };
-                if source.device().platform().ordinal.is_none() {
+                if source.device().platform().present_gpu.is_none() {
                     read()
                 } else {
                     source.device().statistics().wait("a copy to another kind of device", caller, read)

@@ -96,8 +96,11 @@ impl Drop for Imported {
 
 /// Returns DLPack's type of device, and the device's number.
 fn place(device: &Device) -> [i32; 2] {
-    let platform = device.platform();
-    platform.ordinal.map_or([1, 0], |ordinal| [if platform.is_nvidia() { 2 } else { 10 }, ordinal as i32])
+    match device.platform().present_gpu {
+        None => [1, 0],
+        Some((quadrille_codegen::Vendor::Nvidia(_), ordinal)) => [2, ordinal as i32],
+        Some((quadrille_codegen::Vendor::Amd, ordinal)) => [10, ordinal as i32],
+    }
 }
 
 impl<T: KernelValue, const N: usize> Array<T, N> {

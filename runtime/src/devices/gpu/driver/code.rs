@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::{Driver, Handle, Owned, VendorDevice};
 use crate::base::{Error, Result};
-use crate::compile::DEFAULT_SHARED;
 
 const LOCAL_SIZE_BYTES: c_int = 3;
 const NUM_REGS: c_int = 4;
@@ -53,7 +52,7 @@ impl Module {
             // The arena is part of the code object.
             VendorDevice::Hip(_) => 0,
         };
-        if shared_bytes as usize > DEFAULT_SHARED {
+        if u64::from(shared_bytes) > quadrille_codegen::NVIDIA_DEFAULT_SHARED {
             // SAFETY: the function was just found.
             unsafe {
                 call!(driver, cuda_set_attribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes as c_int))

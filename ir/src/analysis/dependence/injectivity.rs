@@ -1,0 +1,237 @@
+//! The injectivity test, which proves that no two iterations of a parallel loop write the same element.
+//!
+//! That is so if the element tells which iteration wrote it. Each of the loop's indices must be recoverable from some
+//! axis, by the same steps at every write to the buffer. For `a[(i + first) * 3 + 1]`, the steps are to divide by 3
+//! and to subtract `first`.
+//!
+//! Indices wrap, so each step must undo its operation on all 64-bit words, or else on the words that can occur:
+//!
+//! - A sum and a product by an odd number lose nothing.
+//! - A product by an even number loses the top bits. The search counts the bits that are left, and the loop's index
+//!   must fit in those. Nothing is left of `i * 65536 * 65536 * 65536 * 65536`.
+//! - `high * scale + low` can be taken apart if `low` is below `scale`. Unless `scale` is a power of two, an interval
+//!   must also show that the sum does not wrap.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::affine::Linear;
+use crate::analysis::{Interval, Loops};
+use crate::{Module, Op, Register, Scalar, Stmt, Value};
+
+/// The bits of an iteration's number. A parallel loop with more iterations never ends, and so has no result to spoil.
+const ITERATION_BITS: u32 = 48;
+/// How many operations deep an index is followed.
+const DEPTH: u32 = 8;
+
+/// One step from an array's index towards a loop's. Its operand is the same in every iteration.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Subtract(Value),
+    Add(Value),
+    SubtractFrom(Value),
+    /// Undoes a product that may have wrapped, but for the top bits.
+    Unwrap(Scale),
+    /// Takes the `high` of `high * scale + low`.
+    Quotient(Scale),
+    /// Takes the `low`.
+    Remainder(Scale),
+}
+
+/// A factor that is the same in every iteration.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scale {
+    Constant(u64),
+    Invariant(Value),
+}
+
+/// What is searched for.
+#[derive(Clone, Copy)]
+struct Goal {
+    /// The loop's index.
+    id: Value,
+    /// How many low bits of the value at hand follow from the array's index.
+    bits: u32,
+    depth: u32,
+}
+
+impl Goal {
+    /// The goal behind a product by `factor`, which may wrap.
+    fn behind(self, factor: u64) -> Self {
+        Self { bits: self.bits.saturating_sub(factor.trailing_zeros()), ..self }
+    }
+}
+
+/// Works out how to get a loop's index back from an array's index.
+pub(super) struct Injectivity<'m> {
+    module: &'m Module,
+    /// The indices of the parallel loop, then its block and its thread.
+    ids: &'m [Value],
+    /// What differs between the threads in question, or over time.
+    loops: Loops,
+    /// The *value number* of each invariant value, which is the first value that is computed in the same way.
+    value_numbers: FxHashMap<Value, Value>,
+    /// The arguments that have been assumed to be small, if that is allowed.
+    small: Option<RefCell<Vec<Register>>>,
+}
+
+impl<'m> Injectivity<'m> {
+    /// Prepares proofs about threads that have the same values of `fixed`, which are parameters of the loop.
+    pub fn new(module: &'m Module, parallel: &'m Stmt, fixed: &[Value], may_assume: bool) -> Self {
+        let mut this = Self {
+            module,
+            ids: &parallel.regions[0].params,
+            loops: Loops::of_loop(parallel, fixed),
+            value_numbers: FxHashMap::default(),
+            small: may_assume.then(RefCell::default),
+        };
+        let mut computed = FxHashMap::default();
+        parallel.walk(&mut |stmt| {
+            if let (Op::Pure(op), &[result]) = (&stmt.op, &stmt.results[..])
+                && this.loops.is_invariant(result)
+            {
+                let args: Vec<Value> = stmt.args.iter().map(|&arg| this.value_number(arg)).collect();
+                this.value_numbers.insert(result, *computed.entry((*op, args)).or_insert(result));
+            }
+        });
+        this
+    }
+
+    /// Returns the arguments that the proofs so far need to be small.
+    pub fn into_assumptions(self) -> Vec<Register> {
+        self.small.map(RefCell::into_inner).unwrap_or_default()
+    }
+
+    /// Returns whether the element that any of `writes` reaches tells the value of `id`.
+    pub fn determines(&self, writes: &[&[Value]], id: Value) -> bool {
+        let goal = Goal { id, bits: u64::BITS, depth: DEPTH };
+        (0..writes[0].len()).any(|axis| {
+            let first = self.steps(writes[0][axis], goal);
+            first.is_some() && writes[1..].iter().all(|index| self.steps(index[axis], goal) == first)
+        })
+    }
+
+    fn value_number(&self, value: Value) -> Value {
+        self.value_numbers.get(&value).copied().unwrap_or(value)
+    }
+
+    /// Returns the value number of `value`, if it is invariant.
+    fn invariant(&self, value: Value) -> Option<Value> {
+        self.loops.is_invariant(value).then(|| self.value_number(value))
+    }
+
+    fn as_scale(&self, value: Value) -> Option<Scale> {
+        self.module.as_bits(value).map(Scale::Constant).or_else(|| self.invariant(value).map(Scale::Invariant))
+    }
+
+    /// Returns the steps from `value` to the goal, with the last one first.
+    fn steps(&self, value: Value, goal: Goal) -> Option<Vec<Step>> {
+        if value == goal.id {
+            return (goal.bits >= ITERATION_BITS || self.interval(value, DEPTH).1 >> goal.bits == 0).then(Vec::new);
+        }
+        let goal = Goal { depth: goal.depth.checked_sub(1)?, ..goal };
+        match Linear::of(self.module, value)? {
+            Linear::Sum(a, b) => self.of_sum(value, [a, b], goal).or_else(|| self.of_sum(value, [b, a], goal)),
+            Linear::Difference(a, b) => match self.invariant(b) {
+                Some(b) => self.after(Step::Add(b), a, goal),
+                None => self.after(Step::SubtractFrom(self.invariant(a)?), b, goal),
+            },
+            Linear::Scaled(a, factor) => {
+                let factor = factor.cast_unsigned();
+                let scale = Scale::Constant(factor);
+                if factor.is_power_of_two() {
+                    self.after(Step::Quotient(scale), a, goal.behind(factor))
+                } else if factor != 0 && self.is_exact(value, goal) {
+                    self.after(Step::Quotient(scale), a, Goal { bits: u64::BITS, ..goal })
+                } else {
+                    self.after(Step::Unwrap(scale), a, goal.behind(factor))
+                }
+            }
+            // The other factor could be 0.
+            Linear::Product(..) => None,
+        }
+    }
+
+    /// Returns the steps that begin with `step`, which leads to `inner`.
+    fn after(&self, step: Step, inner: Value, goal: Goal) -> Option<Vec<Step>> {
+        let mut steps = self.steps(inner, goal)?;
+        steps.push(step);
+        Some(steps)
+    }
+
+    fn of_sum(&self, sum: Value, [a, b]: [Value; 2], goal: Goal) -> Option<Vec<Step>> {
+        self.of_digits(sum, [a, b], goal).or_else(|| self.after(Step::Subtract(self.invariant(b)?), a, goal))
+    }
+
+    /// Takes `high * scale + low` apart.
+    fn of_digits(&self, sum: Value, [product, low]: [Value; 2], goal: Goal) -> Option<Vec<Step>> {
+        let (high, scale) = self.scaled(product).filter(|&(_, scale)| self.is_below(low, scale))?;
+        let [for_high, for_low] = match scale {
+            Scale::Constant(factor) if factor.is_power_of_two() => [goal.behind(factor), goal],
+            _ if self.is_position([high, low], scale, goal) || (self.is_natural(scale) && self.is_exact(sum, goal)) => {
+                [Goal { bits: u64::BITS, ..goal }; 2]
+            }
+            _ => return None,
+        };
+        self.after(Step::Quotient(scale), high, for_high).or_else(|| self.after(Step::Remainder(scale), low, for_low))
+    }
+
+    /// Returns whether two of the loop's indices are the digits of a row-major position, which is below its count.
+    fn is_position(&self, [high, low]: [Value; 2], scale: Scale, goal: Goal) -> bool {
+        let extent = |index| self.loops.bound(index).filter(|_| self.ids.contains(&index));
+        let is_scale = extent(low).and_then(|extent| self.as_scale(extent)) == Some(scale);
+        high != low && extent(high).is_some() && is_scale && goal.bits > ITERATION_BITS
+    }
+
+    fn is_natural(&self, scale: Scale) -> bool {
+        match scale {
+            Scale::Constant(factor) => factor.cast_signed() >= 0,
+            Scale::Invariant(value) => self.interval(value, DEPTH).is_natural(),
+        }
+    }
+
+    /// Returns whether nothing wraps in `value`, and the bits that are left hold it with its sign.
+    fn is_exact(&self, value: Value, goal: Goal) -> bool {
+        let Interval(least, most) = self.interval(value, DEPTH);
+        let size = least.unsigned_abs().max(most.unsigned_abs());
+        size.checked_ilog2().map_or(0, |log| log + 1) < goal.bits
+    }
+
+    /// Returns the interval of `value`, given the bounds of the loops and that the arguments are small.
+    fn interval(&self, value: Value, depth: u32) -> Interval {
+        Interval::of_value(self.module, value, depth, &|value, depth| {
+            if let (Some(register), Scalar::U64, Some(small)) =
+                (self.module.as_input(value), self.module.ty(value), &self.small)
+            {
+                small.borrow_mut().push(register);
+                return Interval::SMALL;
+            }
+            let bound = self.loops.bound(value).zip(depth.checked_sub(1));
+            let counted = bound.map_or(Interval::ANY, |(bound, depth)| self.interval(bound, depth).below());
+            let iterations = Interval(0, (1 << ITERATION_BITS) - 1);
+            if self.ids.contains(&value) { counted.intersection(iterations) } else { counted }
+        })
+    }
+
+    /// Returns the factors of a product, of which the second does not change.
+    fn scaled(&self, value: Value) -> Option<(Value, Scale)> {
+        match Linear::of(self.module, value)? {
+            Linear::Scaled(a, factor) => Some((a, Scale::Constant(factor.cast_unsigned()))),
+            Linear::Product(a, b) => self.as_scale(b).map(|scale| (a, scale)).or_else(|| Some((b, self.as_scale(a)?))),
+            Linear::Sum(..) | Linear::Difference(..) => None,
+        }
+    }
+
+    /// Returns whether `value` is a constant or a loop counter that is less than `limit`.
+    fn is_below(&self, value: Value, limit: Scale) -> bool {
+        let bound = match self.module.as_bits(value) {
+            Some(value) => value.checked_add(1).map(Scale::Constant),
+            None => self.loops.bound(value).and_then(|bound| self.as_scale(bound)),
+        };
+        match (bound, limit) {
+            (Some(Scale::Constant(bound)), Scale::Constant(limit)) => bound <= limit,
+            _ => bound == Some(limit),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! One kernel's code with everything that the code refers to. This is what a pass takes, and what the text form holds.
+
+use crate::builder::{Rewrite, rewrite};
+use crate::{Form, HostProgram, Module, Region};
+
+/// A kernel, or one stage of a kernel, at some point between lowering and the back end.
+#[derive(Clone, Debug)]
+pub struct KernelIr {
+    /// The kernel's name.
+    pub name: String,
+    /// How far it has got, which decides the operations that it may hold.
+    pub form: Form,
+    /// The values, buffers and fault sites that the code refers to.
+    pub module: Module,
+    /// What the host computes before the code runs.
+    pub host: HostProgram,
+    /// The size of the frame, in bytes.
+    pub frame_bytes: u64,
+    /// How the code runs, if it is a stage.
+    pub grid: Grid,
+    /// The code, which takes and yields nothing.
+    pub body: Region,
+}
+
+impl KernelIr {
+    /// Returns the code as `pass` rewrites it.
+    pub(crate) fn rewritten(&mut self, pass: &mut impl Rewrite) -> Region {
+        rewrite(&mut self.module, &self.body, pass)
+    }
+}
+
+/// The threads and lanes that run a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    /// The most groups that run it. A group is a GPU block, or a chunk of iterations on the CPU.
+    pub max_groups: u64,
+    /// The threads in a group. It is 1 on the CPU.
+    pub threads: u32,
+    /// The lanes of its [`Op::Lanes`](crate::Op::Lanes) loops, or 1 if it has none.
+    pub width: u32,
+    /// Whether the back end should vectorise its serial loops.
+    pub inner_vectors: bool,
+}
+
+impl Grid {
+    /// The grid of code that one thread runs once.
+    pub const SERIAL: Self = Self { max_groups: 1, threads: 1, width: 1, inner_vectors: false };
+}

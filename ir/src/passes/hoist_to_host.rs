@@ -1,0 +1,54 @@
+//! Moves arithmetic and checks to the host, if they stand at the top level and need only the kernel's arguments.
+//!
+//! ```text
+//! %half: u64 = div $10, 2               host { $11 = div $10, 2 }
+//! parallel %half, %half { .. }    →     parallel $11, $11 { .. }
+//! ```
+//!
+//! The host then knows the size of the grid before it launches, and the kernel needs no task for such a line. A pure
+//! operation gives the same bits anywhere. A check moves only if it is certain to be reached and nothing has printed
+//! before it, so the launch reports a fault that the kernel would have had.
+
+use super::Outcome;
+use crate::builder::Builder;
+use crate::{HostProgram, KernelIr, Loc, Op, Stmt};
+
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    let KernelIr { module, host, body, .. } = kernel;
+    let mut b = Builder::new(module, Loc::default());
+    hoist(&mut b, &body.stmts, host, true);
+    host.shapes = b.buffers().flat_map(|(_, data)| data.shape_registers()).collect();
+    for registers in [&mut host.shapes, &mut host.extents] {
+        registers.sort_unstable();
+        registers.dedup();
+    }
+    Ok(Some(b.finish()))
+}
+
+/// A check can move only while `certain`: it is sure to be reached, and nothing has printed.
+fn hoist(b: &mut Builder, stmts: &[Stmt], host: &mut HostProgram, mut certain: bool) {
+    for stmt in stmts {
+        certain &= !b.can_print(stmt);
+        let args = b.new_values(&stmt.args);
+        let known = args.iter().all(|&arg| b.is_global(arg)) && b.is_reachable();
+        if let Op::Parallel(_) = stmt.op {
+            host.extents.extend(args.iter().filter_map(|&arg| b.as_input(arg)));
+        }
+        match stmt.op {
+            Op::Pure(op) if known => {
+                let ty = b.ty(stmt.results[0]);
+                let input = host.compute(b, op, &args, ty);
+                b.replace(&stmt.results, &[input]);
+            }
+            Op::Check(site) if known && certain => host.check(b, site, &args),
+            Op::Repeat(flag) => {
+                b.open(&[]);
+                hoist(b, &stmt.regions[0].stmts, host, false);
+                let region = b.close(&[]);
+                b.loc = stmt.loc;
+                b.add_stmt(Op::Repeat(flag), &[], vec![region], &[]);
+            }
+            _ => b.inline_stmts(&mut (), std::slice::from_ref(stmt)),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Moves the checks out of simple serial loops in scalar CPU code, so that LLVM can vectorise those loops.
+//!
+//! ```text
+//! for j in 0..n {                       check min(n - 1, x.len()) < x.len()
+//!     check j < x.len()          →      for j in 0..n { x[j] = 0.0 }
+//!     x[j] = 0.0
+//! }
+//! ```
+//!
+//! Each index counts up by one, so the first iteration that would fail can be worked out in advance. The checks are made
+//! for that iteration, or for the last if none fails. The fault is then the very one that the loop would have had.
+
+use super::Outcome;
+use crate::analysis::{Divergence, Loops, Variation};
+use crate::builder::{Builder, Rewrite};
+use crate::{KernelIr, Module, Op, Pure, Stmt, Value};
+
+/// The fewest constant iterations that are worth vectors.
+const LEAST_TRIPS: u64 = 8;
+
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    Ok(kernel.grid.inner_vectors.then(|| kernel.rewritten(&mut Hoist)))
+}
+
+/// Returns whether a statement is a loop that LLVM is likely to vectorise.
+pub(crate) fn vectorises(module: &Module, stmt: &Stmt) -> bool {
+    !stmt.any(&|inner| matches!(inner.op, Op::Check(_))) && is_simple(module, stmt)
+}
+
+/// Returns whether a statement is a loop with no branch that only streams through memory and sums. Each of its checks
+/// must compare a value that counts up with an invariant one.
+pub(crate) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
+    let (Op::For, [body]) = (&stmt.op, &stmt.regions[..]) else { return false };
+    let Some(next) = body.exit.yielded().filter(|_| body.stmts.iter().all(|inner| inner.regions.is_empty())) else {
+        return false;
+    };
+    let sums = body.params[1..].iter().zip(next).all(|(&carried, &next)| {
+        let op = if module.ty(next).is_float() { Pure::FastAdd } else { Pure::Add };
+        module.operands(op, next).is_some_and(|(a, b)| (a == carried) != (b == carried))
+    });
+    if !sums || module.as_bits(stmt.args[0]).is_some_and(|trips| trips < LEAST_TRIPS) {
+        return false;
+    }
+    let lanes = Divergence::in_lanes(module, body);
+    let counts = |value| lanes.of(value) == Variation::Affine(Some(1));
+    let loops = Loops::of_loop(stmt, &[]);
+    let streams = body.stmts.iter().all(|inner| match inner.op {
+        Op::Pure(_) => true,
+        Op::Load(_) => counts(inner.args[0]) || lanes.is_uniform(inner.args[0]),
+        Op::Store(_) => counts(inner.args[1]),
+        Op::Check(_) => {
+            let compared = module.operands(Pure::Lt, inner.args[0]);
+            let known = loops.counters_of_all(module, &inner.args).is_some();
+            known
+                && compared.is_some_and(|(at, end)| counts(at) && lanes.is_uniform(end) && module.ty(at).is_unsigned())
+        }
+        _ => false,
+    });
+    streams && body.any(&|inner| inner.op.access().is_some() && counts(inner.index()[0]))
+}
+
+struct Hoist;
+
+impl Rewrite for Hoist {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        if !is_simple(b, stmt) {
+            return b.copy_stmt(self, stmt, args);
+        }
+        let body = &stmt.regions[0];
+        let runs = b.with(Pure::Ne, args[0], 0);
+        // The checks are made for the first iteration that fails one, or else for the last.
+        b.when(runs, |b| {
+            let at = |counter| [&[counter], &args[1..]].concat();
+            b.inline(&mut Part::Arithmetic, body, &at(b.zero));
+            let mut decisive = b.with(Pure::Sub, args[0], 1);
+            for check in body.stmts.iter().filter(|inner| matches!(inner.op, Op::Check(_))) {
+                let Some((index, end)) = b.operands(Pure::Lt, check.args[0]) else { continue };
+                let index = b.new_value(index);
+                let end = b.new_value(end);
+                let first = b.min(index, end);
+                let passing = b.sub(end, first);
+                decisive = b.min(decisive, passing);
+            }
+            b.inline(&mut Part::Checks, body, &at(decisive));
+        });
+        b.loc = stmt.loc;
+        b.copy_stmt(&mut Part::Work, stmt, args)
+    }
+}
+
+/// What is copied of a simple loop's body.
+enum Part {
+    Arithmetic,
+    Checks,
+    Work,
+}
+
+impl Rewrite for Part {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        match (&stmt.op, &*self) {
+            (Op::Check(_), Self::Arithmetic | Self::Work) => Vec::new(),
+            (Op::Load(_) | Op::Store(_), Self::Arithmetic | Self::Checks) => b.zeros(&b.types(&stmt.results)),
+            _ => b.copy_stmt(self, stmt, args),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Linearisation. It replaces the index of each access, which has a value for each axis, by one offset in scalars.
+//!
+//! For a row-major matrix of `Vec3`s with `n` columns:
+//!
+//! ```text
+//! m[[i, j + 1]].y          →          offset (i * n * 3) + (j * 3) + 4
+//! ```
+//!
+//! The offset is a sum with one term for each loop, from the outermost to the innermost, and then a constant. So LLVM
+//! can move what a loop does not change out of it, and neighbouring accesses differ only by their constants.
+//!
+//! Regrouping the sum is exact, since sums and products of words obey the usual laws even when they wrap.
+
+use std::collections::BTreeMap;
+
+use super::Outcome;
+use crate::analysis::{Loops, affine};
+use crate::builder::{Builder, Rewrite};
+use crate::{ArrayLayout, Buffer, KernelIr, Pure, Register, Scalar, Stmt, Storage, Value};
+
+/// How many operations deep an index is taken apart.
+const DEPTH: u32 = 4;
+/// The level of constants, which come last.
+const CONSTANT: u32 = u32::MAX;
+
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    let mut pass = Linearize { loops: Loops::new(&kernel.body) };
+    Ok(Some(kernel.rewritten(&mut pass)))
+}
+
+struct Linearize {
+    loops: Loops,
+}
+
+/// A sum of new values, by the level of the loop in which each changes.
+type Terms = BTreeMap<u32, Value>;
+
+impl Rewrite for Linearize {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        let Some((buffer, operands)) = stmt.op.access() else { return b.copy_stmt(self, stmt, args) };
+        let offset = self.offset(b, buffer, stmt.index());
+        b.copy_stmt(self, stmt, &[&args[..operands], &[offset]].concat())
+    }
+}
+
+/// Builds [`ArrayLayout::room`] of the array that a buffer is in.
+pub(crate) fn room(b: &mut Builder, buffer: Buffer) -> Value {
+    let len = b.buffer(buffer).shape_registers().fold(b.constant(1u64), |len, extent| {
+        let extent = b.input(Scalar::U64, extent);
+        b.mul(len, extent)
+    });
+    if !matches!(&b.buffer(buffer).storage, Storage::Array { layout, .. } if layout.planar) {
+        return len;
+    }
+    let padded = b.with(Pure::Add, len, ArrayLayout::PLANE_STEP - 1);
+    let steps = b.with(Pure::Div, padded, ArrayLayout::PLANE_STEP);
+    let odd = b.with(Pure::Or, steps, 1);
+    b.with(Pure::Mul, odd, ArrayLayout::PLANE_STEP)
+}
+
+fn add_term(b: &mut Builder, terms: &mut Terms, level: u32, term: Value) {
+    let level = match b.as_const(term) {
+        Some(_) => CONSTANT,
+        None if level == CONSTANT => 0,
+        None => level,
+    };
+    let sum = terms.get(&level).map_or(term, |&earlier| b.add(earlier, term));
+    terms.insert(level, sum);
+}
+
+fn scaled(b: &mut Builder, terms: Terms, factor: Value) -> Terms {
+    let mut result = Terms::new();
+    for (level, term) in terms {
+        let term = b.mul(term, factor);
+        add_term(b, &mut result, level, term);
+    }
+    result
+}
+
+impl Linearize {
+    /// Adds `factor` times the old value `index`.
+    fn add_index(&self, b: &mut Builder, terms: &mut Terms, index: Value, factor: i64) {
+        for (value, own_factor) in affine::terms(b, index, DEPTH) {
+            let term = b.with(Pure::Mul, b.new_value(value), factor.wrapping_mul(own_factor));
+            add_term(b, terms, self.loops.level(value), term);
+        }
+    }
+
+    /// The row-major position of an old index, given as pairs with its extents.
+    fn position(&self, b: &mut Builder, axes: &[(Value, Value)]) -> Terms {
+        axes.iter().fold(Terms::new(), |position, &(at, extent)| {
+            let mut position = scaled(b, position, extent);
+            self.add_index(b, &mut position, at, 1);
+            position
+        })
+    }
+
+    fn offset(&self, b: &mut Builder, buffer: Buffer, index: &[Value]) -> Value {
+        self.terms(b, buffer, index).into_values().fold(b.zero, |sum, term| b.add(sum, term))
+    }
+
+    fn terms(&self, b: &mut Builder, buffer: Buffer, index: &[Value]) -> Terms {
+        let data = b.buffer(buffer).clone();
+        let Storage::Array { base, layout, element, channel } = data.storage else {
+            let axes: Vec<_> = index.iter().zip(data.dims).map(|(&at, dim)| (at, b.constant(dim))).collect();
+            return self.position(b, &axes);
+        };
+        let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, Register(base.0 + 1 + u32::from(axis)));
+        let axes: Vec<_> = layout.order.iter().map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
+        let mut which = self.position(b, &axes);
+        let size = data.ty.bytes();
+        let mut within = Terms::from([(CONSTANT, b.constant(channel.offset / size))]);
+        for (&at, (_, stride)) in index[axes.len()..].iter().zip(channel.axes) {
+            self.add_index(b, &mut within, at, (stride / size).cast_signed());
+        }
+        if layout.planar {
+            let plane = room(b, buffer);
+            within = scaled(b, within, plane);
+        } else {
+            let scalars = b.constant(element / size);
+            which = scaled(b, which, scalars);
+        }
+        within.into_iter().for_each(|(level, term)| add_term(b, &mut which, level, term));
+        which
+    }
+}

@@ -1,0 +1,176 @@
+//! Describes what a kernel is compiled for, and checks the kernel against that platform's limits.
+//!
+//! The check runs straight after lowering, and is the only place that limits shared memory and block sizes. So a plan,
+//! the checker and a real device refuse a kernel with the same message.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use quadrille_codegen::{GpuTarget, Vendor};
+use quadrille_ir::backend::{Capabilities, Compiler};
+use quadrille_ir::lower::Lowered;
+use quadrille_ir::schedule::CpuOptions;
+use quadrille_ir::{CompileError, SharedArena};
+
+use crate::base::{Error, Result, Spec, physical_bytes};
+
+/// The CPU's limit of shared memory, unless `shared=` sets another.
+const CPU_SHARED: usize = 1 << 20;
+/// The most that `shared=` can give the CPU.
+const CPU_MAX_SHARED: usize = 1 << 30;
+const MAX_BLOCK_DIM: usize = 1024;
+/// The arrays that a CPU thread keeps for its SIMD lanes may take `memory=` divided by this.
+const CAP_PARTS: usize = 16;
+
+/// The limits that a device puts on a block of threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most bytes of shared memory in a block, with opt-in.
+    pub shared_bytes: usize,
+    /// The most threads in a block.
+    pub max_block_dim: usize,
+    /// The threads in a warp or a wave. On the CPU, the `f32` lanes of a vector register.
+    pub subgroup_size: usize,
+}
+
+/// The hardware and the options that kernels are compiled for. The hardware need not be present.
+#[derive(Clone, Debug)]
+pub(crate) struct Platform {
+    /// The name that messages use.
+    pub name: String,
+    pub limits: Limits,
+    /// The back end that compiles for it.
+    pub compiler: Arc<dyn Compiler>,
+    /// What its back end can do.
+    pub capabilities: Capabilities,
+    /// What the user has asked of the CPU's scheduler.
+    pub cpu_options: CpuOptions,
+    /// Whether indices are 64 bits wide even where 32 would do.
+    pub wide_indices: bool,
+    /// The device's vendor and its driver's number for it, if it is a GPU that is present.
+    pub present_gpu: Option<(Vendor, usize)>,
+}
+
+impl Platform {
+    fn new(name: String, compiler: Arc<dyn Compiler>, shared_bytes: usize, cpu_options: CpuOptions) -> Self {
+        let capabilities = compiler.capabilities();
+        let subgroup = match capabilities {
+            Capabilities::Cpu(cpu) => cpu_options.vector_bits.unwrap_or(cpu.vector_bits) / 32,
+            Capabilities::Gpu(gpu) => gpu.subgroup,
+        };
+        let limits = Limits { shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: subgroup as usize };
+        Self { name, limits, compiler, capabilities, cpu_options, wide_indices: false, present_gpu: None }
+    }
+
+    /// Returns the platform of this machine's CPU, with the options of `spec`.
+    pub fn cpu(spec: &Spec) -> Result<Self> {
+        if let Some(selector) = &spec.selector {
+            return Err(Error::invalid(format!(
+                "`cpu` takes no `:{selector}`; to set its threads, write `cpu,threads=N`"
+            )));
+        }
+        let cap = spec.memory.map(|cap| cap.bytes("cpu", physical_bytes)).transpose()?;
+        let cpu_options = CpuOptions {
+            simd: spec.simd.unwrap_or_default(),
+            vector_bits: spec.lanes.map(|lanes| 32 * lanes as u32),
+            lane_bytes: cap.map(|cap| (cap / CAP_PARTS) as u64),
+        };
+        Self::new("cpu".to_owned(), quadrille_codegen::host_compiler(), CPU_MAX_SHARED, cpu_options)
+            .with_options(spec, CPU_SHARED)
+    }
+
+    /// Returns the platform of a GPU, with the limits that `GpuTarget` lists for it.
+    pub fn gpu(name: String, target: GpuTarget) -> Self {
+        Self::new(name, target.compiler(), target.shared_bytes, CpuOptions::default())
+    }
+
+    /// Returns the platform of the GPU named `target`, which need not be present. If there is no such target, the error
+    /// lists the choices, starting with `others`.
+    pub fn named_gpu(target: &str, others: &str, spec: &Spec) -> Result<Self> {
+        let Some(found) = GpuTarget::named(target) else {
+            let names: Vec<&str> = GpuTarget::ALL.iter().map(|target| target.name).collect();
+            return Err(Error::invalid(format!(
+                "`{target}` is not a target: the choices are {others}{}",
+                names.join(", ")
+            )));
+        };
+        Self::gpu(target.to_owned(), found).with_options(spec, found.shared_bytes)
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        matches!(self.capabilities, Capabilities::Gpu(_))
+    }
+
+    /// Applies the options that every device has. `shared` is the limit of shared memory if `spec` gives none.
+    pub fn with_options(mut self, spec: &Spec, shared: usize) -> Result<Self> {
+        self.wide_indices = spec.wide_indices.unwrap_or(false);
+        let name = &self.name;
+        let limit = self.limits.shared_bytes;
+        self.limits.shared_bytes = match spec.shared.unwrap_or(shared) {
+            bytes if bytes > limit => {
+                return Err(Error::invalid(format!(
+                    "`shared={bytes}` is more than the {limit} bytes that {name} allows"
+                )));
+            }
+            bytes => bytes,
+        };
+        Ok(self)
+    }
+
+    /// Returns the bytes of shared memory past which a kernel must opt in, if the platform has such a threshold.
+    pub fn opt_in_above(&self) -> Option<u64> {
+        match self.capabilities {
+            Capabilities::Cpu(_) => None,
+            Capabilities::Gpu(gpu) => gpu.opt_in_above,
+        }
+    }
+
+    /// Refuses a kernel if any of its loops is past a limit.
+    pub fn admit(&self, kernel: &Lowered) -> Result<()> {
+        for info in &kernel.loops {
+            if let Some(dim) = info.block_dim.filter(|&dim| dim > self.limits.max_block_dim as u64) {
+                let message =
+                    format!("`block_dim` is {dim}, but {} allows at most {}", self.name, self.limits.max_block_dim);
+                return Err(Error::compiling(
+                    &kernel.name,
+                    CompileError::refused(message, kernel.module.location(info.loc)),
+                ));
+            }
+            if info.shared.bytes() > self.limits.shared_bytes as u64 {
+                return Err(self.too_much_shared(&kernel.name, &info.shared));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the error for a loop whose shared arrays do not fit. Its message lists each array.
+    fn too_much_shared(&self, kernel: &str, arena: &SharedArena) -> Error {
+        let requested = arena.bytes() as usize;
+        let limit = self.limits.shared_bytes;
+        let size = |bytes: u64| if bytes == u64::MAX { "more than 2^64".to_owned() } else { bytes.to_string() };
+        let mut message = format!(
+            "kernel `{kernel}` needs {} bytes of shared memory per block, but {} allows {limit}",
+            size(arena.bytes()),
+            self.name
+        );
+        if self.opt_in_above().is_some() {
+            message += " with opt-in";
+        }
+        if let Some(largest) = arena.items.iter().rev().max_by_key(|item| item.bytes()) {
+            let _ = write!(message, "\n  --> {}", largest.location);
+        }
+        for item in &arena.items {
+            let _ = write!(
+                message,
+                "\n  `{}`: {:?} of {}, {} bytes",
+                item.name,
+                item.shape,
+                item.element_name,
+                size(item.bytes())
+            );
+        }
+        message += "\nhelp: shrink the tile, or size it from `device.limits().shared_bytes`";
+        Error::SharedMemoryExceeded { requested, limit, message }
+    }
+}
