@@ -1,7 +1,7 @@
 ; The bodies of the kernels that `builtins.rs` describes. Each takes the number of its thread in the grid, and then
 ; the kernel's parameters. In a fault record, word 0 is SITE, word 1 is FIRST and word 2 is LATEST.
 ;
-; LATEST is 0 until a stage faults, and is then that stage's stamp. Two values are no stamp: -2 marks a record that
+; LATEST is 0 until a stage faults, and is then that stage's sequence number. Two values are no sequence number: -2 marks a record that
 ; is sealed, and -1 marks one whose fault is inherited.
 
 define internal void @quadrille_copy_body(i64 %thread, i64 %record, i64 %to, i64 %from, i64 %vectors, i64 %bytes, i64 %threads) alwaysinline {
@@ -90,12 +90,12 @@ end:
   ret void
 }
 
-define internal void @quadrille_disown_body(i64 %thread, i64 %record, i64 %stamp) alwaysinline {
+define internal void @quadrille_disown_body(i64 %thread, i64 %record, i64 %sequence_number) alwaysinline {
 start:
   %first = call i64 @read(i64 %record, i64 1)
   %latest = call i64 @read(i64 %record, i64 2)
   %is_inherited = icmp eq i64 %latest, -1
-  %is_same = icmp eq i64 %first, %stamp
+  %is_same = icmp eq i64 %first, %sequence_number
   %is_due = and i1 %is_inherited, %is_same
   br i1 %is_due, label %clear, label %end
 

@@ -24,12 +24,12 @@ pub enum Builtin {
     /// `(record, to, from, vectors, bytes, threads)` copies `bytes` unless the record has a fault. The first
     /// `vectors` pieces of 16 bytes must be aligned. `threads` counts those of the whole grid.
     Copy,
-    /// `(record)` makes a fault in the record stop even a stage that has the same stamp.
+    /// `(record)` makes a fault in the record stop even a stage that has the same sequence number.
     Seal,
     /// `(record, other, before, words)` copies the other record to an empty one, if the other has a fault whose
-    /// stamp is less than `before`.
+    /// sequence number is less than `before`.
     Inherit,
-    /// `(record, stamp)` empties the record if it has inherited the fault with that stamp.
+    /// `(record, sequence number)` empties the record if it has inherited the fault with that sequence number.
     Disown,
     /// `(to, words..)` stores its [`Builtin::STORED_WORDS`] words at an address. It alone takes no record.
     Store,

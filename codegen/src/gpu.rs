@@ -1,4 +1,4 @@
-//! What the GPUs have in common: a stage is a kernel, whose parameters are the registers it uses.
+//! What the GPUs have in common: a stage is a kernel, which takes the launch parameters that it uses.
 
 use std::ffi::CStr;
 
@@ -9,7 +9,7 @@ use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::{Passing, Schedule, Stage};
-use quadrille_ir::{BufferData, Op, Register, Scalar, Site, Storage};
+use quadrille_ir::{BufferData, LaunchParam, Op, Scalar, Site, Storage};
 
 use crate::emit::llvm::{Llvm, Ty, V, built};
 use crate::emit::{Platform, emit};
@@ -73,7 +73,8 @@ pub(crate) fn emit_stage<'c>(
             Passing::Address { .. } => context.ptr_type(GLOBAL.into()).into(),
         }
     };
-    let params = Params::new(stage.signature.iter().map(|(&register, &passing)| (register, ty(passing))).collect());
+    let params =
+        Params::new(stage.signature.iter().map(|(&launch_param, &passing)| (launch_param, ty(passing))).collect());
     let passed = params.passed();
     let spilled = params.spilled();
     let types = params.types(context);
@@ -84,7 +85,7 @@ pub(crate) fn emit_stage<'c>(
     ll.add_attribute(AttributeLoc::Function, "convergent");
     dialect.mark_kernel(&ll, stage.grid.threads);
     // These allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
-    let is_read_only = |register| stage.signature[register] == Passing::Address { read_only: true };
+    let is_read_only = |launch_param| stage.signature[launch_param] == Passing::Address { read_only: true };
     for (number, ty) in (0..).zip(types) {
         if ty.is_pointer_type() && passed.get(number as usize).is_none_or(is_read_only) {
             ll.add_attribute(AttributeLoc::Param(number), "noalias");
@@ -97,12 +98,12 @@ pub(crate) fn emit_stage<'c>(
 }
 
 impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
-    fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
-        self.params.read(ll, register)
+    fn input(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam, _: Scalar) -> V<'c> {
+        self.params.read(ll, launch_param)
     }
 
-    fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c> {
-        self.input(ll, register, Scalar::U64).into_pointer_value()
+    fn address(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam) -> PointerValue<'c> {
+        self.input(ll, launch_param, Scalar::U64).into_pointer_value()
     }
 
     fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, _: u32) -> PointerValue<'c> {

@@ -12,7 +12,7 @@ use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, PointerValue};
 use quadrille_ir::backend::{Capabilities, Compiler, CpuCapabilities, Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{BufferData, CompileError, Op, Region, Register, Scalar, Site, limits, record};
+use quadrille_ir::{BufferData, CompileError, LaunchParam, Op, Region, Scalar, Site, limits, record};
 
 use crate::compile::{LlvmCompiler, LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
@@ -20,7 +20,7 @@ use crate::emit::{Platform, emit};
 use crate::machine::Description;
 use crate::{extremes, masks};
 
-/// A stage. It takes the registers, scratch memory, a fault record and the number of a chunk. It
+/// A stage. It takes the launch parameters, scratch memory, a fault record and the number of a chunk. It
 /// returns 0, or else 1 and has filled in the record.
 pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u32;
 
@@ -153,12 +153,13 @@ fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {
 }
 
 impl<'c> Platform<'c> for HostPlatform {
-    fn input(&self, ll: &Llvm<'c, '_>, register: Register, _: Scalar) -> V<'c> {
-        ll.load(ll.ty(Scalar::U64, 1), word(ll, 0, register.index()))
+    fn input(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam, _: Scalar) -> V<'c> {
+        ll.load(ll.ty(Scalar::U64, 1), word(ll, 0, launch_param.index()))
     }
 
-    fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c> {
-        ll.cast(InstructionOpcode::IntToPtr, self.input(ll, register, Scalar::U64), ll.pointer(0)).into_pointer_value()
+    fn address(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam) -> PointerValue<'c> {
+        ll.cast(InstructionOpcode::IntToPtr, self.input(ll, launch_param, Scalar::U64), ll.pointer(0))
+            .into_pointer_value()
     }
 
     fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, lanes: u32) -> PointerValue<'c> {

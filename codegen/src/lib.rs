@@ -1,9 +1,10 @@
 //! Internal to Quadrille, with no stable interface: the back ends that use LLVM. Each is a
-//! [`Compiler`](quadrille_ir::backend::Compiler) that turns a verified schedule into host code, PTX or an AMD code object.
+//! [`Compiler`](quadrille_ir::backend::Compiler) that turns a verified schedule into host code, PTX or an AMD code
+//! object.
 //!
-//! `host.rs`, `nvptx.rs` and `amdgpu.rs` hold what is particular to each. One emitter serves all three, and no driver is
-//! used here. LLVM aborts the process on what it cannot select. So only operations that every target has are emitted,
-//! and the module is verified before it is optimised.
+//! `host.rs`, `nvptx.rs` and `amdgpu.rs` hold what is particular to each. One emitter serves all three, and no driver
+//! is used here. LLVM aborts the process on what it cannot select. So only operations that every target has are
+//! emitted, and the module is verified before it is optimised.
 
 mod amdgpu;
 mod approximate;

@@ -1,4 +1,5 @@
-//! How registers reach a GPU stage: as its parameters, and past the drivers' limit through memory.
+//! How launch parameters reach a GPU stage: as the parameters of its function, and past the drivers' limit through
+//! memory.
 //!
 //! A copy from the host could wait for the device, and its source would have to outlive the launch.
 //! So what is spilled travels as the parameters of the [`CARRIER`], a kernel that only stores them.
@@ -6,7 +7,7 @@
 use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::values::PointerValue;
-use quadrille_ir::Register;
+use quadrille_ir::LaunchParam;
 use quadrille_ir::backend::Spilled;
 
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
@@ -19,9 +20,9 @@ pub const CARRIER: &str = "carry_arguments";
 /// How many words one launch of the [`CARRIER`] stores. It leaves room for a driver's own parameters.
 pub const CARRIED_WORDS: usize = 448;
 
-/// The registers that a stage uses, in order, with their types.
+/// The launch parameters that a stage uses, in order, with their types.
 pub(crate) struct Params<'c> {
-    passed: Vec<(Register, Ty<'c>)>,
+    passed: Vec<(LaunchParam, Ty<'c>)>,
     spilled: Vec<(Spilled, Ty<'c>)>,
 }
 
@@ -36,25 +37,27 @@ fn after(bytes: usize, ty: Ty) -> usize {
 
 impl<'c> Params<'c> {
     /// `used` is in order.
-    pub fn new(mut used: Vec<(Register, Ty<'c>)>) -> Self {
+    pub fn new(mut used: Vec<(LaunchParam, Ty<'c>)>) -> Self {
         if used.iter().fold(0, |bytes, &(_, ty)| after(bytes, ty)) <= LIMIT {
             return Self { passed: used, spilled: Vec::new() };
         }
         // Only an address that is a parameter can be marked read-only, so those go first.
-        used.sort_by_key(|&(register, ty)| (register >= Register::ARGUMENTS, !ty.is_pointer_type(), register));
+        used.sort_by_key(|&(launch_param, ty)| {
+            (launch_param >= LaunchParam::ARGUMENTS, !ty.is_pointer_type(), launch_param)
+        });
         let mut rest = used.split_off(CARRIED_WORDS);
         let mut end = 0;
         used.sort_by_key(|param| param.0);
         rest.sort_by_key(|param| param.0);
-        let spilled = rest.into_iter().map(|(register, ty)| {
+        let spilled = rest.into_iter().map(|(launch_param, ty)| {
             end = after(end, ty);
-            (Spilled { register, offset: end - size(ty), bytes: size(ty) }, ty)
+            (Spilled { launch_param, offset: end - size(ty), bytes: size(ty) }, ty)
         });
         Self { passed: used, spilled: spilled.collect() }
     }
 
-    /// The registers that are parameters.
-    pub fn passed(&self) -> Vec<Register> {
+    /// Returns the launch parameters that the function takes directly.
+    pub fn passed(&self) -> Vec<LaunchParam> {
         self.passed.iter().map(|param| param.0).collect()
     }
 
@@ -68,12 +71,13 @@ impl<'c> Params<'c> {
         self.passed.iter().map(|param| param.1).chain(spill).collect()
     }
 
-    pub fn read(&self, ll: &Llvm<'c, '_>, register: Register) -> V<'c> {
-        if let Ok(number) = self.passed.binary_search_by_key(&register, |param| param.0) {
+    pub fn read(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam) -> V<'c> {
+        if let Ok(number) = self.passed.binary_search_by_key(&launch_param, |param| param.0) {
             return ll.param(number);
         }
-        let found = self.spilled.binary_search_by_key(&register, |param| param.0.register);
-        let (Spilled { offset, bytes, .. }, ty) = self.spilled[found.expect("every register that is used is given")];
+        let found = self.spilled.binary_search_by_key(&launch_param, |param| param.0.launch_param);
+        let (Spilled { offset, bytes, .. }, ty) =
+            self.spilled[found.expect("every launch_param that is used is given")];
         let value = ll.load(ty, at(ll, self.passed.len(), offset));
         let _ = instruction(value).set_alignment(bytes as u32);
         ll.set_metadata(instruction(value), "invariant.load", &[]);

@@ -8,7 +8,7 @@ use std::fmt::Debug;
 use serde::{Deserialize, Serialize};
 
 use crate::schedule::Schedule;
-use crate::{CompileError, Register};
+use crate::{CompileError, LaunchParam};
 
 /// A compiler for one target.
 pub trait Compiler: Debug + Send + Sync {
@@ -85,19 +85,19 @@ pub struct Listing {
 pub struct StageInterface {
     /// The name of its function.
     pub symbol: String,
-    /// On a GPU, the registers that are its parameters. Each is 64 bits, or else the low 32.
-    pub params: Vec<Register>,
-    /// On a GPU, the registers that do not fit. If there are any, one more parameter points at them.
+    /// On a GPU, the launch parameters that its function takes directly. Each is 64 bits, or else the low 32.
+    pub params: Vec<LaunchParam>,
+    /// On a GPU, the launch parameters that do not fit. If there are any, one more parameter points at them.
     pub spilled: Vec<Spilled>,
     /// On the host, the bytes of scratch memory that it needs, aligned to 64.
     pub scratch_bytes: usize,
 }
 
-/// A register that a stage reads from the memory that its last parameter points at.
+/// A launch parameter that a stage reads from the memory that its last parameter points at.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Spilled {
-    /// The register.
-    pub register: Register,
+    /// The launch parameter.
+    pub launch_param: LaunchParam,
     /// Where it lies, in bytes.
     pub offset: usize,
     /// How many of its low bytes lie there.

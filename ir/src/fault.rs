@@ -6,9 +6,9 @@ use crate::{Location, Message, Value};
 pub mod record {
     /// One more than the site of the fault, or 0 if there is none.
     pub const SITE: usize = 0;
-    /// GPU only: the stamp of the launch that the record describes.
+    /// GPU only: the sequence number of the launch that the record describes.
     pub const FIRST: usize = 1;
-    /// GPU only: the stamp of the latest launch that faulted.
+    /// GPU only: the sequence number of the latest launch that faulted.
     pub const LATEST: usize = 2;
     /// The first of the details of the check that failed.
     pub const DETAILS: usize = 3;

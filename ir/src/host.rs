@@ -8,31 +8,31 @@ use crate::{Const, Def, Module, Pure, Scalar, Site, Value, limits};
 
 /// One of the 64-bit words that the host passes to every stage of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Register(pub u32);
+pub struct LaunchParam(pub u32);
 
-impl Register {
+impl LaunchParam {
     /// The address of the frame.
     pub const FRAME: Self = Self(0);
     /// GPU only: the address of the fault record.
     pub const RECORD: Self = Self(1);
     /// GPU only: a number that is one greater for each stage, from launch to launch.
-    pub const STAMP: Self = Self(2);
+    pub const SEQUENCE_NUMBER: Self = Self(2);
     /// How many GPU blocks, or CPU chunks, run the latest parallel stage.
     pub const GROUPS: Self = Self(3);
     /// CPU only: the iterations, or the blocks, in a chunk.
     pub const CHUNK: Self = Self(4);
-    /// GPU only: the stamp of the launch's first stage.
-    pub const FIRST_STAMP: Self = Self(5);
+    /// GPU only: the sequence number of the launch's first stage.
+    pub const FIRST_SEQUENCE_NUMBER: Self = Self(5);
     /// The address of the [`log`](crate::log), if the kernel prints.
     pub const LOG: Self = Self(6);
     /// The length of the log, which follows its address as an array's does.
     pub const LOG_WORDS: Self = Self(7);
     /// The number that the kernel's first print has in the log.
     pub const FIRST_PRINT: Self = Self(8);
-    /// The first register of the kernel's arguments.
+    /// The first launch parameter of the kernel's arguments.
     pub const ARGUMENTS: Self = Self(9);
 
-    /// Its position among the registers.
+    /// Its position among the launch parameters.
     pub const fn index(self) -> usize {
         self.0 as usize
     }
@@ -41,28 +41,28 @@ impl Register {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Operand {
     Const(Const),
-    Register(Scalar, Register),
+    LaunchParam(Scalar, LaunchParam),
 }
 
 impl Operand {
     pub fn ty(self) -> Scalar {
         match self {
             Self::Const(constant) => constant.ty(),
-            Self::Register(ty, _) => ty,
+            Self::LaunchParam(ty, _) => ty,
         }
     }
 
-    fn bits(self, registers: &[u64]) -> u64 {
+    fn bits(self, launch_params: &[u64]) -> u64 {
         match self {
             Self::Const(constant) => constant.bits(),
-            Self::Register(ty, register) => Const::from_bits(ty, registers[register.index()]).bits(),
+            Self::LaunchParam(ty, launch_param) => Const::from_bits(ty, launch_params[launch_param.index()]).bits(),
         }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Step {
-    Compute(Register, Pure, SmallVec<[Operand; 3]>),
+    Compute(LaunchParam, Pure, SmallVec<[Operand; 3]>),
     Check(Site, SmallVec<[Operand; 3]>),
 }
 
@@ -70,26 +70,26 @@ pub(crate) enum Step {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostProgram {
     pub(crate) steps: Vec<Step>,
-    /// The checks of a constant index against an argument, with the register of each comparison. A launch
+    /// The checks of a constant index against an argument, with the launch parameter of each comparison. A launch
     /// that passes them all has only the `others` to run.
-    bounds: Vec<(u64, Register, Register)>,
+    bounds: Vec<(u64, LaunchParam, LaunchParam)>,
     others: Vec<Step>,
-    /// How many registers the runtime fills.
+    /// How many launch parameters the runtime fills.
     pub(crate) arguments: u32,
     /// How many there are in all.
-    pub(crate) registers: u32,
+    pub(crate) launch_params: u32,
     /// Whether the kernel is compiled for arrays and loops that are small enough for 32-bit indices.
     pub(crate) is_small: bool,
     /// If so, the extents of its arrays, which the caller vouches for.
-    pub(crate) shapes: Vec<Register>,
+    pub(crate) shapes: Vec<LaunchParam>,
     /// If so, the counts and extents of its parallel loops, and the arguments that a proof needs to be small.
     /// [`HostProgram::fits`] looks at these.
-    pub(crate) extents: Vec<Register>,
+    pub(crate) extents: Vec<LaunchParam>,
 }
 
 impl HostProgram {
-    pub(crate) fn new(first_free: Register, is_small: bool) -> Self {
-        Self { arguments: first_free.0, registers: first_free.0, is_small, ..Self::default() }
+    pub(crate) fn new(first_free: LaunchParam, is_small: bool) -> Self {
+        Self { arguments: first_free.0, launch_params: first_free.0, is_small, ..Self::default() }
     }
 
     /// Whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
@@ -97,32 +97,32 @@ impl HostProgram {
         self.is_small
     }
 
-    /// The registers that are within [`limits::SMALL_COUNT`].
-    pub(crate) fn small(&self) -> impl Iterator<Item = Register> {
+    /// The launch parameters that are within [`limits::SMALL_COUNT`].
+    pub(crate) fn small(&self) -> impl Iterator<Item = LaunchParam> {
         self.shapes.iter().chain(&self.extents).copied().filter(|_| self.is_small)
     }
 
     /// Whether the loops of a launch are as small as the kernel assumes, once it has [run](Self::run).
     #[inline]
-    pub fn fits(&self, registers: &[u64]) -> bool {
-        !self.is_small || self.extents.iter().all(|extent| registers[extent.index()] <= limits::SMALL_COUNT)
+    pub fn fits(&self, launch_params: &[u64]) -> bool {
+        !self.is_small || self.extents.iter().all(|extent| launch_params[extent.index()] <= limits::SMALL_COUNT)
     }
 
-    /// How many registers a launch needs.
-    pub fn registers(&self) -> usize {
-        self.registers as usize
+    /// Returns how many launch parameters a launch needs.
+    pub fn launch_params(&self) -> usize {
+        self.launch_params as usize
     }
 
-    pub(crate) fn add_register(&mut self) -> Register {
-        self.registers += 1;
-        Register(self.registers - 1)
+    pub(crate) fn add_launch_param(&mut self) -> LaunchParam {
+        self.launch_params += 1;
+        LaunchParam(self.launch_params - 1)
     }
 
     /// Adds an operation on constants and inputs, and returns the input that it fills.
     pub(crate) fn compute(&mut self, module: &mut Module, op: Pure, args: &[Value], ty: Scalar) -> Value {
-        let register = self.add_register();
-        self.push(Step::Compute(register, op, operands(module, args)));
-        module.input(ty, register)
+        let launch_param = self.add_launch_param();
+        self.push(Step::Compute(launch_param, op, operands(module, args)));
+        module.input(ty, launch_param)
     }
 
     pub(crate) fn check(&mut self, module: &Module, site: Site, args: &[Value]) {
@@ -133,8 +133,8 @@ impl HostProgram {
         self.others.push(step.clone());
         self.steps.push(step);
         if let [.., Step::Compute(result, Pure::Lt, compared), Step::Check(_, checked)] = &self.others[..]
-            && let [Operand::Const(index), Operand::Register(Scalar::U64, extent)] = compared[..]
-            && matches!(checked[0], Operand::Register(_, ok) if ok == *result)
+            && let [Operand::Const(index), Operand::LaunchParam(Scalar::U64, extent)] = compared[..]
+            && matches!(checked[0], Operand::LaunchParam(_, ok) if ok == *result)
             && extent.0 < self.arguments
         {
             self.bounds.push((index.bits(), extent, *result));
@@ -142,18 +142,18 @@ impl HostProgram {
         }
     }
 
-    /// Fills the registers that follow the arguments.
+    /// Fills the launch parameters that follow the arguments.
     ///
     /// # Errors
     /// The site and the details of a check that failed.
-    pub fn run(&self, registers: &mut [u64]) -> Result<(), (Site, Vec<u64>)> {
-        let passes = self.bounds.iter().all(|&(index, extent, _)| index < registers[extent.index()]);
-        self.bounds.iter().for_each(|&(.., result)| registers[result.index()] = 1);
+    pub fn run(&self, launch_params: &mut [u64]) -> Result<(), (Site, Vec<u64>)> {
+        let passes = self.bounds.iter().all(|&(index, extent, _)| index < launch_params[extent.index()]);
+        self.bounds.iter().for_each(|&(.., result)| launch_params[result.index()] = 1);
         for step in if passes { &self.others } else { &self.steps } {
             match step {
-                Step::Compute(result, op, args) => registers[result.index()] = compute(*op, args, registers),
-                Step::Check(site, args) if args[0].bits(registers) == 0 => {
-                    return Err((*site, args[1..].iter().map(|arg| arg.bits(registers)).collect()));
+                Step::Compute(result, op, args) => launch_params[result.index()] = compute(*op, args, launch_params),
+                Step::Check(site, args) if args[0].bits(launch_params) == 0 => {
+                    return Err((*site, args[1..].iter().map(|arg| arg.bits(launch_params)).collect()));
                 }
                 Step::Check(..) => {}
             }
@@ -163,10 +163,10 @@ impl HostProgram {
 }
 
 /// Every launch pays for this, so what sizes and checks are made of does not go through [`Pure::eval`].
-fn compute(op: Pure, args: &[Operand], registers: &[u64]) -> u64 {
+fn compute(op: Pure, args: &[Operand], launch_params: &[u64]) -> u64 {
     let last = args[args.len() - 1];
-    let a = args[0].bits(registers);
-    let b = last.bits(registers);
+    let a = args[0].bits(launch_params);
+    let b = last.bits(launch_params);
     match (op, last.ty()) {
         (Pure::Lt, Scalar::U64) => (a < b).into(),
         (Pure::Eq, Scalar::U64) => (a == b).into(),
@@ -176,7 +176,7 @@ fn compute(op: Pure, args: &[Operand], registers: &[u64]) -> u64 {
         (Pure::And, _) => a & b,
         (Pure::Or, _) => a | b,
         _ => {
-            let typed = args.iter().map(|arg| Const::from_bits(arg.ty(), arg.bits(registers)));
+            let typed = args.iter().map(|arg| Const::from_bits(arg.ty(), arg.bits(launch_params)));
             op.eval(&typed.collect::<SmallVec<[Const; 3]>>()).bits()
         }
     }
@@ -185,7 +185,7 @@ fn compute(op: Pure, args: &[Operand], registers: &[u64]) -> u64 {
 pub(crate) fn operands(module: &Module, args: &[Value]) -> SmallVec<[Operand; 3]> {
     let operand = |&value: &Value| match *module.def(value) {
         Def::Const(constant) => Operand::Const(constant),
-        Def::Input(register) => Operand::Register(module.ty(value), register),
+        Def::Input(launch_param) => Operand::LaunchParam(module.ty(value), launch_param),
         _ => unreachable!("the host knows only constants and inputs"),
     };
     args.iter().map(operand).collect()

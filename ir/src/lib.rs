@@ -47,7 +47,7 @@ pub use collective::{Collective, CollectiveKind, Scope};
 pub use error::{CompileError, Location};
 pub use fault::{FaultKind, FaultSite, Shape, record};
 pub use form::Form;
-pub use host::{HostProgram, Register};
+pub use host::{HostProgram, LaunchParam};
 pub use kernel::{Grid, KernelIr};
 pub use message::{Format, Message, Print, log};
 pub use module::{Buffer, BufferData, Callee, Def, Function, Label, Loc, Module, Site, Storage, Value};

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{ArrayLayout, Channel, Const, FaultSite, Location, Print, Pure, Region, Register, Scalar, Stmt};
+use crate::{ArrayLayout, Channel, Const, FaultSite, LaunchParam, Location, Print, Pure, Region, Scalar, Stmt};
 
 /// One scalar, defined once. Later values have greater handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -51,8 +51,8 @@ pub struct Loc {
 pub enum Def {
     /// A constant, which needs no statement.
     Const(Const),
-    /// A register that the host fills before the launch, which needs no statement.
-    Input(Register),
+    /// A launch parameter that the host fills before the launch, which needs no statement.
+    Input(LaunchParam),
     /// A pure statement.
     Pure(Pure, SmallVec<[Value; 3]>),
     /// Any other statement, or a region's parameter.
@@ -64,8 +64,8 @@ pub enum Def {
 pub enum Storage {
     /// One channel of a kernel's array argument. Its leading axes are the array's.
     Array {
-        /// Holds the array's address. The registers after it hold its shape.
-        base: Register,
+        /// Holds the array's address. The launch parameters after it hold its shape.
+        base: LaunchParam,
         /// How its elements are arranged.
         layout: ArrayLayout,
         /// The size of an element, in bytes.
@@ -111,21 +111,21 @@ impl BufferData {
         self.scalar_count().saturating_mul(self.ty.bytes())
     }
 
-    /// The registers that hold the shape of its array, if it is in one.
-    pub fn shape_registers(&self) -> impl Iterator<Item = Register> + use<> {
-        let registers = match &self.storage {
+    /// The launch parameters that hold the shape of its array, if it is in one.
+    pub fn shape_params(&self) -> impl Iterator<Item = LaunchParam> + use<> {
+        let launch_params = match &self.storage {
             Storage::Array { base, layout, .. } => base.0 + 1..base.0 + 1 + layout.order.len() as u32,
             _ => 0..0,
         };
-        registers.map(Register)
+        launch_params.map(LaunchParam)
     }
 
-    /// The register that holds the address of its memory, if that is device memory.
-    pub fn base(&self) -> Option<Register> {
+    /// The launch parameter that holds the address of its memory, if that is device memory.
+    pub fn base(&self) -> Option<LaunchParam> {
         match self.storage {
             Storage::Array { base, .. } => Some(base),
-            Storage::Frame(_) => Some(Register::FRAME),
-            Storage::Record => Some(Register::RECORD),
+            Storage::Frame(_) => Some(LaunchParam::FRAME),
+            Storage::Record => Some(LaunchParam::RECORD),
             _ => None,
         }
     }
@@ -180,9 +180,9 @@ impl Module {
         self.as_const(value).map(Const::bits)
     }
 
-    /// The register that a value is, if it is an input.
-    pub fn as_input(&self, value: Value) -> Option<Register> {
-        if let Def::Input(register) = self.def(value) { Some(*register) } else { None }
+    /// The launch parameter that a value is, if it is an input.
+    pub fn as_input(&self, value: Value) -> Option<LaunchParam> {
+        if let Def::Input(launch_param) = self.def(value) { Some(*launch_param) } else { None }
     }
 
     /// Whether a value is a constant or an input, and so visible everywhere.
@@ -265,8 +265,8 @@ impl Module {
         self.constant(Const::int(ty, value))
     }
 
-    pub(crate) fn input(&mut self, ty: Scalar, register: Register) -> Value {
-        self.intern(ty, Def::Input(register))
+    pub(crate) fn input(&mut self, ty: Scalar, launch_param: LaunchParam) -> Value {
+        self.intern(ty, Def::Input(launch_param))
     }
 
     pub(crate) fn add_buffer(&mut self, name: &str, ty: Scalar, dims: &[u64], storage: Storage) -> Buffer {

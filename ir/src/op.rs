@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Buffer, Callee, Collective, Const, Label, ParallelLoop, Pure, Register, Scalar, Site};
+use crate::{Buffer, Callee, Collective, Const, Label, LaunchParam, ParallelLoop, Pure, Scalar, Site};
 
 /// What a statement does. Each variant lists its arguments in brackets, and `docs/ir.md` gives its meaning.
 #[derive(Clone, Debug, Hash)]
@@ -60,7 +60,7 @@ pub enum Op {
     /// `[start, end]`: a loop whose iterations are SIMD lanes.
     Lanes(TailStrategy),
     /// `[value, index]`: an atomic update that may go to the CPU thread's own copy of the array.
-    Scatter(Buffer, Rmw, Register),
+    Scatter(Buffer, Rmw, LaunchParam),
     /// The number of the GPU block, or of the CPU's chunk of iterations.
     Group,
     /// The number of the GPU thread in its block.

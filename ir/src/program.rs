@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lower::Lowered;
 use crate::passes::{Observer, Phase, run_phase};
-use crate::{Buffer, CompileError, Def, Form, Grid, HostProgram, KernelIr, Module, Op, Region, Register, Storage};
+use crate::{Buffer, CompileError, Def, Form, Grid, HostProgram, KernelIr, LaunchParam, Module, Op, Region, Storage};
 
 /// Where the number of iterations of a parallel loop is found.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -14,7 +14,7 @@ pub enum Count {
     /// It is known at JIT time.
     Const(u64),
     /// The host works it out.
-    Register(Register),
+    LaunchParam(LaunchParam),
     /// An earlier task leaves it in the frame, at this byte offset.
     Frame(u64),
 }
@@ -105,7 +105,7 @@ fn count_of(module: &Module, task: &Region) -> Option<Count> {
     let count = task.stmts.last().filter(|stmt| matches!(stmt.op, Op::Parallel(_)))?.args[0];
     Some(match module.def(count) {
         Def::Const(count) => Count::Const(count.bits()),
-        Def::Input(register) => Count::Register(*register),
+        Def::Input(launch_param) => Count::LaunchParam(*launch_param),
         _ => {
             let load = task.stmts.iter().find(|stmt| stmt.results.contains(&count)).and_then(|stmt| stmt.op.access());
             Count::Frame(frame_offset(module, load.expect("a loop's count comes from an earlier task").0))

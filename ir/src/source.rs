@@ -63,11 +63,11 @@ pub enum Operands {
 /// What a kernel is specialised on, for one argument.
 #[derive(Clone, Debug)]
 pub enum Argument {
-    /// A value that takes one register for each scalar.
+    /// A value that takes one launch parameter for each scalar.
     Value(Type),
-    /// A `#[comptime]` value, which takes no register.
+    /// A `#[comptime]` value, which takes no launch parameter.
     Constant(Type, Vec<Const>),
-    /// An array of such elements. It takes a register for its address, then one for each axis.
+    /// An array of such elements. It takes a launch parameter for its address, then one for each axis.
     Array(Type, ArrayLayout),
     /// A reference.
     Ref(Box<Argument>),

@@ -127,16 +127,16 @@ pub(crate) trait Executable: Any + Send + Sync {
     /// Returns what a profile reports about the kernel.
     fn info(&self) -> &Arc<KernelInfo>;
 
-    /// Runs the host's part of a launch on `registers`, the launch parameters, which so far hold the arguments. Returns
+    /// Runs the host's part of a launch on `launch_params`, which so far hold the arguments. Returns
     /// whether the kernel's indices are wide enough for its loops.
-    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool>;
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool>;
 
     /// Runs the kernel, or enqueues it.
     ///
     /// # Safety
-    /// `prepare` has succeeded on `registers`, with arguments of the types that the kernel was compiled for. Their
+    /// `prepare` has succeeded on `launch_params`, with arguments of the types that the kernel was compiled for. Their
     /// arrays are live, they are the arrays of `call`, and no conflicting access happens meanwhile.
-    unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()>;
+    unsafe fn run(&self, launch_params: &mut [u64], call: &Call) -> Result<()>;
 }
 
 /// Receives the launches of a graph's closure. One thread calls `begin`, then `launch` for each kernel, and then `end`.
@@ -149,7 +149,7 @@ pub(crate) trait GraphRunner: Send + Sync {
     ///
     /// # Safety
     /// The conditions are those of [`Executable::run`].
-    unsafe fn launch(&self, kernel: Arc<dyn Executable>, registers: &mut [u64], call: &Call) -> Result<()>;
+    unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()>;
 
     /// Ends the run, and launches any work that was put off.
     fn end(&self) -> Result<()>;

@@ -16,6 +16,9 @@ use std::sync::Mutex;
 
 use quadrille::__private::{Arguments, Kernel, Source, launch, options};
 use quadrille::prelude::*;
+use quadrille_ir::schedule::{CpuOptions, Schedule};
+use quadrille_ir::text::parse;
+use quadrille_ir::{KernelIr, Program};
 
 use self::generate::{CELLS, FLOAT_CELLS, INPUT, OWN, TALLY};
 
@@ -131,6 +134,36 @@ fn generated_kernels_agree_with_the_interpreter() {
         let kernel = generate::device_kernel(&choices);
         let (_, problem) = disagreement(&choices, only).unwrap();
         panic!("seed {seed}, on {spec}, with {} iterations: {problem}\n{}", kernel.iterations, kernel.text);
+    }
+}
+
+/// Compiles a kernel for a GPU, and returns its text after each step, and then its code.
+fn trace(kernel: KernelIr) -> Vec<String> {
+    let compiler = quadrille_codegen::GpuTarget::named("sm_86").unwrap().compiler();
+    let mut texts = Vec::new();
+    let observer = &mut |_, kernel: &KernelIr| texts.push(kernel.text());
+    let program = Program::new(kernel, observer).unwrap();
+    let cpu = quadrille_codegen::host_compiler().capabilities();
+    Schedule::new(program.clone(), cpu, CpuOptions::default(), observer).unwrap();
+    let schedule = Schedule::new(program, compiler.capabilities(), CpuOptions::default(), observer).unwrap();
+    texts.push(String::from_utf8(compiler.compile(&schedule, false).unwrap().code).unwrap());
+    texts
+}
+
+#[test]
+fn the_text_of_a_generated_kernel_loses_nothing() {
+    for seed in 0..QUICK / 5 {
+        let generated = generate::device_kernel(&tape::from_seed(seed));
+        let _turn = TURN.lock().unwrap();
+        *CURRENT.lock().unwrap() =
+            Some(Source { tree: generated.function.encode().leak(), module: module_path!(), slots: generated.slots });
+        let kernel = KernelIr::new(oracle::lowered(describe, options(generated.fast_math, false)).unwrap(), true);
+        let mut texts = trace(kernel.clone());
+        assert!(trace(parse(&kernel.text()).unwrap()) == texts, "seed {seed} compiles differently from its text");
+        texts.pop();
+        for text in texts {
+            assert_eq!(parse(&text).unwrap().text(), text, "seed {seed}");
+        }
     }
 }
 

@@ -2,9 +2,9 @@
 //! would take most of a long run's time.
 
 use quadrille_ir::interpret::{Arrays, Interpreter};
-use quadrille_ir::lower::{Options, lower};
+use quadrille_ir::lower::{Lowered, Options, lower};
 use quadrille_ir::source::{Argument, Describe};
-use quadrille_ir::{ArrayLayout, KernelIr, Register, Scalar, Type};
+use quadrille_ir::{ArrayLayout, KernelIr, LaunchParam, Scalar, Type};
 
 use crate::Outputs;
 
@@ -34,23 +34,27 @@ impl Memory {
     }
 }
 
-/// What the kernel leaves in its arrays, which start as `start`.
-pub fn interpret(kernel: Describe, input: &[usize], iterations: usize, start: &Outputs) -> Result<Outputs, String> {
+/// Lowers a generated kernel.
+pub fn lowered(kernel: Describe, options: Options) -> Result<Lowered, String> {
     let array = |ty| Argument::Array(Type::Scalar(ty), ArrayLayout { order: [0][..].into(), planar: false });
     let mut arguments = vec![array(Scalar::U64), Argument::Value(Type::Scalar(Scalar::U64))];
     arguments.extend([Scalar::U64, Scalar::U64, Scalar::U64, Scalar::F32, Scalar::F64].map(array));
-    let options = Options { overflow_checks: true, ..Options::default() };
-    let lowered = lower(kernel, &arguments, options).map_err(|error| error.to_string())?;
+    lower(kernel, &arguments, options).map_err(|error| error.to_string())
+}
 
+/// What the kernel leaves in its arrays, which start as `start`.
+pub fn interpret(kernel: Describe, input: &[usize], iterations: usize, start: &Outputs) -> Result<Outputs, String> {
+    let lowered = lowered(kernel, Options { overflow_checks: true, ..Options::default() })?;
     let mut memory = Memory(Vec::new());
     let input = memory.add(input, usize::to_le_bytes);
     let words = start.words.each_ref().map(|words| memory.add(words, usize::to_le_bytes));
     let singles = memory.add(&start.singles, f32::to_le_bytes);
     let doubles = memory.add(&start.doubles, f64::to_le_bytes);
-    let unused = [0; Register::ARGUMENTS.index()];
-    let mut registers = [&unused[..], &input, &[iterations as u64], words.as_flattened(), &singles, &doubles].concat();
+    let unused = [0; LaunchParam::ARGUMENTS.index()];
+    let mut launch_params =
+        [&unused[..], &input, &[iterations as u64], words.as_flattened(), &singles, &doubles].concat();
     Interpreter::new(KernelIr::new(lowered, false), false)
-        .run(&mut registers, &mut memory)
+        .run(&mut launch_params, &mut memory)
         .map_err(|finding| finding.message)?;
     Ok(Outputs {
         words: words.map(|words| memory.read(words, usize::from_le_bytes)),

@@ -123,7 +123,8 @@ impl<'c> Emitter<'c, '_> {
             self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.divergence.has_divergent_exit(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
-            // In a stretch that index-set splitting has made, the border is the exception, and it is the arm that does less.
+            // In a stretch that index-set splitting has made, the border is the exception, and it is the arm that does
+            // less.
             let is_lesser = |arm: usize| {
                 self.tail == Some(TailStrategy::Exact) && 2 * stmt.regions[arm].size() < stmt.regions[1 - arm].size()
             };

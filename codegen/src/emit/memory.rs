@@ -31,8 +31,10 @@ impl<'c> Emitter<'c, '_> {
         let data = self.module.buffer(buffer);
         let base = ll.at_entry(|| match (&data.storage, data.base()) {
             (Storage::Table(table), _) => self.table(stored(data.ty), table),
-            (&Storage::Frame(offset), Some(register)) => ll.byte_offset(self.platform.address(ll, register), offset),
-            (_, Some(register)) => self.platform.address(ll, register),
+            (&Storage::Frame(offset), Some(launch_param)) => {
+                ll.byte_offset(self.platform.address(ll, launch_param), offset)
+            }
+            (_, Some(launch_param)) => self.platform.address(ll, launch_param),
             _ => self.platform.allocate(ll, data, lanes),
         });
         *self.buffers.entry((buffer, lanes)).or_insert(base)

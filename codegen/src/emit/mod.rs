@@ -3,9 +3,10 @@
 //! The passes have made the choices: how each access reaches memory, and what is computed in 32 bits. The emitter reads
 //! those from each statement's attributes.
 //!
-//! Outside an [`Op::Lanes`] loop, which only the CPU has, every value is a scalar. Inside one, a value is a scalar if it
-//! is uniform, a base and a stride if it is affine, and otherwise a vector. Control flow that differs between lanes runs
-//! under a mask. Code runs only while some lane is active, so a uniform load or check is as safe as in scalar code.
+//! Outside an [`Op::Lanes`] loop, which only the CPU has, every value is a scalar. Inside one, a value is a scalar if
+//! it is uniform, a base and a stride if it is affine, and otherwise a vector. Control flow that differs between lanes
+//! runs under a mask. Code runs only while some lane is active, so a uniform load or check is as safe as in scalar
+//! code.
 
 mod arithmetic;
 mod atomic;
@@ -26,7 +27,7 @@ use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::analysis::{Divergence, Variation};
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{
-    Buffer, BufferData, Def, Exit, Label, Module, Narrow, NarrowOperation, Op, Region, Register, Scalar, Site, Stmt,
+    Buffer, BufferData, Def, Exit, Label, LaunchParam, Module, Narrow, NarrowOperation, Op, Region, Scalar, Site, Stmt,
     TailStrategy, Value,
 };
 use rustc_hash::FxHashMap;
@@ -41,10 +42,10 @@ const HELD_INPUTS: usize = 128;
 
 /// What differs between the host and the GPUs.
 pub(crate) trait Platform<'c> {
-    /// A register as an integer of 32 or 64 bits, which is enough for its value.
-    fn input(&self, ll: &Llvm<'c, '_>, register: Register, ty: Scalar) -> V<'c>;
-    /// The address in a register.
-    fn address(&self, ll: &Llvm<'c, '_>, register: Register) -> PointerValue<'c>;
+    /// A launch parameter as an integer of 32 or 64 bits, which is enough for its value.
+    fn input(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam, ty: Scalar) -> V<'c>;
+    /// The address in a launch parameter.
+    fn address(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam) -> PointerValue<'c>;
     /// Memory for a local or shared buffer of `bytes`.
     fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, lanes: u32) -> PointerValue<'c>;
     /// The address space of tables.
@@ -141,9 +142,9 @@ impl<'c> Emitter<'c, '_> {
         let ty = self.module.ty(value);
         match *self.module.def(value) {
             Def::Const(constant) => Val::Scalar(ll.constant(constant, 1)),
-            Def::Input(register) if !self.values.contains_key(&value) => {
+            Def::Input(launch_param) if !self.values.contains_key(&value) => {
                 let read = || {
-                    let word = self.platform.input(ll, register, ty);
+                    let word = self.platform.input(ll, launch_param, ty);
                     let resize = if ty.bits() == 64 { InstructionOpcode::ZExt } else { InstructionOpcode::Trunc };
                     let bits = ll.cast(resize, word, ll.ty(if ty.is_float() { ty.unsigned() } else { ty }, 1));
                     ll.bitcast(bits, ll.ty(ty, 1))

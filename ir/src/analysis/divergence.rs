@@ -1,8 +1,8 @@
 //! Finds what differs between threads that run together: the lanes of a SIMD register, or the threads of a block.
 //!
-//! A value is *uniform* if all of them see the same one. In lanes, an index such as `2 * i + 1` is *affine*: it grows by
-//! a fixed stride from one lane to the next. Any other value is *varying*. Control flow is *divergent* where it depends
-//! on a value that is not uniform.
+//! A value is *uniform* if all of them see the same one. In lanes, an index such as `2 * i + 1` is *affine*: it grows
+//! by a fixed stride from one lane to the next. Any other value is *varying*. Control flow is *divergent* where it
+//! depends on a value that is not uniform.
 //!
 //! The analysis starts by taking every value to be uniform, and walks the region until nothing changes.
 

@@ -1,8 +1,8 @@
 //! Copies a region through a builder. Most passes are written this way.
 //!
 //! A pass implements [`Rewrite`], handles the statements that it changes, and leaves the rest to
-//! [`Builder::copy_stmt`]. The builder keeps track of what each *old* value of the source has become, so a pass is handed
-//! *new* values as a statement's arguments.
+//! [`Builder::copy_stmt`]. The builder keeps track of what each *old* value of the source has become, so a pass is
+//! handed *new* values as a statement's arguments.
 
 use super::Builder;
 use crate::{Exit, Label, Loc, Module, Op, Region, Stmt, Value};

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{Dependence, Interval, affine};
 use crate::{
-    Buffer, Collective, Const, Def, Exit, KernelIr, Label, Loc, Module, Narrow, NarrowOperation, Op, Pure, Region,
-    Register, Rmw, Site, Stmt, Storage, Value,
+    Buffer, Collective, Const, Def, Exit, KernelIr, Label, LaunchParam, Loc, Module, Narrow, NarrowOperation, Op, Pure,
+    Region, Rmw, Site, Stmt, Storage, Value,
 };
 
 /// A position among a thread's values.
@@ -74,8 +74,8 @@ pub(super) struct Bytecode {
     pub instructions: Vec<(Instruction, Loc)>,
     /// The shared buffers that start as zeros. What any other holds is unspecified until it is written.
     pub zeroed: FxHashSet<Buffer>,
-    /// What each cell starts as, unless it is loaded from a register.
-    initial: Vec<(Const, Option<Register>)>,
+    /// What each cell starts as, unless it is loaded from a launch parameter.
+    initial: Vec<(Const, Option<LaunchParam>)>,
 }
 
 struct Flattener<'m> {
@@ -114,17 +114,17 @@ impl Bytecode {
         flattener.code
     }
 
-    pub fn initial_values(&self, registers: &[u64]) -> Vec<Const> {
-        let value = |&(value, register): &(Const, Option<Register>)| {
-            register.map_or(value, |register| Const::from_bits(value.ty(), registers[register.index()]))
+    pub fn initial_values(&self, launch_params: &[u64]) -> Vec<Const> {
+        let value = |&(value, launch_param): &(Const, Option<LaunchParam>)| {
+            launch_param.map_or(value, |launch_param| Const::from_bits(value.ty(), launch_params[launch_param.index()]))
         };
         self.initial.iter().map(value).collect()
     }
 }
 
 impl Flattener<'_> {
-    fn new_cell(&mut self, value: Const, register: Option<Register>) -> Cell {
-        self.code.initial.push((value, register));
+    fn new_cell(&mut self, value: Const, launch_param: Option<LaunchParam>) -> Cell {
+        self.code.initial.push((value, launch_param));
         self.code.initial.len() - 1
     }
 
@@ -132,8 +132,10 @@ impl Flattener<'_> {
         if let Some(&cell) = self.cells.get(&value) {
             return cell;
         }
-        let register = if let Def::Input(register) = self.module.def(value) { Some(*register) } else { None };
-        let cell = self.new_cell(self.module.as_const(value).unwrap_or(Const::int(self.module.ty(value), 0)), register);
+        let launch_param =
+            if let Def::Input(launch_param) = self.module.def(value) { Some(*launch_param) } else { None };
+        let cell =
+            self.new_cell(self.module.as_const(value).unwrap_or(Const::int(self.module.ty(value), 0)), launch_param);
         *self.cells.entry(value).or_insert(cell)
     }
 

@@ -83,13 +83,13 @@ impl<A: Arrays> Run<'_, A> {
     fn position(&self, data: &BufferData, index: &[u64]) -> u64 {
         if self.kernel.form.has_offsets() {
             let Storage::Array { base, .. } = data.storage else { return index[0] };
-            return self.registers[base.index()] + index[0] * data.ty.bytes();
+            return self.launch_params[base.index()] + index[0] * data.ty.bytes();
         }
         let Storage::Array { base, layout, element, channel } = &data.storage else {
             return index.iter().zip(&data.dims).fold(0, |offset, (at, dim)| offset * dim + at);
         };
-        let address = self.registers[base.index()];
-        let shape = &self.registers[base.index() + 1..][..layout.order.len()];
+        let address = self.launch_params[base.index()];
+        let shape = &self.launch_params[base.index() + 1..][..layout.order.len()];
         let which =
             layout.order.iter().map(|&axis| usize::from(axis)).fold(0, |which, axis| which * shape[axis] + index[axis]);
         let within = channel.offset

@@ -1,10 +1,10 @@
 //! Runs a kernel's IR directly. It also finds what hardware would let pass: races, and overflow in contended updates.
 //!
-//! The device `check` runs the IR as lowering leaves it. That uses no pass, schedule or back end, so it is the oracle for
-//! all of them. The tests of the passes run the later forms too, before and after each pass.
+//! The device `check` runs the IR as lowering leaves it. That uses no pass, schedule or back end, so it is the oracle
+//! for all of them. The tests of the passes run the later forms too, before and after each pass.
 //!
-//! Blocks run one after another, and a block's threads take turns between barriers and collectives. A race is found from
-//! the accesses themselves, so that order cannot hide one.
+//! Blocks run one after another, and a block's threads take turns between barriers and collectives. A race is found
+//! from the accesses themselves, so that order cannot hide one.
 
 mod bytecode;
 mod collective;
@@ -72,7 +72,7 @@ enum Pause<'k> {
 
 struct Run<'k, A> {
     kernel: &'k Interpreter,
-    registers: &'k [u64],
+    launch_params: &'k [u64],
     arrays: &'k mut A,
     /// The serial code's locals, while a parallel loop runs.
     outer: Store,
@@ -93,23 +93,23 @@ impl Interpreter {
         Self { module: kernel.module, code, form: kernel.form, host: kernel.host, stop_at_nan }
     }
 
-    /// Returns how many registers a launch needs.
-    pub fn registers(&self) -> usize {
-        self.host.registers()
+    /// Returns how many launch parameters a launch needs.
+    pub fn launch_params(&self) -> usize {
+        self.host.launch_params()
     }
 
-    /// Runs the kernel on the arguments in `registers`.
+    /// Runs the kernel on the arguments in `launch_params`.
     ///
     /// # Errors
     /// The first fault.
-    pub fn run(&self, registers: &mut [u64], arrays: &mut impl Arrays) -> Outcome<()> {
-        self.host.run(registers).map_err(|(site, details)| {
+    pub fn run(&self, launch_params: &mut [u64], arrays: &mut impl Arrays) -> Outcome<()> {
+        self.host.run(launch_params).map_err(|(site, details)| {
             let site = &self.module.sites[site.0 as usize];
             Finding { message: site.message(&details), location: site.location.clone() }
         })?;
         let mut run = Run {
             kernel: self,
-            registers,
+            launch_params,
             arrays,
             outer: Store::default(),
             frame: Store::default(),
@@ -120,7 +120,7 @@ impl Interpreter {
         };
         let mut main = Thread {
             next: 0,
-            values: self.code.initial_values(registers),
+            values: self.code.initial_values(launch_params),
             locals: Store::default(),
             rounds: Rounds::default(),
             who: Accessor::default(),

@@ -1,25 +1,25 @@
 //! Builds the values of a kernel's parameters.
 //!
-//! At a launch, the runtime writes the arguments into a row of 64-bit registers. This file reads them in the same
-//! order: a value takes one register for each scalar, and an array takes one for its address and one for each extent. A
-//! `#[comptime]` value is a constant, and takes none.
+//! At a launch, the runtime writes the arguments into a row of 64-bit launch parameters. This file reads them in the
+//! same order: a value takes one launch parameter for each scalar, and an array takes one for its address and one for
+//! each extent. A `#[comptime]` value is a constant, and takes none.
 
 use std::rc::Rc;
 
 use super::Lowerer;
 use super::value::{Grid, Memory, Place, Val};
 use crate::source::Argument;
-use crate::{Register, Scalar, Storage};
+use crate::{LaunchParam, Scalar, Storage};
 
-/// Returns the register `next`, and advances `next` past it.
-fn take(next: &mut Register) -> Register {
-    std::mem::replace(next, Register(next.0 + 1))
+/// Returns the launch parameter `next`, and advances `next` past it.
+fn take(next: &mut LaunchParam) -> LaunchParam {
+    std::mem::replace(next, LaunchParam(next.0 + 1))
 }
 
 impl Lowerer<'_> {
-    /// Returns the value of an argument whose registers begin at `next`, and advances `next` past them. Faults call the
-    /// argument `name`.
-    pub(super) fn argument(&mut self, argument: &Argument, name: &str, next: &mut Register) -> Val {
+    /// Returns the value of an argument whose launch parameters begin at `next`, and advances `next` past them. Faults
+    /// call the argument `name`.
+    pub(super) fn argument(&mut self, argument: &Argument, name: &str, next: &mut LaunchParam) -> Val {
         match argument {
             Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next))),
             Argument::Constant(ty, scalars) => self.constant(ty, scalars),

@@ -1,7 +1,8 @@
 //! Lowers calls.
 //!
 //! The slot of a call says what rustc resolved it to. A `#[func]` is inlined here, unless it is one of the maths
-//! library's, which go to `maths.rs`. A built-in goes to `builtin.rs` or `method.rs`, and any other function is refused.
+//! library's, which go to `maths.rs`. A built-in goes to `builtin.rs` or `method.rs`, and any other function is
+//! refused.
 
 use std::rc::Rc;
 

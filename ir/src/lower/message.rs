@@ -12,8 +12,8 @@ use super::value::Val;
 use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{
-    ArrayLayout, Buffer, Channel, Exit, FaultKind, FaultSite, Format, Message, Op, Print, Pure, Region, Register, Rmw,
-    Scalar, Stmt, Storage, Type, Value, limits, log,
+    ArrayLayout, Buffer, Channel, Exit, FaultKind, FaultSite, Format, LaunchParam, Message, Op, Print, Pure, Region,
+    Rmw, Scalar, Stmt, Storage, Type, Value, limits, log,
 };
 
 impl Lowerer<'_> {
@@ -122,7 +122,7 @@ impl Lowerer<'_> {
             let layout = ArrayLayout { order: smallvec![0], planar: false };
             let ty = Scalar::U64;
             let channel = Channel { ty, offset: 0, axes: Vec::new() };
-            let storage = Storage::Array { base: Register::LOG, layout, element: ty.bytes(), channel };
+            let storage = Storage::Array { base: LaunchParam::LOG, layout, element: ty.bytes(), channel };
             let log = self.b.add_buffer("log of prints", ty, &[], storage);
             *self.b.log.insert(log)
         })
@@ -133,7 +133,7 @@ impl Lowerer<'_> {
     fn print(&mut self, print: Print, words: &[Value]) {
         let log = self.log();
         let b = &mut self.b;
-        let first = b.input(Scalar::U64, Register::FIRST_PRINT);
+        let first = b.input(Scalar::U64, LaunchParam::FIRST_PRINT);
         let earlier = b.prints.len() as u64;
         b.prints.push(print);
         let cursor = b.constant(log::CURSOR as u64);
@@ -142,7 +142,7 @@ impl Lowerer<'_> {
         let len = b.constant(1 + words.len() as u64);
         let start = b.value(Op::Atomic(log, Rmw::Add), &[len, cursor], Scalar::U64);
         let end = b.with(Pure::Add, start, (log::ENTRIES + 1 + words.len()) as u64);
-        let capacity = b.input(Scalar::U64, Register::LOG_WORDS);
+        let capacity = b.input(Scalar::U64, LaunchParam::LOG_WORDS);
         let fits = b.le(end, capacity);
         b.branch(fits, &[], |b, fits| {
             if fits {

@@ -9,7 +9,8 @@
 //! x[i] = if pair.1 > 1 { times(pair.0, pair.1) } else { 0 };
 //! ```
 //!
-//! becomes a load, a multiplication by 2 and a store, with their bounds check. The tuple, the branch and the call are gone.
+//! becomes a load, a multiplication by 2 and a store, with their bounds check. The tuple, the branch and the call are
+//! gone.
 //!
 //! An immutable variable stands for its value, which is how constants pass through `let`s and calls. A mutable variable
 //! is a local buffer, which a later pass turns into SSA values. Lowering infers no types: rustc has typed the leaves of
@@ -74,8 +75,8 @@ use self::value::{Place, Val};
 use crate::builder::Builder;
 use crate::source::{Argument, Describe, Fact};
 use crate::{
-    Buffer, CompileError, Const, FaultKind, FaultSite, Loc, Location, Module, ParallelLoop, Region, Register, Scalar,
-    Value,
+    Buffer, CompileError, Const, FaultKind, FaultSite, LaunchParam, Loc, Location, Module, ParallelLoop, Region,
+    Scalar, Value,
 };
 
 /// The settings that a kernel is lowered with. They come from its attribute and from the device.
@@ -106,8 +107,8 @@ pub struct Lowered {
     pub body: Region,
     /// Its parallel loops, in order.
     pub loops: Vec<Arc<ParallelLoop>>,
-    /// The first register that its arguments do not use.
-    pub first_free: Register,
+    /// The first launch parameter that its arguments do not use.
+    pub first_free: LaunchParam,
 }
 
 /// The reason why lowering an expression gave no value.
@@ -209,7 +210,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         unrolled: 0,
     };
     let unit = lowerer.unit(kernel)?;
-    let mut next = Register::ARGUMENTS;
+    let mut next = LaunchParam::ARGUMENTS;
     let values = arguments
         .iter()
         .zip(&unit.function.params)

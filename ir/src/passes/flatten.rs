@@ -8,9 +8,9 @@
 //! ```
 //!
 //! The branches and breaks around a parallel loop become a *guard*, which is a `bool` that says whether control would
-//! have got there. A loop that must not run gets a count of 0, and any other statement with an effect goes under an `if`.
-//! So exactly the same effects happen, in the same order. A `loop` around a parallel loop becomes an [`Op::Repeat`],
-//! whose region is flattened in the same way.
+//! have got there. A loop that must not run gets a count of 0, and any other statement with an effect goes under an
+//! `if`. So exactly the same effects happen, in the same order. A `loop` around a parallel loop becomes an
+//! [`Op::Repeat`], whose region is flattened in the same way.
 //!
 //! The pass runs before `mem2reg`, while no region around a parallel loop has results.
 

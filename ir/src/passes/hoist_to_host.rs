@@ -17,10 +17,10 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let KernelIr { module, host, body, .. } = kernel;
     let mut b = Builder::new(module, Loc::default());
     hoist(&mut b, &body.stmts, host, true);
-    host.shapes = b.buffers().flat_map(|(_, data)| data.shape_registers()).collect();
-    for registers in [&mut host.shapes, &mut host.extents] {
-        registers.sort_unstable();
-        registers.dedup();
+    host.shapes = b.buffers().flat_map(|(_, data)| data.shape_params()).collect();
+    for launch_params in [&mut host.shapes, &mut host.extents] {
+        launch_params.sort_unstable();
+        launch_params.dedup();
     }
     Ok(Some(b.finish()))
 }

@@ -7,8 +7,8 @@
 //! }
 //! ```
 //!
-//! Each index counts up by one, so the first iteration that would fail can be worked out in advance. The checks are made
-//! for that iteration, or for the last if none fails. The fault is then the very one that the loop would have had.
+//! Each index counts up by one, so the first iteration that would fail can be worked out in advance. The checks are
+//! made for that iteration, or for the last if none fails. The fault is then the very one that the loop would have had.
 
 use super::Outcome;
 use crate::analysis::{Divergence, Loops, Variation};

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use super::Outcome;
 use crate::analysis::{Loops, affine};
 use crate::builder::{Builder, Rewrite};
-use crate::{ArrayLayout, Buffer, KernelIr, Pure, Register, Scalar, Stmt, Storage, Value};
+use crate::{ArrayLayout, Buffer, KernelIr, LaunchParam, Pure, Scalar, Stmt, Storage, Value};
 
 /// How many operations deep an index is taken apart.
 const DEPTH: u32 = 4;
@@ -45,7 +45,7 @@ impl Rewrite for Linearize {
 
 /// Builds [`ArrayLayout::room`] of the array that a buffer is in.
 pub(crate) fn room(b: &mut Builder, buffer: Buffer) -> Value {
-    let len = b.buffer(buffer).shape_registers().fold(b.constant(1u64), |len, extent| {
+    let len = b.buffer(buffer).shape_params().fold(b.constant(1u64), |len, extent| {
         let extent = b.input(Scalar::U64, extent);
         b.mul(len, extent)
     });
@@ -105,7 +105,7 @@ impl Linearize {
             let axes: Vec<_> = index.iter().zip(data.dims).map(|(&at, dim)| (at, b.constant(dim))).collect();
             return self.position(b, &axes);
         };
-        let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, Register(base.0 + 1 + u32::from(axis)));
+        let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, LaunchParam(base.0 + 1 + u32::from(axis)));
         let axes: Vec<_> = layout.order.iter().map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
         let mut which = self.position(b, &axes);
         let size = data.ty.bytes();

@@ -12,8 +12,8 @@
 //! ```
 //!
 //! Each scalar of such a buffer is a *cell*. The pass tracks what every cell holds, and a branch or a loop takes and
-//! yields the cells that it writes. No other thread can see a local, so no other access can come between. A buffer stays
-//! in memory if a parallel loop reduces into it, or an [`Op::Repeat`] changes it.
+//! yields the cells that it writes. No other thread can see a local, so no other access can come between. A buffer
+//! stays in memory if a parallel loop reduces into it, or an [`Op::Repeat`] changes it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -109,7 +109,7 @@ fn each_index(b: &mut Builder, dims: &[u64], outer: &[Value], body: &mut dyn FnM
 fn deliver(b: &mut Builder, (buffer, index): &Element, op: Rmw, total: Value) {
     let data = b.buffer(*buffer).clone();
     let index = b.new_values(index);
-    let mut extents: Vec<Value> = data.shape_registers().map(|extent| b.input(Scalar::U64, extent)).collect();
+    let mut extents: Vec<Value> = data.shape_params().map(|extent| b.input(Scalar::U64, extent)).collect();
     extents.extend(data.dims.iter().map(|&dim| b.constant(dim)));
     let exists = index.iter().zip(extents).fold(b.constant(true), |exists, (&at, extent)| {
         let within = b.lt(at, extent);

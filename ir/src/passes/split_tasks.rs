@@ -1,4 +1,5 @@
-//! Splits a kernel into *tasks*: its parallel loops, and the serial stretches between them. Each task is launched alone.
+//! Splits a kernel into *tasks*: its parallel loops, and the serial stretches between them. Each task is launched
+//! alone.
 //!
 //! ```text
 //! %n: u64 = load @count[0]              task { %n: u64 = load @count[0]; store @value[0], %n }
@@ -69,7 +70,8 @@ fn find_stretches<'r>(module: &mut Module, stmts: &'r [Stmt], found: &mut Vec<St
     }
 }
 
-/// Returns the values that each stretch takes from earlier ones. It moves the buffers that pass between them to the frame.
+/// Returns the values that each stretch takes from earlier ones. It moves the buffers that pass between them to the
+/// frame.
 fn find_imports(module: &mut Module, stretches: &[Stretch], frame_bytes: &mut u64) -> Vec<Vec<Value>> {
     let mut homes = FxHashMap::default();
     let mut declared = FxHashMap::default();

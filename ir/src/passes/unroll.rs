@@ -4,8 +4,8 @@
 //! for k in 0..3 { v[k] += w[k] }      →      v[0] += w[0]; v[1] += w[1]; v[2] += w[2];
 //! ```
 //!
-//! Every index is then a constant, so `mem2reg` can keep the array in registers. Other loops are left for LLVM to judge.
-//! The copies run in the order of the iterations that they stand for, so nothing else changes.
+//! Every index is then a constant, so `mem2reg` can keep the array in registers. Other loops are left for LLVM to
+//! judge. The copies run in the order of the iterations that they stand for, so nothing else changes.
 
 use rustc_hash::FxHashSet;
 

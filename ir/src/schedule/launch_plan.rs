@@ -7,7 +7,7 @@ use crate::{Count, Flow, HostProgram};
 
 /// A schedule without its IR.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outline {
+pub struct LaunchPlan {
     /// What the host computes before the first stage.
     pub host: HostProgram,
     /// The size of the frame, in bytes.
@@ -18,7 +18,7 @@ pub struct Outline {
     pub flow: Vec<Flow>,
 }
 
-impl Outline {
+impl LaunchPlan {
     /// Whether a loop repeats some of the stages.
     pub fn repeats(&self) -> bool {
         self.flow.iter().any(|step| matches!(step, Flow::Repeat(..)))

@@ -21,15 +21,15 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar};
-pub use self::launch_plan::{Launch, Outline, Partition};
+pub use self::launch_plan::{Launch, LaunchPlan, Partition};
 pub use self::signature::Passing;
 use crate::backend::Capabilities;
 use crate::builder::Builder;
 use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
 use crate::{
-    Collective, CompileError, Count, Flow, Form, Grid, KernelIr, Loc, Module, Op, ParallelLoop, Program, Region,
-    Register, Stmt, Value,
+    Collective, CompileError, Count, Flow, Form, Grid, KernelIr, LaunchParam, Loc, Module, Op, ParallelLoop, Program,
+    Region, Stmt, Value,
 };
 
 /// One function of a compiled kernel.
@@ -43,8 +43,8 @@ pub struct Stage {
     pub grid: Grid,
     /// How the iterations of its parallel loop are mapped to those.
     pub mapping: Mapping,
-    /// On a GPU, the registers that it takes as parameters. A CPU stage is given the address of them all.
-    pub signature: BTreeMap<Register, Passing>,
+    /// On a GPU, the launch parameters that it needs. A CPU stage is given the address of them all.
+    pub signature: BTreeMap<LaunchParam, Passing>,
 }
 
 impl Stage {
@@ -151,10 +151,10 @@ impl Schedule {
     }
 
     /// Returns what a launch needs of the schedule once it is compiled.
-    pub fn into_outline(self) -> Outline {
+    pub fn into_launch_plan(self) -> LaunchPlan {
         let KernelIr { host, frame_bytes, .. } = self.kernel;
         let stages = self.stages.into_iter().map(|stage| (stage.launch, stage.grid.threads)).collect();
-        Outline { host, frame_bytes, stages, flow: self.flow }
+        LaunchPlan { host, frame_bytes, stages, flow: self.flow }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Builds the reductions of a parallel loop, such as `total += x[i]`.
 //!
 //! Each lane or thread adds into an accumulator of its own. Each group leaves partial results in the frame, and a last
-//! stage combines those in a fixed order. Nothing is atomic and nothing is shared, so the bits are the same on every run.
+//! stage combines those in a fixed order. Nothing is atomic and nothing is shared, so the bits are the same on every
+//! run.
 
 use super::accumulate::Accumulator;
 use super::collective::subgroup::Subgroup;
 use crate::builder::Builder;
 use crate::passes::split_tasks::move_to_frame;
-use crate::{Buffer, Const, KernelIr, Module, Op, Pure, Region, Register, Rmw, Scalar, Stmt, Storage, Value};
+use crate::{Buffer, Const, KernelIr, LaunchParam, Module, Op, Pure, Region, Rmw, Scalar, Stmt, Storage, Value};
 
 /// The most partial results that the frame holds, if the number of groups can be cut to fit.
 const MAX_PARTIALS: u64 = 1 << 20;
@@ -162,7 +163,7 @@ impl Reductions {
 
     /// Combines the partial results into the variables, with the lanes of one subgroup.
     pub fn finish(&self, b: &mut Builder, lane: Value, subgroup: u32) {
-        let groups = b.input(Scalar::U64, Register::GROUPS);
+        let groups = b.input(Scalar::U64, LaunchParam::GROUPS);
         let slots = b.with(Pure::Mul, groups, self.per_group);
         let leads = b.with(Pure::Eq, lane, 0);
         let padded = b.with(Pure::Add, slots, subgroup - 1);

@@ -1,11 +1,11 @@
-//! Works out the signature of a GPU stage: the registers that it needs, and what it does with each.
+//! Works out the signature of a GPU stage: the launch parameters that it needs, and what it does with each.
 
 use std::collections::BTreeMap;
 
 use crate::analysis::{Interval, Ranges};
-use crate::{KernelIr, Op, Register};
+use crate::{KernelIr, LaunchParam, Op};
 
-/// How a stage takes one register.
+/// How a stage takes one launch parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passing {
     /// The low 32 bits, which hold all of the value.
@@ -19,15 +19,15 @@ pub enum Passing {
     },
 }
 
-/// Returns the registers that `stage` uses.
-pub(super) fn of(stage: &KernelIr) -> BTreeMap<Register, Passing> {
+/// Returns the launch parameters that `stage` uses.
+pub(super) fn of(stage: &KernelIr) -> BTreeMap<LaunchParam, Passing> {
     let module = &stage.module;
     let ranges = Ranges::of_inputs(stage);
     let mut signature = BTreeMap::new();
     for value in stage.body.used_values() {
         let is_wide = module.ty(value).bits() == 64 && !ranges.of(value).within(Interval::U32);
         let passing = if is_wide { Passing::Wide } else { Passing::Narrow };
-        signature.extend(module.as_input(value).map(|register| (register, passing)));
+        signature.extend(module.as_input(value).map(|launch_param| (launch_param, passing)));
     }
     stage.body.walk(&mut |stmt| {
         let Some(base) = stmt.op.access().and_then(|(buffer, _)| module.buffer(buffer).base()) else { return };

@@ -20,7 +20,8 @@ pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body
     }
 }
 
-/// A loop in lanes. [`TailStrategy::Epilogue`] becomes [`TailStrategy::Masked`] unless a second copy of the body repays.
+/// A loop in lanes. [`TailStrategy::Epilogue`] becomes [`TailStrategy::Masked`] unless a second copy of the body
+/// repays.
 pub(super) fn in_lanes(
     b: &mut Builder,
     tail: TailStrategy,

@@ -4,7 +4,7 @@ use super::parse::{Parser, pure};
 use super::tokens::{Parsed, Tokens, parse_constant};
 use crate::host::{Operand, Step};
 use crate::{
-    ArrayLayout, Channel, FaultKind, FaultSite, Function, Grid, Location, Message, Print, Register, Scalar, Shape,
+    ArrayLayout, Channel, FaultKind, FaultSite, Function, Grid, LaunchParam, Location, Message, Print, Scalar, Shape,
     Site, Storage,
 };
 
@@ -26,20 +26,20 @@ pub(super) fn location(tokens: &mut Tokens) -> Parsed<Location> {
 
 fn operand(tokens: &mut Tokens) -> Parsed<Operand> {
     if tokens.peek().starts_with('$') {
-        return tokens.register().map(|(ty, register)| Operand::Register(ty, register));
+        return tokens.launch_param().map(|(ty, launch_param)| Operand::LaunchParam(ty, launch_param));
     }
     tokens.read("a constant or a launch parameter", parse_constant).map(Operand::Const)
 }
 
-fn registers(tokens: &mut Tokens) -> Parsed<Vec<Register>> {
-    tokens.separated(|tokens| Ok(tokens.register()?.1))
+fn launch_params(tokens: &mut Tokens) -> Parsed<Vec<LaunchParam>> {
+    tokens.separated(|tokens| Ok(tokens.launch_param()?.1))
 }
 
 fn host_step(tokens: &mut Tokens) -> Parsed<Step> {
     if tokens.eat("check") {
         return Ok(Step::Check(site(tokens)?, tokens.separated(operand)?.into()));
     }
-    let (_, result) = tokens.register()?;
+    let (_, result) = tokens.launch_param()?;
     tokens.expect("=")?;
     Ok(Step::Compute(result, tokens.read("a pure operation", pure)?, tokens.separated(operand)?.into()))
 }
@@ -75,7 +75,7 @@ fn fault_kind(tokens: &mut Tokens) -> Parsed<FaultKind> {
 fn storage(tokens: &mut Tokens, ty: Scalar) -> Parsed<Storage> {
     Ok(match tokens.next() {
         "array" => {
-            let (_, base) = tokens.register()?;
+            let (_, base) = tokens.launch_param()?;
             let order = if tokens.eat("order") { tokens.numbers()? } else { vec![0] };
             let layout = ArrayLayout { order: order.into(), planar: tokens.eat("planar") };
             let element = tokens.option("element")?.unwrap_or(ty.bytes());
@@ -105,11 +105,11 @@ impl Parser<'_> {
         let kernel = &mut self.kernel;
         if tokens.eat("params") {
             kernel.host.arguments = tokens.number()?;
-            kernel.host.registers = tokens.option("of")?.unwrap_or(kernel.host.arguments);
+            kernel.host.launch_params = tokens.option("of")?.unwrap_or(kernel.host.arguments);
         } else if tokens.eat("shapes") {
-            kernel.host.shapes = registers(tokens)?;
+            kernel.host.shapes = launch_params(tokens)?;
         } else if tokens.eat("extents") {
-            kernel.host.extents = registers(tokens)?;
+            kernel.host.extents = launch_params(tokens)?;
         } else if tokens.eat("small") {
             kernel.host.is_small = true;
         } else if tokens.eat("host") {

@@ -153,7 +153,7 @@ impl<'t> Parser<'t> {
         let module = &mut self.kernel.module;
         self.tokens.separated(|tokens| {
             if tokens.peek().starts_with('$') {
-                return tokens.register().map(|(ty, register)| module.input(ty, register));
+                return tokens.launch_param().map(|(ty, launch_param)| module.input(ty, launch_param));
             }
             let known = |word| self.values.get(word).copied().or_else(|| Some(module.constant(parse_constant(word)?)));
             tokens.read("a constant, or a value that has been defined", known)
@@ -265,7 +265,7 @@ impl<'t> Parser<'t> {
             "compare_exchange" => Op::CompareExchange(self.buffer()?),
             "poll" => Op::Poll(self.buffer()?),
             "scatter" => {
-                let (_, target) = self.tokens.register()?;
+                let (_, target) = self.tokens.launch_param()?;
                 Op::Scatter(self.buffer()?, variant_for(suffix).ok_or(unknown)?, target)
             }
             "check" => Op::Check(site(&mut self.tokens)?),

@@ -11,8 +11,8 @@ use super::word_for;
 use crate::host::{Operand, Step};
 use crate::{
     Access, AccessKind, ArrayLayout, Attributes, Buffer, BufferData, Channel, Collective, CollectiveKind, Def, Exit,
-    FaultKind, FaultSite, Function, Grid, HostProgram, KernelIr, Label, Loc, Location, Module, Narrow, NarrowOperation,
-    Op, ParallelLoop, Print, Pure, Region, Register, Scalar, Scope, Shape, SharedItem, Stmt, Storage, Value,
+    FaultKind, FaultSite, Function, Grid, HostProgram, KernelIr, Label, LaunchParam, Loc, Location, Module, Narrow,
+    NarrowOperation, Op, ParallelLoop, Print, Pure, Region, Scalar, Scope, Shape, SharedItem, Stmt, Storage, Value,
 };
 
 impl KernelIr {
@@ -40,9 +40,9 @@ impl KernelIr {
         }
         let mut printer = Printer::new(module);
         // The host checks the shape even of an array that the code never accesses.
-        printer
-            .used
-            .extend(module.buffers().filter(|(_, data)| data.shape_registers().count() > 0).map(|entry| entry.0));
+        for (array, _) in module.buffers().filter(|(_, data)| data.shape_params().count() > 0) {
+            printer.buffer(array);
+        }
         let log = module.log.map(|log| format!("log {}\n", printer.buffer(log))).unwrap_or_default();
         for (number, Function { name, body }) in module.functions.iter().enumerate() {
             printer.region(&format!("function {name}.{number}"), body, 0);
@@ -77,8 +77,8 @@ fn flag(present: bool, text: impl Display) -> String {
     if present { format!(" {text}") } else { String::new() }
 }
 
-fn register(ty: Scalar, register: Register) -> String {
-    if ty == Scalar::U64 { format!("${}", register.0) } else { format!("${}{ty}", register.0) }
+fn launch_param(ty: Scalar, launch_param: LaunchParam) -> String {
+    if ty == Scalar::U64 { format!("${}", launch_param.0) } else { format!("${}{ty}", launch_param.0) }
 }
 
 fn pure(op: Pure) -> String {
@@ -93,21 +93,22 @@ fn location(Location { file, line }: &Location) -> String {
 }
 
 fn host_program(out: &mut String, host: &HostProgram) {
-    let registers = |registers: &[Register]| list(registers.iter().map(|&each| register(Scalar::U64, each)));
+    let launch_params =
+        |launch_params: &[LaunchParam]| list(launch_params.iter().map(|&each| launch_param(Scalar::U64, each)));
     let operands = |args: &[Operand]| {
         list(args.iter().map(|arg| match *arg {
             Operand::Const(constant) => constant.to_string(),
-            Operand::Register(ty, number) => register(ty, number),
+            Operand::LaunchParam(ty, number) => launch_param(ty, number),
         }))
     };
     let _ = writeln!(
         out,
         "params {}{}",
         host.arguments,
-        flag(host.registers > host.arguments, format_args!("of {}", host.registers))
+        flag(host.launch_params > host.arguments, format_args!("of {}", host.launch_params))
     );
     for (word, listed) in [("shapes", &host.shapes), ("extents", &host.extents)] {
-        *out += &if listed.is_empty() { String::new() } else { format!("{word} {}\n", registers(listed)) };
+        *out += &if listed.is_empty() { String::new() } else { format!("{word} {}\n", launch_params(listed)) };
     }
     *out += if host.is_small { "small\n" } else { "" };
     for step in &host.steps {
@@ -233,7 +234,7 @@ impl<'m> Printer<'m> {
     fn value(&mut self, value: Value) -> String {
         match self.module.def(value) {
             Def::Const(constant) => constant.to_string(),
-            Def::Input(number) => register(self.module.ty(value), *number),
+            Def::Input(number) => launch_param(self.module.ty(value), *number),
             _ => {
                 let next = self.values.len();
                 format!("%{}", self.values.entry(value).or_insert(next))

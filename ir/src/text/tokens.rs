@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::Deserialize;
 
 use super::variant_for;
-use crate::{Const, Register, Scalar};
+use crate::{Const, LaunchParam, Scalar};
 
 /// The characters that are tokens by themselves.
 const PUNCTUATION: &str = ",[]{}()|=:";
@@ -163,10 +163,10 @@ impl<'t> Tokens<'t> {
         self.read(what, variant_for)
     }
 
-    pub fn register(&mut self) -> Parsed<(Scalar, Register)> {
+    pub fn launch_param(&mut self) -> Parsed<(Scalar, LaunchParam)> {
         self.read("a launch parameter", |word| {
             let (digits, ty) = split_type(word.strip_prefix('$')?);
-            Some((ty, Register(digits.parse().ok().filter(|&number| number < u32::MAX / 2)?)))
+            Some((ty, LaunchParam(digits.parse().ok().filter(|&number| number < u32::MAX / 2)?)))
         })
     }
 

@@ -51,10 +51,10 @@ fn contents(data: &BufferData, text: &str) -> Option<(Vec<u64>, Vec<Const>)> {
 }
 
 /// Carries out one `name = value` of a `// run` line.
-fn set(kernel: &KernelIr, argument: &str, registers: &mut [u64], memory: &mut Memory) -> Option<()> {
+fn set(kernel: &KernelIr, argument: &str, launch_params: &mut [u64], memory: &mut Memory) -> Option<()> {
     let (name, value) = argument.split_once(" = ")?;
     if let Some(number) = name.strip_prefix('$') {
-        *registers.get_mut(number.parse::<usize>().ok()?)? = parse_constant(value)?.bits();
+        *launch_params.get_mut(number.parse::<usize>().ok()?)? = parse_constant(value)?.bits();
         return Some(());
     }
     let (_, data) = kernel.module.buffers().find(|(_, data)| Some(&*data.name) == name.strip_prefix('@'))?;
@@ -62,9 +62,9 @@ fn set(kernel: &KernelIr, argument: &str, registers: &mut [u64], memory: &mut Me
     let bytes =
         scalars.iter().flat_map(|scalar| scalar.bits().to_le_bytes().into_iter().take(data.ty.bytes() as usize));
     memory.arrays.push(Array { name: name.to_owned(), ty: data.ty, bytes: bytes.collect() });
-    *registers.get_mut(data.base()?.index())? = memory.arrays.len() as u64 * SPACING;
-    for (axis, register) in data.shape_registers().enumerate() {
-        *registers.get_mut(register.index())? = *shape.get(axis)?;
+    *launch_params.get_mut(data.base()?.index())? = memory.arrays.len() as u64 * SPACING;
+    for (axis, launch_param) in data.shape_params().enumerate() {
+        *launch_params.get_mut(launch_param.index())? = *shape.get(axis)?;
     }
     Some(())
 }
@@ -82,13 +82,13 @@ fn show(array: &Array) -> String {
 /// Returns what the kernel leaves in the arrays that it changes, or the message of its fault.
 pub fn interpret(kernel: &KernelIr, arguments: &str) -> Result<String, String> {
     let interpreter = Interpreter::new(kernel.clone(), false);
-    let mut registers = vec![0; interpreter.registers()];
+    let mut launch_params = vec![0; interpreter.launch_params()];
     let mut memory = Memory::default();
     for argument in arguments.split(';').map(str::trim).filter(|argument| !argument.is_empty()) {
-        set(kernel, argument, &mut registers, &mut memory).ok_or_else(|| format!("`{argument}` cannot be read"))?;
+        set(kernel, argument, &mut launch_params, &mut memory).ok_or_else(|| format!("`{argument}` cannot be read"))?;
     }
     let initial: Vec<String> = memory.arrays.iter().map(show).collect();
-    let outcome = interpreter.run(&mut registers, &mut memory);
+    let outcome = interpreter.run(&mut launch_params, &mut memory);
     if memory.has_strayed {
         return Err(format!("`run{arguments}` accesses memory outside its arrays"));
     }

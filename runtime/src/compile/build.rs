@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use quadrille_ir::backend::{Compiled, StageInterface};
 use quadrille_ir::lower::{Lowered, Options, lower};
-use quadrille_ir::schedule::{Launch, Outline, Schedule};
+use quadrille_ir::schedule::{Launch, LaunchPlan, Schedule};
 use quadrille_ir::source::Argument;
 use quadrille_ir::{CompileError, FaultSite, KernelIr, Location, Print, Program};
 
@@ -47,7 +47,7 @@ pub(crate) struct Source {
 /// A compiled kernel that is ready to be loaded on a device.
 pub(crate) struct Built {
     pub source: Arc<Source>,
-    pub outline: Outline,
+    pub launch_plan: LaunchPlan,
     pub interfaces: Vec<StageInterface>,
     pub code: Vec<u8>,
     /// Whether the code came from the disk cache.
@@ -142,21 +142,21 @@ impl Request {
             let key = || Key::new((platform.compiler.fingerprint(), self.identity(&lowered, platform)));
             let cache = cache.map(|cache| (cache, key()));
             let entry = cache.as_ref().filter(|_| dump_folder().is_none()).and_then(|(cache, key)| cache.load(key));
-            if let Some((outline, interfaces, code)) = entry.as_ref().and_then(|entry| {
+            if let Some((launch_plan, interfaces, code)) = entry.as_ref().and_then(|entry| {
                 postcard::take_from_bytes(entry)
                     .ok()
-                    .map(|((outline, interfaces), code)| (outline, interfaces, code.to_vec()))
+                    .map(|((launch_plan, interfaces), code)| (launch_plan, interfaces, code.to_vec()))
             }) {
-                return Ok(Built { source, outline, interfaces, code, is_cached: true, time: start.elapsed() });
+                return Ok(Built { source, launch_plan, interfaces, code, is_cached: true, time: start.elapsed() });
             }
             let (schedule, Compiled { code, stages: interfaces, .. }) = self.compile(lowered, platform, false)?;
-            let outline = schedule.into_outline();
+            let launch_plan = schedule.into_launch_plan();
             if let Some((cache, key)) = cache
-                && let Ok(head) = postcard::to_allocvec(&(&outline, &interfaces))
+                && let Ok(head) = postcard::to_allocvec(&(&launch_plan, &interfaces))
             {
                 cache.store(&key, &[&head[..], &code].concat());
             }
-            Ok(Built { source, outline, interfaces, code, is_cached: false, time: start.elapsed() })
+            Ok(Built { source, launch_plan, interfaces, code, is_cached: false, time: start.elapsed() })
         })
     }
 }
@@ -165,11 +165,11 @@ impl Built {
     /// Runs the host's part of a launch, which is the arithmetic on the arguments. Returns whether the kernel's indices
     /// are wide enough for the launch.
     #[inline]
-    pub fn run_host(&self, registers: &mut Vec<u64>) -> Result<bool> {
-        let host = &self.outline.host;
-        registers.resize(host.registers(), 0);
-        host.run(registers)
-            .map(|()| host.fits(registers))
+    pub fn run_host(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+        let host = &self.launch_plan.host;
+        launch_params.resize(host.launch_params(), 0);
+        host.run(launch_params)
+            .map(|()| host.fits(launch_params))
             .map_err(|(site, details)| self.source.fault(site.0 as usize, &details))
     }
 
@@ -189,7 +189,7 @@ impl Built {
             compile_time: self.time,
             is_cached: self.is_cached,
             capacity,
-            stages: self.outline.stages.iter().map(stage).collect(),
+            stages: self.launch_plan.stages.iter().map(stage).collect(),
         }
     }
 }

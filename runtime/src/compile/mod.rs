@@ -1,7 +1,7 @@
 //! Turns a kernel and the types of its arguments into machine code, by driving the crates `ir` and `codegen`.
 //!
-//! A [`Request`] says what to compile, and a [`Platform`] says what for. The result is a [`Built`], which comes from the
-//! disk cache if that has it. Nothing here needs a device to be present.
+//! A [`Request`] says what to compile, and a [`Platform`] says what for. The result is a [`Built`], which comes from
+//! the disk cache if that has it. Nothing here needs a device to be present.
 
 mod build;
 mod cache;

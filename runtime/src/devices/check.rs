@@ -118,21 +118,25 @@ impl Executable for Checked {
         &self.info
     }
 
-    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
-        registers.resize(self.interpreter.registers(), 0);
-        print_log::describe(registers, 0);
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+        launch_params.resize(self.interpreter.launch_params(), 0);
+        print_log::describe(launch_params, 0);
         Ok(true)
     }
 
-    unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
-        let interpret = |registers: &mut [u64]| {
+    unsafe fn run(&self, launch_params: &mut [u64], _: &Call) -> Result<()> {
+        let interpret = |launch_params: &mut [u64]| {
             let outcome = self
                 .statistics
-                .timed(|| Activity::Whole(self.info.clone()), || self.interpreter.run(registers, &mut Borrowed));
+                .timed(|| Activity::Whole(self.info.clone()), || self.interpreter.run(launch_params, &mut Borrowed));
             outcome.map_err(|finding| Error::fault_at(&self.info.name, finding.message, &finding.location))
         };
         // The interpreter allocates its locals itself. The workspace only holds their place under the cap, and takes no
         // pages, as nothing touches it.
-        self.workspaces.for_launch(self.local_bytes, || {}, |_| print_log::on_host(&self.prints, registers, interpret))
+        self.workspaces.for_launch(
+            self.local_bytes,
+            || {},
+            |_| print_log::on_host(&self.prints, launch_params, interpret),
+        )
     }
 }

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use quadrille_ir::{Print, Register, log};
+use quadrille_ir::{LaunchParam, Print, log};
 
 use crate::base::{Result, try_filled};
 
@@ -15,9 +15,9 @@ pub(crate) const WORDS: usize = 1 << 20;
 /// Sets the launch parameters that describe the log, apart from its address. `earlier` is the number of prints of other
 /// kernels that are numbered before this kernel's.
 #[inline]
-pub(crate) fn describe(registers: &mut [u64], earlier: usize) {
-    registers[Register::LOG_WORDS.index()] = WORDS as u64;
-    registers[Register::FIRST_PRINT.index()] = earlier as u64 + 1;
+pub(crate) fn describe(launch_params: &mut [u64], earlier: usize) {
+    launch_params[LaunchParam::LOG_WORDS.index()] = WORDS as u64;
+    launch_params[LaunchParam::FIRST_PRINT.index()] = earlier as u64 + 1;
 }
 
 /// Returns how many words of a log may have been written, given the value of its cursor.
@@ -56,18 +56,18 @@ thread_local! {
 #[inline]
 pub(crate) fn on_host<T>(
     prints: &[Print],
-    registers: &mut [u64],
+    launch_params: &mut [u64],
     run: impl FnOnce(&mut [u64]) -> Result<T>,
 ) -> Result<T> {
     if prints.is_empty() {
-        return run(registers);
+        return run(launch_params);
     }
     let mut words = SPARE.try_with(Cell::take).unwrap_or_default();
     if words.is_empty() {
         words = try_filled(0, WORDS)?;
     }
-    registers[Register::LOG.index()] = words.as_mut_ptr().expose_provenance() as u64;
-    let outcome = run(registers);
+    launch_params[LaunchParam::LOG.index()] = words.as_mut_ptr().expose_provenance() as u64;
+    let outcome = run(launch_params);
     let used = used(words[log::CURSOR]);
     show(&words[..used], prints);
     words[..used].fill(0);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use quadrille_ir::lower::Options;
 use quadrille_ir::source::Argument;
-use quadrille_ir::{Const, Record, Register, Type};
+use quadrille_ir::{Const, LaunchParam, Record, Type};
 
 use crate::base::{Caller, Error, Result};
 use crate::compile::{Kernel, Request};
@@ -50,7 +50,7 @@ pub(crate) struct ArgumentLists<'a> {
     /// never share one.
     pub key: Vec<u64>,
     /// The launch parameters.
-    pub registers: Vec<u64>,
+    pub launch_params: Vec<u64>,
     /// Each item, after the number of [`Item::Ref`]s that lead to it. References are counted instead of listed, which
     /// halves the work of a call.
     pub items: Vec<(u8, Item<'a>)>,
@@ -91,7 +91,7 @@ impl Drop for Arguments<'_> {
         // SAFETY: the lists are not used again.
         let mut lists = unsafe { ManuallyDrop::take(&mut self.lists) };
         lists.key.clear();
-        lists.registers.clear();
+        lists.launch_params.clear();
         lists.items.clear();
         // SAFETY: the types differ only in a lifetime, and the lists now borrow nothing.
         let lists = unsafe { transmute::<Box<ArgumentLists<'_>>, Box<ArgumentLists<'static>>>(lists) };
@@ -110,7 +110,7 @@ impl<'a> Arguments<'a> {
             kernel.identity.unwrap_or(kernel.describe as usize) as u64,
             u64::from(fast_math) | u64::from(unchecked) << 1,
         ]);
-        lists.registers.extend_from_slice(&[0; Register::ARGUMENTS.index()]);
+        lists.launch_params.extend_from_slice(&[0; LaunchParam::ARGUMENTS.index()]);
         Self {
             lists: ManuallyDrop::new(lists),
             device: None,
@@ -159,7 +159,7 @@ impl<'a> Arguments<'a> {
 
     pub(crate) fn add_value<T: KernelValue>(&mut self, value: &T) {
         self.add_item(Item::Value(T::kernel_type));
-        value.to_scalars(&mut |bits| self.lists.registers.push(bits));
+        value.to_scalars(&mut |bits| self.lists.launch_params.push(bits));
     }
 
     /// Adds a `#[comptime]` argument or field.
@@ -188,7 +188,7 @@ impl<'a> Arguments<'a> {
         self.large |= storage.large;
         let word = self.list(Item::Array(ty, storage, writes));
         self.lists.key.extend_from_slice(&[word, layout_id]);
-        self.lists.registers.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
+        self.lists.launch_params.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
     }
 
     /// Refuses a call whose arrays are not all on `device`.

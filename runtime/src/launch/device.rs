@@ -205,7 +205,7 @@ impl Device {
                 Some(loaded) => loaded,
                 None => self.load(&arguments.request(kernel))?,
             };
-            if executable.prepare(&mut arguments.lists.registers)? {
+            if executable.prepare(&mut arguments.lists.launch_params)? {
                 self.0.statistics.launches.fetch_add(1, Relaxed);
                 if self.0.statistics.timeline.is_on() {
                     self.0.statistics.timeline.count_call(executable.info());
@@ -231,7 +231,7 @@ impl Device {
         let caller = arguments.caller;
         let lists = &mut **arguments.lists;
         // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
-        unsafe { executable.run(&mut lists.registers, &Call { stream_key, arrays: &lists.items, caller }) }
+        unsafe { executable.run(&mut lists.launch_params, &Call { stream_key, arrays: &lists.items, caller }) }
     }
 }
 

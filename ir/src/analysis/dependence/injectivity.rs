@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::affine::Linear;
 use crate::analysis::{Interval, Loops};
-use crate::{Module, Op, Register, Scalar, Stmt, Value};
+use crate::{LaunchParam, Module, Op, Scalar, Stmt, Value};
 
 /// The bits of an iteration's number. A parallel loop with more iterations never ends, and so has no result to spoil.
 const ITERATION_BITS: u32 = 48;
@@ -73,7 +73,7 @@ pub(super) struct Injectivity<'m> {
     /// The *value number* of each invariant value, which is the first value that is computed in the same way.
     value_numbers: FxHashMap<Value, Value>,
     /// The arguments that have been assumed to be small, if that is allowed.
-    small: Option<RefCell<Vec<Register>>>,
+    small: Option<RefCell<Vec<LaunchParam>>>,
 }
 
 impl<'m> Injectivity<'m> {
@@ -99,7 +99,7 @@ impl<'m> Injectivity<'m> {
     }
 
     /// Returns the arguments that the proofs so far need to be small.
-    pub fn into_assumptions(self) -> Vec<Register> {
+    pub fn into_assumptions(self) -> Vec<LaunchParam> {
         self.small.map(RefCell::into_inner).unwrap_or_default()
     }
 
@@ -201,10 +201,10 @@ impl<'m> Injectivity<'m> {
     /// Returns the interval of `value`, given the bounds of the loops and that the arguments are small.
     fn interval(&self, value: Value, depth: u32) -> Interval {
         Interval::of_value(self.module, value, depth, &|value, depth| {
-            if let (Some(register), Scalar::U64, Some(small)) =
+            if let (Some(launch_param), Scalar::U64, Some(small)) =
                 (self.module.as_input(value), self.module.ty(value), &self.small)
             {
-                small.borrow_mut().push(register);
+                small.borrow_mut().push(launch_param);
                 return Interval::SMALL;
             }
             let bound = self.loops.bound(value).zip(depth.checked_sub(1));

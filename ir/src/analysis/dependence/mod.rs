@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::injectivity::Injectivity;
 use super::affine::Congruence;
-use crate::{Buffer, Module, Op, ParallelLoop, Register, Rmw, Stmt, Storage, Value};
+use crate::{Buffer, LaunchParam, Module, Op, ParallelLoop, Rmw, Stmt, Storage, Value};
 
 /// The most patterns of access to one buffer that are compared in pairs.
 const MAX_PATTERNS: usize = 256;
@@ -120,12 +120,12 @@ impl<'a> Dependence<'a> {
     /// Returns those of `buffers` in which one iteration at most writes each element.
     ///
     /// If `small` is given, a proof may assume that an argument is within [`crate::limits::SMALL_COUNT`]. It then adds
-    /// the argument's register there.
+    /// the argument's launch parameter there.
     pub fn with_one_writer(
         &self,
         info: &ParallelLoop,
         mut buffers: FxHashSet<Buffer>,
-        small: Option<&mut Vec<Register>>,
+        small: Option<&mut Vec<LaunchParam>>,
     ) -> FxHashSet<Buffer> {
         let (indices, ids) = self.parallel.regions[0].params.split_at(info.extents.len());
         let in_loop = Injectivity::new(self.module, self.parallel, &[], small.is_some());

@@ -14,12 +14,12 @@ use smallvec::SmallVec;
 pub(crate) use self::conditions::Conditions;
 pub use self::interval::Interval;
 use crate::host::{Operand, Step};
-use crate::{Def, Exit, KernelIr, Label, Module, Op, Region, Register, Stmt, Value};
+use crate::{Def, Exit, KernelIr, Label, LaunchParam, Module, Op, Region, Stmt, Value};
 
 /// The intervals of one stage's values. Each holds wherever its value is computed, in a lane that is active.
 pub struct Ranges<'m> {
     module: &'m Module,
-    registers: FxHashMap<Register, Interval>,
+    launch_params: FxHashMap<LaunchParam, Interval>,
     values: FxHashMap<Value, Interval>,
     /// The threads in a group, and the most groups.
     grid: [i64; 2],
@@ -39,25 +39,28 @@ impl<'m> Ranges<'m> {
     pub fn of_inputs(stage: &'m KernelIr) -> Self {
         let KernelIr { module, host, .. } = stage;
         let grid = [stage.grid.threads.into(), stage.grid.max_groups as i64];
-        let mut registers: FxHashMap<_, _> = host.small().map(|register| (register, Interval::SMALL)).collect();
-        registers.insert(Register::GROUPS, Interval::SMALL);
+        let mut launch_params: FxHashMap<_, _> =
+            host.small().map(|launch_param| (launch_param, Interval::SMALL)).collect();
+        launch_params.insert(LaunchParam::GROUPS, Interval::SMALL);
         for step in &host.steps {
             let Step::Compute(result, op, operands) = step else { continue };
             let typed = operands.iter().map(|operand| match *operand {
                 Operand::Const(constant) => (constant.ty(), Interval::of_const(constant)),
-                Operand::Register(ty, register) => (ty, *registers.get(&register).unwrap_or(&Interval::of_type(ty))),
+                Operand::LaunchParam(ty, launch_param) => {
+                    (ty, *launch_params.get(&launch_param).unwrap_or(&Interval::of_type(ty)))
+                }
             });
             let (types, args): (Vec<_>, Vec<_>) = typed.unzip();
-            registers.entry(*result).or_insert(Interval::of_pure(*op, types[types.len() - 1], &args));
+            launch_params.entry(*result).or_insert(Interval::of_pure(*op, types[types.len() - 1], &args));
         }
-        Self { module, registers, grid, values: FxHashMap::default(), blocks: FxHashMap::default() }
+        Self { module, launch_params, grid, values: FxHashMap::default(), blocks: FxHashMap::default() }
     }
 
     /// Returns the interval of an integer or a `bool`. The interval of a float means nothing.
     pub fn of(&self, value: Value) -> Interval {
         let known = match self.module.def(value) {
             Def::Const(constant) => return Interval::of_const(*constant),
-            Def::Input(register) => self.registers.get(register),
+            Def::Input(launch_param) => self.launch_params.get(launch_param),
             _ => self.values.get(&value),
         };
         known.copied().unwrap_or(Interval::of_type(self.module.ty(value)))

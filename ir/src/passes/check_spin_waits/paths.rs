@@ -1,5 +1,5 @@
-//! Tries each path through one iteration of a loop, to find one that *stalls*: it leads to the next iteration, and may have
-//! changed nothing that steers the loop.
+//! Tries each path through one iteration of a loop, to find one that *stalls*: it leads to the next iteration, and may
+//! have changed nothing that steers the loop.
 
 use rustc_hash::FxHashMap;
 

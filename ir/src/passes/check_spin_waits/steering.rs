@@ -7,7 +7,8 @@ use crate::{Buffer, Exit, Label, Op, Region, Stmt, Value};
 /// What steers one loop.
 pub(super) struct Steering<'r> {
     pub body: &'r Region,
-    /// The values that the body carries from one pass through the body to the next, without the counter of a counted loop.
+    /// The values that the body carries from one pass through the body to the next, without the counter of a counted
+    /// loop.
     pub carried: &'r [Value],
     /// The statement that defines each result of an access in the body.
     pub accesses: FxHashMap<Value, &'r Stmt>,

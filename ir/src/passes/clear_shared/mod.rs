@@ -1,8 +1,7 @@
 //! Makes every shared array start as zeros, at no cost where nothing can see that it does.
 //!
-//! Lowering puts an [`Op::DeclareShared`] at each declaration. This pass replaces it by an [`Op::Clear`], or by nothing if
-//! every read of the array follows a write
-//! of the same element, as here:
+//! Lowering puts an [`Op::DeclareShared`] at each declaration. This pass replaces it by an [`Op::Clear`], or by nothing
+//! if every read of the array follows a write of the same element, as here:
 //!
 //! ```text
 //! let mut tile = SharedArray::<f32>::new([64]);

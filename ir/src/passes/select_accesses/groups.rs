@@ -2,13 +2,13 @@
 //! components of a `Vec3`. Each lane then moves them as one short vector.
 //!
 //! All the members of a group are made at one place, which is that of the first or of the last. So the search ends a
-//! group at anything that one of its members must not cross: an access that may touch the same scalar, a use of a loaded
-//! value, a check that guards a later member, or a statement with regions.
+//! group at anything that one of its members must not cross: an access that may touch the same scalar, a use of a
+//! loaded value, a check that guards a later member, or a statement with regions.
 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::affine::displaced;
-use crate::{Access, Buffer, Module, Op, Region, Register, Stmt, Storage, Value};
+use crate::{Access, Buffer, LaunchParam, Module, Op, Region, Stmt, Storage, Value};
 
 /// The most groups that are gathered at a time.
 const MAX_OPEN: usize = 64;
@@ -33,7 +33,7 @@ impl Group {
 /// The memory that an access is in. The buffers of one array lie between each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Allocation {
-    Array(Register),
+    Array(LaunchParam),
     Other(Buffer),
 }
 

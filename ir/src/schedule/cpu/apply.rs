@@ -9,7 +9,7 @@ use crate::schedule::blocks::{BlockBody, live_threads};
 use crate::schedule::reduce::Reductions;
 use crate::schedule::threads::{range, row_len, rows};
 use crate::schedule::{LoopTask, collective};
-use crate::{Buffer, Module, Op, Pure, Region, Register, Scalar, Stmt, Value};
+use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Value};
 
 /// The most operations of a body that is faster as scalar code, in rows that fill half a vector.
 const LIGHT: usize = 32;
@@ -54,7 +54,7 @@ impl ChunkBuilder<'_> {
         let vector = self.lanes != Lanes::None;
         let args = self.prepared.task.begin(b);
         let group = b.value(Op::Group, &[], Scalar::U64);
-        let chunk = b.input(Scalar::U64, Register::CHUNK);
+        let chunk = b.input(Scalar::U64, LaunchParam::CHUNK);
         let dim = b.constant(self.prepared.dim);
         let zero = b.constant(0u64);
         let width = b.constant(u64::from(self.width));

@@ -1,8 +1,9 @@
-//! Index-set splitting. It cuts a loop into *stretches*, in which nothing that depends on the index alone changes course.
+//! Index-set splitting. It cuts a loop into *stretches*, in which nothing that depends on the index alone changes
+//! course.
 //!
 //! Take `y[i] = if i > 0 { x[(i + 1) % n] } else { 0.0 }`. From `i = 1` to `n - 2`, the test for the border is always
-//! true, `(i + 1) % n` just counts up, and both bounds checks pass. So that stretch runs a copy of the body that has none
-//! of these, and needs no mask. The vector in which a stretch ends goes through the body as it is.
+//! true, `(i + 1) % n` just counts up, and both bounds checks pass. So that stretch runs a copy of the body that has
+//! none of these, and needs no mask. The vector in which a stretch ends goes through the body as it is.
 //!
 //! The stretches are found at run time. Scalar code evaluates the body's index arithmetic for the first iteration, and
 //! works out how far each comparison keeps its answer.

@@ -1,4 +1,5 @@
-//! Schedules a kernel for the CPU. A stage runs one *chunk* of a loop, and the threads of the pool share out the chunks.
+//! Schedules a kernel for the CPU. A stage runs one *chunk* of a loop, and the threads of the pool share out the
+//! chunks.
 //!
 //! How a loop uses SIMD lanes is a [`LoopSchedule`]. It is chosen in three steps, each in a file of its own:
 //! [`candidates`] lists the schedules that are worth trying, [`apply`] builds the code for each, and [`estimate`] says

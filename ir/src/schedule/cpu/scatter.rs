@@ -14,7 +14,7 @@ use crate::passes::linearize::room;
 use crate::schedule::threads::in_lanes;
 use crate::schedule::{Launch, Stage};
 use crate::{
-    ArrayLayout, Buffer, Const, Grid, KernelIr, Loc, Module, Op, Pure, Region, Register, Rmw, Scalar, Stmt, Storage,
+    ArrayLayout, Buffer, Const, Grid, KernelIr, LaunchParam, Loc, Module, Op, Pure, Region, Rmw, Scalar, Stmt, Storage,
     TailStrategy,
 };
 
@@ -25,9 +25,9 @@ const FEW_TRIPS: u64 = 4;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scatter {
     /// Holds the array's address.
-    pub array: Register,
+    pub array: LaunchParam,
     /// Holds the address that a thread accumulates at, or 0. For the merge, it holds that of a copy.
-    pub target: Register,
+    pub target: LaunchParam,
     /// What each scalar of a copy starts as. The merge leaves it so again.
     pub identity: Const,
     /// About how many scalars one iteration updates.
@@ -35,7 +35,7 @@ pub struct Scatter {
     op: Rmw,
     /// One of the buffers that are updated.
     buffer: Buffer,
-    shape: Vec<Register>,
+    shape: Vec<LaunchParam>,
     layout: ArrayLayout,
     per_element: u64,
 }
@@ -45,8 +45,8 @@ impl Scatter {
     pub const MERGED: u64 = 1 << 14;
 
     /// The scalars in the array, and so in a copy.
-    pub fn scalars(&self, registers: &[u64]) -> u64 {
-        let len = self.shape.iter().fold(1, |len: u64, extent| len.wrapping_mul(registers[extent.index()]));
+    pub fn scalars(&self, launch_params: &[u64]) -> u64 {
+        let len = self.shape.iter().fold(1, |len: u64, extent| len.wrapping_mul(launch_params[extent.index()]));
         self.layout.room(len) * self.per_element
     }
 
@@ -87,8 +87,8 @@ impl Scatter {
 
 /// The arrays that one loop accumulates into.
 pub(super) struct Scatters {
-    arrays: BTreeMap<Register, Scatter>,
-    targets: BTreeMap<Buffer, Register>,
+    arrays: BTreeMap<LaunchParam, Scatter>,
+    targets: BTreeMap<Buffer, LaunchParam>,
 }
 
 impl Scatters {
@@ -105,12 +105,12 @@ impl Scatters {
             };
             let scatter = arrays.entry(*array).or_insert_with(|| Scatter {
                 array: *array,
-                target: kernel.host.add_register(),
+                target: kernel.host.add_launch_param(),
                 identity: op.identity(data.ty),
                 updates: 0,
                 op,
                 buffer,
-                shape: data.shape_registers().collect(),
+                shape: data.shape_params().collect(),
                 layout: layout.clone(),
                 per_element: element / data.ty.bytes(),
             });
@@ -123,7 +123,7 @@ impl Scatters {
         Self { arrays, targets }
     }
 
-    pub fn target(&self, buffer: Buffer) -> Option<Register> {
+    pub fn target(&self, buffer: Buffer) -> Option<LaunchParam> {
         self.targets.get(&buffer).copied()
     }
 

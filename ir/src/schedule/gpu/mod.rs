@@ -88,7 +88,7 @@ impl Stages {
         let whole = dim.next_multiple_of(subgroup);
         let small = match parallel.count {
             Count::Const(count) => count <= limits::SMALL_COUNT,
-            Count::Register(_) => kernel.host.is_small(),
+            Count::LaunchParam(_) => kernel.host.is_small(),
             Count::Frame(_) => false,
         };
         let iterations = small.then(|| limits::SMALL_COUNT.div_ceil(dim));

@@ -10,7 +10,7 @@ use crate::schedule::collective::gpu::Member;
 use crate::schedule::collective::subgroup::any;
 use crate::schedule::reduce::Reductions;
 use crate::schedule::{LoopTask, has_checks};
-use crate::{Buffer, Collective, Label, Op, Pure, Region, Register, Scalar, Stmt, Storage, Value, limits, record};
+use crate::{Buffer, Collective, Label, LaunchParam, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits, record};
 
 /// How a loop's iterations lie on the GPU's threads.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub(super) struct Thread<'a> {
     gpu: GpuCapabilities,
     record: Buffer,
     pub id: Value,
-    stamp: Value,
+    sequence_number: Value,
     /// Where a failed check goes, and how many details it takes there.
     handler: Option<(Label, usize)>,
     pub reductions: Option<&'a Reductions>,
@@ -58,17 +58,17 @@ impl<'a> Thread<'a> {
     pub fn new(b: &mut Builder, gpu: GpuCapabilities) -> Self {
         let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
         let id = b.value(Op::Thread, &[], Scalar::U64);
-        let stamp = b.input(Scalar::U64, Register::STAMP);
-        Self { gpu, record, id, stamp, handler: None, reductions: None, block: None }
+        let sequence_number = b.input(Scalar::U64, LaunchParam::SEQUENCE_NUMBER);
+        Self { gpu, record, id, sequence_number, handler: None, reductions: None, block: None }
     }
 
-    /// Whether no earlier stage has a fault in the record, of this launch or of one before it. This stage's own faults do not count, as they
-    /// could part the threads of a block.
+    /// Whether no earlier stage has a fault in the record, of this launch or of one before it. This stage's own faults
+    /// do not count, as they could part the threads of a block.
     pub fn may_run(&self, b: &mut Builder) -> Value {
         let at = b.constant(record::LATEST as u64);
         let latest = b.load(self.record, &[at]);
         let is_empty = b.with(Pure::Eq, latest, 0);
-        let is_own = b.eq(latest, self.stamp);
+        let is_own = b.eq(latest, self.sequence_number);
         b.or(is_empty, is_own)
     }
 
@@ -106,13 +106,13 @@ impl<'a> Thread<'a> {
         let earlier = b.value(Op::CompareExchange(self.record), &[none, site, at_site], Scalar::U64);
         let first = b.eq(earlier, none);
         b.when(first, |b| {
-            b.store(self.record, &[at_first], self.stamp);
+            b.store(self.record, &[at_first], self.sequence_number);
             for (word, &detail) in (record::DETAILS as u64..).zip(details) {
                 let at = b.constant(word);
                 b.store(self.record, &[at], detail);
             }
         });
-        b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.stamp, at_latest], Scalar::U64);
+        b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.sequence_number, at_latest], Scalar::U64);
     }
 
     pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, layout: Blocks) {
@@ -161,7 +161,7 @@ impl<'a> Thread<'a> {
         run_block: impl Fn(&mut Builder, &mut Self, Value),
     ) {
         let ty = if layout.small { Scalar::U32 } else { Scalar::U64 };
-        let groups = b.input(Scalar::U64, Register::GROUPS);
+        let groups = b.input(Scalar::U64, LaunchParam::GROUPS);
         let dim = b.constant(layout.dim);
         let last = b.with(Pure::Add, count, layout.dim - 1);
         let blocks = if layout.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
@@ -209,7 +209,7 @@ impl<'a> Thread<'a> {
             b.effect(Op::Barrier, &[]);
             let at = b.constant(record::LATEST as u64);
             let latest = b.value(Op::Poll(self.record), &[at], Scalar::U64);
-            b.eq(latest, self.stamp)
+            b.eq(latest, self.sequence_number)
         };
         b.when(leaves, |b| b.break_to(done, &[]));
     }

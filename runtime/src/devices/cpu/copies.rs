@@ -75,12 +75,12 @@ impl Copies {
     pub fn take(
         &self,
         scatter: &Scatter,
-        registers: &[u64],
+        launch_params: &[u64],
         iterations: u64,
         workers: usize,
         taken: &mut Vec<PrivateCopy>,
     ) {
-        let scalars = scatter.scalars(registers);
+        let scalars = scatter.scalars(launch_params);
         let start = taken.len();
         let bytes = (scalars * scatter.identity.ty().bytes()) as usize;
         let saved = iterations.saturating_mul(scatter.updates).saturating_mul(MERGED_PER_UPDATE);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use quadrille_codegen::HostCode;
 use quadrille_ir::schedule::{Launch, Scatter};
-use quadrille_ir::{CompileError, Count, Flow, Register, record};
+use quadrille_ir::{CompileError, Count, Flow, LaunchParam, record};
 use smallvec::{SmallVec, smallvec};
 
 use super::Workers;
@@ -50,7 +50,7 @@ impl CpuKernel {
     pub fn new(mut built: Built, workers: Arc<Workers>) -> Result<Self, CompileError> {
         let code = HostCode::load(&std::mem::take(&mut built.code), &built.interfaces)?;
         let record_words = record::words_for(&built.source.sites);
-        let scratch_offset = (built.outline.frame_bytes as usize).next_multiple_of(ALIGN);
+        let scratch_offset = (built.launch_plan.frame_bytes as usize).next_multiple_of(ALIGN);
         let scratch_bytes = built.interfaces.iter().map(|stage| stage.scratch_bytes).max().unwrap_or(0);
         Ok(Self {
             record_words,
@@ -64,15 +64,15 @@ impl CpuKernel {
         })
     }
 
-    /// Runs chunks of a stage on the launching thread. `registers` must be as [`CpuKernel::run_flow`] says.
-    unsafe fn run_chunks(&self, stage: usize, registers: &[u64], chunks: impl Iterator<Item = u64>) -> Result<()> {
+    /// Runs chunks of a stage on the launching thread. `launch_params` must be as [`CpuKernel::run_flow`] says.
+    unsafe fn run_chunks(&self, stage: usize, launch_params: &[u64], chunks: impl Iterator<Item = u64>) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { self.run_chunks_in(self.launchers_scratch(registers), stage, registers, chunks) }
+        unsafe { self.run_chunks_in(self.launchers_scratch(launch_params), stage, launch_params, chunks) }
     }
 
     /// Returns the start of the launching thread's scratch memory.
-    fn launchers_scratch(&self, registers: &[u64]) -> *mut u8 {
-        memory::pointer(registers[Register::FRAME.index()] + self.scratch_offset as u64)
+    fn launchers_scratch(&self, launch_params: &[u64]) -> *mut u8 {
+        memory::pointer(launch_params[LaunchParam::FRAME.index()] + self.scratch_offset as u64)
     }
 
     /// Runs chunks of a stage on any thread, which must have the stage's `scratch` to itself.
@@ -80,13 +80,13 @@ impl CpuKernel {
         &self,
         scratch: *mut u8,
         stage: usize,
-        registers: &[u64],
+        launch_params: &[u64],
         mut chunks: impl Iterator<Item = u64>,
     ) -> Result<()> {
         let function = self.code.stages()[stage];
         let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
-        // SAFETY: the registers suit the code, and the scratch and the record are its own.
-        if chunks.all(|chunk| unsafe { function(registers.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
+        // SAFETY: the launch parameters suit the code, and the scratch and the record are its own.
+        if chunks.all(|chunk| unsafe { function(launch_params.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
             return Ok(());
         }
         Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
@@ -94,8 +94,8 @@ impl CpuKernel {
 
     /// Returns the arrays that a stage accumulates into, each after the number of the stage that merges a copy of it.
     fn scatters(&self, stage: usize) -> impl Iterator<Item = (usize, &Scatter)> {
-        let later = self.built.outline.stages.iter().enumerate().skip(stage + 1);
-        let is_loop = matches!(self.built.outline.stages[stage].0, Launch::Loop(_));
+        let later = self.built.launch_plan.stages.iter().enumerate().skip(stage + 1);
+        let is_loop = matches!(self.built.launch_plan.stages[stage].0, Launch::Loop(_));
         later.map_while(move |(number, (launch, _))| match launch {
             Launch::Merge(scatter) if is_loop => Some((number, scatter)),
             _ => None,
@@ -107,21 +107,21 @@ impl CpuKernel {
     unsafe fn run_loop(
         &self,
         stage: usize,
-        registers: &mut [u64],
+        launch_params: &mut [u64],
         iterations: u64,
         mut chunks: Range<u64>,
     ) -> Result<()> {
         self.scatters(stage)
-            .for_each(|(_, scatter)| registers[scatter.target.index()] = registers[scatter.array.index()]);
+            .for_each(|(_, scatter)| launch_params[scatter.target.index()] = launch_params[scatter.array.index()]);
         if chunks.end <= 1 || self.workers.pool.workers == 0 {
             // SAFETY: as the caller promises.
-            return unsafe { self.run_chunks(stage, registers, chunks) };
+            return unsafe { self.run_chunks(stage, launch_params, chunks) };
         }
         if !self.slow[stage].load(Relaxed) {
             let start = Instant::now();
             let quick = std::iter::from_fn(|| (start.elapsed() < WORTH_SHARING).then(|| chunks.next())?);
             // SAFETY: as the caller promises.
-            unsafe { self.run_chunks(stage, registers, quick) }?;
+            unsafe { self.run_chunks(stage, launch_params, quick) }?;
             if chunks.is_empty() {
                 return Ok(());
             }
@@ -129,20 +129,20 @@ impl CpuKernel {
         let worker_count = self.workers.pool.workers.min((chunks.end - chunks.start - 1) as usize);
         if worker_count == 0 || self.scatters(stage).next().is_none() {
             // SAFETY: as the caller promises.
-            return unsafe { self.share(stage, registers, chunks, worker_count, &[]) };
+            return unsafe { self.share(stage, launch_params, chunks, worker_count, &[]) };
         }
         let mut copies = COPIES.try_with(Cell::take).unwrap_or_default();
         for (_, scatter) in self.scatters(stage) {
             let before = copies.len();
-            self.workers.copies.take(scatter, registers, iterations, worker_count, &mut copies);
+            self.workers.copies.take(scatter, launch_params, iterations, worker_count, &mut copies);
             if copies.len() == before {
-                registers[scatter.target.index()] = 0;
+                launch_params[scatter.target.index()] = 0;
             }
         }
         // SAFETY: as the caller promises, and each copy is as long as its array.
         let outcome = unsafe {
-            self.share(stage, registers, chunks, worker_count, &copies)
-                .and_then(|()| self.merge(stage, registers, worker_count, &copies))
+            self.share(stage, launch_params, chunks, worker_count, &copies)
+                .and_then(|()| self.merge(stage, launch_params, worker_count, &copies))
         };
         self.workers.copies.keep(&mut copies);
         let _ = COPIES.try_with(|spare| spare.set(copies));
@@ -154,7 +154,7 @@ impl CpuKernel {
     unsafe fn share(
         &self,
         stage: usize,
-        registers: &[u64],
+        launch_params: &[u64],
         chunks: Range<u64>,
         worker_count: usize,
         copies: &[PrivateCopy],
@@ -162,21 +162,21 @@ impl CpuKernel {
         let start = Instant::now();
         let claims = Claims::new(chunks, worker_count + 1);
         let failure = OnceLock::new();
-        let work = |worker, scratch, registers: &[u64]| {
+        let work = |worker, scratch, launch_params: &[u64]| {
             let claimed = claims.of(worker).take_while(|_| failure.get().is_none());
             // SAFETY: as the caller promises, and each thread brings its own scratch.
-            if let Err(error) = unsafe { self.run_chunks_in(scratch, stage, registers, claimed) } {
+            if let Err(error) = unsafe { self.run_chunks_in(scratch, stage, launch_params, claimed) } {
                 let _ = failure.set(error);
             }
         };
         let work_on_worker = |worker: usize, scratch| {
             if copies.is_empty() {
-                return work(worker, scratch, registers);
+                return work(worker, scratch, launch_params);
             }
             REGISTERS.with(|spare| {
                 let mut own = spare.take();
-                registers.clone_into(&mut own);
-                let private = self.scatters(stage).filter(|(_, scatter)| registers[scatter.target.index()] != 0);
+                launch_params.clone_into(&mut own);
+                let private = self.scatters(stage).filter(|(_, scatter)| launch_params[scatter.target.index()] != 0);
                 private
                     .zip(copies.chunks(worker_count))
                     .for_each(|((_, scatter), each)| own[scatter.target.index()] = each[worker - 1].lend());
@@ -186,7 +186,7 @@ impl CpuKernel {
         };
         self.workers.pool.share(worker_count, &|worker| {
             if worker == 0 {
-                work(worker, self.launchers_scratch(registers), registers);
+                work(worker, self.launchers_scratch(launch_params), launch_params);
                 return self.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
             }
             let bytes = self.built.interfaces[stage].scratch_bytes;
@@ -199,18 +199,18 @@ impl CpuKernel {
     unsafe fn merge(
         &self,
         stage: usize,
-        registers: &mut [u64],
+        launch_params: &mut [u64],
         worker_count: usize,
         copies: &[PrivateCopy],
     ) -> Result<()> {
         let mut copies = copies.chunks(worker_count);
         for (merge, scatter) in self.scatters(stage) {
-            let own = (registers[scatter.target.index()] != 0).then(|| copies.next()).flatten();
-            let scalars = scatter.scalars(registers);
+            let own = (launch_params[scatter.target.index()] != 0).then(|| copies.next()).flatten();
+            let scalars = scatter.scalars(launch_params);
             for address in own.into_iter().flatten().filter_map(PrivateCopy::take_back) {
-                registers[scatter.target.index()] = address;
+                launch_params[scatter.target.index()] = address;
                 // SAFETY: as the caller promises. A merge has no check, so it cleans the whole copy.
-                unsafe { self.run_loop(merge, registers, scalars, 0..scalars.div_ceil(Scatter::MERGED)) }?;
+                unsafe { self.run_loop(merge, launch_params, scalars, 0..scalars.div_ceil(Scatter::MERGED)) }?;
             }
         }
         Ok(())
@@ -219,16 +219,17 @@ impl CpuKernel {
     /// Runs a sequence of stages and `while` loops.
     ///
     /// # Safety
-    /// `registers` must be as [`Executable::run`] says, and must point at `frame`, which is the start of the workspace.
-    unsafe fn run_flow(&self, flow: &[Flow], registers: &mut [u64], frame: *mut u8) -> Result<()> {
+    /// `launch_params` must be as [`Executable::run`] says, and must point at `frame`, which is the start of the
+    /// workspace.
+    unsafe fn run_flow(&self, flow: &[Flow], launch_params: &mut [u64], frame: *mut u8) -> Result<()> {
         for step in flow {
             match *step {
                 // SAFETY: as the caller promises.
-                Flow::Run(stage) => unsafe { self.run_stage(stage, registers, frame) }?,
+                Flow::Run(stage) => unsafe { self.run_stage(stage, launch_params, frame) }?,
                 // SAFETY: as above, and the stage before each test has set the flag.
                 Flow::Repeat(flag, ref body) => unsafe {
                     while frame.add(flag as usize).read() != 0 {
-                        self.run_flow(body, registers, frame)?;
+                        self.run_flow(body, launch_params, frame)?;
                     }
                 },
             }
@@ -238,24 +239,24 @@ impl CpuKernel {
 
     /// Runs one stage. A merge stage is skipped here, because the loop before it runs its merges.
     #[inline]
-    unsafe fn run_stage(&self, stage: usize, registers: &mut [u64], frame: *mut u8) -> Result<()> {
+    unsafe fn run_stage(&self, stage: usize, launch_params: &mut [u64], frame: *mut u8) -> Result<()> {
         let statistics = &self.workers.statistics;
         let activity = |groups| move || Activity::Stage(self.info.clone(), stage, groups);
-        match &self.built.outline.stages[stage].0 {
+        match &self.built.launch_plan.stages[stage].0 {
             // SAFETY: as the caller promises.
-            Launch::Once => statistics.timed(activity(1), || unsafe { self.run_chunks(stage, registers, 0..1) }),
+            Launch::Once => statistics.timed(activity(1), || unsafe { self.run_chunks(stage, launch_params, 0..1) }),
             Launch::Loop(partition) => {
                 let count = match partition.count {
                     Count::Const(count) => count,
-                    Count::Register(register) => registers[register.index()],
+                    Count::LaunchParam(launch_param) => launch_params[launch_param.index()],
                     // SAFETY: an earlier stage left an aligned `u64` there.
                     Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
                 };
                 let (chunks, size) = partition.groups(count);
-                registers[Register::GROUPS.index()] = chunks;
-                registers[Register::CHUNK.index()] = size;
-                // SAFETY: as above, and the registers of the loop are now set too.
-                statistics.timed(activity(chunks), || unsafe { self.run_loop(stage, registers, count, 0..chunks) })
+                launch_params[LaunchParam::GROUPS.index()] = chunks;
+                launch_params[LaunchParam::CHUNK.index()] = size;
+                // SAFETY: as above, and the launch parameters of the loop are now set too.
+                statistics.timed(activity(chunks), || unsafe { self.run_loop(stage, launch_params, count, 0..chunks) })
             }
             Launch::Merge(_) => Ok(()),
         }
@@ -267,19 +268,19 @@ impl Executable for CpuKernel {
         &self.info
     }
 
-    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
-        print_log::describe(registers, 0);
-        self.built.run_host(registers)
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+        print_log::describe(launch_params, 0);
+        self.built.run_host(launch_params)
     }
 
-    unsafe fn run(&self, registers: &mut [u64], _: &Call) -> Result<()> {
-        print_log::on_host(&self.built.source.prints, registers, |registers| {
+    unsafe fn run(&self, launch_params: &mut [u64], _: &Call) -> Result<()> {
+        print_log::on_host(&self.built.source.prints, launch_params, |launch_params| {
             let Workers { workspaces, copies, .. } = &*self.workers;
             let relieve = || copies.clear();
             workspaces.for_launch(self.workspace_bytes, relieve, |frame| {
-                registers[Register::FRAME.index()] = frame.expose_provenance() as u64;
+                launch_params[LaunchParam::FRAME.index()] = frame.expose_provenance() as u64;
                 // SAFETY: as the caller promises.
-                unsafe { self.run_flow(&self.built.outline.flow, registers, frame) }
+                unsafe { self.run_flow(&self.built.launch_plan.flow, launch_params, frame) }
             })
         })
     }

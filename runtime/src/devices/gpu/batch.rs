@@ -168,20 +168,20 @@ impl GraphRunner for Arc<Batch> {
         Ok(())
     }
 
-    unsafe fn launch(&self, kernel: Arc<dyn Executable>, registers: &mut [u64], call: &Call) -> Result<()> {
+    unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
         let kernel: Arc<GpuKernel> =
             (kernel as Arc<dyn Any + Send + Sync>).downcast().expect("a GPU is given its own kernels");
         if kernel.waits() {
             // SAFETY: as the caller promises.
-            return unsafe { kernel.run(registers, call) };
+            return unsafe { kernel.run(launch_params, call) };
         }
         // A kernel that does not fit is refused at its own call, as it is outside a graph.
         self.gpu.reserve_locals(kernel.requirements.local_bytes, call.caller)?;
         let steps = &mut self.hold(call.arrays, 0)?.steps;
-        let own = Range { start: steps.registers.len(), end: steps.registers.len() + registers.len() };
-        steps.registers.extend_from_slice(registers);
+        let own = Range { start: steps.launch_params.len(), end: steps.launch_params.len() + launch_params.len() };
+        steps.launch_params.extend_from_slice(launch_params);
         steps.requirements.include(kernel.requirements);
-        steps.list.push(Step::Launch { kernel, registers: own });
+        steps.list.push(Step::Launch { kernel, launch_params: own });
         Ok(())
     }
 

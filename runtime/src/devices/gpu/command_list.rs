@@ -79,14 +79,14 @@ impl CommandList {
     }
 
     /// Adds the launches of `carrier` that store the `spilled` arguments at `address`.
-    pub fn carry(&mut self, carrier: LaunchConfig, spilled: &[Spilled], registers: &[u64], address: u64) {
+    pub fn carry(&mut self, carrier: LaunchConfig, spilled: &[Spilled], launch_params: &[u64], address: u64) {
         let parts = spilled.chunk_by(|a, b| a.offset / CARRIED_BYTES == b.offset / CARRIED_BYTES);
         for (part, address) in parts.zip((address..).step_by(CARRIED_BYTES)) {
             let mut words = [0u64; CARRIED_WORDS];
             let image: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-            for &Spilled { register, offset, bytes } in part {
+            for &Spilled { launch_param, offset, bytes } in part {
                 image[offset % CARRIED_BYTES..][..bytes]
-                    .copy_from_slice(&registers[register.index()].to_le_bytes()[..bytes]);
+                    .copy_from_slice(&launch_params[launch_param.index()].to_le_bytes()[..bytes]);
             }
             self.launch(carrier, None, std::iter::once(address).chain(words));
         }

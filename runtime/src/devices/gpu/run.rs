@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use quadrille_codegen::CARRIER;
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Count, Flow, Register};
+use quadrille_ir::{Count, Flow, LaunchParam};
 
 use super::GpuBackend;
 use super::command_list::{Command, CommandList, Params, spill_bytes, steps};
@@ -59,7 +59,7 @@ impl GpuKernel {
             let module =
                 module.insert(gpu.retry_with_room(caller, || unsafe { Module::load(&gpu.driver, code.clone()) })?);
             for (((launch, threads), interface), info) in
-                built.outline.stages.iter().zip(&built.interfaces).zip(&mut info.stages)
+                built.launch_plan.stages.iter().zip(&built.interfaces).zip(&mut info.stages)
             {
                 // A driver may put off the loading of a function's code until it is asked for.
                 let config = gpu.retry_with_room(caller, || {
@@ -72,16 +72,16 @@ impl GpuKernel {
             carrier = (spill_bytes > 0).then(|| module.function(CARRIER, 1, 0)).transpose()?;
         }
         let requirements = Requirements {
-            frame_bytes: built.outline.frame_bytes as usize + spill_bytes,
+            frame_bytes: built.launch_plan.frame_bytes as usize + spill_bytes,
             bounce_bytes: 0,
             local_bytes,
             stages: configs.len(),
             can_fault: !built.source.sites.is_empty(),
             prints: !built.source.prints.is_empty(),
         };
-        let number = gpu.sequence_numbers.register(&built.source)?;
-        let earlier_prints = gpu.prints.register(&built.source.prints);
-        let graphs = (built.outline.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
+        let number = gpu.sequence_numbers.launch_param(&built.source)?;
+        let earlier_prints = gpu.prints.launch_param(&built.source.prints);
+        let graphs = (built.launch_plan.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
         Ok(Self {
             built,
             info: info.into(),
@@ -98,31 +98,31 @@ impl GpuKernel {
 
     /// Returns whether a launch waits, because the host must test the condition of a `while`.
     pub fn waits(&self) -> bool {
-        self.built.outline.repeats() && self.graphs.is_none()
+        self.built.launch_plan.repeats() && self.graphs.is_none()
     }
 
     /// Adds the kernel's stages to a command list, with sequence numbers from `first_sequence` on.
     pub fn write(
         &self,
         command_list: &mut CommandList,
-        registers: &mut [u64],
+        launch_params: &mut [u64],
         addresses: Addresses,
         first_sequence: u64,
     ) {
-        registers[Register::FRAME.index()] = addresses.frame;
-        registers[Register::RECORD.index()] = addresses.record;
-        registers[Register::LOG.index()] = addresses.log;
-        registers[Register::FIRST_STAMP.index()] = first_sequence + self.number;
-        self.write_flow(command_list, registers, &self.built.outline.flow);
+        launch_params[LaunchParam::FRAME.index()] = addresses.frame;
+        launch_params[LaunchParam::RECORD.index()] = addresses.record;
+        launch_params[LaunchParam::LOG.index()] = addresses.log;
+        launch_params[LaunchParam::FIRST_SEQUENCE_NUMBER.index()] = first_sequence + self.number;
+        self.write_flow(command_list, launch_params, &self.built.launch_plan.flow);
     }
 
-    fn write_flow(&self, command_list: &mut CommandList, registers: &mut [u64], flow: &[Flow]) {
+    fn write_flow(&self, command_list: &mut CommandList, launch_params: &mut [u64], flow: &[Flow]) {
         for step in flow {
             match step {
-                &Flow::Run(stage) => self.write_stage(command_list, registers, stage),
+                &Flow::Run(stage) => self.write_stage(command_list, launch_params, stage),
                 Flow::Repeat(flag, body) => {
-                    command_list.repeat(registers[Register::FRAME.index()] + flag, |command_list| {
-                        self.write_flow(command_list, registers, body)
+                    command_list.repeat(launch_params[LaunchParam::FRAME.index()] + flag, |command_list| {
+                        self.write_flow(command_list, launch_params, body)
                     });
                 }
             }
@@ -130,42 +130,43 @@ impl GpuKernel {
     }
 
     /// Adds the launch of one stage, unless its loop has no iterations.
-    fn write_stage(&self, command_list: &mut CommandList, registers: &mut [u64], stage: usize) {
+    fn write_stage(&self, command_list: &mut CommandList, launch_params: &mut [u64], stage: usize) {
         let mut config = self.configs[stage];
-        if let (Launch::Loop(partition), _) = &self.built.outline.stages[stage] {
+        if let (Launch::Loop(partition), _) = &self.built.launch_plan.stages[stage] {
             let groups = match partition.count {
                 Count::Const(count) => partition.blocks(count),
-                Count::Register(register) => partition.blocks(registers[register.index()]),
+                Count::LaunchParam(launch_param) => partition.blocks(launch_params[launch_param.index()]),
                 Count::Frame(_) => partition.blind_blocks(),
             };
-            registers[Register::GROUPS.index()] = groups;
+            launch_params[LaunchParam::GROUPS.index()] = groups;
             config.groups = groups as u32;
         }
         if config.groups == 0 {
             return;
         }
-        registers[Register::STAMP.index()] = registers[Register::FIRST_STAMP.index()] + stage as u64 * SEQUENCE_STEP;
+        launch_params[LaunchParam::SEQUENCE_NUMBER.index()] =
+            launch_params[LaunchParam::FIRST_SEQUENCE_NUMBER.index()] + stage as u64 * SEQUENCE_STEP;
         let StageInterface { params, spilled, .. } = &self.built.interfaces[stage];
-        let spill = registers[Register::FRAME.index()] + self.built.outline.frame_bytes;
+        let spill = launch_params[LaunchParam::FRAME.index()] + self.built.launch_plan.frame_bytes;
         let carrier = self.carrier.filter(|_| !spilled.is_empty());
-        carrier.into_iter().for_each(|carrier| command_list.carry(carrier, spilled, registers, spill));
+        carrier.into_iter().for_each(|carrier| command_list.carry(carrier, spilled, launch_params, spill));
         command_list.launch(
             config,
             Some(stage),
-            params.iter().map(|param| registers[param.index()]).chain(carrier.map(|_| spill)),
+            params.iter().map(|param| launch_params[param.index()]).chain(carrier.map(|_| spill)),
         );
     }
 
     /// Enqueues the kernel's stages.
     ///
     /// # Safety
-    /// `registers` must be as [`Executable::run`] says.
-    pub unsafe fn enqueue(&self, registers: &mut [u64], submission: &mut Submission) -> Result<()> {
+    /// `launch_params` must be as [`Executable::run`] says.
+    pub unsafe fn enqueue(&self, launch_params: &mut [u64], submission: &mut Submission) -> Result<()> {
         let gpu = &self.gpu;
         let stream_id = submission.context.stream_id;
         submission.command_list.clear();
         let Some(graphs) = &self.graphs else {
-            self.write(submission.command_list, registers, submission.addresses, submission.next_sequence);
+            self.write(submission.command_list, launch_params, submission.addresses, submission.next_sequence);
             submission.next_sequence += self.requirements.stages as u64 * SEQUENCE_STEP;
             let CommandList { commands, params } = &mut *submission.command_list;
             // SAFETY: the caller vouches for the arguments, and the rest are the context's.
@@ -174,7 +175,7 @@ impl GpuKernel {
         if self.requirements.can_fault {
             gpu.builtins()?.seal(submission.command_list, submission.addresses.record);
         }
-        self.write(submission.command_list, registers, submission.addresses, SEQUENCE_STEP);
+        self.write(submission.command_list, launch_params, submission.addresses, SEQUENCE_STEP);
         let activity = || Activity::Whole(self.info.clone());
         // SAFETY: as above. The graphs go with this kernel, so they need not keep it loaded.
         gpu.timed(stream_id, submission.stream, activity, || unsafe {
@@ -222,12 +223,12 @@ impl Executable for GpuKernel {
         &self.info
     }
 
-    fn prepare(&self, registers: &mut Vec<u64>) -> Result<bool> {
-        print_log::describe(registers, self.earlier_prints);
-        self.built.run_host(registers)
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+        print_log::describe(launch_params, self.earlier_prints);
+        self.built.run_host(launch_params)
     }
 
-    unsafe fn run(&self, registers: &mut [u64], call: &Call) -> Result<()> {
+    unsafe fn run(&self, launch_params: &mut [u64], call: &Call) -> Result<()> {
         if self.waits() {
             waits::allowed(LOOP_ON_HOST, call.caller)?;
         }
@@ -235,7 +236,7 @@ impl Executable for GpuKernel {
         let origin = self.gpu.origin(call.stream_key, call.caller)?;
         // SAFETY: as the caller promises.
         self.gpu.submit(&origin, call.arrays, self.requirements, |mut submission| unsafe {
-            self.enqueue(registers, &mut submission)
+            self.enqueue(launch_params, &mut submission)
         })
     }
 }

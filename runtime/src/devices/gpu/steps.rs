@@ -24,8 +24,8 @@ const MAX_STORED_BYTES: usize = 8 * STORED_BYTES;
 
 /// One piece of a batch's work.
 pub(super) enum Step {
-    /// A launch, with the range of [`Steps::registers`] that holds its launch parameters.
-    Launch { kernel: Arc<GpuKernel>, registers: Range<usize> },
+    /// A launch, with the range of [`Steps::launch_params`] that holds its launch parameters.
+    Launch { kernel: Arc<GpuKernel>, launch_params: Range<usize> },
     /// A copy between two arrays.
     Copy { to: u64, from: u64, bytes: usize },
     /// A copy from [`Steps::values`], which by then have been uploaded to the context's bounce buffer.
@@ -37,7 +37,7 @@ pub(super) enum Step {
 pub(super) struct Steps {
     pub list: Vec<Step>,
     /// The launch parameters of all the launches.
-    pub registers: Vec<u64>,
+    pub launch_params: Vec<u64>,
     /// The data of all the fills.
     pub values: Vec<u8>,
     pub requirements: Requirements,
@@ -92,7 +92,7 @@ impl Steps {
             }
         }
         self.list.clear();
-        self.registers.clear();
+        self.launch_params.clear();
         self.values.clear();
         self.requirements = Requirements::default();
         self.arrangement = 0;
@@ -107,7 +107,7 @@ impl Steps {
         if self.list.is_empty() {
             return Ok(());
         }
-        let Self { list, registers, values, requirements, held, arrangement } = self;
+        let Self { list, launch_params, values, requirements, held, arrangement } = self;
         let requirements = Requirements { bounce_bytes: values.len().next_multiple_of(STORED_BYTES), ..*requirements };
         // A profiler times each loop, which it cannot do inside a driver's graph.
         let is_graph = gpu.driver.has_graphs() && !gpu.statistics.timeline.is_on();
@@ -122,13 +122,13 @@ impl Steps {
             }
             if !is_graph {
                 // SAFETY: as the caller promises.
-                return list.iter().try_for_each(|step| unsafe { step.launch(gpu, registers, &mut submission) });
+                return list.iter().try_for_each(|step| unsafe { step.launch(gpu, launch_params, &mut submission) });
             }
             if requirements.can_fault {
                 gpu.builtins()?.seal(submission.command_list, submission.addresses.record);
             }
             list.iter()
-                .try_fold(SEQUENCE_STEP, |sequence, step| step.write(gpu, registers, &mut submission, sequence))?;
+                .try_fold(SEQUENCE_STEP, |sequence, step| step.write(gpu, launch_params, &mut submission, sequence))?;
             let kernels = list.iter().filter_map(|step| match step {
                 Step::Launch { kernel, .. } => Some(kernel.clone()),
                 _ => None,
@@ -146,15 +146,15 @@ impl Step {
     fn write(
         &self,
         gpu: &GpuBackend,
-        all_registers: &mut [u64],
+        all_launch_params: &mut [u64],
         submission: &mut Submission,
         sequence: u64,
     ) -> Result<u64> {
         let (to, from, bytes) = match *self {
-            Self::Launch { ref kernel, ref registers } => {
+            Self::Launch { ref kernel, ref launch_params } => {
                 kernel.write(
                     submission.command_list,
-                    &mut all_registers[registers.clone()],
+                    &mut all_launch_params[launch_params.clone()],
                     submission.addresses,
                     sequence,
                 );
@@ -168,11 +168,16 @@ impl Step {
     }
 
     /// Enqueues the step by itself. The safety conditions are those of [`Steps::launch`].
-    unsafe fn launch(&self, gpu: &GpuBackend, all_registers: &mut [u64], submission: &mut Submission) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        gpu: &GpuBackend,
+        all_launch_params: &mut [u64],
+        submission: &mut Submission,
+    ) -> Result<()> {
         let (kind, to, from, bytes) = match *self {
-            Self::Launch { ref kernel, ref registers } => {
+            Self::Launch { ref kernel, ref launch_params } => {
                 // SAFETY: as the caller promises.
-                return unsafe { kernel.enqueue(&mut all_registers[registers.clone()], submission) };
+                return unsafe { kernel.enqueue(&mut all_launch_params[launch_params.clone()], submission) };
             }
             Self::Copy { to, from, bytes } => (TransferKind::Within, to, from, bytes),
             Self::Fill { to, offset, bytes } => {

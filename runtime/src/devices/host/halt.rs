@@ -37,12 +37,12 @@ impl GraphRunner for HostGraphRunner {
         Ok(())
     }
 
-    unsafe fn launch(&self, kernel: Arc<dyn Executable>, registers: &mut [u64], call: &Call) -> Result<()> {
+    unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
         if is_halted(&self.0) {
             return Ok(());
         }
         // SAFETY: as the caller promises.
-        match unsafe { kernel.run(registers, call) } {
+        match unsafe { kernel.run(launch_params, call) } {
             Err(fault @ Error::Fault { .. }) => {
                 // A thread that is ending has nowhere to hold it.
                 HELD.try_with(|held| held.borrow_mut().push((Arc::as_ptr(&self.0), fault.clone()))).or(Err(fault))

@@ -33,9 +33,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// The memory holds such an array, and lasts as long as `owner`. Nothing else may write it while Quadrille uses it,
     /// nor read it while Quadrille writes it. On a GPU that covers work that is enqueued.
     ///
-    /// On an AMD GPU, memory that a kernel updates atomically must be the device's own and coarse-grained, as `hipMalloc`
-    /// gives it. That covers `+=` from several iterations. The hardware can lose such an update to host memory, to managed
-    /// or fine-grained memory, and to the memory of another GPU.
+    /// On an AMD GPU, memory that a kernel updates atomically must be the device's own and coarse-grained, as
+    /// `hipMalloc` gives it. That covers `+=` from several iterations. The hardware can lose such an update to host
+    /// memory, to managed or fine-grained memory, and to the memory of another GPU.
     #[track_caller]
     pub unsafe fn from_raw(
         device: &Device,

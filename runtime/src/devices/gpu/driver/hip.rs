@@ -63,7 +63,7 @@ struct Properties {
     _before_memory: [u64; 36],
     totalGlobalMem: usize,
     sharedMemPerBlock: usize,
-    _registers: c_int,
+    _launch_params: c_int,
     warpSize: c_int,
     _pitch: usize,
     maxThreadsPerBlock: c_int,

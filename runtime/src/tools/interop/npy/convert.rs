@@ -12,8 +12,8 @@ use quadrille_ir::Scalar;
 /// The number of scalars in a batch, which is small enough to stay in the fastest cache.
 const BATCH: usize = 1024;
 
-/// Converts the little-endian scalars of type `from` in `bytes` to the type `to`, at the start of `out`. The error is the
-/// first value that would change.
+/// Converts the little-endian scalars of type `from` in `bytes` to the type `to`, at the start of `out`. The error is
+/// the first value that would change.
 pub(super) fn convert(from: Scalar, bytes: &[u8], to: Scalar, out: &mut [u8]) -> Result<(), Number> {
     let mut numbers = Vec::new();
     let mut batches = bytes.chunks(BATCH * from.bytes() as usize).zip(out.chunks_mut(BATCH * to.bytes() as usize));

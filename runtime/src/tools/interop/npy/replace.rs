@@ -17,8 +17,8 @@ const MAX_LINKS: usize = 40;
 /// The most drafts that one file can have at once.
 const MAX_DRAFTS: usize = 4096;
 
-/// Replaces or creates the file that `path` leads to, with the `bytes` that `write` gives. The old file's permissions are
-/// kept, and so are its owner and group where the system allows that.
+/// Replaces or creates the file that `path` leads to, with the `bytes` that `write` gives. The old file's permissions
+/// are kept, and so are its owner and group where the system allows that.
 pub(super) fn replace(path: &Path, bytes: u64, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let old = writable(path)?;
     if bytes > largest_file() {
