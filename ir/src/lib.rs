@@ -51,7 +51,7 @@ pub use host::{HostProgram, LaunchParam};
 pub use kernel::{Grid, KernelIr};
 pub use message::{Format, Message, Print, log};
 pub use module::{Buffer, BufferData, Callee, Def, Function, Label, Loc, Module, Site, Storage, Value};
-pub use names::{Record, Variant};
+pub use names::{Components, Record, Variant};
 pub use op::{Op, Rmw, TailStrategy};
 pub use program::{Count, Flow, Program};
 pub use pure::Pure;

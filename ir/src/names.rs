@@ -26,8 +26,27 @@ pub struct Record {
     pub module: &'static str,
     /// Its fields that are not `pub`, each with how many modules above [`Record::module`] can see it.
     pub restricted: &'static [(&'static str, usize)],
-    /// Whether it is a vector: one array, whose items are also called `x`, `y`, `z` and `w`.
-    pub components: bool,
+    /// What its only field holds, if it is a vector or a matrix of the library.
+    pub components: Option<Components>,
+}
+
+/// What the items of a vector's or a matrix's array are. The library declares it with `#[__components(..)]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Components {
+    /// They are the entries of a vector.
+    Entries,
+    /// They are the columns of a matrix.
+    Columns,
+}
+
+impl Components {
+    /// Returns the names by which the first four items can be reached as fields.
+    pub fn names(self) -> [&'static str; 4] {
+        match self {
+            Self::Entries => ["x", "y", "z", "w"],
+            Self::Columns => ["x_axis", "y_axis", "z_axis", "w_axis"],
+        }
+    }
 }
 
 /// A variant of a [`Record`].
@@ -71,7 +90,7 @@ impl Record {
             derefs: false,
             module: "core",
             restricted: &[],
-            components: false,
+            components: None,
         }
     }
 

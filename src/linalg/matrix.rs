@@ -21,7 +21,7 @@ use crate::{Float, KernelValue, Number, func};
 /// assert_eq!(m * Vec2::X, vec2(1.0, 3.0));
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash, KernelValue)]
-#[__components]
+#[__components(Columns)]
 #[repr(transparent)]
 pub struct Matrix<T, const R: usize, const C: usize>(pub(super) [Vector<T, R>; C]);
 

@@ -20,7 +20,7 @@ use crate::{Int, KernelValue, Number, func};
 /// assert_eq!((v.z, v[0], v.length()), (2.0, 1.0, 3.0));
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash, KernelValue)]
-#[__components]
+#[__components(Entries)]
 #[repr(transparent)]
 pub struct Vector<T, const N: usize>(pub(super) [T; N]);
 

@@ -51,7 +51,7 @@ pub mod views;
 
 pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
-pub use quadrille_ir::{Record, Type, Variant};
+pub use quadrille_ir::{Components, Record, Type, Variant};
 pub use quadrille_runtime::{
     Arguments, At, Blank, Kernel, KernelArgs, KernelValue, Launcher, Member, Result, host_call, launch,
 };

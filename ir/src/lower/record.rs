@@ -16,9 +16,6 @@ use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Pure, Record, Scalar, Type, Value};
 
-/// The names of a vector's components, in order.
-const COMPONENTS: [&str; 4] = ["x", "y", "z", "w"];
-
 impl Lowerer<'_> {
     /// Returns a value of the struct or the enum `ty`, with this variant and these fields. The fields of the other
     /// variants are zeros.
@@ -100,9 +97,7 @@ impl Lowerer<'_> {
         let Some(record) = place.record() else {
             return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.field(place, k));
         };
-        // A matrix's components are its columns, `x_axis` and so on.
-        let short = name.trim_end_matches("_axis");
-        if let Some(k) = COMPONENTS.iter().position(|component| record.components && *component == short) {
+        if let Some(k) = record.components.and_then(|items| items.names().iter().position(|own| *own == name)) {
             return self.field(place, 0).and_then(|items| self.part(&items, k));
         }
         let is_own = !record.is_enum && (!record.derefs || record.shows(name, self.current_unit().module));

@@ -86,7 +86,13 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
     });
     let derives_eq = derives.iter().any(|name| name == "PartialEq");
     let derives_ord = derives.iter().any(|name| name == "PartialOrd");
-    let components = input.attrs.iter().any(|attribute| attribute.path().is_ident("__components"));
+    let declared = input.attrs.iter().find(|attribute| attribute.path().is_ident("__components"));
+    let kind = declared.and_then(|attribute| attribute.parse_args::<Ident>().ok());
+    let has_components = kind.is_some();
+    let components = match kind {
+        Some(kind) => quote!(::core::option::Option::Some(#support::Components::#kind)),
+        None => quote!(::core::option::Option::None),
+    };
     quote!(const {
         #[allow(unused_imports)]
         use #support::NoDeref as _;
@@ -96,7 +102,7 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
             variants: &[#(#variants),*],
             derives_eq: #derives_eq,
             derives_ord: #derives_ord,
-            derefs: !#components && <#support::Slot<Self>>::DEREFS,
+            derefs: !#has_components && <#support::Slot<Self>>::DEREFS,
             module: ::core::module_path!(),
             restricted: &[#(#restricted),*],
             components: #components,

@@ -3,7 +3,7 @@
 
 use std::any::type_name;
 
-use quadrille_ir::{Scalar, Type};
+use quadrille_ir::{Components, Scalar, Type};
 
 use crate::base::{Error, Result};
 use crate::types::{KernelValue, Layout};
@@ -38,7 +38,7 @@ impl Tensor {
             Type::Array(item, len) => repeated(item, *len as usize),
             Type::Tuple(_, Some(record)) if record.is_enum => None,
             // A matrix is stored by columns, but other libraries index it by row first.
-            Type::Tuple(fields, Some(record)) if record.components && record.name == "Matrix" => {
+            Type::Tuple(fields, Some(record)) if record.components == Some(Components::Columns) => {
                 Self::of_element(&fields[0]).map(|mut matrix| {
                     matrix.axes.swap(0, 1);
                     matrix
