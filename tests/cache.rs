@@ -240,6 +240,35 @@ fn a_word_for_off_names_no_folder() {
 }
 
 #[test]
+fn a_dump_has_the_ir_after_the_passes_that_are_named() {
+    if run_as_child() {
+        return;
+    }
+    let folder = tempdir().unwrap();
+    let run = |passes: &str, dump: &str| {
+        let mut command = command("off".as_ref(), "cpu four 0");
+        command.env("QUADRILLE_DUMP", folder.path().join(dump)).env("QUADRILLE_DUMP_PASSES", passes).output().unwrap()
+    };
+    let steps = |dump: &str| {
+        let paths = fs::read_dir(folder.path().join(dump)).unwrap().map(|entry| entry.unwrap().path());
+        let mut steps = Vec::new();
+        for path in paths.filter(|path| path.extension().unwrap() == "qir") {
+            quadrille_ir::text::parse(&fs::read_to_string(&path).unwrap()).unwrap().verify("a dump").unwrap();
+            steps.push(path.to_str().unwrap().rsplit('.').nth(1).unwrap().to_owned());
+        }
+        steps.sort();
+        steps.dedup();
+        steps
+    };
+    run(" Lower, split_tasks ", "two");
+    assert!(matches!(&steps("two")[..], [first, last] if first == "00-lower" && last.ends_with("-split-tasks")));
+    run("all", "all");
+    assert!(steps("all").iter().any(|step| step.ends_with("narrow")), "{:?}", steps("all"));
+    let complaint = String::from_utf8(run("mem2regs", "none").stderr).unwrap();
+    assert!(complaint.contains("names `mem2regs`, which is no pass: the choices are all, "), "{complaint}");
+}
+
+#[test]
 fn code_that_another_user_could_have_written_is_never_run() {
     if run_as_child() {
         return;

@@ -112,7 +112,7 @@ fn a_plan_shows_the_width_and_the_code() {
     let (vector, scalar, nvidia) = (&loops("cpu")[0], &loops("cpu,simd=off")[0], &loops("sm_86")[3]);
     assert_eq!((vector.vector_width, scalar.vector_width), (Plan::new("cpu").unwrap().limits().subgroup_size, 1));
     assert!(vector.ir.contains("lanes") && !scalar.ir.contains("lanes"));
-    assert!(nvidia.assembly.contains(".target sm_86") && nvidia.ir.contains("atomic_add"));
+    assert!(nvidia.assembly.contains(".target sm_86") && nvidia.ir.contains("atomic.add"));
     assert_eq!((nvidia.kernel.as_str(), nvidia.file.as_str()), ("updates", file!()));
 }
 
@@ -127,6 +127,26 @@ fn odd_work(x: &Array<u64>, at: &Array<u32>, out: &mut Array<u64>, total: &mut A
         out[at[i] as usize] += x[at[i + 1] as usize]; // gather
         total[0] += x[i];
     }
+}
+
+#[kernel]
+fn strides(x: &Array<f32>, points: &Array<Vec3>, out: &mut Array<f32>) {
+    for i in 0..out.len() {
+        out[i] = x[2 * i] + points[i].element_sum();
+    }
+    for i in 0..out.len() {
+        out[i] = x[5 * i];
+    }
+}
+
+#[test]
+fn a_plan_calls_an_access_a_gather_only_if_the_code_has_one() {
+    let device = Device::open("cpu").unwrap();
+    let plan = Plan::new("cpu,simd=threads").unwrap();
+    let [x, mut out] = [(); 2].map(|()| Array::zeros(&device, [0]).unwrap());
+    strides(&plan, &x, &Array::zeros(&device, [0]).unwrap(), &mut out).unwrap();
+    let kinds = |k: usize| plan.loops()[k].accesses.iter().map(|access| access.kind).collect::<Vec<_>>();
+    assert_eq!([kinds(0), kinds(1)], [vec![], vec![AccessKind::Gather]]);
 }
 
 #[test]
@@ -207,6 +227,6 @@ fn an_index_stays_proved_however_many_arrays_it_meets() -> quadrille::Result<()>
     let (device, plan) = (Device::open("cpu")?, Plan::new("cpu,simd=off")?);
     add_up(&plan, &[(); 6].map(|()| Array::zeros(&device, [1]).unwrap()), &mut Array::zeros(&device, [1])?)?;
     let ir = &plan.loops()[0].ir;
-    assert_eq!(ir.matches("check %").count(), 6, "{ir}");
+    assert_eq!(ir.matches("check !").count(), 6, "{ir}");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the passes make of small kernels, as text. `cargo insta review` updates the snapshots.
+//! What the passes and the schedulers together make of small kernels. `ir/tests/passes` tests each pass alone.
 
 use quadrille::prelude::*;
 

@@ -202,7 +202,7 @@ fn ir(call: impl FnOnce(&Plan) -> Result<()>) -> Result<String> {
 
 fn clears(ir: &str) -> bool {
     ir.lines().any(|line| {
-        line.trim_start().starts_with("store @") && (line.ends_with(", 0.0f32") || line.ends_with(", 0u32"))
+        line.trim_start().starts_with("store @") && (line.contains("], 0.0f32") || line.contains("], 0u32"))
     })
 }
 

@@ -118,8 +118,11 @@ fn each_pass_has_a_file_where_it_acts_and_a_file_where_it_must_not() {
 }
 
 #[test]
-fn the_reference_lists_every_pass() {
+fn the_reference_lists_every_pass_and_its_example_is_valid() {
     let reference = std::fs::read_to_string(folder().join("../../../docs/ir.md")).unwrap();
+    let example = reference.split_once("```qir\n").unwrap().1.split_once("```").unwrap().0;
+    parse(example).unwrap().verify("parsing").unwrap();
+    assert_eq!(parse(example).unwrap().text(), example);
     for pass in PASSES {
         assert!(reference.contains(&format!("| `{}` |", pass.name)), "docs/ir.md has no row for `{}`", pass.name);
     }
