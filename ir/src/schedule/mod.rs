@@ -63,13 +63,15 @@ impl Stage {
         result
     }
 
-    /// Runs the last passes on the stage, and verifies it.
-    fn finish(&mut self, kernel: &mut KernelIr, phase: Phase, observer: Observer) -> Result<(), CompileError> {
-        self.as_kernel(kernel, |stage| {
-            observer("schedule", stage);
-            run_phase(phase, stage, observer)?;
-            stage.verify("schedule")
-        })
+    /// Runs the first passes on a stage that the scheduler has just made.
+    fn start(&mut self, kernel: &mut KernelIr, phase: Phase, observer: Observer) -> Result<(), CompileError> {
+        self.as_kernel(kernel, |stage| observer("schedule", stage));
+        self.run(kernel, phase, observer)
+    }
+
+    /// Runs the passes of one phase on the stage.
+    fn run(&mut self, kernel: &mut KernelIr, phase: Phase, observer: Observer) -> Result<(), CompileError> {
+        self.as_kernel(kernel, |stage| run_phase(phase, stage, observer))
     }
 }
 
@@ -128,7 +130,8 @@ impl Schedule {
         };
         let mut stages = Vec::new();
         let mut numbers = Vec::new();
-        for own in each_task {
+        for mut own in each_task {
+            own.iter_mut().try_for_each(|stage| stage.as_kernel(&mut kernel, |stage| stage.verify("schedule")))?;
             numbers.push(stages.len()..stages.len() + own.len());
             stages.extend(own);
         }

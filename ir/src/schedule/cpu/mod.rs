@@ -26,7 +26,7 @@ use super::reduce::Reductions;
 use super::{LoopTask, Mapping, Stage, check_local_bytes};
 use crate::backend::CpuCapabilities;
 use crate::builder::Builder;
-use crate::passes::{Observer, Phase, run_phase};
+use crate::passes::{Observer, Phase};
 use crate::program::Task;
 use crate::{CompileError, Grid, KernelIr, Module, Op, Storage};
 
@@ -73,27 +73,27 @@ pub(super) fn schedule(
     for task in tasks {
         check_local_bytes(&kernel.module, &task.body, "the CPU", cpu.local_bytes)?;
         let mut stages = match LoopTask::new(task) {
-            Some(task) => loop_stages(kernel, &task, candidates)?,
+            Some(task) => loop_stages(kernel, &task, candidates, observer)?,
             None => {
                 let mut stage = Stage::once(task.body.clone(), 1);
                 stage.grid.inner_vectors = candidates.has_inner_vectors(&kernel.module, &task.body);
-                vec![prepare(kernel, stage)?]
+                stage.start(kernel, Phase::CpuCandidate, observer)?;
+                vec![stage]
             }
         };
-        stages.iter_mut().try_for_each(|stage| stage.finish(kernel, Phase::CpuStage, observer))?;
+        stages.iter_mut().try_for_each(|stage| stage.run(kernel, Phase::CpuStage, observer))?;
         each_task.push(stages);
     }
     Ok(each_task)
 }
 
-/// Runs the passes that come before a stage's cost can be estimated.
-fn prepare(kernel: &mut KernelIr, mut stage: Stage) -> Result<Stage, CompileError> {
-    stage.as_kernel(kernel, |stage| run_phase(Phase::CpuCandidate, stage, &mut |_, _| {}))?;
-    Ok(stage)
-}
-
 /// Returns the stage of a parallel loop, and then those that merge its accumulations and finish its reductions.
-fn loop_stages(kernel: &mut KernelIr, task: &LoopTask, candidates: Candidates) -> Result<Vec<Stage>, CompileError> {
+fn loop_stages(
+    kernel: &mut KernelIr,
+    task: &LoopTask,
+    candidates: Candidates,
+    observer: Observer,
+) -> Result<Vec<Stage>, CompileError> {
     let dim = task.info.block_dim.filter(|_| task.uses_blocks());
     let width = candidates.width(&kernel.module, task, dim.is_some());
     let reductions = Reductions::new(kernel, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, None);
@@ -107,7 +107,7 @@ fn loop_stages(kernel: &mut KernelIr, task: &LoopTask, candidates: Candidates) -
         dim: dim.unwrap_or(1),
         may_skip_lanes: candidates.simd == Simd::Auto,
     };
-    let mut stages = vec![cheapest_stage(kernel, &prepared, candidates, width)?];
+    let mut stages = vec![cheapest_stage(kernel, &prepared, candidates, width, observer)?];
 
     let mut followers = scatters.merges(&mut kernel.module, task.loc(), candidates.vector_bits);
     if !reductions.is_empty() {
@@ -116,9 +116,8 @@ fn loop_stages(kernel: &mut KernelIr, task: &LoopTask, candidates: Candidates) -
         reductions.finish(&mut b, lane, 1);
         followers.push(Stage::once(b.finish(), 1));
     }
-    for stage in followers {
-        stages.push(prepare(kernel, stage)?);
-    }
+    followers.iter_mut().try_for_each(|stage| stage.start(kernel, Phase::CpuCandidate, observer))?;
+    stages.extend(followers);
     Ok(stages)
 }
 
@@ -128,6 +127,7 @@ fn cheapest_stage(
     prepared: &PreparedLoop,
     candidates: Candidates,
     width: u32,
+    observer: Observer,
 ) -> Result<Stage, CompileError> {
     let max_groups = prepared.reductions.max_groups;
     let mut built = Vec::new();
@@ -135,7 +135,8 @@ fn cheapest_stage(
         let grid =
             Grid { max_groups, threads: 1, width: schedule.vector_width(), inner_vectors: schedule.inner_vectors };
         let body = prepared.apply(&mut kernel.module, schedule);
-        let stage = prepare(kernel, Stage { grid, ..Stage::once(body, 1) })?;
+        let mut stage = Stage { grid, ..Stage::once(body, 1) };
+        stage.start(kernel, Phase::CpuCandidate, observer)?;
         let cost = estimate::cost(&kernel.module, &stage.body, prepared.task, schedule, candidates.vector_bits);
         built.push((cost, schedule, stage));
     }

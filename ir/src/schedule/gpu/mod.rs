@@ -35,7 +35,7 @@ pub(super) fn schedule(
     for (number, task) in tasks.iter().enumerate() {
         let mut stages = scheduler.of(kernel, task, tasks.get(number + 1))?;
         for stage in &mut stages {
-            stage.finish(kernel, Phase::GpuStage, observer)?;
+            stage.start(kernel, Phase::GpuStage, observer)?;
             check_local_bytes(&kernel.module, &stage.body, "a GPU", gpu.local_bytes)?;
             stage.signature = stage.as_kernel(kernel, |stage| signature::of(stage));
         }
