@@ -22,8 +22,8 @@ use crate::{GpuTarget, approximate, gpu, link, zeros};
 /// LLVM's default, version 6, would need ROCm 6.3.
 const CODE_OBJECT_VERSION: (&str, u32) = ("amdhsa_code_object_version", 500);
 
-/// Moves the local arrays that fit to registers, and keeps the rest where they are. LLVM would put some in
-/// shared memory, which a loop must have no more of than it declares.
+/// Moves the local arrays that fit to registers, and keeps the rest where they are. LLVM would otherwise put some in
+/// shared memory, and a loop must use no more shared memory than it declares.
 fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<(), CompileError> {
     run_passes(module, machine, "function(amdgpu-promote-alloca-to-vector)")?;
     let features = format!("{},-promote-alloca", machine.get_feature_string().to_string_lossy());
@@ -100,7 +100,8 @@ impl Dialect for Amdgpu {
         }
     }
 
-    /// There is no opt-in, and a static size tells LLVM how many waves fit, and so its registers.
+    /// AMD needs no opt-in, so the size is static. That tells LLVM how many waves fit, and so how many registers each
+    /// may use.
     fn arena<'c>(&self, ll: &Llvm<'c, '_>, bytes: u64) -> PointerValue<'c> {
         let ty = ll.context.i8_type().array_type(bytes.max(4) as u32);
         let arena = ll.module.add_global(ty, Some(SHARED.into()), "arena");
@@ -135,12 +136,13 @@ impl Dialect for Amdgpu {
         ll.through_register(value, "v")
     }
 
-    /// Later targets keep denormals, and the others have no such instruction.
+    /// Later targets keep denormals, and the remaining targets have no such instruction.
     fn atomics_flush_denormals(&self) -> bool {
         ["gfx908", "gfx90a"].contains(&self.0.name)
     }
 
-    /// Without these, several atomics become compare-and-swap loops. Arrays are device memory.
+    /// Without these promises, several atomics become compare-and-swap loops. Arrays are device memory, which is
+    /// neither fine-grained nor remote.
     fn tune_atomic<'c>(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {
         for promise in ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"] {
             ll.set_metadata(atomic, promise, &[]);

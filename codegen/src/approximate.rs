@@ -12,7 +12,8 @@ use inkwell::values::{BasicValue, FastMathFlags, InstructionOpcode, InstructionV
 use crate::emit::llvm::built;
 use crate::instructions;
 
-/// The error that AMD is allowed, in units of the last place. LLVM approximates a division from this bound on.
+/// The error that AMD is allowed, in units of the last place. This is the least bound at which LLVM approximates a
+/// division.
 const AMD_ULPS: f64 = 2.5;
 
 /// Approximates the fast divisions and square roots of `f32`s in a module for AMD.
@@ -58,8 +59,8 @@ fn is_root(instruction: InstructionValue) -> bool {
     instructions::calls(instruction, "llvm.sqrt")
 }
 
-/// PTX's `div.approx` fails for a divisor over 2¹²⁶. No square root is that large, and a reciprocal has an
-/// instruction of its own.
+/// Returns whether a division needs PTX's `div.full`, because `div.approx` fails for a divisor over 2¹²⁶. No square
+/// root is that large, and a reciprocal has an instruction of its own.
 fn needs_full_range(division: InstructionValue) -> bool {
     let dividend = instructions::operand(division, 0).into_float_value();
     let is_reciprocal = dividend.get_constant().is_some_and(|(value, _)| value == 1.0);

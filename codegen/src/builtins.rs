@@ -22,12 +22,12 @@ const _: () = assert!(record::SITE == 0 && record::FIRST == 1 && record::LATEST 
 #[derive(Clone, Copy, Debug)]
 pub enum Builtin {
     /// `(record, to, from, vectors, bytes, threads)` copies `bytes` unless the record has a fault. The first
-    /// `vectors` pieces of 16 bytes must be aligned. `threads` counts those of the whole grid.
+    /// `vectors` pieces of 16 bytes must be aligned. `threads` counts the threads of the whole grid.
     Copy,
     /// `(record)` makes a fault in the record stop even a stage that has the same sequence number.
     Seal,
-    /// `(record, other, before, words)` copies the other record to an empty one, if the other has a fault whose
-    /// sequence number is less than `before`.
+    /// `(record, other, before, words)` copies the record `other` to `record`, if `record` is empty and `other` has a
+    /// fault whose sequence number is less than `before`.
     Inherit,
     /// `(record, sequence number)` empties the record if it has inherited the fault with that sequence number.
     Disown,
@@ -36,12 +36,12 @@ pub enum Builtin {
 }
 
 impl Builtin {
-    /// Every one, in the order of their discriminants.
+    /// Every built-in kernel, in the order of their discriminants.
     pub const ALL: [Self; 5] = [Self::Copy, Self::Seal, Self::Inherit, Self::Disown, Self::Store];
     /// How many words one launch of [`Builtin::Store`] stores.
     pub const STORED_WORDS: usize = 64;
 
-    /// Returns the name of its function.
+    /// Returns the name of the kernel's function.
     pub fn symbol(self) -> &'static str {
         match self {
             Self::Copy => "quadrille_copy",
@@ -52,15 +52,15 @@ impl Builtin {
         }
     }
 
-    /// Returns the number of threads in its blocks.
+    /// Returns the number of threads in each of the kernel's blocks.
     pub fn threads(self) -> u32 {
         if let Self::Copy = self { 128 } else { 1 }
     }
 
-    /// Compiles them all into one module: PTX with a closing NUL, or an AMD code object.
+    /// Compiles all the built-in kernels into one module: PTX with a closing NUL, or an AMD code object.
     ///
     /// # Errors
-    /// If LLVM reports one.
+    /// If LLVM reports an error.
     pub fn compile_all(target: GpuTarget) -> Result<Vec<u8>, CompileError> {
         match target.vendor {
             Vendor::Amd => {

@@ -142,7 +142,7 @@ impl Writer<'_, '_> {
     }
 }
 
-/// Without a handler, LLVM exits the process on an error.
+/// Collects the errors that LLVM reports. Without such a handler, LLVM exits the process on an error.
 extern "C" fn collect(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
     // SAFETY: LLVM passes a live diagnostic, and the pointer that `compile` gave it.
     unsafe {

@@ -2,7 +2,7 @@
 //!
 //! If LLVM 22 knows that one operand of a scalar `minimumnum` or `maximumnum` is not NaN, as it does of `n as f32`,
 //! it gives a CPU with AVX-512 the code for `minimum` or `maximum`. That code returns a NaN instead of ignoring it.
-//! A vector is not safe either, as LLVM makes a scalar operation of one whose other lanes are unused.
+//! A vector is not safe either, as LLVM turns a vector operation into a scalar one if its other lanes are unused.
 //!
 //! So, once nothing more will be folded or vectorised, each operand goes behind a fence. The fence hides what is
 //! known of the operand, and costs no instruction. An operation with a constant is selected in another way, which is
@@ -48,7 +48,7 @@ mod tests {
     use crate::host::Host;
     use crate::machine;
 
-    /// The assembly that `cpu` gets for the first lane of `intrinsic(a, n as ty)`.
+    /// Returns the assembly that `cpu` gets for the first lane of `intrinsic(a, n as ty)`.
     fn assembly(cpu: &str, intrinsic: &str, ty: Scalar, lanes: u32) -> String {
         machine::initialize();
         let triple = TargetTriple::create("x86_64-unknown-linux-gnu");

@@ -1,4 +1,4 @@
-//! What the GPUs have in common: a stage is a kernel, which takes the launch parameters that it uses.
+//! The code that the GPU back ends share. A stage becomes a GPU kernel, which takes the launch parameters that it uses.
 
 use std::ffi::CStr;
 
@@ -31,21 +31,21 @@ pub(crate) trait Dialect {
 
     /// Makes a function a kernel for blocks of `threads`.
     fn mark_kernel(&self, ll: &Llvm, threads: u32);
-    /// The start of the shared arena.
+    /// Returns the start of a block's shared memory, which has `bytes` bytes.
     fn arena<'c>(&self, ll: &Llvm<'c, '_>, bytes: u64) -> PointerValue<'c>;
-    /// A barrier. Given a vote, it returns whether any thread's was true.
+    /// Emits a barrier. Given a vote, it returns whether any thread's vote was true.
     fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>>;
-    /// The `u32` that another lane holds.
+    /// Returns the `u32` that another lane holds in `value`.
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c>;
-    /// A `u64` with a bit for each lane's vote.
+    /// Returns a `u64` with a bit for each lane's vote.
     fn ballot<'c>(&self, ll: &Llvm<'c, '_>, vote: V<'c>) -> V<'c>;
-    /// Whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
+    /// Returns whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
     fn atomics_flush_denormals(&self) -> bool {
         true
     }
     /// Marks an `atomicrmw` in global memory.
     fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
-    /// The same float, which LLVM cannot merge with the operations that use it.
+    /// Returns the float `value`, hidden so that LLVM cannot merge its computation with the operations that use it.
     fn opaque<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
         ll.arithmetic_fence(value)
     }
@@ -58,6 +58,7 @@ struct GpuPlatform<'c, 'a, D> {
     arena: Option<PointerValue<'c>>,
 }
 
+/// Adds a stage to `module`, as a GPU kernel called `symbol`.
 pub(crate) fn emit_stage<'c>(
     dialect: &impl Dialect,
     context: &'c Context,
@@ -84,7 +85,7 @@ pub(crate) fn emit_stage<'c>(
     let ll = Llvm::new(context, module, &symbol, &types, None);
     ll.add_attribute(AttributeLoc::Function, "convergent");
     dialect.mark_kernel(&ll, stage.grid.threads);
-    // These allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
+    // These attributes allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
     let is_read_only = |launch_param| stage.signature[launch_param] == Passing::Address { read_only: true };
     for (number, ty) in (0..).zip(types) {
         if ty.is_pointer_type() && passed.get(number as usize).is_none_or(is_read_only) {

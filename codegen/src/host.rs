@@ -20,11 +20,11 @@ use crate::emit::{Platform, emit};
 use crate::machine::Description;
 use crate::{extremes, masks};
 
-/// A stage. It takes the launch parameters, scratch memory, a fault record and the number of a chunk. It
-/// returns 0, or else 1 and has filled in the record.
+/// The function of a compiled stage. It takes the launch parameters, scratch memory, a fault record and the number of a
+/// chunk. It returns 0, or 1 if it has faulted and filled in the record.
 pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u32;
 
-/// Iterations are already lanes, so most of `default<O3>` would be wasted.
+/// The passes that LLVM runs for the CPU. Iterations are already lanes, so most of `default<O3>` would be wasted.
 const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
     loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion),gvn,\
     instcombine<no-verify-fixpoint>,dse,loop-mssa(licm),adce,simplifycfg)";
@@ -35,11 +35,13 @@ const INNER_VECTOR_PASSES: &str = "loop-vectorize,instcombine<no-verify-fixpoint
 const STACK_ITEM: u64 = 1 << 10;
 /// The most bytes of all locals on the stack. The rest go to scratch memory.
 const STACK_TOTAL: u64 = 16 << 10;
-/// Tuning for some CPUs schedules code again once it has registers, in time that is cubic in a run
-/// of accesses. A stage with a longer run than this, as a large argument makes, goes without.
+/// The most accesses in one region for which LLVM tunes the code to the host's CPU.
+///
+/// Tuning for some CPUs schedules the code again after register allocation, in time that is cubic in the number of
+/// consecutive accesses. So a stage with more, as a large argument makes, gets generic tuning.
 const LONG_RUN: usize = 512;
 
-/// The width of the host's widest vector registers that have integer arithmetic.
+/// Returns the width of the host's widest vector registers that have integer arithmetic.
 pub(crate) fn host_vector_bits() -> u32 {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512bw")
@@ -148,6 +150,7 @@ fn emit_stage<'c>(
     StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
 }
 
+/// Returns the address of the `u64` at `index` in the memory that the function's parameter `param` points at.
 fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {
     ll.byte_offset(ll.param(param).into_pointer_value(), 8 * index as u64)
 }

@@ -9,7 +9,7 @@ pub(crate) fn of<'c>(module: &Module<'c>) -> Vec<InstructionValue<'c>> {
     blocks.flat_map(|block| block.get_instructions()).collect()
 }
 
-/// Whether `instruction` calls the overloaded `intrinsic`, such as `llvm.sqrt`, for any type.
+/// Returns whether `instruction` calls the overloaded `intrinsic`, such as `llvm.sqrt`, for any type.
 pub(crate) fn calls(instruction: InstructionValue, intrinsic: &str) -> bool {
     let callee = CallSiteValue::try_from(instruction).ok().and_then(CallSiteValue::get_called_fn_value);
     callee.is_some_and(|callee| {

@@ -1,5 +1,7 @@
-//! Loads a host object file into the process, through ORC. All kernels share one JIT, since each would take
-//! 250 KiB, and each has a library of its own in it, since their symbols can have the same names.
+//! Loads a host object file into the process, through LLVM's ORC JIT.
+//!
+//! All kernels share one JIT, since a JIT takes 250 KiB. Each kernel has a library of its own in that JIT, since the
+//! symbols of different kernels can have the same names.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
@@ -28,7 +30,7 @@ struct Jit {
     /// Null until the first kernel is loaded.
     handle: LLVMOrcLLJITRef,
     libraries: usize,
-    /// Those that have been emptied. LLVM's C interface cannot remove one.
+    /// The libraries that have been emptied, for reuse. LLVM's C interface cannot remove a library.
     spare: Vec<Library>,
 }
 
@@ -59,6 +61,7 @@ unsafe fn consume(error: LLVMErrorRef) -> Result<(), CompileError> {
 
 type Reply = mpsc::Sender<Result<u64, CompileError>>;
 
+/// Receives the result of [`Jit::look_up`] from LLVM, and sends it to the caller that waits.
 extern "C" fn found(error: LLVMErrorRef, symbols: orc2::LLVMOrcCSymbolMapPairs, _: usize, reply: *mut c_void) {
     // SAFETY: LLVM calls this once, with the box that `look_up` gave it, and with an error or else the one symbol.
     let _ = unsafe { Box::from_raw(reply.cast::<Reply>()).send(consume(error).map(|()| (*symbols).Sym.Address)) };
@@ -70,7 +73,7 @@ impl Jit {
         JIT.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// An empty one, whose code can call the process's functions, such as `memcpy`.
+    /// Returns an empty library, whose code can call the process's functions, such as `memcpy`.
     fn library(&mut self) -> Result<Library, CompileError> {
         if let Some(library) = self.spare.pop() {
             return Ok(library);
@@ -98,7 +101,7 @@ impl Jit {
         }
     }
 
-    /// The address of a symbol, whose object file is linked the first time.
+    /// Returns the address of a symbol. The first lookup links the symbol's object file.
     fn look_up(&mut self, library: Library, symbol: &str) -> Result<u64, CompileError> {
         let symbol = CString::new(symbol).map_err(internal)?;
         let (reply, answer): (Reply, _) = mpsc::channel();
@@ -150,7 +153,7 @@ impl HostCode {
         Ok(code)
     }
 
-    /// The function of each stage, valid for as long as this lives.
+    /// Returns the function of each stage. The functions are valid for as long as `self` lives.
     pub fn stages(&self) -> &[StageFn] {
         &self.stages
     }

@@ -33,11 +33,13 @@ impl Placed<'_> {
     }
 }
 
+/// Links the bytes of a relocatable object, and returns those of the shared object.
 pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
     let input = Input::parse(relocatable)?;
     let symbols: Vec<_> = input.symbols().filter(|symbol| symbol.is_global()).collect();
     let mut bytes = Vec::new();
     let symbol_count = symbols.len() as u32 + 1;
+    // The writer takes two passes, which must go in the same order: every part is first reserved, and then written.
     let mut out = Writer::new(Endianness::Little, true, &mut bytes);
 
     out.reserve_file_header();
@@ -68,7 +70,8 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
     for section in &mut sections {
         let align = if section.is_code() && code.is_none() { PAGE } else { section.header.sh_addralign.max(1) };
         let at = out.reserve(section.header.sh_size, align);
-        (section.header.sh_offset, section.header.sh_addr) = (at, at);
+        section.header.sh_offset = at;
+        section.header.sh_addr = at;
         match section.is_code() {
             true => code = code.or(Some(at)),
             false => data_end = out.reserved_len(),
@@ -169,7 +172,7 @@ pub(crate) fn shared_object(relocatable: &[u8]) -> Linked<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The sections to load, with the code last.
+/// Returns the sections to load, with the code last.
 fn loaded_sections<'d>(input: &Input<'d>, out: &mut Writer<'d>) -> Linked<Vec<Placed<'d>>> {
     let flags = |section: &object::read::elf::ElfSection64<Endianness>| {
         section.elf_section_header().sh_flags(Endianness::Little)
@@ -190,13 +193,14 @@ fn loaded_sections<'d>(input: &Input<'d>, out: &mut Writer<'d>) -> Linked<Vec<Pl
     Ok(placed)
 }
 
-/// The section and the address of a symbol in the output.
+/// Returns the section and the address of a symbol in the output.
 fn locate<'d>(sections: &[Placed], symbol: &impl ObjectSymbol<'d>) -> Linked<(SectionIndex, u64)> {
     let section = sections.iter().find(|section| Some(section.input) == symbol.section_index());
     let section = section.ok_or_else(|| format!("`{}` is not defined", symbol.name().unwrap_or("?")))?;
     Ok((section.output, section.header.sh_addr + symbol.address()))
 }
 
+/// Returns the contents of `section` with its relocations applied.
 fn relocated(input: &Input, sections: &[Placed], section: &Placed) -> Linked<Vec<u8>> {
     let mut data = section.data.to_vec();
     for (offset, relocation) in input.section_by_index(section.input)?.relocations() {

@@ -1,4 +1,4 @@
-//! LLVM's target machines. One takes as long to set up as a small kernel does to compile, so they are reused.
+//! Keeps a pool of LLVM's target machines, since setting one up takes as long as compiling a small kernel.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -10,7 +10,7 @@ use quadrille_ir::CompileError;
 
 use crate::compile::internal;
 
-/// Registers the targets with LLVM. All are done at once, as its registry has no lock.
+/// Registers all the targets with LLVM. They are registered together and only once, as LLVM's registry has no lock.
 pub(crate) fn initialize() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
@@ -31,7 +31,7 @@ pub(crate) struct Description {
 
 struct Idle(Description, TargetMachine);
 
-// SAFETY: a target machine belongs to no thread, and only one uses it at a time.
+// SAFETY: a target machine belongs to no thread, and only one thread uses it at a time.
 unsafe impl Send for Idle {}
 
 static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());

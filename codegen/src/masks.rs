@@ -1,8 +1,7 @@
 //! Keeps masks as wide as their lanes from one basic block to another, on a CPU without mask registers.
 //!
-//! LLVM packs such a vector of `i1` into narrow lanes wherever it leaves a block, and unpacks it at each
-//! use. That costs more than most of what is done under a mask. Its own passes would undo this one, so
-//! it runs last.
+//! LLVM packs such a vector of `i1` into narrow lanes wherever it leaves a block, and unpacks it at each use. That
+//! costs more than most of what is done under a mask. LLVM's own passes would undo this pass, so it runs last.
 
 use inkwell::IntPredicate;
 use inkwell::builder::Builder;
@@ -57,7 +56,7 @@ impl<'c> Masks<'c> {
         built(self.builder.build_int_s_extend(mask, lane.vec_type(lanes), ""))
     }
 
-    /// The wide form of a mask that repeats one condition.
+    /// Returns the wide form of `mask`, if the mask repeats one condition in every lane.
     fn wide_splat(&self, mask: VectorValue<'c>) -> Option<VectorValue<'c>> {
         let made_by =
             |value: BasicValueEnum<'c>, opcode| value.as_instruction_value().filter(|made| made.get_opcode() == opcode);
@@ -88,7 +87,8 @@ impl<'c> Masks<'c> {
         built(self.builder.build_int_compare(IntPredicate::SLT, wide, wide.get_type().const_zero(), ""))
     }
 
-    /// The wide form of a mask, which is made straight after it. Logic is done on wide forms.
+    /// Returns the wide form of a mask, which is built straight after the mask. `and`, `or` and `xor` are done on wide
+    /// forms.
     fn wide(&mut self, mask: VectorValue<'c>) -> VectorValue<'c> {
         if let Some(&wide) = self.wide.get(&mask) {
             return wide;
@@ -112,7 +112,8 @@ impl<'c> Masks<'c> {
         *self.wide.entry(mask).or_insert(wide)
     }
 
-    /// Gives the users of a phi of masks a wide one, which has yet to get its operands.
+    /// Replaces a phi of masks by a wide phi, and returns the old phi and the new. The new phi has yet to get its
+    /// operands.
     fn replace_phi(&mut self, phi: InstructionValue<'c>) -> Option<(PhiValue<'c>, PhiValue<'c>)> {
         let old = PhiValue::try_from(phi).ok()?;
         let mask = as_mask(old.as_basic_value())?;
@@ -126,8 +127,9 @@ impl<'c> Masks<'c> {
         Some((old, new))
     }
 
+    /// Makes `user` take each mask that comes from another block, or from logic, by way of the mask's wide form.
     fn import_operands(&mut self, user: InstructionValue<'c>) {
-        // Its own users will take its wide form.
+        // A logic instruction is left alone, because its own users will take its wide form.
         if is_logic(user) {
             return;
         }

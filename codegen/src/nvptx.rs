@@ -17,7 +17,7 @@ use crate::gpu::{Dialect, SHARED};
 use crate::machine::Description;
 use crate::{GpuTarget, approximate, gpu};
 
-/// The shared bytes that an NVIDIA kernel can have without opting in.
+/// The bytes of shared memory that an NVIDIA kernel can have without opting in.
 pub const NVIDIA_DEFAULT_SHARED: u64 = 48 << 10;
 
 #[derive(Debug)]

@@ -1,5 +1,5 @@
-//! How launch parameters reach a GPU stage: as the parameters of its function, and past the drivers' limit through
-//! memory.
+//! Passes launch parameters to a GPU stage. They are the parameters of its function, and any that exceed the drivers'
+//! limit are *spilled* to memory.
 //!
 //! A copy from the host could wait for the device, and its source would have to outlive the launch.
 //! So what is spilled travels as the parameters of the [`CARRIER`], a kernel that only stores them.
@@ -30,18 +30,18 @@ fn size(ty: Ty) -> usize {
     if ty.is_int_type() { ty.into_int_type().get_bit_width() as usize / 8 } else { 8 }
 }
 
-/// The end of a value of `ty` that is placed after `bytes`.
+/// Returns the offset at which a value of `ty` ends, if it is aligned and placed after `bytes`.
 fn after(bytes: usize, ty: Ty) -> usize {
     bytes.next_multiple_of(size(ty)) + size(ty)
 }
 
 impl<'c> Params<'c> {
-    /// `used` is in order.
+    /// Decides which launch parameters are passed directly and which are spilled. `used` must be sorted.
     pub fn new(mut used: Vec<(LaunchParam, Ty<'c>)>) -> Self {
         if used.iter().fold(0, |bytes, &(_, ty)| after(bytes, ty)) <= LIMIT {
             return Self { passed: used, spilled: Vec::new() };
         }
-        // Only an address that is a parameter can be marked read-only, so those go first.
+        // Only an address that is passed directly can be marked read-only, so addresses are spilled last.
         used.sort_by_key(|&(launch_param, ty)| {
             (launch_param >= LaunchParam::ARGUMENTS, !ty.is_pointer_type(), launch_param)
         });
@@ -65,12 +65,13 @@ impl<'c> Params<'c> {
         self.spilled.iter().map(|param| param.0).collect()
     }
 
-    /// The type of each parameter.
+    /// Returns the type of each parameter of the stage's function.
     pub fn types(&self, context: &'c Context) -> Vec<Ty<'c>> {
         let spill = (!self.spilled.is_empty()).then(|| context.ptr_type(GLOBAL.into()).into());
         self.passed.iter().map(|param| param.1).chain(spill).collect()
     }
 
+    /// Returns the value of a launch parameter, which is loaded from memory if it is spilled.
     pub fn read(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam) -> V<'c> {
         if let Ok(number) = self.passed.binary_search_by_key(&launch_param, |param| param.0) {
             return ll.param(number);

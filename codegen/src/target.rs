@@ -11,9 +11,9 @@ use crate::nvptx::Nvptx;
 /// Who makes a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vendor {
-    /// It takes PTX, which needs a driver for this CUDA version (12.3 is 12030) or a later one.
+    /// NVIDIA's GPUs take PTX, which needs a driver for this CUDA version (12.3 is 12030) or a later one.
     Nvidia(u32),
-    /// It takes a code object.
+    /// AMD's GPUs take a code object.
     Amd,
 }
 
@@ -24,9 +24,9 @@ pub struct GpuTarget {
     pub name: &'static str,
     /// Who makes it.
     pub vendor: Vendor,
-    /// The shared bytes that a block may have, with opt-in. A real device is asked instead.
+    /// The bytes of shared memory that a block may have, with opt-in. A real device is asked instead.
     pub shared_bytes: usize,
-    /// The lanes of a warp or a wave.
+    /// The number of lanes in a warp or a wave.
     pub subgroup: u32,
 }
 
@@ -68,9 +68,9 @@ impl GpuTarget {
         Self::ALL.iter().find(|target| target.name == name).copied()
     }
 
-    /// The target for an NVIDIA GPU of compute capability `sm` (8.6 is 86), under a driver for
-    /// CUDA version `driver`. PTX runs on later GPUs, so one that is not in the table gets the
-    /// newest target that the driver knows.
+    /// Returns the target for an NVIDIA GPU of compute capability `sm` (8.6 is 86), under a driver for CUDA version
+    /// `driver`. PTX runs on later GPUs, so a GPU that is not in the table gets the newest target that it can run and
+    /// the driver knows.
     ///
     /// # Errors
     /// The reason, if the GPU or the driver is too old.

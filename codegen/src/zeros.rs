@@ -1,7 +1,7 @@
 //! Keeps the sign of a zero right on AMD.
 //!
-//! LLVM 22 selects `0.0 - x` there as the modifier `-x`, which for an `x` of 0 gives -0. It also makes
-//! such a difference of some sums. So, once nothing more will be folded, a zero in either is hidden.
+//! LLVM 22 selects `0.0 - x` there as the modifier `-x`, which for an `x` of 0 gives -0. It also turns some sums into
+//! such a difference. So, once nothing more will be folded, a zero in a sum or a difference is hidden from LLVM.
 
 use inkwell::llvm_sys::core::LLVMIsNull;
 use inkwell::module::Module;
@@ -11,6 +11,7 @@ use inkwell::values::{AsValueRef, InstructionOpcode};
 use crate::emit::llvm::built;
 use crate::instructions;
 
+/// Passes each zero operand of a float addition or subtraction in `module` through empty assembly.
 pub(crate) fn hide(module: &Module) {
     let context = module.get_context();
     let builder = context.create_builder();

@@ -23,12 +23,12 @@ pub struct Attributes {
 pub struct Access {
     /// What the lanes do where all of them are active.
     pub full: AccessKind,
-    /// What they do under a mask.
+    /// What the lanes do under a mask.
     pub masked: AccessKind,
     /// Whether the statement always runs under a mask. Otherwise only the tail of its loop does.
     pub always_masked: bool,
-    /// The statements in its *interleaved access group*, or 1 if it stands alone. The members of a group reach
-    /// neighbouring scalars, and they stand next to each other in the order of their offsets.
+    /// The number of statements in its *interleaved access group*, or 1 if it stands alone. The members of a group
+    /// reach neighbouring scalars, and they stand next to each other in the order of their offsets.
     pub group: u8,
 }
 
@@ -90,7 +90,8 @@ pub enum Narrow {
 pub struct NarrowOperation {
     /// The type that the low halves are read as, which is `u32` or `i32`.
     pub ty: Scalar,
-    /// Whether the upper half of a 64-bit result is zero. If not, the 64-bit operation remains for those who need it.
+    /// Whether the upper half of a 64-bit result is zero. If not, the 64-bit operation remains for the uses that need
+    /// all the bits.
     pub fits: bool,
     /// Whether the operation never wraps as an `i32`.
     pub no_signed_wrap: bool,

@@ -49,9 +49,10 @@ pub struct CpuCapabilities {
 /// What a GPU can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct GpuCapabilities {
-    /// The lanes of a warp or a wave.
+    /// The number of lanes in a warp or a wave.
     pub subgroup: u32,
-    /// Whether it has [`Op::BarrierAny`](crate::Op::BarrierAny). If not, a block learns of a fault from the record.
+    /// Whether the GPU has [`Op::BarrierAny`](crate::Op::BarrierAny). If not, a block learns of a fault from the fault
+    /// record.
     pub barrier_votes: bool,
     /// The most bytes that the local arrays of one thread may take together.
     pub local_bytes: u64,
@@ -98,8 +99,8 @@ pub struct StageInterface {
 pub struct Spilled {
     /// The launch parameter.
     pub launch_param: LaunchParam,
-    /// Where it lies, in bytes.
+    /// The parameter's offset in that memory, in bytes.
     pub offset: usize,
-    /// How many of its low bytes lie there.
+    /// How many of the parameter's low bytes are stored.
     pub bytes: usize,
 }

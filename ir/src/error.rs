@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub struct Location {
     /// The path, as rustc was given it.
     pub file: Arc<str>,
-    /// Counted from 1.
+    /// The line, counted from 1.
     pub line: u32,
 }
 
@@ -37,18 +37,18 @@ pub enum CompileError {
 }
 
 impl CompileError {
-    /// A refusal with no notes.
+    /// Returns a refusal with no notes.
     pub fn refused(message: impl Into<String>, location: Location) -> Self {
         Self::Refused { message: message.into(), location, notes: Vec::new() }
     }
 
-    /// Adds a fact to a refusal.
+    /// Adds a `note:` line, which states a fact, to a refusal.
     #[must_use]
     pub fn note(self, text: impl fmt::Display) -> Self {
         self.with_line(format!("note: {text}"))
     }
 
-    /// Adds what to write instead.
+    /// Adds a `help:` line, which says what to write instead, to a refusal.
     #[must_use]
     pub fn help(self, text: impl fmt::Display) -> Self {
         self.with_line(format!("help: {text}"))

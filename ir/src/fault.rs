@@ -12,12 +12,12 @@ pub mod record {
     pub const LATEST: usize = 2;
     /// The first of the details of the check that failed.
     pub const DETAILS: usize = 3;
-    /// The most details of any check but a panic that shows large values.
+    /// The most details that a check can have, unless it is a panic that shows large values.
     pub const FEW_DETAILS: usize = 2 * crate::limits::RANK;
     /// The length of a record.
     pub const WORDS: usize = DETAILS + crate::limits::PANIC_SCALARS as usize;
 
-    /// How much of a record a fault at one of these sites can fill.
+    /// Returns how many words of a record a fault at one of `sites` can fill.
     pub fn words_for(sites: &[super::FaultSite]) -> usize {
         let shown =
             sites.iter().map(|site| if let super::FaultKind::Message(text) = site.kind { text.scalars } else { 0 });
@@ -28,11 +28,11 @@ pub mod record {
 /// The shape of an array in a fault's message.
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// Known at JIT time. The details of the check are the index.
+    /// The shape is known at JIT time. The details of the check are the index.
     Fixed(Vec<u64>),
-    /// Of this rank. The details of the check are the index, then the shape.
+    /// Only the rank is known. The details of the check are the index, then the shape.
     Dynamic(usize),
-    /// Of this rank. The details of the check are an index on the first axis, then the shape.
+    /// Only the rank is known, and a row was asked for. The details of the check are the row, then the shape.
     Row(usize),
 }
 
@@ -55,16 +55,17 @@ pub enum FaultKind {
 pub struct FaultSite {
     /// What can go wrong.
     pub kind: FaultKind,
-    /// Where.
+    /// The line of the check.
     pub location: Location,
 }
 
 /// What the code after a check may conclude from the check's having passed.
 pub(crate) enum Lesson {
+    /// Nothing may be concluded.
     Nothing,
     /// The very same condition holds.
     Condition,
-    /// So does all that follows from the condition.
+    /// The condition holds, and so does all that follows from it.
     Consequences,
 }
 
@@ -82,7 +83,7 @@ impl FaultSite {
         }
     }
 
-    /// The cause in one line, given the details of the check that failed.
+    /// Returns the cause in one line, given the details of the check that failed.
     pub fn message(&self, details: &[u64]) -> String {
         let (name, shape) = match &self.kind {
             FaultKind::Panic(message) => return (*message).to_owned(),

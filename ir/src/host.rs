@@ -19,7 +19,7 @@ impl LaunchParam {
     pub const SEQUENCE_NUMBER: Self = Self(2);
     /// How many GPU blocks, or CPU chunks, run the latest parallel stage.
     pub const GROUPS: Self = Self(3);
-    /// CPU only: the iterations, or the blocks, in a chunk.
+    /// CPU only: the number of iterations, or of blocks, in a chunk.
     pub const CHUNK: Self = Self(4);
     /// GPU only: the sequence number of the launch's first stage.
     pub const FIRST_SEQUENCE_NUMBER: Self = Self(5);
@@ -32,12 +32,13 @@ impl LaunchParam {
     /// The first launch parameter of the kernel's arguments.
     pub const ARGUMENTS: Self = Self(9);
 
-    /// Its position among the launch parameters.
+    /// Returns the position of this parameter among the launch parameters.
     pub const fn index(self) -> usize {
         self.0 as usize
     }
 }
 
+/// An operand of a [`Step`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Operand {
     Const(Const),
@@ -60,9 +61,12 @@ impl Operand {
     }
 }
 
+/// One thing that the host does before a launch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Step {
+    /// Fills a launch parameter with the result of an operation.
     Compute(LaunchParam, Pure, SmallVec<[Operand; 3]>),
+    /// Faults unless the first operand is true. The other operands are the check's details.
     Check(Site, SmallVec<[Operand; 3]>),
 }
 
@@ -70,20 +74,21 @@ pub(crate) enum Step {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostProgram {
     pub(crate) steps: Vec<Step>,
-    /// The checks of a constant index against an argument, with the launch parameter of each comparison. A launch
-    /// that passes them all has only the `others` to run.
+    /// The checks of a constant index against an argument, each as the index, the extent and the launch parameter that
+    /// takes the comparison's result. A launch that passes them all has only the `others` to run.
     bounds: Vec<(u64, LaunchParam, LaunchParam)>,
+    /// The steps that are not among the `bounds`.
     others: Vec<Step>,
     /// How many launch parameters the runtime fills.
     pub(crate) arguments: u32,
-    /// How many there are in all.
+    /// How many launch parameters there are in all.
     pub(crate) launch_params: u32,
     /// Whether the kernel is compiled for arrays and loops that are small enough for 32-bit indices.
     pub(crate) is_small: bool,
-    /// If so, the extents of its arrays, which the caller vouches for.
+    /// The extents of the kernel's arrays. If the kernel `is_small`, the caller vouches that they are small.
     pub(crate) shapes: Vec<LaunchParam>,
-    /// If so, the counts and extents of its parallel loops, and the arguments that a proof needs to be small.
-    /// [`HostProgram::fits`] looks at these.
+    /// The counts and extents of the parallel loops, and the arguments that a proof needs to be small. If the kernel
+    /// `is_small`, [`HostProgram::fits`] tests these.
     pub(crate) extents: Vec<LaunchParam>,
 }
 
@@ -92,17 +97,17 @@ impl HostProgram {
         Self { arguments: first_free.0, launch_params: first_free.0, is_small, ..Self::default() }
     }
 
-    /// Whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
+    /// Returns whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
     pub fn is_small(&self) -> bool {
         self.is_small
     }
 
-    /// The launch parameters that are within [`limits::SMALL_COUNT`].
+    /// Returns the launch parameters that are assumed to be within [`limits::SMALL_COUNT`].
     pub(crate) fn small(&self) -> impl Iterator<Item = LaunchParam> {
         self.shapes.iter().chain(&self.extents).copied().filter(|_| self.is_small)
     }
 
-    /// Whether the loops of a launch are as small as the kernel assumes, once it has [run](Self::run).
+    /// Returns whether the loops of a launch are as small as the kernel assumes. Call [`HostProgram::run`] first.
     #[inline]
     pub fn fits(&self, launch_params: &[u64]) -> bool {
         !self.is_small || self.extents.iter().all(|extent| launch_params[extent.index()] <= limits::SMALL_COUNT)
@@ -129,6 +134,7 @@ impl HostProgram {
         self.push(Step::Check(site, operands(module, args)));
     }
 
+    /// Adds a step. If the step completes a check of a constant index, that check moves from `others` to `bounds`.
     pub(crate) fn push(&mut self, step: Step) {
         self.others.push(step.clone());
         self.steps.push(step);
@@ -162,7 +168,8 @@ impl HostProgram {
     }
 }
 
-/// Every launch pays for this, so what sizes and checks are made of does not go through [`Pure::eval`].
+/// Returns the bits of `op`'s result. Every launch pays for this, so the operations that are common in sizes and checks
+/// do not go through [`Pure::eval`].
 fn compute(op: Pure, args: &[Operand], launch_params: &[u64]) -> u64 {
     let last = args[args.len() - 1];
     let a = args[0].bits(launch_params);
@@ -182,6 +189,7 @@ fn compute(op: Pure, args: &[Operand], launch_params: &[u64]) -> u64 {
     }
 }
 
+/// Converts values, which must be constants or inputs, to the operands of a step.
 pub(crate) fn operands(module: &Module, args: &[Value]) -> SmallVec<[Operand; 3]> {
     let operand = |&value: &Value| match *module.def(value) {
         Def::Const(constant) => Operand::Const(constant),

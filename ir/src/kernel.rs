@@ -36,7 +36,7 @@ pub struct Grid {
     pub max_groups: u64,
     /// The threads in a group. It is 1 on the CPU.
     pub threads: u32,
-    /// The lanes of its [`Op::Lanes`](crate::Op::Lanes) loops, or 1 if it has none.
+    /// The number of lanes in the stage's [`Op::Lanes`](crate::Op::Lanes) loops, or 1 if it has none.
     pub width: u32,
     /// Whether the back end should vectorise its serial loops.
     pub inner_vectors: bool,

@@ -30,7 +30,8 @@ pub const PANIC_SCALARS: u64 = 512;
 pub const PRINTED_SCALARS: u64 = 16_384;
 
 /// The greatest extent, of an array or of a parallel loop, in a launch that can use 32-bit indices.
-/// This is no limit on kernels: a larger launch is compiled again, with 64-bit ones.
+/// This is no limit on kernels: a larger launch is compiled again, with 64-bit indices.
 pub const SMALL_COUNT: u64 = 1 << 30;
-/// The most bytes of an array in such a launch. An offset in it is an `i32`, with room to spare.
+/// The most bytes of an array in a launch that can use 32-bit indices. An offset then fits an `i32`, with room to
+/// spare.
 pub const SMALL_BYTES: u64 = 2_000_000_000;

@@ -1,6 +1,6 @@
 //! What kernels print or panic with. A device records scalars, and the host makes text of them.
 
-/// Formats a message, drawing the scalars of its values in order.
+/// A function that formats a message. It calls its argument to get each scalar of the message's values, in order.
 pub type Format = fn(&mut dyn FnMut() -> u64) -> String;
 
 /// The layout of the log that prints are appended to, in `u64` words. It starts as zeros.
@@ -26,7 +26,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// The text, given the scalars that a kernel recorded.
+    /// Returns the text, given the scalars that a kernel recorded.
     pub fn text(&self, scalars: &[u64]) -> String {
         let mut scalars = scalars.iter();
         (self.format)(&mut || scalars.next().copied().unwrap_or(0))

@@ -64,7 +64,7 @@ pub enum Def {
 pub enum Storage {
     /// One channel of a kernel's array argument. Its leading axes are the array's.
     Array {
-        /// Holds the array's address. The launch parameters after it hold its shape.
+        /// The launch parameter that holds the array's address. The launch parameters after it hold the shape.
         base: LaunchParam,
         /// How its elements are arranged.
         layout: ArrayLayout,
@@ -94,24 +94,25 @@ pub struct BufferData {
     pub name: String,
     /// The type of its scalars.
     pub ty: Scalar,
-    /// The extents that are known at JIT time: all but those of an array argument.
+    /// The extents that are known at JIT time, which are all but the extents of an array argument.
     pub dims: Vec<u64>,
     /// Where it lies.
     pub storage: Storage,
 }
 
 impl BufferData {
-    /// The product of [`BufferData::dims`].
+    /// Returns the product of [`BufferData::dims`].
     pub fn scalar_count(&self) -> u64 {
         self.dims.iter().fold(1, |count, &dim| count.saturating_mul(dim))
     }
 
-    /// The size of that many scalars.
+    /// Returns the size in bytes of [`BufferData::scalar_count`] scalars.
     pub fn bytes(&self) -> u64 {
         self.scalar_count().saturating_mul(self.ty.bytes())
     }
 
-    /// The launch parameters that hold the shape of its array, if it is in one.
+    /// Returns the launch parameters that hold the shape of the buffer's array. There are none if it is not in an
+    /// array.
     pub fn shape_params(&self) -> impl Iterator<Item = LaunchParam> + use<> {
         let launch_params = match &self.storage {
             Storage::Array { base, layout, .. } => base.0 + 1..base.0 + 1 + layout.order.len() as u32,
@@ -120,7 +121,7 @@ impl BufferData {
         launch_params.map(LaunchParam)
     }
 
-    /// The launch parameter that holds the address of its memory, if that is device memory.
+    /// Returns the launch parameter that holds the address of the buffer's memory, if that is device memory.
     pub fn base(&self) -> Option<LaunchParam> {
         match self.storage {
             Storage::Array { base, .. } => Some(base),
@@ -145,7 +146,7 @@ pub struct Module {
     pub sites: Vec<FaultSite>,
     /// Every place where it prints.
     pub prints: Vec<Print>,
-    /// The array that they append to.
+    /// The array that prints append to.
     pub log: Option<Buffer>,
 }
 
@@ -157,17 +158,17 @@ impl Hash for Module {
 }
 
 impl Module {
-    /// The type of a value.
+    /// Returns the type of `value`.
     pub fn ty(&self, value: Value) -> Scalar {
         self.values[value.0 as usize].0
     }
 
-    /// Where a value comes from.
+    /// Returns where `value` comes from.
     pub fn def(&self, value: Value) -> &Def {
         &self.values[value.0 as usize].1
     }
 
-    /// The constant that a value is, if it is one.
+    /// Returns the constant that `value` is, if it is a constant.
     pub fn as_const(&self, value: Value) -> Option<Const> {
         match self.def(value) {
             Def::Const(constant) => Some(*constant),
@@ -175,22 +176,22 @@ impl Module {
         }
     }
 
-    /// The bits of a value, if it is a constant.
+    /// Returns the bits of `value`, if it is a constant.
     pub fn as_bits(&self, value: Value) -> Option<u64> {
         self.as_const(value).map(Const::bits)
     }
 
-    /// The launch parameter that a value is, if it is an input.
+    /// Returns the launch parameter that `value` is, if it is an input.
     pub fn as_input(&self, value: Value) -> Option<LaunchParam> {
         if let Def::Input(launch_param) = self.def(value) { Some(*launch_param) } else { None }
     }
 
-    /// Whether a value is a constant or an input, and so visible everywhere.
+    /// Returns whether `value` is a constant or an input, and so visible everywhere.
     pub fn is_global(&self, value: Value) -> bool {
         matches!(self.def(value), Def::Const(_) | Def::Input(_))
     }
 
-    /// The operands of `value`, if it is the result of the binary operation `op`.
+    /// Returns the operands of `value`, if it is the result of the binary operation `op`.
     pub fn operands(&self, op: Pure, value: Value) -> Option<(Value, Value)> {
         match self.def(value) {
             Def::Pure(found, args) if *found == op => Some((args[0], args[1])),
@@ -198,7 +199,7 @@ impl Module {
         }
     }
 
-    /// What a buffer stands for.
+    /// Returns what `buffer` stands for.
     pub fn buffer(&self, buffer: Buffer) -> &BufferData {
         &self.buffers[buffer.0 as usize]
     }
@@ -222,12 +223,13 @@ impl Module {
         &self.files
     }
 
-    /// The file and line of a [`Loc`].
+    /// Returns the file and line of a [`Loc`].
     pub fn location(&self, loc: Loc) -> Location {
         Location { file: self.files[loc.file as usize].clone(), line: loc.line }
     }
 
-    /// Whether a statement can print. No check may move ahead of it, or its line would be lost.
+    /// Returns whether `stmt` can print. No check may move ahead of such a statement, or a fault would lose the printed
+    /// line.
     pub(crate) fn can_print(&self, stmt: &Stmt) -> bool {
         self.log.is_some() && stmt.any(&|inner| inner.op.written() == self.log)
     }
@@ -238,10 +240,12 @@ impl Module {
         value
     }
 
+    /// Returns a new value whose definition is [`Def::Opaque`].
     pub(crate) fn fresh(&mut self, ty: Scalar) -> Value {
         self.define(ty, Def::Opaque)
     }
 
+    /// Returns the handle that the next new value will get. Every existing value is less than it.
     pub(crate) fn next_value(&self) -> Value {
         Value(self.values.len() as u32)
     }

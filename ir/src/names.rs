@@ -1,4 +1,4 @@
-//! What a struct or an enum has beyond a tuple: names.
+//! Describes structs and enums, which the compiler treats as tuples with names.
 //!
 //! A struct is the tuple of its fields. An enum is a tuple of its tag, then the fields of every
 //! variant side by side, so that each scalar in memory has one type whatever the variant.
@@ -18,13 +18,13 @@ pub struct Record {
     pub variants: &'static [Variant],
     /// Whether its `PartialEq` is known to compare it field by field.
     pub derives_eq: bool,
-    /// The same, of its `PartialOrd`.
+    /// Whether its `PartialOrd` is known to compare it field by field.
     pub derives_ord: bool,
     /// Whether it implements `Deref`, through which rustc may have seen another type.
     pub derefs: bool,
     /// The module that declares it.
     pub module: &'static str,
-    /// Its fields that are not `pub`, each with how many modules above [`Record::module`] can see it.
+    /// Its fields that are not `pub`, each with how many levels of modules above [`Record::module`] can see the field.
     pub restricted: &'static [(&'static str, usize)],
     /// What its only field holds, if it is a vector or a matrix of the library.
     pub components: Option<Components>,
@@ -56,12 +56,12 @@ pub struct Variant {
     pub name: &'static str,
     /// The names of its fields, which may be numbers.
     pub fields: &'static [&'static str],
-    /// What `as` makes of it.
+    /// The integer that `as` converts the variant to.
     pub discriminant: i128,
 }
 
 impl Record {
-    /// `Option`.
+    /// The description of `Option`.
     pub const OPTION: &'static Self = &Self::of_std(
         "Option",
         &[
@@ -70,7 +70,7 @@ impl Record {
         ],
     );
 
-    /// `cmp::Ordering`.
+    /// The description of `cmp::Ordering`.
     pub const ORDERING: &'static Self = &Self::of_std(
         "Ordering",
         &[
@@ -94,14 +94,15 @@ impl Record {
         }
     }
 
-    /// Whether code in `module` can see a field. If not, rustc looks for the field through the type's `Deref`.
+    /// Returns whether code in `module` can see `field`. If not, rustc looks for the field through the type's `Deref`.
     pub fn shows(&self, field: &str, module: &str) -> bool {
         let Some(&(_, levels)) = self.restricted.iter().find(|(name, _)| *name == field) else { return true };
         let depth = self.module.split("::").count().saturating_sub(levels).max(1);
         self.module.split("::").take(depth).eq(module.split("::").take(depth))
     }
 
-    /// The type of an enum's tag, which counts its variants. One past the end reads as the last.
+    /// Returns the type of an enum's tag, which holds the number of the variant. A tag past the end reads as the last
+    /// variant.
     pub fn tag(&self) -> Scalar {
         match self.variants.len() {
             ..=2 => Scalar::Bool,
@@ -110,24 +111,24 @@ impl Record {
         }
     }
 
-    /// Where the fields of a variant stand among all.
+    /// Returns the positions of a variant's fields in the tuple of all the fields.
     pub fn fields(&self, variant: usize) -> Range<usize> {
         let before: usize = self.variants[..variant].iter().map(|variant| variant.fields.len()).sum();
         let first = usize::from(self.is_enum) + before;
         first..first + self.variants[variant].fields.len()
     }
 
-    /// The number of all fields, the tag included.
+    /// Returns the number of fields in all the variants, with the tag included.
     pub fn field_count(&self) -> usize {
         self.fields(self.variants.len() - 1).end
     }
 
-    /// The variant that a path ending in `name` means. Any path to a struct means its only one.
+    /// Returns the variant that a path ending in `name` means. Any path to a struct means its only variant.
     pub fn variant(&self, name: &str) -> Option<usize> {
         self.variants.iter().position(|variant| !self.is_enum || variant.name == name)
     }
 
-    /// Where a field of a variant stands among all.
+    /// Returns the position of a variant's field `name` in the tuple of all the fields.
     pub fn field(&self, variant: usize, name: &str) -> Option<usize> {
         Some(self.fields(variant).start + self.variants[variant].fields.iter().position(|field| *field == name)?)
     }

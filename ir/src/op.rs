@@ -151,7 +151,7 @@ pub enum Rmw {
 }
 
 impl Rmw {
-    /// The operation that combines the two, unless it is a swap.
+    /// Returns the operation that combines the old value with the new, or `None` for a swap.
     pub fn pure(self) -> Option<Pure> {
         Some(match self {
             Self::Add => Pure::Add,
@@ -165,7 +165,7 @@ impl Rmw {
         })
     }
 
-    /// Its form for `ty`: the least and the greatest of `bool`s are logical operations.
+    /// Returns the update to use on values of type `ty`. On `bool`s, `Min` becomes `And` and `Max` becomes `Or`.
     pub(crate) fn on(self, ty: Scalar) -> Self {
         match (self, ty) {
             (Self::Min, Scalar::Bool) => Self::And,
@@ -174,7 +174,7 @@ impl Rmw {
         }
     }
 
-    /// The value that changes nothing when combined with another.
+    /// Returns the value of type `ty` that changes nothing when it is combined with another.
     pub(crate) fn identity(self, ty: Scalar) -> Const {
         match self {
             Self::Add if ty.is_float() => Const::float(ty, -0.0),

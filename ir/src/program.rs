@@ -40,7 +40,7 @@ pub enum Flow {
 }
 
 impl Flow {
-    /// Returns `flow` with each step's number replaced by the run of new `numbers` for it.
+    /// Returns `flow` with each step replaced by one step for each of its new `numbers`.
     pub(crate) fn renumber(flow: &[Self], numbers: &[Range<usize>]) -> Vec<Self> {
         let step = |step: &Self| match step {
             Self::Run(old) => numbers[*old].clone().map(Self::Run).collect(),
@@ -53,7 +53,7 @@ impl Flow {
 /// A kernel as tasks that run in order.
 #[derive(Clone, Debug)]
 pub struct Program {
-    /// All that the tasks refer to. Its body is empty.
+    /// Everything that the tasks refer to. Its body is empty.
     pub(crate) kernel: KernelIr,
     pub(crate) tasks: Vec<Task>,
     pub(crate) flow: Vec<Flow>,

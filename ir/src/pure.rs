@@ -135,17 +135,17 @@ macro_rules! eval_float {
 }
 
 impl Pure {
-    /// Its fast form, or itself if it has none.
+    /// Returns the fast form of the operation, or the operation itself if it has none.
     pub fn fast(self) -> Self {
         FAST_FORMS.iter().find(|forms| forms.0 == self).map_or(self, |forms| forms.1)
     }
 
-    /// The operation whose fast form it is, or else itself.
+    /// Returns the exact form of a fast operation. Any other operation is returned as it is.
     pub fn exact(self) -> Self {
         FAST_FORMS.iter().find(|forms| forms.1 == self).map_or(self, |forms| forms.0)
     }
 
-    /// The type of the result, or `None` if the operation does not take such operands.
+    /// Returns the type of the result, or `None` if the operation does not take such operands.
     pub fn result(self, args: &[Scalar]) -> Option<Scalar> {
         use Pure::*;
         let &ty = args.last()?;
@@ -169,7 +169,7 @@ impl Pure {
         (allowed && args.len() == arity && args.iter().all(|&arg| arg == ty)).then_some(result)
     }
 
-    /// The result for known operands, which [`Pure::result`] must accept.
+    /// Returns the result for constant operands, whose types [`Pure::result`] must accept.
     pub fn eval(self, args: &[Const]) -> Const {
         let a = args[0];
         let order = || match a.ty().is_float() {

@@ -25,7 +25,7 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    /// Its size and alignment in memory.
+    /// Returns the size in bytes, which is also the alignment.
     pub const fn bytes(self) -> u64 {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
@@ -35,7 +35,7 @@ impl Scalar {
         }
     }
 
-    /// The bits of a value, which for `bool` is one.
+    /// Returns the number of bits in a value, which is 1 for `bool`.
     pub const fn bits(self) -> u32 {
         match self {
             Self::Bool => 1,
@@ -43,32 +43,32 @@ impl Scalar {
         }
     }
 
-    /// Whether it is a float.
+    /// Returns whether the type is a float.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
-    /// Whether it is a signed integer.
+    /// Returns whether the type is a signed integer.
     pub const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
-    /// Whether it is an unsigned integer.
+    /// Returns whether the type is an unsigned integer.
     pub const fn is_unsigned(self) -> bool {
         matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
-    /// Whether it is an integer.
+    /// Returns whether the type is an integer.
     pub const fn is_int(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
-    /// Whether it is an integer of 64 bits.
+    /// Returns whether the type is an integer of 64 bits.
     pub const fn is_wide_int(self) -> bool {
         matches!(self, Self::I64 | Self::U64)
     }
 
-    /// The unsigned integer of the same size.
+    /// Returns the unsigned integer type of the same size.
     pub const fn unsigned(self) -> Self {
         match self.bytes() {
             1 => Self::U8,
@@ -78,7 +78,7 @@ impl Scalar {
         }
     }
 
-    /// The signed integer of the same size.
+    /// Returns the signed integer type of the same size.
     pub const fn signed(self) -> Self {
         match self.bytes() {
             1 => Self::I8,
@@ -88,12 +88,12 @@ impl Scalar {
         }
     }
 
-    /// The least value of an integer or `bool`.
+    /// Returns the least value of an integer type or `bool`.
     pub const fn min_value(self) -> i128 {
         if self.is_signed() { -(1 << (self.bits() - 1)) } else { 0 }
     }
 
-    /// The greatest value of an integer or `bool`.
+    /// Returns the greatest value of an integer type or `bool`.
     pub const fn max_value(self) -> i128 {
         (1 << (self.bits() - self.is_signed() as u32)) - 1
     }
@@ -113,12 +113,12 @@ pub struct Const {
 }
 
 impl Const {
-    /// The value that has the low bits of `bits`.
+    /// Returns the constant of type `ty` that has the low bits of `bits`.
     pub const fn from_bits(ty: Scalar, bits: u64) -> Self {
         Self { ty, bits: bits & (u64::MAX >> (64 - ty.bits())) }
     }
 
-    /// An integer, wrapped to an integer type or rounded to a float type.
+    /// Converts an integer to `ty`. It wraps to an integer type, and is rounded to a float type.
     pub fn int(ty: Scalar, value: i128) -> Self {
         match ty {
             Scalar::F16 => f16::from_f32(value as f32).into(),
@@ -128,7 +128,7 @@ impl Const {
         }
     }
 
-    /// A float, converted as by `as`. An `f16` is rounded to `f32` first.
+    /// Converts a float to `ty`, as `as` does. An `f16` is rounded to `f32` first.
     pub fn float(ty: Scalar, value: f64) -> Self {
         match ty {
             Scalar::F16 => f16::from_f32(value as f32).into(),
@@ -138,23 +138,23 @@ impl Const {
         }
     }
 
-    /// Its type.
+    /// Returns the constant's type.
     pub const fn ty(self) -> Scalar {
         self.ty
     }
 
-    /// Its bits, extended with zeros.
+    /// Returns the constant's bits, extended with zeros.
     pub const fn bits(self) -> u64 {
         self.bits
     }
 
-    /// The value of an integer or `bool`.
+    /// Returns the value of an integer or `bool`.
     pub const fn as_int(self) -> i128 {
         let unused = 64 - self.ty.bits();
         if self.ty.is_signed() { ((self.bits << unused) as i64 >> unused) as i128 } else { self.bits as i128 }
     }
 
-    /// The value of a float.
+    /// Returns the value of a float.
     pub const fn as_float(self) -> f64 {
         match self.ty {
             Scalar::F16 => f16::from_bits(self.bits as u16).to_f64_const(),

@@ -20,7 +20,7 @@ pub struct SharedItem {
 }
 
 impl SharedItem {
-    /// Its size, or `u64::MAX` if that overflows.
+    /// Returns the array's size in bytes, or `u64::MAX` if that overflows.
     pub fn bytes(&self) -> u64 {
         self.shape.iter().fold(self.element_bytes, |bytes, &dim| bytes.saturating_mul(dim))
     }
@@ -34,7 +34,7 @@ pub struct SharedArena {
 }
 
 impl SharedArena {
-    /// The sum of the arrays, or `u64::MAX` if that overflows.
+    /// Returns the total size of the arrays in bytes, or `u64::MAX` if that overflows.
     pub fn bytes(&self) -> u64 {
         self.items.iter().fold(0, |bytes, item| bytes.saturating_add(item.bytes()))
     }

@@ -56,7 +56,7 @@ pub enum Operands {
     Primitive,
     /// They are compared by pairs of values of one type.
     Alike,
-    /// Neither.
+    /// They are neither primitive nor alike.
     Other,
 }
 

@@ -11,7 +11,7 @@ use crate::{Attributes, Buffer, Label, Loc, Module, Op, SharedArena, TailStrateg
 /// What is known about a parallel loop at JIT time.
 #[derive(Clone, Debug)]
 pub struct ParallelLoop {
-    /// Its position among the kernel's.
+    /// Its position among the kernel's parallel loops.
     pub number: usize,
     /// Where it stands.
     pub loc: Loc,
@@ -55,7 +55,7 @@ pub struct Stmt {
     pub results: SmallVec<[Value; 2]>,
     /// The source that it came from.
     pub loc: Loc,
-    /// How the last passes have decided to carry it out. A copy of the statement loses them.
+    /// How the last passes have decided to carry it out. A rewrite of the statement loses these attributes.
     pub attributes: Attributes,
 }
 
@@ -65,7 +65,7 @@ impl Stmt {
         Self { op, args: args.into(), regions: Vec::new(), results: results.into(), loc, attributes }
     }
 
-    /// The index of a memory access.
+    /// Returns the index of a memory access. Any other statement has an empty index.
     pub fn index(&self) -> &[Value] {
         self.op.access().map_or(&[], |(_, operands)| &self.args[operands..])
     }
@@ -79,18 +79,18 @@ impl Stmt {
         LanesCopies { whole, masked }
     }
 
-    /// Calls `visit` on it and on every statement inside it, in order.
+    /// Calls `visit` on this statement and on every statement inside it, in order.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
         visit(self);
         self.regions.iter().for_each(|region| region.walk(visit));
     }
 
-    /// Whether it, or a statement inside it, passes `test`.
+    /// Returns whether this statement, or a statement inside it, passes `test`.
     pub fn any(&self, test: &impl Fn(&Stmt) -> bool) -> bool {
         test(self) || self.regions.iter().any(|region| region.any(test))
     }
 
-    /// Calls `visit` on every value that is used by it or inside it.
+    /// Calls `visit` on every value that is used by this statement or inside it.
     pub fn uses(&self, visit: &mut impl FnMut(Value)) {
         self.walk(&mut |stmt| {
             let exits = stmt.regions.iter().flat_map(|region| region.exit.values());
@@ -98,17 +98,17 @@ impl Stmt {
         });
     }
 
-    /// Whether it accesses `buffer`, or holds a statement that does.
+    /// Returns whether this statement accesses `buffer`, or holds a statement that does.
     pub(crate) fn accesses(&self, buffer: Buffer) -> bool {
         self.any(&|stmt| stmt.op.access().is_some_and(|access| access.0 == buffer))
     }
 
-    /// Whether it is a parallel loop, or holds one.
+    /// Returns whether this statement is a parallel loop, or holds one.
     pub(crate) fn has_parallel(&self) -> bool {
         self.any(&|stmt| matches!(stmt.op, Op::Parallel(_)))
     }
 
-    /// The blocks around it that it can break out of.
+    /// Returns the labels of the blocks around this statement that it can break out of.
     pub fn escapes(&self) -> Vec<Label> {
         let mut own = Vec::new();
         let mut targets = Vec::new();
@@ -129,9 +129,9 @@ impl Stmt {
 /// The copies of a lanes loop's body in the machine code.
 #[derive(Clone, Copy, Debug)]
 pub struct LanesCopies {
-    /// Whether there is one for whole vectors, which needs no mask.
+    /// Whether there is a copy for whole vectors, which needs no mask.
     pub whole: bool,
-    /// Whether there is one that runs under a mask.
+    /// Whether there is a copy that runs under a mask.
     pub masked: bool,
 }
 
@@ -142,22 +142,22 @@ pub struct Region {
     pub params: Vec<Value>,
     /// The statements.
     pub stmts: Vec<Stmt>,
-    /// What happens after the last.
+    /// What happens after the last statement.
     pub exit: Exit,
 }
 
 impl Region {
-    /// Calls `visit` on every statement inside it, in order.
+    /// Calls `visit` on every statement inside the region, in order.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
         self.stmts.iter().for_each(|stmt| stmt.walk(visit));
     }
 
-    /// Whether a statement inside it passes `test`.
+    /// Returns whether a statement inside the region passes `test`.
     pub fn any(&self, test: &impl Fn(&Stmt) -> bool) -> bool {
         self.stmts.iter().any(|stmt| stmt.any(test))
     }
 
-    /// Calls `visit` on every statement inside it, and lets it change them.
+    /// Calls `visit` on every statement inside the region, and lets it change them.
     pub(crate) fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Stmt)) {
         for stmt in &mut self.stmts {
             visit(stmt);
@@ -165,19 +165,19 @@ impl Region {
         }
     }
 
-    /// Returns the values that the statements inside it use.
+    /// Returns the values that the statements inside the region use.
     pub(crate) fn used_values(&self) -> FxHashSet<Value> {
         let mut used = FxHashSet::default();
         self.stmts.iter().for_each(|stmt| stmt.uses(&mut |value| _ = used.insert(value)));
         used
     }
 
-    /// Whether it seldom runs.
+    /// Returns whether the region is marked as seldom running.
     pub fn is_cold(&self) -> bool {
         self.stmts.iter().any(|stmt| matches!(stmt.op, Op::Cold))
     }
 
-    /// The number of statements inside it.
+    /// Returns the number of statements inside the region, nested ones included.
     pub fn size(&self) -> usize {
         let mut size = 0;
         self.walk(&mut |_| size += 1);
@@ -192,7 +192,7 @@ pub enum Exit {
     Yield(Vec<Value>),
     /// Leaves an enclosing block, with its results.
     Break(Label, Vec<Value>),
-    /// Only a thread that has faulted can get here. It ends.
+    /// Ends the thread. Only a thread that has faulted can get here.
     Stop,
 }
 
@@ -203,7 +203,7 @@ impl Default for Exit {
 }
 
 impl Exit {
-    /// The values that it carries.
+    /// Returns the values that the exit passes on.
     pub fn values(&self) -> &[Value] {
         match self {
             Self::Yield(values) | Self::Break(_, values) => values,
@@ -211,7 +211,7 @@ impl Exit {
         }
     }
 
-    /// The values of a yield.
+    /// Returns the yielded values, if the exit is a yield.
     pub fn yielded(&self) -> Option<&[Value]> {
         match self {
             Self::Yield(values) => Some(values),
@@ -219,7 +219,7 @@ impl Exit {
         }
     }
 
-    /// The block that a break leaves.
+    /// Returns the block that the exit leaves, if it is a break.
     pub fn target(&self) -> Option<Label> {
         match self {
             Self::Break(label, _) => Some(*label),

@@ -21,9 +21,9 @@ pub enum Type {
 pub struct Channel {
     /// The type of each scalar.
     pub ty: Scalar,
-    /// The byte offset of the first.
+    /// The byte offset of the first scalar.
     pub offset: u64,
-    /// The length and the byte stride of each array around it, outermost first.
+    /// The length and the byte stride of each array around the scalars, outermost first.
     pub axes: Vec<(u64, u64)>,
 }
 
@@ -31,7 +31,7 @@ impl Type {
     /// `()`
     pub const UNIT: Self = Self::Tuple(Vec::new(), None);
 
-    /// Its size in bytes.
+    /// Returns the size in bytes.
     pub fn size(&self) -> u64 {
         match self {
             Self::Scalar(ty) => ty.bytes(),
@@ -40,7 +40,7 @@ impl Type {
         }
     }
 
-    /// Its alignment in bytes.
+    /// Returns the alignment in bytes.
     pub fn align(&self) -> u64 {
         match self {
             Self::Scalar(ty) => ty.bytes(),
@@ -49,7 +49,7 @@ impl Type {
         }
     }
 
-    /// How many scalars it holds.
+    /// Returns how many scalars a value of this type holds.
     pub fn scalar_count(&self) -> u64 {
         match self {
             Self::Scalar(_) => 1,
@@ -58,7 +58,7 @@ impl Type {
         }
     }
 
-    /// The length of [`Type::channels`].
+    /// Returns the length of [`Type::channels`].
     pub fn channel_count(&self) -> usize {
         match self {
             Self::Scalar(_) => 1,
@@ -67,7 +67,7 @@ impl Type {
         }
     }
 
-    /// Its channels, in the order of declaration.
+    /// Returns the type's channels, in the order of declaration.
     pub fn channels(&self) -> Vec<Channel> {
         let mut channels = Vec::new();
         self.walk(0, &mut Vec::new(), false, &mut |ty, offset, axes| {
@@ -76,13 +76,15 @@ impl Type {
         channels
     }
 
-    /// The type and byte offset of each scalar, in the order of declaration.
+    /// Returns the type and byte offset of each scalar, in the order of declaration.
     pub fn scalars(&self) -> Vec<(Scalar, u64)> {
         let mut scalars = Vec::new();
         self.walk(0, &mut Vec::new(), true, &mut |ty, offset, _| scalars.push((ty, offset)));
         scalars
     }
 
+    /// Calls `visit` with the type, the byte offset and the enclosing axes of each scalar. Without `every_item`, it
+    /// visits only the first item of each array.
     fn walk(
         &self,
         offset: u64,
@@ -125,11 +127,11 @@ pub struct ArrayLayout {
 }
 
 impl ArrayLayout {
-    /// A plane has room for an odd multiple of this many scalars. Planes of a power of two, which a
-    /// loop streams through side by side, would otherwise all fall in one set of each cache.
+    /// A plane has room for an odd multiple of this many scalars. Otherwise planes whose size is a power of two, which
+    /// a loop streams through side by side, would all fall in one set of each cache.
     pub(crate) const PLANE_STEP: u64 = 16;
 
-    /// The elements that an array of `len` has room for. It saturates.
+    /// Returns how many elements an array of `len` elements has room for. The result saturates.
     pub fn room(&self, len: u64) -> u64 {
         if self.planar { (len.div_ceil(Self::PLANE_STEP) | 1).saturating_mul(Self::PLANE_STEP) } else { len }
     }

@@ -233,6 +233,7 @@ impl<'m> Verifier<'m> {
         }
     }
 
+    /// Checks a region that takes `params` `u64`s, and that no break may leave.
     fn concurrent(&mut self, stmt: &'m Stmt, params: usize) -> Verdict {
         let outer = std::mem::take(&mut self.blocks);
         self.region(&stmt.regions[0], &vec![Scalar::U64; params], &[])?;

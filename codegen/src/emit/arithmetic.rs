@@ -1,4 +1,4 @@
-//! Emits pure operations. None may give LLVM's *poison*, since idle lanes compute on garbage.
+//! Emits pure operations. No operation may give LLVM's *poison*, since idle lanes compute on garbage.
 
 use inkwell::values::{BasicValue, FastMathFlags, InstructionOpcode as Code};
 use inkwell::{FloatPredicate, IntPredicate};
@@ -45,7 +45,8 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// The factor that stands for the constant divisor of a fast division, unless it would overflow or lose digits.
+    /// Returns the reciprocal of the constant divisor of a fast division, unless the reciprocal would overflow or lose
+    /// digits.
     fn reciprocal(&self, op: Pure, args: &[Value]) -> Option<Const> {
         let divisor = self.module.as_const(*args.get(1)?).filter(|_| op == Pure::FastDiv)?;
         match (divisor.ty(), divisor.as_float().recip()) {
@@ -55,6 +56,7 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
+    /// Emits an operation whose result is affine, by working on the bases and the strides of its operands.
     fn affine(&self, op: Pure, args: &[Val<'c>]) -> Val<'c> {
         let parts = |val: Val<'c>| match val {
             Val::Affine { base, stride } => (base, stride),
@@ -72,7 +74,7 @@ impl<'c> Emitter<'c, '_> {
         Val::Affine { base, stride }
     }
 
-    /// `op` of scalars or of vectors, whose last has type `ty`.
+    /// Emits `op` on operands that are scalars or vectors. The last operand has type `ty`.
     pub(super) fn operate(&self, op: Pure, ty: Scalar, args: &[V<'c>]) -> V<'c> {
         let ll = self.ll;
         match op {
@@ -156,6 +158,7 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
+    /// Returns the divisor `b`, or 1 wherever `a / b` would panic in Rust.
     fn safe_divisor(&self, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
         let ll = self.ll;
         let is = |value, constant| ll.icmp(IntPredicate::EQ, value, ll.int_like(ty, constant, value));
@@ -176,6 +179,7 @@ impl<'c> Emitter<'c, '_> {
         ll.cast(Code::Trunc, ll.binary(Code::LShr, product, extend(ll.int_like(ty, ty.bits().into(), a))), a.get_type())
     }
 
+    /// Emits `value as to`.
     pub(super) fn convert(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let code = match (from.is_float(), to.is_float()) {
             _ if from == Scalar::F16 => return self.convert(self.half_to_single(value), Scalar::F32, to),
@@ -192,7 +196,7 @@ impl<'c> Emitter<'c, '_> {
         self.ll.cast(code, value, self.ll.ty_like(to, value))
     }
 
-    /// A float `as` an integer. LLVM's own saturating conversion goes lane by lane on x86.
+    /// Converts a float to an integer as Rust's `as` does. LLVM's own saturating conversion goes lane by lane on x86.
     fn saturate(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let ll = self.ll;
         let lanes = ll.lanes(value);

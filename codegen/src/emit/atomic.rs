@@ -11,6 +11,7 @@ use super::per_lane::LaneOffset;
 use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
+    /// Emits an atomic or a poll for each active lane in turn, and returns the old values.
     pub(super) fn atomic(&mut self, buffer: Buffer, stmt: &Stmt) -> Val<'c> {
         let ll = self.ll;
         let ty = self.module.buffer(buffer).ty;
@@ -40,6 +41,7 @@ impl<'c> Emitter<'c, '_> {
         Val::Vector(ll.load(vector, olds))
     }
 
+    /// Emits one atomic operation at `address`, and returns the old value as memory holds it.
     pub(super) fn scalar_atomic(
         &self,
         buffer: Buffer,
@@ -52,7 +54,8 @@ impl<'c> Emitter<'c, '_> {
         let ty = stored(data.ty);
         let bits = |value| ll.bitcast(value, ll.ty(ty.unsigned(), 1));
         if data.storage == Storage::Local {
-            // On the CPU one thread runs a whole block.
+            // A local is shared memory on the CPU, where one thread runs a whole block. So it needs no atomic
+            // instruction.
             let old = self.read(buffer, address, 1);
             let new = match *op {
                 Op::Atomic(_, op) => self.combine(op, ty, old, operands[0]),
@@ -144,7 +147,7 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// The bits at an address, as an integer.
+    /// Emits a relaxed load, and returns the bits as an integer.
     fn atomic_load(&self, address: PointerValue<'c>, shared: bool, ty: Scalar) -> V<'c> {
         let value = self.ll.load(self.ll.ty(ty.unsigned(), 1), address);
         instruction(value).set_atomic_ordering(AtomicOrdering::Monotonic).expect("a load can be relaxed");
@@ -159,8 +162,8 @@ impl<'c> Emitter<'c, '_> {
         built(self.ll.builder.build_extract_value(outcome, 0, ""))
     }
 
-    /// A float's `min` or `max`, with the language's order of zeros and NaNs, or a sum that no instruction gives.
-    /// Returns the old bits.
+    /// Emits a compare-and-swap loop, and returns the old bits. This serves a float's `min` and `max`, which need the
+    /// language's order of zeros and NaNs, and a sum that no instruction gives.
     fn swap_until_settled(
         &self,
         address: PointerValue<'c>,

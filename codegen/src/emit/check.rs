@@ -17,7 +17,7 @@ impl<'c> Emitter<'c, '_> {
             && self.tail != Some(TailStrategy::Single)
             && let Some(all) = self.all_below(index, bound)
         {
-            // One scalar test passes all the lanes. Only near the end is each looked at.
+            // Usually one scalar test passes all the lanes. Each lane is tested only near the end of the array.
             let closely = ll.block();
             ll.expect(ll.branch(all, passed, closely));
             ll.position(closely);
@@ -38,7 +38,7 @@ impl<'c> Emitter<'c, '_> {
         ll.position(passed);
     }
 
-    /// A scalar that implies `index < bound` in every lane, if the index has a small stride.
+    /// Returns a scalar condition that implies `index < bound` in every lane, if the index has a small constant stride.
     fn all_below(&mut self, index: Value, bound: Value) -> Option<V<'c>> {
         let ll = self.ll;
         let span =

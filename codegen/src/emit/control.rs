@@ -12,7 +12,7 @@ use quadrille_ir::{Exit, Label, Narrow, Op, Region, Scalar, Stmt, TailStrategy, 
 use super::llvm::{Ty, V};
 use super::{Emitter, Val};
 
-/// The most statements of an arm that runs without first asking whether any lane takes it.
+/// The most statements in a pure arm that runs without a test of whether any lane takes it.
 const UNGUARDED: usize = 8;
 
 /// A place on the stack for a value that paths bring to a join.
@@ -28,7 +28,7 @@ struct StackSlot<'c> {
 pub(super) struct Join<'c> {
     block: BasicBlock<'c>,
     slots: Vec<StackSlot<'c>>,
-    /// The lanes that have arrived, unless all that set out will.
+    /// The mask of the lanes that have arrived. It is `None` if every lane that set out will arrive.
     arrived: Option<StackSlot<'c>>,
     /// Whether lanes arrive a few at a time.
     is_divergent: bool,
@@ -53,11 +53,12 @@ impl<'c> Emitter<'c, '_> {
         Join { block: self.ll.block(), slots, arrived, is_divergent, entry: self.mask }
     }
 
+    /// Returns the mask of the active lanes.
     pub(super) fn active(&self) -> V<'c> {
         self.mask.unwrap_or_else(|| self.ll.constant(true.into(), self.width))
     }
 
-    /// The active lanes in which `condition` holds.
+    /// Returns the mask of the active lanes in which `condition` holds.
     pub(super) fn active_where(&self, condition: V<'c>) -> V<'c> {
         self.mask.map_or(condition, |mask| self.ll.and(mask, condition))
     }
@@ -86,7 +87,7 @@ impl<'c> Emitter<'c, '_> {
         self.ll.jump(join.block);
     }
 
-    /// Goes on at a join, and returns its values unless nothing leads there.
+    /// Continues emitting at a join, and returns its values. It returns `None` if no path leads there.
     fn resume(&mut self, join: &Join<'c>) -> Option<Vec<Val<'c>>> {
         let ll = self.ll;
         ll.position(join.block);
@@ -106,7 +107,7 @@ impl<'c> Emitter<'c, '_> {
         Some(join.slots.iter().map(value).collect())
     }
 
-    /// Emits a region whose lanes end at `join`. Once all have gone, control moves to `next`.
+    /// Emits a region whose lanes end at `join`. Once no lane is left in the region, control moves to `next`.
     fn masked_region(&mut self, region: &Region, join: &Join<'c>, next: BasicBlock<'c>) {
         let outer = self.idle.replace(next);
         if let Some(values) = self.region(region) {
@@ -116,6 +117,7 @@ impl<'c> Emitter<'c, '_> {
         self.idle = outer;
     }
 
+    /// Emits an `if`. A uniform condition gives a jump, and any other runs both arms under masks.
     pub(super) fn branch(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         let ll = self.ll;
         let condition = self.get(stmt.args[0]);
@@ -123,8 +125,8 @@ impl<'c> Emitter<'c, '_> {
             self.join(&stmt.results, !matches!(condition, Val::Scalar(_)), self.divergence.has_divergent_exit(stmt));
         if let Val::Scalar(condition) = condition {
             let starts = [ll.block(), ll.block()];
-            // In a stretch that index-set splitting has made, the border is the exception, and it is the arm that does
-            // less.
+            // In a stretch that index-set splitting has made, the border case is rare. The arm that does much less is
+            // taken to be that case.
             let is_lesser = |arm: usize| {
                 self.tail == Some(TailStrategy::Exact) && 2 * stmt.regions[arm].size() < stmt.regions[1 - arm].size()
             };
@@ -178,12 +180,14 @@ impl<'c> Emitter<'c, '_> {
         self.resume(&join)
     }
 
+    /// Emits a break of the active lanes out of the block `label`.
     pub(super) fn leave(&mut self, label: Label, values: &[Val<'c>]) {
         let join = &self.blocks[&label];
         self.arrive(join, values);
         self.ll.jump(self.idle.filter(|_| join.is_divergent).unwrap_or(join.block));
     }
 
+    /// Emits a `loop` or a `for`, and returns its results if control gets past it.
     pub(super) fn serial_loop(&mut self, stmt: &Stmt) -> Option<Vec<Val<'c>>> {
         let ll = self.ll;
         let body = &stmt.regions[0];

@@ -1,4 +1,4 @@
-//! `f16`, which is held as its bits and computed through `f32`.
+//! Emits operations on `f16`, which is held as its bits and computed through `f32`.
 //!
 //! LLVM sees its own `half` only inside a conversion, behind a fence. Otherwise it would turn to
 //! instructions that round differently, or to library calls that the process may not have.
@@ -11,7 +11,7 @@ use super::Emitter;
 use super::llvm::{Llvm, Ty, V};
 
 const SIGN: i128 = 0x8000;
-/// What takes the exponent of an `f16` to that of an `f32`, in the bits of an `f32`.
+/// The difference between the exponent biases of `f32` and `f16`, placed in the exponent bits of an `f32`.
 const REBIAS: i128 = (127 - 15) << 23;
 /// How many more bits of fraction an `f32` has.
 const EXTRA_BITS: i128 = 13;
@@ -61,13 +61,16 @@ fn half_like<'c>(ll: &Llvm<'c, '_>, value: V<'c>) -> Ty<'c> {
     }
 }
 
-/// The last place of an `f32` just above a half is the least `f16`. So between 0.5 and 1, the low
-/// bits of an `f32` count in the same steps as a denormal `f16`.
+/// Returns 0.5 as an `f32`, and its bits.
+///
+/// Between 0.5 and 1, the last place of an `f32` is worth the least `f16`. So there the low bits of an `f32` count in
+/// the same steps as a denormal `f16`.
 fn one_half<'c>(ll: &Llvm<'c, '_>, like: V<'c>) -> (V<'c>, V<'c>) {
     let value = ll.constant(0.5f32.into(), ll.lanes(like));
     (value, ll.bitcast(value, ll.ty_like(Scalar::U32, like)))
 }
 
+/// Converts the bits of an `f16` to an `f32` without a conversion instruction.
 fn widen_by_bits<'c>(ll: &Llvm<'c, '_>, half: V<'c>) -> V<'c> {
     let word = ll.ty_like(Scalar::U32, half);
     let single = ll.ty_like(Scalar::F32, half);
@@ -83,6 +86,7 @@ fn widen_by_bits<'c>(ll: &Llvm<'c, '_>, half: V<'c>) -> V<'c> {
     ll.bitcast(ll.binary(Code::Or, size, with(Code::Shl, with(Code::And, bits, SIGN), 16)), single)
 }
 
+/// Rounds an `f32` to the bits of an `f16` without a conversion instruction.
 fn narrow_by_bits<'c>(ll: &Llvm<'c, '_>, single: V<'c>) -> V<'c> {
     let word = ll.ty_like(Scalar::U32, single);
     let int = |value| ll.int_like(Scalar::U32, value, single);
@@ -93,7 +97,7 @@ fn narrow_by_bits<'c>(ll: &Llvm<'c, '_>, single: V<'c>) -> V<'c> {
     let up_to = |limit: f32| ll.icmp(IntPredicate::ULE, size, int(limit.to_bits().into()));
     let sum = ll.binary(Code::FAdd, ll.bitcast(size, single.get_type()), offset);
     let denormal = ll.binary(Code::Sub, ll.bitcast(sum, word), offset_bits);
-    // Just under half a place rounds to the nearest, and one more for an odd result breaks ties.
+    // Adding just under half a place rounds to the nearest. Adding 1 more for an odd result breaks ties to even.
     let odd = with(Code::And, with(Code::LShr, size, EXTRA_BITS), 1);
     let rounded = with(Code::Add, ll.binary(Code::Add, size, odd), (1 << (EXTRA_BITS - 1)) - 1 - REBIAS);
     let finite = ll.select(up_to(1.0 / 16384.0), denormal, with(Code::LShr, rounded, EXTRA_BITS));

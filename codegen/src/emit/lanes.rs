@@ -10,6 +10,7 @@ use super::llvm::V;
 use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
+    /// Emits a lanes loop: first a loop over whole vectors, and then a masked copy, as far as `tail` needs each.
     pub(super) fn lanes_loop(&mut self, tail: TailStrategy, stmt: &Stmt) {
         let ll = self.ll;
         let body = &stmt.regions[0];
@@ -58,19 +59,19 @@ impl<'c> Emitter<'c, '_> {
         self.ll.position(next);
     }
 
-    /// The number of the lowest lane of a mask that is not empty, as a `u64`.
+    /// Returns the number of the lowest lane in the `bits` of a mask, as a `u64`. The mask must not be empty.
     fn first_lane(&self, bits: V<'c>) -> V<'c> {
         let ll = self.ll;
         ll.cast(Code::ZExt, ll.intrinsic("cttz", &[bits, ll.int(Scalar::Bool, 0)]), ll.ty(Scalar::U64, 1))
     }
 
-    /// The lowest lane of a mask, or of all.
+    /// Returns the number of the lowest lane of `mask`, which is 0 if there is no mask.
     pub(super) fn leader(&self, mask: Option<V<'c>>) -> V<'c> {
         let partial = mask.filter(|_| mask != self.present);
         partial.map_or(self.ll.int(Scalar::U64, 0), |mask| self.first_lane(self.ll.mask_bits(mask)))
     }
 
-    /// Runs `body` for each active lane in turn. Scalar code has one.
+    /// Emits a loop that runs `body` for each active lane in turn. Scalar code has a single lane.
     pub(super) fn for_each_lane(&mut self, body: impl FnOnce(&mut Self, V<'c>)) {
         if self.idle.is_none() {
             return body(self, self.leader(None));
@@ -91,8 +92,8 @@ impl<'c> Emitter<'c, '_> {
         ll.position(after);
     }
 
-    /// What a region of pure statements yields, computed for one active lane at a time. Scalar code is
-    /// several times as quick to compile.
+    /// Computes what a region of pure statements yields, for one active lane at a time. Such scalar code compiles
+    /// several times as fast as vector code.
     pub(super) fn lane_by_lane(&mut self, region: &Region) -> Vec<Val<'c>> {
         let ll = self.ll;
         let yielded = region.exit.values();

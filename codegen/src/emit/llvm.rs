@@ -19,7 +19,7 @@ use quadrille_ir::{Const, Scalar};
 pub(crate) type V<'c> = BasicValueEnum<'c>;
 pub(crate) type Ty<'c> = BasicTypeEnum<'c>;
 
-/// inkwell's builder fails only when it has no position, or is given the wrong kind of operand.
+/// Unwraps a result of inkwell's builder, which fails only if it has no position or is given the wrong kind of operand.
 pub(crate) fn built<T>(result: Result<T, BuilderError>) -> T {
     result.expect("the builder is positioned, and the IR is verified")
 }
@@ -97,7 +97,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
         if let V::VectorValue(vector) = value { vector.get_type().get_size() } else { 1 }
     }
 
-    /// `ty`, with as many lanes as `value`.
+    /// Returns the type `ty` with as many lanes as `value`.
     pub fn ty_like(&self, ty: Scalar, value: V<'c>) -> Ty<'c> {
         self.ty(ty, self.lanes(value))
     }
@@ -105,7 +105,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
     pub fn constant(&self, constant: Const, lanes: u32) -> V<'c> {
         let scalar: V = match self.ty(constant.ty(), 1) {
             Ty::IntType(ty) => ty.const_int(constant.bits(), false).into(),
-            // Going through the bits keeps those of a NaN.
+            // Going through an integer keeps the bits of a NaN.
             ty => self.bitcast(self.constant(Const::from_bits(constant.ty().unsigned(), constant.bits()), 1), ty),
         };
         if lanes == 1 { scalar } else { VectorType::const_vector(&vec![scalar; lanes as usize]).into() }
@@ -115,11 +115,12 @@ impl<'c, 'm> Llvm<'c, 'm> {
         self.constant(Const::int(ty, value.into()), 1)
     }
 
-    /// A constant with as many lanes as `like`.
+    /// Returns a constant with as many lanes as `like`.
     pub fn int_like(&self, ty: Scalar, value: i128, like: V<'c>) -> V<'c> {
         self.constant(Const::int(ty, value), self.lanes(like))
     }
 
+    /// Returns a constant vector of `items`.
     pub fn sequence(&self, ty: Scalar, items: impl Iterator<Item = i64>) -> V<'c> {
         VectorType::const_vector(&items.map(|item| self.int(ty, item)).collect::<Vec<_>>()).into()
     }
@@ -184,19 +185,19 @@ impl<'c, 'm> Llvm<'c, 'm> {
         self.shuffle_two(vector, vector.into_vector_value().get_type().get_poison().into(), lanes)
     }
 
-    /// `lanes` count through the first vector, and then the second.
+    /// Picks lanes from two vectors. The numbers in `lanes` count through the first vector, and then the second.
     pub fn shuffle_two(&self, first: V<'c>, second: V<'c>, lanes: impl Iterator<Item = i64>) -> V<'c> {
         let [first, second, lanes] = [first, second, self.sequence(Scalar::I32, lanes)].map(V::into_vector_value);
         built(self.builder.build_shuffle_vector(first, second, lanes, "")).into()
     }
 
-    /// The same vector with `len` lanes. Those that it gains must not be used.
+    /// Returns `vector` cut or padded to `len` lanes. The lanes that it gains must not be used.
     pub fn resize(&self, vector: V<'c>, len: u32) -> V<'c> {
         let own = self.lanes(vector);
         if own == len { vector } else { self.shuffle(vector, (0..len).map(|lane| lane.min(own).into())) }
     }
 
-    /// Vectors of one length, end to end.
+    /// Concatenates vectors that all have the same length.
     pub fn join(&self, vectors: &[V<'c>]) -> V<'c> {
         if let [only] = vectors {
             return *only;
@@ -220,7 +221,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
         self.shuffle(first, (0..lanes).map(|_| 0))
     }
 
-    /// The lanes of a mask as the low bits of a `u32`.
+    /// Returns the lanes of a mask as the low bits of a `u32`.
     pub fn mask_bits(&self, mask: V<'c>) -> V<'c> {
         let width = self.lanes(mask).try_into().ok().and_then(|lanes| self.context.custom_width_int_type(lanes).ok());
         let bits = self.bitcast(mask, width.expect("a vector has a few lanes").into());
@@ -247,6 +248,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
         built(self.builder.build_call(callee, &args, "")).try_as_basic_value().basic()
     }
 
+    /// Does what [`Llvm::call`] does, for a function that has a result.
     pub fn call_for(&self, name: &str, overloads: &[Ty<'c>], args: &[V<'c>], result: Ty<'c>) -> V<'c> {
         self.call(name, overloads, args, Some(result)).expect("the function has a result")
     }
@@ -288,7 +290,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
         self.at_entry(|| built(self.builder.build_alloca(ty, "")))
     }
 
-    /// The address `count` values of `ty` after `base`.
+    /// Returns the address that is `count` values of `ty` after `base`.
     pub fn offset(&self, base: PointerValue<'c>, ty: Ty<'c>, count: V<'c>) -> PointerValue<'c> {
         // SAFETY: one integer index suits any type, and this only builds an instruction.
         built(unsafe { self.builder.build_gep(ty, base, &[count.into_int_value()], "") })
@@ -306,7 +308,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
         built(self.builder.build_store(address, value))
     }
 
-    /// A relaxed read-modify-write. inkwell's takes only integers.
+    /// Emits a relaxed read-modify-write. inkwell's own method takes only integers.
     pub fn atomic_rmw(&self, op: LLVMAtomicRMWBinOp, address: PointerValue<'c>, value: V<'c>) -> V<'c> {
         let builder = self.builder.as_mut_ptr();
         let relaxed = LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic;
@@ -346,7 +348,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
         built(self.builder.build_conditional_branch(condition.into_int_value(), then, otherwise))
     }
 
-    /// Goes on in a new block if `condition` holds, and otherwise jumps.
+    /// Continues in a new block if `condition` holds, and otherwise jumps to `otherwise`.
     pub fn continue_if(&self, condition: V<'c>, otherwise: BasicBlock<'c>) -> InstructionValue<'c> {
         let next = self.block();
         let branch = self.branch(condition, next, otherwise);
@@ -389,6 +391,7 @@ fn vector_of(scalar: Ty<'_>, lanes: u32) -> VectorType<'_> {
     }
 }
 
+/// Returns the suffix that stands for `ty` in the name of an overloaded intrinsic.
 fn mangled(ty: Ty<'_>) -> String {
     match ty {
         Ty::VectorType(vector) => format!("v{}{}", vector.get_size(), mangled(vector.get_element_type())),

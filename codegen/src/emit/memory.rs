@@ -12,7 +12,7 @@ use super::llvm::{V, instruction};
 use super::per_lane::Group;
 use super::{Emitter, Val};
 
-/// The type that memory holds for `ty`.
+/// Returns the type in which memory holds `ty`. A `bool` is held as a byte.
 pub(super) fn stored(ty: Scalar) -> Scalar {
     if ty == Scalar::Bool { Scalar::U8 } else { ty }
 }
@@ -22,6 +22,7 @@ impl<'c> Emitter<'c, '_> {
         self.width > 1 && self.divergence.is_private(self.module, buffer)
     }
 
+    /// Returns the address of a buffer. The first call allocates or finds it, in the entry block.
     pub(super) fn base(&mut self, buffer: Buffer) -> PointerValue<'c> {
         let lanes = if self.is_private(buffer) { self.width } else { 1 };
         if let Some(&base) = self.buffers.get(&(buffer, lanes)) {
@@ -61,12 +62,13 @@ impl<'c> Emitter<'c, '_> {
         self.advance(buffer, base, offset)
     }
 
-    /// The address so many of a buffer's scalars after another.
+    /// Returns the address that is `scalars` of a buffer's scalars after `address`.
     pub(super) fn advance(&self, buffer: Buffer, address: PointerValue<'c>, scalars: V<'c>) -> PointerValue<'c> {
         self.ll.offset(address, self.ll.ty(stored(self.module.buffer(buffer).ty), 1), scalars)
     }
 
-    /// Gives an access its alignment. If it is to one buffer, it tells LLVM that no other overlaps that.
+    /// Gives an access its alignment. If the access is to a single `buffer`, it also tells LLVM that no other buffer
+    /// overlaps it.
     fn describe(&self, access: InstructionValue<'c>, ty: Scalar, buffer: Option<Buffer>) {
         let ll = self.ll;
         // A masked access is a call, which has no alignment to set.
@@ -80,7 +82,7 @@ impl<'c> Emitter<'c, '_> {
         ll.set_metadata(access, "tbaa", &[own, own, zero]);
     }
 
-    /// `len` consecutive scalars, as memory holds them.
+    /// Loads `len` consecutive scalars, as memory holds them.
     pub(super) fn read_as(&self, ty: Scalar, buffer: Option<Buffer>, address: PointerValue<'c>, len: u32) -> V<'c> {
         let value = self.ll.load(self.ll.ty(stored(ty), len), address);
         self.describe(instruction(value), ty, buffer);
@@ -99,12 +101,12 @@ impl<'c> Emitter<'c, '_> {
         self.write_as(self.module.buffer(buffer).ty, Some(buffer), address, value);
     }
 
-    /// A value as memory holds it.
+    /// Converts a value to the form in which memory holds it.
     pub(super) fn encode(&self, value: V<'c>, ty: Scalar) -> V<'c> {
         self.ll.cast(Code::ZExt, value, self.ll.ty_like(stored(ty), value))
     }
 
-    /// The inverse. An integer is frozen, so that a race cannot make a check and its use disagree.
+    /// Undoes [`Emitter::encode`]. An integer is frozen, so that a race cannot make a check and its use disagree.
     pub(super) fn decode(&self, value: V<'c>, ty: Scalar) -> V<'c> {
         match ty {
             Scalar::Bool => self.ll.icmp(IntPredicate::NE, self.ll.freeze(value), value.get_type().const_zero()),
@@ -136,7 +138,7 @@ impl<'c> Emitter<'c, '_> {
         let ll = self.ll;
         let ty = self.module.buffer(buffer).ty;
         let width = self.width;
-        // An idle lane's part of a private buffer is there to be read.
+        // A private buffer needs no mask, since an idle lane's part of it is there to be read.
         let mask = self.mask.filter(|_| !self.is_private(buffer));
         let kind = self.kind_of(stmt);
         if let AccessKind::Interleaved | AccessKind::PerLane(_) = kind {
@@ -187,7 +189,8 @@ impl<'c> Emitter<'c, '_> {
         let vector = self.encode(self.widen(val), data.ty);
         let Some(mask) = self.mask else { return self.write(buffer, first, vector) };
         if self.is_private(buffer) {
-            // A lane that has no iteration has nothing to lose, except in an accumulator.
+            // The old values of inactive lanes are kept. A lane that has no iteration has nothing to keep, except in an
+            // accumulator.
             let spared = self.mask != self.present || data.storage == Storage::Lanes;
             let vector = if spared { ll.select(mask, vector, self.read(buffer, first, self.width)) } else { vector };
             return self.write(buffer, first, vector);

@@ -42,33 +42,33 @@ const HELD_INPUTS: usize = 128;
 
 /// What differs between the host and the GPUs.
 pub(crate) trait Platform<'c> {
-    /// A launch parameter as an integer of 32 or 64 bits, which is enough for its value.
+    /// Returns a launch parameter as an integer of 32 or 64 bits, which is enough for its value.
     fn input(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam, ty: Scalar) -> V<'c>;
-    /// The address in a launch parameter.
+    /// Returns the address that a launch parameter holds.
     fn address(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam) -> PointerValue<'c>;
-    /// Memory for a local or shared buffer of `bytes`.
+    /// Allocates a local or shared buffer, with a copy for each of `lanes`, and returns its address.
     fn allocate(&mut self, ll: &Llvm<'c, '_>, buffer: &BufferData, lanes: u32) -> PointerValue<'c>;
-    /// The address space of tables.
+    /// Returns the address space of tables.
     fn constant_space(&self) -> u16;
-    /// An operation that only this platform has.
+    /// Emits an operation that depends on the platform, such as a barrier, and returns its result if it has one.
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>>;
-    /// The scope of atomics in shared or in global memory, unless it is the whole system.
+    /// Returns the scope of atomics in shared or in global memory, or `None` for the whole system.
     fn scope(&self, shared: bool) -> Option<&'static CStr>;
-    /// Whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
+    /// Returns whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
     fn atomics_flush_denormals(&self) -> bool {
         false
     }
-    /// Whether it has instructions that convert between `f16` and `f32`.
+    /// Returns whether the platform has instructions that convert between `f16` and `f32`.
     fn converts_halves(&self) -> bool {
         true
     }
     /// Lets the platform mark an `atomicrmw` in global memory.
     fn tune_atomic(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
-    /// The same float, which LLVM cannot merge with the operations that use it.
+    /// Returns the float `value`, hidden so that LLVM cannot merge its computation with the operations that use it.
     fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
         ll.arithmetic_fence(value)
     }
-    /// Returns from the stage, with the fault that ends it if there is one.
+    /// Emits the return from the stage, with the fault that ends it if there is one.
     fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>);
 }
 
@@ -80,19 +80,21 @@ enum Val<'c> {
     Vector(V<'c>),
 }
 
+/// The state of emitting one stage.
 struct Emitter<'c, 'a> {
     ll: &'a Llvm<'c, 'a>,
     module: &'a Module,
     platform: &'a mut dyn Platform<'c>,
     width: u32,
     values: FxHashMap<Value, Val<'c>>,
-    /// The low halves of the 64-bit integers that have been computed by themselves.
+    /// The low halves of the 64-bit integers that have been computed in 32 bits.
     lows: FxHashMap<Value, V<'c>>,
     /// How each narrowed comparison is made, for a check that makes it a second time.
     narrow_comparisons: FxHashMap<Value, NarrowOperation>,
     /// How many launch parameters have been read on entry.
     held_inputs: usize,
-    /// By the buffer and its lanes, since copies of one declaration can differ in those.
+    /// The address of each buffer, by the buffer and its number of lanes. Copies of one declaration can differ in their
+    /// lanes.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
     blocks: FxHashMap<Label, Join<'c>>,
     /// What varies in the current lanes loop. Outside one, nothing does.
@@ -107,7 +109,7 @@ struct Emitter<'c, 'a> {
     tail: Option<TailStrategy>,
 }
 
-/// Fills in the function of `ll`.
+/// Emits `stage` as the body of the function that `ll` is building.
 pub(crate) fn emit<'c, 'a>(
     ll: &'a Llvm<'c, 'a>,
     platform: &'a mut dyn Platform<'c>,
@@ -137,6 +139,7 @@ pub(crate) fn emit<'c, 'a>(
 }
 
 impl<'c> Emitter<'c, '_> {
+    /// Returns what has been emitted for `value`. A constant or a launch parameter is emitted on demand.
     fn get(&mut self, value: Value) -> Val<'c> {
         let ll = self.ll;
         let ty = self.module.ty(value);
@@ -167,7 +170,7 @@ impl<'c> Emitter<'c, '_> {
         self.values.extend(values.iter().copied().zip(vals));
     }
 
-    /// A value that is uniform.
+    /// Returns the scalar of a value that must be uniform.
     fn scalar(&mut self, value: Value) -> V<'c> {
         match self.get(value) {
             Val::Scalar(scalar) => scalar,
@@ -175,6 +178,7 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
+    /// Returns `val` as a vector.
     fn widen(&self, val: Val<'c>) -> V<'c> {
         match val {
             Val::Scalar(scalar) => self.ll.splat(scalar, self.width),
@@ -183,7 +187,7 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// `base + lane * stride` for each lane, in the integer type `ty`.
+    /// Returns the vector of `base + lane * stride`, in the integer type `ty`.
     fn spread(&self, base: V<'c>, stride: V<'c>, ty: Scalar) -> V<'c> {
         let ll = self.ll;
         let [base, stride] =
@@ -197,7 +201,7 @@ impl<'c> Emitter<'c, '_> {
         self.widen(val)
     }
 
-    /// What one lane holds. `lane` is a `u64`.
+    /// Returns what one lane holds of `val`. `lane` is a `u64`.
     fn lane(&self, val: Val<'c>, lane: V<'c>) -> V<'c> {
         match val {
             Val::Scalar(scalar) => scalar,

@@ -1,6 +1,6 @@
 //! Emits 64-bit integer arithmetic in 32 bits, where the pass `narrow` has found that this gives the same result.
 //!
-//! If a result may not fit, both its low half and its whole are built. LLVM drops whichever form nothing uses.
+//! If a result may not fit, both its low half and the whole 64 bits are built. LLVM drops whichever form nothing uses.
 
 use inkwell::IntPredicate;
 use inkwell::values::{BasicValue, InstructionOpcode as Code, PointerValue};
@@ -11,7 +11,7 @@ use super::llvm::V;
 use super::{Emitter, Val};
 
 impl<'c> Emitter<'c, '_> {
-    /// The low half of a 64-bit integer. It is a vector unless the value is uniform.
+    /// Returns the low half of a 64-bit integer. It is a vector unless the value is uniform.
     pub(super) fn low(&mut self, value: Value) -> V<'c> {
         match (self.lows.get(&value).copied(), self.get(value)) {
             (Some(low), _) => low,
@@ -57,7 +57,7 @@ impl<'c> Emitter<'c, '_> {
         narrow.fits.then(|| val(ll.cast(Code::ZExt, low, ll.ty_like(to, low))))
     }
 
-    /// A value as a scalar if it is uniform, and otherwise as a vector.
+    /// Returns `value` as a scalar if it is uniform, and otherwise as a vector.
     pub(super) fn whole(&mut self, value: Value) -> V<'c> {
         if self.divergence.is_uniform(value) { self.scalar(value) } else { self.vector(value) }
     }
@@ -79,8 +79,8 @@ impl<'c> Emitter<'c, '_> {
         })
     }
 
-    /// What one lane holds of a `u64`. A sum is made again from its operands, so that a fault's
-    /// message does not keep its 64-bit vector in use.
+    /// Returns what one lane holds of a `u64`. Narrowed arithmetic is computed again from its operands, up to `depth`
+    /// deep, so that a fault's message does not keep the 64-bit vector in use.
     pub(super) fn recomputed(&mut self, value: Value, lane: V<'c>, depth: u32) -> V<'c> {
         match self.module.def(value) {
             Def::Pure(op @ (Pure::Add | Pure::Sub | Pure::Mul | Pure::Cast(_)), args)
@@ -96,7 +96,8 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// `i as f32`. Few CPUs convert vectors of 64-bit integers, and nearly every index fits in 32.
+    /// Emits `i as f32` for an affine index. Few CPUs convert vectors of 64-bit integers, and nearly every index fits
+    /// in 32 bits.
     pub(super) fn index_to_float(&self, base: V<'c>, stride: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let fits = self.ll.icmp(IntPredicate::ULT, base, self.ll.int(Scalar::U64, 1 << 30));
         self.usually(fits, to, |fits| {
@@ -105,7 +106,8 @@ impl<'c> Emitter<'c, '_> {
         })
     }
 
-    /// `x as usize`, for the same reason.
+    /// Emits `x as usize` for a vector of floats. It goes through 32 bits where it can, as few CPUs convert vectors to
+    /// 64-bit integers.
     pub(super) fn float_to_index(&self, floats: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let ll = self.ll;
         let narrow = self.convert(floats, from, Scalar::I32);
@@ -122,7 +124,8 @@ impl<'c> Emitter<'c, '_> {
         })
     }
 
-    /// The vector of `ty` that `build` makes, given a condition that is all but certain to hold.
+    /// Branches on a `condition` that is all but certain to hold, and returns the vector of `ty` that `build` makes in
+    /// the arm that is taken.
     fn usually(&self, condition: V<'c>, ty: Scalar, build: impl Fn(bool) -> V<'c>) -> V<'c> {
         let ll = self.ll;
         let vector = self.ll.ty(ty, self.width);

@@ -52,7 +52,7 @@ impl<'s> Group<'s> {
         self.members[k].op.access().expect("a member is an access").0
     }
 
-    /// Returns how many scalars a member is after the first.
+    /// Returns how many scalars `member` lies after the first member.
     fn distance(self, member: &Stmt) -> usize {
         affine::displaced(self.module, member.index()[0]).1.abs_diff(self.offset.constant) as usize
     }
@@ -74,8 +74,8 @@ impl<'c> Emitter<'c, '_> {
         if ty == Scalar::I32 { self.low(value) } else { self.whole(value) }
     }
 
-    /// Each lane's offset, as a scalar plus a vector. The vector leaves out what is uniform, so
-    /// that accesses which differ only in that can share it.
+    /// Returns each lane's offset, as a scalar plus a vector. The vector leaves out what is uniform, so that accesses
+    /// which differ only in that part can share the vector.
     fn parts(&mut self, buffer: Buffer, offset: LaneOffset) -> (V<'c>, V<'c>) {
         let ll = self.ll;
         let ty = offset.ty;
@@ -105,7 +105,8 @@ impl<'c> Emitter<'c, '_> {
         (scalar, ll.binary(Code::Add, rows, ll.sequence(ty, 0..self.width.into())))
     }
 
-    /// The address of each lane, from `base`. A lane outside `mask` has that of one inside.
+    /// Returns the address of each lane, counted from `base`. A lane outside `mask` gets the address of a lane inside
+    /// it.
     fn addresses(
         &mut self,
         buffer: Buffer,
@@ -119,7 +120,8 @@ impl<'c> Emitter<'c, '_> {
             let offsets: Vec<V> = lanes.map(|lane| self.lane_offset(buffer, offset, lane)).collect();
             return offsets.into_iter().map(|offset| self.advance(buffer, base, offset)).collect();
         }
-        // Only whole offsets are known to fit their type, and so the distances between them.
+        // Only complete offsets are known to fit their type, and so are the distances between them. Their parts may not
+        // fit.
         let (scalar, vector) = self.parts(buffer, offset);
         let word = ll.ty(Scalar::U64, 1);
         let leader = ll.extract(vector, self.leader(mask));
@@ -136,7 +138,7 @@ impl<'c> Emitter<'c, '_> {
         lanes.map(|lane| self.advance(buffer, start, distance(lane))).collect()
     }
 
-    /// The offset of one active lane, as a `u64`.
+    /// Returns the offset of one active lane, as a `u64`.
     pub(super) fn lane_offset(&mut self, buffer: Buffer, offset: LaneOffset, lane: V<'c>) -> V<'c> {
         let ll = self.ll;
         let val = self.get(offset.root);
@@ -147,7 +149,7 @@ impl<'c> Emitter<'c, '_> {
         ll.cast(Code::ZExt, ll.binary(Code::Add, scalar, ll.extract(vector, lane)), ll.ty(Scalar::U64, 1))
     }
 
-    /// Defines the results of loads.
+    /// Emits the loads of `group`, and defines their results.
     pub(super) fn gather(&mut self, group: Group) {
         let ll = self.ll;
         let buffer = group.buffer(0);
@@ -173,13 +175,13 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// Turns a short vector for each lane into a vector for each of their places.
+    /// Transposes a short vector for each lane into a vector across the lanes for each position in the short vectors.
     fn columns(&self, rows: &[V<'c>]) -> Vec<V<'c>> {
         let every_fourth = |first| self.ll.join(&rows.iter().copied().skip(first).step_by(SIDE).collect::<Vec<_>>());
         self.transposed([0, 1, 2, 3].map(every_fourth)).to_vec()
     }
 
-    /// The inverse. A row of one place is a scalar.
+    /// Undoes [`Emitter::columns`], giving a short vector for each lane. With a single column, each lane gets a scalar.
     fn rows(&self, columns: &[V<'c>]) -> Vec<V<'c>> {
         let ll = self.ll;
         let len = columns.len() as i64;
@@ -205,7 +207,7 @@ impl<'c> Emitter<'c, '_> {
             .map(|((first, second), pattern)| mix(first, second, pattern))
     }
 
-    /// Carries out stores, or [`Op::Scatter`]s.
+    /// Emits the stores or the [`Op::Scatter`]s of `group`.
     pub(super) fn scatter(&mut self, group: Group) {
         let ll = self.ll;
         let buffer = group.buffer(0);
@@ -214,6 +216,7 @@ impl<'c> Emitter<'c, '_> {
         let only = group.only_buffer();
         let span = group.span();
         let vals: Vec<Val> = group.members.iter().map(|stmt| self.get(stmt.args[0])).collect();
+        // `alone` holds where a plain store will do. An `Op::Scatter` with no memory of its own needs atomics.
         let (base, update, alone) = match *op {
             Op::Scatter(_, op, target) => {
                 let address = ll.at_entry(|| self.platform.input(ll, target, Scalar::U64));

@@ -18,7 +18,7 @@ pub enum Linear {
     Sum(Value, Value),
     /// `a - b`
     Difference(Value, Value),
-    /// A value times a constant, or shifted left by one.
+    /// A value times a constant, or a value that is shifted left by a constant.
     Scaled(Value, i64),
     /// `a * b`, where neither is a constant. It is linear in one operand while the other stays the same.
     Product(Value, Value),
@@ -135,7 +135,7 @@ impl Congruence {
         Self::new(modulus, i128::from(self.residue) * i128::from(other.residue))
     }
 
-    /// Returns the part that still holds if the value has wrapped. That is the power of two in the modulus.
+    /// Returns the congruence that still holds if the value has wrapped. Only the power of two in the modulus survives.
     pub fn wrapping(self) -> Self {
         Self::new((self.modulus & self.modulus.wrapping_neg()).into(), self.residue.into())
     }

@@ -14,11 +14,11 @@ use crate::{Buffer, Exit, Label, Loc, Module, Op, ParallelLoop, Pure, Region, St
 /// How a value differs between the lanes that are active where it is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variation {
-    /// It does not.
+    /// Every lane has the same value.
     Uniform,
-    /// It is a 64-bit `base + lane * stride`, wrapping. The stride is given if it is a constant.
+    /// The value is a 64-bit `base + lane * stride`, which may wrap. The stride is given if it is a constant.
     Affine(Option<i64>),
-    /// In any other way.
+    /// The value differs in some other way.
     Varying,
 }
 
@@ -26,46 +26,49 @@ pub enum Variation {
 #[derive(Default)]
 pub struct Divergence {
     values: FxHashMap<Value, Variation>,
+    /// The labels of the blocks whose end the lanes can reach at different times.
     blocks: FxHashSet<Label>,
+    /// The local buffers whose contents can differ between lanes.
     buffers: FxHashSet<Buffer>,
-    /// The statements that hold a barrier, a break or a store that the whole block takes as one.
+    /// The statements that hold a barrier, a break or a store which all the threads of a block carry out together.
     collective: FxHashSet<*const Stmt>,
     /// The statements that only some threads of a block may reach.
     partial: FxHashSet<*const Stmt>,
-    /// A barrier or a collective under divergent control, and the condition at fault.
+    /// The first barrier or collective under divergent control, and the line of the condition that diverges.
     pub(crate) bad_barrier: Option<(Stmt, Loc)>,
 }
 
 impl Divergence {
-    /// For the region of an [`Op::Lanes`], or that of an [`Op::For`] as if it were one.
+    /// Analyses the region of an [`Op::Lanes`], or the region of an [`Op::For`] as if its iterations were lanes.
     pub fn in_lanes(module: &Module, body: &Region) -> Self {
         let variations = std::iter::once(Variation::Affine(Some(1))).chain(std::iter::repeat(Variation::Varying));
         Walker::run(module, body, body.params.iter().copied().zip(variations), false)
     }
 
-    /// For the body of a block. Uniform then means that every thread of the block has the value.
+    /// Analyses the body of a block, given the values that differ between its threads. A value is then uniform only if
+    /// every thread of the block computes it.
     pub(crate) fn in_block(module: &Module, body: &Region, varying: &[Value]) -> Self {
         Walker::run(module, body, varying.iter().map(|&value| (value, Variation::Varying)), true)
     }
 
-    /// The same, for the body of a parallel loop that has blocks.
+    /// Analyses the body of a parallel loop that has blocks, as [`Divergence::in_block`] does.
     pub(crate) fn in_blocks_of(module: &Module, body: &Region, info: &ParallelLoop) -> Self {
         let (indices, ids) = body.params.split_at(info.extents.len());
         let varying = [&indices[info.uniform_axes().map_or(0, |axes| axes.0)..], &ids[1..]].concat();
         Self::in_block(module, body, &varying)
     }
 
-    /// How a value varies.
+    /// Returns how `value` varies.
     pub fn of(&self, value: Value) -> Variation {
         self.values.get(&value).copied().unwrap_or(Variation::Uniform)
     }
 
-    /// Whether a value does not vary.
+    /// Returns whether every lane or thread has the same `value`.
     pub fn is_uniform(&self, value: Value) -> bool {
         self.of(value) == Variation::Uniform
     }
 
-    /// Whether lanes can get to the end of a block at different times.
+    /// Returns whether lanes can get to the end of the block `label` at different times.
     pub fn splits(&self, label: Label) -> bool {
         self.blocks.contains(&label)
     }
@@ -80,16 +83,17 @@ impl Divergence {
         matches!(stmt.op, Op::If | Op::For) && !self.is_uniform(stmt.args[0])
     }
 
-    /// Whether each lane needs its own copy of a buffer.
+    /// Returns whether each lane needs its own copy of `buffer`.
     pub fn is_private(&self, module: &Module, buffer: Buffer) -> bool {
         self.buffers.contains(&buffer) || module.buffer(buffer).storage == Storage::Lanes
     }
 
-    /// Whether every thread of a block reaches a statement if any does, so that a barrier could stand before it.
+    /// Returns whether every thread of a block reaches `stmt` if any does, so that a barrier could stand before it.
     pub(crate) fn is_reached_by_all(&self, stmt: &Stmt) -> bool {
         !self.partial.contains(&std::ptr::from_ref(stmt))
     }
 
+    /// Returns whether `stmt` holds a barrier, a break or a store which all the threads of a block carry out together.
     pub(crate) fn is_collective(&self, stmt: &Stmt) -> bool {
         self.collective.contains(&std::ptr::from_ref(stmt))
     }
@@ -103,6 +107,7 @@ struct Scope<'a> {
     divergent: Option<Loc>,
 }
 
+/// Walks a region again and again, and marks what varies, until a walk finds nothing new.
 struct Walker<'a> {
     module: &'a Module,
     found: Divergence,
@@ -111,7 +116,8 @@ struct Walker<'a> {
     scopes: Vec<Scope<'a>>,
     /// The number of scopes around each declaration.
     declared: FxHashMap<Buffer, usize>,
-    /// The scopes that each loop's body makes divergent, and so are from its second iteration on.
+    /// The scopes, by depth, that each loop's body makes divergent. They are divergent from the start of the loop's
+    /// second iteration.
     loops: FxHashMap<*const Stmt, FxHashMap<usize, Loc>>,
     changed: bool,
 }
@@ -141,7 +147,7 @@ impl<'a> Walker<'a> {
         walker.found
     }
 
-    /// Lets `variation` flow into a value. A stride that is not a constant survives no join.
+    /// Merges `variation` into what is known of `value`. Two variations that differ give [`Variation::Varying`].
     fn join(&mut self, value: Value, variation: Variation) {
         let joined = match self.found.values.get(&value) {
             Some(&old) if old == variation => return,
@@ -153,6 +159,7 @@ impl<'a> Walker<'a> {
         self.changed = true;
     }
 
+    /// Joins the variation of each source into its receiver. A stride that is not a constant does not survive this.
     fn flow(&mut self, sources: &[Value], receivers: &[Value]) {
         for (&source, &receiver) in sources.iter().zip(receivers) {
             let variation = self.found.of(source);
@@ -164,15 +171,17 @@ impl<'a> Walker<'a> {
         values.iter().for_each(|&value| self.join(value, Variation::Varying));
     }
 
-    /// The innermost reason why the scopes from `depth` on do not run as one.
+    /// Returns the line of the innermost condition that makes a scope from `depth` on divergent, if there is one.
     fn divergent_from(&self, depth: usize) -> Option<Loc> {
         self.scopes[depth..].iter().rev().find_map(|scope| scope.divergent)
     }
 
+    /// Returns whether a block is being analysed and only some of its threads may be at this point.
     fn is_partial(&self) -> bool {
         self.whole_block && self.divergent_from(0).is_some()
     }
 
+    /// Marks the scopes from `depth` on as collective, if every thread of the block is at this point.
     fn mark_collective(&mut self, depth: usize) {
         if self.whole_block && !self.is_partial() {
             self.found.collective.extend(self.scopes[depth..].iter().map(|scope| std::ptr::from_ref(scope.stmt)));
@@ -208,6 +217,7 @@ impl<'a> Walker<'a> {
             Op::Load(buffer) if !uniform_args || self.is_partial() || self.found.is_private(self.module, buffer) => {
                 self.vary(&stmt.results)
             }
+            // A local stays common to all the threads as long as they all store the same value at the same index.
             Op::Store(buffer) => match self.declared.get(&buffer) {
                 Some(_) if self.found.buffers.contains(&buffer) => {}
                 Some(&depth) if uniform_args && !self.is_partial() && self.divergent_from(depth).is_none() => {
@@ -254,6 +264,7 @@ impl<'a> Walker<'a> {
         self.scopes.pop();
     }
 
+    /// Walks the body of a loop once.
     fn repeated(&mut self, stmt: &'a Stmt) {
         let body = &stmt.regions[0];
         let counted = usize::from(matches!(stmt.op, Op::For));
@@ -273,7 +284,9 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// Returns the variation of a pure operation's result, when some operand is not uniform.
     fn pure(&self, op: Pure, stmt: &Stmt) -> Variation {
+        // The outer `Option` says whether a value is affine, and the inner one whether its stride is a constant.
         let stride = |value: Value| match self.found.of(value) {
             Variation::Uniform => Some(Some(0)),
             Variation::Affine(stride) => Some(stride),

@@ -109,7 +109,7 @@ impl Loops {
         self.position(value).depth >= self.levels[&std::ptr::from_ref(body)]
     }
 
-    /// Returns the value that `counter` stays below, if it is the counter of a loop or an index of a parallel one.
+    /// Returns the value that `counter` stays below, if it is the counter of a loop or an index of a parallel loop.
     pub fn bound(&self, counter: Value) -> Option<Value> {
         self.bounds.get(&counter).copied()
     }

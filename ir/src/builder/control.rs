@@ -17,10 +17,12 @@ pub(crate) struct OpenBlock {
 }
 
 impl Builder<'_> {
+    /// Ends the open region with [`Exit::Stop`], unless control has already left it.
     pub fn stop(&mut self) {
         self.frame().exit.get_or_insert(Exit::Stop);
     }
 
+    /// Ends the open region with a break out of the block `label`, unless control has already left it.
     pub fn break_to(&mut self, label: Label, values: &[Value]) {
         if self.is_reachable() {
             self.breaks.entry(label).or_default().push(values.to_vec());
@@ -28,16 +30,17 @@ impl Builder<'_> {
         }
     }
 
-    /// The statements that the open region has so far.
+    /// Returns the statements that the open region has so far.
     pub fn open_stmts(&mut self) -> &[Stmt] {
         &self.frame().stmts
     }
 
-    /// Whether something has broken out of an open block.
+    /// Returns whether something has broken out of the open block `label`.
     pub fn is_broken(&self, label: Label) -> bool {
         self.breaks.contains_key(&label)
     }
 
+    /// Starts a block that breaks can leave. Pass the result to [`Builder::end_block`].
     pub fn begin_block(&mut self) -> OpenBlock {
         OpenBlock {
             label: self.add_label(),
@@ -74,6 +77,7 @@ impl Builder<'_> {
         let types = self.types(&incoming[0]);
         let body = Region { params: Vec::new(), stmts, exit };
         let mut results = self.add_stmt(Op::Block(block.label), &[], vec![body], &types);
+        // If every way out gives the same value from outside the block, that value stands in for the result.
         for (k, result) in results.iter_mut().enumerate() {
             let first = incoming[0][k];
             let visible = first < block.first_value || self.is_global(first);
@@ -84,7 +88,8 @@ impl Builder<'_> {
         results
     }
 
-    /// Adds an `if` of two closed regions, and returns its results.
+    /// Adds an `if` of two closed regions, and returns its results. An `if` with short, cheap and pure arms becomes
+    /// selects.
     pub fn add_if(&mut self, condition: Value, then: Region, otherwise: Region, types: &[Scalar]) -> Vec<Value> {
         let yields = [&then, &otherwise].map(|arm| arm.exit.yielded().map(<[Value]>::to_vec));
         let mut stmts = then.stmts.iter().chain(&otherwise.stmts);
@@ -113,8 +118,8 @@ impl Builder<'_> {
         results
     }
 
-    /// Adds an `if` of which one arm breaks. The other arm, taken when `condition` is `stays`, moves
-    /// out behind it, so that its `values` need no merging and stay as uniform as they were.
+    /// Adds an `if` in which the arm `leaves` breaks. The other arm, which is taken when `condition` equals `stays`,
+    /// has its `stmts` placed after the `if`. Its `values` then need no merging, and stay as uniform as they were.
     fn add_guard(
         &mut self,
         condition: Value,
@@ -125,7 +130,7 @@ impl Builder<'_> {
     ) -> Vec<Value> {
         let arms = if stays { vec![Region::default(), leaves] } else { vec![leaves, Region::default()] };
         self.add_stmt(Op::If, &[condition], arms, &[]);
-        // They were counted when they were built.
+        // These statements were counted when they were first built.
         self.added -= stmts.len().min(self.added);
         stmts.into_iter().for_each(|stmt| self.push(stmt));
         values.to_vec()
@@ -162,7 +167,8 @@ impl Builder<'_> {
         });
     }
 
-    /// Builds a counted loop. `body` takes the counter and the carried values, and gives the next.
+    /// Builds a counted loop, and returns the last carried values. `body` takes the counter and the carried values, and
+    /// returns the carried values of the next iteration.
     pub fn for_loop(
         &mut self,
         count: Value,
@@ -207,7 +213,7 @@ impl Builder<'_> {
         self.stop();
     }
 
-    /// Builds a `while` loop over `initial`, and returns the values that end it.
+    /// Builds a `while` loop whose carried values start as `initial`, and returns the values that they have at its end.
     pub fn repeat_while(
         &mut self,
         initial: &[Value],
@@ -225,6 +231,7 @@ impl Builder<'_> {
     }
 }
 
+/// Returns whether `op` costs too much to compute where its result may not be needed.
 fn is_slow(op: Pure) -> bool {
     matches!(op.exact(), Pure::Div | Pure::Rem | Pure::Sqrt)
 }

@@ -19,6 +19,7 @@ pub(super) struct Facts {
 }
 
 impl Facts {
+    /// Returns the current position in the log, to pass to [`Facts::forget`] later.
     pub fn mark(&self) -> usize {
         self.log.len()
     }

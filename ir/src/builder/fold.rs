@@ -1,4 +1,5 @@
-//! Simplifies pure operations. No rule changes a result, so floats fold only when all is known.
+//! Simplifies pure operations as they are built. No rule changes a result, so float arithmetic is folded only when all
+//! its operands are constants.
 
 use smallvec::SmallVec;
 
@@ -6,7 +7,7 @@ use super::Builder;
 use crate::{Const, Def, Pure, Scalar, Value};
 
 impl Builder<'_> {
-    /// A simpler value for `op` of `args`. Otherwise it may put `args` in a standard order.
+    /// Returns a simpler value for `op` of `args`, if there is one. It may also move a constant operand to the right.
     pub(super) fn fold(&mut self, op: Pure, args: &mut [Value]) -> Option<Value> {
         let known: Option<SmallVec<[Const; 3]>> = args.iter().map(|&arg| self.as_const(arg)).collect();
         if let Some(known) = known {
@@ -27,8 +28,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Whether a fast operation gave `value`. An update by such a value is fast too, which lets
-    /// `sum += a * b` fuse.
+    /// Returns whether a fast operation gave `value`. An update by such a value is fast too, which lets `sum += a * b`
+    /// fuse.
     pub(super) fn is_fast(&self, value: Value) -> bool {
         match self.def(value) {
             Def::Pure(Pure::Neg, args) => self.is_fast(args[0]),
@@ -72,6 +73,7 @@ impl Builder<'_> {
                 (kept, taken) | (taken, kept) if taken == b => Some(kept),
                 _ => None,
             },
+            // `(x + c) + d` becomes `x + (c + d)`.
             Add if constant.is_some() => {
                 let (inner, first) = self.operands(Add, a)?;
                 self.as_const(first)?;

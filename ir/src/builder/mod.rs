@@ -24,9 +24,11 @@ struct Frame {
     stmts: Vec<Stmt>,
     /// Set once control has left. Whatever is added after that is dropped.
     exit: Option<Exit>,
+    /// The mark to which the builder's facts go back when the region is closed.
     facts: usize,
 }
 
+/// Adds statements to the innermost of a stack of open regions. It dereferences to its [`Module`].
 pub(crate) struct Builder<'m> {
     module: &'m mut Module,
     frames: Vec<Frame>,
@@ -67,7 +69,7 @@ macro_rules! binary_operations {
 }
 
 impl<'m> Builder<'m> {
-    /// A builder with one open region.
+    /// Returns a builder with one open region.
     pub fn new(module: &'m mut Module, loc: Loc) -> Self {
         let mut builder = Self {
             zero: module.constant(0u64),
@@ -84,6 +86,7 @@ impl<'m> Builder<'m> {
         builder
     }
 
+    /// Closes the outermost region, and returns it.
     pub fn finish(mut self) -> Region {
         self.close(&[])
     }
@@ -92,12 +95,12 @@ impl<'m> Builder<'m> {
         self.frames.last_mut().expect("a builder has an open region")
     }
 
-    /// How many regions are open.
+    /// Returns how many regions are open.
     pub fn depth(&self) -> usize {
         self.frames.len()
     }
 
-    /// Whether control can get to the end of the open region.
+    /// Returns whether control can get to the end of the open region.
     pub fn is_reachable(&self) -> bool {
         self.frames.last().is_some_and(|frame| frame.exit.is_none())
     }
@@ -156,6 +159,8 @@ impl<'m> Builder<'m> {
         self.add_stmt(op, args, Vec::new(), &[ty])[0]
     }
 
+    /// Returns the result of `op` on `args`. It adds a statement only if the operation neither folds nor was built
+    /// before.
     pub fn pure(&mut self, op: Pure, args: &[Value]) -> Value {
         let types: SmallVec<[Scalar; 3]> = args.iter().map(|&arg| self.ty(arg)).collect();
         let Some(ty) = op.result(&types) else { unreachable!("{op:?} of {types:?}") };
@@ -177,7 +182,7 @@ impl<'m> Builder<'m> {
     binary_operations!(add: Add, sub: Sub, mul: Mul, div: Div, rem: Rem, min: Min, max: Max, at_most: AtMost);
     binary_operations!(and: And, or: Or, xor: Xor, eq: Eq, ne: Ne, lt: Lt, le: Le);
 
-    /// `op` of a value and a constant of its type.
+    /// Returns `op` of `a` and a constant of the same type.
     pub fn with(&mut self, op: Pure, a: Value, constant: impl Into<i128>) -> Value {
         let ty = self.ty(a);
         let b = self.int(ty, constant.into());
@@ -196,7 +201,7 @@ impl<'m> Builder<'m> {
         self.pure(Pure::Select, &[condition, a, b])
     }
 
-    /// `a / b` of unsigned integers, rounded up, without overflow.
+    /// Returns `a / b` of unsigned integers, rounded up, without overflow.
     pub fn div_ceil(&mut self, a: Value, b: Value) -> Value {
         let quotient = self.div(a, b);
         let rest = self.rem(a, b);
@@ -205,7 +210,7 @@ impl<'m> Builder<'m> {
         self.add(quotient, extra)
     }
 
-    /// The wrapped result of an addition, subtraction or multiplication, and whether it wrapped.
+    /// Returns the wrapped result of an addition, subtraction or multiplication, and whether it wrapped.
     pub fn overflowing(&mut self, op: Pure, a: Value, b: Value) -> (Value, Value) {
         let ty = self.ty(a);
         let result = self.pure(op, &[a, b]);
@@ -224,7 +229,7 @@ impl<'m> Builder<'m> {
         (result, overflowed)
     }
 
-    /// The indices of the row-major position `flat`, which is less than the product of `extents`.
+    /// Returns the indices of the row-major position `flat`, which must be less than the product of `extents`.
     pub fn unflatten(&mut self, mut flat: Value, extents: &[Value]) -> Vec<Value> {
         let mut index = vec![flat; extents.len()];
         for axis in (1..extents.len()).rev() {
@@ -242,6 +247,7 @@ impl<'m> Builder<'m> {
         buffer
     }
 
+    /// Adds a load. A load from a table at a constant index gives the constant instead.
     pub fn load(&mut self, buffer: Buffer, index: &[Value]) -> Value {
         if let Storage::Table(table) = &self.buffer(buffer).storage
             && let Some(&constant) = self.fixed_offset(buffer, index).and_then(|at| table.get(at as usize))
@@ -255,12 +261,13 @@ impl<'m> Builder<'m> {
         self.effect(Op::Store(buffer), &[&[value], index].concat());
     }
 
+    /// Returns what the update `op` by `new` makes of `old`. The operation is fast if a fast operation gave `new`.
     pub fn combine(&mut self, op: Rmw, old: Value, new: Value) -> Value {
         let fast = self.is_fast(new);
         op.pure().map_or(new, |op| self.pure(if fast { op.fast() } else { op }, &[old, new]))
     }
 
-    /// What [`Op::Atomic`] does, for memory that no other thread touches.
+    /// Does what [`Op::Atomic`] does with a plain load and store, for memory that no other thread touches.
     pub fn modify(&mut self, buffer: Buffer, index: &[Value], op: Rmw, value: Value) -> Value {
         let old = self.load(buffer, index);
         let new = self.combine(op, old, value);
@@ -268,7 +275,7 @@ impl<'m> Builder<'m> {
         old
     }
 
-    /// What [`Op::CompareExchange`] does, for memory that no other thread touches.
+    /// Does what [`Op::CompareExchange`] does with a plain load and store, for memory that no other thread touches.
     pub fn exchange(&mut self, buffer: Buffer, index: &[Value], expected: Value, value: Value) -> Value {
         let old = self.load(buffer, index);
         let ty = self.ty(old);
@@ -281,11 +288,12 @@ impl<'m> Builder<'m> {
         old
     }
 
-    /// Whether a check of `ok` could fail here.
+    /// Returns whether a check of `ok` could fail here.
     pub fn may_fail(&self, ok: Value) -> bool {
         self.as_bits(ok) != Some(1) && !self.facts.is_checked(ok)
     }
 
+    /// Adds a check of `ok`, unless it cannot fail here. A check that always fails ends the open region.
     pub fn check(&mut self, ok: Value, site: Site, details: &[Value]) {
         if !self.may_fail(ok) || !self.is_reachable() {
             return;
@@ -319,7 +327,7 @@ impl<'m> Builder<'m> {
 }
 
 impl Module {
-    /// The row-major offset of a constant index into a buffer of constant shape.
+    /// Returns the row-major offset of `index` in a buffer of constant shape, if the index is constant.
     pub(crate) fn fixed_offset(&self, buffer: Buffer, index: &[Value]) -> Option<u64> {
         let dims = &self.buffer(buffer).dims;
         if index.len() != dims.len() {

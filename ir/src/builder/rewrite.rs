@@ -31,7 +31,7 @@ pub(crate) fn rewrite(module: &mut Module, region: &Region, pass: &mut impl Rewr
 }
 
 impl Builder<'_> {
-    /// What an old value has become.
+    /// Returns what an old value has become. A value that has not been replaced stands for itself.
     pub fn new_value(&self, old: Value) -> Value {
         self.values.get(&old).copied().unwrap_or(old)
     }
@@ -40,6 +40,7 @@ impl Builder<'_> {
         old.iter().map(|&value| self.new_value(value)).collect()
     }
 
+    /// Notes that each of the `old` values has become the corresponding `new` value.
     pub fn replace(&mut self, old: &[Value], new: &[Value]) {
         self.values.extend(old.iter().copied().zip(new.iter().copied()));
     }
@@ -65,8 +66,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Rewrites `region` into the open region, with `params` for its parameters, and returns what
-    /// it yields. That is meaningless if control does not get to its end.
+    /// Rewrites `region` into the open region, with `params` for its parameters, and returns what it yields. The result
+    /// is meaningless if control does not get to the region's end.
     pub fn inline(&mut self, pass: &mut impl Rewrite, region: &Region, params: &[Value]) -> Vec<Value> {
         self.replace(&region.params, params);
         self.inline_stmts(pass, &region.stmts);

@@ -44,7 +44,7 @@ pub(super) struct Access {
 #[derive(Debug)]
 pub(super) enum Instruction {
     Pure(Pure, Vec<Cell>, Cell),
-    /// Pairs of a source and a destination, all copied at once.
+    /// Copies values from cell to cell. The pairs of a source and a destination are all copied at once.
     Copy(Vec<(Cell, Cell)>),
     Jump(usize),
     JumpUnless(Cell, usize),
@@ -58,7 +58,8 @@ pub(super) enum Instruction {
     TestNarrow(Pure, Vec<Cell>, NarrowOperation),
     /// Tests that a value which has been narrowed lies in an interval.
     TestWithin(Cell, Interval),
-    /// Starts a round of the loop that declares this shared buffer, and so gives the thread a new one.
+    /// Starts an iteration of the loop that declares this shared buffer, and so gives the thread a new instance of the
+    /// buffer.
     Renew(Buffer),
     Access(Access),
     /// Waits for the block, and perhaps then exchanges values.
@@ -72,12 +73,13 @@ pub(super) enum Instruction {
 #[derive(Debug, Default)]
 pub(super) struct Bytecode {
     pub instructions: Vec<(Instruction, Loc)>,
-    /// The shared buffers that start as zeros. What any other holds is unspecified until it is written.
+    /// The shared buffers that start as zeros. What any other shared buffer holds is unspecified until it is written.
     pub zeroed: FxHashSet<Buffer>,
-    /// What each cell starts as, unless it is loaded from a launch parameter.
+    /// The constant that each cell starts as, and the launch parameter that it is loaded from instead, if any.
     initial: Vec<(Const, Option<LaunchParam>)>,
 }
 
+/// Turns regions into [`Bytecode`].
 struct Flattener<'m> {
     module: &'m Module,
     code: Bytecode,
@@ -143,7 +145,7 @@ impl Flattener<'_> {
         values.iter().map(|&value| self.cell(value)).collect()
     }
 
-    /// Returns the instruction's position.
+    /// Appends an instruction, and returns its position.
     fn push(&mut self, instruction: Instruction) -> usize {
         self.code.instructions.push((instruction, self.loc));
         self.code.instructions.len() - 1
@@ -156,7 +158,7 @@ impl Flattener<'_> {
         }
     }
 
-    /// Makes an earlier instruction go on at the next one.
+    /// Points the earlier jump at position `jump` to the instruction that is added next.
     fn land(&mut self, jump: usize) {
         let here = self.code.instructions.len();
         if let Instruction::Jump(target)
@@ -297,8 +299,8 @@ impl Flattener<'_> {
         self.push(test);
     }
 
-    /// Renews the shared buffers that a loop's body declares outside its inner loops. That is done ahead of any
-    /// branch, so that the threads of a block agree on which round has which buffer.
+    /// Renews the shared buffers that a loop's body declares outside its inner loops. That is done ahead of any branch,
+    /// so that the threads of a block agree on which iteration has which instance of a buffer.
     fn renew_shared(&mut self, body: &Region) {
         for stmt in &body.stmts {
             match stmt.op {
@@ -309,6 +311,7 @@ impl Flattener<'_> {
         }
     }
 
+    /// Flattens a loop whose counter runs from `start` to `end`, and whose carried values start as `initial`.
     fn counted(&mut self, stmt: &Stmt, [start, end]: [Cell; 2], initial: &[Value]) {
         let body = &stmt.regions[0];
         let counter = self.cell(body.params[0]);

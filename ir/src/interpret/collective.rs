@@ -1,11 +1,11 @@
-//! What a collective gives, once every thread of a block has reached it.
+//! Computes the results of a collective for the interpreter, once every thread of a block has reached it.
 
 use super::bytecode::{Cell, Exchange};
 use super::{Thread, nan};
 use crate::{CollectiveKind as Kind, Const, Pure, Rmw};
 
 impl Exchange {
-    /// With `trace`, a NaN carries its origin.
+    /// Gives each of the block's `threads` its results. With `trace`, a NaN carries its origin.
     pub(super) fn run(&self, threads: &mut [Thread], trace: bool) {
         let span = self.collective.span(threads.len() as u64) as usize;
         for group in threads.chunks_mut(span) {

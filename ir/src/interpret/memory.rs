@@ -1,4 +1,4 @@
-//! Loads, stores and updates, in every kind of memory.
+//! Interprets loads, stores and updates, in every kind of memory.
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use crate::{Buffer, BufferData, Const, Loc, Module, Op, Pure, Rmw, Scalar, Stora
 /// What shared memory holds where nothing has cleared or written it.
 const GARBAGE: u64 = 0x5A5A_5A5A_5A5A_5A5A;
 
-/// Some buffers that only the kernel sees, such as the locals of a thread.
+/// The contents of buffers that only the kernel sees, such as the locals of a thread.
 #[derive(Clone, Default)]
 pub(super) struct Store(FxHashMap<Buffer, Vec<u64>>);
 
@@ -29,8 +29,8 @@ pub(super) type Rounds = FxHashMap<Buffer, u64>;
 
 /// The scalars of a block's shared buffers that have been accessed.
 ///
-/// Between two barriers, one thread can be many rounds of a loop ahead of the next. So each round's buffer has
-/// positions of its own, after those of the round before.
+/// Between two barriers, one thread can be many iterations of a loop ahead of the next. So each iteration's instance of
+/// a buffer has positions of its own, after those of the iteration before.
 #[derive(Default)]
 pub(super) struct Shared(FxHashMap<(Buffer, u64), u64>);
 
@@ -43,17 +43,19 @@ impl Shared {
         self.0.extend((0..module.buffer(buffer).scalar_count()).map(|position| ((buffer, position), 0)));
     }
 
-    /// Forgets the buffers of the rounds that the whole block has left behind.
+    /// Forgets the buffers of the iterations that the whole block has left behind.
     pub fn keep_only(&mut self, module: &Module, rounds: &Rounds) {
         self.0.retain(|&(buffer, position), _| position >= first_position(module, rounds, buffer));
     }
 }
 
+/// Returns the position at which the current instance of a shared buffer starts.
 fn first_position(module: &Module, rounds: &Rounds, buffer: Buffer) -> u64 {
     rounds.get(&buffer).map_or(0, |round| round * module.buffer(buffer).scalar_count())
 }
 
-/// What an operation leaves in memory, if it writes.
+/// Returns what an operation leaves in memory, if it writes. It gives the panic's message if an integer update
+/// overflows.
 fn written(op: &Op, old: Const, operands: &[Const]) -> Result<Option<Const>, &'static str> {
     let exact = |new: Const, exact: i128, message| {
         if old.ty().is_int() && new.as_int() != exact { Err(message) } else { Ok(Some(new)) }
@@ -79,7 +81,7 @@ fn written(op: &Op, old: Const, operands: &[Const]) -> Result<Option<Const>, &'s
 }
 
 impl<A: Arrays> Run<'_, A> {
-    /// The address of a scalar of an array argument, or its offset in any other buffer.
+    /// Returns the address of a scalar of an array argument, or the scalar's offset in any other buffer.
     fn position(&self, data: &BufferData, index: &[u64]) -> u64 {
         if self.kernel.form.has_offsets() {
             let Storage::Array { base, .. } = data.storage else { return index[0] };

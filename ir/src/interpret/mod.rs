@@ -22,9 +22,9 @@ use crate::{Const, Form, HostProgram, KernelIr, Loc, Location, Module};
 
 /// The host memory of a launch's arrays.
 pub trait Arrays {
-    /// The `len` bytes at an address that lies in one of them.
+    /// Returns the `len` bytes at an address that lies in one of the arrays.
     fn bytes(&mut self, address: u64, len: usize) -> &[u8];
-    /// The same, in one that the kernel may write.
+    /// Returns the `len` bytes at an address that lies in an array which the kernel may write.
     fn bytes_mut(&mut self, address: u64, len: usize) -> &mut [u8];
 }
 
@@ -33,7 +33,7 @@ pub trait Arrays {
 pub struct Finding {
     /// The cause, which names any other line that is involved.
     pub message: String,
-    /// Where it showed.
+    /// The line at which the problem showed.
     pub location: Location,
 }
 
@@ -53,6 +53,7 @@ pub struct Interpreter {
 /// The serial code, or one iteration of a parallel loop.
 #[derive(Clone)]
 struct Thread {
+    /// The position of the thread's next instruction.
     next: usize,
     values: Vec<Const>,
     locals: Store,
@@ -65,11 +66,13 @@ struct Thread {
 /// Why a thread stopped running.
 enum Pause<'k> {
     Ended,
+    /// It has reached a barrier or a collective.
     Meet(Option<&'k Exchange>, Loc),
     /// It has reached a parallel loop, whose body follows.
     Fork(&'k Fork),
 }
 
+/// The state of one launch.
 struct Run<'k, A> {
     kernel: &'k Interpreter,
     launch_params: &'k [u64],
@@ -82,7 +85,7 @@ struct Run<'k, A> {
     /// Whether a shared buffer has been renewed since the last barrier.
     renewed: bool,
     sums: Sums,
-    /// Present while a parallel loop runs.
+    /// The race detector, which exists only while a parallel loop runs.
     races: Option<Races>,
 }
 
@@ -142,6 +145,7 @@ impl Interpreter {
 }
 
 impl<'k, A: Arrays> Run<'k, A> {
+    /// Runs a parallel loop, block by block. Each thread starts with the values of `main`.
     fn parallel(&mut self, main: &Thread, fork: &Fork) -> Outcome<()> {
         let Fork { args, params, written, block_dim, .. } = fork;
         let args: Vec<u64> = args.iter().map(|&arg| main.values[arg].bits()).collect();
@@ -171,6 +175,7 @@ impl<'k, A: Arrays> Run<'k, A> {
         Ok(())
     }
 
+    /// Runs the threads of one block in turns, from one barrier or collective to the next, until they have ended.
     fn block(&mut self, threads: &mut [Thread]) -> Outcome<()> {
         self.shared.clear();
         self.races.iter_mut().for_each(Races::forget_shared);
@@ -198,6 +203,7 @@ impl<'k, A: Arrays> Run<'k, A> {
         }
     }
 
+    /// Runs `thread` until it ends, or reaches a barrier, a collective or a parallel loop.
     fn resume(&mut self, thread: &mut Thread) -> Outcome<Pause<'k>> {
         let kernel = self.kernel;
         loop {

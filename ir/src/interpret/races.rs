@@ -1,4 +1,5 @@
-//! Finds two accesses to one scalar that nothing orders, of which one writes and not both are atomic.
+//! Finds data races. A race is two accesses to one scalar that nothing orders, of which one writes and not both are
+//! atomic.
 //!
 //! Only a barrier orders iterations, and only those of one block. So two accesses are unordered if
 //! their blocks differ, or their threads do and they fall between the same two barriers.
@@ -12,7 +13,7 @@ use crate::{Buffer, Loc, Module, Op};
 pub(super) struct Accessor {
     pub iteration: u64,
     pub block: u64,
-    /// The barriers that it has passed.
+    /// The number of barriers that the thread has passed.
     pub epoch: u64,
 }
 
@@ -57,7 +58,7 @@ impl Access {
     }
 }
 
-/// The earlier access and the later.
+/// Two accesses that race, with the earlier one first.
 pub(super) struct Race(Access, Access);
 
 impl Race {
@@ -73,9 +74,10 @@ impl Race {
 /// The accesses to a scalar that can still race with a later one.
 type History = Vec<Access>;
 
+/// The race detector for one parallel loop.
 pub(super) struct Races {
     written: FxHashSet<Buffer>,
-    /// For global memory, and for the current block's shared memory.
+    /// The history of each scalar, first in global memory and then in the current block's shared memory.
     histories: [FxHashMap<(Buffer, u64), History>; 2],
 }
 
@@ -89,6 +91,7 @@ impl Races {
         self.histories[1].clear();
     }
 
+    /// Notes an access to the scalar at `position`, or returns its race with an earlier access.
     pub fn note(
         &mut self,
         buffer: Buffer,
@@ -106,8 +109,8 @@ impl Races {
         if let Some(&earlier) = history.iter().find(|earlier| earlier.races_with(new)) {
             return Err(Race(earlier, new));
         }
-        // Blocks and epochs come in order. So of one kind, an earlier block's access stands for
-        // all later ones, as do those of two threads for the rest of their epoch.
+        // Blocks and epochs come in order, so few accesses need to be kept. An access from an earlier block stands for
+        // all later accesses of its kind. Accesses by two threads do the same for the rest of their epoch.
         history.retain(|old| old.kind != kind || old.who.block != who.block || old.who.epoch == who.epoch);
         let alike = || history.iter().filter(|old| old.kind == kind);
         if alike().count() < 2 && alike().all(|old| old.who.block == who.block && old.who.iteration != who.iteration) {

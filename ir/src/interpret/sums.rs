@@ -1,5 +1,5 @@
-//! Sums of floats that the iterations of a parallel loop add up together. A device adds those in an order of its own,
-//! and with more digits than the result has. Here they are nearly exact.
+//! Keeps the sums of floats that the iterations of a parallel loop add up together. A device adds the terms in an order
+//! of its own, and with more digits than the result has. The interpreter's sums are nearly exact.
 
 use rustc_hash::FxHashMap;
 
@@ -22,7 +22,8 @@ impl Sum {
         self.rounded = sum;
     }
 
-    /// What an infinite sum has lost is NaN, and adding a zero could change the sign of another.
+    /// Returns the sum. `lost` is left out if it is NaN, as in an infinite sum, or zero, which could change the sign of
+    /// a zero sum.
     fn value(self) -> f64 {
         if self.lost.abs() > 0.0 { self.rounded + self.lost } else { self.rounded }
     }
@@ -35,8 +36,8 @@ pub(super) struct Sums(FxHashMap<(Buffer, u64), Sum>);
 impl Sums {
     /// Adds `term` to the scalar at `place`, which holds `old`, and returns the accurate sum.
     ///
-    /// An array's element is given with the `iteration` that adds to it. There is then no result while no other
-    /// iteration has added to it, as a device rounds such an element just as Rust does.
+    /// For an array's element, pass the `iteration` that adds to it. The result is then `None` until a second iteration
+    /// has added to the element, since a device rounds an element with one writer just as Rust does.
     pub fn add(&mut self, place: (Buffer, u64), old: Const, term: f64, iteration: Option<u64>) -> Option<Const> {
         let sum = self.0.entry(place).or_insert(Sum { rounded: old.as_float(), lost: 0.0, only: iteration });
         sum.add(term);

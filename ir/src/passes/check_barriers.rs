@@ -47,6 +47,7 @@ fn check_barriers(module: &Module, body: &mut Region) -> Result<(), CompileError
     Ok(())
 }
 
+/// Refuses an [`Op::Uniform`] in `region` whose values could differ between threads, and removes the others.
 fn check_uniform(module: &Module, region: &mut Region, divergence: &Divergence) -> Result<(), CompileError> {
     for stmt in &mut region.stmts {
         if let Op::Uniform(what) = &stmt.op

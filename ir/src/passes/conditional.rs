@@ -94,7 +94,7 @@ pub(super) trait Conditional: Rewrite {
         if let Some(truth) = b.as_bits(condition) {
             return arm(self, b, truth != 0);
         }
-        // If one arm breaks out, the code after the branch knows that the other was taken.
+        // If one arm breaks out, the code after the branch knows that the other arm was taken.
         let mut stays = None;
         let results = b.branch(condition, types, |b, truth| {
             let mark = self.conditions().mark();

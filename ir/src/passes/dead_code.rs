@@ -32,15 +32,17 @@ pub(crate) fn remove(module: &Module, body: &mut Region) {
     live.sweep_region(body, &[]);
 }
 
+/// What has been found to be live so far.
 struct Live<'m> {
     module: &'m Module,
     values: FxHashSet<Value>,
     /// The buffers that something reads.
     buffers: FxHashSet<Buffer>,
+    /// The results of each block.
     blocks: FxHashMap<Label, Vec<Value>>,
 }
 
-/// The values that a statement's regions yield to.
+/// Returns the values that a statement's regions yield to.
 fn receivers(stmt: &Stmt) -> &[Value] {
     match stmt.op {
         Op::Loop => &stmt.regions[0].params,
@@ -50,6 +52,7 @@ fn receivers(stmt: &Stmt) -> &[Value] {
 }
 
 impl Live<'_> {
+    /// Marks each source as live if its receiver is live.
     fn mark_flow(&mut self, sources: &[Value], receivers: &[Value]) {
         for (source, receiver) in sources.iter().zip(receivers) {
             if self.values.contains(receiver) {
@@ -58,7 +61,7 @@ impl Live<'_> {
         }
     }
 
-    /// Returns whether the region does anything.
+    /// Marks what a region needs, from its end to its start, and returns whether the region does anything.
     fn mark_region(&mut self, region: &Region, receivers: &[Value]) -> bool {
         match &region.exit {
             Exit::Yield(values) => self.mark_flow(values, receivers),
@@ -68,6 +71,7 @@ impl Live<'_> {
         region.stmts.iter().rev().fold(region.exit.yielded().is_none(), |needed, stmt| self.mark_stmt(stmt) | needed)
     }
 
+    /// Returns whether `stmt` is needed, and if so marks what it uses.
     fn mark_stmt(&mut self, stmt: &Stmt) -> bool {
         match stmt.op {
             Op::Block(label) => drop(self.blocks.insert(label, stmt.results.to_vec())),
@@ -91,7 +95,7 @@ impl Live<'_> {
         true
     }
 
-    /// Whether a statement is needed whatever its regions hold.
+    /// Returns whether `stmt` is needed whatever its regions hold.
     fn is_needed(&self, stmt: &Stmt) -> bool {
         match stmt.op {
             Op::Declare(buffer) | Op::Store(buffer) if self.module.buffer(buffer).storage == Storage::Local => {
@@ -112,14 +116,15 @@ impl Live<'_> {
         }
     }
 
-    /// Keeps the first of `values`, and of the last those whose receivers are live.
+    /// Returns `values` without the ones whose receivers are dead. The `receivers` match the last of `values`, and any
+    /// values before those are kept.
     fn kept(&self, values: &[Value], receivers: &[Value]) -> Vec<Value> {
         let (plain, passed) = values.split_at(values.len() - receivers.len());
         let passed = passed.iter().zip(receivers).filter(|(_, receiver)| self.values.contains(receiver));
         plain.iter().chain(passed.map(|(value, _)| value)).copied().collect()
     }
 
-    /// Returns whether the region still does anything.
+    /// Removes the dead code of a region, and returns whether the region still does anything.
     fn sweep_region(&self, region: &mut Region, receivers: &[Value]) -> bool {
         match &mut region.exit {
             Exit::Yield(values) => *values = self.kept(values, receivers),
@@ -130,6 +135,7 @@ impl Live<'_> {
         region.stmts.iter().any(|stmt| !matches!(stmt.op, Op::Cold)) || region.exit.yielded().is_none()
     }
 
+    /// Removes the dead code inside `stmt`, and returns whether the statement stays.
     fn sweep_stmt(&self, stmt: &mut Stmt) -> bool {
         let needed = self.is_needed(stmt);
         if stmt.regions.is_empty() {

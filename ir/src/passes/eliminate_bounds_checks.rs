@@ -44,7 +44,7 @@ impl Rewrite for Eliminate {
         if early.is_empty() {
             return self.copy(b, stmt, args);
         }
-        // The first iteration's checks go ahead of the loop, which makes those in it redundant.
+        // The first iteration's checks go ahead of the loop, which makes the same checks inside it redundant.
         let runs = b.with(Pure::Ne, args[0], 0);
         let runs = self.conditions.truth(runs).map_or(runs, |truth| b.constant(truth));
         let types = b.types(&stmt.results);

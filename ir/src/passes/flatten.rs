@@ -41,6 +41,7 @@ impl Flatten {
         self.exit(b, region, guard)
     }
 
+    /// Adds statements that run if `guard` holds, and returns whether control gets past them.
     fn stmts<'s>(&mut self, b: &mut Builder, stmts: impl IntoIterator<Item = &'s Stmt>, mut guard: Value) -> Value {
         for stmt in stmts {
             if b.is_reachable() {
@@ -58,11 +59,13 @@ impl Flatten {
         if region.exit.yielded().is_some() { guard } else { b.constant(false) }
     }
 
+    /// Notes that a break leaves the dissolved block `label` if `taken` holds.
     fn leave(&mut self, b: &mut Builder, label: Label, taken: Value) {
         let left = self.left.get(&label).map_or(taken, |&earlier| b.or(earlier, taken));
         self.left.insert(label, left);
     }
 
+    /// Adds a statement that runs if `guard` holds, and returns the guard of the next statement.
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, guard: Value) -> Value {
         let mut args = b.new_values(&stmt.args);
         let escapes = stmt.escapes();
@@ -107,7 +110,8 @@ impl Flatten {
         guard
     }
 
-    /// A serial loop that breaks out of dissolved blocks sets a flag for each instead.
+    /// Copies a serial loop that breaks out of dissolved blocks, and has it set a flag for each such break instead.
+    /// Returns the guard of the next statement.
     fn loop_with_exits(
         &mut self,
         b: &mut Builder,
@@ -136,8 +140,10 @@ impl Flatten {
         guard
     }
 
-    /// `loop { head; rest }`, in which `rest` starts with a parallel loop, becomes
-    /// `head; while again { rest; head }`. So the loops of a `while` need no guard, and the host knows their counts.
+    /// Builds the [`Op::Repeat`] for a loop around parallel loops, and returns the guard of the next statement.
+    ///
+    /// `loop { head; rest }`, in which `rest` starts with a parallel loop, becomes `head; while again { rest; head }`.
+    /// So the parallel loops inside a `while` need no guard, and the host knows their counts.
     fn repeat(&mut self, b: &mut Builder, stmt: &Stmt, escapes: &[Label], guard: Value) -> Value {
         let body = &stmt.regions[0];
         let (head, rest) = body.stmts.split_at(body.stmts.iter().take_while(|stmt| !stmt.has_parallel()).count());
@@ -177,6 +183,7 @@ impl Flatten {
     }
 }
 
+/// Declares a flag for each label, which starts as false and says whether a break has left that block.
 fn break_flags(b: &mut Builder, labels: &[Label]) -> Vec<(Label, Buffer)> {
     let flag = |&label: &Label| {
         let flag = b.local("left", Scalar::Bool, &[]);
@@ -197,6 +204,7 @@ fn carried(stmt: &Stmt, head: &[Stmt], rest: &[Stmt]) -> Vec<Value> {
     used
 }
 
+/// The rewrite that turns a break out of a dissolved block into setting its flag and breaking out of `out`.
 struct Flags<'a> {
     flags: &'a [(Label, Buffer)],
     out: Label,

@@ -25,7 +25,8 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     Ok(Some(b.finish()))
 }
 
-/// A check can move only while `certain`: it is sure to be reached, and nothing has printed.
+/// Copies `stmts`, and moves what it can to `host`. A check can move only while `certain` holds, which means that the
+/// check is sure to be reached and nothing has printed.
 fn hoist(b: &mut Builder, stmts: &[Stmt], host: &mut HostProgram, mut certain: bool) {
     for stmt in stmts {
         certain &= !b.can_print(stmt);

@@ -28,7 +28,7 @@ pub(crate) fn vectorises(module: &Module, stmt: &Stmt) -> bool {
 }
 
 /// Returns whether a statement is a loop with no branch that only streams through memory and sums. Each of its checks
-/// must compare a value that counts up with an invariant one.
+/// must compare a value that counts up with an invariant value.
 pub(crate) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
     let (Op::For, [body]) = (&stmt.op, &stmt.regions[..]) else { return false };
     let Some(next) = body.exit.yielded().filter(|_| body.stmts.iter().all(|inner| inner.regions.is_empty())) else {
@@ -88,10 +88,13 @@ impl Rewrite for Hoist {
     }
 }
 
-/// What is copied of a simple loop's body.
+/// The part of a simple loop's body that a rewrite copies.
 enum Part {
+    /// Only the arithmetic.
     Arithmetic,
+    /// The arithmetic and the checks.
     Checks,
+    /// Everything but the checks.
     Work,
 }
 

@@ -58,6 +58,7 @@ pub(crate) fn room(b: &mut Builder, buffer: Buffer) -> Value {
     b.with(Pure::Mul, odd, ArrayLayout::PLANE_STEP)
 }
 
+/// Adds `term` to the sum for its `level`. A constant always goes to the level [`CONSTANT`].
 fn add_term(b: &mut Builder, terms: &mut Terms, level: u32, term: Value) {
     let level = match b.as_const(term) {
         Some(_) => CONSTANT,
@@ -78,7 +79,7 @@ fn scaled(b: &mut Builder, terms: Terms, factor: Value) -> Terms {
 }
 
 impl Linearize {
-    /// Adds `factor` times the old value `index`.
+    /// Adds `factor` times the old value `index` to `terms`.
     fn add_index(&self, b: &mut Builder, terms: &mut Terms, index: Value, factor: i64) {
         for (value, own_factor) in affine::terms(b, index, DEPTH) {
             let term = b.with(Pure::Mul, b.new_value(value), factor.wrapping_mul(own_factor));
@@ -86,7 +87,8 @@ impl Linearize {
         }
     }
 
-    /// The row-major position of an old index, given as pairs with its extents.
+    /// Returns the terms of the row-major position of an old index. `axes` pairs each part of the index with its
+    /// extent.
     fn position(&self, b: &mut Builder, axes: &[(Value, Value)]) -> Terms {
         axes.iter().fold(Terms::new(), |position, &(at, extent)| {
             let mut position = scaled(b, position, extent);
@@ -107,6 +109,7 @@ impl Linearize {
         };
         let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, LaunchParam(base.0 + 1 + u32::from(axis)));
         let axes: Vec<_> = layout.order.iter().map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
+        // `which` is the position of the element in the array, and `within` is that of the scalar in the element.
         let mut which = self.position(b, &axes);
         let size = data.ty.bytes();
         let mut within = Terms::from([(CONSTANT, b.constant(channel.offset / size))]);

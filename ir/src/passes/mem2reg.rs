@@ -39,6 +39,7 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     Ok(Some(kernel.rewritten(&mut Promote { promoted, contents: FxHashMap::default(), blocks: FxHashMap::default() })))
 }
 
+/// Returns the buffers that `stmt` writes but does not declare.
 fn changed_outer_buffers(stmt: &Stmt) -> impl Iterator<Item = Buffer> {
     let mut own = FxHashSet::default();
     let mut changed = Vec::new();
@@ -51,18 +52,20 @@ fn changed_outer_buffers(stmt: &Stmt) -> impl Iterator<Item = Buffer> {
 
 struct Promote {
     promoted: FxHashSet<Buffer>,
+    /// What each promoted buffer holds at this point, by offset. A cell that is missing holds zero.
     contents: FxHashMap<Buffer, FxHashMap<u64, Value>>,
     /// The cells that become results of each block.
     blocks: FxHashMap<Label, Vec<Cell>>,
 }
 
 impl Promote {
+    /// Returns the cell that `stmt` accesses, if its buffer is promoted.
     fn cell(&self, module: &Module, stmt: &Stmt) -> Option<Cell> {
         let (buffer, _) = stmt.op.access().filter(|(buffer, _)| self.promoted.contains(buffer))?;
         Some((buffer, module.fixed_offset(buffer, stmt.index())?))
     }
 
-    /// The cells from outside a statement that it may write.
+    /// Returns the cells from outside `stmt` that it may write.
     fn written(&self, module: &Module, stmt: &Stmt) -> Vec<Cell> {
         let mut own = FxHashSet::default();
         let mut cells = Vec::new();
@@ -76,7 +79,7 @@ impl Promote {
         cells
     }
 
-    /// `values`, followed by what `cells` hold now.
+    /// Returns `values`, followed by what `cells` hold now.
     fn with_contents(&self, b: &mut Builder, values: &[Value], cells: &[Cell]) -> Vec<Value> {
         let contents = cells.iter().map(|&(buffer, offset)| {
             let known = self.contents.get(&buffer).and_then(|cells| cells.get(&offset));
@@ -86,7 +89,7 @@ impl Promote {
         values.iter().copied().chain(contents).collect()
     }
 
-    /// The inverse: puts the last of `values` in `cells`, and returns the rest.
+    /// Puts the last of `values` in `cells`, and returns the rest. This is the inverse of [`Promote::with_contents`].
     fn take_contents(&mut self, values: &[Value], cells: &[Cell]) -> Vec<Value> {
         let (rest, contents) = values.split_at(values.len().saturating_sub(cells.len()));
         for (&(buffer, offset), &value) in cells.iter().zip(contents) {
@@ -101,6 +104,7 @@ impl Promote {
         self.with_contents(b, &values, cells)
     }
 
+    /// Copies a branch, a block or a loop, with the cells that it writes as extra results or carried values.
     fn compound(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         let cells = self.written(b, stmt);
         let body = &stmt.regions[0];

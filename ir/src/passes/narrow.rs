@@ -20,9 +20,9 @@ use crate::analysis::affine::summands;
 use crate::analysis::{Divergence, Interval, Loops, Ranges, Variation};
 use crate::{Buffer, Form, KernelIr, Narrow, NarrowOperation, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits};
 
-/// What both an `i32` and a `u32` hold.
+/// The values that both an `i32` and a `u32` can hold.
 const NATURAL: Interval = Interval(0, i32::MAX as i64);
-/// What can be taken from an offset in a small buffer, and leave an `i32`.
+/// The amounts that can be subtracted from an offset in a small buffer and still leave an `i32`.
 const DISPLACEMENT: Interval = Interval(-(1 << 26), 1 << 30);
 /// The greatest bound on a loop's count that is worth telling the back end of.
 const FEW_TRIPS: i64 = 16;
@@ -91,6 +91,7 @@ impl Narrower<'_> {
         }
     }
 
+    /// Returns the 32-bit form of a pure operation, if it has one.
     fn operation(&self, op: Pure, args: &[Value], result: Value) -> Option<NarrowOperation> {
         let last = args[args.len() - 1];
         let from = self.kernel.module.ty(last);
@@ -123,12 +124,12 @@ impl Narrower<'_> {
         })
     }
 
-    /// Returns the 32-bit type in which the low halves of two integers of `ty` compare as they do themselves.
+    /// Returns the 32-bit type in which the low halves of two integers of `ty` compare just as the whole integers do.
     fn comparable(&self, ty: Scalar, args: &[Value]) -> Option<Scalar> {
         let a = self.ranges.of(args[0]);
         let b = self.ranges.of(args[1]);
         let both = |bounds| a.within(bounds) && b.within(bounds);
-        // A `u64` that has gone below 0 is greater than the other, and so is its low half.
+        // A `u64` that has wrapped below 0 is greater than the other operand, and so is its low half.
         let stays_above = |any: Interval, bound: Interval| {
             bound.within(Interval::U32) && any.within(Interval(bound.1 - Interval::U32.1, Interval::U32.1))
         };
@@ -139,8 +140,10 @@ impl Narrower<'_> {
         }
     }
 
-    /// Splits a GPU offset. A constant that is added to the address becomes part of the instruction. And if a term that
-    /// the loop computes is added last, the address of the rest can leave the loop.
+    /// Decides how many of the last terms of a GPU offset are added to the address separately.
+    ///
+    /// A constant that is added to the address becomes part of the instruction. If a term that the loop computes is
+    /// added last, the address of the rest can be computed outside the loop.
     fn offset(&self, offset: Value, around: Option<&Region>) -> Narrow {
         let module = &self.kernel.module;
         let leaves_loop = |first, last| {

@@ -23,6 +23,7 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     Ok(None)
 }
 
+/// Marks the accesses in the body of one lanes loop.
 fn mark(module: &Module, body: &mut Region, tail: TailStrategy) {
     let copies_tile = fills_shared(module, body);
     body.walk_mut(&mut |stmt| {

@@ -7,8 +7,8 @@
 //! }                                     total[0] += sum;
 //! ```
 //!
-//! The update then costs what that of a variable does, and is as accurate. The index may also use the counters of short
-//! serial loops, as in `for k in 0..3 { total[k] += x[k] }`.
+//! The update then costs as much as an update of a variable, and is as accurate. The index may also use the counters of
+//! short serial loops, as in `for k in 0..3 { total[k] += x[k] }`.
 //!
 //! Only an accumulation is moved, which the [`Dependence`] analysis finds. Nothing in the loop can see when an
 //! accumulation takes effect, so it may as well do so at the end.
@@ -24,7 +24,8 @@ use crate::{Buffer, KernelIr, Module, Op, Region, Rmw, Scalar, Stmt, Value};
 
 /// The most scalars that one loop reduces into. Each takes a register of every thread.
 const MAX_REDUCED: u64 = 32;
-/// The same for sums of floats, which gain accuracy as well as speed.
+/// The most scalars of float sums that one loop reduces into. This limit is higher, as they gain accuracy as well as
+/// speed.
 const MAX_SUMS: u64 = 128;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
@@ -105,7 +106,8 @@ fn each_index(b: &mut Builder, dims: &[u64], outer: &[Value], body: &mut dyn FnM
     b.for_each(count, |b, at| each_index(b, inner, &[outer, &[at]].concat(), body));
 }
 
-/// Combines a total with its element. If that is out of bounds and yet nothing has faulted, no iteration got to it.
+/// Combines a total with its element. The element is skipped if it is out of bounds: nothing has faulted, so no
+/// iteration can have updated it.
 fn deliver(b: &mut Builder, (buffer, index): &Element, op: Rmw, total: Value) {
     let data = b.buffer(*buffer).clone();
     let index = b.new_values(index);

@@ -23,7 +23,7 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
 }
 
 struct Select<'h> {
-    /// It is told what the proofs assume, and checks that at each launch.
+    /// The host program, which is told what the proofs assume and checks that at each launch.
     host: &'h mut HostProgram,
     /// The buffers in which each element has one writer, in the current loop.
     exclusive: FxHashSet<Buffer>,
@@ -48,7 +48,8 @@ impl Rewrite for Select<'_> {
         }
         let mut args = args.to_vec();
         if op == Rmw::Sub {
-            (op, args[0]) = (Rmw::Add, b.pure(Pure::Neg, &args[..1]));
+            op = Rmw::Add;
+            args[0] = b.pure(Pure::Neg, &args[..1]);
         }
         if b.buffer(buffer).storage == Storage::Local {
             b.effect(Op::Update(buffer, op), &args);

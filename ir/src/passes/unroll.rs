@@ -19,7 +19,7 @@ const MAX_TRIPS: u64 = 16;
 const MAX_SCALARS: u64 = 160;
 /// The most statements that one loop may grow to.
 const MAX_SIZE: u64 = 4_000;
-/// The most statements that may be added to a loop that also goes through a large array.
+/// The most statements that unrolling may add to a loop that also indexes a large array.
 const MODEST: u64 = 300;
 /// The most statements that unrolling may add to a kernel.
 const BUDGET: u64 = 60_000;
@@ -62,7 +62,7 @@ fn counter_indexes_local(module: &Module, body: &Region, only_small: bool) -> bo
     let mut found = FxHashSet::default();
     body.walk(&mut |stmt| match stmt.op {
         Op::Pure(_) if stmt.args.iter().any(|arg| derived.contains(arg)) => derived.extend(&stmt.results),
-        // A triangular loop inside gets a constant count, and can follow.
+        // A triangular inner loop gets a constant count, and can then be unrolled too.
         Op::For if derived.contains(&stmt.args[0]) => derived.extend(&stmt.regions[0].params[..1]),
         Op::Load(buffer) | Op::Store(buffer) => {
             let data = module.buffer(buffer);

@@ -6,7 +6,8 @@
 use crate::builder::Builder;
 use crate::{Const, Pure, Rmw, Scalar, Value};
 
-/// The most terms for which two `f32`s are enough. The error of the second grows as the square of their number.
+/// The most terms for which a compensated sum in `f32` is enough. The error of its correction grows as the square of
+/// the number of terms.
 const COMPENSATED_TERMS: u64 = 1 << 13;
 
 /// The form of a running result.
@@ -21,8 +22,8 @@ pub(super) enum Accumulator {
 }
 
 impl Accumulator {
-    /// Chooses the form for `op` on values of `ty`. A device whose `f64`s are slow gives the most `terms` that there
-    /// can be, if it knows.
+    /// Chooses the form for `op` on values of `ty`. For a device whose `f64`s are slow, `terms` is the most terms that
+    /// there can be, if that is known.
     pub fn new(op: Rmw, ty: Scalar, terms: Option<u64>) -> Self {
         match ty {
             _ if op != Rmw::Add || !ty.is_float() => Self::Exact(op, ty),
@@ -32,7 +33,7 @@ impl Accumulator {
         }
     }
 
-    /// The scalars that it holds before its first term.
+    /// Returns the scalars that the accumulator holds before its first term.
     pub fn initial(self) -> Vec<Const> {
         match self {
             Self::Exact(op, ty) => vec![op.identity(ty)],
@@ -41,7 +42,7 @@ impl Accumulator {
         }
     }
 
-    /// The type of its result. That of a sum of `f16`s is `f32`.
+    /// Returns the type of the accumulator's result. A sum of `f16`s gives an `f32`.
     pub fn result_type(self) -> Scalar {
         match self {
             Self::Exact(_, ty) | Self::Compensated(ty) => ty,
@@ -49,7 +50,7 @@ impl Accumulator {
         }
     }
 
-    /// Returns what it holds once `term` has joined `state`.
+    /// Returns the state that results from adding `term` to `state`.
     pub fn add(self, b: &mut Builder, state: &[Value], term: Value) -> Vec<Value> {
         let term = b.cast(term, b.ty(state[0]));
         match self {
@@ -71,7 +72,8 @@ impl Accumulator {
     /// Returns the result that `state` stands for.
     pub fn result(self, b: &mut Builder, state: &[Value]) -> Value {
         let Self::Compensated(ty) = self else { return b.cast(state[0], self.result_type()) };
-        // The error of an infinite sum is NaN, and adding a zero could change the sign of another.
+        // The error is left out if it is NaN, as in an infinite sum, or zero, which could change the sign of a zero
+        // sum.
         let size = b.pure(Pure::Abs, &state[1..]);
         let zero = b.int(ty, 0);
         let counts = b.lt(zero, size);

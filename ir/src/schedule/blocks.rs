@@ -10,16 +10,18 @@ use super::segments;
 use crate::builder::Builder;
 use crate::{Buffer, CompileError, Module, Op, Pure, Region, Scalar, Stmt, Value};
 
-/// A region that takes the block's number. What each thread does for itself stands in
-/// [`Op::Threads`] statements, and only uniform values pass between those, or `per_thread` buffers.
+/// The code of one block. What each thread does for itself stands in [`Op::Threads`] statements. Only uniform values
+/// and the `per_thread` buffers pass from one such statement to the next.
 pub(super) struct BlockBody {
+    /// The code, which takes the block's number.
     pub region: Region,
     /// Buffers that each thread has a copy of, for as long as the block runs. They are not declared.
     pub per_thread: Vec<Buffer>,
-    /// Which of those holds each operand of an [`Op::Collective`], and each result that varies.
+    /// The per-thread buffer that holds each operand of an [`Op::Collective`], and each result that varies.
     pub cells: FxHashMap<Value, Buffer>,
 }
 
+/// Builds the code of one block of `dim` threads.
 pub(super) fn block_body(
     module: &mut Module,
     task: &LoopTask,
@@ -45,7 +47,7 @@ pub(super) fn block_body(
     })
 }
 
-/// The loop's indices. Those that the language calls uniform depend on the block alone.
+/// Builds the loop's indices. The indices that the language calls uniform are computed from the block's number alone.
 fn indices(b: &mut Builder, task: &LoopTask, dim: u64, [block, thread]: [Value; 2], divisors: &Divisors) -> Vec<Value> {
     let (outer, inner, extents) = match task.info.uniform_axes() {
         Some((axes, blocks)) => {
@@ -60,7 +62,7 @@ fn indices(b: &mut Builder, task: &LoopTask, dim: u64, [block, thread]: [Value; 
     [outer, divisors.unflatten(b, flat, extents)].concat()
 }
 
-/// How many threads of a block have an iteration to run.
+/// Returns how many threads of a block have an iteration to run.
 pub(super) fn live_threads(b: &mut Builder, task: &LoopTask, dim: u64, count: Value, block: Value) -> Value {
     if task.info.whole_blocks {
         return b.constant(dim);

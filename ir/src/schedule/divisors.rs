@@ -1,5 +1,5 @@
-//! Divides by the extents of a small loop with a multiplication, for which the host works out the
-//! factor. A GPU takes some twenty instructions over a division.
+//! Replaces a division by an extent of a small loop with a multiplication, whose factor the host works out. A division
+//! takes a GPU some twenty instructions.
 
 use rustc_hash::FxHashMap;
 
@@ -7,8 +7,10 @@ use super::LoopTask;
 use crate::builder::Builder;
 use crate::{HostProgram, Module, Pure, Scalar, Value};
 
-/// For an extent `d` with `2^(s - 1) < d <= 2^s`, the `u32`s `2^(31 + s) / d + 1` and `s`. If `n` is
-/// below `2^31`, then `n / d` is the high half of `2 n` times the first, shifted right by the second.
+/// The factor and the shift that divide by each extent, both as `u32`s.
+///
+/// For an extent `d` with `2^(s - 1) < d <= 2^s`, the factor is `2^(31 + s) / d + 1` and the shift is `s`. If `n` is
+/// below `2^31`, then `n / d` is the high half of `2 n` times the factor, shifted right by `s`.
 #[derive(Default)]
 pub(super) struct Divisors(FxHashMap<Value, [Value; 2]>);
 
@@ -34,7 +36,7 @@ impl Divisors {
         Self(factors.collect())
     }
 
-    /// As [`Builder::unflatten`]. If there are divisors, `flat` must be below `2^31`.
+    /// Does what [`Builder::unflatten`] does. If there are divisors, `flat` must be below `2^31`.
     pub fn unflatten(&self, b: &mut Builder, flat: Value, extents: &[Value]) -> Vec<Value> {
         let Some((last, outer @ [_, ..])) = extents.split_last() else { return b.unflatten(flat, extents) };
         let (quotient, rest) = match self.0.get(last) {

@@ -19,7 +19,7 @@ pub struct LaunchPlan {
 }
 
 impl LaunchPlan {
-    /// Whether a loop repeats some of the stages.
+    /// Returns whether a loop repeats some of the stages.
     pub fn repeats(&self) -> bool {
         self.flow.iter().any(|step| matches!(step, Flow::Repeat(..)))
     }
@@ -28,17 +28,18 @@ impl LaunchPlan {
 /// How a stage is run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Launch {
-    /// By one group.
+    /// One group runs the stage.
     Once,
-    /// By as many groups as a parallel loop needs.
+    /// As many groups as a parallel loop needs run the stage.
     Loop(Partition),
-    /// CPU only: for each copy that the loop before it has accumulated into, by a group for every
+    /// CPU only: the stage runs for each copy that the loop before it has accumulated into, with one group for every
     /// [`Scatter::MERGED`] scalars.
     Merge(Scatter),
 }
 
 impl Launch {
-    /// The bytes of shared memory to launch with. Narrow atomics touch a whole word.
+    /// Returns the bytes of shared memory to launch with. They are rounded up, since a narrow atomic touches a whole
+    /// word.
     pub fn shared_bytes(&self) -> u64 {
         if let Self::Loop(partition) = self { partition.shared_bytes.next_multiple_of(4) } else { 0 }
     }
@@ -48,13 +49,13 @@ impl Launch {
 /// depends on nothing but the count, which is what makes reductions repeatable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Partition {
-    /// The loop's position among the kernel's.
+    /// The loop's position among the kernel's parallel loops.
     pub number: usize,
     /// The size of its shared arrays.
     pub shared_bytes: u64,
     /// Its number of iterations.
     pub count: Count,
-    /// The iterations in a unit of work: a block, or on the CPU perhaps one iteration.
+    /// The number of iterations in a unit of work, which is a block, or on the CPU perhaps one iteration.
     pub(super) unit: u64,
     /// A group takes a multiple of this many units.
     pub(super) step: u64,
@@ -62,7 +63,7 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// The CPU's chunks for `count` iterations, and the most units in one.
+    /// Returns the number of CPU chunks for `count` iterations, and the most units in a chunk.
     pub fn groups(&self, count: u64) -> (u64, u64) {
         let units = count.div_ceil(self.unit);
         if units <= self.step {
@@ -72,12 +73,12 @@ impl Partition {
         (units.div_ceil(chunk), chunk)
     }
 
-    /// The GPU blocks to launch for `count` iterations.
+    /// Returns the number of GPU blocks to launch for `count` iterations.
     pub fn blocks(&self, count: u64) -> u64 {
         count.div_ceil(self.unit).min(self.max_groups)
     }
 
-    /// The GPU blocks to launch when only the device knows the count.
+    /// Returns the number of GPU blocks to launch when only the device knows the count.
     pub fn blind_blocks(&self) -> u64 {
         self.max_groups.min(1024)
     }

@@ -41,7 +41,7 @@ pub struct Stage {
     pub launch: Launch,
     /// The threads and lanes that run it.
     pub grid: Grid,
-    /// How the iterations of its parallel loop are mapped to those.
+    /// How the iterations of its parallel loop are mapped to the threads and lanes.
     pub mapping: Mapping,
     /// On a GPU, the launch parameters that it needs. A CPU stage is given the address of them all.
     pub signature: BTreeMap<LaunchParam, Passing>,
@@ -78,7 +78,7 @@ impl Stage {
 /// How the iterations of a stage are mapped to lanes or threads.
 #[derive(Clone, Debug)]
 pub enum Mapping {
-    /// The stage is none of the user's parallel loops.
+    /// The stage is not one of the user's parallel loops.
     Serial,
     /// It is a loop on the CPU.
     Cpu(CpuMapping),
@@ -86,7 +86,7 @@ pub enum Mapping {
     Gpu(u64),
 }
 
-/// A phrase for people to read.
+/// Writes the mapping as a phrase for people to read.
 impl fmt::Display for Mapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -100,7 +100,7 @@ impl fmt::Display for Mapping {
 /// A kernel's stages for one kind of device. Each has passed the verifier.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    /// All that the stages refer to. Its body is empty.
+    /// Everything that the stages refer to. Its body is empty.
     kernel: KernelIr,
     stages: Vec<Stage>,
     flow: Vec<Flow>,
@@ -204,7 +204,7 @@ impl<'t> LoopTask<'t> {
         self.stmt.loc
     }
 
-    /// Whether it matters which block and thread run an iteration.
+    /// Returns whether it matters which block and thread run an iteration.
     fn uses_blocks(&self) -> bool {
         let ids = &self.body().params[self.info.extents.len()..];
         let mut used = false;
@@ -212,17 +212,17 @@ impl<'t> LoopTask<'t> {
         used || self.cooperates()
     }
 
-    /// Whether the threads of a block share memory or wait for each other.
+    /// Returns whether the threads of a block share memory or wait for each other.
     fn cooperates(&self) -> bool {
         !self.info.shared.items.is_empty() || self.body().any(&|stmt| stmt.op.gathers_block())
     }
 
-    /// Whether it holds a collective that passes `test`.
+    /// Returns whether the loop holds a collective that passes `test`.
     fn has_collective(&self, test: impl Fn(Collective) -> bool) -> bool {
         self.body().any(&|stmt| matches!(stmt.op, Op::Collective(collective) if test(collective)))
     }
 
-    /// Starts a stage, and returns the count and then the extents.
+    /// Copies the prologue into a new stage, and returns the loop's count and then its extents.
     fn begin(&self, b: &mut Builder) -> Vec<Value> {
         b.inline_stmts(&mut (), self.prologue);
         b.loc = self.loc();

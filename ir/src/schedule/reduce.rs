@@ -16,12 +16,14 @@ const MAX_PARTIALS: u64 = 1 << 20;
 /// A variable that a loop reduces into, or one scalar of it.
 struct Reduction {
     target: Buffer,
-    /// The offset of the scalar, unless some index is not a constant.
+    /// The offset of the one scalar that is reduced into. It is `None` for the whole variable, if some index is not a
+    /// constant.
     only: Option<u64>,
     op: Rmw,
     form: Accumulator,
     /// A buffer for each scalar of the form.
     accumulators: Vec<Buffer>,
+    /// The buffer in the frame where the groups leave their partial results.
     partials: Buffer,
 }
 
@@ -40,7 +42,8 @@ impl Reduction {
     }
 }
 
-/// The most times that one run of `region` updates a scalar of `target`, unless a loop leaves that open.
+/// Returns the most times that one execution of `region` updates a scalar of `target`, or `None` if an inner loop
+/// updates it.
 fn updates_in(module: &Module, region: &Region, target: Buffer, only: Option<u64>) -> Option<u64> {
     region.stmts.iter().try_fold(0u64, |count, stmt| {
         let inside: u64 =
@@ -54,18 +57,20 @@ fn updates_in(module: &Module, region: &Region, target: Buffer, only: Option<u64
     })
 }
 
+/// The reductions of one parallel loop.
 pub(super) struct Reductions {
     each: Vec<Reduction>,
-    /// The partial results that a group leaves for each scalar.
+    /// The number of partial results that a group leaves for each scalar.
     per_group: u64,
     /// The most groups that there is room for.
     pub max_groups: u64,
 }
 
 impl Reductions {
-    /// Finds the reductions of a loop, and makes room in the frame for `max_groups` or fewer.
+    /// Finds the reductions of a loop, and makes room in the frame for at most `max_groups` groups.
     ///
-    /// A GPU gives the most `iterations` that one thread would run if the loop had a single group, if it knows.
+    /// On a GPU, `iterations` is the most iterations that one thread would run if the loop had a single group, if that
+    /// is known.
     pub fn new(
         kernel: &mut KernelIr,
         body: &Region,
@@ -120,6 +125,7 @@ impl Reductions {
         }
     }
 
+    /// Sets every accumulator to the identity of its operation.
     pub fn reset(&self, b: &mut Builder) {
         self.for_each_scalar(b, |b, each, k| {
             let initial = each.initial(b);
@@ -139,13 +145,14 @@ impl Reductions {
         each.store(b, k, &state);
     }
 
+    /// Returns the offset of the partial result in `slot` for the `k`th scalar.
     fn partial(&self, b: &mut Builder, k: Value, slot: Value) -> Value {
         let row = b.with(Pure::Mul, k, self.max_groups * self.per_group);
         b.add(row, slot)
     }
 
-    /// Leaves this group's partial results. `member` counts the threads or lanes of the group,
-    /// which are combined in subgroups of `subgroup` first.
+    /// Stores this group's partial results in the frame. `member` is the number of the thread or lane in the group. The
+    /// members are first combined in subgroups of `subgroup`.
     pub fn publish(&self, b: &mut Builder, group: Value, member: Value, subgroup: u32) {
         let first = b.with(Pure::Mul, group, self.per_group);
         let which = b.with(Pure::Div, member, subgroup);

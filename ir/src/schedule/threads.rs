@@ -1,4 +1,5 @@
-//! Builds the loops of a CPU stage: those whose iterations are SIMD lanes, and those over the threads of a block.
+//! Builds the loops of a CPU stage: the loops whose iterations are SIMD lanes, and the loops over the threads of a
+//! block.
 
 use crate::analysis::{Divergence, Variation};
 use crate::builder::Builder;
@@ -7,7 +8,7 @@ use crate::{Module, Op, Pure, Region, Scalar, Stmt, Storage, TailStrategy, Value
 /// The most operations in a body that is compiled twice.
 pub(super) const COPIED: usize = 300;
 
-/// A loop over `start..end`, which is not reversed, as lanes or one at a time.
+/// Builds a loop over `start..end`, as SIMD lanes or one index at a time. `start` must not exceed `end`.
 pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
     if lanes {
         in_lanes(b, TailStrategy::Epilogue, start, end, body);
@@ -20,8 +21,8 @@ pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body
     }
 }
 
-/// A loop in lanes. [`TailStrategy::Epilogue`] becomes [`TailStrategy::Masked`] unless a second copy of the body
-/// repays.
+/// Builds a loop in lanes. [`TailStrategy::Epilogue`] becomes [`TailStrategy::Masked`] unless a second copy of the body
+/// is worth its cost.
 pub(super) fn in_lanes(
     b: &mut Builder,
     tail: TailStrategy,
@@ -36,9 +37,10 @@ pub(super) fn in_lanes(
     b.add_stmt(Op::Lanes(tail), &[start, end], vec![region], &[]);
 }
 
-/// Whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.
+/// Returns whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.
 pub(super) fn repays_copy(module: &Module, body: &Region) -> bool {
-    /// The operations that would gain, and all of them. Those in loops count for more.
+    /// Returns the weight of the operations that would gain, and the weight of all operations. Operations in loops
+    /// weigh more.
     fn weigh(module: &Module, lanes: &Divergence, region: &Region) -> [u64; 2] {
         let weights = region.stmts.iter().map(|stmt| {
             let on_index = stmt.args.iter().any(|&arg| matches!(lanes.of(arg), Variation::Affine(_)));
@@ -84,8 +86,8 @@ pub(super) fn rows(b: &mut Builder, live: Value, len: u64, first: u64, body: imp
     });
 }
 
-/// The length of the rows that a segment sees its threads in, if they fill whole vectors of `width`.
-/// Run a row at a time, `thread / len` is uniform and `thread % len` is contiguous.
+/// Returns the constant `len` by which a segment divides the thread's number, if it is a multiple of `width`. If the
+/// threads then run a row of `len` at a time, `thread / len` is uniform and `thread % len` is contiguous.
 pub(super) fn row_len(module: &Module, segment: &Region, width: u32) -> Option<u64> {
     let mut found = None;
     segment.walk(&mut |stmt: &Stmt| {

@@ -8,7 +8,7 @@ use crate::{
     Site, Storage,
 };
 
-/// Stands in for the host's function that formats a message.
+/// Returns a message with a placeholder for the host's formatting function, which the text form cannot hold.
 fn parsed_message(scalars: usize) -> Message {
     Message { format: |_| "a message".to_owned(), scalars }
 }
@@ -17,6 +17,7 @@ pub(super) fn site(tokens: &mut Tokens) -> Parsed<Site> {
     tokens.read("a fault site", |word| word.strip_prefix('!')?.parse().ok().map(Site))
 }
 
+/// Reads `at "file" 12`. If that does not come next, it returns an empty location.
 pub(super) fn location(tokens: &mut Tokens) -> Parsed<Location> {
     if !tokens.eat("at") {
         return Ok(Location { file: "".into(), line: 0 });

@@ -28,7 +28,7 @@ fn word_for(variant: &impl Debug) -> String {
     word
 }
 
-/// Returns the variant that [`word_for`] names so, if it holds no data.
+/// Returns the variant for which [`word_for`] gives `word`, if that variant holds no data.
 fn variant_for<'a, T: Deserialize<'a>>(word: &'a str) -> Option<T> {
     T::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(word)).ok()
 }

@@ -57,7 +57,7 @@ pub(super) struct Parser<'t> {
     labels: FxHashMap<&'t str, Label>,
     pub buffers: FxHashMap<&'t str, Buffer>,
     pub functions: FxHashMap<&'t str, Callee>,
-    /// The line of the previous statement, which the next one has too unless it says otherwise.
+    /// The line of the previous statement. The next statement has the same line unless it says otherwise.
     loc: Loc,
     /// How many regions are open.
     depth: usize,
@@ -186,6 +186,7 @@ impl<'t> Parser<'t> {
         self.tokens.expect("}").map(|()| region)
     }
 
+    /// Reads the statements and the exit of a region.
     fn body(&mut self, params: Vec<Value>) -> Parsed<Region> {
         let mut stmts = Vec::new();
         while !["", "}", "yield", "break", "stop"].contains(&self.tokens.peek()) {

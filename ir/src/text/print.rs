@@ -182,8 +182,9 @@ struct Printer<'m> {
     module: &'m Module,
     values: FxHashMap<Value, usize>,
     labels: FxHashMap<Label, usize>,
-    /// The name of each buffer that has been mentioned, and all those names.
+    /// The name of each buffer that has been mentioned.
     names: FxHashMap<Buffer, String>,
+    /// The names that are in use.
     taken: FxHashSet<String>,
     /// The buffers to declare.
     used: BTreeSet<Buffer>,
@@ -206,6 +207,7 @@ impl<'m> Printer<'m> {
         }
     }
 
+    /// Returns a declaration for each buffer that has been mentioned.
     fn declarations(&mut self) -> String {
         let mut text = String::new();
         for buffer in std::mem::take(&mut self.used) {

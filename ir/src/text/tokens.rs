@@ -22,9 +22,9 @@ pub struct ParseError {
 
 pub(super) type Parsed<T> = Result<T, ParseError>;
 
-/// The tokens of a text that have yet to be read. The end of each line that has any is the token `\n`.
+/// The tokens of a text that have yet to be read. Each line that has any tokens ends in the token `\n`.
 pub(super) struct Tokens<'t> {
-    /// Each token with its line, the next one last.
+    /// Each token with its line, in reverse order.
     rest: Vec<(&'t str, usize)>,
     /// The line of the token that was read last.
     line: usize,
@@ -159,6 +159,7 @@ impl<'t> Tokens<'t> {
         self.read("a string", unescape)
     }
 
+    /// Reads a word that names a variant of the enum `T`. `what` describes such words for the message.
     pub fn variant<T: Deserialize<'t>>(&mut self, what: &str) -> Parsed<T> {
         self.read(what, variant_for)
     }

@@ -25,17 +25,17 @@ const ITERATION_BITS: u32 = 48;
 /// How many operations deep an index is followed.
 const DEPTH: u32 = 8;
 
-/// One step from an array's index towards a loop's. Its operand is the same in every iteration.
+/// One step from an array's index towards a loop's index. The step's operand is the same in every iteration.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
     Subtract(Value),
     Add(Value),
     SubtractFrom(Value),
-    /// Undoes a product that may have wrapped, but for the top bits.
+    /// Undoes a product that may have wrapped. The top bits are not recovered.
     Unwrap(Scale),
     /// Takes the `high` of `high * scale + low`.
     Quotient(Scale),
-    /// Takes the `low`.
+    /// Takes the `low` of `high * scale + low`.
     Remainder(Scale),
 }
 
@@ -46,18 +46,19 @@ enum Scale {
     Invariant(Value),
 }
 
-/// What is searched for.
+/// The loop index that a search tries to recover, and how much the search has left to work with.
 #[derive(Clone, Copy)]
 struct Goal {
     /// The loop's index.
     id: Value,
     /// How many low bits of the value at hand follow from the array's index.
     bits: u32,
+    /// How many more operations may be followed.
     depth: u32,
 }
 
 impl Goal {
-    /// The goal behind a product by `factor`, which may wrap.
+    /// Returns the goal for the operand of a product by `factor`. The product may wrap, which loses top bits.
     fn behind(self, factor: u64) -> Self {
         Self { bits: self.bits.saturating_sub(factor.trailing_zeros()), ..self }
     }
@@ -68,7 +69,7 @@ pub(super) struct Injectivity<'m> {
     module: &'m Module,
     /// The indices of the parallel loop, then its block and its thread.
     ids: &'m [Value],
-    /// What differs between the threads in question, or over time.
+    /// Tells which values differ between the threads in question, or change over time.
     loops: Loops,
     /// The *value number* of each invariant value, which is the first value that is computed in the same way.
     value_numbers: FxHashMap<Value, Value>,
@@ -103,7 +104,8 @@ impl<'m> Injectivity<'m> {
         self.small.map(RefCell::into_inner).unwrap_or_default()
     }
 
-    /// Returns whether the element that any of `writes` reaches tells the value of `id`.
+    /// Returns whether the value of `id` can be recovered from the element that is written, whichever of the indices in
+    /// `writes` is used.
     pub fn determines(&self, writes: &[&[Value]], id: Value) -> bool {
         let goal = Goal { id, bits: u64::BITS, depth: DEPTH };
         (0..writes[0].len()).any(|axis| {
@@ -160,11 +162,12 @@ impl<'m> Injectivity<'m> {
         Some(steps)
     }
 
+    /// Returns the steps through `sum`, which is `a + b`, either by taking it apart as digits or by subtracting `b`.
     fn of_sum(&self, sum: Value, [a, b]: [Value; 2], goal: Goal) -> Option<Vec<Step>> {
         self.of_digits(sum, [a, b], goal).or_else(|| self.after(Step::Subtract(self.invariant(b)?), a, goal))
     }
 
-    /// Takes `high * scale + low` apart.
+    /// Returns the steps through `sum`, if it has the form `high * scale + low` with `low` below `scale`.
     fn of_digits(&self, sum: Value, [product, low]: [Value; 2], goal: Goal) -> Option<Vec<Step>> {
         let (high, scale) = self.scaled(product).filter(|&(_, scale)| self.is_below(low, scale))?;
         let [for_high, for_low] = match scale {
@@ -177,7 +180,8 @@ impl<'m> Injectivity<'m> {
         self.after(Step::Quotient(scale), high, for_high).or_else(|| self.after(Step::Remainder(scale), low, for_low))
     }
 
-    /// Returns whether two of the loop's indices are the digits of a row-major position, which is below its count.
+    /// Returns whether two of the loop's indices are the digits of a row-major position. Such a position is below the
+    /// loop's count, so it does not wrap.
     fn is_position(&self, [high, low]: [Value; 2], scale: Scale, goal: Goal) -> bool {
         let extent = |index| self.loops.bound(index).filter(|_| self.ids.contains(&index));
         let is_scale = extent(low).and_then(|extent| self.as_scale(extent)) == Some(scale);

@@ -24,7 +24,7 @@ const MAX_PATTERNS: usize = 256;
 /// What decides whether two accesses to a buffer may be reordered.
 #[derive(PartialEq, Eq, Hash)]
 struct Pattern {
-    /// How the access combines values, unless it does anything else.
+    /// How the access combines values, or `None` if the access is not just an update.
     update: Option<Rmw>,
     /// The values that each axis of its index can take.
     index: Vec<Congruence>,
@@ -36,7 +36,7 @@ impl Pattern {
     }
 }
 
-/// The accesses to one buffer, each with how it combines values unless it does anything else.
+/// The accesses to one buffer, each with how it combines values, or with `None` if it is not just an update.
 type Updates<'a> = Vec<(&'a Stmt, Option<Rmw>)>;
 
 /// The accesses of one parallel loop.
@@ -117,7 +117,7 @@ impl<'a> Dependence<'a> {
         self.updates().into_iter().filter_map(only_kind).collect()
     }
 
-    /// Returns those of `buffers` in which one iteration at most writes each element.
+    /// Returns the subset of `buffers` in which one iteration at most writes each element.
     ///
     /// If `small` is given, a proof may assume that an argument is within [`crate::limits::SMALL_COUNT`]. It then adds
     /// the argument's launch parameter there.
@@ -130,7 +130,8 @@ impl<'a> Dependence<'a> {
         let (indices, ids) = self.parallel.regions[0].params.split_at(info.extents.len());
         let in_loop = Injectivity::new(self.module, self.parallel, &[], small.is_some());
         let mut in_block = None;
-        // Any of these values tells the threads of one block apart. The last index does, unless it starts again.
+        // Any of these values tells the threads of one block apart. The last index does so unless it can start again
+        // from 0 within a block.
         let mut thread_ids = ids.iter().skip(1).copied().collect::<Vec<_>>();
         if let Some(dim) = info.block_dim {
             let last = info.extents[indices.len() - 1];

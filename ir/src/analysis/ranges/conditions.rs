@@ -13,6 +13,7 @@ const DEPTH: u32 = 4;
 /// How many of the latest bounds on a value a proof chains through.
 const BOUNDS: usize = 4;
 
+/// Something that has been learnt about a value, noted so that it can be forgotten again.
 enum Entry {
     Truth(Value),
     Bound(Value),
@@ -28,6 +29,7 @@ pub(crate) struct Conditions {
 }
 
 impl Conditions {
+    /// Returns the current position in the log, to pass to [`Conditions::forget`] later.
     pub fn mark(&self) -> usize {
         self.log.len()
     }
@@ -104,6 +106,7 @@ impl Conditions {
         self.bounds.get(&value).into_iter().flatten().rev().take(BOUNDS).copied()
     }
 
+    /// Tries to prove `a < b`, or `a <= b` unless `strict`, in at most `depth` steps.
     fn is_ordered(&self, module: &Module, a: Value, b: Value, strict: bool, depth: u32) -> bool {
         let is_at_most = |most: u64, limit: u64| most < limit || (most == limit && !strict);
         let by_constants = match module.as_bits(b) {

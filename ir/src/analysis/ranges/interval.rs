@@ -20,12 +20,12 @@ impl Interval {
     pub const U32: Self = Self(0, u32::MAX as i64);
     pub(crate) const SMALL: Self = Self(0, limits::SMALL_COUNT as i64);
 
-    /// Whether `other` holds all of it.
+    /// Returns whether every value of this interval lies in `other`.
     pub fn within(self, other: Self) -> bool {
         other.0 <= self.0 && self.1 <= other.1
     }
 
-    /// Its bounds after an addition, a subtraction or a multiplication.
+    /// Returns the interval of `self op other`, where `op` is an addition, a subtraction or a multiplication.
     pub fn combined(self, op: Pure, other: Self) -> Self {
         let apply = match op {
             Pure::Add => i64::checked_add,
@@ -46,11 +46,12 @@ impl Interval {
         Self(self.0.min(other.0), self.1.max(other.1))
     }
 
+    /// Returns whether no value of the interval is negative.
     pub(crate) fn is_natural(self) -> bool {
         self.0 >= 0
     }
 
-    /// The values that are less than one of it, as a `u64`.
+    /// Returns the interval of a `u64` that is less than some value of this interval.
     pub(crate) fn below(self) -> Self {
         if self.is_natural() { Self(0, (self.1 - 1).max(0)) } else { Self::ANY }
     }
@@ -92,7 +93,7 @@ impl Interval {
         Self::of_pure(op, module.ty(args[args.len() - 1]), &intervals)
     }
 
-    /// The result of `op`, whose last operand has type `ty`.
+    /// Returns the interval of `op`'s result, given the intervals of its operands. The last operand has type `ty`.
     pub(crate) fn of_pure(op: Pure, ty: Scalar, args: &[Self]) -> Self {
         let (all, unwrapped) = match op {
             Pure::Cast(to) => (Self::of_type(to), if ty.is_float() { Self::ANY } else { args[0] }),
@@ -103,7 +104,7 @@ impl Interval {
         if unwrapped.within(all) { unwrapped } else { all }
     }
 
-    /// The same of integers, unless it wraps.
+    /// Returns the interval that the result of the integer operation `op` has if it does not wrap.
     fn of_int(op: Pure, ty: Scalar, args: &[Self]) -> Self {
         let a = args[0];
         let b = args[args.len() - 1];

@@ -66,6 +66,7 @@ impl<'m> Ranges<'m> {
         known.copied().unwrap_or(Interval::of_type(self.module.ty(value)))
     }
 
+    /// Visits a region whose yielded values go to `receivers`.
     fn region(&mut self, region: &Region, receivers: &[Value]) {
         region.stmts.iter().for_each(|stmt| self.stmt(stmt));
         let receivers = match region.exit {

@@ -1,7 +1,7 @@
 //! Refuses a loop that waits for another thread, as a spin lock does.
 //!
-//! No device promises that the other thread runs meanwhile. It may be a SIMD lane or a lane of a wave that waits
-//! for this one, or it may not start until this one has ended.
+//! No device promises that the other thread runs meanwhile. It may be a SIMD lane or a lane of a wave that waits for
+//! this thread, or it may not start until this thread has ended.
 //!
 //! A loop *waits* if it can repeat for ever while no other thread acts. Then some iteration changes nothing that
 //! steers the loop. So each path through an iteration is tried on the assumption that it changes nothing:
@@ -51,9 +51,10 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     Err(CompileError::refused(message, module.location(wait.loc)).note(note).help(help))
 }
 
-/// The statements that write each buffer which the iterations of a parallel loop have in common.
+/// The statements that write each buffer which the threads of a parallel loop have in common.
 type Writers<'r> = FxHashMap<Buffer, Vec<&'r Stmt>>;
 
+/// Returns the writers inside `stmt` of each buffer that is neither a local nor the log of prints.
 fn writers<'r>(module: &'r Module, stmt: &'r Stmt) -> Writers<'r> {
     let accesses = Dependence::new(module, stmt);
     let is_common = |buffer: &Buffer| module.buffer(*buffer).storage != Storage::Local && module.log != Some(*buffer);
@@ -83,7 +84,7 @@ fn find_wait<'r>(module: &'r Module, parallel: &'r Stmt) -> Option<(&'r Stmt, &'
                     paths::can_stall(module, &steering) || tries_locks(module, stmt, &steering, &watches, &all_writers);
                 waits.then_some(atomic)
             }
-            // Watching by a plain load is a race, and most such loops are not about other iterations at all.
+            // Watching by a plain load is a race, and most such loops are not about other threads at all.
             None => watches.first().filter(|_| steering.is_constant()),
         };
         found = watch.map(|&watch| (stmt, watch));
@@ -91,8 +92,8 @@ fn find_wait<'r>(module: &'r Module, parallel: &'r Stmt) -> Option<(&'r Stmt, &'
     found
 }
 
-/// Whether a loop looks for a free lock among several, which is given back outside the loop.
-/// The lanes that have found one would keep it until the rest have too.
+/// Returns whether the loop `stmt` looks for a free lock among several, and the lock is released outside the loop. The
+/// lanes that have found a lock would keep it until every other lane has found one too.
 fn tries_locks(module: &Module, stmt: &Stmt, steering: &Steering, watches: &[&Stmt], all_writers: &Writers) -> bool {
     let inner_writers = writers(module, stmt);
     let is_inner = |buffer, writer: &Stmt| inner_writers[&buffer].iter().any(|&inner| std::ptr::eq(inner, writer));

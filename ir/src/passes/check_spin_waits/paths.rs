@@ -1,5 +1,5 @@
-//! Tries each path through one iteration of a loop, to find one that *stalls*: it leads to the next iteration, and may
-//! have changed nothing that steers the loop.
+//! Tries each path through one iteration of a loop, to find a path that *stalls*. Such a path leads to the next
+//! iteration, and may have changed nothing that steers the loop.
 
 use rustc_hash::FxHashMap;
 
@@ -11,12 +11,13 @@ const MAX_PATHS: usize = 1 << 10;
 /// How many operations deep values are compared.
 const DEPTH: u32 = 8;
 
-/// Whether the loop can repeat for ever while no other thread acts.
+/// Returns whether the loop can repeat for ever while no other thread acts.
 pub(super) fn can_stall(module: &Module, steering: &Steering) -> bool {
     let mut iteration = Iteration { module, steering, left: FxHashMap::default() };
     let paths = iteration.region(steering.body, &[], vec![Path::default()]);
     let stalls: Vec<bool> = paths.into_iter().filter_map(|path| iteration.stalls(path)).collect();
-    // The threads of a block that meet in each iteration move on together, if one of them does.
+    // If the threads of a block meet in each iteration, they all move on when any of them does. So every path must
+    // stall.
     if steering.body.any(&|stmt| stmt.op.gathers_block()) {
         !stalls.is_empty() && !stalls.contains(&false)
     } else {
@@ -35,6 +36,7 @@ struct Path<'r> {
     writes: Vec<&'r Stmt>,
 }
 
+/// Follows the paths through one iteration of the loop that may wait.
 struct Iteration<'a, 'r> {
     module: &'a Module,
     steering: &'a Steering<'r>,
@@ -88,7 +90,7 @@ impl<'r> Iteration<'_, 'r> {
                 ends
             }
             _ => {
-                // An inner loop may do any of its writes, and may end in any of its paths.
+                // An inner loop may do any of its writes, and may end by any of its exits.
                 let mut writes = Vec::new();
                 stmt.walk(&mut |inner| writes.extend(steering.is_written_by(inner).then_some(inner)));
                 paths.iter_mut().for_each(|path| path.writes.extend(&writes));
@@ -100,7 +102,7 @@ impl<'r> Iteration<'_, 'r> {
         }
     }
 
-    /// Those of `paths` on which `condition` can be `truth`, once they have decided that it is.
+    /// Returns the `paths` on which `condition` can be `truth`, each with that decision added.
     fn deciding(&self, paths: &[Path<'r>], condition: Value, truth: bool) -> Vec<Path<'r>> {
         let mut paths: Vec<Path> =
             paths.iter().filter(|path| self.truth(path, condition, DEPTH) != Some(!truth)).cloned().collect();
@@ -108,6 +110,8 @@ impl<'r> Iteration<'_, 'r> {
         paths
     }
 
+    /// Notes on `path` that `condition` is `truth`. A condition made with `!`, `&` or `|` is taken apart where
+    /// possible.
     fn decide(&self, path: &mut Path, condition: Value, truth: bool) {
         let condition = self.resolve(path, condition);
         match (self.module.def(condition), truth) {
@@ -120,13 +124,15 @@ impl<'r> Iteration<'_, 'r> {
         }
     }
 
-    /// Whether a path to the next iteration stalls. It is `None` if the path can be taken only after another thread
-    /// has acted.
+    /// Returns whether a path to the next iteration stalls, or `None` if the path can be taken only after another
+    /// thread has acted.
     fn stalls(&self, mut path: Path<'r>) -> Option<bool> {
         let Steering { body, carried, .. } = *self.steering;
+        // A loop that is steered by its own counter moves on in every iteration.
         if body.params[..body.params.len() - carried.len()].iter().any(|&counter| self.steering.has(counter)) {
             return Some(false);
         }
+        // Assume that the carried values do not change. A value that is computed from its old self counts as progress.
         let mut flags = Vec::new();
         for (&param, &next) in carried.iter().zip(body.exit.values()).filter(|(param, _)| self.steering.has(**param)) {
             match self.resolve(&path, next) {
@@ -150,7 +156,7 @@ impl<'r> Iteration<'_, 'r> {
         (!path.decided.iter().any(is_refuted) && !flags.iter().any(flips)).then_some(true)
     }
 
-    /// Whether a write is likely to leave something new in memory, each time that it runs.
+    /// Returns whether `write` is likely to leave something new in memory each time that it runs.
     fn changes_memory(&self, path: &Path, write: &Stmt) -> bool {
         let operand = self.resolve(path, write.args[0]);
         let constant = self.module.as_const(operand);
@@ -170,11 +176,12 @@ impl<'r> Iteration<'_, 'r> {
             Op::CompareExchange(_) => {
                 let new = self.resolve(path, write.args[1]);
                 let succeeds = self.are_equal(path, write.results[0], operand).unwrap_or(constant.is_none());
-                // If each iteration expects what it last saw and writes the same value, the second changes nothing.
+                // If each iteration expects what it last saw and writes the same value, a second iteration changes
+                // nothing.
                 let repeats = constant.is_none() && self.steering.is_invariant(new);
                 succeeds && !repeats && !self.is_same(path, new, operand, DEPTH) && !self.may_be_set_already(path, new)
             }
-            // A bit that is chosen from what the loop has seen is another one each time.
+            // If the loop chooses a bit from what it has seen, it chooses a different bit each time.
             _ => self.steering.follows_memory(write),
         }
     }
@@ -183,7 +190,7 @@ impl<'r> Iteration<'_, 'r> {
         self.module.as_const(value).is_some_and(|constant| constant == Const::int(constant.ty(), 0))
     }
 
-    /// Whether `new` only sets bits, and the path has not found any to be clear.
+    /// Returns whether `new` only sets bits, and the path has not found any bit to be clear.
     fn may_be_set_already(&self, path: &Path, new: Value) -> bool {
         let finds_clear = |([bits, zero], equal): ([Value; 2], bool)| {
             equal && self.is_zero(zero) && self.module.operands(Pure::And, bits).is_some()
@@ -191,7 +198,7 @@ impl<'r> Iteration<'_, 'r> {
         self.module.operands(Pure::Or, new).is_some() && !self.comparisons(path).any(finds_clear)
     }
 
-    /// The pairs of values that a path has compared, and whether it has found them equal.
+    /// Returns the pairs of values that `path` has compared, each with whether it found them equal.
     fn comparisons(&self, path: &Path) -> impl Iterator<Item = ([Value; 2], bool)> {
         path.decided.iter().filter_map(|&(condition, truth)| match self.module.def(condition) {
             Def::Pure(op @ (Pure::Eq | Pure::Ne), args) => Some(([args[0], args[1]], truth == (*op == Pure::Eq))),
@@ -199,9 +206,9 @@ impl<'r> Iteration<'_, 'r> {
         })
     }
 
-    /// The value that `value` stands for on a path. Its bits may have another type.
+    /// Returns the value that `value` stands for on `path`. The result has the same bits, but may have another type.
     fn resolve(&self, path: &Path, mut value: Value) -> Value {
-        // Two carried values can stand for each other.
+        // The number of steps is bounded, because two carried values can stand for each other.
         for _ in 0..path.aliases.len() + DEPTH as usize {
             value = match (path.aliases.get(&value), self.module.def(value)) {
                 (Some(&alias), _) => alias,
@@ -212,7 +219,7 @@ impl<'r> Iteration<'_, 'r> {
         value
     }
 
-    /// Whether two values are certain to be the same, if memory does not change.
+    /// Returns whether two values are certain to be the same, if memory does not change.
     fn is_same(&self, path: &Path, a: Value, b: Value, depth: u32) -> bool {
         let [a, b] = [a, b].map(|value| self.resolve(path, value));
         let Some(depth) = depth.checked_sub(1).filter(|_| a != b) else { return a == b };
@@ -234,14 +241,14 @@ impl<'r> Iteration<'_, 'r> {
         buffer(a) == buffer(b) && self.are_same(path, a.index(), b.index(), depth)
     }
 
-    /// Whether two values are equal, if that follows from what they are or from what the path has decided.
+    /// Returns whether two values are equal, if that follows from their definitions or from what the path has decided.
     fn are_equal(&self, path: &Path, a: Value, b: Value) -> Option<bool> {
         let is_about = |pair: &[Value; 2]| [[a, b], [b, a]].iter().any(|own| self.are_same(path, pair, own, DEPTH));
         let decision = self.comparisons(path).find(|(pair, _)| is_about(pair));
         decision.map(|(_, equal)| equal).or(self.is_same(path, a, b, DEPTH).then_some(true))
     }
 
-    /// The constant that a value is on a path, if that is known.
+    /// Returns the constant that `value` is on `path`, if that is known.
     fn constant(&self, path: &Path, value: Value, depth: u32) -> Option<Const> {
         let ty = self.module.ty(value);
         if ty == Scalar::Bool {
@@ -260,14 +267,15 @@ impl<'r> Iteration<'_, 'r> {
         Some(op.eval(&args?))
     }
 
-    /// What a condition is on a path, if that is known.
+    /// Returns whether `condition` holds on `path`, if that is known.
     fn truth(&self, path: &Path, condition: Value, depth: u32) -> Option<bool> {
         let condition = self.resolve(path, condition);
         let decision = path.decided.iter().find(|decision| decision.0 == condition);
         decision.map(|decision| decision.1).or_else(|| self.computed(path, condition, depth))
     }
 
-    /// What a condition comes to from its operands, whatever has been decided of it.
+    /// Returns the truth of `condition` as computed from its operands, ignoring any decision about the condition
+    /// itself.
     fn computed(&self, path: &Path, condition: Value, depth: u32) -> Option<bool> {
         let (op, args) = match self.module.def(self.resolve(path, condition)) {
             Def::Const(constant) => return Some(constant.bits() != 0),
@@ -291,7 +299,7 @@ impl<'r> Iteration<'_, 'r> {
 }
 
 impl Path<'_> {
-    /// The same path, on which `receivers` have been given `values`.
+    /// Returns this path with `values` assigned to `receivers`.
     fn passing(mut self, values: &[Value], receivers: &[Value]) -> Self {
         self.aliases.extend(receivers.iter().copied().zip(values.iter().copied()));
         self

@@ -7,21 +7,24 @@ use crate::{Buffer, Exit, Label, Op, Region, Stmt, Value};
 /// What steers one loop.
 pub(super) struct Steering<'r> {
     pub body: &'r Region,
-    /// The values that the body carries from one pass through the body to the next, without the counter of a counted
-    /// loop.
+    /// The values that the body carries from one iteration to the next, without the counter of a counted loop.
     pub carried: &'r [Value],
     /// The statement that defines each result of an access in the body.
     pub accesses: FxHashMap<Value, &'r Stmt>,
     /// The values that each value of the body is made from, in this iteration.
     sources: FxHashMap<Value, Vec<Value>>,
+    /// The values that steer the loop.
     values: FxHashSet<Value>,
+    /// The buffers that steer the loop.
     buffers: FxHashSet<Buffer>,
     /// The loop's own blocks that hold an exit.
     blocks: FxHashSet<Label>,
+    /// The labels of the blocks outside the loop that it breaks out of.
     exits: Vec<Label>,
 }
 
 impl<'r> Steering<'r> {
+    /// Finds what steers the loop `stmt`.
     pub fn new(stmt: &'r Stmt) -> Self {
         let body = &stmt.regions[0];
         let mut this = Self {
@@ -36,7 +39,7 @@ impl<'r> Steering<'r> {
         };
         this.link(body, &[], &[], &mut FxHashMap::default());
         let mut conditions = Vec::new();
-        // What comes after the last exit can skip none.
+        // A condition that comes after the last exit cannot skip an exit.
         let mut before_last_exit = 0;
         body.walk(&mut |inner| {
             if this.can_leave(inner) {
@@ -56,13 +59,14 @@ impl<'r> Steering<'r> {
         this
     }
 
-    /// Whether a statement can leave the loop, or skip something that can.
+    /// Returns whether `stmt` can leave the loop, or skip a statement that can.
     pub fn can_leave(&self, stmt: &Stmt) -> bool {
         !stmt.regions.is_empty()
             && stmt.escapes().iter().any(|label| self.exits.contains(label) || self.blocks.contains(label))
     }
 
-    /// Notes the sources of a region's values. It yields to `receivers`, and runs if `conditions` say so.
+    /// Notes the sources of a region's values. The region yields to `receivers`, and `conditions` decide whether it
+    /// runs.
     fn link(
         &mut self,
         region: &'r Region,
@@ -100,7 +104,8 @@ impl<'r> Steering<'r> {
         }
     }
 
-    /// Adds values, and all that they depend on in this iteration or an earlier one.
+    /// Marks the `pending` values as steering the loop, with all that they depend on in this iteration or an earlier
+    /// one.
     fn add(&mut self, mut pending: Vec<Value>) {
         while let Some(value) = pending.pop() {
             if !self.values.insert(value) {
@@ -118,46 +123,47 @@ impl<'r> Steering<'r> {
         }
     }
 
-    /// Whether a value steers the loop.
+    /// Returns whether `value` steers the loop.
     pub fn has(&self, value: Value) -> bool {
         self.values.contains(&value)
     }
 
-    /// Whether a statement itself writes a buffer that steers the loop.
+    /// Returns whether `stmt` itself writes a buffer that steers the loop.
     pub fn is_written_by(&self, stmt: &Stmt) -> bool {
         stmt.op.written().is_some_and(|buffer| self.buffers.contains(&buffer))
     }
 
-    /// The accesses whose results steer the loop, in order.
+    /// Returns the accesses whose results steer the loop, in order.
     pub fn reads(&self) -> impl Iterator<Item = &'r Stmt> {
         let mut reads: Vec<_> = self.accesses.iter().filter(|(result, _)| self.has(**result)).collect();
         reads.sort_by_key(|(result, _)| **result);
         reads.into_iter().map(|(_, &read)| read)
     }
 
-    /// Whether the loop itself changes nothing that steers it.
+    /// Returns whether the loop itself changes nothing that steers it.
     pub fn is_constant(&self) -> bool {
         !self.body.params.iter().any(|&param| self.has(param)) && !self.body.any(&|stmt| self.is_written_by(stmt))
     }
 
-    /// Whether `value` is made from something that the loop carries.
+    /// Returns whether `value` is made from something that the loop carries.
     pub fn is_carried_into(&self, value: Value) -> bool {
         self.carried.iter().any(|&param| self.is_made_from(value, param))
     }
 
-    /// Whether `value` is the same in every iteration.
+    /// Returns whether `value` is the same in every iteration.
     pub fn is_invariant(&self, value: Value) -> bool {
         self.body.params.iter().chain(self.accesses.keys()).all(|&source| !self.is_made_from(value, source))
     }
 
-    /// Whether what an access writes is made from what the loop carries, or has read of the same buffer.
+    /// Returns whether the operand of `write` is made from a carried value, or from a read of the same buffer.
     pub fn follows_memory(&self, write: &Stmt) -> bool {
         let buffer = |stmt: &Stmt| stmt.op.access().map(|access| access.0);
         let mut reads = self.accesses.iter().filter(|(_, read)| buffer(read) == buffer(write));
         self.is_carried_into(write.args[0]) || reads.any(|(&result, _)| self.is_made_from(write.args[0], result))
     }
 
-    /// Whether `value` is made from `source` in one iteration. What a read gives is made only from its index.
+    /// Returns whether `value` is made from `source` within one iteration. The result of a read counts as made from its
+    /// index alone.
     pub fn is_made_from(&self, value: Value, source: Value) -> bool {
         let mut pending = vec![value];
         let mut seen = FxHashSet::default();
@@ -170,7 +176,7 @@ impl<'r> Steering<'r> {
     }
 }
 
-/// The parameters of a loop's body that take what it yields.
+/// Returns the parameters of a loop's body that take what the body yields.
 fn carried(stmt: &Stmt) -> &[Value] {
     &stmt.regions[0].params[usize::from(matches!(stmt.op, Op::For))..]
 }

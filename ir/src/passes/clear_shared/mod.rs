@@ -28,7 +28,7 @@ use crate::analysis::Divergence;
 use crate::builder::{Builder, Rewrite, rewrite};
 use crate::{Buffer, CompileError, Def, KernelIr, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
 
-/// It refuses an array that needs clearing in a loop whose iterations only some threads of a block run.
+/// Runs the pass. It refuses an array that needs clearing in a loop whose iterations only some threads of a block run.
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let KernelIr { module, body, .. } = kernel;
     let mut loops = Vec::new();
@@ -88,11 +88,12 @@ impl<'r> Block<'r> {
         threads.extend((info.extents[rank - 1] == Some(dim)).then_some(body.params[rank - 1]));
         let whole = module.constant(dim);
         let mut sizes = Vec::from_iter(info.whole_blocks.then_some(whole));
-        // A loop that may be skipped has a count of 0 then.
+        // The count of a loop that may be skipped is a select between the real count and 0.
         let count = match module.def(parallel.args[0]) {
             Def::Pure(Pure::Select, args) if module.as_bits(args[2]) == Some(0) => args[1],
             _ => parallel.args[0],
         };
+        // The number of threads in a block is `min(count - block * dim, dim)`.
         let is_size = |value| {
             let (left, _) = module.operands(Pure::Min, value).filter(|&(_, most)| most == whole)?;
             let (_, first) =
@@ -188,7 +189,7 @@ impl Planner<'_> {
     }
 }
 
-/// Builds the groups, and drops the declarations.
+/// The rewrite that emits the barriers and the clearing for each of the [`Groups`], and drops the declarations.
 #[derive(Default)]
 struct Place {
     groups: Groups,
@@ -197,6 +198,7 @@ struct Place {
 }
 
 impl Place {
+    /// Emits the barriers and the clearing that the arrays of `group` need before they are used.
     fn start_lives(&self, b: &mut Builder, group: &[(Buffer, Array)]) {
         if group.iter().any(|(_, array)| array.renewed) {
             b.effect(Op::Barrier, &[]);

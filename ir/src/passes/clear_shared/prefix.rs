@@ -45,11 +45,12 @@ pub(super) fn read_only_where_filled(module: &mut Module, block: &Block) -> FxHa
     filled.into_keys().collect()
 }
 
+/// Returns whether `stmt` is any access to `buffer` other than a store.
 fn is_read(stmt: &Stmt, buffer: Buffer) -> bool {
     !matches!(stmt.op, Op::Store(_)) && stmt.op.access().is_some_and(|access| access.0 == buffer)
 }
 
-/// How many statements read `buffer`.
+/// Returns how many statements read `buffer`.
 fn reads(stmts: &[Stmt], buffer: Buffer) -> usize {
     let mut count = 0;
     stmts.iter().for_each(|stmt| stmt.walk(&mut |inner| count += usize::from(is_read(inner, buffer))));
@@ -88,7 +89,7 @@ fn filled_length(module: &Module, block: &Block, stmts: &[Stmt], buffer: Buffer)
     })
 }
 
-/// Whether `stmts` themselves store every scalar of an element, at a first index that `is_own`.
+/// Returns whether `stmts` themselves store every scalar of an element whose first index satisfies `is_own`.
 fn stores_whole_element(module: &Module, stmts: &[Stmt], buffer: Buffer, is_own: impl Fn(Value) -> bool) -> bool {
     let Some((_, inner)) = module.buffer(buffer).dims.split_first() else { return false };
     let stores =

@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use super::{Block, Need};
 use crate::{Buffer, Const, Exit, Label, Module, Op, Region, Stmt, Value};
 
-/// The operations that may be run for each scalar of the buffer and each thread. Past that, the buffer is cleared.
+/// How many operations may be simulated for each scalar of the buffer and each thread. Past that, the buffer is
+/// cleared.
 const EFFORT: u64 = 128;
 /// The most operations that may be run for any buffer.
 const MAX_EFFORT: u64 = 1 << 22;
@@ -51,6 +52,7 @@ struct Mark {
     published: usize,
 }
 
+/// The state of the proof for one buffer.
 struct Simulation<'a> {
     module: &'a Module,
     block: &'a Block<'a>,
@@ -59,13 +61,15 @@ struct Simulation<'a> {
     whole: bool,
     /// What each thread holds of the values that are known.
     known: FxHashMap<Value, Vec<Const>>,
+    /// The first write of each element, if it has been written.
     writes: Vec<Option<Write>>,
     /// The elements that have been written, in order.
     written: Vec<usize>,
-    /// How many of those were written before the last barrier.
+    /// How many of the `written` elements were written before the last barrier.
     published: usize,
     /// The open blocks that some thread may have broken out of.
     left: FxHashSet<Label>,
+    /// How many more operations may be simulated.
     effort: u64,
 }
 
@@ -103,12 +107,13 @@ impl<'a> Simulation<'a> {
         self.region(self.block.body, (0..self.block.dim as usize).collect()).is_ok()
     }
 
+    /// Uses up some of the effort that is left, and fails if there is too little.
     fn spend(&mut self, effort: usize) -> Result<(), Unproved> {
         self.effort = self.effort.checked_sub(effort as u64).ok_or(Unproved)?;
         Ok(())
     }
 
-    /// Whether every read is safe by now.
+    /// Returns whether every element was written before the last barrier, so that every read is safe.
     fn is_filled(&self) -> bool {
         self.published == self.writes.len()
     }
@@ -117,7 +122,7 @@ impl<'a> Simulation<'a> {
         self.module.as_const(value).is_some() || self.known.contains_key(&value)
     }
 
-    /// What a thread holds of a value that [is known](Self::is_known).
+    /// Returns the constant that `thread` holds in a value that [is known](Self::is_known).
     fn held(&self, value: Value, thread: usize) -> Const {
         self.module.as_const(value).unwrap_or_else(|| self.known[&value][thread])
     }
@@ -162,6 +167,7 @@ impl<'a> Simulation<'a> {
         Ok(threads)
     }
 
+    /// Evaluates a pure statement for each of `threads`, if its operands are known.
     fn compute(&mut self, stmt: &Stmt, threads: &[usize]) -> Result<(), Unproved> {
         let result = stmt.results[0];
         let dim = self.block.dim;
@@ -196,7 +202,7 @@ impl<'a> Simulation<'a> {
         Ok(ends)
     }
 
-    /// Runs a region that may not run at all.
+    /// Simulates a region that may not run at all, and then forgets its writes and barriers.
     fn perhaps(&mut self, region: &Region, threads: Threads) -> Result<Threads, Unproved> {
         let mark = self.mark();
         let ends = self.region(region, threads)?;
@@ -204,13 +210,14 @@ impl<'a> Simulation<'a> {
         Ok(ends)
     }
 
-    /// Whether going through each iteration of a loop can show more than going through one.
+    /// Returns whether simulating every iteration of the loop `stmt` can prove more than going through its body once.
     fn repays_running(&mut self, stmt: &Stmt) -> Result<bool, Unproved> {
         self.spend(stmt.regions[0].size())?;
         let declares = stmt.any(&|inner| matches!(inner.op, Op::DeclareShared(buffer) if buffer == self.buffer));
         Ok(!self.is_filled() && !declares && stmt.accesses(self.buffer))
     }
 
+    /// Simulates every iteration of a loop whose count is known.
     fn repeat(&mut self, stmt: &Stmt, threads: &[usize]) -> Result<(), Unproved> {
         let body = &stmt.regions[0];
         let mut threads = threads.to_vec();
@@ -228,6 +235,7 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
+    /// Notes a store to the buffer, or fails if a read may see an element that has not been written.
     fn access(&mut self, stmt: &Stmt, threads: &[usize]) -> Result<(), Unproved> {
         let stores = matches!(stmt.op, Op::Store(_));
         if !stmt.index().iter().all(|&at| self.is_known(at)) {
@@ -249,7 +257,7 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
-    /// The position of the element that a thread accesses, if there is such an element.
+    /// Returns the position of the element that `thread` accesses, or `None` if the index is out of bounds.
     fn element(&self, stmt: &Stmt, thread: usize) -> Option<usize> {
         let mut axes = stmt.index().iter().zip(&self.module.buffer(self.buffer).dims);
         axes.try_fold(0, |position: usize, (&at, &dim)| {

@@ -16,21 +16,22 @@ const MAX_OPEN: usize = 64;
 /// One interleaved access group.
 #[derive(Clone, Debug)]
 pub(super) struct Group {
-    /// The position of each statement in its region, and how many scalars it is after the lowest.
-    /// They are in that order, and only loads leave gaps.
+    /// The position of each statement in its region, and how many scalars its offset is past the lowest. The members
+    /// are in the order of their offsets, and only loads leave gaps.
     pub members: Vec<(usize, usize)>,
-    /// The position at which all are made: that of the first or of the last.
+    /// The position at which all the accesses are made, which is that of the first member or of the last.
     pub position: usize,
 }
 
 impl Group {
-    /// The scalars from the first to the last.
+    /// Returns the number of scalars from the first member to the last, gaps included.
     pub fn span(&self) -> usize {
         self.members[self.members.len() - 1].1 + 1
     }
 }
 
-/// The memory that an access is in. The buffers of one array lie between each other.
+/// The memory that an access is in. The buffers of one array count as one allocation, because their scalars lie between
+/// each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Allocation {
     Array(LaunchParam),
@@ -40,12 +41,12 @@ enum Allocation {
 /// Accesses whose offsets are one value plus a constant, with nothing between that they depend on.
 #[derive(Default)]
 struct Candidates {
-    /// The constant and the position of each.
+    /// The constant and the position of each load. `writes` has the same for each write.
     loads: Vec<(i64, usize)>,
     writes: Vec<(i64, usize)>,
     /// Whether something has used a load's result, so that the loads cannot sink to the place of the last.
     used: bool,
-    /// Whether a check has come after a load, so that they must sink there.
+    /// Whether a check has come after a load, so that the loads must sink to the place of the last.
     sinks: bool,
 }
 
@@ -53,13 +54,14 @@ struct Candidates {
 struct Search<'a> {
     module: &'a Module,
     region: &'a Region,
+    /// The candidates that can still gain members, by their allocation and the value that their offsets share.
     open: FxHashMap<(Allocation, Value), Candidates>,
     /// The candidates that each loaded value belongs to.
     loaded: FxHashMap<Value, (Allocation, Value)>,
     found: Vec<Group>,
 }
 
-/// Returns the groups among a region's own statements. Only an access that `suits` can be in one.
+/// Returns the groups among a region's own statements. Only an access that `suits` accepts can be in a group.
 pub(super) fn find(module: &Module, region: &Region, suits: impl Fn(&Stmt, Buffer) -> bool) -> Vec<Group> {
     let mut search =
         Search { module, region, open: FxHashMap::default(), loaded: FxHashMap::default(), found: Vec::new() };
@@ -88,6 +90,7 @@ impl Search<'_> {
         self.open.entry(key).and_modify(|candidates| candidates.used = true);
     }
 
+    /// Ends the candidates that the access at `position` conflicts with, and makes it a candidate if it `suits`.
     fn access(&mut self, position: usize, buffer: Buffer, suits: bool) {
         let stmt = &self.region.stmts[position];
         let data = self.module.buffer(buffer);
@@ -104,7 +107,7 @@ impl Search<'_> {
             _ => (writes && candidates.sinks) || candidates.writes.iter().any(|write| write.0 == at),
         });
         if suits {
-            // What is open is looked at for each access.
+            // Every access looks through all the open candidates, so their number is limited.
             if self.open.len() > MAX_OPEN {
                 self.close(|_, _| true);
             }
@@ -114,6 +117,7 @@ impl Search<'_> {
         }
     }
 
+    /// Ends the open candidates for which `ends` holds, and makes groups of them.
     fn close(&mut self, ends: impl Fn((Allocation, Value), &Candidates) -> bool) {
         let ended: Vec<Candidates> =
             self.open.extract_if(|key, candidates| ends(*key, candidates)).map(|entry| entry.1).collect();
@@ -123,6 +127,8 @@ impl Search<'_> {
         }
     }
 
+    /// Cuts `accesses` into groups of neighbours. With `sinks`, a group is made at its last member instead of its
+    /// first.
     fn cut(&mut self, mut accesses: Vec<(i64, usize)>, sinks: bool) {
         accesses.sort_unstable();
         let kind = |position: usize| {

@@ -48,7 +48,7 @@ struct RegionPlan {
 struct Selector<'k> {
     kernel: &'k KernelIr,
     ranges: OnceCell<Ranges<'k>>,
-    /// A plan for each region. That of a region comes after those of the regions inside it.
+    /// A plan for each region. A region's plan comes after the plans of the regions inside it.
     plans: Vec<RegionPlan>,
 }
 
@@ -93,7 +93,7 @@ impl Selector<'_> {
 
     fn groups(&self, region: &Region, lanes: Option<&Divergence>) -> Vec<Group> {
         let module = &self.kernel.module;
-        // Lanes are transposed in squares.
+        // A group is transposed in squares, so a vector needs at least as many lanes as a group can have scalars.
         if lanes.is_some() && (self.kernel.grid.width as usize) < Access::MAX_SPAN {
             return Vec::new();
         }

@@ -1,22 +1,22 @@
-//! Collectives on the CPU, as loops over the buffers that hold a value for each thread.
+//! Builds collectives for the CPU, as loops over the buffers that hold a value for each thread.
 
 use super::{identity, operation};
 use crate::builder::Builder;
 use crate::schedule::threads::{range, rows};
 use crate::{Buffer, Collective, CollectiveKind as Kind, Pure, Rmw, Scalar, Scope, Value};
 
-/// The most floats that are added one after another, which is as many as NumPy does.
+/// The most floats that are added one after another. NumPy has the same limit.
 const SUMMED_IN_TURN: u64 = 16;
 
 /// The threads of one block.
 pub struct Block {
-    /// How many a whole block has.
+    /// How many threads a whole block has.
     pub dim: u64,
-    /// How many have an iteration.
+    /// How many threads have an iteration.
     pub live: Value,
-    /// Whether SIMD lanes run across them.
+    /// Whether SIMD lanes run across the threads.
     pub in_lanes: bool,
-    /// How many running totals a reduction over the block keeps, whatever lanes run across.
+    /// How many running totals a reduction over the block keeps. This does not depend on what the lanes run across.
     pub totals: u64,
 }
 
@@ -39,6 +39,7 @@ impl Block {
         Vec::new()
     }
 
+    /// Gives each thread the value of the lane that it names in `lanes`, or zero if that lane is missing.
     fn shuffle(&self, b: &mut Builder, from: Buffer, lanes: Buffer, to: Buffer, width: u32) {
         range(b, self.in_lanes, b.zero, self.live, |b, thread| {
             let first = b.with(Pure::And, thread, -i128::from(width));
@@ -54,6 +55,7 @@ impl Block {
         });
     }
 
+    /// Gives each thread the reduction or the ballot of its subgroup.
     fn subgroup_totals(&self, b: &mut Builder, kind: Kind, from: Buffer, to: Buffer, width: u32) {
         let ty = b.buffer(to).ty;
         rows(b, self.live, width.into(), 0, |b, [_, first, len]| {
@@ -73,7 +75,8 @@ impl Block {
         });
     }
 
-    /// Combines every row into the first, which lanes can do, and then that row.
+    /// Returns the reduction of `from` over the block. It sees the threads as rows of `totals`, and combines every row
+    /// into the first, which SIMD lanes can do. It then reduces that row.
     fn total(&self, b: &mut Builder, kind: Kind, from: Buffer) -> Value {
         let ty = b.buffer(from).ty;
         let op = operation(kind, ty);
@@ -84,7 +87,7 @@ impl Block {
                 b.modify(from, &[column], op, value);
             });
         };
-        // A long run of additions would lose digits, so the upper half of a large block joins the lower half first.
+        // A long chain of additions would lose digits, so the upper half of a large block joins the lower half first.
         let mut live = self.live;
         let mut span = self.dim.next_power_of_two();
         while op == Rmw::Add && ty.is_float() && span > SUMMED_IN_TURN * self.totals {
@@ -110,6 +113,7 @@ impl Block {
     }
 }
 
+/// Builds a serial loop that combines `count` items by `op`, and returns the total.
 fn fold(b: &mut Builder, op: Rmw, ty: Scalar, count: Value, item: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
     let nothing = identity(b, op, ty);
     b.for_loop(count, &[nothing], |b, k, total| {

@@ -1,5 +1,5 @@
-//! Collectives on a GPU. Subgroups use shuffles and votes alone. A block first combines each
-//! subgroup, and then their totals through scratch.
+//! Builds collectives for a GPU. A subgroup uses only shuffles and votes. A block first combines within each subgroup,
+//! and then combines the subgroups' totals through scratch memory.
 
 use super::subgroup::{Subgroup, from_bits, shuffle, to_bits};
 use super::{identity, operation};
@@ -12,14 +12,17 @@ const LOADED: u64 = 8;
 /// A thread of a block that is launched with whole subgroups.
 pub struct Member {
     pub thread: Value,
-    /// Whether it has an iteration.
+    /// Whether the thread has an iteration.
     pub present: Value,
+    /// The number of lanes in a subgroup.
     pub width: u32,
+    /// The number of subgroups in the block.
     pub subgroups: u64,
 }
 
 impl Member {
-    /// Builds a collective, and returns its results. `barrier` builds one that heeds faults.
+    /// Builds a collective, and returns its results. `barrier` must build a barrier at which the block learns of
+    /// faults.
     pub fn run(
         &self,
         b: &mut Builder,
@@ -55,6 +58,7 @@ impl Member {
         Subgroup { lane: b.with(Pure::Rem, self.thread, self.width), width: self.width }
     }
 
+    /// Returns `value`, or the identity of `op` in a missing thread.
     fn contribution(&self, b: &mut Builder, op: Rmw, value: Value) -> Value {
         let nothing = identity(b, op, b.ty(value));
         b.select(self.present, value, nothing)
@@ -108,7 +112,7 @@ impl Member {
         own
     }
 
-    /// The thread's result, from the totals of the subgroups.
+    /// Returns the thread's result, from its `own` result within the subgroup and the subgroups' totals in scratch.
     fn gather(&self, b: &mut Builder, kind: Kind, own: Value, scratch: Buffer, start: u64) -> Value {
         let ty = b.ty(own);
         let scans = matches!(kind, Kind::Scan { .. });
@@ -123,8 +127,8 @@ impl Member {
             let nothing = identity(b, op, ty);
             b.select(counts, total, nothing)
         };
-        // A scan of floats adds the totals in turn. Each subgroup then starts from just the sum at which the one
-        // before it ends, so the scan cannot fall between them.
+        // A scan of floats adds the totals in turn. Each subgroup then starts from exactly the sum at which the
+        // previous subgroup ends, so the scan cannot decrease from one subgroup to the next.
         let total = if kind == Kind::First || self.subgroups <= LOADED || (scans && ty.is_float()) {
             let first = total_of(b, b.zero);
             let others = if kind == Kind::First { 0..0 } else { 1..self.subgroups };

@@ -1,5 +1,5 @@
-//! Collectives, spelt out for each kind of device. They stand in a block's skeleton, and the
-//! threads' operands and results lie in per-thread buffers.
+//! Expands collectives into the operations that each kind of device has. A collective stands in a block's skeleton, and
+//! the threads' operands and results lie in per-thread buffers.
 
 pub(super) mod cpu;
 pub(super) mod gpu;
@@ -8,7 +8,7 @@ pub(super) mod subgroup;
 use crate::builder::Builder;
 use crate::{CollectiveKind, Rmw, Scalar, Value};
 
-/// How a collective combines two values of `ty`.
+/// Returns the operation by which a collective combines two values of `ty`.
 fn operation(kind: CollectiveKind, ty: Scalar) -> Rmw {
     match kind {
         CollectiveKind::Reduce(op) => op.on(ty),

@@ -1,4 +1,4 @@
-//! What a GPU's subgroup does with shuffles and votes. Every lane must run these.
+//! Builds reductions and scans within a GPU's subgroup, from shuffles and votes. Every lane must run this code.
 
 use super::identity;
 use crate::builder::Builder;
@@ -12,7 +12,7 @@ pub struct Subgroup {
 }
 
 impl Subgroup {
-    /// Every lane's value combined, in every lane.
+    /// Combines the values of all the lanes by `op`, and gives every lane the total.
     pub fn reduce(self, b: &mut Builder, op: Rmw, value: Value) -> Value {
         if self.width > 1 && b.ty(value) == Scalar::Bool && op != Rmw::Xor {
             let deciding = if op == Rmw::And { b.not(value) } else { value };
@@ -26,10 +26,10 @@ impl Subgroup {
         })
     }
 
-    /// The sum over this lane and those before it.
+    /// Returns the sum over this lane and the lanes before it.
     ///
-    /// At each level, the upper half of a run of lanes adds the sum that ends the lower half. Rounding keeps the order
-    /// of sums that have the same addend, so a scan of floats that are not negative never falls.
+    /// At each level, the upper half of a span of lanes adds the sum that ends the lower half. Rounding keeps the order
+    /// of sums that have the same addend, so a scan of floats that are not negative never decreases.
     pub fn scan(self, b: &mut Builder, value: Value) -> Value {
         (0..self.width.ilog2()).fold(value, |sum, level| {
             let half = 1u32 << level;
@@ -42,7 +42,7 @@ impl Subgroup {
         })
     }
 
-    /// The value of the lane `delta` below, or one that adds nothing if there is none.
+    /// Returns the value of the lane `delta` below this lane, or the identity of addition if there is no such lane.
     pub fn addend_below(self, b: &mut Builder, value: Value, delta: u32) -> Value {
         let source = b.with(Pure::Sub, self.lane, delta);
         let none = b.with(Pure::Lt, self.lane, delta);
@@ -53,13 +53,13 @@ impl Subgroup {
     }
 }
 
-/// Whether a condition holds in some lane.
+/// Returns whether `condition` holds in some lane.
 pub fn any(b: &mut Builder, condition: Value) -> Value {
     let votes = b.value(Op::Ballot, &[condition], Scalar::U64);
     b.with(Pure::Ne, votes, 0)
 }
 
-/// A value of any type from another lane, 32 bits at a time.
+/// Returns the `value` that another lane holds. It can have any type, and is moved 32 bits at a time.
 pub fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
     let ty = b.ty(value);
     let lane = b.cast(lane, Scalar::U32);
@@ -76,7 +76,7 @@ pub fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
     from_bits(b, moved, ty)
 }
 
-/// A value as an unsigned integer of its size.
+/// Returns the bits of `value` as an unsigned integer of the same size.
 pub fn to_bits(b: &mut Builder, value: Value) -> Value {
     match b.ty(value) {
         Scalar::Bool => b.cast(value, Scalar::U8),
@@ -84,7 +84,7 @@ pub fn to_bits(b: &mut Builder, value: Value) -> Value {
     }
 }
 
-/// The inverse, from an integer that is at least as wide.
+/// Undoes [`to_bits`]. `bits` is an integer that is at least as wide as `ty`.
 pub fn from_bits(b: &mut Builder, bits: Value, ty: Scalar) -> Value {
     if ty == Scalar::Bool {
         return b.with(Pure::Ne, bits, 0);

@@ -11,7 +11,7 @@ use crate::schedule::threads::{range, row_len, rows};
 use crate::schedule::{LoopTask, collective};
 use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Value};
 
-/// The most operations of a body that is faster as scalar code, in rows that fill half a vector.
+/// The most operations in a body that runs faster as scalar code when its rows fill at most half a vector.
 const LIGHT: usize = 32;
 
 /// A parallel loop, with the parts that are the same under every schedule.
@@ -27,6 +27,7 @@ pub(super) struct PreparedLoop<'a> {
 }
 
 impl PreparedLoop<'_> {
+    /// Returns the code for one chunk of the loop under `schedule`.
     pub fn apply(&self, module: &mut Module, schedule: LoopSchedule) -> Region {
         let LoopSchedule { lanes, width, inner_vectors: _ } = schedule;
         ChunkBuilder { prepared: self, lanes, width, buffers: FxHashMap::default(), ids: None, place: None }
@@ -38,11 +39,11 @@ struct ChunkBuilder<'a> {
     prepared: &'a PreparedLoop<'a>,
     lanes: Lanes,
     width: u32,
-    /// The local buffer that stands for each shared or per-thread one, and whether it is the latter.
+    /// The local buffer that stands for each shared or per-thread buffer, and whether that buffer is per thread.
     buffers: FxHashMap<Buffer, (Buffer, bool)>,
     /// The live threads of the current block, and the current thread.
     ids: Option<(Value, Value)>,
-    /// If threads run in rows: the length of those, and the current thread's row and column.
+    /// If threads run in rows: the length of a row, and the current thread's row and column.
     place: Option<[Value; 3]>,
 }
 
@@ -83,7 +84,8 @@ impl ChunkBuilder<'_> {
         builder.finish()
     }
 
-    /// Runs positions `start..end`, counted with the inner axis last, a row at a time.
+    /// Builds the loop over the positions `start..end`, a row at a time. Positions are counted with the inner axis
+    /// last.
     fn rows(&mut self, b: &mut Builder, extents: &[Value], start: Value, end: Value) {
         let axis = self.lanes.inner_axis(self.prepared.task);
         let vector = self.lanes != Lanes::None;
@@ -96,7 +98,7 @@ impl ChunkBuilder<'_> {
         let last = b.with(Pure::Sub, end, 1);
         let last_row = b.div(last, row_len);
         let end_row = b.with(Pure::Add, last_row, 1);
-        // Accumulators are kept by lanes.
+        // A loop that reduces cannot fall back to scalar code, because its accumulators belong to the lanes.
         let PreparedLoop { task, may_skip_lanes, reductions, .. } = *self.prepared;
         let light = vector
             && may_skip_lanes
@@ -121,7 +123,7 @@ impl ChunkBuilder<'_> {
         });
     }
 
-    /// Runs `from..to` of the inner axis, at an index of the others.
+    /// Builds the loop over `from..to` of the inner axis, at the index `outer` of the other axes.
     fn row(&mut self, b: &mut Builder, vector: bool, [from, to]: [Value; 2], outer: &[Value]) {
         let axis = self.lanes.inner_axis(self.prepared.task);
         let width = self.width;
@@ -131,6 +133,7 @@ impl ChunkBuilder<'_> {
         if vector { index_sets::lanes(b, width, from, to, iteration) } else { range(b, false, from, to, iteration) }
     }
 
+    /// Builds one block, with local buffers in place of its shared and per-thread buffers.
     fn block(&mut self, b: &mut Builder, body: &BlockBody, count: Value, block: Value) {
         let shared =
             self.prepared.task.info.shared.items.iter().flat_map(|item| &item.buffers).map(|&buffer| (buffer, false));
@@ -143,11 +146,13 @@ impl ChunkBuilder<'_> {
         b.inline(self, &body.region, &[block]);
     }
 
+    /// Builds a segment as a loop over the block's `live` threads.
     fn segment(&mut self, b: &mut Builder, region: &Region, live: Value) {
         let in_lanes = self.lanes == Lanes::Threads;
         let len = row_len(b, region, self.width);
         let mut run = |b: &mut Builder, thread, place| {
-            (self.ids, self.place) = (Some((live, thread)), place);
+            self.ids = Some((live, thread));
+            self.place = place;
             b.inline(self, region, &[thread]);
         };
         let Some(len) = len else { return range(b, in_lanes, b.zero, live, |b, thread| run(b, thread, None)) };
@@ -168,6 +173,7 @@ impl ChunkBuilder<'_> {
         range(b, self.lanes == Lanes::Threads, b.zero, len, |b, at| b.store(buffer, &[at], zero));
     }
 
+    /// Builds an access to the local `buffer` that stands for a shared or per-thread buffer.
     fn block_access(
         &mut self,
         b: &mut Builder,

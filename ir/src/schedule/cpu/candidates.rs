@@ -32,8 +32,8 @@ impl Candidates {
 
     /// Returns the width of a loop's vectors.
     ///
-    /// That is the lanes of one register, or of two if one would be left waiting for its own results. It is 1 if a
-    /// copy of the loop's locals for each lane would not fit.
+    /// That is the number of lanes in one register, or in two if the core would otherwise wait for its own results. It
+    /// is 1 if a copy of the loop's locals for each lane would not fit.
     pub fn width(self, module: &Module, task: &LoopTask, has_blocks: bool) -> u32 {
         let has_f64 = task.body().any(&|stmt| stmt.results.iter().any(|&result| module.ty(result) == Scalar::F64));
         let width = self.vector_bits / if has_f64 { 64 } else { 32 };

@@ -11,14 +11,14 @@ use crate::{Access, AccessKind, Module, Op, Pure, Region, Stmt, Storage, TailStr
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
-/// How many times its lanes' mean a loop runs for, if they leave it one by one.
+/// How many times longer a loop runs than the mean of its lanes, if the lanes leave it one by one.
 const STRAGGLERS: f64 = 1.7;
 
 /// What a region costs.
 #[derive(Default)]
 pub(super) struct Cost {
     pub cycles: f64,
-    /// The statement in lanes that takes the most of them, in words.
+    /// The costliest statement that runs in lanes: its cycles, and a description of it.
     worst: Option<(f64, String)>,
 }
 
@@ -32,6 +32,7 @@ impl Cost {
 /// How a region runs.
 #[derive(Clone, Copy)]
 struct How {
+    /// How many times the region runs in a chunk.
     times: f64,
     /// Whether some lanes may be idle in the middle of a loop.
     masked: bool,
@@ -68,7 +69,7 @@ struct Estimate<'m> {
 }
 
 impl Estimate<'_> {
-    /// Adds a region. `lanes` is given inside a lanes loop.
+    /// Adds the cost of a region to `cost`. `lanes` is given inside a lanes loop.
     fn region(&self, region: &Region, lanes: Option<&Divergence>, how: How, cost: &mut Cost) {
         for stmt in &region.stmts {
             if !stmt.regions.is_empty() {
@@ -97,25 +98,27 @@ impl Estimate<'_> {
         format!("{what} at {}", self.module.location(stmt.loc))
     }
 
+    /// Estimates the iterations of a loop from its `count`.
     fn trips(&self, count: Value) -> f64 {
         let bound = self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound);
         self.module.as_bits(bound).map_or(UNKNOWN_TRIPS, |trips| trips as f64)
     }
 
-    /// Whether an `if` only skips a loop of no iterations, and so is nearly always taken.
+    /// Returns whether an `if` only skips a loop that has no iterations, and so is nearly always taken.
     fn guards_loop(&self, branch: &Stmt) -> bool {
         let repeats =
             |count| branch.regions[0].stmts.iter().any(|stmt| matches!(stmt.op, Op::For) && stmt.args[0] == count);
         self.module.operands(Pure::Ne, branch.args[0]).is_some_and(|(count, _)| repeats(count))
     }
 
+    /// Adds the cost of a statement that has regions.
     fn compound(&self, stmt: &Stmt, lanes: Option<&Divergence>, how: How, cost: &mut Cost) {
         let body = &stmt.regions[0];
         let width = f64::from(self.width);
         let uniform = stmt.args.first().is_none_or(|&first| lanes.is_none_or(|lanes| lanes.is_uniform(first)));
         let has_stretches = || body.stmts.iter().any(|inner| matches!(inner.op, Op::Lanes(TailStrategy::Exact)));
         let diverges = lanes.is_some_and(|lanes| lanes.has_divergent_entry(stmt) || lanes.has_divergent_exit(stmt));
-        // Lanes go round a loop until the last has finished.
+        // A loop repeats until its last lane has finished.
         let times = how.times;
         let stragglers = if diverges { STRAGGLERS } else { 1.0 };
         // How often its regions run, and what each time adds.
@@ -145,6 +148,7 @@ impl Estimate<'_> {
         usual.for_each(|region| self.region(region, lanes, how, cost));
     }
 
+    /// Returns the cycles that one execution of a statement with no regions takes.
     fn simple(&self, stmt: &Stmt, lanes: Option<&Divergence>, masked: bool) -> f64 {
         let of = |value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value));
         let width = f64::from(self.width);

@@ -17,7 +17,7 @@ use crate::{Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
 /// The least constant divisor whose stretches are long enough, in vectors.
 const LEAST_PERIOD: u64 = 4;
 
-/// A loop over `start..end` in lanes.
+/// Builds a loop over `start..end` in lanes. It is split into stretches if that is worth a second copy of the body.
 pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
     let loc = b.loc;
     let index = b.open(&[Scalar::U64])[0];
@@ -40,6 +40,7 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
             stretch.steps = b.sub(index, first);
             b.inline(&mut stretch, &body, &[index]);
         });
+        // If the stretch is empty or ends inside a vector, the next vector goes through the body as it is.
         let none = b.eq(whole, b.zero);
         let left = b.sub(end, middle);
         let some = b.ne(spare, b.zero);
@@ -55,21 +56,23 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
     b.repeat_while(&[start], |b, first| b.lt(first[0], end), |b, first| vec![one_stretch(b, first[0])]);
 }
 
-/// What a value of the body does in a stretch. Each holds the value in the stretch's first iteration.
+/// How a value of the body changes within a stretch. Each variant holds the value in the stretch's first iteration.
 #[derive(Clone, Copy)]
 enum Evolution {
+    /// It stays the same.
     Constant(Value),
     /// It goes up by 1 in each iteration, wrapping.
     Counting(Value),
 }
 
+/// One stretch of a loop, and what the body's values do in it.
 struct Stretch {
     /// The values that the body defines, and the evolution of those that have one.
     evolutions: FxHashMap<Value, Option<Evolution>>,
-    /// The iterations in the stretch, which may be 0.
+    /// The number of iterations in the stretch, which may be 0.
     len: Value,
     width: Value,
-    /// In the copy of the body, the iterations since the first.
+    /// In the stretch's copy of the body, the number of iterations since the first.
     steps: Value,
 }
 
@@ -83,11 +86,13 @@ impl Stretch {
         stretch
     }
 
+    /// Returns the evolution of `value`, if it has one. A value from outside the body is constant.
     fn evolution(&self, value: Value) -> Option<Evolution> {
         self.evolutions.get(&value).copied().unwrap_or(Some(Evolution::Constant(value)))
     }
 
-    /// `reached` is false if the stretch cannot get to the region.
+    /// Finds the evolutions of a region's values, and shortens the stretch so that they hold. `reached` is false at run
+    /// time if the stretch cannot get to the region.
     fn survey(&mut self, b: &mut Builder, region: &Region, reached: Value) {
         for stmt in &region.stmts {
             let args: Option<Vec<Evolution>> = stmt.args.iter().map(|&arg| self.evolution(arg)).collect();
@@ -110,14 +115,14 @@ impl Stretch {
         }
     }
 
-    /// There is no stretch unless `condition` holds, or it is not `reached`.
+    /// Makes the stretch empty if the code is `reached` and `condition` does not hold.
     fn require(&mut self, b: &mut Builder, reached: Value, condition: Value) {
         let skipped = b.not(reached);
         let fine = b.or(skipped, condition);
         self.len = b.select(fine, self.len, b.zero);
     }
 
-    /// Ends the stretch before a count from `from` reaches `to`.
+    /// Ends the stretch before a value that counts up from `from` reaches `to`.
     fn stop_at(&mut self, b: &mut Builder, from: Value, to: Value) {
         let distance = b.sub(to, from);
         let distance = b.cast(distance, b.ty(from).unsigned());
@@ -125,14 +130,14 @@ impl Stretch {
         self.len = b.min(self.len, distance);
     }
 
-    /// Ends the stretch before a count wraps.
+    /// Ends the stretch before the counting value `count` wraps.
     fn keep_order(&mut self, b: &mut Builder, count: Value) {
         let ty = b.ty(count);
         let last = b.int(ty, ty.max_value());
         self.stop_at(b, count, last);
     }
 
-    /// Keeps a count on its side of `bound`.
+    /// Ends the stretch before the counting value `count` reaches `bound`, or before it wraps if it is already past.
     fn keep_side(&mut self, b: &mut Builder, count: Value, bound: Value) {
         let ty = b.ty(count);
         let before = b.le(count, bound);
@@ -141,11 +146,12 @@ impl Stretch {
         self.stop_at(b, count, end);
     }
 
+    /// Returns the evolution of `op`'s result, if it has one, and shortens the stretch so that the evolution holds.
     fn follow(&mut self, b: &mut Builder, op: Pure, args: &[Evolution], reached: Value) -> Option<Evolution> {
         use Evolution::{Constant, Counting};
         use Pure::*;
         let firsts: Vec<Value> = args.iter().map(|&(Constant(first) | Counting(first))| first).collect();
-        // What is not an index is left where it is, for LLVM to move if that pays.
+        // Float arithmetic is no index, so it is left where it is, for LLVM to move if that pays.
         if firsts.iter().any(|&first| b.ty(first).is_float()) {
             return None;
         }
@@ -191,6 +197,7 @@ impl Stretch {
         Some(Counting(result))
     }
 
+    /// Returns whether a division by `period` gives stretches that are long enough. An unknown period is assumed to.
     fn is_long(&self, b: &Builder, period: Value) -> bool {
         b.as_bits(period).zip(b.as_bits(self.width)).is_none_or(|(period, width)| period >= LEAST_PERIOD * width)
     }

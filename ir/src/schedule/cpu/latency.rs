@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 use crate::schedule::threads::COPIED;
 use crate::{Module, Op, Pure, Region, Stmt, Value};
 
-/// The most operations of a loop that two registers for each value do not run out of.
+/// The most operations in a loop that can have two registers for each value without running out of registers.
 const LIGHT: usize = 32;
 
-/// Whether a parallel loop's body does so little beside a chain of slow steps, or one that runs from each
-/// iteration to the next, that the core would be left waiting.
+/// Returns whether the core would be left waiting in a parallel loop's `body`. That happens if the body does little
+/// besides a chain of slow steps, or besides a chain that runs from each iteration to the next.
 pub(super) fn waits(module: &Module, body: &Region) -> bool {
     let sums = |stmt: &Stmt| matches!(stmt.op, Op::Update(total, _) if module.buffer(total).ty.is_float());
     let is_root = |stmt: &Stmt| matches!(stmt.op, Op::Pure(Pure::Sqrt | Pure::FastSqrt));
@@ -23,8 +23,8 @@ pub(super) fn waits(module: &Module, body: &Region) -> bool {
     size <= COPIED && (body.any(&chained) || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums)))
 }
 
-/// Whether a body with no loop is a chain of float arithmetic that is too long for the core to overlap with
-/// the next iteration's, as the maths library makes.
+/// Returns whether `body` has no loop, and is a chain of float arithmetic that is too long for the core to overlap with
+/// the next iteration's. The maths library makes such chains.
 fn is_long_chain(module: &Module, body: &Region) -> bool {
     let mut ready = FxHashMap::<Value, usize>::default();
     let mut longest = 0;
@@ -38,7 +38,7 @@ fn is_long_chain(module: &Module, body: &Region) -> bool {
     longest >= 64 && 2 * longest >= body.stmts.len() && !body.any(&|stmt| matches!(stmt.op, Op::For | Op::Loop))
 }
 
-/// The cycles of float arithmetic from what a loop carries to what it yields.
+/// Returns the cycles of the longest chain of arithmetic from the floats that a loop carries to what it yields.
 fn chain(module: &Module, body: &Region) -> usize {
     let floats = body.params.iter().filter(|&&param| module.ty(param).is_float());
     let mut ready: FxHashMap<Value, usize> = floats.map(|&param| (param, 0)).collect();

@@ -9,7 +9,7 @@ use crate::schedule::LoopTask;
 pub struct LoopSchedule {
     /// What the SIMD lanes run across.
     pub lanes: Lanes,
-    /// The lanes in a vector. Scalar code has this many partial results too.
+    /// The number of lanes in a vector. Scalar code has this many partial results too.
     pub width: u32,
     /// Whether the back end vectorises the serial loops inside the parallel one. Only scalar code allows that.
     pub inner_vectors: bool,

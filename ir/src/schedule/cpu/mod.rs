@@ -54,7 +54,7 @@ pub enum Simd {
 pub struct CpuOptions {
     /// What lanes run across.
     pub simd: Simd,
-    /// The width of the vectors to use, unless it is that of the registers.
+    /// The width in bits of the vectors to use. `None` means the width of the registers.
     pub vector_bits: Option<u32>,
     /// The most bytes that a thread may spend on a copy of its arrays for each lane, if there is a cap on memory.
     pub lane_bytes: Option<u64>,
@@ -87,7 +87,7 @@ pub(super) fn schedule(
     Ok(each_task)
 }
 
-/// Returns the stage of a parallel loop, and then those that merge its accumulations and finish its reductions.
+/// Returns the stage of a parallel loop, and then the stages that merge its accumulations and finish its reductions.
 fn loop_stages(
     kernel: &mut KernelIr,
     task: &LoopTask,

@@ -1,8 +1,8 @@
-//! Atomics that only accumulate, such as a histogram's or those from particles to a grid.
+//! Avoids the atomics that only accumulate, such as those of a histogram or of a transfer from particles to a grid.
 //!
-//! The launching thread updates the array with plain loads and stores, and each other thread a copy of
-//! its own, which a later stage merges. If the copies would cost more than they save, the launch
-//! makes none, and the updates are atomic.
+//! The launching thread updates the array with plain loads and stores. Each other thread updates a copy of its own,
+//! which a later stage merges. If the copies would cost more than they save, the launch makes none, and the updates are
+//! atomic.
 
 use std::collections::BTreeMap;
 
@@ -24,11 +24,12 @@ const FEW_TRIPS: u64 = 4;
 /// An array that a loop accumulates into.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scatter {
-    /// Holds the array's address.
+    /// The launch parameter that holds the array's address.
     pub array: LaunchParam,
-    /// Holds the address that a thread accumulates at, or 0. For the merge, it holds that of a copy.
+    /// The launch parameter that holds the address at which a thread accumulates, or 0 if the updates are atomic. For
+    /// the merge, it holds the address of a copy.
     pub target: LaunchParam,
-    /// What each scalar of a copy starts as. The merge leaves it so again.
+    /// The value that each scalar of a copy starts as. The merge resets the copy to this value.
     pub identity: Const,
     /// About how many scalars one iteration updates.
     pub updates: u64,
@@ -41,15 +42,16 @@ pub struct Scatter {
 }
 
 impl Scatter {
-    /// The scalars that one group merges.
+    /// The number of scalars that one group merges.
     pub const MERGED: u64 = 1 << 14;
 
-    /// The scalars in the array, and so in a copy.
+    /// Returns the number of scalars in the array, and so in a copy.
     pub fn scalars(&self, launch_params: &[u64]) -> u64 {
         let len = self.shape.iter().fold(1, |len: u64, extent| len.wrapping_mul(launch_params[extent.index()]));
         self.layout.room(len) * self.per_element
     }
 
+    /// Builds the stage that merges one copy into the array, and resets the copy.
     fn merge(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Stage {
         let mut builder = Builder::new(module, loc);
         let ty = self.identity.ty();
@@ -123,6 +125,7 @@ impl Scatters {
         Self { arrays, targets }
     }
 
+    /// Returns the [`Scatter::target`] of `buffer`, if the loop only accumulates into it.
     pub fn target(&self, buffer: Buffer) -> Option<LaunchParam> {
         self.targets.get(&buffer).copied()
     }
@@ -132,7 +135,7 @@ impl Scatters {
     }
 }
 
-/// Estimates how many times one run of `region` updates `buffer`.
+/// Estimates how many times one execution of `region` updates `buffer`.
 fn updates(module: &Module, region: &Region, buffer: Buffer) -> u64 {
     let each = region.stmts.iter().map(|stmt| {
         let inside = stmt.regions.iter().map(|inner| updates(module, inner, buffer)).max().unwrap_or(0);

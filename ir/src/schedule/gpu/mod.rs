@@ -16,7 +16,7 @@ use crate::passes::{Observer, Phase};
 use crate::program::Task;
 use crate::{Buffer, CompileError, Count, KernelIr, Loc, Module, Op, Pure, Region, Stmt, Storage, limits};
 
-/// The block of a loop that does not choose one.
+/// The number of threads in a block, for a loop that does not choose it.
 const DEFAULT_BLOCK: u64 = 128;
 /// The most threads in a grid that strides. Every GPU allows a little over twice as many.
 const MAX_THREADS: u64 = 1 << 30;
@@ -44,16 +44,17 @@ pub(super) fn schedule(
     Ok(each_task)
 }
 
-/// What passes from one task to the next.
+/// Builds the stages task by task, and holds the work that passes from one task to the next.
 struct Stages {
     gpu: GpuCapabilities,
     /// The stores of initial values that have been put off until `unfinished` is finished.
     initial: Vec<Stmt>,
-    /// The reductions of the last loop.
+    /// The reductions of the last loop, until a serial stage finishes them.
     unfinished: Option<Reductions>,
 }
 
 impl Stages {
+    /// Returns the stages of `task`. There are none if it only initialises the reductions of the `next` task.
     fn of(&mut self, kernel: &mut KernelIr, task: &Task, next: Option<&Task>) -> Result<Vec<Stage>, CompileError> {
         let mut stages = Vec::new();
         if let Some(parallel) = LoopTask::new(task) {
@@ -69,6 +70,7 @@ impl Stages {
         Ok(stages)
     }
 
+    /// Builds a stage that finishes the last loop's reductions, if there are any, and then runs `source` on one thread.
     fn serial(&mut self, module: &mut Module, source: &Region, loc: Loc, decides: Option<Buffer>) -> Stage {
         let initial = std::mem::take(&mut self.initial);
         let reductions = self.unfinished.take();
@@ -118,7 +120,7 @@ impl Stages {
         Ok(stage)
     }
 
-    /// Builds a stage that does nothing if an earlier one has faulted, but to clear the flag that it `decides`.
+    /// Builds a stage around `body`. If an earlier stage has faulted, it only clears the flag that it `decides`.
     fn stage<'a>(
         &self,
         module: &mut Module,
@@ -140,7 +142,8 @@ impl Stages {
     }
 }
 
-/// Whether all that a serial task does is to give known values to variables that the `next` only reduces into.
+/// Returns whether a serial task does nothing but store known values in variables that the `next` task only reduces
+/// into.
 fn only_initialises(module: &Module, task: &Task, next: &Task) -> bool {
     let is_reduced = |variable: Buffer| {
         let has = |update: bool| {

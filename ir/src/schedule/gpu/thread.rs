@@ -12,15 +12,16 @@ use crate::schedule::reduce::Reductions;
 use crate::schedule::{LoopTask, has_checks};
 use crate::{Buffer, Collective, Label, LaunchParam, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits, record};
 
-/// How a loop's iterations lie on the GPU's threads.
+/// How a loop's iterations are mapped to the GPU's threads.
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
+    /// The number of threads in a block of the loop.
     pub dim: u64,
-    /// The threads of a GPU block, of which those past `dim` count as missing.
+    /// The number of threads in a GPU block. The threads past `dim` count as missing.
     pub threads: u64,
     /// Whether the count is within [`limits::SMALL_COUNT`].
     pub small: bool,
-    /// Whether a GPU block can have several of the loop's to run.
+    /// Whether one GPU block may have to run several blocks of the loop.
     pub strides: bool,
 }
 
@@ -28,15 +29,15 @@ pub(super) struct Blocks {
 #[derive(Clone, Copy)]
 struct BlockState<'a> {
     body: &'a BlockBody,
-    /// Whether it has an iteration.
+    /// Whether the thread has an iteration.
     present: Value,
-    /// The threads of the GPU's block, with those that are missing.
+    /// The number of threads in the GPU's block, missing threads included.
     threads: u64,
     /// Whether the lanes of a subgroup exchange values between barriers.
     shuffles: bool,
-    /// Whether it is neither missing nor has faulted.
+    /// The flag that says that the thread is not missing and has not faulted.
     alive: Buffer,
-    /// Whether it has faulted, if it can.
+    /// The flag that says that the thread has faulted, if the loop has any checks.
     faulted: Option<Buffer>,
     /// The end of the whole loop.
     done: Label,
@@ -48,7 +49,7 @@ pub(super) struct Thread<'a> {
     record: Buffer,
     pub id: Value,
     sequence_number: Value,
-    /// Where a failed check goes, and how many details it takes there.
+    /// The block that a failed check breaks out of, and how many details it passes.
     handler: Option<(Label, usize)>,
     pub reductions: Option<&'a Reductions>,
     block: Option<BlockState<'a>>,
@@ -62,8 +63,8 @@ impl<'a> Thread<'a> {
         Self { gpu, record, id, sequence_number, handler: None, reductions: None, block: None }
     }
 
-    /// Whether no earlier stage has a fault in the record, of this launch or of one before it. This stage's own faults
-    /// do not count, as they could part the threads of a block.
+    /// Returns whether the record holds no fault of an earlier stage, whether of this launch or of an earlier launch.
+    /// This stage's own faults do not count, as the threads of a block could then disagree about whether to run.
     pub fn may_run(&self, b: &mut Builder) -> Value {
         let at = b.constant(record::LATEST as u64);
         let latest = b.load(self.record, &[at]);
@@ -72,8 +73,8 @@ impl<'a> Thread<'a> {
         b.or(is_empty, is_own)
     }
 
-    /// Builds `body`, which stands for `source`. A check that fails in it is recorded and ends it.
-    /// Returns whether that happened.
+    /// Builds `body`, which is a rewrite of `source`. A check that fails in it is recorded, and ends it. Returns a
+    /// `bool` that says whether a check failed.
     pub fn catch_faults(
         &mut self,
         b: &mut Builder,
@@ -99,6 +100,7 @@ impl<'a> Thread<'a> {
         b.end_block(end, &[yes])[0]
     }
 
+    /// Builds the code that writes the fault record. Only the first thread to fault writes its site and its details.
     fn record_fault(&self, b: &mut Builder, site: Value, details: &[Value]) {
         let [at_site, at_first, at_latest] =
             [record::SITE, record::FIRST, record::LATEST].map(|word| b.constant(word as u64));
@@ -115,6 +117,7 @@ impl<'a> Thread<'a> {
         b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.sequence_number, at_latest], Scalar::U64);
     }
 
+    /// Builds the thread's part of a parallel loop, and leaves its partial results.
     pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, layout: Blocks) {
         let count = task.begin(b)[0];
         let group = b.value(Op::Group, &[], Scalar::U64);
@@ -150,7 +153,7 @@ impl<'a> Thread<'a> {
         self.reductions.iter().for_each(|reductions| reductions.publish(b, group, self.id, self.gpu.subgroup));
     }
 
-    /// Runs every block of the loop that falls to this one of the GPU's.
+    /// Builds the grid-stride loop, which runs every block of the loop that falls to this GPU block.
     fn stride(
         &mut self,
         b: &mut Builder,
@@ -166,7 +169,7 @@ impl<'a> Thread<'a> {
         let last = b.with(Pure::Add, count, layout.dim - 1);
         let blocks = if layout.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
         let [group, groups, blocks] = [group, groups, blocks].map(|number| b.cast(number, ty));
-        // Only where the host does not know the count can it launch too many.
+        // The host can launch too many blocks only if it does not know the count.
         let any = if layout.small { b.constant(true) } else { b.lt(group, blocks) };
         b.when(any, |b| {
             b.forever(&[group], |b, block| {
@@ -184,7 +187,7 @@ impl<'a> Thread<'a> {
         });
     }
 
-    /// Whether this thread has an iteration in a block.
+    /// Returns whether this thread has an iteration in the block numbered `block`.
     fn is_present(&self, b: &mut Builder, task: &LoopTask, layout: Blocks, count: Value, block: Value) -> Value {
         if layout.small && layout.threads == layout.dim && !task.info.whole_blocks {
             let first = b.with(Pure::Mul, block, layout.dim);
@@ -195,7 +198,7 @@ impl<'a> Thread<'a> {
         if b.as_bits(live) == Some(layout.threads) { b.constant(true) } else { b.lt(self.id, live) }
     }
 
-    /// A barrier, after which the whole block leaves if one of its threads has faulted.
+    /// Builds a barrier, after which the whole block leaves if one of its threads has faulted.
     fn barrier(&mut self, b: &mut Builder) {
         let Some(BlockState { faulted: Some(faulted), done, .. }) = self.block else {
             return b.effect(Op::Barrier, &[]);
@@ -214,6 +217,7 @@ impl<'a> Thread<'a> {
         b.when(leaves, |b| b.break_to(done, &[]));
     }
 
+    /// Builds a segment, which a thread skips if it is missing or has faulted.
     fn segment(&mut self, b: &mut Builder, region: &Region, state: BlockState) {
         let at = [b.zero];
         let alive = b.load(state.alive, &at);
@@ -225,8 +229,8 @@ impl<'a> Thread<'a> {
                 b.store(faulted, &at, failed);
             }
         });
-        // A lane that has faulted has nothing to shuffle, and what stood in for it could make
-        // another lane loop for ever. So its whole subgroup stops.
+        // A lane that has faulted has nothing to shuffle, and a substitute value could make another lane loop for ever.
+        // So its whole subgroup stops.
         if let Some(faulted) = state.faulted.filter(|_| state.shuffles && has_checks(region)) {
             let alive = b.load(state.alive, &at);
             let faulted = b.load(faulted, &at);

@@ -1,4 +1,5 @@
-//! What a thread takes from one segment to another. It is computed again, or kept in a buffer.
+//! Carries a thread's values from one segment to another. Each value is either computed again, or kept in a per-thread
+//! buffer, which is called a *cell*.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,7 +10,7 @@ use crate::{Buffer, Def, Loc, Op, Pure, Stmt, Value};
 const RECOMPUTED: u32 = 4;
 
 impl Splitter<'_> {
-    /// Adds a collective to the skeleton. Each operand gets a cell of its own, which it may change.
+    /// Adds a collective to the skeleton. Each operand gets a cell of its own, which the collective may change.
     pub(super) fn collective(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
         let mut operands = Vec::new();
         for &arg in &stmt.args {
@@ -25,8 +26,8 @@ impl Splitter<'_> {
         out.push(Stmt { args: operands.into(), ..stmt.clone() });
     }
 
-    /// Stores a loop's next value where it is computed, if no later segment needs the current one.
-    /// An accumulator is then not copied once more in each round.
+    /// Stores a loop's next carried value where it is computed, if no later segment needs the current value. That saves
+    /// a copy of an accumulator in each iteration.
     pub(super) fn carry_in_place(&mut self) {
         for last in 0..self.segments.len() {
             for position in (0..self.segments[last].stmts.len()).rev() {
@@ -38,7 +39,7 @@ impl Splitter<'_> {
         }
     }
 
-    /// The segment that a store in segment `last` can move to, if it passes a value round a loop.
+    /// Returns the earlier segment that a store in segment `last` can move to, if it stores a loop's carried value.
     fn earlier_home(&self, last: usize, store: &Stmt) -> Option<usize> {
         let region = self.segments[last].region;
         let cell = store.op.written().filter(|cell| self.carried.get(cell) == Some(&region))?;
@@ -53,7 +54,8 @@ impl Splitter<'_> {
         (!needed).then_some(home)
     }
 
-    /// Declares a varying local in the one segment that uses it, or else keeps it per thread.
+    /// Declares each varying local in the segment that uses it, if only one does. Otherwise the local is kept per
+    /// thread.
     pub(super) fn place_locals(&mut self) {
         let mut users: FxHashMap<Buffer, FxHashSet<usize>> = FxHashMap::default();
         for (number, segment) in self.segments.iter().enumerate() {
@@ -77,7 +79,7 @@ impl Splitter<'_> {
         }
     }
 
-    /// Gives each segment the varying values that it uses from others.
+    /// Gives each segment the varying values that it uses from other segments.
     pub(super) fn connect(&mut self) {
         let mut homes: FxHashMap<Value, usize> = FxHashMap::default();
         let mut saved: FxHashMap<Value, Buffer> = FxHashMap::default();
@@ -107,6 +109,7 @@ impl Splitter<'_> {
         }
     }
 
+    /// Returns whether `value` is cheap to compute again from the thread's number and from uniform values.
     fn is_recomputed(&self, value: Value, depth: u32) -> bool {
         match self.module.def(value) {
             _ if value == self.thread || self.divergence.is_uniform(value) => true,
@@ -119,6 +122,8 @@ impl Splitter<'_> {
         }
     }
 
+    /// Adds to `out` the statements that make `value` available in a segment, by computing it again or loading it. A
+    /// value that needs a new cell is noted in `saved`.
     fn import(
         &mut self,
         value: Value,

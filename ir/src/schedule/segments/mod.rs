@@ -1,9 +1,11 @@
 //! Splits the body of a block at its barriers.
 //!
-//! The result is a skeleton that the block runs as one: its barriers and collectives, the control
-//! flow around them, and the uniform values that steer it. The rest falls into segments, which each thread runs
-//! for itself. The CPU makes each segment a loop over threads. A GPU skips the segments in threads
-//! that are missing or have faulted, which still follow the skeleton and so reach every barrier.
+//! The result is a *skeleton*, which all the threads of the block follow together. It holds the barriers and
+//! collectives, the control flow around them, and the uniform values that steer that. The rest falls into *segments*,
+//! which each thread runs for itself.
+//!
+//! The CPU makes each segment a loop over the threads. A GPU skips the segments in threads that are missing or have
+//! faulted. Those threads still follow the skeleton, and so reach every barrier.
 
 mod crossing;
 
@@ -13,7 +15,7 @@ use super::blocks::BlockBody;
 use crate::analysis::Divergence;
 use crate::{Buffer, CompileError, Exit, Label, Loc, Module, Op, Region, Scalar, Stmt, Storage, Value};
 
-/// `body` takes the block and the thread.
+/// Splits `body` into a skeleton and segments. `body` takes the numbers of the block and the thread.
 pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, CompileError> {
     let block = body.params[0];
     let thread = body.params[1];
@@ -49,16 +51,17 @@ pub(super) fn split(module: &mut Module, body: &Region) -> Result<BlockBody, Com
     Ok(BlockBody { region, per_thread: splitter.per_thread, cells: splitter.cells })
 }
 
+/// Code that each thread runs for itself.
 #[derive(Default)]
 struct Segment {
     stmts: Vec<Stmt>,
     exit: Exit,
-    /// The blocks that some threads had left when it began.
+    /// The blocks that some threads had left when the segment began. Such threads are *parked*, and skip the segment.
     parked: Vec<Label>,
-    /// The skeleton's region that it stands in.
+    /// The number of the skeleton's region that the segment stands in.
     region: usize,
     written: FxHashSet<Buffer>,
-    /// Uniform conditions that it checks, and that later uniform loads may rely on.
+    /// Uniform conditions that the segment checks, and that later uniform loads may rely on.
     checked: Vec<(Value, Loc)>,
 }
 
@@ -73,7 +76,7 @@ struct Splitter<'m> {
     parked: Vec<Label>,
     /// The results of the skeleton's blocks.
     results: FxHashMap<Label, Vec<Value>>,
-    /// Whether a thread has left each of those blocks.
+    /// The flag that says whether a thread has left a block, for each block that only some threads may leave.
     flags: FxHashMap<Label, Buffer>,
     /// Where varying values are kept between segments.
     cells: FxHashMap<Value, Buffer>,
@@ -86,6 +89,7 @@ struct Splitter<'m> {
 }
 
 impl Splitter<'_> {
+    /// Returns the `values` whose receivers are uniform.
     fn uniform(&self, values: &[Value], receivers: &[Value]) -> Vec<Value> {
         let pairs = values.iter().zip(receivers);
         pairs.filter(|(_, receiver)| self.divergence.is_uniform(**receiver)).map(|(&value, _)| value).collect()
@@ -101,7 +105,7 @@ impl Splitter<'_> {
         Stmt::new(Op::Store(cell), &[value, self.zero], &[], Loc::default())
     }
 
-    /// The stores that pass values to those receivers that vary.
+    /// Returns the stores that pass `values` to the `receivers` that vary, and gives each such receiver a cell.
     fn pass(&mut self, values: &[Value], receivers: &[Value]) -> Vec<Stmt> {
         let mut stores = Vec::new();
         for (&value, &receiver) in values.iter().zip(receivers) {
@@ -130,6 +134,7 @@ impl Splitter<'_> {
         self.segments.push(segment);
     }
 
+    /// Returns the skeleton of a region that yields to `receivers`.
     fn region(&mut self, region: &Region, receivers: &[Value]) -> Region {
         self.regions += 1;
         let id = self.regions;
@@ -150,7 +155,7 @@ impl Splitter<'_> {
                 _ => Exit::Yield(values),
             }
         } else {
-            // Only the threads that are left take this exit.
+            // Only the threads that are not parked take this exit.
             self.open.exit = region.exit.clone();
             self.parked.extend(leaves);
             Exit::default()
@@ -159,6 +164,7 @@ impl Splitter<'_> {
         Region { params: self.uniform(&region.params, &region.params), stmts: out, exit }
     }
 
+    /// Puts `stmt` in the skeleton's statements `out`, or in the open segment.
     fn stmt(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
         let all_uniform = stmt.args.iter().chain(&stmt.results).all(|&value| self.divergence.is_uniform(value));
         let is_private = |buffer| self.divergence.is_private(self.module, buffer);
@@ -195,7 +201,7 @@ impl Splitter<'_> {
         }
     }
 
-    /// Whether no memory has been touched since the skeleton's last barrier, which `out` holds.
+    /// Returns whether no memory has been touched since the skeleton's last barrier, which `out` holds.
     fn follows_barrier(&self, out: &[Stmt]) -> bool {
         let touches = |stmt: &&Stmt| !matches!(stmt.op, Op::Pure(_) | Op::Assume | Op::Cold | Op::Check(_));
         self.open.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Assume | Op::Cold))
@@ -211,6 +217,7 @@ impl Splitter<'_> {
         self.open.stmts.push(stmt.clone());
     }
 
+    /// Adds a branch, a block or a loop to the skeleton. The varying values that it passes on go through cells.
     fn compound(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, region: usize) {
         let mut args = stmt.args.to_vec();
         let mut receivers = stmt.results.to_vec();
@@ -261,7 +268,7 @@ impl Splitter<'_> {
         });
     }
 
-    /// The region of a segment. It skips the threads that are parked, and parks those that break.
+    /// Returns the region of a segment. The region skips the threads that are parked, and parks the threads that break.
     fn finish(&mut self, segment: Segment) -> Region {
         let out = self.module.add_label();
         let loc = Loc::default();
@@ -279,6 +286,7 @@ impl Splitter<'_> {
         Region { params: vec![self.thread], stmts: loads, exit: Exit::default() }
     }
 
+    /// Turns each break out of a skeleton's block into setting that block's flag and breaking out of `out`.
     fn redirect(&mut self, region: &mut Region, out: Label) {
         region.stmts.iter_mut().flat_map(|stmt| &mut stmt.regions).for_each(|inner| self.redirect(inner, out));
         if let Exit::Break(label, values) = &region.exit
