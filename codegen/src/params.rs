@@ -78,7 +78,7 @@ impl<'c> Params<'c> {
         }
         let found = self.spilled.binary_search_by_key(&launch_param, |param| param.0.launch_param);
         let (Spilled { offset, bytes, .. }, ty) =
-            self.spilled[found.expect("every launch_param that is used is given")];
+            self.spilled[found.expect("every launch parameter that is used is given")];
         let value = ll.load(ty, at(ll, self.passed.len(), offset));
         let _ = instruction(value).set_alignment(bytes as u32);
         ll.set_metadata(instruction(value), "invariant.load", &[]);

@@ -29,7 +29,7 @@ pub struct Access {
     pub always_masked: bool,
     /// The number of statements in its *interleaved access group*, or 1 if it stands alone. The members of a group
     /// reach neighbouring scalars, and they stand next to each other in the order of their offsets.
-    pub group: u8,
+    pub group: u32,
 }
 
 impl Access {

@@ -61,7 +61,26 @@ fn each_in_order(m: &mut Array<f32, 2>, out: &mut Array<f32>) {
     }
 }
 
+#[kernel]
+fn read_often(points: &Array<Vec3>, out: &mut Array<f32>) {
+    for i in 0..out.len() {
+        let mut sum = 0.0;
+        #[unroll]
+        for _ in 0..128 {
+            sum += points[i].x * points[i].y;
+        }
+        out[i] = sum;
+    }
+}
+
 cases! {
+    fn hundreds_of_loads_can_share_one_access(device) {
+        let points = Array::from_fn(device, [19], |[i]| vec3(i as f32, 2.0, 7.0))?;
+        let mut out = Array::zeros(device, [19])?;
+        run!(device, read_often(&points, &mut out))?;
+        assert_eq!(out.to_vec()?, (0..19).map(|i| 256.0 * i as f32).collect::<Vec<_>>());
+    }
+
     fn elements_of_any_length_move_whole(device) {
         let (plain, number) = (Layout::row_major(), |i: usize, k: usize| (10 * i + k) as f32);
         check_shuffle(device, plain, |i| Vec2::from_fn(|k| number(i, k)))?;

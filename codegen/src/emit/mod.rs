@@ -220,7 +220,7 @@ impl<'c> Emitter<'c, '_> {
     fn region(&mut self, region: &Region) -> Option<Vec<Val<'c>>> {
         let mut rest = &region.stmts[..];
         while let Some(stmt) = rest.first() {
-            let (group, later) = rest.split_at(stmt.attributes.access.map_or(1, |access| access.group.into()));
+            let (group, later) = rest.split_at(stmt.attributes.access.map_or(1, |access| access.group as usize));
             rest = later;
             match stmt.op {
                 Op::Load(_) if group.len() > 1 => self.gather(Group::new(self.module, group)),

@@ -184,7 +184,7 @@ impl Planner<'_> {
         let message =
             format!("the shared array `{name}` is declared in a loop that some threads of a block could leave early");
         Err(CompileError::refused(message, self.module.location(loc))
-            .note("it starts as zeros in each round, and it takes the whole block to clear it")
+            .note("it starts as zeros in each iteration, and it takes the whole block to clear it")
             .help("declare it before the loop, or use a local array if each thread keeps to its own part"))
     }
 }

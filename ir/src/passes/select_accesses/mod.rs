@@ -70,7 +70,7 @@ impl Selector<'_> {
                         (None, Some(lanes)) => single_kinds(module, stmt, buffer, lanes),
                         (None, None) => continue,
                     };
-                    let group = group.map_or(1, |group| group.members.len() as u8);
+                    let group = group.map_or(1, |group| group.members.len() as u32);
                     accesses.push((position, Access { full, masked: under_mask, always_masked: masked, group }));
                 }
                 Op::Lanes(tail) => {
