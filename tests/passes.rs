@@ -7,7 +7,8 @@ fn ir(target: &str, call: impl Fn(&Plan, &mut Array<f32, 2>) -> quadrille::Resul
     let plan = Plan::new(target).unwrap();
     call(&plan, &mut Array::zeros(&Device::open("cpu").unwrap(), [0, 0]).unwrap()).unwrap();
     let text: String = plan.loops().into_iter().map(|report| report.ir).collect();
-    text.lines().map(|line| format!("{}\n", line.split(" (line").next().unwrap_or(line))).collect()
+    let mut parts = text.split(" (line");
+    parts.next().into_iter().chain(parts.map(|part| part.split_once(')').unwrap().1)).collect()
 }
 
 #[kernel]

@@ -123,7 +123,9 @@ mod tests {
             let convert = if to == Scalar::F32 { widen_by_bits } else { narrow_by_bits };
             let found = ll.bitcast(convert(&ll, ll.constant(given, 1)), ll.ty(to.unsigned(), 1));
             let found = Const::from_bits(to, found.into_int_value().get_zero_extended_constant().unwrap());
-            assert_eq!(found.to_string(), Pure::Cast(to).eval(&[given]).to_string(), "for {given}");
+            // Debug forms tell all floats apart but for NaNs, whose payloads are unspecified.
+            let [found, expected] = [found, Pure::Cast(to).eval(&[given])].map(|x| format!("{:?}", x.as_float()));
+            assert_eq!(found, expected, "for {given}");
         };
         for bits in (0..=0xffff).step_by(5) {
             let [half, next] = [bits, bits + 1].map(|bits| Const::from_bits(Scalar::F16, bits));
