@@ -131,6 +131,8 @@ pub enum TailStrategy {
     Exact,
     /// The indices fill one vector at most, so the loop is only a tail.
     Single,
+    /// The pass `split-index-sets` will replace the loop by loops that are `Exact` and `Single`.
+    Split,
 }
 
 /// How a value in memory is combined with a new one.

@@ -1,7 +1,7 @@
 //! Builds branches, blocks and loops, leaving out those that turn out not to be needed.
 
 use super::Builder;
-use crate::{Buffer, Exit, Label, Op, Pure, Region, Scalar, Stmt, Value};
+use crate::{Buffer, Exit, Label, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
 
 /// The most pure statements that an `if` may hold and still become a select.
 const SPECULATED: usize = 8;
@@ -199,6 +199,16 @@ impl Builder<'_> {
             body(b, counter);
             Vec::new()
         });
+    }
+
+    /// Builds a loop whose indices from `start` to `end` are SIMD lanes.
+    pub fn lanes(&mut self, tail: TailStrategy, start: Value, end: Value, body: impl FnOnce(&mut Self, Value)) {
+        let loc = self.loc;
+        let index = self.open(&[Scalar::U64])[0];
+        body(self, index);
+        let region = self.close(&[]);
+        self.loc = loc;
+        self.add_stmt(Op::Lanes(tail), &[start, end], vec![region], &[]);
     }
 
     /// Builds a loop that only a break leaves.

@@ -21,6 +21,7 @@ mod prefetch;
 mod recognize_reductions;
 mod select_accesses;
 mod select_atomics;
+mod split_index_sets;
 pub(crate) mod split_tasks;
 mod unroll;
 
@@ -49,6 +50,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),
         row(Kernel,       "split-tasks",             Linear,   Tasks,    split_tasks::run),
 
+        row(CpuCandidate, "split-index-sets",        Cpu,      Cpu,      split_index_sets::run),
         row(CpuCandidate, "hoist-vector-checks",     Cpu,      Cpu,      hoist_vector_checks::run),
         row(CpuCandidate, "dce",                     Cpu,      Cpu,      dead_code::run),
         row(CpuCandidate, "select-accesses",         Cpu,      Cpu,      select_accesses::run),

@@ -21,8 +21,8 @@ pub(super) fn range(b: &mut Builder, lanes: bool, start: Value, end: Value, body
     }
 }
 
-/// Builds a loop in lanes. [`TailStrategy::Epilogue`] becomes [`TailStrategy::Masked`] unless a second copy of the body
-/// is worth its cost.
+/// Builds a loop in lanes, with a `tail` strategy that needs a second copy of the body. If that copy is not worth its
+/// cost, the loop is [`TailStrategy::Masked`] instead.
 pub(super) fn in_lanes(
     b: &mut Builder,
     tail: TailStrategy,
@@ -30,15 +30,17 @@ pub(super) fn in_lanes(
     end: Value,
     body: impl FnOnce(&mut Builder, Value),
 ) {
+    let loc = b.loc;
     let index = b.open(&[Scalar::U64])[0];
     body(b, index);
     let region = b.close(&[]);
-    let tail = if tail == TailStrategy::Epilogue && !repays_copy(b, &region) { TailStrategy::Masked } else { tail };
+    let tail = if repays_copy(b, &region) { tail } else { TailStrategy::Masked };
+    b.loc = loc;
     b.add_stmt(Op::Lanes(tail), &[start, end], vec![region], &[]);
 }
 
 /// Returns whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.
-pub(super) fn repays_copy(module: &Module, body: &Region) -> bool {
+fn repays_copy(module: &Module, body: &Region) -> bool {
     /// Returns the weight of the operations that would gain, and the weight of all operations. Operations in loops
     /// weigh more.
     fn weigh(module: &Module, lanes: &Divergence, region: &Region) -> [u64; 2] {

@@ -3,13 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::scatter::Scatters;
-use super::{Lanes, LoopSchedule, index_sets};
+use super::{Lanes, LoopSchedule};
 use crate::builder::{Builder, Rewrite};
 use crate::schedule::blocks::{BlockBody, live_threads};
 use crate::schedule::reduce::Reductions;
-use crate::schedule::threads::{range, row_len, rows};
+use crate::schedule::threads::{in_lanes, range, row_len, rows};
 use crate::schedule::{LoopTask, collective};
-use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Value};
+use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
 
 /// The most operations in a body that runs faster as scalar code when its rows fill at most half a vector.
 const LIGHT: usize = 32;
@@ -126,11 +126,14 @@ impl ChunkBuilder<'_> {
     /// Builds the loop over `from..to` of the inner axis, at the index `outer` of the other axes.
     fn row(&mut self, b: &mut Builder, vector: bool, [from, to]: [Value; 2], outer: &[Value]) {
         let axis = self.lanes.inner_axis(self.prepared.task);
-        let width = self.width;
         let body = self.prepared.task.body();
         let iteration =
             |b: &mut Builder, at| drop(b.inline(self, body, &[&outer[..axis], &[at], &outer[axis..]].concat()));
-        if vector { index_sets::lanes(b, width, from, to, iteration) } else { range(b, false, from, to, iteration) }
+        if vector {
+            in_lanes(b, TailStrategy::Split, from, to, iteration)
+        } else {
+            range(b, false, from, to, iteration)
+        }
     }
 
     /// Builds one block, with local buffers in place of its shared and per-thread buffers.

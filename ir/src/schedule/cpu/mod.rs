@@ -9,7 +9,6 @@ mod apply;
 mod candidates;
 mod estimate;
 mod footprint;
-mod index_sets;
 mod latency;
 mod mapping;
 mod scatter;

@@ -6,39 +6,52 @@
 //! none of these, and needs no mask. The vector in which a stretch ends goes through the body as it is.
 //!
 //! The stretches are found at run time. Scalar code evaluates the body's index arithmetic for the first iteration, and
-//! works out how far each comparison keeps its answer.
+//! works out how far each comparison keeps its answer. A check that would fail ends the stretch, so the fault comes from
+//! the body as it is.
+//!
+//! The scheduler marks the loops that are worth a second copy of their body with [`TailStrategy::Split`].
 
 use rustc_hash::FxHashMap;
 
+use super::Outcome;
 use crate::builder::{Builder, Rewrite};
-use crate::schedule::threads::{in_lanes, repays_copy};
-use crate::{Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
+use crate::{KernelIr, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
 
 /// The least constant divisor whose stretches are long enough, in vectors.
 const LEAST_PERIOD: u64 = 4;
 
-/// Builds a loop over `start..end` in lanes. It is split into stretches if that is worth a second copy of the body.
-pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body: impl FnOnce(&mut Builder, Value)) {
-    let loc = b.loc;
-    let index = b.open(&[Scalar::U64])[0];
-    body(b, index);
-    let body = b.close(&[]);
-    b.loc = loc;
-    if !repays_copy(b, &body) {
-        return drop(b.add_stmt(Op::Lanes(TailStrategy::Masked), &[start, end], vec![body], &[]));
+pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
+    let has_work = kernel.body.any(&|stmt| matches!(stmt.op, Op::Lanes(TailStrategy::Split)));
+    Ok(has_work.then(|| kernel.rewritten(&mut Split { width: kernel.grid.width })))
+}
+
+struct Split {
+    width: u32,
+}
+
+impl Rewrite for Split {
+    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        let Op::Lanes(TailStrategy::Split) = stmt.op else { return b.copy_stmt(self, stmt, args) };
+        split(b, self.width, [args[0], args[1]], &stmt.regions[0]);
+        Vec::new()
     }
+}
+
+/// Builds a loop over `start..end`, a stretch at a time. `body` is a region of the old code.
+fn split(b: &mut Builder, width: u32, [start, end]: [Value; 2], body: &Region) {
+    let loc = b.loc;
     let one_stretch = |b: &mut Builder, first: Value| {
         let left = b.sub(end, first);
         let width = b.constant(u64::from(width));
-        let mut stretch = Stretch::new(b, &body, first, left, width);
+        let mut stretch = Stretch::new(b, body, first, left, width);
         let spare = b.rem(stretch.len, width);
         let whole = b.sub(stretch.len, spare);
         let middle = b.add(first, whole);
         let middle = b.at_most(middle, end);
         b.loc = loc;
-        in_lanes(b, TailStrategy::Exact, first, middle, |b, index| {
+        b.lanes(TailStrategy::Exact, first, middle, |b, index| {
             stretch.steps = b.sub(index, first);
-            b.inline(&mut stretch, &body, &[index]);
+            b.inline(&mut stretch, body, &[index]);
         });
         // If the stretch is empty or ends inside a vector, the next vector goes through the body as it is.
         let none = b.eq(whole, b.zero);
@@ -50,7 +63,7 @@ pub(super) fn lanes(b: &mut Builder, width: u32, start: Value, end: Value, body:
         let next = b.add(middle, size);
         let next = b.at_most(next, end);
         b.loc = loc;
-        in_lanes(b, TailStrategy::Single, middle, next, |b, index| drop(b.inline(&mut (), &body, &[index])));
+        b.lanes(TailStrategy::Single, middle, next, |b, index| drop(b.inline(&mut (), body, &[index])));
         next
     };
     b.repeat_while(&[start], |b, first| b.lt(first[0], end), |b, first| vec![one_stretch(b, first[0])]);
@@ -87,18 +100,18 @@ impl Stretch {
     }
 
     /// Returns the evolution of `value`, if it has one. A value from outside the body is constant.
-    fn evolution(&self, value: Value) -> Option<Evolution> {
-        self.evolutions.get(&value).copied().unwrap_or(Some(Evolution::Constant(value)))
+    fn evolution(&self, b: &Builder, value: Value) -> Option<Evolution> {
+        self.evolutions.get(&value).copied().unwrap_or(Some(Evolution::Constant(b.new_value(value))))
     }
 
     /// Finds the evolutions of a region's values, and shortens the stretch so that they hold. `reached` is false at run
     /// time if the stretch cannot get to the region.
     fn survey(&mut self, b: &mut Builder, region: &Region, reached: Value) {
         for stmt in &region.stmts {
-            let args: Option<Vec<Evolution>> = stmt.args.iter().map(|&arg| self.evolution(arg)).collect();
+            let args: Option<Vec<Evolution>> = stmt.args.iter().map(|&arg| self.evolution(b, arg)).collect();
             let params = stmt.regions.iter().flat_map(|region| &region.params);
             self.evolutions.extend(params.chain(&stmt.results).map(|&value| (value, None)));
-            match (&stmt.op, args, stmt.args.first().and_then(|&arg| self.evolution(arg))) {
+            match (&stmt.op, args, stmt.args.first().and_then(|&arg| self.evolution(b, arg))) {
                 (&Op::Pure(op), Some(args), _) => {
                     let evolution = self.follow(b, op, &args, reached);
                     self.evolutions.insert(stmt.results[0], evolution);
@@ -207,7 +220,7 @@ impl Stretch {
 impl Rewrite for Stretch {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         let subject = if let Op::Check(_) = stmt.op { stmt.args.first() } else { stmt.results.first() };
-        match (&stmt.op, subject.and_then(|&value| self.evolution(value))) {
+        match (&stmt.op, subject.and_then(|&value| self.evolution(b, value))) {
             (Op::Check(_), Some(Evolution::Constant(_))) => Vec::new(),
             (Op::Pure(_), Some(Evolution::Constant(first))) => vec![first],
             (Op::Pure(_), Some(Evolution::Counting(first))) => {
