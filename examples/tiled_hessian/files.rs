@@ -25,18 +25,14 @@ pub fn are_f32(folder: &Path) -> bool {
     ["mass", "jacobian", "weights", "b"].into_iter().all(|name| holds_f32(&path(folder, name)))
 }
 
-/// Loads a file of either precision, and converts it to `T`.
+/// Loads a file of either precision as `T`. `load_npy` widens by itself, but refuses to lose digits.
 fn load_array<T: Float, const N: usize>(device: &Device, path: PathBuf) -> quadrille::Result<Array<T, N>> {
-    fn convert<S: Float, T: Float, const N: usize>(given: Array<S, N>) -> quadrille::Result<Array<T, N>> {
-        let values: Vec<T> = given.to_vec()?.into_iter().map(|value| T::from_f64(value.to_f64())).collect();
-        Array::from_slice(given.device(), given.shape(), &values)
+    if size_of::<T>() == size_of::<f64>() || holds_f32(&path) {
+        return Array::load_npy(device, path);
     }
-
-    match (holds_f32(&path), size_of::<T>()) {
-        (true, 8) => convert(Array::<f32, N>::load_npy(device, path)?),
-        (false, 4) => convert(Array::<f64, N>::load_npy(device, path)?),
-        _ => Array::load_npy(device, path),
-    }
+    let given = Array::<f64, N>::load_npy(device, path)?;
+    let values: Vec<T> = given.to_vec()?.into_iter().map(T::from_f64).collect();
+    Array::from_slice(device, given.shape(), &values)
 }
 
 pub fn load<T: Float>(device: &Device, folder: &Path) -> Result<Problem<T>, Box<dyn Error>> {
