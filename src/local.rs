@@ -4,7 +4,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use quadrille_runtime::{At, Blank, Position};
+use quadrille_runtime::{At, Placeholder, Position};
 
 use crate::__private::{Builtin, Call, Takes, never};
 use crate::KernelValue;
@@ -122,8 +122,8 @@ indexed_by! {
     [] usize as usize, 1, |at| at;
 }
 
-impl<T: KernelValue, const N: usize> Blank for LocalArray<T, N> {
-    fn blank() -> Self {
-        Self::full([0; N], T::blank())
+impl<T: KernelValue, const N: usize> Placeholder for LocalArray<T, N> {
+    fn placeholder() -> Self {
+        Self::full([0; N], T::placeholder())
     }
 }

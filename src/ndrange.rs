@@ -32,8 +32,8 @@ impl<const N: usize> Iterator for NdRange<N> {
     }
 }
 
-impl<const N: usize> quadrille_runtime::Blank for NdRange<N> {
-    fn blank() -> Self {
+impl<const N: usize> quadrille_runtime::Placeholder for NdRange<N> {
+    fn placeholder() -> Self {
         ndrange([0; N])
     }
 }

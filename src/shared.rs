@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
-use quadrille_runtime::{Blank, InKernel};
+use quadrille_runtime::{InKernel, Placeholder};
 
 use crate::__private::{Builtin, Call, host_call, never};
 use crate::KernelValue;
@@ -65,8 +65,8 @@ impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for SharedArray
     }
 }
 
-impl<T: KernelValue, const N: usize> Blank for SharedArray<T, N> {
-    fn blank() -> Self {
+impl<T: KernelValue, const N: usize> Placeholder for SharedArray<T, N> {
+    fn placeholder() -> Self {
         Self::new([0; N])
     }
 }

@@ -39,4 +39,4 @@ pub use tools::DlpackAbi;
 #[cfg(feature = "raw")]
 pub use tools::RawArray;
 pub use tools::{AccessKind, AccessReport, CompileProgress, LoopReport, Plan, Precompiler, Profiler};
-pub use types::{At, Blank, InKernel, KernelValue, Layout, Position, host_call};
+pub use types::{At, InKernel, KernelValue, Layout, Placeholder, Position, host_call};

@@ -7,7 +7,7 @@
 
 use std::marker::PhantomData;
 
-use quadrille_runtime::{Blank, Inspector, Result};
+use quadrille_runtime::{Inspector, Placeholder, Result};
 
 use super::never;
 
@@ -23,9 +23,9 @@ pub trait PlaceholderArgument<Kind>: Sized {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Blank> PlaceholderArgument<()> for T {
+impl<T: Placeholder> PlaceholderArgument<()> for T {
     fn placeholder_argument() -> Option<Self> {
-        Some(T::blank())
+        Some(T::placeholder())
     }
 }
 

@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use quadrille_ir::source::{Describe, Fact};
-use quadrille_runtime::{Blank, Inspector};
+use quadrille_runtime::{Inspector, Placeholder};
 use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::overload::Key;
@@ -105,15 +105,15 @@ pub fn is_reflecting() -> bool {
 /// Hands over the tree of the function in which `Marker` is declared. Returns a placeholder value for that function to
 /// return.
 #[cold]
-pub fn answer_reflection<Marker, R: Blank>(tree: Describe) -> R {
+pub fn answer_reflection<Marker, R: Placeholder>(tree: Describe) -> R {
     ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: None, marker: Some(type_name::<Marker>()) })));
-    R::blank()
+    R::placeholder()
 }
 
 /// Hands over the tree of the operator that `key` describes. Returns a placeholder value for the operator to return.
-pub(super) fn answer_with<R: Blank>(tree: Describe, key: Key) -> R {
+pub(super) fn answer_with<R: Placeholder>(tree: Describe, key: Key) -> R {
     ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: Some(key), marker: None })));
-    R::blank()
+    R::placeholder()
 }
 
 /// Runs `call` as a reflection call, and returns the first tree that is handed over during it. Code that is not a
@@ -180,7 +180,12 @@ fn not_a_func(path: &str) -> Fact {
         return Fact::HostOnly(format!("{problem}: write a closure, or `Enum::Variant(..)`"));
     }
     let path = path.replace("::::", "::");
+    // A method is found through its shadow method, which only a direct call reaches.
+    let owner = path.rsplit("::").nth(1).unwrap_or_default();
+    let is_method = !owner.starts_with(char::is_lowercase) || ["f32", "f64"].contains(&owner);
+    let as_value =
+        if is_method { ". If it is a method that is passed as a value, write a closure instead" } else { "" };
     Fact::HostOnly(format!(
-        "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"
+        "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result{as_value}"
     ))
 }

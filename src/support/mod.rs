@@ -53,7 +53,7 @@ pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
 pub use quadrille_ir::{Components, Record, Type, Variant};
 pub use quadrille_runtime::{
-    Arguments, At, Blank, Kernel, KernelArgs, KernelValue, Launcher, Member, Result, host_call, launch,
+    Arguments, At, Kernel, KernelArgs, KernelValue, Launcher, Member, Placeholder, Result, host_call, launch,
 };
 
 pub use self::callable::Target;

@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 use std::ops::{self, Index, IndexMut};
 
 use quadrille_ir::source::{Describe, Fact, Operands};
-use quadrille_runtime::{At, Blank};
+use quadrille_runtime::{At, Placeholder};
 use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::clone::hidden_by_inherent;
@@ -65,7 +65,7 @@ pub(super) fn key<A: ?Sized, B: ?Sized>(name: &'static str) -> Key {
 
 /// Hands over the tree of a method of `impl name<B> for A`. Returns a placeholder value for the method to return.
 #[cold]
-pub fn answer_overload<A: ?Sized, B: ?Sized, R: Blank>(name: &'static str, describe: Describe) -> R {
+pub fn answer_overload<A: ?Sized, B: ?Sized, R: Placeholder>(name: &'static str, describe: Describe) -> R {
     answer_with(describe, key::<A, B>(name))
 }
 
@@ -151,14 +151,14 @@ macro_rules! readers {
             $(fn $compare(self) -> Reader { built_in_comparison::<A, B> })*
         }
 
-        $(readers!(@one [A: ops::$unary_trait + Blank] A, $unary, $unary_trait, A, || BUILT_IN,
-            $unary_op A::blank());)*
-        $(readers!(@one [A: ops::$binary_trait<B> + Blank, B: Blank] (A, B), $binary, $binary_trait, B, || BUILT_IN,
-            A::blank() $binary_op B::blank());)*
-        $(readers!(@one [A: ops::$update_trait<B> + Blank, B: Blank] (A, B), $update, $update_trait, B, || BUILT_IN,
-            *std::convert::identity(&mut A::blank()) $update_op B::blank());)*
-        $(readers!(@one [A: $compare_trait<B> + Blank, B: Blank] (A, B), $compare, $compare_trait, B,
-            built_in_comparison::<A, B>, A::blank() $compare_op B::blank());)*
+        $(readers!(@one [A: ops::$unary_trait + Placeholder] A, $unary, $unary_trait, A, || BUILT_IN,
+            $unary_op A::placeholder());)*
+        $(readers!(@one [A: ops::$binary_trait<B> + Placeholder, B: Placeholder] (A, B), $binary, $binary_trait, B, || BUILT_IN,
+            A::placeholder() $binary_op B::placeholder());)*
+        $(readers!(@one [A: ops::$update_trait<B> + Placeholder, B: Placeholder] (A, B), $update, $update_trait, B, || BUILT_IN,
+            *std::convert::identity(&mut A::placeholder()) $update_op B::placeholder());)*
+        $(readers!(@one [A: $compare_trait<B> + Placeholder, B: Placeholder] (A, B), $compare, $compare_trait, B,
+            built_in_comparison::<A, B>, A::placeholder() $compare_op B::placeholder());)*
     };
     (@one [$($generics:tt)*] $slot:ty, $reader:ident, $name:ident, $other:ident, $otherwise:expr, $apply:expr) => {
         impl<$($generics)*> Slot<$slot> {
@@ -221,8 +221,8 @@ pub trait NotPrimitive: Sized {
 impl<T> NotPrimitive for Slot<T> {}
 
 /// Returns the tree of `impl Index<I> for S`, if that is a `#[func]`.
-fn shared_index<S: Index<I> + Blank, I: Blank>() -> Option<Describe> {
-    find(key::<S, I>("Index"), || _ = &S::blank()[I::blank()])
+fn shared_index<S: Index<I> + Placeholder, I: Placeholder>() -> Option<Describe> {
+    find(key::<S, I>("Index"), || _ = &S::placeholder()[I::placeholder()])
 }
 
 /// Reads a slot that [`at`] has tied, unless it is to a type that also has `IndexMut`.
@@ -237,17 +237,17 @@ impl ReadIndex for Slot<()> {
     }
 }
 
-impl<S: Index<I> + Blank, I: Blank> ReadIndex for Slot<(S, I)> {
+impl<S: Index<I> + Placeholder, I: Placeholder> ReadIndex for Slot<(S, I)> {
     fn read_index(self) -> Reader {
         || shared_index::<S, I>().map_or(BUILT_IN, |shared| Fact::Index(shared, None))
     }
 }
 
-impl<S: IndexMut<I> + Blank, I: Blank> Slot<(S, I)> {
+impl<S: IndexMut<I> + Placeholder, I: Placeholder> Slot<(S, I)> {
     /// Reads a slot that [`at`] has tied.
     pub fn read_index(self) -> Reader {
         || {
-            let mutable = find(key::<S, I>("IndexMut"), || _ = &mut S::blank()[I::blank()]);
+            let mutable = find(key::<S, I>("IndexMut"), || _ = &mut S::placeholder()[I::placeholder()]);
             shared_index::<S, I>().map_or(BUILT_IN, |shared| Fact::Index(shared, mutable))
         }
     }
@@ -265,11 +265,11 @@ impl<S: Into<T> + KernelValue, T: KernelValue> Callee for IntoOf<S, T> {
     }
 }
 
-impl<S: Into<T> + Blank, T: KernelValue> Callee for Conversion<S, T> {
+impl<S: Into<T> + Placeholder, T: KernelValue> Callee for Conversion<S, T> {
     fn fact() -> Fact {
         let from = type_name::<S>();
         let to = type_name::<T>();
-        match find(key::<T, S>("From"), || _ = S::blank().into()) {
+        match find(key::<T, S>("From"), || _ = S::placeholder().into()) {
             Some(describe) => Fact::Func(describe),
             None if from == to => Fact::Builtin(Builtin::Identity.name()),
             None if to.strip_prefix("core::option::Option<") == Some(&format!("{from}>")) => {

@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
 use quadrille_ir::source::Fact;
-use quadrille_runtime::Blank;
+use quadrille_runtime::Placeholder;
 
 use super::callable::PlaceholderArgument;
 use super::rivals::{Answers, Takes};
@@ -118,9 +118,9 @@ pub trait PlaceholderReceiver {
     fn place() -> Box<Self>;
 }
 
-impl<T: Blank> PlaceholderReceiver for T {
+impl<T: Placeholder> PlaceholderReceiver for T {
     fn place() -> Box<Self> {
-        Box::new(T::blank())
+        Box::new(T::placeholder())
     }
 }
 
@@ -146,12 +146,17 @@ pub fn real_call<C, R, P: ?Sized, Kind, T: ?Sized, Args, F: Fn(Box<T>, Args)>(
 /// Tells rustc that a real call has the result type of its shadow method.
 pub fn gives<C, R, S>(_: Slot<(C, R, S)>, _: R) {}
 
-impl<T: PlaceholderReceiver + ?Sized, Args: PlaceholderArguments<Kinds>, R: Blank, F: Fn(Box<T>, Args) + Copy, Kinds>
-    Confirm<Kinds> for Slot<RealCall<Answers, T, Args, R, F>>
+impl<
+    T: PlaceholderReceiver + ?Sized,
+    Args: PlaceholderArguments<Kinds>,
+    R: Placeholder,
+    F: Fn(Box<T>, Args) + Copy,
+    Kinds,
+> Confirm<Kinds> for Slot<RealCall<Answers, T, Args, R, F>>
 {
     fn confirm(self, callee: Reader) -> Reader {
         let call = || conjure::<F>().zip(Args::placeholder_arguments()).map(|(call, args)| call(T::place(), args));
-        let placeholder = R::blank as fn() -> R as *const ();
+        let placeholder = R::placeholder as fn() -> R as *const ();
         if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), placeholder, &call) {
             return callee;
         }

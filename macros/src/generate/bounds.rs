@@ -71,7 +71,7 @@ pub(super) fn complete_function(signature: &mut Signature) {
         {
             require(&mut signature.generics, &param, "KernelValue");
         } else if mentions(&signature.inputs, &[&name]) {
-            require(&mut signature.generics, &param, "Blank");
+            require(&mut signature.generics, &param, "Placeholder");
         }
     }
 }

@@ -201,8 +201,8 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
 
         #[automatically_derived]
         #[allow(clippy::init_numbered_fields)]
-        impl #generics #support::Blank for #name #arguments #bounds {
-            fn blank() -> Self {
+        impl #generics #support::Placeholder for #name #arguments #bounds {
+            fn placeholder() -> Self {
                 #zeros
             }
         }
@@ -260,8 +260,8 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
 
         #[automatically_derived]
         #[allow(clippy::init_numbered_fields)]
-        impl #generics #support::Blank for #name #arguments #bounds {
-            fn blank() -> Self {
+        impl #generics #support::Placeholder for #name #arguments #bounds {
+            fn placeholder() -> Self {
                 #placeholder
             }
         }

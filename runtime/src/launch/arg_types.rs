@@ -7,7 +7,7 @@ use quadrille_ir::Record;
 
 use crate::launch::arguments::Item;
 use crate::launch::{Arguments, Array};
-use crate::types::{Blank, KernelValue};
+use crate::types::{KernelValue, Placeholder};
 
 /// A type that holds arrays, and that kernels take by reference: an [`Array`], a struct that
 /// derives it, and references, arrays and `Option`s of these.
@@ -18,7 +18,7 @@ use crate::types::{Blank, KernelValue};
     message = "`{Self}` is neither an array nor a struct of arrays",
     note = "a struct that holds arrays needs `#[derive(KernelArgs)]`"
 )]
-pub trait KernelArgs: Blank {
+pub trait KernelArgs: Placeholder {
     #[doc(hidden)]
     fn lend<'a>(&'a self, arguments: &mut Arguments<'a>);
 
@@ -104,10 +104,10 @@ pub enum Mutable {}
     message = "`{Self}` cannot be passed to a kernel",
     note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`"
 )]
-pub trait Member<Kind>: Blank + Sized {
+pub trait Member<Kind>: Placeholder + Sized {
     /// Returns a placeholder value.
     fn any() -> Self {
-        Self::blank()
+        Self::placeholder()
     }
 
     /// Adds the field to a call.

@@ -8,7 +8,7 @@ use quadrille_ir::source::Describe;
 use crate::base::Result;
 use crate::compile::{Kernel, Limits};
 use crate::launch::{Arguments, Device, Stream};
-use crate::types::Blank;
+use crate::types::Placeholder;
 
 /// What a kernel can be called on: a [`Device`] or a [`Stream`], which run it, the
 /// [`Recorder`](crate::Recorder) of a graph, a [`Precompiler`](crate::Precompiler), or a [`Plan`](crate::Plan), which
@@ -97,8 +97,8 @@ impl Inspector {
     }
 }
 
-impl Blank for Inspector {
-    fn blank() -> Self {
+impl Placeholder for Inspector {
+    fn placeholder() -> Self {
         Self
     }
 }

@@ -8,5 +8,5 @@ mod value;
 
 pub use self::index::{At, InKernel, Position, host_call};
 pub use self::layout::Layout;
-pub use self::placeholder::Blank;
+pub use self::placeholder::Placeholder;
 pub use self::value::KernelValue;

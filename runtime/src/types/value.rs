@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use half::f16;
 use quadrille_ir::{Record, Scalar, Type};
 
-use crate::types::Blank;
+use crate::types::Placeholder;
 
 /// A type that kernels can take, compute with and keep in arrays: `bool`, the integers of up to 64
 /// bits, the floats, and tuples, arrays and `Option`s of values.
@@ -21,7 +21,7 @@ use crate::types::Blank;
     note = "kernels hold `bool`, numbers of up to 64 bits, and tuples, arrays and `Option`s of values",
     note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, and a type parameter the bound `KernelValue`"
 )]
-pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
+pub trait KernelValue: Copy + Send + Sync + 'static + Placeholder {
     /// Returns the compiler's description of the type.
     #[doc(hidden)]
     fn kernel_type() -> Type;
@@ -66,8 +66,8 @@ pub trait KernelValue: Copy + Send + Sync + 'static + Blank {
 
 macro_rules! numbers {
     ($($ty:ident: $scalar:ident, $to_bits:expr, $from_bits:expr;)*) => {$(
-        impl Blank for $ty {
-            fn blank() -> Self {
+        impl Placeholder for $ty {
+            fn placeholder() -> Self {
                 Self::default()
             }
         }
@@ -111,8 +111,8 @@ numbers! {
 const _: () =
     assert!(usize::BITS == 64 && cfg!(target_endian = "little"), "Quadrille needs a 64-bit little-endian host");
 
-impl Blank for bool {
-    fn blank() -> Self {
+impl Placeholder for bool {
+    fn placeholder() -> Self {
         false
     }
 }
@@ -131,9 +131,9 @@ impl KernelValue for bool {
     }
 }
 
-impl<T: Blank, const N: usize> Blank for [T; N] {
-    fn blank() -> Self {
-        std::array::from_fn(|_| T::blank())
+impl<T: Placeholder, const N: usize> Placeholder for [T; N] {
+    fn placeholder() -> Self {
+        std::array::from_fn(|_| T::placeholder())
     }
 }
 
@@ -169,9 +169,9 @@ macro_rules! tuples {
     };
     (@impl $($field:ident)*) => {
         #[allow(clippy::unused_unit, reason = "the empty tuple")]
-        impl<$($field: Blank),*> Blank for ($($field,)*) {
-            fn blank() -> Self {
-                ($($field::blank(),)*)
+        impl<$($field: Placeholder),*> Placeholder for ($($field,)*) {
+            fn placeholder() -> Self {
+                ($($field::placeholder(),)*)
             }
         }
 

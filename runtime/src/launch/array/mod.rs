@@ -15,7 +15,7 @@ use self::transfer::{encode, encode_slice};
 use crate::base::{Error, Result};
 use crate::launch::Device;
 use crate::memory::Allocation;
-use crate::types::{Blank, InKernel, KernelValue, Layout, host_call};
+use crate::types::{InKernel, KernelValue, Layout, Placeholder, host_call};
 
 /// An array of rank `N` in the memory of one device.
 ///
@@ -149,8 +149,8 @@ impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
     }
 }
 
-impl<T: KernelValue, const N: usize> Blank for Array<T, N> {
-    fn blank() -> Self {
+impl<T: KernelValue, const N: usize> Placeholder for Array<T, N> {
+    fn placeholder() -> Self {
         static HOME: LazyLock<Option<Device>> = LazyLock::new(|| Device::internal().ok());
         HOME.as_ref().and_then(|device| Self::zeros(device, [0; N]).ok()).expect("the CPU has room for an empty array")
     }

@@ -19,7 +19,7 @@ fn decode<T: KernelValue, const N: usize>(
     shape: [usize; N],
     read: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<()>,
 ) -> Result<Vec<T>> {
-    let mut values = try_filled(T::blank(), super::element_count(&shape).unwrap_or(usize::MAX))?;
+    let mut values = try_filled(T::placeholder(), super::element_count(&shape).unwrap_or(usize::MAX))?;
     read(&mut |memory| match T::plain_bytes_mut(&mut values).filter(|_| layout == Layout::row_major()) {
         Some(bytes) => bytes.copy_from_slice(memory),
         None => {
@@ -51,7 +51,7 @@ pub(super) fn encode_slice<T: KernelValue, const N: usize>(
         Some(bytes) => memory.copy_from_slice(bytes),
         None => {
             let mut values = values.iter();
-            encode(layout, shape, |_| values.next().copied().unwrap_or_else(T::blank), memory);
+            encode(layout, shape, |_| values.next().copied().unwrap_or_else(T::placeholder), memory);
         }
     }
 }

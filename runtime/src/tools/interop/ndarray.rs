@@ -4,7 +4,7 @@ use ndarray::{ArrayRef, Dim, Dimension};
 
 use crate::base::{Error, Result};
 use crate::launch::{Array, Device};
-use crate::types::{Blank, KernelValue};
+use crate::types::{KernelValue, Placeholder};
 
 /// These need the feature `ndarray`, whose fixed ranks go up to 6.
 impl<T: KernelValue, const N: usize> Array<T, N>
@@ -21,7 +21,7 @@ where
         let mut each = values.iter();
         match values.as_slice() {
             Some(values) => Self::from_slice(device, shape, values),
-            None => Self::from_fn(device, shape, |_| each.next().copied().unwrap_or_else(Blank::blank)),
+            None => Self::from_fn(device, shape, |_| each.next().copied().unwrap_or_else(Placeholder::placeholder)),
         }
     }
 
