@@ -102,7 +102,7 @@ impl SequenceNumbers {
     }
 
     /// Registers a kernel, and returns the number that its sequence numbers carry in their low bits.
-    pub fn launch_param(&self, source: &Arc<Source>) -> Result<u64> {
+    pub fn register(&self, source: &Arc<Source>) -> Result<u64> {
         let mut kernels = lock(&KERNELS);
         let number = kernels.iter().position(Option::is_none).unwrap_or(kernels.len());
         if number as u64 == SEQUENCE_STEP {

@@ -29,7 +29,7 @@ pub(super) struct Prints {
 
 impl Prints {
     /// Numbers a kernel's prints, and returns how many prints of other kernels come before them.
-    pub fn launch_param(&self, prints: &[Print]) -> usize {
+    pub fn register(&self, prints: &[Print]) -> usize {
         let mut known = lock(&self.known);
         let earlier = known.len();
         Arc::make_mut(&mut known).extend(prints);

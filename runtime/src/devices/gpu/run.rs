@@ -79,8 +79,8 @@ impl GpuKernel {
             can_fault: !built.source.sites.is_empty(),
             prints: !built.source.prints.is_empty(),
         };
-        let number = gpu.sequence_numbers.launch_param(&built.source)?;
-        let earlier_prints = gpu.prints.launch_param(&built.source.prints);
+        let number = gpu.sequence_numbers.register(&built.source)?;
+        let earlier_prints = gpu.prints.register(&built.source.prints);
         let graphs = (built.launch_plan.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
         Ok(Self {
             built,
