@@ -1,5 +1,5 @@
 //! Relaxed atomic operations on an element of an [`Array`](crate::Array) or a
-//! [`SharedArray`](crate::SharedArray). Each returns the old value.
+//! [`SharedArray`](crate::SharedArray). Each update returns the old value.
 //!
 //! `a[i] += x` in a parallel loop is atomic already: these are for the old value, and for other
 //! operations. On the host, or on a local variable, they are plain operations.
@@ -12,6 +12,16 @@ use std::mem::replace;
 
 use crate::{Int, KernelValue, Number};
 
+/// Returns the value of `place`, which other iterations may be changing with the functions of this module.
+pub fn load<T: Number>(place: &T) -> T {
+    *place
+}
+
+/// Stores `value` in `place`, which other iterations may be using with the functions of this module.
+pub fn store<T: Number>(place: &mut T, value: T) {
+    *place = value;
+}
+
 /// Adds `value` to `place`, and returns the old value. Integers wrap.
 pub fn add<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::wrapping_sum(*place, value, false))
@@ -20,6 +30,11 @@ pub fn add<T: Number>(place: &mut T, value: T) -> T {
 /// Subtracts `value` from `place`, and returns the old value. Integers wrap.
 pub fn sub<T: Number>(place: &mut T, value: T) -> T {
     replace(place, T::wrapping_sum(*place, value, true))
+}
+
+/// Multiplies `place` by `value`, and returns the old value. Integers wrap.
+pub fn mul<T: Number>(place: &mut T, value: T) -> T {
+    replace(place, T::wrapping_product(*place, value))
 }
 
 /// Sets `place` to the lesser of itself and `value`, and returns the old value. A NaN is ignored, and -0 is below +0.

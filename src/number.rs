@@ -19,6 +19,7 @@ mod sealed {
     /// What the host's forms of the atomics need.
     pub trait Sealed {
         fn wrapping_sum(a: Self, b: Self, subtract: bool) -> Self;
+        fn wrapping_product(a: Self, b: Self) -> Self;
         fn extreme(a: Self, b: Self, wanted: Ordering) -> Self;
     }
 }
@@ -212,11 +213,16 @@ forwarding_trait! {
 }
 
 macro_rules! numbers {
-    ($($ty:ident)*: $sum:expr, $prefers:expr) => {$(
+    ($($ty:ident)*: $sum:expr, $product:expr, $prefers:expr) => {$(
         impl sealed::Sealed for $ty {
             fn wrapping_sum(a: Self, b: Self, subtract: bool) -> Self {
                 let sum: fn(Self, Self, bool) -> Self = $sum;
                 sum(a, b, subtract)
+            }
+
+            fn wrapping_product(a: Self, b: Self) -> Self {
+                let product: fn(Self, Self) -> Self = $product;
+                product(a, b)
             }
 
             fn extreme(a: Self, b: Self, wanted: Ordering) -> Self {
@@ -257,17 +263,23 @@ macro_rules! numbers {
 numbers! {
     f32 f64:
     |a, b, subtract| if subtract { a - b } else { a + b },
+    |a, b| a * b,
     |a, b, wanted| a.is_nan() || (!b.is_nan() && b.total_cmp(&a) == wanted)
 }
 numbers! {
     i8 i16 i32 i64 isize u8 u16 u32 u64 usize:
     |a, b, subtract| if subtract { a.wrapping_sub(b) } else { a.wrapping_add(b) },
+    |a, b| a.wrapping_mul(b),
     |a, b, wanted| b.cmp(&a) == wanted
 }
 
 impl sealed::Sealed for f16 {
     fn wrapping_sum(a: Self, b: Self, subtract: bool) -> Self {
         Self::from_f32(f32::wrapping_sum(a.into(), b.into(), subtract))
+    }
+
+    fn wrapping_product(a: Self, b: Self) -> Self {
+        a * b
     }
 
     fn extreme(a: Self, b: Self, wanted: Ordering) -> Self {

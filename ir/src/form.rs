@@ -46,6 +46,7 @@ impl Form {
             | Op::Declare(_)
             | Op::Load(_)
             | Op::Store(_)
+            | Op::AtomicLoad(_)
             | Op::Atomic(..)
             | Op::CompareExchange(_)
             | Op::Assume
@@ -63,7 +64,7 @@ impl Form {
             Op::Barrier => self != Self::Cpu,
             Op::Group => self.is_stage(),
             Op::Lanes(_) | Op::Scatter(..) => self == Self::Cpu,
-            Op::Thread | Op::BarrierAny | Op::Shuffle | Op::Ballot | Op::Poll(_) => self == Self::Gpu,
+            Op::Thread | Op::BarrierAny | Op::Shuffle | Op::Ballot => self == Self::Gpu,
             Op::Threads => false,
         }
     }

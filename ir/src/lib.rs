@@ -53,7 +53,7 @@ pub use message::{Format, Message, Print, log};
 pub use module::{Buffer, BufferData, Callee, Def, Function, Label, Loc, Module, Site, Storage, Value};
 pub use names::{Components, Record, Variant};
 pub use op::{Op, Rmw, TailStrategy};
-pub use program::{Count, Flow, Program};
+pub use program::{Count, Flow, Program, Repeat};
 pub use pure::Pure;
 pub use scalar::{Const, Scalar};
 pub use shared::{SharedArena, SharedItem};

@@ -25,6 +25,8 @@ pub enum Op {
     Store(Buffer),
     /// `[value, index..]`: a compound assignment, such as `+=`, in a parallel loop.
     Update(Buffer, Rmw),
+    /// `[index..]`: an atomic load.
+    AtomicLoad(Buffer),
     /// `[value, index..]`: an atomic update that gives the old value.
     Atomic(Buffer, Rmw),
     /// `[expected, value, index..]`: an atomic compare-and-swap that gives the old value.
@@ -51,7 +53,7 @@ pub enum Op {
     For,
     /// `[count, extents..]`: a parallel loop.
     Parallel(Arc<ParallelLoop>),
-    /// A `while` loop around parallel loops. The buffer holds its condition.
+    /// `[]` or `[count]`: a loop around parallel loops. The buffer holds its condition.
     Repeat(Buffer),
     /// The code of one launch on the device. The buffer is the condition of an [`Op::Repeat`], if the task sets that.
     Task(Option<Buffer>),
@@ -71,15 +73,13 @@ pub enum Op {
     Shuffle,
     /// `[condition]`: a bit for each lane of the subgroup.
     Ballot,
-    /// `[index]`: a load that sees the stores of other running threads.
-    Poll(Buffer),
 }
 
 impl Op {
     /// Returns the buffer that the operation accesses, and how many arguments come before the index.
     pub fn access(&self) -> Option<(Buffer, usize)> {
         match *self {
-            Self::Load(buffer) | Self::Poll(buffer) => Some((buffer, 0)),
+            Self::Load(buffer) | Self::AtomicLoad(buffer) => Some((buffer, 0)),
             Self::Store(buffer) | Self::Update(buffer, _) | Self::Atomic(buffer, _) | Self::Scatter(buffer, ..) => {
                 Some((buffer, 1))
             }
@@ -143,6 +143,7 @@ pub enum Rmw {
     Add,
     /// Only an [`Op::Update`] subtracts. The pass `select-atomics` makes it an addition.
     Sub,
+    Mul,
     Min,
     Max,
     And,
@@ -158,6 +159,7 @@ impl Rmw {
         Some(match self {
             Self::Add => Pure::Add,
             Self::Sub => Pure::Sub,
+            Self::Mul => Pure::Mul,
             Self::Min => Pure::Min,
             Self::Max => Pure::Max,
             Self::And => Pure::And,
@@ -183,6 +185,7 @@ impl Rmw {
             Self::Min | Self::Max if ty.is_float() => Const::float(ty, f64::NAN),
             Self::Min => Const::int(ty, ty.max_value()),
             Self::Max => Const::int(ty, ty.min_value()),
+            Self::Mul => Const::int(ty, 1),
             Self::And => Const::int(ty, -1),
             Self::Add | Self::Sub | Self::Or | Self::Xor | Self::Swap => Const::int(ty, 0),
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lower::Lowered;
 use crate::passes::{Observer, Phase, run_phase};
-use crate::{Buffer, CompileError, Def, Form, Grid, HostProgram, KernelIr, LaunchParam, Module, Op, Region, Storage};
+use crate::{Buffer, CompileError, Form, Grid, HostProgram, KernelIr, LaunchParam, Module, Op, Region, Storage, Value};
 
 /// Where the number of iterations of a parallel loop is found.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -17,6 +17,17 @@ pub enum Count {
     LaunchParam(LaunchParam),
     /// An earlier task leaves it in the frame, at this byte offset.
     Frame(u64),
+}
+
+impl Count {
+    /// Returns the count, unless only the device has it.
+    pub fn on_host(self, launch_params: &[u64]) -> Option<u64> {
+        match self {
+            Self::Const(count) => Some(count),
+            Self::LaunchParam(launch_param) => Some(launch_params[launch_param.index()]),
+            Self::Frame(_) => None,
+        }
+    }
 }
 
 /// A parallel loop, or a serial stretch between loops.
@@ -35,8 +46,19 @@ pub(crate) struct Task {
 pub enum Flow {
     /// The task or stage with this number runs.
     Run(usize),
-    /// While the byte at this offset in the frame is not 0, these steps run. A fault leaves it 0.
-    Repeat(u64, Vec<Flow>),
+    /// Some steps run again and again.
+    Repeat(Repeat),
+}
+
+/// A loop around tasks or stages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    /// The offset of a byte in the frame. The loop runs while that is not 0, and a fault leaves it 0.
+    pub flag: u64,
+    /// How often it runs unless something faults, if the host knows. A GPU then need not read the flag.
+    pub count: Option<Count>,
+    /// The steps that it repeats.
+    pub body: Vec<Flow>,
 }
 
 impl Flow {
@@ -44,7 +66,9 @@ impl Flow {
     pub(crate) fn renumber(flow: &[Self], numbers: &[Range<usize>]) -> Vec<Self> {
         let step = |step: &Self| match step {
             Self::Run(old) => numbers[*old].clone().map(Self::Run).collect(),
-            Self::Repeat(flag, body) => vec![Self::Repeat(*flag, Self::renumber(body, numbers))],
+            Self::Repeat(repeat) => {
+                vec![Self::Repeat(Repeat { body: Self::renumber(&repeat.body, numbers), ..*repeat })]
+            }
         };
         flow.iter().flat_map(step).collect()
     }
@@ -89,7 +113,11 @@ fn take_tasks(module: &Module, region: Region, tasks: &mut Vec<Task>) -> Vec<Flo
     for mut stmt in region.stmts {
         let body = stmt.regions.remove(0);
         flow.push(match stmt.op {
-            Op::Repeat(flag) => Flow::Repeat(frame_offset(module, flag), take_tasks(module, body, tasks)),
+            Op::Repeat(flag) => Flow::Repeat(Repeat {
+                flag: frame_offset(module, flag),
+                count: stmt.args.first().and_then(|&count| on_host(module, count)),
+                body: take_tasks(module, body, tasks),
+            }),
             Op::Task(decides) => {
                 tasks.push(Task { count: count_of(module, &body), body, decides });
                 Flow::Run(tasks.len() - 1)
@@ -103,14 +131,15 @@ fn take_tasks(module: &Module, region: Region, tasks: &mut Vec<Task>) -> Vec<Flo
 /// Returns where the count of a task's parallel loop is found, if it has such a loop.
 fn count_of(module: &Module, task: &Region) -> Option<Count> {
     let count = task.stmts.last().filter(|stmt| matches!(stmt.op, Op::Parallel(_)))?.args[0];
-    Some(match module.def(count) {
-        Def::Const(count) => Count::Const(count.bits()),
-        Def::Input(launch_param) => Count::LaunchParam(*launch_param),
-        _ => {
-            let load = task.stmts.iter().find(|stmt| stmt.results.contains(&count)).and_then(|stmt| stmt.op.access());
-            Count::Frame(frame_offset(module, load.expect("a loop's count comes from an earlier task").0))
-        }
-    })
+    Some(on_host(module, count).unwrap_or_else(|| {
+        let load = task.stmts.iter().find(|stmt| stmt.results.contains(&count)).and_then(|stmt| stmt.op.access());
+        Count::Frame(frame_offset(module, load.expect("a loop's count comes from an earlier task").0))
+    }))
+}
+
+/// Returns where the host finds a count, if it knows it.
+fn on_host(module: &Module, count: Value) -> Option<Count> {
+    module.as_bits(count).map(Count::Const).or(module.as_input(count).map(Count::LaunchParam))
 }
 
 fn frame_offset(module: &Module, buffer: Buffer) -> u64 {

@@ -322,6 +322,10 @@ pub struct For {
     pub body: Expr,
     /// Whether another `for` stands in the body.
     pub holds_for: bool,
+    /// The indices of the slots in its body. They tell whether the body calls a kernel.
+    pub slots: std::ops::Range<u32>,
+    /// Whether it is marked `#[repeat]`.
+    pub repeat: bool,
     /// Whether it is marked `#[unroll]`.
     pub unroll: bool,
     /// The condition of its `#[serial]`.

@@ -134,7 +134,7 @@ refused!(a_return_out_of_a_parallel_loop, ["cannot leave a parallel loop", "@ret
     }
 });
 
-refused!(substeps_that_would_race, ["`while`", "#[unroll]", "#[serial]", "@substeps"], |x, n| {
+refused!(substeps_that_would_race, ["#[repeat]", "#[serial]", "@substeps"], |x, n| {
     for _ in 0..4 { // substeps
         for i in 0..n {
             x[i] += 1;
@@ -142,10 +142,26 @@ refused!(substeps_that_would_race, ["`while`", "#[unroll]", "#[serial]", "@subst
     }
 });
 
+refused!(a_repeat_in_a_parallel_loop, ["`#[repeat]` needs parallel loops", "@inner repeat"], |x, n| {
+    for i in 0..n {
+        #[repeat]
+        for round in 0..4 { // inner repeat
+            x[i] += round;
+        }
+    }
+});
+
+refused!(a_wait_for_an_atomic_load, ["waits for another iteration to change `x`", "@watch"], |x, n| {
+    for i in 0..n {
+        while atomic::load(&x[1]) != i as u32 {} // watch
+        atomic::store(&mut x[1], i as u32 + 1);
+    }
+});
+
 refused!(a_write_to_an_outer_variable, ["`last`", "reduction", "@write"], |x, n| {
     let mut last = 1;
     for i in 0..n {
-        last *= x[i]; // write
+        last %= x[i]; // write
     }
     x[0] = last;
 });
@@ -236,6 +252,7 @@ fn clear(x: &mut Array<u32>) {
 }
 
 refused!(a_kernel_that_is_called_in_a_parallel_loop, ["`clear` is a kernel", "@kernel call"], |x, n| {
+    #[block_dim(4)]
     for _k in 0..n {
         clear(x); // kernel call
     }

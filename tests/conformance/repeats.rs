@@ -1,4 +1,4 @@
-//! A `while` or a `loop` around parallel loops.
+//! Loops around parallel loops: a `while`, a `loop`, or a `for` that is a repeat.
 
 use quadrille::prelude::*;
 use quadrille::{Graph, forbid_waits};

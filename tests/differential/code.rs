@@ -187,6 +187,8 @@ impl Tables {
                     items: items.tree,
                     body: body.tree,
                     holds_for: false,
+                    slots: 0..0,
+                    repeat: false,
                     unroll: false,
                     serial: None,
                     block_dim,

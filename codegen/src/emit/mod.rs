@@ -252,7 +252,7 @@ impl<'c> Emitter<'c, '_> {
                 self.prefetch(*buffer, stmt);
                 return Some(vec![self.load(*buffer, stmt)]);
             }
-            Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::Poll(buffer) => {
+            Op::Atomic(buffer, _) | Op::CompareExchange(buffer) | Op::AtomicLoad(buffer) => {
                 return Some(vec![self.atomic(*buffer, stmt)]);
             }
             Op::If => return self.branch(stmt),

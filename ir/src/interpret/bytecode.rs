@@ -243,7 +243,7 @@ impl Flattener<'_> {
             }
             Op::Threads | Op::BarrierAny | Op::Shuffle | Op::Ballot => _ = self.push(Instruction::Unsupported),
             op @ (Op::Load(buffer)
-            | Op::Poll(buffer)
+            | Op::AtomicLoad(buffer)
             | Op::Store(buffer)
             | Op::Update(buffer, _)
             | Op::Atomic(buffer, _)

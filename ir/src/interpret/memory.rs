@@ -72,6 +72,11 @@ fn written(op: &Op, old: Const, operands: &[Const]) -> Result<Option<Const>, &'s
             old.as_int() - operands[0].as_int(),
             "attempt to subtract with overflow",
         ),
+        Op::Update(_, Rmw::Mul) => exact(
+            Pure::Mul.eval(&[old, operands[0]]),
+            old.as_int().saturating_mul(operands[0].as_int()),
+            "attempt to multiply with overflow",
+        ),
         Op::Update(_, op) | Op::Atomic(_, op) | Op::Scatter(_, op, _) => {
             Ok(Some(op.pure().map_or(operands[0], |op| op.eval(&[old, operands[0]]))))
         }

@@ -21,6 +21,7 @@ pub(super) struct Accessor {
 pub(super) enum Kind {
     Read,
     Write,
+    AtomicRead,
     Atomic,
 }
 
@@ -28,6 +29,7 @@ impl Kind {
     pub fn of(op: &Op) -> Self {
         match op {
             Op::Load(_) => Self::Read,
+            Op::AtomicLoad(_) => Self::AtomicRead,
             Op::Store(_) => Self::Write,
             _ => Self::Atomic,
         }
@@ -37,6 +39,7 @@ impl Kind {
         match self {
             Self::Read => "reads it",
             Self::Write => "writes it",
+            Self::AtomicRead => "reads it atomically",
             Self::Atomic => "updates it atomically",
         }
     }
@@ -53,7 +56,8 @@ impl Access {
     fn races_with(self, other: Self) -> bool {
         let a = self.who;
         let b = other.who;
-        (self.kind != other.kind || self.kind == Kind::Write)
+        let conflicts = |one, other| one == Kind::Write || (one == Kind::Atomic && other == Kind::Read);
+        (conflicts(self.kind, other.kind) || conflicts(other.kind, self.kind))
             && (a.block != b.block || (a.epoch == b.epoch && a.iteration != b.iteration))
     }
 }

@@ -6,10 +6,10 @@
 
 use quadrille_syntax::builtin::{AtomicFn, Builtin, GeneralFn};
 
-use super::value::{Memory, Val};
+use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer};
 use crate::source::Fact;
-use crate::{Op, Pure, Rmw, Value};
+use crate::{Op, Pure, Rmw, Storage, Value};
 
 /// Returns the built-in function that a fact names, if it names one.
 pub(super) fn builtin_of(fact: &Fact) -> Option<Builtin> {
@@ -21,10 +21,12 @@ impl Lowerer<'_> {
     pub(super) fn builtin(&mut self, builtin: Builtin, args: &[Val]) -> Flow<Val> {
         match builtin {
             Builtin::General(function) => self.general_function(function, args),
+            Builtin::Atomic(AtomicFn::Load) => self.atomic_load(&args[0].auto_deref()).map(Val::from),
             Builtin::Atomic(function) => {
                 let operands = self.each_scalar(&args[1..])?;
                 self.change(&args[0].auto_deref(), &|this, memory| {
-                    this.atomic(function, memory, &operands).map(Val::from)
+                    let old = this.atomic(function, memory, &operands)?;
+                    Ok(if function == AtomicFn::Store { Val::unit() } else { old.into() })
                 })
             }
             Builtin::Block(function) => self.block_function(function, args),
@@ -57,6 +59,24 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Loads a number atomically. A place that no other iteration can change gets a plain load.
+    fn atomic_load(&mut self, place: &Place) -> Flow<Value> {
+        let is_common =
+            |this: &Self, buffer| matches!(this.b.buffer(buffer).storage, Storage::Array { .. } | Storage::Shared(_));
+        match place {
+            Place::Memory(memory) if self.parallel.is_some() && is_common(self, memory.buffers[0]) => {
+                let buffer = memory.buffers[0];
+                Ok(self.b.value(Op::AtomicLoad(buffer), &memory.index, self.b.buffer(buffer).ty))
+            }
+            Place::Choice(condition, options) => {
+                let load =
+                    |this: &mut Self, truth: bool| this.atomic_load(&options[usize::from(!truth)]).map(Val::from);
+                self.branch(*condition, load).and_then(|value| self.scalar(value))
+            }
+            _ => self.read(place).and_then(|value| self.scalar(value)),
+        }
+    }
+
     /// Applies an atomic function to the number in `memory`, and returns the old value. Memory that no other iteration
     /// can reach gets a plain load and store.
     fn atomic(&mut self, function: AtomicFn, memory: &Memory, operands: &[Value]) -> Flow<Value> {
@@ -73,7 +93,9 @@ impl Lowerer<'_> {
             AtomicFn::And => (Rmw::And, operands[0]),
             AtomicFn::Or => (Rmw::Or, operands[0]),
             AtomicFn::Xor => (Rmw::Xor, operands[0]),
-            AtomicFn::Swap => (Rmw::Swap, operands[0]),
+            AtomicFn::Mul => (Rmw::Mul, operands[0]),
+            AtomicFn::Load => unreachable!("a load changes nothing"),
+            AtomicFn::Swap | AtomicFn::Store => (Rmw::Swap, operands[0]),
             AtomicFn::CompareExchange => {
                 return Ok(match contended {
                     true => self.b.value(Op::CompareExchange(buffer), &[operands, index].concat(), ty),

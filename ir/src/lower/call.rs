@@ -130,7 +130,7 @@ impl Lowerer<'_> {
         if unit.function.kernel && (self.parallel.is_some() || !self.is_in_kernel()) {
             let error = self.refuse(format!("`{name}` is a kernel, so it can be called only at a kernel's top level"));
             let help = match self.parallel {
-                Some(_) => "make it a `#[func]`, or mark the `for` around the call `#[unroll]`",
+                Some(_) => "make it a `#[func]`, or move the call out of the parallel loop",
                 None => "make its caller a `#[kernel]` too",
             };
             return Err(error.help(help).into());

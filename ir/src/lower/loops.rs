@@ -3,6 +3,9 @@
 //! A `for` is parallel if it is in a kernel's own body, is not inside a parallel loop, and neither it nor a loop around
 //! it is marked `#[serial]`. `parallel.rs` lowers those. A loop that is marked `#[unroll]` is lowered once for each
 //! item, so its item is a constant.
+//!
+//! A `for` that is marked `#[repeat]`, or that calls a kernel, is a *repeat*. It is a serial loop, and the loops inside
+//! it are the parallel ones.
 
 use quadrille_syntax::{Expr, For, Span};
 
@@ -10,6 +13,7 @@ use super::control::completed;
 use super::iter::Iter;
 use super::value::Val;
 use super::{Flow, Lowerer, Stop};
+use crate::source::Fact;
 use crate::{Op, Scalar, Value, limits};
 
 impl Lowerer<'_> {
@@ -53,13 +57,30 @@ impl Lowerer<'_> {
             let error = self.refuse("`#[block_dim]` needs a parallel loop, and this one is serial");
             return Err(error.note("only the outermost `for` of a kernel is parallel").into());
         }
+        if each.repeat && (self.parallel.is_some() || !self.is_in_kernel()) {
+            let error = self.refuse("`#[repeat]` needs parallel loops inside it, and here every loop is serial");
+            return Err(error.help("move it out of the parallel loop or the helper, or remove the attribute").into());
+        }
         if each.unroll {
             self.inside(serial, |this| this.unrolled_loop(each, &iter))
-        } else if nested || serial {
+        } else if nested || serial || each.repeat || (each.block_dim.is_none() && self.calls_kernel(each)?) {
             self.inside(serial, |this| this.serial_loop(each, &iter))
         } else {
             self.parallel_loop(each, &iter)
         }
+    }
+
+    /// Returns whether the body of a `for` calls a kernel.
+    fn calls_kernel(&mut self, each: &For) -> Flow<bool> {
+        let unit = self.current_unit().clone();
+        for fact in &unit.slots[each.slots.start as usize..each.slots.end as usize] {
+            if let Fact::Func(describe) = fact
+                && self.unit(*describe)?.function.kernel
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn serial_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {

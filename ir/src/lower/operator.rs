@@ -120,13 +120,16 @@ impl Lowerer<'_> {
         let combining = match op {
             Operator::Add => Some(Rmw::Add),
             Operator::Sub => Some(Rmw::Sub),
+            Operator::Mul => Some(Rmw::Mul),
             Operator::BitAnd => Some(Rmw::And),
             Operator::BitOr => Some(Rmw::Or),
             Operator::BitXor => Some(Rmw::Xor),
             _ => None,
         };
         self.change(place, &|this, memory| {
-            match combining {
+            // A product is an update only where it is a reduction.
+            let is_reduction = memory.buffers.iter().any(|&buffer| this.is_outer(buffer));
+            match combining.filter(|&rmw| rmw != Rmw::Mul || is_reduction) {
                 Some(rmw) if memory.buffers.iter().any(|&buffer| this.is_contended(buffer)) => {
                     let buffer = this.cell(memory, operand)?;
                     this.note_access(buffer, &memory.index, Some(if rmw == Rmw::Sub { Rmw::Add } else { rmw }))?;

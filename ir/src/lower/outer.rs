@@ -14,7 +14,7 @@ use crate::{Buffer, Op, Rmw, Storage, Value};
 
 impl Lowerer<'_> {
     /// Returns whether `buffer` belongs to an outer variable of the current parallel loop.
-    fn is_outer(&self, buffer: Buffer) -> bool {
+    pub(super) fn is_outer(&self, buffer: Buffer) -> bool {
         self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
             && self.b.buffer(buffer).storage == Storage::Local
     }
@@ -32,7 +32,7 @@ impl Lowerer<'_> {
         let name = &self.b.buffer(buffer).name;
         let error =
             self.refuse(format!("`{name}` is from outside this parallel loop, so it can change only as a reduction"));
-        let forms = format!("`{name} += x`, `-=`, `|=`, `&=`, `^=`, `{name} = {name}.min(x)` or `.max(x)`");
+        let forms = format!("`{name} += x`, `-=`, `*=`, `|=`, `&=`, `^=`, `{name} = {name}.min(x)` or `.max(x)`");
         Err(error.help(format!("write {forms}, or declare it inside the loop")).into())
     }
 

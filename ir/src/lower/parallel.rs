@@ -123,7 +123,9 @@ impl Lowerer<'_> {
         } else if matches!(each.pattern, Pattern::Any) && each.holds_for && each.block_dim.is_none() {
             let error = self
                 .refuse("this `for _` is the kernel's outermost loop, so its repetitions would run at once and race");
-            error.help("repeat parallel loops with a `while` or `#[unroll]`, or use `#[serial]`")
+            error.help(
+                "mark it `#[repeat]` to repeat the parallel loops inside it, or `#[serial]` to run it on one thread",
+            )
         } else {
             return Ok(());
         };

@@ -9,7 +9,7 @@
 //!
 //! The branches and breaks around a parallel loop become a *guard*, which is a `bool` that says whether control would
 //! have got there. A loop that must not run gets a count of 0, and any other statement with an effect goes under an
-//! `if`. So exactly the same effects happen, in the same order. A `loop` around a parallel loop becomes an
+//! `if`. So exactly the same effects happen, in the same order. A serial loop around a parallel loop becomes an
 //! [`Op::Repeat`], whose region is flattened in the same way.
 //!
 //! The pass runs before `mem2reg`, while no region around a parallel loop has results.
@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Outcome;
 use crate::analysis::Loops;
 use crate::builder::{Builder, Rewrite};
-use crate::{Buffer, Exit, KernelIr, Label, Loc, Op, Region, Scalar, Stmt, Storage, Value};
+use crate::{Buffer, Exit, KernelIr, Label, Loc, Op, Pure, Region, Scalar, Stmt, Storage, Value};
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let mut b = Builder::new(&mut kernel.module, Loc::default());
@@ -83,6 +83,7 @@ impl Flatten {
                 return if escapes.is_empty() { guard } else { end };
             }
             Op::Loop if stmt.has_parallel() => return self.repeat(b, stmt, &escapes, guard),
+            Op::For if stmt.has_parallel() => return self.counted_repeat(b, stmt, args[0], &escapes, guard),
             Op::Loop | Op::For if dissolves => return self.loop_with_exits(b, stmt, &args, &escapes, guard),
             Op::Parallel(_) => {
                 let zero = b.constant(0u64);
@@ -155,9 +156,7 @@ impl Flatten {
         let decide = |this: &mut Self, b: &mut Builder, goes_on: Value| {
             b.loc = stmt.loc;
             cells.iter().for_each(|&(value, cell)| b.store(cell, &[], b.new_value(value)));
-            for &(label, flag) in &flags {
-                this.left.remove(&label).into_iter().for_each(|taken| b.store(flag, &[], taken));
-            }
+            this.store_breaks(b, &flags);
             b.store(again, &[], goes_on);
         };
         let enters = self.stmts(b, head, guard);
@@ -180,6 +179,47 @@ impl Flatten {
         self.left = outer;
         let never = b.constant(false);
         self.take_breaks(b, &flags, never)
+    }
+
+    /// Does what [`Self::repeat`] does for a counted loop, whose counter moves to memory.
+    fn counted_repeat(&mut self, b: &mut Builder, stmt: &Stmt, count: Value, escapes: &[Label], guard: Value) -> Value {
+        let body = &stmt.regions[0];
+        let outer = std::mem::take(&mut self.left);
+        let flags = break_flags(b, escapes);
+        let again = b.local("again", Scalar::Bool, &[]);
+        let counter = b.local("round", Scalar::U64, &[]);
+        let count = b.select(guard, count, b.zero);
+        let decide = |b: &mut Builder, next: Value, goes_on: Value| {
+            b.loc = stmt.loc;
+            b.store(counter, &[], next);
+            let is_left = b.lt(next, count);
+            let goes_on = b.and(goes_on, is_left);
+            b.store(again, &[], goes_on);
+        };
+        let always = b.constant(true);
+        decide(b, b.zero, always);
+
+        b.open(&[]);
+        let round = b.load(counter, &[]);
+        b.replace(&body.params, &[round]);
+        let end = self.region(b, body, always);
+        self.store_breaks(b, &flags);
+        let next = b.with(Pure::Add, round, 1);
+        decide(b, next, end);
+        let region = b.close(&[]);
+        // If nothing breaks out, the count alone says how often the region runs.
+        let rounds = if escapes.is_empty() { vec![count] } else { Vec::new() };
+        b.add_stmt(Op::Repeat(again), &rounds, vec![region], &[]);
+
+        self.left = outer;
+        self.take_breaks(b, &flags, guard)
+    }
+
+    /// Sets each of the `flags` to whether a break has left its block.
+    fn store_breaks(&mut self, b: &mut Builder, flags: &[(Label, Buffer)]) {
+        for &(label, flag) in flags {
+            self.left.remove(&label).into_iter().for_each(|taken| b.store(flag, &[], taken));
+        }
     }
 }
 

@@ -47,7 +47,8 @@ fn hoist(b: &mut Builder, stmts: &[Stmt], host: &mut HostProgram, mut certain: b
                 hoist(b, &stmt.regions[0].stmts, host, false);
                 let region = b.close(&[]);
                 b.loc = stmt.loc;
-                b.add_stmt(Op::Repeat(flag), &[], vec![region], &[]);
+                // A count is of use only if the host knows it.
+                b.add_stmt(Op::Repeat(flag), if known { &args } else { &[] }, vec![region], &[]);
             }
             _ => b.inline_stmts(&mut (), std::slice::from_ref(stmt)),
         }

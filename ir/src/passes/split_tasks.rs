@@ -125,7 +125,7 @@ fn assemble(stmts: &[Stmt], tasks: &mut impl Iterator<Item = Stmt>) -> Region {
         region.stmts.extend(match stmts[0].op {
             Op::Repeat(flag) => {
                 let regions = vec![assemble(&stmts[0].regions[0].stmts, tasks)];
-                Some(Stmt { regions, ..Stmt::new(Op::Repeat(flag), &[], &[], stmts[0].loc) })
+                Some(Stmt { regions, ..Stmt::new(Op::Repeat(flag), &stmts[0].args, &[], stmts[0].loc) })
             }
             _ => tasks.next().filter(|task| !task.regions[0].stmts.is_empty()),
         });

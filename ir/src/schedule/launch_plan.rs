@@ -23,6 +23,14 @@ impl LaunchPlan {
     pub fn repeats(&self) -> bool {
         self.flow.iter().any(|step| matches!(step, Flow::Repeat(..)))
     }
+
+    /// Returns whether only the device can tell how often one of those loops runs.
+    pub fn has_open_repeat(&self) -> bool {
+        fn has_open(flow: &[Flow]) -> bool {
+            flow.iter().any(|step| matches!(step, Flow::Repeat(own) if own.count.is_none() || has_open(&own.body)))
+        }
+        has_open(&self.flow)
+    }
 }
 
 /// How a stage is run.

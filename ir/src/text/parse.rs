@@ -264,7 +264,7 @@ impl<'t> Parser<'t> {
             "update" => Op::Update(self.buffer()?, variant_for(suffix).ok_or(unknown)?),
             "atomic" => Op::Atomic(self.buffer()?, variant_for(suffix).ok_or(unknown)?),
             "compare_exchange" => Op::CompareExchange(self.buffer()?),
-            "poll" => Op::Poll(self.buffer()?),
+            "atomic_load" => Op::AtomicLoad(self.buffer()?),
             "scatter" => {
                 let (_, target) = self.tokens.launch_param()?;
                 Op::Scatter(self.buffer()?, variant_for(suffix).ok_or(unknown)?, target)

@@ -342,7 +342,7 @@ impl<'m> Printer<'m> {
             Op::Load(_)
             | Op::Store(_)
             | Op::CompareExchange(_)
-            | Op::Poll(_)
+            | Op::AtomicLoad(_)
             | Op::Assume
             | Op::Cold
             | Op::Barrier

@@ -286,13 +286,15 @@ impl Parser {
                     this.note_primitive(&pattern, counts);
                     this.for_loops += 1;
                     let before = this.for_loops;
+                    let first_slot = this.slots.len() as u32;
                     let body = this.loop_body(each.label.as_ref(), exit, &mut each.body)?;
+                    let slots = first_slot..this.slots.len() as u32;
+                    let repeat = options.repeat.is_some();
                     let holds_for = this.for_loops > before;
                     let unroll = options.unroll.is_some();
-                    (
-                        each.for_token.span,
-                        ExprKind::For(tree::For { pattern, items, body, holds_for, unroll, serial, block_dim }.into()),
-                    )
+                    let parsed =
+                        tree::For { pattern, items, body, holds_for, slots, repeat, unroll, serial, block_dim };
+                    (each.for_token.span, ExprKind::For(parsed.into()))
                 }
                 Expr::While(each) => {
                     let span = each.while_token.span;

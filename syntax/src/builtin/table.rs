@@ -20,8 +20,11 @@ functions! {
 
     /// A function of the module `atomic`.
     Atomic(AtomicFn) {
+        Load = atomic::load<u8>;
+        Store = atomic::store<u8>;
         Add = atomic::add<u8>;
         Sub = atomic::sub<u8>;
+        Mul = atomic::mul<u8>;
         Min = atomic::min<u8>;
         Max = atomic::max<u8>;
         And = atomic::and<u8>;

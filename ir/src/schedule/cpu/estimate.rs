@@ -201,7 +201,8 @@ impl Estimate<'_> {
                 let each = if self.module.buffer(buffer).storage == Storage::Local { 3.0 } else { 20.0 };
                 if lanes.is_some() { (each + 4.0) * width } else { each }
             }
-            Op::Check(_) => 1.0,
+            Op::AtomicLoad(_) if lanes.is_some() => 5.0 * width,
+            Op::AtomicLoad(_) | Op::Check(_) => 1.0,
             _ => 0.0,
         }
     }

@@ -211,7 +211,7 @@ impl<'a> Thread<'a> {
             // barrier does not wait for a wave that has ended.
             b.effect(Op::Barrier, &[]);
             let at = b.constant(record::LATEST as u64);
-            let latest = b.value(Op::Poll(self.record), &[at], Scalar::U64);
+            let latest = b.value(Op::AtomicLoad(self.record), &[at], Scalar::U64);
             b.eq(latest, self.sequence_number)
         };
         b.when(leaves, |b| b.break_to(done, &[]));

@@ -227,7 +227,7 @@ impl CpuKernel {
                 // SAFETY: as the caller promises.
                 Flow::Run(stage) => unsafe { self.run_stage(stage, launch_params, frame) }?,
                 // SAFETY: as above, and the stage before each test has set the flag.
-                Flow::Repeat(flag, ref body) => unsafe {
+                Flow::Repeat(quadrille_ir::Repeat { flag, ref body, .. }) => unsafe {
                     while frame.add(flag as usize).read() != 0 {
                         self.run_flow(body, launch_params, frame)?;
                     }

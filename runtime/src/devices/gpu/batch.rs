@@ -171,7 +171,7 @@ impl GraphRunner for Arc<Batch> {
     unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
         let kernel: Arc<GpuKernel> =
             (kernel as Arc<dyn Any + Send + Sync>).downcast().expect("a GPU is given its own kernels");
-        if kernel.waits() {
+        if kernel.repeats_on_host() {
             // SAFETY: as the caller promises.
             return unsafe { kernel.run(launch_params, call) };
         }

@@ -28,8 +28,9 @@ pub(super) enum Command {
         /// The number of the stage in its kernel, or `None` for one of the runtime's own launches.
         stage: Option<usize>,
     },
-    /// A loop, which repeats the next `len` commands while the byte at the address `flag` is not 0.
-    Repeat { flag: u64, len: usize },
+    /// A loop, which repeats the next `len` commands while the byte at the address `flag` is not 0. If the
+    /// host knows how often that will be, it is the `count`.
+    Repeat { flag: u64, count: Option<u64>, len: usize },
 }
 
 /// A sequence of launches and loops.
@@ -93,11 +94,11 @@ impl CommandList {
     }
 
     /// Adds a loop around the commands that `body` adds.
-    pub fn repeat(&mut self, flag: u64, body: impl FnOnce(&mut Self)) {
+    pub fn repeat(&mut self, flag: u64, count: Option<u64>, body: impl FnOnce(&mut Self)) {
         let start = self.commands.len();
-        self.commands.push(Command::Repeat { flag, len: 0 });
+        self.commands.push(Command::Repeat { flag, count, len: 0 });
         body(self);
-        self.commands[start] = Command::Repeat { flag, len: self.commands.len() - start - 1 };
+        self.commands[start] = Command::Repeat { flag, count, len: self.commands.len() - start - 1 };
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use quadrille_codegen::CARRIER;
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Count, Flow, LaunchParam};
+use quadrille_ir::{Flow, LaunchParam};
 
 use super::GpuBackend;
 use super::command_list::{Command, CommandList, Params, spill_bytes, steps};
@@ -41,6 +41,9 @@ pub(super) struct GpuKernel {
     earlier_prints: usize,
     /// The graphs that the kernel is launched as, if it has a `while` that the driver can run.
     graphs: Option<Mutex<Instances>>,
+    /// The kernel that ends each round of a loop which the host counts through, if a stage can fault. Without it, the
+    /// stage that has faulted would take the fault for its own in the next round, and run again.
+    sealer: Option<LaunchConfig>,
     gpu: Arc<GpuBackend>,
 }
 
@@ -82,8 +85,11 @@ impl GpuKernel {
         let number = gpu.sequence_numbers.register(&built.source)?;
         let earlier_prints = gpu.prints.register(&built.source.prints);
         let graphs = (built.launch_plan.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
+        let needs_sealer = built.launch_plan.repeats() && graphs.is_none() && requirements.can_fault;
+        let sealer = needs_sealer.then(|| gpu.builtins().map(|builtins| builtins.sealer())).transpose()?;
         Ok(Self {
             built,
+            sealer,
             info: info.into(),
             module,
             configs,
@@ -96,9 +102,14 @@ impl GpuKernel {
         })
     }
 
-    /// Returns whether a launch waits, because the host must test the condition of a `while`.
-    pub fn waits(&self) -> bool {
+    /// Returns whether the kernel has a loop around its stages that the driver cannot run.
+    pub fn repeats_on_host(&self) -> bool {
         self.built.launch_plan.repeats() && self.graphs.is_none()
+    }
+
+    /// Returns whether a launch waits, because the host must test the condition of a loop.
+    fn waits(&self) -> bool {
+        self.repeats_on_host() && self.built.launch_plan.has_open_repeat()
     }
 
     /// Adds the kernel's stages to a command list, with sequence numbers from `first_sequence` on.
@@ -120,9 +131,14 @@ impl GpuKernel {
         for step in flow {
             match step {
                 &Flow::Run(stage) => self.write_stage(command_list, launch_params, stage),
-                Flow::Repeat(flag, body) => {
-                    command_list.repeat(launch_params[LaunchParam::FRAME.index()] + flag, |command_list| {
-                        self.write_flow(command_list, launch_params, body)
+                Flow::Repeat(repeat) => {
+                    let flag = launch_params[LaunchParam::FRAME.index()] + repeat.flag;
+                    let count = repeat.count.and_then(|count| count.on_host(launch_params));
+                    command_list.repeat(flag, count, |command_list| {
+                        self.write_flow(command_list, launch_params, &repeat.body);
+                        if let Some(sealer) = self.sealer.filter(|_| count.is_some()) {
+                            command_list.launch(sealer, None, [launch_params[LaunchParam::RECORD.index()]]);
+                        }
                     });
                 }
             }
@@ -133,11 +149,8 @@ impl GpuKernel {
     fn write_stage(&self, command_list: &mut CommandList, launch_params: &mut [u64], stage: usize) {
         let mut config = self.configs[stage];
         if let (Launch::Loop(partition), _) = &self.built.launch_plan.stages[stage] {
-            let groups = match partition.count {
-                Count::Const(count) => partition.blocks(count),
-                Count::LaunchParam(launch_param) => partition.blocks(launch_params[launch_param.index()]),
-                Count::Frame(_) => partition.blind_blocks(),
-            };
+            let count = partition.count.on_host(launch_params);
+            let groups = count.map_or(partition.blind_blocks(), |count| partition.blocks(count));
             launch_params[LaunchParam::GROUPS.index()] = groups;
             config.groups = groups as u32;
         }
@@ -205,7 +218,10 @@ impl GpuKernel {
                     let launch = || gpu.driver.launch(config, params.pointers(range), stream);
                     gpu.timed(stream_id, stream, activity, || gpu.retry_with_room(caller, launch))
                 }
-                Command::Repeat { flag, .. } => loop {
+                Command::Repeat { count: Some(count), .. } => {
+                    (0..count).try_for_each(|_| self.replay(body, params, on, caller))
+                }
+                Command::Repeat { flag, count: None, .. } => loop {
                     let mut again = [0];
                     gpu.statistics.wait(LOOP_ON_HOST, caller, || gpu.driver.read(&mut again, flag, stream))?;
                     if again == [0] {
