@@ -124,9 +124,10 @@ pub use quadrille_runtime::DlpackAbi;
 #[cfg(feature = "raw")]
 pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
-    AccessKind, AccessReport, Array, CompileProgress, Counters, Device, Error, Event, Graph, KernelArgs, KernelProfile,
-    KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler,
-    Recorder, Result, Stream, TransferKind, TransferProfile, WaitGuard, WaitProfile, forbid_waits,
+    AccessClass, AccessKind, AccessReport, Array, ClassReport, CompileProgress, Counters, Device, Error, Event, Graph,
+    KernelArgs, KernelProfile, KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan,
+    Precompiler, Profile, Profiler, Recorder, Result, Stream, TransferKind, TransferProfile, WaitGuard, WaitProfile,
+    forbid_waits,
 };
 
 pub use self::delay::DelayBuffer;
@@ -151,6 +152,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tutorial.md")]
 #[doc = include_str!("../docs/language.md")]
+#[doc = include_str!("../docs/races.md")]
 #[doc = include_str!("../docs/types.md")]
 #[doc = include_str!("../docs/arguments.md")]
 #[doc = include_str!("../docs/blocks.md")]

@@ -62,14 +62,15 @@ fn a_missing_barrier_is_found_whichever_thread_runs_first() {
 }
 
 #[kernel]
-fn racy(x: &mut Array<u32>, #[comptime] which: u8) {
+fn racy(x: &mut Array<u32>, at: usize, #[comptime] which: u8) {
     #[block_dim(2)]
+    #[independent]
     for i in 0..x.len() {
         match which {
-            0 => x[0] *= 2,        // plain
-            1 => x[i / 2] += x[0], // mixed
+            0 => x[at * i] = x[0] * x[0] + 2, // plain
+            1 => x[i / 2] += x[at], // mixed
             _ => {
-                let seen = x[0]; // seen
+                let seen = x[at]; // seen
                 block::sync();
                 if i == 2 {
                     x[0] = seen; // across
@@ -82,14 +83,14 @@ fn racy(x: &mut Array<u32>, #[comptime] which: u8) {
 #[test]
 fn races_in_global_memory_are_found() {
     let (device, mut x) = zeros("check:gfx942", 4);
-    assert_finds(racy(&device, &mut x, 0), &["data race on `x` at [0]", "@plain"]);
-    assert_finds(racy(&device, &mut x, 1), &["race", "atomically", "@mixed"]);
-    assert_finds(racy(&device, &mut x, 2), &["race", "iteration 0 reads", "@seen", "iteration 2 writes", "@across"]);
+    assert_finds(racy(&device, &mut x, 0, 0), &["data race on `x` at [0]", "@plain"]);
+    assert_finds(racy(&device, &mut x, 0, 1), &["race", "updates it", "@mixed"]);
+    assert_finds(racy(&device, &mut x, 0, 2), &["race", "iteration 0 reads", "@seen", "iteration 2 writes", "@across"]);
 }
 
 /// Each round has an array of its own, so the last read of one does not race with the first write of the next.
 #[kernel]
-fn renewed(out: &mut Array<u32>, #[comptime] waits: bool) {
+fn renewed(out: &mut Array<u32>, waits: bool) {
     #[block_dim(4)]
     for t in 0..4 {
         for round in 0..3 {

@@ -40,7 +40,10 @@ fn case_and_spaces_do_not_matter() {
 fn a_typo_lists_the_choices() {
     for (spec, part) in [
         ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
-        ("cpu,thread=2", "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices` and `nan`"),
+        (
+            "cpu,thread=2",
+            "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices`, `deterministic` and `nan`",
+        ),
         ("cpu,memory=101%", "such as `2G` or `20%`"),
         ("cpu,memory=nan%", "`memory` needs"),
         ("cpu,kernels=0", "from 1 up"),

@@ -13,7 +13,7 @@ HEADER = re.compile(r'<(h3|h4) class="code-header">(.*?)</\1>', re.DOTALL)
 # The sections that only repeat other pages, or that follow from the rest.
 SKIPPED = ("deref-methods", "blanket-implementations")
 # The traits that users cannot name.
-PRIVATE = re.compile(r"\b(Blank|StructuralPartialEq) for ")
+PRIVATE = re.compile(r"\b(Placeholder|StructuralPartialEq) for ")
 
 
 def text(markup: str) -> str:

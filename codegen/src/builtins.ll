@@ -1,8 +1,9 @@
 ; The bodies of the kernels that `builtins.rs` describes. Each takes the number of its thread in the grid, and then
 ; the kernel's parameters. In a fault record, word 0 is SITE, word 1 is FIRST and word 2 is LATEST.
 ;
-; LATEST is 0 until a stage faults, and is then that stage's sequence number. Two values are no sequence number: -2 marks a record that
-; is sealed, and -1 marks one whose fault is inherited.
+; LATEST is 0 until a stage faults, and is then that stage's sequence number. Other values are no sequence number: -2
+; marks a record that is sealed, and -1 marks one whose fault is inherited. A record with no fault is paused if LATEST is
+; 2^62 plus the address of a loop's flag.
 
 define internal void @quadrille_copy_body(i64 %thread, i64 %record, i64 %to, i64 %from, i64 %vectors, i64 %bytes, i64 %threads) alwaysinline {
 start:
@@ -50,13 +51,49 @@ end:
 define internal void @quadrille_seal_body(i64 %thread, i64 %record) alwaysinline {
 start:
   %latest = call i64 @read(i64 %record, i64 2)
-  %has_fault = icmp ne i64 %latest, 0
+  %site = call i64 @read(i64 %record, i64 0)
+  %has_fault = icmp ne i64 %site, 0
   %is_own = icmp ne i64 %latest, -1
   %is_due = and i1 %has_fault, %is_own
   br i1 %is_due, label %seal, label %end
 
 seal:
   call void @write(i64 %record, i64 2, i64 -2)
+  br label %end
+
+end:
+  ret void
+}
+
+define internal void @quadrille_pause_body(i64 %thread, i64 %record, i64 %flag) alwaysinline {
+start:
+  call void @quadrille_seal_body(i64 %thread, i64 %record)
+  %latest = call i64 @read(i64 %record, i64 2)
+  %address = inttoptr i64 %flag to ptr addrspace(1)
+  %again = load i8, ptr addrspace(1) %address
+  %is_running = icmp eq i64 %latest, 0
+  %has_ended = icmp eq i8 %again, 0
+  %is_due = and i1 %is_running, %has_ended
+  br i1 %is_due, label %pause, label %end
+
+pause:
+  %mark = or i64 %flag, u0x4000000000000000
+  call void @write(i64 %record, i64 2, i64 %mark)
+  br label %end
+
+end:
+  ret void
+}
+
+define internal void @quadrille_resume_body(i64 %thread, i64 %record, i64 %flag) alwaysinline {
+start:
+  %latest = call i64 @read(i64 %record, i64 2)
+  %mark = or i64 %flag, u0x4000000000000000
+  %is_due = icmp eq i64 %latest, %mark
+  br i1 %is_due, label %resume, label %end
+
+resume:
+  call void @write(i64 %record, i64 2, i64 0)
   br label %end
 
 end:

@@ -16,7 +16,10 @@ use crate::gpu::{Dialect, GLOBAL};
 use crate::machine::Machine;
 use crate::{GpuTarget, Vendor, amdgpu, link, nvptx};
 
-const _: () = assert!(record::SITE == 0 && record::FIRST == 1 && record::LATEST == 2, "`builtins.ll` has the numbers");
+const _: () = assert!(
+    record::SITE == 0 && record::FIRST == 1 && record::LATEST == 2 && record::PAUSED == 1 << 62,
+    "`builtins.ll` has the numbers"
+);
 
 /// One of the runtime's own kernels. Every parameter is a `u64`.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +29,10 @@ pub enum Builtin {
     Copy,
     /// `(record)` makes a fault in the record stop even a stage that has the same sequence number.
     Seal,
+    /// `(record, flag)` does what `Seal` does. If the byte at `flag` is 0, it also stops every stage until `Resume`.
+    Pause,
+    /// `(record, flag)` undoes the `Pause` that had the same `flag`.
+    Resume,
     /// `(record, other, before, words)` copies the record `other` to `record`, if `record` is empty and `other` has a
     /// fault whose sequence number is less than `before`.
     Inherit,
@@ -37,7 +44,8 @@ pub enum Builtin {
 
 impl Builtin {
     /// Every built-in kernel, in the order of their discriminants.
-    pub const ALL: [Self; 5] = [Self::Copy, Self::Seal, Self::Inherit, Self::Disown, Self::Store];
+    pub const ALL: [Self; 7] =
+        [Self::Copy, Self::Seal, Self::Pause, Self::Resume, Self::Inherit, Self::Disown, Self::Store];
     /// How many words one launch of [`Builtin::Store`] stores.
     pub const STORED_WORDS: usize = 64;
 
@@ -46,6 +54,8 @@ impl Builtin {
         match self {
             Self::Copy => "quadrille_copy",
             Self::Seal => "quadrille_seal",
+            Self::Pause => "quadrille_pause",
+            Self::Resume => "quadrille_resume",
             Self::Inherit => "quadrille_inherit",
             Self::Disown => "quadrille_disown",
             Self::Store => "quadrille_store",

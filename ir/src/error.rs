@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A line of the user's source.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
     /// The path, as rustc was given it.
     pub file: Arc<str>,

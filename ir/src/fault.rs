@@ -1,6 +1,6 @@
 //! The ways in which a running kernel can fault.
 
-use crate::{Location, Message, Value};
+use crate::{Location, Message, RaceSite, Value};
 
 /// The layout of a fault record, in `u64` words.
 pub mod record {
@@ -10,6 +10,8 @@ pub mod record {
     pub const FIRST: usize = 1;
     /// GPU only: the sequence number of the latest launch that faulted.
     pub const LATEST: usize = 2;
+    /// GPU only: a bit that marks [`LATEST`] as no fault, but a pause of the rounds that follow a break.
+    pub const PAUSED: u64 = 1 << 62;
     /// The first of the details of the check that failed.
     pub const DETAILS: usize = 3;
     /// The most details that a check can have, unless it is a panic that shows large values.
@@ -48,6 +50,10 @@ pub enum FaultKind {
     Panic(&'static str),
     /// A `panic!` or a failed assertion. The details of the check are the scalars that it shows.
     Message(Message),
+    /// Two iterations of a parallel loop raced.
+    Race(RaceSite),
+    /// An exact sum had too many terms, in the parallel loop that has this number.
+    Terms(usize),
 }
 
 /// A place where a kernel can fault.
@@ -79,7 +85,7 @@ impl FaultSite {
             FaultKind::Bounds(..) => Lesson::Consequences,
             FaultKind::Panic(_) => Lesson::Condition,
             FaultKind::Message(_) if details.is_empty() => Lesson::Condition,
-            FaultKind::Message(_) | FaultKind::Range(_) => Lesson::Nothing,
+            FaultKind::Message(_) | FaultKind::Range(_) | FaultKind::Race(_) | FaultKind::Terms(_) => Lesson::Nothing,
         }
     }
 
@@ -88,6 +94,10 @@ impl FaultSite {
         let (name, shape) = match &self.kind {
             FaultKind::Panic(message) => return (*message).to_owned(),
             FaultKind::Message(message) => return message.text(details),
+            FaultKind::Terms(_) => {
+                return "an element gets more than the 2^34 terms that `deterministic=on` can add".to_owned();
+            }
+            FaultKind::Race(site) => return site.message(details),
             FaultKind::Range(name) => {
                 let start = details[0];
                 let end = details[1];

@@ -59,6 +59,7 @@ impl Form {
             Op::DeclareShared(_) | Op::Uniform(_) => self <= Self::Flat,
             Op::Update(..) | Op::Collective(_) | Op::Parallel(_) => !self.is_stage(),
             Op::Clear(_) | Op::Repeat(_) => self >= Self::Flat && !self.is_stage(),
+            Op::Peek(_) => self == Self::Flat,
             Op::Task(_) => self == Self::Tasks,
             Op::Check(_) => self != Self::Gpu,
             Op::Barrier => self != Self::Cpu,

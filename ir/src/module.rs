@@ -44,6 +44,21 @@ pub struct Site(pub u32);
 pub struct Loc {
     pub(crate) file: u32,
     pub(crate) line: u32,
+    pub(crate) access: u32,
+}
+
+impl Loc {
+    pub(crate) fn new(file: u32, line: u32) -> Self {
+        Self { file, line, access: 0 }
+    }
+
+    /// Returns the number of the access that a statement has come from, or 0 if it has come from none.
+    ///
+    /// The accesses to arrays and shared memory are numbered from 1, in the order in which lowering left them. Unlike a
+    /// line, that number is the same in every kernel that has the same code.
+    pub fn access(self) -> u32 {
+        self.access
+    }
 }
 
 /// Where a value comes from.
@@ -148,12 +163,16 @@ pub struct Module {
     pub prints: Vec<Print>,
     /// The array that prints append to.
     pub log: Option<Buffer>,
+    /// The array in which the race check notes its claims.
+    pub shadow: Option<Buffer>,
+    /// The array in which exact sums are kept until their loop ends.
+    pub bins: Option<Buffer>,
 }
 
 impl Hash for Module {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { values, interned: _, buffers, files: _, labels, functions, sites, prints, log } = self;
-        (values, buffers, labels, functions, sites, prints.len(), log).hash(state);
+        let Self { values, interned: _, buffers, files: _, labels, functions, sites, prints, log, shadow, bins } = self;
+        (values, buffers, labels, functions, sites, prints.len(), log, shadow, bins).hash(state);
     }
 }
 
@@ -207,6 +226,52 @@ impl Module {
     /// Returns every buffer, with what it stands for.
     pub fn buffers(&self) -> impl Iterator<Item = (Buffer, &BufferData)> {
         (0..).map(Buffer).zip(&self.buffers)
+    }
+
+    /// Returns whether `buffer` is in an array that the user has passed.
+    pub fn is_users_array(&self, buffer: Buffer) -> bool {
+        matches!(self.buffer(buffer).storage, Storage::Array { .. }) && !self.is_lent(buffer)
+    }
+
+    /// Returns whether `buffer` is in an array that the runtime lends to the kernel.
+    pub fn is_lent(&self, buffer: Buffer) -> bool {
+        [self.log, self.shadow, self.bins].contains(&Some(buffer))
+    }
+
+    /// Adds an array of `u64`s whose address is in `base`, and whose length is in the next launch parameter.
+    pub(crate) fn add_words(&mut self, name: &str, base: LaunchParam) -> Buffer {
+        let layout = ArrayLayout { order: [0].into_iter().collect(), planar: false };
+        let channel = Channel { ty: Scalar::U64, offset: 0, axes: Vec::new() };
+        self.add_buffer(name, Scalar::U64, &[], Storage::Array { base, layout, element: Scalar::U64.bytes(), channel })
+    }
+
+    /// Returns the extents of the array that `buffer` is in.
+    pub(crate) fn shape(&mut self, buffer: Buffer) -> Vec<Value> {
+        self.buffer(buffer).shape_params().map(|extent| self.input(Scalar::U64, extent)).collect()
+    }
+
+    /// Returns the axes of an access's index that choose an element of its array, and the row-major offset that the
+    /// other axes have in the buffer's `dims`, if that is a constant. Outside an array, each scalar is an element.
+    pub(crate) fn element_of<'s>(&self, access: &'s Stmt) -> (&'s [Value], Option<u64>) {
+        match access.op.access().map(|(buffer, _)| (buffer, &self.buffer(buffer).storage)) {
+            Some((buffer, Storage::Array { layout, .. })) => {
+                let (element, within) = access.index().split_at(layout.order.len());
+                (element, self.fixed_offset(buffer, within))
+            }
+            _ => (access.index(), Some(0)),
+        }
+    }
+
+    /// Gives each access to an array or to shared memory its [`Loc::access`].
+    pub(crate) fn number_accesses(&self, body: &mut Region) {
+        let mut count = 0;
+        body.walk_mut(&mut |stmt| {
+            let storage = stmt.op.access().map(|(buffer, _)| &self.buffer(buffer).storage);
+            if let Some(Storage::Array { .. } | Storage::Shared(_)) = storage {
+                count += 1;
+                stmt.loc.access = count;
+            }
+        });
     }
 
     /// Returns the function that a call runs.

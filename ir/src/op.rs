@@ -25,6 +25,8 @@ pub enum Op {
     Store(Buffer),
     /// `[value, index..]`: a compound assignment, such as `+=`, in a parallel loop.
     Update(Buffer, Rmw),
+    /// `[index..]`: the load by which a conditional update decides. For races, it counts as an update.
+    Peek(Buffer),
     /// `[index..]`: an atomic load.
     AtomicLoad(Buffer),
     /// `[value, index..]`: an atomic update that gives the old value.
@@ -53,7 +55,7 @@ pub enum Op {
     For,
     /// `[count, extents..]`: a parallel loop.
     Parallel(Arc<ParallelLoop>),
-    /// `[]` or `[count]`: a loop around parallel loops. The buffer holds its condition.
+    /// `[]` or `[least, most]`: a loop around parallel loops. The buffer holds its condition.
     Repeat(Buffer),
     /// The code of one launch on the device. The buffer is the condition of an [`Op::Repeat`], if the task sets that.
     Task(Option<Buffer>),
@@ -61,7 +63,7 @@ pub enum Op {
     Threads,
     /// `[start, end]`: a loop whose iterations are SIMD lanes.
     Lanes(TailStrategy),
-    /// `[value, index]`: an atomic update that may go to the CPU thread's own copy of the array.
+    /// `[value, index]`: an atomic update that may go to the CPU thread's own copy of the array, or to its journal.
     Scatter(Buffer, Rmw, LaunchParam),
     /// The number of the GPU block, or of the CPU's chunk of iterations.
     Group,
@@ -79,7 +81,7 @@ impl Op {
     /// Returns the buffer that the operation accesses, and how many arguments come before the index.
     pub fn access(&self) -> Option<(Buffer, usize)> {
         match *self {
-            Self::Load(buffer) | Self::AtomicLoad(buffer) => Some((buffer, 0)),
+            Self::Load(buffer) | Self::Peek(buffer) | Self::AtomicLoad(buffer) => Some((buffer, 0)),
             Self::Store(buffer) | Self::Update(buffer, _) | Self::Atomic(buffer, _) | Self::Scatter(buffer, ..) => {
                 Some((buffer, 1))
             }
@@ -144,6 +146,8 @@ pub enum Rmw {
     /// Only an [`Op::Update`] subtracts. The pass `select-atomics` makes it an addition.
     Sub,
     Mul,
+    /// Divisors cannot be combined with each other, so it is never part of a reduction or an accumulation.
+    Div,
     Min,
     Max,
     And,
@@ -160,6 +164,7 @@ impl Rmw {
             Self::Add => Pure::Add,
             Self::Sub => Pure::Sub,
             Self::Mul => Pure::Mul,
+            Self::Div => Pure::Div,
             Self::Min => Pure::Min,
             Self::Max => Pure::Max,
             Self::And => Pure::And,
@@ -167,6 +172,11 @@ impl Rmw {
             Self::Xor => Pure::Xor,
             Self::Swap => return None,
         })
+    }
+
+    /// Returns whether a series of these updates on values of type `ty` can round differently in another order.
+    pub fn rounds(self, ty: Scalar) -> bool {
+        ty.is_float() && matches!(self, Self::Add | Self::Sub | Self::Mul | Self::Div)
     }
 
     /// Returns the update to use on values of type `ty`. On `bool`s, `Min` becomes `And` and `Max` becomes `Or`.
@@ -185,7 +195,7 @@ impl Rmw {
             Self::Min | Self::Max if ty.is_float() => Const::float(ty, f64::NAN),
             Self::Min => Const::int(ty, ty.max_value()),
             Self::Max => Const::int(ty, ty.min_value()),
-            Self::Mul => Const::int(ty, 1),
+            Self::Mul | Self::Div => Const::int(ty, 1),
             Self::And => Const::int(ty, -1),
             Self::Add | Self::Sub | Self::Or | Self::Xor | Self::Swap => Const::int(ty, 0),
         }

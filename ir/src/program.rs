@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::lower::Lowered;
 use crate::passes::{Observer, Phase, run_phase};
-use crate::{Buffer, CompileError, Form, Grid, HostProgram, KernelIr, LaunchParam, Module, Op, Region, Storage, Value};
+use crate::{
+    Buffer, CompileError, Form, Grid, HostProgram, KernelIr, LaunchParam, Module, Op, Outlook, Region, Storage, Value,
+};
 
 /// Where the number of iterations of a parallel loop is found.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,10 +57,22 @@ pub enum Flow {
 pub struct Repeat {
     /// The offset of a byte in the frame. The loop runs while that is not 0, and a fault leaves it 0.
     pub flag: u64,
-    /// How often it runs unless something faults, if the host knows. A GPU then need not read the flag.
+    /// The most rounds that it runs, if the host knows. A GPU then need not wait for the flag.
     pub count: Option<Count>,
+    /// Whether it can end before that many rounds, other than by a fault.
+    pub may_break: bool,
     /// The steps that it repeats.
     pub body: Vec<Flow>,
+}
+
+impl Repeat {
+    /// The most rounds that the host enqueues for a loop that may break, rather than wait to see where it does.
+    pub const MOST_IN_ADVANCE: u64 = 4096;
+
+    /// Returns how many rounds the host can enqueue with no wait, if that covers the loop.
+    pub fn rounds_in_advance(&self, launch_params: &[u64]) -> Option<u64> {
+        self.count?.on_host(launch_params).filter(|&count| !self.may_break || count <= Self::MOST_IN_ADVANCE)
+    }
 }
 
 impl Flow {
@@ -84,10 +98,10 @@ pub struct Program {
 }
 
 impl KernelIr {
-    /// Takes over what lowering has made. With `small`, the kernel will suit only a launch that [`HostProgram::fits`].
-    pub fn new(lowered: Lowered, small: bool) -> Self {
+    /// Takes over what lowering has made. The kernel will suit only a launch that is as `outlook` expects.
+    pub fn new(lowered: Lowered, outlook: Outlook) -> Self {
         let Lowered { name, module, body, first_free, .. } = lowered;
-        let host = HostProgram::new(first_free, small);
+        let host = HostProgram::new(first_free, outlook);
         Self { name, form: Form::Lowered, module, host, frame_bytes: 0, grid: Grid::SERIAL, body }
     }
 }
@@ -115,7 +129,8 @@ fn take_tasks(module: &Module, region: Region, tasks: &mut Vec<Task>) -> Vec<Flo
         flow.push(match stmt.op {
             Op::Repeat(flag) => Flow::Repeat(Repeat {
                 flag: frame_offset(module, flag),
-                count: stmt.args.first().and_then(|&count| on_host(module, count)),
+                count: stmt.args.last().and_then(|&count| on_host(module, count)),
+                may_break: stmt.args.first() != stmt.args.last(),
                 body: take_tasks(module, body, tasks),
             }),
             Op::Task(decides) => {

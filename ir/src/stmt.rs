@@ -4,6 +4,7 @@
 //! operations that it changes, and can copy the rest.
 
 use rustc_hash::FxHashSet;
+use serde::Deserialize;
 use smallvec::SmallVec;
 
 use crate::{Attributes, Buffer, Label, Loc, Module, Op, SharedArena, TailStrategy, Value};
@@ -21,8 +22,38 @@ pub struct ParallelLoop {
     pub block_dim: Option<u64>,
     /// Whether no block can be partial.
     pub whole_blocks: bool,
+    /// What the user has promised about it.
+    pub trust: Trust,
+    /// What it takes for its updates of floats to give the same bits in every run.
+    pub sums: Sums,
     /// Its shared arrays.
     pub shared: SharedArena,
+}
+
+/// What the user has promised about the iterations of a parallel loop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    /// Nothing, so what cannot be proved is checked.
+    #[default]
+    Nothing,
+    /// The kernel is `unchecked`, so they do not race.
+    Unchecked,
+    /// The loop is `#[independent]`. They do not race, and no two store an element that has several scalars.
+    Independent,
+}
+
+/// How a parallel loop deals with updates of floats, whose rounding depends on their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sums {
+    /// The CPU fixes their order, and a GPU takes them as they come.
+    #[default]
+    Usual,
+    /// The CPU can fix their order only by running the loop on one thread. The pass `order-sums` finds that.
+    OneThread,
+    /// The user wants them to repeat on a GPU too. The pass `order-sums` sees to that.
+    Exact,
 }
 
 impl ParallelLoop {

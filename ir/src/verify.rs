@@ -180,7 +180,7 @@ impl<'m> Verifier<'m> {
                 takes(&[], &[])
             }
             Op::Store(_) | Op::Update(..) | Op::Scatter(..) => self.access(stmt, &args, &results, 0),
-            Op::Load(_) | Op::AtomicLoad(_) | Op::Atomic(..) | Op::CompareExchange(_) => {
+            Op::Load(_) | Op::Peek(_) | Op::AtomicLoad(_) | Op::Atomic(..) | Op::CompareExchange(_) => {
                 self.access(stmt, &args, &results, 1)
             }
             Op::Check(site) => {
@@ -225,7 +225,7 @@ impl<'m> Verifier<'m> {
             Op::Repeat(flag) => {
                 let exists = self.form == Form::Tasks || self.declared.contains(flag);
                 ensure(exists && self.module.buffer(*flag).ty == Bool, "a wrong flag")?;
-                takes(&[U64][..args.len().min(1)], &[]).and_then(|()| self.concurrent(stmt, 0))
+                takes(if args.is_empty() { &[] } else { &[U64; 2] }, &[]).and_then(|()| self.concurrent(stmt, 0))
             }
             Op::Task(_) => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 0)),
             Op::Threads => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 1)),

@@ -6,6 +6,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use quadrille_ir::Fit;
+
 use crate::base::{Caller, Result};
 use crate::compile::{Built, KernelInfo, Platform, Request};
 use crate::memory::{Allocation, ArrayUses, Heap};
@@ -128,8 +130,8 @@ pub(crate) trait Executable: Any + Send + Sync {
     fn info(&self) -> &Arc<KernelInfo>;
 
     /// Runs the host's part of a launch on `launch_params`, which so far hold the arguments. Returns
-    /// whether the kernel's indices are wide enough for its loops.
-    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool>;
+    /// whether the launch is as the kernel expects.
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<Fit>;
 
     /// Runs the kernel, or enqueues it.
     ///

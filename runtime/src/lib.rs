@@ -38,5 +38,7 @@ pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind
 pub use tools::DlpackAbi;
 #[cfg(feature = "raw")]
 pub use tools::RawArray;
-pub use tools::{AccessKind, AccessReport, CompileProgress, LoopReport, Plan, Precompiler, Profiler};
+pub use tools::{
+    AccessClass, AccessKind, AccessReport, ClassReport, CompileProgress, LoopReport, Plan, Precompiler, Profiler,
+};
 pub use types::{At, InKernel, KernelValue, Layout, Placeholder, Position, host_call};

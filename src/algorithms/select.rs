@@ -103,6 +103,8 @@ fn select<T: KernelValue>(
             totals[block] = whole;
         }
     }
+    // The counts give each item a place of its own.
+    #[independent]
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
         let (start, end) = groups.own();

@@ -119,13 +119,11 @@ impl<T: Number, const N: usize> Vector<T, N> {
     }
 
     /// Returns the lesser of each pair of components. It ignores NaN, and puts -0 below +0.
-    #[__componentwise]
     pub fn min(self, rhs: Self) -> Self {
         Self(from_fn(|i| self.0[i].min(rhs.0[i])))
     }
 
     /// Returns the greater of each pair of components. It ignores NaN, and puts -0 below +0.
-    #[__componentwise]
     pub fn max(self, rhs: Self) -> Self {
         Self(from_fn(|i| self.0[i].max(rhs.0[i])))
     }

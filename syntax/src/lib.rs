@@ -64,9 +64,6 @@ pub struct Function {
     pub library: bool,
     /// Whether all the threads of a block must call it with the same arguments.
     pub uniform: bool,
-    /// Whether it applies the built-in method of the same name to each component of a vector, as `Vector::min` does. In
-    /// a parallel loop, `v = v.min(w)` is then a reduction of each component.
-    pub componentwise: bool,
     /// The types that its result holds references to.
     pub referents: Referents,
     /// The types that the arguments of its closure parameters hold references to.
@@ -326,6 +323,8 @@ pub struct For {
     pub slots: std::ops::Range<u32>,
     /// Whether it is marked `#[repeat]`.
     pub repeat: bool,
+    /// Whether it is marked `#[independent]`.
+    pub independent: bool,
     /// Whether it is marked `#[unroll]`.
     pub unroll: bool,
     /// The condition of its `#[serial]`.

@@ -150,10 +150,10 @@ fn exclusive(a: &mut Array<u32>, b: &mut Array<u32>, c: &mut Array<u32>, first: 
 fn indices_that_cannot_wrap_need_no_atomics() -> quadrille::Result<()> {
     let device = Device::open("cpu")?;
     let [mut a, mut b, mut c] = [0; 3].map(|_| array(&device, &[0]));
-    for (target, atomics) in [("sm_86", [false, false]), ("sm_86,indices=64", [true, false])] {
+    for target in ["sm_86", "sm_86,indices=64"] {
         let plan = Plan::new(target)?;
         exclusive(&plan, &mut a, &mut b, &mut c, 0, 1, 1)?;
-        assert_eq!(plan.loops().iter().map(|report| report.atomics > 0).collect::<Vec<_>>(), atomics, "on {target}");
+        assert_eq!(plan.loops().iter().map(|report| report.atomics).collect::<Vec<_>>(), [0, 0], "on {target}");
     }
     Ok(())
 }

@@ -341,10 +341,19 @@ refused_expressions! {
     a_closure_from_a_function_without_func: apply(owning_closure()), ["is not a `#[func]`"];
 }
 
-refused!(a_function_named_max_is_no_reduction, ["can change only as a reduction"], |x, n| {
-    let mut sum = IVec2::ZERO;
-    for _ in 0..n {
-        sum = max(sum, IVec2::ONE);
+cases! {
+    fn a_function_named_max_is_no_maximum(device) {
+        #[kernel]
+        fn subject(x: &mut Array<i32>, n: usize) {
+            let mut sum = IVec2::ZERO;
+            for _ in 0..n {
+                sum = max(sum, IVec2::ONE);
+            }
+            x[0] = sum.x;
+        }
+
+        let mut x = Array::zeros(device, [1])?;
+        subject(device, &mut x, 8)?;
+        assert_eq!(x.to_vec()?, [8]);
     }
-    x[1] = sum.x as u32;
-});
+}

@@ -114,7 +114,39 @@ fn walk(x: &mut Array<u32>, visits: &mut Array<u32>, steps: usize) {
     }
 }
 
+/// Doubles `x` until its first element is past a limit, which rises twice.
+#[kernel]
+fn until_past(x: &mut Array<u32>, most: usize) {
+    #[repeat]
+    for limit in [10, 100, 1000, 10_000] {
+        #[repeat]
+        for _ in 0..most {
+            if x[0] > limit {
+                break;
+            }
+            double(x);
+        }
+        x[1] += 1;
+        if limit == 1000 {
+            break;
+        }
+    }
+    x[1] += 1;
+}
+
 cases! {
+    fn a_break_needs_no_wait_either(device) {
+        let mut x = array(device, &[1, 0]);
+        let guard = forbid_waits();
+        until_past(device, &mut x, 6)?;
+        double(device, &mut x)?;
+        drop(guard);
+        assert_eq!(x.to_vec()?, [2048, 2 * (64 + 8 + 2)]);
+        x.copy_from_slice(&[1, 0])?;
+        until_past(device, &mut x, usize::MAX)?;
+        assert_eq!(x.to_vec()?, [1024, 64 + 8 + 2]);
+    }
+
     fn a_count_that_the_host_knows_needs_no_wait(device) {
         let mut x = array(device, &[0, 1]);
         let mut graph = Graph::new(device)?;

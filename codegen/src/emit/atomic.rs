@@ -69,7 +69,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Atomic(_, op @ (Rmw::Min | Rmw::Max)) if ty.is_float() => {
                 self.swap_until_settled(address, shared, op, ty, operands[0])
             }
-            Op::Atomic(_, Rmw::Mul) => self.swap_until_settled(address, shared, Rmw::Mul, ty, operands[0]),
+            Op::Atomic(_, op @ (Rmw::Mul | Rmw::Div)) => self.swap_until_settled(address, shared, op, ty, operands[0]),
             Op::Atomic(_, Rmw::Add) if ty == Scalar::F16 => {
                 self.swap_until_settled(address, shared, Rmw::Add, ty, operands[0])
             }
@@ -90,7 +90,7 @@ impl<'c> Emitter<'c, '_> {
                     Rmw::Or => (LLVMAtomicRMWBinOpOr, operands[0]),
                     Rmw::Xor => (LLVMAtomicRMWBinOpXor, operands[0]),
                     Rmw::Sub => unreachable!("a subtraction has become an addition"),
-                    Rmw::Mul => unreachable!("a product has no instruction"),
+                    Rmw::Mul | Rmw::Div => unreachable!("products and quotients have no instruction"),
                     Rmw::Swap => (LLVMAtomicRMWBinOpXchg, bits(operands[0])),
                 };
                 self.read_modify_write(code, address, shared, operand)

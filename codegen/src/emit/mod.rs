@@ -13,6 +13,7 @@ mod atomic;
 mod check;
 mod control;
 mod half;
+mod journal;
 mod lanes;
 pub(crate) mod llvm;
 mod memory;
@@ -274,6 +275,7 @@ impl<'c> Emitter<'c, '_> {
             | Op::DeclareShared(_)
             | Op::Clear(_)
             | Op::Update(..)
+            | Op::Peek(_)
             | Op::Uniform(_)
             | Op::Collective(_)
             | Op::Parallel(_)

@@ -216,7 +216,8 @@ impl<'c> Emitter<'c, '_> {
         let only = group.only_buffer();
         let span = group.span();
         let vals: Vec<Val> = group.members.iter().map(|stmt| self.get(stmt.args[0])).collect();
-        // `alone` holds where a plain store will do. An `Op::Scatter` with no memory of its own needs atomics.
+        // `alone` holds where a plain store will do. An `Op::Scatter` with no memory of its own needs the journal, or
+        // atomics.
         let (base, update, alone) = match *op {
             Op::Scatter(_, op, target) => {
                 let address = ll.at_entry(|| self.platform.input(ll, target, Scalar::U64));
@@ -254,7 +255,10 @@ impl<'c> Emitter<'c, '_> {
             let items: Vec<V> = vals.iter().map(|&val| this.encode(this.lane(val, lane), ty)).collect();
             let shared = ll.block();
             let done = ll.block();
-            ll.continue_if(alone, shared);
+            let branch = ll.continue_if(alone, shared);
+            if update.is_some() {
+                ll.expect(branch);
+            }
             put(
                 this,
                 this.advance(buffer, base, offset),
@@ -262,9 +266,16 @@ impl<'c> Emitter<'c, '_> {
             );
             ll.jump(done);
             ll.position(shared);
-            for (k, (op, &item)) in update.into_iter().cycle().zip(&items).enumerate() {
-                let address = this.address(buffer, ll.binary(Code::Add, offset, ll.int(Scalar::U64, k as u64)));
-                this.scalar_atomic(group.buffer(k), &Op::Atomic(buffer, op), address, &[item]);
+            let offsets = (0..).map(|k| ll.binary(Code::Add, offset, ll.int(Scalar::U64, k)));
+            match *op {
+                Op::Scatter(_, op, target) if op.rounds(ty) => this.append_to_journal(buffer, target, &items, offsets),
+                Op::Scatter(_, op, _) => {
+                    for (k, (&item, offset)) in items.iter().zip(offsets).enumerate() {
+                        let address = this.address(buffer, offset);
+                        this.scalar_atomic(group.buffer(k), &Op::Atomic(buffer, op), address, &[item]);
+                    }
+                }
+                _ => {}
             }
             ll.jump(done);
             ll.position(done);

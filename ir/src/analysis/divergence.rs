@@ -226,7 +226,7 @@ impl<'a> Walker<'a> {
                 Some(_) => self.changed |= self.found.buffers.insert(buffer),
                 None => {}
             },
-            Op::AtomicLoad(_) | Op::Atomic(..) | Op::CompareExchange(_) => self.vary(&stmt.results),
+            Op::Peek(_) | Op::AtomicLoad(_) | Op::Atomic(..) | Op::CompareExchange(_) => self.vary(&stmt.results),
             Op::Barrier | Op::Collective(_) => {
                 if matches!(stmt.op, Op::Collective(collective) if !collective.is_uniform()) {
                     self.vary(&stmt.results);

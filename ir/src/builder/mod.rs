@@ -240,6 +240,23 @@ impl<'m> Builder<'m> {
         index
     }
 
+    /// Returns the row-major position of an index, given each of its parts with its extent.
+    pub fn row_major(&mut self, axes: impl IntoIterator<Item = (Value, Value)>) -> Value {
+        let mut position = self.zero;
+        for (at, extent) in axes {
+            let scaled = self.mul(position, extent);
+            position = self.add(scaled, at);
+        }
+        position
+    }
+
+    /// Builds `body` for each index of an array of `dims`, which it is given after the `outer` axes.
+    pub fn each_index(&mut self, dims: &[u64], outer: &[Value], body: &mut dyn FnMut(&mut Builder, &[Value])) {
+        let Some((&dim, inner)) = dims.split_first() else { return body(self, outer) };
+        let count = self.constant(dim);
+        self.for_each(count, |b, at| b.each_index(inner, &[outer, &[at]].concat(), body));
+    }
+
     /// Adds and declares a local buffer.
     pub fn local(&mut self, name: &str, ty: Scalar, dims: &[u64]) -> Buffer {
         let buffer = self.add_buffer(name, ty, dims, Storage::Local);

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::{Dependence, Interval, affine};
 use crate::{
     Buffer, Collective, Const, Def, Exit, KernelIr, Label, LaunchParam, Loc, Module, Narrow, NarrowOperation, Op, Pure,
-    Region, Rmw, Site, Stmt, Storage, Value,
+    Region, Rmw, Site, Stmt, Storage, Trust, Value,
 };
 
 /// A position among a thread's values.
@@ -17,6 +17,8 @@ pub(super) struct Fork {
     pub args: Vec<Cell>,
     pub params: Vec<Cell>,
     pub block_dim: Option<u64>,
+    pub has_barrier: bool,
+    pub is_independent: bool,
     /// The buffers that it can change. No race is possible in any other.
     pub written: FxHashSet<Buffer>,
     /// The instruction after its body.
@@ -108,7 +110,7 @@ impl Bytecode {
         if kernel.form.is_stage() {
             let threads = u64::from(kernel.grid.threads);
             let count = flattener.new_cell(threads.into(), None);
-            flattener.fork(vec![count], Some(threads), &kernel.body);
+            flattener.fork(vec![count], Some(threads), Trust::Nothing, &kernel.body);
         } else {
             flattener.region(&kernel.body, &[]);
         }
@@ -239,10 +241,11 @@ impl Flattener<'_> {
             Op::Lanes(_) => self.counted(stmt, [args[0], args[1]], &[]),
             Op::Parallel(info) => {
                 self.accumulations = Dependence::new(self.module, stmt).accumulations();
-                self.fork(args, info.block_dim, &stmt.regions[0]);
+                self.fork(args, info.block_dim, info.trust, &stmt.regions[0]);
             }
             Op::Threads | Op::BarrierAny | Op::Shuffle | Op::Ballot => _ = self.push(Instruction::Unsupported),
             op @ (Op::Load(buffer)
+            | Op::Peek(buffer)
             | Op::AtomicLoad(buffer)
             | Op::Store(buffer)
             | Op::Update(buffer, _)
@@ -259,11 +262,14 @@ impl Flattener<'_> {
         }
     }
 
-    fn fork(&mut self, args: Vec<Cell>, block_dim: Option<u64>, body: &Region) {
+    fn fork(&mut self, args: Vec<Cell>, block_dim: Option<u64>, trust: Trust, body: &Region) {
         let params = self.all(&body.params);
         let mut written = FxHashSet::default();
         body.walk(&mut |inner| written.extend(inner.op.written()));
-        let fork = self.push(Instruction::Fork(Fork { args, params, block_dim, written, after: 0 }));
+        let has_barrier = body.any(&|inner| inner.op.gathers_block());
+        let is_independent = trust == Trust::Independent;
+        let fork = Fork { args, params, block_dim, has_barrier, is_independent, written, after: 0 };
+        let fork = self.push(Instruction::Fork(fork));
         self.region(body, &[]);
         self.push(Instruction::End);
         self.land(fork);

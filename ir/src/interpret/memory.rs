@@ -3,9 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::bytecode::Access;
-use super::races::Kind;
-use super::{Arrays, Run, Thread, nan};
-use crate::{Buffer, BufferData, Const, Loc, Module, Op, Pure, Rmw, Scalar, Storage};
+use super::{Arrays, Run, Thread, nan, races};
+use crate::{Buffer, BufferData, Const, Loc, Mode, Module, Op, Pure, Rmw, Scalar, Storage};
 
 /// What shared memory holds where nothing has cleared or written it.
 const GARBAGE: u64 = 0x5A5A_5A5A_5A5A_5A5A;
@@ -129,9 +128,10 @@ impl<A: Arrays> Run<'_, A> {
         let shared = matches!(data.storage, Storage::Shared(_));
         let first = if shared { first_position(module, &thread.rounds, buffer) } else { 0 };
         let position = first + self.position(data, &index);
-        if let Some(races) = self.races.as_mut().filter(|_| in_array || shared) {
+        let mode = kernel.modes.as_ref().map_or(Some(Mode::of(op)), |modes| modes.get(&loc.access()).copied());
+        if let Some((races, mode)) = self.races.as_mut().zip(mode).filter(|_| in_array || shared) {
             races
-                .note(buffer, shared, position, Kind::of(op), thread.who, loc)
+                .note(buffer, shared, position, races::Access { who: thread.who, mode, loc })
                 .map_err(|race| race.message(module, name, &index))?;
         }
         let cell = match &data.storage {

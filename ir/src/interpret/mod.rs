@@ -13,12 +13,14 @@ mod nan;
 mod races;
 mod sums;
 
+use rustc_hash::FxHashMap;
+
 use self::bytecode::{Access, Bytecode, Exchange, Fork, Instruction};
 use self::memory::{Rounds, Shared, Store};
 use self::races::{Accessor, Races};
 use self::sums::Sums;
 use crate::analysis::Interval;
-use crate::{Const, Form, HostProgram, KernelIr, Loc, Location, Module};
+use crate::{Const, Form, HostProgram, KernelIr, Loc, Location, Mode, Module};
 
 /// The host memory of a launch's arrays.
 pub trait Arrays {
@@ -48,6 +50,8 @@ pub struct Interpreter {
     host: HostProgram,
     /// Whether storing a NaN in an array is a finding.
     stop_at_nan: bool,
+    /// The mode in which each access counts for races, where that is not the mode of its operation.
+    modes: Option<FxHashMap<u32, Mode>>,
 }
 
 /// The serial code, or one iteration of a parallel loop.
@@ -93,7 +97,13 @@ impl Interpreter {
     /// Prepares a kernel, which should have been lowered with its checks. A stage is run by one group.
     pub fn new(kernel: KernelIr, stop_at_nan: bool) -> Self {
         let code = Bytecode::new(&kernel);
-        Self { module: kernel.module, code, form: kernel.form, host: kernel.host, stop_at_nan }
+        Self { module: kernel.module, code, form: kernel.form, host: kernel.host, stop_at_nan, modes: None }
+    }
+
+    /// Makes the accesses count for races as [`modes_of_accesses`](crate::passes::modes_of_accesses) has found.
+    #[must_use]
+    pub fn with_modes(self, modes: FxHashMap<u32, Mode>) -> Self {
+        Self { modes: Some(modes), ..self }
     }
 
     /// Returns how many launch parameters a launch needs.
@@ -147,13 +157,13 @@ impl Interpreter {
 impl<'k, A: Arrays> Run<'k, A> {
     /// Runs a parallel loop, block by block. Each thread starts with the values of `main`.
     fn parallel(&mut self, main: &Thread, fork: &Fork) -> Outcome<()> {
-        let Fork { args, params, written, block_dim, .. } = fork;
+        let Fork { args, params, block_dim, .. } = fork;
         let args: Vec<u64> = args.iter().map(|&arg| main.values[arg].bits()).collect();
         let count = args[0];
         let extents = &args[1..];
         let dim = block_dim.unwrap_or(1);
         let mut threads = vec![main.clone(); dim.min(count) as usize];
-        self.races = Some(Races::new(written.clone()));
+        self.races = Some(Races::new(&self.kernel.module, fork));
         self.sums = Sums::default();
         for block in 0..count.div_ceil(dim) {
             threads.truncate((count - block * dim).min(dim) as usize);

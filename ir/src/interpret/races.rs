@@ -1,12 +1,13 @@
-//! Finds data races. A race is two accesses to one scalar that nothing orders, of which one writes and not both are
-//! atomic.
+//! Finds data races. A race is two accesses to one scalar that nothing orders, and whose [`Mode`]s conflict.
 //!
 //! Only a barrier orders iterations, and only those of one block. So two accesses are unordered if
 //! their blocks differ, or their threads do and they fall between the same two barriers.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use crate::{Buffer, Loc, Module, Op};
+use super::bytecode::Fork;
+use crate::race::describe;
+use crate::{Buffer, Loc, Mode, Module, Storage};
 
 /// Who makes an access, and when. Without blocks, each iteration is a block of its own.
 #[derive(Clone, Copy, Default)]
@@ -17,49 +18,32 @@ pub(super) struct Accessor {
     pub epoch: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Read,
-    Write,
-    AtomicRead,
-    Atomic,
-}
-
-impl Kind {
-    pub fn of(op: &Op) -> Self {
-        match op {
-            Op::Load(_) => Self::Read,
-            Op::AtomicLoad(_) => Self::AtomicRead,
-            Op::Store(_) => Self::Write,
-            _ => Self::Atomic,
-        }
-    }
-
-    fn verb(self) -> &'static str {
-        match self {
-            Self::Read => "reads it",
-            Self::Write => "writes it",
-            Self::AtomicRead => "reads it atomically",
-            Self::Atomic => "updates it atomically",
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
-struct Access {
-    who: Accessor,
-    kind: Kind,
-    loc: Loc,
+pub(super) struct Access {
+    pub who: Accessor,
+    pub mode: Mode,
+    pub loc: Loc,
 }
 
 impl Access {
-    fn races_with(self, other: Self) -> bool {
+    fn races_with(self, other: Self, stores: Stores) -> bool {
         let a = self.who;
         let b = other.who;
-        let conflicts = |one, other| one == Kind::Write || (one == Kind::Atomic && other == Kind::Read);
-        (conflicts(self.kind, other.kind) || conflicts(other.kind, self.kind))
-            && (a.block != b.block || (a.epoch == b.epoch && a.iteration != b.iteration))
+        let are_stores = [self.mode, other.mode] == [Mode::Write; 2];
+        let conflicts = |with_stores| self.mode.conflicts_with(other.mode) || (are_stores && with_stores);
+        match a.block == b.block {
+            true => conflicts(stores != Stores::MayMeet) && a.epoch == b.epoch && a.iteration != b.iteration,
+            false => conflicts(stores == Stores::Race),
+        }
     }
+}
+
+/// When two stores of one scalar race.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stores {
+    MayMeet,
+    RaceInBlock,
+    Race,
 }
 
 /// Two accesses that race, with the earlier one first.
@@ -67,11 +51,10 @@ pub(super) struct Race(Access, Access);
 
 impl Race {
     pub fn message(&self, module: &Module, name: &str, index: &[u64]) -> String {
-        let [first, second] = [self.0, self.1].map(|access| {
-            format!("iteration {} {} at {}", access.who.iteration, access.kind.verb(), module.location(access.loc))
-        });
-        let between = if self.0.who.block == self.1.who.block { ", with no barrier between" } else { "" };
-        format!("data race on `{name}` at {index:?}: {first}, and {second}{between}")
+        let [first, second] = [self.0, self.1].map(|access| module.location(access.loc));
+        let who = |access: Access| format!("iteration {}", access.who.iteration);
+        let race = describe(name, index, [(who(self.0), self.0.mode, &first), (who(self.1), self.1.mode, &second)]);
+        if self.0.who.block == self.1.who.block { race + ", with no barrier between" } else { race }
     }
 }
 
@@ -80,14 +63,26 @@ type History = Vec<Access>;
 
 /// The race detector for one parallel loop.
 pub(super) struct Races {
-    written: FxHashSet<Buffer>,
+    /// The buffers that the loop writes, each with its rule for stores.
+    written: FxHashMap<Buffer, Stores>,
     /// The history of each scalar, first in global memory and then in the current block's shared memory.
     histories: [FxHashMap<(Buffer, u64), History>; 2],
 }
 
 impl Races {
-    pub fn new(written: FxHashSet<Buffer>) -> Self {
-        Self { written, histories: Default::default() }
+    /// Returns the detector for a loop.
+    ///
+    /// Either of two stores may win, as long as no element gets parts of both. The compiler sees to that, except within
+    /// a block that has barriers, in shared memory, and in a loop that is `#[independent]`.
+    pub fn new(module: &Module, fork: &Fork) -> Self {
+        let rule = |buffer| match (&module.buffer(buffer).storage, module.buffer(buffer).ty.bytes()) {
+            (&Storage::Array { element, .. }, scalar) if element == scalar => Stores::MayMeet,
+            (Storage::Array { .. }, _) if fork.is_independent => Stores::Race,
+            (Storage::Array { .. }, _) if !fork.has_barrier => Stores::MayMeet,
+            _ => Stores::RaceInBlock,
+        };
+        let written = fork.written.iter().filter(|&&buffer| !module.is_lent(buffer));
+        Self { written: written.map(|&buffer| (buffer, rule(buffer))).collect(), histories: Default::default() }
     }
 
     /// Forgets the accesses to shared memory, none of which can race with one after a barrier or in the next block.
@@ -96,27 +91,17 @@ impl Races {
     }
 
     /// Notes an access to the scalar at `position`, or returns its race with an earlier access.
-    pub fn note(
-        &mut self,
-        buffer: Buffer,
-        shared: bool,
-        position: u64,
-        kind: Kind,
-        who: Accessor,
-        loc: Loc,
-    ) -> Result<(), Race> {
-        if !self.written.contains(&buffer) {
-            return Ok(());
-        }
+    pub fn note(&mut self, buffer: Buffer, shared: bool, position: u64, new: Access) -> Result<(), Race> {
+        let Some(&stores) = self.written.get(&buffer) else { return Ok(()) };
         let history = self.histories[usize::from(shared)].entry((buffer, position)).or_default();
-        let new = Access { who, kind, loc };
-        if let Some(&earlier) = history.iter().find(|earlier| earlier.races_with(new)) {
+        let Access { who, mode, .. } = new;
+        if let Some(&earlier) = history.iter().find(|earlier| earlier.races_with(new, stores)) {
             return Err(Race(earlier, new));
         }
         // Blocks and epochs come in order, so few accesses need to be kept. An access from an earlier block stands for
-        // all later accesses of its kind. Accesses by two threads do the same for the rest of their epoch.
-        history.retain(|old| old.kind != kind || old.who.block != who.block || old.who.epoch == who.epoch);
-        let alike = || history.iter().filter(|old| old.kind == kind);
+        // all later accesses of its mode. Accesses by two threads do the same for the rest of their epoch.
+        history.retain(|old| old.mode != mode || old.who.block != who.block || old.who.epoch == who.epoch);
+        let alike = || history.iter().filter(|old| old.mode == mode);
         if alike().count() < 2 && alike().all(|old| old.who.block == who.block && old.who.iteration != who.iteration) {
             history.push(new);
         }

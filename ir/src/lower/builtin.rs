@@ -8,6 +8,7 @@ use quadrille_syntax::builtin::{AtomicFn, Builtin, GeneralFn};
 
 use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer};
+use crate::passes::check_reductions::not_a_reduction;
 use crate::source::Fact;
 use crate::{Op, Pure, Rmw, Storage, Value};
 
@@ -81,7 +82,9 @@ impl Lowerer<'_> {
     /// can reach gets a plain load and store.
     fn atomic(&mut self, function: AtomicFn, memory: &Memory, operands: &[Value]) -> Flow<Value> {
         let buffer = self.cell(memory, operands[0])?;
-        self.forbid_outer_write(buffer)?;
+        if self.is_outer(buffer) {
+            return Err(not_a_reduction(&self.b, buffer, self.b.loc).into());
+        }
         let ty = self.b.ty(operands[0]);
         let contended = self.is_contended(buffer);
         let index = &memory.index[..];

@@ -61,9 +61,14 @@ impl Lowerer<'_> {
             let error = self.refuse("`#[repeat]` needs parallel loops inside it, and here every loop is serial");
             return Err(error.help("move it out of the parallel loop or the helper, or remove the attribute").into());
         }
+        let is_serial = nested || serial || each.repeat || (each.block_dim.is_none() && self.calls_kernel(each)?);
+        if each.independent && (each.unroll || (is_serial && !serial && !self.is_serial)) {
+            let error = self.refuse("`#[independent]` needs a parallel loop, and this one is serial");
+            return Err(error.note("only the outermost `for` of a kernel is parallel").into());
+        }
         if each.unroll {
             self.inside(serial, |this| this.unrolled_loop(each, &iter))
-        } else if nested || serial || each.repeat || (each.block_dim.is_none() && self.calls_kernel(each)?) {
+        } else if is_serial {
             self.inside(serial, |this| this.serial_loop(each, &iter))
         } else {
             self.parallel_loop(each, &iter)

@@ -120,10 +120,7 @@ impl Lowerer<'_> {
     /// Returns a copy of the value in `memory`.
     pub(super) fn load(&mut self, memory: &Memory) -> Flow<Val> {
         Ok(match &memory.ty {
-            Type::Scalar(_) => {
-                self.note_access(memory.buffers[0], &memory.index, None)?;
-                self.b.load(memory.buffers[0], &memory.index).into()
-            }
+            Type::Scalar(_) => self.b.load(memory.buffers[0], &memory.index).into(),
             Type::Tuple(fields, record) => {
                 let fields = (0..fields.len()).filter_map(|k| memory.field(k));
                 Val::Tuple(fields.map(|field| self.load(&field)).collect::<Flow<_>>()?, *record)
@@ -185,7 +182,6 @@ impl Lowerer<'_> {
     pub(super) fn store(&mut self, memory: &Memory, value: &Val) -> Flow<()> {
         match (value, &memory.ty) {
             (Val::Scalar(value), Type::Scalar(ty)) if self.b.ty(*value) == *ty => {
-                self.forbid_outer_write(memory.buffers[0])?;
                 self.b.store(memory.buffers[0], &memory.index, *value);
             }
             (Val::Tuple(fields, record), Type::Tuple(_, expected)) => {

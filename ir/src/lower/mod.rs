@@ -26,7 +26,7 @@
 //! | Calls | `call`, `closure`, `coercion`, `fast_math` |
 //! | Operators and types | `overload`, `operator`, `compare`, `record` |
 //! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `consume`, `message` |
-//! | Parallel loops | `parallel`, `outer`, `collective`, `uniform` |
+//! | Parallel loops | `parallel`, `collective`, `uniform` |
 
 mod argument;
 mod builtin;
@@ -51,7 +51,6 @@ mod merge;
 mod message;
 mod method;
 mod operator;
-mod outer;
 mod overload;
 mod parallel;
 mod pattern;
@@ -88,6 +87,8 @@ pub struct Options {
     pub unchecked: bool,
     /// Integer overflow is a fault, as in a debug build. Only the checking device asks for it.
     pub overflow_checks: bool,
+    /// Sums of floats must repeat although their updates come in any order. Only a GPU asks for it.
+    pub exact_sums: bool,
     /// The width of the device's subgroups.
     pub subgroup: u32,
 }
@@ -109,6 +110,15 @@ pub struct Lowered {
     pub loops: Vec<Arc<ParallelLoop>>,
     /// The first launch parameter that its arguments do not use.
     pub first_free: LaunchParam,
+}
+
+impl Lowered {
+    /// Returns the line of each access, in the order of [`Loc::access`].
+    pub fn access_locations(&self) -> Vec<Location> {
+        let mut locations = Vec::new();
+        self.body.walk(&mut |stmt| locations.extend((stmt.loc.access > 0).then(|| self.module.location(stmt.loc))));
+        locations
+    }
 }
 
 /// The reason why lowering an expression gave no value.
@@ -219,10 +229,11 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
     if let Err(Stop::Error(error)) = lowerer.inline(&unit, values) {
         return Err(error);
     }
-    let body = lowerer.b.finish();
+    let mut body = lowerer.b.finish();
     let loops = lowerer.loops;
+    module.number_accesses(&mut body);
     let span = unit.function.span;
-    let location = module.location(Loc { file: unit.files[usize::from(span.file)], line: span.line });
+    let location = module.location(Loc::new(unit.files[usize::from(span.file)], span.line));
     Ok(Lowered { name: unit.function.name.clone(), location, options, module, body, loops, first_free: next })
 }
 
@@ -239,7 +250,7 @@ impl Lowerer<'_> {
     /// Makes `span` the location of the statements and the errors that follow.
     fn at(&mut self, span: Span) {
         let call = self.activation();
-        self.b.loc = call.caller.unwrap_or(Loc { file: call.unit.files[usize::from(span.file)], line: span.line });
+        self.b.loc = call.caller.unwrap_or(Loc::new(call.unit.files[usize::from(span.file)], span.line));
     }
 
     /// Returns what rustc inferred for a slot of the current function.

@@ -6,7 +6,7 @@
 
 use quadrille_syntax::Operator;
 
-use super::value::{Place, Val};
+use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer};
 use crate::{Op, Pure, Rmw, Scalar, Value};
 
@@ -115,24 +115,25 @@ impl Lowerer<'_> {
     }
 
     /// Lowers `place op= operand`, and returns `()`. If other iterations can reach the place, `+=`, `-=`, `&=`, `|=`
-    /// and `^=` become one update, which later passes make atomic or turn into a reduction.
+    /// and `^=` become one update, which later passes make atomic or turn into a reduction. The pass
+    /// `recognize-updates` finds the other operators' updates.
     pub(super) fn update(&mut self, place: &Place, op: Operator, operand: Value) -> Flow<Val> {
         let combining = match op {
             Operator::Add => Some(Rmw::Add),
             Operator::Sub => Some(Rmw::Sub),
-            Operator::Mul => Some(Rmw::Mul),
             Operator::BitAnd => Some(Rmw::And),
             Operator::BitOr => Some(Rmw::Or),
             Operator::BitXor => Some(Rmw::Xor),
             _ => None,
         };
         self.change(place, &|this, memory| {
-            // A product is an update only where it is a reduction.
-            let is_reduction = memory.buffers.iter().any(|&buffer| this.is_outer(buffer));
-            match combining.filter(|&rmw| rmw != Rmw::Mul || is_reduction) {
-                Some(rmw) if memory.buffers.iter().any(|&buffer| this.is_contended(buffer)) => {
+            let is_contended = memory.buffers.iter().any(|&buffer| this.is_contended(buffer));
+            match combining {
+                None if is_contended && op == Operator::Div && this.b.ty(operand).is_signed() => {
+                    this.divide_in_place(memory, operand)?;
+                }
+                Some(rmw) if is_contended => {
                     let buffer = this.cell(memory, operand)?;
-                    this.note_access(buffer, &memory.index, Some(if rmw == Rmw::Sub { Rmw::Add } else { rmw }))?;
                     this.b.effect(Op::Update(buffer, rmw), &[&[operand], &memory.index[..]].concat());
                 }
                 _ => {
@@ -143,5 +144,15 @@ impl Lowerer<'_> {
             }
             Ok(Val::unit())
         })
+    }
+
+    /// Lowers `/=` on a signed integer that other iterations can reach. Its check for overflow needs the old value,
+    /// which only an atomic can give without a race.
+    fn divide_in_place(&mut self, memory: &Memory, divisor: Value) -> Flow<()> {
+        let buffer = self.cell(memory, divisor)?;
+        self.check_divisor(Pure::Div, divisor)?;
+        let args = [&[divisor], &memory.index[..]].concat();
+        let old = self.b.value(Op::Atomic(buffer, Rmw::Div), &args, self.b.ty(divisor));
+        self.check_quotient(Pure::Div, old, divisor)
     }
 }

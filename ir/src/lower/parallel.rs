@@ -2,13 +2,12 @@
 //!
 //! A parallel loop becomes one statement of the IR, whose region is the body of one iteration. The region's parameters
 //! are the iteration's indices and, if the loop has `#[block_dim]`, the numbers of its block and its thread. While the
-//! body is lowered, [`ParallelState`] gathers the loop's shared arrays and its uses of outer variables.
+//! body is lowered, [`ParallelState`] gathers the loop's shared arrays.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use quadrille_syntax::{Expr, For, Pattern};
-use rustc_hash::FxHashMap;
 
 use super::collective::Scratch;
 use super::control::completed;
@@ -16,20 +15,14 @@ use super::iter::{Items, Iter};
 use super::value::{Grid, Val};
 use super::{Flow, Lowerer};
 use crate::analysis::affine::Congruence;
-use crate::{Buffer, Loc, Op, ParallelLoop, Pure, Rmw, Scalar, SharedArena, SharedItem, Value};
-
-/// One way in which a loop uses an outer variable. It holds the scalar's offset, or `None` if that is not a constant,
-/// and the reduction, or `None` for a read.
-type Use = (Option<u64>, Option<Rmw>);
+use crate::{Buffer, Op, ParallelLoop, Pure, Scalar, SharedArena, SharedItem, Storage, Sums, Trust, Value};
 
 /// A parallel loop that is being lowered.
 pub(super) struct ParallelState {
     /// The position in [`Lowerer::targets`] of the first label inside the loop.
     pub first_target: usize,
-    /// The first buffer that was created inside the loop. Earlier local buffers belong to outer variables.
+    /// The first buffer that was created inside the loop. Earlier local buffers belong to *outer variables*.
     pub first_buffer: Buffer,
-    /// The line at which each outer variable is first used in each way.
-    pub outer_uses: FxHashMap<Buffer, FxHashMap<Use, Loc>>,
     pub blocks: Option<Blocks>,
 }
 
@@ -52,6 +45,17 @@ pub(super) struct Blocks {
 }
 
 impl Lowerer<'_> {
+    /// Returns whether `buffer` belongs to an outer variable of the current parallel loop.
+    pub(super) fn is_outer(&self, buffer: Buffer) -> bool {
+        self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
+            && self.b.buffer(buffer).storage == Storage::Local
+    }
+
+    /// Returns whether other iterations of the current parallel loop can reach `buffer`.
+    pub(super) fn is_contended(&self, buffer: Buffer) -> bool {
+        self.parallel.is_some() && (self.is_outer(buffer) || self.b.buffer(buffer).storage != Storage::Local)
+    }
+
     /// Lowers a parallel `for` over `iter`.
     pub(super) fn parallel_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
         let loc = self.b.loc;
@@ -69,6 +73,12 @@ impl Lowerer<'_> {
             extents: known,
             block_dim,
             whole_blocks: false,
+            trust: match (each.independent, self.options.unchecked) {
+                (true, _) => Trust::Independent,
+                (_, true) => Trust::Unchecked,
+                _ => Trust::Nothing,
+            },
+            sums: if self.options.exact_sums { Sums::Exact } else { Sums::Usual },
             shared: SharedArena::default(),
         };
         info.whole_blocks =
@@ -92,7 +102,7 @@ impl Lowerer<'_> {
         });
         let first_target = self.targets.len();
         let first_buffer = self.b.next_buffer();
-        self.parallel = Some(ParallelState { first_target, first_buffer, outer_uses: FxHashMap::default(), blocks });
+        self.parallel = Some(ParallelState { first_target, first_buffer, blocks });
         completed(match grid {
             Some(_) => self.run_body(each, Val::array(params[..rank].iter().map(|&index| index.into()))),
             None => self.iteration(each, iter, params[0]),

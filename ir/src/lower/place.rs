@@ -117,9 +117,6 @@ impl Lowerer<'_> {
 
     /// Lowers `target = source`.
     pub(super) fn assign(&mut self, target: &Expr, source: &Expr) -> Flow<()> {
-        if self.reduce_extreme(target, source)? {
-            return Ok(());
-        }
         let value = self.value(source)?;
         self.assign_value(target, value)
     }

@@ -151,8 +151,13 @@ impl Flatten {
         let outer = std::mem::take(&mut self.left);
         let flags = break_flags(b, escapes);
         let again = b.local("again", Scalar::Bool, &[]);
-        let cells: Vec<(Value, Buffer)> =
-            carried(stmt, head, rest).into_iter().map(|value| (value, b.local("carried", b.ty(value), &[]))).collect();
+        let (mut reloaded, mut cells) = (Vec::new(), Vec::new());
+        for value in carried(stmt, head, rest) {
+            match variable_holding(b, head, value) {
+                Some(variable) => reloaded.push((value, variable)),
+                None => cells.push((value, b.local("carried", b.ty(value), &[]))),
+            }
+        }
         let decide = |this: &mut Self, b: &mut Builder, goes_on: Value| {
             b.loc = stmt.loc;
             cells.iter().for_each(|&(value, cell)| b.store(cell, &[], b.new_value(value)));
@@ -163,7 +168,7 @@ impl Flatten {
         decide(self, b, enters);
 
         b.open(&[]);
-        for &(value, cell) in &cells {
+        for &(value, cell) in cells.iter().chain(&reloaded) {
             let loaded = b.load(cell, &[]);
             b.replace(&[value], &[loaded]);
         }
@@ -201,14 +206,15 @@ impl Flatten {
 
         b.open(&[]);
         let round = b.load(counter, &[]);
-        b.replace(&body.params, &[round]);
+        let index = b.at_most(round, count);
+        b.replace(&body.params, &[index]);
         let end = self.region(b, body, always);
         self.store_breaks(b, &flags);
         let next = b.with(Pure::Add, round, 1);
         decide(b, next, end);
         let region = b.close(&[]);
         // If nothing breaks out, the count alone says how often the region runs.
-        let rounds = if escapes.is_empty() { vec![count] } else { Vec::new() };
+        let rounds = [if escapes.is_empty() { count } else { b.zero }, count];
         b.add_stmt(Op::Repeat(again), &rounds, vec![region], &[]);
 
         self.left = outer;
@@ -242,6 +248,16 @@ fn carried(stmt: &Stmt, head: &[Stmt], rest: &[Stmt]) -> Vec<Value> {
     let mut used = Vec::new();
     rest.iter().for_each(|stmt| stmt.uses(&mut |value| used.extend(changing.take(&value))));
     used
+}
+
+/// Returns the scalar variable that `head` loads `value` from and then leaves alone. Loading it again, instead of a
+/// copy, lets later passes see that its other loads give the same number.
+fn variable_holding(b: &Builder, head: &[Stmt], value: Value) -> Option<Buffer> {
+    let at = head.iter().position(|stmt| stmt.results.contains(&value))?;
+    let Op::Load(variable) = head[at].op else { return None };
+    let mut is_changed = false;
+    head[at..].iter().for_each(|stmt| stmt.walk(&mut |inner| is_changed |= inner.op.written() == Some(variable)));
+    (head[at].args.is_empty() && b.buffer(variable).storage == Storage::Local && !is_changed).then_some(variable)
 }
 
 /// The rewrite that turns a break out of a dissolved block into setting its flag and breaking out of `out`.

@@ -47,7 +47,7 @@ fn hoist(b: &mut Builder, stmts: &[Stmt], host: &mut HostProgram, mut certain: b
                 hoist(b, &stmt.regions[0].stmts, host, false);
                 let region = b.close(&[]);
                 b.loc = stmt.loc;
-                // A count is of use only if the host knows it.
+                // The counts are of use only if the host knows them.
                 b.add_stmt(Op::Repeat(flag), if known { &args } else { &[] }, vec![region], &[]);
             }
             _ => b.inline_stmts(&mut (), std::slice::from_ref(stmt)),

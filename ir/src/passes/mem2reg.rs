@@ -13,7 +13,7 @@
 //!
 //! Each scalar of such a buffer is a *cell*. The pass tracks what every cell holds, and a branch or a loop takes and
 //! yields the cells that it writes. No other thread can see a local, so no other access can come between. A buffer
-//! stays in memory if a parallel loop reduces into it, or an [`Op::Repeat`] changes it.
+//! stays in memory if a parallel loop or an [`Op::Repeat`] changes it from inside.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,6 +31,7 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     body.walk(&mut |stmt| match (&stmt.op, stmt.op.access()) {
         (&Op::Declare(buffer), _) => drop(promoted.insert(buffer)),
         (&Op::Repeat(flag), _) => pinned.extend(changed_outer_buffers(stmt).chain([flag])),
+        (Op::Parallel(_), _) => pinned.extend(changed_outer_buffers(stmt)),
         (Op::Load(_) | Op::Store(_), Some((buffer, _))) if module.fixed_offset(buffer, stmt.index()).is_some() => {}
         (_, Some((buffer, _))) => drop(pinned.insert(buffer)),
         _ => {}
@@ -40,7 +41,7 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
 }
 
 /// Returns the buffers that `stmt` writes but does not declare.
-fn changed_outer_buffers(stmt: &Stmt) -> impl Iterator<Item = Buffer> {
+pub(super) fn changed_outer_buffers(stmt: &Stmt) -> impl Iterator<Item = Buffer> {
     let mut own = FxHashSet::default();
     let mut changed = Vec::new();
     stmt.walk(&mut |inner| match inner.op {

@@ -4,6 +4,8 @@
 //! with why it exists, an example, and why it is right. Its tests are the files in `ir/tests/passes/` under its name.
 
 mod check_barriers;
+mod check_races;
+pub(crate) mod check_reductions;
 mod check_spin_waits;
 mod clear_shared;
 mod conditional;
@@ -16,15 +18,19 @@ pub(crate) mod hoist_vector_checks;
 pub(crate) mod linearize;
 mod mem2reg;
 mod narrow;
+mod order_sums;
 mod pack_shared;
 mod prefetch;
 mod recognize_reductions;
+mod recognize_updates;
+mod reuse_loads;
 mod select_accesses;
 mod select_atomics;
 mod split_index_sets;
 pub(crate) mod split_tasks;
 mod unroll;
 
+pub use self::check_races::{Class, Classified, classify, modes_of_accesses};
 use crate::{CompileError, Form, KernelIr, Region};
 
 /// Every pass, in the order in which they run. A pass can stand in several rows.
@@ -40,11 +46,17 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "check-barriers",          Flat,     Flat,     check_barriers::run),
         // The first run has made constants of the indices that went through a `let mut`.
         row(Kernel,       "mem2reg",                 Flat,     Flat,     mem2reg::run),
+        row(Kernel,       "reuse-loads",             Flat,     Flat,     reuse_loads::run),
         row(Kernel,       "check-spin-waits",        Flat,     Flat,     check_spin_waits::run),
         row(Kernel,       "clear-shared",            Flat,     Flat,     clear_shared::run),
-        row(Kernel,       "eliminate-bounds-checks", Flat,     Flat,     eliminate_bounds_checks::run),
+        // These four learn from the promises and checks that bounds-check elimination removes.
+        row(Kernel,       "recognize-updates",       Flat,     Flat,     recognize_updates::run),
+        row(Kernel,       "check-reductions",        Flat,     Flat,     check_reductions::run),
+        row(Kernel,       "check-races",             Flat,     Flat,     check_races::run),
         row(Kernel,       "select-atomics",          Flat,     Flat,     select_atomics::run),
+        row(Kernel,       "eliminate-bounds-checks", Flat,     Flat,     eliminate_bounds_checks::run),
         row(Kernel,       "recognize-reductions",    Flat,     Flat,     recognize_reductions::run),
+        row(Kernel,       "order-sums",              Flat,     Flat,     order_sums::run),
         row(Kernel,       "pack-shared",             Flat,     Flat,     pack_shared::run),
         row(Kernel,       "linearize",               Flat,     Linear,   linearize::run),
         row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),

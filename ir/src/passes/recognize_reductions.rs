@@ -80,14 +80,14 @@ impl Recognize {
             let data = b.buffer(element.0).clone();
             let variable = b.local(&data.name, data.ty, &total.dims());
             let identity = b.constant(total.op.identity(data.ty));
-            each_index(b, &total.dims(), &[], &mut |b, index| b.store(variable, index, identity));
+            b.each_index(&total.dims(), &[], &mut |b, index| b.store(variable, index, identity));
             self.variables.insert(element.clone(), (variable, total.counters.keys().copied().collect()));
         }
         b.copy_stmt(self, stmt, args);
         for (element, total) in reductions {
             let (variable, counters) = &self.variables[&element];
             let needed = needed_for(&stmt.regions[0], &element.1);
-            each_index(b, &total.dims(), &[], &mut |b, index| {
+            b.each_index(&total.dims(), &[], &mut |b, index| {
                 b.replace(counters, index);
                 b.inline_stmts(&mut (), &needed);
                 b.loc = stmt.loc;
@@ -97,13 +97,6 @@ impl Recognize {
         }
         self.variables.clear();
     }
-}
-
-/// Builds `body` for each index of an array of `dims`, after the `outer` axes.
-fn each_index(b: &mut Builder, dims: &[u64], outer: &[Value], body: &mut dyn FnMut(&mut Builder, &[Value])) {
-    let Some((&dim, inner)) = dims.split_first() else { return body(b, outer) };
-    let count = b.constant(dim);
-    b.for_each(count, |b, at| each_index(b, inner, &[outer, &[at]].concat(), body));
 }
 
 /// Combines a total with its element. The element is skipped if it is out of bounds: nothing has faulted, so no

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Scatter;
-use crate::{Count, Flow, HostProgram};
+use crate::{Count, Flow, HostProgram, LaunchParam, RaceSite, Repeat};
 
 /// A schedule without its IR.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,29 @@ pub struct LaunchPlan {
     pub stages: Vec<(Launch, u32)>,
     /// The order of the stages.
     pub flow: Vec<Flow>,
+    /// The shadow, if the kernel checks for races.
+    pub shadow: Option<Lent>,
+    /// The bins, if the kernel has exact sums.
+    pub bins: Option<Lent>,
+    /// The fault sites of the race checks. They follow the sites that lowering has made.
+    pub races: Vec<RaceSite>,
+    /// The loops that have exact sums. Each has a fault site, and those come last.
+    pub exact_sums: Vec<usize>,
+}
+
+/// An array of 64-bit words that the runtime lends to a launch.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lent {
+    /// The launch parameter that takes its address. The host computes the next one, which is its length.
+    pub address: LaunchParam,
+}
+
+impl Lent {
+    /// Returns its size in bytes, once the host program has run.
+    #[inline]
+    pub fn bytes(self, launch_params: &[u64]) -> usize {
+        (launch_params[self.address.index() + 1] as usize).saturating_mul(size_of::<u64>())
+    }
 }
 
 impl LaunchPlan {
@@ -24,12 +47,14 @@ impl LaunchPlan {
         self.flow.iter().any(|step| matches!(step, Flow::Repeat(..)))
     }
 
-    /// Returns whether only the device can tell how often one of those loops runs.
-    pub fn has_open_repeat(&self) -> bool {
-        fn has_open(flow: &[Flow]) -> bool {
-            flow.iter().any(|step| matches!(step, Flow::Repeat(own) if own.count.is_none() || has_open(&own.body)))
+    /// Returns whether the host must be told when one of those loops ends, if the driver cannot run them.
+    pub fn has_open_repeat(&self, launch_params: &[u64]) -> bool {
+        fn has_open(flow: &[Flow], launch_params: &[u64]) -> bool {
+            let is_open =
+                |own: &Repeat| own.rounds_in_advance(launch_params).is_none() || has_open(&own.body, launch_params);
+            flow.iter().any(|step| matches!(step, Flow::Repeat(own) if is_open(own)))
         }
-        has_open(&self.flow)
+        has_open(&self.flow, launch_params)
     }
 }
 
@@ -43,6 +68,8 @@ pub enum Launch {
     /// CPU only: the stage runs for each copy that the loop before it has accumulated into, with one group for every
     /// [`Scatter::MERGED`] scalars.
     Merge(Scatter),
+    /// CPU only: the stage applies the updates in a thread's [`journal`](super::journal). It follows the merges.
+    Replay,
 }
 
 impl Launch {
@@ -63,6 +90,8 @@ pub struct Partition {
     pub shared_bytes: u64,
     /// Its number of iterations.
     pub count: Count,
+    /// CPU only: whether one thread must run it all, for its results to repeat.
+    pub is_on_one_thread: bool,
     /// The number of iterations in a unit of work, which is a block, or on the CPU perhaps one iteration.
     pub(super) unit: u64,
     /// A group takes a multiple of this many units.

@@ -20,16 +20,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar};
-pub use self::launch_plan::{Launch, LaunchPlan, Partition};
+pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar, journal};
+pub use self::launch_plan::{Launch, LaunchPlan, Lent, Partition};
 pub use self::signature::Passing;
 use crate::backend::Capabilities;
 use crate::builder::Builder;
 use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
 use crate::{
-    Collective, CompileError, Count, Flow, Form, Grid, KernelIr, LaunchParam, Loc, Module, Op, ParallelLoop, Program,
-    Region, Stmt, Value,
+    Collective, CompileError, Count, FaultKind, Flow, Form, Grid, KernelIr, LaunchParam, Loc, Module, Op, ParallelLoop,
+    Program, Region, Stmt, Sums, Value,
 };
 
 /// One function of a compiled kernel.
@@ -155,9 +155,20 @@ impl Schedule {
 
     /// Returns what a launch needs of the schedule once it is compiled.
     pub fn into_launch_plan(self) -> LaunchPlan {
-        let KernelIr { host, frame_bytes, .. } = self.kernel;
+        let KernelIr { module, host, frame_bytes, .. } = self.kernel;
+        let [shadow, bins] =
+            [module.shadow, module.bins].map(|array| Some(Lent { address: module.buffer(array?).base()? }));
+        let mut races = Vec::new();
+        let mut exact_sums = Vec::new();
+        for site in module.sites {
+            match site.kind {
+                FaultKind::Race(race) => races.push(race),
+                FaultKind::Terms(loop_number) => exact_sums.push(loop_number),
+                _ => {}
+            }
+        }
         let stages = self.stages.into_iter().map(|stage| (stage.launch, stage.grid.threads)).collect();
-        LaunchPlan { host, frame_bytes, stages, flow: self.flow }
+        LaunchPlan { host, frame_bytes, stages, flow: self.flow, shadow, bins, races, exact_sums }
     }
 }
 
@@ -232,6 +243,7 @@ impl<'t> LoopTask<'t> {
     fn partition(&self, unit: u64, step: u64, max_groups: u64) -> Launch {
         let number = self.info.number;
         let shared_bytes = self.info.shared.bytes();
-        Launch::Loop(Partition { number, shared_bytes, count: self.count, unit, step, max_groups })
+        let is_on_one_thread = self.info.sums == Sums::OneThread;
+        Launch::Loop(Partition { number, shared_bytes, count: self.count, is_on_one_thread, unit, step, max_groups })
     }
 }

@@ -4,8 +4,8 @@ use super::parse::{Parser, pure};
 use super::tokens::{Parsed, Tokens, parse_constant};
 use crate::host::{Operand, Step};
 use crate::{
-    ArrayLayout, Channel, FaultKind, FaultSite, Function, Grid, LaunchParam, Location, Message, Print, Scalar, Shape,
-    Site, Storage,
+    ArrayLayout, Channel, ClaimLayout, ClaimedAccess, FaultKind, FaultSite, Function, Grid, LaunchParam, Location,
+    Message, Print, RaceSite, Scalar, Shape, Site, Storage,
 };
 
 /// Returns a message with a placeholder for the host's formatting function, which the text form cannot hold.
@@ -69,8 +69,27 @@ fn fault_kind(tokens: &mut Tokens) -> Parsed<FaultKind> {
         "range" => FaultKind::Range(tokens.string()?),
         "panic" => FaultKind::Panic(tokens.string()?.leak()),
         "message" => FaultKind::Message(parsed_message(tokens.number()?)),
+        "terms" => FaultKind::Terms(tokens.number()?),
+        "race" => FaultKind::Race(race_site(tokens)?),
         other => return Err(tokens.error(format!("`{other}` is not a kind of fault"))),
     })
+}
+
+fn race_site(tokens: &mut Tokens) -> Parsed<RaceSite> {
+    let mut site = RaceSite {
+        array: tokens.string()?,
+        rank: tokens.option("rank")?.unwrap_or(1),
+        loop_number: tokens.option("loop")?.unwrap_or(0),
+        layout: ClaimLayout { claim_bits: tokens.option("bits")?.unwrap_or(0) },
+        by_blocks: tokens.eat("by_blocks"),
+        claims: Vec::new(),
+    };
+    while tokens.eat("claim") {
+        site.claims.push(tokens.bracketed(["(", ")"], |tokens| {
+            Ok(ClaimedAccess { mode: tokens.variant("a mode")?, number: tokens.number()?, location: location(tokens)? })
+        })?);
+    }
+    Ok(site)
 }
 
 fn storage(tokens: &mut Tokens, ty: Scalar) -> Parsed<Storage> {
@@ -111,6 +130,10 @@ impl Parser<'_> {
             kernel.host.shapes = launch_params(tokens)?;
         } else if tokens.eat("extents") {
             kernel.host.extents = launch_params(tokens)?;
+        } else if tokens.eat("assumes") {
+            kernel.host.assumptions = launch_params(tokens)?;
+        } else if tokens.eat("cautious") {
+            kernel.host.is_cautious = true;
         } else if tokens.eat("small") {
             kernel.host.is_small = true;
         } else if tokens.eat("host") {
@@ -128,6 +151,10 @@ impl Parser<'_> {
                 .push(Print { message: parsed_message(tokens.number()?), to_stderr: tokens.eat("stderr") });
         } else if tokens.eat("log") {
             self.kernel.module.log = Some(self.buffer()?);
+        } else if tokens.eat("shadow") {
+            self.kernel.module.shadow = Some(self.buffer()?);
+        } else if tokens.eat("bins") {
+            self.kernel.module.bins = Some(self.buffer()?);
         } else if tokens.eat("function") {
             self.function()?;
         } else if tokens.peek().starts_with('!') {

@@ -47,6 +47,7 @@ pub fn parse(text: &str) -> Result<KernelIr, ParseError> {
         parser.kernel.module.add_file("");
     }
     parser.kernel.body = parser.body(Vec::new())?;
+    parser.kernel.module.number_accesses(&mut parser.kernel.body);
     parser.tokens.read("the end of the text", |token| token.is_empty().then_some(parser.kernel))
 }
 
@@ -238,7 +239,8 @@ impl<'t> Parser<'t> {
     fn line(&mut self) -> Parsed<()> {
         if self.tokens.eat("(") {
             self.tokens.expect("line")?;
-            self.loc = Loc { line: self.tokens.number()?, file: self.tokens.option("file")?.unwrap_or(0) };
+            let line = self.tokens.number()?;
+            self.loc = Loc::new(self.tokens.option("file")?.unwrap_or(0), line);
             if self.loc.file as usize >= self.kernel.module.files().len().max(1) {
                 return Err(self.tokens.error(format!("there is no file {}", self.loc.file)));
             }
@@ -264,6 +266,7 @@ impl<'t> Parser<'t> {
             "update" => Op::Update(self.buffer()?, variant_for(suffix).ok_or(unknown)?),
             "atomic" => Op::Atomic(self.buffer()?, variant_for(suffix).ok_or(unknown)?),
             "compare_exchange" => Op::CompareExchange(self.buffer()?),
+            "peek" => Op::Peek(self.buffer()?),
             "atomic_load" => Op::AtomicLoad(self.buffer()?),
             "scatter" => {
                 let (_, target) = self.tokens.launch_param()?;
@@ -325,11 +328,23 @@ impl<'t> Parser<'t> {
         };
         let block_dim = self.tokens.option("block_dim")?;
         let whole_blocks = self.tokens.eat("whole_blocks");
+        let trust = self.tokens.eat("trust").then(|| self.tokens.variant("a promise")).transpose()?.unwrap_or_default();
+        let sums =
+            self.tokens.eat("sums").then(|| self.tokens.variant("a way to sum")).transpose()?.unwrap_or_default();
         let mut items = Vec::new();
         while self.tokens.eat("shared") {
             items.push(self.shared_item()?);
         }
-        Ok(ParallelLoop { number, loc: self.loc, extents, block_dim, whole_blocks, shared: SharedArena { items } })
+        Ok(ParallelLoop {
+            number,
+            loc: self.loc,
+            extents,
+            block_dim,
+            whole_blocks,
+            trust,
+            sums,
+            shared: SharedArena { items },
+        })
     }
 
     fn shared_item(&mut self) -> Parsed<SharedItem> {

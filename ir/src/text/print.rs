@@ -10,9 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::word_for;
 use crate::host::{Operand, Step};
 use crate::{
-    Access, AccessKind, ArrayLayout, Attributes, Buffer, BufferData, Channel, Collective, CollectiveKind, Def, Exit,
-    FaultKind, FaultSite, Function, Grid, HostProgram, KernelIr, Label, LaunchParam, Loc, Location, Module, Narrow,
-    NarrowOperation, Op, ParallelLoop, Print, Pure, Region, Scalar, Scope, Shape, SharedItem, Stmt, Storage, Value,
+    Access, AccessKind, ArrayLayout, Attributes, Buffer, BufferData, Channel, ClaimedAccess, Collective,
+    CollectiveKind, Def, Exit, FaultKind, FaultSite, Function, Grid, HostProgram, KernelIr, Label, LaunchParam, Loc,
+    Location, Module, Narrow, NarrowOperation, Op, ParallelLoop, Print, Pure, RaceSite, Region, Scalar, Scope, Shape,
+    SharedItem, Stmt, Storage, Sums, Trust, Value,
 };
 
 impl KernelIr {
@@ -43,13 +44,16 @@ impl KernelIr {
         for (array, _) in module.buffers().filter(|(_, data)| data.shape_params().count() > 0) {
             printer.buffer(array);
         }
-        let log = module.log.map(|log| format!("log {}\n", printer.buffer(log))).unwrap_or_default();
+        let mut roles = String::new();
+        for (role, buffer) in [("log", module.log), ("shadow", module.shadow), ("bins", module.bins)] {
+            roles.extend(buffer.map(|buffer| format!("{role} {}\n", printer.buffer(buffer))));
+        }
         for (number, Function { name, body }) in module.functions.iter().enumerate() {
             printer.region(&format!("function {name}.{number}"), body, 0);
             printer.line(0, "}");
         }
         printer.body(body, 0);
-        head + &printer.declarations() + &log + &printer.out
+        head + &printer.declarations() + &roles + &printer.out
     }
 }
 
@@ -107,10 +111,11 @@ fn host_program(out: &mut String, host: &HostProgram) {
         host.arguments,
         flag(host.launch_params > host.arguments, format_args!("of {}", host.launch_params))
     );
-    for (word, listed) in [("shapes", &host.shapes), ("extents", &host.extents)] {
+    for (word, listed) in [("shapes", &host.shapes), ("extents", &host.extents), ("assumes", &host.assumptions)] {
         *out += &if listed.is_empty() { String::new() } else { format!("{word} {}\n", launch_params(listed)) };
     }
     *out += if host.is_small { "small\n" } else { "" };
+    *out += if host.is_cautious { "cautious\n" } else { "" };
     for step in &host.steps {
         let _ = match step {
             Step::Compute(result, op, args) => writeln!(out, "host ${} = {} {}", result.0, pure(*op), operands(args)),
@@ -127,8 +132,18 @@ fn fault_site(FaultSite { kind, location: place }: &FaultSite) -> String {
         FaultKind::Range(name) => format!("range {name:?}"),
         FaultKind::Panic(message) => format!("panic {message:?}"),
         FaultKind::Message(message) => format!("message {}", message.scalars),
+        FaultKind::Terms(loop_number) => format!("terms {loop_number}"),
+        FaultKind::Race(site) => race_site(site),
     };
     kind + &location(place)
+}
+
+fn race_site(RaceSite { array, rank, loop_number, by_blocks, layout, claims }: &RaceSite) -> String {
+    let access = |own: &ClaimedAccess| format!("{} {}{}", word_for(&own.mode), own.number, location(&own.location));
+    let mut text = format!("race {array:?} rank {rank} loop {loop_number} bits {}", layout.claim_bits);
+    text += &flag(*by_blocks, "by_blocks");
+    text.extend(claims.iter().map(|accesses| format!(" claim({})", list(accesses.iter().map(access)))));
+    text
 }
 
 fn storage(data: &BufferData) -> String {
@@ -296,7 +311,8 @@ impl<'m> Printer<'m> {
         }
         text += &attributes(*choices);
         // A line is printed only where it changes.
-        if std::mem::replace(&mut self.loc, *loc) != *loc {
+        let line = Loc::new(loc.file, loc.line);
+        if std::mem::replace(&mut self.loc, line) != line {
             let _ = write!(text, " (line {}{})", loc.line, flag(loc.file > 0, format_args!("file {}", loc.file)));
         }
         let Some((first, others)) = regions.split_first() else { return self.line(depth, &text) };
@@ -342,6 +358,7 @@ impl<'m> Printer<'m> {
             Op::Load(_)
             | Op::Store(_)
             | Op::CompareExchange(_)
+            | Op::Peek(_)
             | Op::AtomicLoad(_)
             | Op::Assume
             | Op::Cold
@@ -363,13 +380,15 @@ impl<'m> Printer<'m> {
     /// Returns what is known of a parallel loop, where that differs from what its statement suggests.
     fn parallel(&mut self, info: &ParallelLoop, stmt: &Stmt) -> String {
         // The loop's line is that of its statement.
-        let ParallelLoop { number, loc: _, extents, block_dim, whole_blocks, shared } = info;
+        let ParallelLoop { number, loc: _, extents, block_dim, whole_blocks, trust, sums, shared } = info;
         let is_plain = extents.iter().copied().eq(stmt.args[1..].iter().map(|&extent| self.module.as_bits(extent)));
         let known = list(extents.iter().map(|extent| extent.map_or("_".to_owned(), |extent| extent.to_string())));
         let mut text =
             flag(*number > 0, format_args!("number {number}")) + &flag(!is_plain, format_args!("known [{known}]"));
         text.extend(block_dim.map(|dim| format!(" block_dim {dim}")));
         text += &flag(*whole_blocks, "whole_blocks");
+        text += &flag(*trust != Trust::Nothing, format_args!("trust {}", word_for(trust)));
+        text += &flag(*sums != Sums::Usual, format_args!("sums {}", word_for(sums)));
         for SharedItem { name, shape, element_bytes, element_name, location: place, buffers } in &shared.items {
             let _ = write!(text, " shared({})", list(buffers.iter().map(|&buffer| self.buffer(buffer))));
             let is_plain = matches!(buffers[..], [only] if {

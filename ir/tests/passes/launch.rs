@@ -7,6 +7,9 @@ use quadrille_ir::{BufferData, Const, KernelIr, Scalar, Storage};
 /// An array's address is its number times this, so that an access past its end cannot reach another.
 const SPACING: u64 = 1 << 40;
 
+/// The length of the shadow and of the bins, if a kernel needs them.
+const LENT_WORDS: usize = 256;
+
 struct Array {
     name: String,
     ty: Scalar,
@@ -84,15 +87,26 @@ pub fn interpret(kernel: &KernelIr, arguments: &str) -> Result<String, String> {
     let interpreter = Interpreter::new(kernel.clone(), false);
     let mut launch_params = vec![0; interpreter.launch_params()];
     let mut memory = Memory::default();
+    let (arguments, lent_word) = arguments.split_once("; lent = ").unwrap_or((arguments, "0"));
     for argument in arguments.split(';').map(str::trim).filter(|argument| !argument.is_empty()) {
         set(kernel, argument, &mut launch_params, &mut memory).ok_or_else(|| format!("`{argument}` cannot be read"))?;
+    }
+    let named = memory.arrays.len();
+    for lent in [kernel.module.shadow, kernel.module.bins].into_iter().flatten().map(|own| kernel.module.buffer(own)) {
+        set(
+            kernel,
+            &format!("@{} = [{}]", lent.name, format!("{lent_word},").repeat(LENT_WORDS)),
+            &mut launch_params,
+            &mut memory,
+        );
     }
     let initial: Vec<String> = memory.arrays.iter().map(show).collect();
     let outcome = interpreter.run(&mut launch_params, &mut memory);
     if memory.has_strayed {
         return Err(format!("`run{arguments}` accesses memory outside its arrays"));
     }
-    let changed: Vec<String> = memory.arrays.iter().map(show).filter(|array| !initial.contains(array)).collect();
+    let changed: Vec<String> =
+        memory.arrays[..named].iter().map(show).filter(|array| !initial.contains(array)).collect();
     Ok(match outcome {
         // A fault leaves the arrays unspecified.
         Err(finding) => format!("a fault: {}", finding.message),

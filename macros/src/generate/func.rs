@@ -78,7 +78,6 @@ pub(super) fn split(
     mut role: Role,
 ) -> TokenStream {
     role.track_caller = attrs.iter().any(|attribute| attribute.path().is_ident("track_caller"));
-    role.componentwise = take_marker(attrs, "__componentwise");
     let unsupported = signature.unsafety.map(|token| {
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });

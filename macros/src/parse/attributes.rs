@@ -1,13 +1,12 @@
-//! Reads the attributes of expressions, and parses those that loops take: `#[unroll]`, `#[serial]`, `#[repeat]` and
-//! `#[block_dim]`.
+//! Reads the attributes of expressions, and parses those that loops take, such as `#[unroll]` and `#[block_dim]`.
 //!
-//! rustc does not know those four, so they are removed from every copy of the body that it sees.
+//! rustc does not know those, so they are removed from every copy of the body that it sees.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, Result, Stmt};
 
-const LOOP_OPTIONS: [&str; 4] = ["unroll", "serial", "repeat", "block_dim"];
+const LOOP_OPTIONS: [&str; 5] = ["unroll", "serial", "repeat", "independent", "block_dim"];
 
 pub(super) fn is_loop_option(attribute: &Attribute) -> bool {
     LOOP_OPTIONS.iter().any(|name| attribute.path().is_ident(name))
@@ -24,11 +23,12 @@ pub(super) fn attributes(expr: &Expr) -> &[Attribute] {
     }
 }
 
-/// The `#[unroll]`, `#[serial]`, `#[repeat]` and `#[block_dim]` of one loop.
+/// The attributes of one loop.
 #[derive(Default)]
 pub(crate) struct LoopOptions {
     pub(super) unroll: Option<Span>,
     pub(super) repeat: Option<Span>,
+    pub(super) independent: Option<Span>,
     pub(super) serial: Option<Expr>,
     pub(super) block_dim: Option<Expr>,
 }
@@ -55,13 +55,15 @@ impl LoopOptions {
                 _ if !is_for => return Err(Error::new_spanned(attribute, format!("`#[{name}]` goes on a `for` loop"))),
                 ("unroll", meta) => options.unroll.replace(meta.require_path_only()?.span()).is_some(),
                 ("repeat", meta) => options.repeat.replace(meta.require_path_only()?.span()).is_some(),
+                ("independent", meta) => options.independent.replace(meta.require_path_only()?.span()).is_some(),
                 _ => options.block_dim.replace(attribute.parse_args()?).is_some(),
             };
             if repeated {
                 return Err(Error::new_spanned(attribute, format!("this loop has `#[{name}]` twice")));
             }
         }
-        let has_others = options.unroll.is_some() || options.serial.is_some() || options.block_dim.is_some();
+        let has_others =
+            options.unroll.or(options.independent).is_some() || options.serial.is_some() || options.block_dim.is_some();
         if let Some(span) = options.repeat.filter(|_| has_others) {
             return Err(Error::new(span, "a loop with `#[repeat]` takes no other attribute: put it on a loop inside"));
         }

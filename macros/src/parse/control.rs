@@ -290,10 +290,21 @@ impl Parser {
                     let body = this.loop_body(each.label.as_ref(), exit, &mut each.body)?;
                     let slots = first_slot..this.slots.len() as u32;
                     let repeat = options.repeat.is_some();
+                    let independent = options.independent.is_some();
                     let holds_for = this.for_loops > before;
                     let unroll = options.unroll.is_some();
-                    let parsed =
-                        tree::For { pattern, items, body, holds_for, slots, repeat, unroll, serial, block_dim };
+                    let parsed = tree::For {
+                        pattern,
+                        items,
+                        body,
+                        holds_for,
+                        slots,
+                        repeat,
+                        independent,
+                        unroll,
+                        serial,
+                        block_dim,
+                    };
                     (each.for_token.span, ExprKind::For(parsed.into()))
                 }
                 Expr::While(each) => {

@@ -50,7 +50,6 @@ pub(crate) struct Role {
     pub kernel: bool,
     pub exact: bool,
     pub uniform: bool,
-    pub componentwise: bool,
     pub track_caller: bool,
     /// The name of the type `Self`, if the function is in an `impl` block.
     pub owner: Option<String>,
@@ -198,7 +197,6 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         exact: role.exact,
         library: is_library(),
         uniform: role.uniform,
-        componentwise: role.componentwise,
         referents: parser.result_referents(&signature.output),
         referents_in_bounds: parser.referents_in_bounds(&signature.generics),
         params,

@@ -70,7 +70,7 @@ pub enum Error {
         is_absent: bool,
     },
     /// An allocation failed. The device still works.
-    #[error("{device} is out of memory: it cannot allocate {}{}", amount(*requested), shortage(*in_use, *limit))]
+    #[error("{device} is out of memory: it cannot allocate {}{}{}", amount(*requested), shortage(*in_use, *limit), advice(*is_for_race_check))]
     #[non_exhaustive]
     OutOfMemory {
         /// The device's name, or which of the host's memory it is.
@@ -81,6 +81,8 @@ pub enum Error {
         in_use: usize,
         /// The device's `memory=`, if that is what ran out.
         limit: Option<usize>,
+        /// Whether the memory was wanted for a kernel's run-time check of races.
+        is_for_race_check: bool,
     },
     /// A call would have waited for a device, under [`forbid_waits`](crate::forbid_waits). It did nothing.
     #[error("{call} would wait for the device\n  --> {file}:{line}\nnote: waits are forbidden from {guard}")]
@@ -133,6 +135,12 @@ impl fmt::Debug for Error {
     }
 }
 
+fn advice(is_for_race_check: bool) -> &'static str {
+    let advice = "\nnote: the memory is for a check of races, and a `Plan` lists the accesses that are checked\n\
+                  help: if the loop's iterations are certain not to conflict, mark it `#[independent]`";
+    if is_for_race_check { advice } else { "" }
+}
+
 impl Error {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::InvalidInput { message: message.into() }
@@ -161,7 +169,15 @@ impl Error {
 
     /// Returns the error for a failed allocation outside any device's heap. `whose` names the memory.
     pub(crate) fn out_of_memory(whose: &str, requested: usize) -> Self {
-        Self::OutOfMemory { device: whose.to_owned(), requested, in_use: 0, limit: None }
+        Self::OutOfMemory { device: whose.to_owned(), requested, in_use: 0, limit: None, is_for_race_check: false }
+    }
+
+    /// Notes that the memory which has run out, if any has, was wanted for a check of races.
+    pub(crate) fn for_race_check(mut self) -> Self {
+        if let Self::OutOfMemory { is_for_race_check, .. } = &mut self {
+            *is_for_race_check = true;
+        }
+        self
     }
 
     pub(crate) fn fault_at(kernel: &str, message: String, location: &Location) -> Self {

@@ -22,6 +22,7 @@ pub(crate) struct Spec {
     pub simd: Option<Simd>,
     pub lanes: Option<usize>,
     pub nan: Option<bool>,
+    pub deterministic: Option<bool>,
     pub wide_indices: Option<bool>,
     pub memory: Option<Cap>,
     pub kernels: Option<usize>,
@@ -103,9 +104,10 @@ impl Spec {
                 let lanes = value.parse().ok().filter(|lanes| [4, 8, 16].contains(lanes));
                 self.lanes.replace(lanes.ok_or_else(|| needs("4, 8 or 16"))?).is_some()
             }
-            "nan" => {
+            "nan" | "deterministic" => {
                 let choice = [("on", true), ("off", false)].into_iter().find(|choice| choice.0 == value);
-                self.nan.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
+                let switch = if key == "nan" { &mut self.nan } else { &mut self.deterministic };
+                switch.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
             }
             "indices" => {
                 let choice = [("64", true), ("auto", false)].into_iter().find(|choice| choice.0 == value);
@@ -114,7 +116,7 @@ impl Spec {
             _ => {
                 return Err(format!(
                     "`{key}` is not an option: the choices are `threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, \
-                     `indices` and `nan`"
+                     `indices`, `deterministic` and `nan`"
                 ));
             }
         };

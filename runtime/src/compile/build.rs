@@ -12,7 +12,7 @@ use quadrille_ir::backend::{Compiled, StageInterface};
 use quadrille_ir::lower::{Lowered, Options, lower};
 use quadrille_ir::schedule::{Launch, LaunchPlan, Schedule};
 use quadrille_ir::source::Argument;
-use quadrille_ir::{CompileError, FaultSite, KernelIr, Location, Print, Program};
+use quadrille_ir::{CompileError, FaultKind, FaultSite, Fit, KernelIr, Location, Outlook, Print, Program};
 
 use crate::base::environment::dump_folder;
 use crate::base::{Error, Result};
@@ -28,14 +28,14 @@ const STACK_BYTES: usize = 256 << 20;
 pub(crate) struct Request {
     pub kernel: Kernel,
     pub arguments: Vec<Argument>,
-    /// Whether the launch is so large that it needs 64-bit indices.
-    pub large: bool,
+    /// What the launch allows the kernel to expect.
+    pub outlook: Outlook,
     /// The key that tells this specialisation from every other in the process.
     pub key: Vec<u64>,
 }
 
-/// The parts of a kernel's source that its code refers to by number: fault sites, prints and loops. They come from
-/// lowering, and never from the cache.
+/// The parts of a kernel's source that its code refers to by number: fault sites, prints and loops. Their lines come
+/// from lowering, and never from the cache.
 pub(crate) struct Source {
     pub name: String,
     location: Location,
@@ -67,6 +67,22 @@ impl Source {
             prints: module.prints.clone(),
             loops,
         }
+    }
+
+    /// Adds the fault sites that passes have made. `accesses` has the line of each access, from
+    /// [`Lowered::access_locations`].
+    fn with_late_sites(mut self, plan: &LaunchPlan, accesses: &[Location]) -> Arc<Self> {
+        for mut race in plan.races.iter().cloned() {
+            for access in race.claims.iter_mut().flatten() {
+                access.location = accesses[access.number as usize - 1].clone();
+            }
+            let location = self.loops[race.loop_number].clone();
+            self.sites.push(FaultSite { kind: FaultKind::Race(race), location });
+        }
+        let terms =
+            |&number: &usize| FaultSite { kind: FaultKind::Terms(number), location: self.loops[number].clone() };
+        self.sites.extend(plan.exact_sums.iter().map(terms));
+        Arc::new(self)
     }
 
     /// Returns the error for a fault at the site numbered `site`. `details` holds the values that its message shows.
@@ -101,20 +117,21 @@ impl Request {
 
     /// Specialises the kernel, and checks it against the platform's limits.
     pub fn lower(&self, platform: &Platform, options: Options) -> Result<Lowered> {
-        let options = Options { subgroup: platform.limits.subgroup_size as u32, ..options };
+        let exact_sums = platform.is_deterministic && platform.is_gpu();
+        let options = Options { exact_sums, subgroup: platform.limits.subgroup_size as u32, ..options };
         let lowered = lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?;
         platform.admit(&lowered)?;
         Ok(lowered)
     }
 
-    /// Returns whether the kernel may be compiled on the assumption that its indices fit 32 bits.
-    fn is_small(&self, platform: &Platform) -> bool {
-        !self.large && !platform.wide_indices
+    /// Returns what the kernel is compiled to expect, on this platform.
+    pub fn outlook(&self, platform: &Platform) -> Outlook {
+        Outlook { is_small: self.outlook.is_small && !platform.wide_indices, ..self.outlook }
     }
 
     /// Returns all that the kernel's code depends on, besides the back end.
     fn identity<'a>(&self, lowered: &'a Lowered, platform: &Platform) -> impl Hash + use<'a> {
-        (platform.capabilities, platform.cpu_options, self.is_small(platform), lowered)
+        (platform.capabilities, platform.cpu_options, self.outlook(platform), lowered)
     }
 
     /// Runs all of the compiler that follows lowering, and writes a dump if `QUADRILLE_DUMP` asks for one.
@@ -122,7 +139,7 @@ impl Request {
     pub fn compile(&self, lowered: Lowered, platform: &Platform, with_listing: bool) -> Result<(Schedule, Compiled)> {
         let mut dump = Dump::start(&lowered.name, platform.compiler.name(), self.identity(&lowered, platform))?;
         let with_listing = with_listing || dump.is_some();
-        let kernel = KernelIr::new(lowered, self.is_small(platform));
+        let kernel = KernelIr::new(lowered, self.outlook(platform));
         let observer = &mut |step, kernel: &KernelIr| dump.iter_mut().for_each(|dump| dump.observe(step, kernel));
         let schedule = Program::new(kernel, observer)
             .and_then(|program| Schedule::new(program, platform.capabilities, platform.cpu_options, observer))
@@ -138,7 +155,12 @@ impl Request {
         let start = Instant::now();
         self.isolated(|| {
             let lowered = self.lower(platform, self.kernel.options)?;
-            let source = Arc::new(Source::new(&lowered));
+            let source = Source::new(&lowered);
+            let accesses = lowered.access_locations();
+            let built = |launch_plan: LaunchPlan, interfaces, code, is_cached| {
+                let source = source.with_late_sites(&launch_plan, &accesses);
+                Built { source, launch_plan, interfaces, code, is_cached, time: start.elapsed() }
+            };
             let key = || Key::new((platform.compiler.fingerprint(), self.identity(&lowered, platform)));
             let cache = cache.map(|cache| (cache, key()));
             let entry = cache.as_ref().filter(|_| dump_folder().is_none()).and_then(|(cache, key)| cache.load(key));
@@ -147,7 +169,7 @@ impl Request {
                     .ok()
                     .map(|((launch_plan, interfaces), code)| (launch_plan, interfaces, code.to_vec()))
             }) {
-                return Ok(Built { source, launch_plan, interfaces, code, is_cached: true, time: start.elapsed() });
+                return Ok(built(launch_plan, interfaces, code, true));
             }
             let (schedule, Compiled { code, stages: interfaces, .. }) = self.compile(lowered, platform, false)?;
             let launch_plan = schedule.into_launch_plan();
@@ -156,20 +178,20 @@ impl Request {
             {
                 cache.store(&key, &[&head[..], &code].concat());
             }
-            Ok(Built { source, launch_plan, interfaces, code, is_cached: false, time: start.elapsed() })
+            Ok(built(launch_plan, interfaces, code, false))
         })
     }
 }
 
 impl Built {
-    /// Runs the host's part of a launch, which is the arithmetic on the arguments. Returns whether the kernel's indices
-    /// are wide enough for the launch.
+    /// Runs the host's part of a launch, which is the arithmetic on the arguments. Returns whether the launch is as
+    /// the kernel expects.
     #[inline]
-    pub fn run_host(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+    pub fn run_host(&self, launch_params: &mut Vec<u64>) -> Result<Fit> {
         let host = &self.launch_plan.host;
         launch_params.resize(host.launch_params(), 0);
         host.run(launch_params)
-            .map(|()| host.fits(launch_params))
+            .map(|()| host.fit(launch_params))
             .map_err(|(site, details)| self.source.fault(site.0 as usize, &details))
     }
 

@@ -48,6 +48,8 @@ pub(crate) struct Platform {
     pub cpu_options: CpuOptions,
     /// Whether indices are 64 bits wide even where 32 would do.
     pub wide_indices: bool,
+    /// Whether sums of floats must repeat on a GPU, and for any number of the CPU's threads.
+    pub is_deterministic: bool,
     /// The device's vendor and its driver's number for it, if it is a GPU that is present.
     pub present_gpu: Option<(Vendor, usize)>,
 }
@@ -60,7 +62,16 @@ impl Platform {
             Capabilities::Gpu(gpu) => gpu.subgroup,
         };
         let limits = Limits { shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: subgroup as usize };
-        Self { name, limits, compiler, capabilities, cpu_options, wide_indices: false, present_gpu: None }
+        Self {
+            name,
+            limits,
+            compiler,
+            capabilities,
+            cpu_options,
+            wide_indices: false,
+            is_deterministic: false,
+            present_gpu: None,
+        }
     }
 
     /// Returns the platform of this machine's CPU, with the options of `spec`.
@@ -105,6 +116,7 @@ impl Platform {
     /// Applies the options that every device has. `shared` is the limit of shared memory if `spec` gives none.
     pub fn with_options(mut self, spec: &Spec, shared: usize) -> Result<Self> {
         self.wide_indices = spec.wide_indices.unwrap_or(false);
+        self.is_deterministic = spec.deterministic.unwrap_or(false);
         let name = &self.name;
         let limit = self.limits.shared_bytes;
         self.limits.shared_bytes = match spec.shared.unwrap_or(shared) {

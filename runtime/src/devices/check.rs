@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use quadrille_ir::interpret::{Arrays, Interpreter};
 use quadrille_ir::lower::{Lowered, Options};
-use quadrille_ir::{KernelIr, Module, Op, Print, Region};
+use quadrille_ir::passes::modes_of_accesses;
+use quadrille_ir::{Fit, KernelIr, Module, Op, Outlook, Print, Region};
 
 use crate::backend::{Call, Executable, Opened};
 use crate::base::{Error, Result, Spec};
@@ -41,14 +42,23 @@ struct Checker {
 
 impl Engine for Checker {
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
-        let options = Options { overflow_checks: true, ..Options::default() };
+        let outlook = Outlook { is_small: false, is_cautious: true };
         request.isolated(|| {
-            let lowered = request.lower(platform, options)?;
+            let lowered = request.lower(platform, Options { overflow_checks: true, ..Options::default() })?;
+            let mut interpreter = Interpreter::new(KernelIr::new(lowered.clone(), outlook), self.stop_at_nan);
+            // A check for overflow uses the old value of `a[k] = a[k] + 1`, and so would hide that this is an update.
+            // The two lowerings have the same accesses, unless such a check is certain to fail.
+            let unchecked = request.lower(platform, Options::default())?;
+            if unchecked.access_locations() == lowered.access_locations() {
+                let modes =
+                    modes_of_accesses(KernelIr::new(unchecked, outlook)).map_err(|error| request.failed(error))?;
+                interpreter = interpreter.with_modes(modes);
+            }
             let checked: Arc<dyn Executable> = Arc::new(Checked {
                 info: built.info(1).into(),
                 prints: lowered.module.prints.clone(),
                 local_bytes: local_bytes(&lowered),
-                interpreter: Interpreter::new(KernelIr::new(lowered, false), self.stop_at_nan),
+                interpreter,
                 workspaces: self.workspaces.clone(),
                 statistics: self.statistics.clone(),
             });
@@ -118,10 +128,10 @@ impl Executable for Checked {
         &self.info
     }
 
-    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<Fit> {
         launch_params.resize(self.interpreter.launch_params(), 0);
         print_log::describe(launch_params, 0);
-        Ok(true)
+        Ok(Fit::Fits)
     }
 
     unsafe fn run(&self, launch_params: &mut [u64], _: &Call) -> Result<()> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use quadrille_ir::lower::Options;
 use quadrille_ir::source::Argument;
-use quadrille_ir::{Const, LaunchParam, Record, Type};
+use quadrille_ir::{Const, Fit, LaunchParam, Outlook, Record, Type};
 
 use crate::base::{Caller, Error, Result};
 use crate::compile::{Kernel, Request};
@@ -22,6 +22,8 @@ use crate::types::KernelValue;
 
 /// The bit of a key's second word that stands for 64-bit indices.
 const LARGE: u64 = 4;
+/// The bit of that word that stands for a kernel whose proofs assume nothing about its arguments.
+const CAUTIOUS: u64 = 8;
 
 /// An argument, or a part of one. The items of a struct's fields or a list's elements follow the item of the whole.
 #[derive(Clone, Copy)]
@@ -78,8 +80,8 @@ pub struct Arguments<'a> {
     device: Option<&'a Device>,
     /// Whether some other array is on a different device.
     mixed: bool,
-    /// Whether the call is too large for 32-bit indices.
-    large: bool,
+    /// What the call allows its kernel to expect.
+    outlook: Outlook,
     /// The number of references that lead to the next item.
     refs: u8,
     pub(crate) caller: Caller,
@@ -115,7 +117,7 @@ impl<'a> Arguments<'a> {
             lists: ManuallyDrop::new(lists),
             device: None,
             mixed: false,
-            large: false,
+            outlook: Outlook { is_small: true, is_cautious: false },
             refs: 0,
             caller: Location::caller(),
         }
@@ -185,7 +187,7 @@ impl<'a> Arguments<'a> {
         let layout_id = storage.layout_id;
         let address = storage.memory.address;
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
-        self.large |= storage.large;
+        self.outlook.is_small &= !storage.large;
         let word = self.list(Item::Array(ty, storage, writes));
         self.lists.key.extend_from_slice(&[word, layout_id]);
         self.lists.launch_params.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
@@ -207,15 +209,17 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// Marks the call as needing 64-bit indices, whatever the sizes of its arrays.
-    pub(crate) fn enlarge(&mut self) {
-        self.large = true;
+    /// Marks the call as needing another kernel than the one that it did not fit.
+    pub(crate) fn note_misfit(&mut self, fit: Fit) {
+        self.outlook.is_small &= fit != Fit::TooLarge;
+        self.outlook.is_cautious |= fit == Fit::Unexpected;
     }
 
     /// Returns the call's key, which is complete once all the arguments are added.
     #[inline]
     pub(crate) fn key(&mut self) -> &[u64] {
-        self.lists.key[1] |= if self.large { LARGE } else { 0 };
+        let Outlook { is_small, is_cautious } = self.outlook;
+        self.lists.key[1] |= if is_small { 0 } else { LARGE } | if is_cautious { CAUTIOUS } else { 0 };
         &self.lists.key
     }
 
@@ -243,7 +247,7 @@ impl<'a> Arguments<'a> {
         let key = self.key().to_vec();
         let mut items = self.items();
         let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
-        Request { kernel: *kernel, arguments, large: self.large, key }
+        Request { kernel: *kernel, arguments, outlook: self.outlook, key }
     }
 
     /// Takes the next item and its parts from `items`, and returns them as an argument for the compiler.

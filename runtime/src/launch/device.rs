@@ -5,6 +5,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use quadrille_ir::Fit;
+
 use crate::backend::{Backend, Call, Executable, Opened, StreamKey};
 use crate::base::{Error, Result, Spec};
 use crate::compile::{Cache, Kernel, Limits, Platform, Request};
@@ -52,6 +54,7 @@ impl Device {
     /// | `simd=auto` | What the CPU's lanes run across: `auto`, `off`, `threads` or `blocks` |
     /// | `lanes=8` | The `f32` lanes of the CPU's vectors, 4, 8 or 16, instead of what its registers hold |
     /// | `indices=64` | Keeps indices 64 bits wide, as they are for arrays past 2 GB, even where 32 would do |
+    /// | `deterministic=on` | Updates of floats give the same bits in every run on a GPU too, and for any `threads=` |
     /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
     ///
     /// Case and spaces do not matter, and K, M and G are powers of 1024.
@@ -195,8 +198,9 @@ impl Device {
         })
     }
 
-    /// Finds or compiles the kernel for a call, runs the host's part of the launch, and counts the launch. If a loop
-    /// turns out too long for 32-bit indices, it starts again with the kernel for 64-bit indices.
+    /// Finds or compiles the kernel for a call, runs the host's part of the launch, and counts the launch. If the
+    /// launch is not as that kernel expects, as when a loop is too long for 32-bit indices, it starts again with
+    /// another.
     #[inline]
     pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
         arguments.check_device(kernel, self)?;
@@ -205,14 +209,15 @@ impl Device {
                 Some(loaded) => loaded,
                 None => self.load(&arguments.request(kernel))?,
             };
-            if executable.prepare(&mut arguments.lists.launch_params)? {
+            let fit = executable.prepare(&mut arguments.lists.launch_params)?;
+            if fit == Fit::Fits {
                 self.0.statistics.launches.fetch_add(1, Relaxed);
                 if self.0.statistics.timeline.is_on() {
                     self.0.statistics.timeline.count_call(executable.info());
                 }
                 return Ok(executable);
             }
-            arguments.enlarge();
+            arguments.note_misfit(fit);
         }
     }
 

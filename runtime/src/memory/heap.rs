@@ -160,6 +160,6 @@ impl Heap {
         let in_use = counters.bytes_reserved as usize - kept_bytes;
         let device = self.device.clone();
         let limit = self.cap.filter(|&cap| in_use + requested.next_multiple_of(8).max(8) > cap);
-        Error::OutOfMemory { device, requested, in_use, limit }
+        Error::OutOfMemory { device, requested, in_use, limit, is_for_race_check: false }
     }
 }

@@ -10,6 +10,6 @@ mod profiler;
 pub use self::interop::DlpackAbi;
 #[cfg(feature = "raw")]
 pub use self::interop::RawArray;
-pub use self::plan::{AccessKind, AccessReport, LoopReport, Plan};
+pub use self::plan::{AccessClass, AccessKind, AccessReport, ClassReport, LoopReport, Plan};
 pub use self::precompile::{CompileProgress, Precompiler};
 pub use self::profiler::Profiler;

@@ -1,15 +1,19 @@
 //! Defines [`Plan`], which compiles kernels for a target that need not be present, and reports how their loops would
 //! run.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Mutex;
 
+use quadrille_ir::passes::{Class, Classified, classify};
 use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Module, Op, Region, Storage, TailStrategy};
+use quadrille_ir::{KernelIr, Module, Op, Region, Storage, TailStrategy};
 
 use crate::base::{Result, Spec, lock};
 use crate::compile::{Kernel, Limits, Platform, Source};
 use crate::launch::{Arguments, Launcher, sealed};
+
+const ONE_THREAD: &str = ", on one thread so that its atomic updates of floats keep their order";
 
 /// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
 /// refuses what its target would.
@@ -37,6 +41,8 @@ pub struct LoopReport {
     pub atomics: usize,
     /// Its gathers, scatters and atomics, in the order of their lines.
     pub accesses: Vec<AccessReport>,
+    /// Why its accesses to the arrays that it writes do not race, in the order of their lines.
+    pub classes: Vec<ClassReport>,
     /// How many iterations one CPU instruction handles. It is 1 for scalar code, and on a GPU.
     pub vector_width: usize,
     /// How iterations are mapped to lanes or threads, and why if they are scalar, in words for people to read.
@@ -71,8 +77,57 @@ pub enum AccessKind {
     Scatter,
     /// An atomic operation.
     Atomic,
-    /// An atomic update that on the CPU goes to each thread's own copy of the array, if that is faster.
+    /// An atomic update that on the CPU goes to each thread's own copy of the array, if that is faster. Otherwise an
+    /// update of floats is put off, so that it keeps its order.
     Accumulation,
+}
+
+/// The accesses of one line to an array that their loop writes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct ClassReport {
+    /// The file that they stand in.
+    pub file: String,
+    /// Their line.
+    pub line: u32,
+    /// The array's name.
+    pub array: String,
+    /// Why they do not race.
+    pub class: AccessClass,
+}
+
+/// Why an access does not race with the other iterations of its loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum AccessClass {
+    /// The compiler has proved that it is independent of them. That costs nothing.
+    Independent,
+    /// It is an update or an atomic, which may meet others of those.
+    Update,
+    /// It is a store that may meet other stores, and then one of them wins.
+    Store,
+    /// It is checked when the kernel runs.
+    Checked,
+    /// It would be checked, but the loop is `#[independent]` or the kernel is `unchecked`.
+    Trusted,
+}
+
+/// Returns the classes of the accesses in the loop that has this number.
+fn classes_of(all: &[Classified], loop_number: usize) -> Vec<ClassReport> {
+    let report = |Classified { location, array, class, .. }: &Classified| ClassReport {
+        file: location.file.to_string(),
+        line: location.line,
+        array: array.clone(),
+        class: match class {
+            Class::Independent => AccessClass::Independent,
+            Class::Update => AccessClass::Update,
+            Class::Store => AccessClass::Store,
+            Class::Checked => AccessClass::Checked,
+            Class::Trusted => AccessClass::Trusted,
+        },
+    };
+    let reports: BTreeSet<_> = all.iter().filter(|access| access.loop_number == loop_number).map(report).collect();
+    reports.into_iter().collect()
 }
 
 /// Adds the slow accesses of `region` to `found`, once for each operation.
@@ -87,7 +142,7 @@ fn find_accesses(module: &Module, region: &Region, found: &mut Vec<AccessReport>
             }
             _ => stmt.regions.iter().for_each(|inner| find_accesses(module, inner, found)),
         }
-        let Some((buffer, _)) = stmt.op.access().filter(|(buffer, _)| Some(*buffer) != module.log) else { continue };
+        let Some((buffer, _)) = stmt.op.access().filter(|&(buffer, _)| !module.is_lent(buffer)) else { continue };
         let data = module.buffer(buffer);
         let by_lane =
             matches!(stmt.attributes.access.map(|access| access.usual()), Some(quadrille_ir::AccessKind::PerLane(_)));
@@ -153,9 +208,11 @@ impl sealed::Launch for Plan {
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         let request = arguments.request(kernel);
-        let (source, (schedule, compiled)) = request.isolated(|| {
+        let (source, classes, (schedule, compiled)) = request.isolated(|| {
             let lowered = request.lower(&self.platform, kernel.options)?;
-            Ok((Source::new(&lowered), request.compile(lowered, &self.platform, true)?))
+            let classes = classify(KernelIr::new(lowered.clone(), request.outlook(&self.platform)));
+            let classes = classes.map_err(|error| request.failed(error))?;
+            Ok((Source::new(&lowered), classes, request.compile(lowered, &self.platform, true)?))
         })?;
         let module = schedule.module();
         let mut loops = lock(&self.loops);
@@ -163,6 +220,7 @@ impl sealed::Launch for Plan {
             let Launch::Loop(partition) = &stage.launch else { continue };
             let location = source.loop_location(partition.number);
             let shared_bytes = partition.shared_bytes as usize;
+            let is_on_one_thread = partition.is_on_one_thread && !self.platform.is_gpu();
             let mut accesses = Vec::new();
             find_accesses(module, &stage.body, &mut accesses);
             let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
@@ -176,8 +234,9 @@ impl sealed::Launch for Plan {
                 needs_opt_in: self.platform.opt_in_above().is_some_and(|limit| partition.shared_bytes > limit),
                 atomics,
                 accesses,
+                classes: classes_of(&classes, partition.number),
                 vector_width: stage.grid.width as usize,
-                mapping: stage.mapping.to_string(),
+                mapping: stage.mapping.to_string() + if is_on_one_thread { ONE_THREAD } else { "" },
                 ir: module.text(&stage.body),
                 assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
             });
@@ -211,12 +270,26 @@ impl fmt::Display for AccessReport {
     }
 }
 
-/// Shows a line for each loop, and under it a line for each slow access.
+impl fmt::Display for ClassReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.class {
+            AccessClass::Independent => "is proved independent on",
+            AccessClass::Update => "shares updates of",
+            AccessClass::Store => "lets one of several stores win in",
+            AccessClass::Checked => "is checked for races at run time on",
+            AccessClass::Trusted => "is trusted not to race on",
+        };
+        write!(f, "{}:{} {what} `{}`", self.file, self.line, self.array)
+    }
+}
+
+/// Shows a line for each loop. Under it come the class of each access to a written array, and then each slow access.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "plan for {}", self.platform.name)?;
         self.loops().iter().try_for_each(|report| {
             write!(f, "\n  {report}")?;
+            report.classes.iter().try_for_each(|class| write!(f, "\n    {class}"))?;
             report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))
         })
     }

@@ -61,6 +61,8 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
     sorted_keys: &mut Array<K>,
     sorted_values: &mut Array<V>,
 ) {
+    // The counts give each item a place of its own.
+    #[independent]
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
         let (start, end) = groups.own();

@@ -1,8 +1,8 @@
-//! The injectivity test, which proves that no two iterations of a parallel loop write the same element.
+//! The injectivity test, which proves that no two iterations of a parallel loop access the same element.
 //!
-//! That is so if the element tells which iteration wrote it. Each of the loop's indices must be recoverable from some
-//! axis, by the same steps at every write to the buffer. For `a[(i + first) * 3 + 1]`, the steps are to divide by 3
-//! and to subtract `first`.
+//! That is so if the element tells which iteration accessed it. Each of the loop's indices must be recoverable from
+//! some axis, by the same steps at every access. For `a[(i + first) * 3 + 1]`, the steps are to divide by 3 and to
+//! subtract `first`.
 //!
 //! Indices wrap, so each step must undo its operation on all 64-bit words, or else on the words that can occur:
 //!
@@ -14,14 +14,11 @@
 
 use std::cell::RefCell;
 
-use rustc_hash::FxHashMap;
-
+use super::ITERATION_BITS;
 use crate::analysis::affine::Linear;
-use crate::analysis::{Interval, Loops};
-use crate::{LaunchParam, Module, Op, Scalar, Stmt, Value};
+use crate::analysis::{Interval, Loops, Numbering};
+use crate::{LaunchParam, Module, Scalar, Stmt, Value};
 
-/// The bits of an iteration's number. A parallel loop with more iterations never ends, and so has no result to spoil.
-const ITERATION_BITS: u32 = 48;
 /// How many operations deep an index is followed.
 const DEPTH: u32 = 8;
 
@@ -71,56 +68,41 @@ pub(super) struct Injectivity<'m> {
     ids: &'m [Value],
     /// Tells which values differ between the threads in question, or change over time.
     loops: Loops,
-    /// The *value number* of each invariant value, which is the first value that is computed in the same way.
-    value_numbers: FxHashMap<Value, Value>,
+    numbering: &'m Numbering,
     /// The arguments that have been assumed to be small, if that is allowed.
     small: Option<RefCell<Vec<LaunchParam>>>,
 }
 
 impl<'m> Injectivity<'m> {
     /// Prepares proofs about threads that have the same values of `fixed`, which are parameters of the loop.
-    pub fn new(module: &'m Module, parallel: &'m Stmt, fixed: &[Value], may_assume: bool) -> Self {
-        let mut this = Self {
-            module,
-            ids: &parallel.regions[0].params,
-            loops: Loops::of_loop(parallel, fixed),
-            value_numbers: FxHashMap::default(),
-            small: may_assume.then(RefCell::default),
-        };
-        let mut computed = FxHashMap::default();
-        parallel.walk(&mut |stmt| {
-            if let (Op::Pure(op), &[result]) = (&stmt.op, &stmt.results[..])
-                && this.loops.is_invariant(result)
-            {
-                let args: Vec<Value> = stmt.args.iter().map(|&arg| this.value_number(arg)).collect();
-                this.value_numbers.insert(result, *computed.entry((*op, args)).or_insert(result));
-            }
-        });
-        this
+    pub fn new(
+        module: &'m Module,
+        parallel: &'m Stmt,
+        numbering: &'m Numbering,
+        fixed: &[Value],
+        may_assume: bool,
+    ) -> Self {
+        let loops = Loops::of_loop(parallel, fixed);
+        Self { module, ids: &parallel.regions[0].params, loops, numbering, small: may_assume.then(RefCell::default) }
     }
 
-    /// Returns the arguments that the proofs so far need to be small.
-    pub fn into_assumptions(self) -> Vec<LaunchParam> {
-        self.small.map(RefCell::into_inner).unwrap_or_default()
+    /// Returns the arguments that the proofs since the last call need to be small.
+    pub fn take_assumptions(&self) -> Vec<LaunchParam> {
+        self.small.as_ref().map(RefCell::take).unwrap_or_default()
     }
 
-    /// Returns whether the value of `id` can be recovered from the element that is written, whichever of the indices in
-    /// `writes` is used.
-    pub fn determines(&self, writes: &[&[Value]], id: Value) -> bool {
+    /// Returns whether the value of `id` can be recovered from an element, whichever of `indices` is used to access it.
+    pub fn determines(&self, indices: &[&[Value]], id: Value) -> bool {
         let goal = Goal { id, bits: u64::BITS, depth: DEPTH };
-        (0..writes[0].len()).any(|axis| {
-            let first = self.steps(writes[0][axis], goal);
-            first.is_some() && writes[1..].iter().all(|index| self.steps(index[axis], goal) == first)
+        (0..indices[0].len()).any(|axis| {
+            let first = self.steps(indices[0][axis], goal);
+            first.is_some() && indices[1..].iter().all(|index| self.steps(index[axis], goal) == first)
         })
-    }
-
-    fn value_number(&self, value: Value) -> Value {
-        self.value_numbers.get(&value).copied().unwrap_or(value)
     }
 
     /// Returns the value number of `value`, if it is invariant.
     fn invariant(&self, value: Value) -> Option<Value> {
-        self.loops.is_invariant(value).then(|| self.value_number(value))
+        self.loops.is_invariant(value).then(|| self.numbering.of(value))
     }
 
     fn as_scale(&self, value: Value) -> Option<Scale> {

@@ -1,25 +1,54 @@
 //! Finds how the accesses of a parallel loop's iterations depend on each other.
 //!
-//! It answers two questions about the memory that the iterations have in common:
+//! It answers three questions about the memory that the iterations have in common:
 //!
-//! - Is each element of a buffer written by one iteration at most? Then `a[2 * i] += x` needs no atomic.
-//!   [`injectivity`] has the proof.
+//! - Can an access *meet* an access of another iteration, by touching the same scalar? If not, it cannot race, and
+//!   `a[2 * i] += x` needs no atomic. [`injectivity`] has a quick proof that covers a whole buffer. Where that fails,
+//!   [`pairs`] tries the accesses two by two.
+//! - Are two iterations certain to race? [`witness`] looks for such a pair.
 //! - Is an update an *accumulation*, which may take effect at any time before the loop ends? It is if nothing looks at
 //!   the old value, and every other access that may touch the element is an update of the same kind. So both updates
 //!   in `stats[0] += x; atomic::max(&mut stats[1], x);` are accumulations, as they touch different elements.
 
 mod injectivity;
+mod magnitudes;
+mod meetings;
+mod model;
+mod pairs;
+mod polynomial;
+mod solver;
+mod survey;
+mod symbols;
+mod witness;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::injectivity::Injectivity;
+pub(crate) use self::meetings::{Meetings, Question};
+use self::survey::Survey;
+use self::symbols::Context;
+use self::witness::Search;
+use super::Numbering;
 use super::affine::Congruence;
-use crate::{Buffer, LaunchParam, Module, Op, ParallelLoop, Rmw, Stmt, Storage, Value};
+use crate::{Buffer, Module, Op, ParallelLoop, Rmw, Stmt, Storage};
 
+/// The bits of an iteration's number. A loop with more iterations never ends, and so has no result to spoil.
+const ITERATION_BITS: u32 = 48;
 /// The most patterns of access to one buffer that are compared in pairs.
 const MAX_PATTERNS: usize = 256;
+
+/// Which two iterations are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Between {
+    /// Any two.
+    Iterations,
+    /// Two that are in different blocks. In a loop that has no blocks, that is any two.
+    Blocks,
+    /// Two that are in the same block.
+    Threads,
+}
 
 /// What decides whether two accesses to a buffer may be reordered.
 #[derive(PartialEq, Eq, Hash)]
@@ -45,6 +74,8 @@ pub(crate) struct Dependence<'a> {
     parallel: &'a Stmt,
     /// The statements that access each buffer, in order.
     accesses: BTreeMap<Buffer, Vec<&'a Stmt>>,
+    numbering: OnceCell<Numbering>,
+    survey: OnceCell<Survey>,
 }
 
 impl<'a> Dependence<'a> {
@@ -55,12 +86,36 @@ impl<'a> Dependence<'a> {
                 accesses.entry(buffer).or_default().push(stmt);
             }
         });
-        Self { module, parallel, accesses }
+        Self { module, parallel, accesses, numbering: OnceCell::new(), survey: OnceCell::new() }
+    }
+
+    pub fn info(&self) -> &'a ParallelLoop {
+        let Op::Parallel(info) = &self.parallel.op else { unreachable!("only a parallel loop has iterations") };
+        info
+    }
+
+    pub fn has_barrier(&self) -> bool {
+        self.parallel.any(&|stmt| stmt.op.gathers_block())
+    }
+
+    pub fn numbering(&self) -> &Numbering {
+        self.numbering.get_or_init(|| Numbering::new(self.parallel))
+    }
+
+    fn context(&self) -> Context<'_> {
+        let numbering = self.numbering();
+        let survey = self.survey.get_or_init(|| Survey::new(self.module, self.parallel, numbering));
+        Context { module: self.module, numbering, survey }
+    }
+
+    /// Returns the statements that access `buffer`, in order.
+    pub fn accesses(&self, buffer: Buffer) -> &[&'a Stmt] {
+        self.accesses.get(&buffer).map_or(&[], Vec::as_slice)
     }
 
     /// Returns the statements that write `buffer`.
     pub fn writes(&self, buffer: Buffer) -> impl Iterator<Item = &'a Stmt> {
-        self.accesses.get(&buffer).into_iter().flatten().copied().filter(|stmt| stmt.op.written().is_some())
+        self.accesses(buffer).iter().copied().filter(|stmt| stmt.op.written().is_some())
     }
 
     /// Returns the buffers that the loop writes.
@@ -68,20 +123,27 @@ impl<'a> Dependence<'a> {
         self.accesses.keys().copied().filter(|&buffer| self.writes(buffer).next().is_some())
     }
 
+    /// Returns the buffers of the user's arrays that the loop writes.
+    pub fn written_arrays(&self) -> impl Iterator<Item = Buffer> {
+        self.written_buffers().filter(|&buffer| self.module.is_users_array(buffer))
+    }
+
+    /// Returns the shared buffers that the loop writes.
+    pub fn written_shared(&self) -> impl Iterator<Item = Buffer> {
+        self.written_buffers().filter(|&buffer| matches!(self.module.buffer(buffer).storage, Storage::Shared(_)))
+    }
+
     /// Returns each of the user's arrays that the loop writes, with its accesses.
     fn updates(&self) -> Vec<(Buffer, Updates<'a>)> {
-        let is_array = |buffer: &Buffer| {
-            matches!(self.module.buffer(*buffer).storage, Storage::Array { .. }) && self.module.log != Some(*buffer)
-        };
         let used = std::cell::LazyCell::new(|| self.parallel.regions[0].used_values());
         let update = |stmt: &Stmt| match stmt.op {
             Op::Update(_, Rmw::Sub) => Some(Rmw::Add),
+            Op::Update(_, Rmw::Div) | Op::Atomic(_, Rmw::Div | Rmw::Swap) => None,
             Op::Update(_, op) => Some(op),
-            Op::Atomic(_, op) if op != Rmw::Swap && !used.contains(&stmt.results[0]) => Some(op),
+            Op::Atomic(_, op) if !used.contains(&stmt.results[0]) => Some(op),
             _ => None,
         };
-        let arrays = self.written_buffers().filter(is_array);
-        arrays
+        self.written_arrays()
             .map(|buffer| (buffer, self.accesses[&buffer].iter().map(|&stmt| (stmt, update(stmt))).collect()))
             .collect()
     }
@@ -117,44 +179,21 @@ impl<'a> Dependence<'a> {
         self.updates().into_iter().filter_map(only_kind).collect()
     }
 
-    /// Returns the subset of `buffers` in which one iteration at most writes each element.
+    /// Returns whether the index of an access is computed from loop counters and invariants alone.
+    pub fn is_regular(&self, access: &Stmt) -> bool {
+        let survey = self.context().survey;
+        access.index().iter().flat_map(|&at| survey.sources(at)).all(|source| survey.counters.contains(source))
+    }
+
+    /// Returns two accesses that are certain to race, of which the first changes the element.
     ///
-    /// If `small` is given, a proof may assume that an argument is within [`crate::limits::SMALL_COUNT`]. It then adds
-    /// the argument's launch parameter there.
-    pub fn with_one_writer(
-        &self,
-        info: &ParallelLoop,
-        mut buffers: FxHashSet<Buffer>,
-        small: Option<&mut Vec<LaunchParam>>,
-    ) -> FxHashSet<Buffer> {
-        let (indices, ids) = self.parallel.regions[0].params.split_at(info.extents.len());
-        let in_loop = Injectivity::new(self.module, self.parallel, &[], small.is_some());
-        let mut in_block = None;
-        // Any of these values tells the threads of one block apart. The last index does so unless it can start again
-        // from 0 within a block.
-        let mut thread_ids = ids.iter().skip(1).copied().collect::<Vec<_>>();
-        if let Some(dim) = info.block_dim {
-            let last = info.extents[indices.len() - 1];
-            thread_ids
-                .extend(indices.last().filter(|_| indices.len() == 1 || last.is_some_and(|extent| extent >= dim)));
-            let uniform = [&indices[..info.uniform_axes().map_or(0, |axes| axes.0)], &ids[..1]].concat();
-            in_block = Some(Injectivity::new(self.module, self.parallel, &uniform, small.is_some()));
-        }
-        buffers.retain(|&buffer| {
-            let writes: Vec<&[Value]> = self.writes(buffer).map(Stmt::index).collect();
-            match (&self.module.buffer(buffer).storage, &in_block) {
-                (Storage::Array { .. }, _) => {
-                    let tells =
-                        |ids: &[Value]| !ids.is_empty() && ids.iter().all(|&id| in_loop.determines(&writes, id));
-                    tells(indices) || tells(ids)
-                }
-                (Storage::Shared(_), Some(in_block)) => thread_ids.iter().any(|&id| in_block.determines(&writes, id)),
-                _ => false,
-            }
-        });
-        if let Some(small) = small {
-            small.extend([in_loop].into_iter().chain(in_block).flat_map(Injectivity::into_assumptions));
-        }
-        buffers
+    /// Each of the `suspects` lists accesses to one buffer, and the two come from one such list.
+    pub fn certain_race<'s>(&'s self, suspects: &[Vec<&'s Stmt>]) -> Option<[&'s Stmt; 2]> {
+        let mut search = None;
+        suspects.iter().filter(|accesses| !accesses.is_empty()).find_map(|accesses| {
+            let is_shared = accesses[0].op.access().is_some_and(|(own, _)| !self.module.is_users_array(own));
+            let search = search.get_or_insert_with(|| Search::new(self.context(), self.parallel, self.info()));
+            search.find(accesses, if is_shared { Between::Threads } else { Between::Iterations })
+        })
     }
 }

@@ -90,6 +90,7 @@ impl Estimate<'_> {
 
     fn name(&self, stmt: &Stmt) -> String {
         let what = match (&stmt.op, stmt.op.access()) {
+            (_, Some((buffer, _))) if Some(buffer) == self.module.shadow => "the check for races".to_owned(),
             (_, Some((buffer, _))) => format!("the access to `{}`", self.module.buffer(buffer).name),
             (Op::Pure(Pure::Div | Pure::Rem), _) => "the division".to_owned(),
             (Op::Pure(Pure::Cast(_)), _) => "the conversion".to_owned(),
@@ -196,6 +197,10 @@ impl Estimate<'_> {
                 } else {
                     3.0
                 }
+            }
+            // Scalar code overlaps a claim with the work on its element. Lanes make all their claims first, and wait.
+            Op::Atomic(buffer, _) | Op::CompareExchange(buffer) if Some(buffer) == self.module.shadow => {
+                if lanes.is_some() { 45.0 * width } else { 10.0 }
             }
             Op::Atomic(buffer, _) | Op::CompareExchange(buffer) => {
                 let each = if self.module.buffer(buffer).storage == Storage::Local { 3.0 } else { 20.0 };

@@ -9,6 +9,7 @@ mod apply;
 mod candidates;
 mod estimate;
 mod footprint;
+pub mod journal;
 mod latency;
 mod mapping;
 mod scatter;
@@ -108,7 +109,7 @@ fn loop_stages(
     };
     let mut stages = vec![cheapest_stage(kernel, &prepared, candidates, width, observer)?];
 
-    let mut followers = scatters.merges(&mut kernel.module, task.loc(), candidates.vector_bits);
+    let mut followers = scatters.followers(&mut kernel.module, task.loc(), candidates.vector_bits);
     if !reductions.is_empty() {
         let mut b = Builder::new(&mut kernel.module, task.loc());
         let lane = b.zero;

@@ -1,13 +1,14 @@
 //! Avoids the atomics that only accumulate, such as those of a histogram or of a transfer from particles to a grid.
 //!
 //! The launching thread updates the array with plain loads and stores. Each other thread updates a copy of its own,
-//! which a later stage merges. If the copies would cost more than they save, the launch makes none, and the updates are
-//! atomic.
+//! which a later stage merges. If the copies would cost more than they save, the launch makes none. Updates of
+//! floats then go to each thread's [`journal`], so that they keep their order, and other updates are atomic.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::journal;
 use crate::analysis::Dependence;
 use crate::builder::Builder;
 use crate::passes::linearize::room;
@@ -26,16 +27,16 @@ const FEW_TRIPS: u64 = 4;
 pub struct Scatter {
     /// The launch parameter that holds the array's address.
     pub array: LaunchParam,
-    /// The launch parameter that holds the address at which a thread accumulates, or 0 if the updates are atomic. For
+    /// The launch parameter that holds the address at which a thread accumulates, or 0 if it has none. For
     /// the merge, it holds the address of a copy.
     pub target: LaunchParam,
     /// The value that each scalar of a copy starts as. The merge resets the copy to this value.
     pub identity: Const,
     /// About how many scalars one iteration updates.
     pub updates: u64,
-    op: Rmw,
+    pub(super) op: Rmw,
     /// One of the buffers that are updated.
-    buffer: Buffer,
+    pub(super) buffer: Buffer,
     shape: Vec<LaunchParam>,
     layout: ArrayLayout,
     per_element: u64,
@@ -44,6 +45,12 @@ pub struct Scatter {
 impl Scatter {
     /// The number of scalars that one group merges.
     pub const MERGED: u64 = 1 << 14;
+
+    /// Returns whether the result depends on the order of the updates.
+    #[inline]
+    pub fn rounds(&self) -> bool {
+        self.op.rounds(self.identity.ty())
+    }
 
     /// Returns the number of scalars in the array, and so in a copy.
     pub fn scalars(&self, launch_params: &[u64]) -> u64 {
@@ -89,7 +96,7 @@ impl Scatter {
 
 /// The arrays that one loop accumulates into.
 pub(super) struct Scatters {
-    arrays: BTreeMap<LaunchParam, Scatter>,
+    arrays: Vec<Scatter>,
     targets: BTreeMap<Buffer, LaunchParam>,
 }
 
@@ -97,7 +104,7 @@ impl Scatters {
     pub fn new(kernel: &mut KernelIr, parallel: &Stmt) -> Self {
         let body = &parallel.regions[0];
         let module = &kernel.module;
-        let mut arrays = BTreeMap::new();
+        let mut arrays: Vec<Scatter> = Vec::new();
         let mut targets = BTreeMap::new();
         for (buffer, op) in Dependence::new(module, parallel).accumulated_buffers() {
             let data = module.buffer(buffer);
@@ -105,19 +112,26 @@ impl Scatters {
             else {
                 continue;
             };
-            let scatter = arrays.entry(*array).or_insert_with(|| Scatter {
-                array: *array,
-                target: kernel.host.add_launch_param(),
-                identity: op.identity(data.ty),
-                updates: 0,
-                op,
-                buffer,
-                shape: data.shape_params().collect(),
-                layout: layout.clone(),
-                per_element: element / data.ty.bytes(),
-            });
-            // A copy is merged as if it held nothing but scalars of one kind.
-            if (scatter.op, scatter.identity.ty()) == (op, data.ty) {
+            // A copy is merged as if it held nothing but scalars of one kind. Only updates that round are worth a
+            // second copy of an array.
+            let is_alike =
+                |scatter: &Scatter| (scatter.array, scatter.op, scatter.identity.ty()) == (*array, op, data.ty);
+            if !arrays.iter().any(is_alike)
+                && (op.rounds(data.ty) || arrays.iter().all(|scatter| scatter.array != *array))
+            {
+                arrays.push(Scatter {
+                    array: *array,
+                    target: kernel.host.add_launch_param(),
+                    identity: op.identity(data.ty),
+                    updates: 0,
+                    op,
+                    buffer,
+                    shape: data.shape_params().collect(),
+                    layout: layout.clone(),
+                    per_element: element / data.ty.bytes(),
+                });
+            }
+            if let Some(scatter) = arrays.iter_mut().find(|scatter| is_alike(scatter)) {
                 scatter.updates = scatter.updates.saturating_add(updates(module, body, buffer));
                 targets.insert(buffer, scatter.target);
             }
@@ -130,8 +144,13 @@ impl Scatters {
         self.targets.get(&buffer).copied()
     }
 
-    pub fn merges(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Vec<Stage> {
-        self.arrays.values().map(|scatter| scatter.merge(module, loc, vector_bits)).collect()
+    /// Returns the stage that merges a copy of each array, and then the stage that replays a journal, if any is needed.
+    pub fn followers(&self, module: &mut Module, loc: Loc, vector_bits: u32) -> Vec<Stage> {
+        let mut stages: Vec<Stage> =
+            self.arrays.iter().map(|scatter| scatter.merge(module, loc, vector_bits)).collect();
+        let rounding: Vec<&Scatter> = self.arrays.iter().filter(|scatter| scatter.rounds()).collect();
+        stages.extend((!rounding.is_empty()).then(|| journal::replay(module, &rounding, loc)));
+        stages
     }
 }
 

@@ -70,8 +70,8 @@ impl Copies {
         lock(&self.kept).clear();
     }
 
-    /// Adds one copy for each of the `workers` to `taken`. It adds none if memory is short, or if atomics are cheaper
-    /// for so few iterations.
+    /// Adds one copy for each of the `workers` to `taken`, and returns whether it has. It adds none if memory is short,
+    /// or if the copies cost more than they save for so few iterations.
     pub fn take(
         &self,
         scatter: &Scatter,
@@ -79,13 +79,13 @@ impl Copies {
         iterations: u64,
         workers: usize,
         taken: &mut Vec<PrivateCopy>,
-    ) {
+    ) -> bool {
         let scalars = scatter.scalars(launch_params);
         let start = taken.len();
         let bytes = (scalars * scatter.identity.ty().bytes()) as usize;
         let saved = iterations.saturating_mul(scatter.updates).saturating_mul(MERGED_PER_UPDATE);
         if bytes.saturating_mul(workers) > MAX_BYTES || scalars * workers as u64 > saved {
-            return;
+            return false;
         }
         let mut kept = lock(&self.kept);
         taken.extend((0..workers).map_while(|_| {
@@ -98,6 +98,7 @@ impl Copies {
         if taken.len() < start + workers {
             taken.truncate(start);
         }
+        taken.len() > start
     }
 
     /// Empties `copies`, and keeps those that hold only the identity. The least recently used are freed to make room.

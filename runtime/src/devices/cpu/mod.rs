@@ -2,13 +2,18 @@
 
 mod claims;
 mod copies;
+mod journals;
+mod parts;
 mod pool;
 mod run;
+mod shadows;
+mod sharing;
 
 use std::sync::Arc;
 
 use self::copies::Copies;
 use self::pool::Pool;
+use self::shadows::Shadows;
 use crate::backend::{Executable, Opened};
 use crate::base::{Result, Spec};
 use crate::compile::{Built, Platform, Request};
@@ -19,8 +24,11 @@ use crate::statistics::Statistics;
 struct Workers {
     pool: Pool,
     copies: Copies,
+    shadows: Shadows,
     workspaces: Workspaces,
     statistics: Arc<Statistics>,
+    /// Whether results must be the same for any number of threads.
+    is_deterministic: bool,
 }
 
 /// Opens a CPU device. Its threads start when a loop first needs them.
@@ -30,8 +38,10 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
         Arc::new(Workers {
             pool: Pool::new(threads - 1),
             copies: Copies::new(heap.clone()),
+            shadows: Shadows::new(heap.clone()),
             workspaces: Workspaces::new(heap.clone()),
             statistics,
+            is_deterministic: spec.deterministic.unwrap_or(false),
         })
     })
 }
@@ -43,6 +53,7 @@ impl Engine for Arc<Workers> {
 
     fn release_memory(&self) {
         self.copies.clear();
+        self.shadows.clear();
         self.workspaces.clear();
     }
 }

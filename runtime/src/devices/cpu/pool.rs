@@ -56,7 +56,7 @@ struct Job<'a> {
 
 /// Spins until `done` returns `true` or the time is up, and returns whether it is done. It yields the core to any
 /// thread that needs it.
-fn spin_until(done: impl Fn() -> bool) -> bool {
+pub(super) fn spin_until(done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     while start.elapsed() < SPIN_TIME {
         for _ in 0..32 {

@@ -180,7 +180,7 @@ impl GraphRunner for Arc<Batch> {
         let steps = &mut self.hold(call.arrays, 0)?.steps;
         let own = Range { start: steps.launch_params.len(), end: steps.launch_params.len() + launch_params.len() };
         steps.launch_params.extend_from_slice(launch_params);
-        steps.requirements.include(kernel.requirements);
+        steps.requirements.include(kernel.requirements_of(launch_params));
         steps.list.push(Step::Launch { kernel, launch_params: own });
         Ok(())
     }

@@ -108,11 +108,6 @@ impl Builtins {
 
     /// Adds a launch of [`Builtin::Seal`] to a command list. After it, a fault in `record` stops every stage.
     pub fn seal(&self, command_list: &mut CommandList, record: u64) {
-        command_list.launch(self.sealer(), None, [record]);
-    }
-
-    /// Returns the kernel that [`Self::seal`] launches. It takes the address of the record.
-    pub fn sealer(&self) -> LaunchConfig {
-        self.configs[Builtin::Seal as usize]
+        command_list.launch(self.configs[Builtin::Seal as usize], None, [record]);
     }
 }

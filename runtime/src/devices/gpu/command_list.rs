@@ -28,9 +28,16 @@ pub(super) enum Command {
         /// The number of the stage in its kernel, or `None` for one of the runtime's own launches.
         stage: Option<usize>,
     },
-    /// A loop, which repeats the next `len` commands while the byte at the address `flag` is not 0. If the
-    /// host knows how often that will be, it is the `count`.
-    Repeat { flag: u64, count: Option<u64>, len: usize },
+    /// A loop, which repeats the next `len` commands while the byte at the address `flag` is not 0.
+    Repeat { flag: u64, rounds: Rounds, len: usize },
+}
+
+/// What the host knows of how often a loop runs, unless it faults.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rounds {
+    Unknown,
+    Exactly(u64),
+    AtMost(u64),
 }
 
 /// A sequence of launches and loops.
@@ -94,11 +101,11 @@ impl CommandList {
     }
 
     /// Adds a loop around the commands that `body` adds.
-    pub fn repeat(&mut self, flag: u64, count: Option<u64>, body: impl FnOnce(&mut Self)) {
+    pub fn repeat(&mut self, flag: u64, rounds: Rounds, body: impl FnOnce(&mut Self)) {
         let start = self.commands.len();
-        self.commands.push(Command::Repeat { flag, count, len: 0 });
+        self.commands.push(Command::Repeat { flag, rounds, len: 0 });
         body(self);
-        self.commands[start] = Command::Repeat { flag, count, len: self.commands.len() - start - 1 };
+        self.commands[start] = Command::Repeat { flag, rounds, len: self.commands.len() - start - 1 };
     }
 }
 

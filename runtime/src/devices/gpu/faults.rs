@@ -225,7 +225,7 @@ impl Snapshot {
     fn report(mut self, gpu: &GpuBackend) -> Result<()> {
         let words: &[u64] = bytemuck::cast_slice(self.copy.bytes()?);
         let context = &self.context;
-        if words[record::SITE] == 0 && words[record::LATEST] == 0 {
+        if words[record::SITE] == 0 && (words[record::LATEST] == 0 || words[record::LATEST] / record::PAUSED == 1) {
             lock(&context.fault_state).unchecked.take_if(|now| now.last_count <= self.unchecked.last_count);
             return Ok(());
         }

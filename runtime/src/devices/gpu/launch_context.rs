@@ -16,7 +16,7 @@ use super::faults::FaultState;
 use super::memory::OwnedAllocation;
 use super::pending_writers;
 use crate::backend::StreamKey;
-use crate::base::{Caller, Result, lock};
+use crate::base::{Caller, Error, Result, lock};
 use crate::memory::ArrayUses;
 
 thread_local! {
@@ -44,6 +44,10 @@ pub(super) struct LaunchBuffers {
     frame: Option<OwnedAllocation>,
     /// Data from the host or from another GPU waits here, until a kernel finds that no fault comes before its copy.
     bounce_buffer: Option<OwnedAllocation>,
+    /// The shadow, in which kernels that check for races note their claims. They keep it valid for each other.
+    shadow: Option<OwnedAllocation>,
+    /// The bins, in which kernels keep exact sums.
+    bins: Option<OwnedAllocation>,
     command_list: CommandList,
 }
 
@@ -53,6 +57,8 @@ pub(super) struct Addresses {
     pub record: u64,
     pub frame: u64,
     pub log: u64,
+    pub shadow: u64,
+    pub bins: u64,
 }
 
 /// What some work requires of its launch context.
@@ -60,6 +66,8 @@ pub(super) struct Addresses {
 pub(super) struct Requirements {
     pub frame_bytes: usize,
     pub bounce_bytes: usize,
+    pub shadow_bytes: usize,
+    pub bin_bytes: usize,
     /// The bytes of each thread's locals.
     pub local_bytes: usize,
     pub stages: usize,
@@ -71,6 +79,8 @@ impl Requirements {
     /// Adds the requirements of a kernel that runs next.
     pub fn include(&mut self, kernel: Self) {
         self.frame_bytes = self.frame_bytes.max(kernel.frame_bytes);
+        self.shadow_bytes = self.shadow_bytes.max(kernel.shadow_bytes);
+        self.bin_bytes = self.bin_bytes.max(kernel.bin_bytes);
         self.local_bytes = self.local_bytes.max(kernel.local_bytes);
         self.stages += kernel.stages;
         self.can_fault |= kernel.can_fault;
@@ -160,6 +170,26 @@ impl GpuBackend {
         Ok(rival.unwrap_or_else(|| contexts.push_mut(context.into()).clone()))
     }
 
+    /// Returns the address of a context's shadow or bins, once that has at least `bytes`. The memory can be large, so
+    /// it is not rounded up, and the old memory is given up first.
+    #[inline]
+    fn lend(&self, memory: &mut Option<OwnedAllocation>, bytes: usize, origin: &Origin) -> Result<u64> {
+        if memory.as_ref().map_or(0, |memory| memory.bytes) < bytes {
+            *memory = None;
+            *memory = Some(self.allocate_owned(bytes, origin.context.stream_id, origin.caller)?);
+        }
+        Ok(memory.as_ref().map_or(0, |memory| memory.address))
+    }
+
+    /// Frees the shadows and the bins that no launch is being given.
+    pub fn release_lent(&self) {
+        let contexts = lock(&self.contexts).clone();
+        for mut buffers in contexts.iter().filter_map(|context| context.buffers.try_lock().ok()) {
+            buffers.shadow = None;
+            buffers.bins = None;
+        }
+    }
+
     /// Calls `enqueue` to launch some work on the origin's context. The work is ordered after earlier uses of `arrays`,
     /// and inherits any fault that those are behind. Every batch that holds one of the arrays must have been flushed.
     pub fn submit(
@@ -174,7 +204,7 @@ impl GpuBackend {
         self.reserve_locals(requirements.local_bytes, caller)?;
         let log = requirements.prints.then(|| self.prints.attach(self, caller)).transpose()?;
         let log = log.as_ref().and_then(|log| log.memory());
-        let LaunchBuffers { frame, bounce_buffer, command_list } = &mut *lock(&context.buffers);
+        let LaunchBuffers { frame, bounce_buffer, shadow, bins, command_list } = &mut *lock(&context.buffers);
         let at_least = |owned: &mut Option<OwnedAllocation>, bytes: usize| {
             if owned.as_ref().map_or(0, |owned| owned.bytes) < bytes {
                 *owned = Some(self.allocate_owned(bytes.next_power_of_two(), context.stream_id, caller)?);
@@ -183,7 +213,10 @@ impl GpuBackend {
         };
         let frame = at_least(frame, requirements.frame_bytes)?;
         let bounce_buffer = at_least(bounce_buffer, requirements.bounce_bytes)?;
-        let addresses = Addresses { record: context.record.address, frame, log: log.map_or(0, |log| log.address) };
+        let shadow = self.lend(shadow, requirements.shadow_bytes, origin).map_err(Error::for_race_check)?;
+        let bins = self.lend(bins, requirements.bin_bytes, origin)?;
+        let record = context.record.address;
+        let addresses = Addresses { record, frame, log: log.map_or(0, |log| log.address), shadow, bins };
         command_list.clear();
         let sequences = self.sequence_numbers.reserve(requirements.stages);
         let mut can_fault = requirements.can_fault;

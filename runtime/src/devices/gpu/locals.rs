@@ -63,6 +63,6 @@ impl GpuBackend {
 
     fn shortage(&self, requested: usize, limit: Option<usize>) -> Error {
         let in_use = self.heap.counters().bytes_reserved as usize;
-        Error::OutOfMemory { device: self.statistics.name.clone(), requested, in_use, limit }
+        Error::OutOfMemory { device: self.statistics.name.clone(), requested, in_use, limit, is_for_race_check: false }
     }
 }

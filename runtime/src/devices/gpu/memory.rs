@@ -103,7 +103,10 @@ impl GpuBackend {
 
     /// Allocates zeros. They are written on the given stream, or else on a stream that used the memory before.
     pub fn zeroed(&self, bytes: usize, stream_id: Option<usize>, caller: Caller) -> Result<Allocation> {
-        let relieve = || if self.could_make_room(bytes) { self.give_back_kept(caller) } else { Ok(()) };
+        let relieve = || {
+            self.release_lent();
+            if self.could_make_room(bytes) { self.give_back_kept(caller) } else { Ok(()) }
+        };
         let (memory, _) = self.heap.take(bytes, |bytes| self.driver.allocate(bytes), relieve)?;
         let mut usage = memory.tracker.usage();
         usage.pending_writers.clear();

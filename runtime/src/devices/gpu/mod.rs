@@ -209,6 +209,7 @@ impl Backend for Arc<GpuBackend> {
     }
 
     fn release_memory(&self) -> Result<()> {
+        self.release_lent();
         self.flush_before(&()).and_then(|()| self.trim(0))
     }
 

@@ -3,13 +3,13 @@
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use quadrille_codegen::CARRIER;
+use quadrille_codegen::{Builtin, CARRIER};
 use quadrille_ir::backend::StageInterface;
-use quadrille_ir::schedule::Launch;
-use quadrille_ir::{Flow, LaunchParam};
+use quadrille_ir::schedule::{Launch, LaunchPlan};
+use quadrille_ir::{Fit, Flow, LaunchParam};
 
 use super::GpuBackend;
-use super::command_list::{Command, CommandList, Params, spill_bytes, steps};
+use super::command_list::{Command, CommandList, Params, Rounds, spill_bytes, steps};
 use super::driver::{Handle, LaunchConfig, Module};
 use super::faults::SEQUENCE_STEP;
 use super::instances::Instances;
@@ -41,9 +41,6 @@ pub(super) struct GpuKernel {
     earlier_prints: usize,
     /// The graphs that the kernel is launched as, if it has a `while` that the driver can run.
     graphs: Option<Mutex<Instances>>,
-    /// The kernel that ends each round of a loop which the host counts through, if a stage can fault. Without it, the
-    /// stage that has faulted would take the fault for its own in the next round, and run again.
-    sealer: Option<LaunchConfig>,
     gpu: Arc<GpuBackend>,
 }
 
@@ -77,6 +74,8 @@ impl GpuKernel {
         let requirements = Requirements {
             frame_bytes: built.launch_plan.frame_bytes as usize + spill_bytes,
             bounce_bytes: 0,
+            shadow_bytes: 0,
+            bin_bytes: 0,
             local_bytes,
             stages: configs.len(),
             can_fault: !built.source.sites.is_empty(),
@@ -85,11 +84,11 @@ impl GpuKernel {
         let number = gpu.sequence_numbers.register(&built.source)?;
         let earlier_prints = gpu.prints.register(&built.source.prints);
         let graphs = (built.launch_plan.repeats() && gpu.condition_setter().is_some()).then(Mutex::default);
-        let needs_sealer = built.launch_plan.repeats() && graphs.is_none() && requirements.can_fault;
-        let sealer = needs_sealer.then(|| gpu.builtins().map(|builtins| builtins.sealer())).transpose()?;
+        if built.launch_plan.repeats() && graphs.is_none() {
+            gpu.builtins()?;
+        }
         Ok(Self {
             built,
-            sealer,
             info: info.into(),
             module,
             configs,
@@ -102,14 +101,22 @@ impl GpuKernel {
         })
     }
 
+    /// Returns what one launch requires, once the host's part of it has run.
+    #[inline]
+    pub fn requirements_of(&self, launch_params: &[u64]) -> Requirements {
+        let LaunchPlan { shadow, bins, .. } = self.built.launch_plan;
+        let [shadow_bytes, bin_bytes] = [shadow, bins].map(|lent| lent.map_or(0, |lent| lent.bytes(launch_params)));
+        Requirements { shadow_bytes, bin_bytes, ..self.requirements }
+    }
+
     /// Returns whether the kernel has a loop around its stages that the driver cannot run.
     pub fn repeats_on_host(&self) -> bool {
         self.built.launch_plan.repeats() && self.graphs.is_none()
     }
 
     /// Returns whether a launch waits, because the host must test the condition of a loop.
-    fn waits(&self) -> bool {
-        self.repeats_on_host() && self.built.launch_plan.has_open_repeat()
+    fn waits(&self, launch_params: &[u64]) -> bool {
+        self.repeats_on_host() && self.built.launch_plan.has_open_repeat(launch_params)
     }
 
     /// Adds the kernel's stages to a command list, with sequence numbers from `first_sequence` on.
@@ -123,6 +130,12 @@ impl GpuKernel {
         launch_params[LaunchParam::FRAME.index()] = addresses.frame;
         launch_params[LaunchParam::RECORD.index()] = addresses.record;
         launch_params[LaunchParam::LOG.index()] = addresses.log;
+        if let Some(shadow) = self.built.launch_plan.shadow {
+            launch_params[shadow.address.index()] = addresses.shadow;
+        }
+        if let Some(bins) = self.built.launch_plan.bins {
+            launch_params[bins.address.index()] = addresses.bins;
+        }
         launch_params[LaunchParam::FIRST_SEQUENCE_NUMBER.index()] = first_sequence + self.number;
         self.write_flow(command_list, launch_params, &self.built.launch_plan.flow);
     }
@@ -133,12 +146,15 @@ impl GpuKernel {
                 &Flow::Run(stage) => self.write_stage(command_list, launch_params, stage),
                 Flow::Repeat(repeat) => {
                     let flag = launch_params[LaunchParam::FRAME.index()] + repeat.flag;
-                    let count = repeat.count.and_then(|count| count.on_host(launch_params));
-                    command_list.repeat(flag, count, |command_list| {
-                        self.write_flow(command_list, launch_params, &repeat.body);
-                        if let Some(sealer) = self.sealer.filter(|_| count.is_some()) {
-                            command_list.launch(sealer, None, [launch_params[LaunchParam::RECORD.index()]]);
-                        }
+                    let rounds = match repeat.rounds_in_advance(launch_params) {
+                        // A driver that runs the loop needs no count, and its graph then suits any.
+                        _ if self.graphs.is_some() => Rounds::Unknown,
+                        None => Rounds::Unknown,
+                        Some(most) if repeat.may_break => Rounds::AtMost(most),
+                        Some(count) => Rounds::Exactly(count),
+                    };
+                    command_list.repeat(flag, rounds, |command_list| {
+                        self.write_flow(command_list, launch_params, &repeat.body)
                     });
                 }
             }
@@ -183,7 +199,15 @@ impl GpuKernel {
             submission.next_sequence += self.requirements.stages as u64 * SEQUENCE_STEP;
             let CommandList { commands, params } = &mut *submission.command_list;
             // SAFETY: the caller vouches for the arguments, and the rest are the context's.
-            return unsafe { self.replay(commands, params, (stream_id, submission.stream), submission.caller) };
+            return unsafe {
+                self.replay(
+                    commands,
+                    params,
+                    (stream_id, submission.stream),
+                    submission.addresses.record,
+                    submission.caller,
+                )
+            };
         };
         if self.requirements.can_fault {
             gpu.builtins()?.seal(submission.command_list, submission.addresses.record);
@@ -203,6 +227,7 @@ impl GpuKernel {
         commands: &[Command],
         params: &mut Params,
         on: (usize, Handle),
+        record: u64,
         caller: Caller,
     ) -> Result<()> {
         let gpu = &self.gpu;
@@ -218,16 +243,31 @@ impl GpuKernel {
                     let launch = || gpu.driver.launch(config, params.pointers(range), stream);
                     gpu.timed(stream_id, stream, activity, || gpu.retry_with_room(caller, launch))
                 }
-                Command::Repeat { count: Some(count), .. } => {
-                    (0..count).try_for_each(|_| self.replay(body, params, on, caller))
+                // With no seal, a stage that has faulted would take the fault for its own in the next round, and run
+                // again.
+                Command::Repeat { rounds: Rounds::Exactly(count), .. } => (0..count).try_for_each(|_| {
+                    self.replay(body, params, on, record, caller)?;
+                    if self.requirements.can_fault {
+                        gpu.launch_builtin(Builtin::Seal, [record], stream)
+                    } else {
+                        Ok(())
+                    }
+                }),
+                Command::Repeat { flag, rounds: Rounds::AtMost(count), .. } => {
+                    let outcome = (0..count).try_for_each(|_| {
+                        self.replay(body, params, on, record, caller)?;
+                        gpu.launch_builtin(Builtin::Pause, [record, flag], stream)
+                    });
+                    // Later work must run even if a launch has failed.
+                    outcome.and(gpu.launch_builtin(Builtin::Resume, [record, flag], stream))
                 }
-                Command::Repeat { flag, count: None, .. } => loop {
+                Command::Repeat { flag, rounds: Rounds::Unknown, .. } => loop {
                     let mut again = [0];
                     gpu.statistics.wait(LOOP_ON_HOST, caller, || gpu.driver.read(&mut again, flag, stream))?;
                     if again == [0] {
                         break Ok(());
                     }
-                    self.replay(body, params, on, caller)?;
+                    self.replay(body, params, on, record, caller)?;
                 },
             }
         })
@@ -239,19 +279,19 @@ impl Executable for GpuKernel {
         &self.info
     }
 
-    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<bool> {
+    fn prepare(&self, launch_params: &mut Vec<u64>) -> Result<Fit> {
         print_log::describe(launch_params, self.earlier_prints);
         self.built.run_host(launch_params)
     }
 
     unsafe fn run(&self, launch_params: &mut [u64], call: &Call) -> Result<()> {
-        if self.waits() {
+        if self.waits(launch_params) {
             waits::allowed(LOOP_ON_HOST, call.caller)?;
         }
         self.gpu.flush_before(call.arrays)?;
         let origin = self.gpu.origin(call.stream_key, call.caller)?;
         // SAFETY: as the caller promises.
-        self.gpu.submit(&origin, call.arrays, self.requirements, |mut submission| unsafe {
+        self.gpu.submit(&origin, call.arrays, self.requirements_of(launch_params), |mut submission| unsafe {
             self.enqueue(launch_params, &mut submission)
         })
     }

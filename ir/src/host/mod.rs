@@ -1,9 +1,12 @@
 //! The part of a kernel that runs on the host: arithmetic on its arguments. Doing that before the
 //! launch sizes the grids, and saves a task for lines such as `let half = x.len() / 2`.
 
+mod builder;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+pub(crate) use self::builder::{Assumption, HostBuilder, Sum};
 use crate::{Const, Def, Module, Pure, Scalar, Site, Value, limits};
 
 /// One of the 64-bit words that the host passes to every stage of a launch.
@@ -15,6 +18,8 @@ impl LaunchParam {
     pub const FRAME: Self = Self(0);
     /// GPU only: the address of the fault record.
     pub const RECORD: Self = Self(1);
+    /// CPU only: the address of this thread's [`journal`](crate::schedule::journal).
+    pub const JOURNAL: Self = Self(1);
     /// GPU only: a number that is one greater for each stage, from launch to launch.
     pub const SEQUENCE_NUMBER: Self = Self(2);
     /// How many GPU blocks, or CPU chunks, run the latest parallel stage.
@@ -39,7 +44,7 @@ impl LaunchParam {
 }
 
 /// An operand of a [`Step`].
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Operand {
     Const(Const),
     LaunchParam(Scalar, LaunchParam),
@@ -70,6 +75,26 @@ pub(crate) enum Step {
     Check(Site, SmallVec<[Operand; 3]>),
 }
 
+/// What a kernel is compiled to expect of its launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Outlook {
+    /// Its arrays and loops are small enough for 32-bit indices.
+    pub is_small: bool,
+    /// The proofs that its iterations are independent may assume nothing about its arguments.
+    pub is_cautious: bool,
+}
+
+/// Whether a launch is as its kernel expects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    /// It is.
+    Fits,
+    /// It needs the kernel whose [`Outlook`] is not small.
+    TooLarge,
+    /// It needs the kernel whose [`Outlook`] is cautious.
+    Unexpected,
+}
+
 /// Pure operations and checks that depend only on a kernel's arguments.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostProgram {
@@ -88,13 +113,17 @@ pub struct HostProgram {
     /// The extents of the kernel's arrays. If the kernel `is_small`, the caller vouches that they are small.
     pub(crate) shapes: Vec<LaunchParam>,
     /// The counts and extents of the parallel loops, and the arguments that a proof needs to be small. If the kernel
-    /// `is_small`, [`HostProgram::fits`] tests these.
+    /// `is_small`, [`HostProgram::fit`] tests these.
     pub(crate) extents: Vec<LaunchParam>,
+    /// Whether proofs must do without `assumptions`.
+    pub(crate) is_cautious: bool,
+    /// The `bool`s that proofs have assumed to be true. [`HostProgram::fit`] tests these.
+    pub(crate) assumptions: Vec<LaunchParam>,
 }
 
 impl HostProgram {
-    pub(crate) fn new(first_free: LaunchParam, is_small: bool) -> Self {
-        Self { arguments: first_free.0, launch_params: first_free.0, is_small, ..Self::default() }
+    pub(crate) fn new(first_free: LaunchParam, Outlook { is_small, is_cautious }: Outlook) -> Self {
+        Self { arguments: first_free.0, launch_params: first_free.0, is_small, is_cautious, ..Self::default() }
     }
 
     /// Returns whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].
@@ -107,10 +136,16 @@ impl HostProgram {
         self.shapes.iter().chain(&self.extents).copied().filter(|_| self.is_small)
     }
 
-    /// Returns whether the loops of a launch are as small as the kernel assumes. Call [`HostProgram::run`] first.
+    /// Returns whether a launch is as the kernel expects. Call [`HostProgram::run`] first.
     #[inline]
-    pub fn fits(&self, launch_params: &[u64]) -> bool {
-        !self.is_small || self.extents.iter().all(|extent| launch_params[extent.index()] <= limits::SMALL_COUNT)
+    pub fn fit(&self, launch_params: &[u64]) -> Fit {
+        if self.is_small && self.extents.iter().any(|extent| launch_params[extent.index()] > limits::SMALL_COUNT) {
+            Fit::TooLarge
+        } else if self.assumptions.iter().any(|holds| launch_params[holds.index()] == 0) {
+            Fit::Unexpected
+        } else {
+            Fit::Fits
+        }
     }
 
     /// Returns how many launch parameters a launch needs.
@@ -180,6 +215,10 @@ fn compute(op: Pure, args: &[Operand], launch_params: &[u64]) -> u64 {
         (Pure::Add, Scalar::U64) => a.wrapping_add(b),
         (Pure::Sub, Scalar::U64) => a.wrapping_sub(b),
         (Pure::Mul, Scalar::U64) => a.wrapping_mul(b),
+        (Pure::Add, Scalar::F64) => (f64::from_bits(a) + f64::from_bits(b)).to_bits(),
+        (Pure::Mul, Scalar::F64) => (f64::from_bits(a) * f64::from_bits(b)).to_bits(),
+        (Pure::Le, Scalar::F64) => (f64::from_bits(a) <= f64::from_bits(b)).into(),
+        (Pure::Cast(Scalar::F64), Scalar::U64) => (a as f64).to_bits(),
         (Pure::And, _) => a & b,
         (Pure::Or, _) => a | b,
         _ => {
