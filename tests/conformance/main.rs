@@ -15,6 +15,7 @@ mod closures;
 mod collectives;
 mod control;
 mod delay;
+mod determinism;
 #[path = "../common/devices.rs"]
 mod devices;
 mod evaluation;
@@ -27,6 +28,7 @@ mod graphs;
 mod half;
 mod hash_grid;
 mod hessian;
+mod independence;
 mod indices;
 mod kernel_args;
 mod kernel_calls;
@@ -46,6 +48,9 @@ mod patterns;
 mod precompile;
 mod products;
 mod profiler;
+// rustfmt would move the comments that mark its lines.
+#[rustfmt::skip]
+mod races;
 mod random;
 mod reductions;
 // rustfmt would move the comments that mark its lines.
@@ -56,9 +61,11 @@ mod resolution;
 mod rounds;
 mod shared_limit;
 mod sort;
+mod spellings;
 mod streams;
 mod structs;
 mod tiles;
 mod values;
 mod views;
 mod waits;
+mod whole_stores;

@@ -3,10 +3,10 @@
 use quadrille_ir::source::Fact;
 use quadrille_ir::{Scalar, Type};
 use quadrille_syntax::{
-    Call, Expr, ExprKind, For, Label, Number, Operator, Passing, Pattern, SlotIndex, Span, Variable,
+    Call, Expr, ExprKind, For, Function, Label, Number, Operator, Param, Passing, Pattern, SlotIndex, Span, Variable,
 };
 
-pub const SPAN: Span = Span { file: 0, line: 1 };
+const SPAN: Span = Span { file: 0, line: 1 };
 
 #[derive(Clone)]
 pub struct Code {
@@ -90,6 +90,28 @@ pub fn leave(label: Label, value: Code) -> Code {
 
 pub fn endless(body: Code) -> Code {
     code(ExprKind::Loop(body.tree.into(), None), format!("loop {{ {} }}", body.text))
+}
+
+/// Returns the tree of a kernel that is called `generated`.
+pub fn kernel_function(params: Vec<(Code, Pattern)>, body: Expr, variables: Vec<String>) -> Function {
+    let param = |(code, pattern): (Code, Pattern)| Param { name: code.text, pattern, comptime: false, referents: None };
+    Function {
+        kernel: true,
+        track_caller: false,
+        exact: false,
+        library: false,
+        uniform: false,
+        referents: None,
+        referents_in_bounds: None,
+        closures: Vec::new(),
+        name: "generated".to_owned(),
+        span: SPAN,
+        receiver: None,
+        params: params.into_iter().map(param).collect(),
+        body,
+        variables,
+        files: vec!["generated.rs".to_owned()],
+    }
 }
 
 /// The variables and the slots of the function that is being built.
@@ -189,6 +211,7 @@ impl Tables {
                     holds_for: false,
                     slots: 0..0,
                     repeat: false,
+                    independent: false,
                     unroll: false,
                     serial: None,
                     block_dim,

@@ -10,6 +10,7 @@ mod code;
 mod devices;
 mod generate;
 mod oracle;
+mod races;
 mod tape;
 
 use std::sync::Mutex;
@@ -18,7 +19,7 @@ use quadrille::__private::{Arguments, Kernel, Source, launch, options};
 use quadrille::prelude::*;
 use quadrille_ir::schedule::{CpuOptions, Schedule};
 use quadrille_ir::text::parse;
-use quadrille_ir::{KernelIr, Program};
+use quadrille_ir::{KernelIr, Outlook, Program};
 
 use self::generate::{CELLS, FLOAT_CELLS, INPUT, OWN, TALLY};
 
@@ -112,24 +113,33 @@ fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
     })
 }
 
+fn seeds() -> std::ops::Range<u64> {
+    let seeds = std::env::var("QUADRILLE_TEST_SEEDS").unwrap_or(format!("0..{QUICK}"));
+    let ends = seeds.split_once("..").and_then(|(first, end)| first.parse().ok().zip(end.parse().ok()));
+    ends.map(|(first, end)| first..end).expect("FIRST..END")
+}
+
+/// Returns the devices that a seed runs on.
+fn specs_for(seed: u64) -> &'static [String] {
+    let turn = seed as usize % devices::SPECS.len();
+    let in_turn = std::env::var("QUADRILLE_TEST_IN_TURN").as_deref() == Ok("on");
+    if in_turn { &devices::SPECS[turn..=turn] } else { &devices::SPECS[..] }
+}
+
+fn shrinks() -> bool {
+    std::env::var("QUADRILLE_TEST_SHRINK").as_deref() != Ok("off")
+}
+
 #[test]
 fn generated_kernels_agree_with_the_interpreter() {
-    let seeds = std::env::var("QUADRILLE_TEST_SEEDS").unwrap_or(format!("0..{QUICK}"));
-    let (first, end) = seeds
-        .split_once("..")
-        .and_then(|(first, end)| first.parse().ok().zip(end.parse::<u64>().ok()))
-        .expect("FIRST..END");
-    let shrinks = std::env::var("QUADRILLE_TEST_SHRINK").as_deref() != Ok("off");
-    let in_turn = std::env::var("QUADRILLE_TEST_IN_TURN").as_deref() == Ok("on");
-    for seed in first..end {
+    for seed in seeds() {
         // With `--nocapture`, this names a kernel that crashes or hangs.
         println!("running seed {seed}");
-        let turn = seed as usize % devices::SPECS.len();
-        let specs = if in_turn { &devices::SPECS[turn..=turn] } else { &devices::SPECS[..] };
+        let specs = specs_for(seed);
         let Some((spec, _)) = disagreement(&tape::from_seed(seed), specs) else { continue };
         let only = std::slice::from_ref(&spec);
         let choices = tape::shrink(tape::from_seed(seed), |choices| {
-            shrinks && disagreement(choices, only).is_some_and(|found| found.0 == spec)
+            shrinks() && disagreement(choices, only).is_some_and(|found| found.0 == spec)
         });
         let kernel = generate::device_kernel(&choices);
         let (_, problem) = disagreement(&choices, only).unwrap();
@@ -157,7 +167,8 @@ fn the_text_of_a_generated_kernel_loses_nothing() {
         let _turn = TURN.lock().unwrap();
         *CURRENT.lock().unwrap() =
             Some(Source { tree: generated.function.encode().leak(), module: module_path!(), slots: generated.slots });
-        let kernel = KernelIr::new(oracle::lowered(describe, options(generated.fast_math, false)).unwrap(), true);
+        let lowered = oracle::lowered(describe, options(generated.fast_math, false)).unwrap();
+        let kernel = KernelIr::new(lowered, Outlook { is_small: true, is_cautious: false });
         let mut texts = trace(kernel.clone());
         assert!(trace(parse(&kernel.text()).unwrap()) == texts, "seed {seed} compiles differently from its text");
         texts.pop();

@@ -4,7 +4,7 @@
 use quadrille_ir::interpret::{Arrays, Interpreter};
 use quadrille_ir::lower::{Lowered, Options, lower};
 use quadrille_ir::source::{Argument, Describe};
-use quadrille_ir::{ArrayLayout, KernelIr, LaunchParam, Scalar, Type};
+use quadrille_ir::{ArrayLayout, KernelIr, LaunchParam, Outlook, Scalar, Type};
 
 use crate::Outputs;
 
@@ -53,7 +53,7 @@ pub fn interpret(kernel: Describe, input: &[usize], iterations: usize, start: &O
     let unused = [0; LaunchParam::ARGUMENTS.index()];
     let mut launch_params =
         [&unused[..], &input, &[iterations as u64], words.as_flattened(), &singles, &doubles].concat();
-    Interpreter::new(KernelIr::new(lowered, false), false)
+    Interpreter::new(KernelIr::new(lowered, Outlook::default()), false)
         .run(&mut launch_params, &mut memory)
         .map_err(|finding| finding.message)?;
     Ok(Outputs {

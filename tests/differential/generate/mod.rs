@@ -14,9 +14,11 @@ mod shared;
 
 use quadrille_ir::Scalar::{self, *};
 use quadrille_ir::source::Fact;
-use quadrille_syntax::{Function, Label, Param};
+use quadrille_syntax::{Function, Label};
 
-use crate::code::{Code, SPAN, Tables, array, binary, borrow, branch, endless, index, labelled, leave, sequence};
+use crate::code::{
+    Code, Tables, array, binary, borrow, branch, endless, index, kernel_function, labelled, leave, sequence,
+};
 use crate::tape::Tape;
 
 pub const MAX_ITERATIONS: usize = 150;
@@ -167,31 +169,8 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
         params.iter().zip(types).map(|(param, ty)| format!("{}: {ty}", param.0.text)).collect();
     let options = if fast_math { "(fast_math)" } else { "" };
     let text = format!("#[kernel{options}]\nfn generated({}) {}", signature.join(", "), body.text);
-    let params = params
-        .into_iter()
-        .map(|(code, pattern)| Param { name: code.text, pattern, comptime: false, referents: None })
-        .collect();
-    let name = "generated".to_owned();
-    let files = vec!["generated.rs".to_owned()];
     Kernel {
-        function: Function {
-            kernel: true,
-            track_caller: false,
-            exact: false,
-            library: false,
-            uniform: false,
-            componentwise: false,
-            referents: None,
-            referents_in_bounds: None,
-            closures: Vec::new(),
-            name,
-            span: SPAN,
-            receiver: None,
-            params,
-            body: body.tree,
-            variables: g.t.variables,
-            files,
-        },
+        function: kernel_function(params, body.tree, g.t.variables),
         slots: g.t.slots,
         text,
         iterations,
