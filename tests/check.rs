@@ -64,11 +64,10 @@ fn a_missing_barrier_is_found_whichever_thread_runs_first() {
 #[kernel]
 fn racy(x: &mut Array<u32>, at: usize, #[comptime] which: u8) {
     #[block_dim(2)]
-    #[independent]
     for i in 0..x.len() {
         match which {
-            0 => x[at * i] = x[0] * x[0] + 2, // plain
-            1 => x[i / 2] += x[at], // mixed
+            0 => x[i] = x[at] * x[at] + 2, // plain
+            1 => x[i / 2] += x[at],        // mixed
             _ => {
                 let seen = x[at]; // seen
                 block::sync();
