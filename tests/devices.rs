@@ -77,7 +77,7 @@ fn an_absent_gpu_is_an_error() {
 #[kernel]
 fn updates(a: &mut Array<f32>, grid: &mut Array<f32, 2>, at: &Array<usize>, n: usize) {
     for i in 1..n {
-        a[i - 1] += a[i];
+        a[i - 1] += 1.0;
     }
     for [i, j] in ndrange([n, n]) {
         grid[[j, i]] += 1.0;
