@@ -43,6 +43,8 @@ pub struct Film {
     /// Its rows are the picture's right, its down, and the way to the eye.
     axes: Mat3,
     floor: f32,
+    /// The picture of the empty floor, from which each frame starts.
+    empty: Vec<u8>,
     frames: Vec<Vec<u8>>,
 }
 
@@ -52,7 +54,9 @@ impl Film {
         let to_eye = vec3(0.8, -0.5, 0.42).normalize();
         let right = Vec3::Z.cross(to_eye).normalize();
         let axes = Mat3::from_cols(right, right.cross(to_eye), to_eye).transpose();
-        Self { centre, scale: SIZE as f32 / metres, axes, floor, frames: Vec::new() }
+        let mut film = Self { centre, scale: SIZE as f32 / metres, axes, floor, empty: Vec::new(), frames: Vec::new() };
+        film.empty = (0..SIZE * SIZE).map(|pixel| film.background(pixel)).collect();
+        film
     }
 
     fn project(&self, point: Vec3) -> Vec3 {
@@ -78,7 +82,7 @@ impl Film {
     }
 
     pub fn add_frame(&mut self, balls: impl IntoIterator<Item = Ball>) {
-        let mut pixels: Vec<u8> = (0..SIZE * SIZE).map(|pixel| self.background(pixel)).collect();
+        let mut pixels = self.empty.clone();
         let mut depths = vec![f32::MIN; SIZE * SIZE];
         for Ball { centre, radius, colour } in balls {
             let middle = self.project(centre);
