@@ -7,3 +7,4 @@ mod devices;
 mod hessian;
 mod physics;
 mod pipes;
+mod rigid_solver;

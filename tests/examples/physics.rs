@@ -59,6 +59,20 @@ fn mpm() {
 }
 
 #[test]
+fn rigid_solver() {
+    passes_everywhere("rigid_solver", "--envs 1 --steps 2", 5);
+}
+
+#[test]
+#[ignore = "slow"]
+fn quadrupeds_trot_and_toys_tumble() {
+    for (scene, checks) in [("trot", 9), ("toys", 7)] {
+        let (text, _) = run("rigid_solver", &format!("--device cpu --scene {scene} --envs 16 --steps 500"), 0);
+        assert_eq!(text.matches("\nok  ").count(), checks, "{text}");
+    }
+}
+
+#[test]
 #[ignore = "slow"]
 fn the_quadrotor_flies_only_once_it_has_learnt_to() {
     assert!(run("quadrotor", "--generations 1 --flights 100", 1).0.contains("FAILED    the share of flights"));

@@ -16,6 +16,7 @@ fn a_closed_pipe_loses_no_picture() {
         ("delayed_actuator", "--envs 9 --joints 3 --steps 40"),
         ("many_sims", "--cells 4 --steps 24"),
         ("mpm", "--cells 12 --frames 1 --substeps 2"),
+        ("rigid_solver", "--envs 1 --steps 2"),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let code = exit_code(name, &format!("--device cpu --out {} {flags}", folder.path().display()));
