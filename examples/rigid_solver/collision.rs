@@ -57,9 +57,19 @@ impl Contact {
 #[kernel]
 pub fn find_contacts(model: &Model, kinematics: &Kinematics, contacts: &mut Contacts) {
     for env in 0..contacts.counts.len() {
+        let mut bounds = LocalArray::full([model.collider_count], (DVec3::ZERO, 0.0));
+        for k in 0..model.collider_count {
+            bounds[k] = kinematics.shapes[[env, k]].bounds();
+        }
+
         let list = contacts.list.row_mut(env);
         let mut count = 0;
         for &colliders in &model.pairs[..] {
+            // Most pairs are far apart, and this quick test rules them out.
+            let [(centre, radius), (other_centre, other_radius)] = colliders.map(|k| bounds[k]);
+            if centre.distance_squared(other_centre) > (radius + other_radius).powi(2) {
+                continue;
+            }
             let [first, second] = colliders.map(|k| kinematics.shapes[[env, k]]);
             for touch in touches(first, second) {
                 let Some(touch) = touch.filter(|touch| touch.depth > 0.0) else { continue };

@@ -191,6 +191,15 @@ impl Geom {
 
 #[func]
 impl Shape {
+    /// Returns the centre and the radius of a sphere that holds the shape.
+    pub fn bounds(self) -> (DVec3, f64) {
+        match self {
+            Self::Plane { point, .. } => (point, f64::INFINITY),
+            Self::Sphere { centre, radius } => (centre, radius),
+            Self::Capsule { ends: [from, to], radius } => (from.midpoint(to), from.distance(to) / 2.0 + radius),
+        }
+    }
+
     pub fn moved(self, pose: Pose) -> Self {
         match self {
             Self::Plane { point, normal } => {

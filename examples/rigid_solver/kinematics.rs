@@ -26,7 +26,7 @@ impl Kinematics {
             inertias: Array::zeros(device, [envs, model.link_count])?,
             velocities: Array::zeros(device, [envs, model.link_count])?,
             axes: Array::zeros(device, [envs, model.dof_count])?,
-            shapes: Array::zeros(device, [envs, model.colliders.len()])?,
+            shapes: Array::zeros(device, [envs, model.collider_count])?,
         })
     }
 }

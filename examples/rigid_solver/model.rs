@@ -20,11 +20,13 @@ pub struct Model {
     pub actuators: Array<Actuator>,
     /// The position at which every body is at its offset.
     pub zero_position: Array<f64>,
-    /// These two are constants, so that they can give the shape of a local array.
+    /// These three are constants, so that they can give the shape of a local array.
     #[comptime]
     pub link_count: usize,
     #[comptime]
     pub dof_count: usize,
+    #[comptime]
+    pub collider_count: usize,
 }
 
 /// A body, and its place in the tree.
@@ -82,6 +84,7 @@ impl Model {
             zero_position: upload(device, &tables.zero_position)?,
             link_count: tables.links.len(),
             dof_count: tables.dofs.len(),
+            collider_count: tables.colliders.len(),
         })
     }
 }

@@ -49,7 +49,7 @@ impl Camera {
     pub fn add_frame(&mut self, simulation: &Simulation) -> quadrille::Result<()> {
         if self.frames < MAX_FRAMES {
             let shapes = simulation.kinematics.shapes.to_vec()?;
-            let envs = shapes.chunks(simulation.model.colliders.len()).take(self.envs).zip(TRACKS);
+            let envs = shapes.chunks(simulation.model.collider_count).take(self.envs).zip(TRACKS);
             self.film.add_frame(envs.flat_map(|(shapes, track)| shapes.iter().flat_map(move |&it| balls(it, track))));
             self.frames += 1;
         }
