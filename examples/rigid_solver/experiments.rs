@@ -61,17 +61,20 @@ fn energies_and_momenta(device: &Device, simulation: &mut Simulation) -> Outcome
     Ok(totals)
 }
 
-/// Lets quadrupeds come to rest. The floor must then carry their weight.
+/// Lets quadrupeds come to rest. The floor must then carry their weight, and their feet must not have sunk into it.
 pub fn check_standing(device: &Device, envs: usize, checks: &mut Checks) -> Outcome {
     let mut run = quadruped::stand().start(device, envs.min(SAMPLE))?;
     (0..1000).try_for_each(|_| run.step())?;
     let model = &run.simulation.model;
     let weight = model.settings.gravity * model.links.to_vec()?.iter().map(|link| link.inertia.mass).sum::<f64>();
-    let errors = run.simulation.contact_forces()?.into_iter().map(|contacts| {
+    let contacts = run.simulation.contact_forces()?;
+    let errors = contacts.iter().map(|contacts| {
         let support: DVec3 = contacts.iter().map(|&(_, force)| force).sum();
         (support + weight).length() / weight.length()
     });
     checks.at_most("the share of a standing robot's weight that the floor does not balance", worst(errors), 1e-3);
+    let depths = contacts.iter().flatten().map(|(contact, _)| contact.touch.depth);
+    checks.at_most("the depth of a standing robot's foot, in metres", worst(depths), 0.002);
     Ok(())
 }
 

@@ -66,7 +66,7 @@ fn rigid_solver() {
 #[test]
 #[ignore = "slow"]
 fn quadrupeds_trot_and_toys_tumble() {
-    for (scene, checks) in [("trot", 9), ("toys", 7)] {
+    for (scene, checks) in [("trot", 10), ("toys", 8)] {
         let (text, _) = run("rigid_solver", &format!("--device cpu --scene {scene} --envs 16 --steps 500"), 0);
         assert_eq!(text.matches("\nok  ").count(), checks, "{text}");
     }
