@@ -27,7 +27,8 @@ pub use half::f16;
 ///
 /// A field is an [`Array`], a value, another such struct, or an `Option`, a reference or a `[_; N]` of
 /// arrays or structs. A `#[comptime]` field is a constant, and so is whether an optional array is there.
-/// Kernels change only the elements of the arrays.
+/// Kernels change only the elements of the arrays. A field that has `#[kernel_args(skip)]` is for the host alone, and
+/// can be of any type.
 ///
 /// ```
 /// use quadrille::prelude::*;
@@ -121,6 +122,8 @@ pub use quadrille_macros::func;
 pub use quadrille_macros::kernel;
 #[cfg(feature = "dlpack")]
 pub use quadrille_runtime::DlpackAbi;
+#[cfg(feature = "npy")]
+pub use quadrille_runtime::Npz;
 #[cfg(feature = "raw")]
 pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
@@ -139,6 +142,9 @@ pub use self::shared::SharedArray;
 
 /// The names that most programs need. It leaves out [`Result`] and [`Error`], so as not to shadow std's.
 pub mod prelude {
+    #[cfg(feature = "npy")]
+    #[doc(no_inline)]
+    pub use crate::Npz;
     #[doc(no_inline)]
     pub use crate::linalg::public::*;
     #[doc(no_inline)]

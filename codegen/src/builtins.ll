@@ -48,6 +48,38 @@ end:
   ret void
 }
 
+define internal void @quadrille_copy_runs_body(i64 %thread, i64 %record, i64 %to, i64 %from, i64 %run_bytes, i64 %bytes, i64 %to_stride, i64 %from_stride, i64 %threads) alwaysinline {
+start:
+  %target = inttoptr i64 %to to ptr addrspace(1)
+  %source = inttoptr i64 %from to ptr addrspace(1)
+  %latest = call i64 @read(i64 %record, i64 2)
+  %runs = icmp eq i64 %latest, 0
+  br i1 %runs, label %next_byte, label %end
+
+next_byte:
+  %byte = phi i64 [ %thread, %start ], [ %later_byte, %copy_byte ]
+  %has_byte = icmp ult i64 %byte, %bytes
+  br i1 %has_byte, label %copy_byte, label %end
+
+copy_byte:
+  %run = udiv i64 %byte, %run_bytes
+  %before = mul i64 %run, %run_bytes
+  %within = sub i64 %byte, %before
+  %run_from = mul i64 %run, %from_stride
+  %run_to = mul i64 %run, %to_stride
+  %offset_from = add i64 %run_from, %within
+  %offset_to = add i64 %run_to, %within
+  %byte_from = getelementptr i8, ptr addrspace(1) %source, i64 %offset_from
+  %byte_to = getelementptr i8, ptr addrspace(1) %target, i64 %offset_to
+  %narrow = load i8, ptr addrspace(1) %byte_from
+  store i8 %narrow, ptr addrspace(1) %byte_to
+  %later_byte = add i64 %byte, %threads
+  br label %next_byte
+
+end:
+  ret void
+}
+
 define internal void @quadrille_seal_body(i64 %thread, i64 %record) alwaysinline {
 start:
   %latest = call i64 @read(i64 %record, i64 2)

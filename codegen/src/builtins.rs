@@ -27,6 +27,9 @@ pub enum Builtin {
     /// `(record, to, from, vectors, bytes, threads)` copies `bytes` unless the record has a fault. The first
     /// `vectors` pieces of 16 bytes must be aligned. `threads` counts the threads of the whole grid.
     Copy,
+    /// `(record, to, from, run_bytes, bytes, to_stride, from_stride, threads)` copies `bytes` in runs of `run_bytes`,
+    /// unless the record has a fault. A stride is the distance from the start of one run to the start of the next.
+    CopyRuns,
     /// `(record)` makes a fault in the record stop even a stage that has the same sequence number.
     Seal,
     /// `(record, flag)` does what `Seal` does. If the byte at `flag` is 0, it also stops every stage until `Resume`.
@@ -44,8 +47,8 @@ pub enum Builtin {
 
 impl Builtin {
     /// Every built-in kernel, in the order of their discriminants.
-    pub const ALL: [Self; 7] =
-        [Self::Copy, Self::Seal, Self::Pause, Self::Resume, Self::Inherit, Self::Disown, Self::Store];
+    pub const ALL: [Self; 8] =
+        [Self::Copy, Self::CopyRuns, Self::Seal, Self::Pause, Self::Resume, Self::Inherit, Self::Disown, Self::Store];
     /// How many words one launch of [`Builtin::Store`] stores.
     pub const STORED_WORDS: usize = 64;
 
@@ -53,6 +56,7 @@ impl Builtin {
     pub fn symbol(self) -> &'static str {
         match self {
             Self::Copy => "quadrille_copy",
+            Self::CopyRuns => "quadrille_copy_runs",
             Self::Seal => "quadrille_seal",
             Self::Pause => "quadrille_pause",
             Self::Resume => "quadrille_resume",
@@ -64,7 +68,7 @@ impl Builtin {
 
     /// Returns the number of threads in each of the kernel's blocks.
     pub fn threads(self) -> u32 {
-        if let Self::Copy = self { 128 } else { 1 }
+        if let Self::Copy | Self::CopyRuns = self { 128 } else { 1 }
     }
 
     /// Compiles all the built-in kernels into one module: PTX with a closing NUL, or an AMD code object.

@@ -26,6 +26,8 @@ pub struct Record {
     pub module: &'static str,
     /// Its fields that are not `pub`, each with how many levels of modules above [`Record::module`] can see the field.
     pub restricted: &'static [(&'static str, usize)],
+    /// The positions of its fields that have `#[kernel_args(skip)]`, which a kernel cannot use.
+    pub skipped: &'static [usize],
     /// What its only field holds, if it is a vector or a matrix of the library.
     pub components: Option<Components>,
 }
@@ -90,6 +92,7 @@ impl Record {
             derefs: false,
             module: "core",
             restricted: &[],
+            skipped: &[],
             components: None,
         }
     }

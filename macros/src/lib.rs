@@ -55,7 +55,7 @@ pub fn kernel_value(item: TokenStream) -> TokenStream {
     syn::parse(item).and_then(generate::kernel_value).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-#[proc_macro_derive(KernelArgs, attributes(comptime))]
+#[proc_macro_derive(KernelArgs, attributes(comptime, kernel_args))]
 #[expect(missing_docs, reason = "documented where it is offered")]
 pub fn kernel_args(item: TokenStream) -> TokenStream {
     syn::parse(item).and_then(generate::kernel_args).unwrap_or_else(syn::Error::into_compile_error).into()

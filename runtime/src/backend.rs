@@ -10,7 +10,7 @@ use quadrille_ir::Fit;
 
 use crate::base::{Caller, Result};
 use crate::compile::{Built, KernelInfo, Platform, Request};
-use crate::memory::{Allocation, ArrayUses, Heap};
+use crate::memory::{Allocation, ArrayUses, Heap, Runs};
 use crate::statistics::Statistics;
 
 /// Identifies one of a user's streams to the back end.
@@ -68,6 +68,9 @@ pub(crate) trait Backend: Any + Send + Sync {
         from: &Allocation,
         caller: Caller,
     ) -> Option<Result<()>>;
+    /// Copies runs of bytes within the device, unless the copy is behind a fault. The first run is at the start of each
+    /// allocation. Both have room for all the runs, which are not empty, and the two do not overlap.
+    unsafe fn copy_runs(&self, to: &Allocation, from: &Allocation, runs: Runs, caller: Caller) -> Result<()>;
     /// Loads a compiled kernel on the device.
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>>;
     /// Waits for one stream, or for all of them if `stream_key` is `None`. Returns any fault that is pending there.

@@ -29,13 +29,15 @@ mod types;
 pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
 pub use compile::{Kernel, Limits, describe_cache};
 pub use launch::{
-    Arguments, Array, Device, Event, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, PendingRead, Recorder,
-    Stream, is_gpu, launch, limits_on,
+    Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, PendingRead,
+    Recorder, Stream, inspects, is_gpu, launch, limits_on,
 };
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
 #[cfg(feature = "dlpack")]
 pub use tools::DlpackAbi;
+#[cfg(feature = "npy")]
+pub use tools::Npz;
 #[cfg(feature = "raw")]
 pub use tools::RawArray;
 pub use tools::{

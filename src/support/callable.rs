@@ -18,14 +18,20 @@ use super::never;
     note = "derive `KernelValue` or `KernelArgs` for a struct, and bound a type parameter by one of them"
 )]
 pub trait PlaceholderArgument<Kind>: Sized {
+    /// Whether the argument is a real value. If not, it is fit only for a function that returns without looking at it.
+    const IS_REAL: bool = true;
+
     /// Returns any value of the type, or `None` if no value can be made.
     fn placeholder_argument() -> Option<Self>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Placeholder> PlaceholderArgument<()> for T {
+    const IS_REAL: bool = T::CAN_BE_MADE;
+
     fn placeholder_argument() -> Option<Self> {
-        Some(T::placeholder())
+        // SAFETY: a `#[func]` and a kernel answer a reflection call at once, and other callers test `IS_REAL` first.
+        unsafe { T::hollow() }
     }
 }
 

@@ -107,7 +107,8 @@ pub fn is_reflecting() -> bool {
 #[cold]
 pub fn answer_reflection<Marker, R: Placeholder>(tree: Describe) -> R {
     ANSWER.set(ANSWER.take().or(Some(Answer { tree, key: None, marker: Some(type_name::<Marker>()) })));
-    R::placeholder()
+    // SAFETY: a reflection call drops its result.
+    unsafe { R::hollow() }.unwrap_or_else(R::placeholder)
 }
 
 /// Hands over the tree of the operator that `key` describes. Returns a placeholder value for the operator to return.
@@ -168,7 +169,8 @@ fn identify_generic(id: TypeId, path: &str, call: &dyn Fn() -> Option<()>) -> Fa
         Some(tree) => Fact::Func(tree),
         None if is_callable.get() => not_a_func(path),
         None => Fact::HostOnly(format!(
-            "`{path}` is given a closure from a function that is not a `#[func]`, or a function pointer"
+            "`{path}` is given a closure from a function that is not a `#[func]`, or a function pointer, or a \
+             struct by value whose skipped field has no `Default`"
         )),
     }
 }

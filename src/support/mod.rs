@@ -53,7 +53,8 @@ pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
 pub use quadrille_ir::{Components, Record, Type, Variant};
 pub use quadrille_runtime::{
-    Arguments, At, Kernel, KernelArgs, KernelValue, Launcher, Member, Placeholder, Result, host_call, launch,
+    Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Member, Placeholder, Result, host_call, inspects,
+    launch,
 };
 
 pub use self::callable::Target;
@@ -63,7 +64,7 @@ pub use self::identity::Surroundings;
 pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target};
 pub use self::pattern::{matched, unit, variant};
-pub use self::record::{NoDeref, Struct, is_value};
+pub use self::record::{NoDefault, NoDeref, Struct, is_value, skipped_field};
 pub use self::resolution::{Here, answer_call, gives, once, real_call, real_path, same_result};
 pub use self::rivals::{Answers, Inference, Takes, takes};
 pub use self::slot::*;

@@ -32,6 +32,29 @@ impl<T: Deref> Slot<T> {
     pub const DEREFS: bool = true;
 }
 
+/// The fallback that gives `Slot::<T>::DEFAULT` for the type of a skipped field that does not implement `Default`.
+pub trait NoDefault<T> {
+    /// The type's `default`, if it has one.
+    const DEFAULT: Option<fn() -> T> = None;
+}
+
+impl<T> NoDefault<T> for Slot<T> {}
+
+impl<T: Default> Slot<T> {
+    /// The type's `default`, if it has one.
+    pub const DEFAULT: Option<fn() -> T> = Some(T::default);
+}
+
+/// Returns a placeholder value for a field that has `#[kernel_args(skip)]`.
+///
+/// # Panics
+/// If the field's type has no `default`.
+pub fn skipped_field<T>(default: Option<fn() -> T>) -> T {
+    let name = type_name::<T>();
+    default.unwrap_or_else(|| panic!("a kernel's use of this struct needs `Default` for its skipped field, a `{name}`"))(
+    )
+}
+
 /// A type whose literal can stand in a kernel.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a value that a kernel can hold",

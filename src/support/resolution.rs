@@ -108,25 +108,25 @@ impl<A: PlaceholderArgument<Kind>, Rest: PlaceholderArguments<Kinds>, Kind, Kind
     for (A, Rest)
 {
     fn placeholder_arguments() -> Option<Self> {
-        Some((A::placeholder_argument()?, Rest::placeholder_arguments()?))
+        Some((A::IS_REAL.then(A::placeholder_argument)??, Rest::placeholder_arguments()?))
     }
 }
 
 /// The receiver of a real call, which may be a slice.
 pub trait PlaceholderReceiver {
-    /// Returns any value of the type, in a box because it may have no fixed size.
-    fn place() -> Box<Self>;
+    /// Returns any value of the type, in a box because it may have no fixed size. Returns `None` if no value can be made.
+    fn place() -> Option<Box<Self>>;
 }
 
 impl<T: Placeholder> PlaceholderReceiver for T {
-    fn place() -> Box<Self> {
-        Box::new(T::placeholder())
+    fn place() -> Option<Box<Self>> {
+        T::CAN_BE_MADE.then(|| Box::new(T::placeholder()))
     }
 }
 
 impl<T> PlaceholderReceiver for [T] {
-    fn place() -> Box<Self> {
-        Box::new([])
+    fn place() -> Option<Box<Self>> {
+        Some(Box::new([]))
     }
 }
 
@@ -155,7 +155,10 @@ impl<
 > Confirm<Kinds> for Slot<RealCall<Answers, T, Args, R, F>>
 {
     fn confirm(self, callee: Reader) -> Reader {
-        let call = || conjure::<F>().zip(Args::placeholder_arguments()).map(|(call, args)| call(T::place(), args));
+        let call = || {
+            let call = conjure::<F>().filter(|_| R::CAN_BE_MADE)?;
+            T::place().zip(Args::placeholder_arguments()).map(|(receiver, args)| call(receiver, args))
+        };
         let placeholder = R::placeholder as fn() -> R as *const ();
         if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), placeholder, &call) {
             return callee;

@@ -28,6 +28,7 @@ mod graphs;
 mod half;
 mod hash_grid;
 mod hessian;
+mod host_state;
 mod independence;
 mod indices;
 mod kernel_args;

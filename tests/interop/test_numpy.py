@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ PYTHON = ctypes.pythonapi
 NAMES = {True: b"dltensor_versioned", False: b"dltensor"}
 USED = {versioned: b"used_" + name for versioned, name in NAMES.items()}
 
-for function in (LIBRARY.add_in_place, LIBRARY.make_matrices, LIBRARY.copy_file):
-    function.restype = ctypes.c_char_p
+for exported in ("add_in_place", "make_matrices", "copy_file", "copy_state"):
+    getattr(LIBRARY, exported).restype = ctypes.c_char_p
 PYTHON.PyCapsule_GetPointer.restype = ctypes.c_void_p
 PYTHON.PyCapsule_New.restype = ctypes.py_object
 
@@ -308,6 +309,75 @@ class Files(unittest.TestCase):
         self.assertIn(
             b"weights.npy has the shape [3, 9]", run("--precision=f64").stderr
         )
+
+
+class Archives(unittest.TestCase):
+    def setUp(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.given, self.saved = folder / "given.npz", folder / "saved.npz"
+        self.assertIsNone(LIBRARY.copy_state(None, bytes(self.saved)))
+        self.state = self.reopened()
+
+    def reopened(self):
+        with np.load(self.saved) as archive:
+            return dict(archive)
+
+    def copy(self):
+        return LIBRARY.copy_state(bytes(self.given), bytes(self.saved))
+
+    def test_numpy_sees_each_field_by_its_name(self):
+        names = "bodies grids[0].heat grids[1].heat step gravity substeps"
+        self.assertEqual(list(self.state), names.split())
+        bodies = self.state["bodies"]
+        self.assertEqual(bodies["position"][2].tolist(), [2, 0.5, -1])
+        self.assertEqual(bodies["inertia"][0].tolist(), [[1, 2], [3, 4]])
+        self.assertEqual(bodies["shape"]["tag"].tolist(), [0, 1, 2])
+        self.assertEqual(bodies["shape"]["Ball"]["radius"][1], 0.25)
+        self.assertEqual(bodies["parent"].tolist(), [(False, 0), (True, 0), (True, 1)])
+        self.assertEqual(self.state["grids[1].heat"].tolist(), [[1, 2, 3], [4, 5, 6]])
+        self.assertEqual((self.state["step"], self.state["step"].dtype), (5, "u8"))
+
+    def test_numpys_own_archives_load(self):
+        bodies = self.state["bodies"]
+        fields = [(name, bodies.dtype[name]) for name in reversed(bodies.dtype.names)]
+        fields = [("id", "i8") if name == "id" else (name, it) for name, it in fields]
+        other = np.zeros(3, np.dtype(fields, align=True).newbyteorder(">"))
+        for name in bodies.dtype.names:
+            other[name] = bodies[name]
+        heat = np.asfortranarray(self.state["grids[1].heat"], "f8")
+        changed = {"bodies": other, "grids[1].heat": heat, "step": 5}
+        for save in (np.savez, np.savez_compressed):
+            save(self.given, **(self.state | changed))
+            self.assertIsNone(self.copy())
+            for name, array in self.reopened().items():
+                self.assertEqual(array.tobytes(), self.state[name].tobytes(), name)
+
+    def test_a_wrong_field_is_named(self):
+        bodies = self.state["bodies"]
+        tagged = bodies.copy()
+        tagged["shape"]["tag"][1] = 3
+        for name, value, says in [
+            ("step", -1, b"would change its value -1"),
+            ("step", np.array(None), b"its type is `|O`"),
+            ("gravity", np.zeros(1 << 22, "f4"), b"[4194304] in the file, and [3]"),
+            ("bodies", bodies[["id", "position"]], b"lack the field `inertia`"),
+            ("bodies", tagged, b"`shape.tag` has the value 3"),
+        ]:
+            np.savez_compressed(self.given, **(self.state | {name: value}))
+            self.assertIn(f"the field `{name}`".encode(), self.copy())
+            self.assertIn(says, self.copy())
+
+    def test_a_header_cannot_claim_memory(self):
+        descr = [("", f"|V{1 << 40}"), *self.state["bodies"].dtype.descr]
+        header = io.BytesIO()
+        np.lib.format.write_array_header_1_0(
+            header, {"descr": descr, "fortran_order": False, "shape": (3,)}
+        )
+        del self.state["bodies"]
+        np.savez(self.given, **self.state)
+        with zipfile.ZipFile(self.given, "a") as archive:
+            archive.writestr("bodies.npy", header.getvalue())
+        self.assertIn(b"padding", self.copy())
 
 
 if __name__ == "__main__":

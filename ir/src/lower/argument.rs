@@ -6,8 +6,8 @@
 
 use std::rc::Rc;
 
-use super::Lowerer;
 use super::value::{Grid, Memory, Place, Val};
+use super::{Flow, Lowerer};
 use crate::source::Argument;
 use crate::{LaunchParam, Scalar, Storage};
 
@@ -50,5 +50,13 @@ impl Lowerer<'_> {
             }
             Argument::Absent => Val::Absent,
         }
+    }
+
+    /// Refuses field `k` of the struct in `place`, if that field is for the host alone.
+    pub(super) fn check_not_skipped(&self, place: &Place, k: usize) -> Flow<()> {
+        let Some(record) = place.record().filter(|record| record.skipped.contains(&k)) else { return Ok(()) };
+        let field = record.variants[0].fields[k];
+        let error = self.refuse(format!("the field `{field}` of `{}` is for the host alone", record.name));
+        Err(error.help("remove its `#[kernel_args(skip)]`, or pass what the kernel needs as an argument").into())
     }
 }

@@ -16,6 +16,7 @@ pub(super) const SELECTED: usize = 4;
 impl Lowerer<'_> {
     /// Returns the place of field `k` of a tuple, a struct or an enum.
     pub(super) fn field(&mut self, place: &Place, k: usize) -> Flow<Place> {
+        self.check_not_skipped(place, k)?;
         let field = match place {
             Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Place::Value),
             Place::Memory(memory) => memory.field(k).map(Place::Memory),

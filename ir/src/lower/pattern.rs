@@ -40,7 +40,8 @@ impl Lowerer<'_> {
             }
             _ => (0, None),
         };
-        let numbered = numbered.ok_or_else(|| self.unsupported("this pattern"))?;
+        let mut numbered = numbered.ok_or_else(|| self.unsupported("this pattern"))?;
+        numbered.retain(|(_, part)| !matches!(part, Pattern::Any));
         Ok((variant, numbered.into_iter().map(|(k, part)| Ok((part, self.field(place, k)?))).collect::<Flow<_>>()?))
     }
 

@@ -1,6 +1,6 @@
-//! Expands `#[derive(KernelValue)]` and `#[derive(KernelArgs)]`.
+//! Expands `#[derive(KernelValue)]`, and has what `derive_args.rs` shares with that.
 //!
-//! Both describe the type to the compiler as a `Record`, which holds the names of its variants and fields.
+//! Both derives describe the type to the compiler as a `Record`, which holds the names of its variants and fields.
 //! `KernelValue` also converts a value to and from a list of scalars. `KernelArgs` instead hands each field to a launch
 //! as an argument. Both give the type a placeholder value, so that it can be passed in a reflection call.
 
@@ -11,18 +11,17 @@ use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Fields, Ident, Result};
 
 use super::{siblings, support};
-use crate::parse::is_comptime;
 
 /// A variant of an enum, or a whole struct.
-struct Variant<'a> {
+pub(super) struct Variant<'a> {
     name: &'a Ident,
     path: TokenStream,
-    fields: &'a Fields,
+    pub fields: &'a Fields,
     discriminant: TokenStream,
 }
 
 /// Returns the variants of an enum, or a struct as its only variant.
-fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
+pub(super) fn variants(input: &DeriveInput) -> Result<Vec<Variant<'_>>> {
     let data = match &input.data {
         Data::Struct(data) => {
             let name = &input.ident;
@@ -67,8 +66,8 @@ fn levels_that_see(visibility: &syn::Visibility) -> Option<usize> {
 }
 
 /// Returns an expression that gives the type's `&'static Record`. `derives` names the other traits that the type
-/// derives.
-fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> TokenStream {
+/// derives, and `skipped` has the positions of the fields that are for the host alone.
+pub(super) fn record(input: &DeriveInput, variants: &[Variant], derives: &[String], skipped: &[usize]) -> TokenStream {
     let support = support();
     let name = input.ident.unraw().to_string();
     let is_enum = matches!(input.data, Data::Enum(_));
@@ -105,13 +104,14 @@ fn record(input: &DeriveInput, variants: &[Variant], derives: &[String]) -> Toke
             derefs: !#has_components && <#support::Slot<Self>>::DEREFS,
             module: ::core::module_path!(),
             restricted: &[#(#restricted),*],
+            skipped: &[#(#skipped),*],
             components: #components,
         }
     })
 }
 
 /// Returns `Variant { 0: a, 1: b }`, which serves as a pattern or an expression for any kind of variant.
-fn with_fields(variant: &Variant, values: impl IntoIterator<Item = TokenStream>) -> TokenStream {
+pub(super) fn with_fields(variant: &Variant, values: impl IntoIterator<Item = TokenStream>) -> TokenStream {
     let path = &variant.path;
     let members = variant.fields.members();
     let values = values.into_iter();
@@ -127,7 +127,7 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
     }
     input.generics.type_params_mut().for_each(|param| param.bounds.push(syn::parse_quote!(#support::KernelValue)));
     let variants = variants(&input)?;
-    let record = record(&input, &variants, &siblings::derives(&input.attrs));
+    let record = record(&input, &variants, &siblings::derives(&input.attrs), &[]);
     let is_enum = matches!(input.data, Data::Enum(_));
     let out = Ident::new("out", Span::mixed_site());
     let next = Ident::new("next", Span::mixed_site());
@@ -204,65 +204,6 @@ pub(crate) fn kernel_value(mut input: DeriveInput) -> Result<TokenStream> {
         impl #generics #support::Placeholder for #name #arguments #bounds {
             fn placeholder() -> Self {
                 #zeros
-            }
-        }
-    })
-}
-
-/// Expands `#[derive(KernelArgs)]`.
-pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
-    if !matches!(input.data, Data::Struct(_)) {
-        let problem = "`KernelArgs` is derived for a struct: for an array that may be missing, give it an `Option`";
-        return Err(Error::new(input.ident.span(), problem));
-    }
-    let support = support();
-    let variants = variants(&input)?;
-    let record = record(&input, &variants, &[]);
-    let fields = variants[0].fields;
-    let call = Ident::new("arguments", Span::mixed_site());
-    let mut shared = Vec::new();
-    let mut mutable = Vec::new();
-    let mut placeholders = Vec::new();
-    for (field, member) in fields.iter().zip(fields.members()) {
-        let ty = &field.ty;
-        if field.attrs.iter().any(is_comptime) {
-            let value = quote_spanned!(ty.span()=> #call.add_constant::<#ty>(self.#member););
-            shared.push(value.clone());
-            mutable.push(value);
-        } else {
-            shared.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add(&self.#member, #call);));
-            mutable.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::add_mut(&mut self.#member, #call);));
-        }
-        placeholders.push(quote_spanned!(ty.span()=> <#ty as #support::Member<_>>::any()));
-    }
-    let placeholder = with_fields(&variants[0], placeholders);
-    let name = &input.ident;
-    let (generics, arguments, bounds) = input.generics.split_for_impl();
-    Ok(quote! {
-        #[automatically_derived]
-        impl #generics #support::KernelArgs for #name #arguments #bounds {
-            fn lend<'__call>(&'__call self, #call: &mut #support::Arguments<'__call>) {
-                #call.add_record(<Self as #support::Struct>::RECORD);
-                #(#shared)*
-            }
-
-            fn lend_mut<'__call>(&'__call mut self, #call: &mut #support::Arguments<'__call>) {
-                #call.add_record(<Self as #support::Struct>::RECORD);
-                #(#mutable)*
-            }
-        }
-
-        #[automatically_derived]
-        #[allow(clippy::all, clippy::pedantic)]
-        impl #generics #support::Struct for #name #arguments #bounds {
-            const RECORD: &'static #support::Record = #record;
-        }
-
-        #[automatically_derived]
-        #[allow(clippy::init_numbered_fields)]
-        impl #generics #support::Placeholder for #name #arguments #bounds {
-            fn placeholder() -> Self {
-                #placeholder
             }
         }
     })

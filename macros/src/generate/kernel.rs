@@ -120,6 +120,9 @@ pub(crate) fn kernel(attribute: TokenStream, item: syn::ItemFn) -> TokenStream {
                 describe: || #source,
                 identity: #identity,
             };
+            if #support::inspects(#on, &#kernel) {
+                return ::core::result::Result::Ok(());
+            }
             let #arguments = &mut #support::Arguments::new(&#kernel);
             #(#additions)*
             #support::launch(#on, &#kernel, #arguments)

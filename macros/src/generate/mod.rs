@@ -1,12 +1,14 @@
 //! Emits the items that the macros expand to.
 //!
-//! `kernel.rs` expands `#[kernel]`, `func.rs` expands `#[func]`, and `derive.rs` expands the derives. The first two
-//! call [`describe`], which wraps a function's tree and its checked copy in a block that gives its `Source`.
+//! `kernel.rs` expands `#[kernel]`, `func.rs` expands `#[func]`, and `derive.rs` and `derive_args.rs` expand the
+//! derives. The first two call [`describe`], which wraps a function's tree and its checked copy in a block that
+//! gives its `Source`.
 //!
 //! After an error the item is still emitted, without its body, so that one mistake gives one message.
 
 mod bounds;
 mod derive;
+mod derive_args;
 mod func;
 mod indexing;
 mod kernel;
@@ -22,7 +24,8 @@ use proc_macro2::{Literal, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::VisitMut;
 
-pub(crate) use self::derive::{kernel_args, kernel_value};
+pub(crate) use self::derive::kernel_value;
+pub(crate) use self::derive_args::kernel_args;
 pub(crate) use self::func::func;
 pub(crate) use self::kernel::kernel;
 pub(crate) use self::method::builtin_shadow_methods;

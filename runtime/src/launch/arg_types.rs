@@ -6,7 +6,7 @@
 use quadrille_ir::Record;
 
 use crate::launch::arguments::Item;
-use crate::launch::{Arguments, Array};
+use crate::launch::{Arguments, Array, Fields};
 use crate::types::{KernelValue, Placeholder};
 
 /// A type that holds arrays, and that kernels take by reference: an [`Array`], a struct that
@@ -26,6 +26,14 @@ pub trait KernelArgs: Placeholder {
     fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         self.lend(arguments);
     }
+
+    #[doc(hidden)]
+    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>);
+
+    #[doc(hidden)]
+    fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
+        self.list_fields(fields);
+    }
 }
 
 impl<T: KernelValue, const N: usize> KernelArgs for Array<T, N> {
@@ -36,12 +44,24 @@ impl<T: KernelValue, const N: usize> KernelArgs for Array<T, N> {
     fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         arguments.add_array(T::kernel_type, &self.storage, self.shape, true);
     }
+
+    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>) {
+        fields.add_array(self, false);
+    }
+
+    fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
+        fields.add_array(self, true);
+    }
 }
 
 #[diagnostic::do_not_recommend]
 impl<A: KernelArgs> KernelArgs for &A {
     fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
         arguments.add::<Shared<Arrays>>(*self);
+    }
+
+    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>) {
+        A::list_fields(self, fields);
     }
 }
 
@@ -53,6 +73,14 @@ impl<A: KernelArgs> KernelArgs for &mut A {
 
     fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         arguments.add::<Mutable>(&mut **self);
+    }
+
+    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>) {
+        A::list_fields(self, fields);
+    }
+
+    fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
+        A::list_fields_mut(self, fields);
     }
 }
 
@@ -67,6 +95,14 @@ impl<A: KernelArgs, const N: usize> KernelArgs for [A; N] {
         arguments.add_item(Item::List(N));
         self.iter_mut().for_each(|item| item.lend_mut(arguments));
     }
+
+    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>) {
+        fields.in_items(self, A::list_fields);
+    }
+
+    fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
+        fields.in_items(self, A::list_fields_mut);
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -77,6 +113,14 @@ impl<A: KernelArgs> KernelArgs for Option<A> {
 
     fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         add_option(arguments, self.as_mut(), A::lend_mut);
+    }
+
+    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>) {
+        self.iter().for_each(|present| present.list_fields(fields));
+    }
+
+    fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
+        self.iter_mut().for_each(|present| present.list_fields_mut(fields));
     }
 }
 
@@ -102,9 +146,13 @@ pub enum Mutable {}
 /// A type that can be a field of a [`KernelArgs`] struct.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
-    note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`"
+    note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`",
+    note = "a field that only the host uses needs `#[kernel_args(skip)]`"
 )]
 pub trait Member<Kind>: Placeholder + Sized {
+    /// Whether [`Member::any`] can make a value.
+    const HAS_ANY: bool = Self::CAN_BE_MADE;
+
     /// Returns a placeholder value.
     fn any() -> Self {
         Self::placeholder()
@@ -117,12 +165,26 @@ pub trait Member<Kind>: Placeholder + Sized {
     fn add_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         self.add(arguments);
     }
+
+    /// Lists the field, whose name is `name`, for a file to save.
+    fn list<'a>(&'a self, name: &str, fields: &mut Fields<'a>);
+
+    /// Lists the field for a file to replace.
+    fn list_mut<'a>(&'a mut self, name: &str, fields: &mut Fields<'a>);
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: KernelValue> Member<Value> for T {
     fn add<'a>(&'a self, arguments: &mut Arguments<'a>) {
         arguments.add_value(self);
+    }
+
+    fn list<'a>(&'a self, name: &str, fields: &mut Fields<'a>) {
+        fields.in_field(name, |fields| fields.add_value(*self, None));
+    }
+
+    fn list_mut<'a>(&'a mut self, name: &str, fields: &mut Fields<'a>) {
+        fields.in_field(name, |fields| fields.add_value(*self, Some(self)));
     }
 }
 
@@ -134,6 +196,14 @@ impl<A: KernelArgs> Member<Arrays> for A {
 
     fn add_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         self.lend_mut(arguments);
+    }
+
+    fn list<'a>(&'a self, name: &str, fields: &mut Fields<'a>) {
+        fields.in_field(name, |fields| self.list_fields(fields));
+    }
+
+    fn list_mut<'a>(&'a mut self, name: &str, fields: &mut Fields<'a>) {
+        fields.in_field(name, |fields| self.list_fields_mut(fields));
     }
 }
 

@@ -22,6 +22,12 @@ pub(crate) mod sealed {
 
     /// The methods of a launcher. Other crates cannot name this trait, so they cannot implement `Launcher`.
     pub trait Launch {
+        /// Returns whether the launcher is the [`Inspector`](super::Inspector).
+        #[inline]
+        fn is_inspector(&self) -> bool {
+            false
+        }
+
         /// Handles one call of a kernel.
         fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()>;
 
@@ -70,6 +76,16 @@ pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>
     on.launch(kernel, arguments)
 }
 
+/// Returns whether the launcher is the [`Inspector`], which has then noted the kernel. The kernel must return without
+/// looking at its arguments, as they are placeholders.
+#[inline]
+pub fn inspects(on: &impl Launcher, kernel: &Kernel) -> bool {
+    if on.is_inspector() {
+        INSPECTED.set(Some(kernel.describe));
+    }
+    on.is_inspector()
+}
+
 /// Returns whether a launcher compiles for a GPU. The device `check` does so too.
 pub fn is_gpu(on: &impl Launcher) -> bool {
     on.is_gpu()
@@ -107,12 +123,16 @@ impl Placeholder for Inspector {
 impl Launcher for Inspector {}
 
 impl sealed::Launch for Inspector {
+    fn is_inspector(&self) -> bool {
+        true
+    }
+
     fn is_gpu(&self) -> bool {
         false
     }
 
     fn launch(&self, kernel: &Kernel, _: &mut Arguments<'_>) -> Result<()> {
-        INSPECTED.set(Some(kernel.describe));
+        inspects(self, kernel);
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ mod arguments;
 mod array;
 mod auto_profile;
 mod device;
+mod fields;
 mod graph;
 mod launcher;
 mod loaded;
@@ -16,9 +17,14 @@ mod stream;
 
 pub use self::arg_types::{KernelArg, KernelArgs, Member};
 pub use self::arguments::Arguments;
+#[cfg(feature = "npy")]
+pub(crate) use self::array::ArrayStorage;
 pub use self::array::{Array, PendingRead};
 pub use self::device::Device;
+pub use self::fields::Fields;
+#[cfg(feature = "npy")]
+pub(crate) use self::fields::{Contents, Field};
 pub use self::graph::{Graph, Recorder};
 pub(crate) use self::launcher::sealed;
-pub use self::launcher::{Inspector, Launcher, is_gpu, launch, limits_on};
+pub use self::launcher::{Inspector, Launcher, inspects, is_gpu, launch, limits_on};
 pub use self::stream::{Event, Stream};

@@ -8,6 +8,8 @@ mod profiler;
 
 #[cfg(feature = "dlpack")]
 pub use self::interop::DlpackAbi;
+#[cfg(feature = "npy")]
+pub use self::interop::Npz;
 #[cfg(feature = "raw")]
 pub use self::interop::RawArray;
 pub use self::plan::{AccessClass, AccessKind, AccessReport, ClassReport, LoopReport, Plan};

@@ -1,7 +1,9 @@
 //! Defines [`Layout`], which says how an array's elements lie in memory, and finds the bytes of each element for copies
 //! to and from the host.
 
-use quadrille_ir::{ArrayLayout, limits};
+use std::ops::Range;
+
+use quadrille_ir::{ArrayLayout, Scalar, Type, limits};
 
 use crate::base::{Error, Result};
 use crate::types::KernelValue;
@@ -77,14 +79,8 @@ impl<const N: usize> Layout<N> {
         shape: [usize; N],
         mut visit: impl FnMut([usize; N], &mut Scalars<'_>),
     ) {
-        let ty = T::kernel_type();
         let len = if shape.contains(&0) { 0 } else { shape.iter().product() };
-        let room = self.unchecked().room(len as u64) as usize;
-        let place = |(scalar, offset): (quadrille_ir::Scalar, u64)| match (scalar.bytes() as usize, offset as usize) {
-            (size, offset) if self.planar => ScalarPlace { first: offset * room, stride: size, size },
-            (size, offset) => ScalarPlace { first: offset, stride: ty.size() as usize, size },
-        };
-        let places: Vec<_> = ty.scalars().into_iter().map(place).collect();
+        let places = ScalarPlace::all(&T::kernel_type(), &self.unchecked(), len);
         let mut index = [0; N];
         for _ in 0..len {
             let position = self.order.iter().fold(0, |position, &axis| position * shape[axis] + index[axis]);
@@ -100,10 +96,30 @@ impl<const N: usize> Layout<N> {
 }
 
 /// Where one scalar of the element type lies: its offset in the first element, its stride and its size, all in bytes.
-struct ScalarPlace {
+pub(crate) struct ScalarPlace {
     first: usize,
     stride: usize,
     size: usize,
+}
+
+impl ScalarPlace {
+    /// Returns the place of each scalar of `ty`, in the order of declaration, in an array of `len` elements.
+    pub fn all(ty: &Type, layout: &ArrayLayout, len: usize) -> Vec<Self> {
+        let room = layout.room(len as u64) as usize;
+        let element = ty.size() as usize;
+        let place = |(scalar, offset): (Scalar, u64)| match (scalar.bytes() as usize, offset as usize) {
+            (size, offset) if layout.planar => Self { first: offset * room, stride: size, size },
+            (size, offset) => Self { first: offset, stride: element, size },
+        };
+        ty.scalars().into_iter().map(place).collect()
+    }
+
+    /// Returns the scalar's bytes in the element that has this position in memory.
+    #[inline]
+    pub fn at(&self, position: usize) -> Range<usize> {
+        let start = self.first + position * self.stride;
+        start..start + self.size
+    }
 }
 
 /// A cursor over the scalars of one element, in the order of their declaration.
@@ -114,10 +130,8 @@ pub(crate) struct Scalars<'a> {
 
 impl Scalars<'_> {
     #[inline]
-    fn next(&mut self) -> std::ops::Range<usize> {
-        let place = self.places.next().expect("a value has the scalars of its type");
-        let start = place.first + self.position * place.stride;
-        start..start + place.size
+    fn next(&mut self) -> Range<usize> {
+        self.places.next().expect("a value has the scalars of its type").at(self.position)
     }
 
     /// Stores the next scalar.

@@ -8,5 +8,7 @@ mod value;
 
 pub use self::index::{At, InKernel, Position, host_call};
 pub use self::layout::Layout;
+#[cfg(feature = "npy")]
+pub(crate) use self::layout::ScalarPlace;
 pub use self::placeholder::Placeholder;
 pub use self::value::KernelValue;

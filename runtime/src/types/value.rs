@@ -132,6 +132,8 @@ impl KernelValue for bool {
 }
 
 impl<T: Placeholder, const N: usize> Placeholder for [T; N] {
+    const CAN_BE_MADE: bool = T::CAN_BE_MADE;
+
     fn placeholder() -> Self {
         std::array::from_fn(|_| T::placeholder())
     }
@@ -170,6 +172,8 @@ macro_rules! tuples {
     (@impl $($field:ident)*) => {
         #[allow(clippy::unused_unit, reason = "the empty tuple")]
         impl<$($field: Placeholder),*> Placeholder for ($($field,)*) {
+            const CAN_BE_MADE: bool = true $(&& $field::CAN_BE_MADE)*;
+
             fn placeholder() -> Self {
                 ($($field::placeholder(),)*)
             }

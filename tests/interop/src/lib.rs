@@ -1,10 +1,14 @@
 //! What `test_numpy.py` calls. Each function gives null, or the text of an error.
 
+pub mod state;
+
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{NonNull, null};
 
 use quadrille::prelude::*;
 use quadrille::{DlpackAbi, Layout, Result};
+
+use self::state::State;
 
 fn report(work: impl FnOnce(&Device) -> Result<()>) -> *const c_char {
     let outcome = Device::open("cpu").and_then(|device| work(&device));
@@ -68,4 +72,22 @@ pub unsafe extern "C" fn copy_file(kind: *const c_char, from: *const c_char, to:
     report(
         |device| kinds!(device: bool 3, u8 3, i16 3, i32 3, u64 3, f16 3, f32 3, f64 3, f64 0, f32 1, f32 2, f64 1, f16 1, usize 1, i32 1, bool 1, Vec3 1, Mat3 1),
     )
+}
+
+/// Saves [`State::example`], or with `from` the state that loads from that file.
+///
+/// # Safety
+/// `to` is a C string, and so is `from` unless it is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn copy_state(from: *const c_char, to: *const c_char) -> *const c_char {
+    // SAFETY: as the caller promises.
+    let path = |text| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned();
+    report(|device| {
+        if from.is_null() {
+            return State::example(device)?.save_npz(path(to));
+        }
+        let mut state = State::blank(device, Layout::column_major().planar())?;
+        state.load_npz(path(from))?;
+        state.save_npz(path(to))
+    })
 }

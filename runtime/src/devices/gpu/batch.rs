@@ -23,7 +23,7 @@ use super::run::GpuKernel;
 use super::steps::{Step, Steps};
 use crate::backend::{Call, Executable, GraphRunner, StreamKey};
 use crate::base::{Caller, Error, Result, lock};
-use crate::memory::{Allocation, ArrayUses};
+use crate::memory::{Allocation, ArrayUses, Runs};
 
 /// A batch is flushed when it has this many steps, so that a closure that loops for long does not fill the host's
 /// memory.
@@ -106,9 +106,9 @@ impl Batch {
     }
 
     /// Adds a copy between two arrays of the batch's GPU.
-    pub fn copy(self: &Arc<Self>, to: &Allocation, from: &Allocation) -> Result<()> {
+    pub fn copy(self: &Arc<Self>, to: &Allocation, from: &Allocation, runs: Runs) -> Result<()> {
         let mut state = self.hold(&((&from.tracker, false), (&to.tracker, true)), 0)?;
-        state.steps.list.push(Step::Copy { to: to.address, from: from.address, bytes: to.bytes });
+        state.steps.list.push(Step::Copy { to: to.address, from: from.address, runs });
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use super::GpuBackend;
 use super::command_list::CommandList;
 use super::driver::{Handle, LaunchConfig, Module};
 use crate::base::{Error, Result, lock};
+use crate::memory::Runs;
 
 /// The bytes that a thread of a copy moves at once, where both addresses are aligned to that.
 const VECTOR_BYTES: u64 = 16;
@@ -86,14 +87,23 @@ impl GpuBackend {
 
 impl Builtins {
     /// Adds a copy to a command list. The copy does nothing if `record` holds a fault when it runs.
-    pub fn copy(&self, command_list: &mut CommandList, record: u64, to: u64, from: u64, bytes: usize) {
-        let bytes = bytes as u64;
+    pub fn copy(&self, command_list: &mut CommandList, record: u64, to: u64, from: u64, runs: Runs) {
+        let bytes = runs.total() as u64;
+        if runs.count > 1 {
+            let (config, threads) = self.grid(Builtin::CopyRuns, bytes);
+            let [run, to_stride, from_stride] = [runs.bytes, runs.to_stride, runs.from_stride].map(|it| it as u64);
+            return command_list.launch(config, None, [record, to, from, run, bytes, to_stride, from_stride, threads]);
+        }
         let vectors = if (to | from).is_multiple_of(VECTOR_BYTES) { bytes / VECTOR_BYTES } else { 0 };
-        let pieces = vectors.max(bytes - vectors * VECTOR_BYTES);
-        let threads = u64::from(Builtin::Copy.threads());
+        let (config, threads) = self.grid(Builtin::Copy, vectors.max(bytes - vectors * VECTOR_BYTES));
+        command_list.launch(config, None, [record, to, from, vectors, bytes, threads]);
+    }
+
+    /// Returns the grid for a copy of so many `pieces`, and the number of its threads.
+    fn grid(&self, copy: Builtin, pieces: u64) -> (LaunchConfig, u64) {
+        let threads = u64::from(copy.threads());
         let groups = pieces.div_ceil(threads).clamp(1, MAX_COPY_GROUPS);
-        let config = LaunchConfig { groups: groups as u32, ..self.configs[Builtin::Copy as usize] };
-        command_list.launch(config, None, [record, to, from, vectors, bytes, groups * threads]);
+        (LaunchConfig { groups: groups as u32, ..self.configs[copy as usize] }, groups * threads)
     }
 
     /// Adds launches to a command list that store `values` at `to`, padded with zeros to a multiple of

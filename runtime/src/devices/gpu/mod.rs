@@ -53,7 +53,7 @@ use self::timing::Timing;
 use crate::backend::{Backend, BackendEvent, Executable, GraphRunner, Opened, Readback, StreamKey};
 use crate::base::{Caller, Error, Result, Spec, lock};
 use crate::compile::{Built, Platform, Request};
-use crate::memory::{Allocation, ArrayUses, Heap};
+use crate::memory::{Allocation, ArrayUses, Heap, Runs};
 use crate::statistics::Statistics;
 
 /// The largest size of a launch context's bounce buffer. A larger copy goes through the buffer in pieces.
@@ -244,6 +244,11 @@ impl Backend for Arc<GpuBackend> {
             (source as &dyn Any).downcast_ref::<Self>().filter(|source| self.driver.is_peer(&source.driver))?;
         // SAFETY: as the caller promises.
         Some(unsafe { self.copy_from(to, source, from, caller) })
+    }
+
+    unsafe fn copy_runs(&self, to: &Allocation, from: &Allocation, runs: Runs, caller: Caller) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.copy_within(to, from, runs, caller) }
     }
 
     fn sync(&self, stream_key: Option<&StreamKey>) -> Result<()> {

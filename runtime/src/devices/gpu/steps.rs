@@ -15,7 +15,7 @@ use super::instances::Instances;
 use super::launch_context::{Origin, Requirements, Submission};
 use super::run::GpuKernel;
 use crate::base::Result;
-use crate::memory::{ArrayUses, Tracker};
+use crate::memory::{ArrayUses, Runs, Tracker};
 use crate::statistics::{Activity, TransferKind};
 
 /// If a batch's fills have at most this many bytes in all, their data travels as parameters of the graph's nodes. More
@@ -27,7 +27,7 @@ pub(super) enum Step {
     /// A launch, with the range of [`Steps::launch_params`] that holds its launch parameters.
     Launch { kernel: Arc<GpuKernel>, launch_params: Range<usize> },
     /// A copy between two arrays.
-    Copy { to: u64, from: u64, bytes: usize },
+    Copy { to: u64, from: u64, runs: Runs },
     /// A copy from [`Steps::values`], which by then have been uploaded to the context's bounce buffer.
     Fill { to: u64, offset: usize, bytes: usize },
 }
@@ -150,7 +150,7 @@ impl Step {
         submission: &mut Submission,
         sequence: u64,
     ) -> Result<u64> {
-        let (to, from, bytes) = match *self {
+        let (to, from, runs) = match *self {
             Self::Launch { ref kernel, ref launch_params } => {
                 kernel.write(
                     submission.command_list,
@@ -160,10 +160,10 @@ impl Step {
                 );
                 return Ok(sequence + kernel.requirements.stages as u64 * SEQUENCE_STEP);
             }
-            Self::Copy { to, from, bytes } => (to, from, bytes),
-            Self::Fill { to, offset, bytes } => (to, submission.bounce_buffer + offset as u64, bytes),
+            Self::Copy { to, from, runs } => (to, from, runs),
+            Self::Fill { to, offset, bytes } => (to, submission.bounce_buffer + offset as u64, Runs::one(bytes)),
         };
-        gpu.builtins()?.copy(submission.command_list, submission.addresses.record, to, from, bytes);
+        gpu.builtins()?.copy(submission.command_list, submission.addresses.record, to, from, runs);
         Ok(sequence)
     }
 
@@ -174,22 +174,22 @@ impl Step {
         all_launch_params: &mut [u64],
         submission: &mut Submission,
     ) -> Result<()> {
-        let (kind, to, from, bytes) = match *self {
+        let (kind, to, from, runs) = match *self {
             Self::Launch { ref kernel, ref launch_params } => {
                 // SAFETY: as the caller promises.
                 return unsafe { kernel.enqueue(&mut all_launch_params[launch_params.clone()], submission) };
             }
-            Self::Copy { to, from, bytes } => (TransferKind::Within, to, from, bytes),
+            Self::Copy { to, from, runs } => (TransferKind::Within, to, from, runs),
             Self::Fill { to, offset, bytes } => {
-                (TransferKind::ToDevice, to, submission.bounce_buffer + offset as u64, bytes)
+                (TransferKind::ToDevice, to, submission.bounce_buffer + offset as u64, Runs::one(bytes))
             }
         };
         // SAFETY: as the caller promises.
         gpu.timed(
             submission.context.stream_id,
             submission.stream,
-            || Activity::Transfer(kind, bytes),
-            || unsafe { gpu.copy_unless_faulted(submission, to, from, bytes) },
+            || Activity::Transfer(kind, runs.total()),
+            || unsafe { gpu.copy_unless_faulted(submission, to, from, runs) },
         )
     }
 }

@@ -15,7 +15,7 @@ use super::launch_context::{Origin, Requirements, Submission};
 use super::staging::Staged;
 use crate::backend::Readback;
 use crate::base::{Caller, Result, lock, try_filled};
-use crate::memory::{Allocation, ArrayUses};
+use crate::memory::{Allocation, ArrayUses, Runs};
 use crate::statistics::{Activity, TransferKind};
 
 /// The unsafe methods here require that each allocation is live, and belongs to the GPU that it is passed with.
@@ -130,7 +130,7 @@ impl GpuBackend {
                             submission,
                             to.address + start as u64,
                             submission.bounce_buffer,
-                            part.len(),
+                            Runs::one(part.len()),
                         )
                     }
                 })
@@ -144,10 +144,10 @@ impl GpuBackend {
         submission: &mut Submission,
         to: u64,
         from: u64,
-        bytes: usize,
+        runs: Runs,
     ) -> Result<()> {
         submission.command_list.clear();
-        self.builtins()?.copy(submission.command_list, submission.addresses.record, to, from, bytes);
+        self.builtins()?.copy(submission.command_list, submission.addresses.record, to, from, runs);
         let CommandList { commands, params } = &mut *submission.command_list;
         commands.iter().try_for_each(|command| match command {
             // SAFETY: as the caller promises.
@@ -196,26 +196,34 @@ impl GpuBackend {
         if to.bytes == 0 {
             return Ok(());
         }
-        if !std::ptr::eq(self, source) {
-            // SAFETY: as the caller promises.
-            return unsafe { self.copy_from_peer(to, source, from, caller) };
+        // SAFETY: as the caller promises.
+        unsafe {
+            if std::ptr::eq(self, source) {
+                self.copy_within(to, from, Runs::one(to.bytes), caller)
+            } else {
+                self.copy_from_peer(to, source, from, caller)
+            }
         }
+    }
+
+    /// Copies `runs` within this GPU, unless that is behind a fault.
+    pub unsafe fn copy_within(&self, to: &Allocation, from: &Allocation, runs: Runs, caller: Caller) -> Result<()> {
         if let Some(batch) = self.current_batch() {
-            return batch.copy(to, from);
+            return batch.copy(to, from, runs);
         }
         let arrays = ((&to.tracker, true), (&from.tracker, false));
-        let activity = || Activity::Transfer(TransferKind::Within, to.bytes);
+        let activity = || Activity::Transfer(TransferKind::Within, runs.total());
         self.flush_before(&arrays)?;
-        if !self.could_be_behind_fault(&arrays) {
+        if runs.count == 1 && !self.could_be_behind_fault(&arrays) {
             let stream_id = to.tracker.usage().stream_for_write();
             // SAFETY: as the caller promises.
-            let copy = |stream| unsafe { self.driver.copy(to.address, &self.driver, from.address, to.bytes, stream) };
+            let copy = |stream| unsafe { self.driver.copy(to.address, &self.driver, from.address, runs.bytes, stream) };
             return self.enqueue(stream_id, &arrays, |stream| self.timed(stream_id, stream, activity, || copy(stream)));
         }
         self.submit(&self.origin_of_copy(&arrays, caller)?, &arrays, Requirements::default(), |mut submission| {
             // SAFETY: as the caller promises.
             self.timed(submission.context.stream_id, submission.stream, activity, || unsafe {
-                self.copy_unless_faulted(&mut submission, to.address, from.address, to.bytes)
+                self.copy_unless_faulted(&mut submission, to.address, from.address, runs)
             })
         })
     }

@@ -15,7 +15,7 @@ pub(super) use self::workspace::Workspaces;
 use crate::backend::{Backend, Executable, GraphRunner, Opened, Readback, StreamKey};
 use crate::base::{Caller, Result, Spec, physical_bytes, try_filled};
 use crate::compile::{Built, Platform, Request};
-use crate::memory::{Allocation, Heap, KEPT_BYTES};
+use crate::memory::{Allocation, Heap, KEPT_BYTES, Runs};
 use crate::statistics::{Activity, Statistics, TransferKind};
 
 /// A way to run kernels on host memory.
@@ -136,6 +136,20 @@ impl Backend for Host {
             start.copy_from_nonoverlapping(memory::pointer(from.address), len)
         });
         Some(Ok(()))
+    }
+
+    unsafe fn copy_runs(&self, to: &Allocation, from: &Allocation, runs: Runs, _: Caller) -> Result<()> {
+        let copy = |run: usize| {
+            let target = memory::pointer(to.address + (run * runs.to_stride) as u64);
+            let source = memory::pointer(from.address + (run * runs.from_stride) as u64);
+            // SAFETY: as the caller promises.
+            unsafe { target.copy_from_nonoverlapping(source, runs.bytes) };
+        };
+        if !halt::is_halted(&self.statistics) {
+            let activity = || Activity::Transfer(TransferKind::Within, runs.total());
+            self.statistics.timed(activity, || (0..runs.count).for_each(copy));
+        }
+        Ok(())
     }
 
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {

@@ -1,5 +1,8 @@
-//! Defines [`Array`], a typed array in a device's memory. This file makes arrays, and `transfer.rs` copies them.
+//! Defines [`Array`], a typed array in a device's memory. This file makes arrays, `transfer.rs` copies them,
+//! `rows.rs` reads and writes parts of them, and `reshape.rs` gives them other shapes.
 
+mod reshape;
+mod rows;
 mod storage;
 mod transfer;
 
@@ -11,7 +14,8 @@ use std::sync::LazyLock;
 
 pub(crate) use self::storage::ArrayStorage;
 pub use self::transfer::PendingRead;
-use self::transfer::{encode, encode_slice};
+pub(crate) use self::transfer::encode;
+use self::transfer::encode_slice;
 use crate::base::{Error, Result};
 use crate::launch::Device;
 use crate::memory::Allocation;
@@ -91,7 +95,16 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// As [`Array::zeros`].
     #[track_caller]
     pub fn full(device: &Device, shape: [usize; N], value: T) -> Result<Self> {
-        Self::from_fn(device, shape, |_| value)
+        Self::full_with_layout(device, shape, Layout::row_major(), value)
+    }
+
+    /// Does what [`Array::full`] does, for an array that lies in memory as `layout` says.
+    ///
+    /// # Errors
+    /// As [`Array::zeros_with_layout`].
+    #[track_caller]
+    pub fn full_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>, value: T) -> Result<Self> {
+        Self::from_fn_with_layout(device, shape, layout, |_| value)
     }
 
     /// Makes an array of `values`, which are in row-major order.
@@ -100,9 +113,19 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// As [`Array::zeros`], or if the slice does not have as many elements as the shape.
     #[track_caller]
     pub fn from_slice(device: &Device, shape: [usize; N], values: &[T]) -> Result<Self> {
+        Self::from_slice_with_layout(device, shape, Layout::row_major(), values)
+    }
+
+    /// Does what [`Array::from_slice`] does, for an array that lies in memory as `layout` says. The `values` are still
+    /// in row-major order.
+    ///
+    /// # Errors
+    /// As [`Array::from_slice`] and [`Array::zeros_with_layout`].
+    #[track_caller]
+    pub fn from_slice_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>, values: &[T]) -> Result<Self> {
         check_len(&shape, values.len())?;
-        let mut array = Self::zeros(device, shape)?;
-        array.write(&mut |memory| encode_slice(Layout::row_major(), shape, values, memory))?;
+        let mut array = Self::zeros_with_layout(device, shape, layout)?;
+        array.write(&mut |memory| encode_slice(layout, shape, values, memory))?;
         Ok(array)
     }
 
@@ -111,9 +134,24 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// # Errors
     /// As [`Array::zeros`].
     #[track_caller]
-    pub fn from_fn(device: &Device, shape: [usize; N], mut element: impl FnMut([usize; N]) -> T) -> Result<Self> {
-        let mut array = Self::zeros(device, shape)?;
-        array.write(&mut |memory| encode(Layout::row_major(), shape, &mut element, memory))?;
+    pub fn from_fn(device: &Device, shape: [usize; N], element: impl FnMut([usize; N]) -> T) -> Result<Self> {
+        Self::from_fn_with_layout(device, shape, Layout::row_major(), element)
+    }
+
+    /// Does what [`Array::from_fn`] does, for an array that lies in memory as `layout` says. The calls are still in
+    /// row-major order.
+    ///
+    /// # Errors
+    /// As [`Array::zeros_with_layout`].
+    #[track_caller]
+    pub fn from_fn_with_layout(
+        device: &Device,
+        shape: [usize; N],
+        layout: Layout<N>,
+        mut element: impl FnMut([usize; N]) -> T,
+    ) -> Result<Self> {
+        let mut array = Self::zeros_with_layout(device, shape, layout)?;
+        array.write(&mut |memory| encode(layout, shape, &mut element, memory))?;
         Ok(array)
     }
 
@@ -143,9 +181,15 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     }
 }
 
+/// Shows the shape, the element type, the device, and any layout other than the default. It leaves out the elements, so
+/// it never waits.
 impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Array({:?} of {} on {})", self.shape, std::any::type_name::<T>(), self.device())
+        write!(f, "Array({:?} of {} on {}", self.shape, std::any::type_name::<T>(), self.device())?;
+        if self.layout != Layout::row_major() {
+            write!(f, ", {:?}", self.layout)?;
+        }
+        write!(f, ")")
     }
 }
 

@@ -29,13 +29,27 @@ impl ArrayStorage {
         memory: Allocation,
         owner: Option<Box<dyn Send + Sync>>,
     ) -> Self {
-        let layout_id = layout.order.iter().fold(2 | u64::from(layout.planar), |id, &axis| id << 4 | u64::from(axis));
-        let large = memory.bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT);
         if owner.is_none() {
             device.heap().array_made(memory.bytes);
         }
-        Self { memory, device: device.clone(), layout, layout_id, large, owner }
+        let large = is_large(&memory, shape);
+        Self { memory, device: device.clone(), layout_id: id_of(&layout), layout, large, owner }
     }
+
+    /// Gives the memory to an array of another layout and shape, which needs as many bytes.
+    pub fn set_form(&mut self, layout: ArrayLayout, shape: &[usize]) {
+        self.large = is_large(&self.memory, shape);
+        self.layout_id = id_of(&layout);
+        self.layout = layout;
+    }
+}
+
+fn id_of(layout: &ArrayLayout) -> u64 {
+    layout.order.iter().fold(2 | u64::from(layout.planar), |id, &axis| id << 4 | u64::from(axis))
+}
+
+fn is_large(memory: &Allocation, shape: &[usize]) -> bool {
+    memory.bytes as u64 > SMALL_BYTES || shape.iter().any(|&extent| extent as u64 > SMALL_COUNT)
 }
 
 impl Drop for ArrayStorage {

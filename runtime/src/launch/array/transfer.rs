@@ -14,7 +14,7 @@ use crate::launch::Device;
 use crate::types::{KernelValue, Layout};
 
 /// Returns the elements in row-major order, from the bytes that `read` passes to its argument.
-fn decode<T: KernelValue, const N: usize>(
+pub(super) fn decode<T: KernelValue, const N: usize>(
     layout: Layout<N>,
     shape: [usize; N],
     read: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<()>,
@@ -31,7 +31,7 @@ fn decode<T: KernelValue, const N: usize>(
 }
 
 /// Stores the element for each index in `memory`. `element` is called in row-major order.
-pub(super) fn encode<T: KernelValue, const N: usize>(
+pub(crate) fn encode<T: KernelValue, const N: usize>(
     layout: Layout<N>,
     shape: [usize; N],
     mut element: impl FnMut([usize; N]) -> T,
@@ -155,6 +155,41 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let mut copy = Self::zeros_with_layout(device, self.shape, self.layout)?;
         copy.copy_from(self)?;
         Ok(copy)
+    }
+
+    /// Returns a copy of the array, with the same device and layout. It does not wait.
+    ///
+    /// # Errors
+    /// If the device has too little memory.
+    #[track_caller]
+    pub fn try_clone(&self) -> Result<Self> {
+        self.to_device(self.device())
+    }
+}
+
+/// Copies the elements on the device, and does not wait. It panics where [`Array::try_clone`] returns an error.
+impl<T: KernelValue, const N: usize> Clone for Array<T, N> {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        or_panic(self.try_clone())
+    }
+
+    /// Reuses the memory, if the arrays have the same shape, layout and device.
+    #[track_caller]
+    fn clone_from(&mut self, source: &Self) {
+        if (self.shape, self.layout) == (source.shape, source.layout) && self.device().is(source.device()) {
+            or_panic(self.copy_from(source));
+        } else {
+            *self = source.clone();
+        }
+    }
+}
+
+#[track_caller]
+fn or_panic<T>(cloned: Result<T>) -> T {
+    match cloned {
+        Ok(value) => value,
+        Err(error) => panic!("an array cannot be cloned: {error}\nhelp: `try_clone` returns this error instead"),
     }
 }
 

@@ -14,5 +14,7 @@ mod tensor;
 
 #[cfg(feature = "dlpack")]
 pub use self::dlpack::DlpackAbi;
+#[cfg(feature = "npy")]
+pub use self::npy::Npz;
 #[cfg(feature = "raw")]
 pub use self::raw::RawArray;

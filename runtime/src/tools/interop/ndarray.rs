@@ -4,7 +4,7 @@ use ndarray::{ArrayRef, Dim, Dimension};
 
 use crate::base::{Error, Result};
 use crate::launch::{Array, Device};
-use crate::types::{KernelValue, Placeholder};
+use crate::types::{KernelValue, Layout, Placeholder};
 
 /// These need the feature `ndarray`, whose fixed ranks go up to 6.
 impl<T: KernelValue, const N: usize> Array<T, N>
@@ -17,11 +17,26 @@ where
     /// As [`Array::zeros`].
     #[track_caller]
     pub fn from_ndarray(device: &Device, values: &ArrayRef<T, Dim<[usize; N]>>) -> Result<Self> {
+        Self::from_ndarray_with_layout(device, Layout::row_major(), values)
+    }
+
+    /// Does what [`Array::from_ndarray`] does, for an array that lies in memory as `layout` says.
+    ///
+    /// # Errors
+    /// As [`Array::zeros_with_layout`].
+    #[track_caller]
+    pub fn from_ndarray_with_layout(
+        device: &Device,
+        layout: Layout<N>,
+        values: &ArrayRef<T, Dim<[usize; N]>>,
+    ) -> Result<Self> {
         let shape = std::array::from_fn(|axis| values.shape()[axis]);
         let mut each = values.iter();
         match values.as_slice() {
-            Some(values) => Self::from_slice(device, shape, values),
-            None => Self::from_fn(device, shape, |_| each.next().copied().unwrap_or_else(Placeholder::placeholder)),
+            Some(values) => Self::from_slice_with_layout(device, shape, layout, values),
+            None => Self::from_fn_with_layout(device, shape, layout, |_| {
+                each.next().copied().unwrap_or_else(Placeholder::placeholder)
+            }),
         }
     }
 

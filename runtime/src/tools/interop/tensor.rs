@@ -3,10 +3,13 @@
 
 use std::any::type_name;
 
-use quadrille_ir::{Components, Scalar, Type};
+use quadrille_ir::{ArrayLayout, Components, Scalar, Type};
 
+#[cfg(feature = "dlpack")]
 use crate::base::{Error, Result};
-use crate::types::{KernelValue, Layout};
+use crate::types::KernelValue;
+#[cfg(feature = "dlpack")]
+use crate::types::Layout;
 
 /// The scalar type and the axes of a tensor.
 pub(super) struct Tensor {
@@ -27,7 +30,7 @@ pub(super) enum Kind {
 
 impl Tensor {
     /// Returns the tensor of one element, or `None` unless its scalars have one type and form a grid.
-    fn of_element(ty: &Type) -> Option<Self> {
+    pub fn of_element(ty: &Type) -> Option<Self> {
         let repeated = |item: &Type, len: usize| {
             let mut inner = Self::of_element(item)?;
             inner.axes.insert(0, (len, item.scalar_count() as usize));
@@ -52,6 +55,7 @@ impl Tensor {
         }
     }
 
+    #[cfg(feature = "dlpack")]
     fn of_type<T: KernelValue>() -> Result<Self> {
         Self::of_element(&T::kernel_type()).ok_or_else(|| {
             Error::invalid(format!(
@@ -63,18 +67,19 @@ impl Tensor {
     }
 
     /// Returns the tensor of an array. The array's size must not overflow.
+    #[cfg(feature = "dlpack")]
     pub fn new<T: KernelValue, const N: usize>(shape: [usize; N], layout: Layout<N>) -> Result<Self> {
-        let element = Self::of_type::<T>()?;
-        let layout = layout.checked()?;
-        let mut axes = shape.map(|extent| (extent, 0));
-        let mut stride = if layout.planar { 1 } else { T::kernel_type().scalar_count() as usize };
-        for &axis in layout.order.iter().rev() {
-            axes[usize::from(axis)].1 = stride;
-            stride = stride.saturating_mul(shape[usize::from(axis)]);
-        }
-        let plane = if layout.planar { layout.room(stride as u64) as usize } else { 1 };
-        let components = element.axes.into_iter().map(|(extent, stride)| (extent, stride * plane));
-        Ok(Self { scalar: element.scalar, axes: axes.into_iter().chain(components).collect() })
+        Ok(Self::of_type::<T>()?.in_array(&shape, &layout.checked()?))
+    }
+
+    /// Returns the tensor of an array whose elements are each this tensor. The array's size must not overflow.
+    pub fn in_array(&self, shape: &[usize], layout: &ArrayLayout) -> Self {
+        let scalars = self.axes.iter().map(|axis| axis.0).product();
+        let mut axes = strides(shape, layout, if layout.planar { 1 } else { scalars });
+        let len = shape.iter().fold(1u64, |len, &extent| len.saturating_mul(extent as u64));
+        let plane = if layout.planar { layout.room(len) as usize } else { 1 };
+        axes.extend(self.axes.iter().map(|&(extent, stride)| (extent, stride * plane)));
+        Self { scalar: self.scalar, axes }
     }
 
     #[cfg(feature = "dlpack")]
@@ -97,35 +102,49 @@ impl Tensor {
         shape: &[usize],
     ) -> Result<[usize; N]> {
         let element = Self::of_type::<T>()?;
-        let wanted = Self::array_name::<T, N>();
+        let wanted = array_name::<T, N>();
         if (kind, bytes) != (Some(element.kind()), element.scalar.bytes()) {
             return Err(Error::invalid(format!("its type is {name}, and {wanted} needs `{}`", element.scalar)));
         }
-        Self::own_shape::<T, N>(shape)
+        let components: Vec<usize> = element.axes.iter().map(|axis| axis.0).collect();
+        own_shape(shape, &components, &wanted).map_err(Error::invalid)
     }
+}
 
-    /// Returns the array's type as messages name it.
-    pub fn array_name<T: KernelValue, const N: usize>() -> String {
-        format!("an `Array<{}, {N}>`", type_name::<T>())
+/// Returns the extent and the stride of each axis of an array. `unit` is the stride of its fastest axis.
+pub(super) fn strides(shape: &[usize], layout: &ArrayLayout, unit: usize) -> Vec<(usize, usize)> {
+    let mut axes: Vec<_> = shape.iter().map(|&extent| (extent, 0)).collect();
+    let mut stride = unit;
+    for &axis in layout.order.iter().rev() {
+        axes[usize::from(axis)].1 = stride;
+        stride = stride.saturating_mul(shape[usize::from(axis)]);
     }
+    axes
+}
 
-    /// Returns a tensor's `shape` without its last axes, which must be those of the components of `T`.
-    pub fn own_shape<T: KernelValue, const N: usize>(shape: &[usize]) -> Result<[usize; N]> {
-        let element = Self::of_type::<T>()?;
-        let wanted = Self::array_name::<T, N>();
-        let components = || element.axes.iter().map(|axis| axis.0);
-        match shape.split_first_chunk() {
-            Some((own, rest)) if components().eq(rest.iter().copied()) => Ok(*own),
-            _ => {
-                let needed: Vec<String> =
-                    std::iter::repeat_n("_".to_owned(), N).chain(components().map(|it| it.to_string())).collect();
-                let found = shape.len();
-                let rank = needed.len();
-                Err(Error::invalid(format!(
-                    "its shape is {shape:?}, of rank {found}, and {wanted} needs [{}], of rank {rank}",
-                    needed.join(", ")
-                )))
-            }
+/// Returns the array's type as messages name it.
+pub(super) fn array_name<T: KernelValue, const N: usize>() -> String {
+    format!("an `Array<{}, {N}>`", type_name::<T>())
+}
+
+/// Returns a tensor's `shape` without its last axes, which must be the `components` of an element of the array that is
+/// `wanted`.
+pub(super) fn own_shape<const N: usize>(
+    shape: &[usize],
+    components: &[usize],
+    wanted: &str,
+) -> Result<[usize; N], String> {
+    match shape.split_first_chunk() {
+        Some((own, rest)) if rest == components => Ok(*own),
+        _ => {
+            let needed: Vec<String> =
+                std::iter::repeat_n("_".to_owned(), N).chain(components.iter().map(|it| it.to_string())).collect();
+            let found = shape.len();
+            let rank = needed.len();
+            Err(format!(
+                "its shape is {shape:?}, of rank {found}, and {wanted} needs [{}], of rank {rank}",
+                needed.join(", ")
+            ))
         }
     }
 }

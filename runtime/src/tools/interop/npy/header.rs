@@ -1,8 +1,10 @@
 //! Reads and writes the header of a `.npy` file. It has a magic string, a version, a length, and a Python dictionary
 //! such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
 //!
-//! The dictionary has those three keys and nothing nested, so reading it needs no parser of Python.
+//! The dictionary has only those three keys, so reading it needs no parser of Python. For a structured type, `descr` is
+//! a list of fields such as `[('mass', '<f4'), ('position', '<f4', (3,))]`.
 
+use std::fmt;
 use std::io::{self, Read};
 
 use quadrille_ir::Scalar;
@@ -10,8 +12,10 @@ use quadrille_ir::Scalar;
 use super::Problem;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// The length of the longest header that is accepted, which is also NumPy's default limit.
-const MAX_LEN: usize = 10_000;
+/// The length of the longest header that is accepted, which is enough for a struct of thousands of fields.
+const MAX_LEN: usize = 1 << 20;
+/// The deepest nest of structs that is accepted.
+const MAX_DEPTH: usize = 64;
 /// The data start at a multiple of this.
 const ALIGN: usize = 64;
 
@@ -36,7 +40,7 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (
         b"PK",
         "it is a zip archive, such as a .npz file of `numpy.savez`\n\
-         help: unzip it to get a .npy file for each array, or save each with `numpy.save`",
+         help: load it into a struct with `load_npz`, or unzip it to get a .npy file for each array",
     ),
     (b"\x1f\x8b", "it is compressed by gzip\nhelp: decompress it with `gunzip`"),
     (b"\x89HDF", "it is an HDF5 file\nhelp: read it in Python, and save each array with `numpy.save`"),
@@ -47,10 +51,51 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
 
 /// The three entries of a header's dictionary.
 pub(super) struct Header {
-    /// The type as the file spells it, such as `<f4`.
-    pub descr: String,
+    pub descr: Dtype,
     pub fortran_order: bool,
     pub shape: Vec<usize>,
+}
+
+/// The type of the items of a file.
+pub(super) enum Dtype {
+    /// A type as the file spells it, such as `<f4`.
+    Plain(String),
+    /// A structured type, with the name, the type and the shape of each field. Padding is a field with no name.
+    Structured(Vec<(String, Dtype, Vec<usize>)>),
+}
+
+impl Dtype {
+    /// Returns the little-endian type of a scalar.
+    pub fn of(scalar: Scalar) -> Self {
+        let order = if scalar.bytes() == 1 { '|' } else { '<' };
+        Self::Plain(format!("{order}{}", TYPES.iter().find(|ty| ty.0 == scalar).map_or("", |ty| ty.1)))
+    }
+}
+
+/// Writes the type as a header has it.
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let field = |(name, dtype, shape): &(String, Dtype, Vec<usize>)| match shape[..] {
+            [] => format!("('{name}', {dtype})"),
+            _ => format!("('{name}', {dtype}, {})", tuple(shape)),
+        };
+        match self {
+            Self::Plain(code) => write!(f, "'{code}'"),
+            Self::Structured(fields) => write!(f, "[{}]", Vec::from_iter(fields.iter().map(field)).join(", ")),
+        }
+    }
+}
+
+/// Returns the scalar that a code such as `<f4` stands for, if kernels have such a type.
+pub(super) fn scalar_of(code: &str) -> Option<Scalar> {
+    let code = code.strip_prefix(['<', '>', '|', '=']).unwrap_or(code);
+    TYPES.iter().find(|ty| ty.1 == code || ty.2 == code).map(|ty| ty.0)
+}
+
+/// Returns a shape as Python writes it.
+fn tuple(shape: &[usize]) -> String {
+    let extents: Vec<String> = shape.iter().map(|extent| extent.to_string()).collect();
+    format!("({}{})", extents.join(", "), if extents.len() == 1 { "," } else { "" })
 }
 
 /// Returns NumPy's name for a type.
@@ -58,17 +103,15 @@ pub(super) fn numpy_name(scalar: Scalar) -> &'static str {
     TYPES.iter().find(|ty| ty.0 == scalar).map_or("", |ty| ty.2)
 }
 
-/// Returns all that comes before the data in the file of a little-endian array in C order.
-pub(super) fn encode(scalar: Scalar, shape: impl Iterator<Item = usize>) -> Vec<u8> {
-    let order = if scalar.bytes() == 1 { '|' } else { '<' };
-    let code = TYPES.iter().find(|ty| ty.0 == scalar).map_or("", |ty| ty.1);
-    let extents: Vec<String> = shape.map(|extent| extent.to_string()).collect();
-    let comma = if extents.len() == 1 { "," } else { "" };
-    let text =
-        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({}{comma}), }}", extents.join(", "));
-    let before = MAGIC.len() + 4;
+/// Returns all that comes before the data in the file of an array in C order.
+pub(super) fn encode(descr: &Dtype, shape: &[usize]) -> Vec<u8> {
+    let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {}, }}", tuple(shape));
+    // Version 3 has room for a longer header, and allows UTF-8.
+    let (version, len_bytes) = if text.is_ascii() && text.len() + ALIGN < 1 << 16 { (1, 2) } else { (3, 4) };
+    let before = MAGIC.len() + 2 + len_bytes;
     let len = (before + text.len() + 1).next_multiple_of(ALIGN) - before;
-    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:0$}\n", len - 1).as_bytes()].concat()
+    let padding = " ".repeat(len - text.len() - 1);
+    [MAGIC, &[version, 0], &len.to_le_bytes()[..len_bytes], text.as_bytes(), padding.as_bytes(), b"\n"].concat()
 }
 
 fn read_part(file: &mut impl Read, part: &mut [u8]) -> Result<(), Problem> {
@@ -106,11 +149,15 @@ impl Header {
         }
         let len = u32::from_le_bytes(len) as usize;
         if len > MAX_LEN {
-            return Err("its type is structured, or its header is damaged".into());
+            return Err(format!("its header is damaged: it claims to have {len} bytes").into());
         }
         let mut text = vec![0; len];
         read_part(file, &mut text)?;
-        Self::parse(&mut Text(&String::from_utf8_lossy(&text)))
+        let text: String = match version[0] {
+            3 => String::from_utf8_lossy(&text).into(),
+            _ => text.into_iter().map(char::from).collect(),
+        };
+        Self::parse(&mut Text(&text))
     }
 
     fn parse(text: &mut Text) -> Result<Self, Problem> {
@@ -122,10 +169,7 @@ impl Header {
             let key = text.string()?;
             text.expect(":")?;
             match key {
-                "descr" if text.skip("[") => {
-                    return Err("its type is structured\nhelp: save each field as an array of its own".into());
-                }
-                "descr" => descr = Some(text.string()?.to_owned()),
+                "descr" => descr = Some(text.dtype(0)?),
                 "fortran_order" => fortran_order = Some(text.truth()?),
                 "shape" => shape = Some(text.extents()?),
                 _ => return Err(format!("its header is damaged: it has the unknown key {key:?}").into()),
@@ -136,16 +180,6 @@ impl Header {
             (Some(descr), Some(fortran_order), Some(shape)) => Ok(Self { descr, fortran_order, shape }),
             _ => Err("its header is damaged: it lacks `descr`, `fortran_order` or `shape`".into()),
         }
-    }
-
-    /// Returns the type of the file's scalars, if kernels have such a type.
-    pub fn scalar(&self) -> Option<Scalar> {
-        let code = self.descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(&self.descr);
-        TYPES.iter().find(|ty| ty.1 == code || ty.2 == code).map(|ty| ty.0)
-    }
-
-    pub fn is_big_endian(&self) -> bool {
-        self.descr.starts_with('>')
     }
 }
 
@@ -186,6 +220,27 @@ impl<'a> Text<'a> {
         let (string, rest) = quote.and_then(|quote| self.0.split_once(quote)).ok_or_else(|| self.lacks("a string"))?;
         self.0 = rest;
         Ok(string)
+    }
+
+    /// Reads a type that stands inside `depth` structs.
+    fn dtype(&mut self, depth: usize) -> Result<Dtype, Problem> {
+        if !self.skip("[") {
+            return Ok(Dtype::Plain(self.string()?.to_owned()));
+        }
+        if depth == MAX_DEPTH {
+            return Err(format!("its type has structs that nest more than {MAX_DEPTH} deep").into());
+        }
+        let mut fields = Vec::new();
+        self.items("]", |text| {
+            text.expect("(")?;
+            let name = text.string()?.to_owned();
+            text.expect(",")?;
+            let dtype = text.dtype(depth + 1)?;
+            let shape = if text.skip(",") { text.extents()? } else { Vec::new() };
+            fields.push((name, dtype, shape));
+            text.expect(")")
+        })?;
+        Ok(Dtype::Structured(fields))
     }
 
     fn truth(&mut self) -> Result<bool, Problem> {

@@ -63,6 +63,13 @@ impl Walk {
         }
     }
 
+    /// Returns the offsets of the next `count` scalars.
+    pub fn offsets(&mut self, count: usize) -> Vec<usize> {
+        let mut offsets = vec![0; count];
+        self.advance(count, |k, offset| offsets[k] = offset);
+        offsets
+    }
+
     fn scatter_as<const SIZE: usize>(&mut self, batch: &[u8], memory: &mut [u8]) {
         let batch = batch.as_chunks::<SIZE>().0;
         let memory = memory.as_chunks_mut::<SIZE>().0;
