@@ -26,7 +26,7 @@ const BLOCK: usize = 128;
 /// assert_eq!(seen, [[1, 1], [2, 1], [3, 1], [4, 2]]);
 /// # Ok::<(), quadrille::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, KernelArgs)]
 pub struct DelayBuffer<T: KernelValue> {
     /// The stored rows, indexed by position in the ring, environment and column.
     ring: Array<T, 3>,

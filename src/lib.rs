@@ -25,8 +25,10 @@ pub mod tile;
 pub use half::f16;
 /// Lets kernels take a struct of arrays by reference.
 ///
-/// A field is an [`Array`], a value, another such struct, or an `Option`, a reference or a `[_; N]` of
-/// arrays or structs. A `#[comptime]` field is a constant, and so is whether an optional array is there.
+/// A field is an [`Array`], a value, another such struct, or an `Option`, a reference, a `[_; N]`, a `Vec` or a slice
+/// of arrays or structs. A `#[comptime]` field is a constant, and so are the length of a list and whether an optional
+/// array is there.
+///
 /// Kernels change only the elements of the arrays. A field that has `#[kernel_args(skip)]` is for the host alone, and
 /// can be of any type.
 ///
@@ -91,9 +93,9 @@ pub use quadrille_macros::KernelArgs;
 pub use quadrille_macros::KernelValue;
 /// Makes a function, an `impl` block or a trait's methods callable from kernels.
 ///
-/// Calls are inlined, so constants pass through them, and recursion is refused. All the loops of such a function are
-/// serial. A function that takes only values stays callable on the host, as plain Rust. A function that takes an array
-/// panics if the host calls it.
+/// Calls are inlined, so constants pass through them, and only a constant can end a recursion. All the loops of such a
+/// function are serial. A function that takes only values stays callable on the host, as plain Rust. A function that
+/// takes an array panics if the host calls it.
 ///
 /// ```
 /// use quadrille::prelude::*;
@@ -110,6 +112,9 @@ pub use quadrille_macros::func;
 ///
 /// The body is Rust, in which the outermost `for` is parallel. It is compiled on first use, for
 /// that device, those `#[comptime]` values and those array layouts.
+///
+/// A kernel that returns a `T` gives the host a `Result<T>`, for which the host waits. A method takes its launcher after
+/// `self`. Another kernel calls either with no launcher, and gets the `T` itself.
 ///
 /// | Attribute | On | Meaning |
 /// |---|---|---|

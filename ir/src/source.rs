@@ -43,10 +43,21 @@ pub enum Fact {
     Variant(Option<usize>),
     /// No `#[func]` implements an operator.
     Operator(Operands),
+    /// The target of a call is a question that the library asks the compiler.
+    Query(Query),
     /// How a message is formatted.
     Format(crate::Format),
     /// The target of a call cannot run in a kernel, for this reason.
     HostOnly(String),
+}
+
+/// Something that a kernel is specialised on, and that the library needs as a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Query {
+    /// Whether the kernel is compiled for a GPU.
+    IsGpu,
+    /// The axes of the only argument, which is an array, from the slowest in memory to the fastest.
+    AxisOrder,
 }
 
 /// What rustc knows of the operands of an operator that is not a `#[func]`.

@@ -30,7 +30,7 @@ pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
 pub use compile::{Kernel, Limits, describe_cache};
 pub use launch::{
     Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, PendingRead,
-    Recorder, Stream, inspects, is_gpu, launch, limits_on,
+    Recorder, Stream, inspect, is_gpu, launch, launch_for_value, limits_on,
 };
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};

@@ -9,6 +9,7 @@ use crate::{Layout, Result};
 /// # Errors
 /// If the array is on another device.
 pub fn fill<T: KernelValue, const N: usize>(on: &impl Launcher, array: &mut Array<T, N>, value: T) -> Result<()> {
+    in_kernels!(called::fill(array, value));
     fill_elements(on, Order::of(array.layout()), array, value)
 }
 
@@ -21,14 +22,36 @@ pub fn copy<T: KernelValue, const N: usize>(
     from: &Array<T, N>,
     to: &mut Array<T, N>,
 ) -> Result<()> {
+    in_kernels!(called::copy(from, to));
     same_shape("copy", ("from", from.shape()), ("to", to.shape()))?;
     copy_elements(on, Order::of(to.layout()), from, to)
+}
+
+/// The same functions as another kernel calls them.
+mod called {
+    use super::super::compiler::Compiler;
+    use super::{Order, copy_elements, fill_elements};
+    use crate::prelude::*;
+
+    #[kernel]
+    pub fn fill<T: KernelValue, const N: usize>(array: &mut Array<T, N>, value: T) {
+        fill_elements(Order(Compiler::axes(array)), array, value);
+    }
+
+    #[kernel]
+    #[track_caller]
+    pub fn copy<T: KernelValue, const N: usize>(from: &Array<T, N>, to: &mut Array<T, N>) {
+        let given = from.shape();
+        let room = to.shape();
+        assert!(given == room, "`copy` needs arrays of one shape, but `from` has {given:?} and `to` has {room:?}");
+        copy_elements(Order(Compiler::axes(to)), from, to);
+    }
 }
 
 /// The axes of an array from the slowest in memory to the fastest. A loop that takes them in that
 /// order touches neighbouring addresses from neighbouring threads.
 #[derive(Clone, Copy, KernelValue)]
-pub(super) struct Order<const N: usize>([usize; N]);
+pub(super) struct Order<const N: usize>(pub [usize; N]);
 
 impl<const N: usize> Order<N> {
     pub fn of(layout: Layout<N>) -> Self {

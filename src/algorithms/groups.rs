@@ -8,6 +8,7 @@
 
 use quadrille_runtime::is_gpu;
 
+use super::compiler::Compiler;
 use crate::prelude::*;
 
 /// The most blocks: enough to fill a large GPU. With fewer, a small test gives a block several tiles.
@@ -34,10 +35,7 @@ pub(super) struct Groups {
 impl Groups {
     /// Shares out `len` elements, in whole tiles of `items` for each thread.
     pub fn new(on: &impl Launcher, len: usize, items: usize) -> Self {
-        let (threads, least, most) =
-            if is_gpu(on) { (GPU_THREADS, 1, MAX_BLOCKS) } else { (1, CPU_STRETCH, MAX_CPU_BLOCKS) };
-        let stretch = len.div_ceil(most).max(least).next_multiple_of(threads * items);
-        Self { threads, blocks: len.div_ceil(stretch).max(1), stretch, len }
+        Self::for_device(is_gpu(on), len, items)
     }
 
     /// Returns the most blocks that any launcher gives `len` elements or fewer.
@@ -46,8 +44,23 @@ impl Groups {
     }
 }
 
+/// The same function as a kernel calls it, with no launcher.
+#[func(__shadows_only)]
+impl Groups {
+    pub fn new(len: usize, items: usize) -> Self {
+        Self::for_device(Compiler::is_gpu(), len, items)
+    }
+}
+
 #[func]
 impl Groups {
+    fn for_device(is_gpu: bool, len: usize, items: usize) -> Self {
+        let (threads, least, most) =
+            if is_gpu { (GPU_THREADS, 1, MAX_BLOCKS) } else { (1, CPU_STRETCH, MAX_CPU_BLOCKS) };
+        let stretch = len.div_ceil(most).max(least).next_multiple_of(threads * items);
+        Self { threads, blocks: len.div_ceil(stretch).max(1), stretch, len }
+    }
+
     /// Returns where this block's stretch starts and ends.
     pub fn own(&self) -> (usize, usize) {
         let start = block::idx() * self.stretch;

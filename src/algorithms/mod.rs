@@ -4,7 +4,23 @@
 //! Those that need scratch memory are methods of an object that holds it. Make one once and keep it,
 //! and a call allocates nothing. Arrays of the wrong size are an
 //! [`Error::InvalidInput`](crate::Error::InvalidInput), before anything runs.
+//!
+//! A kernel calls them as it calls other kernels, with no launcher. Arrays of the wrong size are then a fault.
 
+/// Lets kernels call the function around it, which launches kernels from the host. They get `$kernel` in its place.
+macro_rules! in_kernels {
+    ($($kernel:ident)::+ ($($argument:ident),*)) => {
+        enum Marker {}
+        #[linkme::distributed_slice(crate::__private::QUADRILLE_FUNCS)]
+        static REGISTRATION: crate::__private::Registration =
+            crate::__private::Registration::Generic(std::any::type_name::<Marker>);
+        if crate::__private::is_reflecting() {
+            return $($kernel)::+(&quadrille_runtime::Inspector, $($argument),*);
+        }
+    };
+}
+
+mod compiler;
 mod elements;
 mod groups;
 mod hash_grid;

@@ -15,6 +15,7 @@ use crate::prelude::*;
 /// # Errors
 /// If `result` does not have one element, or an array is on another device.
 pub fn sum<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
+    in_kernels!(called::sum(values, result));
     one_element("sum", "result", result.len())?;
     reduce(on, Order::of(values.layout()), values, result, Reduction::Sum, T::ZERO)
 }
@@ -26,6 +27,7 @@ pub fn sum<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, 
 /// # Errors
 /// It fails as [`sum`] does.
 pub fn min<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
+    in_kernels!(called::min(values, result));
     one_element("min", "result", result.len())?;
     reduce(on, Order::of(values.layout()), values, result, Reduction::Min, T::from_f64(f64::INFINITY))
 }
@@ -37,8 +39,37 @@ pub fn min<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, 
 /// # Errors
 /// It fails as [`sum`] does.
 pub fn max<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, result: &mut Array<T>) -> Result<()> {
+    in_kernels!(called::max(values, result));
     one_element("max", "result", result.len())?;
     reduce(on, Order::of(values.layout()), values, result, Reduction::Max, T::from_f64(f64::NEG_INFINITY))
+}
+
+/// The same functions as another kernel calls them.
+mod called {
+    use super::super::compiler::Compiler;
+    use super::{Order, Reduction, reduce};
+    use crate::prelude::*;
+
+    #[kernel]
+    #[track_caller]
+    pub fn sum<T: Number, const N: usize>(values: &Array<T, N>, result: &mut Array<T>) {
+        assert!(result.len() == 1, "`sum` needs `result` to have 1 element, but it has {}", result.len());
+        reduce(Order(Compiler::axes(values)), values, result, Reduction::Sum, T::ZERO);
+    }
+
+    #[kernel]
+    #[track_caller]
+    pub fn min<T: Number, const N: usize>(values: &Array<T, N>, result: &mut Array<T>) {
+        assert!(result.len() == 1, "`min` needs `result` to have 1 element, but it has {}", result.len());
+        reduce(Order(Compiler::axes(values)), values, result, Reduction::Min, T::from_f64(f64::INFINITY));
+    }
+
+    #[kernel]
+    #[track_caller]
+    pub fn max<T: Number, const N: usize>(values: &Array<T, N>, result: &mut Array<T>) {
+        assert!(result.len() == 1, "`max` needs `result` to have 1 element, but it has {}", result.len());
+        reduce(Order(Compiler::axes(values)), values, result, Reduction::Max, T::from_f64(f64::NEG_INFINITY));
+    }
 }
 
 #[derive(Clone, Copy, KernelValue)]

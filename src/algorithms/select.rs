@@ -22,7 +22,7 @@ use crate::prelude::*;
 /// assert_eq!((selected.to_vec()?, count.to_vec()?), (vec![2.5, 3.5, 0.0], vec![2]));
 /// # Ok::<(), quadrille::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, KernelArgs)]
 pub struct Select {
     totals: Array<usize>,
 }
@@ -59,6 +59,27 @@ impl Select {
         require(len <= room, || format!("`{name}` may select all {len} `values`, but `selected` has room for {room}"))?;
         one_element(name, "count", count.len())?;
         select(on, &Groups::new(on, len, ITEMS), values, flags, selected, count, &mut self.totals)
+    }
+}
+
+/// The same method as a kernel calls it.
+#[func(__shadows_only)]
+impl Select {
+    #[kernel]
+    #[track_caller]
+    pub fn flagged<T: KernelValue>(
+        &mut self,
+        values: &Array<T>,
+        flags: &Array<bool>,
+        selected: &mut Array<T>,
+        count: &mut Array<usize>,
+    ) {
+        let len = values.len();
+        let room = selected.len();
+        assert!(len == flags.len(), "`Select::flagged` was given {len} `values`, but {} `flags`", flags.len());
+        assert!(len <= room, "`Select::flagged` may select all {len} `values`, but `selected` has room for {room}");
+        assert!(count.len() == 1, "`Select::flagged` needs `count` to have 1 element, but it has {}", count.len());
+        select(&Groups::new(len, ITEMS), values, flags, selected, count, &mut self.totals);
     }
 }
 

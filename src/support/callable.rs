@@ -65,8 +65,8 @@ pub trait Reflect<Args>: Copy {
 /// A function that a kernel calls by name, which may be another kernel.
 ///
 /// For a call with two arguments, the checked copy calls `Target::of(f).with_2()`. If `f` is a kernel, rustc chooses
-/// the inherent method, which gives a function without the launcher. Otherwise it chooses the method of [`Helper`],
-/// which gives `f` as it is.
+/// the inherent method, which gives a function without the launcher and without the `Result`. Otherwise it chooses the
+/// method of [`Helper`], which gives `f` as it is.
 pub struct Target<F, Signature>(PhantomData<(F, Signature)>);
 
 impl<F, Signature> Target<F, Signature> {
@@ -118,12 +118,12 @@ macro_rules! arities {
     };
     (@kernel $args:tt) => {};
     (@kernel [$($arg:ident)*] $with:ident) => {
-        impl<Function, $($arg),*> Target<Function, fn($($arg),*)>
+        impl<Function, Output, $($arg),*> Target<Function, fn($($arg),*) -> Output>
         where
-            Function: Fn(&'static Inspector, $($arg),*) -> Result<()>,
+            Function: Fn(&'static Inspector, $($arg),*) -> Result<Output>,
         {
             #[expect(missing_docs, reason = "see the type")]
-            pub fn $with(self) -> fn($($arg),*) {
+            pub fn $with(self) -> fn($($arg),*) -> Output {
                 never()
             }
         }

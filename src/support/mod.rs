@@ -53,8 +53,8 @@ pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
 pub use quadrille_ir::{Components, Record, Type, Variant};
 pub use quadrille_runtime::{
-    Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Member, Placeholder, Result, host_call, inspects,
-    launch,
+    Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Member, Placeholder, Result, host_call, inspect,
+    launch, launch_for_value,
 };
 
 pub use self::callable::Target;

@@ -1,7 +1,12 @@
 use quadrille::prelude::*;
 
 #[kernel]
-fn f(x: &Array<f32>) -> f32 {
+fn f(x: &Array<f32>) -> &f32 {
+    &x[0]
+}
+
+#[kernel]
+fn g(x: &Array<f32>) -> quadrille::Result<f32> {
     x[0]
 }
 

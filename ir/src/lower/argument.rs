@@ -3,13 +3,16 @@
 //! At a launch, the runtime writes the arguments into a row of 64-bit launch parameters. This file reads them in the
 //! same order: a value takes one launch parameter for each scalar, and an array takes one for its address and one for
 //! each extent. A `#[comptime]` value is a constant, and takes none.
+//!
+//! If the kernel returns a value, the host adds a last argument, which is an array with no axes. The value is stored
+//! there.
 
 use std::rc::Rc;
 
 use super::value::{Grid, Memory, Place, Val};
-use super::{Flow, Lowerer};
+use super::{Flow, Lowerer, Unit};
 use crate::source::Argument;
-use crate::{LaunchParam, Scalar, Storage};
+use crate::{LaunchParam, Scalar, Storage, Value};
 
 /// Returns the launch parameter `next`, and advances `next` past it.
 fn take(next: &mut LaunchParam) -> LaunchParam {
@@ -17,9 +20,28 @@ fn take(next: &mut LaunchParam) -> LaunchParam {
 }
 
 impl Lowerer<'_> {
+    /// Lowers the kernel that the host launches. Its launch parameters begin at `next`, which is advanced past them.
+    pub(super) fn launched(&mut self, unit: &Rc<Unit>, arguments: &[Argument], next: &mut LaunchParam) -> Flow<()> {
+        let function = &unit.function;
+        let mut values = Vec::new();
+        for (k, argument) in arguments.iter().enumerate() {
+            let name = match function.params.get(k) {
+                Some(_) if k == 0 && function.receiver.is_some() => "self",
+                Some(param) => &param.name,
+                None => "result",
+            };
+            values.push(self.argument(argument, name, next));
+        }
+        let result = values.split_off(function.params.len().min(values.len())).pop();
+        let value = self.inline(unit, values)?;
+        let Some(result) = result else { return Ok(()) };
+        let element = self.index(&result.auto_deref(), &[], "result")?;
+        self.write(&element, &value)
+    }
+
     /// Returns the value of an argument whose launch parameters begin at `next`, and advances `next` past them. Faults
     /// call the argument `name`.
-    pub(super) fn argument(&mut self, argument: &Argument, name: &str, next: &mut LaunchParam) -> Val {
+    fn argument(&mut self, argument: &Argument, name: &str, next: &mut LaunchParam) -> Val {
         match argument {
             Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next))),
             Argument::Constant(ty, scalars) => self.constant(ty, scalars),
@@ -50,6 +72,32 @@ impl Lowerer<'_> {
             }
             Argument::Absent => Val::Absent,
         }
+    }
+
+    /// Returns the axes of the array in `place`, from the slowest in memory to the fastest.
+    pub(super) fn axis_order(&mut self, place: &Place) -> Flow<Val> {
+        let Place::Value(Val::Grid(grid)) = place.any_option() else { return Err(self.unsupported("this array")) };
+        let axes: Vec<usize> = match grid.element.buffers.first().map(|&buffer| &self.b.buffer(buffer).storage) {
+            Some(Storage::Array { layout, .. }) => {
+                // A row lacks the first axes of its array.
+                let fixed = layout.order.len() - grid.shape.len();
+                layout.order.iter().filter_map(|&axis| usize::from(axis).checked_sub(fixed)).collect()
+            }
+            _ => (0..grid.shape.len()).collect(),
+        };
+        Ok(Val::array(axes.into_iter().map(|axis| self.b.constant(axis as u64).into())))
+    }
+
+    /// Returns the place of `place[start..end]`, if `place` is a list of arrays or of structs of arrays. Memory cannot
+    /// hold such items, so the bounds must be constants. The caller has checked them.
+    pub(super) fn sub_list(&mut self, place: &Place, start: Value, end: Value) -> Flow<Option<Place>> {
+        let Place::Value(Val::Array(items, _)) = place else { return Ok(None) };
+        if items.first().is_none_or(|item| item.ty(&self.b).is_some()) {
+            return Ok(None);
+        }
+        let what = "a bound of a range of arrays or references";
+        let range = self.known(start, what)? as usize..self.known(end, what)? as usize;
+        Ok(items.get(range).map(|part| Place::Value(Val::array(part.iter().cloned()))))
     }
 
     /// Refuses field `k` of the struct in `place`, if that field is for the host alone.

@@ -12,7 +12,7 @@ use super::builtin::builtin_of;
 use super::method::Subject;
 use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
-use crate::source::{Describe, Fact};
+use crate::source::{Describe, Fact, Query};
 use crate::{CompileError, limits};
 
 impl Unit {
@@ -66,6 +66,8 @@ impl Lowerer<'_> {
                 self.call_func(*describe, args)
             }
             Fact::Constructor(ty, variant) => self.construct(ty, *variant, args),
+            Fact::Query(Query::IsGpu) => Ok(self.b.constant(self.options.is_gpu).into()),
+            Fact::Query(Query::AxisOrder) => self.axis_order(&args[0].auto_deref()),
             Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
             _ => Err(self.unsupported("this call")),
         }
@@ -113,16 +115,11 @@ impl Lowerer<'_> {
         result.and_then(|result| self.check_referents(&result, unit.function.referents.as_deref()).map(|()| result))
     }
 
-    /// Refuses a call that is recursive or too deep, that calls a kernel from the wrong place, or that passes a
+    /// Refuses a call that recurses without end or is too deep, that calls a kernel from the wrong place, or that passes a
     /// run-time value to a `#[comptime]` parameter.
     fn check_call(&self, unit: &Rc<Unit>, args: &[Val]) -> Flow<()> {
         let name = &unit.function.name;
-        // A function that is entered again through a closure that it was given is not recursive, so the search stops at
-        // the nearest closure.
-        if self.calls.iter().rev().take_while(|call| call.closure.is_none()).any(|call| Rc::ptr_eq(&call.unit, unit)) {
-            let error = self.refuse(format!("`{name}` is recursive, and a kernel has no call stack"));
-            return Err(error.help("write it as a loop").into());
-        }
+        self.check_recursion(unit, args)?;
         if self.calls.len() > limits::CALL_DEPTH {
             let error = self.refuse(format!("calls nest more than {} deep", limits::CALL_DEPTH));
             return Err(error.help("if they are recursive, write them as a loop").into());
@@ -155,8 +152,9 @@ impl Lowerer<'_> {
         // Faults inside the maths library name the line of the user's call, because the library's lines would mean
         // nothing to the user.
         let hidden = unit.is_library() || self.calls.iter().any(|call| call.unit.is_library());
-        let caller = (function.track_caller || hidden).then_some(self.b.loc);
-        self.calls.push(Activation { unit: unit.clone(), variables, closure: None, caller });
+        let is_called = !self.calls.is_empty();
+        let caller = (is_called && (function.track_caller || hidden)).then_some(self.b.loc);
+        self.calls.push(Activation { unit: unit.clone(), variables, args: args.clone(), closure: None, caller });
         self.at(function.span);
         self.run(function.params.iter().map(|param| &param.pattern), args, &function.body)
     }

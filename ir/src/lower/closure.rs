@@ -94,7 +94,8 @@ impl Lowerer<'_> {
                 let loc = self.b.loc;
                 let mut variables = vec![None; unit.function.variables.len()];
                 captures.iter().for_each(|(variable, place)| variables[variable.0 as usize] = Some(place.clone()));
-                self.calls.push(Activation { unit: unit.clone(), variables, closure: Some(*position), caller: None });
+                let unit = unit.clone();
+                self.calls.push(Activation { unit, variables, args: vec![], closure: Some(*position), caller: None });
                 let result = self.run(closure.params.iter(), args, &closure.body);
                 self.b.loc = loc;
                 result.and_then(|result| self.check_referents(&result, closure.referents.as_deref()).map(|()| result))

@@ -21,7 +21,7 @@ impl Lowerer<'_> {
             Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Place::Value),
             Place::Memory(memory) => memory.field(k).map(Place::Memory),
             Place::Choice(condition, options) => {
-                Some(Place::Choice(*condition, Rc::new([self.field(&options[0], k)?, self.field(&options[1], k)?])))
+                Some(Place::either(*condition, [self.field(&options[0], k)?, self.field(&options[1], k)?]))
             }
             Place::Value(_) => None,
         };
@@ -66,7 +66,7 @@ impl Lowerer<'_> {
                 let skip_second = self.b.or(skipped, *condition);
                 let first = self.index_unless(skip_first, &options[0], index, name)?;
                 let second = self.index_unless(skip_second, &options[1], index, name)?;
-                Ok(Place::Choice(*condition, Rc::new([first, second])))
+                Ok(Place::either(*condition, [first, second]))
             }
             Place::Value(Val::Grid(grid)) => {
                 let element = self.element(skipped, grid, index)?;
@@ -109,8 +109,9 @@ impl Lowerer<'_> {
         match place {
             Place::Choice(condition, options) => {
                 let options = [self.item(&options[0], at)?, self.item(&options[1], at)?];
-                return Ok(Place::Choice(*condition, Rc::new(options)));
+                return Ok(Place::either(*condition, options));
             }
+            Place::Value(Val::Array(items, _)) if items.is_empty() => return Ok(Place::Value(Val::Absent)),
             Place::Value(Val::Grid(grid)) => return Ok(self.unchecked_element(grid, &[at])),
             Place::Value(Val::Array(items, copy)) => {
                 if let Some(item) = self.b.as_bits(at).and_then(|at| items.get(at as usize)) {

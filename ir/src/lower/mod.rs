@@ -23,7 +23,7 @@
 //! |---|---|
 //! | Places and memory | `place`, `index`, `view`, `memory`, `argument` |
 //! | Control flow | `control`, `merge`, `loops`, `iter`, `matching`, `pattern` |
-//! | Calls | `call`, `closure`, `coercion`, `fast_math` |
+//! | Calls | `call`, `recursion`, `closure`, `coercion`, `fast_math` |
 //! | Operators and types | `overload`, `operator`, `compare`, `record` |
 //! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `consume`, `message` |
 //! | Parallel loops | `parallel`, `collective`, `uniform` |
@@ -56,6 +56,7 @@ mod parallel;
 mod pattern;
 mod place;
 mod record;
+mod recursion;
 mod slice;
 mod uniform;
 mod value;
@@ -89,6 +90,8 @@ pub struct Options {
     pub overflow_checks: bool,
     /// Sums of floats must repeat although their updates come in any order. Only a GPU asks for it.
     pub exact_sums: bool,
+    /// The device is a GPU, or checks kernels as a GPU would run them.
+    pub is_gpu: bool,
     /// The width of the device's subgroups.
     pub subgroup: u32,
 }
@@ -157,6 +160,8 @@ struct Activation {
     unit: Rc<Unit>,
     /// The place of each of the function's variables, once it is bound.
     variables: Vec<Option<Place>>,
+    /// The arguments of a function, by which a recursive call can be told from this one. A closure keeps none.
+    args: Vec<Val>,
     /// The number of the closure that is running, or `None` if the function's own body is running.
     closure: Option<usize>,
     /// The line to report in place of the function's own lines, as for a `#[track_caller]` function.
@@ -221,12 +226,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
     };
     let unit = lowerer.unit(kernel)?;
     let mut next = LaunchParam::ARGUMENTS;
-    let values = arguments
-        .iter()
-        .zip(&unit.function.params)
-        .map(|(arg, param)| lowerer.argument(arg, &param.name, &mut next))
-        .collect();
-    if let Err(Stop::Error(error)) = lowerer.inline(&unit, values) {
+    if let Err(Stop::Error(error)) = lowerer.launched(&unit, arguments, &mut next) {
         return Err(error);
     }
     let mut body = lowerer.b.finish();

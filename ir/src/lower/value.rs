@@ -178,6 +178,15 @@ impl From<Value> for Val {
 }
 
 impl Place {
+    /// Returns the choice between two places. The payload of a `None` and the item of an empty list are never used, so
+    /// such an option is left out.
+    pub fn either(condition: Value, options: [Self; 2]) -> Self {
+        match options {
+            [Self::Value(Val::Absent), other] | [other, Self::Value(Val::Absent)] => other,
+            options => Self::Choice(condition, Rc::new(options)),
+        }
+    }
+
     /// Returns the place that the reference in this place refers to, or `None` if this place holds no reference.
     pub fn referent(&self) -> Option<Place> {
         match self {

@@ -46,6 +46,9 @@ impl Lowerer<'_> {
         for ok in [within, self.b.le(start, end)] {
             self.check(ok, || FaultKind::Range(name.clone()), &[start, end, len])?;
         }
+        if let Some(part) = self.sub_list(place, start, end)? {
+            return Ok(part);
+        }
         let count = self.b.sub(end, start);
         self.view(place, &format!("{name}[..]"), &|this, mut grid| {
             let whole = grid.first.map_or(grid.shape[0], |[_, whole]| whole);

@@ -4,6 +4,8 @@
 //! method `area` it emits `area_in_kernel`, which has the same parameters and is never run. The checked copy calls the
 //! shadow method, rustc resolves that call, and the type of its result leads to the tree of `area`. A method without
 //! `#[func]` has no shadow method, so rustc refuses a kernel that calls it.
+//!
+//! A method that has `#[kernel]` is expanded here too, as only here is it known whether it belongs to a trait.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -12,6 +14,7 @@ use syn::{Attribute, FnArg, Generics, Signature};
 
 use super::bounds::{complete_function, complete_impl};
 use super::func::{inherited, method_role, split, strip_comptime};
+use super::kernel::{Kernel, take_attribute};
 use super::{mentions, name_impl_traits, support};
 use crate::parse::{is_library, shadow_name};
 
@@ -74,11 +77,12 @@ fn shadow_signature(method: &Signature, callee: &TokenStream, answers: bool) -> 
 
 /// Returns the shadow method of `method`, whose callee gives `fact`. `visibility` is `None` in a trait's definition.
 ///
-/// The callee's type captures the generic parameters, but not the lifetimes of the arguments.
-fn shadow_method(
+/// The callee's type captures the generic parameters, but not the lifetimes of the arguments. It has to capture those
+/// too if the `outer` parameters, which are those of the `impl` or the trait, are not known.
+pub(super) fn shadow_method(
     attrs: &[Attribute],
     method: &Signature,
-    outer: &Generics,
+    outer: Option<&Generics>,
     visibility: Option<&syn::Visibility>,
     fact: &TokenStream,
     answers: bool,
@@ -87,14 +91,17 @@ fn shadow_method(
     let support = support();
     let lints = inherited(attrs);
     let own = in_trait.then(|| quote!(Self));
-    let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
-    let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
-        syn::GenericParam::Type(syn::TypeParam { ident, .. })
-        | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
-        syn::GenericParam::Lifetime(_) => None,
+    let captures = outer.map(|outer| {
+        let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
+        let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
+            syn::GenericParam::Type(syn::TypeParam { ident, .. })
+            | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
+            syn::GenericParam::Lifetime(_) => None,
+        });
+        let captures = lifetimes.chain(own).chain(params);
+        quote!(+ use<#(#captures),*>)
     });
-    let captures = lifetimes.chain(own).chain(params);
-    let mut signature = shadow_signature(method, &quote!(impl #support::Callee + use<#(#captures),*>), answers);
+    let mut signature = shadow_signature(method, &quote!(impl #support::Callee #captures), answers);
     if in_trait {
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
@@ -114,6 +121,16 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
     complete_impl(&mut block.generics);
     for item in &mut block.items {
         let syn::ImplItem::Fn(method) = item else { continue };
+        if let Some(options) = take_attribute(&mut method.attrs) {
+            method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
+            let kernel =
+                Kernel::new(options, method.attrs.clone(), method.sig.clone(), Some(&method.block), role.clone());
+            let Kernel { attrs, signature, source, .. } = &kernel;
+            let fact = quote!(#support::Fact::Func(|| #source));
+            added.push(shadow_method(attrs, signature, Some(&block.generics), Some(&method.vis), &fact, false));
+            *item = syn::ImplItem::Verbatim(kernel.host_function(&method.vis, source.as_ref()));
+            continue;
+        }
         name_impl_traits(&mut method.sig);
         complete_function(&mut method.sig);
         let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone());
@@ -124,7 +141,7 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
         let shadow = shadow_method(
             &method.attrs,
             &method.sig,
-            &block.generics,
+            Some(&block.generics),
             Some(&method.vis),
             &quote!(#support::Fact::Func(|| #source)),
             answers,
@@ -163,23 +180,47 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) ->
             false
         }
     )];
+    let label = name.to_string();
+    let unmarked = quote!(#support::unmarked_impl::<Self>(#label));
+    let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
+    let fact = |source: Option<&TokenStream>| match source {
+        Some(source) => quote!(if #marked { #support::Fact::Func(|| #source) } else { #unmarked }),
+        None => unmarked.clone(),
+    };
     for item in &mut definition.items {
         let syn::TraitItem::Fn(method) = item else { continue };
+        let role = method_role(None, &definition.generics);
+        if let Some(options) = take_attribute(&mut method.attrs) {
+            method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
+            if method.default.is_some() {
+                method.sig.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
+            }
+            let kernel = Kernel::new(options, method.attrs.clone(), method.sig.clone(), method.default.as_ref(), role);
+            let Kernel { attrs, signature, source, .. } = &kernel;
+            added.push(shadow_method(
+                attrs,
+                signature,
+                Some(&definition.generics),
+                None,
+                &fact(source.as_ref()),
+                false,
+            ));
+            *item = syn::TraitItem::Verbatim(kernel.host_function(&syn::Visibility::Inherited, source.as_ref()));
+            continue;
+        }
         name_impl_traits(&mut method.sig);
         complete_function(&mut method.sig);
-        let label = name.to_string();
-        let mut fact = quote!(#support::unmarked_impl::<Self>(#label));
+        let mut source = None;
         let answers = answers(&method.sig, true);
         if let Some(body) = &mut method.default {
-            let source = split(&mut method.attrs, &mut method.sig, body, method_role(None, &definition.generics));
+            source = Some(split(&mut method.attrs, &mut method.sig, body, role));
             if answers {
                 add_answer(&mut method.attrs, &method.sig, body);
             }
-            let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
-            fact = quote!(if #marked { #support::Fact::Func(|| #source) } else { #fact });
         }
         strip_comptime(&mut method.sig);
-        added.push(shadow_method(&method.attrs, &method.sig, &definition.generics, None, &fact, answers));
+        let fact = fact(source.as_ref());
+        added.push(shadow_method(&method.attrs, &method.sig, Some(&definition.generics), None, &fact, answers));
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
     definition.items.retain(|_| on_host);

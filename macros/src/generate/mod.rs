@@ -122,6 +122,12 @@ fn name_impl_traits(signature: &mut syn::Signature) {
                 self.0.params.push(syn::parse_quote!(#name: #bounds));
                 *ty = syn::parse_quote!(#name);
             }
+            // `&(impl A + B)` needs its parentheses, and rustc would warn of them around a name.
+            if let syn::Type::Paren(syn::TypeParen { elem, .. }) = ty
+                && matches!(**elem, syn::Type::Path(_))
+            {
+                *ty = (**elem).clone();
+            }
         }
     }
     signature.inputs.iter_mut().for_each(|input| Namer(&mut signature.generics).visit_fn_arg_mut(input));

@@ -51,6 +51,8 @@ pub(crate) struct Role {
     pub exact: bool,
     pub uniform: bool,
     pub track_caller: bool,
+    /// Whether it is a kernel that returns a value.
+    pub has_result: bool,
     /// The name of the type `Self`, if the function is in an `impl` block.
     pub owner: Option<String>,
     /// The type parameters of the `impl` or the trait around it.

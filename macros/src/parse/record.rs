@@ -74,10 +74,10 @@ impl Parser {
             unreachable!("the expression has a `?`")
         };
         let span = question_token.span;
-        if self.role.kernel && !self.closures.is_inside() {
+        if self.role.kernel && !self.role.has_result && !self.closures.is_inside() {
             return Err(syn::Error::new(
                 span,
-                "a kernel returns nothing, so `?` cannot stand in it: use `let .. else`",
+                "this kernel returns nothing, so `?` cannot stand in it: use `let .. else`",
             ));
         }
         let some = of_option("Some", span);

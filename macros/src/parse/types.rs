@@ -43,10 +43,23 @@ pub(super) fn check_type(ty: &Type) -> Result<()> {
         }
         Type::Paren(inner) => return check_type(&inner.elem),
         Type::Ptr(_) => "a raw pointer is not supported in a kernel: take a reference",
+        _ if matches!(ty, Type::Reference(_)) && may_be_list(inner) => return Ok(()),
         _ if type_name(inner).is_some_and(|name| call::HEAP_TYPES.contains(&name.as_str())) => call::NO_HEAP,
         _ => return Ok(()),
     };
     Err(Error::new_spanned(ty, problem))
+}
+
+/// Returns whether a type is a `Vec` whose items may be arrays or structs of arrays, which a kernel can borrow.
+fn may_be_list(ty: &Type) -> bool {
+    match ty {
+        Type::Group(group) => may_be_list(&group.elem),
+        Type::Path(path) => path.path.segments.last().filter(|last| last.ident == "Vec").is_some_and(|last| {
+            let syn::PathArguments::AngleBracketed(items) = &last.arguments else { return false };
+            !matches!(items.args.first(), Some(syn::GenericArgument::Type(item)) if is_primitive_type(item))
+        }),
+        _ => false,
+    }
 }
 
 /// Gathers the types that references lead to.

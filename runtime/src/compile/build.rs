@@ -118,7 +118,12 @@ impl Request {
     /// Specialises the kernel, and checks it against the platform's limits.
     pub fn lower(&self, platform: &Platform, options: Options) -> Result<Lowered> {
         let exact_sums = platform.is_deterministic && platform.is_gpu();
-        let options = Options { exact_sums, subgroup: platform.limits.subgroup_size as u32, ..options };
+        let options = Options {
+            exact_sums,
+            is_gpu: platform.is_gpu(),
+            subgroup: platform.limits.subgroup_size as u32,
+            ..options
+        };
         let lowered = lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?;
         platform.admit(&lowered)?;
         Ok(lowered)

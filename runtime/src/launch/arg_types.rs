@@ -10,7 +10,7 @@ use crate::launch::{Arguments, Array, Fields};
 use crate::types::{KernelValue, Placeholder};
 
 /// A type that holds arrays, and that kernels take by reference: an [`Array`], a struct that
-/// derives it, and references, arrays and `Option`s of these.
+/// derives it, and references, arrays, slices, `Vec`s and `Option`s of these.
 ///
 /// Use it as a bound, and derive it for a struct. Its items are internal, so it cannot be implemented
 /// by hand.
@@ -85,27 +85,6 @@ impl<A: KernelArgs> KernelArgs for &mut A {
 }
 
 #[diagnostic::do_not_recommend]
-impl<A: KernelArgs, const N: usize> KernelArgs for [A; N] {
-    fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
-        arguments.add_item(Item::List(N));
-        self.iter().for_each(|item| item.lend(arguments));
-    }
-
-    fn lend_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
-        arguments.add_item(Item::List(N));
-        self.iter_mut().for_each(|item| item.lend_mut(arguments));
-    }
-
-    fn list_fields<'a>(&'a self, fields: &mut Fields<'a>) {
-        fields.in_items(self, A::list_fields);
-    }
-
-    fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
-        fields.in_items(self, A::list_fields_mut);
-    }
-}
-
-#[diagnostic::do_not_recommend]
 impl<A: KernelArgs> KernelArgs for Option<A> {
     fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
         add_option(arguments, self.as_ref(), A::lend);
@@ -125,7 +104,11 @@ impl<A: KernelArgs> KernelArgs for Option<A> {
 }
 
 /// Adds an `Option` of arrays. Whether it is `Some` is a constant, so the kernel is specialised on that.
-fn add_option<'a, A>(arguments: &mut Arguments<'a>, option: Option<A>, add: impl FnOnce(A, &mut Arguments<'a>)) {
+pub(super) fn add_option<'a, A>(
+    arguments: &mut Arguments<'a>,
+    option: Option<A>,
+    add: impl FnOnce(A, &mut Arguments<'a>),
+) {
     arguments.add_record(Record::OPTION);
     arguments.add_constant(option.is_some());
     match option {
@@ -146,7 +129,7 @@ pub enum Mutable {}
 /// A type that can be a field of a [`KernelArgs`] struct.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
-    note = "a field is a value, an `Array`, an `Option` of one, or a struct that derives `KernelArgs` or `KernelValue`",
+    note = "a field is a value, an `Array`, an `Option` or a `Vec` of arrays, or a struct that derives `KernelArgs` or `KernelValue`",
     note = "a field that only the host uses needs `#[kernel_args(skip)]`"
 )]
 pub trait Member<Kind>: Placeholder + Sized {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use quadrille_ir::source::Describe;
 
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::compile::{Kernel, Limits};
 use crate::launch::{Arguments, Device, Stream};
 use crate::types::Placeholder;
@@ -76,14 +76,13 @@ pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>
     on.launch(kernel, arguments)
 }
 
-/// Returns whether the launcher is the [`Inspector`], which has then noted the kernel. The kernel must return without
-/// looking at its arguments, as they are placeholders.
+/// Lets the [`Inspector`] note a kernel, if that is the launcher.
+///
+/// # Errors
+/// If it is. The arguments are then placeholders, so the kernel must return without looking at them.
 #[inline]
-pub fn inspects(on: &impl Launcher, kernel: &Kernel) -> bool {
-    if on.is_inspector() {
-        INSPECTED.set(Some(kernel.describe));
-    }
-    on.is_inspector()
+pub fn inspect(on: &impl Launcher, kernel: &Kernel) -> Result<()> {
+    if on.is_inspector() { Err(Inspector::note(kernel)) } else { Ok(()) }
 }
 
 /// Returns whether a launcher compiles for a GPU. The device `check` does so too.
@@ -107,6 +106,13 @@ thread_local! {
 pub struct Inspector;
 
 impl Inspector {
+    /// Notes a kernel, and returns the error that ends its call.
+    #[cold]
+    fn note(kernel: &Kernel) -> Error {
+        INSPECTED.set(Some(kernel.describe));
+        Error::invalid("an inspector runs nothing")
+    }
+
     /// Returns the kernel that this thread has just launched on an inspector, if there is one.
     pub fn take() -> Option<Describe> {
         INSPECTED.take()
@@ -132,7 +138,6 @@ impl sealed::Launch for Inspector {
     }
 
     fn launch(&self, kernel: &Kernel, _: &mut Arguments<'_>) -> Result<()> {
-        inspects(self, kernel);
-        Ok(())
+        inspect(self, kernel)
     }
 }

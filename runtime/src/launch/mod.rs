@@ -12,7 +12,9 @@ mod device;
 mod fields;
 mod graph;
 mod launcher;
+mod lists;
 mod loaded;
+mod result;
 mod stream;
 
 pub use self::arg_types::{KernelArg, KernelArgs, Member};
@@ -26,5 +28,6 @@ pub use self::fields::Fields;
 pub(crate) use self::fields::{Contents, Field};
 pub use self::graph::{Graph, Recorder};
 pub(crate) use self::launcher::sealed;
-pub use self::launcher::{Inspector, Launcher, inspects, is_gpu, launch, limits_on};
+pub use self::launcher::{Inspector, Launcher, inspect, is_gpu, launch, limits_on};
+pub use self::result::launch_for_value;
 pub use self::stream::{Event, Stream};

@@ -16,7 +16,7 @@ use crate::launch::{Arguments, Launcher, sealed};
 const ONE_THREAD: &str = ", on one thread so that its atomic updates of floats keep their order";
 
 /// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
-/// refuses what its target would.
+/// refuses what its target would. A kernel that returns a value gives zeros.
 #[derive(Debug)]
 pub struct Plan {
     platform: Platform,

@@ -13,7 +13,8 @@ use crate::compile::{Kernel, Request};
 use crate::launch::{Arguments, Device, Launcher, sealed};
 
 /// A launcher that only notes which kernels are called on it, with their constants and layouts, so that
-/// [`Precompiler::compile`] can compile them all at once. It takes the arrays of any device.
+/// [`Precompiler::compile`] can compile them all at once. It takes the arrays of any device. A kernel that returns a
+/// value gives zeros.
 pub struct Precompiler {
     requests: RefCell<(Vec<Request>, FxHashSet<Vec<u64>>)>,
     device: Device,

@@ -75,6 +75,7 @@ placeholders! {
     [T] &mut [T] = &mut [];
     [T: Placeholder] Range<T> = T::placeholder()..T::placeholder();
     [T: Placeholder] RangeInclusive<T> = T::placeholder()..=T::placeholder();
+    [T] Vec<T> = Vec::new();
     [T] Option<T> = None;
     [T] PhantomData<T> = PhantomData;
     [] Ordering = Ordering::Less;

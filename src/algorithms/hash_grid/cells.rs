@@ -53,15 +53,13 @@ impl Reach {
     }
 }
 
+#[func]
 impl Cells {
     pub fn new(len: usize, cell_size: f32) -> Self {
         let mask = (len.next_power_of_two() - 1) as u32;
         Self { len, scale: cell_size.recip(), far: cell_size * FAR_CELLS as f32, mask }
     }
-}
 
-#[func]
-impl Cells {
     /// Returns the cell of a coordinate. It never falls as `coordinate` grows, which is all that a search relies on.
     pub fn along(self, coordinate: f32) -> i32 {
         if coordinate.abs() < self.far {

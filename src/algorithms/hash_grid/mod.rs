@@ -127,6 +127,28 @@ impl HashGrid {
     }
 }
 
+/// The same method as a kernel calls it.
+#[func(__shadows_only)]
+impl HashGrid {
+    #[kernel]
+    #[track_caller]
+    pub fn build(&mut self, points: &Array<Vec3>, cell_size: f32) {
+        let len = points.len();
+        let capacity = self.points.len();
+        assert!(len <= capacity, "`HashGrid::build` was given {len} `points`, but has a capacity of {capacity}");
+        assert!(
+            cell_size > 0.0 && cell_size.is_normal(),
+            "`HashGrid::build` needs a `cell_size` that is positive, finite and not denormal, but it is {cell_size:?}"
+        );
+        let buckets = len.next_power_of_two();
+        let cells = Cells::new(len, cell_size);
+        find_buckets(cells, points, &mut self.buckets, &mut self.indices, &mut self.starts);
+        scan::offsets(&mut self.starts, buckets + 1, &mut self.sort.totals);
+        self.sort.sort(&mut self.buckets, &mut self.indices, len, buckets.ilog2());
+        gather_points(cells, points, &self.indices, &mut self.points, &mut self.cells);
+    }
+}
+
 #[func]
 impl HashGrid {
     /// In a kernel, calls `visit` with the index and the position of each point whose distance from

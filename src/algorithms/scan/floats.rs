@@ -177,6 +177,8 @@ pub(super) fn scan_floats<T: Number, F: Float>(
             totals[block] = total.to_f64();
         }
     }
+    // Each block has a stretch of its own. The compiler cannot prove that if a kernel has computed `groups`.
+    #[independent]
     #[block_dim(groups.threads)]
     for [block, _] in ndrange([groups.blocks, groups.threads]) {
         let in_array = cluster_base::<F>(totals);

@@ -27,17 +27,12 @@ use crate::prelude::*;
 /// assert_eq!(counts.to_vec()?, [0, 2, 2, 5]);
 /// # Ok::<(), quadrille::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, KernelArgs)]
 pub struct Scan<T: Number> {
-    totals: Totals<T>,
-}
-
-/// The total of each block.
-#[derive(Debug)]
-enum Totals<T: Number> {
-    Integers(Array<T>),
-    /// An `f64` holds a total of any type of float exactly.
-    Floats(Array<f64>),
+    /// The total of each block, if `T` is an integer.
+    integers: Option<Array<T>>,
+    /// The total of each block, if `T` is a float. An `f64` holds a total of any type of float exactly.
+    floats: Option<Array<f64>>,
 }
 
 impl<T: Number> Scan<T> {
@@ -47,12 +42,10 @@ impl<T: Number> Scan<T> {
     /// If the device has too little memory.
     pub fn new(device: &Device) -> Result<Self> {
         let is_float = T::from_f64(0.5) != T::ZERO;
-        let totals = if is_float {
-            Totals::Floats(Array::zeros(device, [MAX_BLOCKS])?)
-        } else {
-            Totals::Integers(Array::zeros(device, [MAX_BLOCKS])?)
-        };
-        Ok(Self { totals })
+        Ok(Self {
+            integers: (!is_float).then(|| Array::zeros(device, [MAX_BLOCKS])).transpose()?,
+            floats: is_float.then(|| Array::zeros(device, [MAX_BLOCKS])).transpose()?,
+        })
     }
 
     /// Sets each `sums[i]` to the sum of `values[..=i]`.
@@ -98,12 +91,57 @@ impl<T: Number> Scan<T> {
         inclusive: bool,
     ) -> Result<()> {
         let groups = &Groups::new(on, sums.len(), ITEMS);
-        match &mut self.totals {
-            Totals::Integers(totals) => scan(on, groups, values, sums, totals, inclusive),
-            Totals::Floats(totals) if size_of::<T>() == 8 => {
+        match (&mut self.integers, &mut self.floats) {
+            (Some(totals), _) => scan(on, groups, values, sums, totals, inclusive),
+            (_, Some(totals)) if size_of::<T>() == 8 => {
                 scan_floats::<T, f64>(on, groups, values, sums, totals, inclusive)
             }
-            Totals::Floats(totals) => scan_floats::<T, f32>(on, groups, values, sums, totals, inclusive),
+            (_, Some(totals)) => scan_floats::<T, f32>(on, groups, values, sums, totals, inclusive),
+            (None, None) => unreachable!("`new` makes one of the two"),
+        }
+    }
+}
+
+/// The same methods as a kernel calls them.
+#[func(__shadows_only)]
+impl<T: Number> Scan<T> {
+    #[kernel]
+    #[track_caller]
+    pub fn inclusive(&mut self, values: &Array<T>, sums: &mut Array<T>) {
+        let len = values.len();
+        assert!(len == sums.len(), "`Scan::inclusive` was given {len} `values`, but {} `sums`", sums.len());
+        self.run(Some(values), sums, true);
+    }
+
+    #[kernel]
+    #[track_caller]
+    pub fn exclusive(&mut self, values: &Array<T>, sums: &mut Array<T>) {
+        let len = values.len();
+        assert!(len == sums.len(), "`Scan::exclusive` was given {len} `values`, but {} `sums`", sums.len());
+        self.run(Some(values), sums, false);
+    }
+
+    #[kernel]
+    pub fn inclusive_in_place(&mut self, values: &mut Array<T>) {
+        self.run(None, values, true);
+    }
+
+    #[kernel]
+    pub fn exclusive_in_place(&mut self, values: &mut Array<T>) {
+        self.run(None, values, false);
+    }
+
+    #[kernel]
+    fn run(&mut self, values: Option<&Array<T>>, sums: &mut Array<T>, #[comptime] inclusive: bool) {
+        let groups = &Groups::new(sums.len(), ITEMS);
+        if let Some(totals) = &mut self.integers {
+            scan(groups, values, sums, totals, inclusive);
+        } else if let Some(totals) = &mut self.floats {
+            if size_of::<T>() == 8 {
+                scan_floats::<T, f64>(groups, values, sums, totals, inclusive);
+            } else {
+                scan_floats::<T, f32>(groups, values, sums, totals, inclusive);
+            }
         }
     }
 }
@@ -115,7 +153,13 @@ pub(super) fn offsets<T: Int>(
     len: usize,
     totals: &mut Array<T>,
 ) -> Result<()> {
+    in_kernels!(called_offsets(counts, len, totals));
     scan(on, &Groups::new(on, len, ITEMS), None, counts, totals, false)
+}
+
+#[kernel]
+fn called_offsets<T: Int>(counts: &mut Array<T>, len: usize, totals: &mut Array<T>) {
+    scan(&Groups::new(len, ITEMS), None, counts, totals, false);
 }
 
 /// Returns the inclusive sums of this thread's items of a tile.
@@ -152,6 +196,8 @@ fn scan<T: Number>(
             totals[block] = whole;
         }
     }
+    // Each block has a stretch of its own. The compiler cannot prove that if a kernel has computed `groups`.
+    #[independent]
     #[block_dim(groups.threads)]
     for [_, thread] in ndrange([groups.blocks, groups.threads]) {
         let (start, end) = groups.own();

@@ -1,8 +1,9 @@
 //! A stable radix sort.
 //!
 //! It makes one pass for each 8-bit digit of the keys, starting from the least significant. `pass.rs` has the kernels
-//! of a pass.
+//! of a pass, and `called.rs` has the sort as another kernel calls it.
 
+mod called;
 mod key;
 mod pass;
 
@@ -29,7 +30,7 @@ use crate::prelude::*;
 /// assert_eq!(bodies.to_vec()?, [1, 3, 0, 2]);
 /// # Ok::<(), quadrille::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, KernelArgs)]
 pub struct RadixSort<K: SortKey, V: KernelValue = ()> {
     scratch: Scratch<K, V>,
     /// The values of keys that have none. They take no memory.
@@ -105,7 +106,7 @@ impl<K: SortKey> RadixSort<K> {
     }
 }
 
-/// The arrays that a sort works in. They are apart from [`RadixSort`], so that a kernel's argument can hold them.
+/// The arrays that a sort works in. A [`HashGrid`](super::HashGrid) has them too.
 #[derive(Debug, KernelArgs)]
 pub(super) struct Scratch<K: SortKey, V: KernelValue> {
     keys: Array<K>,
@@ -147,7 +148,7 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
         let mut from = (keys, values);
         let mut to = (&mut self.keys, &mut self.values);
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
-            let digit = Digit { shift, mask: (1 << DIGIT_BITS.min(bits - shift)) - 1 };
+            let digit = Digit::at(shift, bits);
             count_digits(on, &groups, digit, &*from.0, &mut self.counts)?;
             scan::offsets(on, &mut self.counts, BINS * groups.blocks, &mut self.totals)?;
             scatter(on, &groups, digit, &self.counts, &*from.0, &*from.1, &mut *to.0, &mut *to.1)?;

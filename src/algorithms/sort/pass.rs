@@ -18,12 +18,17 @@ const _: () = assert!(GPU_THREADS == BINS && TILE <= 1 << u16::BITS);
 /// Which bits of a key a pass looks at.
 #[derive(Clone, Copy, KernelValue)]
 pub(super) struct Digit {
-    pub shift: u32,
-    pub mask: u32,
+    shift: u32,
+    mask: u32,
 }
 
 #[func]
 impl Digit {
+    /// Returns the digit that starts at bit `shift`, in a sort by the low `bits` of the keys.
+    pub fn at(shift: u32, bits: u32) -> Self {
+        Self { shift, mask: (1 << DIGIT_BITS.min(bits - shift)) - 1 }
+    }
+
     fn of<K: SortKey>(self, key: K) -> usize {
         // The remainder changes nothing, but spares the indices their checks.
         (key.bits_from(self.shift) & self.mask) as usize % BINS

@@ -31,7 +31,7 @@ pub struct State {
     #[kernel_args(skip)]
     pub name: String,
     pub bodies: Array<Body>,
-    pub grids: [Grid; 2],
+    pub grids: Vec<Grid>,
     pub forces: Option<Array<Vec3>>,
     pub step: u64,
     pub gravity: Vec3,
@@ -47,7 +47,7 @@ impl State {
         Ok(Self {
             name: "blank".to_owned(),
             bodies: Array::zeros_with_layout(device, [3], of_bodies)?,
-            grids: [grid()?, grid()?],
+            grids: vec![grid()?, grid()?],
             forces: None,
             step: 0,
             gravity: Vec3::ZERO,

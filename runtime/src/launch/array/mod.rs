@@ -14,8 +14,8 @@ use std::sync::LazyLock;
 
 pub(crate) use self::storage::ArrayStorage;
 pub use self::transfer::PendingRead;
-pub(crate) use self::transfer::encode;
 use self::transfer::encode_slice;
+pub(crate) use self::transfer::{decode, encode};
 use crate::base::{Error, Result};
 use crate::launch::Device;
 use crate::memory::Allocation;

@@ -14,7 +14,7 @@ use crate::launch::Device;
 use crate::types::{KernelValue, Layout};
 
 /// Returns the elements in row-major order, from the bytes that `read` passes to its argument.
-pub(super) fn decode<T: KernelValue, const N: usize>(
+pub(crate) fn decode<T: KernelValue, const N: usize>(
     layout: Layout<N>,
     shape: [usize; N],
     read: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<()>,
