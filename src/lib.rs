@@ -113,8 +113,8 @@ pub use quadrille_macros::func;
 /// The body is Rust, in which the outermost `for` is parallel. It is compiled on first use, for
 /// that device, those `#[comptime]` values and those array layouts.
 ///
-/// A kernel that returns a `T` gives the host a `Result<T>`, for which the host waits. A method takes its launcher after
-/// `self`. Another kernel calls either with no launcher, and gets the `T` itself.
+/// A kernel that returns a `T` gives the host a `Result<T>`, for which the host waits. A method takes its launcher
+/// after `self`. Another kernel calls either with no launcher, and gets the `T` itself.
 ///
 /// | Attribute | On | Meaning |
 /// |---|---|---|

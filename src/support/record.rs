@@ -51,8 +51,8 @@ impl<T: Default> Slot<T> {
 /// If the field's type has no `default`.
 pub fn skipped_field<T>(default: Option<fn() -> T>) -> T {
     let name = type_name::<T>();
-    default.unwrap_or_else(|| panic!("a kernel's use of this struct needs `Default` for its skipped field, a `{name}`"))(
-    )
+    let make = default.unwrap_or_else(|| panic!("this use of a struct needs `Default` for its skipped `{name}`"));
+    make()
 }
 
 /// A type whose literal can stand in a kernel.

@@ -114,7 +114,8 @@ impl<A: PlaceholderArgument<Kind>, Rest: PlaceholderArguments<Kinds>, Kind, Kind
 
 /// The receiver of a real call, which may be a slice.
 pub trait PlaceholderReceiver {
-    /// Returns any value of the type, in a box because it may have no fixed size. Returns `None` if no value can be made.
+    /// Returns any value of the type, in a box because it may have no fixed size. Returns `None` if no value can be
+    /// made.
     fn place() -> Option<Box<Self>>;
 }
 

@@ -97,7 +97,8 @@ cases! {
             let guard = quadrille::forbid_waits();
             pipeline.sort_odd(device, &array(device, &numbers), bits)?;
             drop(guard);
-            let mut pairs: Vec<(u32, u32)> = numbers.iter().copied().filter(|number| number % 2 == 1).zip(0..).collect();
+            let odd = numbers.iter().copied().filter(|number| number % 2 == 1);
+            let mut pairs: Vec<(u32, u32)> = odd.zip(0..).collect();
             pairs.sort_by_key(|pair| pair.0 % (1 << bits));
             let found = (pipeline.keys.read_range(..pairs.len())?, pipeline.places.read_range(..pairs.len())?);
             assert_eq!(found, pairs.into_iter().unzip());

@@ -80,7 +80,8 @@ cases! {
         let values = Vec::from_iter((0..24).map(mixed));
         for layout in layouts() {
             let given = Array::from_slice_with_layout(device, [2, 3, 4], layout, &values)?;
-            let computed = Array::from_fn_with_layout(device, [2, 3, 4], layout, |[i, j, k]| mixed(12 * i + 4 * j + k))?;
+            let element = |[i, j, k]: [usize; 3]| mixed(12 * i + 4 * j + k);
+            let computed = Array::from_fn_with_layout(device, [2, 3, 4], layout, element)?;
             let full = Array::full_with_layout(device, [2, 3, 4], layout, mixed(7))?;
             assert_eq!([given.layout(), computed.layout(), full.layout()], [layout; 3]);
             assert_eq!([given.to_vec()?, computed.to_vec()?], [&values[..]; 2]);
@@ -90,7 +91,8 @@ cases! {
 
     fn fills_clones_and_debug_do_not_wait(device) {
         // The second is longer than what a fill sends from the host.
-        for (len, layout) in [(0, Layout::row_major()), (9_001, Layout::row_major()), (5, Layout::row_major().planar())] {
+        let plain = Layout::row_major();
+        for (len, layout) in [(0, plain), (9_001, plain), (5, plain.planar())] {
             let mut a = Array::zeros_with_layout(device, [len], layout)?;
             let guard = quadrille::forbid_waits();
             a.fill(mixed(1))?;
@@ -144,7 +146,8 @@ cases! {
             expected[..6].copy_from_slice(&fresh[3..9]);
             expected[18..24].fill(mixed(9));
             assert_eq!([a.to_vec()?, a.read_range(..)?], [&expected[..]; 2]);
-            assert_eq!([a.read_row(4)?, a.read_range(1..3)?, a.read_range(2..2)?], [&expected[24..], &expected[6..18], &[]]);
+            assert_eq!([a.read_row(4)?, a.read_range(1..3)?], [&expected[24..], &expected[6..18]]);
+            assert!(a.read_range(2..2)?.is_empty());
         }
     }
 
@@ -167,7 +170,8 @@ cases! {
         assert_says(a.fill_range(a.len() / 3..1, 0), &["2..1 ends before it starts"]);
         assert_says(a.write_row(1, &[1, 2, 3]), &["has 2 elements", "the slice has 3"]);
         assert_says(Array::<u8, 0>::zeros(device, [])?.fill_range(.., 0), &["no axes"]);
-        assert_eq!(Array::<u8, 2>::zeros_with_layout(device, [3, 0], Layout::column_major().planar())?.read_row(1)?, []);
+        let empty = Array::<u8, 2>::zeros_with_layout(device, [3, 0], Layout::column_major().planar())?;
+        assert!(empty.read_row(1)?.is_empty());
     }
 
     fn rows_keep_their_order_in_a_graph_and_are_skipped_behind_a_fault(device) {
@@ -201,6 +205,7 @@ cases! {
         advance_twice(device, &mut run, &mut pair, false)?;
         assert_eq!((pair.1.to_vec()?, &*run.name), (vec![2.0], "first"));
         assert!(run.started <= Instant::now());
-        assert_says(advance_twice(device, &mut run, &mut pair, true), &["the field `0` of `Pair` is for the host alone"]);
+        let outcome = advance_twice(device, &mut run, &mut pair, true);
+        assert_says(outcome, &["the field `0` of `Pair` is for the host alone"]);
     }
 }

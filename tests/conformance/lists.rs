@@ -193,7 +193,8 @@ cases! {
     }
 
     fn the_items_of_a_list_can_differ_in_form(device) {
-        let part = |k: usize| Uneven { bias: (k == 1).then(|| array(device, &[10.0])), terms: vec![array(device, &[1.0]); k] };
+        let single = |value| array(device, &[value]);
+        let part = |k: usize| Uneven { bias: (k == 1).then(|| single(10.0)), terms: vec![single(1.0); k] };
         let mut sums = array(device, &[0.0; 4]);
         sum_each(device, &[0, 1, 2, 0].map(part), &mut sums)?;
         assert_eq!(sums.to_vec()?, [0.0, 11.0, 2.0, 0.0]);

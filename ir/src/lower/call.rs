@@ -115,8 +115,8 @@ impl Lowerer<'_> {
         result.and_then(|result| self.check_referents(&result, unit.function.referents.as_deref()).map(|()| result))
     }
 
-    /// Refuses a call that recurses without end or is too deep, that calls a kernel from the wrong place, or that passes a
-    /// run-time value to a `#[comptime]` parameter.
+    /// Refuses a call that recurses without end or is too deep, that calls a kernel from the wrong place, or that
+    /// passes a run-time value to a `#[comptime]` parameter.
     fn check_call(&self, unit: &Rc<Unit>, args: &[Val]) -> Flow<()> {
         let name = &unit.function.name;
         self.check_recursion(unit, args)?;

@@ -10,7 +10,8 @@
 //! ```
 //!
 //! Only the constants in a call's arguments decide what lowering does with it. So a call that has the same constants
-//! as a call around it would be inlined for ever, and is refused at once. Any other recursion is followed up to a limit.
+//! as a call around it would be inlined for ever, and is refused at once. Any other recursion is followed up to a
+//! limit.
 
 use std::rc::Rc;
 

@@ -119,8 +119,8 @@ impl Kernel {
         Self { attrs, signature, source, options }
     }
 
-    /// Returns the function that the host calls. `source` is an expression that gives the kernel's `Source`, and without
-    /// it the function has no body.
+    /// Returns the function that the host calls. `source` is an expression that gives the kernel's `Source`, and
+    /// without it the function has no body.
     pub fn host_function(&self, visibility: &syn::Visibility, source: Option<&TokenStream>) -> TokenStream {
         let support = support();
         let on = Ident::new("on", Span::mixed_site());

@@ -129,7 +129,8 @@ pub enum Mutable {}
 /// A type that can be a field of a [`KernelArgs`] struct.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
-    note = "a field is a value, an `Array`, an `Option` or a `Vec` of arrays, or a struct that derives `KernelArgs` or `KernelValue`",
+    note = "a field is a value, an `Array`, or a struct that derives `KernelArgs` or `KernelValue`",
+    note = "it can also be an `Option`, a `Vec` or a slice of arrays or of `KernelArgs` structs",
     note = "a field that only the host uses needs `#[kernel_args(skip)]`"
 )]
 pub trait Member<Kind>: Placeholder + Sized {

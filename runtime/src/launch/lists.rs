@@ -19,7 +19,8 @@ fn lend_mut<'a, A: KernelArgs>(items: &'a mut [A], arguments: &mut Arguments<'a>
     items.iter_mut().for_each(|item| item.lend_mut(arguments));
 }
 
-/// Implements [`KernelArgs`] for lists whose items can change. The item after `=>` goes before the list, if there is one.
+/// Implements [`KernelArgs`] for lists whose items can change. The item after `=>` goes before the list, if there is
+/// one.
 macro_rules! lists {
     ($([$($generics:tt)*] $list:ty $(=> $before:expr)?;)*) => {$(
         #[diagnostic::do_not_recommend]

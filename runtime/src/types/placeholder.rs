@@ -3,8 +3,8 @@
 //! To get the syntax tree of a generic `#[func]`, the compiler calls the function in a mode in which it only hands over
 //! its tree. That call needs arguments, which the function ignores. [`Placeholder`] makes them.
 //!
-//! A field that has `#[kernel_args(skip)]` can be of any type, so there may be no way to make a value of its struct. The
-//! call then gets a *hollow* reference, which leads to memory that holds no such value.
+//! A field that has `#[kernel_args(skip)]` can be of any type, so there may be no way to make a value of its struct.
+//! The call then gets a *hollow* reference, which leads to memory that holds no such value.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;

@@ -30,8 +30,8 @@ type Archive = ZipArchive<BufReader<File>>;
 /// Saves and loads a whole [`KernelArgs`] struct, as a `.npz` file that `numpy.load` opens. It needs the feature `npy`.
 ///
 /// The file has an entry for each array and each value, under a path such as `heat` or `levels[0].heat`. It leaves out
-/// a field that has `#[kernel_args(skip)]`, and an optional array that is `None`. An element that is a struct or an enum
-/// has a structured type, with the names that it has in Rust.
+/// a field that has `#[kernel_args(skip)]`, and an optional array that is `None`. An element that is a struct or an
+/// enum has a structured type, with the names that it has in Rust.
 pub trait Npz: KernelArgs {
     /// Waits for the arrays, and saves them and the values.
     ///

@@ -1,5 +1,5 @@
-//! Loads and saves NumPy's `.npy` files, and in `archive.rs` its `.npz` files. The data of a `.npy` file streams between
-//! the file and the array's memory, so the host never holds a second copy.
+//! Loads and saves NumPy's `.npy` files, and in `archive.rs` its `.npz` files. The data of a `.npy` file streams
+//! between the file and the array's memory, so the host never holds a second copy.
 
 mod archive;
 mod convert;

@@ -5,9 +5,4 @@ fn f(x: &Array<f32>) -> &f32 {
     &x[0]
 }
 
-#[kernel]
-fn g(x: &Array<f32>) -> quadrille::Result<f32> {
-    x[0]
-}
-
 fn main() {}
