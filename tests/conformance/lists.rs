@@ -146,7 +146,7 @@ fn add_lists(lent: &mut Lent, more: Option<&[Array<f32>]>) {
 fn power(x: u32, exponent: u32) -> u32 {
     match exponent {
         0 => 1,
-        _ if exponent % 2 == 0 => power(x * x, exponent / 2),
+        _ if exponent & 1 == 0 => power(x * x, exponent / 2),
         _ => x * power(x, exponent - 1),
     }
 }
