@@ -29,6 +29,9 @@ pub const PANIC_SCALARS: u64 = 512;
 /// The most scalars in the values that one print shows.
 pub const PRINTED_SCALARS: u64 = 16_384;
 
+/// The most scalars of a local array that may be kept in registers. This is no limit on kernels: a larger array stays in
+/// memory, and whatever is done to the whole of it is done in loops.
+pub const IN_REGISTERS: u64 = 160;
 /// The greatest extent, of an array or of a parallel loop, in a launch that can use 32-bit indices.
 /// This is no limit on kernels: a larger launch is compiled again, with 64-bit indices.
 pub const SMALL_COUNT: u64 = 1 << 30;

@@ -9,7 +9,7 @@ use quadrille_syntax::Operator;
 
 use super::value::{Place, Val};
 use super::{Flow, Lowerer};
-use crate::{Record, Scalar, Value};
+use crate::{Record, Scalar, Value, limits};
 
 impl Lowerer<'_> {
     /// Returns `left op right`. A struct or an enum must derive the comparison, unless `structural` is set. A pattern
@@ -24,6 +24,9 @@ impl Lowerer<'_> {
         else {
             return Err(self.no_overload(op, false, &[left, right]));
         };
+        if matches!(op, Operator::Eq | Operator::Ne) && self.needs_loop([&left, &right]) {
+            return self.compare_in_loop(op, [&left, &right], count as u64, structural);
+        }
         let Some(record) = left.record() else { return self.compare_parts(op, [&left, &right], 0..count, structural) };
         let (name, derived) = match op {
             Operator::Eq | Operator::Ne => ("PartialEq", record.derives_eq),
@@ -66,6 +69,32 @@ impl Lowerer<'_> {
             };
         }
         Ok(result)
+    }
+
+    /// Returns whether both sides are arrays that are too large for registers, and one of them is not a constant.
+    fn needs_loop(&self, sides: [&Place; 2]) -> bool {
+        let [Place::Value(left), Place::Value(right)] = sides else { return false };
+        let is_large = |side: &Val| side.ty(&self.b).is_some_and(|ty| ty.scalar_count() > limits::IN_REGISTERS);
+        let is_known = || left.is_constant(&self.b) && right.is_constant(&self.b);
+        sides[0].array_len().is_some() && is_large(left) && is_large(right) && !is_known()
+    }
+
+    /// Returns `==` or `!=` of two large arrays that have `len` items, by a loop over the items.
+    fn compare_in_loop(&mut self, op: Operator, sides: [&Place; 2], len: u64, structural: bool) -> Flow<Value> {
+        let left = Place::Memory(self.array_memory(sides[0])?);
+        let right = Place::Memory(self.array_memory(sides[1])?);
+        let initial = self.b.constant(op == Operator::Eq);
+        let result = self.mutable("comparison", initial.into())?;
+        let count = self.b.constant(len);
+        self.counted_loop(count, |this, k| {
+            let a = this.item(&left, k).and_then(|item| this.read(&item))?;
+            let b = this.item(&right, k).and_then(|item| this.read(&item))?;
+            let holds = this.compare(op, a, b, structural)?;
+            let so_far = this.read(&result).and_then(|so_far| this.scalar(so_far))?;
+            let both = if op == Operator::Eq { this.b.and(so_far, holds) } else { this.b.or(so_far, holds) };
+            this.write(&result, &both.into())
+        })?;
+        self.read(&result).and_then(|result| self.scalar(result))
     }
 
     /// Compares two values of one enum: by their variants and, if those are the same, by their fields.

@@ -13,6 +13,8 @@ use crate::{Buffer, Const, Op, Storage, Type, Value, limits};
 
 /// The most scalars of an array that are loaded and stored one by one, rather than in a loop.
 pub(super) const TAKEN_APART: u64 = 64;
+/// The most scalars that one iteration copies, in the loop that copies an array that is too large for registers.
+const COPIED_AT_ONCE: u64 = 16;
 
 impl Lowerer<'_> {
     /// Returns new local memory for a value of `ty`. The caller must declare its buffers before they are used.
@@ -190,6 +192,12 @@ impl Lowerer<'_> {
                     self.store(&field, value)?;
                 }
             }
+            (Val::Array(..), Type::Array(..))
+                if memory.ty.scalar_count() > limits::IN_REGISTERS && value.is_constant(&self.b) =>
+            {
+                let table = self.table(&memory.ty, value);
+                self.copy(&table, memory)?;
+            }
             (Val::Array(items, _), Type::Array(ty, _)) => {
                 for (k, item) in (0u64..).zip(items.iter()) {
                     let k = self.b.constant(k);
@@ -209,11 +217,28 @@ impl Lowerer<'_> {
     /// Copies an array from one memory to another, in a loop.
     fn copy(&mut self, from: &Memory, to: &Memory) -> Flow<()> {
         let Type::Array(ty, len) = &to.ty else { return Err(self.unsupported("copying a value of this kind")) };
+        if to.ty.scalar_count() > limits::IN_REGISTERS {
+            return self.copy_in_loops(from, to);
+        }
         let count = self.b.constant(*len);
         self.counted_loop(count, |this, k| {
             let item = this.load(&from.item(ty, &[k]))?;
             this.store(&to.item(ty, &[k]), &item)
         })
+    }
+
+    /// Copies any value from one memory to another, with a loop for each array in it that is not short.
+    fn copy_in_loops(&mut self, from: &Memory, to: &Memory) -> Flow<()> {
+        match &to.ty {
+            Type::Array(ty, len) if to.ty.scalar_count() > COPIED_AT_ONCE => {
+                let count = self.b.constant(*len);
+                self.counted_loop(count, |this, k| this.copy_in_loops(&from.item(ty, &[k]), &to.item(ty, &[k])))
+            }
+            Type::Tuple(..) if to.ty.scalar_count() > COPIED_AT_ONCE => (0..)
+                .map_while(|k| from.field(k).zip(to.field(k)))
+                .try_for_each(|(from, to)| self.copy_in_loops(&from, &to)),
+            _ => self.load(from).and_then(|value| self.store(to, &value)),
+        }
     }
 
     /// Returns the buffer of `memory`, which must hold one scalar of the same type as `operand`.

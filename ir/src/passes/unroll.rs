@@ -11,12 +11,11 @@ use rustc_hash::FxHashSet;
 
 use super::Outcome;
 use crate::builder::{Builder, Rewrite};
+use crate::limits::IN_REGISTERS;
 use crate::{KernelIr, Module, Op, Region, Stmt, Storage, Value};
 
 /// The most iterations of a loop that is unrolled.
 const MAX_TRIPS: u64 = 16;
-/// The most scalars in the arrays of one loop that are worth registers.
-const MAX_SCALARS: u64 = 160;
 /// The most statements that one loop may grow to.
 const MAX_SIZE: u64 = 4_000;
 /// The most statements that unrolling may add to a loop that also indexes a large array.
@@ -66,10 +65,10 @@ fn counter_indexes_local(module: &Module, body: &Region, only_small: bool) -> bo
         Op::For if derived.contains(&stmt.args[0]) => derived.extend(&stmt.regions[0].params[..1]),
         Op::Load(buffer) | Op::Store(buffer) => {
             let data = module.buffer(buffer);
-            let counts = data.storage == Storage::Local && (only_small || data.scalar_count() <= MAX_SCALARS);
+            let counts = data.storage == Storage::Local && (only_small || data.scalar_count() <= IN_REGISTERS);
             found.extend((counts && stmt.index().iter().any(|at| derived.contains(at))).then_some(buffer));
         }
         _ => {}
     });
-    (1..=MAX_SCALARS).contains(&found.into_iter().map(|buffer| module.buffer(buffer).scalar_count()).sum())
+    (1..=IN_REGISTERS).contains(&found.into_iter().map(|buffer| module.buffer(buffer).scalar_count()).sum())
 }
