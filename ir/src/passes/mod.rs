@@ -26,6 +26,7 @@ mod recognize_updates;
 mod reuse_loads;
 mod select_accesses;
 mod select_atomics;
+mod share_locals;
 mod split_index_sets;
 pub(crate) mod split_tasks;
 mod unroll;
@@ -70,6 +71,7 @@ pub const PASSES: &[Pass] = {
         row(CpuStage,     "narrow",                  Cpu,      Cpu,      narrow::run),
 
         row(GpuStage,     "mem2reg",                 Gpu,      Gpu,      mem2reg::run),
+        row(GpuStage,     "share-locals",            Gpu,      Gpu,      share_locals::run),
         row(GpuStage,     "narrow",                  Gpu,      Gpu,      narrow::run),
     ]
 };
