@@ -141,6 +141,10 @@ impl Dialect for Amdgpu {
         ["gfx908", "gfx90a"].contains(&self.0.name)
     }
 
+    fn unrolls_eagerly(&self) -> bool {
+        true
+    }
+
     /// Without these promises, several atomics become compare-and-swap loops. Arrays are device memory, which is
     /// neither fine-grained nor remote.
     fn tune_atomic<'c>(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {

@@ -43,6 +43,10 @@ pub(crate) trait Dialect {
     fn atomics_flush_denormals(&self) -> bool {
         true
     }
+    /// See [`Platform::unrolls_eagerly`].
+    fn unrolls_eagerly(&self) -> bool {
+        false
+    }
     /// Marks an `atomicrmw` in global memory.
     fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
     /// Returns the float `value`, hidden so that LLVM cannot merge its computation with the operations that use it.
@@ -138,6 +142,10 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
 
     fn atomics_flush_denormals(&self) -> bool {
         self.dialect.atomics_flush_denormals()
+    }
+
+    fn unrolls_eagerly(&self) -> bool {
+        self.dialect.unrolls_eagerly()
     }
 
     fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {

@@ -7,7 +7,7 @@ use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode as Code, PointerValue};
 use quadrille_ir::analysis::Variation;
-use quadrille_ir::{Exit, Label, Narrow, Op, Region, Scalar, Stmt, TailStrategy, Value};
+use quadrille_ir::{Exit, Label, Narrow, Op, Region, Scalar, Stmt, Storage, TailStrategy, Value, limits};
 
 use super::llvm::{Ty, V};
 use super::{Emitter, Val};
@@ -242,8 +242,20 @@ impl<'c> Emitter<'c, '_> {
             let following = ll.builder.build_int_nuw_add(counter.into_int_value(), ll.int(ty, 1).into_int_value(), "");
             ll.store(slot, super::llvm::built(following).into());
             self.go_to(&head, &next);
+            if self.platform.unrolls_eagerly() && self.accesses_large_local(body) {
+                ll.forbid_unrolling();
+            }
         }
         self.idle = outer;
         self.resume(&end)
+    }
+
+    /// Returns whether `body` accesses a local array that stays in memory whatever is unrolled. Unrolling the loops of
+    /// a factorisation over such an array would take LLVM many seconds.
+    fn accesses_large_local(&self, body: &Region) -> bool {
+        body.any(&|stmt| {
+            let buffer = stmt.op.access().map(|(buffer, _)| self.module.buffer(buffer));
+            buffer.is_some_and(|data| data.storage == Storage::Local && data.scalar_count() > limits::IN_REGISTERS)
+        })
     }
 }

@@ -6,7 +6,7 @@ use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
-use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core};
+use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core, debuginfo};
 use inkwell::module::Module;
 use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum, VectorType};
 use inkwell::values::{
@@ -338,6 +338,23 @@ impl<'c, 'm> Llvm<'c, 'm> {
 
     pub fn position(&self, block: BasicBlock<'c>) {
         self.builder.position_at_end(block);
+    }
+
+    /// Tells LLVM not to unroll the loop whose jump back to its head has just been emitted.
+    pub fn forbid_unrolling(&self) {
+        let jump = self.builder.get_insert_block().and_then(|block| block.get_terminator()).expect("a loop jumps back");
+        let hint = self.context.metadata_node(&[self.context.metadata_string("llvm.loop.unroll.disable").into()]);
+        let context = self.context.raw();
+        // SAFETY: all the nodes belong to this context. LLVM wants a loop's node to begin with itself, so a temporary
+        // node stands there until the node exists, and is freed when it is replaced.
+        unsafe {
+            let itself = debuginfo::LLVMTemporaryMDNode(context, std::ptr::null_mut(), 0);
+            let mut items = [itself, core::LLVMValueAsMetadata(hint.as_value_ref())];
+            let node = core::LLVMMDNodeInContext2(context, items.as_mut_ptr(), items.len());
+            debuginfo::LLVMMetadataReplaceAllUsesWith(itself, node);
+            let kind = self.context.get_kind_id("llvm.loop");
+            core::LLVMSetMetadata(jump.as_value_ref(), kind, core::LLVMMetadataAsValue(context, node));
+        }
     }
 
     pub fn jump(&self, to: BasicBlock<'c>) {

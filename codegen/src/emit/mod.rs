@@ -59,6 +59,10 @@ pub(crate) trait Platform<'c> {
     fn atomics_flush_denormals(&self) -> bool {
         false
     }
+    /// Returns whether LLVM unrolls a loop over a local array even if registers cannot hold that array.
+    fn unrolls_eagerly(&self) -> bool {
+        false
+    }
     /// Returns whether the platform has instructions that convert between `f16` and `f32`.
     fn converts_halves(&self) -> bool {
         true
