@@ -1,9 +1,10 @@
-//! Factors a small positive definite matrix by Cholesky's method, on one thread, and solves with the factor.
+//! Factors a positive definite matrix by Cholesky's method, on one thread, and solves with the factor.
 
 use std::array::from_fn;
 
 use super::definite::{is_definite, probe, tolerance};
 use super::public::{Matrix, Vector};
+use super::steps::{MAX_SIZE, Steps};
 use crate::{Float, KernelValue, func};
 
 /// A positive definite matrix as `L * L.transpose()`, from [`Matrix::cholesky`].
@@ -14,7 +15,7 @@ pub struct Cholesky<T, const N: usize> {
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// Returns the Cholesky factorisation of a symmetric matrix of up to 12 x 12. Only the lower triangle is read.
+    /// Returns the Cholesky factorisation of a symmetric matrix of up to 64 x 64. Only the lower triangle is read.
     ///
     /// It is `None` unless the matrix is finite and positive definite to working precision. That means that the matrix,
     /// scaled to have ones on its diagonal, has no eigenvalue under `(2 + √N) * EPSILON`. The units of the unknowns
@@ -29,20 +30,18 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// assert!((-Mat2::IDENTITY).cholesky().is_none());
     /// ```
     pub fn cholesky(self) -> Option<Cholesky<T, N>> {
-        const { assert!(N >= 1 && N <= 12, "`cholesky` takes a matrix of up to 12 x 12") };
-        let mut l = Self::ZERO;
-        #[unroll]
-        for row in 0..N {
-            #[unroll]
-            for col in 0..row + 1 {
-                let mut rest = self.0[col].0[row];
-                #[unroll]
-                for k in 0..col {
-                    rest -= l.0[k].0[row] * l.0[k].0[col];
-                }
-                l.0[col].0[row] = if col < row { rest / l.0[col].0[col] } else { rest.sqrt() };
-            }
-        }
+        const { assert!(N >= 1 && N <= MAX_SIZE, "`cholesky` takes a matrix of up to 64 x 64") };
+        let cols = Self::indexable(&self.0);
+        let mut l = Self::from_fn(|row, col| if col <= row { cols[col].0[row] } else { T::ZERO });
+        Steps::<N>::over(0, N, |col| {
+            Steps::<N>::over(0, col, |k| {
+                let factor = l.0[k].0[col];
+                Steps::<N>::over(col, N, |row| l.0[col].0[row] -= l.0[k].0[row] * factor);
+            });
+            let root = l.0[col].0[col].sqrt();
+            l.0[col].0[col] = root;
+            Steps::<N>::over(col + 1, N, |row| l.0[col].0[row] /= root);
+        });
         let factor = Cholesky { l };
         if factor.is_definite(self.diagonal()) { Some(factor) } else { None }
     }
@@ -77,7 +76,8 @@ impl<T: Float, const N: usize> Cholesky<T, N> {
     /// A pivot that is not positive and finite has left a NaN or an infinity, which fails the test.
     fn is_definite(&self, diagonal: Vector<T, N>) -> bool {
         let reciprocals = self.l.diagonal().recip();
-        let divide = |x: T, k: usize| x * reciprocals.0[k];
+        let reciprocals = Matrix::<T, N, N>::indexable(&reciprocals.0);
+        let divide = |x: T, k: usize| x * reciprocals[k];
         let scales = diagonal.map(|entry| entry.sqrt());
         let start = scales * Vector::<T, N>(from_fn(|k| probe(k)));
         let direction = scales * self.backward(self.forward(start, divide), divide);
@@ -88,28 +88,21 @@ impl<T: Float, const N: usize> Cholesky<T, N> {
     /// Solves `L x = b`. `divide(x, k)` divides by entry `k` of the diagonal.
     fn forward(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
         let mut x = b.0;
-        #[unroll]
-        for k in 0..N {
-            #[unroll]
-            for j in 0..k {
-                x[k] -= self.l.0[j].0[k] * x[j];
-            }
+        Steps::<N>::over(0, N, |k| {
+            Steps::<N>::over(0, k, |j| x[k] -= self.l.0[j].0[k] * x[j]);
             x[k] = divide(x[k], k);
-        }
+        });
         Vector(x)
     }
 
     /// Solves `Lᵀ x = b`, with the same `divide`.
     fn backward(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
         let mut x = b.0;
-        #[unroll]
-        for k in (0..N).rev() {
-            #[unroll]
-            for j in k + 1..N {
-                x[k] -= self.l.0[k].0[j] * x[j];
-            }
+        Steps::<N>::over(0, N, |step| {
+            let k = N - 1 - step;
+            Steps::<N>::over(k + 1, N, |j| x[k] -= self.l.0[k].0[j] * x[j]);
             x[k] = divide(x[k], k);
-        }
+        });
         Vector(x)
     }
 }

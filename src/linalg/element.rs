@@ -18,6 +18,7 @@ pub enum Widest {
 #[doc(hidden)]
 pub trait Element: Sized {
     const MINUS_ONE: Self;
+    const IS_FLOATING_POINT: bool;
 
     fn euclidean_quotient(a: Self, b: Self) -> Self;
     fn euclidean_remainder(a: Self, b: Self) -> Self;
@@ -29,6 +30,7 @@ macro_rules! elements {
     ($($kind:ident: $($ty:ident)*;)*) => {$($(
         impl Element for $ty {
             const MINUS_ONE: Self = -1_i8 as $ty;
+            const IS_FLOATING_POINT: bool = matches!(Widest::$kind(0 as _), Widest::Float(_));
 
             #[inline]
             fn euclidean_quotient(a: Self, b: Self) -> Self {
@@ -63,6 +65,7 @@ elements! {
 
 impl Element for f16 {
     const MINUS_ONE: Self = f16::NEG_ONE;
+    const IS_FLOATING_POINT: bool = true;
 
     fn euclidean_quotient(a: Self, b: Self) -> Self {
         Self::from_f32(f32::euclidean_quotient(a.into(), b.into()))
@@ -115,6 +118,15 @@ pub(super) trait Std: Number {
     }
 
     fn signum_in_kernel(self) -> Call<Builtin, Self> {
+        never()
+    }
+
+    /// A kernel can call this only on a float.
+    fn is_sign_negative(self) -> bool {
+        self.to_f64().is_sign_negative()
+    }
+
+    fn is_sign_negative_in_kernel(self) -> Call<Builtin, bool> {
         never()
     }
 

@@ -29,6 +29,13 @@ macro_rules! orders {
     };
 }
 
+impl Default for EulerRot {
+    /// Returns `YXZ`, which is yaw, pitch and roll where y points up.
+    fn default() -> Self {
+        Self::YXZ
+    }
+}
+
 orders! {
     XYZ XYZEx [0, 1, 2]; XZY XZYEx [0, 2, 1]; YXZ YXZEx [1, 0, 2]; YZX YZXEx [1, 2, 0];
     ZXY ZXYEx [2, 0, 1]; ZYX ZYXEx [2, 1, 0]; XYX XYXEx [0, 1, 0]; XZX XZXEx [0, 2, 0];

@@ -92,6 +92,12 @@ impl<T: Float, const N: usize> Vector<T, N> {
         self * (T::ONE - s) + rhs * s
     }
 
+    /// Returns what [`lerp`](Self::lerp) does, but rounded so that it never moves backwards as `s` grows. It is exact
+    /// where the two ends are equal, and need not be exactly `rhs` at `s` = 1.
+    pub fn lerp_monotonic(self, rhs: Self, s: T) -> Self {
+        self + (rhs - self) * s
+    }
+
     /// Returns the point halfway to `rhs`.
     pub fn midpoint(self, rhs: Self) -> Self {
         (self + rhs) * T::from_f64(0.5)
@@ -138,9 +144,16 @@ impl<T: Float> Vector<T, 2> {
         self.perp_dot(rhs).atan2(self.dot(rhs))
     }
 
-    /// Returns `rhs` turned by the angle of `self`, and scaled by its length.
-    pub fn rotate(self, rhs: Self) -> Self {
-        rhs * self.0[0] + rhs.perp() * self.0[1]
+    /// Returns this vector turned by `angle`, from x towards y.
+    pub fn rotate_angle(self, angle: T) -> Self {
+        Self::from_angle(angle).rotate(self)
+    }
+
+    /// Returns this vector turned towards `rhs` by at most `max_angle`. A negative angle turns it away, at most until
+    /// the two are opposite.
+    pub fn rotate_towards(self, rhs: Self, max_angle: T) -> Self {
+        let angle = self.angle_to(rhs);
+        self.rotate_angle(limited_turn(angle.abs(), max_angle) * angle.signum())
     }
 }
 
@@ -151,6 +164,40 @@ impl<T: Float> Vector<T, 3> {
         let a = self.normalize();
         let b = rhs.normalize();
         a.cross(b).length().atan2(a.dot(b))
+    }
+
+    /// Returns the angle that turns `self` towards `rhs` about the unit vector `axis`, from -π to π. Both vectors
+    /// should be perpendicular to the axis.
+    pub fn angle_to(self, rhs: Self, axis: Self) -> T {
+        self.cross(rhs).dot(axis).atan2(self.dot(rhs))
+    }
+
+    /// Returns this vector turned towards `rhs` by at most `max_angle`. A negative angle turns it away, at most until
+    /// the two are opposite.
+    pub fn rotate_towards(self, rhs: Self, max_angle: T) -> Self {
+        let (axis, angle) = self.turn_to(rhs);
+        self.rotate_axis(axis, limited_turn(angle, max_angle))
+    }
+
+    /// Returns the vector that is `self` at `s` = 0 and `rhs` at `s` = 1. In between, its direction and its length both
+    /// change at a constant rate. If either end is zero, this is [`lerp`](Self::lerp).
+    pub fn slerp(self, rhs: Self, s: T) -> Self {
+        let (axis, angle) = self.turn_to(rhs);
+        let growth = T::ONE + (rhs.length() / self.length() - T::ONE) * s;
+        if angle.is_nan() { self.lerp(rhs, s) } else { self.rotate_axis(axis, angle * s) * growth }
+    }
+
+    /// Returns the unit axis and the angle of the least rotation from this direction to that of `rhs`. If the two lie
+    /// on one line, the axis is any that is perpendicular to that line.
+    fn turn_to(self, rhs: Self) -> (Self, T) {
+        let from = self.normalize();
+        let to = rhs.normalize();
+        let cos = from.dot(to);
+        // Without its part along `from`, a `to` that is nearly on the same line keeps its digits in the product.
+        let normal = from.cross(to - from * cos.signum());
+        let sin = normal.length();
+        let is_on_line = sin <= T::from_f64(4.0) * T::EPSILON;
+        (if is_on_line { from.any_orthogonal_vector() } else { normal }.normalize(), sin.atan2(cos))
     }
 
     /// Returns this vector turned about the unit vector `axis`.
@@ -193,4 +240,10 @@ impl<T: Float> Vector<T, 3> {
         let scaled = normal / (T::ONE + self.0[2].abs());
         (Self::X - scaled * normal.0[0], (Self::Y - scaled * normal.0[1]) * sign)
     }
+}
+
+/// Returns `max_angle`, limited so that the turn stops at a target that is `angle` away, or opposite that target.
+#[func]
+fn limited_turn<T: Float>(angle: T, max_angle: T) -> T {
+    max_angle.min(angle).max(angle - T::PI)
 }

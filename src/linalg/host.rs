@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display, Formatter};
 use std::iter::Sum;
 
-use super::public::{Matrix, Quat, Vector};
+use super::public::{AffineTransform2, AffineTransform3, Matrix, Quat, RigidTransform, Vector};
 use crate::Number;
 
 /// Writes `[a, b, ..]`, and passes the formatter's options on to each item.
@@ -44,6 +44,27 @@ macro_rules! printing {
 
 printing!(Debug Display);
 
+impl<T: Display> Display for AffineTransform2<T> {
+    /// Writes the images of the axes, and then the translation.
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        list(f, self.matrix2.0.iter().chain([&self.translation]), Display::fmt)
+    }
+}
+
+impl<T: Display> Display for AffineTransform3<T> {
+    /// Writes the images of the axes, and then the translation.
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        list(f, self.matrix3.0.iter().chain([&self.translation]), Display::fmt)
+    }
+}
+
+impl<T: Display> Display for RigidTransform<T> {
+    /// Writes the rotation, and then the translation.
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        list(f, [&self.rotation as &dyn Display, &self.translation], Display::fmt)
+    }
+}
+
 macro_rules! sums {
     ($([$($generics:tt)*] $ty:ty;)*) => {$(
         impl<T: Number, $($generics)*> Sum for $ty {
@@ -75,4 +96,29 @@ impl<T, const N: usize> AsMut<[T; N]> for Vector<T, N> {
     fn as_mut(&mut self) -> &mut [T; N] {
         &mut self.0
     }
+}
+
+macro_rules! flat_views {
+    ($($ty:ty: $len:literal;)*) => {$(
+        impl<T> AsRef<[T; $len]> for $ty {
+            fn as_ref(&self) -> &[T; $len] {
+                // SAFETY: the type is that many values of `T`, in order and with no padding.
+                unsafe { &*std::ptr::from_ref(self).cast() }
+            }
+        }
+
+        impl<T> AsMut<[T; $len]> for $ty {
+            fn as_mut(&mut self) -> &mut [T; $len] {
+                // SAFETY: as in `as_ref`.
+                unsafe { &mut *std::ptr::from_mut(self).cast() }
+            }
+        }
+    )*};
+}
+
+flat_views! {
+    Matrix<T, 2, 2>: 4;
+    Matrix<T, 3, 3>: 9;
+    Matrix<T, 4, 4>: 16;
+    Quat<T>: 4;
 }

@@ -1,11 +1,11 @@
-//! Finds the determinants and the inverses of small matrices, and solves linear systems, by Gaussian elimination with
+//! Finds the determinants and the inverses of matrices, and solves linear systems, by Gaussian elimination with
 //! partial pivoting.
 
 use std::array::from_fn;
 
 use super::determinant::by_cofactors;
 use super::public::{Matrix, Vector};
-use super::steps::Steps;
+use super::steps::{MAX_SIZE, Steps};
 use crate::{Float, KernelValue, func};
 
 /// `L * U` is the matrix with its rows exchanged.
@@ -30,7 +30,7 @@ fn subtracted<T: Float, const N: usize>(rows: &[[T; N]; N], i: usize, j: usize) 
 #[func]
 impl<T: Float, const N: usize> Lu<T, N> {
     fn new(matrix: Matrix<T, N, N>) -> Self {
-        const { assert!(N >= 1 && N <= 12, "`determinant`, `inverse` and `solve` take a matrix of up to 12 x 12") };
+        const { assert!(N >= 1 && N <= MAX_SIZE, "`determinant`, `inverse` and `solve` take a matrix of up to 64 x 64") };
         let mut a = matrix.to_rows();
         let mut pivots = [0; N];
         Steps::<N>::run(|k| {
@@ -52,7 +52,7 @@ impl<T: Float, const N: usize> Lu<T, N> {
             pivots[k] = pivot;
             for i in k + 1..N {
                 if pivot == i as u32 {
-                    a.swap(k, i);
+                    Steps::<N>::over(0, N, |j| (a[k][j], a[i][j]) = (a[i][j], a[k][j]));
                 }
             }
             // A column of zeros has nothing to eliminate, and must leave a determinant of zero.
@@ -79,6 +79,7 @@ impl<T: Float, const N: usize> Lu<T, N> {
     fn is_regular(&self) -> bool {
         let a = &self.rows;
         let reciprocals: [T; N] = from_fn(|k| a[k][k].recip());
+        let reciprocals = Matrix::<T, N, N>::indexable(&reciprocals);
         // The inverse is found times this, so that it stays in range where the whole matrix is tiny.
         let unit = Vector::<T, N>(from_fn(|k| a[k][k].abs())).max_element().min(T::ONE);
         let mut sensitivity = T::ZERO;
@@ -108,8 +109,9 @@ impl<T: Float, const N: usize> Lu<T, N> {
     fn substitute(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
         let mut x = b.0;
         Steps::<N>::run(|k| {
+            let pivot = self.pivots[k];
             for i in k + 1..N {
-                if self.pivots[k] == i as u32 {
+                if pivot == i as u32 {
                     x.swap(k, i);
                 }
             }
@@ -133,6 +135,7 @@ impl<T: Float, const N: usize> Lu<T, N> {
 
     fn inverse(&self) -> Matrix<T, N, N> {
         let reciprocals: [T; N] = from_fn(|k| self.rows[k][k].recip());
+        let reciprocals = Matrix::<T, N, N>::indexable(&reciprocals);
         Matrix::from_each_col(|col| self.substitute(Vector::unit(col), |x, k| x * reciprocals[k]))
     }
 }
@@ -146,7 +149,7 @@ impl<T: Float, const N: usize> Vector<T, N> {
 
 #[func]
 impl<T: Float, const N: usize> Matrix<T, N, N> {
-    /// Returns the determinant, up to 12 x 12. Up to 3 x 3 it is found by cofactors in twice the working precision, so
+    /// Returns the determinant, up to 64 x 64. Up to 3 x 3 it is found by cofactors in twice the working precision, so
     /// terms that cancel lose no digits. Beyond that it is found by elimination with partial pivoting.
     pub fn determinant(self) -> T {
         if N == 2 || N == 3 {
@@ -157,13 +160,13 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
             .element_product()
     }
 
-    /// Returns the inverse, up to 12 x 12, by elimination with partial pivoting.
+    /// Returns the inverse, up to 64 x 64, by elimination with partial pivoting.
     ///
     /// A singular matrix is no fault: it gives entries that are infinite or NaN, or huge where rounding hides that it
     /// is singular. [`try_inverse`](Self::try_inverse) tells.
     ///
     /// ```compile_fail,E0080
-    /// quadrille::Matrix::<f32, 13, 13>::IDENTITY.inverse();
+    /// quadrille::Matrix::<f32, 65, 65>::IDENTITY.inverse();
     /// ```
     pub fn inverse(self) -> Self {
         Lu::new(self).inverse()
@@ -184,7 +187,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
         self.try_inverse().unwrap_or(Self::ZERO)
     }
 
-    /// Returns the `x` for which `self * x` is `b`, up to 12 x 12, by elimination with partial pivoting.
+    /// Returns the `x` for which `self * x` is `b`, up to 64 x 64, by elimination with partial pivoting.
     ///
     /// A singular matrix is no fault, and gives what it does in [`inverse`](Self::inverse).
     pub fn solve(self, b: Vector<T, N>) -> Vector<T, N> {

@@ -42,6 +42,18 @@ impl<const N: usize> Vector<bool, N> {
         Vector::<u32, N>(from_fn(|i| (self.0[i] as u32) << i)).reduce(|a, b| a | b)
     }
 
+    /// Returns the component at `index`.
+    #[track_caller]
+    pub fn test(self, index: usize) -> bool {
+        self.0[index]
+    }
+
+    /// Replaces the component at `index`.
+    #[track_caller]
+    pub fn set(&mut self, index: usize, value: bool) {
+        self.0[index] = value;
+    }
+
     /// Returns the index of the first true component, or 0.
     pub(super) fn first(self) -> usize {
         let mut first = 0;
@@ -50,5 +62,11 @@ impl<const N: usize> Vector<bool, N> {
             first = if self.0[i] { i } else { first };
         }
         first
+    }
+}
+
+impl<const N: usize> Default for Vector<bool, N> {
+    fn default() -> Self {
+        Self::FALSE
     }
 }

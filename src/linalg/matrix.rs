@@ -1,10 +1,12 @@
 //! Defines [`Matrix`], and the methods that it has at every size.
 
 use std::array::from_fn;
-use std::ops::{Index, IndexMut, Mul, MulAssign};
+use std::ops::{Index, IndexMut};
 
+use quadrille_ir::limits;
+
+use super::element::Std;
 use super::public::Vector;
-use crate::__private::{Call, Callee};
 use crate::{Float, KernelValue, Number, func};
 
 /// `R` rows by `C` columns, tightly packed column after column, with the methods of [glam](https://docs.rs/glam)'s
@@ -25,70 +27,60 @@ use crate::{Float, KernelValue, Number, func};
 #[repr(transparent)]
 pub struct Matrix<T, const R: usize, const C: usize>(pub(super) [Vector<T, R>; C]);
 
-/// Defines constructors twice, since a `const fn` can loop only by `while`, which a kernel does not unroll.
-macro_rules! const_constructors {
-    ($($(#[$doc:meta])* $name:ident / $shadow:ident ($arg:ident: $ty:ty) = |$row:ident, $col:ident| $entry:expr;)*) => {$(
-        $(#[$doc])*
-        pub const fn $name($arg: $ty) -> Self {
-            let mut matrix = Self::ZERO;
-            let mut k = 0;
-            while k < R * C {
-                let $row = k % R;
-                let $col = k / R;
-                matrix.0[$col].0[$row] = $entry;
-                k += 1;
-            }
-            matrix
-        }
-
-        #[doc(hidden)]
-        pub fn $shadow($arg: $ty) -> Call<impl Callee + use<T, R, C>, Self> {
-            struct Unrolled<T, const R: usize, const C: usize>(T);
-
-            #[func]
-            impl<T: Number, const R: usize, const C: usize> Unrolled<T, R, C> {
-                fn build($arg: $ty) -> Matrix<T, R, C> {
-                    Matrix(from_fn(|$col| Vector(from_fn(|$row| $entry))))
-                }
-            }
-
-            Unrolled::<T, R, C>::build_in_kernel($arg)
-        }
-    )*};
-}
-
 impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
     /// All zeros.
     pub const ZERO: Self = Self([Vector::ZERO; C]);
     /// Ones on the diagonal, and zeros elsewhere.
     pub const IDENTITY: Self = Self::from_diagonal(Vector::ONE);
-
-    const_constructors! {
-        /// Returns the matrix with these rows, as it is written on paper.
-        from_rows / from_rows_in_kernel (rows: [[T; C]; R]) = |row, col| rows[row][col];
-        /// Returns the matrix with these columns.
-        from_cols_array_2d / from_cols_array_2d_in_kernel (cols: &[[T; R]; C]) = |row, col| cols[col][row];
-        /// Returns the matrix with this diagonal, and zeros elsewhere.
-        from_diagonal / from_diagonal_in_kernel (diagonal: Vector<T, R>) =
-            |row, col| if row == col { diagonal.0[row] } else { T::ZERO };
-    }
+    /// Whether the matrix is too large for a kernel to keep in registers, so that its methods loop over memory.
+    pub(super) const IS_LARGE: bool = R * C > limits::IN_REGISTERS as usize;
 }
 
 #[func]
 impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
     /// Returns the matrix whose entries are `entry(row, col)`, which is called column after column.
     pub fn from_fn(mut entry: impl FnMut(usize, usize) -> T) -> Self {
-        Self(from_fn(|col| Vector(from_fn(|row| entry(row, col)))))
+        if !Self::IS_LARGE {
+            return Self(from_fn(|col| Vector(from_fn(|row| entry(row, col)))));
+        }
+        let mut matrix = Self::ZERO;
+        for col in 0..C {
+            for row in 0..R {
+                matrix.0[col].0[row] = entry(row, col);
+            }
+        }
+        matrix
     }
 
     /// Returns the columns, as arrays.
     pub fn to_cols_array_2d(self) -> [[T; R]; C] {
-        from_fn(|col| self.0[col].0)
+        let cols = Self::indexable(&self.0);
+        from_fn(|col| cols[col].0)
     }
 
     /// Returns the rows, as [`from_rows`](Self::from_rows) takes them.
     pub fn to_rows(self) -> [[T; C]; R] {
         self.transpose().to_cols_array_2d()
+    }
+
+    /// Writes the entries to the start of `slice`, column after column. A shorter slice is a panic, or a fault in a
+    /// kernel.
+    #[track_caller]
+    pub fn write_cols_to_slice(self, slice: &mut [T]) {
+        assert!(slice.len() >= R * C, "the slice is too short for all the components");
+        if Self::IS_LARGE {
+            let cols = Self::indexable(&self.0);
+            for col in 0..C {
+                for row in 0..R {
+                    slice[col * R + row] = cols[col].0[row];
+                }
+            }
+        } else {
+            #[unroll]
+            for k in 0..R * C {
+                slice[k] = self.0[k / R].0[k % R];
+            }
+        }
     }
 
     /// Returns the column at `index`.
@@ -125,22 +117,26 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
 
     /// Returns the transpose.
     pub fn transpose(self) -> Matrix<T, C, R> {
-        Matrix(from_fn(|row| Vector(from_fn(|col| self.0[col].0[row]))))
+        let cols = Self::indexable(&self.0);
+        Matrix::from_fn(|row, col| cols[row].0[col])
     }
 
     /// Returns the results of `change` on each entry.
     pub fn map<U: Number>(self, mut change: impl FnMut(T) -> U) -> Matrix<U, R, C> {
-        Matrix(from_fn(|col| Vector(from_fn(|row| change(self.0[col].0[row])))))
+        let cols = Self::indexable(&self.0);
+        Matrix::from_fn(|row, col| change(cols[col].0[row]))
     }
 
     /// Returns each entry converted as by `as`.
     pub fn cast<U: Number>(self) -> Matrix<U, R, C> {
-        Matrix(from_fn(|col| self.0[col].cast()))
+        self.map(|entry| U::from_number(entry))
     }
 
     /// Returns the sum of the products of corresponding entries, `A : B`.
     pub fn dot(self, rhs: Self) -> T {
-        Vector::<T, C>(from_fn(|col| self.0[col].dot(rhs.0[col]))).element_sum()
+        let left = Self::indexable(&self.0);
+        let right = Self::indexable(&rhs.0);
+        Self::reduce(|row, col| left[col].0[row] * right[col].0[row], |a, b| a + b)
     }
 
     /// Returns `self * rhs`.
@@ -155,7 +151,34 @@ impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
 
     /// Returns `self` times the diagonal matrix of `scale`, which scales each column.
     pub fn mul_diagonal_scale(self, scale: Vector<T, C>) -> Self {
-        Self(from_fn(|col| self.0[col] * scale.0[col]))
+        let cols = Self::indexable(&self.0);
+        let factors = Self::indexable(&scale.0);
+        Self::from_fn(|row, col| cols[col].0[row] * factors[col])
+    }
+
+    /// Returns `items`, ready for the closure of [`from_fn`](Self::from_fn) or a loop of this size to index them.
+    ///
+    /// A kernel copies an array to memory at each index that is not a constant, unless the array is there already.
+    /// Taking a slice makes that copy once, ahead of the loops.
+    pub(super) fn indexable<U: KernelValue, const N: usize>(items: &[U; N]) -> &[U] {
+        if Self::IS_LARGE { &items[..] } else { items }
+    }
+
+    /// Returns the results of `combine` on each pair of entries.
+    pub(super) fn zip_with(self, rhs: Self, combine: impl Fn(T, T) -> T) -> Self {
+        let left = Self::indexable(&self.0);
+        let right = Self::indexable(&rhs.0);
+        Self::from_fn(|row, col| combine(left[col].0[row], right[col].0[row]))
+    }
+
+    /// Combines `entry(row, col)` down each column, and then combines the results from the first column to the last.
+    pub(super) fn reduce<U: KernelValue>(entry: impl Fn(usize, usize) -> U, combine: impl Fn(U, U) -> U) -> U {
+        if !Self::IS_LARGE {
+            let column = |col: usize| Vector::<U, R>(from_fn(|row| entry(row, col))).reduce(&combine);
+            return Vector::<U, C>(from_fn(column)).reduce(&combine);
+        }
+        let column = |col: usize| (1..R).fold(entry(0, col), |result, row| combine(result, entry(row, col)));
+        (1..C).fold(column(0), |result, col| combine(result, column(col)))
     }
 }
 
@@ -179,7 +202,12 @@ impl<T: Float, const R: usize, const C: usize> Matrix<T, R, C> {
 
     /// Returns the absolute value of each entry.
     pub fn abs(self) -> Self {
-        Self(from_fn(|col| self.0[col].abs()))
+        self.map(|entry| entry.abs())
+    }
+
+    /// Returns the reciprocal of each entry. For the inverse of the matrix, see [`inverse`](Self::inverse).
+    pub fn recip(self) -> Self {
+        self.map(|entry| entry.recip())
     }
 
     /// Returns the Frobenius norm: the root of the sum of the squares of the entries.
@@ -189,17 +217,21 @@ impl<T: Float, const R: usize, const C: usize> Matrix<T, R, C> {
 
     /// Returns whether every entry is finite.
     pub fn is_finite(self) -> bool {
-        Vector::<bool, C>(from_fn(|col| self.0[col].is_finite())).all()
+        let cols = Self::indexable(&self.0);
+        Self::reduce(|row, col| cols[col].0[row].is_finite(), |a, b| a & b)
     }
 
     /// Returns whether some entry is NaN.
     pub fn is_nan(self) -> bool {
-        Vector::<bool, C>(from_fn(|col| self.0[col].is_nan())).any()
+        let cols = Self::indexable(&self.0);
+        Self::reduce(|row, col| cols[col].0[row].is_nan(), |a, b| a | b)
     }
 
     /// Returns whether no pair of entries differs by more than `max_abs_diff`.
     pub fn abs_diff_eq(self, rhs: Self, max_abs_diff: T) -> bool {
-        Vector::<bool, C>(from_fn(|col| self.0[col].abs_diff_eq(rhs.0[col], max_abs_diff))).all()
+        let left = Self::indexable(&self.0);
+        let right = Self::indexable(&rhs.0);
+        Self::reduce(|row, col| (left[col].0[row] - right[col].0[row]).abs() <= max_abs_diff, |a, b| a & b)
     }
 }
 
@@ -224,55 +256,5 @@ impl<T: KernelValue, const R: usize, const C: usize> IndexMut<[usize; 2]> for Ma
     #[track_caller]
     fn index_mut(&mut self, [row, col]: [usize; 2]) -> &mut T {
         &mut self.0[col].0[row]
-    }
-}
-
-#[func]
-impl<T: Number, const R: usize, const C: usize> Mul<Vector<T, C>> for Matrix<T, R, C> {
-    type Output = Vector<T, R>;
-
-    fn mul(self, rhs: Vector<T, C>) -> Vector<T, R> {
-        let mut sum = self.0[0] * rhs.0[0];
-        #[unroll]
-        for col in 1..C {
-            sum += self.0[col] * rhs.0[col];
-        }
-        sum
-    }
-}
-
-#[func]
-impl<T: Number, const R: usize, const K: usize, const C: usize> Mul<Matrix<T, K, C>> for Matrix<T, R, K> {
-    type Output = Matrix<T, R, C>;
-
-    fn mul(self, rhs: Matrix<T, K, C>) -> Matrix<T, R, C> {
-        Matrix::from_each_col(|col| self * rhs.0[col])
-    }
-}
-
-#[func]
-impl<T: Number, const R: usize, const C: usize> Matrix<T, R, C> {
-    /// Returns the matrix whose columns `column` gives, where that function is much code. For a large matrix, which
-    /// registers would not hold anyway, the code is in a loop rather than unrolled.
-    pub(super) fn from_each_col(column: impl Fn(usize) -> Vector<T, R>) -> Self {
-        if R * C <= 36 {
-            return Self(from_fn(column));
-        }
-        // The compiler would unroll a `for`.
-        let mut matrix = Self::ZERO;
-        let mut col = 0;
-        while col < C {
-            matrix.0[col] = column(col);
-            col += 1;
-        }
-        matrix
-    }
-}
-
-#[func]
-impl<T: Number, const R: usize, const C: usize> MulAssign<Matrix<T, C, C>> for Matrix<T, R, C> {
-    #[track_caller]
-    fn mul_assign(&mut self, rhs: Matrix<T, C, C>) {
-        *self = *self * rhs;
     }
 }

@@ -5,16 +5,17 @@
 
 use std::array::from_fn;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign};
-use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Not, Shl, Shr};
+use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Not};
 
 use half::f16;
 
+use super::forward::shared_body;
 use super::public::{Matrix, Quat, Vector};
-use crate::{Int, KernelValue, Number, func};
+use crate::{Float, KernelValue, Number, func};
 
-/// An operator and its assigning form, for a type that holds `$len` items. Item `$i` of `$rhs` is `$item`.
+/// An operator on each component of a vector, and its assigning form. Component `$i` of `$rhs` is `$item`.
 macro_rules! operator {
-    ([$($generics:tt)*] $ty:ty, $len:ident, $rhs:ident: $other:ty, |$i:ident| $item:expr,
+    ([$($generics:tt)*] $ty:ty, $rhs:ident: $other:ty, |$i:ident| $item:expr,
         [$name:ident $method:ident $op:tt $assign_name:ident $assign_method:ident $assign:tt]) => {
         #[func]
         impl<$($generics)*> $name<$other> for $ty {
@@ -30,7 +31,7 @@ macro_rules! operator {
             #[track_caller]
             fn $assign_method(&mut self, $rhs: $other) {
                 #[unroll]
-                for $i in 0..$len {
+                for $i in 0..N {
                     self.0[$i] $assign $item;
                 }
             }
@@ -40,8 +41,8 @@ macro_rules! operator {
 
 macro_rules! on_vectors {
     ($(($($bound:tt)*) $op:tt)*) => {$(
-        operator!([T: $($bound)*, const N: usize] Vector<T, N>, N, rhs: Self, |i| rhs.0[i], $op);
-        operator!([T: $($bound)*, const N: usize] Vector<T, N>, N, rhs: T, |i| rhs, $op);
+        operator!([T: $($bound)*, const N: usize] Vector<T, N>, rhs: Self, |i| rhs.0[i], $op);
+        operator!([T: $($bound)*, const N: usize] Vector<T, N>, rhs: T, |i| rhs, $op);
     )*};
 }
 
@@ -56,57 +57,99 @@ on_vectors! {
     (KernelValue + BitXor<Output = T> + BitXorAssign) [BitXor bitxor ^ BitXorAssign bitxor_assign ^=]
 }
 
+/// An operator on each entry of a matrix, and its assigning form. `$result` is what the operator gives, and `$entry` is
+/// what the assigning form combines with the entry at `$row` and `$col`. `with` names an array for `$entry` to index.
 macro_rules! on_matrices {
-    ($($rhs:ident: $other:ty, |$i:ident| $item:expr, $op:tt)*) => {$(
-        operator!([T: Number, const R: usize, const C: usize] Matrix<T, R, C>, C, $rhs: $other, |$i| $item, $op);
+    ($([$name:ident $method:ident $assign_name:ident $assign_method:ident $assign:tt]
+        |$this:ident, $rhs:ident: $other:ty| $result:expr,
+        |$row:ident, $col:ident| $entry:expr $(, with $items:ident = $source:expr)?;)*) => {$(
+        #[func]
+        impl<T: Number, const R: usize, const C: usize> $name<$other> for Matrix<T, R, C> {
+            type Output = Self;
+
+            fn $method($this, $rhs: $other) -> Self {
+                $result
+            }
+        }
+
+        #[func]
+        impl<T: Number, const R: usize, const C: usize> $assign_name<$other> for Matrix<T, R, C> {
+            #[track_caller]
+            fn $assign_method(&mut self, $rhs: $other) {
+                $(let $items = Self::indexable($source);)?
+                if Self::IS_LARGE {
+                    for $col in 0..C {
+                        for $row in 0..R {
+                            self.0[$col].0[$row] $assign $entry;
+                        }
+                    }
+                } else {
+                    #[unroll]
+                    for $col in 0..C {
+                        #[unroll]
+                        for $row in 0..R {
+                            self.0[$col].0[$row] $assign $entry;
+                        }
+                    }
+                }
+            }
+        }
     )*};
 }
 
 on_matrices! {
-    rhs: Self, |i| rhs.0[i], [Add add + AddAssign add_assign +=]
-    rhs: Self, |i| rhs.0[i], [Sub sub - SubAssign sub_assign -=]
-    rhs: T, |i| rhs, [Mul mul * MulAssign mul_assign *=]
-    rhs: T, |i| rhs, [Div div / DivAssign div_assign /=]
+    [Add add AddAssign add_assign +=] |self, rhs: Self| self.zip_with(rhs, |a, b| a + b),
+        |row, col| cols[col].0[row], with cols = &rhs.0;
+    [Sub sub SubAssign sub_assign -=] |self, rhs: Self| self.zip_with(rhs, |a, b| a - b),
+        |row, col| cols[col].0[row], with cols = &rhs.0;
+    [Mul mul MulAssign mul_assign *=] |self, rhs: T| self.map(|a| a * rhs), |row, col| rhs;
+    [Div div DivAssign div_assign /=] |self, rhs: T| self.map(|a| a / rhs), |row, col| rhs;
 }
 
-/// Rust lets a scalar stand on the left only type by type.
+/// Rust lets a scalar stand on the left only type by type. So each row defines a generic function, and an `impl` that
+/// calls it for each of the types.
 macro_rules! scalar_on_the_left {
-    (vectors: $($ty:ident)*) => {$(
-        scalar_on_the_left!(@vector $ty: Add add +, Sub sub -, Mul mul *, Div div /, Rem rem %);
+    ($types:tt: $bound:ident; $($name:ident $method:ident $helper:ident $owner:ident $sizes:tt
+        |$scalar:ident, $rhs:ident| $result:expr;)*) => {$(
+        scalar_on_the_left!(@body $bound $name $helper $owner $sizes |$scalar, $rhs| $result);
+        scalar_on_the_left!(@types $types $name $method $helper $owner $sizes);
+    )*};
+    (@body $bound:ident $name:ident $helper:ident $owner:ident [$($size:ident)*]
+        |$scalar:ident, $rhs:ident| $result:expr) => {
+        shared_body!($name<$owner<T, $($size),*>> for T:
+            fn $helper[T: $bound, $(const $size: usize),*][T $($size)*]($scalar: T, $rhs: $owner<T, $($size),*>)
+                -> $owner<T, $($size),*> { $result });
+    };
+    (@types [$($ty:ident)*] $name:ident $method:ident $helper:ident $owner:ident $sizes:tt) => {
+        $(scalar_on_the_left!(@type $ty $name $method $helper $owner $sizes);)*
+    };
+    (@type $ty:ident $name:ident $method:ident $helper:ident $owner:ident [$($size:ident)*]) => {
+        impl<$(const $size: usize),*> $name<$owner<$ty, $($size),*>> for $ty {
+            type Output = $owner<$ty, $($size),*>;
 
-        #[func]
-        impl<const R: usize, const C: usize> Mul<Matrix<$ty, R, C>> for $ty {
-            type Output = Matrix<$ty, R, C>;
-
-            fn mul(self, rhs: Matrix<$ty, R, C>) -> Matrix<$ty, R, C> {
-                rhs * self
+            #[inline]
+            fn $method(self, rhs: $owner<$ty, $($size),*>) -> Self::Output {
+                $helper(self, rhs)
             }
         }
-    )*};
-    (quaternions: $($ty:ident)*) => {$(
-        #[func]
-        impl Mul<Quat<$ty>> for $ty {
-            type Output = Quat<$ty>;
-
-            fn mul(self, rhs: Quat<$ty>) -> Quat<$ty> {
-                rhs * self
-            }
-        }
-    )*};
-    (@vector $ty:ident: $($name:ident $method:ident $op:tt),*) => {$(
-        #[func]
-        impl<const N: usize> $name<Vector<$ty, N>> for $ty {
-            type Output = Vector<$ty, N>;
-
-            fn $method(self, rhs: Vector<$ty, N>) -> Vector<$ty, N> {
-                Vector::splat(self) $op rhs
-            }
-        }
-    )*};
+    };
 }
 
-scalar_on_the_left!(vectors: f16 f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
-scalar_on_the_left!(quaternions: f32 f64);
+scalar_on_the_left! {
+    [f16 f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize]: Number;
+    Add add scalar_plus_vector Vector [N] |scalar, rhs| Vector::splat(scalar) + rhs;
+    Sub sub scalar_minus_vector Vector [N] |scalar, rhs| Vector::splat(scalar) - rhs;
+    Mul mul scalar_times_vector Vector [N] |scalar, rhs| Vector::splat(scalar) * rhs;
+    Div div scalar_over_vector Vector [N] |scalar, rhs| Vector::splat(scalar) / rhs;
+    Rem rem scalar_modulo_vector Vector [N] |scalar, rhs| Vector::splat(scalar) % rhs;
+    Mul mul scalar_times_matrix Matrix [R C] |scalar, rhs| rhs * scalar;
+}
+
+scalar_on_the_left! {
+    [f32 f64]: Float;
+    Div div scalar_over_matrix Matrix [R C] |scalar, rhs| rhs.map(|entry| scalar / entry);
+    Mul mul scalar_times_quat Quat [] |scalar, rhs| rhs * scalar;
+}
 
 #[func]
 impl<T: Number + Neg<Output = T>, const N: usize> Neg for Vector<T, N> {
@@ -122,7 +165,7 @@ impl<T: Number + Neg<Output = T>, const R: usize, const C: usize> Neg for Matrix
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self(from_fn(|col| -self.0[col]))
+        self.map(|entry| -entry)
     }
 }
 
@@ -132,23 +175,5 @@ impl<T: KernelValue + Not<Output = T>, const N: usize> Not for Vector<T, N> {
 
     fn not(self) -> Self {
         Self(from_fn(|i| !self.0[i]))
-    }
-}
-
-#[func]
-impl<T: Int, const N: usize> Shl<u32> for Vector<T, N> {
-    type Output = Self;
-
-    fn shl(self, amount: u32) -> Self {
-        Self(from_fn(|i| self.0[i] << amount))
-    }
-}
-
-#[func]
-impl<T: Int, const N: usize> Shr<u32> for Vector<T, N> {
-    type Output = Self;
-
-    fn shr(self, amount: u32) -> Self {
-        Self(from_fn(|i| self.0[i] >> amount))
     }
 }

@@ -52,6 +52,18 @@ impl<T: Float> Quat<T> {
         Self::from_array(v.0)
     }
 
+    /// Returns the quaternion of the first four items of `slice`. A shorter slice is a panic, or a fault in a kernel.
+    #[track_caller]
+    pub const fn from_slice(slice: &[T]) -> Self {
+        Self::from_vec4(Vector::from_slice(slice))
+    }
+
+    /// Writes `x, y, z, w` to the first four items of `slice`. A shorter slice is a panic, or a fault in a kernel.
+    #[track_caller]
+    pub fn write_to_slice(self, slice: &mut [T]) {
+        self.xyzw().write_to_slice(slice);
+    }
+
     /// Returns `[x, y, z, w]`.
     pub const fn to_array(self) -> [T; 4] {
         [self.x, self.y, self.z, self.w]
@@ -114,6 +126,11 @@ impl<T: Float> Quat<T> {
     /// Returns whether the length is within about 1e-4 of 1.
     pub fn is_normalized(self) -> bool {
         self.xyzw().is_normalized()
+    }
+
+    /// Returns whether this unit quaternion turns by less than about 3e-3 radians in `f32`, or 3e-7 in `f64`.
+    pub fn is_near_identity(self) -> bool {
+        self.w.abs() > T::ONE - T::from_f64(if size_of::<T>() == 4 { 1e-6 } else { 1e-14 })
     }
 
     /// Returns whether every component is finite.

@@ -6,7 +6,7 @@ use super::public::{Matrix, Quat, Vector};
 use crate::{Float, KernelValue, func};
 
 /// A rotation followed by a translation: the pose of a rigid body. `a * b` applies `b` first, and the default is the
-/// identity.
+/// identity. For a transform that also scales or shears, see [`Affine3`](crate::Affine3).
 ///
 /// ```
 /// use quadrille::prelude::*;
@@ -28,6 +28,8 @@ pub struct RigidTransform<T = f32> {
 impl<T: Float> RigidTransform<T> {
     /// The transform that moves nothing.
     pub const IDENTITY: Self = Self::from_quat(Quat::IDENTITY);
+    /// NaN in every component.
+    pub const NAN: Self = Self::from_rotation_translation(Quat::NAN, Vector::NAN);
 
     /// Returns the transform that rotates, then translates.
     pub const fn from_rotation_translation(rotation: Quat<T>, translation: Vector<T, 3>) -> Self {
@@ -44,6 +46,36 @@ impl<T: Float> RigidTransform<T> {
         Self { rotation: Quat::IDENTITY, translation }
     }
 
+    /// Returns the rotation by `angle` about the unit vector `axis`.
+    pub fn from_axis_angle(axis: Vector<T, 3>, angle: T) -> Self {
+        Self::from_quat(Quat::from_axis_angle(axis, angle))
+    }
+
+    /// Returns the rotation about the x axis.
+    pub fn from_rotation_x(angle: T) -> Self {
+        Self::from_quat(Quat::from_rotation_x(angle))
+    }
+
+    /// Returns the rotation about the y axis.
+    pub fn from_rotation_y(angle: T) -> Self {
+        Self::from_quat(Quat::from_rotation_y(angle))
+    }
+
+    /// Returns the rotation about the z axis.
+    pub fn from_rotation_z(angle: T) -> Self {
+        Self::from_quat(Quat::from_rotation_z(angle))
+    }
+
+    /// Returns the transform of a rotation matrix.
+    pub fn from_mat3(m: Matrix<T, 3, 3>) -> Self {
+        Self::from_quat(Quat::from_mat3(&m))
+    }
+
+    /// Returns the transform that applies the rotation matrix `m`, then translates.
+    pub fn from_mat3_translation(m: Matrix<T, 3, 3>, translation: Vector<T, 3>) -> Self {
+        Self { rotation: Quat::from_mat3(&m), translation }
+    }
+
     /// Returns the transform of an affine matrix without scale or shear.
     pub fn from_mat4(m: Matrix<T, 4, 4>) -> Self {
         Self { rotation: Quat::from_mat4(&m), translation: m.0[3].xyz() }
@@ -52,6 +84,11 @@ impl<T: Float> RigidTransform<T> {
     /// Returns the affine matrix.
     pub fn to_mat4(self) -> Matrix<T, 4, 4> {
         Matrix::from_rotation_translation(self.rotation, self.translation)
+    }
+
+    /// Returns the parts of this transform as an affine one has them. The scale is 1 on every axis.
+    pub fn to_scale_rotation_translation(self) -> (Vector<T, 3>, Quat<T>, Vector<T, 3>) {
+        (Vector::ONE, self.rotation, self.translation)
     }
 
     /// Rotates and translates a point.
@@ -82,6 +119,11 @@ impl<T: Float> RigidTransform<T> {
     /// Returns whether every component is finite.
     pub fn is_finite(self) -> bool {
         self.rotation.is_finite() & self.translation.is_finite()
+    }
+
+    /// Returns whether some component is NaN.
+    pub fn is_nan(self) -> bool {
+        self.rotation.is_nan() | self.translation.is_nan()
     }
 
     /// Returns whether no pair of components differs by more than `max_abs_diff`.

@@ -1,6 +1,6 @@
 //! Converts unit quaternions to and from the other forms of a rotation, and interpolates between two rotations.
 
-use super::public::{Matrix, Quat, Vector};
+use super::public::{AffineTransform3, Matrix, Quat, Vector};
 use crate::{Float, func};
 
 #[func]
@@ -67,6 +67,16 @@ impl<T: Float> Quat<T> {
         Self::from_mat3(&Matrix::from_mat4(*m))
     }
 
+    /// Returns the rotation of an affine transform without scale or shear.
+    pub fn from_affine3(a: &AffineTransform3<T>) -> Self {
+        Self::from_mat3(&a.matrix3)
+    }
+
+    /// Returns the rotation that takes the three axes to these orthonormal vectors.
+    pub fn from_rotation_axes(x_axis: Vector<T, 3>, y_axis: Vector<T, 3>, z_axis: Vector<T, 3>) -> Self {
+        Self::from_mat3(&Matrix([x_axis, y_axis, z_axis]))
+    }
+
     /// Returns the least rotation that takes the unit vector `from` to the unit vector `to`.
     pub fn from_rotation_arc(from: Vector<T, 3>, to: Vector<T, 3>) -> Self {
         // The sum keeps its digits where the two are nearly opposite, which `1 + from.dot(to)` does not.
@@ -81,6 +91,16 @@ impl<T: Float> Quat<T> {
     /// Returns the least rotation that takes the unit vector `from` to `to` or to `-to`.
     pub fn from_rotation_arc_colinear(from: Vector<T, 3>, to: Vector<T, 3>) -> Self {
         Self::from_rotation_arc(from, if from.dot(to) < T::ZERO { -to } else { to })
+    }
+
+    /// Returns the least rotation about the z axis that takes the unit vector `from` to the unit vector `to`.
+    pub fn from_rotation_arc_2d(from: Vector<T, 2>, to: Vector<T, 2>) -> Self {
+        let sum = from + to;
+        let sin = from.perp_dot(sum);
+        let cos = sum.length_squared() * T::from_f64(0.5);
+        let is_half_turn = (sin.abs() <= T::from_f64(2.0) * T::EPSILON) & (cos < T::ONE);
+        let [z, w] = if is_half_turn { Vector::X } else { Vector([sin, cos]).normalize() }.0;
+        Self::from_xyzw(T::ZERO, T::ZERO, z, w)
     }
 
     /// Returns the unit axis, and the angle from 0 to 2π. No rotation gives `(X, 0)`.
@@ -100,8 +120,7 @@ impl<T: Float> Quat<T> {
 
     /// Returns the angle of the least rotation between two, from 0 to π.
     pub fn angle_between(self, rhs: Self) -> T {
-        let near = self.nearer(rhs);
-        T::from_f64(4.0) * (self - near).length().atan2((self + near).length())
+        T::from_f64(2.0) * self.arc(self.nearer(rhs))
     }
 
     /// Interpolates linearly the short way round, and normalises. Returns `self` at `s` = 0, and `end` or `-end` at 1.
@@ -112,16 +131,35 @@ impl<T: Float> Quat<T> {
     /// Interpolates at a constant angular speed, the short way round. Returns `self` at `s` = 0, and `end` or `-end` at
     /// 1.
     pub fn slerp(self, end: Self, s: T) -> Self {
-        let arc = self.angle_between(end) * T::from_f64(0.5);
-        let rest = T::ONE - s;
-        let (a, b) = if arc < T::EPSILON { (rest, s) } else { ((arc * rest).sin(), (arc * s).sin()) };
-        (self * a + self.nearer(end) * b).normalize()
+        self.slerp_long(self.nearer(end), s)
     }
 
-    /// Returns the rotation at most `max_angle` on the way to `rhs`. A negative angle turns away from it.
+    /// Interpolates at a constant angular speed from `self` to `end` itself, even if the way to `-end` is shorter.
+    pub fn slerp_long(self, end: Self, s: T) -> Self {
+        let arc = self.arc(end);
+        let rest = T::ONE - s;
+        // Two quaternions that are equal or opposite span no plane to turn in.
+        let is_on_line = (arc < T::EPSILON) | (arc > T::PI - T::EPSILON.sqrt());
+        let (a, b) = if is_on_line { (rest, s) } else { ((arc * rest).sin(), (arc * s).sin()) };
+        (self * a + end * b).normalize()
+    }
+
+    /// Returns the rotation at most `max_angle` on the way to `rhs`, which ends at `rhs` or `-rhs`. A negative angle
+    /// turns away from it.
     pub fn rotate_towards(self, rhs: Self, max_angle: T) -> Self {
         let angle = self.angle_between(rhs);
-        if (angle <= max_angle) | (angle == T::ZERO) { rhs } else { self.slerp(rhs, (max_angle / angle).max(-T::ONE)) }
+        if angle == T::ZERO {
+            rhs
+        } else if angle <= max_angle {
+            self.nearer(rhs)
+        } else {
+            self.slerp(rhs, (max_angle / angle).max(-T::ONE))
+        }
+    }
+
+    /// Returns the angle between two unit quaternions as vectors of four components, from 0 to π.
+    fn arc(self, other: Self) -> T {
+        T::from_f64(2.0) * (self - other).length().atan2((self + other).length())
     }
 
     /// Returns whichever of `other` and `-other` is nearer.

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut, Neg};
 
 use super::element::Std;
 use super::public::Matrix;
-use crate::{Int, KernelValue, Number, func};
+use crate::{KernelValue, Number, func};
 
 /// A column of `N` components, tightly packed, with the methods of [glam](https://docs.rs/glam)'s vectors.
 ///
@@ -98,6 +98,20 @@ impl<T: Number, const N: usize> Vector<T, N> {
 
 #[func]
 impl<T: Number, const N: usize> Vector<T, N> {
+    /// Returns the vector of the first `N` items of `slice`. A shorter slice is a panic, or a fault in a kernel.
+    ///
+    /// In a kernel, the slice can be a range of an array: `Vec3::from_slice(&x[3 * i..3 * i + 3])`.
+    #[track_caller]
+    pub const fn from_slice(slice: &[T]) -> Self {
+        Matrix::<T, N, 1>::from_cols_slice(slice).0[0]
+    }
+
+    /// Writes the components to the first `N` items of `slice`. A shorter slice is a panic, or a fault in a kernel.
+    #[track_caller]
+    pub fn write_to_slice(self, slice: &mut [T]) {
+        Matrix([self]).write_cols_to_slice(slice);
+    }
+
     /// Returns each component converted as by `as`.
     pub fn cast<U: Number>(self) -> Vector<U, N> {
         Vector(from_fn(|i| U::from_number(self.0[i])))
@@ -108,9 +122,16 @@ impl<T: Number, const N: usize> Vector<T, N> {
         (self * rhs).element_sum()
     }
 
+    /// Returns the dot product in every component.
+    pub fn dot_into_vec(self, rhs: Self) -> Self {
+        Self::splat(self.dot(rhs))
+    }
+
     /// Returns the outer product: `self` times the transpose of `rhs`.
     pub fn outer<const C: usize>(self, rhs: Vector<T, C>) -> Matrix<T, N, C> {
-        Matrix(from_fn(|col| self * rhs.0[col]))
+        let left = Matrix::<T, N, C>::indexable(&self.0);
+        let right = Matrix::<T, N, C>::indexable(&rhs.0);
+        Matrix::from_fn(|row, col| left[row] * right[col])
     }
 
     /// Returns the square of the length.
@@ -207,25 +228,21 @@ impl<T: Number + Neg<Output = T>, const N: usize> Vector<T, N> {
         Self(from_fn(|i| self.0[i].signum()))
     }
 
+    /// Returns which components are negative. A float is negative if its sign bit is set, as that of -0 is.
+    pub fn is_negative_mask(self) -> Vector<bool, N> {
+        Vector(from_fn(|i| if T::IS_FLOATING_POINT { self.0[i].is_sign_negative() } else { self.0[i] < T::ZERO }))
+    }
+
+    /// Returns an integer whose bit `i` says whether component `i` is negative.
+    pub fn is_negative_bitmask(self) -> u32 {
+        self.is_negative_mask().bitmask()
+    }
+
     /// Returns the square of the distance to `rhs`.
     pub fn distance_squared(self, rhs: Self) -> T {
         (self - rhs).length_squared()
     }
 }
-
-macro_rules! integer_methods {
-    ($($method:ident)*) => {
-        #[func]
-        impl<T: Int, const N: usize> Vector<T, N> {$(
-            #[doc = concat!("std's `", stringify!($method), "` of each pair of components.")]
-            pub fn $method(self, rhs: Self) -> Self {
-                Self(from_fn(|i| self.0[i].$method(rhs.0[i])))
-            }
-        )*}
-    };
-}
-
-integer_methods!(wrapping_add wrapping_sub wrapping_mul saturating_add saturating_sub saturating_mul);
 
 impl<T: Number, const N: usize> Default for Vector<T, N> {
     fn default() -> Self {

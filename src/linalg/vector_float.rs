@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use super::float_ext::ease;
 use super::public::Vector;
 use crate::{Float, func};
 
@@ -33,6 +34,12 @@ impl<T: Float, const N: usize> Vector<T, N> {
         self - self.floor()
     }
 
+    /// Returns the sine and the cosine of each component.
+    pub fn sin_cos(self) -> (Self, Self) {
+        let pairs = self.map(|angle| angle.sin_cos());
+        (pairs.map(|pair| pair.0), pairs.map(|pair| pair.1))
+    }
+
     /// Returns each component to the power `n`.
     pub fn powf(self, n: T) -> Self {
         Self(from_fn(|i| self.0[i].powf(n)))
@@ -56,6 +63,12 @@ impl<T: Float, const N: usize> Vector<T, N> {
     /// Returns 0 where `rhs` is less than `self`, and 1 elsewhere.
     pub fn step(self, rhs: Self) -> Self {
         Self::select(rhs.cmplt(self), Self::ZERO, Self::ONE)
+    }
+
+    /// Returns [`smoothstep`](crate::FloatExt::smoothstep) of each component, which rises from 0 at `edge0` to 1 at
+    /// `edge1`.
+    pub fn smoothstep(self, edge0: Self, edge1: Self) -> Self {
+        ((self - edge0) / (edge1 - edge0)).saturate().map(ease)
     }
 
     /// Returns which components are finite.

@@ -1,14 +1,24 @@
 //! Linear algebra on the host: its numerics against nalgebra, and its names against glam.
 
+#[macro_use]
+mod same_as_glam;
+
+mod conversions;
+mod integers;
+mod interpolations;
+mod large;
 #[path = "../common/matrices.rs"]
 mod matrices;
 mod names;
 mod numbers;
+mod operators;
 mod plans;
 mod rotations;
 mod singular;
 mod spectra;
+mod swizzles;
 mod systems;
+mod transforms;
 
 use quadrille::{Float, Matrix, Vector};
 

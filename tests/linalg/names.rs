@@ -1,60 +1,4 @@
-//! What bears a name of glam's means what it means there. Each expression is compiled against glam, for our host, and
-//! in a kernel.
-
-use fastrand::Rng;
-
-use crate::numbers::{Numbers, Record};
-
-/// `$random` gives numbers from -2 to 2.
-macro_rules! same_as_glam {
-    ($name:ident, |$random:ident| { $(let $variable:pat = $value:expr;)* } $($expr:expr),* $(,)?) => {
-        #[test]
-        fn $name() -> quadrille::Result<()> {
-            use quadrille::prelude::*;
-
-            #[kernel]
-            fn evaluate(inputs: &Array<f32>, out: &mut Array<f64>) {
-                let mut used = 0;
-                let mut $random = || {
-                    used += 1;
-                    inputs[used - 1]
-                };
-                $(let $variable = $value;)*
-                $($expr.record(out);)*
-            }
-
-            let device = Device::open("check")?;
-            for seed in 0..100 {
-                let mut rng = Rng::with_seed(seed);
-                let inputs = [(); 32].map(|()| 4.0 * rng.f32() - 2.0);
-                let theirs = same_as_glam!(@in glam, inputs, $random, { $(let $variable = $value;)* } $($expr),*);
-                let ours = same_as_glam!(@in quadrille, inputs, $random, { $(let $variable = $value;)* } $($expr),*);
-                let mut out = Array::zeros(&device, [1000])?;
-                evaluate(&device, &Array::from_slice(&device, [32], &inputs)?, &mut out)?;
-                compare(&[$(stringify!($expr)),*], &theirs, &ours, &out.to_vec()?[1..]);
-            }
-            Ok(())
-        }
-    };
-    (@in $library:ident, $inputs:ident, $random:ident, { $($setup:tt)* } $($expr:expr),*) => {{
-        use $library::*;
-        let mut inputs = $inputs.into_iter();
-        let mut $random = || inputs.next().unwrap();
-        $($setup)*
-        [$($expr.numbers()),*]
-    }};
-}
-
-fn compare(texts: &[&str], in_glam: &[Vec<f64>], on_host: &[Vec<f64>], mut in_kernel: &[f64]) {
-    let close = |(a, b): (&f64, &f64)| a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= 2e-4 * (1.0 + b.abs());
-    for ((text, theirs), host) in texts.iter().zip(in_glam).zip(on_host) {
-        let kernel = in_kernel.split_off(..theirs.len()).expect("the output is long enough");
-        for (place, ours) in [("on the host", &host[..]), ("in a kernel", kernel)] {
-            let same = ours.len() == theirs.len() && ours.iter().zip(theirs).all(close);
-            assert!(same, "`{text}` is {ours:?} {place}, and {theirs:?} in glam");
-        }
-    }
-}
+//! Compares the everyday methods of vectors, matrices and quaternions with glam's.
 
 same_as_glam! {
     vectors, |random| {
@@ -152,7 +96,7 @@ same_as_glam! {
     q.to_axis_angle(), one.to_axis_angle(), q.to_scaled_axis(), [q.conjugate(), q.inverse(), raw.normalize()],
     [q.dot(r), raw.length(), raw.length_squared(), raw.length_recip(), q.angle_between(r)],
     [q.is_normalized(), raw.is_normalized(), q.is_finite(), q.is_nan(), q.abs_diff_eq(r, 0.8)],
-    [q.lerp(r, s), q.slerp(r, s), q.slerp(q, s)], Mat3::from_quat(q.rotate_towards(r, s)),
+    [q.lerp(r, s), q.slerp(r, s), q.slerp(q, s)], q.rotate_towards(r, s),
     [EulerRot::XYZ, EulerRot::XZY, EulerRot::YXZ, EulerRot::YZX, EulerRot::ZXY, EulerRot::ZYX, EulerRot::XYZEx,
         EulerRot::XZYEx, EulerRot::YXZEx, EulerRot::YZXEx, EulerRot::ZXYEx, EulerRot::ZYXEx]
         .map(|order| (Quat::from_euler(order, c.x, c.y, c.z), q.to_euler(order))),

@@ -42,18 +42,21 @@ macro_rules! through {
 }
 
 through! {
-    |v: Vec2 Vec3 Vec4 DVec3 IVec2 IVec3 IVec4 UVec3 Quat| v.to_array();
-    |m: Mat2 Mat3 Mat4| m.to_cols_array();
-    |mask: BVec3| mask.bitmask();
+    |v: Vec2 Vec3 Vec4 DVec3 IVec2 IVec3 IVec4 UVec3 I8Vec3 U8Vec3 Quat DQuat| v.to_array();
+    |m: Mat2 Mat3 Mat4 DMat2 Affine2 Affine3| m.to_cols_array();
+    |mask: BVec2 BVec3 BVec4| mask.bitmask();
 }
 
 through! {
     [] |x: f32| f64::from(x);
     [] |x: i32| f64::from(x);
     [] |x: u32| f64::from(x);
+    [] |x: i8| f64::from(x);
+    [] |x: u8| f64::from(x);
     [] |x: bool| u32::from(x);
     [] |x: usize| x as u32;
     [A B C] |(a, b, c): (A, B, C)| ((a, b), c);
+    [A B C D] |(a, b, c, d): (A, B, C, D)| ((a, b), (c, d));
 }
 
 impl Numbers for f64 {

@@ -24,3 +24,34 @@ fn small_matrices_stay_in_registers_and_only_a_scatter_is_atomic() -> quadrille:
     assert!(!report.assembly.contains(".local"), "{}", report.assembly);
     Ok(())
 }
+
+#[kernel]
+fn by_methods(x: &Array<f32>, v: &mut Array<Vec3>) {
+    for i in 0..v.len() {
+        let p = Vec3::from_slice(&x[3 * i..3 * i + 3]);
+        let m = Mat2::from_rows_array(&[p.x, p.y, p.z, 3.0]);
+        v[i] = [p.zxy(), p.with_zx(m * p.yy())].iter().fold(p, |sum, term| 2.0 * term + sum);
+    }
+}
+
+#[kernel]
+fn by_hand(x: &Array<f32>, v: &mut Array<[f32; 3]>) {
+    for i in 0..v.len() {
+        let p = &x[3 * i..3 * i + 3];
+        let (x, y, z) = (p[0], p[1], p[2]);
+        let first = [2.0 * z + x, 2.0 * x + y, 2.0 * y + z];
+        v[i] = [2.0 * (z * y + 3.0 * y) + first[0], 2.0 * y + first[1], 2.0 * (x * y + y * y) + first[2]];
+    }
+}
+
+#[test]
+fn slices_swizzles_and_references_cost_no_instructions() -> quadrille::Result<()> {
+    let (device, plan) = (Device::open("cpu")?, Plan::new("sm_86")?);
+    let x = Array::zeros(&device, [3])?;
+    by_methods(&plan, &x, &mut Array::zeros(&device, [1])?)?;
+    by_hand(&plan, &x, &mut Array::zeros(&device, [1])?)?;
+    let loops = plan.loops();
+    let [methods, hand] = [0, 1].map(|k| loops[k].assembly.lines().filter(|line| line.ends_with(';')).count());
+    assert!(methods <= hand, "{methods} instructions, against {hand} by hand:\n{}", loops[0].assembly);
+    Ok(())
+}

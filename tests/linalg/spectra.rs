@@ -47,7 +47,7 @@ fn singular_values_match_nalgebra_and_reconstruct() {
             within::<T>("sigma", (sigma.column(0) - a.singular_values()).norm(), 32.0, a.norm(), &a);
         }
     }
-    for_sizes!(check: 2 3);
+    for_sizes!(check: 1 2 3 4);
 }
 
 /// The entries of a matrix with graded columns fix its small singular values to many digits. Their reciprocals are
