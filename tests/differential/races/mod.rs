@@ -23,6 +23,8 @@ struct Tally {
     refused: usize,
     /// Kernels that were refused, although they race on none of the three inputs that they were made with.
     refused_for_other_inputs: usize,
+    /// Kernels that were refused, and whose accesses stand in a loop that is empty for those inputs.
+    refused_with_empty_loops: usize,
     launches: usize,
     faults: usize,
 }
@@ -117,6 +119,7 @@ fn try_kernel(choices: &[u32], specs: &[String], tally: &mut Tally) -> Result<()
         (false, _) => {}
         (true, true) => tally.refused += 1,
         (true, false) if can_race(&program, runs[0].0) => tally.refused_for_other_inputs += 1,
+        (true, false) if runs.iter().all(|(_, run)| run.elements.is_empty()) => tally.refused_with_empty_loops += 1,
         (true, false) => return Err(format!("a right kernel is refused\n{text}")),
     }
     Ok(())
