@@ -134,8 +134,8 @@ pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
     AccessClass, AccessKind, AccessReport, Array, ClassReport, CompileProgress, Counters, Device, Error, Event, Graph,
     KernelArgs, KernelProfile, KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan,
-    Precompiler, Profile, Profiler, Recorder, Result, Stream, TransferKind, TransferProfile, WaitGuard, WaitProfile,
-    forbid_waits,
+    Precompiler, Profile, Profiler, Recorder, Result, SerialReport, Stream, TransferKind, TransferProfile, WaitGuard,
+    WaitProfile, forbid_waits,
 };
 
 pub use self::delay::DelayBuffer;
@@ -165,6 +165,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/races.md")]
 #[doc = include_str!("../docs/types.md")]
+#[doc = include_str!("../docs/std.md")]
 #[doc = include_str!("../docs/arguments.md")]
 #[doc = include_str!("../docs/blocks.md")]
 #[doc = include_str!("../docs/devices.md")]

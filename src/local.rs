@@ -2,11 +2,12 @@
 //!
 //! The code here runs only on the host. In a kernel, the array's methods are built-ins.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+use std::slice;
 
 use quadrille_runtime::{At, Placeholder, Position};
 
-use crate::__private::{Builtin, Call, Takes, never};
+use crate::__private::{Builtin, Call, Elements, Takes, never};
 use crate::KernelValue;
 
 /// A thread's own array, like `[T; N]` but with a shape that is chosen at JIT time. It is indexed
@@ -28,7 +29,7 @@ use crate::KernelValue;
 ///
 /// assert_eq!(fibonacci(10), 89);
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct LocalArray<T: KernelValue, const N: usize = 1> {
     shape: [usize; N],
     elements: Vec<T>,
@@ -45,6 +46,11 @@ impl<T: KernelValue, const N: usize> LocalArray<T, N> {
         never()
     }
 
+    #[doc(hidden)]
+    pub fn clone_in_kernel(&self) -> Call<Builtin, Self, Takes<&Self>> {
+        never()
+    }
+
     /// Returns the extent of each axis, as constants.
     pub fn shape(&self) -> [usize; N] {
         self.shape
@@ -58,6 +64,80 @@ impl<T: KernelValue, const N: usize> LocalArray<T, N> {
     /// Returns whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.elements.is_empty()
+    }
+
+    /// Returns an iterator over the elements, in row-major order.
+    pub fn iter(&self) -> slice::Iter<'_, T> {
+        self.elements.iter()
+    }
+
+    /// Returns an iterator that can change the elements, in row-major order.
+    pub fn iter_mut(&mut self) -> slice::IterMut<'_, T> {
+        self.elements.iter_mut()
+    }
+
+    /// Returns the element at `index`, or `None` if that is out of bounds.
+    pub fn get<I: Position<N>>(&self, index: I) -> Option<&I::Output<T>> {
+        index.is_within(self.shape).then(|| index.select(&self.elements, self.shape))
+    }
+
+    /// Returns the same element as [`get`](Self::get), mutably.
+    pub fn get_mut<I: Position<N>>(&mut self, index: I) -> Option<&mut I::Output<T>> {
+        index.is_within(self.shape).then(|| index.select_mut(&mut self.elements, self.shape))
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill(&mut self, value: T) {
+        self.elements.fill(value);
+    }
+
+    /// Copies the elements of an array or a slice that has the same shape.
+    ///
+    /// # Panics
+    /// If the shapes differ, which in a kernel is a fault.
+    #[track_caller]
+    pub fn copy_from(&mut self, source: &(impl Elements<T, N> + ?Sized)) {
+        let (shape, elements) = source.on_host();
+        assert!(shape == self.shape, "the arrays of `copy_from` differ in shape");
+        self.elements.copy_from_slice(elements);
+    }
+}
+
+impl<T: KernelValue, const N: usize> Elements<T, N> for LocalArray<T, N> {
+    fn on_host(&self) -> ([usize; N], &[T]) {
+        (self.shape, &self.elements)
+    }
+}
+
+impl<T: KernelValue> Deref for LocalArray<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.elements
+    }
+}
+
+impl<T: KernelValue> DerefMut for LocalArray<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.elements
+    }
+}
+
+impl<'a, T: KernelValue, const N: usize> IntoIterator for &'a LocalArray<T, N> {
+    type Item = &'a T;
+    type IntoIter = slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<'a, T: KernelValue, const N: usize> IntoIterator for &'a mut LocalArray<T, N> {
+    type Item = &'a mut T;
+    type IntoIter = slice::IterMut<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter_mut()
     }
 }
 
@@ -127,3 +207,5 @@ impl<T: KernelValue, const N: usize> Placeholder for LocalArray<T, N> {
         Self::full([0; N], T::placeholder())
     }
 }
+
+impl<T: KernelValue, const N: usize> quadrille_runtime::OwnedByKernel for LocalArray<T, N> {}

@@ -65,8 +65,12 @@ impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for SharedArray
     }
 }
 
+quadrille_runtime::slice_in_kernels!(SharedArray);
+
 impl<T: KernelValue, const N: usize> Placeholder for SharedArray<T, N> {
     fn placeholder() -> Self {
         Self::new([0; N])
     }
 }
+
+impl<T: KernelValue, const N: usize> quadrille_runtime::OwnedByKernel for SharedArray<T, N> {}

@@ -66,8 +66,8 @@ fn racy(x: &mut Array<u32>, at: usize, #[comptime] which: u8) {
     #[block_dim(2)]
     for i in 0..x.len() {
         match which {
-            0 => x[at * i] = x[0] * x[0] + 2, // plain
-            1 => x[i / 2] += x[at],           // mixed
+            0 => x[i] = x[at] * x[at] + 2, // plain
+            1 => x[i / 2] += x[at],        // mixed
             _ => {
                 let seen = x[at]; // seen
                 block::sync();

@@ -36,6 +36,8 @@ pub enum Shape {
     Dynamic(usize),
     /// Only the rank is known, and a row was asked for. The details of the check are the row, then the shape.
     Row(usize),
+    /// The index has a signed type, and is otherwise described by this shape.
+    Signed(Box<Shape>),
 }
 
 /// What went wrong.
@@ -91,31 +93,38 @@ impl FaultSite {
 
     /// Returns the cause in one line, given the details of the check that failed.
     pub fn message(&self, details: &[u64]) -> String {
-        let (name, shape) = match &self.kind {
-            FaultKind::Panic(message) => return (*message).to_owned(),
-            FaultKind::Message(message) => return message.text(details),
+        match &self.kind {
+            FaultKind::Panic(message) => (*message).to_owned(),
+            FaultKind::Message(message) => message.text(details),
             FaultKind::Terms(_) => {
-                return "an element gets more than the 2^34 terms that `deterministic=on` can add".to_owned();
+                "an element gets more than the 2^34 terms that `deterministic=on` can add".to_owned()
             }
-            FaultKind::Race(site) => return site.message(details),
+            FaultKind::Race(site) => site.message(details),
             FaultKind::Range(name) => {
                 let start = details[0];
                 let end = details[1];
                 let len = details[2];
                 let problem = if start > end { "reversed" } else { "out of bounds" };
-                return format!("range {start}..{end} is {problem} for `{name}`, whose length is {len}");
+                format!("range {start}..{end} is {problem} for `{name}`, whose length is {len}")
             }
-            FaultKind::Bounds(name, Shape::Row(rank)) => {
-                return format!(
-                    "row {} is out of bounds for `{name}`, whose shape is {:?}",
-                    details[0],
-                    &details[1..=*rank]
-                );
+            FaultKind::Bounds(name, shape) => shape.message(name, details, i128::from),
+        }
+    }
+}
+
+impl Shape {
+    /// Returns the message for an index that is out of bounds. `read` gives the number that the bits of an index mean.
+    fn message(&self, name: &str, details: &[u64], read: fn(u64) -> i128) -> String {
+        let shape = match self {
+            Self::Signed(shape) => return shape.message(name, details, |bits| bits.cast_signed().into()),
+            Self::Row(rank) => {
+                let shape = &details[1..=*rank];
+                return format!("row {} is out of bounds for `{name}`, whose shape is {shape:?}", details[0]);
             }
-            FaultKind::Bounds(name, Shape::Fixed(shape)) => (name, &shape[..]),
-            FaultKind::Bounds(name, Shape::Dynamic(rank)) => (name, &details[*rank..2 * rank]),
+            Self::Fixed(shape) => &shape[..],
+            Self::Dynamic(rank) => &details[*rank..2 * rank],
         };
-        let index = &details[..shape.len()];
+        let index: Vec<i128> = details[..shape.len()].iter().copied().map(read).collect();
         format!("index {index:?} is out of bounds for `{name}`, whose shape is {shape:?}")
     }
 }

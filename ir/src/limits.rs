@@ -17,6 +17,8 @@ pub const CALL_DEPTH: usize = 1_024;
 pub const NESTING: usize = 1_024;
 /// The most combinations of `|` in a pattern that has a guard. The guard is compiled once for each.
 pub const GUARDED_ALTERNATIVES: usize = 1_024;
+/// The most times that a loop is lowered, to find all that its variables can refer to.
+pub const LOOP_LOWERINGS: usize = 16;
 /// The most bytes in one local variable.
 pub const LOCAL_BYTES: u64 = 16 << 20;
 /// The most bytes that the local arrays of one iteration may take together on the CPU.
@@ -29,8 +31,8 @@ pub const PANIC_SCALARS: u64 = 512;
 /// The most scalars in the values that one print shows.
 pub const PRINTED_SCALARS: u64 = 16_384;
 
-/// The most scalars of a local array that may be kept in registers. This is no limit on kernels: a larger array stays in
-/// memory, and whatever is done to the whole of it is done in loops.
+/// The most scalars of a local array that may be kept in registers. This is no limit on kernels: a larger array stays
+/// in memory, and whatever is done to the whole of it is done in loops.
 pub const IN_REGISTERS: u64 = 160;
 /// The greatest extent, of an array or of a parallel loop, in a launch that can use 32-bit indices.
 /// This is no limit on kernels: a larger launch is compiled again, with 64-bit indices.

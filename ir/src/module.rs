@@ -16,7 +16,7 @@ pub struct Value(u32);
 
 /// An array of scalars in some memory. Later buffers have greater handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Buffer(u32);
+pub struct Buffer(pub(crate) u32);
 
 /// The name of a block, for breaks to refer to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

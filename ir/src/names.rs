@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::Scalar;
+use crate::source::Describe;
 
 /// A struct or an enum.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -30,6 +31,30 @@ pub struct Record {
     pub skipped: &'static [usize],
     /// What its only field holds, if it is a vector or a matrix of the library.
     pub components: Option<Components>,
+    /// The methods that make it an iterator.
+    pub stepping: Stepping,
+}
+
+/// The `#[func]`s that give the items of a user's iterator.
+#[derive(Clone, Copy, Debug)]
+pub struct Stepping {
+    /// Its `Iterator::next`.
+    pub next: Option<Describe>,
+    /// Its `DoubleEndedIterator::next_back`.
+    pub next_back: Option<Describe>,
+}
+
+/// One function can have several addresses, so these do not tell two records apart.
+impl PartialEq for Stepping {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Stepping {}
+
+impl std::hash::Hash for Stepping {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 /// What the items of a vector's or a matrix's array are. The library declares it with `#[__components(..)]`.
@@ -62,6 +87,16 @@ pub struct Variant {
     pub discriminant: i128,
 }
 
+/// Describes a struct of std's, given its name and the names of its fields.
+macro_rules! std_struct {
+    ($name:literal, $($field:literal),*) => {
+        &Self {
+            is_enum: false,
+            ..Self::of_std($name, &[Variant { name: $name, fields: &[$($field),*], discriminant: 0 }])
+        }
+    };
+}
+
 impl Record {
     /// The description of `Option`.
     pub const OPTION: &'static Self = &Self::of_std(
@@ -82,6 +117,30 @@ impl Record {
         ],
     );
 
+    /// The description of `Result`.
+    pub const RESULT: &'static Self = &Self::of_std(
+        "Result",
+        &[
+            Variant { name: "Ok", fields: &["0"], discriminant: 0 },
+            Variant { name: "Err", fields: &["0"], discriminant: 1 },
+        ],
+    );
+
+    /// The description of `cmp::Reverse`.
+    pub const REVERSE: &'static Self = std_struct!("Reverse", "0");
+    /// The description of `a..b`.
+    pub const RANGE: &'static Self = std_struct!("Range", "start", "end");
+    /// The description of `a..=b`.
+    pub const RANGE_INCLUSIVE: &'static Self = std_struct!("RangeInclusive", "start", "end");
+    pub(crate) const RANGE_FROM: &'static Self = std_struct!("RangeFrom", "start");
+    pub(crate) const RANGE_TO: &'static Self = std_struct!("RangeTo", "end");
+    pub(crate) const RANGE_TO_INCLUSIVE: &'static Self = std_struct!("RangeToInclusive", "end");
+    pub(crate) const RANGE_FULL: &'static Self = std_struct!("RangeFull",);
+    /// What a launch passes for a field that can exist only inside a kernel, such as a slice.
+    pub const KERNEL_ONLY: &'static Self = std_struct!("KernelOnly",);
+    /// The description of an iterator that is paired with the way in which a loop must visit its items.
+    pub(crate) const DIRECTED: &'static Self = std_struct!("Directed", "items", "way");
+
     const fn of_std(name: &'static str, variants: &'static [Variant]) -> Self {
         Self {
             name,
@@ -94,6 +153,7 @@ impl Record {
             restricted: &[],
             skipped: &[],
             components: None,
+            stepping: Stepping { next: None, next_back: None },
         }
     }
 

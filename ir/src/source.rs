@@ -1,5 +1,7 @@
 //! What the macros leave in a program for lowering to read.
 
+use quadrille_syntax::Passing;
+
 use crate::{ArrayLayout, Const, Record, Type};
 
 /// Produces the [`Source`] of one instantiation of a kernel or helper.
@@ -29,6 +31,9 @@ pub enum Fact {
     Record(&'static Record),
     /// The target of a call or an operator is a `#[func]`, or a kernel.
     Func(Describe),
+    /// The target of a call is a method of std's iterators, which takes the iterator in this way. A method that takes
+    /// `self` has a reference if it is called on one, because `&mut I` is an iterator too.
+    OfIterator(Describe, Passing),
     /// An index is overloaded: by `Index`, and perhaps by `IndexMut`.
     Index(Describe, Option<Describe>),
     /// The target of a call makes this variant of this type.

@@ -29,8 +29,8 @@ mod types;
 pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
 pub use compile::{Kernel, Limits, describe_cache};
 pub use launch::{
-    Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, PendingRead,
-    Recorder, Stream, inspect, is_gpu, launch, launch_for_value, limits_on,
+    Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, OwnedByKernel,
+    PendingRead, Recorder, Stream, inspect, is_gpu, launch, launch_for_value, limits_on,
 };
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
@@ -42,5 +42,8 @@ pub use tools::Npz;
 pub use tools::RawArray;
 pub use tools::{
     AccessClass, AccessKind, AccessReport, ClassReport, CompileProgress, LoopReport, Plan, Precompiler, Profiler,
+    SerialReport,
 };
-pub use types::{At, InKernel, KernelValue, Layout, Placeholder, Position, host_call};
+pub use types::{
+    At, Coordinate, InKernel, KernelValue, Layout, Placeholder, Position, Returned, conjure_callable, host_call,
+};

@@ -1,10 +1,8 @@
-//! Implements the traits of std that only the host uses: printing, sums of iterators, and views as slices.
+//! Implements the traits of std that only the host uses: printing, and views as slices.
 
 use std::fmt::{self, Debug, Display, Formatter};
-use std::iter::Sum;
 
 use super::public::{AffineTransform2, AffineTransform3, Matrix, Quat, RigidTransform, Vector};
-use crate::Number;
 
 /// Writes `[a, b, ..]`, and passes the formatter's options on to each item.
 fn list<I>(
@@ -63,27 +61,6 @@ impl<T: Display> Display for RigidTransform<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         list(f, [&self.rotation as &dyn Display, &self.translation], Display::fmt)
     }
-}
-
-macro_rules! sums {
-    ($([$($generics:tt)*] $ty:ty;)*) => {$(
-        impl<T: Number, $($generics)*> Sum for $ty {
-            fn sum<I: Iterator<Item = Self>>(items: I) -> Self {
-                items.fold(Self::ZERO, |sum, item| sum + item)
-            }
-        }
-
-        impl<'a, T: Number, $($generics)*> Sum<&'a Self> for $ty {
-            fn sum<I: Iterator<Item = &'a Self>>(items: I) -> Self {
-                items.copied().sum()
-            }
-        }
-    )*};
-}
-
-sums! {
-    [const N: usize] Vector<T, N>;
-    [const R: usize, const C: usize] Matrix<T, R, C>;
 }
 
 impl<T, const N: usize> AsRef<[T; N]> for Vector<T, N> {

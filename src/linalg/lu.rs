@@ -34,7 +34,8 @@ impl<T: Float, const N: usize> Lu<T, N> {
         let mut a = matrix.to_rows();
         let mut pivots = [0; N];
         Steps::<N>::run(|k| {
-            // In a row of large entries, the rounding that is left of a zero could outweigh the true pivot of another row.
+            // In a row of large entries, the rounding that is left of a zero could outweigh the true pivot of another
+            // row.
             if k > 0 && k + 1 < N {
                 for i in k..N {
                     if a[i][k].abs() < subtracted(&a, i, k) * (T::EPSILON + T::EPSILON) {
@@ -73,9 +74,9 @@ impl<T: Float, const N: usize> Lu<T, N> {
     /// A small pivot is not the only sign of a singular matrix, because an earlier step can magnify the rounding that
     /// is all there is to a later pivot. So this asks whether rounding could account for the whole determinant.
     ///
-    /// The factors are exactly those of a matrix whose entry `[i, j]` is off by about `EPSILON` times that of `|L| |U|`.
-    /// Such an error changes the determinant, relative to itself, by entry `[j, i]` of the inverse times the error. The
-    /// sum of those changes must stay under a half. Scaling a row or a column cancels out of each term.
+    /// The factors are exactly those of a matrix whose entry `[i, j]` is off by about `EPSILON` times that of `|L|
+    /// |U|`. Such an error changes the determinant, relative to itself, by entry `[j, i]` of the inverse times the
+    /// error. The sum of those changes must stay under a half. Scaling a row or a column cancels out of each term.
     fn is_regular(&self) -> bool {
         let a = &self.rows;
         let reciprocals: [T; N] = from_fn(|k| a[k][k].recip());

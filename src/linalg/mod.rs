@@ -36,6 +36,7 @@ mod rotation;
 mod steps;
 mod svd;
 mod swizzles;
+mod totals;
 mod vector;
 mod vector_float;
 mod vector_sizes;

@@ -14,8 +14,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// Returns the singular value decomposition `(u, sigma, v)` of a matrix of up to 64 x 64, which is `u *
     /// Matrix::from_diagonal(sigma) * v.transpose()`.
     ///
-    /// `sigma` is not negative, and descends. The columns of `u` and `v` are orthonormal at any rank. `v` is a rotation,
-    /// and so is `u` unless the determinant is negative. A matrix that is not finite gives NaN throughout.
+    /// `sigma` is not negative, and descends. The columns of `u` and `v` are orthonormal at any rank. `v` is a
+    /// rotation, and so is `u` unless the determinant is negative. A matrix that is not finite gives NaN throughout.
     ///
     /// ```
     /// use quadrille::prelude::*;

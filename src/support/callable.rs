@@ -7,9 +7,10 @@
 
 use std::marker::PhantomData;
 
-use quadrille_runtime::{Inspector, Placeholder, Result};
+use quadrille_runtime::{Inspector, Placeholder, Result, conjure_callable};
 
-use super::never;
+use super::rivals::Gives;
+use super::{Call, never};
 
 /// A type that a reflection call can pass. `Kind` only keeps the `impl`s for values and for closures apart.
 #[diagnostic::on_unimplemented(
@@ -35,19 +36,6 @@ impl<T: Placeholder> PlaceholderArgument<()> for T {
     }
 }
 
-/// Returns a value of the callable type `F`, if `F` is a function, a closure of the checked copy, or a reference. Any
-/// other closure comes from a function without `#[func]` and may own something, so no value of it can be made.
-fn conjure_callable<F>() -> Option<F> {
-    /// A reference that can be followed any number of times.
-    struct Loop(#[expect(dead_code, reason = "it is only pointed to")] &'static Loop);
-    static LOOP: Loop = Loop(&LOOP);
-    let is_reference = std::any::type_name::<F>().starts_with('&') && size_of::<F>() == size_of::<&Loop>();
-    let fits = (size_of::<F>() == 0 || is_reference) && !std::mem::needs_drop::<F>();
-    // SAFETY: a callable of no size that needs no drop has no state and owns nothing. A reference is aligned, not
-    // null, and leads to such references for ever. Neither is used: the callee answers and returns at once.
-    fits.then(|| unsafe { std::mem::transmute_copy(&&LOOP) })
-}
-
 /// A function that takes `Args`, and that can be called with placeholder arguments.
 #[diagnostic::on_unimplemented(
     message = "this function cannot be called in a kernel",
@@ -60,6 +48,12 @@ pub trait Reflect<Args>: Copy {
 
     /// Calls the function. Returns `None`, without calling it, if an argument cannot be made.
     fn call_with_placeholders(self) -> Option<()>;
+}
+
+/// The shadow method of the method `Real`, which a path names. `Signature` only keeps the `impl`s apart.
+pub trait ShadowOf<Real, Signature> {
+    /// The first parameter of the shadow method's [`Call`].
+    type Callee;
 }
 
 /// A function that a kernel calls by name, which may be another kernel.
@@ -107,6 +101,15 @@ macro_rules! arities {
             fn placeholder_argument() -> Option<Self> {
                 conjure_callable()
             }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<Shadow, Real, C, R, S: Gives<R, Q>, Q, $($arg),*> ShadowOf<Real, (C, R, S, Q, $($arg),*)> for Shadow
+        where
+            Shadow: Fn($($arg),*) -> Call<C, R, S>,
+            Real: Fn($($arg),*) -> Q,
+        {
+            type Callee = C;
         }
 
         arities!(@kernel [$($arg)*] $($with)?);

@@ -48,7 +48,7 @@ pub(super) fn without_generics(name: &str) -> String {
         depth += i32::from(*letter == '<') - i32::from(*letter == '>');
         depth == 0 && *letter != '>'
     };
-    name.chars().filter(outside).collect()
+    name.replace("->", "").chars().filter(outside).collect()
 }
 
 /// Returns the path of the function in which the type named `marker` is declared.
@@ -145,13 +145,13 @@ pub(super) fn identify(id: TypeId, name: &str, call: &dyn Fn() -> Option<()>) ->
     }
     let path = without_generics(name);
     match NAMED.get(&path) {
-        // Lowering keeps no reference to a reference, so it would exchange what the two refer to.
+        // Lowering keeps no reference to a reference, so a plain swap would exchange what the two refer to.
         Some(Some(Builtin::General(GeneralFn::Swap))) if name.contains("swap<&") => {
-            Fact::HostOnly("a kernel cannot swap two references: choose one of each with `if`".to_owned())
+            Fact::Builtin(Builtin::SwapReferences.name())
         }
         Some(Some(builtin)) => Fact::Builtin(builtin.name()),
         Some(None) => identify_generic(id, &path, call),
-        None => not_a_func(&path),
+        None => super::standard::function(&path).unwrap_or_else(|| not_a_func(&path)),
     }
 }
 
@@ -178,16 +178,13 @@ fn identify_generic(id: TypeId, path: &str, call: &dyn Fn() -> Option<()>) -> Fa
 /// Returns the refusal of a call of the function at `path`, which has no tree.
 fn not_a_func(path: &str) -> Fact {
     if path.ends_with("{{constructor}}") {
-        let problem = "a kernel can only call a variant or a tuple struct by its own path";
-        return Fact::HostOnly(format!("{problem}: write a closure, or `Enum::Variant(..)`"));
+        let problem = "a kernel cannot use this variant or tuple struct as a function";
+        return Fact::HostOnly(format!("{problem}: write a closure, and derive `KernelValue`"));
     }
-    let path = path.replace("::::", "::");
-    // A method is found through its shadow method, which only a direct call reaches.
-    let owner = path.rsplit("::").nth(1).unwrap_or_default();
-    let is_method = !owner.starts_with(char::is_lowercase) || ["f32", "f64"].contains(&owner);
-    let as_value =
-        if is_method { ". If it is a method that is passed as a value, write a closure instead" } else { "" };
+    // The path of a function inside a kernel goes through the code that the macros have made.
+    let is_users = |segment: &&str| !["", "_", "{{closure}}", "__describe"].contains(segment);
+    let path = path.split("::").filter(is_users).collect::<Vec<_>>().join("::").replace("_in_kernel", "");
     Fact::HostOnly(format!(
-        "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result{as_value}"
+        "`{path}` is not a `#[func]`: put `#[func]` on it, or call it on the host and pass the result"
     ))
 }

@@ -6,6 +6,7 @@
 //! has it.
 
 use std::any::type_name;
+use std::iter::{self, Product, Sum};
 use std::marker::PhantomData;
 use std::ops::{self, Index, IndexMut};
 
@@ -51,7 +52,7 @@ fn compares_alike(a: &'static str, b: &'static str) -> bool {
 }
 
 /// Returns the fact for a comparison of `A` with `B` that no `#[func]` implements.
-fn built_in_comparison<A, B>() -> Fact {
+fn built_in_comparison<A: ?Sized, B: ?Sized>() -> Fact {
     if compares_alike(type_name::<A>(), type_name::<B>()) { Fact::Operator(Operands::Alike) } else { BUILT_IN }
 }
 
@@ -105,13 +106,19 @@ pub fn right<A, B>(_: Slot<(A, B)>, operand: B) -> B {
     operand
 }
 
+/// Ties a slot to the left operand of a compound assignment, without changing it.
+pub fn updated<A, B>(_: Slot<(A, B)>, _: &A) {}
+
+/// The type of the slot of a comparison, whose operands may be slices.
+pub struct Compared<A: ?Sized, B: ?Sized>(PhantomData<(*const A, *const B)>);
+
 /// Ties a slot to the left operand of a comparison.
-pub fn compared<A, B>(_: Slot<(A, B)>, operand: &A) -> &A {
+pub fn compared<A: ?Sized, B: ?Sized>(_: Slot<Compared<A, B>>, operand: &A) -> &A {
     operand
 }
 
 /// Ties a slot to the right operand of a comparison.
-pub fn compared_to<A, B>(_: Slot<(A, B)>, operand: &B) -> &B {
+pub fn compared_to<A: ?Sized, B: ?Sized>(_: Slot<Compared<A, B>>, operand: &B) -> &B {
     operand
 }
 
@@ -147,7 +154,7 @@ macro_rules! readers {
 
         /// The fallback readers of comparisons.
         #[expect(missing_docs, reason = "named for their operators")]
-        pub trait BuiltInComparison<A, B>: Sized {
+        pub trait BuiltInComparison<A: ?Sized, B: ?Sized>: Sized {
             $(fn $compare(self) -> Reader { built_in_comparison::<A, B> })*
         }
 
@@ -157,7 +164,7 @@ macro_rules! readers {
             A::placeholder() $binary_op B::placeholder());)*
         $(readers!(@one [A: ops::$update_trait<B> + Placeholder, B: Placeholder] (A, B), $update, $update_trait, B, || BUILT_IN,
             *std::convert::identity(&mut A::placeholder()) $update_op B::placeholder());)*
-        $(readers!(@one [A: $compare_trait<B> + Placeholder, B: Placeholder] (A, B), $compare, $compare_trait, B,
+        $(readers!(@one [A: $compare_trait<B> + Placeholder, B: Placeholder] Compared<A, B>, $compare, $compare_trait, B,
             built_in_comparison::<A, B>, A::placeholder() $compare_op B::placeholder());)*
     };
     (@one [$($generics:tt)*] $slot:ty, $reader:ident, $name:ident, $other:ident, $otherwise:expr, $apply:expr) => {
@@ -183,7 +190,7 @@ readers! {
 }
 
 impl<T> BuiltInOperator for Slot<T> {}
-impl<A, B> BuiltInComparison<A, B> for Slot<(A, B)> {}
+impl<A: ?Sized, B: ?Sized> BuiltInComparison<A, B> for Slot<Compared<A, B>> {}
 
 /// A type whose operators are built into Rust. A type parameter never has this bound, whatever it stands for.
 pub trait Primitive {}
@@ -250,6 +257,22 @@ impl<S: IndexMut<I> + Placeholder, I: Placeholder> Slot<(S, I)> {
             let mutable = find(key::<S, I>("IndexMut"), || _ = &mut S::placeholder()[I::placeholder()]);
             shared_index::<S, I>().map_or(BUILT_IN, |shared| Fact::Index(shared, mutable))
         }
+    }
+}
+
+/// The callee of `sum`, or of `product` if the flag is set, which makes an `S` from items of type `A`.
+pub struct Total<S, A, const IS_PRODUCT: bool>(PhantomData<(S, A)>);
+
+impl<S: Sum<A> + KernelValue, A> Callee for Total<S, A, false> {
+    fn fact() -> Fact {
+        find(key::<S, A>("Sum"), || _ = S::sum(iter::empty())).map_or_else(super::Builtin::<S>::fact, Fact::Func)
+    }
+}
+
+impl<S: Product<A> + KernelValue, A> Callee for Total<S, A, true> {
+    fn fact() -> Fact {
+        find(key::<S, A>("Product"), || _ = S::product(iter::empty()))
+            .map_or_else(super::Builtin::<S>::fact, Fact::Func)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::any::type_name;
 use std::ops::Deref;
 
-use quadrille_ir::source::Fact;
+use quadrille_ir::source::{Describe, Fact, Source};
 use quadrille_ir::{Record, Type};
 
 use super::callable::Reflect;
-use super::function::without_generics;
-use super::slot::function;
+use super::function::{identify, without_generics};
+use super::slot::{Constant, constant_fact, function};
 use super::{Reader, Slot};
 use crate::KernelValue;
 
@@ -30,6 +30,38 @@ impl<T> NoDeref for Slot<T> {}
 impl<T: Deref> Slot<T> {
     /// Whether the type implements `Deref`.
     pub const DEREFS: bool = true;
+}
+
+/// An iterator whose `impl` has `#[func]`.
+pub trait Next: Iterator {
+    /// Returns the tree of `next`.
+    fn describe() -> Source;
+}
+
+/// An iterator whose `impl` of `DoubleEndedIterator` has `#[func]`.
+pub trait NextBack: DoubleEndedIterator {
+    /// Returns the tree of `next_back`.
+    fn describe() -> Source;
+}
+
+/// The fallback for a type that is not such an iterator. For one that is, rustc prefers the inherent constants.
+pub trait NoStepping {
+    /// The tree of the type's `next`.
+    const NEXT: Option<Describe> = None;
+    /// The tree of the type's `next_back`.
+    const NEXT_BACK: Option<Describe> = None;
+}
+
+impl<T> NoStepping for Slot<T> {}
+
+impl<T: Next> Slot<T> {
+    /// The tree of the type's `next`.
+    pub const NEXT: Option<Describe> = Some(<T as Next>::describe);
+}
+
+impl<T: NextBack> Slot<T> {
+    /// The tree of the type's `next_back`.
+    pub const NEXT_BACK: Option<Describe> = Some(<T as NextBack>::describe);
 }
 
 /// The fallback that gives `Slot::<T>::DEFAULT` for the type of a skipped field that does not implement `Default`.
@@ -88,17 +120,48 @@ impl<T> Slot<T> {
         T::fact
     }
 
+    /// Reads a slot that `see` has tied to a function named `Some`, which can take a value of any type.
+    pub fn read_some(self) -> Reader {
+        || identify(typeid::of::<T>(), type_name::<T>(), &|| None)
+    }
+
     /// Reads a slot that `see` has tied to a function that may be a constructor or `array::from_fn`.
     pub fn read_maker<Args>(self) -> Reader
     where
         T: Reflect<Args, Output: KernelValue>,
     {
-        || {
-            maker(type_name::<T>(), type_name::<T::Output>(), T::Output::kernel_type())
-                .unwrap_or_else(function::<T, Args>)
-        }
+        maker_fact::<T, Args>
     }
 }
+
+fn maker_fact<F: Reflect<Args, Output: KernelValue>, Args>() -> Fact {
+    maker(type_name::<F>(), type_name::<F::Output>(), F::Output::kernel_type()).unwrap_or_else(function::<F, Args>)
+}
+
+/// Reads a slot that `constant` has tied to a variant or a tuple struct that is used as a function.
+pub trait ReadConstructor<Args> {
+    /// Returns the reader that says what the function makes.
+    fn read_named(self) -> Reader;
+}
+
+impl<T: Fn() -> F, F: Reflect<Args, Output: KernelValue>, Args> ReadConstructor<Args> for Slot<T> {
+    fn read_named(self) -> Reader {
+        maker_fact::<F, Args>
+    }
+}
+
+/// The fallback for a path that is written like a constructor, and is a constant.
+pub trait ReadNamedConstant<T> {
+    /// Returns the reader that gives the constant.
+    fn read_named<C: Constant<Kind>, Kind>(&self) -> Reader
+    where
+        T: Fn() -> C + Copy,
+    {
+        constant_fact::<T, C, Kind>
+    }
+}
+
+impl<T> ReadNamedConstant<T> for Slot<T> {}
 
 /// Returns the fact for a function that returns `ty`, if the function is a constructor or `array::from_fn`. `function`
 /// and `made` are the names of the function and of `ty`.

@@ -17,9 +17,9 @@ use std::sync::{Mutex, PoisonError};
 use quadrille_ir::source::Fact;
 use quadrille_runtime::Placeholder;
 
-use super::callable::PlaceholderArgument;
-use super::rivals::{Answers, Takes};
-use super::slot::{Call, Reader, Slot, conjure};
+use super::callable::{PlaceholderArgument, ShadowOf};
+use super::rivals::{Answers, Gives, Opaque, Takes};
+use super::slot::{Call, Callee, Reader, Slot, conjure};
 
 /// A real call that is being made, to see whether the trait's method answers it.
 struct Question {
@@ -94,6 +94,9 @@ fn is_answered(id: TypeId, result: TypeId, placeholder: *const (), call: &dyn Fn
 
 /// The arguments of a real call, as nested pairs: `(a, (b, ()))`.
 pub trait PlaceholderArguments<Kinds>: Sized {
+    /// Whether each of the types has a real value, which a method could look at.
+    const ARE_REAL: bool = true;
+
     /// Returns any values of these types, or `None` if they cannot be made.
     fn placeholder_arguments() -> Option<Self>;
 }
@@ -107,27 +110,33 @@ impl PlaceholderArguments<()> for () {
 impl<A: PlaceholderArgument<Kind>, Rest: PlaceholderArguments<Kinds>, Kind, Kinds> PlaceholderArguments<(Kind, Kinds)>
     for (A, Rest)
 {
+    const ARE_REAL: bool = A::IS_REAL && Rest::ARE_REAL;
+
     fn placeholder_arguments() -> Option<Self> {
-        Some((A::IS_REAL.then(A::placeholder_argument)??, Rest::placeholder_arguments()?))
+        Some((A::placeholder_argument()?, Rest::placeholder_arguments()?))
     }
 }
 
 /// The receiver of a real call, which may be a slice.
 pub trait PlaceholderReceiver {
-    /// Returns any value of the type, in a box because it may have no fixed size. Returns `None` if no value can be
-    /// made.
-    fn place() -> Option<Box<Self>>;
+    /// Whether a value of the type can be made.
+    const IS_REAL: bool = true;
+
+    /// Returns any value of the type, in a box because it may have no fixed size.
+    fn place() -> Box<Self>;
 }
 
 impl<T: Placeholder> PlaceholderReceiver for T {
-    fn place() -> Option<Box<Self>> {
-        T::CAN_BE_MADE.then(|| Box::new(T::placeholder()))
+    const IS_REAL: bool = T::CAN_BE_MADE;
+
+    fn place() -> Box<Self> {
+        Box::new(T::placeholder())
     }
 }
 
 impl<T> PlaceholderReceiver for [T] {
-    fn place() -> Option<Box<Self>> {
-        Some(Box::new([]))
+    fn place() -> Box<Self> {
+        Box::new([])
     }
 }
 
@@ -144,8 +153,8 @@ pub fn real_call<C, R, P: ?Sized, Kind, T: ?Sized, Args, F: Fn(Box<T>, Args)>(
 ) {
 }
 
-/// Tells rustc that a real call has the result type of its shadow method.
-pub fn gives<C, R, S>(_: Slot<(C, R, S)>, _: R) {}
+/// Tells rustc that a real call has the result type of its shadow method, unless that is opaque.
+pub fn gives<C, R, S: Gives<R, Real>, Real>(_: Slot<(C, R, S)>, _: Real) {}
 
 impl<
     T: PlaceholderReceiver + ?Sized,
@@ -156,10 +165,13 @@ impl<
 > Confirm<Kinds> for Slot<RealCall<Answers, T, Args, R, F>>
 {
     fn confirm(self, callee: Reader) -> Reader {
-        let call = || {
-            let call = conjure::<F>().filter(|_| R::CAN_BE_MADE)?;
-            T::place().zip(Args::placeholder_arguments()).map(|(receiver, args)| call(receiver, args))
-        };
+        if !(T::IS_REAL && Args::ARE_REAL && R::CAN_BE_MADE) {
+            return || {
+                let problem = "a kernel cannot tell which method this is, as a skipped field here has no `Default`";
+                Fact::HostOnly(format!("{problem}: put that field in an `Option`, or write `Trait::method(..)`"))
+            };
+        }
+        let call = || conjure::<F>().zip(Args::placeholder_arguments()).map(|(call, args)| call(T::place(), args));
         let placeholder = R::placeholder as fn() -> R as *const ();
         if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), placeholder, &call) {
             return callee;
@@ -174,6 +186,16 @@ impl<
     }
 }
 
+/// A method that returns `impl Iterator` answers as if it returned `()`, and makes its own placeholder value.
+impl<T: ?Sized, Args, R, F, Kinds> Confirm<Kinds> for Slot<RealCall<Opaque<Answers>, T, Args, R, F>>
+where
+    Slot<RealCall<Answers, T, Args, (), F>>: Confirm<Kinds>,
+{
+    fn confirm(self, callee: Reader) -> Reader {
+        Confirm::confirm(super::slot::<RealCall<Answers, T, Args, (), F>>(), callee)
+    }
+}
+
 /// The type of the slot that holds the function that a path names, and the shadow method that rustc found for the path.
 pub struct RealPath<Shadow, Real>(PhantomData<(Shadow, Real)>);
 
@@ -183,7 +205,7 @@ pub fn real_path<Shadow, Real>(_: Slot<RealPath<Shadow, Real>>, _: Slot<Shadow>,
 }
 
 /// Tells rustc that a real function has the result type of its shadow method.
-pub fn same_result<C, R, S>(_: Call<C, R, S>, _: R) {}
+pub fn same_result<C, R, S: Gives<R, Real>, Real>(_: Call<C, R, S>, _: Real) {}
 
 /// Returns the crate that declares the function whose type has this name. For `<S as core::clone::Clone>::clone` that
 /// is `core`.
@@ -214,6 +236,25 @@ impl<Shadow, Real> Confirm<()> for Slot<RealPath<Shadow, Real>> {
             return callee;
         }
         || Fact::HostOnly(format!("`{}` is not a `#[func]`: put `#[func]` on its `impl`", type_name::<Real>()))
+    }
+}
+
+/// Ties a slot to a method that is used as a value and to its shadow method, and returns the real method.
+pub fn method_value<Shadow: ShadowOf<Real, Signature>, Real, Signature>(
+    _: Slot<(RealPath<Shadow, Real>, Signature)>,
+    _: Shadow,
+    real: Real,
+) -> Real {
+    real
+}
+
+impl<Shadow, Real, Signature> Slot<(RealPath<Shadow, Real>, Signature)> {
+    /// Reads a slot that [`method_value`] has tied.
+    pub fn read_method_value(self) -> Reader
+    where
+        Shadow: ShadowOf<Real, Signature, Callee: Callee>,
+    {
+        Confirm::confirm(super::slot::<RealPath<Shadow, Real>>(), Shadow::Callee::fact)
     }
 }
 

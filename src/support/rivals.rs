@@ -18,6 +18,9 @@ pub struct Takes<P: ?Sized, Kind = Silent>(PhantomData<(Kind, P)>);
 /// Marks a method of a user's trait, whose first line calls `answer_call`.
 pub struct Answers;
 
+/// Marks a method that returns `impl Iterator`, so that its shadow method cannot have the same result type.
+pub struct Opaque<Kind = Silent>(Kind);
+
 /// Marks any other method.
 pub struct Silent;
 
@@ -36,6 +39,21 @@ impl Choose for Answers {
 
 impl Choose for Silent {
     type Receiver<Real: ?Sized, StandIn> = StandIn;
+}
+
+/// Only the real method can tell rustc the type of its result.
+impl<Kind> Choose for Opaque<Kind> {
+    type Receiver<Real: ?Sized, StandIn> = Real;
+}
+
+/// Says that a method can give a `Real` if its shadow method gives a `Shadow`.
+pub trait Gives<Shadow, Real> {}
+
+impl<P: ?Sized, R> Gives<R, R> for Takes<P, Silent> {}
+impl<P: ?Sized, R> Gives<R, R> for Takes<P, Answers> {}
+impl<P: ?Sized, Kind, Shadow: IntoIterator, Real: IntoIterator<Item = Shadow::Item>> Gives<Shadow, Real>
+    for Takes<P, Opaque<Kind>>
+{
 }
 
 /// A call whose receiver has type `T`, of a method that takes `P`.
@@ -110,20 +128,6 @@ impl<T: Int, Kind> Site<&mut T, T, Kind> {
     }
 }
 
-impl<T: ?Sized, P: ?Sized, Kind> Site<&mut T, P, Kind> {
-    /// Returns a site with no rivals, since lowering refuses an iterator behind a reference.
-    pub fn unless_borrowed(&self) -> Site<(), (), Kind> {
-        never()
-    }
-}
-
-impl<T: Iterator, Kind> Site<T, T, Kind> {
-    /// Returns the site of std's method, which takes the iterator by `&mut`.
-    pub fn by_mut<'a>(&self) -> Site<T, &'a mut T, Kind> {
-        never()
-    }
-}
-
 /// A value on which rustc saw no inherent `to_be_bytes`. Every integer has that method once its type is inferred.
 pub struct Uninferred<T>(T);
 
@@ -160,16 +164,6 @@ impl<T: ?Sized, P: ?Sized, Kind> Copy for Site<T, P, Kind> {}
 /// The fallback for a site that has none of these methods of its own, as when the receiver is exactly what the method
 /// takes.
 pub trait NoRivals: Sized {
-    /// Returns the same site.
-    fn unless_borrowed(&self) -> Self {
-        never()
-    }
-
-    /// Returns the same site.
-    fn by_mut(&self) -> Self {
-        never()
-    }
-
     /// Returns no rivals.
     fn rivals<None>(self, _: None) -> (None, None, None) {
         never()

@@ -15,10 +15,11 @@
 
 use std::any::type_name;
 use std::marker::PhantomData;
+use std::ops::{Range, RangeInclusive};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use quadrille_ir::source::{Fact, Source};
-use quadrille_ir::{Const, Type};
+use quadrille_ir::{Const, Record, Type};
 
 use super::callable::Reflect;
 use super::function::identify;
@@ -62,6 +63,23 @@ impl<T> Slot<T> {
     }
 }
 
+impl<T: KernelValue> Slot<T> {
+    /// Reads a slot that [`see`] has tied to the variable of a `let` that has no value.
+    pub fn read_declared(self) -> Reader {
+        self.read_type()
+    }
+}
+
+/// The fallback for a variable that is not plain data, such as a reference. Its first value shows lowering its type.
+pub trait ReadOtherVariable: Sized {
+    /// Returns a reader that tells nothing.
+    fn read_declared(self) -> Reader {
+        || Fact::Variant(None)
+    }
+}
+
+impl<T> ReadOtherVariable for Slot<T> {}
+
 impl<C, R, S> Slot<(C, R, S)> {
     /// Reads a slot that [`call`] has tied.
     #[inline(always)]
@@ -78,7 +96,8 @@ pub(super) fn constant_fact<F: Fn() -> T + Copy, T: Constant<Kind>, Kind>() -> F
     conjure::<F>().map_or_else(not_constant, |get| on_host::<T>(&|| get().fact()))
 }
 
-/// Runs the user's code that gives a constant of type `T`, such as a `default`. If that panics, the constant is refused.
+/// Runs the user's code that gives a constant of type `T`, such as a `default`. If that panics, the constant is
+/// refused.
 fn on_host<T>(evaluate: &dyn Fn() -> Fact) -> Fact {
     fn run(ty: &str, evaluate: &dyn Fn() -> Fact) -> Fact {
         catch_unwind(AssertUnwindSafe(evaluate)).unwrap_or_else(|payload| {
@@ -205,6 +224,21 @@ impl<T: KernelValue> Constant<&'static [()]> for &[T] {
     }
 }
 
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Constant<Range<()>> for Range<T> {
+    fn fact(self) -> Fact {
+        Fact::Constant(Type::Tuple(vec![T::kernel_type(); 2], Some(Record::RANGE)), scalars(&[self.start, self.end]))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Constant<Range<()>> for RangeInclusive<T> {
+    fn fact(self) -> Fact {
+        let ty = Type::Tuple(vec![T::kernel_type(); 2], Some(Record::RANGE_INCLUSIVE));
+        Fact::Constant(ty, scalars(&[*self.start(), *self.end()]))
+    }
+}
+
 /// A function that is passed to another.
 #[diagnostic::do_not_recommend]
 impl<F: Reflect<Args>, Args> Constant<fn(Args)> for F {
@@ -221,6 +255,26 @@ impl<T: KernelValue + Default> Callee for Defaulted<T> {
         on_host::<T>(&|| <T as Constant<()>>::fact(T::default()))
     }
 }
+
+/// A constant that is about to be borrowed. `macros/src/parse/promotion.rs` explains it.
+pub struct Promoted<T>(pub T);
+
+impl<T: Copy> Promoted<T> {
+    /// Stands for a reference to the constant, which lives as long as it is needed.
+    pub fn pointer<'a>(self) -> &'a mut T {
+        never()
+    }
+}
+
+/// The fallback for a constant that is not `Copy`, such as a range, and that may have to be moved.
+pub trait NotPromoted<T>: Sized {
+    /// Stands for a temporary that holds the constant.
+    fn pointer(self) -> Box<T> {
+        never()
+    }
+}
+
+impl<T> NotPromoted<T> for Promoted<T> {}
 
 /// Ties a slot to a closure that gives a constant.
 pub fn constant<F: Fn() -> T, T>(_: Slot<F>, _: F) -> T {
@@ -258,10 +312,17 @@ pub fn calls<F: Fn() -> Fact + Copy, R, S>(_: F) -> Call<F, R, S> {
     Call(PhantomData)
 }
 
-/// Ties a slot to the callee of a shadow method, and stands for the result of the real call. The last argument is a
-/// place for a witness.
-pub fn call<C, R, S>(_: Slot<(C, R, S)>, _: Call<C, R, S>, (): ()) -> R {
+/// Ties a slot to the callee of a shadow method. The last argument is a place for a witness.
+pub fn call<C, R, S>(_: Slot<(C, R, S)>, _: Call<C, R, S>, (): ()) -> Slot<R> {
     never()
+}
+
+impl<R> Slot<R> {
+    /// Stands for the result of a real call. If [`call`] returned that itself, rustc would demand the type that the
+    /// context expects from the shadow method, and apply no coercion.
+    pub fn result(self) -> R {
+        never()
+    }
 }
 
 /// Returns the refusal of a call on a type that implements the `#[func]` trait `name` without `#[func]`.

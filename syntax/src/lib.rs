@@ -164,8 +164,8 @@ pub enum ExprKind {
     Array(Vec<Expr>),
     /// `[a; N]`, and the slot of the array's type.
     Repeat(Box<Expr>, SlotIndex),
-    /// `a..b`, or `a..=b` if the flag is set.
-    Range(Box<Expr>, Box<Expr>, bool),
+    /// `a..b` with either end optional, or `a..=b` if the flag is set.
+    Range(Option<Box<Expr>>, Option<Box<Expr>>, bool),
     /// `-a`
     Neg(Box<Expr>, Overload),
     /// `!a`
@@ -182,12 +182,12 @@ pub enum ExprKind {
     Field(Box<Expr>, String),
     /// `a[i]`
     Index(Box<Expr>, Box<Expr>, Overload),
-    /// `a[i..j]` with either end optional, or `a[i..=j]` if the flag is set.
-    Slice(Box<Expr>, Option<Box<Expr>>, Option<Box<Expr>>, bool),
     /// `S { x: a, ..b }`
     Struct(Box<Struct>),
     /// A closure, by its position in [`Function::closures`].
     Closure(u32),
+    /// A method as a value, such as `f32::abs`: the slot of what rustc resolved it to, and its name.
+    Method(SlotIndex, String),
     /// A call of a closure.
     Apply(Box<Expr>, Vec<Expr>),
     /// `a = b`

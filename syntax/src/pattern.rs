@@ -30,6 +30,8 @@ pub enum Pattern {
     Parts(Vec<Pattern>, Vec<Pattern>),
     /// An array or a slice: the patterns before a `..` and, if there is a `..`, those after it.
     Slice(Vec<Pattern>, Option<Vec<Pattern>>),
+    /// `rest @ ..`, with the pattern that binds `rest`. It is the first of the patterns after a slice's `..`.
+    Rest(Box<Pattern>),
     /// `Variant(a, .., z)`: the path, the patterns before a `..`, and those after it.
     Numbered(Path, Vec<Pattern>, Vec<Pattern>),
     /// `Variant { x: a, .. }`: the path, and the fields.
@@ -59,7 +61,7 @@ impl Pattern {
     pub fn children(&self) -> Vec<&Self> {
         match self {
             Self::Any | Self::Equal(_) | Self::Range(..) | Self::Unit(_) => Vec::new(),
-            Self::Bind { inner, .. } | Self::Deref(inner) | Self::Typed(inner, _) => vec![inner],
+            Self::Bind { inner, .. } | Self::Deref(inner) | Self::Typed(inner, _) | Self::Rest(inner) => vec![inner],
             Self::Parts(before, after) | Self::Numbered(_, before, after) => before.iter().chain(after).collect(),
             Self::Slice(before, after) => before.iter().chain(after.iter().flatten()).collect(),
             Self::Named(_, fields) => fields.iter().map(|(_, field)| field).collect(),
@@ -70,7 +72,7 @@ impl Pattern {
     fn children_mut(&mut self) -> Vec<&mut Self> {
         match self {
             Self::Any | Self::Equal(_) | Self::Range(..) | Self::Unit(_) => Vec::new(),
-            Self::Bind { inner, .. } | Self::Deref(inner) | Self::Typed(inner, _) => vec![inner],
+            Self::Bind { inner, .. } | Self::Deref(inner) | Self::Typed(inner, _) | Self::Rest(inner) => vec![inner],
             Self::Parts(before, after) | Self::Numbered(_, before, after) => before.iter_mut().chain(after).collect(),
             Self::Slice(before, after) => before.iter_mut().chain(after.iter_mut().flatten()).collect(),
             Self::Named(_, fields) => fields.iter_mut().map(|(_, field)| field).collect(),

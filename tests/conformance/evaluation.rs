@@ -91,22 +91,22 @@ as_in_rust!(a_map_with_state_may_be_zipped_with_as_many_items, 6, |x| {
     counted.zip(0..5).map(|(a, _)| a).sum::<i64>()
 });
 
-refused!(an_iterator_behind_a_reference, ["cannot advance an iterator", "@borrowed"], |x, _| {
+as_in_rust!(an_iterator_behind_a_reference, 16, |x| {
     let mut r = 0..6;
     #[allow(clippy::needless_borrow, reason = "the borrow keeps the range")]
-    let found = (&mut r).any(|k| k == 3); // borrowed
-    x[1] = r.sum::<u32>() + u32::from(found);
+    let found = (&mut r).any(|k| k == x);
+    r.sum::<i64>() + i64::from(found)
 });
 
-refused!(an_iterator_that_a_closure_advances, ["cannot advance an iterator", "@captured"], |x, _| {
-    let mut r = 0..6;
-    let mut skip = || r.any(|k| k % 2 == 1); // captured
-    x[1] = u32::from(skip()) + r.sum::<u32>();
+as_in_rust!(an_iterator_that_a_closure_advances, 15, |x| {
+    let mut r = x..6;
+    let mut skip = || r.any(|k| k % 2 == 1);
+    i64::from(skip()) + r.sum::<i64>()
 });
 
-refused!(a_loop_over_a_borrowed_iterator, ["cannot advance an iterator", "@loop"], |x, _| {
-    let mut r = 0..6;
-    x[1] = (0..2).zip(&mut r).map(|(a, b)| a + b).sum::<u32>(); // loop
+as_in_rust!(a_loop_over_a_borrowed_iterator, 1402, |x| {
+    let mut r = x..6;
+    (0..2).zip(&mut r).map(|(a, b)| a + b).sum::<i64>() + 100 * r.sum::<i64>()
 });
 
 refused!(a_map_with_state_that_is_longer_than_its_zip, ["cannot be zipped"], |x, n| {
@@ -118,11 +118,28 @@ refused!(a_map_with_state_that_is_longer_than_its_zip, ["cannot be zipped"], |x,
     x[1] = counted.zip(0..2).map(|(a, _)| a).sum::<u32>();
 });
 
-refused!(a_swap_of_two_references, ["cannot swap two references", "@swap"], |x, _| {
-    let mut pair = (1, 2);
+as_in_rust!(a_swap_of_two_references, 18, |x| {
+    let mut pair = (1, x);
     let (mut first, mut second) = (&mut pair.0, &mut pair.1);
-    std::mem::swap(&mut first, &mut second); // swap
+    std::mem::swap(&mut first, &mut second);
+    *first += 8;
+    10 * pair.0 + pair.1
+});
+
+refused!(a_swap_of_references_that_no_variable_holds, ["only if variables hold them", "@swap"], |x, _| {
+    let mut pair = (1, 2);
+    let [first, second] = &mut [&mut pair.0, &mut pair.1];
+    std::mem::swap(first, second); // swap
     x[1] = pair.0;
+});
+
+refused!(a_reference_that_a_parallel_loop_changes, ["`last` holds a reference", "@parallel"], |x, n| {
+    let table = [1, 2, 3, 4, 5];
+    let mut last = &table[0];
+    for i in 0..n {
+        last = &table[i % 5]; // parallel
+    }
+    x[1] = *last;
 });
 
 as_in_rust!(each_place_of_a_tuple_is_found_after_the_one_before_is_assigned, 170, |x| {

@@ -60,8 +60,13 @@ fn same<A: KernelArgs>(args: &mut A) -> &mut A {
 #[kernel]
 fn advance(run: &mut Run) {
     for i in 0..run.x.len() {
-        run.x[i] += run.step_size();
+        run.x[i] += Stepped::step_size(run);
     }
+}
+
+#[kernel]
+fn step_by_a_dot(run: &Run) -> f32 {
+    run.step_size()
 }
 
 #[kernel]
@@ -207,5 +212,6 @@ cases! {
         assert!(run.started <= Instant::now());
         let outcome = advance_twice(device, &mut run, &mut pair, true);
         assert_says(outcome, &["the field `0` of `Pair` is for the host alone"]);
+        assert_says(step_by_a_dot(device, &run).map(drop), &["has no `Default`", "`Trait::method(..)`"]);
     }
 }

@@ -2,11 +2,14 @@
 
 #[macro_use]
 mod harness;
+#[macro_use]
+mod like_std;
 
 mod accumulation;
 mod algorithms;
 mod arithmetic;
 mod arrays;
+mod arrays_as_slices;
 mod atomics;
 mod behind_faults;
 mod blocks;
@@ -33,6 +36,7 @@ mod hessian;
 mod host_state;
 mod independence;
 mod indices;
+mod iterators;
 mod kernel_args;
 mod kernel_calls;
 mod kernel_results;
@@ -66,6 +70,7 @@ mod repeats;
 mod resolution;
 mod rounds;
 mod shared_limit;
+mod slices;
 mod sort;
 mod spellings;
 mod streams;

@@ -270,9 +270,13 @@ refused!(a_local_array_whose_shape_is_not_a_constant, ["shape of a `LocalArray`"
     x[1] = LocalArray::full([n], 1)[0]; // local shape
 });
 
-refused!(an_optional_reference_that_is_chosen_at_run_time, ["whether an `Option` holds a reference"], |x, n| {
-    let found = if n > 2 { Some(&x[2]) } else { None };
-    x[1] = found.map_or(0, |found| *found);
+refused!(a_reference_to_a_later_variable, ["a variable that is declared later"], |x, n| {
+    let mut chosen = &mut x[2];
+    let mut spare = 0;
+    if n > 2 {
+        chosen = &mut spare;
+    }
+    *chosen += 1;
 });
 
 #[derive(Clone, Copy, KernelValue)]

@@ -116,13 +116,13 @@ impl<T: Float> Shape for Circle<T> {
 }
 
 #[func]
-trait Bytes {
-    fn to_be(self) -> Self;
+trait Negated {
+    fn strict_neg(self) -> Self;
 }
 
 #[func]
-impl Bytes for u32 {
-    fn to_be(self) -> Self {
+impl Negated for u32 {
+    fn strict_neg(self) -> Self {
         self
     }
 }
@@ -137,7 +137,7 @@ refused_expressions! {
     an_inherent_method_hides_a_blanket_one: Hiding(1).doubled(), ["hides the trait's method"];
     an_inherent_method_that_takes_a_closure: Hiding(1).through(|k| k + 1), ["hides the trait's method"];
     an_inherent_method_of_one_instantiation: Circle(1f32).area(), ["hides the trait's method"];
-    a_method_of_std_hides_a_traits: 1u32.to_be(), ["hides the trait's method"];
+    a_method_of_std_hides_a_traits: 1u32.strict_neg(), ["hides the trait's method"];
     an_inherent_method_by_its_path: Hiding::area(&Hiding(1)), ["Hiding::area` is not a `#[func]`"];
     an_inherent_function: Hiding::unit(), ["Hiding::unit` is not a `#[func]`"];
     an_inherent_default: Hiding::default().0, ["Hiding::default` is not a `#[func]`"];
@@ -330,7 +330,6 @@ refused_expressions! {
     a_comparison_with_a_reference: u32::from(Fixed::<2>(1) == &Fixed::<2>(1)), ["`PartialEq`"];
     a_clone_without_func: Doubling(1).clone().0, ["Doubling` is not a copy"];
     a_clone_inside_a_tuple: (Counted(1), 0u8).clone().0.0, ["is not a copy"];
-    a_clone_by_an_iterator: [Counted(1)].iter().cloned().fold(0, |_, own| own.0), ["is not a copy"];
     a_clone_by_fill: { let mut a = [Counted(0); 2]; a.fill(Counted(1)); a[0].0 }, ["is not a copy"];
     a_deref_by_a_let: { let inner: &Inner = &OUTER; inner.mass }, ["`Deref` of `Outer`"];
     a_deref_by_a_result: inner_of(&OUTER).mass, ["`Deref` of `Outer`"];

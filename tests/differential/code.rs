@@ -49,7 +49,7 @@ pub fn binary(a: Code, symbol: &str, b: Code) -> Code {
         (_, Some(op)) => code(ExprKind::Binary(op, left, right, None), format!("({text})")),
         ("&&", _) => code(ExprKind::If(left, right, truth(false)), format!("({text})")),
         ("||", _) => code(ExprKind::If(left, truth(true), right), format!("({text})")),
-        (".." | "..=", _) => code(ExprKind::Range(left, right, symbol == "..="), format!("({text})")),
+        (".." | "..=", _) => code(ExprKind::Range(Some(left), Some(right), symbol == "..="), format!("({text})")),
         ("=", _) => code(ExprKind::Assign(left, right), text),
         _ => code(ExprKind::Update(find(&symbol[..1]).expect("an operator"), left, right, None), text),
     }
@@ -178,7 +178,14 @@ impl Tables {
 
     pub fn method(&mut self, name: &str, args: &[Code]) -> Code {
         let text = format!("{}.{name}({})", args[0].text, list(&args[1..], ", ").1);
-        self.call(Fact::Method(Type::UNIT, "()"), name, true, list(args, "").0, text)
+        let fact = match quadrille_syntax::builtin::Methods::named(name).counted {
+            Some(_) => Fact::OfIterator(
+                || unreachable!("lowering counts the items of a range"),
+                quadrille_syntax::Passing::Value,
+            ),
+            None => Fact::Method(Type::UNIT, "()"),
+        };
+        self.call(fact, name, true, list(args, "").0, text)
     }
 
     pub fn builtin(&mut self, name: &'static str, args: &[Code]) -> Code {

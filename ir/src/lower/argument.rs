@@ -12,11 +12,21 @@ use std::rc::Rc;
 use super::value::{Grid, Memory, Place, Val};
 use super::{Flow, Lowerer, Unit};
 use crate::source::Argument;
-use crate::{LaunchParam, Scalar, Storage, Value};
+use crate::{LaunchParam, Loc, Record, Scalar, Storage};
 
 /// Returns the launch parameter `next`, and advances `next` past it.
 fn take(next: &mut LaunchParam) -> LaunchParam {
     std::mem::replace(next, LaunchParam(next.0 + 1))
+}
+
+/// Returns whether an argument has a field that the host cannot pass.
+fn is_kernel_only(argument: &Argument) -> bool {
+    match argument {
+        Argument::Record(record, fields) => *record == Record::KERNEL_ONLY || fields.iter().any(is_kernel_only),
+        Argument::List(items) => items.iter().any(is_kernel_only),
+        Argument::Ref(referent) => is_kernel_only(referent),
+        Argument::Value(_) | Argument::Constant(..) | Argument::Array(..) | Argument::Absent => false,
+    }
 }
 
 impl Lowerer<'_> {
@@ -30,6 +40,12 @@ impl Lowerer<'_> {
                 Some(param) => &param.name,
                 None => "result",
             };
+            if is_kernel_only(argument) {
+                self.b.loc = Loc::new(unit.files[usize::from(function.span.file)], function.span.line);
+                let error = self
+                    .refuse(format!("`{name}` holds a slice or a reference to a value, which only a kernel can make"));
+                return Err(error.help("from the host, pass an `Array` or the value itself").into());
+            }
             values.push(self.argument(argument, name, next));
         }
         let result = values.split_off(function.params.len().min(values.len())).pop();
@@ -79,25 +95,15 @@ impl Lowerer<'_> {
         let Place::Value(Val::Grid(grid)) = place.any_option() else { return Err(self.unsupported("this array")) };
         let axes: Vec<usize> = match grid.element.buffers.first().map(|&buffer| &self.b.buffer(buffer).storage) {
             Some(Storage::Array { layout, .. }) => {
-                // A row lacks the first axes of its array.
-                let fixed = layout.order.len() - grid.shape.len();
-                layout.order.iter().filter_map(|&axis| usize::from(axis).checked_sub(fixed)).collect()
+                // A view lacks some axes of its array.
+                let mut own: Vec<Option<usize>> = (0..grid.shape.len()).map(Some).collect();
+                grid.fixed.iter().rev().for_each(|&(axis, _)| own.insert(axis, None));
+                let leading = layout.order.len() - own.len();
+                layout.order.iter().filter_map(|&axis| own[usize::from(axis).checked_sub(leading)?]).collect()
             }
             _ => (0..grid.shape.len()).collect(),
         };
         Ok(Val::array(axes.into_iter().map(|axis| self.b.constant(axis as u64).into())))
-    }
-
-    /// Returns the place of `place[start..end]`, if `place` is a list of arrays or of structs of arrays. Memory cannot
-    /// hold such items, so the bounds must be constants. The caller has checked them.
-    pub(super) fn sub_list(&mut self, place: &Place, start: Value, end: Value) -> Flow<Option<Place>> {
-        let Place::Value(Val::Array(items, _)) = place else { return Ok(None) };
-        if items.first().is_none_or(|item| item.ty(&self.b).is_some()) {
-            return Ok(None);
-        }
-        let what = "a bound of a range of arrays or references";
-        let range = self.known(start, what)? as usize..self.known(end, what)? as usize;
-        Ok(items.get(range).map(|part| Place::Value(Val::array(part.iter().cloned()))))
     }
 
     /// Refuses field `k` of the struct in `place`, if that field is for the host alone.

@@ -5,6 +5,7 @@
 //! arguments, so the code here indexes them freely.
 
 use quadrille_syntax::builtin::{AtomicFn, Builtin, GeneralFn};
+use quadrille_syntax::{Call, ExprKind, Operator, Passing, Span};
 
 use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer};
@@ -34,16 +35,54 @@ impl Lowerer<'_> {
             Builtin::Subgroup(function) => self.subgroup_function(function, args),
             Builtin::Identity => self.data(args[0].clone()),
             Builtin::None => Ok(self.option(false, Val::Absent)),
+            Builtin::SwapReferences => {
+                let error = self.refuse("a kernel can swap two references only if variables hold them");
+                Err(error.help("write `mem::swap(&mut a, &mut b)`").into())
+            }
+        }
+    }
+
+    /// Lowers `mem::swap(&mut a, &mut b)` of two references, or `mem::replace(&mut a, b)`. These change the variables
+    /// themselves, even if they hold references. Returns `None`, having done nothing, for any other call.
+    pub(super) fn exchange_variables(&mut self, call: &Call, callee: &Fact, span: Span) -> Flow<Option<Val>> {
+        let borrowed = |k: usize| match call.args.get(k).map(|arg| &arg.kind) {
+            Some(ExprKind::Borrow(Passing::Mutable, operand)) => Some(&**operand),
+            _ => None,
+        };
+        match (builtin_of(callee), borrowed(0), borrowed(1)) {
+            (Some(Builtin::SwapReferences), Some(first), Some(second)) => {
+                let first = self.whole_place(first, Passing::Mutable)?;
+                let second = self.whole_place(second, Passing::Mutable)?;
+                self.at(span);
+                let [a, b] = [self.read(&first)?, self.read(&second)?];
+                self.write(&first, &b)?;
+                self.write(&second, &a).map(|()| Some(Val::unit()))
+            }
+            (Some(Builtin::General(GeneralFn::Replace)), Some(target), _) => {
+                let mut place = self.whole_place(target, Passing::Mutable)?;
+                let value = self.value(&call.args[1])?;
+                self.at(span);
+                // `&mut r` is also a reference to what `r` refers to, by coercion.
+                if !matches!(value, Val::Ref(_)) {
+                    place = self.settle(place, Passing::Mutable)?.auto_deref();
+                }
+                let old = self.read(&place)?;
+                self.write(&place, &value).map(|()| Some(old))
+            }
+            _ => Ok(None),
         }
     }
 
     fn general_function(&mut self, function: GeneralFn, args: &[Val]) -> Flow<Val> {
         let extreme = |this: &mut Self, op| match args {
             &[Val::Scalar(a), Val::Scalar(b)] if this.b.ty(a).is_int() => Ok(this.b.pure(op, &[a, b]).into()),
-            _ => Err(this.unsupported(&format!("`{}` of such arguments", Builtin::General(function).name()))),
+            _ => {
+                let is_reversed = this.compare(Operator::Lt, args[1].clone(), args[0].clone(), false)?;
+                this.branch(is_reversed, |_, truth| Ok(args[usize::from(truth == (op == Pure::Min))].clone()))
+            }
         };
         match function {
-            GeneralFn::NdRange => self.scalars(args[0].clone()).and_then(|extents| self.ndrange(extents)),
+            GeneralFn::NdRange => self.ndrange(&args[0].parts().unwrap_or_default()),
             GeneralFn::Some => Ok(self.option(true, args[0].clone())),
             GeneralFn::Swap => self.swap(&args[0].auto_deref(), &args[1].auto_deref()),
             GeneralFn::Replace => {

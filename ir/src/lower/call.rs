@@ -20,6 +20,11 @@ impl Unit {
     pub(super) fn is_library(&self) -> bool {
         self.function.exact && !self.function.kernel
     }
+
+    /// Returns whether this stands for a function of std's. Its lines mean nothing to the user, so it shows none.
+    pub(super) fn is_of_std(&self) -> bool {
+        self.module.starts_with("quadrille::__private")
+    }
 }
 
 impl Lowerer<'_> {
@@ -45,7 +50,9 @@ impl Lowerer<'_> {
         let receiver = match callee {
             Fact::Func(describe) => self.unit(*describe)?.function.receiver,
             Fact::Method(ty, name) => return self.method_call(call, Subject { ty, name }, span),
+            Fact::OfIterator(describe, passing) => return self.iterator_call(call, *describe, *passing, span),
             Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
+            Fact::Builtin(_) if let Some(result) = self.exchange_variables(call, callee, span)? => return Ok(result),
             _ => None,
         };
         let args = self.arguments(&call.args, receiver.filter(|_| call.method), Self::pass)?;

@@ -1,16 +1,18 @@
 //! Lowers closures, and functions that are passed as values.
 //!
 //! A closure has no form in the IR. Lowering keeps it as its tree and the places of the variables that it captures, and
-//! inlines it at each call. That is why a closure cannot be chosen at run time or stored in memory.
+//! inlines it at each call. A closure that is chosen at run time is a branch around the calls of each candidate.
 
 use std::rc::Rc;
 
 use quadrille_syntax::builtin::Builtin;
-use quadrille_syntax::{Expr, ExprKind, Variable};
+use quadrille_syntax::{Passing, SlotIndex, Variable};
 
+use super::builtin::builtin_of;
+use super::method::Subject;
 use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
-use crate::source::Describe;
+use crate::source::{Describe, Fact};
 
 /// A value that can be called.
 pub(super) enum Callable {
@@ -18,6 +20,37 @@ pub(super) enum Callable {
     Closure(Rc<Unit>, usize, Vec<(Variable, Place)>),
     Func(Describe),
     Builtin(Builtin),
+    /// A method that a path names: the function that holds the path, the path's slot, and the method's name.
+    Method(Rc<Unit>, SlotIndex, String),
+    /// The body of a loop over a stream.
+    Body(Body),
+}
+
+/// Lowers the body of a loop, for one item.
+pub(super) type Body = Rc<dyn Fn(&mut Lowerer, Val) -> Flow<()>>;
+
+impl Callable {
+    /// Returns whether it is a closure in one of std's methods.
+    pub fn is_of_std(&self) -> bool {
+        matches!(self, Self::Closure(unit, ..) if unit.is_of_std())
+    }
+
+    /// Returns whether it owns variables that a call could change.
+    pub fn has_state(&self) -> bool {
+        let Self::Closure(unit, position, captures) = self else { return false };
+        unit.function.closures[*position].moves && captures.iter().any(|(_, place)| !matches!(place, Place::Value(_)))
+    }
+
+    /// Returns numbers that are equal for two callables only if they run the same code.
+    pub fn key(&self) -> Vec<usize> {
+        match self {
+            Self::Closure(unit, position, _) => vec![0, Rc::as_ptr(unit).addr(), *position],
+            Self::Func(describe) => vec![1, *describe as usize],
+            Self::Builtin(builtin) => builtin.name().bytes().map(usize::from).collect(),
+            Self::Method(unit, slot, _) => vec![2, Rc::as_ptr(unit).addr(), slot.0 as usize],
+            Self::Body(body) => vec![3, Rc::as_ptr(body).addr()],
+        }
+    }
 }
 
 /// Returns whether a value is callable, or has a callable part.
@@ -41,14 +74,17 @@ impl Lowerer<'_> {
         self.owned(&Val::Callable(Rc::new(closure)))
     }
 
-    /// Returns whether `expr` is a variable that the current closure captures, or a part of such a variable.
-    pub(super) fn is_captured(&self, expr: &Expr) -> bool {
-        match (&expr.kind, self.calls.last()) {
-            (ExprKind::Field(base, _) | ExprKind::Deref(base) | ExprKind::Index(base, ..), _) => self.is_captured(base),
-            (ExprKind::Variable(variable), Some(Activation { unit, closure: Some(number), .. })) => {
-                unit.function.closures[*number].captures.contains(variable)
-            }
-            _ => false,
+    /// Returns what `clone` makes of a value. The closures in an iterator get their own copies of their state.
+    pub(super) fn cloned(&mut self, value: &Val) -> Flow<Val> {
+        if let Val::Grid(grid) = value {
+            let source = Place::Value(value.clone());
+            return self.local_array(&grid.shape, &grid.element.ty, |this, at| {
+                this.known_element(&source, at).and_then(|element| this.read(&element))
+            });
+        }
+        match value.parts().filter(|_| value.ty(&self.b).is_none()) {
+            Some(parts) => Ok(value.with_parts(parts.iter().map(|part| self.cloned(part)).collect::<Flow<_>>()?)),
+            None => self.owned(value),
         }
     }
 
@@ -70,8 +106,8 @@ impl Lowerer<'_> {
         let mut captures = captures.clone();
         for (variable, place) in captures.iter_mut().filter(|_| unit.function.closures[*position].moves) {
             *place = match &*place {
-                Place::Memory(memory) => {
-                    let value = self.load(memory)?;
+                Place::Memory(_) | Place::Cell(_) => {
+                    let value = self.read(place)?;
                     self.mutable(&unit.function.variables[variable.0 as usize], value)?
                 }
                 Place::Value(value) => Place::Value(self.owned(value)?),
@@ -83,12 +119,19 @@ impl Lowerer<'_> {
 
     /// Inlines a call of `callee` at the current line, and returns its result. `callee` may be behind references.
     pub(super) fn apply(&mut self, callee: &Val, args: Vec<Val>) -> Flow<Val> {
-        let Place::Value(Val::Callable(callable)) = callee.auto_deref() else {
-            return Err(self.unsupported("calling this"));
+        let callable = match callee.auto_deref() {
+            Place::Value(Val::Callable(callable)) => callable,
+            Place::Choice(condition, options) => {
+                let option = |truth: bool| Val::reference(options[usize::from(!truth)].clone());
+                return self.branch(condition, |this, truth| this.apply(&option(truth), args.clone()));
+            }
+            _ => return Err(self.unsupported("calling this")),
         };
         match &*callable {
             Callable::Func(describe) => self.call_func(*describe, args),
             Callable::Builtin(builtin) => self.builtin(*builtin, &args),
+            Callable::Method(unit, slot, name) => self.apply_method(&unit.slots[slot.0 as usize], name, args),
+            Callable::Body(body) => args.into_iter().try_for_each(|item| body(self, item)).map(|()| Val::unit()),
             Callable::Closure(unit, position, captures) => {
                 let closure = &unit.function.closures[*position];
                 let loc = self.b.loc;
@@ -100,6 +143,24 @@ impl Lowerer<'_> {
                 self.b.loc = loc;
                 result.and_then(|result| self.check_referents(&result, closure.referents.as_deref()).map(|()| result))
             }
+        }
+    }
+
+    /// Lowers a call of the method `name`, which rustc has resolved to `callee`.
+    fn apply_method(&mut self, callee: &Fact, name: &str, mut args: Vec<Val>) -> Flow<Val> {
+        match callee {
+            Fact::Func(describe) => self.call_func(*describe, args),
+            Fact::OfIterator(describe, passing) => {
+                if *passing == Passing::Value {
+                    args[0] = self.data(args[0].clone())?;
+                }
+                self.iterator_method(name, *describe, args)
+            }
+            Fact::Method(ty, own) => self.built_in_method(name, &args, Subject { ty, name: own }),
+            Fact::Constructor(ty, variant) => self.construct(ty, *variant, args),
+            Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
+            Fact::HostOnly(reason) => Err(self.refuse(reason).into()),
+            other => self.builtin(builtin_of(other).ok_or_else(|| self.unsupported("this call"))?, &args),
         }
     }
 }

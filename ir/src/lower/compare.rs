@@ -15,6 +15,12 @@ impl Lowerer<'_> {
     /// Returns `left op right`. A struct or an enum must derive the comparison, unless `structural` is set. A pattern
     /// sets it, because a pattern compares the fields whatever the type's `impl` does.
     pub(super) fn compare(&mut self, op: Operator, left: Val, right: Val, structural: bool) -> Flow<Value> {
+        let sides = [left.auto_deref(), right.auto_deref()];
+        if (sides[0].array_len().is_none() || sides[0].array_len() != sides[1].array_len())
+            && let [Some(a), Some(b)] = [0, 1].map(|k| self.shape(&sides[k]).filter(|shape| shape.len() == 1))
+        {
+            return self.compare_slices(op, &sides, [a[0], b[0]], structural);
+        }
         let (left, right) = match (self.data(left)?, self.data(right)?) {
             (Val::Scalar(a), Val::Scalar(b)) => return self.arithmetic(op, a, b),
             (left, right) => (Place::Value(left), Place::Value(right)),
@@ -37,11 +43,35 @@ impl Lowerer<'_> {
             let help = "derive it beside `KernelValue`, or put `#[func]` on the `impl` and compare the values directly";
             return Err(error.help(help).into());
         }
-        if record.is_enum {
+        if record == Record::REVERSE {
+            self.compare_parts(op, [&right, &left], 0..count, structural)
+        } else if record.is_enum {
             self.compare_variants(op, [&left, &right], record, structural)
         } else {
             self.compare_parts(op, [&left, &right], 0..count, structural)
         }
+    }
+
+    /// Compares two slices in a loop. If no pair of their items differs, their lengths decide.
+    fn compare_slices(
+        &mut self,
+        op: Operator,
+        sides: &[Place; 2],
+        [a, b]: [Value; 2],
+        structural: bool,
+    ) -> Flow<Value> {
+        let count = self.b.min(a, b);
+        let result = self.block(None, |this, exit| {
+            this.counted_loop(count, |this, k| {
+                let a = this.item(&sides[0], k).and_then(|item| this.read(&item))?;
+                let b = this.item(&sides[1], k).and_then(|item| this.read(&item))?;
+                let differ = this.compare(Operator::Ne, a.clone(), b.clone(), true)?;
+                let decided = this.compare(op, a, b, structural)?;
+                this.when(differ, |this| this.jump(exit, decided.into()).map(drop))
+            })?;
+            this.arithmetic(op, a, b).map(Val::from)
+        })?;
+        self.scalar(result)
     }
 
     /// Compares the fields or items `parts` of both sides. The first pair that differs decides.

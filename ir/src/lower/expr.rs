@@ -24,11 +24,7 @@ impl Lowerer<'_> {
             ExprKind::Bool(truth) => Ok(self.b.constant(*truth).into()),
             ExprKind::Number(number, slot) => self.number(number, *slot),
             ExprKind::Constant(slot) => self.named_constant(*slot),
-            ExprKind::Variable(_)
-            | ExprKind::Deref(_)
-            | ExprKind::Field(..)
-            | ExprKind::Index(..)
-            | ExprKind::Slice(..) => {
+            ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Field(..) | ExprKind::Index(..) => {
                 let place = self.place(expr)?;
                 self.read(&place)
             }
@@ -41,11 +37,7 @@ impl Lowerer<'_> {
                 let item = self.value(item)?;
                 self.generate(&ty, |this, _| this.owned(&item))
             }
-            ExprKind::Range(start, end, inclusive) => {
-                let start = self.scalar_of(start)?;
-                let end = self.scalar_of(end)?;
-                Ok(self.range(start, end, *inclusive))
-            }
+            ExprKind::Range(start, end, is_inclusive) => self.range(start.as_deref(), end.as_deref(), *is_inclusive),
             ExprKind::Neg(operand, slot) => self.unary(false, operand, *slot, expr.span),
             ExprKind::Not(operand, slot) => self.unary(true, operand, *slot, expr.span),
             ExprKind::Binary(op, left, right, slot) => self.binary(*op, [left, right], *slot, expr.span),
@@ -56,6 +48,9 @@ impl Lowerer<'_> {
             ExprKind::Assign(target, source) => self.assign(target, source).map(|()| Val::unit()),
             ExprKind::Update(op, target, source, slot) => self.compound(*op, [target, source], *slot, expr.span),
             ExprKind::Closure(position) => self.closure(*position as usize),
+            ExprKind::Method(slot, name) => {
+                Ok(Val::Callable(Rc::new(Callable::Method(self.current_unit().clone(), *slot, name.clone()))))
+            }
             ExprKind::Apply(callee, args) => {
                 // The closure is borrowed rather than copied, because a call can change the variables that it owns.
                 let callee = Val::reference(self.place(callee)?);
@@ -72,9 +67,11 @@ impl Lowerer<'_> {
             }
             ExprKind::Declare(variable, slot) => {
                 let name = self.variable_name(*variable);
-                let ty = self.slot_type(*slot)?;
-                let memory = self.allocate(&name, &ty)?;
-                self.define(*variable, Place::Memory(memory));
+                let place = match self.fact(*slot).clone() {
+                    Fact::Type(ty) => Place::Memory(self.allocate(&name, &ty)?),
+                    _ => Place::Cell(self.variable_cell(&name, Val::Absent)),
+                };
+                self.define(*variable, place);
                 Ok(Val::unit())
             }
             ExprKind::Sequence(steps) => steps.iter().try_fold(Val::unit(), |_, step| self.value(step)),
@@ -176,6 +173,9 @@ impl Lowerer<'_> {
             Fact::Constant(ty, scalars) => self.constant(ty, scalars),
             Fact::Borrowed(ty, scalars) => Val::reference(Place::Value(self.constant(ty, scalars))),
             Fact::Func(describe) => Val::Callable(Rc::new(Callable::Func(*describe))),
+            Fact::Constructor(..) => {
+                Val::Callable(Rc::new(Callable::Method(self.current_unit().clone(), slot, String::new())))
+            }
             Fact::HostOnly(reason) => return Err(self.refuse(reason).into()),
             other => match builtin_of(other).ok_or_else(|| self.unsupported("this constant"))? {
                 Builtin::None => self.option(false, Val::Absent),

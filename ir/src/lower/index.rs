@@ -6,23 +6,51 @@
 
 use std::rc::Rc;
 
+use quadrille_syntax::Passing;
+
 use super::value::{Grid, Memory, Place, Val};
 use super::{Flow, Lowerer};
-use crate::{FaultKind, Pure, Shape, Type, Value};
+use crate::{FaultKind, Pure, Scalar, Shape, Type, Value};
 
 /// The greatest length of an array of scalars for which a run-time index becomes selects rather than a load.
 pub(super) const SELECTED: usize = 4;
 
+/// An index whose bounds are to be checked.
+struct Subscript<'a> {
+    at: &'a [Value],
+    /// The name that a fault uses for a Rust array.
+    name: &'a str,
+    /// Whether a fault must show the index as signed numbers.
+    is_signed: bool,
+}
+
+impl Subscript<'_> {
+    fn fault(&self, name: &str, shape: Shape) -> FaultKind {
+        FaultKind::Bounds(name.to_owned(), if self.is_signed { Shape::Signed(shape.into()) } else { shape })
+    }
+}
+
 impl Lowerer<'_> {
-    /// Returns the place of field `k` of a tuple, a struct or an enum.
+    /// Returns the place of field `k` of a tuple, a struct or an enum, in order to read it.
     pub(super) fn field(&mut self, place: &Place, k: usize) -> Flow<Place> {
+        self.field_for(place, k, Passing::Shared)
+    }
+
+    /// Returns the place of field `k`. `passing` says whether the caller may change it.
+    pub(super) fn field_for(&mut self, place: &Place, k: usize, passing: Passing) -> Flow<Place> {
+        self.whole_field(place, k).and_then(|field| self.settle(field, passing))
+    }
+
+    /// Returns the place of field `k`, which may be a cell.
+    pub(super) fn whole_field(&self, place: &Place, k: usize) -> Flow<Place> {
         self.check_not_skipped(place, k)?;
         let field = match place {
             Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Place::Value),
             Place::Memory(memory) => memory.field(k).map(Place::Memory),
             Place::Choice(condition, options) => {
-                Some(Place::either(*condition, [self.field(&options[0], k)?, self.field(&options[1], k)?]))
+                Some(Place::either(*condition, [self.whole_field(&options[0], k)?, self.whole_field(&options[1], k)?]))
             }
+            Place::Cell(cell) => cell.part(k).map(Place::Cell),
             Place::Value(_) => None,
         };
         field.ok_or_else(|| self.unsupported("this field"))
@@ -50,50 +78,67 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Checks the bounds of `place[index]`, and returns its place. A fault calls a Rust array `name`.
+    /// Returns the shape of any kind of array, or `None` if `place` holds no array.
+    pub(super) fn shape(&mut self, place: &Place) -> Option<Vec<Value>> {
+        self.grid_shape(place).or_else(|| Some(vec![self.first_extent(place)?]))
+    }
+
+    /// Checks the bounds of `place[index]`, and returns its place. The index can have any integer type. A fault calls a
+    /// Rust array `name`.
     pub(super) fn index(&mut self, place: &Place, index: &[Value], name: &str) -> Flow<Place> {
         let skipped = self.b.constant(false);
-        self.index_unless(skipped, place, index, name)
+        let is_signed = index.iter().any(|&at| self.b.ty(at).is_signed() && !self.is_natural(at));
+        let at = self.positions(index);
+        self.index_unless(skipped, place, &Subscript { at: &at, name, is_signed })
+    }
+
+    fn is_natural(&self, value: Value) -> bool {
+        self.b.as_const(value).is_some_and(|constant| constant.as_int() >= 0)
+    }
+
+    /// Converts an index to `usize`s. A negative number becomes larger than any extent.
+    pub(super) fn positions(&mut self, index: &[Value]) -> Vec<Value> {
+        index.iter().map(|&at| self.convert(at, Scalar::U64)).collect()
     }
 
     /// Does the work of [`Self::index`]. `skipped` is true at run time if `place` is an option of a [`Place::Choice`]
     /// that was not taken, and so must not fault.
-    fn index_unless(&mut self, skipped: Value, place: &Place, index: &[Value], name: &str) -> Flow<Place> {
+    fn index_unless(&mut self, skipped: Value, place: &Place, index: &Subscript) -> Flow<Place> {
         match place {
             Place::Choice(condition, options) => {
                 let other = self.b.not(*condition);
                 let skip_first = self.b.or(skipped, other);
                 let skip_second = self.b.or(skipped, *condition);
-                let first = self.index_unless(skip_first, &options[0], index, name)?;
-                let second = self.index_unless(skip_second, &options[1], index, name)?;
+                let first = self.index_unless(skip_first, &options[0], index)?;
+                let second = self.index_unless(skip_second, &options[1], index)?;
                 Ok(Place::either(*condition, [first, second]))
             }
             Place::Value(Val::Grid(grid)) => {
                 let element = self.element(skipped, grid, index)?;
-                index.first().map_or(Ok(()), |&at| self.guard_sub_range(skipped, place, at)).map(|()| element)
+                index.at.first().map_or(Ok(()), |&at| self.guard_sub_range(skipped, place, at)).map(|()| element)
             }
             _ => {
                 let len = place.array_len().ok_or_else(|| self.unsupported("this index"))?;
-                let &[at] = index else { return Err(self.unsupported("this index")) };
+                let &[at] = index.at else { return Err(self.unsupported("this index")) };
                 let within = self.b.with(Pure::Lt, at, len);
                 let ok = self.b.or(within, skipped);
-                self.check(ok, || FaultKind::Bounds(name.to_owned(), Shape::Fixed(vec![len])), index)?;
+                self.check(ok, || index.fault(index.name, Shape::Fixed(vec![len])), index.at)?;
                 self.item(place, at)
             }
         }
     }
 
     /// Checks each axis of `grid[index]` unless `skipped` holds, and returns the element's place.
-    fn element(&mut self, skipped: Value, grid: &Grid, index: &[Value]) -> Flow<Place> {
+    fn element(&mut self, skipped: Value, grid: &Grid, index: &Subscript) -> Flow<Place> {
         let fixed: Option<Vec<u64>> = grid.shape.iter().map(|&extent| self.b.as_bits(extent)).collect();
-        let details = if fixed.is_some() { index.to_vec() } else { [index, &grid.shape].concat() };
-        for (&at, &extent) in index.iter().zip(&grid.shape) {
+        let details = if fixed.is_some() { index.at.to_vec() } else { [index.at, &grid.shape].concat() };
+        for (&at, &extent) in index.at.iter().zip(&grid.shape) {
             let within = self.b.lt(at, extent);
             let ok = self.b.or(within, skipped);
-            let shape = || fixed.clone().map_or(Shape::Dynamic(index.len()), Shape::Fixed);
-            self.check(ok, || FaultKind::Bounds(grid.name().to_owned(), shape()), &details)?;
+            let shape = || fixed.clone().map_or(Shape::Dynamic(index.at.len()), Shape::Fixed);
+            self.check(ok, || index.fault(grid.name(), shape()), &details)?;
         }
-        Ok(self.unchecked_element(grid, index))
+        Ok(self.unchecked_element(grid, index.at))
     }
 
     fn unchecked_element(&mut self, grid: &Grid, index: &[Value]) -> Place {
@@ -101,7 +146,21 @@ impl Lowerer<'_> {
         if let Some(first) = index.first_mut() {
             *first = self.shifted(grid, *first);
         }
+        grid.fixed.iter().rev().for_each(|&(axis, at)| index.insert(axis, at));
         Place::Memory(grid.element.item(&grid.element.ty, &index))
+    }
+
+    /// Returns the place of an element of an array of any rank. The caller knows that `index` is in bounds.
+    pub(super) fn known_element(&mut self, place: &Place, index: &[Value]) -> Flow<Place> {
+        match (place, index) {
+            (_, &[at]) => self.item(place, at),
+            (Place::Value(Val::Grid(grid)), _) => Ok(self.unchecked_element(grid, index)),
+            (Place::Choice(condition, options), _) => {
+                let options = [self.known_element(&options[0], index)?, self.known_element(&options[1], index)?];
+                Ok(Place::Choice(*condition, Rc::new(options)))
+            }
+            _ => Err(self.unsupported("this index")),
+        }
     }
 
     /// Returns the place of an item of an array that has one axis. The caller knows that `at` is in bounds.

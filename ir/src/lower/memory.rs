@@ -7,6 +7,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use quadrille_syntax::Passing;
+
 use super::value::{Memory, Place, Val};
 use super::{Flow, Lowerer, Stop};
 use crate::{Buffer, Const, Op, Storage, Type, Value, limits};
@@ -50,10 +52,19 @@ impl Lowerer<'_> {
         Ok(memory)
     }
 
-    /// Returns a place that starts as `value` and can change. A value that memory cannot hold, such as a reference,
-    /// gets a place that refuses any change.
+    /// Returns a place that starts as `value` and can change.
     pub(super) fn mutable(&mut self, name: &str, value: Val) -> Flow<Place> {
-        let Some(ty) = value.ty(&self.b) else { return Ok(Place::Value(value)) };
+        let Some(ty) = value.ty(&self.b) else {
+            let value = match &value {
+                Val::Grid(_) => return Ok(Place::Value(value)),
+                // A loop that narrows the reference to a sub-range needs the items in memory that outlives the loop.
+                Val::Ref(place) if matches!(&**place, Place::Value(array @ Val::Array(_, None)) if array.ty(&self.b).is_some()) => {
+                    Val::reference(Place::Memory(self.array_memory(place)?))
+                }
+                _ => value,
+            };
+            return Ok(Place::Cell(self.variable_cell(name, value)));
+        };
         let memory = self.allocate(name, &ty)?;
         self.store(&memory, &value)?;
         Ok(Place::Memory(memory))
@@ -62,7 +73,7 @@ impl Lowerer<'_> {
     /// Returns memory that holds a copy of `value` and never changes.
     pub(super) fn freeze(&mut self, value: &Val) -> Flow<Memory> {
         let Some(ty) = value.ty(&self.b) else {
-            return Err(self.unsupported("a range of an array of references"));
+            return Err(self.unsupported("a range of an array of references, whose ends are not constants,"));
         };
         let mut memory = if value.is_constant(&self.b) { self.table(&ty, value) } else { self.allocate("array", &ty)? };
         if !memory.frozen {
@@ -111,7 +122,13 @@ impl Lowerer<'_> {
     /// Returns a copy of the value in `place`.
     pub(super) fn read(&mut self, place: &Place) -> Flow<Val> {
         match place {
+            Place::Value(Val::Grid(grid)) if grid.is_value => {
+                let len = self.known(grid.shape[0], "the length of an array")?;
+                let ty = Type::Array(Box::new(grid.element.ty.clone()), len);
+                self.generate(&ty, |this, k| this.item(place, k).and_then(|item| this.read(&item)))
+            }
             Place::Value(value) => self.owned(value),
+            Place::Cell(cell) => self.read_cell(cell).and_then(|value| self.owned(&value)),
             Place::Memory(memory) => self.load(memory),
             Place::Choice(condition, options) => {
                 self.branch(*condition, |this, truth| this.read(&options[usize::from(!truth)]))
@@ -154,26 +171,48 @@ impl Lowerer<'_> {
             Place::Choice(condition, options) => {
                 self.branch(*condition, |this, truth| this.change(&options[usize::from(!truth)], change))
             }
+            Place::Cell(_) => match self.settle(place.clone(), Passing::Mutable)? {
+                Place::Cell(_) => Err(self.unsupported("this change")),
+                settled => self.change(&settled, change),
+            },
             Place::Value(value) if value.ty(&self.b).is_some() => {
                 let error = self.refuse("a value that stands beside arrays or references cannot change in a kernel");
-                Err(error.help("keep it in an `Array`, or work on a copy from `let mut`").into())
+                Err(error.help("change it on the host, keep it in an `Array`, or work on a copy from `let mut`").into())
             }
             _ => {
-                let error = self.refuse(
-                    "a variable that holds a reference, an array handle, an iterator or a closure cannot change",
-                );
-                Err(error.help("bind the new value with `let`").into())
+                let error = self.refuse("this array handle, reference or iterator cannot change in a kernel");
+                Err(error.help("keep it in a `let mut` variable of its own").into())
             }
         }
     }
 
     /// Stores `value` in `place`.
     pub(super) fn write(&mut self, place: &Place, value: &Val) -> Flow<()> {
-        self.change(place, &|this, memory| this.store(memory, value).map(|()| Val::unit())).map(drop)
+        match place {
+            Place::Cell(cell) => self.write_cell(cell, value),
+            Place::Value(Val::Grid(grid)) if grid.is_value => {
+                let source = Place::Value(value.clone());
+                self.write_each(place, |this, at| this.item(&source, at[0]).and_then(|item| this.read(&item))).map(drop)
+            }
+            Place::Choice(condition, options) => {
+                let write = |this: &mut Self, truth: bool| this.write(&options[usize::from(!truth)], value);
+                self.branch(*condition, |this, truth| write(this, truth).map(|()| Val::unit())).map(drop)
+            }
+            _ => self.change(place, &|this, memory| this.store(memory, value).map(|()| Val::unit())).map(drop),
+        }
     }
 
     /// Exchanges the values in two places, and returns `()`.
     pub(super) fn swap(&mut self, first: &Place, second: &Place) -> Flow<Val> {
+        // The host's arrays stay where they are, so their elements are exchanged instead.
+        if matches!(first.any_option(), Place::Value(Val::Grid(grid)) if !grid.is_value) {
+            self.require_same_shape(first, second, "the arrays that a kernel swaps differ in shape")?;
+            return self.each_element(first, |this, at| {
+                let first = this.known_element(first, at)?;
+                let second = this.known_element(second, at)?;
+                this.swap(&first, &second).map(drop)
+            });
+        }
         let a = self.read(first)?;
         let b = self.read(second)?;
         self.write(first, &b)?;

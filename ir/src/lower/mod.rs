@@ -21,21 +21,22 @@
 //!
 //! | Topic | Files |
 //! |---|---|
-//! | Places and memory | `place`, `index`, `view`, `memory`, `argument` |
-//! | Control flow | `control`, `merge`, `loops`, `iter`, `matching`, `pattern` |
+//! | Places and memory | `place`, `index`, `view`, `memory`, `cell`, `referent`, `argument` |
+//! | Control flow | `control`, `loops`, `matching`, `pattern` |
+//! | Iterators | `range`, `iter`, `stream` |
 //! | Calls | `call`, `recursion`, `closure`, `coercion`, `fast_math` |
 //! | Operators and types | `overload`, `operator`, `compare`, `record` |
-//! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `consume`, `message` |
+//! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `message` |
 //! | Parallel loops | `parallel`, `collective`, `uniform` |
 
 mod argument;
 mod builtin;
 mod call;
+mod cell;
 mod closure;
 mod coercion;
 mod collective;
 mod compare;
-mod consume;
 mod control;
 mod expr;
 mod fast_math;
@@ -47,7 +48,6 @@ mod loops;
 mod matching;
 mod maths;
 mod memory;
-mod merge;
 mod message;
 mod method;
 mod operator;
@@ -55,9 +55,12 @@ mod overload;
 mod parallel;
 mod pattern;
 mod place;
+mod range;
 mod record;
 mod recursion;
+mod referent;
 mod slice;
+mod stream;
 mod uniform;
 mod value;
 mod view;
@@ -68,6 +71,7 @@ use std::sync::Arc;
 use quadrille_syntax::{Function, SlotIndex, Span};
 use rustc_hash::FxHashMap;
 
+use self::cell::Cells;
 use self::control::Target;
 use self::maths::{Lowering, Specialisation};
 use self::parallel::ParallelState;
@@ -180,6 +184,7 @@ struct Lowerer<'m> {
     calls: Vec<Activation>,
     /// The labelled expressions around this point, outermost first.
     targets: Vec<Target>,
+    cells: Cells,
     /// The parallel loop that is being lowered.
     parallel: Option<ParallelState>,
     /// Whether a loop around this point is marked `#[serial]`.
@@ -214,6 +219,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         specialisations: FxHashMap::default(),
         calls: Vec::new(),
         targets: Vec::new(),
+        cells: Cells::default(),
         parallel: None,
         is_serial: false,
         loops: Vec::new(),
@@ -230,6 +236,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         return Err(error);
     }
     let mut body = lowerer.b.finish();
+    lowerer.cells.declare(&mut body);
     let loops = lowerer.loops;
     module.number_accesses(&mut body);
     let span = unit.function.span;
@@ -250,7 +257,9 @@ impl Lowerer<'_> {
     /// Makes `span` the location of the statements and the errors that follow.
     fn at(&mut self, span: Span) {
         let call = self.activation();
-        self.b.loc = call.caller.unwrap_or(Loc::new(call.unit.files[usize::from(span.file)], span.line));
+        if !call.unit.is_of_std() {
+            self.b.loc = call.caller.unwrap_or(Loc::new(call.unit.files[usize::from(span.file)], span.line));
+        }
     }
 
     /// Returns what rustc inferred for a slot of the current function.

@@ -7,17 +7,16 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use quadrille_syntax::{Expr, For, Pattern};
+use quadrille_syntax::Expr;
 
 use super::collective::Scratch;
-use super::control::completed;
-use super::iter::{Items, Iter};
-use super::value::{Grid, Val};
+use super::value::Grid;
 use super::{Flow, Lowerer};
 use crate::analysis::affine::Congruence;
 use crate::{Buffer, Op, ParallelLoop, Pure, Scalar, SharedArena, SharedItem, Storage, Sums, Trust, Value};
 
 /// A parallel loop that is being lowered.
+#[derive(Clone)]
 pub(super) struct ParallelState {
     /// The position in [`Lowerer::targets`] of the first label inside the loop.
     pub first_target: usize,
@@ -27,6 +26,7 @@ pub(super) struct ParallelState {
 }
 
 /// The blocks of a loop that has `#[block_dim]`.
+#[derive(Clone)]
 pub(super) struct Blocks {
     /// The number of threads in a whole block.
     pub dim: u64,
@@ -47,7 +47,7 @@ pub(super) struct Blocks {
 impl Lowerer<'_> {
     /// Returns whether `buffer` belongs to an outer variable of the current parallel loop.
     pub(super) fn is_outer(&self, buffer: Buffer) -> bool {
-        self.parallel.as_ref().is_some_and(|state| buffer < state.first_buffer)
+        self.parallel.as_ref().is_some_and(|state| self.cells.origin(buffer) < state.first_buffer)
             && self.b.buffer(buffer).storage == Storage::Local
     }
 
@@ -56,14 +56,16 @@ impl Lowerer<'_> {
         self.parallel.is_some() && (self.is_outer(buffer) || self.b.buffer(buffer).storage != Storage::Local)
     }
 
-    /// Lowers a parallel `for` over `iter`.
-    pub(super) fn parallel_loop(&mut self, each: &For, iter: &Iter) -> Flow<()> {
+    /// Emits a parallel loop that runs `body` for each index below `extents`, of which there are `count`.
+    pub(super) fn parallel_loop(
+        &mut self,
+        count: Value,
+        extents: &[Value],
+        block_dim: Option<u64>,
+        is_independent: bool,
+        mut body: impl FnMut(&mut Self, &[Value]) -> Flow<()>,
+    ) -> Flow<()> {
         let loc = self.b.loc;
-        self.check_parallel_form(each, iter)?;
-        let block_dim = each.block_dim.as_ref().map(|dim| self.block_dim(dim)).transpose()?;
-        self.b.loc = loc;
-        let grid = iter.extents(self).filter(|extents| !extents.is_empty()).map(<[Value]>::to_vec);
-        let extents = grid.clone().unwrap_or(vec![iter.count]);
         let rank = extents.len();
         let known = extents.iter().map(|&extent| self.b.as_bits(extent)).collect::<Vec<_>>();
         let number = self.loops.len();
@@ -73,7 +75,7 @@ impl Lowerer<'_> {
             extents: known,
             block_dim,
             whole_blocks: false,
-            trust: match (each.independent, self.options.unchecked) {
+            trust: match (is_independent, self.options.unchecked) {
                 (true, _) => Trust::Independent,
                 (_, true) => Trust::Unchecked,
                 _ => Trust::Nothing,
@@ -81,11 +83,9 @@ impl Lowerer<'_> {
             sums: if self.options.exact_sums { Sums::Exact } else { Sums::Usual },
             shared: SharedArena::default(),
         };
-        info.whole_blocks =
-            info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(iter.count, dim));
+        info.whole_blocks = info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(count, dim));
 
-        let params = self.b.open(&vec![Scalar::U64; rank + 2 * usize::from(block_dim.is_some())]);
-        let blocks = block_dim.map(|dim| {
+        let blocks = |params: &[Value], dim: u64| {
             let row = info.extents[rank - 1]
                 .filter(|&extent| extent > 0 && extent.is_multiple_of(dim))
                 .map(|extent| extent / dim);
@@ -94,20 +94,20 @@ impl Lowerer<'_> {
                 dim,
                 block: params[rank],
                 thread: params[rank + 1],
-                count: (!info.whole_blocks).then_some(iter.count),
+                count: (!info.whole_blocks).then_some(count),
                 counter,
                 shared: Vec::new(),
                 scratch: Scratch::default(),
             }
-        });
-        let first_target = self.targets.len();
-        let first_buffer = self.b.next_buffer();
-        self.parallel = Some(ParallelState { first_target, first_buffer, blocks });
-        completed(match grid {
-            Some(_) => self.run_body(each, Val::array(params[..rank].iter().map(|&index| index.into()))),
-            None => self.iteration(each, iter, params[0]),
+        };
+        let types = vec![Scalar::U64; rank + 2 * usize::from(block_dim.is_some())];
+        let region = self.loop_region(&types, |this, params| {
+            let first_target = this.targets.len();
+            let first_buffer = this.b.next_buffer();
+            let blocks = block_dim.map(|dim| blocks(params, dim));
+            this.parallel = Some(ParallelState { first_target, first_buffer, blocks });
+            body(this, &params[..rank])
         })?;
-        let region = self.b.close(&[]);
 
         let shared = self.parallel.take().and_then(|state| state.blocks).map_or(Vec::new(), |blocks| blocks.shared);
         let mut named = |(grid, item): (Rc<Grid>, SharedItem)| {
@@ -120,30 +120,12 @@ impl Lowerer<'_> {
         let info = Arc::new(info);
         self.loops.push(info.clone());
         self.b.loc = loc;
-        self.b.add_stmt(Op::Parallel(info), &[&[iter.count], &extents[..]].concat(), vec![region], &[]);
+        self.b.add_stmt(Op::Parallel(info), &[&[count], extents].concat(), vec![region], &[]);
         Ok(())
     }
 
-    /// Refuses a loop that cannot be parallel, and a `for _` that was probably meant to repeat the loops inside it.
-    fn check_parallel_form(&self, each: &For, iter: &Iter) -> Flow<()> {
-        let error = if !matches!(iter.items, Items::Range(..) | Items::Indices(_)) {
-            let error =
-                self.refuse("a kernel's outermost `for` is parallel, and must run over a range or an `ndrange`");
-            error.help("loop over indices, or mark the loop `#[serial]` or `#[unroll]`")
-        } else if matches!(each.pattern, Pattern::Any) && each.holds_for && each.block_dim.is_none() {
-            let error = self
-                .refuse("this `for _` is the kernel's outermost loop, so its repetitions would run at once and race");
-            error.help(
-                "mark it `#[repeat]` to repeat the parallel loops inside it, or `#[serial]` to run it on one thread",
-            )
-        } else {
-            return Ok(());
-        };
-        Err(error.into())
-    }
-
     /// Returns the argument of `#[block_dim]`, which must be a constant other than zero.
-    fn block_dim(&mut self, dim: &Expr) -> Flow<u64> {
+    pub(super) fn block_dim(&mut self, dim: &Expr) -> Flow<u64> {
         let dim = self.scalar_of(dim)?;
         match self.known(dim, "`block_dim`")? {
             0 => Err(self.refuse("`block_dim` is 0, and a block needs at least one thread").into()),

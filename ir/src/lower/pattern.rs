@@ -19,8 +19,8 @@ type Parts<'p> = Vec<(&'p Pattern, Place)>;
 
 impl Lowerer<'_> {
     /// Returns the number of the variant that the pattern of a tuple, a struct or an enum names, and the pattern's
-    /// parts.
-    fn fields<'p>(&mut self, pattern: &'p Pattern, place: &Place) -> Flow<(usize, Parts<'p>)> {
+    /// parts. `default` is Rust's default binding mode.
+    fn fields<'p>(&mut self, pattern: &'p Pattern, place: &Place, default: Passing) -> Flow<(usize, Parts<'p>)> {
         let ends = |before: &'p [Pattern], after: &'p [Pattern], all: Range<usize>| {
             let last = all.end.checked_sub(after.len()).filter(|&last| last >= all.start + before.len())?;
             Some((all.start..).zip(before).chain((last..).zip(after)).collect::<Vec<_>>())
@@ -42,7 +42,13 @@ impl Lowerer<'_> {
         };
         let mut numbered = numbered.ok_or_else(|| self.unsupported("this pattern"))?;
         numbered.retain(|(_, part)| !matches!(part, Pattern::Any));
-        Ok((variant, numbered.into_iter().map(|(k, part)| Ok((part, self.field(place, k)?))).collect::<Flow<_>>()?))
+        let mut field = |(k, part): (usize, &'p Pattern)| {
+            let may_change =
+                |&(.., passing): &(Variable, bool, Passing)| default != Passing::Value || passing == Passing::Mutable;
+            let is_changed = matches!(place.any_option(), Place::Cell(_)) && part.bindings().iter().any(may_change);
+            Ok((part, self.field_for(place, k, if is_changed { Passing::Mutable } else { Passing::Shared })?))
+        };
+        Ok((variant, numbered.into_iter().map(&mut field).collect::<Flow<_>>()?))
     }
 
     /// Returns the parts of the pattern of an array or a slice. The caller knows that `place` has enough items.
@@ -53,6 +59,16 @@ impl Lowerer<'_> {
             let at = self.b.constant(k);
             parts.push((part, self.known_item(place, at)?));
         }
+        let after = match after {
+            [Pattern::Rest(rest), after @ ..] => {
+                let start = self.b.constant(before.len() as u64);
+                let count = self.b.with(Pure::Sub, len, (before.len() + after.len()) as u64);
+                let is_value = self.b.as_const(count).is_some();
+                parts.push((rest, self.known_range(place, [start, count], "array", is_value)?));
+                after
+            }
+            _ => after,
+        };
         for (from_end, part) in (1..=after.len() as u64).rev().zip(after) {
             let at = self.b.with(Pure::Sub, len, from_end);
             parts.push((part, self.known_item(place, at)?));
@@ -93,7 +109,7 @@ impl Lowerer<'_> {
         let mut matched = self.b.constant(true);
         match pattern {
             Pattern::Any => {}
-            Pattern::Bind { inner, .. } | Pattern::Deref(inner) | Pattern::Typed(inner, _) => {
+            Pattern::Bind { inner, .. } | Pattern::Deref(inner) | Pattern::Typed(inner, _) | Pattern::Rest(inner) => {
                 return self.test(inner, place);
             }
             Pattern::Equal(expected) => return self.compare_with(Operator::Eq, place, expected),
@@ -114,7 +130,8 @@ impl Lowerer<'_> {
             Pattern::Slice(before, after) => {
                 let place = place.clone().auto_deref();
                 let len = self.first_extent(&place).ok_or_else(|| self.unsupported("this pattern"))?;
-                let needed = self.b.constant(pattern.children().len() as u64);
+                let items = pattern.children().into_iter().filter(|item| !matches!(item, Pattern::Rest(_)));
+                let needed = self.b.constant(items.count() as u64);
                 let fits = if after.is_some() { self.b.le(needed, len) } else { self.b.eq(needed, len) };
                 // The items of a slice that is too short must not be read.
                 let result = self.branch(fits, |this, truth| match truth {
@@ -128,7 +145,7 @@ impl Lowerer<'_> {
             }
             Pattern::Parts(..) | Pattern::Numbered(..) | Pattern::Named(..) | Pattern::Unit(_) => {
                 let place = place.clone().auto_deref();
-                let (variant, parts) = self.fields(pattern, &place)?;
+                let (variant, parts) = self.fields(pattern, &place, Passing::Value)?;
                 if let Some(record) = place.record() {
                     let number = self.variant_number(&place, record)?;
                     matched = self.is_variant(number, variant);
@@ -178,6 +195,7 @@ impl Lowerer<'_> {
                 self.bind_variable(*variable, value, *mutable)?;
                 self.bind(inner, place, default)
             }
+            Pattern::Rest(inner) => self.bind(inner, place, default),
             Pattern::Deref(inner) => {
                 let referent = self.dereference(place)?;
                 self.bind(inner, &referent, Passing::Value)
@@ -199,7 +217,7 @@ impl Lowerer<'_> {
                     Pattern::Slice(before, after) => {
                         self.items(before, after.as_deref().unwrap_or_default(), &place)?
                     }
-                    _ => self.fields(pattern, &place)?.1,
+                    _ => self.fields(pattern, &place, default)?.1,
                 };
                 parts.iter().try_for_each(|(pattern, part)| self.bind(pattern, part, default))
             }

@@ -6,6 +6,7 @@
 
 use quadrille_syntax::{Expr, ExprKind, Overload, Passing, Span};
 
+use super::range::Bounds;
 use super::value::{Place, Val};
 use super::{Flow, Lowerer};
 use crate::source::Fact;
@@ -19,6 +20,11 @@ impl Lowerer<'_> {
     /// Returns the place of an expression. If `passing` is `Mutable`, a temporary is put in memory so that it can
     /// change, and indexing uses `IndexMut`.
     pub(super) fn place_for(&mut self, expr: &Expr, passing: Passing) -> Flow<Place> {
+        self.whole_place(expr, passing).and_then(|place| self.settle(place, passing))
+    }
+
+    /// Does what [`Self::place_for`] does, but leaves a cell as it is, so that the reference in it can be replaced.
+    pub(super) fn whole_place(&mut self, expr: &Expr, passing: Passing) -> Flow<Place> {
         match &expr.kind {
             ExprKind::Variable(variable) => {
                 self.at(expr.span);
@@ -32,14 +38,10 @@ impl Lowerer<'_> {
                 self.named_field(&base, name)
             }
             ExprKind::Index(base, index, slot) => self.indexed_place([base, index], *slot, passing, expr.span),
-            ExprKind::Slice(base, start, end, inclusive) => {
-                let place = self.place_for(base, passing)?.auto_deref();
-                let start = start.as_ref().map(|start| self.scalar_of(start)).transpose()?;
-                let end = end.as_ref().map(|end| self.scalar_of(end)).transpose()?;
-                self.at(expr.span);
-                self.sub_range(&place, (start, end, *inclusive), &self.place_name(base))
-            }
-            _ if passing == Passing::Mutable => self.value(expr).and_then(|value| self.mutable("temporary", value)),
+            _ if passing == Passing::Mutable => match self.value(expr)? {
+                value @ (Val::Ref(_) | Val::Callable(_)) => Ok(Place::Value(value)),
+                value => self.mutable("temporary", value),
+            },
             _ => self.value(expr).map(Place::Value),
         }
     }
@@ -57,7 +59,7 @@ impl Lowerer<'_> {
     /// Returns the value of `&operand` or `&mut operand`.
     pub(super) fn borrow(&mut self, operand: &Expr, passing: Passing) -> Flow<Val> {
         let place = self.place_for(operand, passing)?;
-        let changeable = |referent: Place| !matches!(referent.any_option(), Place::Value(_));
+        let changeable = |referent: Place| matches!(referent.any_option(), Place::Memory(_));
         if passing == Passing::Mutable && place.referent().is_some_and(changeable) {
             let error = self.refuse("a `&mut` to a reference is not supported in a kernel");
             return Err(error.help("leave out the `&mut`, or write `&mut *`").into());
@@ -82,14 +84,16 @@ impl Lowerer<'_> {
             Some(&Fact::Index(shared, _)) if passing != Passing::Mutable => Some(shared),
             _ => None,
         };
-        match (overload, place.record(), &index) {
-            (Some(describe), ..) => self.index_by(describe, place, index, name),
-            (None, Some(record), _) if record.derefs => Err(self.no_deref(record)),
-            (None, Some(_), _) => {
+        match (overload, place.record()) {
+            (Some(describe), _) => self.index_by(describe, place, index, name),
+            (None, Some(record)) if record.derefs => Err(self.no_deref(record)),
+            (None, Some(_)) => {
                 Err(self.needs_func(if passing == Passing::Mutable { "IndexMut" } else { "Index" }, &[place]))
             }
-            (_, _, Val::Iter(_)) => self.range_index(&place, &index, &name),
-            _ => self.scalars(index).and_then(|index| self.index(&place, &index, &name)),
+            _ => match Bounds::of(&index) {
+                Some(bounds) => self.sub_range(&place, bounds, &name),
+                None => self.scalars(index).and_then(|index| self.index(&place, &index, &name)),
+            },
         }
     }
 
@@ -109,7 +113,7 @@ impl Lowerer<'_> {
             ExprKind::Variable(variable) => (self.variable_name(*variable), String::new()),
             ExprKind::Deref(base) => self.path(base),
             ExprKind::Field(base, name) => longer(base, &format!(".{name}")),
-            ExprKind::Index(base, ..) | ExprKind::Slice(base, ..) => longer(base, "[..]"),
+            ExprKind::Index(base, ..) => longer(base, "[..]"),
             ExprKind::Constant(_) => ("constant".to_owned(), String::new()),
             _ => ("array".to_owned(), String::new()),
         }
@@ -131,7 +135,7 @@ impl Lowerer<'_> {
                 self.assign_value(part, value)
             }),
             _ => {
-                let place = self.place_for(target, Passing::Mutable)?;
+                let place = self.whole_place(target, Passing::Mutable)?;
                 self.write(&place, &value)
             }
         }

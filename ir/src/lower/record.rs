@@ -7,14 +7,20 @@
 use std::rc::Rc;
 
 use quadrille_syntax::builtin::Builtin;
-use quadrille_syntax::{Expr, Path, Struct};
+use quadrille_syntax::{Expr, Passing, Path, Struct};
 
 use super::builtin::builtin_of;
-use super::iter::Items;
 use super::value::{Place, Val};
 use super::{Flow, Lowerer};
 use crate::source::Fact;
 use crate::{Pure, Record, Scalar, Type, Value};
+
+impl Val {
+    /// Returns an `Option` that has `payload` if `is_some` holds.
+    pub fn option(is_some: Value, payload: Self) -> Self {
+        Self::Tuple(Rc::new([is_some.into(), payload]), Some(Record::OPTION))
+    }
+}
 
 impl Lowerer<'_> {
     /// Returns a value of the struct or the enum `ty`, with this variant and these fields. The fields of the other
@@ -32,14 +38,24 @@ impl Lowerer<'_> {
 
     /// Returns an `Option` that has this tag and this payload.
     pub(super) fn option(&mut self, is_some: bool, payload: Val) -> Val {
-        Val::Tuple(Rc::new([self.b.constant(is_some).into(), payload]), Some(Record::OPTION))
+        Val::option(self.b.constant(is_some), payload)
     }
 
-    /// Returns the value of `option.as_ref()` or `option.as_mut()`.
-    pub(super) fn borrow_payload(&mut self, option: &Place) -> Flow<Val> {
-        let tag = self.field(option, 0)?;
-        let payload = self.field(option, 1)?;
-        Ok(Val::Tuple(Rc::new([self.read(&tag)?, Val::reference(payload)]), Some(Record::OPTION)))
+    /// Returns `Some(payload())` if `condition` holds, and otherwise `None`.
+    pub(super) fn some_if(&mut self, condition: Value, mut payload: impl FnMut(&mut Self) -> Flow<Val>) -> Flow<Val> {
+        Ok(match self.branch(condition, |this, truth| if truth { payload(this) } else { Ok(Val::Absent) })? {
+            Val::Absent => self.option(false, Val::Absent),
+            payload => Val::option(condition, payload),
+        })
+    }
+
+    /// Returns the value of `option.as_ref()`, or of `option.as_mut()` if `passing` is `Mutable`.
+    pub(super) fn borrow_payload(&mut self, option: &Place, passing: Passing) -> Flow<Val> {
+        let is_some = self.variant_number(option, Record::OPTION)?;
+        Ok(match self.field_for(option, 1, passing)? {
+            Place::Value(Val::Absent) => self.option(false, Val::Absent),
+            payload => Val::option(is_some, Val::reference(payload)),
+        })
     }
 
     /// Lowers `S { x: a, ..base }`. The fields are evaluated in the order in which they are written.
@@ -87,22 +103,17 @@ impl Lowerer<'_> {
         })
     }
 
-    /// Returns the place of the field `name`, which is a number for a tuple.
+    /// Returns the place of the field `name`, which is a number for a tuple. The place may be a cell.
     pub(super) fn named_field(&mut self, place: &Place, name: &str) -> Flow<Place> {
-        if let Place::Value(Val::Iter(iter)) = place
-            && let (&Items::Range(start, end, false), "start" | "end") = (&iter.items, name)
-        {
-            return Ok(Place::Value(Val::Scalar(if name == "start" { start } else { end })));
-        }
         let Some(record) = place.record() else {
-            return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.field(place, k));
+            return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.whole_field(place, k));
         };
         if let Some(k) = record.components.and_then(|items| items.names().iter().position(|own| *own == name)) {
             return self.field(place, 0).and_then(|items| self.part(&items, k));
         }
         let is_own = !record.is_enum && (!record.derefs || record.shows(name, self.current_unit().module));
         match record.field(0, name).filter(|_| is_own) {
-            Some(k) => self.field(place, k),
+            Some(k) => self.whole_field(place, k),
             None => Err(self.no_deref(record)),
         }
     }
@@ -110,6 +121,13 @@ impl Lowerer<'_> {
     /// Returns the number of the variant that `place` holds. A tag that is out of range counts as the last variant.
     pub(super) fn variant_number(&mut self, place: &Place, record: &Record) -> Flow<Value> {
         if record.variants.len() == 1 {
+            return Ok(self.b.constant(false));
+        }
+        // An `Option` that has never had a payload is `None`.
+        if matches!(place, Place::Cell(_))
+            && record == Record::OPTION
+            && matches!(self.field(place, 1)?, Place::Value(Val::Absent))
+        {
             return Ok(self.b.constant(false));
         }
         let tag = self.field(place, 0).and_then(|tag| self.read(&tag)).and_then(|tag| self.scalar(tag))?;

@@ -55,10 +55,10 @@ impl Lowerer<'_> {
                 Rc::ptr_eq(a, b) || self.have_same_constants(a, b)
             }
             (Val::Grid(a), Val::Grid(b)) => a.shape.iter().zip(&b.shape).all(|(&a, &b)| same(a, b)),
-            (Val::Iter(a), Val::Iter(b)) => a.bounds().into_iter().zip(b.bounds()).all(|(a, b)| same(a, b)),
+            (Val::Iter(a), Val::Iter(b)) => self.have_same_constants(&a.parts(), &b.parts()),
             (Val::Ref(a), Val::Ref(b)) => match (a.any_option(), b.any_option()) {
                 (Place::Value(a), Place::Value(b)) => self.are_alike(a, b),
-                (a, b) => matches!((a, b), (Place::Memory(_), Place::Memory(_))),
+                (a, b) => matches!((a, b), (Place::Memory(_), Place::Memory(_)) | (Place::Cell(_), Place::Cell(_))),
             },
             (Val::Callable(a), Val::Callable(b)) => Rc::ptr_eq(a, b),
             _ => std::mem::discriminant(first) == std::mem::discriminant(second),

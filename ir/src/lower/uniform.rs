@@ -48,14 +48,16 @@ impl Lowerer<'_> {
     fn numbers_of(&mut self, value: &Val, values: &mut Vec<Value>) {
         match value {
             Val::Scalar(value) => values.push(*value),
-            Val::Tuple(parts, _) | Val::Array(parts, _) => parts.iter().for_each(|part| self.numbers_of(part, values)),
+            Val::Tuple(..) | Val::Array(..) | Val::Iter(_) | Val::Stream(_) => {
+                value.parts().unwrap_or_default().iter().for_each(|part| self.numbers_of(part, values));
+            }
             Val::Stored(memory) => self.numbers_in(memory, values),
             Val::Ref(place) => self.numbers_at(place, values),
             Val::Grid(grid) => {
                 values.extend(grid.shape.iter().chain(grid.first.iter().flatten()));
+                values.extend(grid.fixed.iter().map(|fixed| fixed.1));
                 self.numbers_in(&grid.element, values);
             }
-            Val::Iter(iter) => values.extend(iter.bounds()),
             Val::Callable(callable) => {
                 if let Callable::Closure(_, _, captures) = &**callable {
                     captures.iter().for_each(|(_, place)| self.numbers_at(place, values));
@@ -70,6 +72,7 @@ impl Lowerer<'_> {
         match place {
             Place::Value(value) => self.numbers_of(value, values),
             Place::Memory(memory) => self.numbers_in(memory, values),
+            Place::Cell(cell) => self.read_cell(cell).into_iter().for_each(|value| self.numbers_of(&value, values)),
             Place::Choice(condition, options) => {
                 values.push(*condition);
                 options.iter().for_each(|option| self.numbers_at(option, values));

@@ -7,8 +7,10 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::cell::Cell;
 use super::closure::Callable;
 use super::iter::Iter;
+use super::stream::Stream;
 use super::{Flow, Lowerer};
 use crate::{Buffer, Module, Record, Scalar, Type, Value};
 
@@ -17,7 +19,7 @@ use crate::{Buffer, Module, Record, Scalar, Type, Value};
 pub(super) enum Val {
     /// A number or a `bool`.
     Scalar(Value),
-    /// A tuple, a struct or an enum.
+    /// A tuple, a struct, an enum or a range.
     Tuple(Rc<[Val]>, Option<&'static Record>),
     /// An array that is held as its items. It may also have a copy in memory, for indices that are not constants.
     Array(Rc<[Val]>, Option<Rc<Memory>>),
@@ -27,8 +29,10 @@ pub(super) enum Val {
     Ref(Rc<Place>),
     /// An array whose shape is not a part of its Rust type.
     Grid(Rc<Grid>),
-    /// An iterator or a range.
+    /// An iterator whose items can be counted, and computed in any order.
     Iter(Rc<Iter>),
+    /// An iterator that gives its items one after another.
+    Stream(Rc<Stream>),
     /// A closure or a function.
     Callable(Rc<Callable>),
     /// The payload of a `None` whose `Some` would hold something that memory cannot, such as a reference.
@@ -46,12 +50,16 @@ pub(super) struct Grid {
     pub element: Memory,
     /// For a sub-range, the index at which it starts on the first axis, and the whole array's extent on that axis.
     pub first: Option<[Value; 2]>,
+    /// The indices that `index_axis` has fixed on later axes. Each has the number of the view's own axes before it.
+    pub fixed: Vec<(usize, Value)>,
+    /// Whether the view has a type `[T; N]`, so that it is read and written whole.
+    pub is_value: bool,
 }
 
 impl Grid {
     /// Returns a whole array, which has no name yet.
     pub fn new(shape: Vec<Value>, element: Memory) -> Self {
-        Self { name: OnceCell::new(), shape, element, first: None }
+        Self { name: OnceCell::new(), shape, element, first: None, fixed: Vec::new(), is_value: false }
     }
 
     pub fn name(&self) -> &str {
@@ -68,6 +76,8 @@ pub(super) enum Place {
     Memory(Memory),
     /// The first place if the condition holds, and otherwise the second.
     Choice(Value, Rc<[Place; 2]>),
+    /// A mutable variable that holds more than plain data, or a part of such a variable.
+    Cell(Rc<Cell>),
 }
 
 /// A value in memory.
@@ -155,7 +165,28 @@ impl Val {
                 Some(Type::Array(Box::new(item), items.len() as u64))
             }
             Self::Stored(memory) => Some(memory.ty.clone()),
-            Self::Ref(_) | Self::Grid(_) | Self::Iter(_) | Self::Callable(_) | Self::Absent => None,
+            Self::Ref(_) | Self::Grid(_) | Self::Iter(_) | Self::Stream(_) | Self::Callable(_) | Self::Absent => None,
+        }
+    }
+
+    /// Returns the values that this value is made of, or `None` if it is not made of others.
+    pub fn parts(&self) -> Option<Rc<[Val]>> {
+        match self {
+            Self::Tuple(parts, _) | Self::Array(parts, _) => Some(parts.clone()),
+            Self::Iter(iter) => Some(iter.parts()),
+            Self::Stream(stream) => Some(Rc::new([stream.state.clone()])),
+            Self::Scalar(_) | Self::Stored(_) | Self::Ref(_) | Self::Grid(_) | Self::Callable(_) | Self::Absent => None,
+        }
+    }
+
+    /// Returns a value like this one, which has other [parts](Self::parts).
+    pub fn with_parts(&self, parts: Rc<[Val]>) -> Self {
+        match self {
+            Self::Tuple(_, record) => Self::Tuple(parts, *record),
+            Self::Array(..) => Self::Array(parts, None),
+            Self::Iter(iter) => Self::Iter(Rc::new(iter.with_parts(&parts))),
+            Self::Stream(stream) => Self::Stream(Rc::new(Stream { state: parts[0].clone(), ..(**stream).clone() })),
+            other => other.clone(),
         }
     }
 
@@ -165,7 +196,7 @@ impl Val {
             Self::Scalar(value) => module.as_const(*value).is_some(),
             Self::Tuple(parts, _) | Self::Array(parts, _) => parts.iter().all(|part| part.is_constant(module)),
             Self::Ref(place) => matches!(&**place, Place::Value(value) if value.is_constant(module)),
-            Self::Stored(_) | Self::Grid(_) | Self::Iter(_) | Self::Callable(_) => false,
+            Self::Stored(_) | Self::Grid(_) | Self::Iter(_) | Self::Stream(_) | Self::Callable(_) => false,
             Self::Absent => true,
         }
     }
@@ -220,7 +251,7 @@ impl Place {
             Self::Value(Val::Stored(memory)) => of(memory),
             Self::Memory(memory) => of(memory),
             Self::Choice(_, options) => options[0].array_len().filter(|&len| options[1].array_len() == Some(len)),
-            Self::Value(_) => None,
+            Self::Value(_) | Self::Cell(_) => None,
         }
     }
 
@@ -229,6 +260,7 @@ impl Place {
         match self.any_option() {
             Self::Value(Val::Tuple(fields, _)) => Some(fields.len()),
             Self::Memory(Memory { ty: Type::Tuple(fields, _), .. }) => Some(fields.len()),
+            Self::Cell(cell) => cell.example().field_count(),
             _ => None,
         }
     }
@@ -237,6 +269,7 @@ impl Place {
     pub fn record(&self) -> Option<&'static Record> {
         match self.any_option() {
             Self::Value(Val::Tuple(_, record)) | Self::Memory(Memory { ty: Type::Tuple(_, record), .. }) => *record,
+            Self::Cell(cell) => cell.example().record(),
             _ => None,
         }
     }
@@ -264,10 +297,11 @@ impl Lowerer<'_> {
         values.iter().map(|value| self.scalar(value.clone())).collect()
     }
 
-    /// Returns the scalars of an index or a shape, which is written `i` or `[i, j, ..]`.
+    /// Returns the scalars of an index or a shape, which is `i`, `[i, j, ..]` or a vector.
     pub(super) fn scalars(&mut self, value: Val) -> Flow<Vec<Value>> {
         match self.data(value)? {
             Val::Array(items, _) => self.each_scalar(&items),
+            Val::Tuple(fields, Some(Record { components: Some(_), .. })) => self.scalars(fields[0].clone()),
             value => Ok(vec![self.scalar(value)?]),
         }
     }

@@ -1,18 +1,15 @@
 //! Lowers rows and sub-ranges of arrays, and the creation of a `LocalArray`.
 //!
-//! A view copies nothing. It is a [`Grid`] over the same buffers: `a.row(i)` fixes the first index, and `a[i..j]` adds
-//! an offset to it. The view's bounds are checked when it is made, and each later index is checked against the view's
-//! own shape.
+//! A view copies nothing. It is a [`Grid`] over the same buffers: `a.row(i)` fixes the first index, `a[i..j]` adds an
+//! offset to it, and `a.index_axis(1, j)` fixes a later index. The view's bounds are checked when it is made, and each
+//! later index is checked against the view's own shape.
 
 use std::rc::Rc;
 
-use super::iter::Items;
-use super::value::{Grid, Memory, Place, Val};
+use super::range::Bounds;
+use super::value::{Grid, Place, Val};
 use super::{Flow, Lowerer};
 use crate::{FaultKind, Op, Pure, Shape, Type, Value, limits};
-
-/// The start and the end of a range, and whether it includes the end.
-type Bounds = (Option<Value>, Option<Value>, bool);
 
 impl Lowerer<'_> {
     /// Returns the extent of the first axis of any kind of array, or `None` if `place` holds no array.
@@ -28,32 +25,73 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Returns the place of `place[range]`, where `range` is the value of a range.
-    pub(super) fn range_index(&mut self, place: &Place, range: &Val, name: &str) -> Flow<Place> {
-        let Val::Iter(iter) = range else { return Err(self.unsupported("this index")) };
-        let Items::Range(start, end, inclusive) = iter.items else { return Err(self.unsupported("this index")) };
-        self.sub_range(place, (Some(start), Some(end), inclusive), name)
+    /// Returns the start and the end of `place[bounds]`, and two conditions that hold if it is in bounds.
+    pub(super) fn range_within(&mut self, len: Value, bounds: Bounds) -> ([Value; 2], [Value; 2]) {
+        let start = bounds.start.unwrap_or(self.b.zero);
+        let last = bounds.end.unwrap_or(len);
+        let end = if bounds.is_inclusive { self.b.with(Pure::Add, last, 1) } else { last };
+        let within = self.b.pure(if bounds.is_inclusive { Pure::Lt } else { Pure::Le }, &[last, len]);
+        ([start, end], [within, self.b.le(start, end)])
     }
 
-    /// Checks the bounds of `place[start..end]`, and returns its place. A fault calls a Rust array `name`.
-    pub(super) fn sub_range(&mut self, place: &Place, (start, end, inclusive): Bounds, name: &str) -> Flow<Place> {
+    /// Checks the bounds of `place[bounds]`, and returns its place. A fault calls a Rust array `name`.
+    pub(super) fn sub_range(&mut self, place: &Place, bounds: Bounds, name: &str) -> Flow<Place> {
         let len = self.first_extent(place).ok_or_else(|| self.unsupported("a range of this"))?;
-        let start = start.unwrap_or(self.b.zero);
-        let last = end.unwrap_or(len);
-        let end = if inclusive { self.b.with(Pure::Add, last, 1) } else { last };
+        let ([start, end], conditions) = self.range_within(len, bounds);
         let name = own_name(place, name);
-        let within = self.b.pure(if inclusive { Pure::Lt } else { Pure::Le }, &[last, len]);
-        for ok in [within, self.b.le(start, end)] {
+        for ok in conditions {
             self.check(ok, || FaultKind::Range(name.clone()), &[start, end, len])?;
         }
-        if let Some(part) = self.sub_list(place, start, end)? {
-            return Ok(part);
-        }
         let count = self.b.sub(end, start);
-        self.view(place, &format!("{name}[..]"), &|this, mut grid| {
+        self.known_range(place, [start, count], &name, false)
+    }
+
+    /// Returns the place of `count` items from `start` on, which the caller knows to exist. `is_value` says that the
+    /// place has a type `[T; N]`.
+    pub(super) fn known_range(
+        &mut self,
+        place: &Place,
+        [start, count]: [Value; 2],
+        name: &str,
+        is_value: bool,
+    ) -> Flow<Place> {
+        if let (Place::Value(whole @ Val::Array(items, _)), Some(start), Some(count)) =
+            (place, self.b.as_bits(start), self.b.as_bits(count))
+            && (is_value || whole.ty(&self.b).is_none())
+            && let Some(items) = items.get(start as usize..start.saturating_add(count) as usize)
+        {
+            return Ok(Place::Value(Val::array(items.iter().cloned())));
+        }
+        self.view(place, &format!("{}[..]", own_name(place, name)), &|this, mut grid| {
             let whole = grid.first.map_or(grid.shape[0], |[_, whole]| whole);
             grid.shape[0] = count;
-            Grid { first: Some([this.shifted(&grid, start), whole]), ..grid }
+            Grid { first: Some([this.shifted(&grid, start), whole]), is_value, ..grid }
+        })
+    }
+
+    /// Checks the bounds of `place.index_axis(axis, index)`, and returns its place.
+    pub(super) fn index_axis(&mut self, place: &Place, axis: Value, index: Value) -> Flow<Place> {
+        let shape = self.grid_shape(place).ok_or_else(|| self.unsupported("`index_axis` of this"))?;
+        let axis = self.known(axis, "the axis of `index_axis`")? as usize;
+        let name = own_name(place, "array");
+        if axis >= shape.len() {
+            return Err(self.refuse(format!("`{name}` has {} axes, so it has no axis {axis}", shape.len())).into());
+        }
+        if axis == 0 {
+            return self.row(place, index);
+        }
+        let ok = self.b.lt(index, shape[axis]);
+        self.check(
+            ok,
+            || FaultKind::Bounds(format!("{name}.index_axis({axis}, ..)"), Shape::Dynamic(1)),
+            &[index, shape[axis]],
+        )?;
+        self.view(place, &format!("{name}.index_axis({axis}, ..)"), &|_, mut grid| {
+            grid.shape.remove(axis);
+            let position = grid.fixed.partition_point(|fixed| fixed.0 <= axis);
+            grid.fixed[position..].iter_mut().for_each(|fixed| fixed.0 -= 1);
+            grid.fixed.insert(position, (axis, index));
+            grid
         })
     }
 
@@ -66,8 +104,11 @@ impl Lowerer<'_> {
         let skipped = self.b.constant(false);
         self.guard_sub_range(skipped, place, index)?;
         self.view(place, &format!("{name}.row(..)"), &|this, grid| {
-            let element = grid.element.item(&grid.element.ty, &[this.shifted(&grid, index)]);
-            Grid::new(grid.shape[1..].to_vec(), element)
+            let (next, later) = grid.fixed.split_at(grid.fixed.partition_point(|fixed| fixed.0 == 1));
+            let leading: Vec<_> =
+                [this.shifted(&grid, index)].into_iter().chain(next.iter().map(|next| next.1)).collect();
+            let fixed = later.iter().map(|&(axis, at)| (axis - 1, at)).collect();
+            Grid { fixed, ..Grid::new(grid.shape[1..].to_vec(), grid.element.item(&grid.element.ty, &leading)) }
         })
     }
 
@@ -117,9 +158,13 @@ impl Lowerer<'_> {
         Ok(Place::Value(Val::Grid(Rc::new(Grid { name: name.to_owned().into(), ..narrow(self, whole) }))))
     }
 
-    /// Lowers `LocalArray::full(shape, value)`, whose elements have type `ty`.
-    pub(super) fn local_array(&mut self, shape: &Val, ty: &Type, value: &Val) -> Flow<Val> {
-        let extents = self.scalars(shape.clone())?;
+    /// Returns a new `LocalArray`, whose element at each index is `value(index)` and has type `ty`.
+    pub(super) fn local_array(
+        &mut self,
+        extents: &[Value],
+        ty: &Type,
+        value: impl Fn(&mut Self, &[Value]) -> Flow<Val>,
+    ) -> Flow<Val> {
         let known = extents.iter().map(|&extent| self.known(extent, "the shape of a `LocalArray`"));
         let shape = known.collect::<Flow<Vec<u64>>>()?;
         if shape.len() > limits::RANK {
@@ -130,15 +175,11 @@ impl Lowerer<'_> {
         let element = self.buffers_for("LocalArray", ty, &shape);
         element.buffers.iter().for_each(|&buffer| self.b.effect(Op::Declare(buffer), &[]));
         if bytes > 0 {
-            self.fill_axes(&element, &extents, value)?;
+            self.each_index(extents, &[], &mut |this, at| {
+                value(this, at).and_then(|value| this.store(&element.item(ty, at), &value))
+            })?;
         }
-        Ok(Val::Grid(Rc::new(Grid::new(extents, element))))
-    }
-
-    /// Emits a loop for each of `extents`, which together store `value` in every element.
-    fn fill_axes(&mut self, element: &Memory, extents: &[Value], value: &Val) -> Flow<()> {
-        let Some((&extent, rest)) = extents.split_first() else { return self.store(element, value) };
-        self.counted_loop(extent, |this, k| this.fill_axes(&element.item(&element.ty, &[k]), rest, value))
+        Ok(Val::Grid(Rc::new(Grid::new(extents.to_vec(), element))))
     }
 }
 

@@ -10,10 +10,10 @@
 //! .. stores and loads of @b ..            .. stores and loads of @a ..
 //! ```
 //!
-//! A buffer's *live range* runs from its first access to its last, in the order of the text. If a loop accesses a buffer
-//! that is declared outside it, the range covers that whole loop, as the next iteration may need the contents. Control
-//! goes backwards only in loops, so no value in a buffer is needed outside its range. A buffer starts with unspecified
-//! contents, so it may as well start with those of another.
+//! A buffer's *live range* runs from its first access to its last, in the order of the text. If a loop accesses a
+//! buffer that is declared outside it, the range covers that whole loop, as the next iteration may need the contents.
+//! Control goes backwards only in loops, so no value in a buffer is needed outside its range. A buffer starts with
+//! unspecified contents, so it may as well start with those of another.
 
 use std::ops::Range;
 

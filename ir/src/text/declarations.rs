@@ -54,18 +54,19 @@ fn grid(tokens: &mut Tokens) -> Parsed<Grid> {
     })
 }
 
+fn shape(tokens: &mut Tokens) -> Parsed<Shape> {
+    Ok(match tokens.next() {
+        "shape" => Shape::Fixed(tokens.numbers()?),
+        "rank" => Shape::Dynamic(tokens.number()?),
+        "row" => Shape::Row(tokens.number()?),
+        "signed" => Shape::Signed(shape(tokens)?.into()),
+        other => return Err(tokens.error(format!("expected `shape`, `rank` or `row`, but found `{other}`"))),
+    })
+}
+
 fn fault_kind(tokens: &mut Tokens) -> Parsed<FaultKind> {
     Ok(match tokens.next() {
-        "bounds" => {
-            let name = tokens.string()?;
-            let shape = match tokens.next() {
-                "shape" => Shape::Fixed(tokens.numbers()?),
-                "rank" => Shape::Dynamic(tokens.number()?),
-                "row" => Shape::Row(tokens.number()?),
-                other => return Err(tokens.error(format!("expected `shape`, `rank` or `row`, but found `{other}`"))),
-            };
-            FaultKind::Bounds(name, shape)
-        }
+        "bounds" => FaultKind::Bounds(tokens.string()?, shape(tokens)?),
         "range" => FaultKind::Range(tokens.string()?),
         "panic" => FaultKind::Panic(tokens.string()?.leak()),
         "message" => FaultKind::Message(parsed_message(tokens.number()?)),

@@ -126,9 +126,7 @@ fn host_program(out: &mut String, host: &HostProgram) {
 
 fn fault_site(FaultSite { kind, location: place }: &FaultSite) -> String {
     let kind = match kind {
-        FaultKind::Bounds(name, Shape::Fixed(shape)) => format!("bounds {name:?} shape {shape:?}"),
-        FaultKind::Bounds(name, Shape::Dynamic(rank)) => format!("bounds {name:?} rank {rank}"),
-        FaultKind::Bounds(name, Shape::Row(rank)) => format!("bounds {name:?} row {rank}"),
+        FaultKind::Bounds(name, shape) => format!("bounds {name:?} {}", shape_text(shape)),
         FaultKind::Range(name) => format!("range {name:?}"),
         FaultKind::Panic(message) => format!("panic {message:?}"),
         FaultKind::Message(message) => format!("message {}", message.scalars),
@@ -399,5 +397,14 @@ impl<'m> Printer<'m> {
             text += &location(place);
         }
         text
+    }
+}
+
+fn shape_text(shape: &Shape) -> String {
+    match shape {
+        Shape::Fixed(shape) => format!("shape {shape:?}"),
+        Shape::Dynamic(rank) => format!("rank {rank}"),
+        Shape::Row(rank) => format!("row {rank}"),
+        Shape::Signed(shape) => format!("signed {}", shape_text(shape)),
     }
 }

@@ -6,6 +6,7 @@
 
 use syn::{FnArg, Generics, Ident, Signature, Type, TypeParamBound, WherePredicate};
 
+use super::opaque::is_iteration;
 use super::overload::is_operator;
 use super::{mentions, support};
 use crate::parse::type_name;
@@ -13,8 +14,8 @@ use crate::parse::type_name;
 /// The bounds that already imply all that a kernel needs.
 const ENOUGH: [&str; 8] = ["KernelValue", "KernelArgs", "Number", "Float", "Int", "Fn", "FnMut", "FnOnce"];
 
-/// Returns each type parameter that has bounds but none from [`ENOUGH`], with whether a bound is `Copy` or an operator.
-fn incomplete(generics: &Generics) -> Vec<(Ident, bool)> {
+/// Returns each type parameter that has bounds but none from [`ENOUGH`], with the names of those bounds.
+fn incomplete(generics: &Generics) -> Vec<(Ident, Vec<String>)> {
     let mut found = Vec::new();
     for param in generics.type_params() {
         let clauses = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
@@ -29,10 +30,15 @@ fn incomplete(generics: &Generics) -> Vec<(Ident, bool)> {
             .map(|segment| segment.ident.to_string())
             .collect();
         if !names.is_empty() && !names.iter().any(|name| ENOUGH.contains(&name.as_str()) || name == "Sized") {
-            found.push((param.ident.clone(), names.iter().any(|name| name == "Copy" || is_operator(name))));
+            found.push((param.ident.clone(), names));
         }
     }
     found
+}
+
+/// Returns whether one of the bounds is `Copy` or an operator.
+fn computes(bounds: &[String]) -> bool {
+    bounds.iter().any(|name| name == "Copy" || is_operator(name))
 }
 
 fn is_named(ty: &Type, name: &Ident) -> bool {
@@ -54,18 +60,20 @@ fn require(generics: &mut Generics, param: &Ident, bound: &str) {
 
 /// Adds the bounds that the type parameters of an `impl` block need.
 pub(super) fn complete_impl(generics: &mut Generics) {
-    for (param, _) in incomplete(generics).into_iter().filter(|&(_, computes)| computes) {
+    for (param, _) in incomplete(generics).into_iter().filter(|(_, bounds)| computes(bounds)) {
         require(generics, &param, "KernelValue");
     }
 }
 
-/// Adds the bounds that the type parameters of a function need. A type that is only borrowed needs just a placeholder
-/// value, for the reflection call.
+/// Adds the bounds that the type parameters of a function need. An iterator, or a type that is only borrowed, needs
+/// just a placeholder value, for the reflection call.
 pub(super) fn complete_function(signature: &mut Signature) {
-    for (param, computes) in incomplete(&signature.generics) {
+    for (param, bounds) in incomplete(&signature.generics) {
         let by_value = |input: &FnArg| matches!(input, FnArg::Typed(typed) if is_named(&typed.ty, &param));
         let name = param.to_string();
-        if computes
+        if bounds.iter().any(|bound| is_iteration(bound)) {
+            require(&mut signature.generics, &param, "Placeholder");
+        } else if computes(&bounds)
             || signature.inputs.iter().any(by_value)
             || matches!(&signature.output, syn::ReturnType::Type(_, ty) if is_named(ty, &param))
         {

@@ -20,9 +20,11 @@ use syn::{Attribute, Error, FnArg, Item, Signature};
 
 use super::bounds::complete_function;
 use super::indexing::KernelIndexing;
-use super::method::{impl_block, trait_definition};
-use super::{any_token, describe, failed, mentions, name_impl_traits, overload, register, register_name, support};
-use crate::parse::{Role, is_comptime, type_name};
+use super::method::{impl_block, std_methods, trait_definition};
+use super::{
+    any_token, failed, mentions, name_impl_traits, opaque, overload, register, register_name, source, support,
+};
+use crate::parse::{self, Role, is_comptime, type_name};
 
 /// The options of `#[func]`, which are for Quadrille's own library.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +34,7 @@ enum Mode {
     Exact,
     /// All the threads of a block must pass the function the same arguments.
     Uniform,
-    /// The methods stand for std's, so only their shadow methods are emitted.
+    /// The host has methods of its own for these, so only their shadow methods are emitted.
     ShadowsOnly,
 }
 
@@ -57,17 +59,18 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
     let on_host = mode != Some(Mode::ShadowsOnly);
     match (misuse, item) {
         (None, Item::Fn(function)) => free_function(function, role),
+        (None, Item::Impl(block)) if !on_host && block.trait_.is_some() => std_methods(block),
         (None, Item::Impl(block)) if overload::is_of_std(&block) => overload::impl_block(block),
         (None, Item::Impl(block)) => impl_block(block, on_host),
-        (None, Item::Trait(definition)) => trait_definition(definition, on_host),
+        (None, Item::Trait(definition)) => trait_definition(definition),
         (error, item) => error.map(Error::into_compile_error).into_iter().chain([item.into_token_stream()]).collect(),
     }
 }
 
 /// Returns the role of the methods of an `impl` block or a trait.
-pub(super) fn method_role(owner: Option<&syn::Type>, generics: &syn::Generics) -> Role {
+pub(super) fn method_role(owner: Option<&syn::Type>, generics: &syn::Generics, is_of_trait: bool) -> Role {
     let outer_params = generics.type_params().map(|param| param.ident.to_string()).collect();
-    Role { owner: owner.and_then(type_name), outer_params, ..Role::default() }
+    Role { owner: owner.and_then(type_name), outer_params, is_of_trait, ..Role::default() }
 }
 
 /// Edits a function in place into the copy that the host runs, and returns the block that gives its `Source`.
@@ -81,7 +84,9 @@ pub(super) fn split(
     let unsupported = signature.unsafety.map(|token| {
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });
-    let source = unsupported.map_or_else(|| describe(signature, body, &role), Err);
+    let mut parsed = unsupported.map_or_else(|| parse::function(signature, body, &role), Err);
+    let untyped = parsed.as_mut().map(|parsed| std::mem::take(&mut parsed.untyped)).unwrap_or_default();
+    let source = parsed.map(|parsed| source(signature, parsed));
     // The library marks a function that hands closures on as `#[__kernel_only]`. A host copy of such a function would
     // make rustc instantiate its callees twice.
     let kernel_only = take_marker(attrs, "__kernel_only");
@@ -93,11 +98,12 @@ pub(super) fn split(
         let borrows =
             any_token(&signature.inputs, &|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'));
         let wraps = borrows || mentions(body, &["SharedArray", "LocalArray"]) || mentions(&signature.inputs, &["self"]);
-        if wraps && signature.constness.is_none() { KernelIndexing::Host } else { KernelIndexing::Plain }
-            .visit_block_mut(body);
-        if mentions(body, &["row", "row_mut", "slice", "slice_mut"]) {
+        if wraps && signature.constness.is_none() {
+            KernelIndexing::Host(untyped).visit_block_mut(body);
             let support = support();
-            body.stmts.insert(0, syn::parse_quote!(#[allow(unused_imports)] use #support::views::*;));
+            body.stmts.insert(0, syn::parse_quote!(#[allow(unused_imports)] use #support::on_host::*;));
+        } else {
+            KernelIndexing::Plain.visit_block_mut(body);
         }
         attrs.push(syn::parse_quote!(#[allow(clippy::needless_range_loop)]));
     } else {
@@ -110,6 +116,7 @@ pub(super) fn split(
             attrs.push(syn::parse_quote!(#[allow(unused_variables, unused_mut)]));
         }
     }
+    opaque::wrap_result(signature, body, on_host, role.is_of_trait);
     source.unwrap_or_else(failed)
 }
 

@@ -6,21 +6,22 @@
 //! Such overloaded indexing borrows the whole array while the rest of the line is evaluated, so rustc would refuse
 //! `a[a[i]] = 1` and `p[i] += p[j]`. Those inner parts are therefore moved into `let`s ahead of the line.
 
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Stmt};
 
-use super::{mentions, support};
-use crate::parse::{Destructuring, LoopOptions, is_closure, is_library, spell};
+use super::{any_token, mentions, support};
+use crate::parse::{Destructuring, LoopOptions, infer_index, is_closure, is_library, spell};
 
 /// The visitor that rewrites indexing. It also turns the attributes of loops into ordinary Rust.
 #[derive(PartialEq)]
 pub(super) enum KernelIndexing {
     /// It rewrites the checked copy, whose indices parsing has already wrapped.
     Checked,
-    /// It rewrites the host's copy of a function that may reach an array.
-    Host,
+    /// It rewrites the host's copy of a function that may reach an array. It has the names of the variables whose
+    /// types may wait for that of an integer literal.
+    Host(Vec<String>),
     /// It rewrites the host's copy of any other function, whose indexing stays as it is.
     Plain,
 }
@@ -88,6 +89,22 @@ fn order_matters(expr: &mut Expr) -> bool {
 }
 
 impl KernelIndexing {
+    fn is_host(&self) -> bool {
+        matches!(self, Self::Host(_))
+    }
+
+    /// Returns whether the type of an index in the host's copy may be open. `parse/inference.rs` says why that matters.
+    fn may_be_open(&self, index: &Expr) -> bool {
+        let Self::Host(untyped) = self else { return false };
+        let is_open = |token: &TokenTree| match token {
+            TokenTree::Ident(name) => untyped.iter().any(|open| name == open),
+            TokenTree::Literal(number) => number.to_string().len() > 9,
+            TokenTree::Punct(sign) => sign.as_char() == '<',
+            TokenTree::Group(_) => false,
+        };
+        !matches!(index, Expr::Cast(_) | Expr::Range(_)) && any_token(index, &is_open)
+    }
+
     /// Moves the parts of `expr` that are evaluated ahead of it into the `let`s that it returns.
     fn hoist(&mut self, expr: &mut Expr) -> Vec<Stmt> {
         let parts = (*self != Self::Plain).then(|| early_parts(expr)).flatten().into_iter().flatten();
@@ -117,7 +134,7 @@ impl KernelIndexing {
             '__unreached: {
                 break '__unreached;
                 #(#early)*
-                #support::compared(__types, &#left);
+                #support::updated(__types, &#left);
                 #support::right(__types, #right);
             }
             if __types.is_primitive() { #(#early)* #update } else { #(#indices)* #value #update }
@@ -140,7 +157,7 @@ impl VisitMut for KernelIndexing {
             }
             Ok((exprs, input.parse::<proc_macro2::TokenStream>()?))
         };
-        if *self == Self::Host
+        if self.is_host()
             && let Ok((mut exprs, rest)) = call.parse_body_with(arguments)
         {
             // std's message would show the rewritten condition, so the message is written out first.
@@ -166,14 +183,25 @@ impl VisitMut for KernelIndexing {
         {
             parts.replace(expr);
         }
-        let order_matters =
-            matches!(expr, Expr::Binary(_)) && *self == Self::Host && !is_library() && order_matters(expr);
+        let order_matters = matches!(expr, Expr::Binary(_)) && self.is_host() && !is_library() && order_matters(expr);
         let mut early = self.hoist(expr);
+        let is_open = matches!(expr, Expr::Index(element) if self.may_be_open(&element.index));
         visit_mut::visit_expr_mut(self, expr);
-        if let (true, Expr::Index(element)) = (*self == Self::Host, &mut *expr) {
+        // On the host these methods of an `Array` return a `Result`, which they do not in a kernel.
+        if let (true, Expr::MethodCall(call)) = (self.is_host(), &*expr)
+            && ["fill", "copy_from", "copy_from_slice"].iter().any(|name| call.method == name)
+        {
+            let support = support();
+            *expr = syn::parse_quote!(#support::Outcome(#call).without_result());
+        }
+        if let (true, Expr::Index(element)) = (self.is_host(), &mut *expr) {
             let span = element.bracket_token.span.join();
             let mut support: Vec<_> = support().into_iter().collect();
             support.iter_mut().for_each(|token| token.set_span(Span::call_site().located_at(span)));
+            if is_open {
+                let base = &element.expr;
+                infer_index(&mut element.index, &quote!((#base)), &quote!(#(#support)*), span);
+            }
             let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #(#support)*::At::new());
             at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
             *element.index = at.into();

@@ -15,7 +15,8 @@ use syn::{Attribute, FnArg, Generics, Signature};
 use super::bounds::{complete_function, complete_impl};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::kernel::{Kernel, take_attribute};
-use super::{mentions, name_impl_traits, support};
+use super::opaque::iterator_bounds;
+use super::{describe, failed, mentions, name_impl_traits, support};
 use crate::parse::{is_library, shadow_name};
 
 /// Returns whether a method must confirm at run time that a call reaches it. The methods of a user's trait must,
@@ -38,9 +39,13 @@ fn add_answer(attrs: &mut Vec<Attribute>, method: &Signature, body: &mut syn::Bl
         };
         rest = quote!(#support::once(move || #output #body));
     }
+    let (answer, placeholder) = match iterator_bounds(&method.output) {
+        Some(_) => (quote!(()), quote!(<#support::Returned<_> as #support::Placeholder>::placeholder())),
+        None => (quote!(placeholder), quote!(placeholder)),
+    };
     *body = syn::parse_quote!({
-        if let ::core::option::Option::Some(placeholder) = #support::answer_call() {
-            return placeholder;
+        if let ::core::option::Option::Some(#answer) = #support::answer_call() {
+            return #placeholder;
         }
         #rest
     });
@@ -67,12 +72,25 @@ fn shadow_signature(method: &Signature, callee: &TokenStream, answers: bool) -> 
         syn::ReturnType::Type(_, ty) => ty.to_token_stream(),
         syn::ReturnType::Default => quote!(()),
     };
-    let receiver = method.receiver().map(|syn::Receiver { ty, .. }| match answers {
-        true => quote!(#support::Takes<#ty, #support::Answers>),
-        false => quote!(#support::Takes<#ty>),
-    });
-    signature.output = syn::parse_quote!(-> #support::Call<#callee, #result, #receiver>);
+    let receiver = method.receiver().map_or(quote!(#support::NoReceiver), |own| own.ty.to_token_stream());
+    let kind = if answers { quote!(#support::Answers) } else { quote!(#support::Silent) };
+    let kind = if iterator_bounds(&method.output).is_some() { quote!(#support::Opaque<#kind>) } else { kind };
+    signature.output = syn::parse_quote!(-> #support::Call<#callee, #result, #support::Takes<#receiver, #kind>>);
     signature
+}
+
+/// Returns the `use<..>` of a callee's type. It captures the generic parameters, but not the lifetimes of the
+/// arguments.
+fn captures(method: &Signature, outer: &Generics, in_trait: bool) -> TokenStream {
+    let own = in_trait.then(|| quote!(Self));
+    let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
+    let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
+        syn::GenericParam::Type(syn::TypeParam { ident, .. })
+        | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
+        syn::GenericParam::Lifetime(_) => None,
+    });
+    let captures = lifetimes.chain(own).chain(params);
+    quote!(use<#(#captures),*>)
 }
 
 /// Returns the shadow method of `method`, whose callee gives `fact`. `visibility` is `None` in a trait's definition.
@@ -90,26 +108,59 @@ pub(super) fn shadow_method(
     let in_trait = visibility.is_none();
     let support = support();
     let lints = inherited(attrs);
-    let own = in_trait.then(|| quote!(Self));
-    let captures = outer.map(|outer| {
-        let lifetimes = outer.lifetimes().map(|param| param.lifetime.to_token_stream());
-        let params = outer.params.iter().chain(&method.generics.params).filter_map(|param| match param {
-            syn::GenericParam::Type(syn::TypeParam { ident, .. })
-            | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
-            syn::GenericParam::Lifetime(_) => None,
-        });
-        let captures = lifetimes.chain(own).chain(params);
-        quote!(+ use<#(#captures),*>)
-    });
+    let captures = outer.map(|outer| captures(method, outer, in_trait)).map(|captures| quote!(+ #captures));
     let mut signature = shadow_signature(method, &quote!(impl #support::Callee #captures), answers);
     if in_trait {
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
+    let result = iterator_bounds(&method.output).map(|_| quote!(::<_, #support::Returned<::core::iter::Empty<_>>, _>));
     quote! {
         #(#lints)*
         #[doc(hidden)]
         #[allow(dead_code, clippy::all, clippy::pedantic)]
-        #visibility #signature { #support::calls(|| #fact) }
+        #visibility #signature { #support::calls #result(|| #fact) }
+    }
+}
+
+/// Expands an `impl` whose methods stand for std's into their shadow methods, and declares the trait that has them.
+pub(super) fn std_methods(mut block: syn::ItemImpl) -> TokenStream {
+    let support = support();
+    let role = method_role(Some(&block.self_ty), &block.generics, true);
+    let is_of_iterators = block.attrs.extract_if(.., |attribute| attribute.path().is_ident("__iterators")).count() > 0;
+    let Some(path) = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last()) else { return quote!(#block) };
+    let mut generics = block.generics.clone();
+    let is_argument = |param: &syn::GenericParam| match param {
+        syn::GenericParam::Type(syn::TypeParam { ident, .. })
+        | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => mentions(&path.arguments, &[&ident.to_string()]),
+        syn::GenericParam::Lifetime(_) => false,
+    };
+    generics.params = generics.params.into_iter().filter(is_argument).collect();
+    let mut declarations = Vec::new();
+    for item in &mut block.items {
+        let syn::ImplItem::Fn(method) = item else { continue };
+        name_impl_traits(&mut method.sig);
+        let source = describe(&method.sig, &method.block, &role).unwrap_or_else(failed);
+        let fact = match method.sig.receiver().filter(|_| is_of_iterators) {
+            Some(syn::Receiver { ty, .. }) => quote!(#support::of_iterator::<#ty>(|| #source)),
+            None => quote!(#support::Fact::Func(|| #source)),
+        };
+        // A lifetime that such a method names is in its bounds, so the callee's type has to capture it.
+        let with_lifetimes = |outer: &Generics| {
+            let mut all = outer.clone();
+            all.params.extend(method.sig.generics.lifetimes().cloned().map(syn::GenericParam::Lifetime));
+            all
+        };
+        let captures = captures(&method.sig, &with_lifetimes(&generics), true);
+        let outer = with_lifetimes(&block.generics);
+        declarations.push(shadow_signature(&method.sig, &quote!(impl #support::Callee + #captures), false));
+        *item = syn::ImplItem::Verbatim(shadow_method(&[], &method.sig, Some(&outer), Some(&method.vis), &fact, false));
+    }
+    let name = &path.ident;
+    let sized = (block.self_ty.to_token_stream().to_string() != "[T]").then(|| quote!(: Sized));
+    quote! {
+        #[allow(missing_docs, clippy::all, reason = "each stands for std's method of that name")]
+        pub trait #name #generics #sized { #(#declarations;)* }
+        #block
     }
 }
 
@@ -117,7 +168,7 @@ pub(super) fn shadow_method(
 pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream {
     let support = support();
     let mut added = Vec::new();
-    let role = method_role(Some(&block.self_ty), &block.generics);
+    let role = method_role(Some(&block.self_ty), &block.generics, block.trait_.is_some());
     complete_impl(&mut block.generics);
     for item in &mut block.items {
         let syn::ImplItem::Fn(method) = item else { continue };
@@ -162,11 +213,11 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
     block.into_token_stream()
 }
 
-/// Expands `#[func]` on a trait. Unless `on_host` is set, only the shadow methods are kept.
+/// Expands `#[func]` on a trait.
 ///
 /// An `impl` without `#[func]` may have replaced a provided method, so the shadow methods that it inherits refuse the
 /// kernel.
-pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) -> TokenStream {
+pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
     let support = support();
     let name = &definition.ident;
     let arguments = definition.generics.split_for_impl().1;
@@ -189,7 +240,7 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) ->
     };
     for item in &mut definition.items {
         let syn::TraitItem::Fn(method) = item else { continue };
-        let role = method_role(None, &definition.generics);
+        let role = method_role(None, &definition.generics, true);
         if let Some(options) = take_attribute(&mut method.attrs) {
             method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
             if method.default.is_some() {
@@ -223,7 +274,6 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait, on_host: bool) ->
         added.push(shadow_method(&method.attrs, &method.sig, Some(&definition.generics), None, &fact, answers));
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
-    definition.items.retain(|_| on_host);
     definition.items.extend(added.into_iter().map(syn::TraitItem::Verbatim));
     definition.into_token_stream()
 }

@@ -13,6 +13,7 @@ mod func;
 mod indexing;
 mod kernel;
 mod method;
+mod opaque;
 mod overload;
 mod siblings;
 
@@ -49,7 +50,12 @@ fn support() -> TokenStream {
 
 /// Returns a block that holds a function's checked copy, and evaluates to the function's `Source`.
 fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::Result<TokenStream> {
-    let parse::Parsed { tree, mut checked, slots, confirmations, decoys } = parse::function(signature, body, role)?;
+    parse::function(signature, body, role).map(|parsed| source(signature, parsed))
+}
+
+/// Does the work of [`describe`], for a function that has been parsed.
+fn source(signature: &syn::Signature, parsed: parse::Parsed) -> TokenStream {
+    let parse::Parsed { tree, mut checked, slots, confirmations, decoys, .. } = parsed;
     indexing::KernelIndexing::Checked.visit_block_mut(&mut checked);
     // A closure in the checked copy declares its captures anew, so these lints cannot see what it does to them.
     let blind = (!tree.closures.is_empty()).then(|| quote!(unused_variables, unused_mut, unused_assignments,));
@@ -57,11 +63,16 @@ fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::
     let tree = Literal::byte_string(&tree.encode());
     let (names, readers) = slots.into_iter().unzip::<_, _, Vec<_>, Vec<_>>();
     let output = match &signature.output {
-        syn::ReturnType::Type(_, ty) if matches!(**ty, syn::Type::ImplTrait(_)) => TokenStream::new(),
+        syn::ReturnType::Type(_, ty) if mentions(ty, &["impl"]) => {
+            if let Some(bounds) = opaque::iterator_bounds(&signature.output) {
+                opaque::check_result(&mut checked, bounds);
+            }
+            TokenStream::new()
+        }
         syn::ReturnType::Type(arrow, ty) => quote!(#arrow #ty),
         syn::ReturnType::Default => quote!(-> ()),
     };
-    Ok(quote!({
+    quote!({
         #[allow(unused_imports)]
         use #support::{self as __q, methods::*};
         #decoys
@@ -71,7 +82,7 @@ fn describe(signature: &syn::Signature, body: &syn::Block, role: &Role) -> syn::
         #[allow(#blind unused_braces, unused_parens, clippy::all, clippy::pedantic, clippy::nursery)]
         let _ = move || #output #checked;
         __q::source(#tree, ::core::module_path!(), &[#(#readers),*])
-    }))
+    })
 }
 
 /// Returns a static that the linker gathers into the registry of functions. `variant` is a variant of `Registration`.

@@ -8,7 +8,7 @@ use quote::{ToTokens, quote};
 use syn::{Error, ImplItem, ItemImpl};
 
 use super::bounds::complete_impl;
-use super::func::{method_role, split};
+use super::func::{inherited, method_role, split};
 use super::{register_name, support};
 use crate::parse::is_library;
 
@@ -16,11 +16,13 @@ use crate::parse::is_library;
 const OPERATORS: [&str; 12] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
 const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
-const OTHERS: [&str; 4] = ["Index", "IndexMut", "From", "Clone"];
+const OTHERS: [&str; 6] = ["Index", "IndexMut", "From", "Clone", "Sum", "Product"];
+/// The traits of iterators, each with the method that kernels call and the trait that leads them to its tree.
+const STEPPING: [[&str; 3]; 2] = [["Iterator", "next", "Next"], ["DoubleEndedIterator", "next_back", "NextBack"]];
 /// The traits whose `impl`s a kernel does not need. The host computes a `default`.
-const UNTOUCHED: [&str; 4] = ["Copy", "Default", "Eq", "Ord"];
+const UNTOUCHED: [&str; 6] = ["Copy", "Default", "Eq", "Ord", "ExactSizeIterator", "FusedIterator"];
 /// The traits whose `impl`s a kernel cannot use.
-const REFUSED: [&str; 8] = ["Deref", "DerefMut", "Drop", "Iterator", "IntoIterator", "Into", "Debug", "Display"];
+const REFUSED: [&str; 7] = ["Deref", "DerefMut", "Drop", "IntoIterator", "Into", "Debug", "Display"];
 
 /// Returns whether `name` is the trait of an operator.
 pub(super) fn is_operator(name: &str) -> bool {
@@ -34,7 +36,13 @@ fn trait_of(block: &ItemImpl) -> Option<&syn::PathSegment> {
 /// Returns whether the block implements a trait that has the name of one of std's.
 pub(super) fn is_of_std(block: &ItemImpl) -> bool {
     let name = trait_of(block).map(|segment| segment.ident.to_string()).unwrap_or_default();
-    is_operator(&name) || OTHERS.iter().chain(&UNTOUCHED).chain(&REFUSED).any(|known| *known == name)
+    is_operator(&name)
+        || OTHERS
+            .iter()
+            .chain(&UNTOUCHED)
+            .chain(&REFUSED)
+            .chain(STEPPING.iter().map(|row| &row[0]))
+            .any(|known| *known == name)
 }
 
 /// Returns whether an `impl` of `Clone` is just `*self`. Such an `impl` is left as it is, and so needs no further
@@ -51,10 +59,12 @@ fn confirm_trait(block: &ItemImpl, segment: &syn::PathSegment, method: &syn::Ide
         "PartialEq" | "PartialOrd" => quote!(cmp),
         "From" => quote!(convert),
         "Clone" => quote!(clone),
+        "Sum" | "Product" => quote!(iter),
         _ => quote!(ops),
     };
     let support = support();
-    quote!(if false { #support::alike(<Self as ::core::#module::#segment>::#method, <Self as #path>::#method); })
+    let items = (method == "sum" || method == "product").then(|| quote!(::<::core::iter::Empty<_>>));
+    quote!(if false { #support::alike(<Self as ::core::#module::#segment>::#method #items, <Self as #path>::#method); })
 }
 
 /// Expands `#[func]` on an `impl` of one of std's traits.
@@ -70,12 +80,15 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
         let error = Error::new_spanned(segment, format!("a kernel cannot use an `impl` of `{name}`: {help}"));
         return [error.into_compile_error(), block.into_token_stream()].into_iter().collect();
     }
+    if let Some([_, method, route]) = STEPPING.iter().find(|row| row[0] == name) {
+        return stepping(block, method, route);
+    }
     let other = match &segment.arguments {
         syn::PathArguments::AngleBracketed(arguments) => arguments.args.first().to_token_stream(),
         _ => quote!(Self),
     };
     complete_impl(&mut block.generics);
-    let role = method_role(Some(&block.self_ty), &block.generics);
+    let role = method_role(Some(&block.self_ty), &block.generics, true);
     let registration = register_name(&quote!(Overload), &name.to_token_stream());
     let first = block.items.iter().find_map(|item| if let ImplItem::Fn(method) = item { Some(method) } else { None });
     let mut confirmation =
@@ -97,6 +110,35 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
     quote!(#block #forwarded)
 }
 
+/// Expands `#[func]` on an `impl` of one of the traits in [`STEPPING`]. It adds an `impl` of the trait `route`, from
+/// which the type's derive takes the tree of `name`. The trait's other methods only do the same work in a faster way,
+/// so kernels do not call them.
+fn stepping(mut block: ItemImpl, name: &str, route: &str) -> TokenStream {
+    let support = support();
+    complete_impl(&mut block.generics);
+    let role = method_role(Some(&block.self_ty), &block.generics, true);
+    let source = block.items.iter_mut().find_map(|item| match item {
+        ImplItem::Fn(method) if method.sig.ident == name => {
+            Some((inherited(&method.attrs), split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone())))
+        }
+        _ => None,
+    });
+    let Some((lints, source)) = source else { return block.into_token_stream() };
+    let route = syn::Ident::new(route, proc_macro2::Span::call_site());
+    let ty = &block.self_ty;
+    let (generics, _, bounds) = block.generics.split_for_impl();
+    let cfg = inherited(&block.attrs);
+    quote! {
+        #block
+        #(#cfg)*
+        #[doc(hidden)]
+        impl #generics #support::#route for #ty #bounds {
+            #(#lints)*
+            fn describe() -> #support::Source #source
+        }
+    }
+}
+
 /// Returns a second `impl` of `Index` or `IndexMut`, for the index wrapped in `At`. The wrapper's second parameter
 /// tells the slot which `impl` was used.
 fn index_in_kernel(block: &ItemImpl, index: &TokenStream, mutable: bool) -> TokenStream {
@@ -104,7 +146,7 @@ fn index_in_kernel(block: &ItemImpl, index: &TokenStream, mutable: bool) -> Toke
     let ty = &block.self_ty;
     let (generics, _, bounds) = block.generics.split_for_impl();
     let at = quote!(#support::At<#index, (#ty, #index)>);
-    let cfg = super::func::inherited(&block.attrs);
+    let cfg = inherited(&block.attrs);
     let implementation = if mutable {
         quote!(::core::ops::IndexMut<#at> for #ty #bounds {
             #[inline]

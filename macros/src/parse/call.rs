@@ -10,9 +10,10 @@ use quote::quote_spanned;
 use syn::ext::IdentExt;
 use syn::{Error, Expr, Result};
 
+use super::paths::{is_method, shadow_path};
+use super::promotion::promote;
 use super::record::{last_name, of_option};
-use super::types::is_type;
-use super::witness::{apart, precede};
+use super::witness::{apart, precede, statement, unreached};
 use super::{Parser, is_library, wrap};
 
 /// The end of a shadow method's name. It is chosen so that rustc's error "no method named `f_in_kernel`" explains
@@ -66,6 +67,12 @@ impl Parser {
             return self.expr(expr);
         }
         let args = self.exprs(std::iter::once(&mut *call.receiver).chain(&mut call.args))?;
+        if matches!(
+            args[0].kind,
+            ExprKind::Constant(_) | ExprKind::Array(_) | ExprKind::Field(..) | ExprKind::Index(..)
+        ) {
+            promote(&mut call.receiver, &args[0], name.span());
+        }
         call.method = shadow_name(&name);
         let callee = self.slot("read_method", name.span());
         let before = if is_library() { Vec::new() } else { self.confirm_uninferred(&mut call.receiver, &name) };
@@ -101,15 +108,19 @@ impl Parser {
         if owner.is_some_and(|owner| HEAP_TYPES.iter().any(|heap| owner == heap)) {
             return Err(Error::new_spanned(path, NO_HEAP));
         }
-        if owner.is_none() && (name == "Ok" || name == "Err") {
-            return Err(Error::new_spanned(path, "`Result` is not supported in a kernel: use `Option`, or an enum"));
+        if name == "take" && owner.is_some_and(|owner| owner == "mem") && call.args.len() == 1 {
+            let witness = unreached(&quote_spanned!(name.span()=> __q::alike(#real::<u8>, ::core::mem::take::<u8>)));
+            *call.func = syn::parse_quote_spanned!(name.span()=> ::core::mem::replace);
+            call.args.push(syn::parse_quote_spanned!(name.span()=> ::core::default::Default::default()));
+            self.pending.push(statement(witness));
+            return self.call(expr);
         }
-        if constructs(name) || (real.qself.is_none() && !owner.is_some_and(is_type)) {
+        if !is_method(&real) {
             let callee = self.free_callee(call, name, owner)?;
             let args = self.exprs(&mut call.args)?;
             return Ok(self.call_node(name, callee, false, args));
         }
-        path.path.segments.last_mut().expect("a path has a segment").ident = shadow_name(name);
+        *call.func = shadow_path(&real);
         let args = self.exprs(&mut call.args)?;
         let (callee, slot) = self.slot("read_method", name.span());
         let witness = self.may_be_hidden(name, owner).then(|| self.confirm_path(call, &real, callee));
@@ -158,7 +169,12 @@ impl Parser {
             return Err(Error::new(span, problem));
         }
         let is_some = name == "Some" && owner.is_none_or(|owner| owner == "Option");
-        let reader = if (constructs(name) && !is_some) || name == "from_fn" { "read_maker" } else { "read_function" };
+        let makes_array = name == "from_fn" && owner.is_none_or(|owner| owner != "iter");
+        let reader = match (is_some, constructs(name) || makes_array) {
+            (true, _) => "read_some",
+            (_, true) => "read_maker",
+            _ => "read_function",
+        };
         let slot = self.pass_through_apart(&mut call.func, "see", reader, span);
         if !constructs(name) && arity < ARITY {
             // The syntax does not show whether the callee is a kernel, which is called without its launcher. `Target`
@@ -176,12 +192,16 @@ fn constructs(name: &syn::Ident) -> bool {
     name.to_string().starts_with(char::is_uppercase)
 }
 
-/// Replaces the call of a shadow method by `call(slot, shadow_call, witness)`, which has the type of the real call.
+/// Replaces the call of a shadow method by `call(slot, shadow_call, witness).result()`, which has the type of the real
+/// call.
 fn tie_shadow(expr: &mut Expr, slot: &syn::Ident, witness: Option<Expr>) {
     wrap(expr, "call", apart(slot), slot.span());
     if let Expr::Call(tie) = expr {
         tie.args.push(witness.unwrap_or_else(|| syn::parse_quote!(())));
     }
+    let mut result: syn::ExprMethodCall = syn::parse_quote_spanned!(slot.span()=> tie.result());
+    *result.receiver = std::mem::replace(expr, Expr::PLACEHOLDER);
+    *expr = result.into();
 }
 
 fn is_text(expr: &Expr) -> bool {

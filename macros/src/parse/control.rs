@@ -31,6 +31,19 @@ fn and(left: Expr, right: Expr) -> Expr {
     syn::ExprBinary { attrs: Vec::new(), left: left.into(), op, right: right.into() }.into()
 }
 
+/// Puts `#[func]` on a function inside a kernel's code, since only that code can call it. It leaves alone a function
+/// that may be for a constant, or that has an attribute that may be `#[func]` under another name.
+fn mark_as_func(function: &mut syn::ItemFn) {
+    let is_inert = |attribute: &syn::Attribute| {
+        ["doc", "inline", "allow", "expect", "must_use", "track_caller"]
+            .iter()
+            .any(|name| attribute.path().is_ident(name))
+    };
+    if function.sig.constness.is_none() && function.attrs.iter().all(is_inert) {
+        function.attrs.insert(0, syn::parse_quote!(#[__q::func]));
+    }
+}
+
 impl Parser {
     /// Parses a block. `cast` says that its last expression is under an `as`, as in [`Self::operand`].
     pub(super) fn block(&mut self, block: &mut syn::Block, cast: bool) -> Result<tree::Expr> {
@@ -52,6 +65,7 @@ impl Parser {
                 match &mut stmt {
                     Stmt::Local(local) => steps.push(this.local(local)?),
                     Stmt::Expr(expr, _) => steps.push(this.operand(expr, cast && is_tail)?),
+                    Stmt::Item(syn::Item::Fn(function)) => mark_as_func(function),
                     _ => {}
                 }
                 steps.extend((position + 1 == count && !is_tail).then(|| this.unit(span)));
@@ -78,6 +92,7 @@ impl Parser {
         let before = self.confirm_patterns(&mut init.expr, witnesses);
         self.pending.extend(before);
         self.note_primitive(&pattern, self.is_primitive(&value));
+        self.note_typed(&pattern, self.is_typed(&value));
         let kind = match otherwise {
             Some(otherwise) => ExprKind::LetElse(pattern, value, otherwise),
             None => ExprKind::Let(pattern, value),
@@ -97,7 +112,7 @@ impl Parser {
         let mut steps = Vec::new();
         let mut ties = Vec::new();
         for (name, variable) in self.declared_since(first) {
-            let (slot, slot_name) = self.slot("read_type", name.span());
+            let (slot, slot_name) = self.slot("read_declared", name.span());
             steps.push(self.node(span, ExprKind::Declare(variable, slot)));
             ties.push(quote::quote!(#name = __q::see(#slot_name, __q::never());));
         }
@@ -284,6 +299,7 @@ impl Parser {
                         kind => matches!(kind, ExprKind::Range(..)),
                     };
                     this.note_primitive(&pattern, counts);
+                    this.note_typed(&pattern, this.is_typed(&items));
                     this.for_loops += 1;
                     let before = this.for_loops;
                     let first_slot = this.slots.len() as u32;

@@ -2,8 +2,9 @@
 
 use quadrille_syntax::{self as tree, ExprKind, Passing};
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Result};
+use syn::{Expr, Result};
 
+use super::promotion::promote;
 use super::record::{last_name, member_name};
 use super::scope::in_checked_copy;
 use super::{Destructuring, Parser, forbid_cfg, passing};
@@ -54,7 +55,11 @@ impl Parser {
             }
             Expr::Reference(reference) => {
                 let passing: Passing = passing(reference.mutability.is_some());
-                (reference.and_token.span, ExprKind::Borrow(passing, self.boxed(&mut reference.expr)?))
+                let operand = self.boxed(&mut reference.expr)?;
+                if passing == Passing::Shared {
+                    promote(&mut reference.expr, &operand, reference.and_token.span);
+                }
+                (reference.and_token.span, ExprKind::Borrow(passing, operand))
             }
             Expr::Field(field) => {
                 (field.member.span(), ExprKind::Field(self.boxed(&mut field.base)?, member_name(&field.member)))
@@ -71,19 +76,17 @@ impl Parser {
                 let item = self.boxed(&mut repeat.expr)?;
                 (span, ExprKind::Repeat(item, self.type_of(expr, span)))
             }
-            Expr::Range(syn::ExprRange { start: Some(start), limits, end: Some(end), .. }) => (
-                limits.span(),
-                ExprKind::Range(self.boxed(start)?, self.boxed(end)?, matches!(limits, syn::RangeLimits::Closed(_))),
-            ),
-            Expr::Range(_) => {
-                return Err(Error::new_spanned(expr, "a range in a kernel needs both its ends, except as an index"));
+            Expr::Range(syn::ExprRange { start, limits, end, .. }) => {
+                let start = start.as_mut().map(|start| self.boxed(start)).transpose()?;
+                let end = end.as_mut().map(|end| self.boxed(end)).transpose()?;
+                (limits.span(), ExprKind::Range(start, end, matches!(limits, syn::RangeLimits::Closed(_))))
             }
             _ => return self.control(expr, cast),
         };
         Ok(self.node(span, kind))
     }
 
-    /// Parses a path, which is a variable or else a constant.
+    /// Parses a path, which is a variable, a method, or else a constant.
     fn path(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Path(syn::ExprPath { qself, path, .. }) = expr else { unreachable!("the expression is a path") };
         if let (None, Some(name)) = (qself, path.get_ident().map(in_checked_copy))
@@ -92,8 +95,14 @@ impl Parser {
             *path = name.clone().into();
             return Ok(self.node(name.span(), ExprKind::Variable(variable)));
         }
-        if last_name(path) != "None" {
-            return Ok(self.constant(expr));
+        if let Some(method) = self.method_value(expr) {
+            return Ok(method);
+        }
+        let Expr::Path(syn::ExprPath { path, .. }) = expr else { unreachable!("the expression is a path") };
+        let name = last_name(path).to_string();
+        if name != "None" {
+            let may_construct = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+            return Ok(self.constant_read_by(expr, if may_construct { "read_named" } else { "read_constant" }));
         }
         // This may be the `None` of an `Option<&T>`, which is not a `KernelValue` and so cannot be read as a constant.
         let span = last_name(path).span();

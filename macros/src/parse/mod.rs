@@ -13,11 +13,14 @@ mod closure;
 mod control;
 mod destructuring;
 mod expr;
+mod inference;
 mod literal;
 mod macro_call;
 mod message;
 mod operator;
+mod paths;
 mod pattern;
+mod promotion;
 mod record;
 mod resolution;
 mod scope;
@@ -36,6 +39,7 @@ pub(crate) use self::attributes::LoopOptions;
 pub(crate) use self::call::shadow_name;
 pub(crate) use self::closure::is_closure;
 pub(crate) use self::destructuring::Destructuring;
+pub(crate) use self::inference::infer_index;
 pub(crate) use self::spelling::spell;
 pub(crate) use self::types::type_name;
 use self::types::{check_type, is_primitive_type};
@@ -57,6 +61,8 @@ pub(crate) struct Role {
     pub owner: Option<String>,
     /// The type parameters of the `impl` or the trait around it.
     pub outer_params: Vec<String>,
+    /// Whether it is a method of a trait.
+    pub is_of_trait: bool,
 }
 
 /// The result of parsing a function.
@@ -70,6 +76,8 @@ pub(crate) struct Parsed {
     pub confirmations: Vec<syn::Ident>,
     /// The module of items that the witnesses of method calls use.
     pub decoys: Option<TokenStream>,
+    /// The names of the variables whose types may wait for that of an integer literal.
+    pub untyped: Vec<String>,
 }
 
 /// A loop or a labelled block around the expression that is being parsed.
@@ -87,6 +95,8 @@ struct Binding {
     mutable: bool,
     /// Whether the syntax shows that it holds a number or a `bool`.
     primitive: bool,
+    /// Whether the syntax shows that its type does not wait for the type of an integer literal.
+    is_typed: bool,
 }
 
 /// The state of parsing one function.
@@ -97,6 +107,8 @@ struct Parser {
     own_params: Vec<String>,
     /// Whether the signature mentions `FnOnce`.
     takes_fn_once: bool,
+    /// Whether the function returns a `Result`.
+    gives_result: bool,
     /// The variable of each slot, and the expression that reads it.
     slots: Vec<(syn::Ident, TokenStream)>,
     confirmations: Vec<syn::Ident>,
@@ -143,7 +155,9 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     }
     let own_params = signature.generics.type_params().map(|param| param.ident.to_string()).collect();
     let takes_fn_once = mentions(signature, &["FnOnce"]);
-    let mut parser = Parser { role: role.clone(), own_params, takes_fn_once, ..Parser::default() };
+    let gives_result =
+        matches!(&signature.output, syn::ReturnType::Type(_, ty) if type_name(ty).is_some_and(|name| name == "Result"));
+    let mut parser = Parser { role: role.clone(), own_params, takes_fn_once, gives_result, ..Parser::default() };
     let mut checked = body.clone();
     let mut deferred = Vec::new();
     let mut params = Vec::new();
@@ -175,6 +189,7 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         deferred.extend(pattern::defer_alternatives(&mut pattern, position));
         let bound = parser.irrefutable(&mut pattern)?;
         parser.note_primitive(&bound, is_primitive_type(ty));
+        parser.note_typed(&bound, true);
         params.push(tree::Param { name, pattern: bound, comptime, referents });
         let lints = attributes.iter().filter(|attribute| !is_comptime(attribute));
         let unused = matches!(input, syn::FnArg::Receiver(_)).then(|| quote::quote!(#[allow(unused_variables)]));
@@ -190,6 +205,7 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     let brace_token = checked.brace_token;
     declarations.splice(..0, parser.links.iter().map(|link| syn::parse_quote!(let #link = __q::slot();)));
     declarations.push(syn::Stmt::Expr(syn::ExprBlock { attrs: Vec::new(), label: None, block: checked }.into(), None));
+    let untyped = parser.variables.iter().filter(|own| !own.is_typed).map(|own| own.name.clone()).collect();
     let tree = tree::Function {
         name: signature.ident.unraw().to_string(),
         span,
@@ -213,6 +229,7 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         slots: parser.slots,
         confirmations: parser.confirmations,
         decoys: parser.methods.decoys(),
+        untyped,
     })
 }
 
@@ -315,9 +332,13 @@ impl Parser {
     /// The expression goes in a closure that captures nothing. The slot carries that closure's type out of the checked
     /// copy, and its reader calls the closure to get the value.
     fn constant(&mut self, expr: &mut syn::Expr) -> tree::Expr {
+        self.constant_read_by(expr, "read_constant")
+    }
+
+    fn constant_read_by(&mut self, expr: &mut syn::Expr, reader: &str) -> tree::Expr {
         let span = expr.span();
         *expr = syn::Expr::Verbatim(quote_spanned!(span=> || #expr));
-        let slot = self.pass_through(expr, "constant", "read_constant", span);
+        let slot = self.pass_through(expr, "constant", reader, span);
         self.node(span, ExprKind::Constant(slot))
     }
 }

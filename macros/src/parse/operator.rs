@@ -9,6 +9,7 @@ use quadrille_syntax::{self as tree, ExprKind, Operator, Pattern};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Result, UnOp};
 
+use super::inference::{infer_index, is_plain_index};
 use super::{Parser, wrap};
 
 /// Returns the tree's operator, whether it is a compound assignment, and the method that reads its slot. Returns `None`
@@ -114,16 +115,11 @@ impl Parser {
     pub(super) fn index(&mut self, element: &mut syn::ExprIndex) -> Result<ExprKind> {
         let span = element.bracket_token.span.join();
         let base = self.boxed(&mut element.expr)?;
-        if let Expr::Range(range) = &mut *element.index
-            && (range.start.is_none() || range.end.is_none())
-        {
-            let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
-            let start = range.start.as_mut().map(|start| self.boxed(start)).transpose()?;
-            let end = range.end.as_mut().map(|end| self.boxed(end)).transpose()?;
-            self.pass_through(&mut element.index, "at", "read_index", span);
-            return Ok(ExprKind::Slice(base, start, end, inclusive));
-        }
         let index = self.boxed(&mut element.index)?;
+        if !self.is_typed(&index) && !is_plain_index(&index) {
+            let base = self.echo(&mut element.expr);
+            infer_index(&mut element.index, &base, &quote::quote!(__q), span);
+        }
         Ok(ExprKind::Index(base, index, Some(self.pass_through(&mut element.index, "at", "read_index", span))))
     }
 }

@@ -64,6 +64,7 @@ impl Parser {
                 super::check_type(ty)?;
                 let inner = self.nested(pat, refutable, witnesses, |inner| quote!(#inner: #ty))?;
                 self.note_primitive(&inner, super::is_primitive_type(ty));
+                self.note_typed(&inner, !mentions(ty, &["_"]));
                 match self.referents(ty) {
                     Some(referents) => Pattern::Typed(inner.into(), referents),
                     None => inner,
@@ -122,10 +123,6 @@ impl Parser {
                 self.alternative = outer;
                 Pattern::Or(parsed)
             }
-            Pat::Rest(_) => {
-                let problem = "a name for the `..` of a pattern is not supported in a kernel: take `&a[i..j]`";
-                return Err(Error::new_spanned(pattern, problem));
-            }
             _ => return Err(Error::new_spanned(pattern, "this pattern is not supported in a kernel")),
         })
     }
@@ -152,13 +149,14 @@ impl Parser {
         witnesses: &mut Vec<PatternWitness>,
         around: impl Fn(TokenStream) -> TokenStream,
     ) -> Result<(Vec<Pattern>, Option<Vec<Pattern>>)> {
-        let wildcard = |part: &Pat| if matches!(part, Pat::Rest(_)) { quote!(..) } else { quote!(_) };
+        let wildcard = |part: &Pat| if is_rest(part) { quote!(..) } else { quote!(_) };
         let wildcards: Vec<_> = parts.iter().map(wildcard).collect();
         let mut before = Vec::new();
         let mut after = None;
         for (position, part) in parts.iter_mut().enumerate() {
-            if matches!(part, Pat::Rest(_)) {
-                after = Some(Vec::new());
+            if is_rest(part) {
+                let name = if let Pat::Ident(name) = part { Some(self.binding(name, Pattern::Any)) } else { None };
+                after = Some(name.map(|name| Pattern::Rest(name.into())).into_iter().collect());
                 continue;
             }
             let left = &wildcards[..position];
@@ -214,10 +212,23 @@ impl Parser {
             Some((_, inner)) => self.pattern(inner, refutable, witnesses)?,
             None => Pattern::Any,
         };
+        Ok(self.binding(binding, inner))
+    }
+
+    /// Declares the variable of `name @ inner`, and returns that pattern.
+    fn binding(&mut self, binding: &syn::PatIdent, inner: Pattern) -> Pattern {
         let by_reference = binding.by_ref.is_some();
         let passing = if by_reference { passing(binding.mutability.is_some()) } else { Passing::Value };
         let mutable = binding.mutability.is_some() && !by_reference;
-        Ok(Pattern::Bind { variable: self.declare(&name, mutable), mutable, passing, inner: inner.into() })
+        Pattern::Bind { variable: self.declare(&binding.ident, mutable), mutable, passing, inner: inner.into() }
+    }
+}
+
+/// Returns whether the pattern is `..` or `name @ ..`.
+fn is_rest(pattern: &Pat) -> bool {
+    match pattern {
+        Pat::Ident(syn::PatIdent { subpat: Some((_, inner)), .. }) => is_rest(inner),
+        _ => matches!(pattern, Pat::Rest(_)),
     }
 }
 

@@ -68,7 +68,7 @@ impl Parser {
         Ok(self.node(span, ExprKind::Struct(tree::Struct { ty, variant, fields, base }.into())))
     }
 
-    /// Parses `option?`, by rewriting it as a `match`.
+    /// Parses `option?` or `result?`, by rewriting it as a `match`.
     pub(super) fn question_mark(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Try(syn::ExprTry { expr: option, question_token, .. }) = expr else {
             unreachable!("the expression has a `?`")
@@ -80,9 +80,17 @@ impl Parser {
                 "this kernel returns nothing, so `?` cannot stand in it: use `let .. else`",
             ));
         }
-        let some = of_option("Some", span);
-        let none = of_option("None", span);
-        *expr = syn::parse_quote_spanned!(span=> (match (#option) { #some(__some) => __some, _ => return #none }));
+        let arms = if self.gives_result && !self.closures.is_inside() {
+            quote::quote_spanned! {span=>
+                ::core::result::Result::Ok(__ok) => __ok,
+                ::core::result::Result::Err(__error) => return ::core::result::Result::Err(__error),
+            }
+        } else {
+            let some = of_option("Some", span);
+            let none = of_option("None", span);
+            quote::quote_spanned!(span=> #some(__some) => __some, _ => return #none)
+        };
+        *expr = syn::parse_quote_spanned!(span=> (match (#option) { #arms }));
         self.expr(expr)
     }
 }

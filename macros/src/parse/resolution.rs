@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use proc_macro2::{Span, TokenStream};
 use quadrille_syntax as tree;
-use quadrille_syntax::builtin::{self, IterConsumer, NumberMethod};
+use quadrille_syntax::builtin::{self, NumberMethod};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Expr, Ident, Stmt};
 
@@ -70,14 +70,11 @@ impl Parser {
         let receiver = self.echo(&mut call.receiver);
         let echoes: Option<Vec<_>> =
             call.args.iter_mut().enumerate().map(|(k, arg)| self.echo_argument(arg, k + 1 == arity)).collect();
-        let builtins = builtin::Methods::named(&name.to_string());
-        let adjustment = match (builtins.number, builtins.consumer) {
-            // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references. That is no rival, as the shadow call
-            // would not have compiled.
-            (Some(NumberMethod::Min | NumberMethod::Max | NumberMethod::Clamp), _) => quote!(.beside_ord()),
-            // The shadow methods take the iterator by value, and std's methods borrow it.
-            (_, Some(IterConsumer::Any | IterConsumer::All)) => quote!(.unless_borrowed().by_mut()),
-            _ => TokenStream::new(),
+        // Rust reads `x.max(0)` on a `&i32` as `Ord::max` of two references. That is no rival, as the shadow call would
+        // not have compiled.
+        let adjustment = match builtin::Methods::named(&name.to_string()).number {
+            Some(NumberMethod::Min | NumberMethod::Max | NumberMethod::Clamp) => quote!(.beside_ord()),
+            None => TokenStream::new(),
         };
         let rivals = ["__a", "__b", "__c"].map(|rival| Ident::new(rival, span));
         let tests = rivals.iter().map(|rival| quote_spanned!(span=> let __decoys::NoRival = #rival.#name();));
@@ -182,7 +179,7 @@ impl Parser {
 /// name.
 fn is_only_inherent(name: &str) -> bool {
     let is_built_in = builtin::Methods::named(name).int.is_some_and(|method| !method.traits().contains(&"Int"));
-    // The `checked_` methods are written in the language, in `src/support/checked.rs`.
+    // These are written in the language, in `src/support/standard/numbers.rs`.
     is_built_in || name.starts_with("checked_")
 }
 

@@ -94,7 +94,7 @@ impl Parser {
         }
         let variable = tree::Variable(self.variables.len() as u32);
         let text = if name == SELF { "self".to_owned() } else { key.to_string() };
-        self.variables.push(Binding { name: text, mutable, primitive: false });
+        self.variables.push(Binding { name: text, mutable, primitive: false, is_typed: false });
         self.scope.push(Entry::Variable(name.clone(), variable));
         variable
     }

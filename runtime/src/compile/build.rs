@@ -206,9 +206,9 @@ impl Built {
             Launch::Loop(partition) => StageInfo {
                 location: Some(self.source.loops[partition.number].clone()),
                 shared_bytes: partition.shared_bytes as usize,
-                resources: None,
+                ..StageInfo::default()
             },
-            _ => StageInfo::default(),
+            _ => StageInfo { is_serial: matches!(launch, Launch::Once), ..StageInfo::default() },
         };
         KernelInfo {
             name: self.source.name.clone(),

@@ -22,6 +22,8 @@ pub(crate) struct KernelInfo {
 pub(crate) struct StageInfo {
     /// Where the stage's parallel loop stands. Serial stages have no location.
     pub location: Option<Location>,
+    /// Whether one thread runs the stage.
+    pub is_serial: bool,
     pub shared_bytes: usize,
     /// On a GPU, the registers of each thread and the occupancy.
     pub resources: Option<(u32, f64)>,

@@ -11,6 +11,7 @@ mod auto_profile;
 mod device;
 mod fields;
 mod graph;
+mod kernel_only;
 mod launcher;
 mod lists;
 mod loaded;
@@ -27,6 +28,7 @@ pub use self::fields::Fields;
 #[cfg(feature = "npy")]
 pub(crate) use self::fields::{Contents, Field};
 pub use self::graph::{Graph, Recorder};
+pub use self::kernel_only::OwnedByKernel;
 pub(crate) use self::launcher::sealed;
 pub use self::launcher::{Inspector, Launcher, inspect, is_gpu, launch, limits_on};
 pub use self::result::launch_for_value;

@@ -41,6 +41,8 @@ pub struct KernelProfile {
     pub calls: u64,
     /// The time of its loops, and of the serial code between them.
     pub device_time: Duration,
+    /// The time of that serial code alone. It is zero where loops are not timed apart from their kernel.
+    pub serial_time: Duration,
     /// How long it took to compile, even if that was before the profiler started.
     pub compile_time: Duration,
     /// Whether the kernel came from the disk cache. If so, `compile_time` is the time that it took to find it.

@@ -172,6 +172,12 @@ impl KernelSums {
             line: location.line,
             calls: self.whole.calls,
             device_time: self.whole.time,
+            serial_time: stages
+                .iter()
+                .zip(&self.stages)
+                .filter(|(stage, _)| stage.is_serial)
+                .map(|(_, sum)| sum.time)
+                .sum(),
             compile_time: *compile_time,
             from_cache: *is_cached,
             loops: loops.collect(),

@@ -22,17 +22,20 @@ fn cells(name: String, calls: u64, total: Duration) -> Vec<String> {
     }
 }
 
-/// Returns a row for a kernel, followed by a row for each of its loops.
+/// Returns a row for a kernel, followed by a row for each of its loops and one for its serial code.
 fn kernel_rows(kernel: &KernelProfile) -> impl Iterator<Item = Vec<String>> {
     let mut head = cells(kernel.name.clone(), kernel.calls, kernel.device_time);
     head.push(format!("{}{}", if kernel.from_cache { "cached, " } else { "" }, time(kernel.compile_time)));
-    std::iter::once(head).chain(kernel.loops.iter().map(|each| {
+    let serial =
+        (!kernel.serial_time.is_zero()).then(|| cells("  serial code".to_owned(), kernel.calls, kernel.serial_time));
+    let loops = kernel.loops.iter().map(|each| {
         let mut row = cells(format!("  {}:{}", each.file, each.line), each.calls, each.device_time);
         row.extend([String::new(), each.shared_bytes.to_string()]);
         row.extend(each.registers.map(|registers| registers.to_string()));
         row.extend(each.occupancy.map(|occupancy| format!("{:.0}%", 100.0 * occupancy)));
         row
-    }))
+    });
+    std::iter::once(head).chain(loops).chain(serial)
 }
 
 /// Writes a table, with the first column aligned left and the others right. A column that no row reaches is left out.

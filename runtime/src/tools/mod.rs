@@ -5,6 +5,7 @@ mod interop;
 mod plan;
 mod precompile;
 mod profiler;
+mod serial;
 
 #[cfg(feature = "dlpack")]
 pub use self::interop::DlpackAbi;
@@ -15,3 +16,4 @@ pub use self::interop::RawArray;
 pub use self::plan::{AccessClass, AccessKind, AccessReport, ClassReport, LoopReport, Plan};
 pub use self::precompile::{CompileProgress, Precompiler};
 pub use self::profiler::Profiler;
+pub use self::serial::SerialReport;

@@ -9,6 +9,7 @@ use quadrille_ir::passes::{Class, Classified, classify};
 use quadrille_ir::schedule::Launch;
 use quadrille_ir::{KernelIr, Module, Op, Region, Storage, TailStrategy};
 
+use super::serial::{SerialReport, serial_code};
 use crate::base::{Result, Spec, lock};
 use crate::compile::{Kernel, Limits, Platform, Source};
 use crate::launch::{Arguments, Launcher, sealed};
@@ -21,6 +22,7 @@ const ONE_THREAD: &str = ", on one thread so that its atomic updates of floats k
 pub struct Plan {
     platform: Platform,
     loops: Mutex<Vec<LoopReport>>,
+    serial: Mutex<Vec<SerialReport>>,
 }
 
 /// What a [`Plan`] found out about one parallel loop.
@@ -181,7 +183,7 @@ impl Plan {
             (name, Some(selector)) => Platform::named_gpu(&format!("{name}:{selector}"), "cpu, ", &spec),
         }?;
         spec.check_options()?;
-        Ok(Self { platform, loops: Mutex::default() })
+        Ok(Self { platform, loops: Mutex::default(), serial: Mutex::default() })
     }
 
     /// Returns the target's limits.
@@ -192,6 +194,11 @@ impl Plan {
     /// Returns the parallel loops of every kernel that was called on this plan and accepted, in order.
     pub fn loops(&self) -> Vec<LoopReport> {
         lock(&self.loops).clone()
+    }
+
+    /// Returns the serial code of the same kernels, in order. Code that has no loop and reaches no array is left out.
+    pub fn serial_code(&self) -> Vec<SerialReport> {
+        lock(&self.serial).clone()
     }
 }
 
@@ -208,14 +215,16 @@ impl sealed::Launch for Plan {
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         let request = arguments.request(kernel);
-        let (source, classes, (schedule, compiled)) = request.isolated(|| {
+        let (source, classes, mut serial, (schedule, compiled)) = request.isolated(|| {
             let lowered = request.lower(&self.platform, kernel.options)?;
             let classes = classify(KernelIr::new(lowered.clone(), request.outlook(&self.platform)));
             let classes = classes.map_err(|error| request.failed(error))?;
-            Ok((Source::new(&lowered), classes, request.compile(lowered, &self.platform, true)?))
+            Ok((Source::new(&lowered), classes, serial_code(&lowered), request.compile(lowered, &self.platform, true)?))
         })?;
         let module = schedule.module();
         let mut loops = lock(&self.loops);
+        serial.iter_mut().for_each(|report| report.position += loops.len());
+        lock(&self.serial).extend(serial);
         for stage in schedule.stages() {
             let Launch::Loop(partition) = &stage.launch else { continue };
             let location = source.loop_location(partition.number);
@@ -283,14 +292,20 @@ impl fmt::Display for ClassReport {
     }
 }
 
-/// Shows a line for each loop. Under it come the class of each access to a written array, and then each slow access.
+/// Shows a line for each loop and each stretch of serial code. Under a loop come the class of each access to a written
+/// array, and then each slow access.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "plan for {}", self.platform.name)?;
-        self.loops().iter().try_for_each(|report| {
+        let mut serial = self.serial_code().into_iter().peekable();
+        for (position, report) in self.loops().iter().enumerate() {
+            while let Some(code) = serial.next_if(|code| code.position <= position) {
+                write!(f, "\n  {code}")?;
+            }
             write!(f, "\n  {report}")?;
             report.classes.iter().try_for_each(|class| write!(f, "\n    {class}"))?;
-            report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))
-        })
+            report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))?;
+        }
+        serial.try_for_each(|code| write!(f, "\n  {code}"))
     }
 }

@@ -22,7 +22,7 @@ impl<I, By> At<I, By> {
 /// An index of `N` axes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index for an array of rank {N}",
-    note = "an index is a `usize`, or `[i, j, ..]` with one for each axis; convert others with `as usize`"
+    note = "an index is an integer, or `[i, j, ..]` or an integer vector with one for each axis"
 )]
 pub trait Position<const N: usize> {
     /// What the index selects from elements of type `T`: an element, or a slice.
@@ -33,36 +33,67 @@ pub trait Position<const N: usize> {
 
     /// Selects mutably from `elements`, which are in row-major order.
     fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut Self::Output<T>;
+
+    /// Returns whether the index is in bounds for an array of this shape.
+    fn is_within(&self, shape: [usize; N]) -> bool;
 }
 
-impl Position<1> for usize {
+/// An integer that can be an index on one axis.
+pub trait Coordinate: Copy {
+    /// Returns the index as a `usize`. A negative one becomes larger than any extent.
+    fn position(self) -> usize;
+}
+
+macro_rules! coordinates {
+    ($($ty:ty)*) => {$(
+        impl Coordinate for $ty {
+            #[inline]
+            fn position(self) -> usize {
+                self as usize
+            }
+        }
+    )*};
+}
+
+coordinates!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+
+#[diagnostic::do_not_recommend]
+impl<I: Coordinate> Position<1> for I {
     type Output<T> = T;
 
     #[inline]
     #[track_caller]
     fn select<T>(self, elements: &[T], _: [usize; 1]) -> &T {
-        &elements[self]
+        &elements[self.position()]
     }
 
     #[inline]
     #[track_caller]
     fn select_mut<T>(self, elements: &mut [T], _: [usize; 1]) -> &mut T {
-        &mut elements[self]
+        &mut elements[self.position()]
+    }
+
+    fn is_within(&self, [len]: [usize; 1]) -> bool {
+        self.position() < len
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<const N: usize> Position<N> for [usize; N] {
+impl<I: Coordinate, const N: usize> Position<N> for [I; N] {
     type Output<T> = T;
 
     #[track_caller]
     fn select<T>(self, elements: &[T], shape: [usize; N]) -> &T {
-        &elements[row_major(self, shape)]
+        &elements[row_major(self.map(I::position), shape)]
     }
 
     #[track_caller]
     fn select_mut<T>(self, elements: &mut [T], shape: [usize; N]) -> &mut T {
-        &mut elements[row_major(self, shape)]
+        &mut elements[row_major(self.map(I::position), shape)]
+    }
+
+    fn is_within(&self, shape: [usize; N]) -> bool {
+        self.iter().zip(shape).all(|(at, extent)| at.position() < extent)
     }
 }
 
@@ -80,6 +111,10 @@ macro_rules! ranges {
             #[track_caller]
             fn select_mut<T>(self, elements: &mut [T], _: [usize; 1]) -> &mut [T] {
                 &mut elements[self]
+            }
+
+            fn is_within(&self, [len]: [usize; 1]) -> bool {
+                [(); usize::MAX][..len].get(self.clone()).is_some()
             }
         }
     )*};
@@ -131,4 +166,48 @@ impl<T, I: Position<1>> IndexMut<At<I>> for [T] {
     fn index_mut(&mut self, at: At<I>) -> &mut Self::Output {
         at.0.select_mut(self, [self.len()])
     }
+}
+
+/// Lets an array that only kernels can read stand for a slice there, and be iterated over.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! slice_in_kernels {
+    ($array:ident) => {
+        /// In a kernel, an array of rank 1 can stand wherever a slice is wanted. On the host this panics.
+        impl<T: $crate::KernelValue> ::core::ops::Deref for $array<T> {
+            type Target = [T];
+
+            #[track_caller]
+            fn deref(&self) -> &[T] {
+                $crate::host_call(concat!("using a whole `", stringify!($array), "` as a slice"))
+            }
+        }
+
+        impl<T: $crate::KernelValue> ::core::ops::DerefMut for $array<T> {
+            #[track_caller]
+            fn deref_mut(&mut self) -> &mut [T] {
+                $crate::host_call(concat!("using a whole `", stringify!($array), "` as a slice"))
+            }
+        }
+
+        $crate::slice_in_kernels!(@loops $array:
+            &'a $array<T, N> => Iter,
+            &'a &$array<T, N> => Iter,
+            &'a &mut $array<T, N> => Iter,
+            &'a mut $array<T, N> => IterMut,
+            &'a mut &mut $array<T, N> => IterMut
+        );
+    };
+    (@loops $array:ident: $($reference:ty => $iterator:ident),*) => {$(
+        /// In a kernel, `for x in &a` visits the elements in row-major order. On the host this panics.
+        impl<'a, T: $crate::KernelValue, const N: usize> IntoIterator for $reference {
+            type Item = <Self::IntoIter as Iterator>::Item;
+            type IntoIter = ::core::slice::$iterator<'a, T>;
+
+            #[track_caller]
+            fn into_iter(self) -> Self::IntoIter {
+                $crate::host_call(concat!("a loop over a whole `", stringify!($array), "`"))
+            }
+        }
+    )*};
 }

@@ -2,11 +2,15 @@
 //! about a device.
 
 mod index;
+mod iterators;
 mod layout;
+
 mod placeholder;
+mod standard;
 mod value;
 
-pub use self::index::{At, InKernel, Position, host_call};
+pub use self::index::{At, Coordinate, InKernel, Position, host_call};
+pub use self::iterators::{Returned, conjure_callable};
 pub use self::layout::Layout;
 #[cfg(feature = "npy")]
 pub(crate) use self::layout::ScalarPlace;

@@ -65,7 +65,8 @@ impl Cells {
         if coordinate.abs() < self.far {
             (coordinate * self.scale).floor() as i32
         } else {
-            // Each float out here is a cell of its own. Whole cells would not fit an integer, and would pile up at its end.
+            // Each float out here is a cell of its own. Whole cells would not fit an integer, and would pile up at its
+            // end.
             let cell = FAR_CELLS + 2 + (coordinate.abs().to_bits() as i32 - self.far.to_bits() as i32);
             if coordinate < 0.0 { -cell } else { cell }
         }

@@ -12,7 +12,8 @@ use super::{require, scan};
 use crate::prelude::*;
 use crate::{Layout, Result};
 
-/// The points that a search tests before it visits any. A CPU tests them as vectors, and mispredicts no branch for each.
+/// The points that a search tests before it visits any. A CPU tests them as vectors, and mispredicts no branch for
+/// each.
 const BATCH: usize = u32::BITS as usize;
 
 /// Finds the points near a place, inside a kernel. Space is unbounded, and cells take no memory.
@@ -210,7 +211,8 @@ impl HashGrid {
         points * STREAMING_GAIN <= cells.len
     }
 
-    /// Returns where the points of a row's buckets start and end. A run that passes the last point goes on at the first.
+    /// Returns where the points of a row's buckets start and end. A run that passes the last point goes on at the
+    /// first.
     fn run_of(&self, cells: Cells, reach: Reach, row: [i32; 2]) -> (usize, usize) {
         let first = cells.bucket(reach.first[0], row[0], row[1]) as usize;
         let last = (first + reach.buckets - 1) & cells.mask as usize;

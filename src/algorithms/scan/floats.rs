@@ -7,8 +7,8 @@
 //! - an element's sum is `base + inner`, where `inner` is its sum within its part, and
 //! - the next part's `base` is that same expression for the part's last element.
 //!
-//! A rounded sum never falls as an operand grows, so no level makes the sums fall. A value of zero repeats the sum before
-//! it, and the exclusive sums are the inclusive sums moved by one place.
+//! A rounded sum never falls as an operand grows, so no level makes the sums fall. A value of zero repeats the sum
+//! before it, and the exclusive sums are the inclusive sums moved by one place.
 //!
 //! Two levels can have many parts. They keep their base in a [`Base`], which carries its own rounding error along.
 

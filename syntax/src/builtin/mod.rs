@@ -11,7 +11,7 @@
 macro_rules! functions {
     (
         $($(#[$doc:meta])* $family:ident($kind:ident) {
-            $($variant:ident = $first:ident $(:: $second:ident)? $(<$example:tt>)?;)*
+            $($variant:ident = $first:ident $(:: $second:ident)? $([$($example:tt)*])?;)*
         })*
         _ { $($(#[$own_doc:meta])* $pathless:ident = $name:literal;)* }
     ) => {
@@ -55,7 +55,7 @@ macro_rules! functions {
         macro_rules! builtin_function_paths {
             () => {
                 [$($((
-                    ::core::any::type_name_of_val(&$first $(::$second)? $(::<$example>)?),
+                    ::core::any::type_name_of_val(&$first $(::$second)? $(::<$($example)*>)?),
                     $crate::builtin::Builtin::$family($crate::builtin::$kind::$variant),
                 ),)*)*]
             };
@@ -194,8 +194,8 @@ mod tests {
     #[test]
     fn a_name_can_be_in_several_families() {
         let len = Methods::named("len");
-        assert_eq!(len.grid, Some(GridMethod::Len));
-        assert_eq!(len.slice, Some(SliceMethod::Len));
+        assert_eq!(len.array, Some(ArrayMethod::Len));
+        assert_eq!(len.sequence, Some(SequenceMethod::Len));
         assert_eq!(len.int, None);
     }
 

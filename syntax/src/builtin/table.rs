@@ -4,34 +4,34 @@
 
 use crate::Passing;
 
-// A row is `Variant = path;`. The path of a generic function ends in any argument that the function accepts, which is
-// used only to ask rustc for the function's full name.
+// A row is `Variant = path;`. The path of a generic function ends in any arguments that the function accepts, in square
+// brackets. They are used only to ask rustc for the function's full name.
 functions! {
     /// A function of std's, or `ndrange`.
     General(GeneralFn) {
-        NdRange = ndrange<1>;
-        Some = Some<u8>;
-        Swap = mem::swap<u8>;
-        Replace = mem::replace<u8>;
-        Min = cmp::min<u8>;
-        Max = cmp::max<u8>;
+        NdRange = ndrange[1, usize];
+        Some = Some[u8];
+        Swap = mem::swap[u8];
+        Replace = mem::replace[u8];
+        Min = cmp::min[u8];
+        Max = cmp::max[u8];
         ColdPath = hint::cold_path;
     }
 
     /// A function of the module `atomic`.
     Atomic(AtomicFn) {
-        Load = atomic::load<u8>;
-        Store = atomic::store<u8>;
-        Add = atomic::add<u8>;
-        Sub = atomic::sub<u8>;
-        Mul = atomic::mul<u8>;
-        Min = atomic::min<u8>;
-        Max = atomic::max<u8>;
-        And = atomic::and<u8>;
-        Or = atomic::or<u8>;
-        Xor = atomic::xor<u8>;
-        Swap = atomic::swap<u8>;
-        CompareExchange = atomic::compare_exchange<u8>;
+        Load = atomic::load[u8];
+        Store = atomic::store[u8];
+        Add = atomic::add[u8];
+        Sub = atomic::sub[u8];
+        Mul = atomic::mul[u8];
+        Min = atomic::min[u8];
+        Max = atomic::max[u8];
+        And = atomic::and[u8];
+        Or = atomic::or[u8];
+        Xor = atomic::xor[u8];
+        Swap = atomic::swap[u8];
+        CompareExchange = atomic::compare_exchange[u8];
     }
 
     /// A function of the module `block`.
@@ -41,28 +41,28 @@ functions! {
         Dim = block::dim;
         ThreadCount = block::thread_count;
         Sync = block::sync;
-        Broadcast = block::broadcast<u8>;
-        Sum = block::sum<u8>;
-        Min = block::min<u8>;
-        Max = block::max<u8>;
-        Scan = block::scan<u8>;
-        ExclusiveScan = block::exclusive_scan<u8>;
+        Broadcast = block::broadcast[u8];
+        Sum = block::sum[u8];
+        Min = block::min[u8];
+        Max = block::max[u8];
+        Scan = block::scan[u8];
+        ExclusiveScan = block::exclusive_scan[u8];
     }
 
     /// A function of the module `subgroup`.
     Subgroup(SubgroupFn) {
         Size = subgroup::size;
         Lane = subgroup::lane;
-        Shuffle = subgroup::shuffle<u8>;
-        ShuffleDown = subgroup::shuffle_down<u8>;
-        ShuffleXor = subgroup::shuffle_xor<u8>;
-        Broadcast = subgroup::broadcast<u8>;
+        Shuffle = subgroup::shuffle[u8];
+        ShuffleDown = subgroup::shuffle_down[u8];
+        ShuffleXor = subgroup::shuffle_xor[u8];
+        Broadcast = subgroup::broadcast[u8];
         Ballot = subgroup::ballot;
         Any = subgroup::any;
         All = subgroup::all;
-        Sum = subgroup::sum<u8>;
-        Min = subgroup::min<u8>;
-        Max = subgroup::max<u8>;
+        Sum = subgroup::sum[u8];
+        Min = subgroup::min[u8];
+        Max = subgroup::max[u8];
     }
 
     // These are not recognised by a path. The code that reads a conversion or a constant reports them.
@@ -71,6 +71,8 @@ functions! {
         Identity = "identity";
         /// `None`, of an `Option` that is not a `KernelValue`, such as `Option<&T>`.
         None = "None";
+        /// `mem::swap` of two references, which leaves alone what they refer to.
+        SwapReferences = "swap of references";
     }
 }
 
@@ -88,9 +90,33 @@ methods! {
             // The macros rewrite `option.expect("text")` as a `match` on `option.expect()`.
             Expect = expect(self) -> Option<T>;
         }
+        // These are for the methods of std that `src/support` writes in the language. A *stream* is an iterator that
+        // is made of a state and closures, and `way` says how a loop visits its items: see `lower/stream.rs`.
+        [Internals] {
+            Disguise = disguise[R](self) -> R;
+            Only = only_if(self, condition: bool) -> Option<Self>;
+            Forward = forward_stream[B, R](self, next: impl FnMut(&mut Self, u8) -> Option<B>) -> R;
+            Stream = stream[B, R](
+                self,
+                is_stateless: bool,
+                next: impl FnMut(&mut Self, u8) -> Option<B>,
+                each: impl FnOnce(Self, u8, fn(B))
+            ) -> R;
+            State = stream_state[S](&mut self) -> &mut S;
+            Pull = pull(&mut self, way: u8) -> Option<Self::Item> where [Self: Iterator];
+            Along = along(self, way: u8) -> Self where [Self: IntoIterator];
+            Reversed = reversed(self) -> core::iter::Rev<Self>;
+            IsShort = is_short(&self) -> bool;
+            IsCounted = is_counted(&self) -> bool;
+            Snapshot = snapshot(&self) -> Self;
+        }
         [RowMethods] {
             Row = row(&self, index: usize) -> &Self::Row;
             RowMut = row_mut(&mut self, index: usize) -> &mut Self::Row;
+        }
+        [AxisMethods] {
+            IndexAxis = index_axis(&self, axis: usize, index: usize) -> &Self::View;
+            IndexAxisMut = index_axis_mut(&mut self, axis: usize, index: usize) -> &mut Self::View;
         }
         [SubRangeMethods] {
             Slice = slice(&self, range: core::ops::Range<usize>) -> &Self;
@@ -110,6 +136,9 @@ methods! {
             ToF64 = to_f64(self) -> f64;
             ToI64 = to_i64(self) -> i64;
             FromBits = from_bits(bits: Self::Bits) -> Self;
+            // These are `sum` and `product`, where the result is a number.
+            AddUp = add_up[S](self) -> S;
+            MultiplyUp = multiply_up[S](self) -> S;
         }
     }
 
@@ -243,30 +272,32 @@ methods! {
         }
     }
 
-    /// A method of `Array`, `SharedArray` and `LocalArray`.
-    grid: GridMethod {
-        [GridMethods] {
-            Shape = shape(&self) -> [usize; N];
-            Len = len(&self) -> usize;
-            IsEmpty = is_empty(&self) -> bool;
-        }
-    }
-
-    /// A method of `[T]` or `[T; N]`.
-    slice: SliceMethod {
-        [SliceMethods] {
+    /// A method of arrays of every kind and rank: `Array`, `SharedArray`, `LocalArray`, `[T]` and `[T; N]`.
+    array: ArrayMethod {
+        [GridMethods, SliceMethods] {
             Len = len(&self) -> usize;
             IsEmpty = is_empty(&self) -> bool;
             Iter = iter(&self) -> core::slice::Iter<'_, T>;
             IterMut = iter_mut(&mut self) -> core::slice::IterMut<'_, T>;
+        }
+        [GridMethods] {
+            Shape = shape(&self) -> [usize; N];
+            CopyFrom = copy_from[S: Elements<T, N> + ?Sized](&mut self, source: &S);
+        }
+        [SliceMethods] {
             Swap = swap(&mut self, a: usize, b: usize);
             CopyFromSlice = copy_from_slice(&mut self, source: &[T]);
         }
+        // These are for the methods of slices that `src/support` writes in the language. They check no bounds.
+        [SliceInternals] {
+            Part = part(&self, start: usize, len: usize) -> &[T];
+            Chunk = chunk[const N: usize](&self, start: usize, len: usize) -> &[T; N];
+        }
         [] {
+            Get = get[I](&self, index: I) -> Option<&T>;
+            GetMut = get_mut[I](&mut self, index: I) -> Option<&mut T>;
             Fill = fill(&mut self, value: T);
             Map = map[F: FnMut(T) -> U, U](self, function: F) -> [U; N];
-            // This shares the shadow method of `IntoIteratorMethods` with the row for iterators.
-            IntoIter = into_iter(self) -> Self::IntoIter;
         }
     }
 
@@ -275,38 +306,40 @@ methods! {
         [RangeMethods] {
             Contains = contains(&self, item: &T) -> bool;
         }
+        [BoundedRangeMethods] {
+            IsEmpty = is_empty(&self) -> bool;
+        }
+        [InclusiveRangeMethods] {
+            Start = start(&self) -> &T;
+            End = end(&self) -> &T;
+        }
     }
 
-    /// A method that makes one iterator from another.
-    adapter: IterAdapter {
+    /// A method of iterators that has no body in the language.
+    sequence: SequenceMethod {
         [IntoIteratorMethods] {
             IntoIter = into_iter(self) -> Self::IntoIter;
         }
-        [IteratorMethods] {
-            Rev = rev(self) -> core::iter::Rev<Self> where [Self: DoubleEndedIterator];
-            StepBy = step_by(self, step: usize) -> core::iter::StepBy<Self>;
-            Enumerate = enumerate(self) -> core::iter::Enumerate<Self>;
-            Zip = zip[U: IntoIterator](self, other: U) -> core::iter::Zip<Self, U::IntoIter>;
-            Map = map[U, F: FnMut(Self::Item) -> U](self, function: F) -> core::iter::Map<Self, F>;
-            Copied = copied['a, T: Copy + 'a](self) -> core::iter::Copied<Self> where [Self: Iterator<Item = &'a T>];
-        }
-        [] {
-            Cloned = cloned['a, T: Copy + 'a](self) -> core::iter::Cloned<Self> where [Self: Iterator<Item = &'a T>];
+        [ExactSizeMethods] {
+            Len = len(&self) -> usize;
         }
     }
 
-    /// A method that runs through an iterator.
-    consumer: IterConsumer {
-        [IteratorMethods] {
-            ForEach = for_each[F: FnMut(Self::Item)](self, function: F);
-            Fold = fold[B, F: FnMut(B, Self::Item) -> B](self, initial: B, function: F) -> B;
-            // std's `any` and `all` borrow the iterator. These take it, since a kernel's iterator cannot be resumed.
-            Any = any[F: FnMut(Self::Item) -> bool](self, test: F) -> bool;
-            All = all[F: FnMut(Self::Item) -> bool](self, test: F) -> bool;
-        }
+    /// A method of iterators that lowering works out directly, if it can count the iterator's items. For any other
+    /// iterator it inlines the method's body, which is in `src/support/standard`.
+    counted: CountedMethod {
         [] {
-            Sum = sum[S: Sum<Self::Item>](self) -> S;
-            Product = product[S: Product<Self::Item>](self) -> S;
+            Rev = rev(self);
+            StepBy = step_by(self, step: usize);
+            Skip = skip(self, count: usize);
+            Take = take(self, count: usize);
+            Enumerate = enumerate(self);
+            Zip = zip[U: IntoIterator](self, other: U);
+            Map = map[F](self, function: F);
+            Copied = copied(self);
+            Fuse = fuse(self);
+            Count = count(self);
+            Last = last(self);
         }
     }
 }

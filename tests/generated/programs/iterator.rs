@@ -32,9 +32,37 @@ impl Generator {
         text
     }
 
-    /// An `i64` from all of an iterator.
+    /// An iterator whose items may depend on those before them.
+    fn stream(&mut self) -> String {
+        let mut text = self.iterator();
+        for _ in 0..=self.below(3) {
+            text += &match self.below(10) {
+                0 => format!(".filter(|v| v % {} != 0)", 2 + self.below(2)),
+                1 => format!(".skip({})", self.below(3)),
+                2 => format!(".take({})", 1 + self.below(4)),
+                3 => format!(".step_by({})", 1 + self.below(2)),
+                4 => format!(".{}(|v| v % 4 != 1)", self.pick(&["take_while", "skip_while"])),
+                5 => format!(".chain({})", self.source()),
+                6 => ".flat_map(|v| v % 2..v % 4)".to_owned(),
+                7 => ".scan(1, |s, v| { *s = (*s + v) % 50; (*s != 7).then_some(*s) })".to_owned(),
+                8 => format!(".peekable().zip({}).map(|(p, q)| p - q)", self.source()),
+                _ => format!(".map({})", self.move_closure()),
+            };
+        }
+        text
+    }
+
+    /// An `i64` from an iterator.
     pub(super) fn consumer(&mut self) -> String {
-        match self.below(4) {
+        match self.below(7) {
+            4 => format!("{}.fold(0, |s, v| (s * 3 + v) % 1000)", self.stream()),
+            5 => {
+                let choices = ["last()", "nth(1)", "max()", "min_by_key(|v| v % 3)", "find(|v| v % 2 == 0)"];
+                format!("{}.{}.unwrap_or(-1)", self.stream(), self.pick(&choices))
+            }
+            6 => {
+                format!("(match {} {{ mut rest => rest.next().unwrap_or(5) * 2 - rest.sum::<i64>() }})", self.stream())
+            }
             0 => format!("{}.map({}).sum::<i64>()", self.iterator(), self.closure()),
             1 => format!("{}.fold({}, |s, v| (s * 3 + v) % 1000)", self.iterator(), self.small()),
             2 => format!("digest({}.map({}))", self.temporary(&Type::Array(Type::Int.into())), self.closure()),

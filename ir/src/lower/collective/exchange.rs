@@ -25,7 +25,7 @@ pub(super) enum Source {
 const BATCH: u64 = 4;
 
 /// The shared memory that a loop's block collectives go through.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::lower) struct Scratch {
     /// The position of the scratch among the loop's shared arrays, once a collective needs it.
     item: Option<usize>,

@@ -213,3 +213,5 @@ impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for Array<T, N>
         host_call("a `#[func]` that indexes an `Array`")
     }
 }
+
+crate::slice_in_kernels!(Array);

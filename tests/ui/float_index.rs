@@ -1,7 +1,7 @@
 use quadrille::prelude::*;
 
 #[kernel]
-fn f(x: &mut Array<f32>, i: i32) {
+fn f(x: &mut Array<f32>, i: f32) {
     x[i] = 1.0;
 }
 
