@@ -64,7 +64,7 @@ pub fn find_contacts(model: &Model, kinematics: &Kinematics, contacts: &mut Cont
 
         let list = contacts.list.row_mut(env);
         let mut count = 0;
-        for &colliders in &model.pairs[..] {
+        for &colliders in &model.pairs {
             // Most pairs are far apart, and this quick test rules them out.
             let [(centre, radius), (other_centre, other_radius)] = colliders.map(|k| bounds[k]);
             if centre.distance_squared(other_centre) > (radius + other_radius).powi(2) {

@@ -70,19 +70,19 @@ fn measure_mobility(model: &Model, kinematics: &Kinematics, dynamics: &Dynamics,
     let mut mass = local_copy(dynamics.mass.row(0), n);
     factor(&mut mass);
     // Returns `J M⁻¹ Jᵀ`.
-    let response = |jacobian: &[f64]| dot(jacobian, &solve(&mass, jacobian)[..]);
+    let response = |jacobian: &[f64]| dot(jacobian, &solve(&mass, jacobian));
 
     for dof in 0..n {
         let mut jacobian = LocalArray::full([n], 0.0);
         jacobian[dof] = 1.0;
-        mobility.dofs[dof] = response(&jacobian[..]);
+        mobility.dofs[dof] = response(&jacobian);
     }
     for link in 0..model.link_count {
         let centre = kinematics.inertias[[0, link]].centre();
         for direction in DVec3::AXES {
             let mut jacobian = LocalArray::full([n], 0.0);
-            add_jacobian(model, kinematics, 0, link, centre, direction, &mut jacobian[..]);
-            mobility.links[link] += response(&jacobian[..]) / 3.0;
+            add_jacobian(model, kinematics, 0, link, centre, direction, &mut jacobian);
+            mobility.links[link] += response(&jacobian) / 3.0;
         }
     }
 }
@@ -140,7 +140,7 @@ pub fn build_rows(
 ) {
     let settings = model.settings;
     for env in 0..state.time.len() {
-        let velocity = &state.velocity.row(env)[..];
+        let velocity = state.velocity.row(env);
         let rows = constraints.rows.row_mut(env);
         let jacobians = constraints.jacobian.row_mut(env);
         let mut count = 0;
@@ -151,7 +151,7 @@ pub fn build_rows(
             let squared = contact.friction.powi(2);
             let mobility = (mobility.links[first] + mobility.links[second]) * 2.0 * squared * (1.0 + squared);
             for edge in contact.edges() {
-                let jacobian = &mut jacobians.row_mut(count)[..];
+                let jacobian = jacobians.row_mut(count);
                 jacobian.fill(0.0);
                 add_jacobian(model, kinematics, env, first, contact.touch.point, -edge, jacobian);
                 add_jacobian(model, kinematics, env, second, contact.touch.point, edge, jacobian);
@@ -161,14 +161,14 @@ pub fn build_rows(
             }
         }
 
-        for link in &model.links[..] {
+        for link in &model.links {
             let Some([least, greatest]) = link.joint.axis().and_then(|axis| axis.limits) else { continue };
             let position = state.position[[env, link.first_coordinate]];
             let excess = position - position.clamp(least, greatest);
             if excess != 0.0 {
                 let dof = link.first_dof;
                 let inwards = -excess.signum();
-                jacobians.row_mut(count)[..].fill(0.0);
+                jacobians.row_mut(count).fill(0.0);
                 jacobians[[count, dof]] = inwards;
                 let speed = inwards * velocity[dof];
                 rows[count] = settings.limits.row(excess.abs(), speed, mobility.dofs[dof], settings.time_step);

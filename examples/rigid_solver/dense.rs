@@ -12,7 +12,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub fn local_copy(matrix: &Array<f64, 2>, n: usize) -> LocalArray<f64, 2> {
     let mut copy = LocalArray::full([n, n], 0.0);
     for i in 0..n {
-        copy.row_mut(i).copy_from_slice(&matrix.row(i)[..]);
+        copy.row_mut(i).copy_from_slice(matrix.row(i));
     }
     copy
 }

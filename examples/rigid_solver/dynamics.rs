@@ -45,7 +45,7 @@ pub fn find_mass_matrix(model: &Model, kinematics: &Kinematics, mass: &mut Array
         }
 
         let axes = kinematics.axes.row(env);
-        for (i, dof) in model.dofs[..].iter().enumerate() {
+        for (i, dof) in model.dofs.iter().enumerate() {
             let force = composites[dof.link] * axes[i];
             mass[[env, i, i]] = axes[i].dot(force) + dof.armature;
             towards_world(model, dof.parent, |j| {
@@ -83,7 +83,7 @@ pub fn find_bias(model: &Model, state: &State, kinematics: &Kinematics, bias: &m
             let force = forces[k];
             forces[model.links[k].parent] += force;
         }
-        for (i, dof) in model.dofs[..].iter().enumerate() {
+        for (i, dof) in model.dofs.iter().enumerate() {
             bias[[env, i]] = kinematics.axes[[env, i]].dot(forces[dof.link]);
         }
     }
@@ -92,10 +92,10 @@ pub fn find_bias(model: &Model, state: &State, kinematics: &Kinematics, bias: &m
 #[kernel]
 pub fn find_applied_forces(model: &Model, state: &State, controls: &Array<f64, 2>, applied: &mut Array<f64, 2>) {
     for env in 0..state.time.len() {
-        for (i, dof) in model.dofs[..].iter().enumerate() {
+        for (i, dof) in model.dofs.iter().enumerate() {
             applied[[env, i]] = -dof.damping * state.velocity[[env, i]];
         }
-        for (actuator, control) in model.actuators[..].iter().zip(&controls.row(env)[..]) {
+        for (actuator, control) in model.actuators.iter().zip(controls.row(env)) {
             applied[[env, actuator.dof]] += match actuator.motor {
                 Motor::Direct { gear } => gear * control,
                 Motor::Servo { stiffness, max_force } => {
@@ -116,17 +116,17 @@ pub fn integrate(model: &Model, dynamics: &Dynamics, state: &mut State) {
     for env in 0..state.time.len() {
         let mut matrix = local_copy(dynamics.mass.row(env), model.dof_count);
         let mut impulse = LocalArray::full([model.dof_count], 0.0);
-        for (i, dof) in model.dofs[..].iter().enumerate() {
-            impulse[i] = h * dot(matrix.row(i), &state.acceleration.row(env)[..]);
+        for (i, dof) in model.dofs.iter().enumerate() {
+            impulse[i] = h * dot(matrix.row(i), state.acceleration.row(env));
             matrix[[i, i]] += h * dof.damping;
         }
         factor(&mut matrix);
-        let change = solve(&matrix, &impulse[..]);
+        let change = solve(&matrix, &impulse);
         for i in 0..model.dof_count {
             state.velocity[[env, i]] += change[i];
         }
 
-        for link in &model.links[..] {
+        for link in &model.links {
             let q = &mut state.position.row_mut(env)[link.first_coordinate..];
             let v = &state.velocity.row(env)[link.first_dof..];
             match link.joint {

@@ -68,7 +68,7 @@ pub fn place_bodies(model: &Model, state: &State, kinematics: &mut Kinematics) {
                 .fold(velocities[link.parent], |sum, dof| sum + axes[dof] * state.velocity[[env, dof]]);
         }
 
-        for (k, collider) in model.colliders[..].iter().enumerate() {
+        for (k, collider) in model.colliders.iter().enumerate() {
             kinematics.shapes[[env, k]] = collider.shape.moved(poses[collider.link]);
         }
     }

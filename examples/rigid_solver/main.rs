@@ -56,10 +56,10 @@ struct Options {
     #[arg(long, default_value_t = 750, value_parser = at_least::<1>)]
     steps: usize,
     /// Starts from a state that --save wrote, with the same --scene and --envs
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FILE")]
     resume: Option<PathBuf>,
-    /// Saves the last state
-    #[arg(long, value_name = "FOLDER")]
+    /// Saves the last state, as a .npz file
+    #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
     /// Records the model and every step as JSON, in place of the timing, the checks and the picture
     #[arg(long, value_name = "FILE")]
@@ -101,16 +101,16 @@ fn main() -> ExitCode {
         println!("device    {device}");
         let scene = options.scene.scene();
         let mut run = scene.start(&device, options.envs)?;
-        if let Some(folder) = &options.resume {
-            run.simulation.state.load(&run.simulation.model, folder)?;
+        if let Some(path) = &options.resume {
+            run.simulation.state.load(&run.simulation.model, path)?;
         }
         match &options.trace {
             Some(path) => trace::record(&scene.description, &mut run, options.steps, path)?,
             None => simulate(&device, &mut run, &options, checks)?,
         }
-        if let Some(folder) = &options.save {
-            run.simulation.state.save(folder)?;
-            println!("saved     {}", folder.display());
+        if let Some(path) = &options.save {
+            run.simulation.state.save_npz(path)?;
+            println!("saved     {}", path.display());
         }
         Ok(())
     })

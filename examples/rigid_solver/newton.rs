@@ -60,7 +60,7 @@ pub fn solve_constraints(
         let jacobian = constraints.jacobian.row(env);
         let rows = &constraints.rows.row(env)[..constraints.counts[env]];
         let forces = solution.forces.row_mut(env);
-        let a = &mut acceleration.row_mut(env)[..];
+        let a = acceleration.row_mut(env);
 
         let mut iterations = 0;
         solution.reports[env] = loop {
@@ -68,20 +68,20 @@ pub fn solve_constraints(
             let mut unbalanced = LocalArray::full([n], 0.0);
             let mut scale = f64::MIN_POSITIVE;
             for i in 0..n {
-                let parts = [dynamics.applied[[env, i]], -dynamics.bias[[env, i]], -dot(&mass.row(i)[..], a)];
+                let parts = [dynamics.applied[[env, i]], -dynamics.bias[[env, i]], -dot(mass.row(i), a)];
                 unbalanced[i] = parts.iter().sum();
                 scale += dot(&parts, &parts);
             }
             let mut shortfalls = LocalArray::full([solution.max_rows], 0.0);
             for (r, row) in rows.iter().enumerate() {
-                shortfalls[r] = row.target - dot(&jacobian.row(r)[..], a);
+                shortfalls[r] = row.target - dot(jacobian.row(r), a);
                 forces[r] = row.weight * shortfalls[r].max(0.0);
                 scale += forces[r].powi(2);
                 for i in 0..n {
                     unbalanced[i] += jacobian[[r, i]] * forces[r];
                 }
             }
-            let residual = (dot(&unbalanced[..], &unbalanced[..]) / scale).sqrt();
+            let residual = (dot(&unbalanced, &unbalanced) / scale).sqrt();
             if residual < TOLERANCE || iterations == MAX_ITERATIONS {
                 break Report { iterations, residual };
             }
@@ -89,19 +89,19 @@ pub fn solve_constraints(
             let mut hessian = local_copy(mass, n);
             for (r, row) in rows.iter().enumerate() {
                 if shortfalls[r] > 0.0 {
-                    add_outer_product(&mut hessian, &jacobian.row(r)[..], row.weight);
+                    add_outer_product(&mut hessian, jacobian.row(r), row.weight);
                 }
             }
             factor(&mut hessian);
-            let direction = solve(&hessian, &unbalanced[..]);
+            let direction = solve(&hessian, &unbalanced);
 
             let mut terms = LocalArray::full([solution.max_rows], Term::default());
             for (r, row) in rows.iter().enumerate() {
-                let rate = dot(&jacobian.row(r)[..], &direction[..]);
+                let rate = dot(jacobian.row(r), &direction);
                 terms[r] = Term { weight: row.weight, shortfall: shortfalls[r], rate };
             }
-            let slope = -dot(&unbalanced[..], &direction[..]);
-            let curvature = (0..n).map(|i| direction[i] * dot(&mass.row(i)[..], &direction[..])).sum();
+            let slope = -dot(&unbalanced, &direction);
+            let curvature = (0..n).map(|i| direction[i] * dot(mass.row(i), &direction)).sum();
             let step = line_search(slope, curvature, &terms[..rows.len()]);
             for i in 0..n {
                 a[i] += step * direction[i];

@@ -1,4 +1,4 @@
-//! The state of a batch, and the files that hold it. The engine computes everything else from the state in each step.
+//! The state of a batch, and the file that holds it. The engine computes everything else from the state in each step.
 
 use std::path::Path;
 
@@ -33,21 +33,10 @@ impl State {
         })
     }
 
-    pub fn save(&self, folder: &Path) -> Outcome {
-        std::fs::create_dir_all(folder).map_err(|error| format!("creating `{}` failed: {error}", folder.display()))?;
-        self.time.save_npy(folder.join("time.npy"))?;
-        self.position.save_npy(folder.join("position.npy"))?;
-        self.velocity.save_npy(folder.join("velocity.npy"))?;
-        Ok(self.acceleration.save_npy(folder.join("acceleration.npy"))?)
-    }
-
     /// Replaces the state with a saved state, which must have the same model and number of environments.
-    pub fn load(&mut self, model: &Model, folder: &Path) -> Outcome {
-        load_array(&mut self.time, &folder.join("time.npy"))?;
-        load_array(&mut self.position, &folder.join("position.npy"))?;
-        load_array(&mut self.velocity, &folder.join("velocity.npy"))?;
-        load_array(&mut self.acceleration, &folder.join("acceleration.npy"))?;
-        self.validate(model).map_err(|error| format!("the state in `{}` is damaged: {error}", folder.display()).into())
+    pub fn load(&mut self, model: &Model, path: &Path) -> Outcome {
+        self.load_npz(path)?;
+        self.validate(model).map_err(|error| format!("the state in `{}` is damaged: {error}", path.display()).into())
     }
 
     fn validate(&self, model: &Model) -> Outcome {
@@ -65,18 +54,6 @@ impl State {
         }
         Ok(())
     }
-}
-
-fn load_array<const N: usize>(array: &mut Array<f64, N>, path: &Path) -> Outcome {
-    let loaded = Array::load_npy(array.device(), path)?;
-    let found = loaded.shape();
-    let needed = array.shape();
-    if found != needed {
-        let path = path.display();
-        return Err(format!("`{path}` has the shape {found:?}, but --envs and --scene call for {needed:?}").into());
-    }
-    *array = loaded;
-    Ok(())
 }
 
 /// Returns the pose that the coordinates of a free joint give.

@@ -39,7 +39,7 @@ pub fn watch(
         for contact in &contacts.list.row(env)[..contacts.counts[env]] {
             seen.deepest_contact = seen.deepest_contact.max(contact.touch.depth);
         }
-        for link in &model.links[..] {
+        for link in &model.links {
             if let Some([least, greatest]) = link.joint.axis().and_then(|axis| axis.limits) {
                 let position = state.position[[env, link.first_coordinate]];
                 seen.farthest_past_limit = seen.farthest_past_limit.max(least - position).max(position - greatest);

@@ -7,7 +7,14 @@ use quadrille::prelude::*;
 
 use crate::common::example_command;
 
-const FILES: [&str; 4] = ["time.npy", "position.npy", "velocity.npy", "acceleration.npy"];
+/// The fields of a saved state.
+#[derive(KernelArgs)]
+struct State {
+    time: Array<f64>,
+    position: Array<f64, 2>,
+    velocity: Array<f64, 2>,
+    acceleration: Array<f64, 2>,
+}
 
 /// Runs the example in `folder`, and returns what it printed to standard error.
 #[track_caller]
@@ -26,10 +33,8 @@ fn a_resumed_run_has_the_bits_of_an_unbroken_run() {
     run(folder, "--envs 9 --steps 60 --save whole", 0);
     run(folder, "--envs 9 --steps 37 --save start", 0);
     run(folder, "--envs 9 --steps 23 --resume start --save resumed", 0);
-    for file in FILES {
-        let read = |state| fs::read(folder.join(state).join(file)).unwrap();
-        assert!(read("resumed") == read("whole") && read("start") != read("whole"), "{file}");
-    }
+    let read = |state| fs::read(folder.join(state)).unwrap();
+    assert!(read("resumed") == read("whole") && read("start") != read("whole"));
 }
 
 #[test]
@@ -42,15 +47,19 @@ fn bad_flags_and_files_are_named() {
     };
     run(folder, "--envs 1 --steps 1 --save state", 0);
     fails("--envs 0", 2, "a whole number from 1");
-    fails("--envs 1 --resume missing", 1, "missing/time.npy");
-    fails("--envs 2 --resume state", 1, "has the shape [1], but --envs and --scene call for [2]");
-    fails("--envs 1 --resume state --scene toys", 1, "has the shape [1, 19], but");
-    fails("--envs 1 --save state/time.npy", 1, "creating `state/time.npy` failed");
-    fails("--envs 1 --trace state", 1, "writing `state` failed");
+    fails("--envs 1 --resume missing", 1, "missing");
+    fails("--envs 2 --resume state", 1, "`time`");
+    fails("--envs 1 --resume state --scene toys", 1, "`position`");
+    fails("--envs 1 --save state/inner", 1, "state/inner");
+    fails("--envs 1 --trace state/inner", 1, "writing `state/inner` failed");
 
     let device = Device::open("cpu").unwrap();
-    let path = folder.join("state/position.npy");
-    let position = Array::<f64, 2>::load_npy(&device, &path).unwrap().to_vec().unwrap();
+    let path = folder.join("state");
+    let zeros = |len| Array::zeros(&device, [1, len]).unwrap();
+    let time = Array::zeros(&device, [1]).unwrap();
+    let mut state = State { time, position: zeros(19), velocity: zeros(18), acceleration: zeros(18) };
+    state.load_npz(&path).unwrap();
+    let position = state.position.to_vec().unwrap();
     for (coordinate, value, message) in [
         (8, f64::NAN, "a number that is not finite"),
         (3, 2.0, "a quaternion whose length is not 1"),
@@ -59,11 +68,12 @@ fn bad_flags_and_files_are_named() {
         (9, 0.0, "failed checks: a joint past its limit"),
     ] {
         let changed = |[_, k]: [usize; 2]| if k == coordinate { value } else { position[k] };
-        Array::from_fn(&device, [1, position.len()], changed).unwrap().save_npy(&path).unwrap();
+        state.position = Array::from_fn(&device, [1, position.len()], changed).unwrap();
+        state.save_npz(&path).unwrap();
         fails("--envs 1 --resume state", 1, message);
     }
 
     let bytes = fs::read(&path).unwrap();
-    fs::write(&path, &bytes[..bytes.len() - 5]).unwrap();
-    fails("--envs 1 --resume state", 1, "state/position.npy");
+    fs::write(&path, &bytes[..bytes.len() / 2]).unwrap();
+    fails("--envs 1 --resume state", 1, "`state`");
 }
