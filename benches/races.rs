@@ -5,15 +5,17 @@
 //! - Floats are scattered into a small array and into a large one, by default and with `deterministic=on`.
 
 use std::process::ExitCode;
-use std::time::Instant;
 
 use quadrille::Result;
 use quadrille::prelude::*;
 
+use self::side_by_side::compare;
+
+mod side_by_side;
+
 /// The mesh is a square of this many vertices a side.
 const SIDE: usize = 512;
 const UPDATES: usize = 1 << 20;
-const TURNS: usize = 41;
 const TARGET: f64 = 2.0;
 
 /// Moves the ends of an edge towards a distance of 1.
@@ -57,20 +59,6 @@ fn colours() -> Vec<Vec<[u32; 2]>> {
         starts.map(|[i, j]| [i * SIDE + j, (i + down) * SIDE + j + across].map(|end| end as u32)).collect()
     };
     [[0, 1], [1, 0], [1, 1]].into_iter().flat_map(|step| [(step, 0), (step, 1)]).map(colour).collect()
-}
-
-/// Times two jobs in turns. Returns the median milliseconds of each, and the median ratio of the first to the second.
-fn compare(mut jobs: [&mut dyn FnMut() -> Result<()>; 2]) -> Result<[f64; 3]> {
-    let mut columns = [const { Vec::new() }; 3];
-    for _ in 0..TURNS {
-        for (job, times) in jobs.iter_mut().zip(&mut columns) {
-            let start = Instant::now();
-            job()?;
-            times.push(start.elapsed().as_secs_f64() * 1e3);
-        }
-    }
-    columns[2] = columns[0].iter().zip(&columns[1]).map(|(first, second)| first / second).collect();
-    Ok(columns.map(|mut column| *column.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1))
 }
 
 fn cost_of_the_check(device: &Device) -> Result<f64> {
