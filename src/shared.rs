@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
-use quadrille_runtime::{InKernel, Placeholder};
+use quadrille_runtime::{InKernel, Placeholder, slice_in_kernels};
 
 use crate::__private::{Builtin, Call, host_call, never};
 use crate::KernelValue;
@@ -65,7 +65,7 @@ impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for SharedArray
     }
 }
 
-quadrille_runtime::slice_in_kernels!(SharedArray);
+slice_in_kernels!(SharedArray);
 
 impl<T: KernelValue, const N: usize> Placeholder for SharedArray<T, N> {
     fn placeholder() -> Self {

@@ -168,29 +168,30 @@ impl<T, I: Position<1>> IndexMut<At<I>> for [T] {
     }
 }
 
-/// Lets an array that only kernels can read stand for a slice there, and be iterated over.
+/// Lets an array that only kernels can read stand for a slice there, and be iterated over. This macro,
+/// `KernelValue` and `host_call` must be in scope where it is used.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! slice_in_kernels {
     ($array:ident) => {
         /// In a kernel, an array of rank 1 can stand wherever a slice is wanted. On the host this panics.
-        impl<T: $crate::KernelValue> ::core::ops::Deref for $array<T> {
+        impl<T: KernelValue> ::core::ops::Deref for $array<T> {
             type Target = [T];
 
             #[track_caller]
             fn deref(&self) -> &[T] {
-                $crate::host_call(concat!("using a whole `", stringify!($array), "` as a slice"))
+                host_call(concat!("using a whole `", stringify!($array), "` as a slice"))
             }
         }
 
-        impl<T: $crate::KernelValue> ::core::ops::DerefMut for $array<T> {
+        impl<T: KernelValue> ::core::ops::DerefMut for $array<T> {
             #[track_caller]
             fn deref_mut(&mut self) -> &mut [T] {
-                $crate::host_call(concat!("using a whole `", stringify!($array), "` as a slice"))
+                host_call(concat!("using a whole `", stringify!($array), "` as a slice"))
             }
         }
 
-        $crate::slice_in_kernels!(@loops $array:
+        slice_in_kernels!(@loops $array:
             &'a $array<T, N> => Iter,
             &'a &$array<T, N> => Iter,
             &'a &mut $array<T, N> => Iter,
@@ -200,14 +201,16 @@ macro_rules! slice_in_kernels {
     };
     (@loops $array:ident: $($reference:ty => $iterator:ident),*) => {$(
         /// In a kernel, `for x in &a` visits the elements in row-major order. On the host this panics.
-        impl<'a, T: $crate::KernelValue, const N: usize> IntoIterator for $reference {
+        impl<'a, T: KernelValue, const N: usize> IntoIterator for $reference {
             type Item = <Self::IntoIter as Iterator>::Item;
             type IntoIter = ::core::slice::$iterator<'a, T>;
 
             #[track_caller]
             fn into_iter(self) -> Self::IntoIter {
-                $crate::host_call(concat!("a loop over a whole `", stringify!($array), "`"))
+                host_call(concat!("a loop over a whole `", stringify!($array), "`"))
             }
         }
     )*};
 }
+
+pub(crate) use slice_in_kernels;

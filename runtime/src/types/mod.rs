@@ -9,6 +9,7 @@ mod placeholder;
 mod standard;
 mod value;
 
+pub(crate) use self::index::slice_in_kernels;
 pub use self::index::{At, Coordinate, InKernel, Position, host_call};
 pub use self::iterators::{Returned, conjure_callable};
 pub use self::layout::Layout;

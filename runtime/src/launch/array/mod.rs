@@ -19,7 +19,7 @@ pub(crate) use self::transfer::{decode, encode};
 use crate::base::{Error, Result};
 use crate::launch::Device;
 use crate::memory::Allocation;
-use crate::types::{InKernel, KernelValue, Layout, Placeholder, host_call};
+use crate::types::{InKernel, KernelValue, Layout, Placeholder, host_call, slice_in_kernels};
 
 /// An array of rank `N` in the memory of one device.
 ///
@@ -214,4 +214,4 @@ impl<T: KernelValue, I: InKernel<N>, const N: usize> IndexMut<I> for Array<T, N>
     }
 }
 
-crate::slice_in_kernels!(Array);
+slice_in_kernels!(Array);
