@@ -166,7 +166,7 @@ class Comparison:
 
     def own(self) -> None:
         """The benchmarks that compare Quadrille only with itself, and judge themselves."""
-        for bench in ("vectoriser", "compile_time", "cache", "large_crate", "races"):
+        for bench in ("vectoriser", "compile_time", "cache", "large_crate", "races", "idioms"):
             print(f"\n{bench}", flush=True)
             if subprocess.run([built(bench)], check=False).returncode != 0:
                 self.missed.append(bench)
