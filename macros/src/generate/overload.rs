@@ -10,11 +10,8 @@ use syn::{Error, ImplItem, ItemImpl};
 use super::bounds::complete_impl;
 use super::func::{inherited, method_role, split};
 use super::{register_name, support};
-use crate::parse::is_library;
+use crate::parse::{OPERATORS, is_library};
 
-/// The traits of operators. Each name also stands for the trait that has `Assign` after it.
-const OPERATORS: [&str; 12] =
-    ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
 const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
 const OTHERS: [&str; 6] = ["Index", "IndexMut", "From", "Clone", "Sum", "Product"];
 /// The traits of iterators, each with the method that kernels call and the trait that leads them to its tree.
@@ -24,7 +21,7 @@ const UNTOUCHED: [&str; 6] = ["Copy", "Default", "Eq", "Ord", "ExactSizeIterator
 /// The traits whose `impl`s a kernel cannot use.
 const REFUSED: [&str; 7] = ["Deref", "DerefMut", "Drop", "IntoIterator", "Into", "Debug", "Display"];
 
-/// Returns whether `name` is the trait of an operator.
+/// Returns whether `name` is the trait of an operator, with or without `Assign` after it.
 pub(super) fn is_operator(name: &str) -> bool {
     OPERATORS.contains(&name.trim_end_matches("Assign")) || COMPARISONS.contains(&name)
 }

@@ -40,6 +40,7 @@ pub(crate) use self::call::shadow_name;
 pub(crate) use self::closure::is_closure;
 pub(crate) use self::destructuring::Destructuring;
 pub(crate) use self::inference::infer_index;
+pub(crate) use self::paths::OPERATORS;
 pub(crate) use self::spelling::spell;
 pub(crate) use self::types::type_name;
 use self::types::{check_type, is_primitive_type};

@@ -12,7 +12,7 @@ use super::types::{PRIMITIVES, is_type};
 use super::witness::apart;
 
 /// The traits of operators. Each has one method, whose name is the trait's in lower case.
-const OPERATORS: [&str; 12] =
+pub(crate) const OPERATORS: [&str; 12] =
     ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
 
 /// Returns the trait in `src/support/standard/traits.rs` that has the shadow method of `owner::name`, if `owner` has

@@ -4,6 +4,7 @@ use std::iter::{self, FusedIterator};
 use std::{array, option, slice};
 
 use super::Placeholder;
+use super::placeholder::placeholders;
 
 /// Returns a value of the callable type `F`, if `F` is a function, a closure of the checked copy, or a reference. Any
 /// other closure comes from a function without `#[func]` and may own something, so no value of it can be made.
@@ -20,17 +21,6 @@ pub fn conjure_callable<F>() -> Option<F> {
 
 fn callable<F>() -> F {
     conjure_callable().expect("an iterator in a kernel holds only the kernel's own closures")
-}
-
-macro_rules! placeholders {
-    ($([$($generics:tt)*] $ty:ty = $value:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Placeholder for $ty {
-            fn placeholder() -> Self {
-                $value
-            }
-        }
-    )*};
 }
 
 /// An iterator that has a placeholder value.

@@ -4,7 +4,6 @@
 mod index;
 mod iterators;
 mod layout;
-
 mod placeholder;
 mod standard;
 mod value;

@@ -59,6 +59,7 @@ macro_rules! references {
 
 references!(&T, &mut T);
 
+/// Implements [`Placeholder`] for each row, which has the generic parameters, the type and its value.
 macro_rules! placeholders {
     ($([$($generics:tt)*] $ty:ty = $value:expr;)*) => {$(
         #[diagnostic::do_not_recommend]
@@ -69,6 +70,8 @@ macro_rules! placeholders {
         }
     )*};
 }
+
+pub(super) use placeholders;
 
 placeholders! {
     [T] &[T] = &[];

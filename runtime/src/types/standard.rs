@@ -7,6 +7,7 @@ use std::ops::{RangeFrom, RangeFull, RangeTo, RangeToInclusive};
 
 use quadrille_ir::{Record, Type};
 
+use super::placeholder::placeholders;
 use super::{KernelValue, Placeholder};
 
 impl<T: Placeholder, E> Placeholder for Result<T, E> {
@@ -44,22 +45,11 @@ impl<T: KernelValue> KernelValue for Reverse<T> {
     }
 }
 
-macro_rules! placeholders {
-    ($([$($param:ident)?] $ty:ty = $value:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<$($param: Placeholder)?> Placeholder for $ty {
-            fn placeholder() -> Self {
-                $value
-            }
-        }
-    )*};
-}
-
 placeholders! {
-    [T] Reverse<T> = Reverse(T::placeholder());
-    [T] RangeFrom<T> = T::placeholder()..;
-    [T] RangeTo<T> = ..T::placeholder();
-    [T] RangeToInclusive<T> = ..=T::placeholder();
+    [T: Placeholder] Reverse<T> = Reverse(T::placeholder());
+    [T: Placeholder] RangeFrom<T> = T::placeholder()..;
+    [T: Placeholder] RangeTo<T> = ..T::placeholder();
+    [T: Placeholder] RangeToInclusive<T> = ..=T::placeholder();
     [] RangeFull = ..;
     [] TryFromIntError = u8::try_from(-1).expect_err("it is negative");
     [] TryFromSliceError = <[u8; 1]>::try_from(&[][..]).expect_err("it is empty");
