@@ -46,6 +46,7 @@ impl LlvmTarget for Amdgpu {
         Capabilities::Gpu(GpuCapabilities {
             subgroup: self.0.subgroup,
             barrier_votes: false,
+            shared_bytes: self.0.shared_bytes as u64,
             local_bytes: limits::GPU_LOCAL_BYTES,
             opt_in_above: None,
         })
@@ -92,7 +93,7 @@ impl Dialect for Amdgpu {
 
     fn mark_kernel(&self, ll: &Llvm, threads: u32) {
         ll.function.set_call_conventions(LLVMCallConv::LLVMAMDGPUKERNELCallConv as u32);
-        ll.add_option("amdgpu-flat-work-group-size", &format!("{threads},{threads}"));
+        ll.add_option("amdgpu-flat-work-group-size", &format!("1,{threads}"));
         ll.add_option("uniform-work-group-size", "true");
         let (flag, version) = CODE_OBJECT_VERSION;
         if ll.module.get_flag(flag).is_none() {

@@ -9,7 +9,7 @@ use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::{Passing, Schedule, Stage};
-use quadrille_ir::{BufferData, LaunchParam, Op, Scalar, Site, Storage};
+use quadrille_ir::{BufferData, LaunchParam, Op, Scalar, Site, Storage, limits};
 
 use crate::emit::llvm::{Llvm, Ty, V, built};
 use crate::emit::{Platform, emit};
@@ -89,15 +89,19 @@ pub(crate) fn emit_stage<'c>(
     let ll = Llvm::new(context, module, &symbol, &types, None);
     ll.add_attribute(AttributeLoc::Function, "convergent");
     dialect.mark_kernel(&ll, stage.grid.threads);
-    // These attributes allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
-    let is_read_only = |launch_param| stage.signature[launch_param] == Passing::Address { read_only: true };
-    for (number, ty) in (0..).zip(types) {
-        if ty.is_pointer_type() && passed.get(number as usize).is_none_or(is_read_only) {
+    for (number, _) in (0..).zip(types).filter(|(_, ty)| ty.is_pointer_type()) {
+        let passing = passed.get(number as usize).map(|launch_param| stage.signature[launch_param]);
+        // These attributes allow read-only loads. On a written array, `noalias` would let accesses cross barriers.
+        if let None | Some(Passing::Address { read_only: true, .. }) = passing {
             ll.add_attribute(AttributeLoc::Param(number), "noalias");
             ll.add_attribute(AttributeLoc::Param(number), "readonly");
         }
+        // From this, LLVM finds the neighbouring accesses that can be one wide access.
+        if let Some(Passing::Address { aligned: true, .. }) = passing {
+            ll.function.set_param_alignment(number, limits::WIDE_BYTES as u32);
+        }
     }
-    let mut gpu = GpuPlatform { dialect, params: &params, shared_bytes: stage.launch.shared_bytes(), arena: None };
+    let mut gpu = GpuPlatform { dialect, params: &params, shared_bytes: stage.shared_bytes, arena: None };
     emit(&ll, &mut gpu, schedule, stage);
     StageInterface { symbol, params: passed, spilled, scratch_bytes: 0 }
 }

@@ -32,6 +32,7 @@ impl LlvmTarget for Nvptx {
         Capabilities::Gpu(GpuCapabilities {
             subgroup: self.0.subgroup,
             barrier_votes: true,
+            shared_bytes: self.0.shared_bytes as u64,
             local_bytes: limits::GPU_LOCAL_BYTES,
             opt_in_above: Some(NVIDIA_DEFAULT_SHARED),
         })

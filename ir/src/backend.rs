@@ -51,9 +51,11 @@ pub struct CpuCapabilities {
 pub struct GpuCapabilities {
     /// The number of lanes in a warp or a wave.
     pub subgroup: u32,
-    /// Whether the GPU has [`Op::BarrierAny`](crate::Op::BarrierAny). If not, a block learns of a fault from the fault
-    /// record.
+    /// Whether the GPU has [`Op::BarrierAny`](crate::Op::BarrierAny). If not, a block learns of a fault through
+    /// memory.
     pub barrier_votes: bool,
+    /// The most bytes of shared memory that a block can have, whatever lower limit the user has set.
+    pub shared_bytes: u64,
     /// The most bytes that the local arrays of one thread may take together.
     pub local_bytes: u64,
     /// The bytes of shared memory past which a kernel must opt in, if the GPU has such a threshold.

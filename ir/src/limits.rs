@@ -40,3 +40,6 @@ pub const SMALL_COUNT: u64 = 1 << 30;
 /// The most bytes of an array in a launch that can use 32-bit indices. An offset then fits an `i32`, with room to
 /// spare.
 pub const SMALL_BYTES: u64 = 2_000_000_000;
+/// The bytes of a GPU's widest load or store, which must start at a multiple of its size. This is no limit on kernels: a
+/// launch with an array that starts elsewhere is compiled again, with narrower accesses.
+pub const WIDE_BYTES: u64 = 16;

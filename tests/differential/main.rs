@@ -168,7 +168,7 @@ fn the_text_of_a_generated_kernel_loses_nothing() {
         *CURRENT.lock().unwrap() =
             Some(Source { tree: generated.function.encode().leak(), module: module_path!(), slots: generated.slots });
         let lowered = oracle::lowered(describe, options(generated.fast_math, false)).unwrap();
-        let kernel = KernelIr::new(lowered, Outlook { is_small: true, is_cautious: false });
+        let kernel = KernelIr::new(lowered, Outlook { is_small: true, is_cautious: false, is_aligned: true });
         let mut texts = trace(kernel.clone());
         assert!(trace(parse(&kernel.text()).unwrap()) == texts, "seed {seed} compiles differently from its text");
         texts.pop();

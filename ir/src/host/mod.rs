@@ -24,7 +24,9 @@ impl LaunchParam {
     pub const SEQUENCE_NUMBER: Self = Self(2);
     /// How many GPU blocks, or CPU chunks, run the latest parallel stage.
     pub const GROUPS: Self = Self(3);
-    /// CPU only: the number of iterations, or of blocks, in a chunk.
+    /// On the CPU, the number of iterations, or of blocks, in a chunk. On a GPU, [`GpuGrid::chunk`].
+    ///
+    /// [`GpuGrid::chunk`]: crate::schedule::GpuGrid::chunk
     pub const CHUNK: Self = Self(4);
     /// GPU only: the sequence number of the launch's first stage.
     pub const FIRST_SEQUENCE_NUMBER: Self = Self(5);
@@ -82,6 +84,8 @@ pub struct Outlook {
     pub is_small: bool,
     /// The proofs that its iterations are independent may assume nothing about its arguments.
     pub is_cautious: bool,
+    /// Each of its arrays starts at a multiple of [`limits::WIDE_BYTES`].
+    pub is_aligned: bool,
 }
 
 /// Whether a launch is as its kernel expects.
@@ -110,6 +114,8 @@ pub struct HostProgram {
     pub(crate) launch_params: u32,
     /// Whether the kernel is compiled for arrays and loops that are small enough for 32-bit indices.
     pub(crate) is_small: bool,
+    /// Whether the kernel is compiled for arrays that start at multiples of [`limits::WIDE_BYTES`].
+    pub(crate) is_aligned: bool,
     /// The extents of the kernel's arrays. If the kernel `is_small`, the caller vouches that they are small.
     pub(crate) shapes: Vec<LaunchParam>,
     /// The counts and extents of the parallel loops, and the arguments that a proof needs to be small. If the kernel
@@ -122,8 +128,16 @@ pub struct HostProgram {
 }
 
 impl HostProgram {
-    pub(crate) fn new(first_free: LaunchParam, Outlook { is_small, is_cautious }: Outlook) -> Self {
-        Self { arguments: first_free.0, launch_params: first_free.0, is_small, is_cautious, ..Self::default() }
+    pub(crate) fn new(first_free: LaunchParam, outlook: Outlook) -> Self {
+        let Outlook { is_small, is_cautious, is_aligned } = outlook;
+        Self {
+            arguments: first_free.0,
+            launch_params: first_free.0,
+            is_small,
+            is_cautious,
+            is_aligned,
+            ..Self::default()
+        }
     }
 
     /// Returns whether every array must be within [`limits::SMALL_BYTES`] and [`limits::SMALL_COUNT`].

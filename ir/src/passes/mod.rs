@@ -13,6 +13,7 @@ pub(crate) mod dead_code;
 mod eliminate_bounds_checks;
 mod expand;
 mod flatten;
+mod gather_neighbours;
 mod hoist_to_host;
 pub(crate) mod hoist_vector_checks;
 pub(crate) mod linearize;
@@ -70,6 +71,7 @@ pub const PASSES: &[Pass] = {
         row(CpuStage,     "prefetch",                Cpu,      Cpu,      prefetch::run),
         row(CpuStage,     "narrow",                  Cpu,      Cpu,      narrow::run),
 
+        row(GpuTask,      "gather-neighbours",       Linear,   Linear,   gather_neighbours::run),
         row(GpuStage,     "mem2reg",                 Gpu,      Gpu,      mem2reg::run),
         row(GpuStage,     "share-locals",            Gpu,      Gpu,      share_locals::run),
         row(GpuStage,     "narrow",                  Gpu,      Gpu,      narrow::run),
@@ -85,6 +87,8 @@ pub enum Phase {
     CpuCandidate,
     /// The candidate that has been chosen.
     CpuStage,
+    /// Each task, before it is scheduled for a GPU.
+    GpuTask,
     /// Each GPU stage.
     GpuStage,
 }

@@ -12,8 +12,8 @@ pub struct LaunchPlan {
     pub host: HostProgram,
     /// The size of the frame, in bytes.
     pub frame_bytes: u64,
-    /// How each stage is run, and the threads in its GPU block.
-    pub stages: Vec<(Launch, u32)>,
+    /// How each stage is run.
+    pub stages: Vec<StageLaunch>,
     /// The order of the stages.
     pub flow: Vec<Flow>,
     /// The shadow, if the kernel checks for races.
@@ -58,7 +58,18 @@ impl LaunchPlan {
     }
 }
 
-/// How a stage is run.
+/// How a stage is run, and what a GPU block of it holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StageLaunch {
+    /// How many groups run it.
+    pub launch: Launch,
+    /// The most threads in a group.
+    pub threads: u32,
+    /// See [`Stage::shared_bytes`](super::Stage::shared_bytes).
+    pub shared_bytes: u64,
+}
+
+/// How many groups run a stage.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Launch {
     /// One group runs the stage.
@@ -72,16 +83,8 @@ pub enum Launch {
     Replay,
 }
 
-impl Launch {
-    /// Returns the bytes of shared memory to launch with. They are rounded up, since a narrow atomic touches a whole
-    /// word.
-    pub fn shared_bytes(&self) -> u64 {
-        if let Self::Loop(partition) = self { partition.shared_bytes.next_multiple_of(4) } else { 0 }
-    }
-}
-
-/// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. It
-/// depends on nothing but the count, which is what makes reductions repeatable.
+/// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. If the loop
+/// reduces, that depends on nothing but the count, which is what makes reductions repeatable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Partition {
     /// The loop's position among the kernel's parallel loops.
@@ -97,6 +100,59 @@ pub struct Partition {
     /// A group takes a multiple of this many units.
     pub(super) step: u64,
     pub(super) max_groups: u64,
+    /// GPU only: whether the loop reduces.
+    pub(super) reduces: bool,
+    /// GPU only: how far a block may shrink.
+    pub(super) spread: Spread,
+}
+
+/// How far the blocks of a GPU loop shrink when it has few iterations, so that they reach every multiprocessor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Spread {
+    /// They keep their size.
+    No,
+    /// They shrink to as little as one subgroup of this width. This is for a loop that reduces, whose blocks must not
+    /// depend on the GPU. With no idle lanes, blocks that are sized for a large GPU cost a small one nothing.
+    Subgroups(u32),
+    /// They shrink to as little as one thread.
+    Threads,
+}
+
+impl Spread {
+    /// Returns the fewest iterations of a block, if blocks shrink.
+    pub fn least(self) -> Option<u64> {
+        match self {
+            Self::No => None,
+            Self::Subgroups(width) => Some(width.into()),
+            Self::Threads => Some(1),
+        }
+    }
+}
+
+/// How many blocks of a stage a GPU can run at once.
+#[derive(Clone, Copy, Debug)]
+pub struct GpuCapacity {
+    /// Its multiprocessors.
+    pub processors: u32,
+    /// The blocks that one of those can hold.
+    pub resident_blocks: u32,
+}
+
+impl GpuCapacity {
+    /// What a loop that reduces takes every GPU for, so that its sums have the same bits on all of them.
+    const NOMINAL: Self = Self { processors: 256, resident_blocks: 8 };
+}
+
+/// The grid of one launch of a loop on a GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct GpuGrid {
+    /// The number of GPU blocks.
+    pub groups: u64,
+    /// The threads of a block, if they are fewer than the stage's.
+    pub threads: Option<u32>,
+    /// If blocks shrink, the logarithm of the iterations in a block. If only the device knows the count, it is the
+    /// logarithm of the number of blocks to aim for.
+    pub chunk: u32,
 }
 
 impl Partition {
@@ -110,13 +166,17 @@ impl Partition {
         (units.div_ceil(chunk), chunk)
     }
 
-    /// Returns the number of GPU blocks to launch for `count` iterations.
-    pub fn blocks(&self, count: u64) -> u64 {
-        count.div_ceil(self.unit).min(self.max_groups)
-    }
-
-    /// Returns the number of GPU blocks to launch when only the device knows the count.
-    pub fn blind_blocks(&self) -> u64 {
-        self.max_groups.min(1024)
+    /// Returns the grid for `count` iterations. With no count, which then only the device knows, the grid fills the GPU.
+    #[inline]
+    pub fn grid(&self, count: Option<u64>, capacity: GpuCapacity) -> GpuGrid {
+        let GpuCapacity { processors, resident_blocks } = if self.reduces { GpuCapacity::NOMINAL } else { capacity };
+        let aim = processors.next_power_of_two().ilog2();
+        let Some(count) = count else {
+            let groups = (u64::from(processors) * u64::from(resident_blocks)).clamp(1, self.max_groups);
+            return GpuGrid { groups, threads: None, chunk: aim };
+        };
+        let unit = self.spread.least().map_or(self.unit, |least| 1 << (count >> aim).clamp(least, self.unit).ilog2());
+        let threads = (self.spread == Spread::Threads).then_some(unit as u32);
+        GpuGrid { groups: count.div_ceil(unit).min(self.max_groups), threads, chunk: unit.ilog2() }
     }
 }

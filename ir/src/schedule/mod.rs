@@ -21,7 +21,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar, journal};
-pub use self::launch_plan::{Launch, LaunchPlan, Lent, Partition};
+pub use self::gpu::{Arrangement, GpuMapping, Items};
+use self::launch_plan::Spread;
+pub use self::launch_plan::{GpuCapacity, GpuGrid, Launch, LaunchPlan, Lent, Partition, StageLaunch};
 pub use self::signature::Passing;
 use crate::backend::Capabilities;
 use crate::builder::Builder;
@@ -43,6 +45,9 @@ pub struct Stage {
     pub grid: Grid,
     /// How the iterations of its parallel loop are mapped to the threads and lanes.
     pub mapping: Mapping,
+    /// On a GPU, the bytes of shared memory to launch with: the loop's shared arrays, and what the scheduler adds. They
+    /// are a whole number of words, since a narrow atomic touches a whole word.
+    pub shared_bytes: u64,
     /// On a GPU, the launch parameters that it needs. A CPU stage is given the address of them all.
     pub signature: BTreeMap<LaunchParam, Passing>,
 }
@@ -51,7 +56,7 @@ impl Stage {
     /// Returns a stage that one group of `threads` runs.
     fn once(body: Region, threads: u32) -> Self {
         let grid = Grid { threads, ..Grid::SERIAL };
-        Self { body, launch: Launch::Once, grid, mapping: Mapping::Serial, signature: BTreeMap::new() }
+        Self { body, launch: Launch::Once, grid, mapping: Mapping::Serial, shared_bytes: 0, signature: BTreeMap::new() }
     }
 
     /// Calls `action` on the stage as a kernel of its own. `kernel` lends all that the stage's code refers to.
@@ -82,8 +87,8 @@ pub enum Mapping {
     Serial,
     /// It is a loop on the CPU.
     Cpu(CpuMapping),
-    /// It is a loop on a GPU, in blocks of this many threads.
-    Gpu(u64),
+    /// It is a loop on a GPU.
+    Gpu(GpuMapping),
 }
 
 /// Writes the mapping as a phrase for people to read.
@@ -92,7 +97,7 @@ impl fmt::Display for Mapping {
         match self {
             Self::Serial => f.write_str("serial"),
             Self::Cpu(mapping) => mapping.fmt(f),
-            Self::Gpu(threads) => write!(f, "blocks of {threads} threads"),
+            Self::Gpu(mapping) => mapping.fmt(f),
         }
     }
 }
@@ -117,16 +122,13 @@ impl Schedule {
         options: CpuOptions,
         observer: Observer,
     ) -> Result<Self, CompileError> {
-        let Program { mut kernel, tasks, flow } = program;
+        let Program { mut kernel, mut tasks, flow } = program;
         let each_task = match target {
             Capabilities::Cpu(cpu) => {
                 kernel.form = Form::Cpu;
                 cpu::schedule(&mut kernel, &tasks, cpu, options, observer)?
             }
-            Capabilities::Gpu(gpu) => {
-                kernel.form = Form::Gpu;
-                gpu::schedule(&mut kernel, &tasks, gpu, observer)?
-            }
+            Capabilities::Gpu(gpu) => gpu::schedule(&mut kernel, &mut tasks, gpu, observer)?,
         };
         let mut stages = Vec::new();
         let mut numbers = Vec::new();
@@ -167,7 +169,9 @@ impl Schedule {
                 _ => {}
             }
         }
-        let stages = self.stages.into_iter().map(|stage| (stage.launch, stage.grid.threads)).collect();
+        let launch =
+            |Stage { launch, grid, shared_bytes, .. }| StageLaunch { launch, threads: grid.threads, shared_bytes };
+        let stages = self.stages.into_iter().map(launch).collect();
         LaunchPlan { host, frame_bytes, stages, flow: self.flow, shadow, bins, races, exact_sums }
     }
 }
@@ -192,6 +196,7 @@ fn check_local_bytes(module: &Module, body: &Region, device: &str, limit: u64) -
 }
 
 /// The parts of a parallel task.
+#[derive(Clone, Copy)]
 struct LoopTask<'t> {
     /// The loads from the frame that come before the loop.
     prologue: &'t [Stmt],
@@ -240,10 +245,21 @@ impl<'t> LoopTask<'t> {
         b.new_values(&self.stmt.args)
     }
 
-    fn partition(&self, unit: u64, step: u64, max_groups: u64) -> Launch {
+    fn partition(&self, unit: u64, step: u64, max_groups: u64) -> Partition {
         let number = self.info.number;
         let shared_bytes = self.info.shared.bytes();
         let is_on_one_thread = self.info.sums == Sums::OneThread;
-        Launch::Loop(Partition { number, shared_bytes, count: self.count, is_on_one_thread, unit, step, max_groups })
+        let count = self.count;
+        Partition {
+            number,
+            shared_bytes,
+            count,
+            is_on_one_thread,
+            unit,
+            step,
+            max_groups,
+            reduces: false,
+            spread: Spread::No,
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! Builds the reductions of a parallel loop, such as `total += x[i]`.
 //!
 //! Each lane or thread adds into an accumulator of its own. Each group leaves partial results in the frame, and a last
-//! stage combines those in a fixed order. Nothing is atomic and nothing is shared, so the bits are the same on every
-//! run.
+//! stage combines those in a fixed order. Nothing is atomic, so the bits are the same on every run.
 
 use super::accumulate::Accumulator;
-use super::collective::subgroup::Subgroup;
+use super::collective::gpu::Member;
 use crate::builder::Builder;
 use crate::passes::split_tasks::move_to_frame;
-use crate::{Buffer, Const, KernelIr, LaunchParam, Module, Op, Pure, Region, Rmw, Scalar, Stmt, Storage, Value};
+use crate::{
+    Buffer, Collective, CollectiveKind, Const, KernelIr, LaunchParam, Module, Op, Pure, Region, Rmw, Scalar, Scope,
+    Stmt, Storage, Value,
+};
 
 /// The most partial results that the frame holds, if the number of groups can be cut to fit.
 const MAX_PARTIALS: u64 = 1 << 20;
@@ -55,6 +57,40 @@ fn updates_in(module: &Module, region: &Region, target: Buffer, only: Option<u64
         };
         Some(count + inside + u64::from(own))
     })
+}
+
+/// The threads or lanes that combine their results into one.
+#[derive(Clone, Copy)]
+pub(super) enum Team {
+    /// Each stands alone, as on the CPU.
+    Alone,
+    /// The subgroups of a GPU block, which exchange their totals through a word each of shared `scratch`.
+    Block { width: u32, subgroups: u64, scratch: Buffer },
+}
+
+impl Team {
+    /// Returns the team of a GPU block of `threads`, and the bytes that it needs at the start of shared memory.
+    pub fn of_block(module: &mut Module, threads: u64, width: u32) -> (Self, u64) {
+        let subgroups = threads / u64::from(width);
+        let scratch = module.add_buffer("totals", Scalar::U64, &[subgroups], Storage::Shared(Some(0)));
+        (Self::Block { width, subgroups, scratch }, if subgroups > 1 { module.buffer(scratch).bytes() } else { 0 })
+    }
+
+    fn size(self) -> u64 {
+        match self {
+            Self::Alone => 1,
+            Self::Block { width, subgroups, .. } => u64::from(width) * subgroups,
+        }
+    }
+
+    /// Returns the total of `own` over the team. Every member must get here.
+    fn total(self, b: &mut Builder, member: Value, op: Rmw, own: Value) -> Value {
+        let Self::Block { width, subgroups, scratch } = self else { return own };
+        let scope = if subgroups > 1 { Scope::Block(scratch) } else { Scope::Subgroup(width) };
+        let collective = Collective { name: "reduction", kind: CollectiveKind::Reduce(op), scope };
+        let member = Member { thread: member, present: b.constant(true), width, subgroups };
+        member.run(b, collective, &[own], |b| b.effect(Op::Barrier, &[]))[0]
+    }
 }
 
 /// The reductions of one parallel loop.
@@ -151,42 +187,42 @@ impl Reductions {
         b.add(row, slot)
     }
 
-    /// Stores this group's partial results in the frame. `member` is the number of the thread or lane in the group. The
-    /// members are first combined in subgroups of `subgroup`.
-    pub fn publish(&self, b: &mut Builder, group: Value, member: Value, subgroup: u32) {
+    /// Stores this group's partial results in the frame. `member` is the number of the thread or lane in the group.
+    pub fn publish(&self, b: &mut Builder, group: Value, member: Value, team: Team) {
         let first = b.with(Pure::Mul, group, self.per_group);
-        let which = b.with(Pure::Div, member, subgroup);
-        let lane = b.with(Pure::Rem, member, subgroup);
+        let which = b.with(Pure::Div, member, team.size());
+        let place = b.with(Pure::Rem, member, team.size());
         let slot = b.add(first, which);
-        let leads = b.with(Pure::Eq, lane, 0);
+        let leads = b.with(Pure::Eq, place, 0);
         self.for_each_scalar(b, |b, each, k| {
             let state = each.load(b, k);
             let own = each.form.result(b, &state);
-            let total = Subgroup { lane, width: subgroup }.reduce(b, each.op, own);
+            let total = team.total(b, member, each.op, own);
             let at = self.partial(b, k, slot);
             b.when(leads, |b| b.store(each.partials, &[at], total));
         });
     }
 
-    /// Combines the partial results into the variables, with the lanes of one subgroup.
-    pub fn finish(&self, b: &mut Builder, lane: Value, subgroup: u32) {
+    /// Combines the partial results into the variables, with the members of one team.
+    pub fn finish(&self, b: &mut Builder, member: Value, team: Team) {
+        let size = team.size();
         let groups = b.input(Scalar::U64, LaunchParam::GROUPS);
         let slots = b.with(Pure::Mul, groups, self.per_group);
-        let leads = b.with(Pure::Eq, lane, 0);
-        let padded = b.with(Pure::Add, slots, subgroup - 1);
-        let own = b.sub(padded, lane);
-        let rounds = b.with(Pure::Div, own, subgroup);
+        let leads = b.with(Pure::Eq, member, 0);
+        let padded = b.with(Pure::Add, slots, size - 1);
+        let own = b.sub(padded, member);
+        let rounds = b.with(Pure::Div, own, size);
         self.for_each_scalar(b, |b, each, k| {
             let initial = each.initial(b);
             let state = b.for_loop(rounds, &initial, |b, round, state| {
-                let first = b.with(Pure::Mul, round, subgroup);
-                let slot = b.add(first, lane);
+                let first = b.with(Pure::Mul, round, size);
+                let slot = b.add(first, member);
                 let at = self.partial(b, k, slot);
                 let partial = b.load(each.partials, &[at]);
                 each.form.add(b, state, partial)
             });
             let own = each.form.result(b, &state);
-            let total = Subgroup { lane, width: subgroup }.reduce(b, each.op, own);
+            let total = team.total(b, member, each.op, own);
             let at = each.only.map_or(k, |only| b.constant(only));
             b.when(leads, |b| {
                 let old = b.load(each.target, &[at]);

@@ -16,6 +16,8 @@ pub enum Passing {
     Address {
         /// Whether the stage only loads from that memory.
         read_only: bool,
+        /// Whether the address is a multiple of [`WIDE_BYTES`](crate::limits::WIDE_BYTES).
+        aligned: bool,
     },
 }
 
@@ -30,9 +32,11 @@ pub(super) fn of(stage: &KernelIr) -> BTreeMap<LaunchParam, Passing> {
         signature.extend(module.as_input(value).map(|launch_param| (launch_param, passing)));
     }
     stage.body.walk(&mut |stmt| {
-        let Some(base) = stmt.op.access().and_then(|(buffer, _)| module.buffer(buffer).base()) else { return };
-        let was_written = signature.get(&base) == Some(&Passing::Address { read_only: false });
-        signature.insert(base, Passing::Address { read_only: !was_written && matches!(stmt.op, Op::Load(_)) });
+        let Some((buffer, _)) = stmt.op.access() else { return };
+        let Some(base) = module.buffer(buffer).base() else { return };
+        let was_written = matches!(signature.get(&base), Some(Passing::Address { read_only: false, .. }));
+        let aligned = stage.host.is_aligned && base >= LaunchParam::ARGUMENTS && !module.is_lent(buffer);
+        signature.insert(base, Passing::Address { read_only: !was_written && matches!(stmt.op, Op::Load(_)), aligned });
     });
     signature
 }

@@ -137,6 +137,8 @@ impl Parser<'_> {
             kernel.host.is_cautious = true;
         } else if tokens.eat("small") {
             kernel.host.is_small = true;
+        } else if tokens.eat("aligned") {
+            kernel.host.is_aligned = true;
         } else if tokens.eat("host") {
             kernel.host.push(host_step(tokens)?);
         } else if tokens.eat("frame") {

@@ -115,6 +115,7 @@ fn host_program(out: &mut String, host: &HostProgram) {
         *out += &if listed.is_empty() { String::new() } else { format!("{word} {}\n", launch_params(listed)) };
     }
     *out += if host.is_small { "small\n" } else { "" };
+    *out += if host.is_aligned { "aligned\n" } else { "" };
     *out += if host.is_cautious { "cautious\n" } else { "" };
     for step in &host.steps {
         let _ = match step {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use quadrille_ir::backend::{Compiled, StageInterface};
 use quadrille_ir::lower::{Lowered, Options, lower};
-use quadrille_ir::schedule::{Launch, LaunchPlan, Schedule};
+use quadrille_ir::schedule::{Launch, LaunchPlan, Schedule, StageLaunch};
 use quadrille_ir::source::Argument;
 use quadrille_ir::{CompileError, FaultKind, FaultSite, Fit, KernelIr, Location, Outlook, Print, Program};
 
@@ -131,7 +131,12 @@ impl Request {
 
     /// Returns what the kernel is compiled to expect, on this platform.
     pub fn outlook(&self, platform: &Platform) -> Outlook {
-        Outlook { is_small: self.outlook.is_small && !platform.wide_indices, ..self.outlook }
+        let Outlook { is_small, is_cautious, is_aligned } = self.outlook;
+        Outlook {
+            is_small: is_small && !platform.wide_indices,
+            is_cautious,
+            is_aligned: is_aligned && platform.is_gpu(),
+        }
     }
 
     /// Returns all that the kernel's code depends on, besides the back end.
@@ -202,7 +207,7 @@ impl Built {
 
     /// Returns what a profile reports about the kernel, on a device that takes `capacity` groups to fill.
     pub fn info(&self, capacity: u64) -> KernelInfo {
-        let stage = |(launch, _): &(Launch, u32)| match launch {
+        let stage = |StageLaunch { launch, .. }: &StageLaunch| match launch {
             Launch::Loop(partition) => StageInfo {
                 location: Some(self.source.loops[partition.number].clone()),
                 shared_bytes: partition.shared_bytes as usize,

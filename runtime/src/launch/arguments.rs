@@ -24,6 +24,8 @@ use crate::types::KernelValue;
 const LARGE: u64 = 4;
 /// The bit of that word that stands for a kernel whose proofs assume nothing about its arguments.
 const CAUTIOUS: u64 = 8;
+/// The bit of that word that stands for an array whose address does not allow wide accesses.
+const UNALIGNED: u64 = 16;
 
 /// An argument, or a part of one. The items of a struct's fields or a list's elements follow the item of the whole.
 #[derive(Clone, Copy)]
@@ -117,7 +119,7 @@ impl<'a> Arguments<'a> {
             lists: ManuallyDrop::new(lists),
             device: None,
             mixed: false,
-            outlook: Outlook { is_small: true, is_cautious: false },
+            outlook: Outlook { is_small: true, is_cautious: false, is_aligned: true },
             refs: 0,
             caller: Location::caller(),
         }
@@ -188,6 +190,7 @@ impl<'a> Arguments<'a> {
         let address = storage.memory.address;
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
         self.outlook.is_small &= !storage.large;
+        self.outlook.is_aligned &= storage.is_aligned;
         let word = self.list(Item::Array(ty, storage, writes));
         self.lists.key.extend_from_slice(&[word, layout_id]);
         self.lists.launch_params.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
@@ -218,8 +221,9 @@ impl<'a> Arguments<'a> {
     /// Returns the call's key, which is complete once all the arguments are added.
     #[inline]
     pub(crate) fn key(&mut self) -> &[u64] {
-        let Outlook { is_small, is_cautious } = self.outlook;
+        let Outlook { is_small, is_cautious, is_aligned } = self.outlook;
         self.lists.key[1] |= if is_small { 0 } else { LARGE } | if is_cautious { CAUTIOUS } else { 0 };
+        self.lists.key[1] |= if is_aligned { 0 } else { UNALIGNED };
         &self.lists.key
     }
 

@@ -6,7 +6,7 @@ use super::scatter::Scatters;
 use super::{Lanes, LoopSchedule};
 use crate::builder::{Builder, Rewrite};
 use crate::schedule::blocks::{BlockBody, live_threads};
-use crate::schedule::reduce::Reductions;
+use crate::schedule::reduce::{Reductions, Team};
 use crate::schedule::threads::{in_lanes, range, row_len, rows};
 use crate::schedule::{LoopTask, collective};
 use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
@@ -75,7 +75,7 @@ impl ChunkBuilder<'_> {
             None => self.rows(b, &args[1..], start, end),
         }
         range(b, vector, zero, width, |b, lane| {
-            reductions.publish(b, group, lane, 1);
+            reductions.publish(b, group, lane, Team::Alone);
             // Without lanes there is one accumulator, which must count once.
             if !vector {
                 reductions.reset(b);

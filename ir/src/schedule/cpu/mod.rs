@@ -22,8 +22,8 @@ pub use self::scatter::Scatter;
 use self::scatter::Scatters;
 use super::blocks::block_body;
 use super::divisors::Divisors;
-use super::reduce::Reductions;
-use super::{LoopTask, Mapping, Stage, check_local_bytes};
+use super::reduce::{Reductions, Team};
+use super::{Launch, LoopTask, Mapping, Stage, check_local_bytes};
 use crate::backend::CpuCapabilities;
 use crate::builder::Builder;
 use crate::passes::{Observer, Phase};
@@ -113,7 +113,7 @@ fn loop_stages(
     if !reductions.is_empty() {
         let mut b = Builder::new(&mut kernel.module, task.loc());
         let lane = b.zero;
-        reductions.finish(&mut b, lane, 1);
+        reductions.finish(&mut b, lane, Team::Alone);
         followers.push(Stage::once(b.finish(), 1));
     }
     followers.iter_mut().try_for_each(|stage| stage.start(kernel, Phase::CpuCandidate, observer))?;
@@ -151,8 +151,11 @@ fn cheapest_stage(
         None => WhyScalar::SingleThreadBlocks,
     });
     stage.mapping = Mapping::Cpu(CpuMapping { schedule, why_scalar });
-    stage.launch =
-        prepared.task.partition(prepared.dim, chunk_step(&kernel.module, prepared, schedule, &cost), max_groups);
+    stage.launch = Launch::Loop(prepared.task.partition(
+        prepared.dim,
+        chunk_step(&kernel.module, prepared, schedule, &cost),
+        max_groups,
+    ));
     Ok(stage)
 }
 

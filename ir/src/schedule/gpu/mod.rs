@@ -3,35 +3,48 @@
 //! The grid has a GPU block for each block of the loop. If there would be too many, or the loop reduces, a smaller grid
 //! strides over the loop's blocks. The serial stage after a loop also finishes that loop's reductions.
 
+mod coarsen;
+mod mapping;
 mod thread;
+mod votes;
 
-use self::thread::{Blocks, Thread};
+pub use self::coarsen::{Arrangement, Items};
+pub use self::mapping::GpuMapping;
+use self::thread::{Loop, Thread};
+use self::votes::Vote;
 use super::blocks::block_body;
 use super::divisors::Divisors;
-use super::reduce::Reductions;
-use super::{LoopTask, Mapping, Stage, check_local_bytes, signature};
+use super::reduce::{Reductions, Team};
+use super::{Launch, LoopTask, Mapping, Partition, Stage, check_local_bytes, has_checks, signature};
 use crate::backend::GpuCapabilities;
 use crate::builder::Builder;
-use crate::passes::{Observer, Phase};
+use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
-use crate::{Buffer, CompileError, Count, KernelIr, Loc, Module, Op, Pure, Region, Stmt, Storage, limits};
+use crate::{Buffer, CompileError, Count, Form, KernelIr, Loc, Module, Op, Pure, Region, Stmt, Storage, limits};
 
-/// The number of threads in a block, for a loop that does not choose it.
-const DEFAULT_BLOCK: u64 = 128;
 /// The most threads in a grid that strides. Every GPU allows a little over twice as many.
 const MAX_THREADS: u64 = 1 << 30;
-/// The most threads in the grid of a loop that reduces: enough to fill a large GPU.
-const MAX_REDUCING_THREADS: u64 = 1 << 18;
+/// The most threads in the grid of a loop that reduces: enough to fill the largest GPU.
+const MAX_REDUCING_THREADS: u64 = 1 << 19;
+/// The threads that finish a loop's reductions. In a larger block, the serial code that follows would have fewer registers.
+const FINISHING_THREADS: u64 = 256;
 
 /// Returns the stages of each task.
 pub(super) fn schedule(
     kernel: &mut KernelIr,
-    tasks: &[Task],
+    tasks: &mut [Task],
     gpu: GpuCapabilities,
     observer: Observer,
 ) -> Result<Vec<Vec<Stage>>, CompileError> {
     let mut scheduler = Stages { gpu, initial: Vec::new(), unfinished: None };
     let mut each_task = Vec::new();
+    for task in tasks.iter_mut() {
+        kernel.form = Form::Linear;
+        std::mem::swap(&mut kernel.body, &mut task.body);
+        run_phase(Phase::GpuTask, kernel, observer)?;
+        std::mem::swap(&mut kernel.body, &mut task.body);
+    }
+    kernel.form = Form::Gpu;
     for (number, task) in tasks.iter().enumerate() {
         let mut stages = scheduler.of(kernel, task, tasks.get(number + 1))?;
         for stage in &mut stages {
@@ -74,49 +87,56 @@ impl Stages {
     fn serial(&mut self, module: &mut Module, source: &Region, loc: Loc, decides: Option<Buffer>) -> Stage {
         let initial = std::mem::take(&mut self.initial);
         let reductions = self.unfinished.take();
+        let threads = if reductions.is_some() { FINISHING_THREADS } else { 1 };
+        let team = reductions.as_ref().map(|_| Team::of_block(module, threads, self.gpu.subgroup));
         let body = self.stage(module, loc, decides, |b, thread| {
             let leads = if reductions.is_some() { b.with(Pure::Eq, thread.id, 0) } else { b.constant(true) };
             b.when(leads, |b| b.inline_stmts(&mut (), &initial));
             // The first thread stores the totals, so it needs no barrier to read them.
-            reductions.iter().for_each(|reductions| reductions.finish(b, thread.id, self.gpu.subgroup));
+            reductions.iter().zip(team).for_each(|(reductions, (team, _))| reductions.finish(b, thread.id, team));
             b.when(leads, |b| _ = thread.catch_faults(b, source, |b, thread| drop(b.inline(thread, source, &[]))));
         });
-        Stage::once(body, if reductions.is_some() { self.gpu.subgroup } else { 1 })
+        Stage { shared_bytes: team.map_or(0, |(_, bytes)| bytes), ..Stage::once(body, threads as u32) }
     }
 
     fn parallel(&mut self, kernel: &mut KernelIr, parallel: &LoopTask) -> Result<Stage, CompileError> {
-        let dim = parallel.info.block_dim.unwrap_or(DEFAULT_BLOCK);
-        let subgroup = u64::from(self.gpu.subgroup);
-        let whole = dim.next_multiple_of(subgroup);
-        let small = match parallel.count {
-            Count::Const(count) => count <= limits::SMALL_COUNT,
-            Count::LaunchParam(_) => kernel.host.is_small(),
-            Count::Frame(_) => false,
-        };
+        let mapping = GpuMapping::new(kernel, parallel, self.gpu.subgroup);
+        let over_bands = mapping.over_bands(kernel, parallel);
+        let parallel = &over_bands.as_ref().map_or(*parallel, |stmt| {
+            let count = kernel.module.as_input(stmt.args[0]).expect("the host counts the bands");
+            LoopTask { stmt, count: Count::LaunchParam(count), ..*parallel }
+        });
+        let GpuMapping { dim, threads, small, strides, spread, .. } = mapping;
         let iterations = small.then(|| limits::SMALL_COUNT.div_ceil(dim));
-        let groups = MAX_REDUCING_THREADS / whole;
-        let reductions =
-            Reductions::new(kernel, parallel.body(), &Storage::Local, whole / subgroup, groups, iterations);
-        // Shuffles need whole subgroups. The extra threads count as missing.
-        let threads = if reductions.is_empty() && !parallel.has_collective(|_| true) { dim } else { whole };
-        let blocks = Blocks { dim, threads, small, strides: !(small && reductions.is_empty() && threads <= 2 * dim) };
-        let max_groups = match (blocks.strides, reductions.is_empty()) {
-            (false, _) => limits::SMALL_COUNT.div_ceil(dim),
-            (true, true) => MAX_THREADS / threads,
-            (true, false) => reductions.max_groups,
+        let groups = MAX_REDUCING_THREADS / threads;
+        let reductions = Reductions::new(kernel, parallel.body(), &Storage::Local, 1, groups, iterations);
+        let reduces = !reductions.is_empty();
+        let max_groups = match (strides, reduces) {
+            (false, _) => limits::SMALL_COUNT.div_ceil(mapping.unit()),
+            (true, false) => MAX_THREADS / threads,
+            (true, true) => reductions.max_groups,
         };
         let module = &mut kernel.module;
         let divisors = if small { Divisors::new(module, &mut kernel.host, parallel) } else { Divisors::default() };
-        let block = block_body(module, parallel, dim, &divisors)?;
+        let block = parallel.info.block_dim.map(|dim| block_body(module, parallel, dim, &divisors)).transpose()?;
+        // The team's scratch takes over the shared arrays, once the loop has finished with them.
+        let team = reduces.then(|| Team::of_block(module, threads, self.gpu.subgroup));
+        let mut shared_bytes = parallel.info.shared.bytes().max(team.map_or(0, |(_, bytes)| bytes));
+        let can_fault = parallel.cooperates() && has_checks(parallel.body());
+        let vote = can_fault.then(|| Vote::new(module, self.gpu, parallel, &mut shared_bytes));
         let body = self.stage(module, parallel.loc(), None, |b, thread| {
-            thread.reductions = Some(&reductions);
-            thread.run_loop(b, parallel, &block, blocks);
+            let reductions = team.map(|(team, _)| (&reductions, team));
+            thread.run_loop(
+                b,
+                Loop { task: parallel, mapping, divisors: &divisors, block: block.as_ref(), reductions, vote },
+            );
         });
-        self.unfinished = Some(reductions).filter(|reductions| !reductions.is_empty());
+        self.unfinished = reduces.then_some(reductions);
         let mut stage = Stage::once(body, threads as u32);
-        stage.launch = parallel.partition(dim, 1, max_groups);
+        stage.launch = Launch::Loop(Partition { reduces, spread, ..parallel.partition(mapping.unit(), 1, max_groups) });
         stage.grid.max_groups = max_groups;
-        stage.mapping = Mapping::Gpu(dim);
+        stage.mapping = Mapping::Gpu(mapping);
+        stage.shared_bytes = shared_bytes.next_multiple_of(4);
         Ok(stage)
     }
 

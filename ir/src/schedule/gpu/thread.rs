@@ -3,26 +3,30 @@
 //! A trap would end the driver's context. So a thread that faults writes the fault record, and then does no more work.
 //! In a block with barriers it still goes to each barrier, where the whole block learns of the fault and leaves.
 
+use super::GpuMapping;
+use super::votes::{Vote, VotingBarriers};
 use crate::backend::GpuCapabilities;
 use crate::builder::{Builder, Rewrite};
-use crate::schedule::blocks::{BlockBody, live_threads};
+use crate::schedule::blocks::BlockBody;
 use crate::schedule::collective::gpu::Member;
 use crate::schedule::collective::subgroup::any;
-use crate::schedule::reduce::Reductions;
+use crate::schedule::divisors::Divisors;
+use crate::schedule::reduce::{Reductions, Team};
 use crate::schedule::{LoopTask, has_checks};
 use crate::{Buffer, Collective, Label, LaunchParam, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits, record};
 
-/// How a loop's iterations are mapped to the GPU's threads.
+/// A parallel loop, with what the scheduler has decided for it.
 #[derive(Clone, Copy)]
-pub(super) struct Blocks {
-    /// The number of threads in a block of the loop.
-    pub dim: u64,
-    /// The number of threads in a GPU block. The threads past `dim` count as missing.
-    pub threads: u64,
-    /// Whether the count is within [`limits::SMALL_COUNT`].
-    pub small: bool,
-    /// Whether one GPU block may have to run several blocks of the loop.
-    pub strides: bool,
+pub(super) struct Loop<'a> {
+    pub task: &'a LoopTask<'a>,
+    pub mapping: GpuMapping,
+    pub divisors: &'a Divisors,
+    /// The code of a block, if the loop has `#[block_dim]`.
+    pub block: Option<&'a BlockBody>,
+    /// Its reductions, and the threads that leave one partial result together.
+    pub reductions: Option<(&'a Reductions, Team)>,
+    /// How a block hears of a fault, if it has both barriers and checks.
+    pub vote: Option<Vote>,
 }
 
 /// The state of a thread in a block that has barriers.
@@ -51,8 +55,10 @@ pub(super) struct Thread<'a> {
     sequence_number: Value,
     /// The block that a failed check breaks out of, and how many details it passes.
     handler: Option<(Label, usize)>,
-    pub reductions: Option<&'a Reductions>,
+    reductions: Option<&'a Reductions>,
     block: Option<BlockState<'a>>,
+    vote: Option<Vote>,
+    voting: VotingBarriers,
 }
 
 impl<'a> Thread<'a> {
@@ -60,7 +66,17 @@ impl<'a> Thread<'a> {
         let record = b.add_buffer("fault record", Scalar::U64, &[record::WORDS as u64], Storage::Record);
         let id = b.value(Op::Thread, &[], Scalar::U64);
         let sequence_number = b.input(Scalar::U64, LaunchParam::SEQUENCE_NUMBER);
-        Self { gpu, record, id, sequence_number, handler: None, reductions: None, block: None }
+        Self {
+            gpu,
+            record,
+            id,
+            sequence_number,
+            handler: None,
+            reductions: None,
+            block: None,
+            vote: None,
+            voting: VotingBarriers::default(),
+        }
     }
 
     /// Returns whether the record holds no fault of an earlier stage, whether of this launch or of an earlier launch.
@@ -115,62 +131,84 @@ impl<'a> Thread<'a> {
             }
         });
         b.value(Op::Atomic(self.record, crate::Rmw::Swap), &[self.sequence_number, at_latest], Scalar::U64);
+        if let Some(Vote::Flag(flag)) = self.vote {
+            let set = b.int(Scalar::U32, 1);
+            b.store(flag, &[b.zero], set);
+        }
     }
 
     /// Builds the thread's part of a parallel loop, and leaves its partial results.
-    pub fn run_loop(&mut self, b: &mut Builder, task: &LoopTask, body: &'a BlockBody, layout: Blocks) {
+    pub fn run_loop(&mut self, b: &mut Builder, parallel: Loop<'a>) {
+        let Loop { task, mapping, divisors, block: body, reductions, vote } = parallel;
         let count = task.begin(b)[0];
         let group = b.value(Op::Group, &[], Scalar::U64);
+        let unit = mapping.unit_of_launch(b, task, count);
+        self.reductions = reductions.map(|(reductions, _)| reductions);
         self.reductions.iter().for_each(|reductions| {
             reductions.declare(b);
             reductions.reset(b);
         });
+        self.vote = vote;
+        self.voting =
+            body.map_or_else(VotingBarriers::default, |body| VotingBarriers::new(&body.region, mapping.strides));
+        if let Some(Vote::Flag(flag)) = vote {
+            let clear = b.int(Scalar::U32, 0);
+            b.store(flag, &[b.zero], clear);
+            b.effect(Op::Barrier, &[]);
+        }
         self.catch_faults(b, task.body(), |b, this| {
             let done = b.begin_block();
-            let faulted = (task.cooperates() && has_checks(task.body())).then(|| flag(b, "faulted", false));
+            let faulted = vote.map(|_| flag(b, "faulted", false));
             let run_block = |b: &mut Builder, this: &mut Self, block: Value| {
-                let last = limits::SMALL_COUNT.div_ceil(layout.dim) - 1;
-                let block = if layout.small && layout.strides { b.with(Pure::AtMost, block, last) } else { block };
-                let present = this.is_present(b, task, layout, count, block);
+                let last = limits::SMALL_COUNT.div_ceil(mapping.unit()) - 1;
+                let block = if mapping.small && mapping.strides { b.with(Pure::AtMost, block, last) } else { block };
+                let id = this.id;
+                let Some(body) = body else {
+                    return mapping.run_items(b, this, task, divisors, [count, unit, block, id]);
+                };
+                let present = mapping.is_present(b, task, [count, block, id]);
                 if !task.cooperates() {
                     return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));
                 }
                 let alive = flag(b, "alive", false);
-                let threads = layout.threads;
+                let threads = mapping.threads;
                 let shuffles = task.has_collective(|collective| !collective.is_barrier());
                 b.store(alive, &[b.zero], present);
                 body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
                 this.block = Some(BlockState { body, present, threads, shuffles, alive, faulted, done: done.label });
                 b.inline(this, &body.region, &[block]);
             };
-            if layout.strides {
-                this.stride(b, task, layout, [count, group], done.label, run_block);
+            if mapping.strides {
+                this.stride(b, parallel, [count, unit, group], done.label, run_block);
             } else {
                 run_block(b, this, group);
             }
             b.end_block(done, &[]);
         });
-        self.reductions.iter().for_each(|reductions| reductions.publish(b, group, self.id, self.gpu.subgroup));
+        let Some((reductions, team)) = reductions else { return };
+        if !task.info.shared.items.is_empty() {
+            b.effect(Op::Barrier, &[]);
+        }
+        reductions.publish(b, group, self.id, team);
     }
 
     /// Builds the grid-stride loop, which runs every block of the loop that falls to this GPU block.
     fn stride(
         &mut self,
         b: &mut Builder,
-        task: &LoopTask,
-        layout: Blocks,
-        [count, group]: [Value; 2],
+        Loop { task, mapping, .. }: Loop,
+        [count, unit, group]: [Value; 3],
         done: Label,
         run_block: impl Fn(&mut Builder, &mut Self, Value),
     ) {
-        let ty = if layout.small { Scalar::U32 } else { Scalar::U64 };
+        let ty = if mapping.small { Scalar::U32 } else { Scalar::U64 };
         let groups = b.input(Scalar::U64, LaunchParam::GROUPS);
-        let dim = b.constant(layout.dim);
-        let last = b.with(Pure::Add, count, layout.dim - 1);
-        let blocks = if layout.small { b.div(last, dim) } else { b.div_ceil(count, dim) };
+        let slack = b.with(Pure::Sub, unit, 1);
+        let last = b.add(count, slack);
+        let blocks = if mapping.small { b.div(last, unit) } else { b.div_ceil(count, unit) };
         let [group, groups, blocks] = [group, groups, blocks].map(|number| b.cast(number, ty));
         // The host can launch too many blocks only if it does not know the count.
-        let any = if layout.small { b.constant(true) } else { b.lt(group, blocks) };
+        let any = if mapping.small { b.constant(true) } else { b.lt(group, blocks) };
         b.when(any, |b| {
             b.forever(&[group], |b, block| {
                 let number = b.cast(block[0], Scalar::U64);
@@ -180,41 +218,44 @@ impl<'a> Thread<'a> {
                 b.when(finished, |b| b.break_to(done, &[]));
                 // The next block takes over the shared arrays.
                 if !task.info.shared.items.is_empty() {
-                    self.barrier(b);
+                    self.barrier(b, true);
                 }
                 vec![next]
             });
         });
     }
 
-    /// Returns whether this thread has an iteration in the block numbered `block`.
-    fn is_present(&self, b: &mut Builder, task: &LoopTask, layout: Blocks, count: Value, block: Value) -> Value {
-        if layout.small && layout.threads == layout.dim && !task.info.whole_blocks {
-            let first = b.with(Pure::Mul, block, layout.dim);
-            let own = b.add(first, self.id);
-            return b.lt(own, count);
-        }
-        let live = live_threads(b, task, layout.dim, count, block);
-        if b.as_bits(live) == Some(layout.threads) { b.constant(true) } else { b.lt(self.id, live) }
-    }
-
-    /// Builds a barrier, after which the whole block leaves if one of its threads has faulted.
-    fn barrier(&mut self, b: &mut Builder) {
-        let Some(BlockState { faulted: Some(faulted), done, .. }) = self.block else {
+    /// Builds a barrier. If it `votes`, the whole block leaves after it if one of its threads has faulted.
+    fn barrier(&mut self, b: &mut Builder, votes: bool) {
+        let (true, Some(vote), Some(BlockState { faulted: Some(faulted), alive, present, done, .. })) =
+            (votes, self.vote, self.block)
+        else {
             return b.effect(Op::Barrier, &[]);
         };
-        let leaves = if self.gpu.barrier_votes {
-            let own = b.load(faulted, &[b.zero]);
-            b.value(Op::BarrierAny, &[own], Scalar::Bool)
-        } else {
-            // Waves may see another block's fault at different barriers. That is safe, as a
-            // barrier does not wait for a wave that has ended.
-            b.effect(Op::Barrier, &[]);
-            let at = b.constant(record::LATEST as u64);
-            let latest = b.value(Op::AtomicLoad(self.record), &[at], Scalar::U64);
-            b.eq(latest, self.sequence_number)
+        // With no vote in the barrier, waves may see a fault at different barriers. That is safe, as a barrier does not
+        // wait for a wave that has ended.
+        let leaves = match vote {
+            Vote::AtBarrier => {
+                let own = b.load(faulted, &[b.zero]);
+                b.value(Op::BarrierAny, &[own], Scalar::Bool)
+            }
+            Vote::Flag(flag) => {
+                b.effect(Op::Barrier, &[]);
+                let word = b.value(Op::AtomicLoad(flag), &[b.zero], Scalar::U32);
+                b.with(Pure::Ne, word, 0)
+            }
+            Vote::Record => {
+                b.effect(Op::Barrier, &[]);
+                let at = b.constant(record::LATEST as u64);
+                let latest = b.value(Op::AtomicLoad(self.record), &[at], Scalar::U64);
+                b.eq(latest, self.sequence_number)
+            }
         };
         b.when(leaves, |b| b.break_to(done, &[]));
+        // These change nothing, but show that the segments up to the next check need no test.
+        let no = b.constant(false);
+        b.store(faulted, &[b.zero], no);
+        b.store(alive, &[b.zero], present);
     }
 
     /// Builds a segment, which a thread skips if it is missing or has faulted.
@@ -259,7 +300,8 @@ impl<'a> Thread<'a> {
         let subgroups = threads / u64::from(self.gpu.subgroup);
         let args: Vec<Value> = stmt.args.iter().map(|arg| b.load(body.cells[arg], &[b.zero])).collect();
         let member = Member { thread: self.id, present, width: self.gpu.subgroup, subgroups };
-        let results = member.run(b, collective, &args, |b| self.barrier(b));
+        let mut votes = self.voting.contains(stmt);
+        let results = member.run(b, collective, &args, |b| self.barrier(b, std::mem::take(&mut votes)));
         for (result, &value) in stmt.results.iter().zip(&results).filter(|_| !collective.is_uniform()) {
             b.store(body.cells[result], &[b.zero], value);
         }
@@ -291,7 +333,7 @@ impl Rewrite for Thread<'_> {
             }
             (Op::Update(..), _, Some(reductions), _) => reductions.update(b, stmt, args),
             (&Op::Clear(buffer), .., Some(state)) => self.clear(b, buffer, state.threads),
-            (Op::Barrier, ..) => self.barrier(b),
+            (Op::Barrier, ..) => self.barrier(b, self.voting.contains(stmt)),
             (&Op::Collective(collective), .., Some(state)) => return self.collective(b, stmt, collective, state),
             (Op::Threads, .., Some(state)) => self.segment(b, &stmt.regions[0], state),
             (Op::Threads, ..) => drop(b.inline(self, &stmt.regions[0], &[self.id])),

@@ -110,7 +110,7 @@ impl CpuKernel {
     unsafe fn run_stage(&self, stage: usize, launch_params: &mut [u64], frame: *mut u8) -> Result<()> {
         let statistics = &self.workers.statistics;
         let activity = |groups| move || Activity::Stage(self.info.clone(), stage, groups);
-        match &self.built.launch_plan.stages[stage].0 {
+        match &self.built.launch_plan.stages[stage].launch {
             // SAFETY: as the caller promises.
             Launch::Once => statistics.timed(activity(1), || unsafe { self.run_chunks(stage, launch_params, 0..1) }),
             Launch::Loop(partition) => {

@@ -65,7 +65,7 @@ struct Team<'a> {
 
 impl<'k> Loop<'k> {
     fn launch(self, stage: usize) -> Option<&'k Launch> {
-        self.kernel.built.launch_plan.stages.get(stage).map(|(launch, _)| launch)
+        self.kernel.built.launch_plan.stages.get(stage).map(|stage| &stage.launch)
     }
 
     /// Returns the arrays that the loop accumulates into, each after the number of the stage that merges a copy of it.

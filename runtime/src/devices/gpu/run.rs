@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use quadrille_codegen::{Builtin, CARRIER};
 use quadrille_ir::backend::StageInterface;
-use quadrille_ir::schedule::{Launch, LaunchPlan};
+use quadrille_ir::schedule::{GpuCapacity, Launch, LaunchPlan};
 use quadrille_ir::{Fit, Flow, LaunchParam};
 
 use super::GpuBackend;
@@ -29,8 +29,8 @@ pub(super) struct GpuKernel {
     info: Arc<KernelInfo>,
     /// The loaded code, or `None` if the kernel has no stages.
     module: Option<Module>,
-    /// The function of each stage.
-    configs: Vec<LaunchConfig>,
+    /// The function of each stage, and how many of its blocks the GPU can run at once.
+    configs: Vec<(LaunchConfig, GpuCapacity)>,
     /// The kernel that stores the arguments which do not fit a stage's parameters, if there are any. They are stored
     /// after the frame.
     carrier: Option<LaunchConfig>,
@@ -58,16 +58,16 @@ impl GpuKernel {
             // SAFETY: the code was compiled for this GPU.
             let module =
                 module.insert(gpu.retry_with_room(caller, || unsafe { Module::load(&gpu.driver, code.clone()) })?);
-            for (((launch, threads), interface), info) in
+            for ((stage, interface), info) in
                 built.launch_plan.stages.iter().zip(&built.interfaces).zip(&mut info.stages)
             {
                 // A driver may put off the loading of a function's code until it is asked for.
                 let config = gpu.retry_with_room(caller, || {
-                    module.function(&interface.symbol, *threads, launch.shared_bytes() as u32)
+                    module.function(&interface.symbol, stage.threads, stage.shared_bytes as u32)
                 })?;
                 local_bytes = module.local_bytes(config).unwrap_or(0).max(local_bytes);
                 info.resources = module.resources(config).ok();
-                configs.push(config);
+                configs.push((config, module.capacity(config)?));
             }
             carrier = (spill_bytes > 0).then(|| module.function(CARRIER, 1, 0)).transpose()?;
         }
@@ -163,12 +163,13 @@ impl GpuKernel {
 
     /// Adds the launch of one stage, unless its loop has no iterations.
     fn write_stage(&self, command_list: &mut CommandList, launch_params: &mut [u64], stage: usize) {
-        let mut config = self.configs[stage];
-        if let (Launch::Loop(partition), _) = &self.built.launch_plan.stages[stage] {
-            let count = partition.count.on_host(launch_params);
-            let groups = count.map_or(partition.blind_blocks(), |count| partition.blocks(count));
-            launch_params[LaunchParam::GROUPS.index()] = groups;
-            config.groups = groups as u32;
+        let (mut config, capacity) = self.configs[stage];
+        if let Launch::Loop(partition) = &self.built.launch_plan.stages[stage].launch {
+            let grid = partition.grid(partition.count.on_host(launch_params), capacity);
+            launch_params[LaunchParam::GROUPS.index()] = grid.groups;
+            launch_params[LaunchParam::CHUNK.index()] = grid.chunk.into();
+            config.groups = grid.groups as u32;
+            config.threads = grid.threads.unwrap_or(config.threads);
         }
         if config.groups == 0 {
             return;

@@ -2,7 +2,7 @@
 //! this part, so that the code of a launch is not generic.
 
 use quadrille_ir::ArrayLayout;
-use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT};
+use quadrille_ir::limits::{SMALL_BYTES, SMALL_COUNT, WIDE_BYTES};
 
 use crate::launch::Device;
 use crate::memory::Allocation;
@@ -16,6 +16,8 @@ pub(crate) struct ArrayStorage {
     pub layout_id: u64,
     /// Whether the array is too large for 32-bit indices.
     pub large: bool,
+    /// Whether its address allows a GPU's wide accesses. Only another library's array can be without that.
+    pub is_aligned: bool,
     /// The value that keeps the memory alive, if the memory is not the device's own.
     owner: Option<Box<dyn Send + Sync>>,
 }
@@ -33,7 +35,8 @@ impl ArrayStorage {
             device.heap().array_made(memory.bytes);
         }
         let large = is_large(&memory, shape);
-        Self { memory, device: device.clone(), layout_id: id_of(&layout), layout, large, owner }
+        let is_aligned = memory.bytes == 0 || memory.address.is_multiple_of(WIDE_BYTES);
+        Self { memory, device: device.clone(), layout_id: id_of(&layout), layout, large, is_aligned, owner }
     }
 
     /// Gives the memory to an array of another layout and shape, which needs as many bytes.

@@ -4,6 +4,8 @@ use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use quadrille_ir::schedule::GpuCapacity;
+
 use super::{Driver, Handle, Owned, VendorDevice};
 use crate::base::{Error, Result};
 
@@ -69,26 +71,26 @@ impl Module {
         Ok(bytes as usize)
     }
 
+    /// Returns how many blocks of a function the GPU can run at once.
+    pub fn capacity(&self, config: LaunchConfig) -> Result<GpuCapacity> {
+        let driver = &self.loaded.driver;
+        let LaunchConfig { function, threads, shared_bytes, .. } = config;
+        let mut blocks = 0;
+        // SAFETY: the function lives as long as the module, and the pointer is to a live integer.
+        unsafe { call!(driver, resident_blocks(&raw mut blocks, function, threads as c_int, shared_bytes as usize)) }?;
+        let processors = std::env::var("QX_PROCESSORS").map_or(driver.info.processors, |x| x.parse().unwrap());
+        Ok(GpuCapacity { processors, resident_blocks: blocks as u32 })
+    }
+
     /// Returns the registers that each thread of a function uses, and the function's occupancy from 0 to 1.
     pub fn resources(&self, config: LaunchConfig) -> Result<(u32, f64)> {
         let driver = &self.loaded.driver;
         let mut registers = 0;
-        let mut blocks = 0;
-        // SAFETY: the function lives as long as the module, and the pointers are to live integers.
-        unsafe {
-            call!(driver, attribute(&raw mut registers, NUM_REGS, config.function))?;
-            call!(
-                driver,
-                resident_blocks(
-                    &raw mut blocks,
-                    config.function,
-                    config.threads as c_int,
-                    config.shared_bytes as usize
-                )
-            )?;
-        }
-        let threads = f64::from(blocks) * f64::from(config.threads.next_multiple_of(driver.info.target.subgroup));
-        Ok((registers as u32, (threads / f64::from(driver.info.resident_threads.max(1))).min(1.0)))
+        // SAFETY: the function lives as long as the module, and the pointer is to a live integer.
+        unsafe { call!(driver, attribute(&raw mut registers, NUM_REGS, config.function)) }?;
+        let threads =
+            self.capacity(config)?.resident_blocks * config.threads.next_multiple_of(driver.info.target.subgroup);
+        Ok((registers as u32, (f64::from(threads) / f64::from(driver.info.resident_threads.max(1))).min(1.0)))
     }
 }
 

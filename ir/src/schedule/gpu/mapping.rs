@@ -1,0 +1,207 @@
+//! Decides how a loop's iterations are dealt out to a GPU's threads, and builds the code that finds a thread's own.
+//!
+//! A loop with `#[block_dim]` has made that choice itself. Any other loop is one of two kinds:
+//!
+//! - A *light* loop is bound by memory. Each thread takes several iterations, as `coarsen.rs` describes.
+//! - A *heavy* loop has an iteration for each thread. If it has few iterations, its blocks shrink at launch, so that 1,024
+//!   iterations are 256 blocks of 4 threads and not 8 blocks of 128.
+
+use std::fmt;
+
+use super::coarsen::{Arrangement, Items, Jam};
+use crate::builder::{Builder, Rewrite};
+use crate::schedule::LoopTask;
+use crate::schedule::blocks::live_threads;
+use crate::schedule::divisors::Divisors;
+use crate::schedule::launch_plan::Spread;
+use crate::{Count, KernelIr, LaunchParam, Op, Pure, Scalar, Stmt, Value, limits};
+
+/// The threads in a block of a light loop.
+const LIGHT_BLOCK: u64 = 256;
+/// The most threads in a block of a heavy loop.
+const HEAVY_BLOCK: u64 = 128;
+
+/// How a loop's iterations are mapped to a GPU's threads.
+#[derive(Clone, Copy, Debug)]
+pub struct GpuMapping {
+    /// The number of threads in a block of the loop, unless the block shrinks.
+    pub dim: u64,
+    /// The iterations of each thread.
+    pub items: Items,
+    /// The number of threads in a GPU block. The threads past `dim` count as missing.
+    pub(super) threads: u64,
+    /// How far its blocks may shrink.
+    pub(super) spread: Spread,
+    /// Whether the count is within [`limits::SMALL_COUNT`].
+    pub(super) small: bool,
+    /// Whether one GPU block may have to run several blocks of the loop.
+    pub(super) strides: bool,
+    /// The extent of the axis before the last, if the items are [`Arrangement::Rows`].
+    rows: Option<Value>,
+}
+
+impl GpuMapping {
+    pub(super) fn new(kernel: &KernelIr, task: &LoopTask, subgroup: u32) -> Self {
+        let reduces = task.body().any(&|stmt| matches!(stmt.op, Op::Update(..)));
+        let small = match task.count {
+            Count::Const(count) => count <= limits::SMALL_COUNT,
+            Count::LaunchParam(_) => kernel.host.is_small(),
+            Count::Frame(_) => false,
+        };
+        let light = Items::choose(&kernel.module, task, small);
+        let dim = task.info.block_dim.unwrap_or(if light.is_some() { LIGHT_BLOCK } else { HEAVY_BLOCK });
+        // Shuffles need whole subgroups.
+        let threads =
+            if reduces || task.has_collective(|_| true) { dim.next_multiple_of(subgroup.into()) } else { dim };
+        let spread = match reduces {
+            _ if task.info.block_dim.is_some() || light.is_some() => Spread::No,
+            true => Spread::Subgroups(subgroup),
+            false => Spread::Threads,
+        };
+        let strides = !small || reduces || threads > 2 * dim;
+        let items = light.unwrap_or(Items::ONE);
+        let rows = (items.arrangement == Arrangement::Rows).then(|| task.stmt.args[task.stmt.args.len() - 2]);
+        Self { dim, items, threads, spread, small, strides, rows }
+    }
+
+    /// If the items are rows, returns the loop that the grid runs in the place of `task`. Along the axis before the last,
+    /// each of its iterations stands for a *band* of rows.
+    pub(super) fn over_bands(self, kernel: &mut KernelIr, task: &LoopTask) -> Option<Stmt> {
+        let rows = self.rows?;
+        let KernelIr { module, host, .. } = kernel;
+        let [slack, items] = [self.items.count - 1, self.items.count].map(|number| module.constant(number));
+        let mut compute = |op, a, b| host.compute(module, op, &[a, b], Scalar::U64);
+        let mut stmt = task.stmt.clone();
+        let padded = compute(Pure::Add, rows, slack);
+        let bands = compute(Pure::Div, padded, items);
+        let others = compute(Pure::Div, stmt.args[0], rows);
+        let count = compute(Pure::Mul, others, bands);
+        // This changes nothing, but shows that the count is still small.
+        stmt.args[0] = compute(Pure::Min, count, stmt.args[0]);
+        let axis = stmt.args.len() - 2;
+        stmt.args[axis] = bands;
+        Some(stmt)
+    }
+
+    /// Returns the most iterations in a block of the loop.
+    pub(super) fn unit(self) -> u64 {
+        self.dim * if self.rows.is_some() { 1 } else { self.items.count }
+    }
+
+    /// Builds the number of iterations in a block of this launch. It is what [`Partition::grid`] has chosen, or would
+    /// have if the host knew the `count`.
+    ///
+    /// [`Partition::grid`]: crate::schedule::Partition::grid
+    pub(super) fn unit_of_launch(self, b: &mut Builder, task: &LoopTask, count: Value) -> Value {
+        let Some(least) = self.spread.least() else { return b.constant(self.unit()) };
+        let given = b.input(Scalar::U32, LaunchParam::CHUNK);
+        let mut log = b.cast(given, Scalar::U64);
+        if let Count::Frame(_) = task.count {
+            let share = b.pure(Pure::Shr, &[count, log]);
+            let share = b.with(Pure::Max, share, least);
+            let share = b.with(Pure::Min, share, self.dim);
+            let zeros = b.pure(Pure::LeadingZeros, &[share]);
+            log = b.with(Pure::Xor, zeros, u64::BITS - 1);
+        }
+        let log = b.with(Pure::AtMost, log, self.dim.ilog2());
+        let one = b.constant(1u64);
+        let unit = b.pure(Pure::Shl, &[one, log]);
+        b.with(Pure::AtMost, unit, self.dim)
+    }
+
+    /// Returns whether `thread` has an iteration in a block of a loop that has `#[block_dim]`.
+    pub(super) fn is_present(self, b: &mut Builder, task: &LoopTask, [count, block, thread]: [Value; 3]) -> Value {
+        if self.small && self.threads == self.dim && !task.info.whole_blocks {
+            let first = b.with(Pure::Mul, block, self.dim);
+            let own = b.add(first, thread);
+            return b.lt(own, count);
+        }
+        let live = live_threads(b, task, self.dim, count, block);
+        if b.as_bits(live) == Some(self.threads) { b.constant(true) } else { b.lt(thread, live) }
+    }
+
+    /// Builds a thread's part of one block of a loop that has no `#[block_dim]`. `pass` rewrites the loop's body.
+    pub(super) fn run_items(
+        self,
+        b: &mut Builder,
+        pass: &mut impl Rewrite,
+        task: &LoopTask,
+        divisors: &Divisors,
+        [count, unit, block, thread]: [Value; 4],
+    ) {
+        let Items { count: items, arrangement } = self.items;
+        let spacing = if arrangement == Arrangement::Spaced { self.dim } else { 1 };
+        let start = b.mul(block, unit);
+        let place = b.with(Pure::Mul, thread, if arrangement == Arrangement::Consecutive { items } else { 1 });
+        let first = b.add(start, place);
+        let extents = b.new_values(&task.stmt.args[1..]);
+        // A large count could be so near 2⁶⁴ that the number of an iteration past it wraps.
+        let (own, end) = if self.small { (first, count) } else { (place, b.sub(count, start)) };
+        // These two take the distance of an item from the first.
+        let index = |b: &mut Builder, distance: Value| {
+            let flat = if self.rows.is_some() { first } else { b.add(first, distance) };
+            let mut index = divisors.unflatten(b, flat, &extents);
+            if let (Some(_), [.., band, _], [.., bands, _]) = (self.rows, &mut index[..], &extents[..]) {
+                let within = b.min(*band, *bands);
+                let top = b.with(Pure::Mul, within, items);
+                *band = b.add(top, distance);
+            }
+            index
+        };
+        let exists = |b: &mut Builder, distance: Value| {
+            let Some(rows) = self.rows else {
+                let own = b.add(own, distance);
+                return b.lt(own, end);
+            };
+            let row = index(b, distance)[extents.len() - 2];
+            let has_band = b.lt(own, end);
+            let has_row = b.lt(row, rows);
+            b.and(has_band, has_row)
+        };
+        let alone = |b: &mut Builder, pass: &mut _, distance: Value| {
+            let mut is_present = exists(b, distance);
+            if self.spread.least().is_some() && self.strides {
+                let has_place = b.lt(thread, unit);
+                is_present = b.and(is_present, has_place);
+            }
+            b.when(is_present, |b| {
+                let index = index(b, distance);
+                b.inline(pass, task.body(), &index);
+            });
+        };
+        if items == 1 {
+            return alone(b, pass, b.zero);
+        }
+        let distances: Vec<Value> = (0..items).map(|item| b.constant(item * spacing)).collect();
+        let has_all = exists(b, distances[distances.len() - 1]);
+        b.branch(has_all, &[], |b, has_all| {
+            if has_all {
+                let indices: Vec<Vec<Value>> = distances.iter().map(|&distance| index(b, distance)).collect();
+                Jam::run(b, pass, task.body(), &indices, spacing);
+            } else {
+                b.effect(Op::Cold, &[]);
+                let others = b.constant(items - 1);
+                b.for_each(others, |b, item| {
+                    let distance = b.with(Pure::Mul, item, spacing);
+                    alone(b, pass, distance);
+                });
+            }
+            Vec::new()
+        });
+    }
+}
+
+/// Writes the mapping as a phrase for people to read.
+impl fmt::Display for GpuMapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let up_to = if self.spread == Spread::No { "" } else { "up to " };
+        write!(f, "blocks of {up_to}{} threads", self.dim)?;
+        let which = match self.items.arrangement {
+            _ if self.items.count == 1 => return Ok(()),
+            Arrangement::Consecutive => "consecutive iterations",
+            Arrangement::Spaced => "iterations",
+            Arrangement::Rows => "rows",
+        };
+        write!(f, ", with {} {which} each", self.items.count)
+    }
+}
