@@ -6,7 +6,7 @@ use crate::__private::{Call, Callee, calls};
 use crate::{Array, KernelValue};
 
 /// The owner of the questions. They have only shadow methods, and their answers are constants.
-pub(super) struct Compiler;
+pub(crate) struct Compiler;
 
 impl Compiler {
     /// `Compiler::is_gpu()` returns whether the kernel is compiled for a GPU.

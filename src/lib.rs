@@ -8,6 +8,7 @@ pub mod __private;
 pub mod algorithms;
 pub mod atomic;
 pub mod block;
+mod compiler;
 mod delay;
 pub mod hessian;
 mod linalg;

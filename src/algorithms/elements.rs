@@ -29,8 +29,8 @@ pub fn copy<T: KernelValue, const N: usize>(
 
 /// The same functions as another kernel calls them.
 mod called {
-    use super::super::compiler::Compiler;
     use super::{Order, copy_elements, fill_elements};
+    use crate::compiler::Compiler;
     use crate::prelude::*;
 
     #[kernel]

@@ -1,4 +1,4 @@
-//! Shares an array out among blocks, for the algorithms that keep the order of its elements, such as scans and sorts.
+//! Shares an array out among blocks, for the algorithms that keep the order of its elements, such as selections and sorts.
 //!
 //! Each block takes one stretch of the array, and works through it a tile at a time. On a GPU a block is many threads.
 //! On the CPU a block is one thread, so the same kernel is a plain loop for each core.
@@ -8,63 +8,72 @@
 
 use quadrille_runtime::is_gpu;
 
-use super::compiler::Compiler;
+use crate::compiler::Compiler;
 use crate::prelude::*;
 
-/// The most blocks: enough to fill a large GPU. With fewer, a small test gives a block several tiles.
-pub(super) const MAX_BLOCKS: usize = if cfg!(test) { 2 } else { 1024 };
 /// The threads of a block on a GPU.
 pub(super) const GPU_THREADS: usize = 256;
-/// The neighbouring elements that a thread takes from a tile of a scan.
-pub(super) const ITEMS: usize = 4;
-
-const MAX_CPU_BLOCKS: usize = MAX_BLOCKS.div_ceil(4);
+/// The most blocks on the CPU.
+pub(super) const MAX_CPU_BLOCKS: usize = 256;
 /// The fewest elements that are worth a block on the CPU.
 const CPU_STRETCH: usize = 8192;
+
+/// How an algorithm would have an array shared out on a GPU.
+#[derive(Clone, Copy, KernelValue)]
+pub(super) struct Tiling {
+    /// The elements of a tile for each thread.
+    pub items: usize,
+    pub most_blocks: usize,
+}
 
 #[derive(KernelArgs)]
 pub(super) struct Groups {
     #[comptime]
     pub threads: usize,
+    /// The elements of a tile. A stretch is a whole number of tiles.
+    #[comptime]
+    pub tile: usize,
     /// The number of blocks, which is at least 1 even for an empty array.
     pub blocks: usize,
-    stretch: usize,
+    tiles_each: usize,
     len: usize,
 }
 
 impl Groups {
-    /// Shares out `len` elements, in whole tiles of `items` for each thread.
-    pub fn new(on: &impl Launcher, len: usize, items: usize) -> Self {
-        Self::for_device(is_gpu(on), len, items)
+    /// Shares out `len` elements.
+    pub fn new(on: &impl Launcher, len: usize, tiling: Tiling) -> Self {
+        Self::for_device(is_gpu(on), len, tiling)
     }
 
     /// Returns the most blocks that any launcher gives `len` elements or fewer.
-    pub fn most_blocks(len: usize, items: usize) -> usize {
-        len.div_ceil(CPU_STRETCH.min(GPU_THREADS * items)).clamp(1, MAX_BLOCKS)
+    pub fn most_blocks(len: usize, Tiling { items, most_blocks }: Tiling) -> usize {
+        len.div_ceil(CPU_STRETCH.min(GPU_THREADS * items)).clamp(1, most_blocks.max(MAX_CPU_BLOCKS))
     }
 }
 
 /// The same function as a kernel calls it, with no launcher.
 #[func(__shadows_only)]
 impl Groups {
-    pub fn new(len: usize, items: usize) -> Self {
-        Self::for_device(Compiler::is_gpu(), len, items)
+    pub fn new(len: usize, tiling: Tiling) -> Self {
+        Self::for_device(Compiler::is_gpu(), len, tiling)
     }
 }
 
 #[func]
 impl Groups {
-    fn for_device(is_gpu: bool, len: usize, items: usize) -> Self {
+    fn for_device(is_gpu: bool, len: usize, Tiling { items, most_blocks }: Tiling) -> Self {
         let (threads, least, most) =
-            if is_gpu { (GPU_THREADS, 1, MAX_BLOCKS) } else { (1, CPU_STRETCH, MAX_CPU_BLOCKS) };
-        let stretch = len.div_ceil(most).max(least).next_multiple_of(threads * items);
-        Self { threads, blocks: len.div_ceil(stretch).max(1), stretch, len }
+            if is_gpu { (GPU_THREADS, 1, most_blocks) } else { (1, CPU_STRETCH, MAX_CPU_BLOCKS) };
+        let tile = threads * items;
+        let tiles_each = len.div_ceil(most).max(least).div_ceil(tile);
+        Self { threads, tile, blocks: len.div_ceil(tiles_each * tile).max(1), tiles_each, len }
     }
 
     /// Returns where this block's stretch starts and ends.
     pub fn own(&self) -> (usize, usize) {
-        let start = block::idx() * self.stretch;
-        (start, self.len.min(start + self.stretch))
+        // With the constant as the last factor, the compiler sees that the start suits wide loads.
+        let start = block::idx() * self.tiles_each * self.tile;
+        (start, self.len.min(start + self.tiles_each * self.tile))
     }
 }
 
@@ -106,7 +115,7 @@ mod tests {
 
     #[test]
     fn a_gpu_block_carries_its_place_from_tile_to_tile() -> crate::Result<()> {
-        const LEN: usize = 4_500;
+        const LEN: usize = 9_500;
         let on = &Device::open("check:gfx942")?;
         let mut rng = Rng::new(0, 0);
         let mut pairs: Vec<(u8, u16)> = (0..LEN as u16).map(|i| (rng.next_u32() as u8, i)).collect();
@@ -125,8 +134,12 @@ mod tests {
         let selected: Vec<u16> = pairs.iter().filter(|pair| pair.0 < 99).map(|pair| pair.1).collect();
         assert_eq!(out.to_vec()?[..count.to_vec()?[0]], selected);
 
-        Scan::new(on)?.inclusive(on, &values, &mut out)?;
-        assert_eq!(out.to_vec()?, (0..LEN).map(|i| (i * (i + 1) / 2) as u16).collect::<Vec<_>>());
+        // The first length has a block for each tile, and the second has too many tiles for that.
+        for len in [8_000, LEN] {
+            let mut sums = Array::from_fn(on, [len], |[i]| i as u16)?;
+            Scan::new(on)?.inclusive_in_place(on, &mut sums)?;
+            assert_eq!(sums.to_vec()?, (0..len).map(|i| (i * (i + 1) / 2) as u16).collect::<Vec<_>>());
+        }
 
         RadixSort::new(on, LEN)?.sort_by_key(on, &mut keys, &mut values)?;
         pairs.sort_by_key(|pair| pair.0);

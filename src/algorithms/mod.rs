@@ -20,7 +20,6 @@ macro_rules! in_kernels {
     };
 }
 
-mod compiler;
 mod elements;
 mod groups;
 mod hash_grid;

@@ -46,8 +46,8 @@ pub fn max<T: Number, const N: usize>(on: &impl Launcher, values: &Array<T, N>, 
 
 /// The same functions as another kernel calls them.
 mod called {
-    use super::super::compiler::Compiler;
     use super::{Order, Reduction, reduce};
+    use crate::compiler::Compiler;
     use crate::prelude::*;
 
     #[kernel]

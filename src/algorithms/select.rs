@@ -2,10 +2,18 @@
 //!
 //! A first loop counts the flags in each block's stretch, and a second copies the elements to their places.
 
-use super::groups::{Groups, ITEMS, MAX_BLOCKS, before, preceding, total};
+use super::groups::{GPU_THREADS, Groups, Tiling, preceding, total};
 use super::{one_element, require, same_shape};
 use crate::Result;
 use crate::prelude::*;
+
+/// The flags that a thread takes from a tile. A GPU counts them in one wide load, and a CPU mispredicts about one branch
+/// for each tile.
+const ITEMS: usize = 16;
+/// With fewer blocks, a small test gives a block several tiles.
+const TILING: Tiling = Tiling { items: ITEMS, most_blocks: if cfg!(test) { 2 } else { 1024 } };
+/// The most bytes of an element that a GPU loads before it knows whether the element is selected.
+const LOADED_AHEAD: usize = 8;
 
 /// Packs the flagged elements of an array of any length together, in order. It holds the scratch,
 /// which is 8 KiB.
@@ -33,7 +41,7 @@ impl Select {
     /// # Errors
     /// If the device has too little memory.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self { totals: Array::zeros(device, [MAX_BLOCKS])? })
+        Ok(Self { totals: Array::zeros(device, [Groups::most_blocks(usize::MAX, TILING)])? })
     }
 
     /// Copies each of `values` whose flag is set to the front of `selected`, and leaves their number
@@ -58,7 +66,7 @@ impl Select {
         same_shape(name, ("values", values.shape()), ("flags", flags.shape()))?;
         require(len <= room, || format!("`{name}` may select all {len} `values`, but `selected` has room for {room}"))?;
         one_element(name, "count", count.len())?;
-        select(on, &Groups::new(on, len, ITEMS), values, flags, selected, count, &mut self.totals)
+        select(on, &Groups::new(on, len, TILING), values, flags, selected, count, &mut self.totals)
     }
 }
 
@@ -79,27 +87,70 @@ impl Select {
         assert!(len == flags.len(), "`Select::flagged` was given {len} `values`, but {} `flags`", flags.len());
         assert!(len <= room, "`Select::flagged` may select all {len} `values`, but `selected` has room for {room}");
         assert!(count.len() == 1, "`Select::flagged` needs `count` to have 1 element, but it has {}", count.len());
-        select(&Groups::new(len, ITEMS), values, flags, selected, count, &mut self.totals);
+        select(&Groups::new(len, TILING), values, flags, selected, count, &mut self.totals);
     }
 }
 
-/// Returns the flags that a thread takes from a tile. A CPU mispredicts about one branch for each tile.
+/// Returns a bit for each of [`ITEMS`] flags from `first` on, which are `step` apart. Those from `end` on count as unset.
 #[func]
-fn items(threads: usize) -> usize {
-    if threads == 1 { 16 } else { ITEMS }
-}
-
-/// Returns a bit for each of this thread's items of a tile.
-#[func]
-fn own_flags(flags: &Array<bool>, first: usize, end: usize) -> u32 {
+fn own_flags(flags: &Array<bool>, first: usize, step: usize, end: usize) -> u32 {
     let mut bits = 0;
+    // Only the last tile has to test each flag.
     #[unroll]
-    for k in 0..items(block::dim()) {
-        if first + k < end {
-            bits |= (flags[first + k] as u32) << k;
+    for is_whole in [true, false] {
+        if is_whole == (first + (ITEMS - 1) * step < end) {
+            #[unroll]
+            for k in 0..ITEMS {
+                if is_whole || first + k * step < end {
+                    bits |= (flags[first + k * step] as u32) << k;
+                }
+            }
         }
     }
     bits
+}
+
+/// Copies the flagged `values` of a GPU's tile to `selected`, from `place` on, and returns their number.
+///
+/// Neighbouring lanes take neighbouring elements, so they also write neighbouring places. The whole block calls this.
+#[func]
+fn select_tile<T: KernelValue>(
+    values: &Array<T>,
+    flags: &Array<bool>,
+    (start, end): (usize, usize),
+    selected: &mut Array<T>,
+    mut place: usize,
+    counts: &mut SharedArray<u32>,
+) -> usize {
+    let width = subgroup::size();
+    let own = block::thread_idx() / width;
+    let first = start + own * width * ITEMS + subgroup::lane();
+    let bits = own_flags(flags, first, width, end);
+    let value = |k: usize| values[(first + k * width).min(end - 1)];
+    let ahead = (size_of::<T>() <= LOADED_AHEAD).then(|| std::array::from_fn::<T, ITEMS, _>(value));
+    let count = subgroup::sum(bits.count_ones());
+    if subgroup::lane() == 0 {
+        counts[own] = count;
+    }
+    block::sync();
+    let mut whole = 0;
+    #[unroll]
+    for subgroup in 0..GPU_THREADS / width {
+        place += if subgroup == own { whole as usize } else { 0 };
+        whole += counts[subgroup];
+    }
+    #[unroll]
+    for k in 0..ITEMS {
+        let is_flagged = bits >> k & 1 == 1;
+        let votes = subgroup::ballot(is_flagged);
+        if is_flagged {
+            let earlier = (votes & ((1 << subgroup::lane()) - 1)).count_ones();
+            selected[place + earlier as usize] = if let Some(ahead) = ahead { ahead[k] } else { value(k) };
+        }
+        place += votes.count_ones() as usize;
+    }
+    block::sync();
+    whole as usize
 }
 
 #[kernel]
@@ -111,13 +162,12 @@ fn select<T: KernelValue>(
     count: &mut Array<usize>,
     totals: &mut Array<usize>,
 ) {
-    let (items, tile) = (items(groups.threads), groups.threads * items(groups.threads));
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks - 1, groups.threads]) {
         let (start, end) = groups.own();
         let mut own = 0;
-        for first in (start + thread * items..end).step_by(tile) {
-            own += own_flags(flags, first, end).count_ones() as usize;
+        for first in (start + thread * ITEMS..end).step_by(groups.tile) {
+            own += own_flags(flags, first, 1, end).count_ones() as usize;
         }
         let whole = total(own);
         if thread == 0 {
@@ -130,16 +180,21 @@ fn select<T: KernelValue>(
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
         let (start, end) = groups.own();
         let mut carry = preceding(totals);
-        for tile_start in (start..end).step_by(tile) {
-            let first = tile_start + thread * items;
-            let mut bits = own_flags(flags, first, end);
-            let own = bits.count_ones();
-            let base = carry + before(0, own) as usize;
-            for place in base..base + own as usize {
-                selected[place] = values[first + bits.trailing_zeros() as usize];
-                bits &= bits - 1;
+        if groups.threads == 1 {
+            for first in (start..end).step_by(ITEMS) {
+                let mut bits = own_flags(flags, first, 1, end);
+                let own = bits.count_ones() as usize;
+                for place in carry..carry + own {
+                    selected[place] = values[first + bits.trailing_zeros() as usize];
+                    bits &= bits - 1;
+                }
+                carry += own;
             }
-            carry += total(own) as usize;
+        } else {
+            let mut counts = SharedArray::<u32>::new([GPU_THREADS / subgroup::size()]);
+            for first in (start..end).step_by(groups.tile) {
+                carry += select_tile(values, flags, (first, end), selected, carry, &mut counts);
+            }
         }
         if block + 1 == groups.blocks && thread == 0 {
             count[0] = carry;

@@ -10,7 +10,8 @@ use crate::tile::Factor;
 use crate::tile::cells::Cells;
 use crate::tile::cholesky::{factor, has_definite_factor};
 use crate::tile::copy::copy;
-use crate::tile::panels::{own_share, share_out};
+use crate::tile::panels::own_share;
+use crate::tile::patches::share_out;
 use crate::tile::solve::substitute;
 
 /// The most rows of `J` that are added to `H` at a time.
@@ -98,9 +99,9 @@ fn add_constraints<T: Float, H: Cells<T>>(
     jacobian: impl Fn([usize; 2]) -> T,
     weight: impl Fn(usize) -> T,
 ) {
-    share_out([n, n], [n, n], true, |panel, j| {
-        let sums = panel.dot(count, |r, c| jacobian([c, panel.top + r]), |c| weight(c) * jacobian([c, j]));
-        panel.each_row(j, true, |r, i| h.write([i, j], h.read([i, j]) + sums[r]));
+    share_out([n, n], [n, n], true, |patch| {
+        let sums = patch.dot(count, |r, c| jacobian([c, patch.panel.top + r]), |c, j| weight(c) * jacobian([c, j]));
+        patch.each_entry(|[row, column], at| h.write(at, h.read(at) + sums[column][row]));
     });
 }
 

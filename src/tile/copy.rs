@@ -1,9 +1,10 @@
 //! Copies tiles and vectors between global and shared memory, with the work shared among the threads of a block.
 
-use super::panels::{ROWS, fitted_vector, own_share, share_out};
+use super::panels::{ROWS, fitted_vector, own_share};
+use super::patches::{COLUMNS, share_out};
 use crate::{Array, Number, SharedArray, block, func};
 
-/// Copies a matrix a panel at a time. A thread starts all its reads of a panel before its first write, so that their
+/// Copies a matrix a patch at a time. A thread starts all its reads of a patch before its first write, so that their
 /// latencies overlap.
 #[func]
 #[track_caller]
@@ -15,10 +16,10 @@ pub(crate) fn copy<T: Number>(
     read: impl Fn([usize; 2]) -> T,
     mut write: impl FnMut([usize; 2], T),
 ) {
-    share_out(size, shape, upper, |panel, j| {
-        let mut values = [T::ZERO; ROWS];
-        panel.each_row(j, upper, |r, i| values[r] = read([i, j]));
-        panel.each_row(j, upper, |r, i| write([i, j], values[r]));
+    share_out(size, shape, upper, |patch| {
+        let mut values = [[T::ZERO; ROWS]; COLUMNS];
+        patch.each_entry(|[r, c], at| values[c][r] = read(at));
+        patch.each_entry(|[r, c], at| write(at, values[c][r]));
     });
 }
 

@@ -14,6 +14,7 @@ pub(crate) mod cholesky;
 pub(crate) mod copy;
 mod corner;
 pub(crate) mod panels;
+pub(crate) mod patches;
 mod product;
 pub(crate) mod solve;
 

@@ -4,7 +4,7 @@
 //!
 //! A function that hands a closure on is `#[__kernel_only]`, so that rustc does not also build its callees for the host.
 
-use crate::{Float, KernelValue, block, func, subgroup};
+use crate::{Float, KernelValue, block, func};
 
 /// The most rows of a panel.
 pub(super) const ROWS: usize = 8;
@@ -79,29 +79,6 @@ pub(super) fn each_panel(rows: usize, capacity: usize, (first, step): (usize, us
 
 /// The argument that makes [`each_panel`] visit every panel.
 pub(super) const ALL: (usize, usize) = (0, 1);
-
-/// Shares out the columns of every panel: subgroups take panels, and their lanes take columns. It
-/// begins and ends with a barrier.
-#[func]
-#[track_caller]
-#[__kernel_only]
-pub(crate) fn share_out(size: [usize; 2], shape: [usize; 2], upper: bool, mut visit: impl FnMut(Panel, usize)) {
-    let threads = block::thread_count();
-    let width = subgroup::size();
-    let [rows, columns] = fitted(size, shape);
-    let group = block::thread_idx() / width;
-    let groups = (threads / width).max(1);
-    // A partial subgroup after whole ones gets nothing.
-    let first = if threads % width == 0 || group < groups { group } else { usize::MAX };
-    block::sync();
-    each_panel(rows, shape[0], (first, groups), |panel| {
-        let start = if upper { panel.top } else { 0 };
-        for j in (start + subgroup::lane()..columns).step_by(width.min(threads)) {
-            visit(panel, j);
-        }
-    });
-    block::sync();
-}
 
 /// Calls `visit` on this thread's share of `start..end`.
 #[func]

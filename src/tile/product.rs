@@ -1,6 +1,7 @@
 //! Multiplies matrices, with the entries of the product shared among the threads of a block.
 
-use super::panels::{fitted, share_out};
+use super::panels::fitted;
+use super::patches::share_out;
 use crate::{Float, KernelValue, SharedArray, func};
 
 /// Which product [`multiply`] forms. As made by [`Product::new`] it is `C = A B`.
@@ -77,16 +78,17 @@ pub fn multiply_with<T: Float>(
     product: Product,
 ) {
     let Product { size: [rows, columns, depth], transpose_a, transpose_b, negate, accumulate, upper } = product;
-    share_out([rows, columns], c.shape(), upper, |panel, j| {
-        let sums = panel.dot(
+    share_out([rows, columns], c.shape(), upper, |patch| {
+        let top = patch.panel.top;
+        let sums = patch.dot(
             depth,
-            |r, k| a(if transpose_a { [k, panel.top + r] } else { [panel.top + r, k] }),
-            |k| b(if transpose_b { [j, k] } else { [k, j] }),
+            |r, k| a(if transpose_a { [k, top + r] } else { [top + r, k] }),
+            |k, j| b(if transpose_b { [j, k] } else { [k, j] }),
         );
-        panel.each_row(j, upper, |r, i| {
-            let term = if negate { -sums[r] } else { sums[r] };
+        patch.each_entry(|[row, column], at| {
+            let term = if negate { -sums[column][row] } else { sums[column][row] };
             // Unlike `+=`, this is never atomic.
-            c[[i, j]] = if accumulate { c[[i, j]] + term } else { term };
+            c[at] = if accumulate { c[at] + term } else { term };
         });
     });
 }

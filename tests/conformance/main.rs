@@ -29,6 +29,7 @@ mod faults;
 mod finds;
 mod functions;
 mod glam_methods;
+mod gpu_mappings;
 mod graphs;
 mod half;
 mod hash_grid;

@@ -8,7 +8,7 @@ mod cells;
 
 use self::cells::{Cells, Reach, STREAMING_GAIN};
 use super::sort::Scratch;
-use super::{require, scan};
+use super::{Scan, require};
 use crate::prelude::*;
 use crate::{Layout, Result};
 
@@ -54,6 +54,7 @@ pub struct HashGrid {
     starts: Array<u32>,
     buckets: Array<u32>,
     sort: Scratch<u32, u32>,
+    scan: Scan<u32>,
 }
 
 /// The points within a radius of a centre.
@@ -93,6 +94,7 @@ impl HashGrid {
     pub fn new(device: &Device, capacity: usize) -> Result<Self> {
         Ok(Self {
             sort: Scratch::new("HashGrid", device, capacity)?,
+            scan: Scan::with_capacity(device, capacity.next_power_of_two() + 1)?,
             cells: Array::full(device, [1], Cells::new(0, 1.0))?,
             points: Array::zeros_with_layout(device, [capacity], Layout::row_major().planar())?,
             indices: Array::zeros(device, [capacity])?,
@@ -122,7 +124,7 @@ impl HashGrid {
         let buckets = len.next_power_of_two();
         let cells = Cells::new(len, cell_size);
         find_buckets(on, cells, points, &mut self.buckets, &mut self.indices, &mut self.starts)?;
-        scan::offsets(on, &mut self.starts, buckets + 1, &mut self.sort.totals)?;
+        self.scan.run(on, buckets + 1, None, &mut self.starts, false)?;
         self.sort.sort(on, &mut self.buckets, &mut self.indices, len, buckets.ilog2())?;
         gather_points(on, cells, points, &self.indices, &mut self.points, &mut self.cells)
     }
@@ -144,7 +146,7 @@ impl HashGrid {
         let buckets = len.next_power_of_two();
         let cells = Cells::new(len, cell_size);
         find_buckets(cells, points, &mut self.buckets, &mut self.indices, &mut self.starts);
-        scan::offsets(&mut self.starts, buckets + 1, &mut self.sort.totals);
+        self.scan.run(buckets + 1, None, &mut self.starts, false);
         self.sort.sort(&mut self.buckets, &mut self.indices, len, buckets.ilog2());
         gather_points(cells, points, &self.indices, &mut self.points, &mut self.cells);
     }

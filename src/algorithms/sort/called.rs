@@ -4,9 +4,10 @@
 //! passes, of which the first sorts into the scratch and the second sorts back.
 
 use super::super::groups::Groups;
-use super::super::scan::offsets;
-use super::pass::{BINS, DIGIT_BITS, Digit, ITEMS, copy_back, count_digits, scatter};
+use super::pass::{DIGIT_BITS, Digit, copy_back, count_digits, scan_counts, scatter, tiling};
+use super::tile::{small_len, sort_small};
 use super::{RadixSort, Scratch, SortKey};
+use crate::compiler::Compiler;
 use crate::prelude::*;
 
 #[func(__shadows_only)]
@@ -60,14 +61,18 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
     /// Sorts the first `len` pairs by the low `bits` of their keys.
     #[kernel]
     pub fn sort(&mut self, keys: &mut Array<K>, values: &mut Array<V>, len: usize, bits: u32) {
-        let groups = &Groups::new(len, ITEMS);
+        let groups = &Groups::new(len, tiling::<K, V>());
         let Self { keys: spare_keys, values: spare_values, counts, totals } = self;
+        let is_small = Compiler::is_gpu() && len <= small_len::<K>();
+        if is_small {
+            sort_small(keys, values, len, bits, spare_values);
+        }
         // The count does not depend on `bits`, so that the host always knows it, and never has to wait.
         #[repeat]
         for round in 0..(8 * size_of::<K>() as u32).div_ceil(2 * DIGIT_BITS) {
             let first = round * 2 * DIGIT_BITS;
             let second = first + DIGIT_BITS;
-            if first < bits {
+            if !is_small && first < bits {
                 pass(groups, Digit::at(first, bits), keys, values, spare_keys, spare_values, counts, totals);
                 if size_of::<K>() > 1 && second < bits {
                     pass(groups, Digit::at(second, bits), spare_keys, spare_values, keys, values, counts, totals);
@@ -92,6 +97,6 @@ fn pass<K: SortKey, V: KernelValue>(
     totals: &mut Array<u32>,
 ) {
     count_digits(groups, digit, keys, counts);
-    offsets(counts, BINS * groups.blocks, totals);
-    scatter(groups, digit, counts, keys, values, sorted_keys, sorted_values);
+    scan_counts(groups, counts, totals);
+    scatter(groups, digit, counts, totals, keys, values, sorted_keys, sorted_values);
 }

@@ -1,22 +1,26 @@
 //! A stable radix sort.
 //!
 //! It makes one pass for each 8-bit digit of the keys, starting from the least significant. `pass.rs` has the kernels
-//! of a pass, and `called.rs` has the sort as another kernel calls it.
+//! of a pass, `tile.rs` has what a GPU does in shared memory, and `called.rs` has the sort as another kernel calls it.
 
 mod called;
 mod key;
 mod pass;
+mod tile;
+
+use quadrille_runtime::is_gpu;
 
 pub use self::key::SortKey;
-use self::pass::{BINS, DIGIT_BITS, Digit, ITEMS, copy_back, count_digits, scatter};
-use super::groups::{Groups, MAX_BLOCKS};
-use super::{require, same_shape, scan};
+use self::pass::{BINS, DIGIT_BITS, Digit, copy_back, count_digits, scan_counts, scatter, tiling};
+use self::tile::{small_len, sort_small};
+use super::groups::Groups;
+use super::{require, same_shape};
 use crate::Result;
 use crate::prelude::*;
 
 /// A stable sort of keys of type `K` into ascending order, each with a value of type `V` or alone.
 ///
-/// It holds the scratch: a second copy of the keys and the values, and up to 1 MiB of counts.
+/// It holds the scratch: a second copy of the keys and the values, and up to 4 MiB of counts.
 ///
 /// ```
 /// use quadrille::algorithms::RadixSort;
@@ -113,7 +117,8 @@ pub(super) struct Scratch<K: SortKey, V: KernelValue> {
     values: Array<V>,
     /// For each digit and then each block, how many keys it has, and later where they go.
     counts: Array<u32>,
-    pub totals: Array<u32>,
+    /// For each digit, how many keys have it.
+    totals: Array<u32>,
 }
 
 impl<K: SortKey, V: KernelValue> Scratch<K, V> {
@@ -123,8 +128,8 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
         Ok(Self {
             keys: Array::zeros(device, [capacity])?,
             values: Array::zeros(device, [capacity])?,
-            counts: Array::zeros(device, [BINS * Groups::most_blocks(capacity, ITEMS)])?,
-            totals: Array::zeros(device, [MAX_BLOCKS])?,
+            counts: Array::zeros(device, [BINS * Groups::most_blocks(capacity, tiling::<K, V>())])?,
+            totals: Array::zeros(device, [BINS])?,
         })
     }
 
@@ -144,14 +149,17 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
         len: usize,
         bits: u32,
     ) -> Result<()> {
-        let groups = Groups::new(on, len, ITEMS);
+        if is_gpu(on) && len <= small_len::<K>() {
+            return sort_small(on, keys, values, len, bits, &mut self.values);
+        }
+        let groups = Groups::new(on, len, tiling::<K, V>());
         let mut from = (keys, values);
         let mut to = (&mut self.keys, &mut self.values);
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
             let digit = Digit::at(shift, bits);
             count_digits(on, &groups, digit, &*from.0, &mut self.counts)?;
-            scan::offsets(on, &mut self.counts, BINS * groups.blocks, &mut self.totals)?;
-            scatter(on, &groups, digit, &self.counts, &*from.0, &*from.1, &mut *to.0, &mut *to.1)?;
+            scan_counts(on, &groups, &mut self.counts, &mut self.totals)?;
+            scatter(on, &groups, digit, &self.counts, &self.totals, &*from.0, &*from.1, &mut *to.0, &mut *to.1)?;
             std::mem::swap(&mut from, &mut to);
         }
         if bits.div_ceil(DIGIT_BITS) % 2 == 1 { copy_back(on, len, from.0, from.1, to.0, to.1) } else { Ok(()) }

@@ -3,17 +3,25 @@
 //! Each block counts how many of its keys have each digit. A scan of those counts says where each block's keys of each
 //! digit start, and each block then moves its keys there.
 
-use super::super::groups::{GPU_THREADS, Groups};
+use super::super::groups::{GPU_THREADS, Groups, Tiling, before};
 use super::SortKey;
+use super::tile::{items, sort_tile, tile_counts};
 use crate::prelude::*;
 
 pub(super) const DIGIT_BITS: u32 = 8;
 /// The values of a digit. On a GPU, each has a thread of the block.
 pub(super) const BINS: usize = 1 << DIGIT_BITS;
-/// The keys of a tile for each thread. A digit's keys in a tile then fill a sector of memory, on average.
-pub(super) const ITEMS: usize = 8;
-const TILE: usize = GPU_THREADS * ITEMS;
-const _: () = assert!(GPU_THREADS == BINS && TILE <= 1 << u16::BITS);
+/// The most bytes of a value that passes through a GPU's shared memory. For a larger value, its position does.
+const STAGED_BYTES: usize = 8;
+/// The most blocks on a GPU: enough that the last to run leave little of it idle. With fewer, a small test gives a block
+/// several tiles.
+const MOST_BLOCKS: usize = if cfg!(test) { 2 } else { 4096 };
+
+#[func]
+pub(super) fn tiling<K: SortKey, V: KernelValue>() -> Tiling {
+    let payload_bytes = if size_of::<V>() <= STAGED_BYTES { size_of::<V>() } else { size_of::<u16>() };
+    Tiling { items: items::<K>(payload_bytes), most_blocks: MOST_BLOCKS }
+}
 
 /// Which bits of a key a pass looks at.
 #[derive(Clone, Copy, KernelValue)]
@@ -29,11 +37,14 @@ impl Digit {
         Self { shift, mask: (1 << DIGIT_BITS.min(bits - shift)) - 1 }
     }
 
-    fn of<K: SortKey>(self, key: K) -> usize {
+    pub fn of<K: SortKey>(self, key: K) -> usize {
         // The remainder changes nothing, but spares the indices their checks.
         (key.bits_from(self.shift) & self.mask) as usize % BINS
     }
 }
+
+/// The keys that a GPU thread loads before it counts any of them.
+const AT_ONCE: usize = 4;
 
 #[kernel]
 pub(super) fn count_digits<K: SortKey>(groups: &Groups, digit: Digit, keys: &Array<K>, counts: &mut Array<u32>) {
@@ -45,8 +56,20 @@ pub(super) fn count_digits<K: SortKey>(groups: &Groups, digit: Digit, keys: &Arr
             own[bin] = 0;
         }
         block::sync();
-        for i in (start + thread..end).step_by(groups.threads) {
-            own[digit.of(keys[i])] += 1;
+        if groups.threads == 1 {
+            for i in start..end {
+                own[digit.of(keys[i])] += 1;
+            }
+        } else {
+            for first in (start + thread..end).step_by(AT_ONCE * GPU_THREADS) {
+                let taken: [K; AT_ONCE] = std::array::from_fn(|k| keys[(first + k * GPU_THREADS).min(end - 1)]);
+                #[unroll]
+                for k in 0..AT_ONCE {
+                    if first + k * GPU_THREADS < end {
+                        own[digit.of(taken[k])] += 1;
+                    }
+                }
+            }
         }
         block::sync();
         for bin in (thread..BINS).step_by(groups.threads) {
@@ -55,12 +78,34 @@ pub(super) fn count_digits<K: SortKey>(groups: &Groups, digit: Digit, keys: &Arr
     }
 }
 
-/// Moves each pair to its place. `offsets` says where each block's keys of each digit start.
+/// Replaces the counts of each digit by their exclusive sums, and leaves the digit's total in `totals`.
+#[kernel]
+pub(super) fn scan_counts(groups: &Groups, counts: &mut Array<u32>, totals: &mut Array<u32>) {
+    let share = groups.blocks.div_ceil(groups.threads);
+    // Each thread has a stretch of its own. The compiler cannot prove that if a kernel has computed `groups`.
+    #[independent]
+    #[block_dim(groups.threads)]
+    for [bin, thread] in ndrange([BINS, groups.threads]) {
+        let start = bin * groups.blocks + thread * share;
+        let end = (start + share).min((bin + 1) * groups.blocks);
+        let own: u32 = (start..end).map(|i| counts[i]).sum();
+        let mut sum = before(0, own);
+        for i in start..end {
+            sum += std::mem::replace(&mut counts[i], sum);
+        }
+        if thread + 1 == groups.threads {
+            totals[bin] = sum;
+        }
+    }
+}
+
+/// Moves each pair to its place. `counts` and `totals` are as [`scan_counts`] leaves them.
 #[kernel]
 pub(super) fn scatter<K: SortKey, V: KernelValue>(
     groups: &Groups,
     digit: Digit,
-    offsets: &Array<u32>,
+    counts: &Array<u32>,
+    totals: &Array<u32>,
     keys: &Array<K>,
     values: &Array<V>,
     sorted_keys: &mut Array<K>,
@@ -70,11 +115,13 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
     #[independent]
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
-        let (start, end) = groups.own();
-        let mut places = SharedArray::<u32>::new([BINS]);
         if groups.threads == 1 {
+            let (start, end) = groups.own();
+            let mut places = SharedArray::<u32>::new([BINS]);
+            let mut below = 0;
             for bin in 0..BINS {
-                places[bin] = offsets[bin * groups.blocks + block];
+                places[bin] = below + counts[bin * groups.blocks + block];
+                below += totals[bin];
             }
             for i in start..end {
                 let key = keys[i];
@@ -83,92 +130,59 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
                 (sorted_keys[place as usize], sorted_values[place as usize]) = (key, values[i]);
             }
         } else {
-            // A tile is sorted where it lies, so that neighbouring threads write neighbouring places.
-            let mut next = offsets[thread * groups.blocks + block];
-            let mut order = SharedArray::<u16>::new([TILE]);
-            for first in (start..end).step_by(TILE) {
-                let len = TILE.min(end - first);
-                let (below, count) = sort_tile(digit, keys, first, len, &mut order);
-                places[thread] = next.wrapping_sub(below);
-                next += count;
-                block::sync();
-                for rank in (thread..len).step_by(GPU_THREADS) {
-                    let i = first + order[rank] as usize;
-                    let key = keys[i];
-                    let place = places[digit.of(key)].wrapping_add(rank as u32) as usize;
-                    (sorted_keys[place], sorted_values[place]) = (key, values[i]);
-                }
+            let place = counts[thread * groups.blocks + block] + block::exclusive_scan(totals[thread]);
+            if size_of::<V>() <= STAGED_BYTES {
+                let put = |place: usize, _, value| sorted_values[place] = value;
+                scatter_tiles(groups, digit, place, keys, sorted_keys, |first, at| values[first + at], put);
+            } else {
+                let put = |place: usize, first: usize, at: u16| sorted_values[place] = values[first + at as usize];
+                scatter_tiles(groups, digit, place, keys, sorted_keys, |_, at| at as u16, put);
             }
         }
     }
 }
 
-/// Lists the positions of a tile's keys in `order`, by digit and then by position. It gives how many
-/// keys have a digit below this thread's number, and how many have that digit.
+/// Moves the keys of a GPU block's stretch. Each tile is first sorted in shared memory, so that neighbouring threads write
+/// neighbouring places. `next` is where the keys go whose digit is this thread's number.
 ///
-/// It writes `order` only after a barrier, and a barrier must follow before that is read.
+/// `payload` takes the start of a tile and a position in it. `put` takes a key's new place, the start of its tile, and its
+/// payload.
 #[func]
-fn sort_tile<K: SortKey>(
+#[__kernel_only]
+fn scatter_tiles<K: SortKey, P: KernelValue>(
+    groups: &Groups,
     digit: Digit,
+    mut next: u32,
     keys: &Array<K>,
-    first: usize,
-    len: usize,
-    order: &mut SharedArray<u16>,
-) -> (u32, u32) {
+    sorted_keys: &mut Array<K>,
+    payload: impl Fn(usize, usize) -> P,
+    mut put: impl FnMut(usize, usize, P),
+) {
     let thread = block::thread_idx();
-    let width = subgroup::size();
-    let subgroups = GPU_THREADS / width;
-    let own = thread / width;
-    let rounds = len.div_ceil(GPU_THREADS);
-    let mut counts = SharedArray::<u32, 2>::new([subgroups, BINS]);
-    // Each key's digit, and how many keys of that digit its subgroup met before it.
-    let mut ranked = SharedArray::<[u16; 2]>::new([TILE]);
-    for subgroup in 0..subgroups {
-        counts[[subgroup, thread]] = 0;
+    let (start, end) = groups.own();
+    let mut places = SharedArray::<u32>::new([BINS]);
+    let mut tile = SharedArray::<K>::new([groups.tile]);
+    let mut payloads = SharedArray::<P>::new([groups.tile]);
+    let mut counts = tile_counts();
+    for first in (start..end).step_by(groups.tile) {
+        let len = groups.tile.min(end - first);
+        let shared = (&mut tile, &mut payloads);
+        let (below, count) =
+            sort_tile(digit, len, |_, at| keys[first + at], |_, at| payload(first, at), shared, &mut counts);
+        places[thread] = next.wrapping_sub(below);
+        next += count;
+        block::sync();
+        #[unroll]
+        for round in 0..groups.tile / GPU_THREADS {
+            let rank = round * GPU_THREADS + thread;
+            if rank < len {
+                let key = tile[rank];
+                let place = places[digit.of(key)].wrapping_add(rank as u32) as usize;
+                sorted_keys[place] = key;
+                put(place, first, payloads[rank]);
+            }
+        }
     }
-    block::sync();
-    // A subgroup takes a run of the tile, so its keys all come before those of the next.
-    let start = own * rounds * width + subgroup::lane();
-    for round in 0..rounds {
-        let at = start + round * width;
-        let bin = if at < len { digit.of(keys[first + at]) } else { 0 };
-        let peers = lanes_with(bin) & subgroup::ballot(at < len);
-        let earlier = (peers & ((1 << subgroup::lane()) - 1)).count_ones();
-        let leads = at < len && earlier == 0;
-        let met = if leads { atomic::add(&mut counts[[own, bin]], peers.count_ones()) } else { 0 };
-        ranked[at] = [bin as u16, (subgroup::shuffle(met, peers.trailing_zeros() as usize % width) + earlier) as u16];
-    }
-    block::sync();
-    let mut count = 0;
-    for subgroup in 0..subgroups {
-        count += counts[[subgroup, thread]];
-    }
-    let below = block::exclusive_scan(count);
-    let mut offset = below;
-    for subgroup in 0..subgroups {
-        let met = counts[[subgroup, thread]];
-        counts[[subgroup, thread]] = offset;
-        offset += met;
-    }
-    block::sync();
-    for at in (start..len.min(start + rounds * width)).step_by(width) {
-        let [bin, rank] = ranked[at];
-        order[counts[[own, bin as usize]] as usize + rank as usize] = at as u16;
-    }
-    (below, count)
-}
-
-/// Returns the lanes of the subgroup that have the same digit as this one.
-#[func]
-fn lanes_with(bin: usize) -> u64 {
-    let mut lanes = u64::MAX;
-    #[unroll]
-    for bit in 0..DIGIT_BITS {
-        let is_set = bin >> bit & 1 == 1;
-        let set = subgroup::ballot(is_set);
-        lanes &= if is_set { set } else { !set };
-    }
-    lanes
 }
 
 #[kernel]

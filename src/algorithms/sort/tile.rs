@@ -1,0 +1,155 @@
+//! Sorts a tile of keys by one digit in a GPU's shared memory, and sorts a whole array that is no longer than a tile.
+
+use super::super::groups::GPU_THREADS;
+use super::SortKey;
+use super::pass::{BINS, DIGIT_BITS, Digit};
+use crate::prelude::*;
+
+/// The most keys of a tile for each thread.
+const MOST_ITEMS: usize = 16;
+/// The most bytes of a tile for each thread. A block then needs under 32 KiB of shared memory.
+const MOST_BYTES: usize = 88;
+const _: () = assert!(GPU_THREADS == BINS && GPU_THREADS * MOST_ITEMS <= 1 << u16::BITS);
+
+/// Returns the keys of a tile for each thread, if each key comes with a payload of so many bytes.
+#[func]
+pub(super) fn items<K: SortKey>(payload_bytes: usize) -> usize {
+    (MOST_BYTES / (size_of::<K>() + payload_bytes)).min(MOST_ITEMS)
+}
+
+/// Returns the most keys that [`sort_small`] takes.
+#[func]
+pub(super) fn small_len<K: SortKey>() -> usize {
+    GPU_THREADS * items::<K>(size_of::<u16>())
+}
+
+/// Declares the counts that [`sort_tile`] works in, which are one for each subgroup and digit.
+#[func]
+pub(super) fn tile_counts() -> SharedArray<u32, 2> {
+    SharedArray::new([GPU_THREADS / subgroup::size(), BINS])
+}
+
+/// Sorts `len` pairs of a key and a payload by one digit, and then by position, and leaves them in `tile`. It returns how
+/// many keys have a digit below this thread's number, and how many have that digit.
+///
+/// `key_at` and `payload_at` take a position, and may read `tile`. The whole block calls this. It writes `tile` only after
+/// a barrier, and a barrier must follow before that is read.
+#[func]
+#[__kernel_only]
+pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
+    digit: Digit,
+    len: usize,
+    key_at: impl Fn(&SharedArray<K>, usize) -> K,
+    payload_at: impl Fn(&SharedArray<P>, usize) -> P,
+    tile: (&mut SharedArray<K>, &mut SharedArray<P>),
+    counts: &mut SharedArray<u32, 2>,
+) -> (u32, u32) {
+    let thread = block::thread_idx();
+    let width = subgroup::size();
+    let subgroups = GPU_THREADS / width;
+    let own = thread / width;
+    let items = tile.0.len() / GPU_THREADS;
+    let rounds = len.div_ceil(GPU_THREADS);
+    // A subgroup takes a run of the tile, so its keys all come before those of the next.
+    let start = own * rounds * width + subgroup::lane();
+    let position = |round: usize| (start + round.min(items - 1) * width).min(len - 1);
+    let keys: [K; MOST_ITEMS] = std::array::from_fn(|round| key_at(tile.0, position(round)));
+    #[unroll]
+    for subgroup in 0..subgroups {
+        counts[[subgroup, thread]] = 0;
+    }
+    block::sync();
+    // For each key, how many keys of its digit the subgroup has met before it.
+    let mut ranks = [0; MOST_ITEMS];
+    #[unroll]
+    for round in 0..items {
+        if round < rounds {
+            let exists = start + round * width < len;
+            let bin = digit.of(keys[round]);
+            let peers = lanes_with(bin, exists);
+            let earlier = (peers & ((1 << subgroup::lane()) - 1)).count_ones();
+            let leads = exists && earlier == 0;
+            let met = if leads { atomic::add(&mut counts[[own, bin]], peers.count_ones()) } else { 0 };
+            ranks[round] = subgroup::shuffle(met, peers.trailing_zeros() as usize % width) + earlier;
+        }
+    }
+    let payloads: [P; MOST_ITEMS] = std::array::from_fn(|round| payload_at(tile.1, position(round)));
+    block::sync();
+    let mut count = 0;
+    #[unroll]
+    for subgroup in 0..subgroups {
+        count += counts[[subgroup, thread]];
+    }
+    let below = block::exclusive_scan(count);
+    let mut offset = below;
+    #[unroll]
+    for subgroup in 0..subgroups {
+        let met = counts[[subgroup, thread]];
+        counts[[subgroup, thread]] = offset;
+        offset += met;
+    }
+    block::sync();
+    #[unroll]
+    for round in 0..items {
+        if round < rounds && start + round * width < len {
+            let rank = (counts[[own, digit.of(keys[round])]] + ranks[round]) as usize;
+            tile.0[rank] = keys[round];
+            tile.1[rank] = payloads[round];
+        }
+    }
+    (below, count)
+}
+
+/// Returns the lanes of the subgroup that have a key, with the same digit as this lane's.
+#[func]
+fn lanes_with(bin: usize, has_key: bool) -> u64 {
+    let mut lanes = subgroup::ballot(has_key);
+    #[unroll]
+    for bit in 0..DIGIT_BITS {
+        let is_set = bin >> bit & 1 == 1;
+        lanes &= subgroup::ballot(is_set) ^ if is_set { 0 } else { u64::MAX };
+    }
+    lanes
+}
+
+/// Sorts the first `len` pairs by the low `bits` of their keys, with one block. `spare` is scratch.
+#[kernel]
+pub(super) fn sort_small<K: SortKey, V: KernelValue>(
+    keys: &mut Array<K>,
+    values: &mut Array<V>,
+    len: usize,
+    bits: u32,
+    spare: &mut Array<V>,
+) {
+    // There is one block, and its threads have different elements between any two barriers.
+    #[independent]
+    #[block_dim(GPU_THREADS)]
+    for [_, thread] in ndrange([len.min(1), GPU_THREADS]) {
+        let mut tile = SharedArray::<K>::new([small_len::<K>()]);
+        // The values stay where they are until the end, so they can have any size.
+        let mut origins = SharedArray::<u16>::new([small_len::<K>()]);
+        let mut counts = tile_counts();
+        for i in (thread..len).step_by(GPU_THREADS) {
+            tile[i] = keys[i];
+            origins[i] = i as u16;
+            spare[i] = values[i];
+        }
+        block::sync();
+        for shift in (0..bits).step_by(DIGIT_BITS as usize) {
+            let digit = Digit::at(shift, bits);
+            sort_tile(
+                digit,
+                len,
+                |tile, at| tile[at],
+                |origins, at| origins[at],
+                (&mut tile, &mut origins),
+                &mut counts,
+            );
+            block::sync();
+        }
+        for i in (thread..len).step_by(GPU_THREADS) {
+            keys[i] = tile[i];
+            values[i] = spare[origins[i] as usize];
+        }
+    }
+}
