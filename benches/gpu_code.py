@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,11 +35,15 @@ class Code:
     local_bytes: int
 
 
-def run(tool: str, *arguments: str | Path) -> str:
-    """Runs one of NVIDIA's tools, which the scripts install."""
-    folder = next(
+def tools() -> Path:
+    """Returns the folder of NVIDIA's tools, which the scripts install."""
+    return next(
         (SOURCE.parents[1] / ".tools/nvcc").glob("lib/*/site-packages/nvidia/*/bin/nvcc")
     ).parent
+
+
+def run(tool: str, *arguments: str | Path) -> str:
+    folder = tools()
     env = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
     return subprocess.run(
         [folder / tool, *arguments], stdout=subprocess.PIPE, text=True, check=True, env=env
@@ -136,6 +141,19 @@ def compare() -> list[str]:
         return nvidia(Path(folder)) + amd(Path(folder))
 
 
+def build_for_cards(folder: Path) -> None:
+    """Builds the twins and CUB's algorithms for every GPU. They take minutes, so they are kept until their source changes."""
+    kept = SOURCE.parents[1] / ".tools/nvcc"
+    library = ["-O2", "-shared", "-Xcompiler", "-fPIC", "-L", str(tools().with_name("lib"))]
+    for source, name, flags in [
+        (SOURCE, "twins.fatbin", ["-fatbin", *FAST_MATH]),
+        (SOURCE.with_name("cub.cu"), "cub.so", library),
+    ]:
+        newest = max(path.stat().st_mtime for path in (source, kept / "installed.txt"))
+        if not (kept / name).exists() or (kept / name).stat().st_mtime < newest:
+            run("nvcc", "-arch=all-major", *flags, "-o", kept / name, source)
+        shutil.copy(kept / name, folder)
+
+
 if __name__ == "__main__":
-    # Builds the twins into the file that is named, for every GPU.
-    run("nvcc", "-fatbin", "-arch=all-major", *FAST_MATH, "-o", sys.argv[1], SOURCE)
+    build_for_cards(Path(sys.argv[1]))

@@ -1,8 +1,17 @@
-// CUDA C++ twins of the kernels in `workloads/`: the same work, layouts and blocks, as CUDA is usually written.
+// CUDA C++ twins of the kernels in `workloads/`. They do the same work on the same layouts, tuned as a CUDA expert would.
 
+// All shared memory is sized by the launch.
+extern __shared__ float4 arena[];
+
+// A thread takes four neighbours in one load.
 extern "C" __global__ void saxpy(float a, const float* __restrict__ x, float* __restrict__ y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) y[i] += a * x[i];
+    if (4 * i + 3 < n) {
+        float4 from = reinterpret_cast<const float4*>(x)[i], to = reinterpret_cast<float4*>(y)[i];
+        reinterpret_cast<float4*>(y)[i] = {to.x + a * from.x, to.y + a * from.y, to.z + a * from.z, to.w + a * from.w};
+    } else {
+        for (int k = 4 * i; k < n; k++) y[k] += a * x[k];
+    }
 }
 
 __device__ float warp_sum(float value) {
@@ -10,25 +19,37 @@ __device__ float warp_sum(float value) {
     return value;
 }
 
-// Blocks of 128 stride over the arrays, and each adds once to the total.
+// Blocks of 256 stride over the arrays in wide loads, and each adds once to the total.
 extern "C" __global__ void reduce(const float* __restrict__ x, const float* __restrict__ y, float* total, int n) {
-    __shared__ float sums[4];
-    float sum = 0;
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i] * y[i];
+    float* sums = reinterpret_cast<float*>(arena);
+    int first = blockIdx.x * blockDim.x + threadIdx.x;
+    float sum = first < n % 4 ? x[n - 1 - first] * y[n - 1 - first] : 0;
+#pragma unroll 2
+    for (int i = first; i < n / 4; i += gridDim.x * blockDim.x) {
+        float4 a = reinterpret_cast<const float4*>(x)[i], b = reinterpret_cast<const float4*>(y)[i];
+        sum += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+    }
     sum = warp_sum(sum);
     if (threadIdx.x % 32 == 0) sums[threadIdx.x / 32] = sum;
     __syncthreads();
-    if (threadIdx.x == 0) atomicAdd(total, sums[0] + sums[1] + sums[2] + sums[3]);
+    if (threadIdx.x < 32) sum = warp_sum(threadIdx.x < 8 ? sums[threadIdx.x] : 0);
+    if (threadIdx.x == 0) atomicAdd(total, sum);
 }
 
-// The grid has a row of blocks for each row of cells.
+// A thread walks down four cells of a column, and keeps the cells above and below in registers.
 extern "C" __global__ void stencil(const float* __restrict__ u, float* __restrict__ next, int rows, int columns) {
-    int i = blockIdx.y, j = blockIdx.x * blockDim.x + threadIdx.x, at = i * columns + j;
+    int top = 4 * blockIdx.y, j = blockIdx.x * blockDim.x + threadIdx.x;
     if (j >= columns) return;
-    if (i == 0 || j == 0 || i == rows - 1 || j == columns - 1) {
-        next[at] = u[at];
-    } else {
-        next[at] = 0.25f * (u[at - columns] + u[at + columns] + u[at - 1] + u[at + 1]);
+    float column[6], sides[4];
+    for (int k = 0; k < 6; k++) column[k] = u[min(max(top + k - 1, 0), rows - 1) * columns + j];
+    bool is_edge = j == 0 || j == columns - 1;
+    for (int k = 0; k < 4; k++) {
+        int at = min(top + k, rows - 1) * columns + j;
+        sides[k] = is_edge ? 0 : u[at - 1] + u[at + 1];
+    }
+    for (int k = 0, i = top; k < 4 && i < rows; k++, i++) {
+        bool is_border = is_edge || i == 0 || i == rows - 1;
+        next[i * columns + j] = is_border ? column[k + 1] : 0.25f * (column[k] + column[k + 2] + sides[k]);
     }
 }
 
@@ -43,17 +64,28 @@ __device__ float3 cross(float3 a, float3 b) {
     return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
+// A block of one warp stages its sources in shared memory. Their number is a multiple of 128.
 extern "C" __global__ void nbody(const float3* __restrict__ p, const float* __restrict__ m, float3* __restrict__ acc,
-                                 int n) {
+                                 int n, int sources) {
+    float4* staged = arena;
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    float3 own = p[i], sum = {0, 0, 0};
-    for (int j = 0; j < n; j++) {
-        float3 d = p[j] - own;
-        float inverse = rsqrtf(dot(d, d) + 0.01f);
-        sum = sum + d * (m[j] * inverse * inverse * inverse);
+    float3 own = p[min(i, n - 1)], sum = {0, 0, 0};
+    for (int first = 0; first < sources; first += 128) {
+        __syncthreads();
+        for (int k = 0; k < 4; k++) {
+            int j = first + 32 * k + threadIdx.x;
+            staged[j - first] = {p[j].x, p[j].y, p[j].z, m[j]};
+        }
+        __syncthreads();
+#pragma unroll 16
+        for (int k = 0; k < 128; k++) {
+            float4 source = staged[k];
+            float3 d = float3{source.x, source.y, source.z} - own;
+            float inverse = rsqrtf(dot(d, d) + 0.01f);
+            sum = sum + d * (source.w * inverse * inverse * inverse);
+        }
     }
-    acc[i] = sum;
+    if (i < n) acc[i] = sum;
 }
 
 struct Craft {
@@ -108,7 +140,7 @@ constexpr int N = 111, THREADS = 64, CELL = 3, CELLS = 19, WIDTH = CELL * CELLS,
 extern "C" __global__ void __launch_bounds__(CELLS * CELLS)
     assemble(const float* __restrict__ mass, const float* __restrict__ jacobian, const float* __restrict__ weights,
              float* __restrict__ hessian, int constraints) {
-    __shared__ float left[STAGED][WIDTH], right[STAGED][WIDTH];
+    auto left = reinterpret_cast<float(*)[WIDTH]>(arena), right = left + STAGED;
     int env = blockIdx.x, tid = threadIdx.x, row = tid / CELLS * CELL, col = tid % CELLS * CELL;
     for (int top = 0; top < N; top += WIDTH) {
         for (int side = 0; side <= top; side += WIDTH) {
@@ -140,10 +172,9 @@ extern "C" __global__ void __launch_bounds__(CELLS * CELLS)
     }
 }
 
-// Its tile is past 48 KiB, so the launch sizes it.
 extern "C" __global__ void __launch_bounds__(THREADS)
     factor(const float* __restrict__ hessian, const float* __restrict__ b, float* __restrict__ x) {
-    extern __shared__ float h[][N + 1];
+    auto h = reinterpret_cast<float(*)[N + 1]>(arena);
     int env = blockIdx.x, tid = threadIdx.x;
     for (int row = 0; row < N; row++)
         for (int col = tid; col <= row; col += THREADS) h[row][col] = hessian[(env * N + row) * N + col];

@@ -5,7 +5,9 @@ use quadrille::{Layout, Result};
 
 pub use super::hessian::problem::{hash, signed, unit};
 
-pub type Checksums = Result<Vec<(&'static str, f64)>>;
+/// The checksum of each output, by its name.
+pub type Sums = Vec<(&'static str, f64)>;
+pub type Checksums = Result<Sums>;
 
 /// A workload that is set up.
 pub trait Case {

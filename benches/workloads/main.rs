@@ -3,6 +3,8 @@
 #[macro_use]
 mod case;
 mod chain;
+#[path = "../counts/mod.rs"]
+mod counts;
 mod delay;
 mod hessian;
 mod launch;
@@ -23,7 +25,8 @@ use clap::{CommandFactory, Parser};
 use quadrille::Result;
 use quadrille::prelude::*;
 
-use self::case::{Case, Mode, On, Setup};
+use self::case::{Case, Mode, On, Setup, Sums};
+use self::counts::Counts;
 use self::hessian::problem::Method;
 use self::twins::Twins;
 
@@ -73,8 +76,11 @@ struct Options {
     #[arg(long, default_value_t = 0.7)]
     seconds: f64,
     /// Also time the CUDA twins in this file, which `gpu_code.py` builds
-    #[arg(long, conflicts_with_all = ["scale", "turns", "plan"])]
+    #[arg(long, conflicts_with_all = ["turns", "plan"])]
     twins: Option<PathBuf>,
+    /// Time nothing, and print what the stand-in for CUDA executes in an iteration
+    #[arg(long, conflicts_with_all = ["turns", "plan"])]
+    count: bool,
     /// Take samples again for each line of input
     #[arg(long)]
     turns: bool,
@@ -100,26 +106,38 @@ fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> 
     })
 }
 
-/// Whether the checksums are those of `expected.json`, if it has any for a workload.
-fn is_right(name: &str, checksums: &[(&str, f64)]) -> bool {
+/// Whether the checksums are those of `expected.json`, if it has any for a workload. That file is for a scale of 1. At
+/// another scale, a twin's checksums must be near Quadrille's `own`.
+fn is_right(name: &str, checksums: &[(&str, f64)], scale: usize, own: Option<&[(&str, f64)]>) -> bool {
     let expected: serde_json::Value = serde_json::from_str(include_str!("../peers/expected.json")).unwrap();
     let outputs = expected[name.split('/').next().unwrap_or(name)].as_object();
     outputs.into_iter().flatten().all(|(output, wanted)| {
         let [value, tolerance] = ["value", "tolerance"].map(|key| wanted[key].as_f64().unwrap());
-        checksums.iter().any(|found| found.0 == output && (found.1 - value).abs() <= tolerance)
+        let of = |sums: &[(&str, f64)]| sums.iter().find(|sum| sum.0 == output).map_or(f64::NAN, |sum| sum.1);
+        let wanted = if scale == 1 { Some(value) } else { own.map(of) };
+        wanted.is_none_or(|wanted| (of(checksums) - wanted).abs() <= tolerance * scale as f64)
     })
 }
 
-/// The median seconds of an iteration, unless a checksum is wrong.
+/// The median seconds of an iteration and the checksums, unless one is wrong. A twin is given Quadrille's `own`.
 fn measure(
     options: &Options,
     setup: &Setup,
     name: &str,
     iterations: usize,
     case: &mut dyn Case,
-) -> Result<Option<f64>> {
-    let (first, _) = sample(setup, options.mode, case, 1)?;
-    sample(setup, options.mode, case, iterations)?;
+    own: Option<&[(&str, f64)]>,
+) -> Result<Option<(f64, Sums)>> {
+    let mut first = 0.0;
+    if options.count {
+        case.reset().and_then(|()| setup.device.sync())?;
+        let on = On::Device(&setup.device, options.mode);
+        let work = || (0..iterations).try_for_each(|t| case.step(on, t)).and_then(|()| case.finish(&setup.device));
+        println!("{}", Counts::of(work)?.report(name, iterations));
+    } else {
+        (first, _) = sample(setup, options.mode, case, 1)?;
+        sample(setup, options.mode, case, iterations)?;
+    }
     let checksums = case.checksums()?;
     let least = if options.turns {
         3
@@ -128,12 +146,14 @@ fn measure(
     } else {
         1
     };
-    if setup.scale == 1 && !is_right(name, &checksums) {
+    if !is_right(name, &checksums, setup.scale, own) {
         eprintln!("{name}: the checksums are wrong: {checksums:?}");
         return Ok(None);
     }
-    let checksums: serde_json::Map<_, _> =
-        checksums.into_iter().map(|(output, sum)| (output.to_owned(), sum.into())).collect();
+    if options.count {
+        return Ok(Some((f64::NAN, checksums)));
+    }
+    let named: serde_json::Map<_, _> = checksums.iter().map(|&(output, sum)| (output.to_owned(), sum.into())).collect();
     loop {
         let mut samples = Vec::new();
         let start = Instant::now();
@@ -147,11 +167,11 @@ fn measure(
             "median_s": median,
             "cold_compile_s": first - median,
             "allocations": allocations,
-            "checksum": checksums,
+            "checksum": named,
         });
         println!("{report}");
         if !options.turns || std::io::stdin().read_line(&mut String::new()).is_ok_and(|read| read == 0) {
-            return Ok(Some(median));
+            return Ok(Some((median, checksums)));
         }
     }
 }
@@ -179,14 +199,15 @@ fn main() -> Result<ExitCode> {
             println!("{name}: {plan}");
             continue;
         }
-        let mut times = vec![measure(&options, &setup, name, iterations, &mut *case)?];
-        if let Some(twin) = twins.and_then(|twins| twins::find(twins, &setup, name)) {
-            times.push(measure(&options, &setup, &format!("{name}/twin"), iterations, &mut *twin?)?);
-        }
-        match times[..] {
-            [Some(own), Some(twin)] => eprintln!("{name}: {:.2}x as fast as its twin", twin / own),
-            [Some(_)] => {}
-            _ => code = ExitCode::FAILURE,
+        let Some((own, sums)) = measure(&options, &setup, name, iterations, &mut *case, None)? else {
+            code = ExitCode::FAILURE;
+            continue;
+        };
+        let Some(twin) = twins.and_then(|twins| twins::find(twins, &setup, name)) else { continue };
+        match measure(&options, &setup, &format!("{name}/twin"), iterations, &mut *twin?, Some(&sums))? {
+            Some(_) if options.count => {}
+            Some((twin, _)) => eprintln!("{name}: {:.2}x as fast as its twin", twin / own),
+            None => code = ExitCode::FAILURE,
         }
     }
     Ok(code)

@@ -15,7 +15,6 @@ use crate::{quadrotor, streams};
 
 const LEN: usize = 1 << 24;
 const CRAFTS: usize = 8192;
-const ENVS: usize = 128;
 const DOFS: usize = 111;
 
 /// The loaded twins. They and their memory last until the process ends.
@@ -109,72 +108,80 @@ impl<F: Fn(u64, usize)> Case for Twin<F> {
 
 /// The twin of the workload `name`, or `None` if it has none here.
 pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Case>>> {
+    let scale = setup.scale;
+    let len = LEN * scale;
     Some(match name {
         "saxpy" => {
-            let x = upload(&numbers(LEN, |i| signed(1, i)));
-            let kernel = twins.kernel(name, [LEN / 128, 1], 128, 0);
-            let launch = move |y, _| kernel(&mut [0.75f32.to_bits().into(), x, y, LEN as u64]);
-            twin(numbers(LEN, |i| signed(2, i)), |y| vec![("y", checksum(y))], launch)
+            let x = upload(&numbers(len, |i| signed(1, i)));
+            let kernel = twins.kernel(name, [len / 1024, 1], 256, 0);
+            let launch = move |y, _| kernel(&mut [0.75f32.to_bits().into(), x, y, len as u64]);
+            twin(numbers(len, |i| signed(2, i)), |y| vec![("y", checksum(y))], launch)
         }
         "reduce" => {
-            let [x, y] = [0, 1].map(|side| upload(&numbers(LEN, |i| streams::factor(side, i).into())));
-            let kernel = twins.kernel(name, [2048, 1], 128, 0);
+            let [x, y] = [0, 1].map(|side| upload(&numbers(len, |i| streams::factor(side, i).into())));
+            let kernel = twins.kernel(name, [2048, 1], 256, 32);
             twin(
                 vec![0.0],
                 |total| vec![("total", checksum(total))],
                 move |total, _| {
                     // SAFETY: the total is one float.
                     unsafe { cuda::memset_d8_sync(total, 0, 4) }.unwrap();
-                    kernel(&mut [x, y, total, LEN as u64]);
+                    kernel(&mut [x, y, total, len as u64]);
                 },
             )
         }
         "stencil" => {
-            let u = numbers(1 << 22, |i| signed(1, i));
-            let kernel = twins.kernel(name, [2048 / 128, 2048], 128, 0);
+            let rows = 2048 * scale;
+            let u = numbers(rows * 2048, |i| signed(1, i));
+            let kernel = twins.kernel(name, [2048 / 256, rows / 4], 256, 0);
             let other = upload(&u);
             twin(
                 u,
                 |u| vec![("u", checksum(u))],
-                move |u, t| kernel(&mut [[u, other][t % 2], [other, u][t % 2], 2048, 2048]),
+                move |u, t| kernel(&mut [[u, other][t % 2], [other, u][t % 2], rows as u64, 2048]),
             )
         }
         "nbody" => {
-            let p = upload(&numbers(3 * 4096, |i| signed(1, i)));
+            let bodies = 4096 * scale;
+            let p = upload(&numbers(3 * bodies, |i| signed(1, i)));
             let m = upload(&numbers(4096, |i| (0.5 + unit(2, i)) / 4096.0));
-            let kernel = twins.kernel(name, [4096 / 128, 1], 128, 0);
-            twin(vec![0.0; 3 * 4096], |acc| vec![("acc", checksum(acc))], move |acc, _| kernel(&mut [p, m, acc, 4096]))
+            let kernel = twins.kernel(name, [bodies / 32, 1], 32, 2048);
+            let launch = move |acc, _| kernel(&mut [p, m, acc, bodies as u64, 4096]);
+            twin(vec![0.0; 3 * bodies], |acc| vec![("acc", checksum(acc))], launch)
         }
         "quadrotor" => {
-            let rows: Vec<Vec<f32>> = (0..CRAFTS).map(quadrotor::initial_row).collect();
+            let crafts = CRAFTS * scale;
+            let rows: Vec<Vec<f32>> = (0..crafts).map(quadrotor::initial_row).collect();
             let planes =
-                |first: usize, count: usize| numbers(count * CRAFTS, |i| rows[i % CRAFTS][first + i / CRAFTS].into());
+                |first: usize, count: usize| numbers(count * crafts, |i| rows[i % crafts][first + i / crafts].into());
             let commands = upload(&planes(17, 4));
-            let kernel = twins.kernel(name, [CRAFTS / 128, 1], 128, 0);
+            let kernel = twins.kernel(name, [crafts / 64, 1], 64, 0);
             let sums = |state: Vec<f32>| {
+                let crafts = state.len() / 17;
                 let sum = |first: usize, count: usize| {
-                    checksum((0..count * CRAFTS).map(|i| state[(first + i % count) * CRAFTS + i / count]))
+                    checksum((0..count * crafts).map(|i| state[(first + i % count) * crafts + i / count]))
                 };
                 vec![("p", sum(0, 3)), ("v", sum(3, 3)), ("q", sum(6, 4)), ("w", sum(10, 3)), ("r", sum(13, 4))]
             };
-            twin(planes(0, 17), sums, move |crafts, _| kernel(&mut [crafts, commands, CRAFTS as u64, 10]))
+            twin(planes(0, 17), sums, move |state, _| kernel(&mut [state, commands, crafts as u64, 10]))
         }
         "hessian_cholesky_111/tiled" => {
-            let factor = twins.kernel("factor", [ENVS, 1], 64, (4 * DOFS * (DOFS + 1)) as u32);
+            let factor = twins.kernel("factor", [128 * scale, 1], 64, (4 * DOFS * (DOFS + 1)) as u32);
             hessian(twins, setup, move |h, b, x| factor(&mut [h, b, x]))
         }
-        "hessian_cholesky_111" => hessian(twins, setup, cusolver()?),
+        "hessian_cholesky_111" => hessian(twins, setup, cusolver(128 * scale)?),
         _ => return None,
     })
 }
 
 /// The twin of `assemble`, and then `solve`, which takes `H`, `b` and `x`.
 fn hessian(twins: Twins, setup: &Setup, solve: impl Fn(u64, u64, u64) + 'static) -> Result<Box<dyn Case>> {
-    let Problem::<f32> { mass, jacobian, weights, b, x, .. } = Problem::new(&setup.device, ENVS, DOFS, 128)?;
+    let envs = 128 * setup.scale;
+    let Problem::<f32> { mass, jacobian, weights, b, x, .. } = Problem::new(&setup.device, envs, DOFS, 128)?;
     let [mass, h, jacobian, weights, b] =
         [mass.to_vec()?, mass.to_vec()?, jacobian.to_vec()?, weights.to_vec()?, b.to_vec()?]
             .map(|values| upload(&values));
-    let assemble = twins.kernel("assemble", [ENVS, 1], 19 * 19, 0);
+    let assemble = twins.kernel("assemble", [envs, 1], 19 * 19, 2 * 32 * 57 * 4);
     twin(
         x.to_vec()?,
         |x| vec![("x", checksum(x))],
@@ -186,7 +193,7 @@ fn hessian(twins: Twins, setup: &Setup, solve: impl Fn(u64, u64, u64) + 'static)
 }
 
 /// cuSOLVER's batched Cholesky and solve, if the machine has that library. It is too large to bundle.
-fn cusolver() -> Option<impl Fn(u64, u64, u64)> {
+fn cusolver(envs: usize) -> Option<impl Fn(u64, u64, u64)> {
     type Handle = *mut c_void;
     type Create = unsafe extern "C" fn(*mut Handle) -> c_int;
     type Factor = unsafe extern "C" fn(Handle, c_int, c_int, u64, c_int, u64, c_int) -> c_int;
@@ -211,17 +218,17 @@ fn cusolver() -> Option<impl Fn(u64, u64, u64)> {
             *library.get::<Solve>(b"cusolverDnSpotrsBatched").unwrap(),
         )
     };
-    let info = upload(&[0; ENVS]);
+    let info = upload(&vec![0; envs]);
     let lists = std::cell::OnceCell::new();
     Some(move |h, b, x| {
         let list =
-            |first: u64, len: usize| upload(&std::array::from_fn::<_, ENVS, _>(|env| first + (4 * env * len) as u64));
+            |first: u64, len: usize| upload(&(0..envs).map(|env| first + (4 * env * len) as u64).collect::<Vec<_>>());
         let (matrices, sides) = *lists.get_or_init(|| (list(h, DOFS * DOFS), list(x, DOFS)));
         // SAFETY: each list points at a matrix or a vector of that size for each environment.
         unsafe {
-            cuda::memcpy_dtod_sync(x, b, 4 * ENVS * DOFS).unwrap();
-            assert_eq!(factor(handle, UPPER, n, matrices, n, info, ENVS as c_int), 0);
-            assert_eq!(solve(handle, UPPER, n, 1, matrices, n, sides, n, info, ENVS as c_int), 0);
+            cuda::memcpy_dtod_sync(x, b, 4 * envs * DOFS).unwrap();
+            assert_eq!(factor(handle, UPPER, n, matrices, n, info, envs as c_int), 0);
+            assert_eq!(solve(handle, UPPER, n, 1, matrices, n, sides, n, info, envs as c_int), 0);
         }
     })
 }

@@ -18,16 +18,18 @@ pub struct Config {
     pub sm: u32,
     pub driver: u32,
     pub memory: usize,
+    pub last_block_first: bool,
 }
 
 impl Config {
-    pub const DEFAULT: Self = Self { sm: 90, driver: 13000, memory: DEFAULT_MEMORY };
+    pub const DEFAULT: Self = Self { sm: 90, driver: 13000, memory: DEFAULT_MEMORY, last_block_first: false };
 
     pub fn from_environment() -> Result<Self> {
         Ok(Self {
             sm: variable("STAND_IN_CUDA_SM", Self::DEFAULT.sm)?,
             driver: variable("STAND_IN_CUDA_DRIVER", Self::DEFAULT.driver)?,
             memory: variable("STAND_IN_CUDA_MEMORY", Self::DEFAULT.memory)?,
+            last_block_first: variable("STAND_IN_CUDA_LAST_BLOCK_FIRST", false)?,
         })
     }
 

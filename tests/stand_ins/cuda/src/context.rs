@@ -154,7 +154,14 @@ impl Gpu for Context {
         for (range, argument) in kernel.params.iter().zip(&launch.arguments) {
             params[range.clone()].copy_from_slice(argument);
         }
-        let outcome = execute::run(kernel, launch.shape, params, &mut self.memory, function.launches);
+        let outcome = execute::run(
+            kernel,
+            launch.shape,
+            params,
+            &mut self.memory,
+            function.launches,
+            self.config.last_block_first,
+        );
         function.launches += 1;
         self.memory.end_launch();
         outcome.map(|()| std::mem::take(&mut self.memory.conditions)).map_err(|(block, fault)| {

@@ -30,9 +30,10 @@
 //! | `STAND_IN_CUDA_SM` | The architecture | 90 |
 //! | `STAND_IN_CUDA_DRIVER` | The driver's CUDA version | 13000 |
 //! | `STAND_IN_CUDA_MEMORY` | Bytes of device memory | 4 GiB |
+//! | `STAND_IN_CUDA_LAST_BLOCK_FIRST` | `true` runs the blocks of a launch backwards | `false` |
 //! | `STAND_IN_CUDA_INIT` | The code that `cuInit` fails with | None |
 //!
-//! Tests can count calls, inject failures and look for leaks with the functions in [`hooks`].
+//! Tests can count calls and what kernels execute, inject failures and look for leaks with the functions in [`hooks`].
 //!
 //! # Limits
 //!

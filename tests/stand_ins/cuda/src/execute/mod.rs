@@ -1,9 +1,11 @@
 //! Runs a launch: block by block, and within a block from one barrier to the next.
 
+pub mod counts;
 mod spaces;
 mod thread;
 mod warp;
 
+use counts::Counter;
 use spaces::Spaces;
 pub use stand_in_common::machine::Shape;
 use thread::{State, Thread};
@@ -35,12 +37,21 @@ fn in_order(count: usize, backwards: bool) -> impl Iterator<Item = usize> {
 }
 
 /// `turn` varies the order of threads between launches. A fault comes with the number of its block.
-pub fn run(kernel: &Kernel, shape: Shape, params: Vec<u8>, memory: &mut Memory, turn: u64) -> Result<(), (u64, Fault)> {
-    let mut spaces = Spaces { memory, shared: vec![0; shape.shared_bytes as usize], params };
+pub fn run(
+    kernel: &Kernel,
+    shape: Shape,
+    params: Vec<u8>,
+    memory: &mut Memory,
+    turn: u64,
+    last_block_first: bool,
+) -> Result<(), (u64, Fault)> {
+    let shared = vec![0; shape.shared_bytes as usize];
+    let mut spaces = Spaces { memory, shared, params, counter: Counter::start() };
     let mut threads: Vec<Thread> = (0..volume(shape.block) as usize).map(|index| Thread::new(kernel, index)).collect();
     let block_extents = shape.block.map(u64::from);
     let grid_extents = shape.grid.map(u64::from);
-    (0..volume(shape.grid)).try_for_each(|block| {
+    for block in in_order(volume(shape.grid) as usize, last_block_first).map(|block| block as u64) {
+        spaces.counter.iter_mut().for_each(Counter::start_block);
         fill_with_garbage(&mut spaces.shared);
         let place = coordinates(block, shape.grid);
         for (index, thread) in (0..).zip(&mut threads) {
@@ -52,8 +63,10 @@ pub fn run(kernel: &Kernel, shape: Shape, params: Vec<u8>, memory: &mut Memory, 
             let specials = [coordinates(index, shape.block), block_extents, place, grid_extents, lanes, masks];
             thread.start(kernel, specials.as_flattened());
         }
-        run_block(kernel, &mut threads, &mut spaces, turn + block).map_err(|fault| (block, fault))
-    })
+        run_block(kernel, &mut threads, &mut spaces, turn + block).map_err(|fault| (block, fault))?;
+    }
+    spaces.counter.into_iter().for_each(Counter::finish);
+    Ok(())
 }
 
 fn run_block(kernel: &Kernel, threads: &mut [Thread], spaces: &mut Spaces, turn: u64) -> Result<(), Fault> {

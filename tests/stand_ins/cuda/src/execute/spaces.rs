@@ -1,7 +1,8 @@
 //! A thread's accesses to memory, and their checks.
 
+use super::counts::{Access, Counter, Direction};
 use crate::memory::{GARBAGE, Memory, Space, Use, conflicts};
-use crate::program::{Address, Atomic, Transfer};
+use crate::program::{Address, Atomic, Instruction, Kernel, Transfer};
 use crate::status::{Failure, ILLEGAL_ADDRESS, INVALID_ADDRESS_SPACE, MISALIGNED_ADDRESS, Result};
 
 /// The memory that a block's threads have in common.
@@ -9,9 +10,26 @@ pub struct Spaces<'a> {
     pub memory: &'a mut Memory,
     pub shared: Vec<u8>,
     pub params: Vec<u8>,
+    pub counter: Option<Counter>,
 }
 
 impl Spaces<'_> {
+    /// Counts the instruction at `pc`, which a lane is about to run.
+    pub fn count(&mut self, kernel: &Kernel, pc: usize, lane: usize, slots: &[u64]) {
+        let Some(counter) = &mut self.counter else { return };
+        // One statement of PTX can become several instructions.
+        counter.counts.instructions += u64::from(pc == 0 || kernel.lines[pc] != kernel.lines[pc - 1]);
+        let (direction, address, bytes) = match &kernel.code[pc] {
+            Instruction::Load(own) => (Direction::Load, &own.address, own.size * own.elements.len()),
+            Instruction::Store(own) => (Direction::Store, &own.address, own.size * own.elements.len()),
+            Instruction::Atomic(own) => (Direction::Update, &own.address, own.size),
+            _ => return,
+        };
+        if let Ok((space, address)) = resolve(address, slots, bytes) {
+            counter.note(Access { pc, lane, direction, space, address, bytes: bytes as u64 });
+        }
+    }
+
     pub fn load(&mut self, transfer: &Transfer, slots: &mut [u64], local: &mut [u8]) -> Result<()> {
         let size = transfer.size;
         let usage = transfer.non_coherent.then_some(Use::NonCoherentLoad);

@@ -2,6 +2,7 @@
 
 use super::Fault;
 use super::spaces::Spaces;
+use crate::config::WARP;
 use crate::memory::fill_with_garbage;
 use crate::program::{Instruction, Kernel};
 use crate::status::{Failure, ILLEGAL_INSTRUCTION, LAUNCH_FAILED, Result};
@@ -61,6 +62,9 @@ impl Thread {
         loop {
             self.pc = next;
             let instruction = &kernel.code[next];
+            if spaces.counter.is_some() {
+                spaces.count(kernel, next, self.index % WARP, slots);
+            }
             next += 1;
             match instruction {
                 Instruction::Compute(compute) => compute(slots),

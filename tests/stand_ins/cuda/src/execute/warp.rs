@@ -1,5 +1,6 @@
 //! Runs a warp, and the operations that its lanes do together.
 
+use super::counts::Counter;
 use super::spaces::Spaces;
 use super::thread::{State, Thread};
 use super::{Fault, in_order};
@@ -16,6 +17,7 @@ pub fn run(kernel: &Kernel, lanes: &mut [Thread], spaces: &mut Spaces, backwards
                 lanes[lane].run(kernel, spaces)?;
             }
         }
+        spaces.counter.iter_mut().for_each(Counter::settle);
         let mut stuck = None;
         let mut progressed = false;
         for lane in 0..lanes.len() {
