@@ -133,10 +133,10 @@ pub use quadrille_runtime::Npz;
 #[cfg(feature = "raw")]
 pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
-    AccessClass, AccessKind, AccessReport, Array, ClassReport, CompileProgress, Counters, Device, Error, Event, Graph,
-    KernelArgs, KernelProfile, KernelValue, Launcher, Layout, Limits, LoopProfile, LoopReport, PendingRead, Plan,
-    Precompiler, Profile, Profiler, Recorder, Result, SerialReport, Stream, TransferKind, TransferProfile, WaitGuard,
-    WaitProfile, forbid_waits,
+    AccessClass, AccessKind, AccessReport, Array, ClassReport, Coalescing, CoalescingReport, CompileProgress, Counters,
+    Device, Error, Event, GpuReport, Graph, KernelArgs, KernelProfile, KernelValue, Launcher, Layout, Limits,
+    LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler, Recorder, Result, SerialReport, Stream,
+    TransferKind, TransferProfile, WaitGuard, WaitProfile, forbid_waits,
 };
 
 pub use self::delay::DelayBuffer;

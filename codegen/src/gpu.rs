@@ -96,7 +96,7 @@ pub(crate) fn emit_stage<'c>(
             ll.add_attribute(AttributeLoc::Param(number), "noalias");
             ll.add_attribute(AttributeLoc::Param(number), "readonly");
         }
-        // From this, LLVM finds the neighbouring accesses that can be one wide access.
+        // From this, LLVM finds further wide accesses in the loops that it unrolls.
         if let Some(Passing::Address { aligned: true, .. }) = passing {
             ll.function.set_param_alignment(number, limits::WIDE_BYTES as u32);
         }
@@ -122,6 +122,10 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
         }
         let item = ll.ty(if buffer.ty == Scalar::Bool { Scalar::U8 } else { buffer.ty }, 1);
         built(ll.builder.build_alloca(item.array_type(buffer.scalar_count().max(1) as u32), ""))
+    }
+
+    fn is_gpu(&self) -> bool {
+        true
     }
 
     fn constant_space(&self) -> u16 {

@@ -28,24 +28,26 @@ pub struct GpuTarget {
     pub shared_bytes: usize,
     /// The number of lanes in a warp or a wave.
     pub subgroup: u32,
+    /// The most threads that a multiprocessor holds at once. A real device is asked instead.
+    pub resident_threads: u32,
 }
 
-const fn nvidia(name: &'static str, cuda: u32, shared_kib: usize) -> GpuTarget {
-    GpuTarget { name, vendor: Vendor::Nvidia(cuda), shared_bytes: shared_kib << 10, subgroup: 32 }
+const fn nvidia(name: &'static str, cuda: u32, shared_kib: usize, resident_threads: u32) -> GpuTarget {
+    GpuTarget { name, vendor: Vendor::Nvidia(cuda), shared_bytes: shared_kib << 10, subgroup: 32, resident_threads }
 }
 
 const fn amd(name: &'static str, subgroup: u32, shared_kib: usize) -> GpuTarget {
-    GpuTarget { name, vendor: Vendor::Amd, shared_bytes: shared_kib << 10, subgroup }
+    GpuTarget { name, vendor: Vendor::Amd, shared_bytes: shared_kib << 10, subgroup, resident_threads: 32 * subgroup }
 }
 
 impl GpuTarget {
     /// Every target, with each vendor's from the oldest to the newest.
     #[rustfmt::skip]
     pub const ALL: &[Self] = &[
-        nvidia("sm_70", 9000, 96), nvidia("sm_72", 9010, 96), nvidia("sm_75", 10000, 64),
-        nvidia("sm_80", 11000, 163), nvidia("sm_86", 11010, 99), nvidia("sm_87", 11040, 163),
-        nvidia("sm_89", 11080, 99), nvidia("sm_90", 11080, 227), nvidia("sm_100", 12070, 227),
-        nvidia("sm_120", 12080, 99),
+        nvidia("sm_70", 9000, 96, 2048), nvidia("sm_72", 9010, 96, 2048), nvidia("sm_75", 10000, 64, 1024),
+        nvidia("sm_80", 11000, 163, 2048), nvidia("sm_86", 11010, 99, 1536), nvidia("sm_87", 11040, 163, 1536),
+        nvidia("sm_89", 11080, 99, 1536), nvidia("sm_90", 11080, 227, 2048), nvidia("sm_100", 12070, 227, 2048),
+        nvidia("sm_120", 12080, 99, 1536),
         amd("gfx900", 64, 64), amd("gfx906", 64, 64), amd("gfx908", 64, 64), amd("gfx90a", 64, 64),
         amd("gfx90c", 64, 64), amd("gfx942", 64, 64), amd("gfx950", 64, 160),
         amd("gfx1010", 32, 64), amd("gfx1011", 32, 64), amd("gfx1012", 32, 64), amd("gfx1030", 32, 64),

@@ -10,7 +10,7 @@ use crate::{Const, Pure, Scalar};
 /// The choices that have been made for one statement. Only a stage has any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Attributes {
-    /// How the SIMD lanes reach memory. The pass `select-accesses` sets this.
+    /// How the SIMD lanes reach memory. The pass `select-accesses` sets this. On a GPU, `widen-accesses` does.
     pub access: Option<Access>,
     /// What is fetched ahead of the access. The pass `prefetch` sets this.
     pub prefetch: Option<Prefetch>,
@@ -18,7 +18,8 @@ pub struct Attributes {
     pub narrow: Option<Narrow>,
 }
 
-/// How the lanes of a CPU vector carry out a load, a store or an [`Op::Scatter`](crate::Op::Scatter).
+/// How the lanes of a CPU vector carry out a load, a store or an [`Op::Scatter`](crate::Op::Scatter). On a GPU,
+/// only the members of a wide access have this, as [`AccessKind::PerLane`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// What the lanes do where all of them are active.
@@ -82,6 +83,8 @@ pub enum Narrow {
         terms: u8,
         /// Whether the start can be negative.
         signed: bool,
+        /// Whether the start is a 32-bit index times a constant, which is multiplied in 64 bits.
+        scaled: bool,
     },
 }
 

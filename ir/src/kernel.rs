@@ -1,7 +1,7 @@
 //! One kernel's code with everything that the code refers to. This is what a pass takes, and what the text form holds.
 
 use crate::builder::{Rewrite, rewrite};
-use crate::{Form, HostProgram, Module, Region};
+use crate::{Buffer, Form, HostProgram, LaunchParam, Module, Region};
 
 /// A kernel, or one stage of a kernel, at some point between lowering and the back end.
 #[derive(Clone, Debug)]
@@ -23,6 +23,13 @@ pub struct KernelIr {
 }
 
 impl KernelIr {
+    /// Returns whether a buffer lies in an argument's array that starts at a multiple of
+    /// [`WIDE_BYTES`](crate::limits::WIDE_BYTES).
+    pub(crate) fn is_aligned(&self, buffer: Buffer) -> bool {
+        let is_argument = self.module.buffer(buffer).base().is_some_and(|base| base >= LaunchParam::ARGUMENTS);
+        self.host.is_aligned && is_argument && !self.module.is_lent(buffer)
+    }
+
     /// Returns the code as `pass` rewrites it.
     pub(crate) fn rewritten(&mut self, pass: &mut impl Rewrite) -> Region {
         rewrite(&mut self.module, &self.body, pass)

@@ -56,13 +56,15 @@ pub enum Fact {
     HostOnly(String),
 }
 
-/// Something that a kernel is specialised on, and that the library needs as a constant.
+/// Something that a kernel is specialised on, and that the library needs as a constant, or a promise that it makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {
     /// Whether the kernel is compiled for a GPU.
     IsGpu,
     /// The axes of the only argument, which is an array, from the slowest in memory to the fastest.
     AxisOrder,
+    /// No question, but the promise that the only argument is true.
+    Assume,
 }
 
 /// What rustc knows of the operands of an operator that is not a `#[func]`.

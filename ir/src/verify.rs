@@ -136,7 +136,7 @@ impl<'m> Verifier<'m> {
     fn attributes(&self, stmt: &Stmt) -> Verdict {
         let Attributes { access, prefetch, narrow } = stmt.attributes;
         ensure(self.form.is_stage() || stmt.attributes == Attributes::default(), "only a stage has attributes")?;
-        let has_kind = self.form == Form::Cpu && matches!(stmt.op, Op::Load(_) | Op::Store(_) | Op::Scatter(..));
+        let has_kind = matches!(stmt.op, Op::Load(_) | Op::Store(_) | Op::Scatter(..));
         let narrow_suits = match narrow {
             None => true,
             Some(Narrow::Operation(_)) => matches!(stmt.op, Op::Pure(_)),

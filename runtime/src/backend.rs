@@ -51,9 +51,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn free(&self, memory: &Allocation, owner: Option<Box<dyn Send>>);
     /// Waits, and frees the memory that is kept for reuse.
     fn release_memory(&self) -> Result<()>;
-    /// Gives a new allocation its first contents, which `fill` writes.
-    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
-    /// Replaces the contents with what `fill` writes, unless the write is behind a fault.
+    /// Gives a new allocation its first contents. `fill` must write every byte, since it may be handed old data.
+    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()>;
+    /// Replaces the contents in the same way, unless the write is behind a fault.
     unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()>;
     /// Waits, and passes the contents to `take`. If a fault is pending, it returns the fault instead.
     unsafe fn read(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()>;
@@ -77,6 +77,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn sync(&self, stream_key: Option<&StreamKey>) -> Result<()>;
     /// Makes the runner for one graph.
     fn graph_runner(&self) -> Box<dyn GraphRunner>;
+
+    /// Returns the most bytes that `write`, `overwrite` and `read` move with no copy besides the caller's own.
+    fn transfer_bytes(&self) -> usize {
+        usize::MAX
+    }
 
     /// Opens a stream, and returns its number.
     fn open_stream(&self) -> Result<usize> {

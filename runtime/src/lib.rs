@@ -41,8 +41,8 @@ pub use tools::Npz;
 #[cfg(feature = "raw")]
 pub use tools::RawArray;
 pub use tools::{
-    AccessClass, AccessKind, AccessReport, ClassReport, CompileProgress, LoopReport, Plan, Precompiler, Profiler,
-    SerialReport,
+    AccessClass, AccessKind, AccessReport, ClassReport, Coalescing, CoalescingReport, CompileProgress, GpuReport,
+    LoopReport, Plan, Precompiler, Profiler, SerialReport,
 };
 pub use types::{
     At, Coordinate, InKernel, KernelValue, Layout, Placeholder, Position, Returned, conjure_callable, host_call,

@@ -6,6 +6,8 @@
 //! A first loop leaves a total for each block, and in a second loop each block starts from the totals before its own.
 //! No block waits for another, because no device promises to allow that.
 
+use std::ops::Range;
+
 use quadrille_runtime::is_gpu;
 
 use crate::compiler::Compiler;
@@ -69,11 +71,41 @@ impl Groups {
         Self { threads, tile, blocks: len.div_ceil(tiles_each * tile).max(1), tiles_each, len }
     }
 
-    /// Returns where this block's stretch starts and ends.
-    pub fn own(&self) -> (usize, usize) {
-        // With the constant as the last factor, the compiler sees that the start suits wide loads.
-        let start = block::idx() * self.tiles_each * self.tile;
-        (start, self.len.min(start + self.tiles_each * self.tile))
+    /// Returns where this block's stretch starts and ends. `room` is the length of an array that it lies in, which tells
+    /// the compiler how small the indices are, and that they are in bounds.
+    pub fn own(&self, room: usize) -> (usize, usize) {
+        // With the constant as the last factor, the compiler also sees that the start suits wide loads.
+        let start = (block::idx() * self.tiles_each).min(room / self.tile) * self.tile;
+        (start, self.len.min(start + self.tiles_each * self.tile).min(room))
+    }
+}
+
+/// Calls `visit` with the number and the index of each of a thread's `count` items that lie in `within`.
+///
+/// `offset` takes an item's number, and gives its distance from the start, which must grow with the number. If all the
+/// items exist they need no test, so their accesses overlap and can be wide. An array that is known to reach the end of
+/// `within` needs no bounds checks either.
+#[func]
+#[__kernel_only]
+pub(super) fn each_item(
+    within: Range<usize>,
+    count: usize,
+    offset: impl Fn(usize) -> usize,
+    mut visit: impl FnMut(usize, usize),
+) {
+    if within.start < within.end.saturating_sub(offset(count - 1)) {
+        #[unroll]
+        for item in 0..count {
+            Compiler::assume(within.start + offset(item) < within.end);
+            visit(item, within.start + offset(item));
+        }
+    } else {
+        #[unroll]
+        for item in 0..count {
+            if within.start + offset(item) < within.end {
+                visit(item, within.start + offset(item));
+            }
+        }
     }
 }
 

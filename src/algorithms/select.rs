@@ -2,9 +2,10 @@
 //!
 //! A first loop counts the flags in each block's stretch, and a second copies the elements to their places.
 
-use super::groups::{GPU_THREADS, Groups, Tiling, preceding, total};
+use super::groups::{GPU_THREADS, Groups, Tiling, each_item, preceding, total};
 use super::{one_element, require, same_shape};
 use crate::Result;
+use crate::compiler::Compiler;
 use crate::prelude::*;
 
 /// The flags that a thread takes from a tile. A GPU counts them in one wide load, and a CPU mispredicts about one branch
@@ -95,18 +96,7 @@ impl Select {
 #[func]
 fn own_flags(flags: &Array<bool>, first: usize, step: usize, end: usize) -> u32 {
     let mut bits = 0;
-    // Only the last tile has to test each flag.
-    #[unroll]
-    for is_whole in [true, false] {
-        if is_whole == (first + (ITEMS - 1) * step < end) {
-            #[unroll]
-            for k in 0..ITEMS {
-                if is_whole || first + k * step < end {
-                    bits |= (flags[first + k * step] as u32) << k;
-                }
-            }
-        }
-    }
+    each_item(first..end, ITEMS, |k| k * step, |k, i| bits |= (flags[i] as u32) << k);
     bits
 }
 
@@ -119,24 +109,28 @@ fn select_tile<T: KernelValue>(
     flags: &Array<bool>,
     (start, end): (usize, usize),
     selected: &mut Array<T>,
-    mut place: usize,
+    place: usize,
     counts: &mut SharedArray<u32>,
 ) -> usize {
     let width = subgroup::size();
     let own = block::thread_idx() / width;
     let first = start + own * width * ITEMS + subgroup::lane();
     let bits = own_flags(flags, first, width, end);
-    let value = |k: usize| values[(first + k * width).min(end - 1)];
-    let ahead = (size_of::<T>() <= LOADED_AHEAD).then(|| std::array::from_fn::<T, ITEMS, _>(value));
+    let loads_ahead = size_of::<T>() <= LOADED_AHEAD;
+    let mut ahead = [values[start]; ITEMS];
+    if loads_ahead {
+        each_item(first..end, ITEMS, |k| k * width, |k, i| ahead[k] = values[i]);
+    }
     let count = subgroup::sum(bits.count_ones());
     if subgroup::lane() == 0 {
         counts[own] = count;
     }
     block::sync();
     let mut whole = 0;
+    let mut within = 0;
     #[unroll]
     for subgroup in 0..GPU_THREADS / width {
-        place += if subgroup == own { whole as usize } else { 0 };
+        within = if subgroup == own { whole } else { within };
         whole += counts[subgroup];
     }
     #[unroll]
@@ -145,9 +139,12 @@ fn select_tile<T: KernelValue>(
         let votes = subgroup::ballot(is_flagged);
         if is_flagged {
             let earlier = (votes & ((1 << subgroup::lane()) - 1)).count_ones();
-            selected[place + earlier as usize] = if let Some(ahead) = ahead { ahead[k] } else { value(k) };
+            let place = place + (within + earlier) as usize;
+            // No more are selected than there are values, and the callers have checked that all those fit.
+            Compiler::assume(place < selected.len());
+            selected[place] = if loads_ahead { ahead[k] } else { values[first + k * width] };
         }
-        place += votes.count_ones() as usize;
+        within += votes.count_ones();
     }
     block::sync();
     whole as usize
@@ -164,7 +161,7 @@ fn select<T: KernelValue>(
 ) {
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks - 1, groups.threads]) {
-        let (start, end) = groups.own();
+        let (start, end) = groups.own(flags.len().min(values.len()));
         let mut own = 0;
         for first in (start + thread * ITEMS..end).step_by(groups.tile) {
             own += own_flags(flags, first, 1, end).count_ones() as usize;
@@ -178,7 +175,7 @@ fn select<T: KernelValue>(
     #[independent]
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
-        let (start, end) = groups.own();
+        let (start, end) = groups.own(flags.len().min(values.len()));
         let mut carry = preceding(totals);
         if groups.threads == 1 {
             for first in (start..end).step_by(ITEMS) {

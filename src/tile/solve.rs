@@ -8,6 +8,7 @@ use super::corner::Corner;
 use super::panels::{
     ALL, Panel, ROWS, Registers, at_most, each_panel, fitted, fitted_square, fitted_vector, own_share,
 };
+use crate::compiler::Compiler;
 use crate::{Float, KernelValue, SharedArray, block, func};
 
 /// The matrix to solve with, in terms of an upper triangle `U`.
@@ -110,13 +111,17 @@ pub(crate) fn substitute<T: Float, X: Cells<T>>(
     capacity: usize,
 ) {
     let visit = |step: Step| {
-        let found = step.find(|at, is_diagonal| u(x, at, is_diagonal), |r| x.read([line, step.row(r)]));
         let (start, end) = if step.forward { (step.least + step.panel.height, n) } else { (0, step.least) };
-        own_share(start, end, |row| {
-            let mut rest = x.read([line, row]);
-            step.each(|r, known| rest = u(x, step.at(known, row), false).mul_add(-found[r], rest));
-            x.write([line, row], rest);
-        });
+        let mut found = [T::ZERO; ROWS];
+        // As the sweep goes on, whole subgroups of a GPU run out of rows.
+        if !Compiler::is_gpu() || block::thread_idx() == 0 || start + block::thread_idx() < end {
+            found = step.find(|at, is_diagonal| u(x, at, is_diagonal), |r| x.read([line, step.row(r)]));
+            own_share(start, end, |row| {
+                let mut rest = x.read([line, row]);
+                step.each(|r, known| rest = u(x, step.at(known, row), false).mul_add(-found[r], rest));
+                x.write([line, row], rest);
+            });
+        }
         block::sync();
         // Every thread has now read these, and no later step of the sweep does.
         if block::thread_idx() == 0 {

@@ -12,6 +12,10 @@ use quadrille_ir::{Exit, Label, Narrow, Op, Region, Scalar, Stmt, Storage, TailS
 use super::llvm::{Ty, V};
 use super::{Emitter, Val};
 
+/// The most statements of a GPU's loop that is unrolled for its loads, and the copies that are then made of them.
+const STREAMING_STMTS: usize = 48;
+const STREAMING_COPIES: u32 = 4;
+
 /// The most statements in a pure arm that runs without a test of whether any lane takes it.
 const UNGUARDED: usize = 8;
 
@@ -243,11 +247,27 @@ impl<'c> Emitter<'c, '_> {
             ll.store(slot, super::llvm::built(following).into());
             self.go_to(&head, &next);
             if self.platform.unrolls_eagerly() && self.accesses_large_local(body) {
-                ll.forbid_unrolling();
+                ll.unroll(1);
+            } else if self.platform.is_gpu() && self.streams(stmt) {
+                ll.unroll(STREAMING_COPIES);
             }
         }
         self.idle = outer;
         self.resume(&end)
+    }
+
+    /// Returns whether a loop of unknown length does little but load from arrays. A GPU's thread runs its instructions in
+    /// order, so the loads of several iterations overlap only if the loop is unrolled.
+    fn streams(&self, stmt: &Stmt) -> bool {
+        let body = &stmt.regions[0].stmts;
+        let loads_array = |inner: &Stmt| matches!(inner.op, Op::Load(buffer) if matches!(self.module.buffer(buffer).storage, Storage::Array { .. }));
+        let is_long = matches!(stmt.op, Op::For)
+            && self.module.as_bits(stmt.args[0]).is_none()
+            && !matches!(stmt.attributes.narrow, Some(Narrow::Counter(Some(_))));
+        is_long
+            && body.len() <= STREAMING_STMTS
+            && body.iter().all(|inner| inner.regions.is_empty())
+            && body.iter().any(loads_array)
     }
 
     /// Returns whether `body` accesses a local array that stays in memory whatever is unrolled. Unrolling the loops of

@@ -340,10 +340,14 @@ impl<'c, 'm> Llvm<'c, 'm> {
         self.builder.position_at_end(block);
     }
 
-    /// Tells LLVM not to unroll the loop whose jump back to its head has just been emitted.
-    pub fn forbid_unrolling(&self) {
+    /// Tells LLVM how many copies to make of the body of the loop whose jump back to its head has just been emitted.
+    pub fn unroll(&self, copies: u32) {
         let jump = self.builder.get_insert_block().and_then(|block| block.get_terminator()).expect("a loop jumps back");
-        let hint = self.context.metadata_node(&[self.context.metadata_string("llvm.loop.unroll.disable").into()]);
+        let name = |text: &str| self.context.metadata_string(text).into();
+        let hint = match copies {
+            1 => self.context.metadata_node(&[name("llvm.loop.unroll.disable")]),
+            _ => self.context.metadata_node(&[name("llvm.loop.unroll.count"), self.int(Scalar::U32, copies).into()]),
+        };
         let context = self.context.raw();
         // SAFETY: all the nodes belong to this context. LLVM wants a loop's node to begin with itself, so a temporary
         // node stands there until the node exists, and is freed when it is replaced.

@@ -69,7 +69,7 @@ impl<'c> Emitter<'c, '_> {
 
     /// Gives an access its alignment. If the access is to a single `buffer`, it also tells LLVM that no other buffer
     /// overlaps it.
-    fn describe(&self, access: InstructionValue<'c>, ty: Scalar, buffer: Option<Buffer>) {
+    pub(super) fn describe(&self, access: InstructionValue<'c>, ty: Scalar, buffer: Option<Buffer>) {
         let ll = self.ll;
         // A masked access is a call, which has no alignment to set.
         let _ = access.set_alignment(ty.bytes() as u32);

@@ -20,6 +20,7 @@ mod memory;
 mod narrow;
 mod per_lane;
 mod prefetch;
+mod wide;
 
 use std::ffi::CStr;
 
@@ -57,6 +58,10 @@ pub(crate) trait Platform<'c> {
     fn scope(&self, shared: bool) -> Option<&'static CStr>;
     /// Returns whether the instruction that adds to an `f32` in global memory flushes denormals to zero.
     fn atomics_flush_denormals(&self) -> bool {
+        false
+    }
+    /// Returns whether each thread runs scalar code, with wide accesses and no lanes.
+    fn is_gpu(&self) -> bool {
         false
     }
     /// Returns whether LLVM unrolls a loop over a local array even if registers cannot hold that array.
@@ -228,6 +233,7 @@ impl<'c> Emitter<'c, '_> {
             let (group, later) = rest.split_at(stmt.attributes.access.map_or(1, |access| access.group as usize));
             rest = later;
             match stmt.op {
+                _ if group.len() > 1 && self.platform.is_gpu() => self.wide(group),
                 Op::Load(_) if group.len() > 1 => self.gather(Group::new(self.module, group)),
                 _ if group.len() > 1 => self.scatter(Group::new(self.module, group)),
                 _ => {

@@ -65,14 +65,15 @@ impl<'c> Emitter<'c, '_> {
     /// Returns the address of an access whose offset is uniform.
     pub(super) fn place(&mut self, buffer: Buffer, access: &Stmt) -> PointerValue<'c> {
         let offset = access.index()[0];
-        let Some(Narrow::Offset { terms, signed }) = access.attributes.narrow else {
+        let Some(Narrow::Offset { terms, signed, scaled }) = access.attributes.narrow else {
             let offset = self.scalar(offset);
             return self.address(buffer, offset);
         };
         let ll = self.ll;
         let (start, terms) = affine::split_last_terms(self.module, offset, terms.into());
+        let (start, factor) = affine::scaled_index(self.module, start).filter(|_| scaled).unwrap_or((start, 1));
         let start = ll.cast(if signed { Code::SExt } else { Code::ZExt }, self.low(start), ll.ty(Scalar::U64, 1));
-        let start = self.address(buffer, start);
+        let start = self.address(buffer, ll.binary(Code::Mul, start, ll.int(Scalar::U64, factor)));
         terms.into_iter().fold(start, |address, term| {
             let term = self.scalar(term);
             self.advance(buffer, address, term)

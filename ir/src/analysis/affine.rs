@@ -67,6 +67,11 @@ pub fn summands(module: &Module, value: Value) -> Option<(Value, Value)> {
     if let Some(Linear::Sum(a, b)) = Linear::of(module, value) { Some((a, b)) } else { None }
 }
 
+/// Returns the index and the factor of `value`, if it is an index times a positive constant.
+pub fn scaled_index(module: &Module, value: Value) -> Option<(Value, i64)> {
+    if let Some(Linear::Scaled(index, factor @ 1..)) = Linear::of(module, value) { Some((index, factor)) } else { None }
+}
+
 /// Takes up to `count` terms off the end of a sum, and returns what is left and the terms in order.
 pub fn split_last_terms(module: &Module, mut sum: Value, count: usize) -> (Value, Vec<Value>) {
     let mut terms = Vec::new();

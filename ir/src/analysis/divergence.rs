@@ -45,6 +45,13 @@ impl Divergence {
         Walker::run(module, body, body.params.iter().copied().zip(variations), false)
     }
 
+    /// Analyses the body of a parallel loop for threads that are neighbours along its last axis, which has the `rank`.
+    pub(crate) fn along_last_axis(module: &Module, body: &Region, rank: usize) -> Self {
+        let (indices, ids) = body.params.split_at(rank);
+        let seeds = indices.last().into_iter().chain(ids.last()).map(|&value| (value, Variation::Affine(Some(1))));
+        Walker::run(module, body, seeds, false)
+    }
+
     /// Analyses the body of a block, given the values that differ between its threads. A value is then uniform only if
     /// every thread of the block computes it.
     pub(crate) fn in_block(module: &Module, body: &Region, varying: &[Value]) -> Self {

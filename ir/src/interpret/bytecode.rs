@@ -296,8 +296,10 @@ impl Flattener<'_> {
                 Instruction::TestWithin(self.cell(stmt.args[0]), most.map_or(NATURAL, |most| Interval(0, most.into())))
             }
             (Some(Narrow::LaneOffsets), _) => Instruction::TestWithin(self.cell(stmt.index()[0]), NATURAL),
-            (Some(Narrow::Offset { terms, signed }), _) => {
+            (Some(Narrow::Offset { terms, signed, scaled }), _) => {
                 let (start, _) = affine::split_last_terms(self.module, stmt.index()[0], terms.into());
+                let start =
+                    if scaled { affine::scaled_index(self.module, start).map_or(start, |it| it.0) } else { start };
                 Instruction::TestWithin(self.cell(start), if signed { Interval::I32 } else { NATURAL })
             }
             _ => return,

@@ -74,6 +74,11 @@ impl Lowerer<'_> {
             }
             Fact::Constructor(ty, variant) => self.construct(ty, *variant, args),
             Fact::Query(Query::IsGpu) => Ok(self.b.constant(self.options.is_gpu).into()),
+            Fact::Query(Query::Assume) => {
+                let condition = self.scalar(args[0].clone())?;
+                self.b.assume(condition);
+                Ok(Val::unit())
+            }
             Fact::Query(Query::AxisOrder) => self.axis_order(&args[0].auto_deref()),
             Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
             _ => Err(self.unsupported("this call")),

@@ -1,4 +1,5 @@
 //! Moves the checks out of simple serial loops in scalar CPU code, so that LLVM can vectorise those loops.
+//! On a GPU it does so for any innermost loop, which can then be unrolled, so that its loads overlap.
 //!
 //! ```text
 //! for j in 0..n {                       check min(n - 1, x.len()) < x.len()
@@ -7,19 +8,30 @@
 //! }
 //! ```
 //!
-//! Each index counts up by one, so the first iteration that would fail can be worked out in advance. The checks are
+//! Each index counts up by a constant, so the first iteration that would fail can be worked out in advance. The checks are
 //! made for that iteration, or for the last if none fails. The fault is then the very one that the loop would have had.
 
 use super::Outcome;
 use crate::analysis::{Divergence, Loops, Variation};
 use crate::builder::{Builder, Rewrite};
-use crate::{KernelIr, Module, Op, Pure, Stmt, Value};
+use crate::{FaultKind, Form, KernelIr, Module, Op, Pure, Stmt, Value};
 
 /// The fewest constant iterations that are worth vectors.
 const LEAST_TRIPS: u64 = 8;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    Ok(kernel.grid.inner_vectors.then(|| kernel.rewritten(&mut Hoist)))
+    // A faulted thread still makes its block's uniform loads, so the check of one must not come to depend on another's.
+    let has_barriers = kernel.body.any(&|stmt| stmt.op.gathers_block());
+    let mut pass = Hoist(match kernel.form {
+        Form::Cpu => is_simple,
+        _ if has_barriers => |module, stmt| countable_checks(module, stmt) == 1,
+        _ => |module, stmt| countable_checks(module, stmt) > 0,
+    });
+    let acts = match kernel.form {
+        Form::Cpu => kernel.grid.inner_vectors,
+        _ => kernel.body.any(&|stmt| pass.0(&kernel.module, stmt)),
+    };
+    Ok(acts.then(|| kernel.rewritten(&mut pass)))
 }
 
 /// Returns whether a statement is a loop that LLVM is likely to vectorise.
@@ -48,25 +60,49 @@ pub(crate) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
         Op::Pure(_) => true,
         Op::Load(_) => counts(inner.args[0]) || lanes.is_uniform(inner.args[0]),
         Op::Store(_) => counts(inner.args[1]),
-        Op::Check(_) => {
-            let compared = module.operands(Pure::Lt, inner.args[0]);
-            let known = loops.counters_of_all(module, &inner.args).is_some();
-            known
-                && compared.is_some_and(|(at, end)| counts(at) && lanes.is_uniform(end) && module.ty(at).is_unsigned())
-        }
+        Op::Check(_) => step_of_check(module, &lanes, &loops, inner) == Some(1),
         _ => false,
     });
     streams && body.any(&|inner| inner.op.access().is_some() && counts(inner.index()[0]))
 }
 
-struct Hoist;
+/// Returns the number of checks in a loop with no branch, if each compares a value that counts up with an invariant value.
+/// For any other statement it returns 0.
+fn countable_checks(module: &Module, stmt: &Stmt) -> usize {
+    let (Op::For, [body]) = (&stmt.op, &stmt.regions[..]) else { return 0 };
+    let is_plain =
+        |inner: &Stmt| matches!(inner.op, Op::Pure(_) | Op::Load(_) | Op::Store(_) | Op::Check(_) | Op::Assume);
+    let checks = || body.stmts.iter().filter(|inner| matches!(inner.op, Op::Check(_)));
+    if body.exit.yielded().is_none() || !body.stmts.iter().all(is_plain) || checks().next().is_none() {
+        return 0;
+    }
+    let lanes = Divergence::in_lanes(module, body);
+    let loops = Loops::of_loop(stmt, &[]);
+    if checks().all(|check| step_of_check(module, &lanes, &loops, check).is_some()) { checks().count() } else { 0 }
+}
+
+/// Returns how much the index of a check grows in each iteration, if its first failure can be worked out from that.
+fn step_of_check(module: &Module, lanes: &Divergence, loops: &Loops, check: &Stmt) -> Option<u64> {
+    loops.counters_of_all(module, &check.args)?;
+    let (at, end) = module.operands(Pure::Lt, check.args[0])?;
+    let Variation::Affine(Some(step @ 1..)) = lanes.of(at) else { return None };
+    // A longer step could jump over the end and wrap, unless the end is far from 2⁶⁴, as an extent is.
+    let Op::Check(site) = check.op else { return None };
+    let cannot_wrap =
+        step == 1 || (step < 1 << 32 && matches!(module.sites[site.0 as usize].kind, FaultKind::Bounds { .. }));
+    (lanes.is_uniform(end) && module.ty(at).is_unsigned() && cannot_wrap).then_some(step.unsigned_abs())
+}
+
+/// Hoists the checks of the loops that pass its test.
+struct Hoist(fn(&Module, &Stmt) -> bool);
 
 impl Rewrite for Hoist {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        if !is_simple(b, stmt) {
+        if !self.0(b, stmt) {
             return b.copy_stmt(self, stmt, args);
         }
         let body = &stmt.regions[0];
+        let lanes = Divergence::in_lanes(b, body);
         let runs = b.with(Pure::Ne, args[0], 0);
         // The checks are made for the first iteration that fails one, or else for the last.
         b.when(runs, |b| {
@@ -75,10 +111,13 @@ impl Rewrite for Hoist {
             let mut decisive = b.with(Pure::Sub, args[0], 1);
             for check in body.stmts.iter().filter(|inner| matches!(inner.op, Op::Check(_))) {
                 let Some((index, end)) = b.operands(Pure::Lt, check.args[0]) else { continue };
+                let Variation::Affine(Some(step)) = lanes.of(index) else { continue };
+                let step = b.constant(step.unsigned_abs());
                 let index = b.new_value(index);
                 let end = b.new_value(end);
                 let first = b.min(index, end);
-                let passing = b.sub(end, first);
+                let room = b.sub(end, first);
+                let passing = b.div_ceil(room, step);
                 decisive = b.min(decisive, passing);
             }
             b.inline(&mut Part::Checks, body, &at(decisive));
@@ -101,7 +140,7 @@ enum Part {
 impl Rewrite for Part {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         match (&stmt.op, &*self) {
-            (Op::Check(_), Self::Arithmetic | Self::Work) => Vec::new(),
+            (Op::Check(_), Self::Arithmetic | Self::Work) | (Op::Assume, Self::Arithmetic | Self::Checks) => Vec::new(),
             (Op::Load(_) | Op::Store(_), Self::Arithmetic | Self::Checks) => b.zeros(&b.types(&stmt.results)),
             _ => b.copy_stmt(self, stmt, args),
         }

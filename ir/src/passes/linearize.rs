@@ -81,7 +81,9 @@ fn scaled(b: &mut Builder, terms: Terms, factor: Value) -> Terms {
 impl Linearize {
     /// Adds `factor` times the old value `index` to `terms`.
     fn add_index(&self, b: &mut Builder, terms: &mut Terms, index: Value, factor: i64) {
-        for (value, own_factor) in affine::terms(b, index, DEPTH) {
+        // A constant that is added does not count towards the depth, so that neighbours are taken apart alike.
+        let depth = DEPTH + u32::from(affine::displaced(b, index).0 != index);
+        for (value, own_factor) in affine::terms(b, index, depth) {
             let term = b.with(Pure::Mul, b.new_value(value), factor.wrapping_mul(own_factor));
             add_term(b, terms, self.loops.level(value), term);
         }

@@ -31,6 +31,7 @@ mod share_locals;
 mod split_index_sets;
 pub(crate) mod split_tasks;
 mod unroll;
+mod widen_accesses;
 
 pub use self::check_races::{Class, Classified, classify, modes_of_accesses};
 use crate::{CompileError, Form, KernelIr, Region};
@@ -71,9 +72,11 @@ pub const PASSES: &[Pass] = {
         row(CpuStage,     "prefetch",                Cpu,      Cpu,      prefetch::run),
         row(CpuStage,     "narrow",                  Cpu,      Cpu,      narrow::run),
 
+        row(GpuTask,      "hoist-vector-checks",     Linear,   Linear,   hoist_vector_checks::run),
         row(GpuTask,      "gather-neighbours",       Linear,   Linear,   gather_neighbours::run),
         row(GpuStage,     "mem2reg",                 Gpu,      Gpu,      mem2reg::run),
         row(GpuStage,     "share-locals",            Gpu,      Gpu,      share_locals::run),
+        row(GpuStage,     "widen-accesses",          Gpu,      Gpu,      widen_accesses::run),
         row(GpuStage,     "narrow",                  Gpu,      Gpu,      narrow::run),
     ]
 };

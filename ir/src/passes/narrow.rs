@@ -16,7 +16,7 @@
 //! An offset needs no range. It is in bounds, so it fits in an `i32` if its buffer is small.
 
 use super::Outcome;
-use crate::analysis::affine::summands;
+use crate::analysis::affine::{scaled_index, summands};
 use crate::analysis::{Divergence, Interval, Loops, Ranges, Variation};
 use crate::{Buffer, Form, KernelIr, Narrow, NarrowOperation, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits};
 
@@ -162,6 +162,10 @@ impl Narrower<'_> {
             start = first;
             taken = more;
         }
-        Narrow::Offset { terms, signed: !self.ranges.of(start).within(NATURAL) }
+        let signed = !self.ranges.of(start).within(NATURAL);
+        // One instruction multiplies a 32-bit index by a constant to give all 64 bits, and that product cannot wrap.
+        let scaled =
+            signed && scaled_index(module, start).is_some_and(|(index, _)| self.ranges.of(index).within(NATURAL));
+        Narrow::Offset { terms, signed: signed && !scaled, scaled }
     }
 }

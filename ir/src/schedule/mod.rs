@@ -21,7 +21,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar, journal};
-pub use self::gpu::{Arrangement, GpuMapping, Items};
+pub use self::gpu::{Arrangement, GlobalAccess, GpuMapping, Items, Pattern, global_accesses};
 use self::launch_plan::Spread;
 pub use self::launch_plan::{GpuCapacity, GpuGrid, Launch, LaunchPlan, Lent, Partition, StageLaunch};
 pub use self::signature::Passing;
@@ -30,8 +30,8 @@ use crate::builder::Builder;
 use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
 use crate::{
-    Collective, CompileError, Count, FaultKind, Flow, Form, Grid, KernelIr, LaunchParam, Loc, Module, Op, ParallelLoop,
-    Program, Region, Stmt, Sums, Value,
+    Collective, CompileError, Count, FaultKind, Flow, Form, Grid, HostProgram, KernelIr, LaunchParam, Loc, Module, Op,
+    ParallelLoop, Program, Region, Stmt, Sums, Value,
 };
 
 /// One function of a compiled kernel.
@@ -150,6 +150,11 @@ impl Schedule {
         &self.kernel.module
     }
 
+    /// Returns what the host computes before the first stage.
+    pub fn host(&self) -> &HostProgram {
+        &self.kernel.host
+    }
+
     /// Returns the stages.
     pub fn stages(&self) -> &[Stage] {
         &self.stages
@@ -231,6 +236,11 @@ impl<'t> LoopTask<'t> {
     /// Returns whether the threads of a block share memory or wait for each other.
     fn cooperates(&self) -> bool {
         !self.info.shared.items.is_empty() || self.body().any(&|stmt| stmt.op.gathers_block())
+    }
+
+    /// Returns whether the loop has a reduction.
+    fn reduces(&self) -> bool {
+        self.body().any(&|stmt| matches!(stmt.op, Op::Update(..)))
     }
 
     /// Returns whether the loop holds a collective that passes `test`.

@@ -35,7 +35,7 @@ pub(super) fn of(stage: &KernelIr) -> BTreeMap<LaunchParam, Passing> {
         let Some((buffer, _)) = stmt.op.access() else { return };
         let Some(base) = module.buffer(buffer).base() else { return };
         let was_written = matches!(signature.get(&base), Some(Passing::Address { read_only: false, .. }));
-        let aligned = stage.host.is_aligned && base >= LaunchParam::ARGUMENTS && !module.is_lent(buffer);
+        let aligned = stage.is_aligned(buffer);
         signature.insert(base, Passing::Address { read_only: !was_written && matches!(stmt.op, Op::Load(_)), aligned });
     });
     signature

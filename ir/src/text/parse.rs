@@ -107,7 +107,11 @@ fn narrow(tokens: &mut Tokens) -> Parsed<Narrow> {
     } else if tokens.eat("lane_offsets") {
         Narrow::LaneOffsets
     } else if tokens.eat("offset") {
-        Narrow::Offset { terms: tokens.option("terms")?.unwrap_or(0), signed: tokens.eat("signed") }
+        Narrow::Offset {
+            terms: tokens.option("terms")?.unwrap_or(0),
+            signed: tokens.eat("signed"),
+            scaled: tokens.eat("scaled"),
+        }
     } else {
         Narrow::Operation(NarrowOperation {
             ty: tokens.variant("a type")?,

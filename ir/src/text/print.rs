@@ -185,8 +185,13 @@ fn attributes(Attributes { access, prefetch, narrow }: Attributes) -> String {
         }
         Narrow::Counter(most) => format!("counter{}", most.map(|most| format!(" most {most}")).unwrap_or_default()),
         Narrow::LaneOffsets => "lane_offsets".to_owned(),
-        Narrow::Offset { terms, signed } => {
-            format!("offset{}{}", flag(terms > 0, format_args!("terms {terms}")), flag(signed, "signed"))
+        Narrow::Offset { terms, signed, scaled } => {
+            format!(
+                "offset{}{}{}",
+                flag(terms > 0, format_args!("terms {terms}")),
+                flag(signed, "signed"),
+                flag(scaled, "scaled")
+            )
         }
     });
     [access, prefetch, narrow.map(|narrow| format!(" #narrow({narrow})"))].into_iter().flatten().collect()

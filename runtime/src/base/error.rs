@@ -193,9 +193,15 @@ pub fn invalid_input(message: String) -> Error {
 /// Returns a vector of `len` copies of `item`. If the host has too little memory, it returns an error where `vec!`
 /// would abort.
 pub(crate) fn try_filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
+    let mut items = try_with_capacity(len)?;
+    items.resize(len, item);
+    Ok(items)
+}
+
+/// Returns an empty vector with room for `len` items, or the same error.
+pub(crate) fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     let failed = |_| Error::out_of_memory("the host", len.saturating_mul(size_of::<T>()));
     items.try_reserve_exact(len).map_err(failed)?;
-    items.resize(len, item);
     Ok(items)
 }

@@ -9,8 +9,8 @@ pub(crate) mod waits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use self::error::try_filled;
 pub use self::error::{Error, Result, invalid_input};
+pub(crate) use self::error::{try_filled, try_with_capacity};
 pub(crate) use self::spec::Spec;
 pub(crate) use self::system::{physical_bytes, system_bytes};
 pub(crate) use self::waits::Caller;

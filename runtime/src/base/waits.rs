@@ -39,6 +39,11 @@ impl Drop for WaitGuard {
     }
 }
 
+/// Returns whether this thread may wait.
+pub(crate) fn are_allowed() -> bool {
+    GUARDS.get().is_none()
+}
+
 /// Fails if waits are forbidden on this thread. `what` names the call that would wait.
 pub(crate) fn allowed(what: &str, caller: Caller) -> Result<()> {
     let Some((_, guard)) = GUARDS.get() else { return Ok(()) };

@@ -8,7 +8,7 @@ use std::any::type_name;
 use quadrille_ir::{ArrayLayout, Type};
 
 use crate::launch::Array;
-use crate::launch::array::{ArrayStorage, encode};
+use crate::launch::array::{ArrayStorage, Elements};
 use crate::types::{KernelValue, Layout};
 
 /// An array, or a value. A value is described as an array with no axes.
@@ -38,7 +38,7 @@ pub(crate) trait Assign {
 
 impl<T: KernelValue> Assign for T {
     fn assign(&mut self, bytes: &[u8]) {
-        Layout::row_major().for_each::<T>([], |[], scalars| *self = T::from_scalars(&mut || scalars.read(bytes)));
+        Layout::row_major().for_each::<T>([], |scalars| *self = T::from_scalars(&mut || scalars.read(bytes)));
     }
 }
 
@@ -77,7 +77,7 @@ impl<'a> Fields<'a> {
     /// Adds `value`. With a `place`, a file can replace it.
     pub(crate) fn add_value<T: KernelValue>(&mut self, value: T, place: Option<&'a mut T>) {
         let mut bytes = vec![0; T::kernel_type().size() as usize];
-        encode(Layout::row_major(), [], |[]| value, &mut bytes);
+        Elements::new(Layout::row_major(), []).encode(|| value, &mut bytes);
         let layout = ArrayLayout { order: Default::default(), planar: false };
         self.add::<T>(&[], layout, Contents::Value(bytes, place.map(|place| place as _)));
     }

@@ -5,7 +5,7 @@
 
 use crate::base::{Result, waits};
 use crate::compile::Kernel;
-use crate::launch::array::decode;
+use crate::launch::array::Elements;
 use crate::launch::{Arguments, Array, Launcher};
 use crate::types::{KernelValue, Placeholder};
 
@@ -27,7 +27,8 @@ pub fn launch_for_value<T: KernelValue>(on: &impl Launcher, kernel: &Kernel, arg
     let result = Array::<T, 0>::zeros(device, [])?;
     launch_into(&result, on, kernel, arguments)?;
     // SAFETY: the memory is the back end's, and is borrowed.
-    let read = || decode(result.layout(), [], |take| unsafe { device.backend().read(&result.storage.memory, take) });
+    let read =
+        || unsafe { Elements::<T, 0>::new(result.layout(), []).download(device.backend(), &result.storage.memory) };
     Ok(device.statistics().wait(CALL, caller, read)?[0])
 }
 

@@ -1,12 +1,14 @@
 //! Tools that are built on devices and arrays, and that a launch does not need: reports on compiled code, compilation
 //! ahead of time, the profiler, and the exchange of arrays with other libraries.
 
+mod gpu_report;
 mod interop;
 mod plan;
 mod precompile;
 mod profiler;
 mod serial;
 
+pub use self::gpu_report::{Coalescing, CoalescingReport, GpuReport};
 #[cfg(feature = "dlpack")]
 pub use self::interop::DlpackAbi;
 #[cfg(feature = "npy")]

@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Mutex;
 
+use quadrille_codegen::GpuTarget;
+use quadrille_ir::backend::Capabilities;
 use quadrille_ir::passes::{Class, Classified, classify};
-use quadrille_ir::schedule::Launch;
-use quadrille_ir::{KernelIr, Module, Op, Region, Storage, TailStrategy};
+use quadrille_ir::schedule::{Launch, global_accesses};
+use quadrille_ir::{KernelIr, Module, Op, Program, Region, Storage, TailStrategy};
 
+use super::GpuReport;
 use super::serial::{SerialReport, serial_code};
 use crate::base::{Result, Spec, lock};
 use crate::compile::{Kernel, Limits, Platform, Source};
@@ -45,6 +48,8 @@ pub struct LoopReport {
     pub accesses: Vec<AccessReport>,
     /// Why its accesses to the arrays that it writes do not race, in the order of their lines.
     pub classes: Vec<ClassReport>,
+    /// On a GPU, its grid, its occupancy and how it reaches global memory.
+    pub gpu: Option<GpuReport>,
     /// How many iterations one CPU instruction handles. It is 1 for scalar code, and on a GPU.
     pub vector_width: usize,
     /// How iterations are mapped to lanes or threads, and why if they are scalar, in words for people to read.
@@ -215,12 +220,23 @@ impl sealed::Launch for Plan {
 
     fn launch(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
         let request = arguments.request(kernel);
-        let (source, classes, mut serial, (schedule, compiled)) = request.isolated(|| {
+        let (source, classes, global, mut serial, (schedule, compiled)) = request.isolated(|| {
             let lowered = request.lower(&self.platform, kernel.options)?;
-            let classes = classify(KernelIr::new(lowered.clone(), request.outlook(&self.platform)));
-            let classes = classes.map_err(|error| request.failed(error))?;
-            Ok((Source::new(&lowered), classes, serial_code(&lowered), request.compile(lowered, &self.platform, true)?))
+            let copy = || KernelIr::new(lowered.clone(), request.outlook(&self.platform));
+            let classes = classify(copy()).map_err(|error| request.failed(error))?;
+            let global = match self.platform.capabilities {
+                Capabilities::Gpu(_) => Program::new(copy(), &mut |_, _| {}).map(|program| global_accesses(&program)),
+                Capabilities::Cpu(_) => Ok(Vec::new()),
+            };
+            let global = global.map_err(|error| request.failed(error))?;
+            let source = Source::new(&lowered);
+            Ok((source, classes, global, serial_code(&lowered), request.compile(lowered, &self.platform, true)?))
         })?;
+        // A launch that fails one of the host's checks has no counts.
+        let mut launch_params = arguments.lists.launch_params.clone();
+        launch_params.resize(schedule.host().launch_params(), 0);
+        let has_counts = schedule.host().run(&mut launch_params).is_ok();
+        let target = GpuTarget::named(self.platform.compiler.name());
         let module = schedule.module();
         let mut loops = lock(&self.loops);
         serial.iter_mut().for_each(|report| report.position += loops.len());
@@ -232,10 +248,13 @@ impl sealed::Launch for Plan {
             let is_on_one_thread = partition.is_on_one_thread && !self.platform.is_gpu();
             let mut accesses = Vec::new();
             find_accesses(module, &stage.body, &mut accesses);
+            accesses.retain(|access| target.is_none() || access.kind >= AccessKind::Atomic);
             let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
             accesses.sort();
             accesses.dedup();
+            let count = partition.count.on_host(&launch_params).filter(|_| has_counts);
             loops.push(LoopReport {
+                gpu: target.map(|target| GpuReport::new(target, (module, stage), partition, count, &global)),
                 kernel: kernel.name.to_owned(),
                 file: location.file.to_string(),
                 line: location.line,
@@ -292,8 +311,8 @@ impl fmt::Display for ClassReport {
     }
 }
 
-/// Shows a line for each loop and each stretch of serial code. Under a loop come the class of each access to a written
-/// array, and then each slow access.
+/// Shows a line for each loop and each stretch of serial code. Under a loop come its grid on a GPU, the class of each
+/// access to a written array, each slow access, and on a GPU how each access is coalesced.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "plan for {}", self.platform.name)?;
@@ -303,8 +322,10 @@ impl fmt::Display for Plan {
                 write!(f, "\n  {code}")?;
             }
             write!(f, "\n  {report}")?;
+            report.gpu.iter().try_for_each(|gpu| write!(f, "\n    {gpu}"))?;
             report.classes.iter().try_for_each(|class| write!(f, "\n    {class}"))?;
             report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))?;
+            report.gpu.iter().flat_map(|gpu| &gpu.accesses).try_for_each(|access| write!(f, "\n    {access}"))?;
         }
         serial.try_for_each(|code| write!(f, "\n  {code}"))
     }

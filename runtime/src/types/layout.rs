@@ -73,24 +73,26 @@ impl<const N: usize> Layout<N> {
         ArrayLayout { order: self.order.iter().map(|&axis| axis as u8).collect(), planar: self.planar }
     }
 
-    /// Calls `visit` with each index in row-major order, and with the places of that element's scalars.
-    pub(crate) fn for_each<T: KernelValue>(
-        self,
-        shape: [usize; N],
-        mut visit: impl FnMut([usize; N], &mut Scalars<'_>),
-    ) {
+    /// Calls `visit` with the places of each element's scalars, in row-major order.
+    pub(crate) fn for_each<T: KernelValue>(self, shape: [usize; N], mut visit: impl FnMut(&mut Scalars<'_>)) {
         let len = if shape.contains(&0) { 0 } else { shape.iter().product() };
         let places = ScalarPlace::all(&T::kernel_type(), &self.unchecked(), len);
         let mut index = [0; N];
         for _ in 0..len {
             let position = self.order.iter().fold(0, |position, &axis| position * shape[axis] + index[axis]);
-            visit(index, &mut Scalars { places: places.iter(), position });
-            for axis in (0..N).rev() {
-                index[axis] = if index[axis] + 1 == shape[axis] { 0 } else { index[axis] + 1 };
-                if index[axis] > 0 {
-                    break;
-                }
-            }
+            visit(&mut Scalars { places: places.iter(), position });
+            advance(&mut index, shape);
+        }
+    }
+}
+
+/// Moves `index` on to the next in row-major order.
+#[inline]
+pub(crate) fn advance<const N: usize>(index: &mut [usize; N], shape: [usize; N]) {
+    for axis in (0..N).rev() {
+        index[axis] = if index[axis] + 1 == shape[axis] { 0 } else { index[axis] + 1 };
+        if index[axis] > 0 {
+            break;
         }
     }
 }

@@ -14,5 +14,6 @@ pub use self::iterators::{Returned, conjure_callable};
 pub use self::layout::Layout;
 #[cfg(feature = "npy")]
 pub(crate) use self::layout::ScalarPlace;
+pub(crate) use self::layout::advance;
 pub use self::placeholder::Placeholder;
 pub use self::value::KernelValue;

@@ -57,9 +57,9 @@ pub trait KernelValue: Copy + Send + Sync + 'static + Placeholder {
         None
     }
 
-    /// Returns the bytes of a slice mutably, if a device lays the type out as Rust does and any bytes are valid.
+    /// Returns bytes as a slice, if a device lays the type out as Rust does, any bytes are valid, and these are aligned.
     #[doc(hidden)]
-    fn plain_bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
+    fn from_plain_bytes(_: &[u8]) -> Option<&[Self]> {
         None
     }
 }
@@ -91,8 +91,8 @@ macro_rules! numbers {
                 Some(bytemuck::cast_slice(items))
             }
 
-            fn plain_bytes_mut(items: &mut [Self]) -> Option<&mut [u8]> {
-                Some(bytemuck::cast_slice_mut(items))
+            fn from_plain_bytes(bytes: &[u8]) -> Option<&[Self]> {
+                bytemuck::try_cast_slice(bytes).ok()
             }
         }
     )*};
@@ -156,8 +156,8 @@ impl<T: KernelValue, const N: usize> KernelValue for [T; N] {
         T::plain_bytes(items.as_flattened())
     }
 
-    fn plain_bytes_mut(items: &mut [Self]) -> Option<&mut [u8]> {
-        T::plain_bytes_mut(items.as_flattened_mut())
+    fn from_plain_bytes(bytes: &[u8]) -> Option<&[Self]> {
+        T::from_plain_bytes(bytes).filter(|_| size_of::<Self>() > 0).map(|items| items.as_chunks().0)
     }
 }
 

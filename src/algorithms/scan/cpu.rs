@@ -51,7 +51,7 @@ fn scan_stretch<T: Number, F: Float>(
     inclusive: bool,
     put: impl Fn(&mut Array<T>, usize, F),
 ) -> F {
-    let (start, end) = groups.own();
+    let (start, end) = groups.own(sums.len());
     let mut base = Base::<F>::zero();
     for first in (start..end).step_by(TILE) {
         let len = TILE.min(end - first);
@@ -121,14 +121,14 @@ pub(super) fn scan_integers<T: Number>(
 ) {
     #[block_dim(1)]
     for block in 0..groups.blocks - 1 {
-        let (start, end) = groups.own();
+        let (start, end) = groups.own(sums.len());
         totals[block] = (start..end).fold(T::ZERO, |sum, i| plus(sum, values.unwrap_or(sums)[i]));
     }
     // As above.
     #[independent]
     #[block_dim(1)]
     for _ in 0..groups.blocks {
-        let (start, end) = groups.own();
+        let (start, end) = groups.own(sums.len());
         let mut sum = preceding(totals);
         for i in start..end {
             let before = sum;

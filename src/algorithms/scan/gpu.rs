@@ -3,7 +3,7 @@
 //! A block scans a tile in its registers, learns the sum of the earlier tiles as `look_back.rs` describes, and adds that.
 //! An array with more tiles than there can be blocks gives each block several, which it then has to read twice.
 
-use super::super::groups::{GPU_THREADS, plus};
+use super::super::groups::{GPU_THREADS, each_item, plus};
 use super::look_back::{MAX_BLOCKS, board_words, look_back};
 use super::{converted, is_float};
 use crate::prelude::*;
@@ -22,29 +22,18 @@ pub(super) fn most_words<T: Number>(len: usize) -> usize {
     board_words::<T>(len.div_ceil(TILE).min(MAX_BLOCKS))
 }
 
-/// Calls `visit` on the run, the place in that run, and the index of each of this thread's elements of a tile. A subgroup
-/// has a stretch of the tile, and neighbouring lanes have neighbouring runs.
+/// Returns where this thread's first element of a tile is. A subgroup has a stretch of the tile, in which neighbouring lanes
+/// have neighbouring runs.
 #[func]
-#[__kernel_only]
-fn each_element(tile: usize, len: usize, mut visit: impl FnMut(usize, usize, usize)) {
+fn first_of(tile: usize, len: usize) -> usize {
     let width = subgroup::size();
-    let first = tile * TILE + (block::thread_idx() / width * width * RUNS + subgroup::lane()) * RUN;
-    // Only the last tile has to test each element.
-    #[unroll]
-    for is_whole in [true, false] {
-        if is_whole == (tile < len / TILE) {
-            #[unroll]
-            for run in 0..RUNS {
-                #[unroll]
-                for k in 0..RUN {
-                    let i = first + (run * width * RUN + k);
-                    if is_whole || i < len {
-                        visit(run, k, i);
-                    }
-                }
-            }
-        }
-    }
+    tile.min(len / TILE) * TILE + (block::thread_idx() / width * width * RUNS + subgroup::lane()) * RUN
+}
+
+/// Returns how far a thread's element is from its first.
+#[func]
+fn offset_of(item: usize) -> usize {
+    item / RUN * subgroup::size() * RUN + item % RUN
 }
 
 /// Returns `sums` with each of `bases` added in turn. Integers give the same result with one addition for each sum.
@@ -71,7 +60,7 @@ fn scan_tile<T: Number, A: Number>(
     subgroup_totals: &mut SharedArray<A>,
 ) -> (Own<A>, A) {
     let mut own = [[A::ZERO; RUN]; RUNS];
-    each_element(tile, len, |run, k, i| own[run][k] = converted(values[i]));
+    each_item(first_of(tile, len)..len, RUNS * RUN, offset_of, |k, i| own[k / RUN][k % RUN] = converted(values[i]));
     let mut of_subgroup = A::ZERO;
     #[unroll]
     for run in 0..RUNS {
@@ -119,6 +108,8 @@ pub(super) fn scan_on_gpu<T: Number, A: Number>(
     board: &mut Array<u64>,
     #[comptime] inclusive: bool,
 ) {
+    // Neither array is shorter, and saying so spares the bounds checks.
+    let len = len.min(sums.len()).min(values.unwrap_or(sums).len());
     let tiles = len.div_ceil(TILE);
     let share = tiles.div_ceil(MAX_BLOCKS).max(1);
     let blocks = tiles.div_ceil(share);
@@ -149,7 +140,9 @@ pub(super) fn scan_on_gpu<T: Number, A: Number>(
                 earlier = plus(earlier, total);
             }
             let finished = own.map(|sums| raised(sums, bases));
-            each_element(tile, len, |run, k, i| sums[i] = converted(finished[run][k]));
+            each_item(first_of(tile, len)..len, RUNS * RUN, offset_of, |k, i| {
+                sums[i] = converted(finished[k / RUN][k % RUN])
+            });
         }
     }
 }

@@ -104,7 +104,7 @@ fn pairwise_sum<A: Number>(totals: &SharedArray<A>, first: usize, count: usize) 
     let mut sums = [A::ZERO; RADIX / 2];
     #[unroll]
     for k in 0..RADIX / 2 {
-        let total = totals[(first + k).min(totals.len() - 1)];
+        let total = totals[first.min(LEVELS * RADIX) + k];
         sums[k] = if k < count { total } else { A::ZERO };
     }
     #[unroll]
@@ -130,7 +130,8 @@ pub(super) fn look_back<A: Number>(
 ) -> [A; BITS * LEVELS] {
     let thread = block::thread_idx();
     let own = block::idx();
-    let mut totals = SharedArray::<A>::new([LEVELS * RADIX]);
+    // A sum reads past the totals that it counts.
+    let mut totals = SharedArray::<A>::new([LEVELS * RADIX + RADIX / 2]);
     let mut bases = SharedArray::<A>::new([BITS * LEVELS]);
     // For each attempt, how far back the first block is whose total has not come.
     let mut behind = SharedArray::<u32>::new([2]);

@@ -3,9 +3,9 @@
 //! Each block counts how many of its keys have each digit. A scan of those counts says where each block's keys of each
 //! digit start, and each block then moves its keys there.
 
-use super::super::groups::{GPU_THREADS, Groups, Tiling, before};
+use super::super::groups::{GPU_THREADS, Groups, Tiling, before, each_item};
 use super::SortKey;
-use super::tile::{items, sort_tile, tile_counts};
+use super::tile::{MOST_ITEMS, items, sort_tile, tile_counts};
 use crate::prelude::*;
 
 pub(super) const DIGIT_BITS: u32 = 8;
@@ -43,14 +43,11 @@ impl Digit {
     }
 }
 
-/// The keys that a GPU thread loads before it counts any of them.
-const AT_ONCE: usize = 4;
-
 #[kernel]
 pub(super) fn count_digits<K: SortKey>(groups: &Groups, digit: Digit, keys: &Array<K>, counts: &mut Array<u32>) {
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
-        let (start, end) = groups.own();
+        let (start, end) = groups.own(keys.len());
         let mut own = SharedArray::<u32>::new([BINS]);
         for bin in (thread..BINS).step_by(groups.threads) {
             own[bin] = 0;
@@ -61,12 +58,15 @@ pub(super) fn count_digits<K: SortKey>(groups: &Groups, digit: Digit, keys: &Arr
                 own[digit.of(keys[i])] += 1;
             }
         } else {
-            for first in (start + thread..end).step_by(AT_ONCE * GPU_THREADS) {
-                let taken: [K; AT_ONCE] = std::array::from_fn(|k| keys[(first + k * GPU_THREADS).min(end - 1)]);
+            let items = groups.tile / GPU_THREADS;
+            for first in (start + thread..end).step_by(groups.tile) {
+                // All the loads start before the first key is counted.
+                let mut bins = [BINS; MOST_ITEMS];
+                each_item(first..end, items, |k| k * GPU_THREADS, |k, i| bins[k] = digit.of(keys[i]));
                 #[unroll]
-                for k in 0..AT_ONCE {
-                    if first + k * GPU_THREADS < end {
-                        own[digit.of(taken[k])] += 1;
+                for k in 0..items {
+                    if bins[k] < BINS {
+                        own[bins[k]] += 1;
                     }
                 }
             }
@@ -115,8 +115,8 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
     #[independent]
     #[block_dim(groups.threads)]
     for [block, thread] in ndrange([groups.blocks, groups.threads]) {
+        let (start, end) = groups.own(keys.len().min(values.len()));
         if groups.threads == 1 {
-            let (start, end) = groups.own();
             let mut places = SharedArray::<u32>::new([BINS]);
             let mut below = 0;
             for bin in 0..BINS {
@@ -133,10 +133,19 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
             let place = counts[thread * groups.blocks + block] + block::exclusive_scan(totals[thread]);
             if size_of::<V>() <= STAGED_BYTES {
                 let put = |place: usize, _, value| sorted_values[place] = value;
-                scatter_tiles(groups, digit, place, keys, sorted_keys, |first, at| values[first + at], put);
+                scatter_tiles(groups, (start, end), digit, place, keys, sorted_keys, |_, i| values[i], put);
             } else {
                 let put = |place: usize, first: usize, at: u16| sorted_values[place] = values[first + at as usize];
-                scatter_tiles(groups, digit, place, keys, sorted_keys, |_, at| at as u16, put);
+                scatter_tiles(
+                    groups,
+                    (start, end),
+                    digit,
+                    place,
+                    keys,
+                    sorted_keys,
+                    |first, i| (i - first) as u16,
+                    put,
+                );
             }
         }
     }
@@ -145,12 +154,13 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
 /// Moves the keys of a GPU block's stretch. Each tile is first sorted in shared memory, so that neighbouring threads write
 /// neighbouring places. `next` is where the keys go whose digit is this thread's number.
 ///
-/// `payload` takes the start of a tile and a position in it. `put` takes a key's new place, the start of its tile, and its
+/// `payload` takes the start of a tile and an index. `put` takes a key's new place, the start of its tile, and its
 /// payload.
 #[func]
 #[__kernel_only]
 fn scatter_tiles<K: SortKey, P: KernelValue>(
     groups: &Groups,
+    (start, end): (usize, usize),
     digit: Digit,
     mut next: u32,
     keys: &Array<K>,
@@ -159,29 +169,25 @@ fn scatter_tiles<K: SortKey, P: KernelValue>(
     mut put: impl FnMut(usize, usize, P),
 ) {
     let thread = block::thread_idx();
-    let (start, end) = groups.own();
     let mut places = SharedArray::<u32>::new([BINS]);
     let mut tile = SharedArray::<K>::new([groups.tile]);
     let mut payloads = SharedArray::<P>::new([groups.tile]);
     let mut counts = tile_counts();
     for first in (start..end).step_by(groups.tile) {
-        let len = groups.tile.min(end - first);
+        let last = (first + groups.tile).min(end);
         let shared = (&mut tile, &mut payloads);
         let (below, count) =
-            sort_tile(digit, len, |_, at| keys[first + at], |_, at| payload(first, at), shared, &mut counts);
+            sort_tile(digit, first..last, |_, i| keys[i], |_, i| payload(first, i), shared, &mut counts);
         places[thread] = next.wrapping_sub(below);
         next += count;
         block::sync();
-        #[unroll]
-        for round in 0..groups.tile / GPU_THREADS {
+        each_item(first + thread..last, groups.tile / GPU_THREADS, |round| round * GPU_THREADS, |round, _| {
             let rank = round * GPU_THREADS + thread;
-            if rank < len {
-                let key = tile[rank];
-                let place = places[digit.of(key)].wrapping_add(rank as u32) as usize;
-                sorted_keys[place] = key;
-                put(place, first, payloads[rank]);
-            }
-        }
+            let key = tile[rank];
+            let place = places[digit.of(key)].wrapping_add(rank as u32) as usize;
+            sorted_keys[place] = key;
+            put(place, first, payloads[rank]);
+        });
     }
 }
 

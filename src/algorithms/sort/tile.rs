@@ -1,12 +1,15 @@
 //! Sorts a tile of keys by one digit in a GPU's shared memory, and sorts a whole array that is no longer than a tile.
 
-use super::super::groups::GPU_THREADS;
+use std::ops::Range;
+
+use super::super::groups::{GPU_THREADS, each_item};
 use super::SortKey;
 use super::pass::{BINS, DIGIT_BITS, Digit};
+use crate::compiler::Compiler;
 use crate::prelude::*;
 
 /// The most keys of a tile for each thread.
-const MOST_ITEMS: usize = 16;
+pub(super) const MOST_ITEMS: usize = 16;
 /// The most bytes of a tile for each thread. A block then needs under 32 KiB of shared memory.
 const MOST_BYTES: usize = 88;
 const _: () = assert!(GPU_THREADS == BINS && GPU_THREADS * MOST_ITEMS <= 1 << u16::BITS);
@@ -29,7 +32,7 @@ pub(super) fn tile_counts() -> SharedArray<u32, 2> {
     SharedArray::new([GPU_THREADS / subgroup::size(), BINS])
 }
 
-/// Sorts `len` pairs of a key and a payload by one digit, and then by position, and leaves them in `tile`. It returns how
+/// Sorts the pairs of a key and a payload at some positions by one digit, and then by position, and leaves them in `tile`. It returns how
 /// many keys have a digit below this thread's number, and how many have that digit.
 ///
 /// `key_at` and `payload_at` take a position, and may read `tile`. The whole block calls this. It writes `tile` only after
@@ -38,7 +41,7 @@ pub(super) fn tile_counts() -> SharedArray<u32, 2> {
 #[__kernel_only]
 pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     digit: Digit,
-    len: usize,
+    Range { start: first, end }: Range<usize>,
     key_at: impl Fn(&SharedArray<K>, usize) -> K,
     payload_at: impl Fn(&SharedArray<P>, usize) -> P,
     tile: (&mut SharedArray<K>, &mut SharedArray<P>),
@@ -49,11 +52,11 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     let subgroups = GPU_THREADS / width;
     let own = thread / width;
     let items = tile.0.len() / GPU_THREADS;
-    let rounds = len.div_ceil(GPU_THREADS);
     // A subgroup takes a run of the tile, so its keys all come before those of the next.
-    let start = own * rounds * width + subgroup::lane();
-    let position = |round: usize| (start + round.min(items - 1) * width).min(len - 1);
-    let keys: [K; MOST_ITEMS] = std::array::from_fn(|round| key_at(tile.0, position(round)));
+    let start = first + own * items * width + subgroup::lane();
+    let exists = |round: usize| start + round * width < end;
+    let mut keys = [key_at(tile.0, first); MOST_ITEMS];
+    each_item(start..end, items, |round| round * width, |round, at| keys[round] = key_at(tile.0, at));
     #[unroll]
     for subgroup in 0..subgroups {
         counts[[subgroup, thread]] = 0;
@@ -63,17 +66,14 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     let mut ranks = [0; MOST_ITEMS];
     #[unroll]
     for round in 0..items {
-        if round < rounds {
-            let exists = start + round * width < len;
-            let bin = digit.of(keys[round]);
-            let peers = lanes_with(bin, exists);
-            let earlier = (peers & ((1 << subgroup::lane()) - 1)).count_ones();
-            let leads = exists && earlier == 0;
-            let met = if leads { atomic::add(&mut counts[[own, bin]], peers.count_ones()) } else { 0 };
-            ranks[round] = subgroup::shuffle(met, peers.trailing_zeros() as usize % width) + earlier;
-        }
+        let bin = digit.of(keys[round]);
+        let Peers { earlier, count, last } = Peers::of(bin, exists(round));
+        let leads = exists(round) & (last == subgroup::lane() as u32);
+        let met = if leads { atomic::add(&mut counts[[own, bin]], count) } else { 0 };
+        ranks[round] = subgroup::shuffle(met, last as usize % width) + earlier;
     }
-    let payloads: [P; MOST_ITEMS] = std::array::from_fn(|round| payload_at(tile.1, position(round)));
+    let mut payloads = [payload_at(tile.1, first); MOST_ITEMS];
+    each_item(start..end, items, |round| round * width, |round, at| payloads[round] = payload_at(tile.1, at));
     block::sync();
     let mut count = 0;
     #[unroll]
@@ -91,8 +91,9 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     block::sync();
     #[unroll]
     for round in 0..items {
-        if round < rounds && start + round * width < len {
+        if exists(round) {
             let rank = (counts[[own, digit.of(keys[round])]] + ranks[round]) as usize;
+            Compiler::assume(rank < tile.0.len());
             tile.0[rank] = keys[round];
             tile.1[rank] = payloads[round];
         }
@@ -100,16 +101,41 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     (below, count)
 }
 
-/// Returns the lanes of the subgroup that have a key, with the same digit as this lane's.
+/// The lanes of a subgroup whose keys have the same digit as this lane's.
+#[derive(Clone, Copy, KernelValue)]
+struct Peers {
+    /// How many come before this lane.
+    earlier: u32,
+    count: u32,
+    /// The last of those lanes.
+    last: u32,
+}
+
 #[func]
-fn lanes_with(bin: usize, has_key: bool) -> u64 {
-    let mut lanes = subgroup::ballot(has_key);
-    #[unroll]
-    for bit in 0..DIGIT_BITS {
-        let is_set = bin >> bit & 1 == 1;
-        lanes &= subgroup::ballot(is_set) ^ if is_set { 0 } else { u64::MAX };
+impl Peers {
+    /// Finds them with a vote for each bit of the digit. The whole block calls this.
+    fn of(bin: usize, has_key: bool) -> Self {
+        // A GPU computes on 32 bits at a time, and most have no more lanes than that.
+        let halves = |votes: u64| [votes as u32, (votes >> 32) as u32];
+        let mut lanes = halves(subgroup::ballot(has_key));
+        #[unroll]
+        for bit in 0..DIGIT_BITS {
+            let is_set = bin & 1 << bit != 0;
+            let votes = halves(subgroup::ballot(is_set));
+            lanes = std::array::from_fn(|half| lanes[half] & if is_set { votes[half] } else { !votes[half] });
+        }
+        let below = halves((1 << subgroup::lane()) - 1);
+        let mut peers = Self { earlier: 0, count: 0, last: 0 };
+        #[unroll]
+        for half in 0..subgroup::size().div_ceil(32) {
+            peers.earlier += (lanes[half] & below[half]).count_ones();
+            peers.count += lanes[half].count_ones();
+            if half == 0 || lanes[half] != 0 {
+                peers.last = (32 * half as u32 + 31).wrapping_sub(lanes[half].leading_zeros());
+            }
+        }
+        peers
     }
-    lanes
 }
 
 /// Sorts the first `len` pairs by the low `bits` of their keys, with one block. `spare` is scratch.
@@ -139,7 +165,7 @@ pub(super) fn sort_small<K: SortKey, V: KernelValue>(
             let digit = Digit::at(shift, bits);
             sort_tile(
                 digit,
-                len,
+                0..len.min(tile.len()),
                 |tile, at| tile[at],
                 |origins, at| origins[at],
                 (&mut tile, &mut origins),

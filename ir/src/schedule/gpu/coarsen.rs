@@ -23,8 +23,10 @@ use crate::{Exit, Module, Op, Pure, Region, Stmt, Storage, Value, limits};
 const LIGHT_STMTS: u64 = 96;
 /// The most statements of all a thread's items together.
 const JAMMED_STMTS: u64 = 4 * LIGHT_STMTS;
-/// The bytes that a thread should have in flight. One that loads this many already needs no further items.
-const IN_FLIGHT: u64 = 32;
+/// The bytes that a thread should have in flight. One that loads half as many needs no further items.
+const IN_FLIGHT: u64 = 64;
+/// The most runs of a thread, unless its loop reduces. More would leave multiprocessors idle for arrays of middling size.
+const MOST_RUNS: u64 = 2;
 /// The items of a thread, unless they are neighbours.
 const SPACED_ITEMS: u64 = 4;
 /// How many operations deep an offset is taken apart.
@@ -42,8 +44,9 @@ pub struct Items {
 /// How a thread's items lie among the loop's iterations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrangement {
-    /// They are consecutive, so that their accesses can be wide.
-    Consecutive,
+    /// They are *runs* of this many consecutive iterations, whose accesses can be wide. Neighbouring threads have
+    /// neighbouring runs.
+    Runs(u64),
     /// They lie a block's threads apart, so that each access is as well coalesced as it would be with one item.
     Spaced,
     /// They are neighbours along the axis before the last, so that the rows which a stencil loads serve several of them.
@@ -52,6 +55,11 @@ pub enum Arrangement {
 
 impl Items {
     pub(super) const ONE: Self = Self { count: 1, arrangement: Arrangement::Spaced };
+
+    /// Returns how many of the items are consecutive iterations.
+    pub(super) fn run(self) -> u64 {
+        if let Arrangement::Runs(run) = self.arrangement { run } else { 1 }
+    }
 
     /// Chooses the items of a light loop. Returns `None` for any other loop.
     ///
@@ -83,10 +91,16 @@ impl Items {
         // The host has to count the bands of rows.
         let has_rows = small && body.params.len() > 1 && task.stmt.args.iter().all(|&arg| module.is_global(arg));
         let arrangement = if is_stencil && has_rows { Arrangement::Rows } else { Arrangement::Spaced };
+        let loaded: u64 = loaded.values().sum();
         let most = 1 << (JAMMED_STMTS / stmts.max(1)).ilog2();
         Some(match neighbours(module, task) {
-            Some(count) => Self { count: count.min(most), arrangement: Arrangement::Consecutive },
-            None if loaded.values().sum::<u64>() < IN_FLIGHT => Self { count: SPACED_ITEMS, arrangement },
+            Some(run) => {
+                let run = run.min(most);
+                let wanted = IN_FLIGHT / (run * loaded).max(limits::WIDE_BYTES);
+                let runs = if task.reduces() { wanted } else { wanted.min(MOST_RUNS) };
+                Self { count: (run << runs.max(1).ilog2()).min(most), arrangement: Arrangement::Runs(run) }
+            }
+            None if 2 * loaded < IN_FLIGHT => Self { count: SPACED_ITEMS, arrangement },
             None => Self::ONE,
         })
     }
@@ -148,17 +162,19 @@ type Values = FxHashMap<Value, Value>;
 pub(super) struct Jam<'a, R> {
     pass: &'a mut R,
     body: &'a Region,
-    /// If the loop has one axis, how values vary along it, and how far apart the items are.
-    along_axis: Option<(Divergence, u64)>,
+    /// If the loop has one axis, how values vary along it.
+    along_axis: Option<Divergence>,
+    /// How many iterations each item lies after the first.
+    distances: &'a [u64],
     items: Vec<Values>,
 }
 
 impl<'a, R: Rewrite> Jam<'a, R> {
-    /// Builds `body` for each of `indices`, which are `spacing` iterations apart. `pass` rewrites each statement.
-    pub fn run(b: &mut Builder, pass: &'a mut R, body: &'a Region, indices: &[Vec<Value>], spacing: u64) {
+    /// Builds `body` for each of `indices`, which lie `distances` after the first. `pass` rewrites each statement.
+    pub fn run(b: &mut Builder, pass: &'a mut R, body: &'a Region, indices: &[Vec<Value>], distances: &'a [u64]) {
         let items = indices.iter().map(|index| body.params.iter().copied().zip(index.iter().copied()).collect());
-        let along_axis = (body.params.len() == 1).then(|| (Divergence::in_lanes(b, body), spacing));
-        Self { pass, body, along_axis, items: items.collect() }.region(b, body);
+        let along_axis = (body.params.len() == 1).then(|| Divergence::in_lanes(b, body));
+        Self { pass, body, along_axis, distances, items: items.collect() }.region(b, body);
     }
 
     fn of(&self, b: &Builder, item: usize, old: Value) -> Value {
@@ -200,12 +216,11 @@ impl<'a, R: Rewrite> Jam<'a, R> {
         (0..self.items.len()).for_each(|item| self.alone(b, stmt, item));
     }
 
-    /// Returns how much `value` grows from one item to the next, if that is a constant.
+    /// Returns how much `value` grows from one iteration to the next, if that is a constant.
     fn step(&self, value: Value) -> Option<i64> {
-        let (divergence, spacing) = self.along_axis.as_ref()?;
-        match divergence.of(value) {
+        match self.along_axis.as_ref()?.of(value) {
             Variation::Uniform => Some(0),
-            Variation::Affine(stride) => Some(stride?.wrapping_mul(spacing.cast_signed())),
+            Variation::Affine(stride) => stride,
             Variation::Varying => None,
         }
     }
@@ -216,8 +231,12 @@ impl<'a, R: Rewrite> Jam<'a, R> {
             Op::Pure(_) | Op::Load(_) if let Some(step) = self.step(stmt.results[0]) => {
                 self.alone(b, stmt, 0);
                 let first = self.of(b, 0, stmt.results[0]);
-                for (number, item) in (0..).zip(&mut self.items) {
-                    let own = if step == 0 { first } else { b.with(Pure::Add, first, step.wrapping_mul(number)) };
+                for (distance, item) in self.distances.iter().zip(&mut self.items) {
+                    let own = if step == 0 {
+                        first
+                    } else {
+                        b.with(Pure::Add, first, step.wrapping_mul(distance.cast_signed()))
+                    };
                     item.insert(stmt.results[0], own);
                 }
             }

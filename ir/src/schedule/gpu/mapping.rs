@@ -42,7 +42,7 @@ pub struct GpuMapping {
 
 impl GpuMapping {
     pub(super) fn new(kernel: &KernelIr, task: &LoopTask, subgroup: u32) -> Self {
-        let reduces = task.body().any(&|stmt| matches!(stmt.op, Op::Update(..)));
+        let reduces = task.reduces();
         let small = match task.count {
             Count::Const(count) => count <= limits::SMALL_COUNT,
             Count::LaunchParam(_) => kernel.host.is_small(),
@@ -121,18 +121,19 @@ impl GpuMapping {
     }
 
     /// Builds a thread's part of one block of a loop that has no `#[block_dim]`. `pass` rewrites the loop's body.
-    pub(super) fn run_items(
+    pub(super) fn run_items<R: Rewrite>(
         self,
         b: &mut Builder,
-        pass: &mut impl Rewrite,
+        pass: &mut R,
         task: &LoopTask,
         divisors: &Divisors,
         [count, unit, block, thread]: [Value; 4],
     ) {
-        let Items { count: items, arrangement } = self.items;
-        let spacing = if arrangement == Arrangement::Spaced { self.dim } else { 1 };
+        let items = self.items.count;
+        let run = self.items.run();
+        let between_runs = if self.rows.is_some() { 1 } else { self.dim * run };
         let start = b.mul(block, unit);
-        let place = b.with(Pure::Mul, thread, if arrangement == Arrangement::Consecutive { items } else { 1 });
+        let place = b.with(Pure::Mul, thread, run);
         let first = b.add(start, place);
         let extents = b.new_values(&task.stmt.args[1..]);
         // A large count could be so near 2⁶⁴ that the number of an iteration past it wraps.
@@ -158,7 +159,7 @@ impl GpuMapping {
             let has_row = b.lt(row, rows);
             b.and(has_band, has_row)
         };
-        let alone = |b: &mut Builder, pass: &mut _, distance: Value| {
+        let alone = |b: &mut Builder, pass: &mut R, distance: Value| {
             let mut is_present = exists(b, distance);
             if self.spread.least().is_some() && self.strides {
                 let has_place = b.lt(thread, unit);
@@ -169,24 +170,41 @@ impl GpuMapping {
                 b.inline(pass, task.body(), &index);
             });
         };
-        if items == 1 {
-            return alone(b, pass, b.zero);
-        }
-        let distances: Vec<Value> = (0..items).map(|item| b.constant(item * spacing)).collect();
-        let has_all = exists(b, distances[distances.len() - 1]);
-        b.branch(has_all, &[], |b, has_all| {
-            if has_all {
-                let indices: Vec<Vec<Value>> = distances.iter().map(|&distance| index(b, distance)).collect();
-                Jam::run(b, pass, task.body(), &indices, spacing);
-            } else {
-                b.effect(Op::Cold, &[]);
-                let others = b.constant(items - 1);
-                b.for_each(others, |b, item| {
-                    let distance = b.with(Pure::Mul, item, spacing);
-                    alone(b, pass, distance);
-                });
+        // Jams `count` items from `from` on if they all exist, and otherwise builds `some`.
+        let together = |b: &mut Builder, pass: &mut R, from: Value, count: u64, some: &dyn Fn(&mut Builder, &mut R)| {
+            if count == 1 {
+                return alone(b, pass, from);
             }
-            Vec::new()
+            let distances: Vec<u64> = (0..count).map(|item| item / run * between_runs + item % run).collect();
+            let places: Vec<Value> = distances.iter().map(|&distance| b.with(Pure::Add, from, distance)).collect();
+            let has_all = exists(b, places[places.len() - 1]);
+            b.branch(has_all, &[], |b, has_all| {
+                if has_all {
+                    let indices: Vec<Vec<Value>> = places.iter().map(|&place| index(b, place)).collect();
+                    Jam::run(b, pass, task.body(), &indices, &distances);
+                } else {
+                    b.effect(Op::Cold, &[]);
+                    some(b, pass);
+                }
+                Vec::new()
+            });
+        };
+        let part_of_run = |b: &mut Builder, pass: &mut R, from: Value| {
+            let others = b.constant(run - 1);
+            b.for_each(others, |b, item| {
+                let distance = b.add(from, item);
+                alone(b, pass, distance);
+            });
+        };
+        together(b, pass, b.zero, items, &|b, pass| {
+            if items == run {
+                return part_of_run(b, pass, b.zero);
+            }
+            let runs = b.constant(items / run - u64::from(run == 1));
+            b.for_each(runs, |b, number| {
+                let from = b.with(Pure::Mul, number, between_runs);
+                together(b, pass, from, run, &|b, pass| part_of_run(b, pass, from));
+            });
         });
     }
 }
@@ -196,12 +214,13 @@ impl fmt::Display for GpuMapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let up_to = if self.spread == Spread::No { "" } else { "up to " };
         write!(f, "blocks of {up_to}{} threads", self.dim)?;
-        let which = match self.items.arrangement {
-            _ if self.items.count == 1 => return Ok(()),
-            Arrangement::Consecutive => "consecutive iterations",
-            Arrangement::Spaced => "iterations",
-            Arrangement::Rows => "rows",
-        };
-        write!(f, ", with {} {which} each", self.items.count)
+        match self.items {
+            Items { count: 1, .. } => Ok(()),
+            Items { count, arrangement: Arrangement::Rows } => write!(f, ", with {count} rows each"),
+            Items { count, arrangement: Arrangement::Runs(run @ 2..) } => {
+                write!(f, ", with {count} iterations each in runs of {run}")
+            }
+            Items { count, .. } => write!(f, ", with {count} iterations each"),
+        }
     }
 }

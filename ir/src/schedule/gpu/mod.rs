@@ -3,11 +3,13 @@
 //! The grid has a GPU block for each block of the loop. If there would be too many, or the loop reduces, a smaller grid
 //! strides over the loop's blocks. The serial stage after a loop also finishes that loop's reductions.
 
+mod coalescing;
 mod coarsen;
 mod mapping;
 mod thread;
 mod votes;
 
+pub use self::coalescing::{GlobalAccess, Pattern, global_accesses};
 pub use self::coarsen::{Arrangement, Items};
 pub use self::mapping::GpuMapping;
 use self::thread::{Loop, Thread};
@@ -89,12 +91,14 @@ impl Stages {
         let reductions = self.unfinished.take();
         let threads = if reductions.is_some() { FINISHING_THREADS } else { 1 };
         let team = reductions.as_ref().map(|_| Team::of_block(module, threads, self.gpu.subgroup));
-        let body = self.stage(module, loc, decides, |b, thread| {
+        let body = self.stage(module, source, loc, decides, |b, thread| {
             let leads = if reductions.is_some() { b.with(Pure::Eq, thread.id, 0) } else { b.constant(true) };
             b.when(leads, |b| b.inline_stmts(&mut (), &initial));
             // The first thread stores the totals, so it needs no barrier to read them.
             reductions.iter().zip(team).for_each(|(reductions, (team, _))| reductions.finish(b, thread.id, team));
-            b.when(leads, |b| _ = thread.catch_faults(b, source, |b, thread| drop(b.inline(thread, source, &[]))));
+            b.when(leads, |b| {
+                _ = thread.catch_faults(b, source, |b, thread| drop(b.inline(thread, source, &[])), |_| {})
+            });
         });
         Stage { shared_bytes: team.map_or(0, |(_, bytes)| bytes), ..Stage::once(body, threads as u32) }
     }
@@ -124,7 +128,7 @@ impl Stages {
         let mut shared_bytes = parallel.info.shared.bytes().max(team.map_or(0, |(_, bytes)| bytes));
         let can_fault = parallel.cooperates() && has_checks(parallel.body());
         let vote = can_fault.then(|| Vote::new(module, self.gpu, parallel, &mut shared_bytes));
-        let body = self.stage(module, parallel.loc(), None, |b, thread| {
+        let body = self.stage(module, parallel.body(), parallel.loc(), None, |b, thread| {
             let reductions = team.map(|(team, _)| (&reductions, team));
             thread.run_loop(
                 b,
@@ -140,10 +144,11 @@ impl Stages {
         Ok(stage)
     }
 
-    /// Builds a stage around `body`. If an earlier stage has faulted, it only clears the flag that it `decides`.
+    /// Builds a stage around `body`, which is a rewrite of `source`. If an earlier stage has faulted, it only clears the flag that it `decides`.
     fn stage<'a>(
         &self,
         module: &mut Module,
+        source: &Region,
         loc: Loc,
         decides: Option<Buffer>,
         body: impl FnOnce(&mut Builder, &mut Thread<'a>),
@@ -156,26 +161,21 @@ impl Stages {
             let no = b.constant(false);
             b.when(leads, |b| b.store(flag, &[b.zero], no));
         }
-        let runs = thread.may_run(b);
+        let runs = thread.may_run(b, has_checks(source));
         b.when(runs, |b| body(b, &mut thread));
         builder.finish()
     }
 }
 
-/// Returns whether a serial task does nothing but store known values in variables that the `next` task only reduces
-/// into.
+/// Returns whether a serial task does nothing but store known values, which the `next` task only reduces into or does not
+/// use. The stage that finishes those reductions can then do the stores.
 fn only_initialises(module: &Module, task: &Task, next: &Task) -> bool {
-    let is_reduced = |variable: Buffer| {
-        let has = |update: bool| {
-            next.body.any(&|stmt| {
-                stmt.op.access().is_some_and(|access| access.0 == variable)
-                    && matches!(stmt.op, Op::Update(..)) == update
-            })
-        };
-        has(true) && !has(false)
+    let is_update = |stmt: &Stmt| matches!(stmt.op, Op::Update(..));
+    let is_used = |buffer: Buffer| {
+        next.body.any(&|stmt| stmt.op.access().is_some_and(|access| access.0 == buffer) && !is_update(stmt))
     };
-    task.body.stmts.iter().all(|stmt| {
-        matches!(stmt.op, Op::Store(variable) if is_reduced(variable))
-            && stmt.args.iter().all(|&arg| module.is_global(arg))
-    })
+    let can_wait = |stmt: &Stmt| {
+        matches!(stmt.op, Op::Store(buffer) if !is_used(buffer)) && stmt.args.iter().all(|&arg| module.is_global(arg))
+    };
+    task.decides.is_none() && next.body.any(&is_update) && task.body.stmts.iter().all(can_wait)
 }

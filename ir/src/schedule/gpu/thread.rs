@@ -13,7 +13,9 @@ use crate::schedule::collective::subgroup::any;
 use crate::schedule::divisors::Divisors;
 use crate::schedule::reduce::{Reductions, Team};
 use crate::schedule::{LoopTask, has_checks};
-use crate::{Buffer, Collective, Label, LaunchParam, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits, record};
+use crate::{
+    Buffer, Collective, Label, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value, limits, record,
+};
 
 /// A parallel loop, with what the scheduler has decided for it.
 #[derive(Clone, Copy)]
@@ -81,21 +83,22 @@ impl<'a> Thread<'a> {
 
     /// Returns whether the record holds no fault of an earlier stage, whether of this launch or of an earlier launch.
     /// This stage's own faults do not count, as the threads of a block could then disagree about whether to run.
-    pub fn may_run(&self, b: &mut Builder) -> Value {
+    pub fn may_run(&self, b: &mut Builder, can_fault: bool) -> Value {
         let at = b.constant(record::LATEST as u64);
         let latest = b.load(self.record, &[at]);
         let is_empty = b.with(Pure::Eq, latest, 0);
-        let is_own = b.eq(latest, self.sequence_number);
+        let is_own = if can_fault { b.eq(latest, self.sequence_number) } else { b.constant(false) };
         b.or(is_empty, is_own)
     }
 
-    /// Builds `body`, which is a rewrite of `source`. A check that fails in it is recorded, and ends it. Returns a
-    /// `bool` that says whether a check failed.
+    /// Builds `body`, which is a rewrite of `source`. A check that fails in it is recorded, and ends it with
+    /// `after_fault`. Returns a `bool` that says whether a check failed.
     pub fn catch_faults(
         &mut self,
         b: &mut Builder,
         source: &Region,
         body: impl FnOnce(&mut Builder, &mut Self),
+        after_fault: impl FnOnce(&mut Builder),
     ) -> Value {
         let mut details = 0;
         source.walk(&mut |stmt| match stmt.op {
@@ -112,6 +115,7 @@ impl<'a> Thread<'a> {
         b.break_to(end.label, &[no]);
         if let [site, details @ ..] = &b.end_block(failure, &[])[..] {
             self.record_fault(b, *site, details);
+            after_fault(b);
         }
         b.end_block(end, &[yes])[0]
     }
@@ -156,35 +160,42 @@ impl<'a> Thread<'a> {
             b.store(flag, &[b.zero], clear);
             b.effect(Op::Barrier, &[]);
         }
-        self.catch_faults(b, task.body(), |b, this| {
-            let done = b.begin_block();
-            let faulted = vote.map(|_| flag(b, "faulted", false));
-            let run_block = |b: &mut Builder, this: &mut Self, block: Value| {
-                let last = limits::SMALL_COUNT.div_ceil(mapping.unit()) - 1;
-                let block = if mapping.small && mapping.strides { b.with(Pure::AtMost, block, last) } else { block };
-                let id = this.id;
-                let Some(body) = body else {
-                    return mapping.run_items(b, this, task, divisors, [count, unit, block, id]);
+        self.catch_faults(
+            b,
+            task.body(),
+            |b, this| {
+                let done = b.begin_block();
+                let faulted = vote.map(|_| flag(b, "faulted", false));
+                let run_block = |b: &mut Builder, this: &mut Self, block: Value| {
+                    let last = limits::SMALL_COUNT.div_ceil(mapping.unit()) - 1;
+                    let block =
+                        if mapping.small && mapping.strides { b.with(Pure::AtMost, block, last) } else { block };
+                    let id = this.id;
+                    let Some(body) = body else {
+                        return mapping.run_items(b, this, task, divisors, [count, unit, block, id]);
+                    };
+                    let present = mapping.is_present(b, task, [count, block, id]);
+                    if !task.cooperates() {
+                        return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));
+                    }
+                    let alive = flag(b, "alive", false);
+                    let threads = mapping.threads;
+                    let shuffles = task.has_collective(|collective| !collective.is_barrier());
+                    b.store(alive, &[b.zero], present);
+                    body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
+                    this.block =
+                        Some(BlockState { body, present, threads, shuffles, alive, faulted, done: done.label });
+                    b.inline(this, &body.region, &[block]);
                 };
-                let present = mapping.is_present(b, task, [count, block, id]);
-                if !task.cooperates() {
-                    return b.when(present, |b| drop(b.inline(this, &body.region, &[block])));
+                if mapping.strides {
+                    this.stride(b, parallel, [count, unit, group], done.label, run_block);
+                } else {
+                    run_block(b, this, group);
                 }
-                let alive = flag(b, "alive", false);
-                let threads = mapping.threads;
-                let shuffles = task.has_collective(|collective| !collective.is_barrier());
-                b.store(alive, &[b.zero], present);
-                body.per_thread.iter().for_each(|&buffer| b.effect(Op::Declare(buffer), &[]));
-                this.block = Some(BlockState { body, present, threads, shuffles, alive, faulted, done: done.label });
-                b.inline(this, &body.region, &[block]);
-            };
-            if mapping.strides {
-                this.stride(b, parallel, [count, unit, group], done.label, run_block);
-            } else {
-                run_block(b, this, group);
-            }
-            b.end_block(done, &[]);
-        });
+                b.end_block(done, &[]);
+            },
+            |_| {},
+        );
         let Some((reductions, team)) = reductions else { return };
         if !task.info.shared.items.is_empty() {
             b.effect(Op::Barrier, &[]);
@@ -260,15 +271,37 @@ impl<'a> Thread<'a> {
 
     /// Builds a segment, which a thread skips if it is missing or has faulted.
     fn segment(&mut self, b: &mut Builder, region: &Region, state: BlockState) {
+        if is_harmless(b, region) {
+            return drop(b.inline(self, region, &[self.id]));
+        }
         let at = [b.zero];
         let alive = b.load(state.alive, &at);
-        b.when(alive, |b| {
-            let failed = self.catch_faults(b, region, |b, this| drop(b.inline(this, region, &[this.id])));
+        // If a thread that does not finish the segment kept its old values, those would take registers until now.
+        let mut written = Vec::new();
+        region.walk(&mut |stmt| {
+            let cell = stmt.op.written().filter(|buffer| state.body.per_thread.contains(buffer));
+            written.extend(cell.zip(stmt.index().first().and_then(|&at| b.as_bits(at).map(|_| at))));
+        });
+        written.sort_unstable();
+        written.dedup();
+        let forget = |b: &mut Builder| {
+            for &(cell, at) in &written {
+                let zero = b.zeros(&[b.buffer(cell).ty])[0];
+                b.store(cell, &[at], zero);
+            }
+        };
+        b.branch(alive, &[], |b, is_alive| {
+            if !is_alive {
+                forget(b);
+                return Vec::new();
+            }
+            let failed = self.catch_faults(b, region, |b, this| drop(b.inline(this, region, &[this.id])), forget);
             if let Some(faulted) = state.faulted.filter(|_| has_checks(region)) {
                 let survived = b.not(failed);
                 b.store(state.alive, &at, survived);
                 b.store(faulted, &at, failed);
             }
+            Vec::new()
         });
         // A lane that has faulted has nothing to shuffle, and a substitute value could make another lane loop for ever.
         // So its whole subgroup stops.
@@ -307,6 +340,19 @@ impl<'a> Thread<'a> {
         }
         results
     }
+}
+
+/// Returns whether a segment only computes, on a thread's own scalars. A thread that is missing or has faulted can then run
+/// it too, whatever values it holds, which spares a branch.
+fn is_harmless(module: &Module, segment: &Region) -> bool {
+    !segment.any(&|stmt| match stmt.op {
+        Op::Pure(op) => op == Pure::AtMost,
+        Op::Load(buffer) | Op::Store(buffer) => {
+            module.buffer(buffer).storage != Storage::Local || module.fixed_offset(buffer, stmt.index()).is_none()
+        }
+        Op::If | Op::Block(_) | Op::Declare(_) | Op::Cold => false,
+        _ => true,
+    })
 }
 
 fn flag(b: &mut Builder, name: &str, initial: bool) -> Buffer {

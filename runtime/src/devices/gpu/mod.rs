@@ -213,9 +213,9 @@ impl Backend for Arc<GpuBackend> {
         self.flush_before(&()).and_then(|()| self.trim(0))
     }
 
-    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { self.upload_first(memory, fill) }
+        unsafe { self.upload_first(memory, fill, caller) }
     }
 
     unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
@@ -258,6 +258,10 @@ impl Backend for Arc<GpuBackend> {
         stream.map_or_else(|| self.drain(), |stream| self.driver.synchronize(stream))?;
         self.prints.show(self)?;
         fault_check.finish(self).and_then(|()| self.trim_excess())
+    }
+
+    fn transfer_bytes(&self) -> usize {
+        staging::PART_BYTES
     }
 
     fn open_stream(&self) -> Result<usize> {

@@ -1,5 +1,7 @@
 //! A pool of staging buffers in pinned host memory. A copy between the GPU and ordinary host memory would make the host
 //! wait, so copies go through these buffers. Pinning is slow, so the buffers are reused.
+//!
+//! The pool is bounded. A large transfer goes in parts, and a host that runs far ahead of its uploads waits for a buffer.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::ManuallyDrop;
@@ -13,6 +15,11 @@ use crate::memory::size_class;
 
 /// The size of the smallest buffer. A driver pins whole pages anyway.
 const LEAST_BYTES: usize = 8 << 10;
+/// The size of the largest buffer of a transfer that goes in parts.
+pub(super) const PART_BYTES: usize = 4 << 20;
+/// An upload waits once this many buffers of its size are in use, if they also have [`QUEUED_BYTES`] together.
+const QUEUED_BUFFERS: usize = 16;
+const QUEUED_BYTES: usize = 8 << 20;
 
 /// A buffer, with a fence at the end of the copy that last used it.
 pub(super) type Buffer = (Pinned, Option<Fence>);
@@ -33,6 +40,15 @@ pub(super) struct Staged {
     home: Arc<Staging>,
 }
 
+/// Returns the size of a buffer for `bytes`. The parts of transfers have few sizes, so that the bound on each is small.
+fn capacity_for(bytes: usize) -> usize {
+    if bytes <= PART_BYTES { bytes.max(LEAST_BYTES).next_power_of_two() } else { size_class(bytes) }
+}
+
+fn is_idle((_, busy): &mut Buffer) -> bool {
+    busy.as_ref().is_none_or(|fence| matches!(fence.is_done(), Ok(true)))
+}
+
 impl Staging {
     pub fn new(driver: &Arc<Driver>, fences: &Arc<Fences>) -> Arc<Self> {
         Arc::new(Self { driver: driver.clone(), fences: fences.clone(), spare: Mutex::default() })
@@ -40,11 +56,20 @@ impl Staging {
 
     /// Lends a buffer of `bytes` that no copy is using.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Staged> {
-        let capacity = size_class(bytes.max(LEAST_BYTES));
-        let is_idle = |(_, busy): &mut Buffer| busy.as_ref().is_none_or(|fence| matches!(fence.is_done(), Ok(true)));
+        let capacity = capacity_for(bytes);
         let idle = lock(&self.spare).get_mut(&capacity).and_then(|buffers| buffers.pop_front_if(is_idle));
         let pinned = idle.map_or_else(|| Pinned::new(&self.driver, capacity), |buffer| Ok(buffer.0))?;
         Ok(Staged { pinned: ManuallyDrop::new(pinned), bytes, busy: None, home: self.clone() })
+    }
+
+    /// Lends the oldest buffer for `bytes`, with its copy still pending, if the pool should have no more of that size.
+    pub fn take_busy(self: &Arc<Self>, bytes: usize) -> Option<Staged> {
+        let capacity = capacity_for(bytes);
+        let mut spare = lock(&self.spare);
+        let buffers =
+            spare.get_mut(&capacity).filter(|all| all.len() >= QUEUED_BUFFERS.max(QUEUED_BYTES / capacity))?;
+        let (pinned, busy) = buffers.pop_front_if(|oldest| !is_idle(oldest))?;
+        Some(Staged { pinned: ManuallyDrop::new(pinned), bytes, busy, home: self.clone() })
     }
 
     /// Removes the largest buffers until at most `limit` bytes are left. The caller must wait for their copies before

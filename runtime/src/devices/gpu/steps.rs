@@ -115,8 +115,7 @@ impl Steps {
             if is_graph && (1..=MAX_STORED_BYTES).contains(&values.len()) {
                 gpu.builtins()?.store(submission.command_list, submission.bounce_buffer, values);
             } else if !values.is_empty() {
-                let mut staged = gpu.staging.take(values.len())?;
-                staged.bytes()?.copy_from_slice(values);
+                let mut staged = gpu.stage(values.len(), &mut |bytes| bytes.copy_from_slice(values), origin.caller)?;
                 // SAFETY: the bounce buffer has that many bytes.
                 unsafe { staged.upload(submission.bounce_buffer, 0..values.len(), submission.stream) }?;
             }

@@ -12,28 +12,55 @@ use super::GpuBackend;
 use super::command_list::{Command, CommandList};
 use super::faults::{Awaited, FaultCheck};
 use super::launch_context::{Origin, Requirements, Submission};
-use super::staging::Staged;
+use super::staging::{PART_BYTES, Staged};
 use crate::backend::Readback;
-use crate::base::{Caller, Result, lock, try_filled};
+use crate::base::{Caller, Result, lock, try_filled, try_with_capacity, waits};
 use crate::memory::{Allocation, ArrayUses, Runs};
 use crate::statistics::{Activity, TransferKind};
 
+/// How a profile names the wait of an upload for a staging buffer.
+const BACKLOG: &str = "an upload that is far ahead of the GPU";
+
+/// Returns the ranges in which a transfer of `bytes` goes.
+fn parts(bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..bytes).step_by(PART_BYTES).map(move |start| start..bytes.min(start + PART_BYTES))
+}
+
 /// The unsafe methods here require that each allocation is live, and belongs to the GPU that it is passed with.
 impl GpuBackend {
-    /// Returns a staging buffer that holds what `fill` writes.
-    fn stage(&self, bytes: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<Staged> {
-        let mut staged = self.staging.take(bytes)?;
-        let bytes = staged.bytes()?;
-        // `fill` skips the padding between scalars, which must not keep old data.
-        bytes.fill(0);
-        fill(bytes);
+    /// Returns a staging buffer that holds what `fill` writes. If waits are forbidden, the pool grows past its bound.
+    pub fn stage(&self, bytes: usize, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<Staged> {
+        let mut staged = match waits::are_allowed().then(|| self.staging.take_busy(bytes)).flatten() {
+            Some(mut busy) => self.statistics.wait(BACKLOG, caller, || busy.bytes().map(drop)).map(|()| busy)?,
+            None => self.staging.take(bytes)?,
+        };
+        fill(staged.bytes()?);
         Ok(staged)
     }
 
+    /// Stages what `fill` writes, and calls `send` with each part of `to` and that part's buffer.
+    fn stage_in_parts(
+        &self,
+        to: &Allocation,
+        fill: &mut dyn FnMut(&mut [u8]),
+        caller: Caller,
+        send: impl Fn(&Allocation, Staged) -> Result<()>,
+    ) -> Result<()> {
+        if to.bytes <= PART_BYTES {
+            return send(to, self.stage(to.bytes, fill, caller)?);
+        }
+        let mut whole = try_filled(0, to.bytes)?;
+        fill(&mut whole);
+        parts(to.bytes).try_for_each(|part| {
+            let staged = self.stage(part.len(), &mut |bytes| bytes.copy_from_slice(&whole[part.clone()]), caller)?;
+            send(&to.part(part), staged)
+        })
+    }
+
     /// Gives a new array its first values. No work has used the array, so no fault and no batch can come before that.
-    pub unsafe fn upload_first(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    pub unsafe fn upload_first(&self, to: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { self.upload_unchecked(memory, self.stage(memory.bytes, fill)?) }
+        self.stage_in_parts(to, fill, caller, |part, staged| unsafe { self.upload_unchecked(part, staged) })
     }
 
     /// Enqueues the driver's own copy, which ignores faults, on a stream that uses the memory anyway.
@@ -48,7 +75,7 @@ impl GpuBackend {
         })
     }
 
-    /// Overwrites an array with what `fill` writes, unless that is behind a fault. It does not wait.
+    /// Overwrites an array with what `fill` writes, unless that is behind a fault.
     pub unsafe fn upload(&self, to: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
         if to.bytes == 0 {
             return Ok(());
@@ -56,7 +83,13 @@ impl GpuBackend {
         if let Some(batch) = self.current_batch().filter(|_| to.bytes <= self.bounce_bytes) {
             return batch.fill(to, fill);
         }
-        let mut staged = self.stage(to.bytes, fill)?;
+        // SAFETY: as the caller promises.
+        self.stage_in_parts(to, fill, caller, |part, staged| unsafe {
+            self.upload_unless_faulted(part, staged, caller)
+        })
+    }
+
+    unsafe fn upload_unless_faulted(&self, to: &Allocation, mut staged: Staged, caller: Caller) -> Result<()> {
         let written = (&to.tracker, true);
         self.flush_before(&written)?;
         if !self.could_be_behind_fault(&written) {
@@ -168,12 +201,25 @@ impl GpuBackend {
         self.prints.show(self)?;
         fault_check.finish(self)?;
         let stream_id = memory.tracker.usage().stream_for_read();
-        let mut bytes = try_filled(0, memory.bytes)?;
         let stream = lock(&self.streams).handle(stream_id);
-        let activity = Activity::Transfer(TransferKind::ToHost, memory.bytes);
-        // SAFETY: as the caller promises. The copy ends here, so later writers need not know of it.
-        self.timed(stream_id, stream, || activity, || unsafe { self.driver.read(&mut bytes, memory.address, stream) })?;
-        take(&bytes);
+        let fetch = |part: Range<usize>| {
+            let mut staged = self.staging.take(part.len())?;
+            let activity = || Activity::Transfer(TransferKind::ToHost, part.len());
+            // SAFETY: as the caller promises. The copy ends in this call, so later writers need not know of it.
+            self.timed(stream_id, stream, activity, || unsafe {
+                staged.download(memory.address + part.start as u64, stream)
+            })
+            .map(|()| staged)
+        };
+        if memory.bytes <= PART_BYTES {
+            take(fetch(0..memory.bytes)?.bytes()?);
+        } else {
+            let mut whole = try_with_capacity(memory.bytes)?;
+            for part in parts(memory.bytes) {
+                whole.extend_from_slice(fetch(part)?.bytes()?);
+            }
+            take(&whole);
+        }
         self.trim_excess()
     }
 

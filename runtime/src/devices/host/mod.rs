@@ -93,7 +93,7 @@ impl Backend for Host {
         Ok(())
     }
 
-    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    unsafe fn write(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), _: Caller) -> Result<()> {
         self.transfer(TransferKind::ToDevice, memory, |start, len| {
             // SAFETY: the memory is live and initialised, and nothing else uses it.
             fill(unsafe { std::slice::from_raw_parts_mut(start, len) })
@@ -101,9 +101,9 @@ impl Backend for Host {
         Ok(())
     }
 
-    unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), _: Caller) -> Result<()> {
+    unsafe fn overwrite(&self, memory: &Allocation, fill: &mut dyn FnMut(&mut [u8]), caller: Caller) -> Result<()> {
         // SAFETY: as the caller promises.
-        if halt::is_halted(&self.statistics) { Ok(()) } else { unsafe { self.write(memory, fill) } }
+        if halt::is_halted(&self.statistics) { Ok(()) } else { unsafe { self.write(memory, fill, caller) } }
     }
 
     unsafe fn read(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()> {

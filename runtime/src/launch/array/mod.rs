@@ -1,6 +1,7 @@
 //! Defines [`Array`], a typed array in a device's memory. This file makes arrays, `transfer.rs` copies them,
 //! `rows.rs` reads and writes parts of them, and `reshape.rs` gives them other shapes.
 
+mod elements;
 mod reshape;
 mod rows;
 mod storage;
@@ -12,14 +13,14 @@ use std::ops::{Index, IndexMut};
 use std::panic::Location;
 use std::sync::LazyLock;
 
+pub(crate) use self::elements::Elements;
+use self::elements::Upload;
 pub(crate) use self::storage::ArrayStorage;
 pub use self::transfer::PendingRead;
-use self::transfer::encode_slice;
-pub(crate) use self::transfer::{decode, encode};
 use crate::base::{Error, Result};
 use crate::launch::Device;
 use crate::memory::Allocation;
-use crate::types::{InKernel, KernelValue, Layout, Placeholder, host_call, slice_in_kernels};
+use crate::types::{InKernel, KernelValue, Layout, Placeholder, advance, host_call, slice_in_kernels};
 
 /// An array of rank `N` in the memory of one device.
 ///
@@ -124,8 +125,10 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     #[track_caller]
     pub fn from_slice_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>, values: &[T]) -> Result<Self> {
         check_len(&shape, values.len())?;
-        let mut array = Self::zeros_with_layout(device, shape, layout)?;
-        array.write(&mut |memory| encode_slice(layout, shape, values, memory))?;
+        let array = Self::zeros_with_layout(device, shape, layout)?;
+        let how = (device.backend(), Upload::First, Location::caller());
+        // SAFETY: the memory is the back end's, and has no other user yet.
+        unsafe { array.elements().upload_slice(how, &array.storage.memory, values) }?;
         Ok(array)
     }
 
@@ -150,8 +153,16 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         layout: Layout<N>,
         mut element: impl FnMut([usize; N]) -> T,
     ) -> Result<Self> {
-        let mut array = Self::zeros_with_layout(device, shape, layout)?;
-        array.write(&mut |memory| encode(layout, shape, &mut element, memory))?;
+        let array = Self::zeros_with_layout(device, shape, layout)?;
+        let mut index = [0; N];
+        let mut next = || {
+            let value = element(index);
+            advance(&mut index, shape);
+            value
+        };
+        let how = (device.backend(), Upload::First, Location::caller());
+        // SAFETY: the memory is the back end's, and has no other user yet.
+        unsafe { array.elements().upload(how, &array.storage.memory, |_, own, bytes| own.encode(&mut next, bytes)) }?;
         Ok(array)
     }
 

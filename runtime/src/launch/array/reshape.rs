@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::transfer::decode;
 use super::{Array, element_count};
 use crate::base::{Error, Result};
 use crate::types::{KernelValue, Layout};
@@ -25,7 +24,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let memory = &self.storage.memory;
         if !self.is_in_row_major_order() {
             // SAFETY: the memory is the back end's, and is borrowed.
-            let read = || decode(self.layout, self.shape, |take| unsafe { backend.read(memory, take) });
+            let read = || unsafe { self.elements().download(backend, memory) };
             let values = device.statistics().wait("reshaping an array that is not row-major", caller, read)?;
             return Array::from_slice_with_layout(device, shape, layout, &values);
         }

@@ -6,7 +6,7 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::panic::Location;
 
-use super::transfer::{decode, encode, encode_slice};
+use super::elements::{Elements, Upload};
 use super::{Array, check_len};
 use crate::base::{Error, Result};
 use crate::memory::{Allocation, Runs};
@@ -60,7 +60,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         self.copy_rows(rows.start, &packed, 0..rows.len())
     }
 
-    /// Overwrites a row with `values`. It does not wait.
+    /// Overwrites a row with `values`, as [`Array::copy_from_slice`] does.
     ///
     /// # Errors
     /// If the row is out of bounds, or the slice does not have as many elements as the row.
@@ -69,7 +69,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         self.write_range(self.one_row(row)?, values)
     }
 
-    /// Overwrites a range of rows with `values`. It does not wait.
+    /// Overwrites a range of rows with `values`, as [`Array::copy_from_slice`] does.
     ///
     /// # Errors
     /// If the range is out of bounds, or the slice does not have as many elements as the range.
@@ -79,9 +79,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let shape = self.shape_of(&rows);
         check_len(&shape, values.len())?;
         if let Some(part) = self.memory_of(&rows) {
-            let fill = &mut |memory: &mut [u8]| encode_slice(self.layout, shape, values, memory);
+            let how = (self.device().backend(), Upload::Overwrite, Location::caller());
             // SAFETY: the memory is the back end's, and is borrowed exclusively.
-            return unsafe { self.device().backend().overwrite(&part, fill, Location::caller()) };
+            return unsafe { Elements::new(self.layout, shape).upload_slice(how, &part, values) };
         }
         let packed = Self::from_slice_with_layout(self.device(), shape, self.layout, values)?;
         self.copy_rows(rows.start, &packed, 0..rows.len())
@@ -113,7 +113,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let device = self.device();
         let read = |memory: &Allocation| {
             // SAFETY: the memory is the back end's, and is borrowed.
-            decode(self.layout, shape, |take| unsafe { device.backend().read(memory, take) })
+            unsafe { Elements::new(self.layout, shape).download(device.backend(), memory) }
         };
         device.statistics().wait(call, caller, || match self.memory_of(&rows) {
             Some(part) => read(&part),
@@ -229,7 +229,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let caller = Location::caller();
         let backend = self.device().backend();
         let mut element = vec![0; T::kernel_type().size() as usize];
-        encode(Layout::row_major(), [], |[]| value, &mut element);
+        Elements::new(Layout::row_major(), []).encode(|| value, &mut element);
         for Plane { start, of_element } in self.planes() {
             let pattern = &element[of_element];
             let size = pattern.len();

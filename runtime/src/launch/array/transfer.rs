@@ -1,79 +1,32 @@
 //! Copies data to an array, from an array, and between two arrays.
-//!
-//! Slices on the host are always row-major Rust values. They are converted scalar by scalar, unless the array's bytes
-//! are the same as Rust's.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::panic::Location;
 
+use super::elements::{Elements, Upload};
 use super::{Array, check_len};
 use crate::backend::Readback;
-use crate::base::{Error, Result, try_filled};
+use crate::base::{Error, Result, try_with_capacity};
 use crate::launch::Device;
-use crate::types::{KernelValue, Layout};
-
-/// Returns the elements in row-major order, from the bytes that `read` passes to its argument.
-pub(crate) fn decode<T: KernelValue, const N: usize>(
-    layout: Layout<N>,
-    shape: [usize; N],
-    read: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<()>,
-) -> Result<Vec<T>> {
-    let mut values = try_filled(T::placeholder(), super::element_count(&shape).unwrap_or(usize::MAX))?;
-    read(&mut |memory| match T::plain_bytes_mut(&mut values).filter(|_| layout == Layout::row_major()) {
-        Some(bytes) => bytes.copy_from_slice(memory),
-        None => {
-            values.clear();
-            layout.for_each::<T>(shape, |_, scalars| values.push(T::from_scalars(&mut || scalars.read(memory))));
-        }
-    })?;
-    Ok(values)
-}
-
-/// Stores the element for each index in `memory`. `element` is called in row-major order.
-pub(crate) fn encode<T: KernelValue, const N: usize>(
-    layout: Layout<N>,
-    shape: [usize; N],
-    mut element: impl FnMut([usize; N]) -> T,
-    memory: &mut [u8],
-) {
-    layout.for_each::<T>(shape, |index, scalars| element(index).to_scalars(&mut |bits| scalars.write(memory, bits)));
-}
-
-/// Stores `values` in `memory`. They are in row-major order, and there are as many as the shape has.
-pub(super) fn encode_slice<T: KernelValue, const N: usize>(
-    layout: Layout<N>,
-    shape: [usize; N],
-    values: &[T],
-    memory: &mut [u8],
-) {
-    match T::plain_bytes(values).filter(|_| layout == Layout::row_major()) {
-        Some(bytes) => memory.copy_from_slice(bytes),
-        None => {
-            let mut values = values.iter();
-            encode(layout, shape, |_| values.next().copied().unwrap_or_else(T::placeholder), memory);
-        }
-    }
-}
+use crate::types::KernelValue;
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
-    /// Overwrites the array with `values`, which are in row-major order. It does not wait: on a GPU they are set
-    /// aside, and copied after the launches so far that use the array.
+    /// Overwrites the array with `values`, which are in row-major order. On a GPU they are set aside, and copied
+    /// after the launches so far that use the array. It waits only if 64 MiB or thousands of uploads are already set
+    /// aside, and never under [`forbid_waits`](crate::forbid_waits).
     ///
     /// # Errors
     /// If the slice does not have as many elements as the array.
     #[track_caller]
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
         check_len(&self.shape, values.len())?;
-        let fill = &mut |memory: &mut [u8]| encode_slice(self.layout, self.shape, values, memory);
+        let how = (self.device().backend(), Upload::Overwrite, Location::caller());
         // SAFETY: the memory is the back end's, and is borrowed exclusively.
-        unsafe { self.device().backend().overwrite(&self.storage.memory, fill, Location::caller()) }
+        unsafe { self.elements().upload_slice(how, &self.storage.memory, values) }
     }
 
-    /// Gives an array that has just been made its first contents.
-    pub(crate) fn write(&mut self, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        // SAFETY: the memory is the back end's, and is borrowed exclusively.
-        unsafe { self.device().backend().write(&self.storage.memory, fill) }
+    pub(super) fn elements(&self) -> Elements<T, N> {
+        Elements::new(self.layout, self.shape)
     }
 
     /// Waits for the launches that write the array, and copies its elements to the host in row-major order.
@@ -82,12 +35,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// A fault in an earlier launch, if one is pending, or if the host has too little memory.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.device().statistics().wait("`to_vec`", Location::caller(), || {
-            decode(self.layout, self.shape, |take| {
-                // SAFETY: the memory is the back end's, and is borrowed.
-                unsafe { self.device().backend().read(&self.storage.memory, take) }
-            })
-        })
+        // SAFETY: the memory is the back end's, and is borrowed.
+        let read = || unsafe { self.elements().download(self.device().backend(), &self.storage.memory) };
+        self.device().statistics().wait("`to_vec`", Location::caller(), read)
     }
 
     /// Starts to copy the elements to the host, and does not wait. The copy holds the result of the launches so far,
@@ -98,10 +48,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     pub fn start_read(&self) -> Result<PendingRead<T, N>> {
         // SAFETY: the memory is the back end's, and is borrowed.
         let readback = unsafe { self.device().backend().start_read(&self.storage.memory) }?;
-        let layout = self.layout;
-        let shape = self.shape;
-        let device = self.device().clone();
-        Ok(PendingRead { readback: Some(readback), layout, shape, device, element: PhantomData })
+        Ok(PendingRead { readback: Some(readback), elements: self.elements(), device: self.device().clone() })
     }
 
     /// Overwrites the array with another, of any device. Only a copy from a GPU to another kind of device waits.
@@ -197,10 +144,8 @@ fn or_panic<T>(cloned: Result<T>) -> T {
 #[must_use = "a read gives its elements through `try_take` or `wait`"]
 pub struct PendingRead<T: KernelValue, const N: usize = 1> {
     readback: Option<Box<dyn Readback>>,
-    layout: Layout<N>,
-    shape: [usize; N],
+    elements: Elements<T, N>,
     device: Device,
-    element: PhantomData<T>,
 }
 
 impl<T: KernelValue, const N: usize> PendingRead<T, N> {
@@ -225,12 +170,14 @@ impl<T: KernelValue, const N: usize> PendingRead<T, N> {
     fn take(&mut self) -> Result<Vec<T>> {
         let readback =
             self.readback.take().ok_or_else(|| Error::invalid("this read has ended already: start another"))?;
-        decode(self.layout, self.shape, |take| readback.finish(take))
+        let mut values = try_with_capacity(self.elements.len())?;
+        readback.finish(&mut |bytes| self.elements.decode(bytes, &mut values))?;
+        Ok(values)
     }
 }
 
 impl<T: KernelValue, const N: usize> fmt::Debug for PendingRead<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PendingRead({:?} of {} from {})", self.shape, std::any::type_name::<T>(), self.device)
+        write!(f, "PendingRead({:?} of {} from {})", self.elements.shape, std::any::type_name::<T>(), self.device)
     }
 }

@@ -137,21 +137,19 @@ unsafe impl Send for Pinned {}
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
-    /// Allocates `capacity` bytes of zeros.
+    /// Allocates `capacity` bytes, which can hold anything.
     pub fn new(driver: &Arc<Driver>, capacity: usize) -> Result<Self> {
         let mut start = null_mut();
         // SAFETY: the pointer is to a live pointer.
         if !unsafe { call!(driver, allocate_pinned(&raw mut start, capacity, 0), or OUT_OF_MEMORY) }? {
             return Err(Error::out_of_memory("the host's pinned memory", capacity));
         }
-        // SAFETY: that many bytes were just allocated.
-        unsafe { start.write_bytes(0, capacity) };
         Ok(Self { driver: driver.clone(), start, capacity })
     }
 
     /// Returns the contents. No pending copy may be using them.
     pub unsafe fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the memory is its own and initialised.
+        // SAFETY: the memory is its own. The driver has mapped it, so each byte has some fixed value.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.capacity) }
     }
 }

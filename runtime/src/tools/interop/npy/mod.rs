@@ -92,10 +92,16 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let name = array_name::<T, N>();
         let (mut file, source) = open(path, ty, &name).map_err(failed)?;
         let shape = own_shape(&source.shape, &source.components(), &name).map_err(|problem| failed(problem.into()))?;
-        let mut array = Self::zeros_with_layout(device, shape, layout)?;
+        let array = Self::zeros_with_layout(device, shape, layout)?;
         let form = Form { ty, shape: &shape, layout: &layout.checked()? };
         let mut outcome = Ok(());
-        array.write(&mut |memory| outcome = source.read(&mut file, form, memory))?;
+        let fill = &mut |memory: &mut [u8]| {
+            // The file has no bytes for padding.
+            memory.fill(0);
+            outcome = source.read(&mut file, form, memory);
+        };
+        // SAFETY: the memory is the back end's, and has no other user yet.
+        unsafe { device.backend().write(&array.storage.memory, fill, Location::caller()) }?;
         outcome.map(|()| array).map_err(failed)
     }
 
