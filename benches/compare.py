@@ -8,6 +8,7 @@ import tempfile
 from statistics import geometric_mean, median
 
 import gpu_code
+import gpu_counts
 import humanoid
 import main_job
 from sides import PEERS, Side, built, environment, first_result, ours, peer, take_turns
@@ -162,7 +163,7 @@ class Comparison:
             print(f"{envs:<12}{own:16.0f}{theirs:10.0f} {verdict}", flush=True)
 
     def gpu(self) -> None:
-        self.missed += gpu_code.compare()
+        self.missed += gpu_counts.compare() + gpu_code.compare()
 
     def own(self) -> None:
         """The benchmarks that compare Quadrille only with itself, and judge themselves."""

@@ -207,3 +207,218 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     }
     for (int row = tid; row < N; row += THREADS) x[env * N + row] = h[row][N] * h[row][row];
 }
+
+extern "C" __global__ void mandelbrot(int* __restrict__ counts, int rows, int columns) {
+    int i = blockIdx.y, j = blockIdx.x * blockDim.x + threadIdx.x;
+    if (j >= columns) return;
+    float cx = (j + 0.5f) * (3.0f / columns) - 2, cy = (i + 0.5f) * (3.0f / rows) - 1.5f, x = 0, y = 0;
+    int count = 0;
+    for (; count < 256 && x * x + y * y <= 4; count++) {
+        float next = x * x - y * y + cx;
+        y = 2 * x * y + cy;
+        x = next;
+    }
+    counts[i * columns + j] = count;
+}
+
+__device__ float wave(float x) { return sinf(x) * expf(-0.25f * x) + logf(1 + x * x); }
+
+// The length is a multiple of four.
+extern "C" __global__ void transcendental(const float4* __restrict__ x, float4* __restrict__ y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (4 * i >= n) return;
+    float4 own = x[i];
+    y[i] = {wave(own.x), wave(own.y), wave(own.z), wave(own.w)};
+}
+
+// A warp has an environment, whose row of 100 floats is 25 wide accesses.
+extern "C" __global__ void delay_buffer(int t, const bool* __restrict__ reset, const float4* __restrict__ data,
+                                        const int* __restrict__ lag, float4* __restrict__ ring, int* __restrict__ count,
+                                        float4* __restrict__ out, int envs) {
+    const int history = 11, width = 25;
+    int e = (blockIdx.x * blockDim.x + threadIdx.x) / 32, k = threadIdx.x % 32;
+    if (e >= envs) return;
+    int filled = reset[t * envs + e] ? 1 : min(count[e] + 1, history);
+    __syncwarp();
+    if (k == 0) count[e] = filled;
+    if (k >= width) return;
+    int slot = (t - min(lag[e], filled - 1)) % history;
+    ring[(t % history * envs + e) * width + k] = data[e * width + k] + float4{1, 1, 1, 1} * t;
+    out[e * width + k] = ring[(slot * envs + e) * width + k];
+}
+
+// Loads or stores a struct of floats, each of which has a plane of `n`.
+template <typename T>
+__device__ T gather(const float* planes, int at, int n) {
+    float parts[sizeof(T) / 4];
+    for (int k = 0; k < sizeof(T) / 4; k++) parts[k] = planes[k * n + at];
+    T value;
+    memcpy(&value, parts, sizeof(T));
+    return value;
+}
+
+template <typename T>
+__device__ void scatter(float* planes, int at, int n, T value) {
+    float parts[sizeof(T) / 4];
+    memcpy(parts, &value, sizeof(T));
+    for (int k = 0; k < sizeof(T) / 4; k++) planes[k * n + at] = parts[k];
+}
+
+// A matrix, by its columns.
+struct Mat3 {
+    float3 x, y, z;
+
+    __device__ Mat3 operator+(Mat3 b) const { return {x + b.x, y + b.y, z + b.z}; }
+    __device__ Mat3 operator*(float s) const { return {x * s, y * s, z * s}; }
+    __device__ float3 operator*(float3 v) const { return x * v.x + y * v.y + z * v.z; }
+    __device__ Mat3 operator*(Mat3 b) const { return {*this * b.x, *this * b.y, *this * b.z}; }
+    __device__ Mat3 transposed() const { return {{x.x, y.x, z.x}, {x.y, y.y, z.y}, {x.z, y.z, z.z}}; }
+    __device__ Mat3 plus_diagonal(float s) const { return {{x.x + s, x.y, x.z}, {y.x, y.y + s, y.z}, {z.x, z.y, z.z + s}}; }
+};
+
+__device__ Mat3 outer(float3 a, float3 b) { return {a * b.x, a * b.y, a * b.z}; }
+
+struct Particle {
+    float3 x, v;
+    Mat3 c, f;
+};
+
+constexpr int SIDE = 64;
+constexpr float DX = 1.0f / SIDE, DT = 2e-4f, MASS = DX * DX * DX / 8;
+
+template <typename Visit>
+__device__ void each_node(float3 x, Visit visit) {
+    float at[3] = {x.x * SIDE, x.y * SIDE, x.z * SIDE}, f[3], weights[3][3];
+    int first = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        float base = floorf(at[axis] - 0.5f), own = f[axis] = at[axis] - base;
+        first = first * SIDE + int(base);
+        weights[axis][0] = 0.5f * (1.5f - own) * (1.5f - own);
+        weights[axis][1] = 0.75f - (own - 1) * (own - 1);
+        weights[axis][2] = 0.5f * (own - 0.5f) * (own - 0.5f);
+    }
+#pragma unroll
+    for (int node = 0; node < 27; node++) {
+        int i = node / 9, j = node / 3 % 3, k = node % 3;
+        visit(first + (i * SIDE + j) * SIDE + k, weights[0][i] * weights[1][j] * weights[2][k],
+              float3{i - f[0], j - f[1], k - f[2]} * DX);
+    }
+}
+
+// The three kernels of `mpm`. The host clears the grid.
+extern "C" __global__ void to_grid(const float* __restrict__ particles, float4* __restrict__ grid, int n) {
+    int p = blockIdx.x * blockDim.x + threadIdx.x;
+    if (p >= n) return;
+    auto [x, v, c, f] = gather<Particle>(particles, p, n);
+    Mat3 stress = ((f * f.transposed()) * 160).plus_diagonal(120 * logf(dot(f.x, cross(f.y, f.z))) - 160);
+    Mat3 affine = stress * (-DT * MASS * 4 / (DX * DX)) + c * MASS;
+    float3 momentum = v * MASS;
+    each_node(x, [&](int node, float weight, float3 way) {
+        float3 share = (momentum + affine * way) * weight;
+        atomicAdd(&grid[node].x, share.x);
+        atomicAdd(&grid[node].y, share.y);
+        atomicAdd(&grid[node].z, share.z);
+        atomicAdd(&grid[node].w, weight * MASS);
+    });
+}
+
+extern "C" __global__ void update_grid(float4* __restrict__ grid, int layers) {
+    int node = blockIdx.x * blockDim.x + threadIdx.x;
+    float4 own = grid[node];
+    if (own.w <= 0) return;
+    auto confine = [](float u, int at, int extent) { return at < 3 ? fmaxf(u, 0) : at + 3 >= extent ? fminf(u, 0) : u; };
+    float inverse = 1 / own.w;
+    grid[node] = {confine(own.x * inverse, node / (SIDE * SIDE), layers), confine(own.y * inverse, node / SIDE % SIDE, SIDE),
+                  confine(own.z * inverse - DT * 9.81f, node % SIDE, SIDE), own.w};
+}
+
+extern "C" __global__ void to_particles(float* __restrict__ particles, const float4* __restrict__ grid, int n) {
+    int p = blockIdx.x * blockDim.x + threadIdx.x;
+    if (p >= n) return;
+    Particle old = gather<Particle>(particles, p, n);
+    float3 v = {};
+    Mat3 c = {};
+    each_node(old.x, [&](int node, float weight, float3 way) {
+        float4 own = grid[node];
+        float3 share = float3{own.x, own.y, own.z} * weight;
+        v = v + share;
+        c = c + outer(share, way);
+    });
+    c = c * (4 / (DX * DX));
+    scatter(particles, p, n, Particle{old.x + v * DT, v, c, old.f + c * old.f * DT});
+}
+
+struct Pose {
+    float3 x, axis;
+    float w;
+
+    __device__ Pose moved(float3 by, float3 angle) const {
+        float3 next = axis + (cross(axis, angle) + angle * w) * 0.5f;
+        float next_w = w - 0.5f * dot(axis, angle), scale = rsqrtf(dot(next, next) + next_w * next_w);
+        return {x + by, next * scale, next_w * scale};
+    }
+
+    __device__ Mat3 rotation() const {
+        auto [i, j, k] = axis;
+        return {{1 - 2 * (j * j + k * k), 2 * (i * j + k * w), 2 * (i * k - j * w)},
+                {2 * (i * j - k * w), 1 - 2 * (i * i + k * k), 2 * (j * k + i * w)},
+                {2 * (i * k + j * w), 2 * (j * k - i * w), 1 - 2 * (i * i + j * j)}};
+    }
+};
+
+struct Body {
+    Pose pose;
+    float3 v, w;
+};
+
+struct Inertia {
+    float3 moments, inverse_moments;
+    float inverse_mass;
+};
+
+// A thread has a chain. A body is predicted, joined to the one before, and finished in one pass along it.
+extern "C" __global__ void xpbd_chain(float* __restrict__ bodies, const float* __restrict__ inertias, int envs) {
+    const int count = 16;
+    const float arm = 0.05f, h = 1.0f / 480, alpha = 1e-6f / (h * h);
+    int e = blockIdx.x * blockDim.x + threadIdx.x, n = count * envs;
+    if (e >= envs) return;
+    Body chain[count];
+    Inertia inertia[count];
+    for (int b = 0; b < count; b++) {
+        chain[b] = gather<Body>(bodies, b * envs + e, n);
+        inertia[b] = gather<Inertia>(inertias, b * envs + e, n);
+    }
+    auto finish = [&](int b, Pose now) {
+        Pose old = chain[b].pose;
+        float3 turn = now.axis * old.w - old.axis * now.w - cross(old.axis, now.axis);
+        chain[b] = {now, (now.x - old.x) * (1 / h), turn * (2 / h)};
+    };
+    auto give = [&](Mat3 r, Inertia of) {
+        float3 levers = of.inverse_moments * (arm * arm);
+        return outer(r.y * levers.z, r.y) + outer(r.z * levers.y, r.z);
+    };
+    for (int substep = 0; substep < 8; substep++) {
+        Pose a = {{-arm, 0, 0}, {}, 1};
+        Inertia of_a = {};
+#pragma unroll 1
+        for (int j = 0; j < count; j++) {
+            auto [pose, v, w] = chain[j];
+            Inertia of_b = inertia[j];
+            v.z -= h * 9.81f;
+            Pose b = pose.moved(v * h, (w - cross(w, of_b.moments * w) * of_b.inverse_moments * h) * h);
+            Mat3 ra = a.rotation(), rb = b.rotation();
+            Mat3 k = (give(ra, of_a) + give(rb, of_b)).plus_diagonal(of_a.inverse_mass + of_b.inverse_mass + alpha);
+            float3 k0 = {k.x.x, k.y.x, k.z.x}, k1 = {k.y.x, k.y.y, k.z.y}, c0 = cross(k1, k.z);
+            float3 d = b.x - a.x - (ra.x + rb.x) * arm;
+            float3 p = float3{dot(c0, d), dot(cross(k.z, k0), d), dot(cross(k0, k1), d)} * (1 / dot(k0, c0));
+            auto push = [&](Pose own, Mat3 r, Inertia of, float sign) {
+                return own.moved(p * (sign * of.inverse_mass), float3{0, -dot(r.z, p), dot(r.y, p)} * (of.inverse_moments * arm));
+            };
+            if (j > 0) finish(j - 1, push(a, ra, of_a, 1));
+            a = push(b, rb, of_b, -1);
+            of_a = of_b;
+        }
+        finish(count - 1, a);
+    }
+    for (int b = 0; b < count; b++) scatter(bodies, b * envs + e, n, chain[b]);
+}

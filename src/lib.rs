@@ -177,4 +177,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/algorithms.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/maths.md")]
+#[doc = include_str!("../docs/gpu.md")]
 mod manual {}

@@ -3,9 +3,9 @@
 use quadrille::Result;
 use quadrille::prelude::*;
 
-use crate::case::{Case, Checksums, GRAVITY, On, Setup, State, orientation, signed_row, spin, unit};
+use crate::case::{Case, Checksums, GRAVITY, On, Setup, State, Sums, checksum, orientation, signed_row, spin, unit};
 
-const BODIES: usize = 16;
+pub const BODIES: usize = 16;
 const ARM: f32 = 0.05;
 const H: f32 = 1.0 / 480.0;
 const ALPHA: f32 = 1e-6 / (H * H);
@@ -17,14 +17,14 @@ struct Pose {
 }
 
 #[derive(Clone, Copy, KernelValue)]
-struct Body {
+pub struct Body {
     pose: Pose,
     v: Vec3,
     w: Vec3,
 }
 
 #[derive(Clone, Copy, KernelValue)]
-struct Inertia {
+pub struct Inertia {
     moments: Vec3,
     inverse_moments: Vec3,
     inverse_mass: f32,
@@ -109,17 +109,29 @@ in_each_mode! {
 
 struct Chains(State<Body, 2>, State<Inertia, 2>);
 
+pub fn body(i: usize) -> Body {
+    let q = orientation(signed_row(1, i / BODIES));
+    let x = q * DVec3::X * ((2 * (i % BODIES) + 1) as f64 * 0.05);
+    Body { pose: Pose { x: x.cast(), q: q.as_quat() }, v: Vec3::ZERO, w: (signed_row::<3>(2, i) * 3.0).cast() }
+}
+
+pub fn inertia(i: usize) -> Inertia {
+    let mass = 0.5 + unit(3, i);
+    let moments: Vec3 = (DVec3::new(0.0006, 0.001, 0.0013) * mass).cast();
+    Inertia { moments, inverse_moments: moments.recip(), inverse_mass: (mass as f32).recip() }
+}
+
+pub fn checksums(bodies: &[Body]) -> Sums {
+    let all = || bodies.iter();
+    vec![
+        ("x", checksum(all().flat_map(|body| body.pose.x.to_array()))),
+        ("q", checksum(all().flat_map(|body| body.pose.q.to_array()))),
+        ("v", checksum(all().flat_map(|body| body.v.to_array()))),
+        ("w", checksum(all().flat_map(|body| body.w.to_array()))),
+    ]
+}
+
 pub fn new(setup: &Setup) -> Result<Box<dyn Case>> {
-    let body = |i: usize| {
-        let q = orientation(signed_row(1, i / BODIES));
-        let x = q * DVec3::X * ((2 * (i % BODIES) + 1) as f64 * 0.05);
-        Body { pose: Pose { x: x.cast(), q: q.as_quat() }, v: Vec3::ZERO, w: (signed_row::<3>(2, i) * 3.0).cast() }
-    };
-    let inertia = |i| {
-        let mass = 0.5 + unit(3, i);
-        let moments: Vec3 = (DVec3::new(0.0006, 0.001, 0.0013) * mass).cast();
-        Inertia { moments, inverse_moments: moments.recip(), inverse_mass: (mass as f32).recip() }
-    };
     let shape = [4096 * setup.scale, BODIES];
     Ok(Box::new(Chains(setup.batched(shape, body)?, setup.batched(shape, inertia)?)))
 }
@@ -134,11 +146,6 @@ impl Case for Chains {
     }
 
     fn checksums(&self) -> Checksums {
-        Ok(vec![
-            ("x", self.0.checksum(|body| body.pose.x.to_array())?),
-            ("q", self.0.checksum(|body| body.pose.q.to_array())?),
-            ("v", self.0.checksum(|body| body.v.to_array())?),
-            ("w", self.0.checksum(|body| body.w.to_array())?),
-        ])
+        Ok(checksums(&self.0.now.to_vec()?))
     }
 }

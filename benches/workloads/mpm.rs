@@ -3,16 +3,16 @@
 use quadrille::Result;
 use quadrille::prelude::*;
 
-use crate::case::{Case, Checksums, GRAVITY, On, Setup, State, signed, signed_row, unit};
+use crate::case::{Case, Checksums, GRAVITY, On, Setup, State, Sums, checksum, signed, signed_row, unit};
 
-const PARTICLES: usize = 65536;
-const CELLS: usize = 64;
+pub const PARTICLES: usize = 65536;
+pub const CELLS: usize = 64;
 const DX: f32 = 1.0 / CELLS as f32;
 const DT: f32 = 2e-4;
 const MASS: f32 = DX * DX * DX / 8.0;
 
 #[derive(Clone, Copy, KernelValue)]
-struct Particle {
+pub struct Particle {
     x: Vec3,
     v: Vec3,
     c: Mat3,
@@ -76,18 +76,29 @@ in_each_mode! {
 
 struct Solid(State<Particle>, Array<Vec4, 3>);
 
+pub fn particle(p: usize) -> Particle {
+    let matrix = |seed| DMat3::from_fn(|row, column| signed(seed, 9 * p + 3 * row + column));
+    let site = [32 + p % PARTICLES / 1024 + p / PARTICLES * 2 * CELLS, 48 + p / 32 % 32, 4 + p % 32];
+    Particle {
+        x: Vec3::from_fn(|axis| ((site[axis] as f64 + unit(1, 3 * p + axis)) / 128.0) as f32),
+        v: (signed_row(2, p) - DVec3::Z).cast(),
+        c: (matrix(3) * 10.0).cast(),
+        f: (DMat3::IDENTITY + matrix(4) * 0.05).cast(),
+    }
+}
+
+pub fn checksums(particles: &[Particle]) -> Sums {
+    let all = || particles.iter();
+    vec![
+        ("x", checksum(all().flat_map(|p| p.x.to_array()))),
+        ("v", checksum(all().flat_map(|p| p.v.to_array()))),
+        ("C", checksum(all().flat_map(|p| p.c.transpose().to_cols_array()))),
+        ("F", checksum(all().flat_map(|p| p.f.transpose().to_cols_array()))),
+    ]
+}
+
 /// A scale makes the grid longer, with a block of particles in each part.
 pub fn new(setup: &Setup) -> Result<Box<dyn Case>> {
-    let matrix = |seed, p: usize| DMat3::from_fn(|row, column| signed(seed, 9 * p + 3 * row + column));
-    let particle = |p: usize| {
-        let site = [32 + p % PARTICLES / 1024 + p / PARTICLES * 2 * CELLS, 48 + p / 32 % 32, 4 + p % 32];
-        Particle {
-            x: Vec3::from_fn(|axis| ((site[axis] as f64 + unit(1, 3 * p + axis)) / 128.0) as f32),
-            v: (signed_row(2, p) - DVec3::Z).cast(),
-            c: (matrix(3, p) * 10.0).cast(),
-            f: (DMat3::IDENTITY + matrix(4, p) * 0.05).cast(),
-        }
-    };
     let grid = Array::zeros(&setup.device, [CELLS * setup.scale, CELLS, CELLS])?;
     Ok(Box::new(Solid(setup.batched([PARTICLES * setup.scale], particle)?, grid)))
 }
@@ -102,11 +113,6 @@ impl Case for Solid {
     }
 
     fn checksums(&self) -> Checksums {
-        Ok(vec![
-            ("x", self.0.checksum(|p| p.x.to_array())?),
-            ("v", self.0.checksum(|p| p.v.to_array())?),
-            ("C", self.0.checksum(|p| p.c.transpose().to_cols_array())?),
-            ("F", self.0.checksum(|p| p.f.transpose().to_cols_array())?),
-        ])
+        Ok(checksums(&self.0.now.to_vec()?))
     }
 }

@@ -7,11 +7,11 @@ use std::ptr::null_mut;
 
 use cudarc::driver::{result as cuda, sys};
 use libloading::Library;
-use quadrille::{Device, Result};
+use quadrille::{Device, KernelValue, Result};
 
-use crate::case::{Case, Checksums, On, Setup, checksum, signed, unit};
+use crate::case::{Case, Checksums, On, Setup, Sums, checksum, hash, signed, unit};
 use crate::hessian::problem::Problem;
-use crate::{quadrotor, streams};
+use crate::{chain, mpm, quadrotor, streams};
 
 const LEN: usize = 1 << 24;
 const CRAFTS: usize = 8192;
@@ -63,20 +63,32 @@ fn numbers(len: usize, number: impl Fn(usize) -> f64) -> Vec<f32> {
     (0..len).map(|i| number(i) as f32).collect()
 }
 
+/// Returns a plane for each scalar of the elements, which are all `f32`s.
+fn planes<T: KernelValue>(elements: impl Iterator<Item = T>) -> Vec<f32> {
+    let mut planes = vec![Vec::new(); size_of::<T>() / 4];
+    for element in elements {
+        let mut each = planes.iter_mut();
+        element.to_scalars(&mut |bits| each.next().unwrap().push(f32::from_bits(bits as u32)));
+    }
+    planes.concat()
+}
+
+/// Returns one of the elements that [`planes`] was given.
+fn element<T: KernelValue>(planes: &[f32], position: usize) -> T {
+    let mut scalars = planes[position..].iter().step_by(planes.len() / (size_of::<T>() / 4));
+    T::from_scalars(&mut || scalars.next().unwrap().to_bits().into())
+}
+
 /// A twin, with the one array that it changes and that is checked.
 struct Twin<F> {
     address: u64,
     initial: Vec<f32>,
     launch: F,
-    sums: fn(Vec<f32>) -> Vec<(&'static str, f64)>,
+    sums: fn(Vec<f32>) -> Sums,
 }
 
 /// `launch` takes the address of an array that starts as `initial`, and the iteration.
-fn twin(
-    initial: Vec<f32>,
-    sums: fn(Vec<f32>) -> Vec<(&'static str, f64)>,
-    launch: impl Fn(u64, usize) + 'static,
-) -> Result<Box<dyn Case>> {
+fn twin(initial: Vec<f32>, sums: fn(Vec<f32>) -> Sums, launch: impl Fn(u64, usize) + 'static) -> Result<Box<dyn Case>> {
     Ok(Box::new(Twin { address: upload(&initial), initial, launch, sums }))
 }
 
@@ -152,9 +164,9 @@ pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Ca
         "quadrotor" => {
             let crafts = CRAFTS * scale;
             let rows: Vec<Vec<f32>> = (0..crafts).map(quadrotor::initial_row).collect();
-            let planes =
+            let part =
                 |first: usize, count: usize| numbers(count * crafts, |i| rows[i % crafts][first + i / crafts].into());
-            let commands = upload(&planes(17, 4));
+            let commands = upload(&part(17, 4));
             let kernel = twins.kernel(name, [crafts / 64, 1], 64, 0);
             let sums = |state: Vec<f32>| {
                 let crafts = state.len() / 17;
@@ -163,14 +175,94 @@ pub fn find(twins: Twins, setup: &Setup, name: &str) -> Option<Result<Box<dyn Ca
                 };
                 vec![("p", sum(0, 3)), ("v", sum(3, 3)), ("q", sum(6, 4)), ("w", sum(10, 3)), ("r", sum(13, 4))]
             };
-            twin(planes(0, 17), sums, move |state, _| kernel(&mut [state, commands, crafts as u64, 10]))
+            twin(part(0, 17), sums, move |state, _| kernel(&mut [state, commands, crafts as u64, 10]))
         }
+        "mandelbrot" => {
+            let rows = 1024 * scale;
+            let kernel = twins.kernel(name, [1024 / 128, rows], 128, 0);
+            let sums = |words: Vec<f32>| {
+                let counts = || words.iter().map(|word| f64::from(word.to_bits()));
+                vec![("counts", checksum(counts())), ("total", counts().sum())]
+            };
+            twin(vec![0.0; rows * 1024], sums, move |counts, _| kernel(&mut [counts, rows as u64, 1024]))
+        }
+        "transcendental" => {
+            let len = scale << 22;
+            let x = upload(&numbers(len, |i| 8.0 * signed(1, i)));
+            let kernel = twins.kernel(name, [len / 1024, 1], 256, 0);
+            twin(vec![0.0; len], |y| vec![("y", checksum(y))], move |y, _| kernel(&mut [x, y, len as u64]))
+        }
+        "delay_buffer" => delay_buffer(twins, 4096 * scale),
+        "xpbd_chain" => xpbd_chain(twins, 4096 * scale),
+        "mpm" => particles(twins, scale),
         "hessian_cholesky_111/tiled" => {
             let factor = twins.kernel("factor", [128 * scale, 1], 64, (4 * DOFS * (DOFS + 1)) as u32);
             hessian(twins, setup, move |h, b, x| factor(&mut [h, b, x]))
         }
         "hessian_cholesky_111" => hessian(twins, setup, cusolver(128 * scale)?),
         _ => return None,
+    })
+}
+
+/// The checked array holds the outputs of the three buffers, and then their counts.
+fn delay_buffer(twins: Twins, envs: usize) -> Result<Box<dyn Case>> {
+    let row = envs * 100;
+    let reset = upload(&(0..32 * envs).map(|i| hash(3, i).is_multiple_of(32)).collect::<Vec<_>>());
+    let data = upload(&numbers(3 * row, |i| signed(1, i)));
+    let lag = upload(&(0..3 * envs).map(|i| hash(2, i) % 11).collect::<Vec<_>>());
+    let ring = upload(&vec![0f32; 3 * 11 * row]);
+    let kernel = twins.kernel("delay_buffer", [envs / 8, 1], 256, 0);
+    let sums = |words: Vec<f32>| {
+        let (out, count) = words.split_at(words.len() / 101 * 100);
+        vec![("out", checksum(out.iter().copied())), ("count", checksum(count.iter().map(|word| word.to_bits())))]
+    };
+    twin(vec![0.0; 3 * (row + envs)], sums, move |out, t| {
+        for buffer in 0..3 {
+            let part = |start: u64, words: usize| start + (4 * buffer * words) as u64;
+            let count = part(out + 12 * row as u64, envs);
+            kernel(&mut [
+                t as u64,
+                reset,
+                part(data, row),
+                part(lag, envs),
+                part(ring, 11 * row),
+                count,
+                part(out, row),
+                envs as u64,
+            ]);
+        }
+    })
+}
+
+fn xpbd_chain(twins: Twins, envs: usize) -> Result<Box<dyn Case>> {
+    let by_columns = || (0..chain::BODIES * envs).map(|at| at % envs * chain::BODIES + at / envs);
+    let inertias = upload(&planes(by_columns().map(chain::inertia)));
+    let kernel = twins.kernel("xpbd_chain", [envs / 32, 1], 32, 0);
+    let sums = |planes: Vec<f32>| {
+        let len = planes.len() * 4 / size_of::<chain::Body>();
+        let body = |i: usize| element(&planes, i % chain::BODIES * (len / chain::BODIES) + i / chain::BODIES);
+        chain::checksums(&(0..len).map(body).collect::<Vec<_>>())
+    };
+    twin(planes(by_columns().map(chain::body)), sums, move |bodies, _| kernel(&mut [bodies, inertias, envs as u64]))
+}
+
+/// The twin of `mpm`.
+fn particles(twins: Twins, scale: usize) -> Result<Box<dyn Case>> {
+    let count = mpm::PARTICLES * scale;
+    let nodes = mpm::CELLS.pow(3) * scale;
+    let grid = upload(&vec![[0f32; 4]; nodes]);
+    let [to_grid, to_particles] = ["to_grid", "to_particles"].map(|name| twins.kernel(name, [count / 128, 1], 128, 0));
+    let update_grid = twins.kernel("update_grid", [nodes / 256, 1], 256, 0);
+    let sums = |planes: Vec<f32>| {
+        let len = planes.len() * 4 / size_of::<mpm::Particle>();
+        mpm::checksums(&(0..len).map(|p| element(&planes, p)).collect::<Vec<_>>())
+    };
+    twin(planes((0..count).map(mpm::particle)), sums, move |particles, _| {
+        // SAFETY: a node is four floats.
+        unsafe { cuda::memset_d8_sync(grid, 0, 16 * nodes) }.unwrap();
+        to_grid(&mut [particles, grid, count as u64]);
+        update_grid(&mut [grid, (mpm::CELLS * scale) as u64]);
+        to_particles(&mut [particles, grid, count as u64]);
     })
 }
 

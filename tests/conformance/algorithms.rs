@@ -83,6 +83,14 @@ cases! {
         assert_eq!(exclusive.to_vec()?, inclusive);
     }
 
+    fn a_scan_reaches_every_level_of_its_board(device) {
+        // That is more than 1,024 tiles of a GPU. The interpreter has a test of its own, with fewer.
+        let len = if device.to_string().starts_with("cuda") || device.to_string() == "cpu" { 4_400_000 } else { 9_000 };
+        let mut sums = Array::from_fn(device, [len], |[i]| i as u64)?;
+        Scan::new(device)?.inclusive_in_place(device, &mut sums)?;
+        assert!(sums.to_vec()?.into_iter().zip(0..).all(|(sum, i)| sum == i * (i + 1) / 2));
+    }
+
     fn a_scan_passes_on_an_infinity_and_a_nan(device) {
         let mut values = vec![1.0; 2_200];
         values[40] = f32::INFINITY;

@@ -1,7 +1,7 @@
 //! Loops of each kind that a GPU deals out in its own way, at the lengths where a thread or a block is only partly filled.
 
 use quadrille::prelude::*;
-use quadrille::{Layout, Result};
+use quadrille::{Coalescing, Layout, Result};
 
 use crate::algorithms::words;
 use crate::harness::{array, assert_says};
@@ -80,6 +80,28 @@ fn fours(x: &Array<f32>, y: &mut Array<f32>) {
     }
 }
 
+/// Each thread's fields are read and written in an order that no wide access may upset.
+#[kernel]
+fn shuffled(rows: &mut Array<(f32, u32, i32, f32)>, quads: &mut Array<[u16; 4]>, picks: &Array<usize>) {
+    for i in 0..rows.len() {
+        let (a, b, c, d) = rows[i];
+        rows[i] = (d, c as u32, b as i32, a);
+        quads[i][0] = 1;
+        let before = quads[i][1];
+        quads[i][picks[i]] = 2;
+        quads[i][1] += before;
+        quads[i][2] = quads[i][0] + quads[i][3];
+        quads[i][3] = 7;
+    }
+}
+
+#[kernel]
+fn strided_sums(x: &Array<u32>, y: &Array<u32>, sums: &mut Array<u32>, count: usize) {
+    for i in 0..sums.len() {
+        sums[i] = (0..count).map(|k| x[i + 3 * k] + y[k]).sum();
+    }
+}
+
 fn adds_straight<T: Number>(device: &Device) -> Result<()> {
     for len in LENGTHS {
         let x: Vec<T> = (0..len).map(|i| T::from_i64(i as i64 % 100)).collect();
@@ -133,9 +155,120 @@ cases! {
         }
     }
 
+    fn wide_accesses_keep_the_order_of_those_to_one_scalar(device) {
+        let mut rows = array(device, &[(1.5, 2, -3, 4.5); 4]);
+        let mut quads = array(device, &[[10, 20, 30, 40]; 4]);
+        shuffled(device, &mut rows, &mut quads, &array(device, &[0, 1, 2, 3]))?;
+        assert_eq!(rows.to_vec()?, [(4.5, -3i32 as u32, 2, 1.5); 4]);
+        assert_eq!(quads.to_vec()?, [[2, 40, 42, 7], [1, 22, 41, 7], [1, 40, 41, 7], [1, 40, 3, 7]]);
+    }
+
+    fn an_inner_loop_faults_at_its_first_bad_index(device) {
+        let (x, mut sums) = (array(device, &[1; 10]), array(device, &[0]));
+        run!(device, strided_sums(&x, &x, &mut sums, 4))?;
+        assert_eq!(sums.to_vec()?, [8]);
+        assert_says(run!(device, strided_sums(&x, &x, &mut sums, 9)), &["`x`", "[12]"]);
+        assert_says(run!(device, strided_sums(&x, &array(device, &[1; 3]), &mut sums, 9)), &["`y`", "[3]"]);
+    }
+
+    fn a_large_array_goes_to_and_from_the_device_in_parts(device) {
+        // The size of an element does not divide that of a part, and the element has padding.
+        let element = |[i, j]: [usize; 2]| ([i as u64; 2], j as u8);
+        let shape = [61_000, 3];
+        let mut values: Vec<_> = (0..shape[0] * 3).map(|at| element([at / 3, at % 3])).collect();
+        for layout in [Layout::row_major(), Layout::column_major().planar()] {
+            let mut x = Array::from_fn_with_layout(device, shape, layout, element)?;
+            assert!(x.to_vec()? == values);
+            values.reverse();
+            x.copy_from_slice(&values)?;
+            assert!(x.to_vec()? == values);
+            values.reverse();
+        }
+    }
+
     fn a_fault_among_neighbours_names_the_first_bad_index(device) {
         let x = array(device, &[1.0f32; 8]);
         assert_says(run!(device, straight(&x, &mut array(device, &[0.0; 6]))), &["`y`", "[6]"]);
         assert_says(run!(device, fours(&array(device, &[1.0; 5]), &mut array(device, &[0.0; 2]))), &["`x`", "[5]"]);
     }
+}
+
+#[kernel]
+fn each_pattern(rows: &Array<f32, 2>, picks: &Array<usize>, colours: &Array<Vec4>, out: &mut Array<Vec4>) {
+    for i in 0..out.len() {
+        let mut sum = colours[picks[i]] * colours[0].x;
+        for k in 0..rows.shape()[1] {
+            sum.x += rows[[i, k]];
+        }
+        sum.y += colours[i].w;
+        out[i] = sum;
+    }
+}
+
+#[test]
+fn a_plan_gives_the_grid_and_how_each_access_is_coalesced() -> Result<()> {
+    use Coalescing::*;
+    let cpu = &Device::open("cpu")?;
+    let (picks, colours, mut out) =
+        (Array::zeros(cpu, [1_024])?, Array::zeros(cpu, [1_024])?, Array::zeros(cpu, [1_024])?);
+    for (layout, of_rows) in [(Layout::row_major(), Strided), (Layout::column_major(), Coalesced)] {
+        let plan = Plan::new("sm_90")?;
+        each_pattern(&plan, &Array::zeros_with_layout(cpu, [1_024, 5], layout)?, &picks, &colours, &mut out)?;
+        let report = &plan.loops()[0];
+        let gpu = report.gpu.as_ref().unwrap();
+        let found: Vec<_> =
+            gpu.accesses.iter().map(|it| (it.array.as_str(), it.coalescing, it.wide_bytes.is_some())).collect();
+        let expected = [
+            ("colours", Uniform, true),
+            ("colours", Irregular, true),
+            ("picks", Coalesced, false),
+            ("rows", of_rows, false),
+            ("colours", Strided, false),
+            ("out", Coalesced, true),
+        ];
+        assert_eq!((&found[..], gpu.blocks, gpu.threads, gpu.occupancy), (&expected[..], 128, 8, 0.5), "{plan}");
+        assert_eq!(plan.to_string().contains("choose a `Layout`"), of_rows == Strided);
+        assert!(report.assembly.contains("ld.global.nc.v4") && report.assembly.contains("st.global.v4"));
+    }
+    Ok(())
+}
+
+#[test]
+fn neighbours_with_a_check_each_are_one_load() -> Result<()> {
+    let cpu = &Device::open("cpu")?;
+    for (target, wide) in
+        [("sm_86", "ld.global.nc.v4"), ("gfx942", "global_load_dwordx4"), ("gfx1100", "global_load_b128")]
+    {
+        let plan = Plan::new(target)?;
+        fours(&plan, &Array::zeros(cpu, [4])?, &mut Array::zeros(cpu, [1])?)?;
+        assert!(plan.loops()[0].assembly.contains(wide), "{}", plan.loops()[0].assembly);
+    }
+    Ok(())
+}
+
+#[kernel]
+fn checked_rounds(x: &mut Array<u32>, rounds: usize) {
+    #[block_dim(256)]
+    for i in 0..x.len() {
+        let mut tile = SharedArray::<u32>::new([256]);
+        let mut own = x[i];
+        for _ in 0..rounds {
+            tile[i % 256] = own;
+            block::sync();
+            own = tile[own as usize];
+            block::sync();
+        }
+        x[i] = own;
+    }
+}
+
+#[test]
+fn no_read_of_global_memory_follows_a_barrier_on_amd() -> Result<()> {
+    let plan = Plan::new("gfx942")?;
+    checked_rounds(&plan, &mut Array::zeros(&Device::open("cpu")?, [256])?, 1)?;
+    let report = &plan.loops()[0];
+    // The one load is that of `x`. The fault record is read once, by a scalar load.
+    assert_eq!(report.assembly.matches("global_load").count(), 1, "{}", report.assembly);
+    assert!(report.assembly.contains("s_barrier"));
+    Ok(())
 }

@@ -5,6 +5,7 @@
 mod child;
 #[path = "../common/mod.rs"]
 mod common;
+mod counts;
 mod failures;
 mod graphs;
 mod memory;

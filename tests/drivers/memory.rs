@@ -94,3 +94,22 @@ fn locals_that_do_not_fit_the_gpu_are_an_error() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs the stand-in drivers"]
+fn uploads_far_ahead_of_the_gpu_take_a_bounded_pool_unless_waits_are_forbidden() -> Result<()> {
+    for (spec, stand_in, [pin]) in both([[c"cuMemHostAlloc", c"hipHostMalloc"]]) {
+        let device = Device::open(spec)?;
+        // That is three whole parts.
+        let values: Vec<u32> = (0..3 << 20).collect();
+        let mut x = Array::zeros(&device, [values.len()])?;
+        let before = stand_in.calls(pin);
+        (0..10).try_for_each(|_| x.copy_from_slice(&values))?;
+        assert_eq!(stand_in.calls(pin) - before, 16);
+        let guard = quadrille::forbid_waits();
+        (0..10).try_for_each(|_| x.copy_from_slice(&values))?;
+        drop(guard);
+        assert!(x.to_vec()? == values);
+    }
+    Ok(())
+}

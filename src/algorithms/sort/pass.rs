@@ -181,13 +181,18 @@ fn scatter_tiles<K: SortKey, P: KernelValue>(
         places[thread] = next.wrapping_sub(below);
         next += count;
         block::sync();
-        each_item(first + thread..last, groups.tile / GPU_THREADS, |round| round * GPU_THREADS, |round, _| {
-            let rank = round * GPU_THREADS + thread;
-            let key = tile[rank];
-            let place = places[digit.of(key)].wrapping_add(rank as u32) as usize;
-            sorted_keys[place] = key;
-            put(place, first, payloads[rank]);
-        });
+        each_item(
+            first + thread..last,
+            groups.tile / GPU_THREADS,
+            |round| round * GPU_THREADS,
+            |round, _| {
+                let rank = round * GPU_THREADS + thread;
+                let key = tile[rank];
+                let place = places[digit.of(key)].wrapping_add(rank as u32) as usize;
+                sorted_keys[place] = key;
+                put(place, first, payloads[rank]);
+            },
+        );
     }
 }
 

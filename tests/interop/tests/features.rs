@@ -85,6 +85,35 @@ fn lent_memory_outlasts_its_launches_on_every_device() {
     });
 }
 
+#[kernel]
+fn double_and_sum(x: &mut Array<f32>) -> f32 {
+    let mut sum = 0.0;
+    for i in 0..x.len() {
+        x[i] *= 2.0;
+        sum += x[i];
+    }
+    sum
+}
+
+#[test]
+fn memory_that_suits_no_wide_access_gives_the_same_bits_on_every_device() {
+    on_devices(|device| {
+        let values: Vec<f32> = (0..5_000).map(|i| (i as f32).sin()).collect();
+        let expected = double_and_sum(device, &mut Array::from_slice(device, [values.len()], &values)?)?;
+        for skipped in 1..4 {
+            let mut lender =
+                Array::from_slice(device, [values.len() + skipped], &[&[9.0; 3][..skipped], &values].concat())?;
+            let address = lender.with_raw_mut(&Stream::new(device)?, |raw| raw.address)? + 4 * skipped as u64;
+            device.sync()?;
+            // SAFETY: the lender outlives the work, and is left alone until that has ended.
+            let mut x = unsafe { Array::from_raw(device, address, [values.len()], Layout::row_major(), ()) }?;
+            assert_eq!(double_and_sum(device, &mut x)?.to_bits(), expected.to_bits());
+            assert_eq!(x.to_vec()?, values.iter().map(|value| 2.0 * value).collect::<Vec<_>>());
+        }
+        Ok(())
+    });
+}
+
 #[test]
 #[ignore = "needs a CUDA driver, or its stand-in"]
 fn what_cudarc_enqueues_is_ordered_with_launches() -> Result<()> {

@@ -12,7 +12,7 @@ use crate::types::KernelValue;
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
     /// Overwrites the array with `values`, which are in row-major order. On a GPU they are set aside, and copied
-    /// after the launches so far that use the array. It waits only if 64 MiB or thousands of uploads are already set
+    /// after the launches so far that use the array. It waits only if many uploads are already set
     /// aside, and never under [`forbid_waits`](crate::forbid_waits).
     ///
     /// # Errors

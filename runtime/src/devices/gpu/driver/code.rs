@@ -78,8 +78,7 @@ impl Module {
         let mut blocks = 0;
         // SAFETY: the function lives as long as the module, and the pointer is to a live integer.
         unsafe { call!(driver, resident_blocks(&raw mut blocks, function, threads as c_int, shared_bytes as usize)) }?;
-        let processors = std::env::var("QX_PROCESSORS").map_or(driver.info.processors, |x| x.parse().unwrap());
-        Ok(GpuCapacity { processors, resident_blocks: blocks as u32 })
+        Ok(GpuCapacity { processors: driver.info.processors, resident_blocks: blocks as u32 })
     }
 
     /// Returns the registers that each thread of a function uses, and the function's occupancy from 0 to 1.
