@@ -43,7 +43,8 @@
 //! than the real ones, and `mul` and `add` are never fused, as the assembler may do without `.rn`.
 //!
 //! It knows the PTX that LLVM emits for integer, `f16`, `f32` and `f64` code. The rest fails to load:
-//! other calls than that of `cudaGraphSetConditional`, static shared memory, matrix instructions, and arithmetic that does not round to nearest.
+//! other calls than that of `cudaGraphSetConditional`, static shared memory, matrix instructions, and
+//! arithmetic that does not round to nearest, except `fma.rm.f32`.
 
 mod api;
 mod config;

@@ -91,6 +91,7 @@ pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
         "div" if single => Some(s.choice("rn approx full")?),
         "sqrt" if single => Some(s.choice("rn approx")?),
         "rcp" => Some(s.choice("rn approx")?),
+        "fma" if single => Some(s.choice("rn rm")?),
         "fma" | "mad" | "div" | "sqrt" => Some(s.choice("rn")?),
         _ => Some(s.choice("approx")?),
     };
@@ -100,6 +101,7 @@ pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
         "add" => form.emit(s, |[a, b]| a + b),
         "sub" => form.emit(s, |[a, b]| a - b),
         "mul" => form.emit(s, |[a, b]| a * b),
+        "fma" if rounding == Some("rm") => form.emit(s, |[a, b, c]| sum_rounded_down(a * b, c).into()),
         "fma" | "mad" if single => form.emit(s, |[a, b, c]| (a as f32).mul_add(b as f32, c as f32).into()),
         "fma" | "mad" => form.emit(s, |[a, b, c]| a.mul_add(b, c)),
         // It multiplies by a reciprocal, which is zero for a huge divisor.
@@ -120,6 +122,16 @@ pub fn arithmetic(s: &mut Statement) -> Parsed<()> {
         "cos" if single => form.emit(s, |[a]| a.cos()),
         name => Err(format!("`{name}` has no `f64` form")),
     }
+}
+
+/// Returns the greatest `f32` that does not exceed `a + b`. nvcc's `expf` needs this.
+fn sum_rounded_down(a: f64, b: f64) -> f32 {
+    // With the signs turned, a sum that cancels gives -0.
+    let sum = -(-a - b);
+    let of_b = sum - a;
+    let lost = (a - (sum - of_b)) + (b - of_b);
+    let nearest = sum as f32;
+    if f64::from(nearest) > sum || (f64::from(nearest) == sum && lost < 0.0) { nearest.next_down() } else { nearest }
 }
 
 fn flush_below(value: f64, least: f64) -> f64 {
