@@ -11,7 +11,7 @@ use crate::{FaultKind, FaultSite, ParallelLoop, SharedArena, SharedItem, Stmt};
 
 impl Hash for Lowered {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { name, location: _, options, module, body, loops, first_free } = self;
+        let Self { name, location: _, options, module, body, loops, first_free, changes: _ } = self;
         (name, options, module, body, loops, first_free).hash(state);
     }
 }

@@ -16,6 +16,7 @@ pub mod analysis;
 mod attributes;
 pub mod backend;
 mod builder;
+mod changes;
 mod collective;
 mod error;
 mod fault;
@@ -44,6 +45,7 @@ mod types;
 mod verify;
 
 pub use attributes::{Access, AccessKind, Attributes, Narrow, NarrowOperation, Prefetch};
+pub use changes::Changes;
 pub use collective::{Collective, CollectiveKind, Scope};
 pub use error::{CompileError, Location};
 pub use fault::{FaultKind, FaultSite, Shape, record};

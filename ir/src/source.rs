@@ -83,6 +83,8 @@ pub enum Operands {
 pub enum Argument {
     /// A value that takes one launch parameter for each scalar.
     Value(Type),
+    /// Such a value that the host lends by `&mut`, so that the kernel can change it.
+    Field(Type),
     /// A `#[comptime]` value, which takes no launch parameter.
     Constant(Type, Vec<Const>),
     /// An array of such elements. It takes a launch parameter for its address, then one for each axis.

@@ -1,9 +1,14 @@
-//! Makes an index a `usize` where nothing else decides its type. `macros/src/parse/inference.rs` explains why.
+//! Helps rustc with the type of an index.
+//!
+//! It makes an index a `usize` where nothing else decides its type, as `macros/src/parse/inference.rs` explains. In generic
+//! code, it also leaves an index unwrapped for a type that may have only the bound `Index<I>`.
 
 use std::marker::PhantomData;
+use std::ops::{Deref, Index};
 
-use quadrille_runtime::{Coordinate, Position};
+use quadrille_runtime::{At, Coordinate, Position};
 
+use super::Slot;
 use crate::{Array, KernelValue, LocalArray, SharedArray, Vector};
 
 /// An array, or a reference to one.
@@ -48,6 +53,58 @@ impl<A: ?Sized> Indexed<A> {
         Self::NEW
     }
 }
+
+/// rustc looks for a method of `Indexed` along the same steps as it looks for an `impl` of `Index`.
+impl<A: Deref + ?Sized> Deref for Indexed<A> {
+    type Target = Indexed<A::Target>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &Indexed::NEW
+    }
+}
+
+/// A type that is indexed by [`At`].
+pub trait TakesAt {}
+
+impl<T> TakesAt for [T] {}
+impl<T> TakesAt for Vec<T> {}
+impl<T, const N: usize> TakesAt for [T; N] {}
+impl<T: KernelValue, const N: usize> TakesAt for Array<T, N> {}
+impl<T: KernelValue, const N: usize> TakesAt for SharedArray<T, N> {}
+impl<T: KernelValue, const N: usize> TakesAt for LocalArray<T, N> {}
+
+impl<A: TakesAt + ?Sized> Indexed<A> {
+    /// Wraps an index.
+    #[inline(always)]
+    pub fn own_index<I>(&self, index: I) -> At<I> {
+        At::new(index)
+    }
+
+    /// Does the same in the checked copy, and ties a slot to the `impl` that takes the index.
+    pub fn tied_index<I>(&self, _: Slot<()>, index: I) -> At<I> {
+        At::new(index)
+    }
+}
+
+/// The fallback for any other type that can be indexed, such as a type parameter.
+pub trait TakesIndex<A: ?Sized, I> {
+    /// Returns the index as it is.
+    #[inline(always)]
+    fn own_index(&self, index: I) -> I {
+        index
+    }
+
+    /// Does the same in the checked copy, and ties a slot to the `impl` that takes the index.
+    fn tied_index(&self, _: Slot<(A, I)>, index: I) -> I
+    where
+        A: Sized,
+    {
+        index
+    }
+}
+
+impl<A: Index<I> + ?Sized, I> TakesIndex<A, I> for Indexed<A> {}
 
 /// An index for a value of type `A`.
 pub struct IndexOf<A: ?Sized, I>(I, PhantomData<A>);

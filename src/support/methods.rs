@@ -20,9 +20,10 @@ use quadrille_syntax::declare_builtin_methods;
 pub use super::callable::Helper;
 pub use super::clone::NameOfInto;
 use super::clone::{Cloned, Copies};
-pub use super::indices::AsWritten;
-use super::overload::IntoOf;
+pub use super::indices::{AsWritten, TakesIndex};
+pub use super::missing::{Collect, PointerMethods};
 pub use super::overload::{BuiltInComparison, BuiltInOperator, NotPrimitive, ReadIndex};
+use super::overload::{Extended, IntoOf};
 pub use super::pattern::{ReadOptionVariant, ReadOtherUnit, ReadUnknownPath};
 pub use super::record::{ReadConstructor, ReadNamedConstant};
 pub use super::resolution::{Confirm, NothingToConfirm};
@@ -301,30 +302,11 @@ pub trait FloatRangeClone: Sized {
 impl<T: FloatMethods> FloatRangeClone for Range<T> {}
 impl<T: FloatMethods> FloatRangeClone for RangeInclusive<T> {}
 
-#[diagnostic::on_unimplemented(
-    message = "a kernel has no heap: use the value itself, `[x; N]`, a `LocalArray`, a `SharedArray` or an `Array`",
-    label = "this allocates"
-)]
-pub trait OffTheHeap {}
-
-/// The `new` of `Box`, `Rc` and `Arc`. It exists only so that rustc's error says why a kernel cannot call it.
-pub trait PointerMethods<T>: Sized {
-    fn new_in_kernel(_: T) -> Call<Builtin, Self>
-    where
-        Self: OffTheHeap,
-    {
+/// The `extend` of a user's own container.
+pub trait ExtendMethods<A>: Extend<A> + KernelValue {
+    fn extend_in_kernel<I: IntoIterator<Item = A>>(&mut self, _: I) -> Call<Extended<Self, A>, (), Takes<&mut Self>> {
         never()
     }
 }
 
-/// The `collect` of iterators. It exists only so that rustc's error says why a kernel cannot call it.
-pub trait Collect: Sized {
-    fn collect_in_kernel<B: OffTheHeap>(self) -> Call<Builtin, B, Takes<Self>> {
-        never()
-    }
-}
-
-impl<I: Iterator> Collect for I {}
-impl<T> PointerMethods<T> for Box<T> {}
-impl<T> PointerMethods<T> for std::rc::Rc<T> {}
-impl<T> PointerMethods<T> for std::sync::Arc<T> {}
+impl<T: Extend<A> + KernelValue, A> ExtendMethods<A> for T {}

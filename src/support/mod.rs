@@ -10,6 +10,7 @@
 //! | `function`, `callable` | Which `#[func]` or built-in a free function is |
 //! | `overload`, `clone` | Which `#[func]` is behind an operator, a conversion or `clone` |
 //! | `methods`, `views`, `standard` | Which of std's methods and functions kernels have |
+//! | `missing` | Why a kernel cannot call a method |
 //! | `indices` | The type of an index that nothing else decides |
 //! | `resolution`, `rivals` | Whether a call reaches the method that its shadow method belongs to |
 //! | `identity` | Whether two launches are of the same kernel |
@@ -36,6 +37,7 @@ mod identity;
 mod indices;
 mod message;
 pub mod methods;
+mod missing;
 mod overload;
 mod pattern;
 mod record;
@@ -60,6 +62,7 @@ pub use self::function::{QUADRILLE_FUNCS, Registration, answer_reflection, is_re
 pub use self::identity::Surroundings;
 pub use self::indices::{Indexed, index_of};
 pub use self::message::{Never, joined, panics, prints, rebuild, shown};
+pub use self::missing::HasFunc;
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target, updated};
 pub use self::pattern::{matched, unit, variant};
 pub use self::record::{Next, NextBack, NoDefault, NoDeref, NoStepping, Struct, is_value, skipped_field};
@@ -71,7 +74,7 @@ pub use self::views::{Elements, Outcome};
 
 /// The traits that the host's copy of a `#[func]` imports, if it may reach an array.
 pub mod on_host {
-    pub use super::indices::AsWritten as _;
+    pub use super::indices::{AsWritten as _, TakesIndex as _};
     pub use super::views::{Axes as _, NotAResult as _, Rows as _, Slices as _, Whole as _};
 }
 

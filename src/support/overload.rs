@@ -16,6 +16,7 @@ use quadrille_syntax::builtin::{Builtin, GeneralFn};
 
 use super::clone::hidden_by_inherent;
 use super::function::{answer_with, reflect, remembered};
+use super::missing::OffTheHeap;
 use super::{Callee, QUADRILLE_FUNCS, Reader, Registration, Slot};
 use crate::KernelValue;
 
@@ -274,6 +275,29 @@ impl<S: Product<A> + KernelValue, A> Callee for Total<S, A, true> {
         find(key::<S, A>("Product"), || _ = S::product(iter::empty()))
             .map_or_else(super::Builtin::<S>::fact, Fact::Func)
     }
+}
+
+/// The callee of `collect`, which makes a `B` from items of type `A`.
+pub struct Collected<B, A>(PhantomData<(B, A)>);
+
+impl<B: FromIterator<A> + OffTheHeap, A> Callee for Collected<B, A> {
+    fn fact() -> Fact {
+        container::<B>("FromIterator", find(key::<B, A>("FromIterator"), || _ = B::from_iter(iter::empty())))
+    }
+}
+
+/// The callee of `extend`, which adds items of type `A` to a `B`.
+pub struct Extended<B, A>(PhantomData<(B, A)>);
+
+impl<B: Extend<A> + KernelValue, A> Callee for Extended<B, A> {
+    fn fact() -> Fact {
+        container::<B>("Extend", find(key::<B, A>("Extend"), || B::placeholder().extend(iter::empty())))
+    }
+}
+
+/// Returns the fact for the method of `impl name for B`, whose `tree` has been looked for.
+fn container<B>(name: &str, tree: Option<Describe>) -> Fact {
+    tree.map_or_else(|| super::unmarked_impl::<B>(name), Fact::Func)
 }
 
 /// The callee of `from` and `into`.

@@ -291,7 +291,10 @@ pub trait Callee {
     fn fact() -> Fact;
 }
 
-impl<F: Fn() -> Fact + Copy> Callee for F {
+/// The callee whose fact the closure `F` gives.
+pub struct Given<F>(PhantomData<F>);
+
+impl<F: Fn() -> Fact + Copy> Callee for Given<F> {
     fn fact() -> Fact {
         conjure::<F>().map_or_else(not_constant, |get| get())
     }
@@ -308,7 +311,7 @@ impl<T: KernelValue> Callee for Builtin<T> {
 }
 
 /// Returns the result of a shadow method whose callee is the given closure.
-pub fn calls<F: Fn() -> Fact + Copy, R, S>(_: F) -> Call<F, R, S> {
+pub fn calls<F: Fn() -> Fact + Copy, R, S>(_: F) -> Call<Given<F>, R, S> {
     Call(PhantomData)
 }
 

@@ -66,12 +66,13 @@ pub(super) fn each_panel(rows: usize, capacity: usize, (first, step): (usize, us
     #[unroll]
     for height in HEIGHTS {
         if height <= capacity {
-            let (start, count) = match height {
+            let (skipped, count) = match height {
                 ROWS => (0, rows / ROWS),
-                _ => (rows / (2 * height) * (2 * height), rows / height % 2),
+                _ => (rows / (2 * height) * 2, rows / height % 2),
             };
             for number in (first..count).step_by(step) {
-                visit(Panel { top: at_most(start + number * height, (capacity / height - 1) * height), height });
+                // The product comes last, so that the compiler sees a multiple of the height, as wide loads need.
+                visit(Panel { top: at_most(skipped + number, capacity / height - 1) * height, height });
             }
         }
     }

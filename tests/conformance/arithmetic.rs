@@ -226,3 +226,19 @@ same_as_host!(literals_take_rusts_types, [2.5f32], |x: f32| -> (u32, u64, f32, f
         inferred,
     )
 });
+
+same_as_host!(numbers_convert_to_and_from_bytes, [0, 1, -2, 0x0123_4567_89ab_cdef], |x: i64| -> (
+    ([u8; 8], [u8; 2], [u8; 4], [u8; 1]),
+    (i32, u16, f32, f64)
+) {
+    let [a, b, c, d, ..] = x.to_le_bytes();
+    (
+        (x.to_be_bytes(), (x as i16).to_ne_bytes(), (x as f32).to_le_bytes(), (x as i8).to_be_bytes()),
+        (
+            i32::from_be_bytes([a, b, c, d]),
+            u16::from_le_bytes([a, b]),
+            f32::from_ne_bytes([a, b, c, 7]),
+            f64::from_be_bytes(x.to_le_bytes()),
+        ),
+    )
+});

@@ -169,7 +169,7 @@ pub fn marked_line(file: &str, name: &str) -> usize {
         ($($name:ident)*) => { [$((concat!("/", stringify!($name), ".rs"), include_str!(concat!(stringify!($name), ".rs")))),*] };
     }
     let sources = sources!(
-        arrays_as_slices called_algorithms clearing collectives determinism evaluation faults graphs hash_grid indices kernel_args locks operators options panics profiler
+        arrays_as_slices called_algorithms changes clearing collectives determinism evaluation faults graphs hash_grid indices kernel_args locks operators options panics profiler
         races refusals repeats rounds shared_limit streams tiles views waits
     );
     let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");

@@ -315,3 +315,12 @@ like_std! { paths_are_functions, |s, k|
     Add::add(k as i64, 2) + Mul::mul(&3, k as i64),
     digest(s.iter().copied().map(|x| if k > 2 { twice } else { thrice }(x))),
 }
+
+like_std!(
+    orderings_of_two,
+    |s, k| s.iter().cmp(s.iter().skip(k)) as i64,
+    number(s.iter().map(|&x| (x as f32).sqrt()).partial_cmp([1.0, 2.0]).map(|order| order as i32)),
+    i64::from(s.iter().take(k).lt(s)) + 2 * i64::from(s.iter().take(k).ge(s)),
+    i64::from(s.iter().rev().le(s)) + 2 * i64::from(s.iter().rev().gt(s)),
+    number(s.iter().try_rfold(k as i32, |so_far, &x| (x != 6).then_some(3 * so_far + x))),
+);

@@ -1,7 +1,7 @@
 //! Structs of arrays as arguments.
 
+use quadrille::Result;
 use quadrille::prelude::*;
-use quadrille::{Error, Result};
 
 use crate::harness::{array, assert_says};
 
@@ -155,28 +155,6 @@ cases! {
         assert_eq!(out.to_vec()?, [9.0, 20.0]);
         subject(device, &a, &b, Some(&a.speed), Some(&mut out))?;
         assert_eq!(out.to_vec()?, [20.0, 31.0]);
-    }
-
-    fn a_value_among_the_arguments_cannot_change(device) {
-        #[func]
-        fn halve(x: &mut f32) {
-            *x *= 0.5; // through a reference
-        }
-
-        #[kernel]
-        fn subject(world: &mut World, #[comptime] direct: bool) {
-            if direct {
-                world.step = 1.0; // direct
-            } else {
-                halve(&mut world.step);
-            }
-        }
-
-        let gravity = array(device, &[0.0]);
-        for (direct, line) in [(true, "@direct"), (false, "@through a reference")] {
-            let error = assert_says(subject(device, &mut world(device, &gravity)?, direct), &["cannot change", line]);
-            assert!(matches!(error, Error::Refused { .. }));
-        }
     }
 }
 

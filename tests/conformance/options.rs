@@ -70,3 +70,9 @@ cases! {
         assert_says(run!(device, open(&mut array(device, &[Some(1), None]))), &["there is {one}", "@expect"]);
     }
 }
+
+like_std!(
+    transposed,
+    |s, _k| s.first().map(|&x| u8::try_from(x)).transpose().map_or(-1, |x| x.map_or(-2, i64::from)),
+    s.first().map(|&x| u8::try_from(x)).transpose().transpose().map_or(-1, |x| x.map_or(-2, i64::from)),
+);

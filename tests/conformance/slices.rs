@@ -259,3 +259,16 @@ same_as_host!(checked_unsigned_integers, pairs(&EDGES, &EDGES), |(a, b): (i8, i8
 const FLOATS: [f64; 8] = [f64::NEG_INFINITY, -1.5, -0.0, 0.0, 1e-320, 2.0, f64::NAN, -f64::NAN];
 
 same_as_host!(the_total_order_of_floats, pairs(&FLOATS, &FLOATS), |(a, b): (f64, f64)| -> Ordering { a.total_cmp(&b) });
+
+like_std!(
+    split_at_items,
+    |s, k| digest(s.split(|&x| x < k as i32 - 2).map(|part| digest(part.iter().copied()) as i32)),
+    crate::like_std::pulled(s.chunk_by(|a, b| a <= b).map(|run| run.len() as i32 + 10 * run[0])),
+    {
+        let mut data = [0; 8];
+        data[..s.len()].copy_from_slice(s);
+        data.split_mut(|&x| x == 1).for_each(|part| part.reverse());
+        data.chunk_by_mut(|a, b| a % 2 == b % 2).for_each(|run| run[0] += run.len() as i32);
+        digest(data)
+    },
+);

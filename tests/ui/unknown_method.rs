@@ -1,8 +1,8 @@
 use quadrille::prelude::*;
 
 #[kernel]
-fn f(x: &mut Array<u32>) {
-    x[0] = x[1].to_le_bytes()[0].into();
+fn f(x: &mut Array<f32>) {
+    x[0] = x.chunks_exact(2).remainder()[0];
 }
 
 fn main() {}

@@ -25,7 +25,9 @@ fn is_kernel_only(argument: &Argument) -> bool {
         Argument::Record(record, fields) => *record == Record::KERNEL_ONLY || fields.iter().any(is_kernel_only),
         Argument::List(items) => items.iter().any(is_kernel_only),
         Argument::Ref(referent) => is_kernel_only(referent),
-        Argument::Value(_) | Argument::Constant(..) | Argument::Array(..) | Argument::Absent => false,
+        Argument::Value(_) | Argument::Field(_) | Argument::Constant(..) | Argument::Array(..) | Argument::Absent => {
+            false
+        }
     }
 }
 
@@ -46,20 +48,28 @@ impl Lowerer<'_> {
                     .refuse(format!("`{name}` holds a slice or a reference to a value, which only a kernel can make"));
                 return Err(error.help("from the host, pass an `Array` or the value itself").into());
             }
-            values.push(self.argument(argument, name, next));
+            values.push(self.argument(argument, name, next)?);
         }
+        let words = self.words_argument(next);
         let result = values.split_off(function.params.len().min(values.len())).pop();
         let value = self.inline(unit, values)?;
-        let Some(result) = result else { return Ok(()) };
-        let element = self.index(&result.auto_deref(), &[], "result")?;
-        self.write(&element, &value)
+        if let Some(result) = result {
+            let element = self.index(&result.auto_deref(), &[], "result")?;
+            self.write(&element, &value)?;
+        }
+        words.map_or(Ok(()), |words| self.make_tails(words))
     }
 
     /// Returns the value of an argument whose launch parameters begin at `next`, and advances `next` past them. Faults
     /// call the argument `name`.
-    fn argument(&mut self, argument: &Argument, name: &str, next: &mut LaunchParam) -> Val {
-        match argument {
+    fn argument(&mut self, argument: &Argument, name: &str, next: &mut LaunchParam) -> Flow<Val> {
+        Ok(match argument {
             Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next))),
+            Argument::Field(ty) => {
+                let first = *next;
+                let value = Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next)));
+                self.lent_field(name, value, first)?
+            }
             Argument::Constant(ty, scalars) => self.constant(ty, scalars),
             Argument::Array(ty, layout) => {
                 let base = take(next);
@@ -74,20 +84,19 @@ impl Lowerer<'_> {
                 let grid = Grid { name: name.to_owned().into(), ..Grid::new(shape, element) };
                 Val::reference(Place::Value(Val::Grid(Rc::new(grid))))
             }
-            Argument::Ref(referent) => Val::reference(Place::Value(self.argument(referent, name, next))),
+            Argument::Ref(referent) => Val::reference(self.argument(referent, name, next)?.place()),
             Argument::Record(record, fields) => {
                 let names = record.variants[0].fields;
                 let path = |k: usize| names.get(k).map_or(name.to_owned(), |field| format!("{name}.{field}"));
-                Val::Tuple(
-                    (0..).zip(fields).map(|(k, field)| self.argument(field, &path(k), next)).collect(),
-                    Some(record),
-                )
+                let fields = (0..).zip(fields).map(|(k, field)| self.argument(field, &path(k), next));
+                Val::Tuple(fields.collect::<Flow<_>>()?, Some(record))
             }
             Argument::List(items) => {
-                Val::array((0..).zip(items).map(|(k, item)| self.argument(item, &format!("{name}[{k}]"), next)))
+                let items = (0..).zip(items).map(|(k, item)| self.argument(item, &format!("{name}[{k}]"), next));
+                Val::Array(items.collect::<Flow<_>>()?, None)
             }
             Argument::Absent => Val::Absent,
-        }
+        })
     }
 
     /// Returns the axes of the array in `place`, from the slowest in memory to the fastest.

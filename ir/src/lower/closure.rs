@@ -53,13 +53,13 @@ impl Callable {
     }
 }
 
-/// Returns whether a value is callable, or has a callable part.
-fn holds_closure(value: &Val) -> bool {
+/// Returns whether a value or a part of it is callable or a [`Val::Field`], which a plain clone would not copy.
+fn shares_state(value: &Val) -> bool {
     match value {
-        Val::Callable(_) => true,
-        Val::Tuple(fields, _) => fields.iter().any(holds_closure),
+        Val::Callable(_) | Val::Field(_) => true,
+        Val::Tuple(fields, _) => fields.iter().any(shares_state),
         // Every item has to be searched, because an item that is `None` does not show what the others hold.
-        Val::Array(items, None) => !matches!(items.first(), Some(Val::Scalar(_))) && items.iter().any(holds_closure),
+        Val::Array(items, None) => !matches!(items.first(), Some(Val::Scalar(_))) && items.iter().any(shares_state),
         _ => false,
     }
 }
@@ -92,13 +92,14 @@ impl Lowerer<'_> {
     /// captures.
     pub(super) fn owned(&mut self, value: &Val) -> Flow<Val> {
         let callable = match value {
-            _ if !holds_closure(value) => return Ok(value.clone()),
+            _ if !shares_state(value) => return Ok(value.clone()),
             Val::Tuple(fields, record) => {
                 return Ok(Val::Tuple(fields.iter().map(|field| self.owned(field)).collect::<Flow<_>>()?, *record));
             }
             Val::Array(items, _) => {
                 return Ok(Val::Array(items.iter().map(|item| self.owned(item)).collect::<Flow<_>>()?, None));
             }
+            Val::Field(memory) => return self.load(memory),
             Val::Callable(callable) => callable,
             _ => return Ok(value.clone()),
         };

@@ -45,7 +45,7 @@ impl Lowerer<'_> {
     pub(super) fn whole_field(&self, place: &Place, k: usize) -> Flow<Place> {
         self.check_not_skipped(place, k)?;
         let field = match place {
-            Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Place::Value),
+            Place::Value(Val::Tuple(fields, _)) => fields.get(k).cloned().map(Val::place),
             Place::Memory(memory) => memory.field(k).map(Place::Memory),
             Place::Choice(condition, options) => {
                 Some(Place::either(*condition, [self.whole_field(&options[0], k)?, self.whole_field(&options[1], k)?]))

@@ -175,13 +175,18 @@ impl Lowerer<'_> {
                 Place::Cell(_) => Err(self.unsupported("this change")),
                 settled => self.change(&settled, change),
             },
-            Place::Value(value) if value.ty(&self.b).is_some() => {
-                let error = self.refuse("a value that stands beside arrays or references cannot change in a kernel");
-                Err(error.help("change it on the host, keep it in an `Array`, or work on a copy from `let mut`").into())
-            }
             _ => {
-                let error = self.refuse("this array handle, reference or iterator cannot change in a kernel");
-                Err(error.help("keep it in a `let mut` variable of its own").into())
+                self.fields.has_refused = true;
+                let (what, help) = match place {
+                    Place::Value(value) if value.ty(&self.b).is_none() => {
+                        ("this array handle, reference or iterator", "keep it in a `let mut` variable of its own")
+                    }
+                    _ => (
+                        "a value that is `#[comptime]`, or in an array beside references,",
+                        "work on a copy from `let mut`",
+                    ),
+                };
+                Err(self.refuse(format!("{what} cannot change in a kernel")).help(help).into())
             }
         }
     }
@@ -193,6 +198,15 @@ impl Lowerer<'_> {
             Place::Value(Val::Grid(grid)) if grid.is_value => {
                 let source = Place::Value(value.clone());
                 self.write_each(place, |this, at| this.item(&source, at[0]).and_then(|item| this.read(&item))).map(drop)
+            }
+            Place::Value(Val::Tuple(fields, _))
+                if matches!(value, Val::Tuple(..)) && fields.iter().all(Val::is_field) =>
+            {
+                let source = Place::Value(value.clone());
+                (0..fields.len()).try_for_each(|k| {
+                    let value = self.field(&source, k).and_then(|field| self.read(&field))?;
+                    self.whole_field(place, k).and_then(|field| self.write(&field, &value))
+                })
             }
             Place::Choice(condition, options) => {
                 let write = |this: &mut Self, truth: bool| this.write(&options[usize::from(!truth)], value);

@@ -48,16 +48,18 @@ impl Lowerer<'_> {
             self.list_scalars(&value, &mut scalars)?;
         }
         self.at(span);
-        let word = |scalar: Value| {
-            let ty = self.b.ty(scalar);
-            let bits = if ty.is_float() { self.b.pure(Pure::Bitcast(ty.unsigned()), &[scalar]) } else { scalar };
-            self.b.cast(bits, Scalar::U64)
-        };
-        Ok(scalars.into_iter().map(word).collect())
+        Ok(scalars.into_iter().map(|scalar| self.word(scalar)).collect())
+    }
+
+    /// Returns the bits of `scalar` as a `u64`.
+    pub(super) fn word(&mut self, scalar: Value) -> Value {
+        let ty = self.b.ty(scalar);
+        let bits = if ty.is_float() { self.b.pure(Pure::Bitcast(ty.unsigned()), &[scalar]) } else { scalar };
+        self.b.cast(bits, Scalar::U64)
     }
 
     /// Appends the scalars of `value` to `scalars`, in the order of declaration.
-    fn list_scalars(&mut self, value: &Val, scalars: &mut Vec<Value>) -> Flow<()> {
+    pub(super) fn list_scalars(&mut self, value: &Val, scalars: &mut Vec<Value>) -> Flow<()> {
         match value {
             Val::Scalar(scalar) => scalars.push(*scalar),
             Val::Tuple(parts, ..) | Val::Array(parts, _) => {

@@ -21,7 +21,7 @@
 //!
 //! | Topic | Files |
 //! |---|---|
-//! | Places and memory | `place`, `index`, `view`, `memory`, `cell`, `referent`, `argument` |
+//! | Places and memory | `place`, `index`, `view`, `memory`, `cell`, `referent`, `argument`, `field` |
 //! | Control flow | `control`, `loops`, `matching`, `pattern` |
 //! | Iterators | `range`, `iter`, `stream` |
 //! | Calls | `call`, `recursion`, `closure`, `coercion`, `fast_math` |
@@ -40,6 +40,7 @@ mod compare;
 mod control;
 mod expr;
 mod fast_math;
+mod field;
 mod float;
 mod index;
 mod int;
@@ -73,14 +74,15 @@ use rustc_hash::FxHashMap;
 
 use self::cell::Cells;
 use self::control::Target;
+use self::field::Fields;
 use self::maths::{Lowering, Specialisation};
 use self::parallel::ParallelState;
 use self::value::{Place, Val};
 use crate::builder::Builder;
 use crate::source::{Argument, Describe, Fact};
 use crate::{
-    Buffer, CompileError, Const, FaultKind, FaultSite, LaunchParam, Loc, Location, Module, ParallelLoop, Region,
-    Scalar, Value,
+    Buffer, Changes, CompileError, Const, FaultKind, FaultSite, LaunchParam, Loc, Location, Module, ParallelLoop,
+    Region, Scalar, Value,
 };
 
 /// The settings that a kernel is lowered with. They come from its attribute and from the device.
@@ -117,6 +119,8 @@ pub struct Lowered {
     pub loops: Vec<Arc<ParallelLoop>>,
     /// The first launch parameter that its arguments do not use.
     pub first_free: LaunchParam,
+    /// The values of the host's that it may change, if there are any.
+    pub changes: Option<Arc<Changes>>,
 }
 
 impl Lowered {
@@ -185,6 +189,7 @@ struct Lowerer<'m> {
     /// The labelled expressions around this point, outermost first.
     targets: Vec<Target>,
     cells: Cells,
+    fields: Fields,
     /// The parallel loop that is being lowered.
     parallel: Option<ParallelState>,
     /// Whether a loop around this point is marked `#[serial]`.
@@ -211,6 +216,15 @@ struct Lowerer<'m> {
 /// # Errors
 /// Returns an error if the kernel is refused.
 pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Result<Lowered, CompileError> {
+    lower_with(kernel, arguments, options, Fields::default())
+}
+
+fn lower_with(
+    kernel: Describe,
+    arguments: &[Argument],
+    options: Options,
+    fields: Fields,
+) -> Result<Lowered, CompileError> {
     let mut module = Module::default();
     let mut lowerer = Lowerer {
         b: Builder::new(&mut module, Loc::default()),
@@ -220,6 +234,7 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
         calls: Vec::new(),
         targets: Vec::new(),
         cells: Cells::default(),
+        fields,
         parallel: None,
         is_serial: false,
         loops: Vec::new(),
@@ -233,15 +248,19 @@ pub fn lower(kernel: Describe, arguments: &[Argument], options: Options) -> Resu
     let unit = lowerer.unit(kernel)?;
     let mut next = LaunchParam::ARGUMENTS;
     if let Err(Stop::Error(error)) = lowerer.launched(&unit, arguments, &mut next) {
-        return Err(error);
+        let is_final = !lowerer.fields.should_change();
+        return if is_final { Err(error) } else { lower_with(kernel, arguments, options, Fields::in_memory()) };
     }
     let mut body = lowerer.b.finish();
     lowerer.cells.declare(&mut body);
-    let loops = lowerer.loops;
-    module.number_accesses(&mut body);
+    let Lowerer { loops, fields, .. } = lowerer;
     let span = unit.function.span;
     let location = module.location(Loc::new(unit.files[usize::from(span.file)], span.line));
-    Ok(Lowered { name: unit.function.name.clone(), location, options, module, body, loops, first_free: next })
+    let name = unit.function.name.clone();
+    let mut lowered = Lowered { name, location, options, module, body, loops, first_free: next, changes: None };
+    fields.hand_back(&mut lowered);
+    lowered.module.number_accesses(&mut lowered.body);
+    Ok(lowered)
 }
 
 impl Lowerer<'_> {

@@ -166,6 +166,7 @@ impl Lowerer<'_> {
                 Val::Ref(Rc::new(self.walk_place(place, walk)?))
             }
             Val::Stored(memory) => Val::Stored(Rc::new(self.walk_memory(memory, walk)?)),
+            Val::Field(memory) => Val::Field(Rc::new(self.walk_memory(memory, walk)?)),
             Val::Array(items, copy)
                 if items.len() > SELECTED
                     && walk.loaded.is_none()

@@ -51,7 +51,7 @@ impl Lowerer<'_> {
             Val::Tuple(..) | Val::Array(..) | Val::Iter(_) | Val::Stream(_) => {
                 value.parts().unwrap_or_default().iter().for_each(|part| self.numbers_of(part, values));
             }
-            Val::Stored(memory) => self.numbers_in(memory, values),
+            Val::Stored(memory) | Val::Field(memory) => self.numbers_in(memory, values),
             Val::Ref(place) => self.numbers_at(place, values),
             Val::Grid(grid) => {
                 values.extend(grid.shape.iter().chain(grid.first.iter().flatten()));

@@ -25,6 +25,8 @@ pub(super) enum Val {
     Array(Rc<[Val]>, Option<Rc<Memory>>),
     /// An array that is too large to hold as its items. It is in memory that never changes.
     Stored(Rc<Memory>),
+    /// A field of a struct that the host lends, which can change although the struct itself is in no memory.
+    Field(Rc<Memory>),
     /// A reference, which may be shared or mutable.
     Ref(Rc<Place>),
     /// An array whose shape is not a part of its Rust type.
@@ -138,6 +140,20 @@ impl Val {
         Place::Value(self.clone()).auto_deref()
     }
 
+    /// Returns whether the value is a [`Val::Field`], or a struct of nothing else.
+    pub fn is_field(&self) -> bool {
+        if let Self::Tuple(fields, _) = self {
+            fields.iter().all(Self::is_field)
+        } else {
+            matches!(self, Self::Field(_))
+        }
+    }
+
+    /// Returns the place of a value that is a part of an immutable one.
+    pub fn place(self) -> Place {
+        if let Self::Field(memory) = self { Place::Memory((*memory).clone()) } else { Place::Value(self) }
+    }
+
     pub fn array(items: impl IntoIterator<Item = Val>) -> Self {
         Self::Array(items.into_iter().collect(), None)
     }
@@ -165,7 +181,8 @@ impl Val {
                 Some(Type::Array(Box::new(item), items.len() as u64))
             }
             Self::Stored(memory) => Some(memory.ty.clone()),
-            Self::Ref(_) | Self::Grid(_) | Self::Iter(_) | Self::Stream(_) | Self::Callable(_) | Self::Absent => None,
+            Self::Field(_) | Self::Ref(_) | Self::Grid(_) | Self::Iter(_) | Self::Stream(_) => None,
+            Self::Callable(_) | Self::Absent => None,
         }
     }
 
@@ -175,7 +192,7 @@ impl Val {
             Self::Tuple(parts, _) | Self::Array(parts, _) => Some(parts.clone()),
             Self::Iter(iter) => Some(iter.parts()),
             Self::Stream(stream) => Some(Rc::new([stream.state.clone()])),
-            Self::Scalar(_) | Self::Stored(_) | Self::Ref(_) | Self::Grid(_) | Self::Callable(_) | Self::Absent => None,
+            _ => None,
         }
     }
 
@@ -196,8 +213,8 @@ impl Val {
             Self::Scalar(value) => module.as_const(*value).is_some(),
             Self::Tuple(parts, _) | Self::Array(parts, _) => parts.iter().all(|part| part.is_constant(module)),
             Self::Ref(place) => matches!(&**place, Place::Value(value) if value.is_constant(module)),
-            Self::Stored(_) | Self::Grid(_) | Self::Iter(_) | Self::Stream(_) | Self::Callable(_) => false,
             Self::Absent => true,
+            _ => false,
         }
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! A user may write `fn double<T: Copy + Add<Output = T>>(x: T) -> T`, but the slots of its body need `T: KernelValue`.
 //! Whatever a kernel can copy or add is a `KernelValue` anyway, so the macros add that bound to a type parameter that
-//! is `Copy`, has an operator bound or is passed by value. Host callers must meet that bound too.
+//! is `Copy`, has an operator bound or is passed by value. Host callers must meet that bound too. The same goes for a
+//! trait's associated types, and for the types that implement it.
 
+use quote::ToTokens;
 use syn::{FnArg, Generics, Ident, Signature, Type, TypeParamBound, WherePredicate};
 
 use super::opaque::is_iteration;
@@ -23,17 +25,19 @@ fn incomplete(generics: &Generics) -> Vec<(Ident, Vec<String>)> {
             WherePredicate::Type(clause) if is_named(&clause.bounded_ty, &param.ident) => Some(&clause.bounds),
             _ => None,
         });
-        let names: Vec<String> = (param.bounds.iter().chain(stated.flatten()))
-            .filter_map(
-                |bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None },
-            )
-            .map(|segment| segment.ident.to_string())
-            .collect();
-        if !names.is_empty() && !names.iter().any(|name| ENOUGH.contains(&name.as_str()) || name == "Sized") {
-            found.push((param.ident.clone(), names));
-        }
+        found.extend(lacking(param.bounds.iter().chain(stated.flatten())).map(|names| (param.ident.clone(), names)));
     }
     found
+}
+
+/// Returns the names of some bounds, if there are any and none is from [`ENOUGH`].
+fn lacking<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Option<Vec<String>> {
+    let names: Vec<String> = (bounds.into_iter())
+        .filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None })
+        .map(|segment| segment.ident.to_string())
+        .collect();
+    let is_enough = |name: &String| ENOUGH.contains(&name.as_str()) || name == "Sized";
+    (!names.is_empty() && !names.iter().any(is_enough)).then_some(names)
 }
 
 /// Returns whether one of the bounds is `Copy` or an operator.
@@ -80,6 +84,33 @@ pub(super) fn complete_function(signature: &mut Signature) {
             require(&mut signature.generics, &param, "KernelValue");
         } else if mentions(&signature.inputs, &[&name]) {
             require(&mut signature.generics, &param, "Placeholder");
+        }
+    }
+}
+
+/// Adds the bounds that a trait's own type and its associated types need.
+pub(super) fn complete_trait(definition: &mut syn::ItemTrait) {
+    let support = support();
+    let needed = |bounds: Vec<String>, is_passed: bool| {
+        let has = |names: &[&str]| bounds.iter().any(|bound| names.contains(&bound.as_str()));
+        if computes(&bounds) || (is_passed && has(&["Clone", "Default", "From", "Into", "Sum", "Product"])) {
+            Some::<TypeParamBound>(syn::parse_quote!(#support::KernelValue))
+        } else {
+            has(&["Index", "IndexMut"]).then(|| syn::parse_quote!(#support::Placeholder))
+        }
+    };
+    let signatures = definition.items.iter().filter_map(|item| match item {
+        syn::TraitItem::Fn(method) => Some(method.sig.to_token_stream()),
+        _ => None,
+    });
+    let signatures: proc_macro2::TokenStream = signatures.collect();
+    definition.supertraits.extend(lacking(&definition.supertraits).and_then(|bounds| needed(bounds, false)));
+    for item in &mut definition.items {
+        if let syn::TraitItem::Type(own) = item
+            && own.generics.params.is_empty()
+            && let Some(bounds) = lacking(&own.bounds).filter(|bounds| !bounds.iter().any(|bound| is_iteration(bound)))
+        {
+            own.bounds.extend(needed(bounds, mentions(&signatures, &[&own.ident.to_string()])));
         }
     }
 }

@@ -86,6 +86,7 @@ pub(super) fn split(
     });
     let mut parsed = unsupported.map_or_else(|| parse::function(signature, body, &role), Err);
     let untyped = parsed.as_mut().map(|parsed| std::mem::take(&mut parsed.untyped)).unwrap_or_default();
+    let is_generic = parsed.as_ref().is_ok_and(|parsed| parsed.is_generic);
     let source = parsed.map(|parsed| source(signature, parsed));
     // The library marks a function that hands closures on as `#[__kernel_only]`. A host copy of such a function would
     // make rustc instantiate its callees twice.
@@ -99,7 +100,7 @@ pub(super) fn split(
             any_token(&signature.inputs, &|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '&'));
         let wraps = borrows || mentions(body, &["SharedArray", "LocalArray"]) || mentions(&signature.inputs, &["self"]);
         if wraps && signature.constness.is_none() {
-            KernelIndexing::Host(untyped).visit_block_mut(body);
+            KernelIndexing::Host(untyped, is_generic).visit_block_mut(body);
             let support = support();
             body.stmts.insert(0, syn::parse_quote!(#[allow(unused_imports)] use #support::on_host::*;));
         } else {

@@ -12,7 +12,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Stmt};
 
 use super::{any_token, mentions, support};
-use crate::parse::{Destructuring, LoopOptions, infer_index, is_closure, is_library, spell};
+use crate::parse::{Destructuring, LoopOptions, infer_index, is_closure, is_library, spell, wrap_if_needed};
 
 /// The visitor that rewrites indexing. It also turns the attributes of loops into ordinary Rust.
 #[derive(PartialEq)]
@@ -20,8 +20,8 @@ pub(super) enum KernelIndexing {
     /// It rewrites the checked copy, whose indices parsing has already wrapped.
     Checked,
     /// It rewrites the host's copy of a function that may reach an array. It has the names of the variables whose
-    /// types may wait for that of an integer literal.
-    Host(Vec<String>),
+    /// types may wait for that of an integer literal, and whether the function is generic.
+    Host(Vec<String>, bool),
     /// It rewrites the host's copy of any other function, whose indexing stays as it is.
     Plain,
 }
@@ -90,12 +90,12 @@ fn order_matters(expr: &mut Expr) -> bool {
 
 impl KernelIndexing {
     fn is_host(&self) -> bool {
-        matches!(self, Self::Host(_))
+        matches!(self, Self::Host(..))
     }
 
     /// Returns whether the type of an index in the host's copy may be open. `parse/inference.rs` says why that matters.
     fn may_be_open(&self, index: &Expr) -> bool {
-        let Self::Host(untyped) = self else { return false };
+        let Self::Host(untyped, _) = self else { return false };
         let is_open = |token: &TokenTree| match token {
             TokenTree::Ident(name) => untyped.iter().any(|open| name == open),
             TokenTree::Literal(number) => number.to_string().len() > 9,
@@ -198,13 +198,19 @@ impl VisitMut for KernelIndexing {
             let span = element.bracket_token.span.join();
             let mut support: Vec<_> = support().into_iter().collect();
             support.iter_mut().for_each(|token| token.set_span(Span::call_site().located_at(span)));
+            let support = quote!(#(#support)*);
+            let base = &element.expr;
+            let base = quote!((#base));
             if is_open {
-                let base = &element.expr;
-                infer_index(&mut element.index, &quote!((#base)), &quote!(#(#support)*), span);
+                infer_index(&mut element.index, &base, &support, span);
             }
-            let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #(#support)*::At::new());
-            at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
-            *element.index = at.into();
+            if matches!(self, Self::Host(_, true)) {
+                wrap_if_needed(&mut element.index, &base, None, &support, span);
+            } else {
+                let mut at: syn::ExprCall = syn::parse_quote_spanned!(span=> #support::At::new());
+                at.args.push(std::mem::replace(&mut element.index, Expr::PLACEHOLDER));
+                *element.index = at.into();
+            }
         }
         if let (true, Expr::Binary(update)) = (order_matters, &*expr) {
             *expr = Self::in_either_order(&early, update);

@@ -12,7 +12,7 @@ use quote::{ToTokens, quote};
 use syn::parse::ParseStream;
 use syn::{Attribute, FnArg, Generics, Signature};
 
-use super::bounds::{complete_function, complete_impl};
+use super::bounds::{complete_function, complete_impl, complete_trait};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::kernel::{Kernel, take_attribute};
 use super::opaque::iterator_bounds;
@@ -219,6 +219,7 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
 /// kernel.
 pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
     let support = support();
+    complete_trait(&mut definition);
     let name = &definition.ident;
     let arguments = definition.generics.split_for_impl().1;
     let mut added = vec![quote!(

@@ -33,7 +33,7 @@ pub(crate) use self::method::builtin_shadow_methods;
 use crate::parse::{self, Role};
 
 /// Returns the path of the module `quadrille::__private`, under the name that the user's package gives the crate.
-fn support() -> TokenStream {
+pub(crate) fn support() -> TokenStream {
     thread_local! {
         /// The name that each package gives the crate. One process of an editor expands the macros of many packages.
         static NAMES: RefCell<HashMap<Option<OsString>, String>> = RefCell::default();

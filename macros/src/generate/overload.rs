@@ -13,7 +13,7 @@ use super::{register_name, support};
 use crate::parse::{OPERATORS, is_library};
 
 const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
-const OTHERS: [&str; 6] = ["Index", "IndexMut", "From", "Clone", "Sum", "Product"];
+const OTHERS: [&str; 8] = ["Index", "IndexMut", "From", "Clone", "Sum", "Product", "FromIterator", "Extend"];
 /// The traits of iterators, each with the method that kernels call and the trait that leads them to its tree.
 const STEPPING: [[&str; 3]; 2] = [["Iterator", "next", "Next"], ["DoubleEndedIterator", "next_back", "NextBack"]];
 /// The traits whose `impl`s a kernel does not need. The host computes a `default`.
@@ -56,11 +56,14 @@ fn confirm_trait(block: &ItemImpl, segment: &syn::PathSegment, method: &syn::Ide
         "PartialEq" | "PartialOrd" => quote!(cmp),
         "From" => quote!(convert),
         "Clone" => quote!(clone),
-        "Sum" | "Product" => quote!(iter),
+        "Sum" | "Product" | "FromIterator" | "Extend" => quote!(iter),
         _ => quote!(ops),
     };
     let support = support();
-    let items = (method == "sum" || method == "product").then(|| quote!(::<::core::iter::Empty<_>>));
+    let items = ["sum", "product", "from_iter", "extend"]
+        .iter()
+        .any(|name| method == name)
+        .then(|| quote!(::<::core::iter::Empty<_>>));
     quote!(if false { #support::alike(<Self as ::core::#module::#segment>::#method #items, <Self as #path>::#method); })
 }
 

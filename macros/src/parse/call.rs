@@ -16,8 +16,7 @@ use super::record::{last_name, of_option};
 use super::witness::{apart, precede, statement, unreached};
 use super::{Parser, is_library, wrap};
 
-/// The end of a shadow method's name. It is chosen so that rustc's error "no method named `f_in_kernel`" explains
-/// itself.
+/// The end of a shadow method's name. `missing.rs` keeps it out of the first line of rustc's errors.
 const METHOD_SUFFIX: &str = "_in_kernel";
 
 /// The most parameters that a function called from a kernel can have, counting a kernel's launcher.
@@ -73,6 +72,7 @@ impl Parser {
         ) {
             promote(&mut call.receiver, &args[0], name.span());
         }
+        self.note_called(&name);
         call.method = shadow_name(&name);
         let callee = self.slot("read_method", name.span());
         let before = if is_library() { Vec::new() } else { self.confirm_uninferred(&mut call.receiver, &name) };
@@ -120,12 +120,22 @@ impl Parser {
             let args = self.exprs(&mut call.args)?;
             return Ok(self.call_node(name, callee, false, args));
         }
+        if real.qself.is_none() {
+            self.note_called(name);
+        }
         *call.func = shadow_path(&real);
         let args = self.exprs(&mut call.args)?;
         let (callee, slot) = self.slot("read_method", name.span());
         let witness = self.may_be_hidden(name, owner).then(|| self.confirm_path(call, &real, callee));
         tie_shadow(expr, &slot, witness);
         Ok(self.call_node(name, callee, false, args))
+    }
+
+    /// Notes that the checked copy calls the shadow method of `name`.
+    pub(super) fn note_called(&mut self, name: &syn::Ident) {
+        if !is_library() {
+            self.called.add(name);
+        }
     }
 
     fn call_node(

@@ -10,7 +10,7 @@ use quadrille_syntax::{self as tree, ExprKind, Number, Operator, Pattern};
 use quote::quote_spanned;
 use syn::Expr;
 
-use super::Parser;
+use super::{Parser, Role, is_library};
 
 /// The methods whose results have a decided type if their receivers do.
 const KEEP_TYPES: [&str; 8] = ["rev", "step_by", "min", "max", "clamp", "iter", "iter_mut", "enumerate"];
@@ -30,18 +30,48 @@ pub(super) fn is_plain_index(index: &tree::Expr) -> bool {
 /// the support module.
 pub(crate) fn infer_index(index: &mut Expr, base: &TokenStream, support: &TokenStream, span: Span) {
     let mut call: syn::ExprCall = syn::parse_quote_spanned!(span=> #support::index_of());
-    // The indices in `base` have such blocks too, and rustc warns if their labels are the same.
-    let label = syn::Lifetime::new(&format!("'__base{}", base.to_string().matches("__base").count()), span);
-    call.args.push(Expr::Verbatim(quote_spanned! {span=>
-        #label: { #[allow(unused_parens)] break #label (#support::Indexed::NEW); #[allow(unreachable_code)] #support::Indexed::of(&#base) }
-    }));
+    call.args.push(indexed(base, support, span));
     call.args.push(std::mem::replace(index, Expr::PLACEHOLDER));
     let mut method: syn::ExprMethodCall = syn::parse_quote_spanned!(span=> receiver.usual_if_open());
     *method.receiver = call.into();
     *index = method.into();
 }
 
+/// Rewrites `index` so that it is wrapped in `At` only if the type of `base` needs that. A type parameter that has the
+/// bound `Index<usize>` does not. The checked copy has a `slot`, which is tied to the `impl` that takes the index.
+pub(crate) fn wrap_if_needed(
+    index: &mut Expr,
+    base: &TokenStream,
+    slot: Option<&syn::Ident>,
+    support: &TokenStream,
+    span: Span,
+) {
+    let indexed = indexed(base, support, span);
+    let mut method: syn::ExprMethodCall = match slot {
+        Some(slot) => syn::parse_quote_spanned!(span=> receiver.tied_index(#slot)),
+        None => syn::parse_quote_spanned!(span=> receiver.own_index()),
+    };
+    *method.receiver = Expr::Verbatim(quote_spanned!(span=> (#indexed)));
+    method.args.push(std::mem::replace(index, Expr::PLACEHOLDER));
+    *index = method.into();
+}
+
+/// Returns an expression that stands for the type of `base`, and does not evaluate `base`.
+fn indexed(base: &TokenStream, support: &TokenStream, span: Span) -> Expr {
+    // The indices in `base` have such blocks too, and rustc warns if their labels are the same.
+    let label = syn::Lifetime::new(&format!("'__base{}", base.to_string().matches("__base").count()), span);
+    Expr::Verbatim(quote_spanned! {span=>
+        #label: { #[allow(unused_parens)] break #label (#support::Indexed::NEW); #[allow(unreachable_code)] #support::Indexed::of(&#base) }
+    })
+}
+
 impl Parser {
+    /// Returns whether a type in the function may be known only by its bounds. None of the library's is indexed.
+    pub(super) fn is_generic(&self) -> bool {
+        let Role { owner, outer_params, is_of_trait, .. } = &self.role;
+        !is_library() && (!self.own_params.is_empty() || !outer_params.is_empty() || (*is_of_trait && owner.is_none()))
+    }
+
     /// Returns whether the syntax shows that the type of `expr` does not wait for the type of an integer literal.
     pub(super) fn is_typed(&self, expr: &tree::Expr) -> bool {
         match &expr.kind {

@@ -17,6 +17,7 @@ mod inference;
 mod literal;
 mod macro_call;
 mod message;
+mod missing;
 mod operator;
 mod paths;
 mod pattern;
@@ -39,7 +40,7 @@ pub(crate) use self::attributes::LoopOptions;
 pub(crate) use self::call::shadow_name;
 pub(crate) use self::closure::is_closure;
 pub(crate) use self::destructuring::Destructuring;
-pub(crate) use self::inference::infer_index;
+pub(crate) use self::inference::{infer_index, wrap_if_needed};
 pub(crate) use self::paths::OPERATORS;
 pub(crate) use self::spelling::spell;
 pub(crate) use self::types::type_name;
@@ -75,8 +76,10 @@ pub(crate) struct Parsed {
     pub slots: Vec<(syn::Ident, TokenStream)>,
     /// The slots of witnesses, which the expressions in `slots` read too.
     pub confirmations: Vec<syn::Ident>,
-    /// The module of items that the witnesses of method calls use.
-    pub decoys: Option<TokenStream>,
+    /// The items that the witnesses of method calls use, and those that explain a missing method.
+    pub decoys: TokenStream,
+    /// Whether a type in the function may be known only by its bounds.
+    pub is_generic: bool,
     /// The names of the variables whose types may wait for that of an integer literal.
     pub untyped: Vec<String>,
 }
@@ -116,6 +119,7 @@ struct Parser {
     /// The slots that only carry a type from one part of the checked copy to another, and are never read.
     links: Vec<syn::Ident>,
     methods: resolution::Methods,
+    called: missing::Called,
     variables: Vec<Binding>,
     /// While a later alternative of a `|` is parsed, the variables of the first.
     alternative: Option<Vec<(syn::Ident, tree::Variable)>>,
@@ -207,6 +211,7 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     declarations.splice(..0, parser.links.iter().map(|link| syn::parse_quote!(let #link = __q::slot();)));
     declarations.push(syn::Stmt::Expr(syn::ExprBlock { attrs: Vec::new(), label: None, block: checked }.into(), None));
     let untyped = parser.variables.iter().filter(|own| !own.is_typed).map(|own| own.name.clone()).collect();
+    let is_generic = parser.is_generic();
     let tree = tree::Function {
         name: signature.ident.unraw().to_string(),
         span,
@@ -225,11 +230,12 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         files: parser.files,
     };
     Ok(Parsed {
+        is_generic,
         tree,
         checked: syn::Block { brace_token, stmts: declarations },
         slots: parser.slots,
         confirmations: parser.confirmations,
-        decoys: parser.methods.decoys(),
+        decoys: parser.methods.decoys().into_iter().chain([parser.called.last_candidates()]).collect(),
         untyped,
     })
 }

@@ -6,10 +6,11 @@
 
 use proc_macro2::Span;
 use quadrille_syntax::{self as tree, ExprKind, Operator, Pattern};
+use quote::quote;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Result, UnOp};
 
-use super::inference::{infer_index, is_plain_index};
+use super::inference::{infer_index, is_plain_index, wrap_if_needed};
 use super::{Parser, wrap};
 
 /// Returns the tree's operator, whether it is a compound assignment, and the method that reads its slot. Returns `None`
@@ -116,11 +117,20 @@ impl Parser {
         let span = element.bracket_token.span.join();
         let base = self.boxed(&mut element.expr)?;
         let index = self.boxed(&mut element.index)?;
-        if !self.is_typed(&index) && !is_plain_index(&index) {
-            let base = self.echo(&mut element.expr);
-            infer_index(&mut element.index, &base, &quote::quote!(__q), span);
+        let is_open = !self.is_typed(&index) && !is_plain_index(&index);
+        let echo = (is_open || self.is_generic()).then(|| self.echo(&mut element.expr));
+        if let (true, Some(base)) = (is_open, &echo) {
+            infer_index(&mut element.index, base, &quote!(__q), span);
         }
-        Ok(ExprKind::Index(base, index, Some(self.pass_through(&mut element.index, "at", "read_index", span))))
+        let slot = match echo.filter(|_| self.is_generic()) {
+            Some(base) => {
+                let (slot, name) = self.slot("read_index", span);
+                wrap_if_needed(&mut element.index, &base, Some(&name), &quote!(__q), span);
+                slot
+            }
+            None => self.pass_through(&mut element.index, "at", "read_index", span),
+        };
+        Ok(ExprKind::Index(base, index, Some(slot)))
     }
 }
 

@@ -67,6 +67,9 @@ impl Parser {
         let Expr::Path(real) = expr else { return None };
         let name = Some(last_name(&real.path).clone()).filter(|_| is_method(real))?;
         let span = name.span();
+        if real.qself.is_none() {
+            self.note_called(&name);
+        }
         let shadow = shadow_path(real);
         let (slot, variable) = self.slot("read_method_value", span);
         let variable = apart(&variable);

@@ -22,10 +22,10 @@ pub struct WaitGuard(PhantomData<*const ()>);
 /// Makes every wait for a device by this thread an [`Error::ForbiddenWait`] that names its line, until the guard
 /// is dropped. That holds on the CPU too, so a loop that passes there has no wait on a GPU.
 ///
-/// These calls wait: a `sync`, a read such as `to_vec`, a kernel that returns a value, a method named `wait`,
-/// `release_memory`, and starting or finishing a profiler. On a GPU, so do a copy to another kind of device, an
-/// allocation that fits only once kept memory is given back, and a `while` around parallel loops if the driver has no
-/// conditional graph nodes.
+/// These calls wait: a `sync`, a read such as `to_vec`, a kernel that returns a value or changes one in a way that
+/// the host cannot compute, a method named `wait`, `release_memory`, and starting or finishing a profiler. On a GPU, so
+/// do a copy to another kind of device, an allocation that fits only once kept memory is given back, and a `while`
+/// around parallel loops if the driver has no conditional graph nodes.
 #[track_caller]
 pub fn forbid_waits() -> WaitGuard {
     let (count, first) = GUARDS.get().unwrap_or((0, Location::caller()));

@@ -12,7 +12,7 @@ use quadrille_ir::backend::{Compiled, StageInterface};
 use quadrille_ir::lower::{Lowered, Options, lower};
 use quadrille_ir::schedule::{Launch, LaunchPlan, Schedule, StageLaunch};
 use quadrille_ir::source::Argument;
-use quadrille_ir::{CompileError, FaultKind, FaultSite, Fit, KernelIr, Location, Outlook, Print, Program};
+use quadrille_ir::{Changes, CompileError, FaultKind, FaultSite, Fit, KernelIr, Location, Outlook, Print, Program};
 
 use crate::base::environment::dump_folder;
 use crate::base::{Error, Result};
@@ -42,6 +42,7 @@ pub(crate) struct Source {
     pub sites: Vec<FaultSite>,
     pub prints: Vec<Print>,
     loops: Vec<Location>,
+    changes: Option<Arc<Changes>>,
 }
 
 /// A compiled kernel that is ready to be loaded on a device.
@@ -58,7 +59,7 @@ pub(crate) struct Built {
 
 impl Source {
     pub fn new(lowered: &Lowered) -> Self {
-        let Lowered { name, location, module, loops, .. } = lowered;
+        let Lowered { name, location, module, loops, changes, .. } = lowered;
         let loops = loops.iter().map(|info| module.location(info.loc)).collect();
         Self {
             name: name.clone(),
@@ -66,6 +67,7 @@ impl Source {
             sites: module.sites.clone(),
             prints: module.prints.clone(),
             loops,
+            changes: changes.clone(),
         }
     }
 
@@ -222,6 +224,7 @@ impl Built {
             is_cached: self.is_cached,
             capacity,
             stages: self.launch_plan.stages.iter().map(stage).collect(),
+            changes: self.source.changes.clone(),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! What a profile reports about a compiled kernel apart from its times. A device fills this in as it loads the kernel.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use quadrille_ir::Location;
+use quadrille_ir::{Changes, Location};
 
 /// The properties of a loaded kernel that are known before it runs.
 #[derive(Debug)]
@@ -15,6 +16,8 @@ pub(crate) struct KernelInfo {
     /// How many groups a loop needs to fill the device: one for each GPU multiprocessor, or for each CPU thread.
     pub capacity: u64,
     pub stages: Vec<StageInfo>,
+    /// The values of the host's that the kernel may change, if there are any.
+    pub changes: Option<Arc<Changes>>,
 }
 
 /// The properties of one stage of a kernel.

@@ -55,7 +55,7 @@ impl Engine for Checker {
                 interpreter = interpreter.with_modes(modes);
             }
             let checked: Arc<dyn Executable> = Arc::new(Checked {
-                info: built.info(1).into(),
+                info: KernelInfo { changes: lowered.changes.clone(), ..built.info(1) }.into(),
                 prints: lowered.module.prints.clone(),
                 local_bytes: local_bytes(&lowered),
                 interpreter,

@@ -128,9 +128,10 @@ pub enum Mutable {}
 
 /// A type that can be a field of a [`KernelArgs`] struct.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be passed to a kernel",
+    message = "`{Self}` cannot be a field of a struct that kernels use",
     note = "a field is a value, an `Array`, or a struct that derives `KernelArgs` or `KernelValue`",
     note = "it can also be an `Option`, a `Vec` or a slice of arrays or of `KernelArgs` structs",
+    note = "in a struct that a kernel makes, it can be a slice or a reference to a value",
     note = "a field that only the host uses needs `#[kernel_args(skip)]`"
 )]
 pub trait Member<Kind>: Placeholder + Sized {
@@ -161,6 +162,10 @@ pub trait Member<Kind>: Placeholder + Sized {
 impl<T: KernelValue> Member<Value> for T {
     fn add<'a>(&'a self, arguments: &mut Arguments<'a>) {
         arguments.add_value(self);
+    }
+
+    fn add_mut<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        arguments.add_field(self);
     }
 
     fn list<'a>(&'a self, name: &str, fields: &mut Fields<'a>) {
@@ -222,6 +227,14 @@ impl<'a, 'b: 'a, A: KernelArgs> KernelArg<'a, Mutable> for &'b mut A {
     fn add_to(self, arguments: &mut Arguments<'a>) {
         arguments.add_item(Item::Ref);
         A::lend_mut(self, arguments);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, 'b: 'a, T: KernelValue> KernelArg<'a, (Mutable, Value)> for &'b mut T {
+    fn add_to(self, arguments: &mut Arguments<'a>) {
+        arguments.add_item(Item::Ref);
+        arguments.add_field(self);
     }
 }
 

@@ -16,6 +16,7 @@ use quadrille_ir::{Const, Fit, LaunchParam, Outlook, Record, Type};
 use crate::base::{Caller, Error, Result};
 use crate::compile::{Kernel, Request};
 use crate::launch::array::ArrayStorage;
+use crate::launch::changes::{Expected, LentValue};
 use crate::launch::{Device, KernelArg};
 use crate::memory::{ArrayUses, Tracker};
 use crate::types::KernelValue;
@@ -32,6 +33,8 @@ const UNALIGNED: u64 = 16;
 pub(crate) enum Item<'a> {
     /// A value that is passed at run time.
     Value(fn() -> Type),
+    /// Such a value that the kernel may change.
+    Field(fn() -> Type),
     /// A `#[comptime]` value. Its scalars are in the key, starting at this position.
     Constant(fn() -> Type, usize),
     /// An array, with whether the kernel may write it.
@@ -55,18 +58,29 @@ pub(crate) struct ArgumentLists<'a> {
     pub key: Vec<u64>,
     /// The launch parameters.
     pub launch_params: Vec<u64>,
-    /// Each item, after the number of [`Item::Ref`]s that lead to it. References are counted instead of listed, which
-    /// halves the work of a call.
-    pub items: Vec<(u8, Item<'a>)>,
+    pub items: Items<'a>,
+    /// The value of each [`Item::Field`].
+    pub lent: Vec<LentValue>,
 }
 
-impl ArrayUses for Vec<(u8, Item<'_>)> {
+/// The items of a call.
+#[derive(Default)]
+pub(crate) struct Items<'a> {
+    /// Each item, after the number of [`Item::Ref`]s that lead to it. References are counted instead of listed, which
+    /// halves the work of a call.
+    list: Vec<(u8, Item<'a>)>,
+    /// The tracker of the array in which the kernel leaves the values that it has changed, if it has such an array.
+    pub changes: Option<Arc<Tracker>>,
+}
+
+impl ArrayUses for Items<'_> {
     fn each(&self, visit: &mut dyn FnMut(&Arc<Tracker>, bool)) {
-        for (_, item) in self {
+        for (_, item) in &self.list {
             if let Item::Array(_, storage, writes) = *item {
                 visit(&storage.memory.tracker, writes);
             }
         }
+        self.changes.iter().for_each(|tracker| visit(tracker, true));
     }
 }
 
@@ -87,6 +101,7 @@ pub struct Arguments<'a> {
     /// The number of references that lead to the next item.
     refs: u8,
     pub(crate) caller: Caller,
+    pub(super) expected: Option<Box<Expected>>,
 }
 
 impl Drop for Arguments<'_> {
@@ -96,7 +111,9 @@ impl Drop for Arguments<'_> {
         let mut lists = unsafe { ManuallyDrop::take(&mut self.lists) };
         lists.key.clear();
         lists.launch_params.clear();
-        lists.items.clear();
+        lists.items.list.clear();
+        lists.items.changes = None;
+        lists.lent.clear();
         // SAFETY: the types differ only in a lifetime, and the lists now borrow nothing.
         let lists = unsafe { transmute::<Box<ArgumentLists<'_>>, Box<ArgumentLists<'static>>>(lists) };
         let _ = SPARE.try_with(|spare| spare.set(Some(lists)));
@@ -122,6 +139,7 @@ impl<'a> Arguments<'a> {
             outlook: Outlook { is_small: true, is_cautious: false, is_aligned: true },
             refs: 0,
             caller: Location::caller(),
+            expected: None,
         }
     }
 
@@ -129,9 +147,9 @@ impl<'a> Arguments<'a> {
     #[inline(always)]
     fn list(&mut self, item: Item<'a>) -> u64 {
         let refs = std::mem::take(&mut self.refs);
-        self.lists.items.push((refs, item));
+        self.lists.items.list.push((refs, item));
         let word = match item {
-            Item::Value(ty) | Item::Constant(ty, _) | Item::Array(ty, ..) => ty as usize as u64,
+            Item::Value(ty) | Item::Field(ty) | Item::Constant(ty, _) | Item::Array(ty, ..) => ty as usize as u64,
             Item::Record(record) => std::ptr::from_ref(record) as u64,
             Item::Ref => 0,
             Item::Absent => 1,
@@ -152,7 +170,7 @@ impl<'a> Arguments<'a> {
 
     /// Returns the items in order, with their references spelled out.
     fn items(&self) -> impl Iterator<Item = Item<'a>> {
-        self.lists.items.iter().flat_map(|&(refs, item)| std::iter::repeat_n(Item::Ref, refs.into()).chain([item]))
+        self.lists.items.list.iter().flat_map(|&(refs, item)| std::iter::repeat_n(Item::Ref, refs.into()).chain([item]))
     }
 
     /// Adds an argument.
@@ -164,6 +182,14 @@ impl<'a> Arguments<'a> {
     pub(crate) fn add_value<T: KernelValue>(&mut self, value: &T) {
         self.add_item(Item::Value(T::kernel_type));
         value.to_scalars(&mut |bits| self.lists.launch_params.push(bits));
+    }
+
+    /// Adds a value that the kernel may change.
+    pub(crate) fn add_field<T: KernelValue>(&mut self, value: &'a mut T) {
+        let first = LaunchParam(self.lists.launch_params.len() as u32);
+        self.add_item(Item::Field(T::kernel_type));
+        value.to_scalars(&mut |bits| self.lists.launch_params.push(bits));
+        self.lists.lent.push(LentValue::new(value, first));
     }
 
     /// Adds a `#[comptime]` argument or field.
@@ -260,6 +286,7 @@ impl<'a> Arguments<'a> {
         let mut parts = |count: usize| (0..count).map(|_| self.argument(items)).collect::<Option<Vec<_>>>();
         Some(match item {
             Item::Value(ty) => Argument::Value(ty()),
+            Item::Field(ty) => Argument::Field(ty()),
             Item::Constant(ty, first) => {
                 let scalars = ty().scalars().into_iter().zip(&self.lists.key[first..]);
                 Argument::Constant(ty(), scalars.map(|((scalar, _), &bits)| Const::from_bits(scalar, bits)).collect())

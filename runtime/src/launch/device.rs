@@ -209,6 +209,9 @@ impl Device {
                 Some(loaded) => loaded,
                 None => self.load(&arguments.request(kernel))?,
             };
+            if let Some(changes) = &executable.info().changes {
+                arguments.expect(changes, self)?;
+            }
             let fit = executable.prepare(&mut arguments.lists.launch_params)?;
             if fit == Fit::Fits {
                 self.0.statistics.launches.fetch_add(1, Relaxed);

@@ -73,7 +73,8 @@ impl<L: Launcher> sealed::Launch for &L {
 /// If the kernel is refused, or faults.
 #[inline]
 pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-    on.launch(kernel, arguments)
+    on.launch(kernel, arguments)?;
+    arguments.apply_changes()
 }
 
 /// Lets the [`Inspector`] note a kernel, if that is the launcher.

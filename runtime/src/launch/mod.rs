@@ -8,6 +8,7 @@ mod arg_types;
 mod arguments;
 mod array;
 mod auto_profile;
+mod changes;
 mod device;
 mod fields;
 mod graph;

@@ -3,10 +3,10 @@
 //! The kernel gets one more argument than it declares: an array with no axes, in which lowering stores the value. The
 //! launch is followed by a read of that array, so streams, graphs and faults treat the two as they always do.
 
-use crate::base::{Result, waits};
+use crate::base::{Caller, Result, waits};
 use crate::compile::Kernel;
 use crate::launch::array::Elements;
-use crate::launch::{Arguments, Array, Launcher};
+use crate::launch::{Arguments, Array, Launcher, launch};
 use crate::types::{KernelValue, Placeholder};
 
 /// What messages and profiles call the wait.
@@ -26,10 +26,19 @@ pub fn launch_for_value<T: KernelValue>(on: &impl Launcher, kernel: &Kernel, arg
     waits::allowed(CALL, caller)?;
     let result = Array::<T, 0>::zeros(device, [])?;
     launch_into(&result, on, kernel, arguments)?;
+    Ok(read(&result, CALL, caller)?[0])
+}
+
+/// Waits for the elements of an array that a launch has been given besides its declared arguments.
+pub(super) fn read<T: KernelValue, const N: usize>(
+    array: &Array<T, N>,
+    call: &'static str,
+    caller: Caller,
+) -> Result<Vec<T>> {
+    let device = &array.storage.device;
+    let elements = Elements::<T, N>::new(array.layout(), array.shape);
     // SAFETY: the memory is the back end's, and is borrowed.
-    let read =
-        || unsafe { Elements::<T, 0>::new(result.layout(), []).download(device.backend(), &result.storage.memory) };
-    Ok(device.statistics().wait(CALL, caller, read)?[0])
+    device.statistics().wait(call, caller, || unsafe { elements.download(device.backend(), &array.storage.memory) })
 }
 
 fn launch_into<'a, T: KernelValue>(
@@ -39,5 +48,5 @@ fn launch_into<'a, T: KernelValue>(
     mut arguments: Arguments<'a>,
 ) -> Result<()> {
     arguments.add_array(T::kernel_type, &result.storage, [], true);
-    on.launch(kernel, &mut arguments)
+    launch(on, kernel, &mut arguments)
 }

@@ -44,6 +44,10 @@ placeholders! {
     [T] slice::RChunksExact<'_, T> = [].rchunks_exact(1);
     [T] slice::RChunksExactMut<'_, T> = [].rchunks_exact_mut(1);
     [T, const N: usize] slice::ArrayWindows<'_, T, N> = [].array_windows();
+    [T, F: FnMut(&T) -> bool] slice::Split<'_, T, F> = [].split(callable());
+    [T, F: FnMut(&T) -> bool] slice::SplitMut<'_, T, F> = [].split_mut(callable());
+    [T, F: FnMut(&T, &T) -> bool] slice::ChunkBy<'_, T, F> = [].chunk_by(callable());
+    [T, F: FnMut(&T, &T) -> bool] slice::ChunkByMut<'_, T, F> = [].chunk_by_mut(callable());
     [T] slice::Windows<'_, T> = [].windows(1);
     [T: Placeholder, const N: usize] array::IntoIter<T, N> = any::<[T; N]>().into_iter();
     [T] option::IntoIter<T> = None.into_iter();

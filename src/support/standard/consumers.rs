@@ -96,6 +96,10 @@ std_methods! {
         }
         R::of(accumulator)
     }
+    fn try_rfold[B, F: FnMut(B, I::Item) -> R, R: Attempt<Output = B>](&mut self, initial: B, function: F) -> R
+    where [I: DoubleEndedIterator] {
+        self.rev().try_fold(initial, function)
+    }
     fn try_for_each[F: FnMut(I::Item) -> R, R: Attempt<Output = ()>](&mut self, mut function: F) -> R {
         self.try_fold((), |(), item| function(item))
     }
@@ -181,6 +185,36 @@ std_methods! {
         others.next().is_none()
     }
     fn ne[U: IntoIterator](self, other: U) -> bool where [I::Item: PartialEq<U::Item>] { !self.eq(other) }
+    fn partial_cmp[U: IntoIterator](self, other: U) -> Option<Ordering>
+    where [I::Item: PartialOrd<U::Item> + Placeholder, U::Item: Placeholder] {
+        let mut others = other.into_iter();
+        for item in self {
+            let Some(other) = others.next() else { return Some(Ordering::Greater) };
+            if item != other {
+                return if item < other { Some(Ordering::Less) } else { (item > other).then_some(Ordering::Greater) };
+            }
+        }
+        Some(if others.next().is_some() { Ordering::Less } else { Ordering::Equal })
+    }
+    fn cmp[U: IntoIterator<Item = I::Item>](self, other: U) -> Ordering where [I::Item: Ord + Placeholder] {
+        self.partial_cmp(other).unwrap_or(Ordering::Equal)
+    }
+    fn lt[U: IntoIterator](self, other: U) -> bool
+    where [I::Item: PartialOrd<U::Item> + Placeholder, U::Item: Placeholder] {
+        self.partial_cmp(other).is_some_and(|order| order.is_lt())
+    }
+    fn le[U: IntoIterator](self, other: U) -> bool
+    where [I::Item: PartialOrd<U::Item> + Placeholder, U::Item: Placeholder] {
+        self.partial_cmp(other).is_some_and(|order| order.is_le())
+    }
+    fn gt[U: IntoIterator](self, other: U) -> bool
+    where [I::Item: PartialOrd<U::Item> + Placeholder, U::Item: Placeholder] {
+        self.partial_cmp(other).is_some_and(|order| order.is_gt())
+    }
+    fn ge[U: IntoIterator](self, other: U) -> bool
+    where [I::Item: PartialOrd<U::Item> + Placeholder, U::Item: Placeholder] {
+        self.partial_cmp(other).is_some_and(|order| order.is_ge())
+    }
     fn is_sorted_by[F: FnMut(&I::Item, &I::Item) -> bool](self, mut are_in_order: F) -> bool {
         let mut last = None;
         for item in self {

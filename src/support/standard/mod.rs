@@ -5,6 +5,7 @@
 //! types, so a body can return any value that behaves as std's does, and [disguises](Internals) it for rustc.
 
 mod adapters;
+mod bytes;
 mod consumers;
 mod functions;
 mod numbers;
@@ -27,6 +28,7 @@ use super::{Call, Takes, never};
 /// The traits that have the shadow methods.
 pub mod shadows {
     pub use super::adapters::{AdapterMethods, PeekableMethods};
+    pub use super::bytes::ByteMethods;
     pub use super::consumers::ConsumerMethods;
     pub use super::numbers::*;
     pub use super::option::*;

@@ -45,6 +45,20 @@ std_methods! {
 }
 
 std_methods! {
+    OptionOfResultMethods<T, E>, impl[T: KernelValue, E: KernelValue] for Option<Result<T, E>>:
+
+    fn transpose(self) -> Result<Option<T>, E> { self.map_or(Ok(None), |result| result.map(|value| Some(value))) }
+}
+
+std_methods! {
+    ResultOfOptionMethods<T, E>, impl[T: KernelValue, E: KernelValue] for Result<Option<T>, E>:
+
+    fn transpose(self) -> Option<Result<T, E>> {
+        self.map_or_else(|error| Some(Err(error)), |option| option.map(|value| Ok(value)))
+    }
+}
+
+std_methods! {
     IntConversions, impl[T: Int] for T:
 
     fn try_from[S: Int](value: S) -> Result<Self, TryFromIntError> {

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 use std::slice::{
-    ArrayWindows, Chunks, ChunksExact, ChunksExactMut, ChunksMut, RChunks, RChunksExact, RChunksExactMut, RChunksMut,
-    Windows,
+    ArrayWindows, ChunkBy, ChunkByMut, Chunks, ChunksExact, ChunksExactMut, ChunksMut, RChunks, RChunksExact,
+    RChunksExactMut, RChunksMut, Split, SplitMut, Windows,
 };
 
 use quadrille_runtime::Placeholder;
@@ -82,6 +82,29 @@ std_methods! {
         (0..self.len() / size).map(move |k| self.part(self.len() - (k + 1) * size, size)).disguise()
     }
     fn rchunks_exact_mut(&mut self, size: usize) -> RChunksExactMut<'_, T> { self.rchunks_exact(size).disguise() }
+
+    fn split[F: FnMut(&T) -> bool](&self, is_separator: F) -> Split<'_, T, F> {
+        (0usize, is_separator).forward_stream(|(next, is_separator), _| {
+            let rest = self.get(*next..)?;
+            let len = rest.iter().position(|item| is_separator(item)).unwrap_or(rest.len());
+            *next += len + 1;
+            Some(rest.part(0, len))
+        })
+    }
+    fn split_mut[F: FnMut(&T) -> bool](&mut self, is_separator: F) -> SplitMut<'_, T, F> {
+        self.split(is_separator).disguise()
+    }
+    fn chunk_by[F: FnMut(&T, &T) -> bool](&self, belong: F) -> ChunkBy<'_, T, F> {
+        (0usize, belong).forward_stream(|(next, belong), _| {
+            let rest = self.get(*next..).filter(|rest| !rest.is_empty())?;
+            let len = (1..rest.len()).find(|&k| !belong(&rest[k - 1], &rest[k])).unwrap_or(rest.len());
+            *next += len;
+            Some(rest.part(0, len))
+        })
+    }
+    fn chunk_by_mut[F: FnMut(&T, &T) -> bool](&mut self, belong: F) -> ChunkByMut<'_, T, F> {
+        self.chunk_by(belong).disguise()
+    }
 
     fn contains(&self, wanted: &T) -> bool where [T: PartialEq + Placeholder] {
         self.iter().any(|item| *item == *wanted)
