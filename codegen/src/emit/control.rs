@@ -13,8 +13,10 @@ use super::llvm::{Ty, V};
 use super::{Emitter, Val};
 
 /// The most statements of a GPU's loop that is unrolled for its loads, and the copies that are then made of them.
-const STREAMING_STMTS: usize = 48;
+const STREAMING_STMTS: usize = 64;
 const STREAMING_COPIES: u32 = 4;
+/// The most iterations of a loop that is too short for that.
+const SHORT_LOOP: u64 = 64;
 
 /// The most statements in a pure arm that runs without a test of whether any lane takes it.
 const UNGUARDED: usize = 8;
@@ -256,18 +258,24 @@ impl<'c> Emitter<'c, '_> {
         self.resume(&end)
     }
 
-    /// Returns whether a loop of unknown length does little but load from arrays. A GPU's thread runs its instructions in
-    /// order, so the loads of several iterations overlap only if the loop is unrolled.
+    /// Returns whether a loop that may be long does little but load from arrays or from shared memory. A GPU's thread
+    /// runs its instructions in order, so the loads of several iterations overlap only if the loop is unrolled.
     fn streams(&self, stmt: &Stmt) -> bool {
         let body = &stmt.regions[0].stmts;
-        let loads_array = |inner: &Stmt| matches!(inner.op, Op::Load(buffer) if matches!(self.module.buffer(buffer).storage, Storage::Array { .. }));
+        let loads = |inner: &Stmt| match inner.op {
+            Op::Load(buffer) => {
+                matches!(self.module.buffer(buffer).storage, Storage::Array { .. } | Storage::Shared(_))
+            }
+            _ => false,
+        };
+        // LLVM unrolls a short loop whole, unless it is told how many copies to make.
         let is_long = matches!(stmt.op, Op::For)
-            && self.module.as_bits(stmt.args[0]).is_none()
-            && !matches!(stmt.attributes.narrow, Some(Narrow::Counter(Some(_))));
+            && self.module.as_bits(stmt.args[0]).is_none_or(|count| count > SHORT_LOOP)
+            && !matches!(stmt.attributes.narrow, Some(Narrow::Counter(Some(most))) if u64::from(most) <= SHORT_LOOP);
         is_long
             && body.len() <= STREAMING_STMTS
             && body.iter().all(|inner| inner.regions.is_empty())
-            && body.iter().any(loads_array)
+            && body.iter().any(loads)
     }
 
     /// Returns whether `body` accesses a local array that stays in memory whatever is unrolled. Unrolling the loops of
