@@ -44,6 +44,8 @@ pub enum Fact {
     /// called by. It carries the type, and its name, that the arguments cannot tell: the result
     /// of a conversion, or the element of a new shared array.
     Method(Type, &'static str),
+    /// The target of a call is what this function gives for the name that it was called by.
+    ByName(fn(&str) -> Fact),
     /// A path means the variant of this number, if that could be found out.
     Variant(Option<usize>),
     /// No `#[func]` implements an operator.

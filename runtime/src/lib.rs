@@ -29,8 +29,8 @@ mod types;
 pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
 pub use compile::{Kernel, Limits, describe_cache};
 pub use launch::{
-    Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Member, OwnedByKernel,
-    PendingRead, Recorder, Stream, inspect, is_gpu, launch, launch_for_value, limits_on,
+    Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Lendable, Member,
+    OwnedByKernel, PendingRead, Recorder, Stream, inspect, is_gpu, launch, launch_for_value, limits_on,
 };
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};

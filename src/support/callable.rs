@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 
 use quadrille_runtime::{Inspector, Placeholder, Result, conjure_callable};
 
-use super::rivals::Gives;
+use super::rivals::{Gives, Takes};
 use super::{Call, never};
 
 /// A type that a reflection call can pass. `Kind` only keeps the `impl`s for values and for closures apart.
@@ -55,6 +55,23 @@ pub trait ShadowOf<Real, Signature> {
     /// The first parameter of the shadow method's [`Call`].
     type Callee;
 }
+
+/// Implements [`ShadowOf`] for the shadow methods that take `&self` in place of `self`. `macros/src/parse/numbers.rs`
+/// says why some do.
+macro_rules! standing_back {
+    ($([$($arg:ident)*])*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'a, Shadow, Real, C, R, Kind, Own: 'a, $($arg),*> ShadowOf<Real, [(C, R, Kind, &'a Own, $($arg),*); 0]> for Shadow
+        where
+            Shadow: Fn(&'a Own, $($arg),*) -> Call<C, R, Takes<Own, Kind>>,
+            Real: Fn(Own, $($arg),*) -> R,
+        {
+            type Callee = C;
+        }
+    )*};
+}
+
+standing_back!([] [A] [A B] [A B D] [A B D E]);
 
 /// A function that a kernel calls by name, which may be another kernel.
 ///

@@ -53,10 +53,11 @@ impl Surroundings {
     }
 
     /// Returns a number that only this instantiation of the kernel has, or `None` if the kernel has generic
-    /// surroundings. `closure` is any closure inside the kernel.
+    /// surroundings. `closure` is any closure inside the kernel. `Unnamed` has a slot for each type that `Instance` cannot
+    /// name.
     #[inline]
-    pub fn identity<Instance>(&self, closure: impl Fn()) -> Option<usize> {
+    pub fn identity<Instance, Unnamed>(&self, _: Unnamed, closure: impl Fn()) -> Option<usize> {
         let is_plain = self.0.get_or_init(|| looks_plain(type_name_of_val(&closure)) && names_show_surroundings());
-        is_plain.then_some(type_id::<Instance> as fn() -> TypeId as usize)
+        is_plain.then_some(type_id::<(Instance, Unnamed)> as fn() -> TypeId as usize)
     }
 }

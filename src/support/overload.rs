@@ -32,7 +32,7 @@ fn behind(name: &'static str) -> Option<&'static str> {
 }
 
 /// Returns the name of the type behind all the references of the type `name`.
-fn referent(name: &'static str) -> &'static str {
+pub(super) fn referent(name: &'static str) -> &'static str {
     behind(name).map_or(name, referent)
 }
 

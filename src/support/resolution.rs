@@ -16,10 +16,13 @@ use std::sync::{Mutex, PoisonError};
 
 use quadrille_ir::source::Fact;
 use quadrille_runtime::Placeholder;
+use quadrille_syntax::builtin::MATHS_METHODS;
 
 use super::callable::{PlaceholderArgument, ShadowOf};
+use super::overload::referent;
 use super::rivals::{Answers, Gives, Opaque, Takes};
-use super::slot::{Call, Callee, Reader, Slot, conjure};
+use super::slot::{Builtin, Call, Callee, Reader, Slot, conjure};
+use crate::maths::Library;
 
 /// A real call that is being made, to see whether the trait's method answers it.
 struct Question {
@@ -176,6 +179,9 @@ impl<
         if !matches!(callee(), Fact::Func(_)) || is_answered(typeid::of::<F>(), typeid::of::<R>(), placeholder, &call) {
             return callee;
         }
+        if type_name::<T>().starts_with('&') && number_method(referent(type_name::<T>())).is_some() {
+            return || Fact::ByName(number_method(referent(type_name::<T>())).expect("it was just found"));
+        }
         || {
             Fact::HostOnly(format!(
                 "rustc calls a method of `{}` here that is not a `#[func]`, and that hides the trait's method of the \
@@ -183,6 +189,21 @@ impl<
                 type_name::<T>().trim_start_matches('&').trim_start_matches("mut ")
             ))
         }
+    }
+}
+
+/// Returns a function that finds a number's own method by its name, if `ty` names a type of number.
+fn number_method(ty: &str) -> Option<fn(&str) -> Fact> {
+    fn of_float<T: Library>(name: &str) -> Fact {
+        if MATHS_METHODS.contains(&name) { T::library_function(name) } else { Builtin::<()>::fact() }
+    }
+    match ty {
+        "f32" => Some(of_float::<f32>),
+        "f64" => Some(of_float::<f64>),
+        "i8" | "i16" | "i32" | "i64" | "isize" | "u8" | "u16" | "u32" | "u64" | "usize" => {
+            Some(|_| Builtin::<()>::fact())
+        }
+        _ => None,
     }
 }
 

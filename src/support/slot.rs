@@ -18,7 +18,7 @@ use std::marker::PhantomData;
 use std::ops::{Range, RangeInclusive};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use quadrille_ir::source::{Fact, Source};
+use quadrille_ir::source::{Describe, Fact, Source};
 use quadrille_ir::{Const, Record, Type};
 
 use super::callable::Reflect;
@@ -125,6 +125,18 @@ pub(super) fn function<F: Reflect<Args>, Args>() -> Fact {
 #[inline(always)]
 pub fn slot<T>() -> Slot<T> {
     Slot(PhantomData)
+}
+
+/// Returns a slot for the type of `value`.
+#[inline(always)]
+pub fn slot_of<T>(_: &T) -> Slot<T> {
+    slot()
+}
+
+/// Turns a closure that captures only slots into a function pointer.
+#[inline(always)]
+pub fn describing<F: Fn() -> Source + Copy>(_: F) -> Describe {
+    || conjure::<F>().expect("a slot has no size")()
 }
 
 /// A function that returns the fact of one slot. A function's description holds only these pointers, which keeps the

@@ -149,3 +149,146 @@ as_in_rust!(items_are_collected_in_an_own_container, 782, |x| {
     few.extend([7, 8]);
     10 * few.items[..few.len].iter().fold(0, |digits, item| 10 * digits + item) + few.len as i64
 });
+
+#[func]
+trait Cost {
+    fn of(&self, x: i64) -> i64;
+
+    fn times(self, weight: i64) -> Weighted<Self>
+    where
+        Self: Sized,
+    {
+        Weighted(weight, self)
+    }
+
+    fn summed<const N: usize>(&self, at: impl Fn(i64) -> i64) -> i64 {
+        (0..N as i64).map(|k| self.of(at(k))).sum()
+    }
+}
+
+#[derive(Clone, Copy, KernelValue)]
+struct Weighted<C>(i64, C);
+
+#[func]
+impl<C: Cost + Copy> Cost for Weighted<C> {
+    fn of(&self, x: i64) -> i64 {
+        self.0 * self.1.of(x)
+    }
+}
+
+#[func]
+impl Cost for Backwards {
+    fn of(&self, x: i64) -> i64 {
+        self[0] + x
+    }
+}
+
+#[derive(KernelArgs)]
+struct Table(Array<i64>);
+
+#[func]
+impl Cost for Table {
+    fn of(&self, x: i64) -> i64 {
+        self.0[x]
+    }
+}
+
+impl Table {
+    #[kernel]
+    fn with<const N: usize>(&self, other: &impl Cost) -> i64 {
+        self.of(N as i64) + other.of(1)
+    }
+}
+
+#[func]
+fn repeated<const N: usize>(x: i64, step: impl Fn(i64) -> i64, weights: &impl Cost) -> i64 {
+    (0..N).fold(x, |x, _| step(x) + weights.of(0))
+}
+
+as_in_rust!(a_turbofish_leaves_out_impl_trait, 61, |x| {
+    let cost = Backwards([0, 0, x + 1]).times(2);
+    cost.summed::<3>(|k| k * x) + repeated::<2>(x + 1, |y| 6 * y + 1, &cost) - 2
+});
+
+cases! {
+    fn a_kernel_borrows_a_value_or_a_struct_of_arrays_by_a_trait_alone(device) {
+        #[kernel]
+        fn subject<const N: usize>(cost: &impl Cost) -> i64 {
+            cost.summed::<N>(|k| k)
+        }
+
+        let table = Table(crate::harness::array(device, &[5, 7, 100]));
+        assert_eq!((subject::<2>(device, &table)?, subject::<3>(device, &table)?), (12, 112));
+        assert_eq!(subject::<2>(device, &Backwards([0, 0, 1]).times(10))?, 30);
+        assert_eq!(subject::<2>(device, &Backwards([0, 0, 1]))?, 3);
+        assert_eq!((table.with::<2>(device, &table)?, table.with::<2>(device, &Backwards([3; 3]))?), (107, 104));
+    }
+}
+
+/// A scalar whose methods have the names of a float's. They differ from those, so that a test can tell which one ran.
+#[func]
+trait Real: Copy {
+    fn sqrt(self) -> Self;
+    fn max(self, other: Self) -> Self;
+
+    fn exp2(self) -> Self {
+        self.sqrt()
+    }
+}
+
+#[func]
+impl Real for f64 {
+    fn sqrt(self) -> Self {
+        self.sqrt() + Self::sqrt(self) + f64::exp2(2.0)
+    }
+
+    fn max(self, other: Self) -> Self {
+        self - other
+    }
+}
+
+#[func]
+impl Real for Backwards {
+    fn sqrt(self) -> Self {
+        Self([self[0], self[1], self[2]])
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self([self[0], other[0], 1])
+    }
+}
+
+#[func]
+fn through_the_trait<T: Real>(x: T) -> T {
+    T::max(x.sqrt(), Real::exp2(x).max(x))
+}
+
+as_in_rust!(a_trait_can_have_the_names_of_a_numbers_methods, 100, |x| {
+    let square = ((x + 2) * (x + 2)) as f64;
+    let own = [square].iter().map(|y| y.sqrt() + y.exp2() + y.max(1.0)).sum::<f64>() + square.sqrt() + square.max(0.0);
+    let by_path = [square].map(f64::sqrt)[0] + [square].map(Real::sqrt)[0] + <f64 as Real>::max(square, 1.0);
+    let other = through_the_trait(Backwards([x, 2, 3]).sqrt()).max(Backwards::sqrt(Backwards([54, 0, 0])));
+    (own + by_path + through_the_trait(square)) as i64 + other[0] + other[1]
+});
+
+#[func]
+impl Backwards {
+    fn add_to(self, total: &mut i64) {
+        *total += self[0];
+    }
+}
+
+#[func]
+fn add_chosen(total: &mut i64, items: &[Backwards], chosen: Option<usize>) {
+    if let Some(k) = chosen {
+        items[k].add_to(total);
+        items[items[k][1] as usize].add_to(total);
+        *total *= 2;
+    }
+}
+
+as_in_rust!(a_method_of_an_element_borrows_its_arguments_again, 24, |x| {
+    let mut total = x;
+    add_chosen(&mut total, &[Backwards([0, 1, 5]), Backwards([0, 0, 7])], Some(x as usize % 2));
+    total
+});

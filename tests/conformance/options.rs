@@ -76,3 +76,61 @@ like_std!(
     |s, _k| s.first().map(|&x| u8::try_from(x)).transpose().map_or(-1, |x| x.map_or(-2, i64::from)),
     s.first().map(|&x| u8::try_from(x)).transpose().transpose().map_or(-1, |x| x.map_or(-2, i64::from)),
 );
+
+#[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
+enum Failure {
+    Negative(i64),
+    Large,
+}
+
+#[func]
+impl From<i64> for Failure {
+    fn from(x: i64) -> Self {
+        Self::Negative(x)
+    }
+}
+
+type Checked = std::result::Result<i64, Failure>;
+type Maybe = Option<i64>;
+
+#[func]
+fn natural(x: i64) -> std::result::Result<i64, i64> {
+    if x < 0 { Err(x) } else { Ok(x) }
+}
+
+#[func]
+fn small(x: i64) -> Checked {
+    Some(natural(x)?).filter(|&x| x < 3).ok_or(Failure::Large)
+}
+
+#[func]
+fn halved(x: i64) -> Maybe {
+    Some((x % 2 == 0).then_some(x)? / 2)
+}
+
+as_in_rust!(a_question_mark_converts_errors_and_works_under_any_name, 90, |x| {
+    let twice = |y: i64| -> Checked { Ok(small(y)? + small(y + 1)?) };
+    let code = match twice(x - 1) {
+        Ok(sum) => sum,
+        Err(Failure::Negative(y)) => 10 * y,
+        Err(Failure::Large) => 50,
+    };
+    code + 100 * halved(x + 2).unwrap_or(7)
+});
+
+cases! {
+    fn a_kernel_returns_its_own_result(device) {
+        #[kernel]
+        fn first(x: &Array<i64>) -> std::result::Result<i64, Failure> {
+            Ok(small(x[0])? + 1)
+        }
+
+        #[kernel]
+        fn subject(x: &Array<i64>) -> Checked {
+            Ok(10 * first(x)?)
+        }
+
+        let outcome = |x: i64| subject(device, &crate::harness::array(device, &[x]));
+        assert_eq!([outcome(2)?, outcome(3)?, outcome(-4)?], [Ok(30), Err(Failure::Large), Err(Failure::Negative(-4))]);
+    }
+}

@@ -55,6 +55,13 @@ like_std! { changes_of_a_slice, |s, k|
     }),
     changed(s, |s| s.chunks_mut(k + 1).for_each(|chunk| chunk[0] = chunk.iter().sum())),
     changed(s, |s| if s.len() > 4 { s.copy_within(1..4, k % 3) }),
+    changed(s, |s| if s.len() > 4 {
+        s.copy_within(1.., 0);
+        s.copy_within(..2, 3);
+        s.copy_within(1..=2, 0);
+        s.copy_within(..=1, 2);
+        s.copy_within(.., 0);
+    }),
     changed(s, |s| if let Some((chunk, rest)) = s.split_first_chunk_mut::<2>() {
         let old = *chunk;
         *chunk = [old[1], old[0]];

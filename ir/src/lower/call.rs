@@ -46,7 +46,10 @@ impl Lowerer<'_> {
     /// Evaluates the arguments of a call, lowers the call, and returns its result.
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Flow<Val> {
         let caller = self.current_unit().clone();
-        let callee = &caller.slots[call.callee.0 as usize];
+        let callee = match &caller.slots[call.callee.0 as usize] {
+            Fact::ByName(find) => &find(&call.name),
+            callee => callee,
+        };
         let receiver = match callee {
             Fact::Func(describe) => self.unit(*describe)?.function.receiver,
             Fact::Method(ty, name) => return self.method_call(call, Subject { ty, name }, span),

@@ -72,9 +72,34 @@ pub(super) fn complete_impl(generics: &mut Generics) {
 /// Adds the bounds that the type parameters of a function need. An iterator, or a type that is only borrowed, needs
 /// just a placeholder value, for the reflection call.
 pub(super) fn complete_function(signature: &mut Signature) {
+    for param in complete_all_but_borrowed(signature) {
+        require(&mut signature.generics, &param, "Placeholder");
+    }
+}
+
+/// Adds the bounds that the type parameters of a kernel need. Returns each `T` that it takes as `&T` or `&mut T`, and
+/// that can be a value or a struct of arrays.
+pub(super) fn complete_kernel(signature: &mut Signature) -> Vec<Ident> {
+    let mut lent = Vec::new();
+    for param in complete_all_but_borrowed(signature) {
+        let is_lent = signature.inputs.iter().filter_map(borrowed_type).any(|(ty, _)| is_named(ty, &param));
+        require(&mut signature.generics, &param, if is_lent { "Lendable" } else { "Placeholder" });
+        lent.extend(is_lent.then_some(param));
+    }
+    lent
+}
+
+/// Returns the type that a parameter other than `self` refers to, and whether it does so by `&mut`.
+pub(super) fn borrowed_type(input: &FnArg) -> Option<(&Type, bool)> {
+    let FnArg::Typed(typed) = input else { return None };
+    if let Type::Reference(own) = &*typed.ty { Some((&own.elem, own.mutability.is_some())) } else { None }
+}
+
+/// Adds the bounds of the type parameters that are not only borrowed, and returns the others.
+fn complete_all_but_borrowed(signature: &mut Signature) -> Vec<Ident> {
+    let mut borrowed = Vec::new();
     for (param, bounds) in incomplete(&signature.generics) {
         let by_value = |input: &FnArg| matches!(input, FnArg::Typed(typed) if is_named(&typed.ty, &param));
-        let name = param.to_string();
         if bounds.iter().any(|bound| is_iteration(bound)) {
             require(&mut signature.generics, &param, "Placeholder");
         } else if computes(&bounds)
@@ -82,10 +107,23 @@ pub(super) fn complete_function(signature: &mut Signature) {
             || matches!(&signature.output, syn::ReturnType::Type(_, ty) if is_named(ty, &param))
         {
             require(&mut signature.generics, &param, "KernelValue");
-        } else if mentions(&signature.inputs, &[&name]) {
-            require(&mut signature.generics, &param, "Placeholder");
+        } else if mentions(&signature.inputs, &[&param.to_string()]) {
+            borrowed.push(param);
         }
     }
+    borrowed
+}
+
+/// Returns whether a trait's method puts `self` in another type, as in `fn scaled(self) -> Scaled<Self>`.
+fn wraps_self(method: &Signature) -> bool {
+    let syn::ReturnType::Type(_, output) = &method.output else { return false };
+    let Type::Path(syn::TypePath { path, .. }) = &**output else { return false };
+    let is_self = |argument: &syn::GenericArgument| argument.to_token_stream().to_string() == "Self";
+    let holds_self = path.segments.last().is_some_and(|last| match &last.arguments {
+        syn::PathArguments::AngleBracketed(own) => last.ident != "Option" && own.args.iter().any(is_self),
+        _ => false,
+    });
+    holds_self && method.receiver().is_some_and(|own| own.reference.is_none())
 }
 
 /// Adds the bounds that a trait's own type and its associated types need.
@@ -105,7 +143,18 @@ pub(super) fn complete_trait(definition: &mut syn::ItemTrait) {
     });
     let signatures: proc_macro2::TokenStream = signatures.collect();
     definition.supertraits.extend(lacking(&definition.supertraits).and_then(|bounds| needed(bounds, false)));
+    let says_enough = |bounds: &dyn ToTokens| mentions(&bounds, &["KernelValue", "KernelArgs", "Iterator"]);
+    let is_open = !says_enough(&definition.supertraits);
     for item in &mut definition.items {
+        if let syn::TraitItem::Fn(syn::TraitItemFn { sig, default: Some(_), .. }) = item
+            && is_open
+            && wraps_self(sig)
+            && !sig.generics.where_clause.iter().flat_map(|clause| &clause.predicates).any(|it| {
+                matches!(it, WherePredicate::Type(it) if mentions(&it.bounded_ty, &["Self"]) && says_enough(&it.bounds))
+            })
+        {
+            sig.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: #support::KernelValue));
+        }
         if let syn::TraitItem::Type(own) = item
             && own.generics.params.is_empty()
             && let Some(bounds) = lacking(&own.bounds).filter(|bounds| !bounds.iter().any(|bound| is_iteration(bound)))

@@ -109,6 +109,19 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
         }
 
         #[automatically_derived]
+        impl #generics #support::Lendable for #name #arguments #bounds {
+            #[inline]
+            fn add_shared<'__call>(&'__call self, #call: &mut #support::Arguments<'__call>) {
+                #call.add(self);
+            }
+
+            #[inline]
+            fn add_exclusive<'__call>(&'__call mut self, #call: &mut #support::Arguments<'__call>) {
+                #call.add(self);
+            }
+        }
+
+        #[automatically_derived]
         #[allow(clippy::all, clippy::pedantic)]
         impl #generics #support::Struct for #name #arguments #bounds {
             const RECORD: &'static #support::Record = #record;

@@ -21,9 +21,8 @@ use syn::{Attribute, Error, FnArg, Item, Signature};
 use super::bounds::complete_function;
 use super::indexing::KernelIndexing;
 use super::method::{impl_block, std_methods, trait_definition};
-use super::{
-    any_token, failed, mentions, name_impl_traits, opaque, overload, register, register_name, source, support,
-};
+use super::unnamed::{Unnamed, name_impl_traits};
+use super::{any_token, failed, mentions, opaque, overload, register, register_name, source, support};
 use crate::parse::{self, Role, is_comptime, type_name};
 
 /// The options of `#[func]`, which are for Quadrille's own library.
@@ -147,9 +146,20 @@ pub(super) fn inherited(attrs: &[Attribute]) -> Vec<TokenStream> {
 
 /// Expands `#[func]` on a function that is not a method.
 fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
-    name_impl_traits(&mut function.sig);
+    let variable = |input: &FnArg| match input {
+        FnArg::Typed(typed) if let syn::Pat::Ident(binding) = &*typed.pat => Some(binding.ident.clone()),
+        _ => None,
+    };
+    let variables: Vec<_> = function.sig.inputs.iter().map(variable).collect();
+    let mut unnamed = name_impl_traits(&mut function.sig);
+    // A slot needs a variable to take its type from.
+    if unnamed.positions.iter().any(|&position| variables[position].is_none()) {
+        unnamed = Unnamed::default();
+    }
     complete_function(&mut function.sig);
+    let role = Role { unnamed: unnamed.positions.clone(), ..role };
     let source = split(&mut function.attrs, &mut function.sig, &mut function.block, role);
+    unnamed.restore(&mut function.sig);
     let support = support();
     let name = &function.sig.ident;
     let generics = &function.sig.generics;
@@ -171,12 +181,15 @@ fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
         };
     }
     let registration = register_name(&quote!(Generic), &TokenStream::new());
+    let slots = unnamed.slots(|position| variables[position].clone().expect("it has been tested"));
+    let describe = unnamed.describing(&source);
     let prologue = match function.sig.constness.take() {
         Some(token) => Error::new(token.span, "a generic `#[func]` cannot be `const`").into_compile_error(),
         None => quote! {
             #registration
             if #support::is_reflecting() {
-                return #support::answer_reflection::<__Marker, _>(|| #source);
+                #slots
+                return #support::answer_reflection::<__Marker, _>(#describe);
             }
         },
     };

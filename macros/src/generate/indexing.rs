@@ -11,7 +11,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Stmt};
 
-use super::{any_token, mentions, support};
+use super::{any_token, support};
 use crate::parse::{Destructuring, LoopOptions, infer_index, is_closure, is_library, spell, wrap_if_needed};
 
 /// The visitor that rewrites indexing. It also turns the attributes of loops into ordinary Rust.
@@ -46,6 +46,20 @@ fn assigns(op: &BinOp) -> bool {
         || matches!(op, BitAndAssign(_) | BitOrAssign(_) | BitXorAssign(_) | ShlAssign(_) | ShrAssign(_))
 }
 
+/// Returns whether evaluating `tokens` may use the variable `name`. The blocks that only stand for the type of what is
+/// indexed do not count.
+fn uses(tokens: &impl ToTokens, name: &str) -> bool {
+    let mut is_labelled = false;
+    tokens.to_token_stream().into_iter().any(|token| match token {
+        TokenTree::Group(group) => !std::mem::take(&mut is_labelled) && uses(&group.stream(), name),
+        TokenTree::Ident(ident) => {
+            is_labelled = ident.to_string().starts_with("__base");
+            ident == name
+        }
+        _ => false,
+    })
+}
+
 /// Returns the parts of `expr` that have to move into `let`s ahead of it, in the order of evaluation.
 fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
     let (place, value) = match expr {
@@ -58,19 +72,27 @@ fn early_parts(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
                 return None;
             };
             let (root, _) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
-            return Some(args.filter(|arg| !matches!(arg, Expr::Reference(_)) && mentions(arg, &[&root])).collect());
+            return Some(args.filter(|arg| !matches!(arg, Expr::Reference(_)) && uses(arg, &root)).collect());
         }
         Expr::MethodCall(call) => {
             let (root, indices) = indexed(&mut call.receiver).filter(|(_, indices)| !indices.is_empty())?;
-            let args = call.args.iter_mut().filter(|arg| !matches!(arg, Expr::Reference(_)) && !is_closure(arg));
+            // A variable stays in its place if it can, because a `let` would move a `&mut` that a call only borrows.
+            let all: Vec<Expr> = call.args.iter().cloned().collect();
+            let stays = |k: usize| match indexed(&mut all[k].clone()) {
+                Some((own, indices)) => {
+                    own != root && indices.is_empty() && !all[k + 1..].iter().any(|it| uses(it, &own))
+                }
+                None => matches!(all[k], Expr::Reference(_)) || is_closure(&all[k]),
+            };
+            let args = call.args.iter_mut().enumerate().filter(|&(k, _)| !stays(k)).map(|(_, arg)| arg);
             let parts: Vec<&mut Expr> = indices.into_iter().chain(args).collect();
-            return parts.iter().any(|part| mentions(part, &[&root])).then_some(parts);
+            return parts.iter().any(|part| uses(part, &root)).then_some(parts);
         }
         _ => return None,
     };
     let (root, indices) = indexed(place).filter(|(_, indices)| !indices.is_empty())?;
     let parts: Vec<&mut Expr> = value.into_iter().chain(indices).collect();
-    parts.iter().any(|part| mentions(part, &[&root])).then_some(parts)
+    parts.iter().any(|part| uses(part, &root)).then_some(parts)
 }
 
 /// Returns whether one early part of `expr` could change the value of another.

@@ -14,11 +14,12 @@ use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, FnArg, Ident, Result, Signature};
 
-use super::bounds::complete_function;
+use super::bounds::{borrowed_type, complete_kernel};
 use super::func::inherited;
-use super::method::shadow_method;
-use super::{describe, failed, mentions, name_impl_traits, register_name, support};
-use crate::parse::{Role, is_comptime, param_name};
+use super::method::{func_fact, shadow_method};
+use super::unnamed::{Unnamed, name_impl_traits};
+use super::{describe, failed, mentions, register_name, support};
+use crate::parse::{Role, is_comptime, param_name, type_name, type_slot};
 
 /// The options in a kernel's attribute.
 #[derive(Clone, Copy, Default)]
@@ -45,13 +46,22 @@ impl Options {
             Some(ty) if mentions(ty, &["impl"]) || matches!(ty, syn::Type::Reference(_) | syn::Type::Never(_)) => {
                 "a kernel can return only a value that an array could hold, such as a number or a `KernelValue` struct"
             }
-            Some(ty) if mentions(ty, &["Result"]) => {
+            Some(ty) if is_hosts_result(ty) => {
                 "write the kernel's return type without `Result`, which `#[kernel]` adds for the host"
             }
             _ => return Ok(options),
         };
         Err(Error::new_spanned(result_type(signature), problem))
     }
+}
+
+/// Returns whether a type looks like `quadrille::Result<T>`. A `Result` that names its own error is a value.
+fn is_hosts_result(ty: &syn::Type) -> bool {
+    let syn::Type::Path(path) = ty else { return false };
+    path.path.segments.last().is_some_and(|last| {
+        last.ident == "Result"
+            && matches!(&last.arguments, syn::PathArguments::AngleBracketed(own) if own.args.len() == 1)
+    })
 }
 
 /// Returns the type that a function returns, unless that is `()`.
@@ -64,16 +74,17 @@ fn result_type(signature: &Signature) -> Option<&syn::Type> {
 
 /// Returns an expression whose value tells this instantiation of the kernel from others, whatever the launcher's type.
 /// `src/support/identity.rs` explains it.
-fn identity(generics: &syn::Generics) -> TokenStream {
+fn identity(generics: &syn::Generics, unnamed: &Unnamed) -> TokenStream {
     let types: Vec<_> = generics.type_params().map(|param| &param.ident).collect();
     let (constants, their_types): (Vec<_>, Vec<_>) =
         generics.const_params().map(|param| (&param.ident, &param.ty)).unzip();
     let support = support();
+    let slots = unnamed.positions.iter().copied().map(type_slot);
     quote! {{
         #[allow(dead_code, non_camel_case_types, non_upper_case_globals)]
         struct __Instance<#(#types: ?::core::marker::Sized,)* #(const #constants: #their_types),*>(#(*const #types),*);
         static SURROUNDINGS: #support::Surroundings = #support::Surroundings::new();
-        SURROUNDINGS.identity::<__Instance<#(#types,)* #({ #constants }),*>>(|| ())
+        SURROUNDINGS.identity::<__Instance<#(#types,)* #({ #constants }),*>, _>((#(#slots,)*), || ())
     }}
 }
 
@@ -91,6 +102,9 @@ pub(super) struct Kernel {
     pub signature: Signature,
     /// The block that gives its `Source`, or that reports an error. A trait's method that has no body has none.
     pub source: Option<TokenStream>,
+    pub unnamed: Unnamed,
+    /// The type parameters whose bounds do not say whether they are values or structs of arrays.
+    lent: Vec<Ident>,
     /// It is `None` after an error.
     options: Option<Options>,
 }
@@ -104,8 +118,9 @@ impl Kernel {
         body: Option<&syn::Block>,
         role: Role,
     ) -> Self {
-        name_impl_traits(&mut signature);
-        complete_function(&mut signature);
+        let unnamed = name_impl_traits(&mut signature);
+        let lent = complete_kernel(&mut signature);
+        let role = Role { unnamed: unnamed.positions.clone(), ..role };
         let track_caller = attrs.iter().any(|attribute| attribute.path().is_ident("track_caller"));
         let described = Options::parse(options, &signature).and_then(|options| {
             let has_result = result_type(&signature).is_some();
@@ -116,7 +131,7 @@ impl Kernel {
             signature.output = syn::ReturnType::Default;
             (None, Some(failed(error)))
         });
-        Self { attrs, signature, source, options }
+        Self { attrs, signature, source, unnamed, lent, options }
     }
 
     /// Returns the function that the host calls. `source` is an expression that gives the kernel's `Source`, and
@@ -124,13 +139,15 @@ impl Kernel {
     pub fn host_function(&self, visibility: &syn::Visibility, source: Option<&TokenStream>) -> TokenStream {
         let support = support();
         let on = Ident::new("on", Span::mixed_site());
-        let Signature { unsafety, fn_token, ident, generics, .. } = &self.signature;
+        let mut signature = self.signature.clone();
+        self.unnamed.restore(&mut signature);
+        let Signature { unsafety, fn_token, ident, generics, .. } = &signature;
         let receiver = self.signature.receiver().map(|own| {
             let mutability = own.reference.as_ref().and(own.mutability);
             let own = syn::Receiver { attrs: Vec::new(), mutability, ..own.clone() };
             quote!(#own,)
         });
-        let params = self.signature.inputs.iter().enumerate().filter_map(|(position, input)| {
+        let params = signature.inputs.iter().enumerate().filter_map(|(position, input)| {
             let FnArg::Typed(syn::PatType { ty, .. }) = input else { return None };
             let name = host_name(position, input);
             Some(quote!(#name: #ty))
@@ -141,7 +158,7 @@ impl Kernel {
         // With `#[track_caller]`, the report of a launch that has to wait can name the caller's line.
         let track_caller =
             self.attrs.iter().all(|it| !it.path().is_ident("track_caller")).then(|| quote!(#[track_caller]));
-        let body = source.map_or(quote!(;), |source| self.host_body(&on, source));
+        let body = source.map_or(quote!(;), |source| self.host_body(&on, generics, source));
         quote! {
             #(#outer)*
             #track_caller
@@ -152,8 +169,18 @@ impl Kernel {
         }
     }
 
+    /// Returns the method of `Arguments` that adds a parameter which is no constant.
+    fn adder(&self, input: &FnArg) -> &'static str {
+        let is_lent = |ty: &syn::Type| type_name(ty).is_some_and(|name| self.lent.iter().any(|param| *param == name));
+        match borrowed_type(input).filter(|(ty, _)| is_lent(ty)) {
+            Some((_, true)) => "add_lent_mut",
+            Some((_, false)) => "add_lent",
+            None => "add",
+        }
+    }
+
     /// Returns the block that launches the kernel `on` a launcher.
-    fn host_body(&self, on: &Ident, source: &TokenStream) -> TokenStream {
+    fn host_body(&self, on: &Ident, generics: &syn::Generics, source: &TokenStream) -> TokenStream {
         let support = support();
         let kernel = Ident::new("kernel", Span::mixed_site());
         let arguments = Ident::new("arguments", Span::mixed_site());
@@ -165,7 +192,7 @@ impl Kernel {
                 FnArg::Typed(typed) => (param_name(position, &typed.pat), &typed.attrs, typed.ty.span()),
                 FnArg::Receiver(own) => ("self".to_owned(), &own.attrs, own.span()),
             };
-            let add = Ident::new(if attrs.iter().any(is_comptime) { "add_constant" } else { "add" }, span);
+            let add = Ident::new(if attrs.iter().any(is_comptime) { "add_constant" } else { self.adder(input) }, span);
             additions.push(match self.options {
                 Some(_) => quote_spanned!(span=> #arguments.#add(#name);),
                 None => quote!(let _ = #name;),
@@ -179,16 +206,19 @@ impl Kernel {
         let Options { fast_math, unchecked } = self.options.unwrap_or_default();
         let label = self.signature.ident.unraw().to_string();
         let inner = self.attrs.iter().filter(|attribute| !matches!(attribute.style, syn::AttrStyle::Outer));
-        let identity = identity(&self.signature.generics);
+        let identity = identity(generics, &self.unnamed);
+        let slots = self.unnamed.slots(|position| host_name(position, &self.signature.inputs[position]));
+        let describe = self.unnamed.describing(source);
         let registration = register_name(&quote!(Generic), &TokenStream::new());
         quote!({
             #(#inner)*
             { #registration }
+            #slots
             let #kernel = #support::Kernel {
                 name: #label,
                 params: &[#(#labels),*],
                 options: #support::options(#fast_math, #unchecked),
-                describe: || #source,
+                describe: #describe,
                 identity: #identity,
             };
             #support::inspect(#on, &#kernel)?;
@@ -220,7 +250,13 @@ pub(crate) fn kernel(options: TokenStream, item: syn::ItemFn) -> TokenStream {
     }
     // The host's method and the shadow method share a third function, so that rustc checks the body only once.
     let support = support();
-    let Kernel { attrs, signature, source, .. } = &kernel;
+    let Kernel { attrs, signature, source, unnamed, .. } = &kernel;
+    if let Some(source) = source.as_ref().filter(|_| !unnamed.is_empty()) {
+        // A third function could not name its types.
+        let shadow = shadow_method(attrs, (signature, unnamed), None, Some(&vis), &func_fact(source, unnamed), false);
+        let host = kernel.host_function(&vis, Some(source));
+        return quote!(#[allow(dead_code)] #host #shadow);
+    }
     let generics = &signature.generics;
     let bounds = &generics.where_clause;
     let name = format_ident!("__source_of_{}", signature.ident);
@@ -235,7 +271,7 @@ pub(crate) fn kernel(options: TokenStream, item: syn::ItemFn) -> TokenStream {
         FnArg::Typed(syn::PatType { ty, .. }) | FnArg::Receiver(syn::Receiver { ty, .. }) => ty,
     });
     let lints = inherited(attrs);
-    let shadow = shadow_method(attrs, signature, None, Some(&vis), &quote!(#support::Fact::Func(|| #shared)), false);
+    let shadow = shadow_method(attrs, (signature, unnamed), None, Some(&vis), &func_fact(&shared, unnamed), false);
     let added = quote! {
         #shadow
 

@@ -16,8 +16,9 @@ use super::bounds::{complete_function, complete_impl, complete_trait};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::kernel::{Kernel, take_attribute};
 use super::opaque::iterator_bounds;
-use super::{describe, failed, mentions, name_impl_traits, support};
-use crate::parse::{is_library, shadow_name};
+use super::unnamed::{Unnamed, name_impl_traits};
+use super::{describe, failed, mentions, support};
+use crate::parse::{Role, is_library, is_of_numbers, shadow_name, type_slot};
 
 /// Returns whether a method must confirm at run time that a call reaches it. The methods of a user's trait must,
 /// because an inherent method without `#[func]` can hide them. `parse/resolution.rs` explains this.
@@ -64,6 +65,10 @@ fn shadow_signature(method: &Signature, callee: &TokenStream, answers: bool) -> 
             FnArg::Receiver(own) => {
                 own.attrs.clear();
                 own.mutability = own.reference.as_ref().and(own.mutability);
+                // `parse/numbers.rs` explains this.
+                if answers && own.reference.is_none() && own.colon_token.is_none() && is_of_numbers(&method.ident) {
+                    *own = syn::parse_quote!(&self);
+                }
             }
         }
     }
@@ -96,10 +101,10 @@ fn captures(method: &Signature, outer: &Generics, in_trait: bool) -> TokenStream
 /// Returns the shadow method of `method`, whose callee gives `fact`. `visibility` is `None` in a trait's definition.
 ///
 /// The callee's type captures the generic parameters, but not the lifetimes of the arguments. It has to capture those
-/// too if the `outer` parameters, which are those of the `impl` or the trait, are not known.
+/// too if the `outer` parameters, which are those of the `impl` or the trait, are not known, or if a type is `unnamed`.
 pub(super) fn shadow_method(
     attrs: &[Attribute],
-    method: &Signature,
+    (method, unnamed): (&Signature, &Unnamed),
     outer: Option<&Generics>,
     visibility: Option<&syn::Visibility>,
     fact: &TokenStream,
@@ -108,8 +113,12 @@ pub(super) fn shadow_method(
     let in_trait = visibility.is_none();
     let support = support();
     let lints = inherited(attrs);
+    let outer = outer.filter(|_| unnamed.is_empty());
     let captures = outer.map(|outer| captures(method, outer, in_trait)).map(|captures| quote!(+ #captures));
     let mut signature = shadow_signature(method, &quote!(impl #support::Callee #captures), answers);
+    unnamed.restore(&mut signature);
+    unnamed.rename(&mut signature);
+    let slots = unnamed.slots(type_slot);
     if in_trait {
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
@@ -118,8 +127,15 @@ pub(super) fn shadow_method(
         #(#lints)*
         #[doc(hidden)]
         #[allow(dead_code, clippy::all, clippy::pedantic)]
-        #visibility #signature { #support::calls #result(|| #fact) }
+        #visibility #signature { #slots #support::calls #result(move || #fact) }
     }
+}
+
+/// Returns the fact for a call of the function whose description is `source`.
+pub(super) fn func_fact(source: &TokenStream, unnamed: &Unnamed) -> TokenStream {
+    let support = support();
+    let describe = unnamed.describing(source);
+    quote!(#support::Fact::Func(#describe))
 }
 
 /// Expands an `impl` whose methods stand for std's into their shadow methods, and declares the trait that has them.
@@ -138,7 +154,7 @@ pub(super) fn std_methods(mut block: syn::ItemImpl) -> TokenStream {
     let mut declarations = Vec::new();
     for item in &mut block.items {
         let syn::ImplItem::Fn(method) = item else { continue };
-        name_impl_traits(&mut method.sig);
+        let unnamed = name_impl_traits(&mut method.sig);
         let source = describe(&method.sig, &method.block, &role).unwrap_or_else(failed);
         let fact = match method.sig.receiver().filter(|_| is_of_iterators) {
             Some(syn::Receiver { ty, .. }) => quote!(#support::of_iterator::<#ty>(|| #source)),
@@ -153,7 +169,14 @@ pub(super) fn std_methods(mut block: syn::ItemImpl) -> TokenStream {
         let captures = captures(&method.sig, &with_lifetimes(&generics), true);
         let outer = with_lifetimes(&block.generics);
         declarations.push(shadow_signature(&method.sig, &quote!(impl #support::Callee + #captures), false));
-        *item = syn::ImplItem::Verbatim(shadow_method(&[], &method.sig, Some(&outer), Some(&method.vis), &fact, false));
+        *item = syn::ImplItem::Verbatim(shadow_method(
+            &[],
+            (&method.sig, &unnamed),
+            Some(&outer),
+            Some(&method.vis),
+            &fact,
+            false,
+        ));
     }
     let name = &path.ident;
     let sized = (block.self_ty.to_token_stream().to_string() != "[T]").then(|| quote!(: Sized));
@@ -166,7 +189,6 @@ pub(super) fn std_methods(mut block: syn::ItemImpl) -> TokenStream {
 
 /// Expands `#[func]` on an `impl` block. Unless `on_host` is set, only the shadow methods are kept.
 pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream {
-    let support = support();
     let mut added = Vec::new();
     let role = method_role(Some(&block.self_ty), &block.generics, block.trait_.is_some());
     complete_impl(&mut block.generics);
@@ -176,28 +198,25 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
             method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
             let kernel =
                 Kernel::new(options, method.attrs.clone(), method.sig.clone(), Some(&method.block), role.clone());
-            let Kernel { attrs, signature, source, .. } = &kernel;
-            let fact = quote!(#support::Fact::Func(|| #source));
-            added.push(shadow_method(attrs, signature, Some(&block.generics), Some(&method.vis), &fact, false));
+            let Kernel { attrs, signature, source, unnamed, .. } = &kernel;
+            let fact = func_fact(source.as_ref().expect("the method has a body"), unnamed);
+            let outer = Some(&block.generics);
+            added.push(shadow_method(attrs, (signature, unnamed), outer, Some(&method.vis), &fact, false));
             *item = syn::ImplItem::Verbatim(kernel.host_function(&method.vis, source.as_ref()));
             continue;
         }
-        name_impl_traits(&mut method.sig);
+        let unnamed = name_impl_traits(&mut method.sig);
         complete_function(&mut method.sig);
-        let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone());
+        let role = Role { unnamed: unnamed.positions.clone(), ..role.clone() };
+        let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role);
         let answers = answers(&method.sig, block.trait_.is_some());
         if answers {
             add_answer(&mut method.attrs, &method.sig, &mut method.block);
         }
-        let shadow = shadow_method(
-            &method.attrs,
-            &method.sig,
-            Some(&block.generics),
-            Some(&method.vis),
-            &quote!(#support::Fact::Func(|| #source)),
-            answers,
-        );
-        added.push(shadow);
+        let fact = func_fact(&source, &unnamed);
+        let outer = Some(&block.generics);
+        added.push(shadow_method(&method.attrs, (&method.sig, &unnamed), outer, Some(&method.vis), &fact, answers));
+        unnamed.restore(&mut method.sig);
         // A method that only kernels call looks unused to rustc, since they call its shadow method.
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
@@ -235,8 +254,8 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
     let label = name.to_string();
     let unmarked = quote!(#support::unmarked_impl::<Self>(#label));
     let marked = quote!(<Self as #name #arguments>::the_trait_needs_func_too());
-    let fact = |source: Option<&TokenStream>| match source {
-        Some(source) => quote!(if #marked { #support::Fact::Func(|| #source) } else { #unmarked }),
+    let fact = |source: Option<&TokenStream>, unnamed: &Unnamed| match source.map(|source| func_fact(source, unnamed)) {
+        Some(fact) => quote!(if #marked { #fact } else { #unmarked }),
         None => unmarked.clone(),
     };
     for item in &mut definition.items {
@@ -248,20 +267,15 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
                 method.sig.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
             }
             let kernel = Kernel::new(options, method.attrs.clone(), method.sig.clone(), method.default.as_ref(), role);
-            let Kernel { attrs, signature, source, .. } = &kernel;
-            added.push(shadow_method(
-                attrs,
-                signature,
-                Some(&definition.generics),
-                None,
-                &fact(source.as_ref()),
-                false,
-            ));
+            let Kernel { attrs, signature, source, unnamed, .. } = &kernel;
+            let fact = fact(source.as_ref(), unnamed);
+            added.push(shadow_method(attrs, (signature, unnamed), Some(&definition.generics), None, &fact, false));
             *item = syn::TraitItem::Verbatim(kernel.host_function(&syn::Visibility::Inherited, source.as_ref()));
             continue;
         }
-        name_impl_traits(&mut method.sig);
+        let unnamed = name_impl_traits(&mut method.sig);
         complete_function(&mut method.sig);
+        let role = Role { unnamed: unnamed.positions.clone(), ..role };
         let mut source = None;
         let answers = answers(&method.sig, true);
         if let Some(body) = &mut method.default {
@@ -271,8 +285,10 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
             }
         }
         strip_comptime(&mut method.sig);
-        let fact = fact(source.as_ref());
-        added.push(shadow_method(&method.attrs, &method.sig, Some(&definition.generics), None, &fact, answers));
+        let fact = fact(source.as_ref(), &unnamed);
+        let outer = Some(&definition.generics);
+        added.push(shadow_method(&method.attrs, (&method.sig, &unnamed), outer, None, &fact, answers));
+        unnamed.restore(&mut method.sig);
         method.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
     }
     definition.items.extend(added.into_iter().map(syn::TraitItem::Verbatim));

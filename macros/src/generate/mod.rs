@@ -16,13 +16,14 @@ mod method;
 mod opaque;
 mod overload;
 mod siblings;
+mod unnamed;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 
 use proc_macro2::{Literal, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, quote};
 use syn::visit_mut::VisitMut;
 
 pub(crate) use self::derive::kernel_value;
@@ -120,26 +121,4 @@ fn any_token(tokens: &impl ToTokens, test: &impl Fn(&TokenTree) -> bool) -> bool
 /// Returns whether any of `names` is an identifier in `tokens`, at any depth.
 pub(crate) fn mentions(tokens: &impl ToTokens, names: &[&str]) -> bool {
     any_token(tokens, &|token| matches!(token, TokenTree::Ident(ident) if names.iter().any(|name| ident == name)))
-}
-
-/// Replaces each `impl Trait` in the parameters by a new type parameter, because the checked copy has to name the type.
-fn name_impl_traits(signature: &mut syn::Signature) {
-    struct Namer<'a>(&'a mut syn::Generics);
-    impl VisitMut for Namer<'_> {
-        fn visit_type_mut(&mut self, ty: &mut syn::Type) {
-            syn::visit_mut::visit_type_mut(self, ty);
-            if let syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. }) = ty {
-                let name = format_ident!("Impl{}", self.0.params.len());
-                self.0.params.push(syn::parse_quote!(#name: #bounds));
-                *ty = syn::parse_quote!(#name);
-            }
-            // `&(impl A + B)` needs its parentheses, and rustc would warn of them around a name.
-            if let syn::Type::Paren(syn::TypeParen { elem, .. }) = ty
-                && matches!(**elem, syn::Type::Path(_))
-            {
-                *ty = (**elem).clone();
-            }
-        }
-    }
-    signature.inputs.iter_mut().for_each(|input| Namer(&mut signature.generics).visit_fn_arg_mut(input));
 }

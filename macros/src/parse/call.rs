@@ -14,7 +14,7 @@ use super::paths::{is_method, shadow_path};
 use super::promotion::promote;
 use super::record::{last_name, of_option};
 use super::witness::{apart, precede, statement, unreached};
-use super::{Parser, is_library, wrap};
+use super::{Parser, is_library, is_of_numbers, wrap};
 
 /// The end of a shadow method's name. `missing.rs` keeps it out of the first line of rustc's errors.
 const METHOD_SUFFIX: &str = "_in_kernel";
@@ -85,8 +85,12 @@ impl Parser {
     /// Parses `callee(args)`, where the callee is a closure, a free function, a constructor or an associated function.
     pub(super) fn call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Call(call) = expr else { unreachable!("the expression is a call") };
-        let named =
-            callee_path(&mut call.func).filter(|path| path.path.get_ident().is_none_or(|name| !self.is_variable(name)));
+        let has_arguments = !call.args.is_empty();
+        let is_value = |path: &syn::ExprPath| match path.path.get_ident().filter(|_| path.qself.is_none()) {
+            Some(name) => self.is_variable(name),
+            None => has_arguments && self.may_stand_back(path),
+        };
+        let named = callee_path(&mut call.func).filter(|path| !is_value(path));
         let Some(path) = named else {
             let mut callee = self.expr(&mut call.func)?;
             // A call through `FnOnce` uses up a copy of the closure. Putting the variable in a block makes that copy.
@@ -123,12 +127,20 @@ impl Parser {
         if real.qself.is_none() {
             self.note_called(name);
         }
-        *call.func = shadow_path(&real);
+        *call.func = self.shadow_of_number(&real).unwrap_or_else(|| shadow_path(&real));
         let args = self.exprs(&mut call.args)?;
         let (callee, slot) = self.slot("read_method", name.span());
         let witness = self.may_be_hidden(name, owner).then(|| self.confirm_path(call, &real, callee));
         tie_shadow(expr, &slot, witness);
         Ok(self.call_node(name, callee, false, args))
+    }
+
+    /// Returns whether the shadow method of `path` may take other arguments than it does. `numbers.rs` says why.
+    fn may_stand_back(&self, path: &syn::ExprPath) -> bool {
+        !is_library()
+            && is_method(path)
+            && is_of_numbers(last_name(&path.path))
+            && self.shadow_of_number(path).is_none()
     }
 
     /// Notes that the checked copy calls the shadow method of `name`.

@@ -18,6 +18,7 @@ mod literal;
 mod macro_call;
 mod message;
 mod missing;
+mod numbers;
 mod operator;
 mod paths;
 mod pattern;
@@ -41,6 +42,7 @@ pub(crate) use self::call::shadow_name;
 pub(crate) use self::closure::is_closure;
 pub(crate) use self::destructuring::Destructuring;
 pub(crate) use self::inference::{infer_index, wrap_if_needed};
+pub(crate) use self::numbers::is_of_numbers;
 pub(crate) use self::paths::OPERATORS;
 pub(crate) use self::spelling::spell;
 pub(crate) use self::types::type_name;
@@ -63,6 +65,8 @@ pub(crate) struct Role {
     pub owner: Option<String>,
     /// The type parameters of the `impl` or the trait around it.
     pub outer_params: Vec<String>,
+    /// The positions of the parameters whose types have no name, and so come from the slots of [`type_slot`].
+    pub unnamed: Vec<usize>,
     /// Whether it is a method of a trait.
     pub is_of_trait: bool,
 }
@@ -111,8 +115,8 @@ struct Parser {
     own_params: Vec<String>,
     /// Whether the signature mentions `FnOnce`.
     takes_fn_once: bool,
-    /// Whether the function returns a `Result`.
-    gives_result: bool,
+    /// Whether the function returns an `Option`, by that name.
+    gives_option: bool,
     /// The variable of each slot, and the expression that reads it.
     slots: Vec<(syn::Ident, TokenStream)>,
     confirmations: Vec<syn::Ident>,
@@ -153,6 +157,11 @@ pub(crate) fn param_name(position: usize, pattern: &syn::Pat) -> String {
     }
 }
 
+/// Returns the variable of the slot that has the type of the parameter at `position`.
+pub(crate) fn type_slot(position: usize) -> syn::Ident {
+    format_ident!("__type{position}")
+}
+
 /// Parses a function, and returns its tree and its checked copy.
 pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Role) -> Result<Parsed> {
     if let Some(token) = &signature.asyncness {
@@ -160,9 +169,9 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
     }
     let own_params = signature.generics.type_params().map(|param| param.ident.to_string()).collect();
     let takes_fn_once = mentions(signature, &["FnOnce"]);
-    let gives_result =
-        matches!(&signature.output, syn::ReturnType::Type(_, ty) if type_name(ty).is_some_and(|name| name == "Result"));
-    let mut parser = Parser { role: role.clone(), own_params, takes_fn_once, gives_result, ..Parser::default() };
+    let gives_option =
+        matches!(&signature.output, syn::ReturnType::Type(_, ty) if type_name(ty).is_some_and(|name| name == "Option"));
+    let mut parser = Parser { role: role.clone(), own_params, takes_fn_once, gives_option, ..Parser::default() };
     let mut checked = body.clone();
     let mut deferred = Vec::new();
     let mut params = Vec::new();
@@ -198,7 +207,9 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         params.push(tree::Param { name, pattern: bound, comptime, referents });
         let lints = attributes.iter().filter(|attribute| !is_comptime(attribute));
         let unused = matches!(input, syn::FnArg::Receiver(_)).then(|| quote::quote!(#[allow(unused_variables)]));
-        declarations.push(syn::parse_quote!(#(#lints)* #unused let #pattern: #ty = __q::never();));
+        let slot = role.unnamed.contains(&position).then(|| type_slot(position));
+        let value = slot.map_or(quote::quote!(: #ty = __q::never()), |slot| quote::quote!(= __q::value_of(#slot)));
+        declarations.push(syn::parse_quote!(#(#lints)* #unused let #pattern #value;));
     }
     if !deferred.is_empty() {
         let brace_token = checked.brace_token;

@@ -5,11 +5,11 @@ use quote::quote_spanned;
 use syn::ext::IdentExt;
 use syn::{Expr, ExprPath};
 
-use super::Parser;
 use super::call::shadow_name;
 use super::record::last_name;
-use super::types::{PRIMITIVES, is_type};
+use super::types::{PRIMITIVES, is_type, type_name};
 use super::witness::apart;
+use super::{Parser, numbers};
 
 /// The traits of operators. Each has one method, whose name is the trait's in lower case.
 pub(crate) const OPERATORS: [&str; 12] =
@@ -62,6 +62,20 @@ pub(super) fn shadow_path(real: &ExprPath) -> Expr {
 }
 
 impl Parser {
+    /// Returns the path of the shadow method, if `real` is a number's own method, such as `f32::sqrt`.
+    pub(super) fn shadow_of_number(&self, real: &ExprPath) -> Option<Expr> {
+        let name = last_name(&real.path);
+        let owner = match &real.qself {
+            Some(own) => type_name(&own.ty).filter(|_| own.position == 0)?,
+            None => real.path.segments.iter().nth_back(1)?.ident.to_string(),
+        };
+        let owner = self.role.owner.clone().filter(|_| owner == "Self").unwrap_or(owner);
+        let home = syn::Ident::new(numbers::home(&owner, &name.to_string())?, name.span());
+        let owner = syn::Ident::new(&owner, name.span());
+        let shadow = shadow_name(name);
+        Some(Expr::Verbatim(quote_spanned!(name.span()=> <#owner as __q::methods::#home>::#shadow)))
+    }
+
     /// Parses a method that is used as a value, as in `.map(f32::abs)`. Returns `None` for any other expression.
     pub(super) fn method_value(&mut self, expr: &mut Expr) -> Option<tree::Expr> {
         let Expr::Path(real) = expr else { return None };
@@ -70,7 +84,7 @@ impl Parser {
         if real.qself.is_none() {
             self.note_called(&name);
         }
-        let shadow = shadow_path(real);
+        let shadow = self.shadow_of_number(real).unwrap_or_else(|| shadow_path(real));
         let (slot, variable) = self.slot("read_method_value", span);
         let variable = apart(&variable);
         *expr = Expr::Verbatim(quote_spanned!(span=> __q::method_value(#variable, #shadow, #real)));

@@ -80,17 +80,16 @@ impl Parser {
                 "this kernel returns nothing, so `?` cannot stand in it: use `let .. else`",
             ));
         }
-        let arms = if self.gives_result && !self.closures.is_inside() {
-            quote::quote_spanned! {span=>
-                ::core::result::Result::Ok(__ok) => __ok,
-                ::core::result::Result::Err(__error) => return ::core::result::Result::Err(__error),
-            }
+        let some = of_option("Some", span);
+        let none = of_option("None", span);
+        *expr = if is_library() || (self.gives_option && !self.closures.is_inside()) {
+            syn::parse_quote_spanned!(span=> (match (#option) { #some(__some) => __some, _ => return #none }))
         } else {
-            let some = of_option("Some", span);
-            let none = of_option("None", span);
-            quote::quote_spanned!(span=> #some(__some) => __some, _ => return #none)
+            // Only rustc knows which of the two it is. `src/support/standard/result.rs` has these methods.
+            let arms =
+                quote::quote_spanned!(span=> (#some(__some), _) => __some, (_, __rest) => return __rest.try_failure());
+            syn::parse_quote_spanned!(span=> (match (#option).try_parts() { #arms }))
         };
-        *expr = syn::parse_quote_spanned!(span=> (match (#option) { #arms }));
         self.expr(expr)
     }
 }

@@ -196,6 +196,43 @@ impl<A: KernelArgs> Member<Arrays> for A {
     }
 }
 
+/// A value or a struct of arrays. A kernel that takes `&impl Trait` gets this bound, as it cannot know which.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an argument of a kernel",
+    note = "a struct needs `#[derive(Clone, Copy, KernelValue)]`, or if it holds arrays `#[derive(KernelArgs)]`",
+    note = "for a type parameter, write the bound `KernelValue` or `KernelArgs` here and in the kernel"
+)]
+pub trait Lendable: Placeholder {
+    /// Adds a reference to it to a call.
+    fn add_shared<'a>(&'a self, arguments: &mut Arguments<'a>);
+
+    /// Adds a mutable reference to it to a call.
+    fn add_exclusive<'a>(&'a mut self, arguments: &mut Arguments<'a>);
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelValue> Lendable for T {
+    fn add_shared<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments.add::<Shared<Value>>(self);
+    }
+
+    fn add_exclusive<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
+        arguments.add::<(Mutable, Value)>(self);
+    }
+}
+
+impl<'a> Arguments<'a> {
+    /// Adds an argument that is known only to be [`Lendable`].
+    pub fn add_lent(&mut self, argument: &'a impl Lendable) {
+        argument.add_shared(self);
+    }
+
+    /// Adds such an argument that the kernel may change.
+    pub fn add_lent_mut(&mut self, argument: &'a mut impl Lendable) {
+        argument.add_exclusive(self);
+    }
+}
+
 /// A type that can be an argument of a kernel.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument of a kernel",

@@ -19,7 +19,7 @@ mod loaded;
 mod result;
 mod stream;
 
-pub use self::arg_types::{KernelArg, KernelArgs, Member};
+pub use self::arg_types::{KernelArg, KernelArgs, Lendable, Member};
 pub use self::arguments::Arguments;
 #[cfg(feature = "npy")]
 pub(crate) use self::array::ArrayStorage;

@@ -29,7 +29,7 @@ std_methods! {
             Err(error) => default(error),
         }
     }
-    fn map[U: KernelValue, F: FnOnce(T) -> U](self, function: F) -> Result<U, E> { Ok(function(self?)) }
+    fn map[U: KernelValue, F: FnOnce(T) -> U](self, function: F) -> Result<U, E> { self.and_then(|value| Ok(function(value))) }
     fn map_err[G: KernelValue, F: FnOnce(E) -> G](self, function: F) -> Result<T, G> {
         match self {
             Ok(value) => Ok(value),
@@ -37,11 +37,34 @@ std_methods! {
         }
     }
     fn and[U: KernelValue](self, other: Result<U, E>) -> Result<U, E> { self.and_then(|_| other) }
-    fn and_then[U: KernelValue, F: FnOnce(T) -> Result<U, E>](self, function: F) -> Result<U, E> { function(self?) }
+    fn and_then[U: KernelValue, F: FnOnce(T) -> Result<U, E>](self, function: F) -> Result<U, E> {
+        self.map_or_else(|error| Err(error), function)
+    }
     fn or[G: KernelValue](self, other: Result<T, G>) -> Result<T, G> { self.or_else(|_| other) }
     fn or_else[G: KernelValue, F: FnOnce(E) -> Result<T, G>](self, function: F) -> Result<T, G> {
         self.map_or_else(function, |value| Ok(value))
     }
+}
+
+// The macros rewrite `attempt?` as a `match` on `attempt.try_parts()`. That gives the payload, if there is one, and a
+// rest whose `try_failure` is what to return otherwise.
+std_methods! {
+    TriedOption<T>, impl[T] for Option<T>:
+
+    fn try_parts(self) -> (Option<T>, ()) { (self, ()) }
+}
+
+std_methods! {
+    TriedResult<T, E>, impl[T: KernelValue, E: KernelValue] for Result<T, E>:
+
+    fn try_parts(self) -> (Option<T>, Self) { (self.ok(), self) }
+    fn try_failure[U: KernelValue, G: KernelValue + From<E>](self) -> Result<U, G> { Err(G::from(self.unwrap_err())) }
+}
+
+std_methods! {
+    FailedOption, impl[] for ():
+
+    fn try_failure[U](self) -> Option<U> { None }
 }
 
 std_methods! {

@@ -2,7 +2,7 @@
 //!
 //! Lowering does not tell `&` from `&mut`, so each method that ends in `_mut` is its shared form in disguise.
 
-use std::ops::Range;
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 use std::slice::{
     ArrayWindows, ChunkBy, ChunkByMut, Chunks, ChunksExact, ChunksExactMut, ChunksMut, RChunks, RChunksExact,
     RChunksExactMut, RChunksMut, Split, SplitMut, Windows,
@@ -11,7 +11,37 @@ use std::slice::{
 use quadrille_runtime::Placeholder;
 
 use super::{Internals, SliceInternals};
-use crate::KernelValue;
+use crate::{KernelValue, func};
+
+/// A range of positions in a slice.
+#[func]
+pub trait Positions {
+    /// Returns the same positions in a slice of `len` items.
+    fn within(self, len: usize) -> Range<usize>;
+}
+
+macro_rules! positions {
+    (|$range:ident, $len:ident| $($ty:ty => $within:expr;)*) => {$(
+        #[func]
+        impl Positions for $ty {
+            #[allow(unused_variables)]
+            fn within(self, $len: usize) -> Range<usize> {
+                let $range = self;
+                $within
+            }
+        }
+    )*};
+}
+
+positions! {
+    |range, len|
+    Range<usize> => range;
+    RangeInclusive<usize> => *range.start()..range.end().saturating_add(1);
+    RangeFrom<usize> => range.start..len;
+    RangeTo<usize> => 0..range.end;
+    RangeToInclusive<usize> => 0..range.end.saturating_add(1);
+    RangeFull => 0..len;
+}
 
 std_methods! {
     SliceLibrary<T>, impl[T] for [T]:
@@ -149,7 +179,8 @@ std_methods! {
             (*a, *b) = (*b, *a);
         }
     }
-    fn copy_within(&mut self, source: Range<usize>, to: usize) -> () where [T: Copy] {
+    fn copy_within[R: Positions](&mut self, source: R, to: usize) -> () where [T: Copy] {
+        let source = source.within(self.len());
         let from = source.start;
         let count = self[source].len();
         assert!(to <= self.len() - count, "the destination of `copy_within` is out of bounds");

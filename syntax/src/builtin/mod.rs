@@ -179,6 +179,12 @@ mod table;
 
 pub use self::table::*;
 
+/// The methods of floats that lead to the maths library, and so are not in the table.
+pub const MATHS_METHODS: [&str; 26] = [
+    "sin", "cos", "sin_cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
+    "exp", "exp2", "exp_m1", "ln", "ln_1p", "log2", "log10", "log", "powf", "powi", "cbrt", "hypot",
+];
+
 #[cfg(test)]
 mod tests {
     use super::*;
