@@ -267,3 +267,14 @@ impl<T: KernelValue, const N: usize> IndexMut<usize> for Vector<T, N> {
         &mut self.0[index]
     }
 }
+
+#[func(__shadows_only)]
+impl<T: KernelValue, const N: usize> Vector<T, N> {
+    pub fn as_ref(&self) -> &[T; N] {
+        &self.0
+    }
+
+    pub fn as_mut(&mut self) -> &mut [T; N] {
+        &mut self.0
+    }
+}

@@ -292,3 +292,57 @@ as_in_rust!(a_method_of_an_element_borrows_its_arguments_again, 24, |x| {
     add_chosen(&mut total, &[Backwards([0, 1, 5]), Backwards([0, 0, 7])], Some(x as usize % 2));
     total
 });
+
+#[derive(Clone, Copy, KernelValue)]
+struct Stack<T, const N: usize> {
+    items: [Option<T>; N],
+    len: usize,
+}
+
+#[func]
+impl<T, const N: usize> Stack<T, N> {
+    fn new() -> Self {
+        Self { items: [const { None }; N], len: 0 }
+    }
+
+    fn push(&mut self, item: T) {
+        self.items[self.len] = Some(item);
+        self.len += 1;
+    }
+
+    fn map<U>(self, function: impl Fn(T) -> U) -> Stack<U, N> {
+        Stack { items: self.items.map(|item| item.map(&function)), len: self.len }
+    }
+}
+
+#[func]
+fn top_or_default<T: Default, const N: usize>(stack: &mut Stack<T, N>) -> T {
+    stack.items[stack.len - 1].take().unwrap_or_default()
+}
+
+#[func]
+fn either<T>(is_first: bool, first: T, second: T) -> T {
+    if is_first { first } else { second }
+}
+
+#[func]
+fn copy_first<T: Clone>(from: &[T], to: &mut [T]) {
+    to[0] = from[0].clone();
+}
+
+#[func]
+fn scaling(factor: i64) -> impl Fn(&i32) -> i64 {
+    move |x| factor * x.abs() as i64
+}
+
+as_in_rust!(a_type_parameter_needs_no_bound, 23, |x| {
+    let mut stack = Stack::<i32, 2>::new();
+    stack.push(x as i32 - 3);
+    let mut both = I64Vec2::new(x, 2);
+    copy_first(&[top_or_default(&mut stack.map(|item| scaling(7)(&item)))], both.as_mut());
+    *either(x > 2, &x, &both.y) + both.as_ref()[0]
+});
+
+as_in_rust!(tuples_arrays_and_options_have_extremes, 22, |x| {
+    (x, 1).max((2, 0)).0 + 10 * [2, x].min([x + 2, 3])[0] + 100 * Some(x).max(None).min(Some(4)).unwrap_or(9)
+});

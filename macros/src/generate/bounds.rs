@@ -1,22 +1,29 @@
 //! Adds the bounds that a type parameter needs in a kernel.
 //!
 //! A user may write `fn double<T: Copy + Add<Output = T>>(x: T) -> T`, but the slots of its body need `T: KernelValue`.
-//! Whatever a kernel can copy or add is a `KernelValue` anyway, so the macros add that bound to a type parameter that
-//! is `Copy`, has an operator bound or is passed by value. Host callers must meet that bound too. The same goes for a
-//! trait's associated types, and for the types that implement it.
+//! Whatever a kernel can copy or add is a `KernelValue` anyway, so the macros add that bound where the signature shows that
+//! a type is a value. Host callers must meet that bound too. "Generics" in `docs/language.md` lists the cases.
 
 use quote::ToTokens;
+use syn::visit_mut::{self, VisitMut};
 use syn::{FnArg, Generics, Ident, Signature, Type, TypeParamBound, WherePredicate};
 
 use super::opaque::is_iteration;
 use super::overload::is_operator;
 use super::{mentions, support};
-use crate::parse::type_name;
+use crate::parse::{is_library, type_name};
 
 /// The bounds that already imply all that a kernel needs.
 const ENOUGH: [&str; 8] = ["KernelValue", "KernelArgs", "Number", "Float", "Int", "Fn", "FnMut", "FnOnce"];
 
-/// Returns each type parameter that has bounds but none from [`ENOUGH`], with the names of those bounds.
+/// The traits of std, besides the operators, whose methods kernels have only for values.
+const OF_VALUES: [&str; 7] = ["Clone", "Default", "From", "Into", "Ord", "Sum", "Product"];
+/// The traits of std that say nothing about whether a type is a value.
+const NEUTRAL: [&str; 5] = ["Debug", "Display", "Eq", "Send", "Sync"];
+/// The generic types of std that a kernel can fill with more than values.
+const HOLD_ANYTHING: [&str; 5] = ["Option", "Vec", "PhantomData", "Iter", "IterMut"];
+
+/// Returns each type parameter that has no bound from [`ENOUGH`], with the names of its bounds.
 fn incomplete(generics: &Generics) -> Vec<(Ident, Vec<String>)> {
     let mut found = Vec::new();
     for param in generics.type_params() {
@@ -30,14 +37,37 @@ fn incomplete(generics: &Generics) -> Vec<(Ident, Vec<String>)> {
     found
 }
 
-/// Returns the names of some bounds, if there are any and none is from [`ENOUGH`].
+/// Returns the names of some bounds, if none is from [`ENOUGH`].
 fn lacking<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Option<Vec<String>> {
     let names: Vec<String> = (bounds.into_iter())
         .filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None })
         .map(|segment| segment.ident.to_string())
         .collect();
     let is_enough = |name: &String| ENOUGH.contains(&name.as_str()) || name == "Sized";
-    (!names.is_empty() && !names.iter().any(is_enough)).then_some(names)
+    (!names.iter().any(is_enough)).then_some(names)
+}
+
+/// Returns whether a type parameter must be a value, although it is not passed as one. That is so if its `bounds` are
+/// all std's, and either one of them is for values, or the parameter is an argument of a struct among the `types`.
+fn is_held_as_value(param: &Ident, bounds: &[String], types: &[Type]) -> bool {
+    struct Finder<'a>(&'a Ident, bool);
+    impl VisitMut for Finder<'_> {
+        fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {
+            if let syn::PathArguments::AngleBracketed(own) = &segment.arguments {
+                let is_it =
+                    |it: &syn::GenericArgument| matches!(it, syn::GenericArgument::Type(ty) if is_named(ty, self.0));
+                self.1 |= own.args.iter().any(is_it) && !HOLD_ANYTHING.iter().any(|name| segment.ident == name);
+            }
+            visit_mut::visit_path_segment_mut(self, segment);
+        }
+
+        fn visit_type_impl_trait_mut(&mut self, _: &mut syn::TypeImplTrait) {}
+    }
+    let mut finder = Finder(param, false);
+    types.iter().for_each(|ty| finder.visit_type_mut(&mut ty.clone()));
+    let is_of_values = |name: &String| OF_VALUES.contains(&name.as_str());
+    let are_of_std = bounds.iter().all(|name| is_of_values(name) || NEUTRAL.contains(&name.as_str()));
+    !is_library() && are_of_std && (finder.1 || bounds.iter().any(is_of_values))
 }
 
 /// Returns whether one of the bounds is `Copy` or an operator.
@@ -63,16 +93,18 @@ fn require(generics: &mut Generics, param: &Ident, bound: &str) {
 }
 
 /// Adds the bounds that the type parameters of an `impl` block need.
-pub(super) fn complete_impl(generics: &mut Generics) {
-    for (param, _) in incomplete(generics).into_iter().filter(|(_, bounds)| computes(bounds)) {
-        require(generics, &param, "KernelValue");
+pub(super) fn complete_impl(block: &mut syn::ItemImpl) {
+    for (param, bounds) in incomplete(&block.generics) {
+        if computes(&bounds) || is_held_as_value(&param, &bounds, std::slice::from_ref(&block.self_ty)) {
+            require(&mut block.generics, &param, "KernelValue");
+        }
     }
 }
 
 /// Adds the bounds that the type parameters of a function need. An iterator, or a type that is only borrowed, needs
 /// just a placeholder value, for the reflection call.
-pub(super) fn complete_function(signature: &mut Signature) {
-    for param in complete_all_but_borrowed(signature) {
+pub(super) fn complete_function(signature: &mut Signature, is_free: bool) {
+    for param in complete_all_but_borrowed(signature, is_free) {
         require(&mut signature.generics, &param, "Placeholder");
     }
 }
@@ -81,7 +113,7 @@ pub(super) fn complete_function(signature: &mut Signature) {
 /// that can be a value or a struct of arrays.
 pub(super) fn complete_kernel(signature: &mut Signature) -> Vec<Ident> {
     let mut lent = Vec::new();
-    for param in complete_all_but_borrowed(signature) {
+    for param in complete_all_but_borrowed(signature, false) {
         let is_lent = signature.inputs.iter().filter_map(borrowed_type).any(|(ty, _)| is_named(ty, &param));
         require(&mut signature.generics, &param, if is_lent { "Lendable" } else { "Placeholder" });
         lent.extend(is_lent.then_some(param));
@@ -96,12 +128,25 @@ pub(super) fn borrowed_type(input: &FnArg) -> Option<(&Type, bool)> {
 }
 
 /// Adds the bounds of the type parameters that are not only borrowed, and returns the others.
-fn complete_all_but_borrowed(signature: &mut Signature) -> Vec<Ident> {
+fn complete_all_but_borrowed(signature: &mut Signature, is_reflected: bool) -> Vec<Ident> {
     let mut borrowed = Vec::new();
+    let inputs = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(&*typed.ty),
+        FnArg::Receiver(_) => None,
+    });
+    let output = if let syn::ReturnType::Type(_, ty) = &signature.output { Some(&**ty) } else { None };
+    let types: Vec<Type> = inputs.chain(output).cloned().collect();
     for (param, bounds) in incomplete(&signature.generics) {
         let by_value = |input: &FnArg| matches!(input, FnArg::Typed(typed) if is_named(&typed.ty, &param));
         if bounds.iter().any(|bound| is_iteration(bound)) {
             require(&mut signature.generics, &param, "Placeholder");
+        } else if is_held_as_value(&param, &bounds, &types) {
+            require(&mut signature.generics, &param, "KernelValue");
+        } else if bounds.is_empty() {
+            // It may be a reference or an iterator. Only a reflection call needs to make one, as its result.
+            if is_reflected && mentions(&signature.output, &[&param.to_string()]) && !is_library() {
+                require(&mut signature.generics, &param, "Placeholder");
+            }
         } else if computes(&bounds)
             || signature.inputs.iter().any(by_value)
             || matches!(&signature.output, syn::ReturnType::Type(_, ty) if is_named(ty, &param))
@@ -131,7 +176,7 @@ pub(super) fn complete_trait(definition: &mut syn::ItemTrait) {
     let support = support();
     let needed = |bounds: Vec<String>, is_passed: bool| {
         let has = |names: &[&str]| bounds.iter().any(|bound| names.contains(&bound.as_str()));
-        if computes(&bounds) || (is_passed && has(&["Clone", "Default", "From", "Into", "Sum", "Product"])) {
+        if computes(&bounds) || (is_passed && has(&OF_VALUES)) {
             Some::<TypeParamBound>(syn::parse_quote!(#support::KernelValue))
         } else {
             has(&["Index", "IndexMut"]).then(|| syn::parse_quote!(#support::Placeholder))

@@ -83,6 +83,7 @@ pub(super) fn split(
     let unsupported = signature.unsafety.map(|token| {
         Error::new(token.span, "a `#[func]` cannot be `unsafe`: an `unchecked` kernel covers its helpers")
     });
+    opaque::annotate_closure(&signature.output, body);
     let mut parsed = unsupported.map_or_else(|| parse::function(signature, body, &role), Err);
     let untyped = parsed.as_mut().map(|parsed| std::mem::take(&mut parsed.untyped)).unwrap_or_default();
     let is_generic = parsed.as_ref().is_ok_and(|parsed| parsed.is_generic);
@@ -156,7 +157,7 @@ fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
     if unnamed.positions.iter().any(|&position| variables[position].is_none()) {
         unnamed = Unnamed::default();
     }
-    complete_function(&mut function.sig);
+    complete_function(&mut function.sig, true);
     let role = Role { unnamed: unnamed.positions.clone(), ..role };
     let source = split(&mut function.attrs, &mut function.sig, &mut function.block, role);
     unnamed.restore(&mut function.sig);

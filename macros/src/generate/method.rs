@@ -191,7 +191,7 @@ pub(super) fn std_methods(mut block: syn::ItemImpl) -> TokenStream {
 pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream {
     let mut added = Vec::new();
     let role = method_role(Some(&block.self_ty), &block.generics, block.trait_.is_some());
-    complete_impl(&mut block.generics);
+    complete_impl(&mut block);
     for item in &mut block.items {
         let syn::ImplItem::Fn(method) = item else { continue };
         if let Some(options) = take_attribute(&mut method.attrs) {
@@ -206,7 +206,7 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
             continue;
         }
         let unnamed = name_impl_traits(&mut method.sig);
-        complete_function(&mut method.sig);
+        complete_function(&mut method.sig, false);
         let role = Role { unnamed: unnamed.positions.clone(), ..role.clone() };
         let source = split(&mut method.attrs, &mut method.sig, &mut method.block, role);
         let answers = answers(&method.sig, block.trait_.is_some());
@@ -274,7 +274,7 @@ pub(super) fn trait_definition(mut definition: syn::ItemTrait) -> TokenStream {
             continue;
         }
         let unnamed = name_impl_traits(&mut method.sig);
-        complete_function(&mut method.sig);
+        complete_function(&mut method.sig, false);
         let role = Role { unnamed: unnamed.positions.clone(), ..role };
         let mut source = None;
         let answers = answers(&method.sig, true);

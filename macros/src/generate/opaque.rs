@@ -1,4 +1,4 @@
-//! Supports helpers that return `impl Iterator`.
+//! Supports helpers that return `impl Iterator` or `impl Fn`.
 //!
 //! A reflection call needs a placeholder value of each type that a function takes or returns. An iterator that holds a
 //! closure has none. So the host's copy of such a helper wraps its result in `Returned`, which can be empty.
@@ -62,5 +62,27 @@ pub(super) fn wrap_result(signature: &mut syn::Signature, body: &mut syn::Block,
         && let Type::ImplTrait(opaque) = &mut **ty
     {
         opaque.bounds.insert(0, syn::parse_quote!(#support::Placeholder));
+    }
+}
+
+/// Gives the parameters of the closure that ends `body` the types that the result `impl Fn(..)` says. The checked copy
+/// has no return type from which rustc could infer them.
+pub(super) fn annotate_closure(output: &ReturnType, body: &mut syn::Block) {
+    let ReturnType::Type(_, ty) = output else { return };
+    let Type::ImplTrait(opaque) = &**ty else { return };
+    let Some(syn::Stmt::Expr(syn::Expr::Closure(closure), None)) = body.stmts.last_mut() else { return };
+    let signature = opaque.bounds.iter().find_map(|bound| match bound {
+        TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => match &bound.path.segments.last()?.arguments {
+            syn::PathArguments::Parenthesized(own) => Some(own),
+            _ => None,
+        },
+        _ => None,
+    });
+    for (pattern, ty) in closure.inputs.iter_mut().zip(signature.iter().flat_map(|own| &own.inputs)) {
+        if !matches!(pattern, syn::Pat::Type(_)) {
+            let pat = Box::new(pattern.clone());
+            *pattern =
+                syn::PatType { attrs: Vec::new(), pat, colon_token: Default::default(), ty: ty.clone().into() }.into();
+        }
     }
 }

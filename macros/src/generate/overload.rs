@@ -19,7 +19,8 @@ const STEPPING: [[&str; 3]; 2] = [["Iterator", "next", "Next"], ["DoubleEndedIte
 /// The traits whose `impl`s a kernel does not need. The host computes a `default`.
 const UNTOUCHED: [&str; 6] = ["Copy", "Default", "Eq", "Ord", "ExactSizeIterator", "FusedIterator"];
 /// The traits whose `impl`s a kernel cannot use.
-const REFUSED: [&str; 7] = ["Deref", "DerefMut", "Drop", "IntoIterator", "Into", "Debug", "Display"];
+const REFUSED: [&str; 11] =
+    ["Deref", "DerefMut", "AsRef", "AsMut", "Drop", "IntoIterator", "Into", "TryFrom", "TryInto", "Debug", "Display"];
 
 /// Returns whether `name` is the trait of an operator, with or without `Assign` after it.
 pub(super) fn is_operator(name: &str) -> bool {
@@ -87,7 +88,7 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
         syn::PathArguments::AngleBracketed(arguments) => arguments.args.first().to_token_stream(),
         _ => quote!(Self),
     };
-    complete_impl(&mut block.generics);
+    complete_impl(&mut block);
     let role = method_role(Some(&block.self_ty), &block.generics, true);
     let registration = register_name(&quote!(Overload), &name.to_token_stream());
     let first = block.items.iter().find_map(|item| if let ImplItem::Fn(method) = item { Some(method) } else { None });
@@ -115,7 +116,7 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
 /// so kernels do not call them.
 fn stepping(mut block: ItemImpl, name: &str, route: &str) -> TokenStream {
     let support = support();
-    complete_impl(&mut block.generics);
+    complete_impl(&mut block);
     let role = method_role(Some(&block.self_ty), &block.generics, true);
     let source = block.items.iter_mut().find_map(|item| match item {
         ImplItem::Fn(method) if method.sig.ident == name => {

@@ -13,7 +13,7 @@ use super::shadow_name;
 use crate::generate::support;
 
 /// The methods of std that kernels lack, and what to write instead.
-const ADVICE: [(&[&str], &str); 8] = [
+const ADVICE: [(&[&str], &str); 9] = [
     (
         &["to_vec", "to_owned", "concat", "join", "repeat", "to_string"],
         "a kernel has no heap, so use `[x; N]` or a `LocalArray`",
@@ -23,6 +23,7 @@ const ADVICE: [(&[&str], &str); 8] = [
     (&["get_disjoint_mut"], "use `split_at_mut`"),
     (&["each_ref", "each_mut"], "use `iter()`, or an array of indices"),
     (&["splitn", "rsplit", "rsplitn", "split_inclusive"], "use `split`, or `position` and `split_at`"),
+    (&["as_slice", "as_mut_slice"], "use `iter()`, or keep the slice itself"),
     (&["classify"], "use `is_nan`, `is_finite` and their relatives"),
     (&["add", "sub", "mul", "div", "rem", "neg", "not", "eq", "ne", "lt", "le", "gt", "ge"], "write the operator"),
 ];

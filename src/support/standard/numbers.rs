@@ -156,6 +156,21 @@ std_methods! {
     }
 }
 
+/// A value of std's that is no number. A struct is left out, as it may have a `max` of its own without `#[func]`.
+pub trait Compound: KernelValue + Ord {}
+
+impl<T: KernelValue + Ord> Compound for Option<T> {}
+impl<T: KernelValue + Ord, const N: usize> Compound for [T; N] {}
+impl<A: KernelValue + Ord, B: KernelValue + Ord> Compound for (A, B) {}
+impl<A: KernelValue + Ord, B: KernelValue + Ord, C: KernelValue + Ord> Compound for (A, B, C) {}
+
+std_methods! {
+    CompoundExtremes, impl[T: Compound] for T:
+
+    fn min(self, other: Self) -> Self { if other < self { other } else { self } }
+    fn max(self, other: Self) -> Self { if other < self { self } else { other } }
+}
+
 std_methods! {
     PartialOrdMethods, impl[T: KernelValue + PartialOrd] for T:
 
