@@ -17,6 +17,7 @@ use half::f16;
 use quadrille_runtime::Position;
 use quadrille_syntax::declare_builtin_methods;
 
+pub use super::arrays::{ReadFromFn, ReadOtherFromFn, ReadOtherMap};
 pub use super::callable::Helper;
 pub use super::clone::NameOfInto;
 use super::clone::{Cloned, Copies};

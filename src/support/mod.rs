@@ -6,7 +6,7 @@
 //!
 //! | Files | What they find out |
 //! |---|---|
-//! | `slot`, `record`, `pattern`, `message` | Types, constants, variants and the formatting of messages |
+//! | `slot`, `record`, `arrays`, `pattern`, `message` | Types, constants, variants and the formatting of messages |
 //! | `function`, `callable` | Which `#[func]` or built-in a free function is |
 //! | `overload`, `clone` | Which `#[func]` is behind an operator, a conversion or `clone` |
 //! | `methods`, `views`, `standard` | Which of std's methods and functions kernels have |
@@ -30,6 +30,7 @@ macro_rules! std_methods {
     };
 }
 
+mod arrays;
 mod callable;
 mod clone;
 mod function;

@@ -125,7 +125,7 @@ impl<T> Slot<T> {
         || identify(typeid::of::<T>(), type_name::<T>(), &|| None)
     }
 
-    /// Reads a slot that `see` has tied to a function that may be a constructor or `array::from_fn`.
+    /// Reads a slot that `see` has tied to a function that may be a constructor.
     pub fn read_maker<Args>(self) -> Reader
     where
         T: Reflect<Args, Output: KernelValue>,
@@ -134,7 +134,7 @@ impl<T> Slot<T> {
     }
 }
 
-fn maker_fact<F: Reflect<Args, Output: KernelValue>, Args>() -> Fact {
+pub(super) fn maker_fact<F: Reflect<Args, Output: KernelValue>, Args>() -> Fact {
     maker(type_name::<F>(), type_name::<F::Output>(), F::Output::kernel_type()).unwrap_or_else(function::<F, Args>)
 }
 
@@ -165,7 +165,7 @@ impl<T> ReadNamedConstant<T> for Slot<T> {}
 
 /// Returns the fact for a function that returns `ty`, if the function is a constructor or `array::from_fn`. `function`
 /// and `made` are the names of the function and of `ty`.
-fn maker(function: &str, made: &'static str, ty: Type) -> Option<Fact> {
+pub(super) fn maker(function: &str, made: &'static str, ty: Type) -> Option<Fact> {
     let path = without_generics(function);
     if path == "core::array::from_fn" {
         return Some(Fact::Method(ty, made));

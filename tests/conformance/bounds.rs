@@ -346,3 +346,28 @@ as_in_rust!(a_type_parameter_needs_no_bound, 23, |x| {
 as_in_rust!(tuples_arrays_and_options_have_extremes, 22, |x| {
     (x, 1).max((2, 0)).0 + 10 * [2, x].min([x + 2, 3])[0] + 100 * Some(x).max(None).min(Some(4)).unwrap_or(9)
 });
+
+#[func]
+impl<T> From<(T, usize)> for Stack<T, 1> {
+    fn from((item, len): (T, usize)) -> Self {
+        Self { items: [Some(item)], len }
+    }
+}
+
+#[func]
+fn sum_of<A: Add<R, Output = A>, R>(a: A, other: R) -> A {
+    a + other
+}
+
+#[func]
+impl Backwards {
+    fn after(&self, first: &impl Fn(i64) -> i64, second: &mut impl FnMut(i64)) {
+        second(first(self[0]));
+    }
+}
+
+as_in_rust!(an_operand_needs_no_bound_and_a_method_borrows_closures, 9, |x| {
+    let mut total = sum_of(I64Vec2::splat(x), I64Vec2::X).x + Stack::from((x, 1)).len as i64;
+    Backwards([0, 0, 7]).after(&|y| y + x, &mut |y| total += y);
+    total
+});

@@ -279,3 +279,20 @@ like_std!(
         digest(data)
     },
 );
+
+like_std!(
+    arrays_of_references,
+    |s, k| if s.len() > 5 {
+        let both @ [first, _] = [k, 1].map(|at| &s[at]);
+        let all: [&i32; 6] = std::array::from_fn(|at| &s[5 - at]);
+        digest(both.iter().map(|&&x| x + first)) + i64::from(*all[k])
+    } else {
+        0
+    },
+    {
+        let mut own = [k as i32, 2, 3];
+        let [a, b, _] = own.each_mut();
+        *a += *b;
+        digest(own.each_ref().map(|x| x + 1))
+    },
+);

@@ -135,7 +135,12 @@ impl Lowerer<'_> {
         let memory = self.allocate("array", ty)?;
         let count = self.b.constant(len);
         self.counted_loop(count, |this, k| {
-            item(this, k).and_then(|item| this.store(&memory.item(item_ty, &[k]), &item))
+            let item = item(this, k)?;
+            if matches!(item, Val::Ref(_)) {
+                let error = this.refuse(format!("an array of references has at most {TAKEN_APART} items, not {len}"));
+                return Err(error.help("make an array of indices").into());
+            }
+            this.store(&memory.item(item_ty, &[k]), &item)
         })?;
         Ok(Val::Stored(Rc::new(Memory { frozen: true, ..memory })))
     }

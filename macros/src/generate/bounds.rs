@@ -70,6 +70,21 @@ fn is_held_as_value(param: &Ident, bounds: &[String], types: &[Type]) -> bool {
     !is_library() && are_of_std && (finder.1 || bounds.iter().any(is_of_values))
 }
 
+/// Returns whether `param` is the other operand of an operator among the bounds, as `R` is in `T: Mul<R>`. The `impl`
+/// of that operator is found by a call with a placeholder value of it.
+fn is_operand(param: &Ident, generics: &Generics) -> bool {
+    struct Finder<'a>(&'a Ident, bool);
+    impl VisitMut for Finder<'_> {
+        fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {
+            self.1 |= is_operator(&segment.ident.to_string()) && mentions(&segment.arguments, &[&self.0.to_string()]);
+            visit_mut::visit_path_segment_mut(self, segment);
+        }
+    }
+    let mut finder = Finder(param, false);
+    finder.visit_generics_mut(&mut generics.clone());
+    finder.1 && !is_library()
+}
+
 /// Returns whether one of the bounds is `Copy` or an operator.
 fn computes(bounds: &[String]) -> bool {
     bounds.iter().any(|name| name == "Copy" || is_operator(name))
@@ -97,6 +112,8 @@ pub(super) fn complete_impl(block: &mut syn::ItemImpl) {
     for (param, bounds) in incomplete(&block.generics) {
         if computes(&bounds) || is_held_as_value(&param, &bounds, std::slice::from_ref(&block.self_ty)) {
             require(&mut block.generics, &param, "KernelValue");
+        } else if is_operand(&param, &block.generics) {
+            require(&mut block.generics, &param, "Placeholder");
         }
     }
 }
@@ -143,8 +160,9 @@ fn complete_all_but_borrowed(signature: &mut Signature, is_reflected: bool) -> V
         } else if is_held_as_value(&param, &bounds, &types) {
             require(&mut signature.generics, &param, "KernelValue");
         } else if bounds.is_empty() {
-            // It may be a reference or an iterator. Only a reflection call needs to make one, as its result.
-            if is_reflected && mentions(&signature.output, &[&param.to_string()]) && !is_library() {
+            // It may be a reference or an iterator. Only a reflection call needs to make one.
+            let is_returned = is_reflected && mentions(&signature.output, &[&param.to_string()]) && !is_library();
+            if is_returned || is_operand(&param, &signature.generics) {
                 require(&mut signature.generics, &param, "Placeholder");
             }
         } else if computes(&bounds)

@@ -74,7 +74,7 @@ impl Parser {
         }
         self.note_called(&name);
         call.method = shadow_name(&name);
-        let callee = self.slot("read_method", name.span());
+        let callee = self.slot(if name == "map" { "read_map" } else { "read_method" }, name.span());
         let before = if is_library() { Vec::new() } else { self.confirm_uninferred(&mut call.receiver, &name) };
         let witness = (!is_library()).then(|| self.confirm_method(call, &name, &callee));
         tie_shadow(expr, &callee.1, witness);
@@ -192,9 +192,10 @@ impl Parser {
         }
         let is_some = name == "Some" && owner.is_none_or(|owner| owner == "Option");
         let makes_array = name == "from_fn" && owner.is_none_or(|owner| owner != "iter");
-        let reader = match (is_some, constructs(name) || makes_array) {
-            (true, _) => "read_some",
-            (_, true) => "read_maker",
+        let reader = match (is_some, makes_array, constructs(name)) {
+            (true, ..) => "read_some",
+            (_, true, _) => "read_from_fn",
+            (.., true) => "read_maker",
             _ => "read_function",
         };
         let slot = self.pass_through_apart(&mut call.func, "see", reader, span);

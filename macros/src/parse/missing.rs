@@ -13,7 +13,7 @@ use super::shadow_name;
 use crate::generate::support;
 
 /// The methods of std that kernels lack, and what to write instead.
-const ADVICE: [(&[&str], &str); 9] = [
+const ADVICE: [(&[&str], &str); 8] = [
     (
         &["to_vec", "to_owned", "concat", "join", "repeat", "to_string"],
         "a kernel has no heap, so use `[x; N]` or a `LocalArray`",
@@ -21,7 +21,6 @@ const ADVICE: [(&[&str], &str); 9] = [
     (&["remainder", "into_remainder", "as_chunks", "as_chunks_mut", "as_rchunks"], "use `split_at` and `chunks_exact`"),
     (&["as_flattened", "as_flattened_mut"], "use `iter().flatten()`"),
     (&["get_disjoint_mut"], "use `split_at_mut`"),
-    (&["each_ref", "each_mut"], "use `iter()`, or an array of indices"),
     (&["splitn", "rsplit", "rsplitn", "split_inclusive"], "use `split`, or `position` and `split_at`"),
     (&["as_slice", "as_mut_slice"], "use `iter()`, or keep the slice itself"),
     (&["classify"], "use `is_nan`, `is_finite` and their relatives"),

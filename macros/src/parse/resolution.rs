@@ -132,6 +132,10 @@ impl Parser {
         if !super::closure::is_closure(arg) {
             return Some(self.echo(arg));
         }
+        if let Expr::Reference(syn::ExprReference { and_token, mutability, expr, .. }) = arg {
+            // A block around the reference would drop the closure too early.
+            return self.echo_argument(expr, is_last).map(|closure| quote!(#and_token #mutability #closure));
+        }
         is_last.then(|| {
             let link = self.link();
             let mut block: syn::ExprBlock =

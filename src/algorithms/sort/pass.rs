@@ -173,17 +173,18 @@ fn scatter_tiles<K: SortKey, P: KernelValue>(
     let mut tile = SharedArray::<K>::new([groups.tile]);
     let mut payloads = SharedArray::<P>::new([groups.tile]);
     let mut counts = tile_counts();
+    let rounds = groups.tile / GPU_THREADS;
     for first in (start..end).step_by(groups.tile) {
         let last = (first + groups.tile).min(end);
         let shared = (&mut tile, &mut payloads);
         let (below, count) =
-            sort_tile(digit, first..last, |_, i| keys[i], |_, i| payload(first, i), shared, &mut counts);
+            sort_tile(digit, first..last, rounds, |_, i| keys[i], |_, i| payload(first, i), shared, &mut counts);
         places[thread] = next.wrapping_sub(below);
         next += count;
         block::sync();
         each_item(
             first + thread..last,
-            groups.tile / GPU_THREADS,
+            rounds,
             |round| round * GPU_THREADS,
             |round, _| {
                 let rank = round * GPU_THREADS + thread;

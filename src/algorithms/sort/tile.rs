@@ -32,16 +32,17 @@ pub(super) fn tile_counts() -> SharedArray<u32, 2> {
     SharedArray::new([GPU_THREADS / subgroup::size(), BINS])
 }
 
-/// Sorts the pairs of a key and a payload at some positions by one digit, and then by position, and leaves them in `tile`. It returns how
-/// many keys have a digit below this thread's number, and how many have that digit.
+/// Sorts the pairs of a key and a payload at some positions by one digit, and then by position, and leaves them in
+/// `tile`. It returns how many keys have a digit below this thread's number, and how many have that digit.
 ///
-/// `key_at` and `payload_at` take a position, and may read `tile`. The whole block calls this. It writes `tile` only after
-/// a barrier, and a barrier must follow before that is read.
+/// There are at most `rounds` pairs for each thread. `key_at` and `payload_at` take a position, and may read `tile`. The
+/// whole block calls this. It writes `tile` only after a barrier, and a barrier must follow before that is read.
 #[func]
 #[__kernel_only]
 pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     digit: Digit,
     Range { start: first, end }: Range<usize>,
+    rounds: usize,
     key_at: impl Fn(&SharedArray<K>, usize) -> K,
     payload_at: impl Fn(&SharedArray<P>, usize) -> P,
     tile: (&mut SharedArray<K>, &mut SharedArray<P>),
@@ -53,8 +54,8 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     let own = thread / width;
     let items = tile.0.len() / GPU_THREADS;
     // A subgroup takes a run of the tile, so its keys all come before those of the next.
-    let start = first + own * items * width + subgroup::lane();
-    let exists = |round: usize| start + round * width < end;
+    let start = first + own * rounds * width + subgroup::lane();
+    let exists = |round: usize| (round < rounds) & (start + round * width < end);
     let mut keys = [key_at(tile.0, first); MOST_ITEMS];
     each_item(start..end, items, |round| round * width, |round, at| keys[round] = key_at(tile.0, at));
     #[unroll]
@@ -66,11 +67,13 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     let mut ranks = [0; MOST_ITEMS];
     #[unroll]
     for round in 0..items {
-        let bin = digit.of(keys[round]);
-        let Peers { earlier, count, last } = Peers::of(bin, exists(round));
-        let leads = exists(round) & (last == subgroup::lane() as u32);
-        let met = if leads { atomic::add(&mut counts[[own, bin]], count) } else { 0 };
-        ranks[round] = subgroup::shuffle(met, last as usize % width) + earlier;
+        if round < rounds {
+            let bin = digit.of(keys[round]);
+            let Peers { earlier, count, last } = Peers::of(bin, exists(round));
+            let leads = exists(round) & (last == subgroup::lane() as u32);
+            let met = if leads { atomic::add(&mut counts[[own, bin]], count) } else { 0 };
+            ranks[round] = subgroup::shuffle(met, last as usize % width) + earlier;
+        }
     }
     let mut payloads = [payload_at(tile.1, first); MOST_ITEMS];
     each_item(start..end, items, |round| round * width, |round, at| payloads[round] = payload_at(tile.1, at));
@@ -166,6 +169,7 @@ pub(super) fn sort_small<K: SortKey, V: KernelValue>(
             sort_tile(
                 digit,
                 0..len.min(tile.len()),
+                len.min(tile.len()).div_ceil(GPU_THREADS),
                 |tile, at| tile[at],
                 |origins, at| origins[at],
                 (&mut tile, &mut origins),

@@ -196,4 +196,6 @@ std_methods! {
 
     fn as_slice(&self) -> &[T] { self }
     fn as_mut_slice(&mut self) -> &mut [T] { self }
+    fn each_ref(&self) -> [&T; N] { std::array::from_fn(|k| &self[k]) }
+    fn each_mut(&mut self) -> [&mut T; N] { self.each_ref().disguise() }
 }
