@@ -127,9 +127,7 @@ impl Slice {
             Op::Block(label) => self.blocks.extend([label]),
             _ => self.buffers.extend(stmt.op.access().map(|(buffer, _)| buffer)),
         }
-        let Stmt { op, args, results, loc, attributes, .. } = stmt;
-        let attributes = attributes.clone();
-        Some(Stmt { op: op.clone(), args: args.clone(), regions, results: results.clone(), loc: *loc, attributes })
+        Some(Stmt { regions, ..Stmt::new(stmt.op.clone(), &stmt.args, &stmt.results, stmt.loc) })
     }
 }
 

@@ -68,7 +68,7 @@ pub use self::overload::{Conversion, answer_overload, at, compared, compared_to,
 pub use self::pattern::{matched, unit, variant};
 pub use self::record::{Next, NextBack, NoDefault, NoDeref, NoStepping, Struct, is_value, skipped_field};
 pub use self::resolution::{Here, answer_call, gives, method_value, once, real_call, real_path, same_result};
-pub use self::rivals::{Answers, Inference, NoReceiver, Opaque, Silent, Takes, takes};
+pub use self::rivals::{Answers, Inference, NoReceiver, Opaque, OpaqueFn, Silent, Takes, takes};
 pub use self::slot::*;
 pub use self::standard::{of_iterator, traits, with_items};
 pub use self::views::{Elements, Outcome};

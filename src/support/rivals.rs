@@ -21,6 +21,9 @@ pub struct Answers;
 /// Marks a method that returns `impl Iterator`, so that its shadow method cannot have the same result type.
 pub struct Opaque<Kind = Silent>(Kind);
 
+/// Marks a method that returns `impl Fn`, whose shadow method returns another closure of the same signature.
+pub struct OpaqueFn;
+
 /// Marks any other method.
 pub struct Silent;
 
@@ -46,11 +49,16 @@ impl<Kind> Choose for Opaque<Kind> {
     type Receiver<Real: ?Sized, StandIn> = Real;
 }
 
+impl Choose for OpaqueFn {
+    type Receiver<Real: ?Sized, StandIn> = Real;
+}
+
 /// Says that a method can give a `Real` if its shadow method gives a `Shadow`.
 pub trait Gives<Shadow, Real> {}
 
 impl<P: ?Sized, R> Gives<R, R> for Takes<P, Silent> {}
 impl<P: ?Sized, R> Gives<R, R> for Takes<P, Answers> {}
+impl<P: ?Sized, Shadow, Real> Gives<Shadow, Real> for Takes<P, OpaqueFn> {}
 impl<P: ?Sized, Kind, Shadow: IntoIterator, Real: IntoIterator<Item = Shadow::Item>> Gives<Shadow, Real>
     for Takes<P, Opaque<Kind>>
 {

@@ -158,6 +158,11 @@ pub fn see<T>(_: Slot<T>, value: T) -> T {
     value
 }
 
+/// Stands for `value` with other lifetimes. The two slots have one type, apart from those.
+pub fn with_new_lifetimes<T, U>(_: Slot<T>, _: Slot<U>, _value: T) -> U {
+    never()
+}
+
 /// Returns `value`, and tells rustc that it has the type of the first argument.
 pub fn alike<T>(_: T, value: T) -> T {
     value
@@ -324,6 +329,11 @@ impl<T: KernelValue> Callee for Builtin<T> {
 
 /// Returns the result of a shadow method whose callee is the given closure.
 pub fn calls<F: Fn() -> Fact + Copy, R, S>(_: F) -> Call<Given<F>, R, S> {
+    Call(PhantomData)
+}
+
+/// Does what [`calls`] does, for a method that returns `impl Fn`. The closure stands for the result.
+pub fn calls_for<R, F: Fn() -> Fact + Copy, S>(_: R, _: F) -> Call<Given<F>, R, S> {
     Call(PhantomData)
 }
 

@@ -97,3 +97,36 @@ cases! {
         assert_eq!(y.to_vec()?, [11, 5, 3]);
     }
 }
+
+as_in_rust!(a_closure_returns_what_borrows_its_captures, 39, |x| {
+    let mut cells = [x, 2, 3];
+    cells[1] += 1;
+    let samples = || cells.iter().map(|cell| cell + 1);
+    let chosen = |k: usize| if k < 3 { &cells[k] } else { &cells[0] };
+    let pairs = (0..3).flat_map(|k| cells[k..].iter().zip(&cells)).map(|(a, b)| a * b).sum::<i64>();
+    samples().sum::<i64>() + samples().count() as i64 + chosen(x as usize) + pairs
+});
+
+#[derive(Clone, Copy, KernelValue)]
+struct Spring(i64);
+
+#[func]
+impl Spring {
+    fn filled(factor: i64) -> impl Fn(i64) -> [i64; 2] {
+        move |x| std::array::from_fn(|k| factor * x + k as i64)
+    }
+
+    fn force(&self) -> impl Fn(&i64) -> i64 {
+        |x| -self.0 * x
+    }
+}
+
+#[func]
+fn applied(function: impl Fn(&i64) -> i64, x: i64) -> i64 {
+    function(&x)
+}
+
+as_in_rust!(a_method_returns_a_closure, -5, |x| {
+    let spring = Spring(x + 2);
+    Spring::filled(3)(x)[1] + applied(spring.force(), 3) + [x].iter().map(spring.force()).sum::<i64>()
+});

@@ -134,3 +134,41 @@ cases! {
         assert_eq!([outcome(2)?, outcome(3)?, outcome(-4)?], [Ok(30), Err(Failure::Large), Err(Failure::Negative(-4))]);
     }
 }
+
+// An access through one of these references would be far outside any array.
+as_in_rust!(the_reference_in_a_none_is_never_followed, 0b1_1010_0000, |x| {
+    let items = [Some(0), None, Some(x), Some(2), Some(3)];
+    let far = if x < 3 { (1 << 40) + x as usize } else { x as usize };
+    let mut kept = None;
+    for k in [far, far.wrapping_sub(4)] {
+        kept = kept.or(items.get(k));
+    }
+    let tests = [
+        matches!(items.get(far), Some(Some(2))),
+        matches!(items.get(far..far + 2), Some([Some(2), _])),
+        matches!((x, items.get(far).map(|item| (1, item))), (_, Some((_, &Some(3..))))),
+        matches!(kept, Some(None | Some(2))),
+        items.get(far) == Some(&Some(2)),
+        items.get(far) != items.get(x as usize),
+        items.get(far) > items.first(),
+        [items.get(far)] < [kept.or(items.last())],
+        !matches!(items.get(far), Some(&Some(y)) if y > 0),
+    ];
+    tests.into_iter().rfold(0, |bits, holds| 2 * bits + i64::from(holds))
+});
+
+cases! {
+    fn a_pattern_reads_no_element_outside_an_array(device) {
+        #[kernel]
+        fn subject(x: &Array<u8>, y: &mut Array<[bool; 3]>) {
+            for i in 0..x.len() {
+                let before = x.get(i as i32 - 1);
+                y[i] = [matches!(before, Some(0)), before == Some(&1), matches!(x.get(i + (1 << 40)), Some(0..))];
+            }
+        }
+
+        let mut y = Array::zeros(device, [3])?;
+        subject(device, &crate::harness::array(device, &[0, 1, 0]), &mut y)?;
+        assert_eq!(y.to_vec()?, [[false; 3], [true, false, false], [false, true, false]]);
+    }
+}

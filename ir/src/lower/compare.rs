@@ -145,7 +145,9 @@ impl Lowerer<'_> {
             let second = self.is_variant(b, variant);
             let both = self.b.and(first, second);
             if self.b.as_bits(both) != Some(0) {
-                let fields = self.compare_parts(op, sides, record.fields(variant), structural)?;
+                let compare = |this: &mut Self| this.compare_parts(op, sides, record.fields(variant), structural);
+                let may_dangle = sides.iter().any(|side| self.may_dangle(side));
+                let fields = if may_dangle { self.and_then(both, compare)? } else { compare(self)? };
                 result = self.b.select(both, fields, result);
             }
         }

@@ -68,6 +68,14 @@ impl Lowerer<'_> {
         self.branch(condition, |this, truth| if truth { then(this) } else { Ok(()) }.map(|()| Val::unit())).map(drop)
     }
 
+    /// Lowers `first && second()`.
+    pub(super) fn and_then(&mut self, first: Value, mut second: impl FnMut(&mut Self) -> Flow<Value>) -> Flow<Value> {
+        let both = self.branch(first, |this, truth| {
+            if truth { second(this) } else { Ok(this.b.constant(false)) }.map(Val::from)
+        })?;
+        self.scalar(both)
+    }
+
     /// Lowers an expression that `break name` can leave, and returns its result.
     pub(super) fn labelled(&mut self, name: syntax::Label, body: &syntax::Expr) -> Flow<Val> {
         self.block(Some((self.calls.len(), name)), |this, _| this.value(body))

@@ -17,6 +17,16 @@ use crate::{Pure, Scalar, Type, Value};
 /// The patterns directly inside another pattern, each with the place that it matches.
 type Parts<'p> = Vec<(&'p Pattern, Place)>;
 
+/// Returns whether testing `pattern` may have to read what it is matched with.
+fn looks_inside(pattern: &Pattern) -> bool {
+    match pattern {
+        Pattern::Any | Pattern::Bind { .. } | Pattern::Deref(_) | Pattern::Typed(..) | Pattern::Parts(..) => {
+            pattern.children().into_iter().any(looks_inside)
+        }
+        _ => true,
+    }
+}
+
 impl Lowerer<'_> {
     /// Returns the number of the variant that the pattern of a tuple, a struct or an enum names, and the pattern's
     /// parts. `default` is Rust's default binding mode.
@@ -134,14 +144,10 @@ impl Lowerer<'_> {
                 let needed = self.b.constant(items.count() as u64);
                 let fits = if after.is_some() { self.b.le(needed, len) } else { self.b.eq(needed, len) };
                 // The items of a slice that is too short must not be read.
-                let result = self.branch(fits, |this, truth| match truth {
-                    true => {
-                        let parts = this.items(before, after.as_deref().unwrap_or_default(), &place)?;
-                        this.test_parts(matched, &parts).map(Val::from)
-                    }
-                    false => Ok(this.b.constant(false).into()),
-                })?;
-                return self.scalar(result);
+                return self.and_then(fits, |this| {
+                    let parts = this.items(before, after.as_deref().unwrap_or_default(), &place)?;
+                    this.test_parts(matched, &parts)
+                });
             }
             Pattern::Parts(..) | Pattern::Numbered(..) | Pattern::Named(..) | Pattern::Unit(_) => {
                 let place = place.clone().auto_deref();
@@ -149,6 +155,10 @@ impl Lowerer<'_> {
                 if let Some(record) = place.record() {
                     let number = self.variant_number(&place, record)?;
                     matched = self.is_variant(number, variant);
+                    if parts.iter().any(|(pattern, part)| looks_inside(pattern) && self.may_dangle(part)) {
+                        let always = self.b.constant(true);
+                        return self.and_then(matched, |this| this.test_parts(always, &parts));
+                    }
                 }
                 return self.test_parts(matched, &parts);
             }

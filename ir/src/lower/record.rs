@@ -49,6 +49,17 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Returns whether the field of a variant may hold a reference. In a value of another variant, that reference can
+    /// lead to an element that does not exist, as in the `None` from `get`. So it must be followed only under a branch.
+    pub(super) fn may_dangle(&self, field: &Place) -> bool {
+        match field {
+            Place::Memory(_) => false,
+            Place::Value(value) => value.ty(&self.b).is_none(),
+            Place::Choice(_, options) => options.iter().any(|option| self.may_dangle(option)),
+            Place::Cell(_) => true,
+        }
+    }
+
     /// Returns the value of `option.as_ref()`, or of `option.as_mut()` if `passing` is `Mutable`.
     pub(super) fn borrow_payload(&mut self, option: &Place, passing: Passing) -> Flow<Val> {
         let is_some = self.variant_number(option, Record::OPTION)?;

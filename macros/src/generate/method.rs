@@ -15,7 +15,7 @@ use syn::{Attribute, FnArg, Generics, Signature};
 use super::bounds::{complete_function, complete_impl, complete_trait};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::kernel::{Kernel, take_attribute};
-use super::opaque::iterator_bounds;
+use super::opaque::{check_method_result, closure_signature, iterator_bounds};
 use super::unnamed::{Unnamed, name_impl_traits};
 use super::{describe, failed, mentions, support};
 use crate::parse::{Role, is_library, is_of_numbers, shadow_name, type_slot};
@@ -80,6 +80,7 @@ fn shadow_signature(method: &Signature, callee: &TokenStream, answers: bool) -> 
     let receiver = method.receiver().map_or(quote!(#support::NoReceiver), |own| own.ty.to_token_stream());
     let kind = if answers { quote!(#support::Answers) } else { quote!(#support::Silent) };
     let kind = if iterator_bounds(&method.output).is_some() { quote!(#support::Opaque<#kind>) } else { kind };
+    let kind = if closure_signature(&method.output).is_some() { quote!(#support::OpaqueFn) } else { kind };
     signature.output = syn::parse_quote!(-> #support::Call<#callee, #result, #support::Takes<#receiver, #kind>>);
     signature
 }
@@ -123,11 +124,17 @@ pub(super) fn shadow_method(
         signature.generics.make_where_clause().predicates.push(syn::parse_quote!(Self: Sized));
     }
     let result = iterator_bounds(&method.output).map(|_| quote!(::<_, #support::Returned<::core::iter::Empty<_>>, _>));
+    let body =
+        match (closure_signature(&method.output).map(|own| own.inputs.iter()), check_method_result(&method.output)) {
+            (_, Err(error)) => failed(error),
+            (Some(types), _) => quote!(#support::calls_for(|#(_: #types),*| #support::never(), move || #fact)),
+            (None, _) => quote!(#support::calls #result(move || #fact)),
+        };
     quote! {
         #(#lints)*
         #[doc(hidden)]
         #[allow(dead_code, clippy::all, clippy::pedantic)]
-        #visibility #signature { #slots #support::calls #result(move || #fact) }
+        #visibility #signature { #slots #body }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A reflection call needs a placeholder value of each type that a function takes or returns. An iterator that holds a
 //! closure has none. So the host's copy of such a helper wraps its result in `Returned`, which can be empty.
 
+use proc_macro2::TokenTree;
 use quote::quote;
 use syn::punctuated::Punctuated;
 use syn::{ReturnType, Type, TypeParamBound};
@@ -65,24 +66,47 @@ pub(super) fn wrap_result(signature: &mut syn::Signature, body: &mut syn::Block,
     }
 }
 
-/// Gives the parameters of the closure that ends `body` the types that the result `impl Fn(..)` says. The checked copy
-/// has no return type from which rustc could infer them.
-pub(super) fn annotate_closure(output: &ReturnType, body: &mut syn::Block) {
-    let ReturnType::Type(_, ty) = output else { return };
-    let Type::ImplTrait(opaque) = &**ty else { return };
-    let Some(syn::Stmt::Expr(syn::Expr::Closure(closure), None)) = body.stmts.last_mut() else { return };
-    let signature = opaque.bounds.iter().find_map(|bound| match bound {
+/// Returns the signature of a result that is `impl Fn(..)` or one of its relatives, or `None` for any other result.
+pub(super) fn closure_signature(output: &ReturnType) -> Option<&syn::ParenthesizedGenericArguments> {
+    let ReturnType::Type(_, ty) = output else { return None };
+    let Type::ImplTrait(opaque) = &**ty else { return None };
+    opaque.bounds.iter().find_map(|bound| match bound {
         TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => match &bound.path.segments.last()?.arguments {
             syn::PathArguments::Parenthesized(own) => Some(own),
             _ => None,
         },
         _ => None,
-    });
-    for (pattern, ty) in closure.inputs.iter_mut().zip(signature.iter().flat_map(|own| &own.inputs)) {
+    })
+}
+
+/// Gives the closure that ends `body` the types that the result `impl Fn(..)` says. The checked copy has no return type
+/// from which rustc could infer them.
+pub(super) fn annotate_closure(output: &ReturnType, body: &mut syn::Block) {
+    let Some(signature) = closure_signature(output) else { return };
+    let Some(syn::Stmt::Expr(syn::Expr::Closure(closure), None)) = body.stmts.last_mut() else { return };
+    for (pattern, ty) in closure.inputs.iter_mut().zip(&signature.inputs) {
         if !matches!(pattern, syn::Pat::Type(_)) {
             let pat = Box::new(pattern.clone());
             *pattern =
                 syn::PatType { attrs: Vec::new(), pat, colon_token: Default::default(), ty: ty.clone().into() }.into();
         }
     }
+    // A closure's own return type cannot borrow from its parameters.
+    let is_lifetime = |token: &TokenTree| matches!(token, TokenTree::Punct(sign) if "&'".contains(sign.as_char()));
+    if matches!(closure.output, ReturnType::Default) && !super::any_token(&signature.output, &is_lifetime) {
+        closure.output = signature.output.clone();
+        if !matches!(*closure.body, syn::Expr::Block(_)) {
+            let result = &closure.body;
+            *closure.body = syn::parse_quote!({ #result });
+        }
+    }
+}
+
+/// Refuses a method whose shadow method could not have a result like its own.
+pub(super) fn check_method_result(output: &ReturnType) -> syn::Result<()> {
+    if super::mentions(output, &["impl"]) && iterator_bounds(output).is_none() && closure_signature(output).is_none() {
+        let problem = "a `#[func]` method can return `impl Iterator` or `impl Fn`, but no other `impl`: name the type";
+        return Err(syn::Error::new_spanned(output, problem));
+    }
+    Ok(())
 }

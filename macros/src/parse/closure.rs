@@ -4,15 +4,17 @@
 //! can be made from nothing only if the closure has no size. So in the checked copy a closure captures only slots, and
 //! declares anew each variable that it would have captured. For example, `|x| x * scale` becomes roughly `move |x| {
 //! let scale = value_of(link); x * scale }`, and a statement outside gives `link` the type of `scale`.
+//!
+//! The result of `|i| &table[i]` would then borrow a local variable. So such a result is given new lifetimes.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quadrille_syntax::{self as tree, ExprKind};
 use quote::quote;
 use syn::{Error, Expr, Result, Stmt};
 
 use super::pattern::defer_alternatives;
-use super::witness::precede;
-use super::{Parser, RETURN};
+use super::witness::{apart, precede};
+use super::{Parser, RETURN, is_library, wrap};
 
 /// A variable from outside a closure, with the identifier by which the closure names it.
 type Capture = (syn::Ident, tree::Variable);
@@ -57,6 +59,20 @@ pub(crate) fn is_closure(expr: &Expr) -> bool {
     }
 }
 
+/// Returns whether the value of `expr` may hold a reference, as far as its syntax shows.
+fn may_borrow(expr: &tree::Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Borrow(..) | ExprKind::Call(_) | ExprKind::Struct(_) => true,
+        ExprKind::Tuple(parts) | ExprKind::Array(parts) => parts.iter().any(may_borrow),
+        ExprKind::Sequence(parts) => {
+            parts.last().is_some_and(|last| may_borrow(last) || matches!(last.kind, ExprKind::Variable(_)))
+        }
+        ExprKind::If(_, first, second) => may_borrow(first) || may_borrow(second),
+        ExprKind::Match(_, arms) => arms.iter().any(|arm| may_borrow(&arm.body)),
+        _ => false,
+    }
+}
+
 impl Parser {
     pub(super) fn closure(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
         let Expr::Closure(closure) = expr else { unreachable!("the expression is a closure") };
@@ -78,6 +94,11 @@ impl Parser {
 
         let moves = closure.capture.replace(syn::Token![move](span)).is_some();
         let (stmts, ties): (Vec<Stmt>, Vec<_>) = captures.iter().map(|capture| self.redeclare(capture)).unzip();
+        let may_be_borrowed = |(_, variable): &Capture| !self.variables[variable.0 as usize].primitive;
+        if !moves && !is_library() && captures.iter().any(may_be_borrowed) && may_borrow(&body) {
+            let link = apart(&self.link());
+            wrap(&mut closure.body, "with_new_lifetimes", quote!(#link, #link), Span::call_site().located_at(span));
+        }
         precede(&mut closure.body, stmts, span);
         // Code that cannot be reached is type-checked, but borrows and moves nothing.
         let tie = syn::parse_quote!(#[allow(unreachable_code)] let () = if __q::never() { loop {}; #(#ties)* };);

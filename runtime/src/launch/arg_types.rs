@@ -131,6 +131,7 @@ pub enum Mutable {}
     message = "`{Self}` cannot be a field of a struct that kernels use",
     note = "a field is a value, an `Array`, or a struct that derives `KernelArgs` or `KernelValue`",
     note = "it can also be an `Option`, a `Vec` or a slice of arrays or of `KernelArgs` structs",
+    note = "a type parameter needs the bound `KernelValue` or `KernelArgs`",
     note = "in a struct that a kernel makes, it can be a slice or a reference to a value",
     note = "a field that only the host uses needs `#[kernel_args(skip)]`"
 )]

@@ -133,7 +133,7 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
             let place = counts[thread * groups.blocks + block] + block::exclusive_scan(totals[thread]);
             if size_of::<V>() <= STAGED_BYTES {
                 let put = |place: usize, _, value| sorted_values[place] = value;
-                scatter_tiles(groups, (start, end), digit, place, keys, sorted_keys, |_, i| values[i], put);
+                scatter_tiles(groups, (start, end), digit, place, (keys, sorted_keys), |_, i| values[i], put);
             } else {
                 let put = |place: usize, first: usize, at: u16| sorted_values[place] = values[first + at as usize];
                 scatter_tiles(
@@ -141,8 +141,7 @@ pub(super) fn scatter<K: SortKey, V: KernelValue>(
                     (start, end),
                     digit,
                     place,
-                    keys,
-                    sorted_keys,
+                    (keys, sorted_keys),
                     |first, i| (i - first) as u16,
                     put,
                 );
@@ -163,8 +162,7 @@ fn scatter_tiles<K: SortKey, P: KernelValue>(
     (start, end): (usize, usize),
     digit: Digit,
     mut next: u32,
-    keys: &Array<K>,
-    sorted_keys: &mut Array<K>,
+    (keys, sorted_keys): (&Array<K>, &mut Array<K>),
     payload: impl Fn(usize, usize) -> P,
     mut put: impl FnMut(usize, usize, P),
 ) {
