@@ -107,6 +107,8 @@ pub(super) fn split(
             KernelIndexing::Plain.visit_block_mut(body);
         }
         attrs.push(syn::parse_quote!(#[allow(clippy::needless_range_loop)]));
+        // A type parameter that the user has bounded by `Clone` may have been made `Copy`.
+        attrs.extend(is_generic.then(|| syn::parse_quote!(#[allow(clippy::clone_on_copy)])));
     } else {
         let support = support();
         let what = format!("`{}`, which takes an array,", signature.ident);
