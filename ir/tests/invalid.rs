@@ -38,7 +38,7 @@ fn the_verifier_names_the_rule_and_the_statement() {
         ("linear", "store @tile[0], 1", "a shared buffer has no place"),
         ("tasks", "store @x[0], 1", "outside every task"),
         ("flat", "%a: u64 = add $10, 1 #narrow(u32)", "only a stage has attributes"),
-        ("gpu", "store @x[0], 1 #access(scalar)", "an attribute does not suit"),
+        ("gpu", "%a: u64 = add $10, 1 #access(scalar)", "an attribute does not suit"),
     ] {
         let found = problem(form, code);
         assert!(found.contains(expected), "{code}: {found}");
