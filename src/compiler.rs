@@ -6,10 +6,15 @@ use quadrille_ir::source::{Fact, Query};
 use crate::__private::{Call, Callee, calls};
 use crate::{Array, KernelValue};
 
-/// The owner of the questions. They have only shadow methods, and their answers are constants.
+/// The owner of the questions. Their answers in a kernel are constants.
 pub(crate) struct Compiler;
 
 impl Compiler {
+    /// Gives the answer for a helper that the host calls.
+    pub fn is_gpu() -> bool {
+        false
+    }
+
     /// `Compiler::is_gpu()` returns whether the kernel is compiled for a GPU.
     pub fn is_gpu_in_kernel() -> Call<impl Callee, bool> {
         calls(|| Fact::Query(Query::IsGpu))

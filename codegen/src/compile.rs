@@ -14,6 +14,7 @@ use quadrille_ir::backend::{Capabilities, Compiled, Compiler, Listing, StageInte
 use quadrille_ir::schedule::{Schedule, Stage};
 
 use crate::machine::{Description, Machine, llvm_version};
+use crate::objects;
 
 /// The steps of a compilation that differ between LLVM's targets.
 pub(crate) trait LlvmTarget: std::fmt::Debug + Send + Sync {
@@ -56,7 +57,11 @@ impl<T: LlvmTarget> Compiler for LlvmCompiler<T> {
     }
 
     fn compile(&self, schedule: &Schedule, with_listing: bool) -> Result<Compiled, CompileError> {
-        compile(&self.0, schedule, with_listing)
+        let part = |stages: &[usize]| compile(&self.0, schedule, stages, with_listing);
+        match self.capabilities() {
+            Capabilities::Cpu(_) => objects::compile_side_by_side(schedule, part),
+            Capabilities::Gpu(_) => part(&Vec::from_iter(0..schedule.stages().len())),
+        }
     }
 }
 
@@ -64,7 +69,13 @@ pub(crate) fn internal(problem: impl std::fmt::Display) -> CompileError {
     CompileError::Internal(format!("LLVM: {problem}"))
 }
 
-fn compile(target: &dyn LlvmTarget, schedule: &Schedule, with_listing: bool) -> Result<Compiled, CompileError> {
+/// Compiles the stages that have these `numbers`, as one module.
+fn compile(
+    target: &dyn LlvmTarget,
+    schedule: &Schedule,
+    numbers: &[usize],
+    with_listing: bool,
+) -> Result<Compiled, CompileError> {
     let errors = RefCell::new(Vec::<String>::new());
     let machine = Machine::new(target.description())?;
     let context = Context::create();
@@ -81,9 +92,10 @@ fn compile(target: &dyn LlvmTarget, schedule: &Schedule, with_listing: bool) -> 
         schedule.name().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '_').collect();
     let emit_stage =
         |(number, stage)| target.emit_stage(&context, &module, schedule, stage, format!("kernel_{name}_{number}"));
-    let stages: Vec<StageInterface> = schedule.stages().iter().enumerate().map(emit_stage).collect();
+    let own = || numbers.iter().map(|&number| (number, &schedule.stages()[number]));
+    let stages: Vec<StageInterface> = own().map(emit_stage).collect();
     module.verify().map_err(internal)?;
-    let vectorised = schedule.stages().iter().zip(&stages).filter(|(stage, _)| stage.grid.inner_vectors);
+    let vectorised = own().zip(&stages).filter(|((_, stage), _)| stage.grid.inner_vectors);
     let vectorised: Vec<&str> = vectorised.map(|(_, interface)| interface.symbol.as_str()).collect();
     target.optimise(&module, &machine, &vectorised)?;
     if cfg!(debug_assertions) {

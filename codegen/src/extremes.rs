@@ -1,39 +1,126 @@
-//! Keeps `min` and `max` of floats right on x86.
+//! Builds `min` and `max` of floats from x86's own instructions.
 //!
-//! If LLVM 22 knows that one operand of a scalar `minimumnum` or `maximumnum` is not NaN, as it does of `n as f32`,
-//! it gives a CPU with AVX-512 the code for `minimum` or `maximum`. That code returns a NaN instead of ignoring it.
-//! A vector is not safe either, as LLVM turns a vector operation into a scalar one if its other lanes are unused.
+//! The instruction `minss` gives `if a < b { a } else { b }`. Ours must also ignore a NaN in `b`, and put -0 below +0.
+//! Each of those rules costs more than the instruction itself, so each is built only where it can matter:
 //!
-//! So, once nothing more will be folded or vectorised, each operand goes behind a fence. The fence hides what is
-//! known of the operand, and costs no instruction. An operation with a constant is selected in another way, which is
-//! right and shorter, so it is left alone.
+//! - An operand cannot be NaN if it is a constant, a converted integer, or the `min` or `max` of such an operand.
+//! - The sign of a zero cannot matter to a comparison, as in the slab test of a ray against a box.
+//!
+//! LLVM 22's own code for `minimumnum` is twice as long, and with AVX-512 it returns a NaN if it knows that the other
+//! operand is none. This pass runs once nothing more will be folded or vectorised. It leaves an operation with a constant
+//! to LLVM, which selects that in another way that is right and short.
 
-use inkwell::intrinsics::Intrinsic;
+use inkwell::FloatPredicate::{OEQ, OGT, OLT, UNO};
+use inkwell::builder::Builder;
 use inkwell::module::Module;
-use inkwell::values::BasicValue;
+use inkwell::values::{AnyValue, BasicValue, InstructionOpcode, InstructionValue};
+use rustc_hash::FxHashSet;
 
-use crate::emit::llvm::built;
+use crate::emit::llvm::{Ty, V, built};
 use crate::instructions;
 
-/// Fences the operands of every `minimumnum` and `maximumnum` in `module`.
-pub(crate) fn hide_operands(module: &Module) {
-    let builder = module.get_context().create_builder();
-    let fence = Intrinsic::find("llvm.arithmetic.fence").expect("LLVM has the fence");
-    for call in instructions::of(module) {
-        if !instructions::calls(call, "llvm.minimumnum") && !instructions::calls(call, "llvm.maximumnum") {
-            continue;
-        }
-        let operands = [0, 1].map(|index| instructions::operand(call, index));
-        if operands.iter().any(BasicValue::is_const) {
-            continue;
-        }
-        builder.position_before(&call);
-        for (index, operand) in (0..).zip(operands) {
-            let fence = fence.get_declaration(module, &[operand.get_type()]).expect("the fence takes any float");
-            let hidden = built(builder.build_call(fence, &[operand.into()], ""));
-            call.set_operand(index, hidden.try_as_basic_value().basic().expect("the fence has a result"));
+/// Replaces each `minimumnum` and `maximumnum` in `module` that has no constant operand.
+pub(crate) fn expand(module: &Module) {
+    let is_min = |call| instructions::calls(call, "llvm.minimumnum");
+    let mut calls = instructions::of(module);
+    calls.retain(|&call| is_min(call) || instructions::calls(call, "llvm.maximumnum"));
+
+    let mut only_compared = FxHashSet::default();
+    for &call in calls.iter().rev() {
+        let compares =
+            |user: InstructionValue| user.get_opcode() == InstructionOpcode::FCmp || only_compared.contains(&user);
+        let mut uses = std::iter::successors(call.get_first_use(), |own| own.get_next_use());
+        if uses.all(|own| as_instruction(own.get_user()).is_some_and(compares)) {
+            only_compared.insert(call);
         }
     }
+
+    let builder = module.get_context().create_builder();
+    let mut numbers = FxHashSet::default();
+    for call in calls {
+        let mut operands = [0, 1].map(|index| instructions::operand(call, index));
+        let is_number = |operand: V| {
+            let is_converted = |made: InstructionValue| {
+                matches!(made.get_opcode(), InstructionOpcode::SIToFP | InstructionOpcode::UIToFP)
+            };
+            operand.as_instruction_value().is_some_and(|made| numbers.contains(&made) || is_converted(made))
+        };
+        if operands.iter().any(BasicValue::is_const) {
+            numbers.extend(operands.into_iter().any(is_constant_number).then_some(call));
+            continue;
+        }
+        if is_number(operands[0]) {
+            operands.reverse();
+        }
+        let rules = Rules { is_min: is_min(call), nan: !is_number(operands[1]), zeros: !only_compared.contains(&call) };
+        builder.position_before(&call);
+        let result = rules.build(&builder, operands).as_instruction_value().expect("the operands are not constants");
+        numbers.extend((!rules.nan).then_some(result));
+        call.replace_all_uses_with(&result);
+        call.erase_from_basic_block();
+    }
+}
+
+/// Returns whether `value` is a scalar constant that is not NaN, or a vector of zeros.
+fn is_constant_number(value: V) -> bool {
+    match value {
+        V::FloatValue(scalar) => scalar.get_constant().is_some_and(|(number, _)| !number.is_nan()),
+        _ => value.is_const() && value.into_vector_value().is_null(),
+    }
+}
+
+/// Returns the instruction that a user of a value is.
+fn as_instruction<'c>(user: impl AnyValue<'c>) -> Option<InstructionValue<'c>> {
+    V::try_from(user.as_any_value_enum()).ok()?.as_instruction_value()
+}
+
+/// What one operation must take care of.
+#[derive(Clone, Copy)]
+struct Rules {
+    is_min: bool,
+    /// Whether the second operand can be NaN.
+    nan: bool,
+    /// Whether the sign of a zero matters.
+    zeros: bool,
+}
+
+impl Rules {
+    fn build<'c>(self, builder: &Builder<'c>, [a, b]: [V<'c>; 2]) -> V<'c> {
+        let choose = |order, [x, y]: [V<'c>; 2], chosen: V<'c>, other: V<'c>| {
+            built(match x {
+                V::VectorValue(x) => {
+                    let holds = built(builder.build_float_compare(order, x, y.into_vector_value(), ""));
+                    builder.build_select(holds, chosen, other, "")
+                }
+                _ => {
+                    let holds =
+                        built(builder.build_float_compare(order, x.into_float_value(), y.into_float_value(), ""));
+                    builder.build_select(holds, chosen, other, "")
+                }
+            })
+        };
+        let mut result = choose(if self.is_min { OLT } else { OGT }, [a, b], a, b);
+        if self.zeros {
+            // Equal numbers have the same bits, unless they are zeros.
+            let [first, second] = [a, b].map(|operand| built(builder.build_bit_cast(operand, bits_of(operand), "")));
+            let op = if self.is_min { InstructionOpcode::Or } else { InstructionOpcode::And };
+            let both =
+                built(builder.build_bit_cast(built(builder.build_binop(op, first, second, "")), a.get_type(), ""));
+            result = choose(OEQ, [a, b], both, result);
+        }
+        if self.nan { choose(UNO, [b, b], a, result) } else { result }
+    }
+}
+
+/// Returns the integer type that has the shape of a float, or of a vector of floats.
+fn bits_of(value: V<'_>) -> Ty<'_> {
+    let (lane, lanes) = match value.get_type() {
+        Ty::VectorType(vector) => (vector.get_element_type().into_float_type(), Some(vector.get_size())),
+        ty => (ty.into_float_type(), None),
+    };
+    let context = lane.get_context();
+    let int = if lane.get_bit_width() == 64 { context.i64_type() } else { context.i32_type() };
+    lanes.map_or(int.into(), |lanes| int.vec_type(lanes).into())
 }
 
 #[cfg(test)]
@@ -71,14 +158,17 @@ mod tests {
         String::from_utf8_lossy(text.as_slice()).into_owned()
     }
 
-    /// The faulty code sorts its operands with `vfpclass`, and never tests the result for a NaN.
+    /// LLVM's faulty code sorts its operands with `vfpclass`.
     #[test]
-    fn code_for_avx_512_replaces_a_nan() {
+    fn code_for_avx_512_is_our_own() {
         for cpu in ["skylake-avx512", "sapphirerapids", "znver4", "znver5"] {
             for intrinsic in ["minimumnum", "maximumnum"] {
                 for (ty, lanes) in [(Scalar::F32, 1), (Scalar::F64, 1), (Scalar::F32, 4), (Scalar::F64, 4)] {
                     let code = assembly(cpu, intrinsic, ty, lanes);
-                    assert!(code.contains("vcmpunord") && !code.contains("vfpclass"), "for {cpu}:\n{code}");
+                    assert!(
+                        code.contains(&format!("v{}", &intrinsic[..3])) && !code.contains("vfpclass"),
+                        "for {cpu}:\n{code}"
+                    );
                 }
             }
         }

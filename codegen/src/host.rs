@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::sync::{Arc, LazyLock};
 
+use inkwell::AtomicOrdering;
 use inkwell::attributes::AttributeLoc;
 use inkwell::context::Context;
 use inkwell::module::Module;
@@ -98,7 +99,7 @@ impl LlvmTarget for Host {
             function.run_passes(INNER_VECTOR_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
         }
         if machine.get_triple().as_str().to_bytes().starts_with(b"x86") {
-            extremes::hide_operands(module);
+            extremes::expand(module);
         }
         if host_vector_bits() < 512 {
             masks::widen(module, host_vector_bits());
@@ -196,6 +197,10 @@ impl<'c> Platform<'c> for HostPlatform {
 
     fn scope(&self, _: bool) -> Option<&'static CStr> {
         None
+    }
+
+    fn end_run(&self, ll: &Llvm<'c, '_>) {
+        built(ll.builder.build_fence(AtomicOrdering::SequentiallyConsistent, true, ""));
     }
 
     fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>) {

@@ -1,4 +1,4 @@
-//! Loads a host object file into the process, through LLVM's ORC JIT.
+//! Loads a kernel's object files into the process, through LLVM's ORC JIT.
 //!
 //! All kernels share one JIT, since a JIT takes 250 KiB. Each kernel has a library of its own in that JIT, since the
 //! symbols of different kernels can have the same names.
@@ -136,15 +136,17 @@ impl HostCode {
     ///
     /// # Errors
     /// If the code cannot be linked or mapped.
-    pub fn load(object: &[u8], stages: &[StageInterface]) -> Result<Self, CompileError> {
+    pub fn load(objects: &[u8], stages: &[StageInterface]) -> Result<Self, CompileError> {
         let mut code = Self { library: Jit::lock().library()?, stages: Vec::new() };
         let mut jit = Jit::lock();
-        // SAFETY: the JIT takes over the buffer, and each symbol is a function that was emitted with the signature
+        // SAFETY: the JIT takes over each buffer, and each symbol is a function that was emitted with the signature
         // of `StageFn`.
         unsafe {
-            let object =
-                LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"kernel".as_ptr());
-            consume(lljit::LLVMOrcLLJITAddObjectFile(jit.handle, code.library.0, object))?;
+            for object in crate::objects::of(objects) {
+                let object =
+                    LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"kernel".as_ptr());
+                consume(lljit::LLVMOrcLLJITAddObjectFile(jit.handle, code.library.0, object))?;
+            }
             for stage in stages {
                 code.stages
                     .push(std::mem::transmute::<usize, StageFn>(jit.look_up(code.library, &stage.symbol)? as usize));

@@ -20,6 +20,7 @@ mod link;
 mod machine;
 mod masks;
 mod nvptx;
+mod objects;
 mod params;
 mod target;
 mod zeros;

@@ -28,7 +28,7 @@ pub mod record {
 }
 
 /// The shape of an array in a fault's message.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// The shape is known at JIT time. The details of the check are the index.
     Fixed(Vec<u64>),
@@ -89,6 +89,17 @@ impl FaultSite {
             FaultKind::Message(_) if details.is_empty() => Lesson::Condition,
             FaultKind::Message(_) | FaultKind::Range(_) | FaultKind::Race(_) | FaultKind::Terms(_) => Lesson::Nothing,
         }
+    }
+
+    /// Returns whether two sites of checks that lowering has made give the same message, at the same line.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.location == other.location
+            && match (&self.kind, &other.kind) {
+                (FaultKind::Bounds(name, shape), FaultKind::Bounds(own, like)) => name == own && shape == like,
+                (FaultKind::Range(name), FaultKind::Range(own)) => name == own,
+                (FaultKind::Panic(text), FaultKind::Panic(own)) => text == own,
+                _ => false,
+            }
     }
 
     /// Returns the cause in one line, given the details of the check that failed.

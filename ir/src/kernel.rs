@@ -47,9 +47,11 @@ pub struct Grid {
     pub width: u32,
     /// Whether the back end should vectorise its serial loops.
     pub inner_vectors: bool,
+    /// Whether those vectors may add the terms of a fast sum in another order.
+    pub reorders_sums: bool,
 }
 
 impl Grid {
     /// The grid of code that one thread runs once.
-    pub const SERIAL: Self = Self { max_groups: 1, threads: 1, width: 1, inner_vectors: false };
+    pub const SERIAL: Self = Self { max_groups: 1, threads: 1, width: 1, inner_vectors: false, reorders_sums: false };
 }

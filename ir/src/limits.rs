@@ -15,6 +15,9 @@ pub const OPERATIONS: usize = 1_000_000;
 pub const CALL_DEPTH: usize = 1_024;
 /// The most branches and loops around one expression, once helpers are inlined.
 pub const NESTING: usize = 1_024;
+/// The stack size of a thread that compiles. The compiler recurses as deep as a kernel nests, which the caller's own
+/// stack may not allow.
+pub const COMPILER_STACK_BYTES: usize = 256 << 20;
 /// The most combinations of `|` in a pattern that has a guard. The guard is compiled once for each.
 pub const GUARDED_ALTERNATIVES: usize = 1_024;
 /// The most times that a loop is lowered, to find all that its variables can refer to.

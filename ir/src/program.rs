@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Where the number of iterations of a parallel loop is found.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Count {
     /// It is known at JIT time.
     Const(u64),
@@ -119,6 +119,11 @@ impl Program {
         let flow = take_tasks(&kernel.module, std::mem::take(&mut kernel.body), &mut tasks);
         Ok(Self { kernel, tasks, flow })
     }
+
+    /// Returns what the host computes before the first task.
+    pub fn host(&self) -> &HostProgram {
+        &self.kernel.host
+    }
 }
 
 /// Adds the tasks of a region in [`Form::Tasks`], and returns their order.
@@ -153,7 +158,7 @@ fn count_of(module: &Module, task: &Region) -> Option<Count> {
 }
 
 /// Returns where the host finds a count, if it knows it.
-fn on_host(module: &Module, count: Value) -> Option<Count> {
+pub(crate) fn on_host(module: &Module, count: Value) -> Option<Count> {
     module.as_bits(count).map(Count::Const).or(module.as_input(count).map(Count::LaunchParam))
 }
 

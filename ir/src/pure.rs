@@ -90,6 +90,8 @@ pub enum Pure {
     FastDiv,
     /// A fast square root.
     FastSqrt,
+    /// A fast `a * b + c`, which is rounded once if the target has an instruction for that.
+    FastMulAdd,
     /// The float `a`. No fast operation sees how it was computed.
     Fence,
     /// The unsigned `a`, which whoever builds this knows not to exceed `b`. It is a `Min` at no cost.
@@ -97,12 +99,13 @@ pub enum Pure {
 }
 
 /// Each operation that has a fast form, and that form.
-const FAST_FORMS: [(Pure, Pure); 5] = [
+const FAST_FORMS: [(Pure, Pure); 6] = [
     (Pure::Add, Pure::FastAdd),
     (Pure::Sub, Pure::FastSub),
     (Pure::Mul, Pure::FastMul),
     (Pure::Div, Pure::FastDiv),
     (Pure::Sqrt, Pure::FastSqrt),
+    (Pure::MulAdd, Pure::FastMulAdd),
 ];
 
 macro_rules! eval_float {
@@ -128,7 +131,7 @@ macro_rules! eval_float {
             Pure::Min => pick(std::cmp::Ordering::Less),
             Pure::Max => pick(std::cmp::Ordering::Greater),
             Pure::CopySign => arg(0).copysign(arg(1)),
-            Pure::MulAdd => arg(0).mul_add(arg(1), arg(2)),
+            Pure::MulAdd | Pure::FastMulAdd => arg(0).mul_add(arg(1), arg(2)),
             op => unreachable!("{op:?} of a float"),
         })
     }};
@@ -162,7 +165,7 @@ impl Pure {
             And | Or | Xor => (2, !ty.is_float(), ty),
             CopySign | FastAdd | FastSub | FastMul | FastDiv => (2, ty.is_float(), ty),
             Eq | Ne | Lt | Le => (2, true, Scalar::Bool),
-            MulAdd => (3, ty.is_float(), ty),
+            MulAdd | FastMulAdd => (3, ty.is_float(), ty),
             Cast(to) => (1, to != Scalar::Bool, to),
             Bitcast(to) => (1, to.bits() == ty.bits(), to),
         };

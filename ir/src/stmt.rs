@@ -26,6 +26,9 @@ pub struct ParallelLoop {
     pub trust: Trust,
     /// What it takes for its updates of floats to give the same bits in every run.
     pub sums: Sums,
+    /// A buffer of each array in which iteration `i` only loads and stores row `i`. A *row* is the stretch of memory
+    /// that one index of the slowest axis covers. The pass `linearize` lists them, as offsets no longer show that.
+    pub own_rows: Vec<Buffer>,
     /// Its shared arrays.
     pub shared: SharedArena,
 }

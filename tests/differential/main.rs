@@ -154,8 +154,9 @@ fn trace(kernel: KernelIr) -> Vec<String> {
     let observer = &mut |_, kernel: &KernelIr| texts.push(kernel.text());
     let program = Program::new(kernel, observer).unwrap();
     let cpu = quadrille_codegen::host_compiler().capabilities();
-    Schedule::new(program.clone(), cpu, CpuOptions::default(), observer).unwrap();
-    let schedule = Schedule::new(program, compiler.capabilities(), CpuOptions::default(), observer).unwrap();
+    Schedule::new(program.clone(), cpu, CpuOptions::default(), &Default::default(), observer).unwrap();
+    let schedule =
+        Schedule::new(program, compiler.capabilities(), CpuOptions::default(), &Default::default(), observer).unwrap();
     texts.push(String::from_utf8(compiler.compile(&schedule, false).unwrap().code).unwrap());
     texts
 }
@@ -168,7 +169,7 @@ fn the_text_of_a_generated_kernel_loses_nothing() {
         *CURRENT.lock().unwrap() =
             Some(Source { tree: generated.function.encode().leak(), module: module_path!(), slots: generated.slots });
         let lowered = oracle::lowered(describe, options(generated.fast_math, false)).unwrap();
-        let kernel = KernelIr::new(lowered, Outlook { is_small: true, is_cautious: false, is_aligned: true });
+        let kernel = KernelIr::new(lowered, Outlook { is_small: true, is_aligned: true, ..Outlook::default() });
         let mut texts = trace(kernel.clone());
         assert!(trace(parse(&kernel.text()).unwrap()) == texts, "seed {seed} compiles differently from its text");
         texts.pop();

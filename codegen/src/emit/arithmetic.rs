@@ -111,10 +111,10 @@ impl<'c> Emitter<'c, '_> {
             Pure::Min => return ll.intrinsic("minimumnum", args),
             Pure::Max => return ll.intrinsic("maximumnum", args),
             Pure::CopySign => return ll.intrinsic("copysign", args),
-            Pure::MulAdd => return ll.intrinsic("fma", args),
+            Pure::MulAdd => ll.intrinsic(if op == Pure::MulAdd { "fma" } else { "fmuladd" }, args),
             _ => unreachable!("{op:?} of floats"),
         };
-        if let Some(instruction) = result.as_instruction_value().filter(|_| op != op.exact()) {
+        if let Some(instruction) = result.as_instruction_value().filter(|_| op != op.exact() && self.may_reorder) {
             // Never `nnan` or `ninf`: a simulation that blows up must be able to notice. Nor `afn` or `arcp`, which
             // give NaN for some finite quotients. The module `approximate` does their work.
             let flags = FastMathFlags::AllowReassoc | FastMathFlags::AllowContract;

@@ -42,6 +42,9 @@ use self::per_lane::Group;
 /// LLVM takes seconds over thousands of values that are all live at once.
 const HELD_INPUTS: usize = 128;
 
+/// The most accesses in a row that LLVM is left to reorder, as the time that it takes for that grows with their square.
+const LONG_RUN: usize = 128;
+
 /// What differs between the host and the GPUs.
 pub(crate) trait Platform<'c> {
     /// Returns a launch parameter as an integer of 32 or 64 bits, which is enough for its value.
@@ -78,6 +81,8 @@ pub(crate) trait Platform<'c> {
     fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
         ll.arithmetic_fence(value)
     }
+    /// Keeps LLVM from moving any access across this point.
+    fn end_run(&self, _: &Llvm<'c, '_>) {}
     /// Emits the return from the stage, with the fault that ends it if there is one.
     fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>);
 }
@@ -96,6 +101,8 @@ struct Emitter<'c, 'a> {
     module: &'a Module,
     platform: &'a mut dyn Platform<'c>,
     width: u32,
+    /// Whether LLVM may fuse and reorder the fast operations. On the CPU, the pass `contract` has fused them.
+    may_reorder: bool,
     values: FxHashMap<Value, Val<'c>>,
     /// The low halves of the 64-bit integers that have been computed in 32 bits.
     lows: FxHashMap<Value, V<'c>>,
@@ -129,6 +136,7 @@ pub(crate) fn emit<'c, 'a>(
     let mut emitter = Emitter {
         ll,
         module: schedule.module(),
+        may_reorder: platform.is_gpu() || stage.grid.reorders_sums,
         platform,
         width: stage.grid.width,
         values: FxHashMap::default(),
@@ -229,7 +237,13 @@ impl<'c> Emitter<'c, '_> {
     /// Emits a region, and returns what it yields if control gets to its end.
     fn region(&mut self, region: &Region) -> Option<Vec<Val<'c>>> {
         let mut rest = &region.stmts[..];
+        let mut accesses = 0;
         while let Some(stmt) = rest.first() {
+            accesses += usize::from(stmt.op.access().is_some());
+            if accesses == LONG_RUN {
+                accesses = 0;
+                self.platform.end_run(self.ll);
+            }
             let (group, later) = rest.split_at(stmt.attributes.access.map_or(1, |access| access.group as usize));
             rest = later;
             match stmt.op {

@@ -116,7 +116,8 @@ impl Builder<'_> {
         Vec::new()
     }
 
-    fn copy_body(&mut self, pass: &mut impl Rewrite, region: &Region) -> Region {
+    /// Returns a copy of a region, as `pass` rewrites it.
+    pub fn copy_body(&mut self, pass: &mut impl Rewrite, region: &Region) -> Region {
         let params = self.open(&self.types(&region.params));
         let values = self.inline(pass, region, &params);
         self.close(&values)

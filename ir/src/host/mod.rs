@@ -86,6 +86,8 @@ pub struct Outlook {
     pub is_cautious: bool,
     /// Each of its arrays starts at a multiple of [`limits::WIDE_BYTES`].
     pub is_aligned: bool,
+    /// It runs on a GPU, so a loop needs thousands of iterations to keep the device busy.
+    pub is_gpu: bool,
 }
 
 /// Whether a launch is as its kernel expects.
@@ -116,6 +118,8 @@ pub struct HostProgram {
     pub(crate) is_small: bool,
     /// Whether the kernel is compiled for arrays that start at multiples of [`limits::WIDE_BYTES`].
     pub(crate) is_aligned: bool,
+    /// Whether the kernel is compiled for a GPU.
+    pub(crate) is_gpu: bool,
     /// The extents of the kernel's arrays. If the kernel `is_small`, the caller vouches that they are small.
     pub(crate) shapes: Vec<LaunchParam>,
     /// The counts and extents of the parallel loops, and the arguments that a proof needs to be small. If the kernel
@@ -129,13 +133,14 @@ pub struct HostProgram {
 
 impl HostProgram {
     pub(crate) fn new(first_free: LaunchParam, outlook: Outlook) -> Self {
-        let Outlook { is_small, is_cautious, is_aligned } = outlook;
+        let Outlook { is_small, is_cautious, is_aligned, is_gpu } = outlook;
         Self {
             arguments: first_free.0,
             launch_params: first_free.0,
             is_small,
             is_cautious,
             is_aligned,
+            is_gpu,
             ..Self::default()
         }
     }

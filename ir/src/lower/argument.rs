@@ -9,6 +9,7 @@
 
 use std::rc::Rc;
 
+use super::memory::TAKEN_APART;
 use super::value::{Grid, Memory, Place, Val};
 use super::{Flow, Lowerer, Unit};
 use crate::source::Argument;
@@ -64,7 +65,10 @@ impl Lowerer<'_> {
     /// call the argument `name`.
     fn argument(&mut self, argument: &Argument, name: &str, next: &mut LaunchParam) -> Flow<Val> {
         Ok(match argument {
-            Argument::Value(ty) => Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next))),
+            Argument::Value(ty) => {
+                let value = Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next)));
+                self.with_copies(value)?
+            }
             Argument::Field(ty) => {
                 let first = *next;
                 let value = Val::assemble(ty, &mut |scalar| self.b.input(scalar, take(next)));
@@ -96,6 +100,20 @@ impl Lowerer<'_> {
                 Val::Array(items.collect::<Flow<_>>()?, None)
             }
             Argument::Absent => Val::Absent,
+        })
+    }
+
+    /// Gives each long array in an argument a copy in memory. Otherwise every iteration that indexes the array at run
+    /// time would make a copy of its own. A copy that nothing reads is dead code.
+    fn with_copies(&mut self, value: Val) -> Flow<Val> {
+        Ok(match &value {
+            Val::Array(items, None) if value.ty(&self.b).is_some_and(|ty| ty.scalar_count() > TAKEN_APART) => {
+                Val::Array(items.clone(), Some(Rc::new(self.freeze(&value)?)))
+            }
+            Val::Tuple(fields, record) => {
+                Val::Tuple(fields.iter().map(|field| self.with_copies(field.clone())).collect::<Flow<_>>()?, *record)
+            }
+            _ => value,
         })
     }
 

@@ -180,11 +180,8 @@ impl Lowerer<'_> {
                     (None, Some((Val::Scalar(last), rest))) if items.len() <= SELECTED => {
                         return self.select_item(at, rest, *last);
                     }
-                    (None, Some((last, rest))) if items.iter().any(|item| item.ty(&self.b).is_none()) => {
-                        let choose = |chosen, (k, item): (u64, &Val)| {
-                            Place::Choice(self.b.with(Pure::Eq, at, k), Rc::new([Place::Value(item.clone()), chosen]))
-                        };
-                        return Ok((0..).zip(rest).fold(Place::Value(last.clone()), choose));
+                    (None, Some(_)) if items.iter().any(|item| item.ty(&self.b).is_none()) => {
+                        return Ok(self.choose_item(at, items, 0));
                     }
                     _ => {}
                 }
@@ -206,6 +203,17 @@ impl Lowerer<'_> {
             Place::Value(whole @ Val::Array(..)) => self.freeze(whole),
             _ => Err(self.unsupported("this index")),
         }
+    }
+
+    /// Returns item `at` by a binary search. `items` are those from `first` on.
+    fn choose_item(&mut self, at: Value, items: &[Val], first: u64) -> Place {
+        if let [only] = items {
+            return Place::Value(only.clone());
+        }
+        let (lower, upper) = items.split_at(items.len() / 2);
+        let middle = first + lower.len() as u64;
+        let options = [self.choose_item(at, lower, first), self.choose_item(at, upper, middle)];
+        Place::Choice(self.b.with(Pure::Lt, at, middle), Rc::new(options))
     }
 
     /// Returns item `at` by a chain of selects. `chosen` is the array's last item, and `items` are the others.

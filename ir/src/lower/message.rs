@@ -25,17 +25,17 @@ impl Lowerer<'_> {
         if message.outlet == Outlet::Panic {
             self.panic(message, format, span)?;
         } else {
-            let words = self.words(message, span, limits::PRINTED_SCALARS)?;
+            let (values, scalars) = self.shown(message, span, limits::PRINTED_SCALARS)?;
             let to_stderr = message.outlet == Outlet::Stderr;
-            self.print(Print { message: Message { format, scalars: words.len() }, to_stderr }, &words);
+            self.print(Print { message: Message { format, scalars }, to_stderr }, &values)?;
         }
         Ok(Val::unit())
     }
 
-    /// Evaluates the values of a message, and returns the bits of each scalar as a `u64`. More than `limit` scalars are
-    /// refused.
-    fn words(&mut self, message: &syntax::Message, span: syntax::Span, limit: u64) -> Flow<Vec<Value>> {
-        let mut scalars = Vec::new();
+    /// Evaluates the values of a message, and returns them with the number of their scalars. More than `limit` scalars
+    /// are refused.
+    fn shown(&mut self, message: &syntax::Message, span: syntax::Span, limit: u64) -> Flow<(Val, usize)> {
+        let mut values = Vec::new();
         let mut count = 0;
         for expr in &message.values {
             let value = self.value(expr).and_then(|value| self.data(value))?;
@@ -45,9 +45,17 @@ impl Lowerer<'_> {
                 let error = self.refuse(format!("this message shows {count} numbers, and the limit is {limit}"));
                 return Err(error.help("show a part of the value at a time").into());
             }
-            self.list_scalars(&value, &mut scalars)?;
+            values.push(value);
         }
         self.at(span);
+        Ok((Val::tuple(values), count as usize))
+    }
+
+    /// Evaluates the values of a panic, and returns the bits of each scalar as a `u64`.
+    fn words(&mut self, message: &syntax::Message, span: syntax::Span) -> Flow<Vec<Value>> {
+        let (values, _) = self.shown(message, span, limits::PANIC_SCALARS)?;
+        let mut scalars = Vec::new();
+        self.list_scalars(&values, &mut scalars)?;
         Ok(scalars.into_iter().map(|scalar| self.word(scalar)).collect())
     }
 
@@ -92,13 +100,13 @@ impl Lowerer<'_> {
             this.b.add_site(site)
         };
         if self.b.as_const(ok).is_some() {
-            let details = self.words(message, span, limits::PANIC_SCALARS)?;
+            let details = self.words(message, span)?;
             let site = site(self, details.len());
             self.b.check(never, site, &details);
             return self.reachable();
         }
         self.b.open(&[]);
-        let details = completed(self.words(message, span, limits::PANIC_SCALARS))?;
+        let details = completed(self.words(message, span))?;
         let mut failure = self.b.close(details.as_deref().unwrap_or_default());
         self.at(span);
         if let Some(details) = details {
@@ -130,9 +138,10 @@ impl Lowerer<'_> {
         })
     }
 
-    /// Emits code that reserves room in the log, and writes the print's number and `words` there. If the log is full,
+    /// Emits code that reserves room in the log, and writes the print's number and `values` there. If the log is full,
     /// the code counts the print as dropped.
-    fn print(&mut self, print: Print, words: &[Value]) {
+    fn print(&mut self, print: Print, values: &Val) -> Flow<()> {
+        let scalars = print.message.scalars;
         let log = self.log();
         let b = &mut self.b;
         let first = b.input(Scalar::U64, LaunchParam::FIRST_PRINT);
@@ -141,22 +150,46 @@ impl Lowerer<'_> {
         let cursor = b.constant(log::CURSOR as u64);
         let dropped = b.constant(log::DROPPED as u64);
         let one = b.constant(1u64);
-        let len = b.constant(1 + words.len() as u64);
+        let len = b.constant(1 + scalars as u64);
         let start = b.value(Op::Atomic(log, Rmw::Add), &[len, cursor], Scalar::U64);
-        let end = b.with(Pure::Add, start, (log::ENTRIES + 1 + words.len()) as u64);
+        let end = b.with(Pure::Add, start, (log::ENTRIES + 1 + scalars) as u64);
         let capacity = b.input(Scalar::U64, LaunchParam::LOG_WORDS);
         let fits = b.le(end, capacity);
-        b.branch(fits, &[], |b, fits| {
+        let append = |this: &mut Self, fits: bool| {
             if fits {
-                let number = b.with(Pure::Add, first, earlier);
-                for (offset, &word) in (log::ENTRIES as u64..).zip([&number].into_iter().chain(words)) {
-                    let at = b.with(Pure::Add, start, offset);
-                    b.store(log, &[at], word);
-                }
+                let number = this.b.with(Pure::Add, first, earlier);
+                let at = this.b.with(Pure::Add, start, log::ENTRIES as u64);
+                this.write_words(log, at, &Val::tuple([number.into(), values.clone()]))?;
             } else {
-                b.value(Op::Atomic(log, Rmw::Add), &[one, dropped], Scalar::U64);
+                this.b.value(Op::Atomic(log, Rmw::Add), &[one, dropped], Scalar::U64);
             }
-            Vec::new()
-        });
+            Ok(Val::unit())
+        };
+        self.branch(fits, append).map(drop)
+    }
+
+    /// Stores the bits of each scalar of `value` from `log[at]` on, and returns the index after them. An array that is
+    /// in memory is stored by a loop.
+    fn write_words(&mut self, log: Buffer, at: Value, value: &Val) -> Flow<Value> {
+        match value {
+            Val::Scalar(scalar) => {
+                let word = self.word(*scalar);
+                self.b.store(log, &[at], word);
+                Ok(self.b.with(Pure::Add, at, 1))
+            }
+            Val::Tuple(parts, _) | Val::Array(parts, _) => {
+                parts.iter().try_fold(at, |at, part| self.write_words(log, at, part))
+            }
+            Val::Stored(memory) if let Type::Array(item, len) = &memory.ty => {
+                let count = self.b.constant(if item.scalar_count() > 0 { *len } else { 0 });
+                self.counted_loop(count, |this, k| {
+                    let offset = this.b.with(Pure::Mul, k, item.scalar_count());
+                    let first = this.b.add(at, offset);
+                    this.load(&memory.item(item, &[k])).and_then(|item| this.write_words(log, first, &item)).map(drop)
+                })?;
+                Ok(self.b.with(Pure::Add, at, memory.ty.scalar_count()))
+            }
+            _ => Err(self.unsupported("formatting this")),
+        }
     }
 }

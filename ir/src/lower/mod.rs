@@ -85,6 +85,9 @@ use crate::{
     Region, Scalar, Value,
 };
 
+/// The fewest iterations of an unrolled loop that may be rerolled, and the most checks in one of them.
+const LONG_UNROLL: u64 = 64;
+
 /// The settings that a kernel is lowered with. They come from its attribute and from the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -311,7 +314,10 @@ impl Lowerer<'_> {
     fn check(&mut self, ok: Value, kind: impl FnOnce() -> FaultKind, details: &[Value]) -> Flow<()> {
         if !self.options.unchecked && self.b.may_fail(ok) {
             let site = FaultSite { kind: kind(), location: self.location() };
-            let site = self.b.add_site(site);
+            // The copies of a long unrolled loop share their sites, so that `reroll` finds them alike.
+            let recent = if self.unrolled >= LONG_UNROLL { LONG_UNROLL as usize } else { 0 };
+            let like = self.b.sites.iter().enumerate().rev().take(recent).find(|known| known.1.is_like(&site));
+            let site = like.map(|(number, _)| crate::Site(number as u32)).unwrap_or_else(|| self.b.add_site(site));
             self.b.check(ok, site, details);
         }
         self.reachable()

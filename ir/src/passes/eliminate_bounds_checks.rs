@@ -19,12 +19,16 @@ use rustc_hash::FxHashSet;
 use super::Outcome;
 use super::conditional::Conditional;
 use crate::analysis::{Conditions, Loops};
-use crate::builder::{Builder, Rewrite};
+use crate::builder::{Builder, Rewrite, rewrite};
 use crate::{KernelIr, Module, Op, Pure, Region, Stmt, Value};
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    let mut pass = Eliminate { loops: Loops::new(&kernel.body), conditions: Conditions::default() };
-    Ok(Some(kernel.rewritten(&mut pass)))
+    Ok(Some(eliminate(&mut kernel.module, &kernel.body)))
+}
+
+/// Runs the pass on a region that takes and yields nothing.
+pub(crate) fn eliminate(module: &mut Module, body: &Region) -> Region {
+    rewrite(module, body, &mut Eliminate { loops: Loops::new(body), conditions: Conditions::default() })
 }
 
 struct Eliminate {

@@ -14,7 +14,7 @@
 use super::Outcome;
 use crate::analysis::{Divergence, Loops, Variation};
 use crate::builder::{Builder, Rewrite};
-use crate::{FaultKind, Form, KernelIr, Module, Op, Pure, Stmt, Value};
+use crate::{Def, FaultKind, Form, KernelIr, Module, Op, Pure, Stmt, Value};
 
 /// The fewest constant iterations that are worth vectors.
 const LEAST_TRIPS: u64 = 8;
@@ -39,6 +39,11 @@ pub(crate) fn vectorises(module: &Module, stmt: &Stmt) -> bool {
     !stmt.any(&|inner| matches!(inner.op, Op::Check(_))) && is_simple(module, stmt)
 }
 
+/// Returns whether a statement is a loop whose vectors would add floats in another order than its iterations do.
+pub(crate) fn reorders_sum(module: &Module, stmt: &Stmt) -> bool {
+    stmt.results.iter().any(|&sum| module.ty(sum).is_float()) && is_simple(module, stmt)
+}
+
 /// Returns whether a statement is a loop with no branch that only streams through memory and sums. Each of its checks
 /// must compare a value that counts up with an invariant value.
 pub(crate) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
@@ -48,7 +53,10 @@ pub(crate) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
     };
     let sums = body.params[1..].iter().zip(next).all(|(&carried, &next)| {
         let op = if module.ty(next).is_float() { Pure::FastAdd } else { Pure::Add };
-        module.operands(op, next).is_some_and(|(a, b)| (a == carried) != (b == carried))
+        match module.def(next) {
+            Def::Pure(Pure::FastMulAdd, args) => args[2] == carried && !args[..2].contains(&carried),
+            _ => module.operands(op, next).is_some_and(|(a, b)| (a == carried) != (b == carried)),
+        }
     });
     if !sums || module.as_bits(stmt.args[0]).is_some_and(|trips| trips < LEAST_TRIPS) {
         return false;

@@ -12,11 +12,15 @@
 //! Regrouping the sum is exact, since sums and products of words obey the usual laws even when they wrap.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Outcome;
 use crate::analysis::{Loops, affine};
 use crate::builder::{Builder, Rewrite};
-use crate::{ArrayLayout, Buffer, KernelIr, LaunchParam, Pure, Scalar, Stmt, Storage, Value};
+use crate::{
+    ArrayLayout, Buffer, BufferData, KernelIr, LaunchParam, Module, Op, ParallelLoop, Pure, Scalar, Stmt, Storage,
+    Value,
+};
 
 /// How many operations deep an index is taken apart.
 const DEPTH: u32 = 4;
@@ -37,10 +41,33 @@ type Terms = BTreeMap<u32, Value>;
 
 impl Rewrite for Linearize {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        if let Op::Parallel(info) = &stmt.op {
+            let op = Op::Parallel(Arc::new(ParallelLoop { own_rows: own_rows(b, stmt), ..(**info).clone() }));
+            let body = b.copy_body(self, &stmt.regions[0]);
+            b.loc = stmt.loc;
+            return b.add_stmt(op, args, vec![body], &[]);
+        }
         let Some((buffer, operands)) = stmt.op.access() else { return b.copy_stmt(self, stmt, args) };
         let offset = self.offset(b, buffer, stmt.index());
         b.copy_stmt(self, stmt, &[&args[..operands], &[offset]].concat())
     }
+}
+
+/// Returns the [`ParallelLoop::own_rows`] of a loop. Only a loop with one axis and no blocks has any. An array that has
+/// one axis, or whose scalars differ in size, is left out.
+fn own_rows(module: &Module, parallel: &Stmt) -> Vec<Buffer> {
+    let [iteration] = parallel.regions[0].params[..] else { return Vec::new() };
+    let mut arrays = BTreeMap::new();
+    parallel.walk(&mut |stmt| {
+        let Some((buffer, _)) = stmt.op.access() else { return };
+        let BufferData { ty, storage: Storage::Array { base, layout, .. }, .. } = module.buffer(buffer) else { return };
+        let (first, is_own) = arrays.entry(*base).or_insert((buffer, layout.order.len() > 1 && !layout.planar));
+        *is_own = *is_own
+            && matches!(stmt.op, Op::Load(_) | Op::Store(_))
+            && stmt.index()[usize::from(layout.order[0])] == iteration
+            && ty.bytes() == module.buffer(*first).ty.bytes();
+    });
+    arrays.into_values().filter_map(|(buffer, is_own)| is_own.then_some(buffer)).collect()
 }
 
 /// Builds [`ArrayLayout::room`] of the array that a buffer is in.

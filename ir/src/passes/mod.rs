@@ -9,8 +9,9 @@ pub(crate) mod check_reductions;
 mod check_spin_waits;
 mod clear_shared;
 mod conditional;
+mod contract;
 pub(crate) mod dead_code;
-mod eliminate_bounds_checks;
+pub(crate) mod eliminate_bounds_checks;
 mod expand;
 mod flatten;
 mod gather_neighbours;
@@ -19,11 +20,13 @@ pub(crate) mod hoist_vector_checks;
 pub(crate) mod linearize;
 mod mem2reg;
 mod narrow;
+mod nest_sums;
 mod order_sums;
 mod pack_shared;
 mod prefetch;
 mod recognize_reductions;
 mod recognize_updates;
+mod reroll;
 mod reuse_loads;
 mod select_accesses;
 mod select_atomics;
@@ -32,6 +35,7 @@ mod split_index_sets;
 pub(crate) mod split_tasks;
 mod unroll;
 mod widen_accesses;
+mod widen_indices;
 
 pub use self::check_races::{Class, Classified, classify, modes_of_accesses};
 use crate::{CompileError, Form, KernelIr, Region};
@@ -52,19 +56,23 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "reuse-loads",             Flat,     Flat,     reuse_loads::run),
         row(Kernel,       "check-spin-waits",        Flat,     Flat,     check_spin_waits::run),
         row(Kernel,       "clear-shared",            Flat,     Flat,     clear_shared::run),
-        // These four learn from the promises and checks that bounds-check elimination removes.
+        // These five learn from the promises and checks that bounds-check elimination removes.
         row(Kernel,       "recognize-updates",       Flat,     Flat,     recognize_updates::run),
         row(Kernel,       "check-reductions",        Flat,     Flat,     check_reductions::run),
         row(Kernel,       "check-races",             Flat,     Flat,     check_races::run),
+        row(Kernel,       "nest-sums",               Flat,     Flat,     nest_sums::run),
         row(Kernel,       "select-atomics",          Flat,     Flat,     select_atomics::run),
         row(Kernel,       "eliminate-bounds-checks", Flat,     Flat,     eliminate_bounds_checks::run),
         row(Kernel,       "recognize-reductions",    Flat,     Flat,     recognize_reductions::run),
         row(Kernel,       "order-sums",              Flat,     Flat,     order_sums::run),
         row(Kernel,       "pack-shared",             Flat,     Flat,     pack_shared::run),
         row(Kernel,       "linearize",               Flat,     Linear,   linearize::run),
+        row(Kernel,       "reroll",                  Linear,   Linear,   reroll::run),
         row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),
         row(Kernel,       "split-tasks",             Linear,   Tasks,    split_tasks::run),
 
+        row(CpuTask,      "contract",                Linear,   Linear,   contract::run),
+        row(CpuCandidate, "widen-indices",           Cpu,      Cpu,      widen_indices::run),
         row(CpuCandidate, "split-index-sets",        Cpu,      Cpu,      split_index_sets::run),
         row(CpuCandidate, "hoist-vector-checks",     Cpu,      Cpu,      hoist_vector_checks::run),
         row(CpuCandidate, "dce",                     Cpu,      Cpu,      dead_code::run),
@@ -86,6 +94,8 @@ pub const PASSES: &[Pass] = {
 pub enum Phase {
     /// The whole kernel, before it is tied to a device.
     Kernel,
+    /// Each task, before it is scheduled for the CPU.
+    CpuTask,
     /// Each candidate for a CPU stage, before its cost is estimated.
     CpuCandidate,
     /// The candidate that has been chosen.

@@ -1,18 +1,20 @@
-//! Unrolls a short loop whose counter indexes a small local array.
+//! Unrolls a short loop whose counter indexes a small local array, or steps through the neighbours of a stencil.
 //!
 //! ```text
-//! for k in 0..3 { v[k] += w[k] }      →      v[0] += w[0]; v[1] += w[1]; v[2] += w[2];
+//! for k in 0..3 { v[k] += w[k] }           →      v[0] += w[0]; v[1] += w[1]; v[2] += w[2];
+//! for k in 0..2 { s += x[i + STEPS[k]] }   →      s += x[i - 1]; s += x[i + 1];
 //! ```
 //!
-//! Every index is then a constant, so `mem2reg` can keep the array in registers. Other loops are left for LLVM to
-//! judge. The copies run in the order of the iterations that they stand for, so nothing else changes.
+//! In the first loop every index is then a constant, so `mem2reg` can keep the array in registers. In the second, each
+//! index is a constant away from the parallel loop's own, so its checks can go and its lanes need no gather. Other loops
+//! are left for LLVM to judge. The copies run in the order of the iterations that they stand for, so nothing else changes.
 
 use rustc_hash::FxHashSet;
 
 use super::Outcome;
 use crate::builder::{Builder, Rewrite};
 use crate::limits::IN_REGISTERS;
-use crate::{KernelIr, Module, Op, Region, Stmt, Storage, Value};
+use crate::{KernelIr, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 /// The most iterations of a loop that is unrolled.
 const MAX_TRIPS: u64 = 16;
@@ -20,25 +22,37 @@ const MAX_TRIPS: u64 = 16;
 const MAX_SIZE: u64 = 4_000;
 /// The most statements that unrolling may add to a loop that also indexes a large array.
 const MODEST: u64 = 300;
+/// The most neighbours of a stencil, and the most statements that unrolling them may add.
+const MAX_NEIGHBOURS: u64 = 27;
+const STENCIL_SIZE: u64 = 1_200;
 /// The most statements that unrolling may add to a kernel.
 const BUDGET: u64 = 60_000;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    Ok(Some(kernel.rewritten(&mut Unroll { budget: BUDGET })))
+    Ok(Some(kernel.rewritten(&mut Unroll { budget: BUDGET, indices: FxHashSet::default() })))
 }
 
 struct Unroll {
     budget: u64,
+    /// The old values that are the index of a parallel loop, but for sums, casts and limits.
+    indices: FxHashSet<Value>,
 }
 
 impl Rewrite for Unroll {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+        if let Op::Parallel(info) = &stmt.op
+            && info.block_dim.is_none()
+        {
+            self.indices = stmt.regions[0].params.iter().copied().collect();
+            stmt.walk(&mut |inner| spread_index(inner, &mut self.indices));
+        }
         if let Op::For = stmt.op
-            && let Some(trips @ 2..=MAX_TRIPS) = b.as_bits(args[0])
+            && let Some(trips @ 2..=MAX_NEIGHBOURS) = b.as_bits(args[0])
             && let body = &stmt.regions[0]
             && let growth = (trips - 1) * body.size() as u64
             && growth <= MAX_SIZE.min(self.budget)
-            && counter_indexes_local(b, body, growth > MODEST)
+            && ((trips <= MAX_TRIPS && counter_indexes_local(b, body, growth > MODEST))
+                || (growth <= STENCIL_SIZE && self.visits_neighbours(b, body)))
         {
             self.budget -= growth;
             let mut carried = args[1..].to_vec();
@@ -71,4 +85,41 @@ fn counter_indexes_local(module: &Module, body: &Region, only_small: bool) -> bo
         _ => {}
     });
     (1..=IN_REGISTERS).contains(&found.into_iter().map(|buffer| module.buffer(buffer).scalar_count()).sum())
+}
+
+/// Adds the result of `stmt` to `indices`, if it stays near an operand that is among them.
+fn spread_index(stmt: &Stmt, indices: &mut FxHashSet<Value>) {
+    use Pure::*;
+    if matches!(stmt.op, Op::Pure(Add | Sub | Cast(_) | Min | Max | Select | Rem | And))
+        && stmt.args.iter().any(|arg| indices.contains(arg))
+    {
+        indices.extend(&stmt.results);
+    }
+}
+
+impl Unroll {
+    /// Returns whether a loop loads from an array at an index that combines its counter with the parallel loop's index,
+    /// and whether all the loops inside it are short too.
+    fn visits_neighbours(&self, module: &Module, body: &Region) -> bool {
+        let mut derived = FxHashSet::from_iter([body.params[0]]);
+        let mut found = false;
+        let mut is_short = true;
+        body.walk(&mut |stmt| {
+            let storage = if let Op::Load(buffer) = stmt.op { Some(&module.buffer(buffer).storage) } else { None };
+            match (&stmt.op, storage) {
+                (Op::Pure(_), _) | (_, Some(Storage::Table(_) | Storage::Local))
+                    if stmt.args.iter().any(|arg| derived.contains(arg)) =>
+                {
+                    derived.extend(&stmt.results);
+                }
+                (_, Some(Storage::Array { .. })) => {
+                    found |= stmt.index().iter().any(|at| derived.contains(at) && self.indices.contains(at));
+                }
+                (Op::For, _) => is_short &= module.as_bits(stmt.args[0]).is_some_and(|trips| trips <= MAX_TRIPS),
+                (Op::Loop, _) => is_short = false,
+                _ => {}
+            }
+        });
+        found && is_short
+    }
 }

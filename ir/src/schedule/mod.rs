@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Scatter, Simd, WhyScalar, journal};
+pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Measures, Scatter, Simd, Sizes, WhyScalar, journal};
 pub use self::gpu::{Arrangement, GlobalAccess, GpuMapping, Items, Pattern, global_accesses};
 use self::launch_plan::Spread;
 pub use self::launch_plan::{GpuCapacity, GpuGrid, Launch, LaunchPlan, Lent, Partition, StageLaunch};
@@ -30,7 +30,7 @@ use crate::builder::Builder;
 use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
 use crate::{
-    Collective, CompileError, Count, FaultKind, Flow, Form, Grid, HostProgram, KernelIr, LaunchParam, Loc, Module, Op,
+    Collective, CompileError, Count, FaultKind, Flow, Grid, HostProgram, KernelIr, LaunchParam, Loc, Module, Op,
     ParallelLoop, Program, Region, Stmt, Sums, Value,
 };
 
@@ -112,7 +112,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Schedules a program for a target. `observer` sees each stage as it is made, and then after each pass on it.
+    /// Schedules a program for a target, and on the CPU for launches of these `sizes`. `observer` sees each stage as it is made, and then after each pass on it.
     ///
     /// # Errors
     /// If a thread's local arrays are too large.
@@ -120,14 +120,12 @@ impl Schedule {
         program: Program,
         target: Capabilities,
         options: CpuOptions,
+        sizes: &Sizes,
         observer: Observer,
     ) -> Result<Self, CompileError> {
         let Program { mut kernel, mut tasks, flow } = program;
         let each_task = match target {
-            Capabilities::Cpu(cpu) => {
-                kernel.form = Form::Cpu;
-                cpu::schedule(&mut kernel, &tasks, cpu, options, observer)?
-            }
+            Capabilities::Cpu(cpu) => cpu::schedule(&mut kernel, &mut tasks, cpu, options, sizes, observer)?,
             Capabilities::Gpu(gpu) => gpu::schedule(&mut kernel, &mut tasks, gpu, observer)?,
         };
         let mut stages = Vec::new();

@@ -34,9 +34,21 @@ pub(super) fn in_lanes(
     let index = b.open(&[Scalar::U64])[0];
     body(b, index);
     let region = b.close(&[]);
-    let tail = if repays_copy(b, &region) { tail } else { TailStrategy::Masked };
+    let tail = if is_small(b, &region, tail) && repays_copy(b, &region) { tail } else { TailStrategy::Masked };
     b.loc = loc;
     b.add_stmt(Op::Lanes(tail), &[start, end], vec![region], &[]);
+}
+
+/// Returns whether a body is small enough to be compiled twice. The copy that `split-index-sets` makes of a stencil has
+/// little left of its checks and of its arithmetic on indices, so those count for a sixth.
+fn is_small(module: &Module, body: &Region, tail: TailStrategy) -> bool {
+    let is_stencil = tail == TailStrategy::Split && !body.any(&|stmt| stmt.op.is_loop());
+    let mut indexing = 0;
+    body.walk(&mut |stmt| {
+        let is_on_integers = stmt.args.iter().all(|&arg| !module.ty(arg).is_float());
+        indexing += usize::from(is_stencil && is_on_integers && matches!(stmt.op, Op::Pure(_) | Op::Check(_)));
+    });
+    body.size() - indexing + indexing / 6 <= COPIED
 }
 
 /// Returns whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.
@@ -67,10 +79,8 @@ fn repays_copy(module: &Module, body: &Region) -> bool {
     fn add(a: [u64; 2], b: [u64; 2]) -> [u64; 2] {
         [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
     }
-    body.size() <= COPIED && {
-        let [gain, all] = weigh(module, &Divergence::in_lanes(module, body), body);
-        gain >= all / 16
-    }
+    let [gain, all] = weigh(module, &Divergence::in_lanes(module, body), body);
+    gain >= all / 16
 }
 
 /// Cuts `live` threads into rows of `len`. From row `first` on, `body` takes each row's number, its

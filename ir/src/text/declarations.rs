@@ -51,6 +51,7 @@ fn grid(tokens: &mut Tokens) -> Parsed<Grid> {
         threads: tokens.option("threads")?.unwrap_or(1),
         width: tokens.option("width")?.unwrap_or(1),
         inner_vectors: tokens.eat("inner_vectors"),
+        reorders_sums: tokens.eat("reorders_sums"),
     })
 }
 
@@ -139,6 +140,8 @@ impl Parser<'_> {
             kernel.host.is_small = true;
         } else if tokens.eat("aligned") {
             kernel.host.is_aligned = true;
+        } else if tokens.eat("for_gpu") {
+            kernel.host.is_gpu = true;
         } else if tokens.eat("host") {
             kernel.host.push(host_step(tokens)?);
         } else if tokens.eat("frame") {

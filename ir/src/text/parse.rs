@@ -335,6 +335,10 @@ impl<'t> Parser<'t> {
         let trust = self.tokens.eat("trust").then(|| self.tokens.variant("a promise")).transpose()?.unwrap_or_default();
         let sums =
             self.tokens.eat("sums").then(|| self.tokens.variant("a way to sum")).transpose()?.unwrap_or_default();
+        let mut own_rows = Vec::new();
+        while self.tokens.eat("own_row") {
+            own_rows.push(self.buffer()?);
+        }
         let mut items = Vec::new();
         while self.tokens.eat("shared") {
             items.push(self.shared_item()?);
@@ -347,6 +351,7 @@ impl<'t> Parser<'t> {
             whole_blocks,
             trust,
             sums,
+            own_rows,
             shared: SharedArena { items },
         })
     }

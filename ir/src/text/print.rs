@@ -26,8 +26,8 @@ impl KernelIr {
             let _ = writeln!(head, "frame {frame_bytes}");
         }
         if *grid != Grid::SERIAL {
-            let Grid { max_groups, threads, width, inner_vectors } = grid;
-            let inner = flag(*inner_vectors, "inner_vectors");
+            let Grid { max_groups, threads, width, inner_vectors, reorders_sums } = grid;
+            let inner = flag(*inner_vectors, "inner_vectors") + &flag(*reorders_sums, "reorders_sums");
             let _ = writeln!(head, "grid groups {max_groups} threads {threads} width {width}{inner}");
         }
         for file in module.files().iter().filter(|file| !file.is_empty()) {
@@ -116,6 +116,7 @@ fn host_program(out: &mut String, host: &HostProgram) {
     }
     *out += if host.is_small { "small\n" } else { "" };
     *out += if host.is_aligned { "aligned\n" } else { "" };
+    *out += if host.is_gpu { "for_gpu\n" } else { "" };
     *out += if host.is_cautious { "cautious\n" } else { "" };
     for step in &host.steps {
         let _ = match step {
@@ -384,7 +385,7 @@ impl<'m> Printer<'m> {
     /// Returns what is known of a parallel loop, where that differs from what its statement suggests.
     fn parallel(&mut self, info: &ParallelLoop, stmt: &Stmt) -> String {
         // The loop's line is that of its statement.
-        let ParallelLoop { number, loc: _, extents, block_dim, whole_blocks, trust, sums, shared } = info;
+        let ParallelLoop { number, loc: _, extents, block_dim, whole_blocks, trust, sums, own_rows, shared } = info;
         let is_plain = extents.iter().copied().eq(stmt.args[1..].iter().map(|&extent| self.module.as_bits(extent)));
         let known = list(extents.iter().map(|extent| extent.map_or("_".to_owned(), |extent| extent.to_string())));
         let mut text =
@@ -393,6 +394,7 @@ impl<'m> Printer<'m> {
         text += &flag(*whole_blocks, "whole_blocks");
         text += &flag(*trust != Trust::Nothing, format_args!("trust {}", word_for(trust)));
         text += &flag(*sums != Sums::Usual, format_args!("sums {}", word_for(sums)));
+        text.extend(own_rows.iter().map(|&buffer| format!(" own_row {}", self.buffer(buffer))));
         for SharedItem { name, shape, element_bytes, element_name, location: place, buffers } in &shared.items {
             let _ = write!(text, " shared({})", list(buffers.iter().map(|&buffer| self.buffer(buffer))));
             let is_plain = matches!(buffers[..], [only] if {

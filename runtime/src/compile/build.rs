@@ -9,8 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use quadrille_ir::backend::{Compiled, StageInterface};
+use quadrille_ir::limits::COMPILER_STACK_BYTES;
 use quadrille_ir::lower::{Lowered, Options, lower};
-use quadrille_ir::schedule::{Launch, LaunchPlan, Schedule, StageLaunch};
+use quadrille_ir::schedule::{Launch, LaunchPlan, Measures, Schedule, Sizes, StageLaunch};
 use quadrille_ir::source::Argument;
 use quadrille_ir::{Changes, CompileError, FaultKind, FaultSite, Fit, KernelIr, Location, Outlook, Print, Program};
 
@@ -18,11 +19,9 @@ use crate::base::environment::dump_folder;
 use crate::base::{Error, Result};
 use crate::compile::cache::{Cache, Key};
 use crate::compile::dump::Dump;
+use crate::compile::entries::{Entries, Head};
+use crate::compile::variants::{Ruler, Variants};
 use crate::compile::{Kernel, KernelInfo, Platform, StageInfo};
-
-/// The stack size of the compiler's thread. The compiler recurses as deep as a kernel nests, which the caller's own
-/// stack may not allow.
-const STACK_BYTES: usize = 256 << 20;
 
 /// A kernel, together with the types, constants and layouts to specialise it on.
 pub(crate) struct Request {
@@ -32,6 +31,10 @@ pub(crate) struct Request {
     pub outlook: Outlook,
     /// The key that tells this specialisation from every other in the process.
     pub key: Vec<u64>,
+    /// The launch parameters of the arguments, which the kernel's first variant is compiled to suit.
+    pub launch_params: Vec<u64>,
+    /// The measures to compile for, if this is a request for another variant.
+    pub measured: Option<Vec<u64>>,
 }
 
 /// The parts of a kernel's source that its code refers to by number: fault sites, prints and loops. Their lines come
@@ -45,6 +48,14 @@ pub(crate) struct Source {
     changes: Option<Arc<Changes>>,
 }
 
+/// A kernel that has been through the passes.
+pub(crate) struct Optimised {
+    pub program: Program,
+    /// What measures a launch, if the schedule depends on sizes.
+    ruler: Option<Ruler>,
+    dump: Option<Dump>,
+}
+
 /// A compiled kernel that is ready to be loaded on a device.
 pub(crate) struct Built {
     pub source: Arc<Source>,
@@ -55,6 +66,7 @@ pub(crate) struct Built {
     pub is_cached: bool,
     /// How long it took to compile the kernel, or to find it in the cache.
     pub time: Duration,
+    variants: Option<Arc<Variants>>,
 }
 
 impl Source {
@@ -107,7 +119,8 @@ impl Request {
     /// Runs a part of the compiler on a thread with a large stack, and turns a panic into an error.
     pub fn isolated<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().name("quadrille compiler".to_owned()).stack_size(STACK_BYTES);
+            let thread =
+                std::thread::Builder::new().name("quadrille compiler".to_owned()).stack_size(COMPILER_STACK_BYTES);
             let running = thread
                 .spawn_scoped(scope, work)
                 .map_err(|error| Error::system("starting the compiler's thread", error))?;
@@ -133,11 +146,12 @@ impl Request {
 
     /// Returns what the kernel is compiled to expect, on this platform.
     pub fn outlook(&self, platform: &Platform) -> Outlook {
-        let Outlook { is_small, is_cautious, is_aligned } = self.outlook;
+        let Outlook { is_small, is_cautious, is_aligned, .. } = self.outlook;
         Outlook {
             is_small: is_small && !platform.wide_indices,
             is_cautious,
             is_aligned: is_aligned && platform.is_gpu(),
+            is_gpu: platform.is_gpu(),
         }
     }
 
@@ -146,15 +160,35 @@ impl Request {
         (platform.capabilities, platform.cpu_options, self.outlook(platform), lowered)
     }
 
-    /// Runs all of the compiler that follows lowering, and writes a dump if `QUADRILLE_DUMP` asks for one.
-    /// `with_listing` keeps the LLVM IR and the assembly as text.
-    pub fn compile(&self, lowered: Lowered, platform: &Platform, with_listing: bool) -> Result<(Schedule, Compiled)> {
-        let mut dump = Dump::start(&lowered.name, platform.compiler.name(), self.identity(&lowered, platform))?;
-        let with_listing = with_listing || dump.is_some();
+    /// Runs the passes, and starts a dump if `QUADRILLE_DUMP` asks for one.
+    pub fn optimise(&self, lowered: Lowered, platform: &Platform) -> Result<Optimised> {
+        let identity = (self.identity(&lowered, platform), &self.measured);
+        let mut dump = Dump::start(&lowered.name, platform.compiler.name(), identity)?;
         let kernel = KernelIr::new(lowered, self.outlook(platform));
         let observer = &mut |step, kernel: &KernelIr| dump.iter_mut().for_each(|dump| dump.observe(step, kernel));
-        let schedule = Program::new(kernel, observer)
-            .and_then(|program| Schedule::new(program, platform.capabilities, platform.cpu_options, observer))
+        let program = Program::new(kernel, observer).map_err(|error| self.failed(error))?;
+        let measures = Some(&program).filter(|_| !platform.is_gpu()).map(Measures::of).filter(|own| !own.is_empty());
+        let ruler = measures.map(|measures| Ruler { host: program.host().clone(), measures });
+        Ok(Optimised { program, ruler, dump })
+    }
+
+    /// Returns the measures to compile for.
+    fn measure(&self, ruler: &Ruler, platform: &Platform) -> Vec<u64> {
+        self.measured.clone().unwrap_or_else(|| ruler.measure(&self.launch_params, platform.threads))
+    }
+
+    /// Runs all of the compiler that follows the passes. `with_listing` keeps the LLVM IR and the assembly as text.
+    pub fn compile(
+        &self,
+        optimised: Optimised,
+        platform: &Platform,
+        with_listing: bool,
+    ) -> Result<(Schedule, Compiled)> {
+        let Optimised { program, ruler, mut dump } = optimised;
+        let with_listing = with_listing || dump.is_some();
+        let sizes = ruler.map_or_else(Sizes::default, |ruler| ruler.sizes(&self.measure(&ruler, platform)));
+        let observer = &mut |step, kernel: &KernelIr| dump.iter_mut().for_each(|dump| dump.observe(step, kernel));
+        let schedule = Schedule::new(program, platform.capabilities, platform.cpu_options, &sizes, observer)
             .map_err(|error| self.failed(error))?;
         let compiled = platform.compiler.compile(&schedule, with_listing).map_err(|error| self.failed(error))?;
         dump.map_or(Ok(()), |dump| dump.finish(&schedule, &compiled))?;
@@ -169,28 +203,31 @@ impl Request {
             let lowered = self.lower(platform, self.kernel.options)?;
             let source = Source::new(&lowered);
             let accesses = lowered.access_locations();
-            let built = |launch_plan: LaunchPlan, interfaces, code, is_cached| {
+            let variants = |ruler: &Ruler| {
+                let first = self.measure(ruler, platform);
+                self.measured
+                    .is_none()
+                    .then(|| Arc::new(Variants::new(ruler.measures.clone(), platform.threads, first)))
+            };
+            let built = |(launch_plan, interfaces): Head, code, is_cached, variants| {
                 let source = source.with_late_sites(&launch_plan, &accesses);
-                Built { source, launch_plan, interfaces, code, is_cached, time: start.elapsed() }
+                Built { source, launch_plan, interfaces, code, is_cached, time: start.elapsed(), variants }
             };
             let key = || Key::new((platform.compiler.fingerprint(), self.identity(&lowered, platform)));
-            let cache = cache.map(|cache| (cache, key()));
-            let entry = cache.as_ref().filter(|_| dump_folder().is_none()).and_then(|(cache, key)| cache.load(key));
-            if let Some((launch_plan, interfaces, code)) = entry.as_ref().and_then(|entry| {
-                postcard::take_from_bytes(entry)
-                    .ok()
-                    .map(|((launch_plan, interfaces), code)| (launch_plan, interfaces, code.to_vec()))
-            }) {
-                return Ok(built(launch_plan, interfaces, code, true));
-            }
-            let (schedule, Compiled { code, stages: interfaces, .. }) = self.compile(lowered, platform, false)?;
-            let launch_plan = schedule.into_launch_plan();
-            if let Some((cache, key)) = cache
-                && let Ok(head) = postcard::to_allocvec(&(&launch_plan, &interfaces))
+            let entries = cache.map(|cache| Entries { cache, key: key() });
+            let readable = entries.as_ref().filter(|_| dump_folder().is_none());
+            if let Some((ruler, head, code)) = readable.and_then(|own| own.load(|ruler| self.measure(ruler, platform)))
             {
-                cache.store(&key, &[&head[..], &code].concat());
+                return Ok(built(head, code, true, ruler.as_ref().and_then(variants)));
             }
-            Ok(built(launch_plan, interfaces, code, false))
+            let optimised = self.optimise(lowered, platform)?;
+            let ruler = optimised.ruler.clone();
+            let (schedule, Compiled { code, stages, .. }) = self.compile(optimised, platform, false)?;
+            let head = (schedule.into_launch_plan(), stages);
+            if let Some(entries) = entries {
+                entries.store(ruler.as_ref().map(|ruler| (ruler, self.measure(ruler, platform))), &head, &code);
+            }
+            Ok(built(head, code, false, ruler.as_ref().and_then(variants)))
         })
     }
 }
@@ -225,6 +262,7 @@ impl Built {
             capacity,
             stages: self.launch_plan.stages.iter().map(stage).collect(),
             changes: self.source.changes.clone(),
+            variants: self.variants.clone(),
         }
     }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use quadrille_ir::{Changes, Location};
 
+use crate::compile::Variants;
+
 /// The properties of a loaded kernel that are known before it runs.
 #[derive(Debug)]
 pub(crate) struct KernelInfo {
@@ -18,6 +20,8 @@ pub(crate) struct KernelInfo {
     pub stages: Vec<StageInfo>,
     /// The values of the host's that the kernel may change, if there are any.
     pub changes: Option<Arc<Changes>>,
+    /// The sizes that it suits, if it is the first variant of a kernel whose code depends on sizes.
+    pub variants: Option<Arc<Variants>>,
 }
 
 /// The properties of one stage of a kernel.

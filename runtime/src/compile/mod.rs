@@ -6,9 +6,11 @@
 mod build;
 mod cache;
 mod dump;
+mod entries;
 mod info;
 mod kernel;
 mod platform;
+mod variants;
 
 pub(crate) use self::build::{Built, Request, Source};
 pub(crate) use self::cache::Cache;
@@ -17,3 +19,4 @@ pub(crate) use self::info::{KernelInfo, StageInfo};
 pub use self::kernel::Kernel;
 pub use self::platform::Limits;
 pub(crate) use self::platform::Platform;
+pub(crate) use self::variants::Variants;

@@ -46,6 +46,8 @@ pub(crate) struct Platform {
     pub capabilities: Capabilities,
     /// What the user has asked of the CPU's scheduler.
     pub cpu_options: CpuOptions,
+    /// How many threads the CPU has. On a GPU it is 1.
+    pub threads: usize,
     /// Whether indices are 64 bits wide even where 32 would do.
     pub wide_indices: bool,
     /// Whether sums of floats must repeat on a GPU, and for any number of the CPU's threads.
@@ -68,6 +70,7 @@ impl Platform {
             compiler,
             capabilities,
             cpu_options,
+            threads: 1,
             wide_indices: false,
             is_deterministic: false,
             present_gpu: None,
@@ -87,8 +90,9 @@ impl Platform {
             vector_bits: spec.lanes.map(|lanes| 32 * lanes as u32),
             lane_bytes: cap.map(|cap| (cap / CAP_PARTS) as u64),
         };
-        Self::new("cpu".to_owned(), quadrille_codegen::host_compiler(), CPU_MAX_SHARED, cpu_options)
-            .with_options(spec, CPU_SHARED)
+        let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let platform = Self::new("cpu".to_owned(), quadrille_codegen::host_compiler(), CPU_MAX_SHARED, cpu_options);
+        Self { threads, ..platform }.with_options(spec, CPU_SHARED)
     }
 
     /// Returns the platform of a GPU, with the limits that `GpuTarget` lists for it.

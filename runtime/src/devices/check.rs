@@ -42,7 +42,7 @@ struct Checker {
 
 impl Engine for Checker {
     fn load(&self, request: &Request, platform: &Platform, built: Built) -> Result<Arc<dyn Executable>> {
-        let outlook = Outlook { is_small: false, is_cautious: true, is_aligned: false };
+        let outlook = Outlook { is_cautious: true, ..Outlook::default() };
         request.isolated(|| {
             let lowered = request.lower(platform, Options { overflow_checks: true, ..Options::default() })?;
             let mut interpreter = Interpreter::new(KernelIr::new(lowered.clone(), outlook), self.stop_at_nan);

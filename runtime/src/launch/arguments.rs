@@ -14,7 +14,7 @@ use quadrille_ir::source::Argument;
 use quadrille_ir::{Const, Fit, LaunchParam, Outlook, Record, Type};
 
 use crate::base::{Caller, Error, Result};
-use crate::compile::{Kernel, Request};
+use crate::compile::{Kernel, Request, Variants};
 use crate::launch::array::ArrayStorage;
 use crate::launch::changes::{Expected, LentValue};
 use crate::launch::{Device, KernelArg};
@@ -98,6 +98,8 @@ pub struct Arguments<'a> {
     mixed: bool,
     /// What the call allows its kernel to expect.
     outlook: Outlook,
+    /// Where the measures start in the key, once the call is known to need another variant than the first.
+    measures_start: Option<usize>,
     /// The number of references that lead to the next item.
     refs: u8,
     pub(crate) caller: Caller,
@@ -136,7 +138,8 @@ impl<'a> Arguments<'a> {
             lists: ManuallyDrop::new(lists),
             device: None,
             mixed: false,
-            outlook: Outlook { is_small: true, is_cautious: false, is_aligned: true },
+            outlook: Outlook { is_small: true, is_aligned: true, ..Outlook::default() },
+            measures_start: None,
             refs: 0,
             caller: Location::caller(),
             expected: None,
@@ -244,10 +247,17 @@ impl<'a> Arguments<'a> {
         self.outlook.is_cautious |= fit == Fit::Unexpected;
     }
 
+    /// Marks the call as needing another of the kernel's `variants` than the first.
+    pub(crate) fn note_other_sizes(&mut self, variants: &Variants) {
+        let ArgumentLists { key, launch_params, .. } = &mut **self.lists;
+        self.measures_start = Some(key.len());
+        variants.extend_key(launch_params, key);
+    }
+
     /// Returns the call's key, which is complete once all the arguments are added.
     #[inline]
     pub(crate) fn key(&mut self) -> &[u64] {
-        let Outlook { is_small, is_cautious, is_aligned } = self.outlook;
+        let Outlook { is_small, is_cautious, is_aligned, .. } = self.outlook;
         self.lists.key[1] |= if is_small { 0 } else { LARGE } | if is_cautious { CAUTIOUS } else { 0 };
         self.lists.key[1] |= if is_aligned { 0 } else { UNALIGNED };
         &self.lists.key
@@ -277,7 +287,9 @@ impl<'a> Arguments<'a> {
         let key = self.key().to_vec();
         let mut items = self.items();
         let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
-        Request { kernel: *kernel, arguments, outlook: self.outlook, key }
+        let measured = self.measures_start.map(|start| key[start..].to_vec());
+        let launch_params = self.lists.launch_params.clone();
+        Request { kernel: *kernel, arguments, outlook: self.outlook, key, launch_params, measured }
     }
 
     /// Takes the next item and its parts from `items`, and returns them as an argument for the compiler.

@@ -214,6 +214,12 @@ impl Device {
             }
             let fit = executable.prepare(&mut arguments.lists.launch_params)?;
             if fit == Fit::Fits {
+                if let Some(variants) = &executable.info().variants
+                    && !variants.first_fits(&arguments.lists.launch_params)
+                {
+                    arguments.note_other_sizes(variants);
+                    continue;
+                }
                 self.0.statistics.launches.fetch_add(1, Relaxed);
                 if self.0.statistics.timeline.is_on() {
                     self.0.statistics.timeline.count_call(executable.info());

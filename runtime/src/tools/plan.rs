@@ -6,10 +6,9 @@ use std::fmt;
 use std::sync::Mutex;
 
 use quadrille_codegen::GpuTarget;
-use quadrille_ir::backend::Capabilities;
 use quadrille_ir::passes::{Class, Classified, classify};
-use quadrille_ir::schedule::{Launch, global_accesses};
-use quadrille_ir::{KernelIr, Module, Op, Program, Region, Storage, TailStrategy};
+use quadrille_ir::schedule::{Launch, Mapping, global_accesses};
+use quadrille_ir::{Fit, KernelIr, Module, Op, Region, Storage, TailStrategy};
 
 use super::GpuReport;
 use super::serial::{SerialReport, serial_code};
@@ -54,6 +53,8 @@ pub struct LoopReport {
     pub vector_width: usize,
     /// How iterations are mapped to lanes or threads, and why if they are scalar, in words for people to read.
     pub mapping: String,
+    /// On the CPU, what to change if much of the loop's time goes on something that the compiler cannot avoid.
+    pub advice: Option<String>,
     /// The loop's IR, for people to read.
     pub ir: String,
     /// The assembly of the whole kernel, which for NVIDIA is PTX.
@@ -151,8 +152,10 @@ fn find_accesses(module: &Module, region: &Region, found: &mut Vec<AccessReport>
         }
         let Some((buffer, _)) = stmt.op.access().filter(|&(buffer, _)| !module.is_lent(buffer)) else { continue };
         let data = module.buffer(buffer);
-        let by_lane =
-            matches!(stmt.attributes.access.map(|access| access.usual()), Some(quadrille_ir::AccessKind::PerLane(_)));
+        // The copying of a row is no access of the user's, and the loop's mapping reports it.
+        let is_copying = data.base().is_some() && stmt.loc.access() == 0;
+        let usual = stmt.attributes.access.map(|access| access.usual());
+        let by_lane = !is_copying && matches!(usual, Some(quadrille_ir::AccessKind::PerLane(_)));
         let kind = match stmt.op {
             Op::Load(_) if by_lane => AccessKind::Gather,
             Op::Store(_) if by_lane => AccessKind::Scatter,
@@ -222,20 +225,24 @@ impl sealed::Launch for Plan {
         let request = arguments.request(kernel);
         let (source, classes, global, mut serial, (schedule, compiled)) = request.isolated(|| {
             let lowered = request.lower(&self.platform, kernel.options)?;
-            let copy = || KernelIr::new(lowered.clone(), request.outlook(&self.platform));
-            let classes = classify(copy()).map_err(|error| request.failed(error))?;
-            let global = match self.platform.capabilities {
-                Capabilities::Gpu(_) => Program::new(copy(), &mut |_, _| {}).map(|program| global_accesses(&program)),
-                Capabilities::Cpu(_) => Ok(Vec::new()),
-            };
-            let global = global.map_err(|error| request.failed(error))?;
+            let copy = KernelIr::new(lowered.clone(), request.outlook(&self.platform));
+            let classes = classify(copy).map_err(|error| request.failed(error))?;
             let source = Source::new(&lowered);
-            Ok((source, classes, global, serial_code(&lowered), request.compile(lowered, &self.platform, true)?))
+            let serial = serial_code(&lowered);
+            let optimised = request.optimise(lowered, &self.platform)?;
+            let global = if self.platform.is_gpu() { global_accesses(&optimised.program) } else { Vec::new() };
+            Ok((source, classes, global, serial, request.compile(optimised, &self.platform, true)?))
         })?;
         // A launch that fails one of the host's checks has no counts.
         let mut launch_params = arguments.lists.launch_params.clone();
         launch_params.resize(schedule.host().launch_params(), 0);
         let has_counts = schedule.host().run(&mut launch_params).is_ok();
+        if let fit @ (Fit::TooLarge | Fit::Unexpected) = schedule.host().fit(&launch_params)
+            && has_counts
+        {
+            arguments.note_misfit(fit);
+            return self.launch(kernel, arguments);
+        }
         let target = GpuTarget::named(self.platform.compiler.name());
         let module = schedule.module();
         let mut loops = lock(&self.loops);
@@ -265,6 +272,7 @@ impl sealed::Launch for Plan {
                 classes: classes_of(&classes, partition.number),
                 vector_width: stage.grid.width as usize,
                 mapping: stage.mapping.to_string() + if is_on_one_thread { ONE_THREAD } else { "" },
+                advice: if let Mapping::Cpu(mapping) = &stage.mapping { mapping.advice.clone() } else { None },
                 ir: module.text(&stage.body),
                 assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
             });
@@ -325,6 +333,7 @@ impl fmt::Display for Plan {
             report.gpu.iter().try_for_each(|gpu| write!(f, "\n    {gpu}"))?;
             report.classes.iter().try_for_each(|class| write!(f, "\n    {class}"))?;
             report.accesses.iter().try_for_each(|access| write!(f, "\n    {access}"))?;
+            report.advice.iter().try_for_each(|advice| write!(f, "\n    help: {advice}"))?;
             report.gpu.iter().flat_map(|gpu| &gpu.accesses).try_for_each(|access| write!(f, "\n    {access}"))?;
         }
         serial.try_for_each(|code| write!(f, "\n  {code}"))

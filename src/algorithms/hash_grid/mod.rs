@@ -9,17 +9,22 @@ mod cells;
 use self::cells::{Cells, Reach, STREAMING_GAIN};
 use super::sort::Scratch;
 use super::{Scan, require};
+use crate::compiler::Compiler;
 use crate::prelude::*;
 use crate::{Layout, Result};
 
 /// The points that a search tests before it visits any. A CPU tests them as vectors, and mispredicts no branch for
 /// each.
 const BATCH: usize = u32::BITS as usize;
+/// A CPU tests this many points at a time, even past the end of a run, so that its vectors need no remainder.
+const GROUP: usize = 16;
+/// A search of at most this many rows reads them without first adding up their points.
+const FEW_ROWS: usize = 16;
 
 /// Finds the points near a place, inside a kernel. Space is unbounded, and cells take no memory.
 ///
 /// [`HashGrid::build`] takes a copy of the points, on the device. A kernel then takes `&HashGrid`,
-/// and calls [`HashGrid::for_each_within`]. It holds about 36 bytes for each point of its capacity.
+/// and calls [`HashGrid::for_each_within`]. It holds about 44 bytes for each point of its capacity.
 ///
 /// ```
 /// use quadrille::algorithms::HashGrid;
@@ -47,14 +52,22 @@ pub struct HashGrid {
     /// The parameters of the latest build, as one element. They are on the device so that they change only when the
     /// arrays do.
     cells: Array<Cells>,
-    /// The points in the order of their buckets, and their indices. The points are planar, to be read as vectors.
-    points: Array<Vec3>,
+    /// The points in the order of their buckets, and their indices. The points are planar, to be read as vectors, and
+    /// have room for a [`GROUP`] after the last.
+    points: Array<Point>,
     indices: Array<u32>,
     /// Where the points of each bucket start, and where the last end.
     starts: Array<u32>,
     buckets: Array<u32>,
     sort: Scratch<u32, u32>,
     scan: Scan<u32>,
+}
+
+/// A point, with the y and the z of its cell.
+#[derive(Clone, Copy, Debug, KernelValue)]
+struct Point {
+    position: Vec3,
+    row: [i32; 2],
 }
 
 /// The points within a radius of a centre.
@@ -96,7 +109,7 @@ impl HashGrid {
             sort: Scratch::new("HashGrid", device, capacity)?,
             scan: Scan::with_capacity(device, capacity.next_power_of_two() + 1)?,
             cells: Array::full(device, [1], Cells::new(0, 1.0))?,
-            points: Array::zeros_with_layout(device, [capacity], Layout::row_major().planar())?,
+            points: Array::zeros_with_layout(device, [capacity + GROUP], Layout::row_major().planar())?,
             indices: Array::zeros(device, [capacity])?,
             starts: Array::zeros(device, [capacity.next_power_of_two() + 1])?,
             buckets: Array::zeros(device, [capacity])?,
@@ -105,7 +118,7 @@ impl HashGrid {
 
     /// Returns the most points that it can hold.
     pub fn capacity(&self) -> usize {
-        self.points.len()
+        self.indices.len()
     }
 
     /// Replaces its points. A search is quickest when `cell_size` is about its radius, and is right
@@ -137,7 +150,7 @@ impl HashGrid {
     #[track_caller]
     pub fn build(&mut self, points: &Array<Vec3>, cell_size: f32) {
         let len = points.len();
-        let capacity = self.points.len();
+        let capacity = self.indices.len();
         assert!(len <= capacity, "`HashGrid::build` was given {len} `points`, but has a capacity of {capacity}");
         assert!(
             cell_size > 0.0 && cell_size.is_normal(),
@@ -174,13 +187,10 @@ impl HashGrid {
             while next < end {
                 let first = if next < cells.len { next } else { next - cells.len };
                 let count = BATCH.min(end - next).min(cells.len - first);
-                let mut hits = self.hits(ball, first, count);
+                let mut hits = self.hits(ball, by_rows.then_some(row), first, count);
                 while hits != 0 {
                     let k = first + hits.trailing_zeros() as usize;
-                    let point = self.points[k];
-                    if !by_rows || cells.along(point.y) == row[0] && cells.along(point.z) == row[1] {
-                        visit(self.indices[k] as usize, point);
-                    }
+                    visit(self.indices[k] as usize, self.points[k].position);
                     hits &= hits - 1;
                 }
                 next += count;
@@ -189,19 +199,34 @@ impl HashGrid {
         }
     }
 
-    /// Returns a bit for each of `count` points from `first` on, which is set if `ball` contains the point.
-    fn hits(&self, ball: Ball, first: usize, count: usize) -> u32 {
+    /// Returns a bit for each of `count` points from `first` on. It is set if `ball` contains the point, and the point
+    /// is in the `row`, if that is given.
+    fn hits(&self, ball: Ball, row: Option<[i32; 2]>, first: usize, count: usize) -> u32 {
+        let hit = |k: usize| {
+            let point = self.points[k];
+            (contains(ball, point.position) & (row.is_none() | (point.row == row.unwrap_or_default()))) as u32
+        };
         let mut hits = 0;
-        for k in 0..count {
-            hits += (contains(ball, self.points[first + k]) as u32) << k as u32;
+        if Compiler::is_gpu() {
+            for k in 0..count {
+                hits += hit(first + k) << k as u32;
+            }
+            return hits;
         }
-        hits
+        for group in 0..count.div_ceil(GROUP) {
+            let mut own = 0;
+            for k in 0..GROUP {
+                own += hit(first + group * GROUP + k) << k as u32;
+            }
+            hits += own << (group * GROUP) as u32;
+        }
+        hits & u32::MAX >> (BATCH - count) as u32
     }
 
     /// Returns whether reading the rows in `reach` is quicker than reading every point.
     fn rows_pay(&self, cells: Cells, reach: Reach) -> bool {
-        if !cells.has_few_rows(reach) {
-            return false;
+        if !cells.has_few_rows(reach) || reach.row_count() <= FEW_ROWS {
+            return cells.has_few_rows(reach);
         }
         let mut row = reach.first_row();
         let mut points = 0;
@@ -254,11 +279,12 @@ fn gather_points(
     cells: Cells,
     points: &Array<Vec3>,
     indices: &Array<u32>,
-    sorted: &mut Array<Vec3>,
+    sorted: &mut Array<Point>,
     kept: &mut Array<Cells>,
 ) {
     kept[0] = cells;
     for k in 0..points.len() {
-        sorted[k] = points[indices[k] as usize];
+        let position = points[indices[k] as usize];
+        sorted[k] = Point { position, row: [cells.along(position.y), cells.along(position.z)] };
     }
 }

@@ -2,9 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::rows::{Copies, Row};
 use super::scatter::Scatters;
+use super::sizes::LoopSizes;
 use super::{Lanes, LoopSchedule};
 use crate::builder::{Builder, Rewrite};
+use crate::passes::eliminate_bounds_checks::eliminate;
 use crate::schedule::blocks::{BlockBody, live_threads};
 use crate::schedule::reduce::{Reductions, Team};
 use crate::schedule::threads::{in_lanes, range, row_len, rows};
@@ -27,11 +30,15 @@ pub(super) struct PreparedLoop<'a> {
 }
 
 impl PreparedLoop<'_> {
-    /// Returns the code for one chunk of the loop under `schedule`.
-    pub fn apply(&self, module: &mut Module, schedule: LoopSchedule) -> Region {
-        let LoopSchedule { lanes, width, inner_vectors: _ } = schedule;
-        ChunkBuilder { prepared: self, lanes, width, buffers: FxHashMap::default(), ids: None, place: None }
-            .build(module)
+    /// Returns the code for one chunk of the loop under `schedule`, at these `sizes`. Each iteration copies its `rows`.
+    pub fn apply(&self, module: &mut Module, schedule: LoopSchedule, sizes: &LoopSizes, rows: &[Row]) -> Region {
+        let LoopSchedule { lanes, width, .. } = schedule;
+        let buffers = FxHashMap::default();
+        let mut chunk =
+            ChunkBuilder { prepared: self, lanes, width, rows, copies: None, buffers, ids: None, place: None };
+        let body = chunk.build(module, sizes);
+        // With constants for the extents of arrays, more of the checks can be proved.
+        if sizes.rows.is_empty() { body } else { eliminate(module, &body) }
     }
 }
 
@@ -39,6 +46,9 @@ struct ChunkBuilder<'a> {
     prepared: &'a PreparedLoop<'a>,
     lanes: Lanes,
     width: u32,
+    /// The rows that each iteration copies, and the copies of the current iteration.
+    rows: &'a [Row],
+    copies: Option<Copies>,
     /// The local buffer that stands for each shared or per-thread buffer, and whether that buffer is per thread.
     buffers: FxHashMap<Buffer, (Buffer, bool)>,
     /// The live threads of the current block, and the current thread.
@@ -48,9 +58,14 @@ struct ChunkBuilder<'a> {
 }
 
 impl ChunkBuilder<'_> {
-    fn build(&mut self, module: &mut Module) -> Region {
+    fn build(&mut self, module: &mut Module, sizes: &LoopSizes) -> Region {
         let mut builder = Builder::new(module, self.prepared.task.loc());
         let b = &mut builder;
+        for (launch_param, constant) in sizes.constants() {
+            let input = b.input(constant.ty(), launch_param);
+            let constant = b.constant(constant);
+            b.replace(&[input], &[constant]);
+        }
         let reductions = self.prepared.reductions;
         let vector = self.lanes != Lanes::None;
         let args = self.prepared.task.begin(b);
@@ -127,8 +142,12 @@ impl ChunkBuilder<'_> {
     fn row(&mut self, b: &mut Builder, vector: bool, [from, to]: [Value; 2], outer: &[Value]) {
         let axis = self.lanes.inner_axis(self.prepared.task);
         let body = self.prepared.task.body();
-        let iteration =
-            |b: &mut Builder, at| drop(b.inline(self, body, &[&outer[..axis], &[at], &outer[axis..]].concat()));
+        let iteration = |b: &mut Builder, at| {
+            self.copies = Some(Copies::new(b, self.rows, at));
+            b.inline(self, body, &[&outer[..axis], &[at], &outer[axis..]].concat());
+            b.loc = self.prepared.task.loc();
+            self.copies.take().iter().for_each(|copies| copies.write_back(b));
+        };
         if vector {
             in_lanes(b, TailStrategy::Split, from, to, iteration)
         } else {
@@ -212,6 +231,9 @@ impl Rewrite for ChunkBuilder<'_> {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         if let Some(&(buffer, per_thread)) = stmt.op.access().and_then(|(buffer, _)| self.buffers.get(&buffer)) {
             return self.block_access(b, &stmt.op, args, buffer, per_thread);
+        }
+        if let Some(results) = self.copies.as_ref().and_then(|copies| copies.access(b, stmt, args)) {
+            return results;
         }
         match (&stmt.op, self.ids) {
             (Op::Update(..), _) => self.prepared.reductions.update(b, stmt, args),

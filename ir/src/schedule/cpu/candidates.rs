@@ -18,7 +18,7 @@ const MAX_LANE_BYTES: u64 = 8 << 20;
 pub(super) struct Candidates {
     pub simd: Simd,
     pub vector_bits: u32,
-    lane_bytes: u64,
+    pub lane_bytes: u64,
 }
 
 impl Candidates {
@@ -63,7 +63,9 @@ impl Candidates {
         }
         let schedule = |lanes| {
             let inner_vectors = lanes == Lanes::None && self.has_inner_vectors(module, task.body());
-            LoopSchedule { lanes, width, inner_vectors }
+            let reorders_sums =
+                inner_vectors && task.body().any(&|stmt| hoist_vector_checks::reorders_sum(module, stmt));
+            LoopSchedule { lanes, width, inner_vectors, reorders_sums }
         };
         choices.into_iter().map(schedule).collect()
     }

@@ -3,14 +3,23 @@
 //! The count is rough, and only the ratios between schedules matter. It reads each access's kind from the statement,
 //! where `select-accesses` has put it.
 
+use std::collections::BTreeMap;
+
+use super::sizes::LoopSizes;
 use super::{Lanes, LoopSchedule};
-use crate::analysis::{Divergence, Variation};
+use crate::analysis::{Divergence, Interval, Ranges, Variation};
 use crate::passes::hoist_vector_checks;
 use crate::schedule::LoopTask;
-use crate::{Access, AccessKind, Module, Op, Pure, Region, Stmt, Storage, TailStrategy, Value};
+use crate::{
+    Access, AccessKind, Buffer, KernelIr, LaunchParam, Module, Op, Pure, Region, Stmt, Storage, TailStrategy, Value,
+};
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
+/// The same where the sizes are known. Such a count then comes from the data, as a solver's iterations do.
+const DATA_TRIPS: f64 = 6.0;
+/// The share of a loop's time past which a `Plan` says how to avoid a cost.
+const WORTH_ADVICE: f64 = 0.3;
 /// How many times longer a loop runs than the mean of its lanes, if the lanes leave it one by one.
 const STRAGGLERS: f64 = 1.7;
 
@@ -20,12 +29,35 @@ pub(super) struct Cost {
     pub cycles: f64,
     /// The costliest statement that runs in lanes: its cycles, and a description of it.
     worst: Option<(f64, String)>,
+    /// For each array whose lanes are a stride apart: one of its buffers, and the cycles that this adds to its accesses.
+    strided: BTreeMap<LaunchParam, (Buffer, f64)>,
+    /// The cycles of the checks for races.
+    claims: f64,
 }
 
 impl Cost {
     /// Names the statement in lanes that takes the most time.
     pub fn chiefly(self) -> Option<String> {
         self.worst.map(|worst| worst.1)
+    }
+
+    /// Returns the cycles that the strides of an array add to one iteration of a loop with one axis.
+    pub fn strided_per_iteration(&self, array: LaunchParam) -> f64 {
+        self.strided.get(&array).map_or(0.0, |strided| strided.1 / UNKNOWN_TRIPS)
+    }
+
+    /// Says what the user could change, if much of the time goes on something that can be avoided.
+    pub fn advice(&self, module: &Module) -> Option<String> {
+        let strided: f64 = self.strided.values().map(|strided| strided.1).sum();
+        if self.claims > WORTH_ADVICE * self.cycles {
+            return Some("if the iterations never race, mark the loop `#[independent]` to drop the check".to_owned());
+        }
+        let costly = self.strided.values().filter(|own| own.1 * self.strided.len() as f64 >= strided / 2.0);
+        let names: Vec<&str> = costly.map(|own| module.buffer(own.0).name.as_str()).collect();
+        (strided > WORTH_ADVICE * self.cycles).then(|| {
+            let names = names.join("`, `");
+            format!("give `{names}` a `Layout` that is planar and has the loop's axis fastest, to avoid the gathers")
+        })
     }
 }
 
@@ -36,36 +68,48 @@ struct How {
     times: f64,
     /// Whether some lanes may be idle in the middle of a loop.
     masked: bool,
+    /// Whether the region is outside the loops, so that a loop in it runs over the chunk.
+    is_chunk: bool,
 }
 
-/// Returns the cost of `body`, which is a chunk of `task` under `schedule`.
-pub(super) fn cost(module: &Module, body: &Region, task: &LoopTask, schedule: LoopSchedule, vector_bits: u32) -> Cost {
-    let estimate = Estimate { module, width: schedule.width, vector_bits, inner_vectors: schedule.inner_vectors };
+/// Returns the cost of a `stage`, which is a chunk of `task` under `schedule`.
+pub(super) fn cost(
+    stage: &KernelIr,
+    task: &LoopTask,
+    schedule: LoopSchedule,
+    sizes: Option<&LoopSizes>,
+    vector_bits: u32,
+) -> Cost {
+    let ranges = sizes.is_some_and(|sizes| !sizes.rows.is_empty()).then(|| Ranges::new(stage));
+    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, ranges };
     let mut cost = Cost::default();
-    estimate.region(body, None, How { times: 1.0, masked: false }, &mut cost);
-    cost.cycles *= idle_lanes(task, schedule);
+    estimate.region(&stage.body, None, How { times: 1.0, masked: false, is_chunk: true }, &mut cost);
+    cost.cycles *= idle_lanes(&stage.module, task, schedule, sizes.unwrap_or(&LoopSizes::default()));
     cost
 }
 
 /// Returns the factor by which idle lanes raise the cost.
-fn idle_lanes(task: &LoopTask, schedule: LoopSchedule) -> f64 {
-    match (schedule.lanes, task.info.extents[schedule.lanes.inner_axis(task)]) {
+fn idle_lanes(module: &Module, task: &LoopTask, schedule: LoopSchedule, sizes: &LoopSizes) -> f64 {
+    match (schedule.lanes, sizes.bits(module, task.stmt.args[1 + schedule.lanes.inner_axis(task)]), sizes.rounds) {
+        // One vector stands against the few iterations that each thread would run.
+        (Lanes::Axis(_), _, Some(rounds)) => (f64::from(schedule.width) / rounds.max(1) as f64).max(1.0),
         // The last vector of each short row is not full.
-        (Lanes::Axis(_), Some(extent @ 1..=1024)) if task.info.extents.len() > 1 => {
+        (Lanes::Axis(_), Some(extent @ 1..=1024), _) if task.info.extents.len() > 1 => {
             extent.next_multiple_of(schedule.width.into()) as f64 / extent as f64
         }
         // There may be fewer blocks than lanes.
-        (Lanes::Blocks, _) => 1.25,
+        (Lanes::Blocks, ..) => 1.25,
         _ => 1.0,
     }
 }
 
 struct Estimate<'m> {
     module: &'m Module,
+    schedule: LoopSchedule,
     width: u32,
     vector_bits: u32,
-    /// Whether serial loops may become vectors.
-    inner_vectors: bool,
+    /// The bounds of the loops' counts, if the extents of the arrays are known.
+    ranges: Option<Ranges<'m>>,
 }
 
 impl Estimate<'_> {
@@ -82,6 +126,17 @@ impl Estimate<'_> {
             };
             let cycles = how.times * share * self.simple(stmt, lanes, how.masked);
             cost.cycles += cycles;
+            if let Some((buffer, _)) = stmt.op.access() {
+                let is_strided = lanes.is_some_and(|lanes| matches!(lanes.of(stmt.index()[0]), Variation::Affine(_)))
+                    && matches!(stmt.attributes.access.map(Access::usual), Some(AccessKind::PerLane(_)));
+                match self.module.buffer(buffer).base() {
+                    _ if Some(buffer) == self.module.shadow => cost.claims += cycles,
+                    Some(array) if is_strided && !matches!(stmt.op, Op::Scatter(..)) => {
+                        cost.strided.entry(array).or_insert((buffer, 0.0)).1 += cycles - how.times;
+                    }
+                    _ => {}
+                }
+            }
             if lanes.is_some() && cost.worst.as_ref().is_none_or(|worst| cycles > worst.0) {
                 cost.worst = Some((cycles, self.name(stmt)));
             }
@@ -99,10 +154,45 @@ impl Estimate<'_> {
         format!("{what} at {}", self.module.location(stmt.loc))
     }
 
-    /// Estimates the iterations of a loop from its `count`.
-    fn trips(&self, count: Value) -> f64 {
-        let bound = self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound);
-        self.module.as_bits(bound).map_or(UNKNOWN_TRIPS, |trips| trips as f64)
+    /// Estimates the iterations of a loop.
+    fn trips(&self, stmt: &Stmt, how: How) -> f64 {
+        let count = match stmt.op {
+            Op::For => stmt.args.first(),
+            Op::Lanes(_) => stmt.args.get(1).filter(|_| self.module.as_bits(stmt.args[0]).is_some()),
+            _ => None,
+        };
+        let Some(ranges) = self.ranges.as_ref().filter(|_| !how.is_chunk) else {
+            let bound = count.map(|&count| self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound));
+            return bound.and_then(|bound| self.module.as_bits(bound)).map_or(UNKNOWN_TRIPS, |trips| trips as f64);
+        };
+        match count.map(|&count| ranges.of(count)) {
+            Some(Interval(least @ 0.., most @ ..=65_536)) if stmt.escapes().is_empty() => (least + most) as f64 / 2.0,
+            Some(Interval(0.., most @ ..=65_536)) => (most as f64 / 2.0).min(DATA_TRIPS),
+            Some(_) => {
+                self.checked_bound(&stmt.regions[0]).map_or(DATA_TRIPS, |bound| DATA_TRIPS.max(bound / 3.0).min(bound))
+            }
+            None => DATA_TRIPS,
+        }
+    }
+
+    /// Returns the constant that a loop's counter is checked to be below, if there is one.
+    fn checked_bound(&self, body: &Region) -> Option<f64> {
+        let mut bound = None;
+        body.walk(&mut |stmt| {
+            if let Op::Check(_) = stmt.op
+                && let Some((index, extent)) = self.module.operands(Pure::Lt, stmt.args[0])
+            {
+                bound = bound.or(self.module.as_bits(extent).filter(|_| index == body.params[0]));
+            }
+        });
+        bound.map(|bound| bound as f64)
+    }
+
+    /// Returns whether the back end is likely to vectorise a serial loop.
+    fn vectorises(&self, stmt: &Stmt) -> bool {
+        self.schedule.inner_vectors
+            && hoist_vector_checks::vectorises(self.module, stmt)
+            && (self.schedule.reorders_sums || !hoist_vector_checks::reorders_sum(self.module, stmt))
     }
 
     /// Returns whether an `if` only skips a loop that has no iterations, and so is nearly always taken.
@@ -128,23 +218,21 @@ impl Estimate<'_> {
             Op::If if uniform => (0.5, 2.0),
             Op::If => (1.0, 3.0),
             Op::Loop if has_stretches() => (1.0, 0.0),
-            Op::Loop => (UNKNOWN_TRIPS * stragglers, 1.0),
-            Op::For if self.inner_vectors && hoist_vector_checks::vectorises(self.module, stmt) => {
-                (2.0 + 2.0 * self.trips(stmt.args[0]) / width, 1.0)
-            }
-            Op::For => (self.trips(stmt.args[0]) * stragglers, if uniform { 1.0 } else { 5.0 }),
+            Op::Loop => (self.trips(stmt, how) * stragglers, 1.0),
+            Op::For if self.vectorises(stmt) => (2.0 + 2.0 * self.trips(stmt, how) / width, 1.0),
+            Op::For => (self.trips(stmt, how) * stragglers, if uniform { 1.0 } else { 5.0 }),
             Op::Lanes(TailStrategy::Single) => return,
             Op::Lanes(_) => {
-                let known = self.module.as_bits(stmt.args[0]).is_some();
-                let vectors = (if known { self.trips(stmt.args[1]) } else { UNKNOWN_TRIPS } / width).ceil();
+                let vectors = (self.trips(stmt, how) / width).ceil();
                 cost.cycles += times * vectors;
-                let how = How { times: times * vectors, masked: false };
+                let how = How { times: times * vectors, masked: false, is_chunk: false };
                 return self.region(body, Some(&Divergence::in_lanes(self.module, body)), how, cost);
             }
             _ => (1.0, 0.0),
         };
         cost.cycles += times * repeats * overhead;
-        let how = How { times: times * repeats, masked: how.masked || diverges };
+        let is_chunk = how.is_chunk && !matches!(stmt.op, Op::For);
+        let how = How { times: times * repeats, masked: how.masked || diverges, is_chunk };
         let usual = stmt.regions.iter().filter(|region| !(region.is_cold() && matches!(stmt.op, Op::If)));
         usual.for_each(|region| self.region(region, lanes, how, cost));
     }

@@ -13,6 +13,8 @@ pub struct LoopSchedule {
     pub width: u32,
     /// Whether the back end vectorises the serial loops inside the parallel one. Only scalar code allows that.
     pub inner_vectors: bool,
+    /// Whether those vectors may add the terms of a fast sum in another order.
+    pub reorders_sums: bool,
 }
 
 impl LoopSchedule {
@@ -49,6 +51,10 @@ pub struct CpuMapping {
     pub schedule: LoopSchedule,
     /// The reason, if it is scalar.
     pub why_scalar: Option<WhyScalar>,
+    /// The names of the arrays whose rows each iteration copies.
+    pub copied: Vec<String>,
+    /// What the user could change to make it faster, in words.
+    pub advice: Option<String>,
 }
 
 /// Why a loop has no lanes.
@@ -60,6 +66,10 @@ pub enum WhyScalar {
     LargeLocals,
     /// Each block has one thread, which streams through memory of its own.
     SingleThreadBlocks,
+    /// It has so few iterations that most lanes would be idle.
+    FewIterations,
+    /// Lanes are estimated to be slower at usual sizes, and the order of its sums must not depend on the sizes.
+    Ordered,
     /// The best schedule with lanes is estimated to be slower.
     Estimated {
         /// How many times as long it would take.
@@ -78,11 +88,16 @@ impl fmt::Display for CpuMapping {
             Lanes::None if self.schedule.inner_vectors => f.write_str("scalar with vectors in its inner loops"),
             Lanes::None => f.write_str("scalar"),
         }?;
+        if !self.copied.is_empty() {
+            write!(f, ", in transposed copies of the rows of `{}`", self.copied.join("`, `"))?;
+        }
         match &self.why_scalar {
             None => Ok(()),
             Some(WhyScalar::Requested) => f.write_str(", as asked for"),
             Some(WhyScalar::LargeLocals) => f.write_str(", as its local arrays are too large to copy for each lane"),
             Some(WhyScalar::SingleThreadBlocks) => f.write_str(", as its blocks have one thread"),
+            Some(WhyScalar::FewIterations) => f.write_str(", as it has too few iterations to fill the lanes"),
+            Some(WhyScalar::Ordered) => f.write_str(", as lanes are estimated to take longer at usual sizes"),
             Some(WhyScalar::Estimated { ratio, chiefly }) => {
                 write!(f, ", as lanes are estimated to take {ratio:.1} times as long")?;
                 chiefly.iter().try_for_each(|statement| write!(f, ", most of all for {statement}"))

@@ -1,39 +1,41 @@
 //! Schedules a kernel for the CPU. A stage runs one *chunk* of a loop, and the threads of the pool share out the
 //! chunks.
 //!
-//! How a loop uses SIMD lanes is a [`LoopSchedule`]. It is chosen in three steps, each in a file of its own:
+//! How a loop uses SIMD lanes is a [`LoopSchedule`]. It is chosen in steps, each in a file of its own:
 //! [`candidates`] lists the schedules that are worth trying, [`apply`] builds the code for each, and [`estimate`] says
-//! what that code costs. The cheapest is kept.
+//! what that code costs. [`choice`] keeps the cheapest.
 
 mod apply;
 mod candidates;
+mod choice;
 mod estimate;
 mod footprint;
 pub mod journal;
 mod latency;
 mod mapping;
+mod rows;
 mod scatter;
+mod sizes;
 
 use self::apply::PreparedLoop;
 use self::candidates::Candidates;
-use self::estimate::{Cost, UNKNOWN_TRIPS};
+use self::choice::Choice;
 pub use self::mapping::{CpuMapping, Lanes, LoopSchedule, WhyScalar};
 pub use self::scatter::Scatter;
 use self::scatter::Scatters;
+pub use self::sizes::{Measures, Sizes};
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::{Reductions, Team};
-use super::{Launch, LoopTask, Mapping, Stage, check_local_bytes};
+use super::{LoopTask, Stage, check_local_bytes};
 use crate::backend::CpuCapabilities;
 use crate::builder::Builder;
-use crate::passes::{Observer, Phase};
+use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
-use crate::{CompileError, Grid, KernelIr, Module, Op, Storage};
+use crate::{CompileError, Form, KernelIr, Storage};
 
 /// The most chunks of one loop: enough to balance many cores, and few enough to combine quickly.
 const MAX_CHUNKS: u64 = 512;
-/// The least work in a chunk, in estimated cycles.
-const CHUNK_CYCLES: f64 = 10_000.0;
 
 /// What the user asks SIMD lanes to run across.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -63,20 +65,29 @@ pub struct CpuOptions {
 /// Returns the stages of each task.
 pub(super) fn schedule(
     kernel: &mut KernelIr,
-    tasks: &[Task],
+    tasks: &mut [Task],
     cpu: CpuCapabilities,
     options: CpuOptions,
+    sizes: &Sizes,
     observer: Observer,
 ) -> Result<Vec<Vec<Stage>>, CompileError> {
     let candidates = Candidates::new(cpu, options);
+    kernel.form = Form::Linear;
+    for task in tasks.iter_mut() {
+        std::mem::swap(&mut kernel.body, &mut task.body);
+        run_phase(Phase::CpuTask, kernel, observer)?;
+        std::mem::swap(&mut kernel.body, &mut task.body);
+    }
+    kernel.form = Form::Cpu;
     let mut each_task = Vec::new();
-    for task in tasks {
+    for task in tasks.iter() {
         check_local_bytes(&kernel.module, &task.body, "the CPU", cpu.local_bytes)?;
         let mut stages = match LoopTask::new(task) {
-            Some(task) => loop_stages(kernel, &task, candidates, observer)?,
+            Some(task) => loop_stages(kernel, &task, candidates, sizes, observer)?,
             None => {
                 let mut stage = Stage::once(task.body.clone(), 1);
                 stage.grid.inner_vectors = candidates.has_inner_vectors(&kernel.module, &task.body);
+                stage.grid.reorders_sums = stage.grid.inner_vectors;
                 stage.start(kernel, Phase::CpuCandidate, observer)?;
                 vec![stage]
             }
@@ -92,6 +103,7 @@ fn loop_stages(
     kernel: &mut KernelIr,
     task: &LoopTask,
     candidates: Candidates,
+    sizes: &Sizes,
     observer: Observer,
 ) -> Result<Vec<Stage>, CompileError> {
     let dim = task.info.block_dim.filter(|_| task.uses_blocks());
@@ -107,7 +119,7 @@ fn loop_stages(
         dim: dim.unwrap_or(1),
         may_skip_lanes: candidates.simd == Simd::Auto,
     };
-    let mut stages = vec![cheapest_stage(kernel, &prepared, candidates, width, observer)?];
+    let mut stages = vec![Choice { prepared: &prepared, candidates, width }.stage(kernel, sizes, observer)?];
 
     let mut followers = scatters.followers(&mut kernel.module, task.loc(), candidates.vector_bits);
     if !reductions.is_empty() {
@@ -119,55 +131,4 @@ fn loop_stages(
     followers.iter_mut().try_for_each(|stage| stage.start(kernel, Phase::CpuCandidate, observer))?;
     stages.extend(followers);
     Ok(stages)
-}
-
-/// Builds the loop under each candidate schedule, and returns the stage that is estimated to be the fastest.
-fn cheapest_stage(
-    kernel: &mut KernelIr,
-    prepared: &PreparedLoop,
-    candidates: Candidates,
-    width: u32,
-    observer: Observer,
-) -> Result<Stage, CompileError> {
-    let max_groups = prepared.reductions.max_groups;
-    let mut built = Vec::new();
-    for schedule in candidates.list(&kernel.module, prepared, width) {
-        let grid =
-            Grid { max_groups, threads: 1, width: schedule.vector_width(), inner_vectors: schedule.inner_vectors };
-        let body = prepared.apply(&mut kernel.module, schedule);
-        let mut stage = Stage { grid, ..Stage::once(body, 1) };
-        stage.start(kernel, Phase::CpuCandidate, observer)?;
-        let cost = estimate::cost(&kernel.module, &stage.body, prepared.task, schedule, candidates.vector_bits);
-        built.push((cost, schedule, stage));
-    }
-    built.sort_by(|a, b| a.0.cycles.total_cmp(&b.0.cycles));
-    let (cost, schedule, mut stage) = built.remove(0);
-    let why_scalar = (schedule.lanes == Lanes::None).then(|| match built.into_iter().next() {
-        Some((lanes, ..)) => {
-            WhyScalar::Estimated { ratio: lanes.cycles / cost.cycles.max(1.0), chiefly: lanes.chiefly() }
-        }
-        None if candidates.simd == Simd::Off => WhyScalar::Requested,
-        None if width == 1 => WhyScalar::LargeLocals,
-        None => WhyScalar::SingleThreadBlocks,
-    });
-    stage.mapping = Mapping::Cpu(CpuMapping { schedule, why_scalar });
-    stage.launch = Launch::Loop(prepared.task.partition(
-        prepared.dim,
-        chunk_step(&kernel.module, prepared, schedule, &cost),
-        max_groups,
-    ));
-    Ok(stage)
-}
-
-/// Returns the number of iterations, or of blocks, that the size of each chunk is a multiple of.
-fn chunk_step(module: &Module, prepared: &PreparedLoop, schedule: LoopSchedule, cost: &Cost) -> u64 {
-    let task = prepared.task;
-    let is_unbounded = task.body().any(&|stmt| {
-        matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
-    });
-    // The estimate is for a chunk, whose own loops have unknown counts.
-    let chunk_loops = if prepared.block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
-    let enough = (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(chunk_loops) / cost.cycles.max(1.0)).clamp(1.0, 1e6) as u64;
-    let least = if is_unbounded { 1 } else { enough };
-    least.next_multiple_of(if schedule.lanes == Lanes::Threads { 1 } else { schedule.vector_width().into() })
 }

@@ -57,6 +57,11 @@ impl Key {
         Self(blake3::hash(&bytes.0))
     }
 
+    /// Returns the key of something that also depends on `more`.
+    pub fn with(&self, more: impl Hash) -> Self {
+        Self::new((self.0.as_bytes(), more))
+    }
+
     fn checksum(&self, contents: &[u8]) -> blake3::Hash {
         blake3::keyed_hash(self.0.as_bytes(), contents)
     }

@@ -33,8 +33,9 @@ struct Workers {
 
 /// Opens a CPU device. Its threads start when a loop first needs them.
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
-    let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-    Host::open(Platform::cpu(spec)?, spec, |heap, statistics| {
+    let platform = Platform::cpu(spec)?;
+    let threads = platform.threads;
+    Host::open(platform, spec, |heap, statistics| {
         Arc::new(Workers {
             pool: Pool::new(threads - 1),
             copies: Copies::new(heap.clone()),

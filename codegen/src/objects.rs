@@ -1,0 +1,87 @@
+//! Compiles the stages of a large CPU kernel side by side, into several object files.
+//!
+//! The stages are dealt out by their sizes alone, so the code is the same for any number of cores. A kernel's code is its
+//! object files one after another, each after its length.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use quadrille_ir::CompileError;
+use quadrille_ir::backend::{Compiled, Listing};
+use quadrille_ir::limits::COMPILER_STACK_BYTES;
+use quadrille_ir::schedule::Schedule;
+
+/// The most object files of one kernel, and the statements that make another file worth its fixed cost.
+const MAX_OBJECTS: usize = 8;
+const LEAST_STMTS: usize = 150;
+
+/// Returns the numbers of the stages in each object file. The largest stages come first.
+fn deal(schedule: &Schedule) -> Vec<Vec<usize>> {
+    let mut stages: Vec<(usize, usize)> = schedule.stages().iter().map(|stage| stage.body.size()).zip(0..).collect();
+    stages.sort_by_key(|&(size, _)| std::cmp::Reverse(size));
+    let others: usize = stages.iter().skip(1).map(|stage| stage.0).sum();
+    let mut objects = vec![(0, Vec::new()); (1 + others / LEAST_STMTS).min(MAX_OBJECTS).min(stages.len().max(1))];
+    for (size, number) in stages {
+        let (total, numbers) = objects.iter_mut().min_by_key(|object| object.0).expect("there is an object");
+        *total += size.max(1);
+        numbers.push(number);
+        numbers.sort_unstable();
+    }
+    objects.into_iter().map(|object| object.1).collect()
+}
+
+/// Compiles a schedule on every core. `compile` makes one object file of some stages.
+pub(crate) fn compile_side_by_side(
+    schedule: &Schedule,
+    compile: impl Fn(&[usize]) -> Result<Compiled, CompileError> + Sync,
+) -> Result<Compiled, CompileError> {
+    let objects = deal(schedule);
+    let outcomes: Vec<_> = objects.iter().map(|_| OnceLock::new()).collect();
+    let next = AtomicUsize::new(0);
+    let work = || {
+        while let number = next.fetch_add(1, Relaxed)
+            && let Some(stages) = objects.get(number)
+        {
+            outcomes[number].get_or_init(|| compile(stages));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in (1..objects.len()).take_while(|&k| thread::available_parallelism().is_ok_and(|cores| k < cores.get()))
+        {
+            // If a thread cannot be started, the others do its share.
+            let helper = thread::Builder::new().name("quadrille compiler".to_owned()).stack_size(COMPILER_STACK_BYTES);
+            drop(helper.spawn_scoped(scope, work));
+        }
+        work();
+    });
+
+    let mut code = Vec::new();
+    let mut stages = Vec::new();
+    let mut listings = Vec::new();
+    for (numbers, outcome) in objects.into_iter().zip(outcomes) {
+        let object = outcome.into_inner().expect("every object has been taken")?;
+        code.extend((object.code.len() as u64).to_le_bytes().into_iter().chain(object.code));
+        stages.extend(numbers.into_iter().zip(object.stages));
+        listings.extend(object.listing);
+    }
+    stages.sort_by_key(|stage| stage.0);
+    let stages = stages.into_iter().map(|stage| stage.1).collect();
+    Ok(Compiled { code, stages, listing: listings.into_iter().reduce(joined) })
+}
+
+fn joined(mut first: Listing, second: Listing) -> Listing {
+    first.assembly += &second.assembly;
+    first.files.iter_mut().zip(second.files).for_each(|(file, more)| file.1.extend(more.1));
+    first
+}
+
+/// Returns the object files in a kernel's code.
+pub(crate) fn of(mut code: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (len, rest) = code.split_first_chunk()?;
+        let object;
+        (object, code) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
+        Some(object)
+    })
+}

@@ -1,0 +1,160 @@
+//! Chooses the schedule of a loop. It builds each candidate, and keeps the one that is estimated to be the fastest.
+//!
+//! The choice sees the [sizes](super::sizes) of a launch, but it must not change the bits of a result. Two things can
+//! make those depend on a schedule, and both are decided first, at nominal sizes:
+//!
+//! - Sums over the iterations round by the order of the lanes, and by the size of a chunk.
+//! - Under `fast_math`, the vectors in the inner loops of scalar code may reorder a sum.
+
+use super::apply::PreparedLoop;
+use super::candidates::Candidates;
+use super::estimate::{self, Cost, UNKNOWN_TRIPS};
+use super::rows::{self, Row};
+use super::sizes::{LoopSizes, Sizes};
+use super::{CpuMapping, Lanes, LoopSchedule, Simd, WhyScalar};
+use crate::passes::{Observer, Phase};
+use crate::schedule::{Launch, LoopTask, Mapping, Stage};
+use crate::{CompileError, Grid, KernelIr, Module, Op};
+
+/// The least work in a chunk, in estimated cycles.
+const CHUNK_CYCLES: f64 = 10_000.0;
+
+/// A loop whose schedule is being chosen.
+pub(super) struct Choice<'a> {
+    pub prepared: &'a PreparedLoop<'a>,
+    pub candidates: Candidates,
+    pub width: u32,
+}
+
+/// A candidate that has been built.
+struct Built {
+    cost: Cost,
+    schedule: LoopSchedule,
+    rows: Vec<Row>,
+    stage: Stage,
+}
+
+/// Returns whether a loop combines floats from several iterations, so that its results depend on their order.
+pub(super) fn rounds_by_order(module: &Module, task: &LoopTask) -> bool {
+    task.body().any(&|stmt| match stmt.op {
+        Op::Update(buffer, op) | Op::Atomic(buffer, op) => op.rounds(module.buffer(buffer).ty),
+        _ => false,
+    })
+}
+
+impl Choice<'_> {
+    /// Returns the loop's stage, for launches of these `sizes`.
+    pub fn stage(&self, kernel: &mut KernelIr, sizes: &Sizes, observer: Observer) -> Result<Stage, CompileError> {
+        let task = self.prepared.task;
+        let mut schedules = self.candidates.list(&kernel.module, self.prepared, self.width);
+        let Some(sizes) = LoopSizes::new(kernel, task, sizes) else {
+            let built = self.build_all(kernel, &schedules, None, observer)?;
+            return Ok(self.finish(&kernel.module, built, None, None));
+        };
+        let mut step = None;
+        let rounds = rounds_by_order(&kernel.module, task);
+        if rounds || schedules.iter().any(|schedule| schedule.reorders_sums) {
+            let nominal = self.build_all(kernel, &schedules, LoopSizes::nominal(kernel, task).as_ref(), observer)?;
+            let fixed = nominal[0].schedule;
+            if fixed.reorders_sums {
+                let built = self.build(kernel, fixed, None, Vec::new(), observer)?;
+                return Ok(self.finish(
+                    &kernel.module,
+                    std::iter::once(built).chain(nominal.into_iter().skip(1)).collect(),
+                    None,
+                    None,
+                ));
+            }
+            schedules.iter_mut().for_each(|schedule| schedule.reorders_sums = false);
+            // A single iteration has no order.
+            if rounds && sizes.rounds != Some(0) {
+                schedules.retain(|schedule| schedule.lanes == fixed.lanes);
+                step = Some(self.chunk_step(&kernel.module, &nominal[0]));
+            }
+        }
+        let built = self.build_all(kernel, &schedules, Some(&sizes), observer)?;
+        Ok(self.finish(&kernel.module, built, Some(&sizes), step))
+    }
+
+    /// Builds the loop under each schedule, and again with copies of its rows where that may pay. It returns the
+    /// cheapest first.
+    fn build_all(
+        &self,
+        kernel: &mut KernelIr,
+        schedules: &[LoopSchedule],
+        sizes: Option<&LoopSizes>,
+        observer: Observer,
+    ) -> Result<Vec<Built>, CompileError> {
+        let mut all = Vec::new();
+        for &schedule in schedules {
+            let plain = self.build(kernel, schedule, sizes, Vec::new(), observer)?;
+            let own = sizes.map_or(&[][..], |sizes| &sizes.rows);
+            let limit = self.candidates.lane_bytes;
+            let rows = rows::worthwhile(&kernel.module, self.prepared.task, own, &plain.cost, self.width, limit);
+            all.push(plain);
+            if !rows.is_empty() {
+                all.push(self.build(kernel, schedule, sizes, rows, observer)?);
+            }
+        }
+        all.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
+        Ok(all)
+    }
+
+    fn build(
+        &self,
+        kernel: &mut KernelIr,
+        schedule: LoopSchedule,
+        sizes: Option<&LoopSizes>,
+        rows: Vec<Row>,
+        observer: Observer,
+    ) -> Result<Built, CompileError> {
+        let LoopSchedule { inner_vectors, reorders_sums, .. } = schedule;
+        let max_groups = self.prepared.reductions.max_groups;
+        let grid = Grid { max_groups, threads: 1, width: schedule.vector_width(), inner_vectors, reorders_sums };
+        let body = self.prepared.apply(&mut kernel.module, schedule, sizes.unwrap_or(&LoopSizes::default()), &rows);
+        let mut stage = Stage { grid, ..Stage::once(body, 1) };
+        stage.start(kernel, Phase::CpuCandidate, observer)?;
+        let vector_bits = self.candidates.vector_bits;
+        let cost =
+            stage.as_kernel(kernel, |stage| estimate::cost(stage, self.prepared.task, schedule, sizes, vector_bits));
+        Ok(Built { cost, schedule, rows, stage })
+    }
+
+    /// Returns the stage of the first of `built`, with its mapping and its launch. `step` is given if it is fixed.
+    fn finish(&self, module: &Module, mut built: Vec<Built>, sizes: Option<&LoopSizes>, step: Option<u64>) -> Stage {
+        let is_ordered = step.is_some();
+        let step = step.unwrap_or_else(|| self.chunk_step(module, &built[0]));
+        let Built { cost, schedule, rows, mut stage } = built.remove(0);
+        let in_lanes = built.into_iter().next().filter(|_| schedule.lanes == Lanes::None).map(|other| other.cost);
+        let is_few = sizes.is_some_and(|sizes| sizes.rounds.is_some());
+        let advice = if is_few { None } else { in_lanes.as_ref().unwrap_or(&cost).advice(module) };
+        let why_scalar = (schedule.lanes == Lanes::None).then(|| match in_lanes {
+            Some(_) if is_few => WhyScalar::FewIterations,
+            Some(lanes) => {
+                WhyScalar::Estimated { ratio: lanes.cycles / cost.cycles.max(1.0), chiefly: lanes.chiefly() }
+            }
+            None if self.candidates.simd == Simd::Off => WhyScalar::Requested,
+            None if self.width == 1 => WhyScalar::LargeLocals,
+            None if is_ordered => WhyScalar::Ordered,
+            None => WhyScalar::SingleThreadBlocks,
+        });
+        let mut copied: Vec<String> = rows.iter().map(|row| module.buffer(row.buffer).name.clone()).collect();
+        copied.sort_unstable();
+        stage.mapping = Mapping::Cpu(CpuMapping { schedule, why_scalar, copied, advice });
+        stage.launch = Launch::Loop(self.prepared.task.partition(self.prepared.dim, step, stage.grid.max_groups));
+        stage
+    }
+
+    /// Returns the number of iterations, or of blocks, that the size of each chunk is a multiple of.
+    fn chunk_step(&self, module: &Module, Built { cost, schedule, .. }: &Built) -> u64 {
+        let task = self.prepared.task;
+        let is_unbounded = task.body().any(&|stmt| {
+            matches!(stmt.op, Op::Loop) || matches!(stmt.op, Op::For if module.as_const(stmt.args[0]).is_none())
+        });
+        // The estimate is for a chunk, whose own loops have unknown counts.
+        let chunk_loops = if self.prepared.block.is_none() && task.info.extents.len() > 1 { 2 } else { 1 };
+        let enough = (CHUNK_CYCLES * UNKNOWN_TRIPS.powi(chunk_loops) / cost.cycles.max(1.0)).clamp(1.0, 1e6) as u64;
+        let least = if is_unbounded { 1 } else { enough };
+        least.next_multiple_of(if schedule.lanes == Lanes::Threads { 1 } else { schedule.vector_width().into() })
+    }
+}
