@@ -11,6 +11,8 @@ import gpu_code
 import gpu_counts
 import humanoid
 import main_job
+import rigid_solver
+import user_programs
 from sides import PEERS, Side, built, environment, first_result, ours, peer, take_turns
 
 # For each workload, the fastest peer and how many times as fast as it Quadrille must be.
@@ -38,7 +40,8 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-PARTS = ("run", "peers", "start", "variants", "brax", "gpu", "own")
+NAMES = [*TARGETS, "quadrotor_64", *user_programs.NAMES]
+PARTS = ("run", "peers", "programs", "mujoco", "start", "variants", "brax", "gpu", "own")
 
 
 class Comparison:
@@ -46,7 +49,9 @@ class Comparison:
         self.threads: int = args.threads
         self.rounds: int = args.rounds
         self.turns: int = args.turns
-        self.workloads: list[str] = args.workload or [*TARGETS, "quadrotor_64"]
+        wanted: list[str] = args.workload or NAMES
+        self.workloads = [name for name in wanted if name not in user_programs.NAMES]
+        self.program_names = [name for name in wanted if name in user_programs.NAMES]
         self.missed: list[str] = []
 
     def judge(self, name: str, value: float, least: float = 0, most: float = float("inf")) -> str:
@@ -105,6 +110,17 @@ class Comparison:
                 f"Against Quadrants, in geometric mean: {self.judge('mean speed', geometric_mean(speeds), 2.5)}",
                 f"to run (target 2.5x), and {self.judge('mean compile', geometric_mean(compiles), 5)} to compile (5x)",
             )
+
+    def programs(self) -> None:
+        user_programs.report(self.program_names, self.threads, self.rounds, self.turns, self.judge)
+
+    def mujoco(self) -> None:
+        own, theirs, ratio = rigid_solver.rates(self.threads, self.rounds)
+        print(
+            f"\nrigid_solver takes {own:.0f} steps a second, and MuJoCo {theirs:.0f}:",
+            f"{self.judge('rigid_solver', ratio, 1.5)} (target 1.5x)",
+            flush=True,
+        )
 
     def start(self) -> None:
         commands = [built("first_result")], [sys.executable, str(PEERS / "first_result.py")]
@@ -180,9 +196,7 @@ def main() -> int:
         "--rounds", type=int, default=3, help="fresh processes for each side, against a peer"
     )
     parser.add_argument("--turns", type=int, default=7, help="turns that each process takes")
-    parser.add_argument(
-        "--workload", action="append", choices=[*TARGETS, "quadrotor_64"], help="repeatable"
-    )
+    parser.add_argument("--workload", action="append", choices=NAMES, help="repeatable")
     parser.add_argument("--part", action="append", choices=PARTS, help="repeatable")
     parser.add_argument("--check", action="store_true", help="fail if a target is missed")
     args = parser.parse_args()

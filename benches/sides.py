@@ -19,7 +19,7 @@ SECONDS = 0.08
 
 
 @cache
-def built(name: str, kind: str = "bench") -> str:
+def built(name: str, kind: str = "bench", features: str = "") -> str:
     """The path of one of Quadrille's benchmarks or examples."""
     command = [
         "cargo",
@@ -27,6 +27,7 @@ def built(name: str, kind: str = "bench") -> str:
         "--quiet",
         "--release",
         "--locked",
+        f"--features={features}",
         "--message-format=json-render-diagnostics",
     ]
     lines = subprocess.run(
@@ -61,6 +62,8 @@ class Side:
     times: list[float] = field(default_factory=list)
     compiles: list[float] = field(default_factory=list)
     allocations: int = 0
+    # The first report of its latest process.
+    report: dict[str, Any] = field(default_factory=dict)
 
     def time(self) -> float:
         return statistics.median(self.times)
@@ -95,6 +98,7 @@ def take_turns(
                 )
                 report = report_of(processes[name])
                 sides.setdefault(name, Side()).compiles.append(report["cold_compile_s"])
+                sides[name].report = report
             for name, process in list(processes.items()) * turns:
                 process.send_signal(signal.SIGCONT)
                 print(file=process.stdin, flush=True)

@@ -34,10 +34,6 @@ twice! {
             0.5 * (velocity(i + 1, j).x - velocity(i - 1, j).x + velocity(i, j + 1).y - velocity(i, j - 1).y)
         }
 
-        pub fn around(i: i32, j: i32, pressure: impl Fn(i32, i32) -> f32) -> f32 {
-            [(-1, 0), (1, 0), (0, -1), (0, 1)].into_iter().map(|(di, dj)| pressure(i + di, j + dj)).sum()
-        }
-
         pub fn gradient(i: i32, j: i32, pressure: impl Fn(i32, i32) -> f32) -> Vec2 {
             vec2(pressure(i + 1, j) - pressure(i - 1, j), pressure(i, j + 1) - pressure(i, j - 1)) * 0.5
         }
@@ -60,7 +56,9 @@ fn at<T: KernelValue>(field: &Array<T, 2>, i: i32, j: i32) -> T {
 #[kernel(fast_math)]
 fn sweep(divergence: &Array<f32, 2>, old: &Array<f32, 2>, new: &mut Array<f32, 2>) {
     for [i, j] in ndrange(new.shape()) {
-        new[[i, j]] = 0.25 * (around(i as i32, j as i32, |i, j| at(old, i, j)) - divergence[[i, j]]);
+        let neighbour = |(di, dj)| at(old, i as i32 + di, j as i32 + dj);
+        let around: f32 = [(-1, 0), (1, 0), (0, -1), (0, 1)].into_iter().map(neighbour).sum();
+        new[[i, j]] = 0.25 * (around - divergence[[i, j]]);
     }
 }
 
@@ -129,7 +127,12 @@ impl Program for Fluids {
         });
         fill(sources, |i, j| plain::divergence(i, j, nearest(advected)));
         for _ in 0..2 * SWEEP_PAIRS {
-            fill(spare, |i, j| 0.25 * (plain::around(i, j, nearest(pressure)) - sources[own(i, j)]));
+            spare.par_chunks_mut(N).zip(sources.par_chunks(N)).enumerate().for_each(|(i, (row, sources))| {
+                let [above, own, below] = [i.max(1) - 1, i, (N - 1).min(i + 1)].map(|i| &pressure[i * N..][..N]);
+                for j in 0..N {
+                    row[j] = 0.25 * (above[j] + below[j] + own[j.max(1) - 1] + own[(N - 1).min(j + 1)] - sources[j]);
+                }
+            });
             std::mem::swap(pressure, spare);
         }
         fill(velocity, |i, j| advected[own(i, j)] - plain::gradient(i, j, nearest(pressure)));

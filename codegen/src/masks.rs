@@ -12,6 +12,7 @@ use inkwell::values::{
 use rustc_hash::FxHashMap;
 
 use crate::emit::llvm::built;
+use crate::instructions;
 
 /// Widens the masks of every function, to lanes that fill `vector_bits` but have at least 32 bits.
 pub(crate) fn widen(module: &Module, vector_bits: u32) {
@@ -19,6 +20,7 @@ pub(crate) fn widen(module: &Module, vector_bits: u32) {
         let all: Vec<_> = function.get_basic_block_iter().flat_map(|block| block.get_instructions()).collect();
         let builder = module.get_context().create_builder();
         let mut masks = Masks { builder, vector_bits, wide: FxHashMap::default() };
+        all.iter().copied().for_each(keep_blend);
         let (phis, others): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|inner| inner.get_opcode() == InstructionOpcode::Phi);
         let phis: Vec<_> = phis.into_iter().filter_map(|phi| masks.replace_phi(phi)).collect();
@@ -29,6 +31,17 @@ pub(crate) fn widen(module: &Module, vector_bits: u32) {
         }
         phis.into_iter().for_each(|(old, _)| old.as_instruction().erase_from_basic_block());
         others.into_iter().for_each(|user| masks.import_operands(user));
+    }
+}
+
+/// Keeps a store of a `select` as it is. If the select keeps the old values of idle lanes, LLVM would make a masked store
+/// of it, which takes AMD's cores ten times as long. It leaves a volatile store alone.
+fn keep_blend(store: InstructionValue) {
+    if store.get_opcode() == InstructionOpcode::Store
+        && let BasicValueEnum::VectorValue(value) = instructions::operand(store, 0)
+        && value.as_instruction().is_some_and(|made| made.get_opcode() == InstructionOpcode::Select)
+    {
+        store.set_volatile(true).expect("it is a store");
     }
 }
 

@@ -1,4 +1,5 @@
 //! Moves the checks out of simple serial loops in scalar CPU code, so that LLVM can vectorise those loops.
+//! It does so too where a loop keeps storing one element, which LLVM can then hold in a register.
 //! On a GPU it does so for any innermost loop, which can then be unrolled, so that its loads overlap.
 //!
 //! ```text
@@ -23,14 +24,12 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     // A faulted thread still makes its block's uniform loads, so the check of one must not come to depend on another's.
     let has_barriers = kernel.body.any(&|stmt| stmt.op.gathers_block());
     let mut pass = Hoist(match kernel.form {
-        Form::Cpu => is_simple,
+        Form::Cpu if kernel.grid.inner_vectors => |module, stmt| is_simple(module, stmt) || accumulates(module, stmt),
+        Form::Cpu => accumulates,
         _ if has_barriers => |module, stmt| countable_checks(module, stmt) == 1,
         _ => |module, stmt| countable_checks(module, stmt) > 0,
     });
-    let acts = match kernel.form {
-        Form::Cpu => kernel.grid.inner_vectors,
-        _ => kernel.body.any(&|stmt| pass.0(&kernel.module, stmt)),
-    };
+    let acts = kernel.body.any(&|stmt| pass.0(&kernel.module, stmt));
     Ok(acts.then(|| kernel.rewritten(&mut pass)))
 }
 
@@ -87,6 +86,14 @@ fn countable_checks(module: &Module, stmt: &Stmt) -> usize {
     let lanes = Divergence::in_lanes(module, body);
     let loops = Loops::of_loop(stmt, &[]);
     if checks().all(|check| step_of_check(module, &lanes, &loops, check).is_some()) { checks().count() } else { 0 }
+}
+
+/// Returns whether a loop's checks can be hoisted, and it stores the same element in every iteration.
+fn accumulates(module: &Module, stmt: &Stmt) -> bool {
+    countable_checks(module, stmt) > 0 && {
+        let loops = Loops::of_loop(stmt, &[]);
+        stmt.any(&|inner| matches!(inner.op, Op::Store(_)) && loops.is_invariant(inner.index()[0]))
+    }
 }
 
 /// Returns how much the index of a check grows in each iteration, if its first failure can be worked out from that.

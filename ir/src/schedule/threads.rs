@@ -1,6 +1,8 @@
 //! Builds the loops of a CPU stage: the loops whose iterations are SIMD lanes, and the loops over the threads of a
 //! block.
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::{Divergence, Variation};
 use crate::builder::Builder;
 use crate::{Module, Op, Pure, Region, Scalar, Stmt, Storage, TailStrategy, Value};
@@ -34,7 +36,7 @@ pub(super) fn in_lanes(
     let index = b.open(&[Scalar::U64])[0];
     body(b, index);
     let region = b.close(&[]);
-    let tail = if is_small(b, &region, tail) && repays_copy(b, &region) { tail } else { TailStrategy::Masked };
+    let tail = if is_small(b, &region, tail) && repays_copy(b, &region, tail) { tail } else { TailStrategy::Masked };
     b.loc = loc;
     b.add_stmt(Op::Lanes(tail), &[start, end], vec![region], &[]);
 }
@@ -52,12 +54,13 @@ fn is_small(module: &Module, body: &Region, tail: TailStrategy) -> bool {
 }
 
 /// Returns whether enough of a lanes loop's time goes on masks and indices to repay compiling its body twice.
-fn repays_copy(module: &Module, body: &Region) -> bool {
+fn repays_copy(module: &Module, body: &Region, tail: TailStrategy) -> bool {
     /// Returns the weight of the operations that would gain, and the weight of all operations. Operations in loops
     /// weigh more.
-    fn weigh(module: &Module, lanes: &Divergence, region: &Region) -> [u64; 2] {
+    fn weigh(module: &Module, lanes: &Divergence, indices: &FxHashSet<Value>, region: &Region) -> [u64; 2] {
         let weights = region.stmts.iter().map(|stmt| {
-            let on_index = stmt.args.iter().any(|&arg| matches!(lanes.of(arg), Variation::Affine(_)));
+            let on_index =
+                stmt.args.iter().any(|arg| matches!(lanes.of(*arg), Variation::Affine(_)) || indices.contains(arg));
             let own = match stmt.op {
                 Op::Pure(Pure::Div | Pure::Rem) if on_index => 16,
                 Op::Pure(_) => u64::from(on_index && lanes.of(stmt.results[0]) == Variation::Varying),
@@ -71,7 +74,7 @@ fn repays_copy(module: &Module, body: &Region) -> bool {
             let inside = stmt
                 .regions
                 .iter()
-                .map(|inner| weigh(module, lanes, inner).map(|weight| weight.saturating_mul(repeats)));
+                .map(|inner| weigh(module, lanes, indices, inner).map(|weight| weight.saturating_mul(repeats)));
             inside.fold([own, 1], add)
         });
         weights.fold([0, 0], add)
@@ -79,7 +82,18 @@ fn repays_copy(module: &Module, body: &Region) -> bool {
     fn add(a: [u64; 2], b: [u64; 2]) -> [u64; 2] {
         [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
     }
-    let [gain, all] = weigh(module, &Divergence::in_lanes(module, body), body);
+    let lanes = Divergence::in_lanes(module, body);
+    // An index that has been cast or clamped is not affine, but it counts up in a stretch.
+    let mut indices = FxHashSet::from_iter(body.params.iter().copied().filter(|_| tail == TailStrategy::Split));
+    body.walk(&mut |stmt| {
+        use Pure::*;
+        let is_known = |arg: &Value| indices.contains(arg) || lanes.is_uniform(*arg);
+        let counts = matches!(stmt.op, Op::Pure(Add | Sub | Cast(_) | Min | Max | Select | Rem | Lt | Le | Eq | Ne));
+        if counts && stmt.args.iter().all(is_known) && !module.ty(stmt.results[0]).is_float() {
+            indices.extend(Some(stmt.results[0]).filter(|&result| !lanes.is_uniform(result)));
+        }
+    });
+    let [gain, all] = weigh(module, &lanes, &indices, body);
     gain >= all / 16
 }
 

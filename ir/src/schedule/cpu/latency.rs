@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::Divergence;
 use crate::schedule::threads::COPIED;
 use crate::{Module, Op, Pure, Region, Stmt, Value};
 
@@ -20,7 +21,17 @@ pub(super) fn waits(module: &Module, body: &Region) -> bool {
         _ => false,
     };
     let size = body.size();
-    size <= COPIED && (body.any(&chained) || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums)))
+    size <= COPIED
+        && (body.any(&chained) || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums)))
+        && !has_divergent_nest(module, body)
+}
+
+/// Returns whether lanes can leave a loop at different times, and that loop holds another. With more lanes, more of them
+/// would be idle there.
+fn has_divergent_nest(module: &Module, body: &Region) -> bool {
+    let lanes = Divergence::in_lanes(module, body);
+    let is_nest = |stmt: &Stmt| stmt.op.is_loop() && stmt.regions[0].any(&|inner| inner.op.is_loop());
+    body.any(&|stmt| is_nest(stmt) && (lanes.has_divergent_entry(stmt) || lanes.has_divergent_exit(stmt)))
 }
 
 /// Returns whether `body` has no loop, and is a chain of float arithmetic that is too long for the core to overlap with
