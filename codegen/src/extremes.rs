@@ -108,7 +108,18 @@ impl Rules {
                 built(builder.build_bit_cast(built(builder.build_binop(op, first, second, "")), a.get_type(), ""));
             result = choose(OEQ, [a, b], both, result);
         }
-        if self.nan { choose(UNO, [b, b], a, result) } else { result }
+        if self.nan {
+            result = choose(UNO, [b, b], a, result);
+        }
+        // NaN is rare, so in scalar code a branch keeps the test out of the way of the result.
+        if let (true, V::FloatValue(scalar)) = (self.nan, result) {
+            let context = scalar.get_type().get_context();
+            let [seldom, often] = [1, 1 << 20].map(|weight| context.i32_type().const_int(weight, false).into());
+            let weights = context.metadata_node(&[context.metadata_string("branch_weights").into(), seldom, often]);
+            let select = scalar.as_instruction().expect("the operands are not constants");
+            select.set_metadata(weights, context.get_kind_id("prof")).expect("the weights are a node");
+        }
+        result
     }
 }
 

@@ -94,7 +94,7 @@ impl LlvmTarget for Host {
     }
 
     fn optimise(&self, module: &Module, machine: &TargetMachine, vectorised: &[&str]) -> Result<(), CompileError> {
-        run_passes(module, machine, PASSES)?;
+        run_passes(module, machine, &std::env::var("QX_PASSES").unwrap_or(PASSES.to_owned()))?;
         for function in vectorised.iter().filter_map(|symbol| module.get_function(symbol)) {
             function.run_passes(INNER_VECTOR_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
         }
@@ -143,7 +143,10 @@ fn emit_stage<'c>(
     let _ = instruction(anchor.into()).set_alignment(host_vector_bits() / 8);
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
-    if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
+    if std::env::var("QX_TUNE").is_ok()
+        || is_long(&stage.body)
+        || stage.body.any(&|stmt| stmt.regions.iter().any(is_long))
+    {
         ll.add_option("tune-cpu", "generic");
     }
     let mut host = HostPlatform::default();

@@ -62,16 +62,8 @@ impl Simulation {
     pub fn step(&mut self) -> quadrille::Result<()> {
         let Self { model, state, controls, kinematics, dynamics, contacts, solution, constraints, mobility, graph } =
             self;
-        graph.run(|on| {
-            place_bodies(on, model, state, kinematics)?;
-            find_mass_matrix(on, model, kinematics, &mut dynamics.mass)?;
-            find_bias(on, model, state, kinematics, &mut dynamics.bias)?;
-            find_applied_forces(on, model, state, controls, &mut dynamics.applied)?;
-            find_contacts(on, model, kinematics, contacts)?;
-            build_rows(on, model, mobility, state, kinematics, contacts, constraints)?;
-            solve_constraints(on, model, dynamics, constraints, &mut state.acceleration, solution)?;
-            integrate(on, model, dynamics, state)
-        })
+        graph
+            .run(|on| step(on, model, mobility, controls, state, kinematics, dynamics, contacts, constraints, solution))
     }
 
     /// Returns each environment's contacts in the last step, each with its force on the second collider.
@@ -86,6 +78,30 @@ impl Simulation {
             |env: usize| contacts[env][..counts[env]].iter().zip(forces[env].chunks(4)).map(with_force).collect();
         Ok((0..self.envs()).map(of_env).collect())
     }
+}
+
+/// The step is one kernel that calls the others. A CPU can then take a few environments through all of them at a time.
+#[kernel]
+#[expect(clippy::too_many_arguments, reason = "each is a part of the simulation")]
+fn step(
+    model: &Model,
+    mobility: &Mobility,
+    controls: &Array<f64, 2>,
+    state: &mut State,
+    kinematics: &mut Kinematics,
+    dynamics: &mut Dynamics,
+    contacts: &mut Contacts,
+    constraints: &mut Constraints,
+    solution: &mut Solution,
+) {
+    place_bodies(model, state, kinematics);
+    find_mass_matrix(model, kinematics, &mut dynamics.mass);
+    find_bias(model, state, kinematics, &mut dynamics.bias);
+    find_applied_forces(model, state, controls, &mut dynamics.applied);
+    find_contacts(model, kinematics, contacts);
+    build_rows(model, mobility, state, kinematics, contacts, constraints);
+    solve_constraints(model, dynamics, constraints, &mut state.acceleration, solution);
+    integrate(model, dynamics, state);
 }
 
 /// Copies an array to the host, as a list of each environment's elements.

@@ -96,6 +96,8 @@ pub enum Pure {
     Fence,
     /// The unsigned `a`, which whoever builds this knows not to exceed `b`. It is a `Min` at no cost.
     AtMost,
+    /// The offset `a` of a scalar in an array. `b` is the offset of that scalar in a copy of the iteration's own row.
+    InRow,
 }
 
 /// Each operation that has a fast form, and that form.
@@ -160,7 +162,7 @@ impl Pure {
             Abs | Sqrt | Floor | Ceil | Trunc | RoundEven | FastSqrt | Fence => (1, ty.is_float(), ty),
             CountOnes | LeadingZeros | TrailingZeros | ReverseBits => (1, ty.is_int(), ty),
             Add | Sub | Mul | Div | Min | Max => (2, number, ty),
-            AtMost => (2, ty.is_unsigned(), ty),
+            AtMost | InRow => (2, ty.is_unsigned(), ty),
             MulHigh | Rem | Shl | Shr => (2, ty.is_int(), ty),
             And | Or | Xor => (2, !ty.is_float(), ty),
             CopySign | FastAdd | FastSub | FastMul | FastDiv => (2, ty.is_float(), ty),
@@ -180,7 +182,7 @@ impl Pure {
             false => Some(a.as_int().cmp(&args[1].as_int())),
         };
         match self {
-            Self::Fence => a,
+            Self::Fence | Self::InRow => a,
             Self::Select => args[if a.bits() != 0 { 1 } else { 2 }],
             Self::Bitcast(to) => Const::from_bits(to, a.bits()),
             Self::Cast(to) if a.ty().is_float() => Const::float(to, a.as_float()),

@@ -9,6 +9,10 @@ use smallvec::SmallVec;
 
 use crate::{Attributes, Buffer, Label, Loc, Module, Op, SharedArena, TailStrategy, Value};
 
+/// The least statements that a heavy region runs, and the iterations assumed for that of a loop whose count is not known.
+const HEAVY: u64 = 1_000;
+const ASSUMED_TRIPS: u64 = 16;
+
 /// What is known about a parallel loop at JIT time.
 #[derive(Clone, Debug)]
 pub struct ParallelLoop {
@@ -26,9 +30,12 @@ pub struct ParallelLoop {
     pub trust: Trust,
     /// What it takes for its updates of floats to give the same bits in every run.
     pub sums: Sums,
-    /// A buffer of each array in which iteration `i` only loads and stores row `i`. A *row* is the stretch of memory
-    /// that one index of the slowest axis covers. The pass `linearize` lists them, as offsets no longer show that.
-    pub own_rows: Vec<Buffer>,
+    /// The arrays in which iteration `i` only loads and stores its *row*, which is the elements that have the index `i`
+    /// on one axis. Each is given by one of its buffers and that axis. The pass `linearize` lists them for the CPU.
+    pub own_rows: Vec<(Buffer, u8)>,
+    /// Whether each iteration depends only on the same iteration of the loop before it, and of the loops with which that
+    /// is fusable. The pass `mark-fusable` finds that.
+    pub is_fusable: bool,
     /// Its shared arrays.
     pub shared: SharedArena,
 }
@@ -209,6 +216,23 @@ impl Region {
     /// Returns whether the region is marked as seldom running.
     pub fn is_cold(&self) -> bool {
         self.stmts.iter().any(|stmt| matches!(stmt.op, Op::Cold))
+    }
+
+    /// Returns whether one execution of the region is likely to run a thousand statements or more.
+    pub(crate) fn is_heavy(&self, module: &Module) -> bool {
+        self.work(module) >= HEAVY
+    }
+
+    fn work(&self, module: &Module) -> u64 {
+        let each = self.stmts.iter().map(|stmt| {
+            let trips = match stmt.op {
+                Op::For => module.as_bits(stmt.args[0]).unwrap_or(ASSUMED_TRIPS),
+                Op::Loop => ASSUMED_TRIPS,
+                _ => 1,
+            };
+            stmt.regions.iter().map(|inner| inner.work(module)).fold(1, u64::saturating_add).saturating_mul(trips)
+        });
+        each.fold(0, u64::saturating_add)
     }
 
     /// Returns the number of statements inside the region, nested ones included.

@@ -147,7 +147,7 @@ impl<'c> Emitter<'c, '_> {
             Pure::Xor => ll.binary(Code::Xor, a, b),
             Pure::Shl => ll.binary(Code::Shl, a, amount()),
             Pure::Shr => ll.binary(if signed { Code::AShr } else { Code::LShr }, a, amount()),
-            Pure::AtMost => a,
+            Pure::AtMost | Pure::InRow => a,
             Pure::Min => ll.intrinsic(if signed { "smin" } else { "umin" }, &[a, b]),
             Pure::Max => ll.intrinsic(if signed { "smax" } else { "umax" }, &[a, b]),
             Pure::Eq => ll.icmp(IntPredicate::EQ, a, b),

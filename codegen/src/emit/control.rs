@@ -7,7 +7,7 @@ use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{InstructionOpcode as Code, PointerValue};
 use quadrille_ir::analysis::Variation;
-use quadrille_ir::{Exit, Label, Narrow, Op, Region, Scalar, Stmt, Storage, TailStrategy, Value, limits};
+use quadrille_ir::{Exit, Label, Narrow, Op, Pure, Region, Scalar, Stmt, Storage, TailStrategy, Value, limits};
 
 use super::llvm::{Ty, V};
 use super::{Emitter, Val};
@@ -144,6 +144,12 @@ impl<'c> Emitter<'c, '_> {
             for (arm, start) in stmt.regions.iter().zip(starts) {
                 ll.position(start);
                 self.mask = join.entry;
+                // LLVM would compute a short arm either way, even if it takes a root or divides.
+                let is_slow =
+                    |stmt: &Stmt| matches!(stmt.op, Op::Pure(op) if matches!(op.exact(), Pure::Div | Pure::Sqrt));
+                if !self.platform.is_gpu() && arm.stmts.iter().any(is_slow) {
+                    ll.call("llvm.sideeffect", &[], &[], None);
+                }
                 if let Some(values) = self.region(arm) {
                     self.go_to(&join, &values);
                 }

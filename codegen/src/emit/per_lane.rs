@@ -202,6 +202,13 @@ impl<'c> Emitter<'c, '_> {
                 |lane: i64| lane / 4 * 4 + pattern[lane as usize % 4] % 4 + pattern[lane as usize % 4] / 4 * width;
             self.ll.shuffle_two(first, second, (0..width).map(pick))
         };
+        // A shuffle is cheap if it stays within 16 bytes, or moves 16 bytes together.
+        let lane = a.into_vector_value().get_type().get_element_type();
+        if [Scalar::F64, Scalar::U64].into_iter().any(|wide| lane == self.ll.ty(wide, 1)) {
+            let [even, odd] = [[0, 4, 2, 6], [1, 5, 3, 7]].map(|pattern| (mix(a, b, pattern), mix(c, d, pattern)));
+            return [(even, [0, 1, 4, 5]), (odd, [0, 1, 4, 5]), (even, [2, 3, 6, 7]), (odd, [2, 3, 6, 7])]
+                .map(|((first, second), pattern)| mix(first, second, pattern));
+        }
         let [low, high] = [[0, 4, 1, 5], [2, 6, 3, 7]].map(|pattern| (mix(a, b, pattern), mix(c, d, pattern)));
         [(low, [0, 1, 4, 5]), (low, [2, 3, 6, 7]), (high, [0, 1, 4, 5]), (high, [2, 3, 6, 7])]
             .map(|((first, second), pattern)| mix(first, second, pattern))

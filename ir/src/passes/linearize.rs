@@ -10,6 +10,9 @@
 //! can move what a loop does not change out of it, and neighbouring accesses differ only by their constants.
 //!
 //! Regrouping the sum is exact, since sums and products of words obey the usual laws even when they wrap.
+//!
+//! An offset no longer shows that an iteration stays in its own row of an array, which the CPU's scheduler wants to know.
+//! So the pass lists such arrays, and marks each of their offsets with the offset that it has in a copy of the row.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,12 +31,15 @@ const DEPTH: u32 = 4;
 const CONSTANT: u32 = u32::MAX;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    let mut pass = Linearize { loops: Loops::new(&kernel.body) };
+    let mut pass = Linearize { loops: Loops::new(&kernel.body), is_gpu: kernel.host.is_gpu, rows: BTreeMap::new() };
     Ok(Some(kernel.rewritten(&mut pass)))
 }
 
 struct Linearize {
     loops: Loops,
+    is_gpu: bool,
+    /// The arrays of which each iteration of the current loop has a row, each with a buffer and the axis of the rows.
+    rows: BTreeMap<LaunchParam, (Buffer, u8)>,
 }
 
 /// A sum of new values, by the level of the loop in which each changes.
@@ -41,33 +47,45 @@ type Terms = BTreeMap<u32, Value>;
 
 impl Rewrite for Linearize {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        if let Op::Parallel(info) = &stmt.op {
-            let op = Op::Parallel(Arc::new(ParallelLoop { own_rows: own_rows(b, stmt), ..(**info).clone() }));
+        if let Op::Parallel(info) = &stmt.op
+            && !self.is_gpu
+        {
+            self.rows = own_rows(b, stmt);
             let body = b.copy_body(self, &stmt.regions[0]);
+            let own_rows = std::mem::take(&mut self.rows).into_values().collect();
             b.loc = stmt.loc;
-            return b.add_stmt(op, args, vec![body], &[]);
+            return b.add_stmt(
+                Op::Parallel(Arc::new(ParallelLoop { own_rows, ..(**info).clone() })),
+                args,
+                vec![body],
+                &[],
+            );
         }
         let Some((buffer, operands)) = stmt.op.access() else { return b.copy_stmt(self, stmt, args) };
-        let offset = self.offset(b, buffer, stmt.index());
+        let mut offset = self.offset(b, buffer, stmt.index(), None);
+        if let Some(&(_, axis)) = b.buffer(buffer).base().and_then(|array| self.rows.get(&array)) {
+            let within = self.offset(b, buffer, stmt.index(), Some(axis));
+            offset = b.pure(Pure::InRow, &[offset, within]);
+        }
         b.copy_stmt(self, stmt, &[&args[..operands], &[offset]].concat())
     }
 }
 
-/// Returns the [`ParallelLoop::own_rows`] of a loop. Only a loop with one axis and no blocks has any. An array that has
-/// one axis, or whose scalars differ in size, is left out.
-fn own_rows(module: &Module, parallel: &Stmt) -> Vec<Buffer> {
-    let [iteration] = parallel.regions[0].params[..] else { return Vec::new() };
+/// Returns the [`ParallelLoop::own_rows`] of a loop. Only a heavy loop with one axis and no blocks has any. An array that
+/// has one axis, or whose scalars differ in size, is left out.
+fn own_rows(module: &Module, parallel: &Stmt) -> BTreeMap<LaunchParam, (Buffer, u8)> {
+    let body = &parallel.regions[0];
+    let (&[iteration], true) = (&body.params[..], body.is_heavy(module)) else { return BTreeMap::new() };
     let mut arrays = BTreeMap::new();
-    parallel.walk(&mut |stmt| {
+    body.walk(&mut |stmt| {
         let Some((buffer, _)) = stmt.op.access() else { return };
         let BufferData { ty, storage: Storage::Array { base, layout, .. }, .. } = module.buffer(buffer) else { return };
-        let (first, is_own) = arrays.entry(*base).or_insert((buffer, layout.order.len() > 1 && !layout.planar));
-        *is_own = *is_own
-            && matches!(stmt.op, Op::Load(_) | Op::Store(_))
-            && stmt.index()[usize::from(layout.order[0])] == iteration
-            && ty.bytes() == module.buffer(*first).ty.bytes();
+        let all = || if layout.order.len() > 1 { layout.order.to_vec() } else { Vec::new() };
+        let (first, axes) = arrays.entry(*base).or_insert_with(|| (buffer, all()));
+        let is_plain = matches!(stmt.op, Op::Load(_) | Op::Store(_)) && ty.bytes() == module.buffer(*first).ty.bytes();
+        axes.retain(|&axis| is_plain && stmt.index()[usize::from(axis)] == iteration);
     });
-    arrays.into_values().filter_map(|(buffer, is_own)| is_own.then_some(buffer)).collect()
+    arrays.into_iter().filter_map(|(array, (buffer, axes))| Some((array, (buffer, *axes.first()?)))).collect()
 }
 
 /// Builds [`ArrayLayout::room`] of the array that a buffer is in.
@@ -126,27 +144,33 @@ impl Linearize {
         })
     }
 
-    fn offset(&self, b: &mut Builder, buffer: Buffer, index: &[Value]) -> Value {
-        self.terms(b, buffer, index).into_values().fold(b.zero, |sum, term| b.add(sum, term))
+    /// Returns the offset of an old index. With `row_axis`, it is the offset in a copy that lacks this axis, and whose
+    /// planes have no padding.
+    fn offset(&self, b: &mut Builder, buffer: Buffer, index: &[Value], row_axis: Option<u8>) -> Value {
+        self.terms(b, buffer, index, row_axis).into_values().fold(b.zero, |sum, term| b.add(sum, term))
     }
 
-    fn terms(&self, b: &mut Builder, buffer: Buffer, index: &[Value]) -> Terms {
+    fn terms(&self, b: &mut Builder, buffer: Buffer, index: &[Value], row_axis: Option<u8>) -> Terms {
         let data = b.buffer(buffer).clone();
         let Storage::Array { base, layout, element, channel } = data.storage else {
             let axes: Vec<_> = index.iter().zip(data.dims).map(|(&at, dim)| (at, b.constant(dim))).collect();
             return self.position(b, &axes);
         };
         let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, LaunchParam(base.0 + 1 + u32::from(axis)));
-        let axes: Vec<_> = layout.order.iter().map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
+        let kept = layout.order.iter().filter(|&&axis| Some(axis) != row_axis);
+        let axes: Vec<_> = kept.map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
         // `which` is the position of the element in the array, and `within` is that of the scalar in the element.
         let mut which = self.position(b, &axes);
         let size = data.ty.bytes();
         let mut within = Terms::from([(CONSTANT, b.constant(channel.offset / size))]);
-        for (&at, (_, stride)) in index[axes.len()..].iter().zip(channel.axes) {
+        for (&at, (_, stride)) in index[layout.order.len()..].iter().zip(channel.axes) {
             self.add_index(b, &mut within, at, (stride / size).cast_signed());
         }
         if layout.planar {
-            let plane = room(b, buffer);
+            let plane = match row_axis {
+                Some(_) => axes[1..].iter().fold(axes[0].1, |plane, axis| b.mul(plane, axis.1)),
+                None => room(b, buffer),
+            };
             within = scaled(b, within, plane);
         } else {
             let scalars = b.constant(element / size);

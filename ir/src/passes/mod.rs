@@ -18,6 +18,7 @@ mod gather_neighbours;
 mod hoist_to_host;
 pub(crate) mod hoist_vector_checks;
 pub(crate) mod linearize;
+mod mark_fusable;
 mod mem2reg;
 mod narrow;
 mod nest_sums;
@@ -66,6 +67,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "recognize-reductions",    Flat,     Flat,     recognize_reductions::run),
         row(Kernel,       "order-sums",              Flat,     Flat,     order_sums::run),
         row(Kernel,       "pack-shared",             Flat,     Flat,     pack_shared::run),
+        row(Kernel,       "mark-fusable",            Flat,     Flat,     mark_fusable::run),
         row(Kernel,       "linearize",               Flat,     Linear,   linearize::run),
         row(Kernel,       "reroll",                  Linear,   Linear,   reroll::run),
         row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),

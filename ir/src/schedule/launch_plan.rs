@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Scatter;
+use super::{Fusion, Scatter};
 use crate::{Count, Flow, HostProgram, LaunchParam, RaceSite, Repeat};
 
 /// A schedule without its IR.
@@ -95,10 +95,12 @@ pub struct Partition {
     pub count: Count,
     /// CPU only: whether one thread must run it all, for its results to repeat.
     pub is_on_one_thread: bool,
+    /// CPU only: how it is fused with the stage before it, if it can be.
+    pub fusion: Option<Fusion>,
     /// The number of iterations in a unit of work, which is a block, or on the CPU perhaps one iteration.
     pub(super) unit: u64,
     /// A group takes a multiple of this many units.
-    pub(super) step: u64,
+    pub step: u64,
     pub(super) max_groups: u64,
     /// GPU only: whether the loop reduces.
     pub(super) reduces: bool,
@@ -156,13 +158,14 @@ pub struct GpuGrid {
 }
 
 impl Partition {
-    /// Returns the number of CPU chunks for `count` iterations, and the most units in a chunk.
-    pub fn groups(&self, count: u64) -> (u64, u64) {
+    /// Returns the number of CPU chunks for `count` iterations, and the most units in a chunk. That is a multiple of
+    /// `step`, which is the loop's own unless it is fused.
+    pub fn groups(&self, count: u64, step: u64) -> (u64, u64) {
         let units = count.div_ceil(self.unit);
-        if units <= self.step {
-            return (units.min(1), self.step);
+        if units <= step {
+            return (units.min(1), step);
         }
-        let chunk = units.div_ceil(self.max_groups).checked_next_multiple_of(self.step).unwrap_or(units);
+        let chunk = units.div_ceil(self.max_groups).checked_next_multiple_of(step).unwrap_or(units);
         (units.div_ceil(chunk), chunk)
     }
 

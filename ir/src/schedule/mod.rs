@@ -20,7 +20,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::cpu::{CpuMapping, CpuOptions, Lanes, LoopSchedule, Measures, Scatter, Simd, Sizes, WhyScalar, journal};
+pub use self::cpu::{
+    CpuMapping, CpuOptions, Fusion, Lanes, LoopSchedule, Measures, Scatter, Simd, Sizes, WhyScalar, journal,
+};
 pub use self::gpu::{Arrangement, GlobalAccess, GpuMapping, Items, Pattern, global_accesses};
 use self::launch_plan::Spread;
 pub use self::launch_plan::{GpuCapacity, GpuGrid, Launch, LaunchPlan, Lent, Partition, StageLaunch};
@@ -263,6 +265,7 @@ impl<'t> LoopTask<'t> {
             shared_bytes,
             count,
             is_on_one_thread,
+            fusion: None,
             unit,
             step,
             max_groups,

@@ -337,8 +337,9 @@ impl<'t> Parser<'t> {
             self.tokens.eat("sums").then(|| self.tokens.variant("a way to sum")).transpose()?.unwrap_or_default();
         let mut own_rows = Vec::new();
         while self.tokens.eat("own_row") {
-            own_rows.push(self.buffer()?);
+            own_rows.push((self.buffer()?, self.tokens.number()?));
         }
+        let is_fusable = self.tokens.eat("fusable");
         let mut items = Vec::new();
         while self.tokens.eat("shared") {
             items.push(self.shared_item()?);
@@ -352,6 +353,7 @@ impl<'t> Parser<'t> {
             trust,
             sums,
             own_rows,
+            is_fusable,
             shared: SharedArena { items },
         })
     }

@@ -385,7 +385,18 @@ impl<'m> Printer<'m> {
     /// Returns what is known of a parallel loop, where that differs from what its statement suggests.
     fn parallel(&mut self, info: &ParallelLoop, stmt: &Stmt) -> String {
         // The loop's line is that of its statement.
-        let ParallelLoop { number, loc: _, extents, block_dim, whole_blocks, trust, sums, own_rows, shared } = info;
+        let ParallelLoop {
+            number,
+            loc: _,
+            extents,
+            block_dim,
+            whole_blocks,
+            trust,
+            sums,
+            own_rows,
+            is_fusable,
+            shared,
+        } = info;
         let is_plain = extents.iter().copied().eq(stmt.args[1..].iter().map(|&extent| self.module.as_bits(extent)));
         let known = list(extents.iter().map(|extent| extent.map_or("_".to_owned(), |extent| extent.to_string())));
         let mut text =
@@ -394,7 +405,8 @@ impl<'m> Printer<'m> {
         text += &flag(*whole_blocks, "whole_blocks");
         text += &flag(*trust != Trust::Nothing, format_args!("trust {}", word_for(trust)));
         text += &flag(*sums != Sums::Usual, format_args!("sums {}", word_for(sums)));
-        text.extend(own_rows.iter().map(|&buffer| format!(" own_row {}", self.buffer(buffer))));
+        text.extend(own_rows.iter().map(|&(buffer, axis)| format!(" own_row {} {axis}", self.buffer(buffer))));
+        text += &flag(*is_fusable, "fusable");
         for SharedItem { name, shape, element_bytes, element_name, location: place, buffers } in &shared.items {
             let _ = write!(text, " shared({})", list(buffers.iter().map(|&buffer| self.buffer(buffer))));
             let is_plain = matches!(buffers[..], [only] if {

@@ -17,6 +17,7 @@ use crate::compile::{Kernel, Limits, Platform, Source};
 use crate::launch::{Arguments, Launcher, sealed};
 
 const ONE_THREAD: &str = ", on one thread so that its atomic updates of floats keep their order";
+const FUSED: &str = ", fused with the loop before it";
 
 /// A launcher that compiles kernels and runs nothing. It takes the arrays of any device, and
 /// refuses what its target would. A kernel that returns a value gives zeros.
@@ -260,6 +261,9 @@ impl sealed::Launch for Plan {
             accesses.sort();
             accesses.dedup();
             let count = partition.count.on_host(&launch_params).filter(|_| has_counts);
+            let is_fused = partition.fusion.as_ref().is_some_and(|fusion| has_counts && fusion.applies(&launch_params));
+            let notes =
+                [(is_on_one_thread, ONE_THREAD), (is_fused, FUSED)].map(|(holds, note)| if holds { note } else { "" });
             loops.push(LoopReport {
                 gpu: target.map(|target| GpuReport::new(target, (module, stage), partition, count, &global)),
                 kernel: kernel.name.to_owned(),
@@ -271,7 +275,7 @@ impl sealed::Launch for Plan {
                 accesses,
                 classes: classes_of(&classes, partition.number),
                 vector_width: stage.grid.width as usize,
-                mapping: stage.mapping.to_string() + if is_on_one_thread { ONE_THREAD } else { "" },
+                mapping: stage.mapping.to_string() + &notes.concat(),
                 advice: if let Mapping::Cpu(mapping) = &stage.mapping { mapping.advice.clone() } else { None },
                 ir: module.text(&stage.body),
                 assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),

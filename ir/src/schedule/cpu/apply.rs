@@ -7,6 +7,7 @@ use super::scatter::Scatters;
 use super::sizes::LoopSizes;
 use super::{Lanes, LoopSchedule};
 use crate::builder::{Builder, Rewrite};
+use crate::passes::dead_code;
 use crate::passes::eliminate_bounds_checks::eliminate;
 use crate::schedule::blocks::{BlockBody, live_threads};
 use crate::schedule::reduce::{Reductions, Team};
@@ -18,8 +19,11 @@ use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, TailStr
 const LIGHT: usize = 32;
 
 /// A parallel loop, with the parts that are the same under every schedule.
+#[derive(Clone, Copy)]
 pub(super) struct PreparedLoop<'a> {
     pub task: &'a LoopTask<'a>,
+    /// The same loop, with the offsets in its own rows still marked.
+    pub marked: &'a LoopTask<'a>,
     pub reductions: &'a Reductions,
     pub scatters: &'a Scatters,
     pub block: Option<&'a BlockBody>,
@@ -33,10 +37,13 @@ impl PreparedLoop<'_> {
     /// Returns the code for one chunk of the loop under `schedule`, at these `sizes`. Each iteration copies its `rows`.
     pub fn apply(&self, module: &mut Module, schedule: LoopSchedule, sizes: &LoopSizes, rows: &[Row]) -> Region {
         let LoopSchedule { lanes, width, .. } = schedule;
+        let prepared = &Self { task: if rows.is_empty() { self.task } else { self.marked }, ..*self };
         let buffers = FxHashMap::default();
-        let mut chunk =
-            ChunkBuilder { prepared: self, lanes, width, rows, copies: None, buffers, ids: None, place: None };
-        let body = chunk.build(module, sizes);
+        let mut chunk = ChunkBuilder { prepared, lanes, width, rows, copies: None, buffers, ids: None, place: None };
+        let mut body = chunk.build(module, sizes);
+        if !rows.is_empty() {
+            dead_code::remove(module, &mut body);
+        }
         // With constants for the extents of arrays, more of the checks can be proved.
         if sizes.rows.is_empty() { body } else { eliminate(module, &body) }
     }
@@ -232,7 +239,7 @@ impl Rewrite for ChunkBuilder<'_> {
         if let Some(&(buffer, per_thread)) = stmt.op.access().and_then(|(buffer, _)| self.buffers.get(&buffer)) {
             return self.block_access(b, &stmt.op, args, buffer, per_thread);
         }
-        if let Some(results) = self.copies.as_ref().and_then(|copies| copies.access(b, stmt, args)) {
+        if let Some(results) = self.copies.as_ref().and_then(|copies| copies.stmt(b, stmt, args)) {
             return results;
         }
         match (&stmt.op, self.ids) {

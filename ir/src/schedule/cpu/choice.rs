@@ -90,7 +90,7 @@ impl Choice<'_> {
             let plain = self.build(kernel, schedule, sizes, Vec::new(), observer)?;
             let own = sizes.map_or(&[][..], |sizes| &sizes.rows);
             let limit = self.candidates.lane_bytes;
-            let rows = rows::worthwhile(&kernel.module, self.prepared.task, own, &plain.cost, self.width, limit);
+            let rows = rows::worthwhile(&kernel.module, self.prepared.marked, own, &plain.cost, self.width, limit);
             all.push(plain);
             if !rows.is_empty() {
                 all.push(self.build(kernel, schedule, sizes, rows, observer)?);

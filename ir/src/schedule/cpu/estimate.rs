@@ -6,18 +6,21 @@
 use std::collections::BTreeMap;
 
 use super::sizes::LoopSizes;
-use super::{Lanes, LoopSchedule};
+use super::{Lanes, LoopSchedule, latency};
 use crate::analysis::{Divergence, Interval, Ranges, Variation};
 use crate::passes::hoist_vector_checks;
 use crate::schedule::LoopTask;
 use crate::{
-    Access, AccessKind, Buffer, KernelIr, LaunchParam, Module, Op, Pure, Region, Stmt, Storage, TailStrategy, Value,
+    Access, AccessKind, Buffer, KernelIr, Label, LaunchParam, Module, Op, Pure, Region, Stmt, Storage, TailStrategy,
+    Value,
 };
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
 /// The same where the sizes are known. Such a count then comes from the data, as a solver's iterations do.
 const DATA_TRIPS: f64 = 6.0;
+/// A statement counts as one cycle, though a core runs about this many at once if they do not wait for each other.
+const OVERLAP: f64 = 2.5;
 /// The share of a loop's time past which a `Plan` says how to avoid a cost.
 const WORTH_ADVICE: f64 = 0.3;
 /// How many times longer a loop runs than the mean of its lanes, if the lanes leave it one by one.
@@ -31,6 +34,8 @@ pub(super) struct Cost {
     worst: Option<(f64, String)>,
     /// For each array whose lanes are a stride apart: one of its buffers, and the cycles that this adds to its accesses.
     strided: BTreeMap<LaunchParam, (Buffer, f64)>,
+    /// For each array, the cycles that its accesses would save if they went to a copy in each lane.
+    copies: BTreeMap<LaunchParam, f64>,
     /// The cycles of the checks for races.
     claims: f64,
 }
@@ -41,9 +46,9 @@ impl Cost {
         self.worst.map(|worst| worst.1)
     }
 
-    /// Returns the cycles that the strides of an array add to one iteration of a loop with one axis.
-    pub fn strided_per_iteration(&self, array: LaunchParam) -> f64 {
-        self.strided.get(&array).map_or(0.0, |strided| strided.1 / UNKNOWN_TRIPS)
+    /// Returns the cycles that one iteration of a loop with one axis would save with a copy of its row of an array.
+    pub fn gain_of_copy(&self, array: LaunchParam) -> f64 {
+        self.copies.get(&array).map_or(0.0, |cycles| cycles / UNKNOWN_TRIPS)
     }
 
     /// Says what the user could change, if much of the time goes on something that can be avoided.
@@ -81,7 +86,15 @@ pub(super) fn cost(
     vector_bits: u32,
 ) -> Cost {
     let ranges = sizes.is_some_and(|sizes| !sizes.rows.is_empty()).then(|| Ranges::new(stage));
-    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, ranges };
+    let mut iterations = Vec::new();
+    stage.body.walk(&mut |stmt| {
+        if let (Op::For | Op::Loop, [body]) = (&stmt.op, &stmt.regions[..])
+            && let Some(Stmt { op: Op::Block(label), .. }) = body.stmts.last()
+        {
+            iterations.push(*label);
+        }
+    });
+    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, ranges, iterations };
     let mut cost = Cost::default();
     estimate.region(&stage.body, None, How { times: 1.0, masked: false, is_chunk: true }, &mut cost);
     cost.cycles *= idle_lanes(&stage.module, task, schedule, sizes.unwrap_or(&LoopSizes::default()));
@@ -110,14 +123,20 @@ struct Estimate<'m> {
     vector_bits: u32,
     /// The bounds of the loops' counts, if the extents of the arrays are known.
     ranges: Option<Ranges<'m>>,
+    /// The blocks that end an iteration of a serial loop.
+    iterations: Vec<Label>,
 }
 
 impl Estimate<'_> {
     /// Adds the cost of a region to `cost`. `lanes` is given inside a lanes loop.
-    fn region(&self, region: &Region, lanes: Option<&Divergence>, how: How, cost: &mut Cost) {
+    fn region(&self, region: &Region, lanes: Option<&Divergence>, mut how: How, cost: &mut Cost) {
         for stmt in &region.stmts {
             if !stmt.regions.is_empty() {
                 self.compound(stmt, lanes, how, cost);
+                // Lanes that differ would seldom all skip the rest.
+                if self.continues(stmt) && lanes.is_none_or(|lanes| lanes.is_uniform(stmt.args[0])) {
+                    how.times *= 0.5;
+                }
                 continue;
             }
             let share = match stmt.attributes.access {
@@ -126,20 +145,26 @@ impl Estimate<'_> {
             };
             let cycles = how.times * share * self.simple(stmt, lanes, how.masked);
             cost.cycles += cycles;
-            if let Some((buffer, _)) = stmt.op.access() {
-                let is_strided = lanes.is_some_and(|lanes| matches!(lanes.of(stmt.index()[0]), Variation::Affine(_)))
-                    && matches!(stmt.attributes.access.map(Access::usual), Some(AccessKind::PerLane(_)));
-                match self.module.buffer(buffer).base() {
-                    _ if Some(buffer) == self.module.shadow => cost.claims += cycles,
-                    Some(array) if is_strided && !matches!(stmt.op, Op::Scatter(..)) => {
-                        cost.strided.entry(array).or_insert((buffer, 0.0)).1 += cycles - how.times;
-                    }
-                    _ => {}
-                }
-            }
+            lanes.into_iter().for_each(|lanes| self.note_access(stmt, lanes, [cycles, how.times], cost));
             if lanes.is_some() && cost.worst.as_ref().is_none_or(|worst| cycles > worst.0) {
                 cost.worst = Some((cycles, self.name(stmt)));
             }
+        }
+    }
+
+    /// Notes what could be saved of an access in lanes, which takes `cycles` for so many `times`.
+    fn note_access(&self, stmt: &Stmt, lanes: &Divergence, [cycles, times]: [f64; 2], cost: &mut Cost) {
+        let Some((buffer, _)) = stmt.op.access() else { return };
+        let is_affine = matches!(lanes.of(stmt.index()[0]), Variation::Affine(_));
+        match (self.module.buffer(buffer).base(), &stmt.op) {
+            _ if Some(buffer) == self.module.shadow => cost.claims += cycles,
+            (Some(array), Op::Load(_) | Op::Store(_)) if is_affine => {
+                *cost.copies.entry(array).or_default() += cycles - times;
+                if let Some(AccessKind::PerLane(_)) = stmt.attributes.access.map(Access::usual) {
+                    cost.strided.entry(array).or_insert((buffer, 0.0)).1 += cycles - times;
+                }
+            }
+            _ => {}
         }
     }
 
@@ -195,6 +220,13 @@ impl Estimate<'_> {
             && (self.schedule.reorders_sums || !hoist_vector_checks::reorders_sum(self.module, stmt))
     }
 
+    /// Returns whether a statement is an `if` that skips the rest of an iteration, as a `continue` does.
+    fn continues(&self, stmt: &Stmt) -> bool {
+        let skips =
+            |arm: &Region| !arm.is_cold() && arm.exit.target().is_some_and(|label| self.iterations.contains(&label));
+        matches!(stmt.op, Op::If) && stmt.regions.iter().any(skips)
+    }
+
     /// Returns whether an `if` only skips a loop that has no iterations, and so is nearly always taken.
     fn guards_loop(&self, branch: &Stmt) -> bool {
         let repeats =
@@ -234,7 +266,12 @@ impl Estimate<'_> {
         let is_chunk = how.is_chunk && !matches!(stmt.op, Op::For);
         let how = How { times: times * repeats, masked: how.masked || diverges, is_chunk };
         let usual = stmt.regions.iter().filter(|region| !(region.is_cold() && matches!(stmt.op, Op::If)));
+        let before = cost.cycles;
         usual.for_each(|region| self.region(region, lanes, how, cost));
+        // A light loop waits for the floats that it carries, in scalar code as long as in lanes.
+        if matches!(stmt.op, Op::For) && !body.any(&|inner| inner.op.is_loop()) && !self.vectorises(stmt) {
+            cost.cycles = cost.cycles.max(before + how.times * OVERLAP * latency::chain(self.module, body) as f64);
+        }
     }
 
     /// Returns the cycles that one execution of a statement with no regions takes.
@@ -270,11 +307,15 @@ impl Estimate<'_> {
                 match (stmt.attributes.access.map_or(AccessKind::Scalar, Access::usual), of(stmt.index()[0])) {
                     (AccessKind::Scalar, _) => 1.0,
                     (AccessKind::Contiguous, _) if private => 1.0,
+                    // The scalars of a row lie far apart, and crowd each other out of the cache.
+                    (AccessKind::Contiguous, _) if self.ranges.is_some() => 4.0 * registers(32),
                     (AccessKind::Contiguous, _) => 2.0 * registers(32),
                     (AccessKind::Strided(_) | AccessKind::Interleaved, Variation::Affine(Some(stride))) if loads => {
                         2.0 * stride.max(1) as f64 * registers(32)
                     }
-                    _ if masked => (if loads { 3.5 } else { 5.0 } + if private { 2.5 } else { 0.0 }) * width,
+                    // The distances between the lanes stay the same, and so are worked out ahead of a loop.
+                    (_, Variation::Affine(_)) if masked && loads && !private => 2.0 * width,
+                    _ if masked => (5.0 + if private { 2.5 } else { 0.0 }) * width,
                     (_, Variation::Varying) => 2.5 * width,
                     _ => 1.5 * width,
                 }

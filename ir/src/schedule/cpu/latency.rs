@@ -50,7 +50,7 @@ fn is_long_chain(module: &Module, body: &Region) -> bool {
 }
 
 /// Returns the cycles of the longest chain of arithmetic from the floats that a loop carries to what it yields.
-fn chain(module: &Module, body: &Region) -> usize {
+pub(super) fn chain(module: &Module, body: &Region) -> usize {
     let floats = body.params.iter().filter(|&&param| module.ty(param).is_float());
     let mut ready: FxHashMap<Value, usize> = floats.map(|&param| (param, 0)).collect();
     body.walk(&mut |stmt| {

@@ -10,6 +10,7 @@ mod candidates;
 mod choice;
 mod estimate;
 mod footprint;
+mod fusion;
 pub mod journal;
 mod latency;
 mod mapping;
@@ -20,6 +21,7 @@ mod sizes;
 use self::apply::PreparedLoop;
 use self::candidates::Candidates;
 use self::choice::Choice;
+pub use self::fusion::Fusion;
 pub use self::mapping::{CpuMapping, Lanes, LoopSchedule, WhyScalar};
 pub use self::scatter::Scatter;
 use self::scatter::Scatters;
@@ -80,10 +82,12 @@ pub(super) fn schedule(
     }
     kernel.form = Form::Cpu;
     let mut each_task = Vec::new();
-    for task in tasks.iter() {
+    for marked in tasks.iter() {
+        let plain = rows::unmarked(&mut kernel.module, &marked.body).map(|body| Task { body, ..*marked });
+        let task = plain.as_ref().unwrap_or(marked);
         check_local_bytes(&kernel.module, &task.body, "the CPU", cpu.local_bytes)?;
-        let mut stages = match LoopTask::new(task) {
-            Some(task) => loop_stages(kernel, &task, candidates, sizes, observer)?,
+        let mut stages = match LoopTask::new(task).zip(LoopTask::new(marked)) {
+            Some((task, marked)) => loop_stages(kernel, [&task, &marked], candidates, sizes, observer)?,
             None => {
                 let mut stage = Stage::once(task.body.clone(), 1);
                 stage.grid.inner_vectors = candidates.has_inner_vectors(&kernel.module, &task.body);
@@ -95,13 +99,14 @@ pub(super) fn schedule(
         stages.iter_mut().try_for_each(|stage| stage.run(kernel, Phase::CpuStage, observer))?;
         each_task.push(stages);
     }
+    fusion::link(&kernel.module, tasks, &mut each_task);
     Ok(each_task)
 }
 
 /// Returns the stage of a parallel loop, and then the stages that merge its accumulations and finish its reductions.
 fn loop_stages(
     kernel: &mut KernelIr,
-    task: &LoopTask,
+    [task, marked]: [&LoopTask; 2],
     candidates: Candidates,
     sizes: &Sizes,
     observer: Observer,
@@ -113,6 +118,7 @@ fn loop_stages(
     let block = dim.map(|dim| block_body(&mut kernel.module, task, dim, &Divisors::default())).transpose()?;
     let prepared = PreparedLoop {
         task,
+        marked,
         reductions: &reductions,
         scatters: &scatters,
         block: block.as_ref(),

@@ -3,54 +3,117 @@
 //! In `for env in 0..envs { .. mass[[env, i, j]] .. }`, a row-major `mass` makes every access a gather. But only
 //! iteration `env` reaches row `env`, as [`ParallelLoop::own_rows`](crate::ParallelLoop::own_rows) says. So the iteration
 //! can copy its row to a local buffer, work there, and copy the row back. The lanes' copies of a local are interleaved,
-//! which makes each access one vector. The copying is a transposition, and pays if the row's scalars are used several
-//! times.
-
-use rustc_hash::FxHashMap;
+//! which makes each access one vector.
+//!
+//! The copying is a transposition, and pays if the row's scalars are used several times. It can pay even if the
+//! environment is the fastest axis. A row's scalars then lie far apart, and with 1,024 environments they all compete for
+//! one set of the cache.
 
 use super::estimate::Cost;
-use crate::analysis::affine::Linear;
-use crate::builder::Builder;
+use crate::builder::{Builder, Rewrite, rewrite};
+use crate::passes::dead_code;
+use crate::passes::linearize::room;
 use crate::schedule::LoopTask;
-use crate::{Access, Buffer, LaunchParam, Module, Op, Pure, Stmt, Value};
+use crate::{Access, Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
 
 /// The scalars that each lane moves at once.
 const STEP: u64 = Access::MAX_SPAN as u64;
 /// The least bytes in a scalar that can be transposed.
 const LEAST_BYTES: u64 = 4;
-/// The estimated cycles of moving one scalar of one lane, in one direction.
-const COPY_CYCLES: f64 = 1.2;
+/// The estimated cycles of moving a scalar in one direction: for each lane if it is transposed, and otherwise for all.
+const TRANSPOSING_CYCLES: f64 = 1.2;
+const COPYING_CYCLES: f64 = 6.0;
 /// The most bytes of all the copies in all the lanes, so that they stay in a core's cache.
 const MAX_BYTES: u64 = 384 << 10;
 
-/// The row of an array that each iteration copies.
+/// The row of an array that an iteration has to itself. In each plane of the array, it is some *runs* of neighbouring
+/// scalars. A row-major array has one plane with one run.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Row {
     /// One of the array's buffers. An offset in it can reach any scalar of the array.
     pub buffer: Buffer,
-    len: u64,
+    /// The launch parameter that holds the number of rows.
+    rows: LaunchParam,
+    planes: u64,
+    runs: u64,
+    run_len: u64,
     is_written: bool,
 }
 
-/// Returns the `rows` that are worth copying, given the `cost` of the loop in `width` lanes without copies. Together
-/// they take at most `limit` bytes.
+impl Row {
+    /// Describes the rows along an `axis`. It returns `None` if some other extent is not known, or if they cannot be
+    /// copied.
+    pub fn new(
+        module: &Module,
+        task: &LoopTask,
+        buffer: Buffer,
+        axis: u8,
+        known: impl Fn(LaunchParam) -> Option<u64>,
+    ) -> Option<Self> {
+        let data = module.buffer(buffer);
+        let Storage::Array { layout, element, .. } = &data.storage else { return None };
+        let extents: Vec<LaunchParam> = data.shape_params().collect();
+        let product = |axes: &[u8]| {
+            axes.iter().try_fold(1u64, |product, &own| product.checked_mul(known(extents[usize::from(own)])?))
+        };
+        let position = layout.order.iter().position(|&own| own == axis)?;
+        let scalars = element / data.ty.bytes();
+        let [planes, each] = if layout.planar { [scalars, 1] } else { [1, scalars] };
+        let writes = |stmt: &Stmt| stmt.op.written().is_some_and(|own| module.buffer(own).base() == data.base());
+        Some(Self {
+            buffer,
+            rows: extents[usize::from(axis)],
+            planes,
+            runs: product(&layout.order[..position])?,
+            run_len: product(&layout.order[position + 1..])?.checked_mul(each)?,
+            is_written: task.body().any(&writes),
+        })
+    }
+
+    fn len(self) -> u64 {
+        self.planes.saturating_mul(self.runs).saturating_mul(self.run_len)
+    }
+}
+
+/// Returns code without the marks that `linearize` has put on the offsets of rows, or `None` if it has none.
+pub(super) fn unmarked(module: &mut Module, task: &Region) -> Option<Region> {
+    struct Unmark;
+    impl Rewrite for Unmark {
+        fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
+            if let Op::Pure(Pure::InRow) = stmt.op { vec![args[0]] } else { b.copy_stmt(self, stmt, args) }
+        }
+    }
+    task.any(&|stmt| matches!(stmt.op, Op::Pure(Pure::InRow))).then(|| {
+        let mut plain = rewrite(module, task, &mut Unmark);
+        dead_code::remove(module, &mut plain);
+        plain
+    })
+}
+
+/// Returns the `rows` that are worth copying, given the `cost` of the `marked` loop in `width` lanes without copies.
+/// Together they take at most `limit` bytes.
 pub(super) fn worthwhile(
     module: &Module,
-    task: &LoopTask,
-    rows: &[(Buffer, u64)],
+    marked: &LoopTask,
+    rows: &[Row],
     cost: &Cost,
     width: u32,
     limit: u64,
 ) -> Vec<Row> {
     let mut gains = Vec::new();
-    for &(buffer, len) in rows {
-        let data = module.buffer(buffer);
-        let writes = |stmt: &Stmt| stmt.op.written().is_some_and(|own| module.buffer(own).base() == data.base());
-        let row = Row { buffer, len, is_written: task.body().any(&writes) };
-        let copying = COPY_CYCLES * len as f64 * if row.is_written { 2.0 } else { 1.0 };
-        let gain = data.base().map_or(0.0, |array| cost.strided_per_iteration(array)) - copying;
-        let bytes = len.saturating_mul(data.ty.bytes() * u64::from(width));
-        gains.extend((gain > 0.0 && len >= STEP && data.ty.bytes() >= LEAST_BYTES).then_some((gain, bytes, row)));
+    for &row in rows {
+        let data = module.buffer(row.buffer);
+        let lacks_mark = |stmt: &Stmt| {
+            stmt.op.access().is_some_and(|(own, _)| module.buffer(own).base() == data.base())
+                && module.operands(Pure::InRow, stmt.index()[0]).is_none()
+        };
+        let each = if row.run_len > 1 { TRANSPOSING_CYCLES } else { COPYING_CYCLES / f64::from(width) };
+        let copying = each * row.len() as f64 * if row.is_written { 2.0 } else { 1.0 };
+        let gain = data.base().map_or(0.0, |array| cost.gain_of_copy(array)) - copying;
+        let bytes = row.len().saturating_mul(data.ty.bytes() * u64::from(width));
+        if gain > 0.0 && bytes > 0 && data.ty.bytes() >= LEAST_BYTES && !marked.body().any(&lacks_mark) {
+            gains.push((gain, bytes, row));
+        }
     }
     gains.sort_by(|a, b| (b.0 / b.1 as f64).total_cmp(&(a.0 / a.1 as f64)));
     let mut room = limit.min(MAX_BYTES);
@@ -70,7 +133,7 @@ impl Copies {
     pub fn new(b: &mut Builder, rows: &[Row], iteration: Value) -> Self {
         let declare = |&row: &Row| {
             let data = b.buffer(row.buffer).clone();
-            (row, b.local(&data.name, data.ty, &[row.len]))
+            (row, b.local(&data.name, data.ty, &[row.len()]))
         };
         let this = Self { iteration, each: rows.iter().map(declare).collect() };
         this.each.iter().for_each(|&(row, copy)| this.transfer(b, row, copy, true));
@@ -82,30 +145,39 @@ impl Copies {
         self.each.iter().filter(|(row, _)| row.is_written).for_each(|&(row, copy)| self.transfer(b, row, copy, false));
     }
 
-    /// Builds a loop that moves a row `inwards` to its copy, or back. The last step may overlap the step before it.
+    /// Builds the loops that move a row `inwards` to its copy, or back. A run's last step may overlap the one before it.
     fn transfer(&self, b: &mut Builder, row: Row, copy: Buffer, inwards: bool) {
-        let start = b.with(Pure::Mul, self.iteration, row.len);
-        let steps = b.constant(row.len.div_ceil(STEP));
-        b.for_each(steps, |b, step| {
-            let within = b.with(Pure::Mul, step, STEP);
-            let within = if row.len.is_multiple_of(STEP) { within } else { b.with(Pure::Min, within, row.len - STEP) };
-            let mut ends = [(row.buffer, b.add(start, within)), (copy, within)];
+        let span = STEP.min(row.run_len);
+        let plane_len = room(b, row.buffer);
+        let rows = b.input(Scalar::U64, row.rows);
+        b.each_index(&[row.planes, row.runs, row.run_len.div_ceil(span)], &[], &mut |b, index| {
+            let &[plane, run, step] = index else { unreachable!("there are three loops") };
+            let within = b.with(Pure::Mul, step, span);
+            let within =
+                if row.run_len.is_multiple_of(span) { within } else { b.with(Pure::Min, within, row.run_len - span) };
+            let [runs, run_len] = [row.runs, row.run_len].map(|extent| b.constant(extent));
+            let plane_start = b.mul(plane, plane_len);
+            let in_plane = b.row_major([(run, runs), (self.iteration, rows), (within, run_len)]);
+            let in_copy = b.row_major([(plane, runs), (run, runs), (within, run_len)]);
+            let mut ends = [(row.buffer, b.add(plane_start, in_plane)), (copy, in_copy)];
             ends.rotate_left(usize::from(!inwards));
-            let [from, to] = ends.map(|(buffer, first)| (buffer, [0, 1, 2, 3].map(|k| b.with(Pure::Add, first, k))));
-            let scalars = from.1.map(|at| b.load(from.0, &[at]));
+            let [from, to] =
+                ends.map(|(buffer, first)| (buffer, Vec::from_iter((0..span).map(|k| b.with(Pure::Add, first, k)))));
+            let scalars: Vec<Value> = from.1.iter().map(|&at| b.load(from.0, &[at])).collect();
             to.1.into_iter().zip(scalars).for_each(|(at, scalar)| b.store(to.0, &[at], scalar));
         });
     }
 
-    /// Builds a load or a store in a copy, and returns its results. It returns `None` for any other statement.
-    pub fn access(&self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Option<Vec<Value>> {
-        let (buffer, operands) = stmt.op.access()?;
-        let array: LaunchParam = b.buffer(buffer).base()?;
-        let &(row, copy) = self.each.iter().find(|(row, _)| b.buffer(row.buffer).base() == Some(array))?;
-        // The last term is zero, unless the iteration's number also indexes an axis inside the row.
-        let (rest, factor) = self.separate(b, args[operands], &mut FxHashMap::default());
-        let excess = b.with(Pure::Mul, self.iteration, factor.wrapping_sub(row.len.cast_signed()));
-        let offset = b.add(rest, excess);
+    /// Builds what a statement of the marked loop becomes, and returns its results. It returns `None` if the statement
+    /// stays as it is.
+    pub fn stmt(&self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Option<Vec<Value>> {
+        if let Op::Pure(Pure::InRow) = stmt.op {
+            return Some(vec![args[0]]);
+        }
+        let (buffer, _) = stmt.op.access()?;
+        let array = b.buffer(buffer).base()?;
+        let &(_, copy) = self.each.iter().find(|(row, _)| b.buffer(row.buffer).base() == Some(array))?;
+        let offset = b.new_value(b.operands(Pure::InRow, stmt.index()[0]).expect("the offsets of a row are marked").1);
         let [own, copied] = [buffer, copy].map(|buffer| Pure::Bitcast(b.buffer(buffer).ty));
         if let Op::Store(_) = stmt.op {
             let value = b.pure(copied, &args[..1]);
@@ -114,25 +186,5 @@ impl Copies {
         }
         let value = b.load(copy, &[offset]);
         Some(vec![b.pure(own, &[value])])
-    }
-
-    /// Writes `value` as `rest + factor * iteration`, and returns `rest` and `factor`.
-    fn separate(&self, b: &mut Builder, value: Value, known: &mut FxHashMap<Value, (Value, i64)>) -> (Value, i64) {
-        if value <= self.iteration || known.contains_key(&value) {
-            let plain = if value == self.iteration { (b.zero, 1) } else { (value, 0) };
-            return known.get(&value).copied().unwrap_or(plain);
-        }
-        let parts = match Linear::of(b, value) {
-            Some(Linear::Sum(first, second)) => {
-                let [first, second] = [first, second].map(|term| self.separate(b, term, known));
-                (b.add(first.0, second.0), first.1.wrapping_add(second.1))
-            }
-            Some(Linear::Scaled(term, by)) => match self.separate(b, term, known) {
-                (_, 0) => (value, 0),
-                (rest, factor) => (b.with(Pure::Mul, rest, by), factor.wrapping_mul(by)),
-            },
-            _ => (value, 0),
-        };
-        *known.entry(value).or_insert(parts)
     }
 }

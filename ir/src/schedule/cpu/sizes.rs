@@ -11,13 +11,11 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::rows::Row;
 use crate::host::{Operand, Step};
 use crate::schedule::LoopTask;
-use crate::{Buffer, Const, Count, HostProgram, KernelIr, LaunchParam, Module, Op, Program, Region, Storage, Value};
+use crate::{Buffer, Const, Count, HostProgram, KernelIr, LaunchParam, Module, Program, Value};
 
-/// The least statements that an iteration of a heavy loop runs, and the iterations assumed of an inner loop for that.
-const HEAVY: u64 = 1_000;
-const ASSUMED_TRIPS: u64 = 16;
 /// A loop has few iterations if each thread would run at most this many.
 const FEW: u64 = 4;
 /// The greatest extent of a short axis, and the least count of a loop in which such an axis matters.
@@ -99,8 +97,8 @@ pub(super) struct LoopSizes {
     constants: FxHashMap<LaunchParam, Const>,
     /// See [`Measure::Rounds`].
     pub rounds: Option<u64>,
-    /// Those of the loop's own rows that exist in every iteration, each with the number of its scalars.
-    pub rows: Vec<(Buffer, u64)>,
+    /// Those of the loop's own rows that exist in every iteration.
+    pub rows: Vec<Row>,
 }
 
 impl LoopSizes {
@@ -131,12 +129,9 @@ impl LoopSizes {
             }
         }
         this.fold(&kernel.host);
-        let row = |&buffer: &Buffer| {
-            let (covers, inner) = row_measures(module, task, buffer)?;
-            let Storage::Array { element, .. } = module.buffer(buffer).storage else { return None };
-            let scalars = element / module.buffer(buffer).ty.bytes();
-            value_of(covers)?;
-            Some((buffer, inner.into_iter().try_fold(scalars, |len, extent| len.checked_mul(value_of(extent)?))?))
+        let row = |&(buffer, axis): &(Buffer, u8)| {
+            value_of(row_measures(module, task, buffer, axis)?.0)?;
+            Row::new(module, task, buffer, axis, |extent| value_of(Measure::Extent(extent)))
         };
         this.rows = task.info.own_rows.iter().filter(|_| !measures.is_empty()).filter_map(row).collect();
         (!measures.is_empty()).then_some(this)
@@ -173,9 +168,9 @@ fn measures_of(module: &Module, task: &LoopTask) -> Vec<Measure> {
     let extents = &task.stmt.args[1..];
     match extents {
         _ if task.info.block_dim.is_some() => Vec::new(),
-        [_] if work(module, task.body()) < HEAVY => Vec::new(),
+        [_] if task.info.own_rows.is_empty() && !task.body().is_heavy(module) => Vec::new(),
         [_] => {
-            let rows = task.info.own_rows.iter().filter_map(|&buffer| row_measures(module, task, buffer));
+            let rows = task.info.own_rows.iter().filter_map(|&(buffer, axis)| row_measures(module, task, buffer, axis));
             let rounds = host_count(module, task).map(Measure::Rounds);
             rows.flat_map(|(covers, inner)| inner.into_iter().chain([covers])).chain(rounds).collect()
         }
@@ -194,23 +189,8 @@ fn host_count(module: &Module, task: &LoopTask) -> Option<Count> {
 }
 
 /// Returns the measure of whether an array has a row for each iteration, and the measures of the extents of a row.
-fn row_measures(module: &Module, task: &LoopTask, buffer: Buffer) -> Option<(Measure, Vec<Measure>)> {
-    let data = module.buffer(buffer);
-    let Storage::Array { layout, .. } = &data.storage else { return None };
-    let mut extents: Vec<LaunchParam> = data.shape_params().collect();
-    let covers = Measure::Covers { rows: extents.remove(layout.order[0].into()), count: host_count(module, task)? };
+fn row_measures(module: &Module, task: &LoopTask, buffer: Buffer, axis: u8) -> Option<(Measure, Vec<Measure>)> {
+    let mut extents: Vec<LaunchParam> = module.buffer(buffer).shape_params().collect();
+    let covers = Measure::Covers { rows: extents.remove(axis.into()), count: host_count(module, task)? };
     Some((covers, extents.into_iter().map(Measure::Extent).collect()))
-}
-
-/// Estimates how many statements one execution of `region` runs.
-fn work(module: &Module, region: &Region) -> u64 {
-    let each = region.stmts.iter().map(|stmt| {
-        let trips = match stmt.op {
-            Op::For => module.as_bits(stmt.args[0]).unwrap_or(ASSUMED_TRIPS),
-            Op::Loop => ASSUMED_TRIPS,
-            _ => 1,
-        };
-        stmt.regions.iter().map(|inner| work(module, inner)).fold(1, u64::saturating_add).saturating_mul(trips)
-    });
-    each.fold(0, u64::saturating_add)
 }

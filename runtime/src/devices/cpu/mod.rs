@@ -2,6 +2,7 @@
 
 mod claims;
 mod copies;
+mod fusion;
 mod journals;
 mod parts;
 mod pool;

@@ -9,6 +9,7 @@ use quadrille_ir::{CompileError, Count, Fit, Flow, LaunchParam, record};
 use smallvec::{SmallVec, smallvec};
 
 use super::Workers;
+use super::fusion::Followers;
 use super::sharing::Loop;
 use crate::backend::{Call, Executable};
 use crate::base::Result;
@@ -89,11 +90,11 @@ impl CpuKernel {
     /// # Safety
     /// `launch_params` must be as [`Executable::run`] says, and must point at `frame`, which is the start of the
     /// workspace.
-    unsafe fn run_flow(&self, flow: &[Flow], launch_params: &mut [u64], frame: *mut u8) -> Result<()> {
-        for step in flow {
+    unsafe fn run_flow(&self, mut flow: &[Flow], launch_params: &mut [u64], frame: *mut u8) -> Result<()> {
+        while let Some(step) = flow.split_off_first() {
             match *step {
                 // SAFETY: as the caller promises.
-                Flow::Run(stage) => unsafe { self.run_stage(stage, launch_params, frame) }?,
+                Flow::Run(stage) => unsafe { self.run_stage(stage, &mut flow, launch_params, frame) }?,
                 // SAFETY: as above, and the stage before each test has set the flag.
                 Flow::Repeat(quadrille_ir::Repeat { flag, ref body, .. }) => unsafe {
                     while frame.add(flag as usize).read() != 0 {
@@ -105,9 +106,16 @@ impl CpuKernel {
         Ok(())
     }
 
-    /// Runs one stage. A merge or a replay is skipped here, because the loop before it runs those.
+    /// Runs one stage, and takes from the `rest` of the flow the stages that are fused with it. A merge or a replay is
+    /// skipped here, because the loop before it runs those.
     #[inline]
-    unsafe fn run_stage(&self, stage: usize, launch_params: &mut [u64], frame: *mut u8) -> Result<()> {
+    unsafe fn run_stage(
+        &self,
+        stage: usize,
+        rest: &mut &[Flow],
+        launch_params: &mut [u64],
+        frame: *mut u8,
+    ) -> Result<()> {
         let statistics = &self.workers.statistics;
         let activity = |groups| move || Activity::Stage(self.info.clone(), stage, groups);
         match &self.built.launch_plan.stages[stage].launch {
@@ -120,12 +128,20 @@ impl CpuKernel {
                     // SAFETY: an earlier stage left an aligned `u64` there.
                     Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
                 };
-                let (chunks, size) = partition.groups(count);
+                // A profile times each loop by itself.
+                let fusable = if statistics.timeline.is_on() { &[] } else { *rest };
+                let followers = Followers::find(&self.built.launch_plan, stage, partition, fusable, launch_params);
+                let threads = self.workers.pool.workers as u64 + 1;
+                let step = followers.as_ref().map_or(partition.step, |followers| followers.step(count, threads));
+                let (chunks, size) = partition.groups(count, step);
                 launch_params[LaunchParam::GROUPS.index()] = chunks;
                 launch_params[LaunchParam::CHUNK.index()] = size;
-                let run = Loop { kernel: self, stage, iterations: count };
+                let run = Loop { kernel: self, stage, iterations: count, followers: followers.as_ref() };
                 // SAFETY: as above, and the launch parameters of the loop are now set too.
-                statistics.timed(activity(chunks), || unsafe { run.run(launch_params, 0..chunks) })
+                statistics.timed(activity(chunks), || unsafe { run.run(launch_params, 0..chunks) })?;
+                let Some(followers) = &followers else { return Ok(()) };
+                *rest = &rest[followers.stages.len()..];
+                followers.outcome()
             }
             Launch::Merge(_) | Launch::Replay => Ok(()),
         }

@@ -18,6 +18,7 @@ use quadrille_ir::schedule::{Launch, Scatter};
 
 use super::claims::Claims;
 use super::copies::PrivateCopy;
+use super::fusion::Followers;
 use super::journals::{self, Turns};
 use super::parts::Parts;
 use super::run::CpuKernel;
@@ -50,6 +51,8 @@ pub(super) struct Loop<'k> {
     pub kernel: &'k CpuKernel,
     pub stage: usize,
     pub iterations: u64,
+    /// The stages that are fused with it. It then accumulates into no array.
+    pub followers: Option<&'k Followers>,
 }
 
 /// What the threads that share a loop have in common.
@@ -107,7 +110,7 @@ impl<'k> Loop<'k> {
         };
         if workers_for(&chunks) == 0 || is_on_one_thread {
             // SAFETY: as the caller promises.
-            return unsafe { kernel.run_chunks(stage, launch_params, chunks) };
+            return unsafe { self.run_here(launch_params, chunks) };
         }
         let rounds = self.rounding().next().is_some();
         let is_heavy = self.iterations / chunks.end <= HEAVY_CHUNK;
@@ -124,17 +127,17 @@ impl<'k> Loop<'k> {
         if rounds && !is_heavy {
             let start = Instant::now();
             // SAFETY: as the caller promises.
-            unsafe { kernel.run_chunks(stage, launch_params, chunks.next().into_iter()) }?;
+            unsafe { self.run_here(launch_params, chunks.next().into_iter()) }?;
             let least = WORTH_SHARING.max(WORTH_JOURNALS * self.rounding_updates().try_into().unwrap_or(u32::MAX));
             if start.elapsed() * (chunks.end as u32) < least {
                 // SAFETY: as the caller promises.
-                return unsafe { kernel.run_chunks(stage, launch_params, chunks) };
+                return unsafe { self.run_here(launch_params, chunks) };
             }
         } else if !self.is_slow() {
             let start = Instant::now();
             let quick = std::iter::from_fn(|| (start.elapsed() < WORTH_SHARING).then(|| chunks.next())?);
             // SAFETY: as the caller promises.
-            unsafe { kernel.run_chunks(stage, launch_params, quick) }?;
+            unsafe { self.run_here(launch_params, quick) }?;
             if chunks.is_empty() {
                 return Ok(());
             }
@@ -143,6 +146,35 @@ impl<'k> Loop<'k> {
         let share = |team: &Team| unsafe { if rounds { self.share_in_turns(team) } else { self.share_freely(team) } };
         // SAFETY: as the caller promises.
         unsafe { self.with_copies(launch_params, chunks.clone(), workers_for(&chunks), false, share) }.unwrap_or(Ok(()))
+    }
+
+    /// Runs chunks on the launching thread.
+    #[inline]
+    unsafe fn run_here(self, launch_params: &[u64], chunks: impl Iterator<Item = u64>) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.run_in(self.kernel.launchers_scratch(launch_params), launch_params, chunks) }
+    }
+
+    /// Runs chunks of the stage and of its followers, on a thread that has `scratch` to itself.
+    #[inline]
+    unsafe fn run_in(
+        self,
+        scratch: *mut u8,
+        launch_params: &[u64],
+        mut chunks: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        let Self { kernel, stage, .. } = self;
+        // SAFETY: as the caller promises.
+        unsafe {
+            let Some(followers) = self.followers else {
+                return kernel.run_chunks_in(scratch, stage, launch_params, chunks);
+            };
+            chunks.try_for_each(|chunk| {
+                kernel.run_chunks_in(scratch, stage, launch_params, std::iter::once(chunk))?;
+                followers.run(kernel, scratch, launch_params, chunk);
+                Ok(())
+            })
+        }
     }
 
     /// Returns how many fixed parts the loop has, if it has `chunks`.
@@ -219,16 +251,15 @@ impl<'k> Loop<'k> {
     /// Calls `work` on this thread and on up to `workers` others, with the thread's number and its scratch memory.
     fn on_threads(self, team: &Team, workers: usize, work: impl Fn(usize, *mut u8) + Sync) {
         let Self { kernel, stage, .. } = self;
+        let stages = &kernel.built.interfaces[stage..self.followers.map_or(stage + 1, |own| own.stages.end)];
+        let scratch_bytes = stages.iter().map(|stage| stage.scratch_bytes).max().unwrap_or(0);
         let start = Instant::now();
         kernel.workers.pool.share(workers, &|thread| {
             if thread == 0 {
                 work(thread, kernel.launchers_scratch(team.launch_params));
                 return kernel.slow[stage].store(start.elapsed() >= WORTH_SHARING / 2, Relaxed);
             }
-            kernel
-                .workers
-                .workspaces
-                .for_worker(kernel.built.interfaces[stage].scratch_bytes, |scratch| work(thread, scratch));
+            kernel.workers.workspaces.for_worker(scratch_bytes, |scratch| work(thread, scratch));
         });
     }
 
@@ -242,7 +273,7 @@ impl<'k> Loop<'k> {
     ) {
         let chunks = chunks.take_while(|_| team.failure.get().is_none());
         // SAFETY: as the caller promises.
-        if let Err(error) = unsafe { self.kernel.run_chunks_in(scratch, self.stage, launch_params, chunks) } {
+        if let Err(error) = unsafe { self.run_in(scratch, launch_params, chunks) } {
             let _ = team.failure.set(error);
         }
     }
