@@ -25,12 +25,15 @@ use crate::{extremes, masks};
 /// chunk. It returns 0, or 1 if it has faulted and filled in the record.
 pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u32;
 
-/// The passes that LLVM runs for the CPU. Iterations are already lanes, so most of `default<O3>` would be wasted.
-const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
-    loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion),gvn,\
-    instcombine<no-verify-fixpoint>,dse,loop-mssa(licm),adce,simplifycfg)";
-/// The passes that vectorise the serial loops of scalar code.
-const INNER_VECTOR_PASSES: &str = "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
+/// The passes that LLVM runs for the CPU. Iterations are already lanes, so most of `default<O3>` would be wasted. `gvn`
+/// and `dse` gain nothing here, and their time grows with the square of the number of gathers and scatters.
+const FIRST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
+    loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion))";
+/// The passes that vectorise the serial loops of scalar code. They come before the unrolling, which would leave no loop.
+const INNER_VECTOR_PASSES: &str =
+    "early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),simplifycfg,loop-vectorize,simplifycfg";
+const LAST_PASSES: &str = "function(loop(loop-unroll-full),early-cse<memssa>,instcombine<no-verify-fixpoint>,\
+    loop-mssa(licm),adce,simplifycfg)";
 
 /// The most bytes of one local on the stack, where LLVM can keep it in registers.
 const STACK_ITEM: u64 = 1 << 10;
@@ -94,10 +97,11 @@ impl LlvmTarget for Host {
     }
 
     fn optimise(&self, module: &Module, machine: &TargetMachine, vectorised: &[&str]) -> Result<(), CompileError> {
-        run_passes(module, machine, &std::env::var("QX_PASSES").unwrap_or(PASSES.to_owned()))?;
+        run_passes(module, machine, FIRST_PASSES)?;
         for function in vectorised.iter().filter_map(|symbol| module.get_function(symbol)) {
             function.run_passes(INNER_VECTOR_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
         }
+        run_passes(module, machine, LAST_PASSES)?;
         if machine.get_triple().as_str().to_bytes().starts_with(b"x86") {
             extremes::expand(module);
         }
@@ -143,10 +147,7 @@ fn emit_stage<'c>(
     let _ = instruction(anchor.into()).set_alignment(host_vector_bits() / 8);
     ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
-    if std::env::var("QX_TUNE").is_ok()
-        || is_long(&stage.body)
-        || stage.body.any(&|stmt| stmt.regions.iter().any(is_long))
-    {
+    if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
         ll.add_option("tune-cpu", "generic");
     }
     let mut host = HostPlatform::default();

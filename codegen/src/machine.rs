@@ -77,7 +77,7 @@ fn create(Description { triple, processor, features }: &Description) -> Result<T
         &triple,
         processor,
         features,
-        if std::env::var("QX_LESS").is_ok() { OptimizationLevel::Less } else { OptimizationLevel::Default },
+        OptimizationLevel::Default,
         RelocMode::PIC,
         CodeModel::Default,
     );

@@ -116,10 +116,12 @@ impl<'c> Emitter<'c, '_> {
     /// Emits a region whose lanes end at `join`. Once no lane is left in the region, control moves to `next`.
     fn masked_region(&mut self, region: &Region, join: &Join<'c>, next: BasicBlock<'c>) {
         let outer = self.idle.replace(next);
+        self.waiting += 1;
         if let Some(values) = self.region(region) {
             self.arrive(join, &values);
             self.ll.jump(next);
         }
+        self.waiting -= 1;
         self.idle = outer;
     }
 
@@ -250,6 +252,7 @@ impl<'c> Emitter<'c, '_> {
             }
             None => {}
         }
+        self.waiting += usize::from(count_varies);
         if let Some(next) = self.region(body) {
             let following = ll.builder.build_int_nuw_add(counter.into_int_value(), ll.int(ty, 1).into_int_value(), "");
             ll.store(slot, super::llvm::built(following).into());
@@ -260,6 +263,7 @@ impl<'c> Emitter<'c, '_> {
                 ll.unroll(STREAMING_COPIES);
             }
         }
+        self.waiting -= usize::from(count_varies);
         self.idle = outer;
         self.resume(&end)
     }

@@ -189,9 +189,9 @@ impl<'c> Emitter<'c, '_> {
         let vector = self.encode(self.widen(val), data.ty);
         let Some(mask) = self.mask else { return self.write(buffer, first, vector) };
         if self.is_private(buffer) {
-            // The old values of inactive lanes are kept. A lane that has no iteration has nothing to keep, except in an
-            // accumulator.
-            let spared = self.mask != self.present || data.storage == Storage::Lanes;
+            // The old values of inactive lanes are kept. A lane that waits only outside the buffer's scope, or that has no
+            // iteration, has nothing to keep, except in an accumulator.
+            let spared = self.declared.get(&buffer) != Some(&self.waiting) || data.storage == Storage::Lanes;
             let vector = if spared { ll.select(mask, vector, self.read(buffer, first, self.width)) } else { vector };
             return self.write(buffer, first, vector);
         }

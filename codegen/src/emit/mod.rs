@@ -113,6 +113,8 @@ struct Emitter<'c, 'a> {
     /// The address of each buffer, by the buffer and its number of lanes. Copies of one declaration can differ in their
     /// lanes.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
+    /// Memory that nothing reads, for the stores of idle lanes.
+    waste: Option<PointerValue<'c>>,
     blocks: FxHashMap<Label, Join<'c>>,
     /// What varies in the current lanes loop. Outside one, nothing does.
     divergence: Divergence,
@@ -120,6 +122,9 @@ struct Emitter<'c, 'a> {
     mask: Option<V<'c>>,
     /// The lanes that have an iteration at all, or `None` for all.
     present: Option<V<'c>>,
+    /// How many statements around this point have lanes waiting at their ends, and how many had at each declaration.
+    waiting: usize,
+    declared: FxHashMap<Buffer, usize>,
     /// Where to go when no lane is active any more.
     idle: Option<BasicBlock<'c>>,
     /// The tail strategy of the current lanes loop.
@@ -144,10 +149,13 @@ pub(crate) fn emit<'c, 'a>(
         narrow_comparisons: FxHashMap::default(),
         held_inputs: 0,
         buffers: FxHashMap::default(),
+        waste: None,
         blocks: FxHashMap::default(),
         divergence: Divergence::default(),
         mask: None,
         present: None,
+        waiting: 0,
+        declared: FxHashMap::default(),
         idle: None,
         tail: None,
     };
@@ -290,7 +298,8 @@ impl<'c> Emitter<'c, '_> {
             Op::Scatter(..) => self.scatter(Group::alone(self.module, stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes(tail) => self.lanes_loop(*tail, stmt),
-            Op::Declare(_) | Op::Assume | Op::Cold => {}
+            Op::Declare(buffer) => _ = self.declared.insert(*buffer, self.waiting),
+            Op::Assume | Op::Cold => {}
             Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());

@@ -214,6 +214,33 @@ impl<'c> Emitter<'c, '_> {
             .map(|((first, second), pattern)| mix(first, second, pattern))
     }
 
+    /// Emits the stores of `group` with no branch, as idle lanes store too.
+    fn store_each_lane(&mut self, group: Group, vals: &[Val<'c>]) {
+        let ll = self.ll;
+        let buffer = group.buffer(0);
+        let ty = self.module.buffer(buffer).ty;
+        let base = self.base(buffer);
+        let columns: Vec<V> = vals.iter().map(|&val| self.encode(self.widen(val), ty)).collect();
+        let mut stores: Vec<_> =
+            self.addresses(buffer, base, group.offset, self.mask).into_iter().zip(self.rows(&columns)).collect();
+        let is_affine = matches!(self.get(group.offset.root), Val::Affine { .. });
+        match self.mask {
+            None => {}
+            // The lanes past the loop's end have the address of the first lane, which overwrites what they store.
+            Some(_) if self.mask == self.present && is_affine => stores.reverse(),
+            Some(mask) => {
+                let waste = *self.waste.get_or_insert_with(|| ll.alloca(ll.ty(Scalar::U64, SIDE as u32)));
+                let bits = ll.mask_bits(mask);
+                for (lane, (address, _)) in stores.iter_mut().enumerate() {
+                    let own = ll.and(bits, ll.int(Scalar::U32, 1u32 << lane));
+                    let is_active = ll.icmp(IntPredicate::NE, own, ll.int(Scalar::U32, 0));
+                    *address = ll.select(is_active, (*address).into(), waste.into()).into_pointer_value();
+                }
+            }
+        }
+        stores.into_iter().for_each(|(address, row)| self.write_as(ty, group.only_buffer(), address, row));
+    }
+
     /// Emits the stores or the [`Op::Scatter`]s of `group`.
     pub(super) fn scatter(&mut self, group: Group) {
         let ll = self.ll;
@@ -223,6 +250,11 @@ impl<'c> Emitter<'c, '_> {
         let only = group.only_buffer();
         let span = group.span();
         let vals: Vec<Val> = group.members.iter().map(|stmt| self.get(stmt.args[0])).collect();
+        // Where lanes diverge, a test of whether the mask is full would often be mispredicted.
+        let is_by_lane = matches!(self.kind_of(&group.members[0]), AccessKind::PerLane(_)) || self.waiting > 0;
+        if matches!(op, Op::Store(_)) && is_by_lane && !self.divergence.is_uniform(group.offset.root) {
+            return self.store_each_lane(group, &vals);
+        }
         // `alone` holds where a plain store will do. An `Op::Scatter` with no memory of its own needs the journal, or
         // atomics.
         let (base, update, alone) = match *op {

@@ -66,6 +66,7 @@ impl Builder<'_> {
             Or if is(-1) => Some(b),
             And | Or | Min | Max if a == b => Some(a),
             Max if is(ty.min_value()) => Some(a),
+            Min if is(ty.min_value()) => Some(b),
             Eq | Le if a == b => Some(self.constant(true)),
             Ne | Lt if a == b => Some(self.constant(false)),
             Lt if is(ty.min_value()) => Some(self.constant(false)),

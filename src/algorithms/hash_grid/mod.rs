@@ -13,9 +13,10 @@ use crate::compiler::Compiler;
 use crate::prelude::*;
 use crate::{Layout, Result};
 
-/// The points that a search tests before it visits any. A CPU tests them as vectors, and mispredicts no branch for
-/// each.
+/// The points that a search tests at once. A CPU tests them as vectors, and mispredicts no branch for each.
 const BATCH: usize = u32::BITS as usize;
+/// The batches that a CPU tests before it visits any point.
+const BATCHES: usize = 16;
 /// A CPU tests this many points at a time, even past the end of a run, so that its vectors need no remainder.
 const GROUP: usize = 16;
 /// A search of at most this many rows reads them without first adding up their points.
@@ -180,22 +181,40 @@ impl HashGrid {
         let by_rows = is_bounded && self.rows_pay(cells, reach);
         let can_find = is_bounded || radius == f32::INFINITY && !centre.is_nan();
         // Without rows, all the points are one run.
-        let runs = if by_rows { reach.row_count() } else { can_find as usize };
+        let mut runs = if by_rows { reach.row_count() } else { can_find as usize };
         let mut row = reach.first_row();
-        for _ in 0..runs {
-            let (mut next, end) = if by_rows { self.run_of(cells, reach, row) } else { (0, cells.len) };
-            while next < end {
+        let mut next_row = row;
+        let (mut next, mut end) = (0, 0);
+        // A CPU tests several batches before it visits any point, so that it mispredicts the end of only one loop.
+        let room = if Compiler::is_gpu() { 1 } else { BATCHES };
+        while runs > 0 || next < end {
+            // The first point and the hits of each batch that has any.
+            let mut batches = LocalArray::full([room], (0u32, 0u32));
+            let mut len = 0;
+            let mut total = 0;
+            while len < room && (runs > 0 || next < end) {
+                if next >= end {
+                    row = next_row;
+                    (next, end) = if by_rows { self.run_of(cells, reach, row) } else { (0, cells.len) };
+                    next_row = reach.row_after(row);
+                    runs -= 1;
+                }
                 let first = if next < cells.len { next } else { next - cells.len };
                 let count = BATCH.min(end - next).min(cells.len - first);
-                let mut hits = self.hits(ball, by_rows.then_some(row), first, count);
-                while hits != 0 {
-                    let k = first + hits.trailing_zeros() as usize;
-                    visit(self.indices[k] as usize, self.points[k].position);
-                    hits &= hits - 1;
-                }
+                let hits = self.hits(ball, by_rows.then_some(row), first, count);
+                batches[len.min(room - 1)] = (first as u32, hits);
+                len += (hits != 0) as usize;
+                total += hits.count_ones();
                 next += count;
             }
-            row = reach.row_after(row);
+            let mut batch = 0;
+            for _ in 0..total {
+                let (first, hits) = &mut batches[batch.min(room - 1)];
+                let k = *first as usize + hits.trailing_zeros() as usize;
+                *hits &= *hits - 1;
+                batch += (*hits == 0) as usize;
+                visit(self.indices[k] as usize, self.points[k].position);
+            }
         }
     }
 
@@ -220,7 +239,7 @@ impl HashGrid {
             }
             hits += own << (group * GROUP) as u32;
         }
-        hits & u32::MAX >> (BATCH - count) as u32
+        hits & ((1u64 << count as u32) - 1) as u32
     }
 
     /// Returns whether reading the rows in `reach` is quicker than reading every point.

@@ -25,6 +25,8 @@ const OVERLAP: f64 = 2.5;
 const WORTH_ADVICE: f64 = 0.3;
 /// How many times longer a loop runs than the mean of its lanes, if the lanes leave it one by one.
 const STRAGGLERS: f64 = 1.7;
+/// The same inside code that only some lanes run. Those that are left tend to be alike.
+const NESTED_STRAGGLERS: f64 = 1.2;
 
 /// What a region costs.
 #[derive(Default)]
@@ -243,7 +245,11 @@ impl Estimate<'_> {
         let diverges = lanes.is_some_and(|lanes| lanes.has_divergent_entry(stmt) || lanes.has_divergent_exit(stmt));
         // A loop repeats until its last lane has finished.
         let times = how.times;
-        let stragglers = if diverges { STRAGGLERS } else { 1.0 };
+        let stragglers = match (diverges, how.masked) {
+            (false, _) => 1.0,
+            (true, false) => STRAGGLERS,
+            (true, true) => NESTED_STRAGGLERS,
+        };
         // How often its regions run, and what each time adds.
         let (repeats, overhead) = match stmt.op {
             Op::If if uniform && (self.guards_loop(stmt) || stmt.regions.iter().any(Region::is_cold)) => (1.0, 1.0),
@@ -314,7 +320,7 @@ impl Estimate<'_> {
                         2.0 * stride.max(1) as f64 * registers(32)
                     }
                     // The distances between the lanes stay the same, and so are worked out ahead of a loop.
-                    (_, Variation::Affine(_)) if masked && loads && !private => 2.0 * width,
+                    (_, Variation::Affine(_)) if masked && !private => (if loads { 2.0 } else { 3.5 }) * width,
                     _ if masked => (5.0 + if private { 2.5 } else { 0.0 }) * width,
                     (_, Variation::Varying) => 2.5 * width,
                     _ => 1.5 * width,
