@@ -178,4 +178,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/maths.md")]
 #[doc = include_str!("../docs/gpu.md")]
+#[doc = include_str!("../docs/performance.md")]
 mod manual {}

@@ -3,7 +3,8 @@
 //! The instruction `minss` gives `if a < b { a } else { b }`. Ours must also ignore a NaN in `b`, and put -0 below +0.
 //! Each of those rules costs more than the instruction itself, so each is built only where it can matter:
 //!
-//! - An operand cannot be NaN if it is a constant, a converted integer, or the `min` or `max` of such an operand.
+//! - An operand cannot be NaN if it is a constant, a converted integer, or the `min` or `max` of such an operand. So a
+//!   chain such as `a.max(b).max(c).max(0.0)` needs no test at all if it starts from its constant.
 //! - The sign of a zero cannot matter to a comparison, as in the slab test of a ray against a box.
 //!
 //! LLVM 22's own code for `minimumnum` is twice as long, and with AVX-512 it returns a NaN if it knows that the other
@@ -19,53 +20,109 @@ use rustc_hash::FxHashSet;
 use crate::emit::llvm::{Ty, V, built};
 use crate::instructions;
 
-/// Replaces each `minimumnum` and `maximumnum` in `module` that has no constant operand.
-pub(crate) fn expand(module: &Module) {
-    let is_min = |call| instructions::calls(call, "llvm.minimumnum");
-    let mut calls = instructions::of(module);
-    calls.retain(|&call| is_min(call) || instructions::calls(call, "llvm.maximumnum"));
+/// The most values that are looked at to prove that one is not NaN.
+const PROOF_STEPS: usize = 32;
 
+/// Replaces the `minimumnum`s and `maximumnum`s in `module`, except for a single one with a constant operand.
+pub(crate) fn expand(module: &Module) {
+    let mut calls = instructions::of(module);
+    calls.retain(|&call| is_min(call).is_some());
     let mut only_compared = FxHashSet::default();
     for &call in calls.iter().rev() {
         let compares =
             |user: InstructionValue| user.get_opcode() == InstructionOpcode::FCmp || only_compared.contains(&user);
-        let mut uses = std::iter::successors(call.get_first_use(), |own| own.get_next_use());
-        if uses.all(|own| as_instruction(own.get_user()).is_some_and(compares)) {
+        if users(call).all(|user| user.is_some_and(compares)) {
             only_compared.insert(call);
         }
     }
 
     let builder = module.get_context().create_builder();
-    let mut numbers = FxHashSet::default();
-    for call in calls {
-        let mut operands = [0, 1].map(|index| instructions::operand(call, index));
-        let is_number = |operand: V| {
-            let is_converted = |made: InstructionValue| {
-                matches!(made.get_opcode(), InstructionOpcode::SIToFP | InstructionOpcode::UIToFP)
-            };
-            operand.as_instruction_value().is_some_and(|made| numbers.contains(&made) || is_converted(made))
-        };
-        if operands.iter().any(BasicValue::is_const) {
-            numbers.extend(operands.into_iter().any(is_constant_number).then_some(call));
+    let mut replaced = Vec::new();
+    for last in calls.into_iter().filter(|&call| !is_link(call)) {
+        let (links, mut operands) = chain(last);
+        if links.len() == 1 && operands.iter().any(BasicValue::is_const) {
             continue;
         }
-        if is_number(operands[0]) {
-            operands.reverse();
+        // A number comes first. Any other constants come last, so that no step has two.
+        let number = operands.iter().position(|&operand| is_number(operand, &mut Vec::new()));
+        let mut result = operands.remove(number.or(operands.iter().position(|own| !own.is_const())).unwrap_or(0));
+        operands.sort_by_key(BasicValue::is_const);
+        builder.position_before(&last);
+        let rules =
+            Rules { is_min: is_min(last) == Some(true), nan: number.is_none(), zeros: !only_compared.contains(&last) };
+        for operand in operands {
+            result = rules.build(&builder, [operand, result]);
         }
-        let rules = Rules { is_min: is_min(call), nan: !is_number(operands[1]), zeros: !only_compared.contains(&call) };
-        builder.position_before(&call);
-        let result = rules.build(&builder, operands).as_instruction_value().expect("the operands are not constants");
-        numbers.extend((!rules.nan).then_some(result));
-        call.replace_all_uses_with(&result);
-        call.erase_from_basic_block();
+        replaced.extend(result.as_instruction_value().map(|result| (links, result)));
     }
+    replaced.iter().for_each(|(links, result)| links[0].replace_all_uses_with(result));
+    replaced.into_iter().flat_map(|(links, _)| links).for_each(InstructionValue::erase_from_basic_block);
 }
 
-/// Returns whether `value` is a scalar constant that is not NaN, or a vector of zeros.
-fn is_constant_number(value: V) -> bool {
-    match value {
-        V::FloatValue(scalar) => scalar.get_constant().is_some_and(|(number, _)| !number.is_nan()),
-        _ => value.is_const() && value.into_vector_value().is_null(),
+/// Returns whether an instruction is a `min`, or `None` if it is no `max` either.
+fn is_min(call: InstructionValue) -> Option<bool> {
+    let is_min = instructions::calls(call, "llvm.minimumnum");
+    (is_min || instructions::calls(call, "llvm.maximumnum")).then_some(is_min)
+}
+
+fn users(made: InstructionValue<'_>) -> impl Iterator<Item = Option<InstructionValue<'_>>> {
+    std::iter::successors(made.get_first_use(), |own| own.get_next_use()).map(|own| as_instruction(own.get_user()))
+}
+
+/// Returns whether only the next operation of a chain uses the result of `call`.
+fn is_link(call: InstructionValue) -> bool {
+    let mut users = users(call);
+    let (Some(Some(user)), None) = (users.next(), users.next()) else { return false };
+    is_min(call).is_some() && is_min(user) == is_min(call) && user.get_parent() == call.get_parent()
+}
+
+/// Returns the operations of the chain that ends in `last`, each before those that it uses, and the chain's operands.
+fn chain(last: InstructionValue<'_>) -> (Vec<InstructionValue<'_>>, Vec<V<'_>>) {
+    let mut links = vec![last];
+    let mut operands = Vec::new();
+    let mut done = 0;
+    while let Some(&link) = links.get(done) {
+        done += 1;
+        for operand in [0, 1].map(|index| instructions::operand(link, index)) {
+            match operand.as_instruction_value().filter(|&made| is_link(made)) {
+                Some(made) => links.push(made),
+                None => operands.push(operand),
+            }
+        }
+    }
+    // The operand that is computed last is then used last.
+    operands.reverse();
+    (links, operands)
+}
+
+/// Returns whether no lane of `value` can be NaN. That is taken for granted of the values that the proof has `seen`, as
+/// it is by induction over the iterations of a loop.
+fn is_number<'c>(value: V<'c>, seen: &mut Vec<V<'c>>) -> bool {
+    let Some(made) = value.as_instruction_value() else {
+        return match value {
+            V::FloatValue(scalar) => scalar.get_constant().is_some_and(|(number, _)| !number.is_nan()),
+            _ => value.is_const() && value.into_vector_value().is_null(),
+        };
+    };
+    if seen.contains(&value) || seen.len() == PROOF_STEPS {
+        return seen.contains(&value);
+    }
+    seen.push(value);
+    let mut holds = |index| is_number(instructions::operand(made, index), seen);
+    match made.get_opcode() {
+        InstructionOpcode::SIToFP | InstructionOpcode::UIToFP => true,
+        InstructionOpcode::Phi => (0..made.get_num_operands()).all(holds),
+        InstructionOpcode::Select => holds(1) && holds(2),
+        // Either operand would do. A failed proof leaves false claims in `seen`, so only the likelier one is tried.
+        _ if is_min(made).is_some() => {
+            let is_likely = |index: &u32| {
+                instructions::operand(made, *index)
+                    .as_instruction_value()
+                    .is_none_or(|own| own.get_opcode() == InstructionOpcode::Phi)
+            };
+            holds([1, 0].into_iter().find(is_likely).unwrap_or(0))
+        }
+        _ => false,
     }
 }
 
@@ -112,11 +169,12 @@ impl Rules {
             result = choose(UNO, [b, b], a, result);
         }
         // NaN is rare, so in scalar code a branch keeps the test out of the way of the result.
-        if let (true, V::FloatValue(scalar)) = (self.nan, result) {
+        if let (true, V::FloatValue(scalar)) = (self.nan, result)
+            && let Some(select) = scalar.as_instruction()
+        {
             let context = scalar.get_type().get_context();
             let [seldom, often] = [1, 1 << 20].map(|weight| context.i32_type().const_int(weight, false).into());
             let weights = context.metadata_node(&[context.metadata_string("branch_weights").into(), seldom, often]);
-            let select = scalar.as_instruction().expect("the operands are not constants");
             select.set_metadata(weights, context.get_kind_id("prof")).expect("the weights are a node");
         }
         result

@@ -25,9 +25,10 @@ impl Hash for Stmt {
 
 impl Hash for ParallelLoop {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { number, loc: _, extents, block_dim, whole_blocks, trust, sums, own_rows, is_fusable, shared } = self;
+        let Self { number, loc: _, extents, block_dim, whole_blocks, trust, sums, own_rows, is_fusable, fused, shared } =
+            self;
         let SharedArena { items } = shared;
-        (number, extents, block_dim, whole_blocks, trust, sums, own_rows, is_fusable, items).hash(state);
+        (number, extents, block_dim, whole_blocks, trust, sums, own_rows, is_fusable, fused, items).hash(state);
     }
 }
 

@@ -36,6 +36,8 @@ pub struct ParallelLoop {
     /// Whether each iteration depends only on the same iteration of the loop before it, and of the loops with which that
     /// is fusable. The pass `mark-fusable` finds that.
     pub is_fusable: bool,
+    /// The numbers of the later loops that the pass `fuse-loops` has made a part of it.
+    pub fused: Vec<usize>,
     /// Its shared arrays.
     pub shared: SharedArena,
 }

@@ -169,8 +169,8 @@ pub fn marked_line(file: &str, name: &str) -> usize {
         ($($name:ident)*) => { [$((concat!("/", stringify!($name), ".rs"), include_str!(concat!(stringify!($name), ".rs")))),*] };
     }
     let sources = sources!(
-        arrays_as_slices called_algorithms changes clearing collectives determinism evaluation faults graphs hash_grid indices kernel_args locks operators options panics profiler
-        races refusals repeats rounds shared_limit streams tiles views waits
+        arrays_as_slices called_algorithms changes clearing collectives determinism evaluation faults fusion graphs hash_grid indices kernel_args locks operators options panics profiler
+        races refusals repeats rounds schedules shared_limit stencils streams tiles views waits
     );
     let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");
     1 + source.lines().position(|line| line.ends_with(&format!("// {name}"))).expect("the line is marked")

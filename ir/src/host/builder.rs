@@ -22,6 +22,22 @@ pub(crate) enum Assumption {
     Within(Sum, i128),
     /// At least one of the sums is 0 or more.
     AnyNatural(Vec<Sum>),
+    /// The first `u64` does not exceed the second.
+    AtMost(Value, Value),
+}
+
+/// How many operations deep a value is followed, to see whether the host can compute it.
+const DEPTH: u32 = 6;
+
+/// Returns whether `value` is computed from inputs and constants alone, in a few steps.
+pub(crate) fn is_on_host(module: &Module, value: Value) -> bool {
+    fn within(module: &Module, value: Value, depth: u32) -> bool {
+        match module.def(value) {
+            Def::Pure(_, args) => depth > 0 && args.iter().all(|&arg| within(module, arg, depth - 1)),
+            _ => module.is_global(value),
+        }
+    }
+    within(module, value, DEPTH)
 }
 
 /// Adds arithmetic to a host program, and reuses the steps that it has already.
@@ -115,6 +131,10 @@ impl<'a> HostBuilder<'a> {
             Assumption::Small(launch_param) => return self.host.extents.push(*launch_param),
             Assumption::Within(sum, limit) => {
                 let operands = [self.sum(sum, true), self.float(*limit)];
+                self.compute(Pure::Le, &operands)
+            }
+            &Assumption::AtMost(lesser, greater) => {
+                let operands = [lesser, greater].map(|value| self.value(value));
                 self.compute(Pure::Le, &operands)
             }
             Assumption::AnyNatural(sums) => {

@@ -6,7 +6,7 @@ mod builder;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub(crate) use self::builder::{Assumption, HostBuilder, Sum};
+pub(crate) use self::builder::{Assumption, HostBuilder, Sum, is_on_host};
 use crate::{Const, Def, Module, Pure, Scalar, Site, Value, limits};
 
 /// One of the 64-bit words that the host passes to every stage of a launch.

@@ -6,12 +6,12 @@
 
 use super::value::Val;
 use super::{Flow, Lowerer};
-use crate::{Pure, Value};
+use crate::{Pure, Scalar, Value};
 
 impl Lowerer<'_> {
     /// Emits `op`, in its fast form if it has such a form and `fast_math` applies here.
     pub(super) fn relaxed(&mut self, op: Pure, args: &[Value]) -> Value {
-        let fast = self.options.fast_math && self.b.ty(args[0]).is_float();
+        let fast = self.options.fast_math && matches!(self.b.ty(args[0]), Scalar::F32 | Scalar::F64);
         self.b.pure(if fast { op.fast() } else { op }, args)
     }
 

@@ -83,6 +83,7 @@ impl Lowerer<'_> {
             sums: if self.options.exact_sums { Sums::Exact } else { Sums::Usual },
             own_rows: Vec::new(),
             is_fusable: false,
+            fused: Vec::new(),
             shared: SharedArena::default(),
         };
         info.whole_blocks = info.uniform_axes().is_some() || block_dim.is_some_and(|dim| self.is_multiple(count, dim));

@@ -14,6 +14,7 @@ pub(crate) mod dead_code;
 pub(crate) mod eliminate_bounds_checks;
 mod expand;
 mod flatten;
+mod fuse_loops;
 mod gather_neighbours;
 mod hoist_to_host;
 pub(crate) mod hoist_vector_checks;
@@ -68,6 +69,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "order-sums",              Flat,     Flat,     order_sums::run),
         row(Kernel,       "pack-shared",             Flat,     Flat,     pack_shared::run),
         row(Kernel,       "mark-fusable",            Flat,     Flat,     mark_fusable::run),
+        row(Kernel,       "fuse-loops",              Flat,     Flat,     fuse_loops::run),
         row(Kernel,       "linearize",               Flat,     Linear,   linearize::run),
         row(Kernel,       "reroll",                  Linear,   Linear,   reroll::run),
         row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),

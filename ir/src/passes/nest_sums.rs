@@ -17,8 +17,8 @@ use std::sync::Arc;
 use super::Outcome;
 use crate::analysis::{Loops, affine};
 use crate::builder::{Builder, Rewrite};
-use crate::host::{Assumption, HostBuilder};
-use crate::{Def, KernelIr, Module, Op, ParallelLoop, Pure, Stmt, Value};
+use crate::host::{Assumption, HostBuilder, is_on_host};
+use crate::{KernelIr, Module, Op, ParallelLoop, Pure, Stmt, Value};
 
 /// A sum of this many terms is short enough however few sums there are.
 const SHORT: i128 = 256;
@@ -36,14 +36,6 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let mut host = HostBuilder::new(&mut kernel.host, &mut kernel.module);
     pass.assumptions.iter().for_each(|assumption| host.assume(assumption));
     Ok(Some(body))
-}
-
-/// Returns whether the host can compute `value`, by operations that are at most `depth` deep.
-fn is_on_host(module: &Module, value: Value, depth: u32) -> bool {
-    match module.def(value) {
-        Def::Pure(_, args) => depth > 0 && args.iter().all(|&arg| is_on_host(module, arg, depth - 1)),
-        _ => module.is_global(value),
-    }
 }
 
 /// If `stmt` is a parallel loop that has axes to nest, returns whether each of its axes is one of those.
@@ -73,7 +65,7 @@ fn summed_axes(module: &Module, stmt: &Stmt) -> Option<Vec<bool>> {
             summed.get_or_insert(own);
         }
     });
-    summed.filter(|_| stmt.args[1..].iter().all(|&extent| is_on_host(module, extent, 6)))
+    summed.filter(|_| stmt.args[1..].iter().all(|&extent| is_on_host(module, extent)))
 }
 
 /// Returns the `items` of the axes that are summed, or else those of the others.

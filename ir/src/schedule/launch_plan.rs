@@ -89,6 +89,8 @@ pub enum Launch {
 pub struct Partition {
     /// The loop's position among the kernel's parallel loops.
     pub number: usize,
+    /// GPU only: the positions of the later loops that have become a part of it.
+    pub fused: Vec<usize>,
     /// The size of its shared arrays.
     pub shared_bytes: u64,
     /// Its number of iterations.

@@ -262,6 +262,7 @@ impl<'t> LoopTask<'t> {
         let count = self.count;
         Partition {
             number,
+            fused: self.info.fused.clone(),
             shared_bytes,
             count,
             is_on_one_thread,

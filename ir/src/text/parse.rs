@@ -340,6 +340,7 @@ impl<'t> Parser<'t> {
             own_rows.push((self.buffer()?, self.tokens.number()?));
         }
         let is_fusable = self.tokens.eat("fusable");
+        let fused = std::iter::from_fn(|| self.tokens.option("fused").transpose()).collect::<Parsed<_>>()?;
         let mut items = Vec::new();
         while self.tokens.eat("shared") {
             items.push(self.shared_item()?);
@@ -354,6 +355,7 @@ impl<'t> Parser<'t> {
             sums,
             own_rows,
             is_fusable,
+            fused,
             shared: SharedArena { items },
         })
     }

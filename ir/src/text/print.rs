@@ -395,6 +395,7 @@ impl<'m> Printer<'m> {
             sums,
             own_rows,
             is_fusable,
+            fused,
             shared,
         } = info;
         let is_plain = extents.iter().copied().eq(stmt.args[1..].iter().map(|&extent| self.module.as_bits(extent)));
@@ -407,6 +408,7 @@ impl<'m> Printer<'m> {
         text += &flag(*sums != Sums::Usual, format_args!("sums {}", word_for(sums)));
         text.extend(own_rows.iter().map(|&(buffer, axis)| format!(" own_row {} {axis}", self.buffer(buffer))));
         text += &flag(*is_fusable, "fusable");
+        text.extend(fused.iter().map(|number| format!(" fused {number}")));
         for SharedItem { name, shape, element_bytes, element_name, location: place, buffers } in &shared.items {
             let _ = write!(text, " shared({})", list(buffers.iter().map(|&buffer| self.buffer(buffer))));
             let is_plain = matches!(buffers[..], [only] if {

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use quadrille_codegen::GpuTarget;
 use quadrille_ir::passes::{Class, Classified, classify};
 use quadrille_ir::schedule::{Launch, Mapping, global_accesses};
-use quadrille_ir::{Fit, KernelIr, Module, Op, Region, Storage, TailStrategy};
+use quadrille_ir::{Fit, KernelIr, Location, Module, Op, Region, Storage, TailStrategy};
 
 use super::GpuReport;
 use super::serial::{SerialReport, serial_code};
@@ -280,6 +280,21 @@ impl sealed::Launch for Plan {
                 ir: module.text(&stage.body),
                 assembly: compiled.listing.as_ref().map(|listing| listing.assembly.clone()).unwrap_or_default(),
             });
+            // A loop that has become a part of this one has the same code, whose accesses are listed already.
+            let whole = loops.len() - 1;
+            for &number in &partition.fused {
+                let Location { file, line } = source.loop_location(number);
+                let mut part = loops[whole].clone();
+                part.gpu.iter_mut().for_each(|gpu| gpu.accesses.clear());
+                let classes = classes_of(&classes, number);
+                loops.push(LoopReport {
+                    file: file.to_string(),
+                    line: *line,
+                    classes,
+                    mapping: part.mapping.clone() + FUSED,
+                    ..part
+                });
+            }
         }
         Ok(())
     }

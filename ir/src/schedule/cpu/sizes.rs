@@ -66,7 +66,8 @@ impl Measures {
         let count_of = |count: Count| count.on_host(launch_params).unwrap_or(u64::MAX);
         self.0.iter().map(move |measure| {
             let value = match *measure {
-                Measure::Extent(extent) => Some(launch_params[extent.index()]),
+                // An empty array is likely to stand in for the real one, as in a `Plan`.
+                Measure::Extent(extent) => Some(launch_params[extent.index()]).filter(|&extent| extent > 0),
                 Measure::ShortAxis { extent, count } => Some(launch_params[extent.index()])
                     .filter(|&extent| extent <= SHORT && launch_params[count.index()] >= LONG),
                 Measure::Rounds(count) => match count_of(count) {
