@@ -105,9 +105,9 @@ fn loops(target: &str) -> Vec<LoopReport> {
 
 #[test]
 fn a_plan_counts_the_atomics_that_remain() {
-    // The CPU keeps the sum `a[i] += 1.0` of the last loop on one thread.
-    for (target, last) in [("cpu", 1), ("sm_70", 2), ("gfx1201", 2)] {
-        assert_eq!(loops(target).iter().map(|report| report.atomics).collect::<Vec<_>>(), [0, 0, 0, last], "{target}");
+    // In the last loop, one thread adds all the terms of `a[i]`.
+    for target in ["cpu", "sm_70", "gfx1201"] {
+        assert_eq!(loops(target).iter().map(|report| report.atomics).collect::<Vec<_>>(), [0, 0, 0, 1], "{target}");
     }
 }
 

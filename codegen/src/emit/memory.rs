@@ -43,7 +43,9 @@ impl<'c> Emitter<'c, '_> {
 
     fn table(&self, ty: Scalar, table: &[Const]) -> PointerValue<'c> {
         let ll = self.ll;
-        let items: Vec<V> = table.iter().map(|item| ll.constant(Const::from_bits(ty, item.bits()), 1)).collect();
+        let mut items: Vec<V> = table.iter().map(|item| ll.constant(Const::from_bits(ty, item.bits()), 1)).collect();
+        // LLVM may read the last few items with a load that is wider than they are.
+        items.resize(items.len().next_multiple_of(32 / ty.bytes() as usize), ll.constant(Const::from_bits(ty, 0), 1));
         // SAFETY: every item is a constant of the element type.
         let array = unsafe { ArrayValue::new_const_array(&ll.ty(ty, 1), &items) };
         let global = ll.module.add_global(
