@@ -319,6 +319,8 @@ impl Estimate<'_> {
                     (AccessKind::Strided(_) | AccessKind::Interleaved, Variation::Affine(Some(stride))) if loads => {
                         2.0 * stride.max(1) as f64 * registers(32)
                     }
+                    // Bytes enter and leave a vector one at a time.
+                    _ if masked && self.module.buffer(buffer).ty.bytes() < 4 => 6.0 * width,
                     // The distances between the lanes stay the same, and so are worked out ahead of a loop.
                     (_, Variation::Affine(_)) if masked && !private => (if loads { 2.0 } else { 3.5 }) * width,
                     _ if masked => (5.0 + if private { 2.5 } else { 0.0 }) * width,
