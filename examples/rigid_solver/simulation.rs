@@ -82,7 +82,6 @@ impl Simulation {
 
 /// The step is one kernel that calls the others. A CPU can then take a few environments through all of them at a time.
 #[kernel]
-#[expect(clippy::too_many_arguments, reason = "each is a part of the simulation")]
 fn step(
     model: &Model,
     mobility: &Mobility,
