@@ -60,7 +60,8 @@ fn the_examples_kernels_assemble_and_disassemble() {
                 format!(".wavefront_size: {wave}"),
                 "no relocations".to_owned(),
             ];
-            parts.extend(headers.contains("kernel_factor_0.kd").then(|| ".group_segment_fixed_size: 49728".to_owned()));
+            // The tile takes 49,728 bytes. A flag of 4 bytes follows it, which tells a block of a fault.
+            parts.extend(headers.contains("kernel_factor_0.kd").then(|| ".group_segment_fixed_size: 49732".to_owned()));
             parts.iter().for_each(|part| assert!(headers.contains(part), "`{part}` is not in:\n{headers}"));
             let code = run(&setting("LLVM_BIN").join("llvm-objdump"), &["--disassemble"], &object);
             assert!(code.contains("ds_") && code.contains("s_endpgm"));
