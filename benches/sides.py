@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -84,6 +86,12 @@ def report_of(process: "subprocess.Popen[str]") -> Any:
     return report
 
 
+def resume(process: "subprocess.Popen[str]") -> None:
+    """Starts the next turn of a process that `report_of` has stopped."""
+    process.send_signal(signal.SIGCONT)
+    print(file=process.stdin, flush=True)
+
+
 def take_turns(
     commands: dict[str, list[str]], threads: int, turns: int, sides: dict[str, Side]
 ) -> None:
@@ -100,8 +108,7 @@ def take_turns(
                 sides.setdefault(name, Side()).compiles.append(report["cold_compile_s"])
                 sides[name].report = report
             for name, process in list(processes.items()) * turns:
-                process.send_signal(signal.SIGCONT)
-                print(file=process.stdin, flush=True)
+                resume(process)
                 report = report_of(process)
                 sides[name].times.append(report["median_s"])
                 sides[name].allocations = max(sides[name].allocations, report.get("allocations", 0))
@@ -109,6 +116,40 @@ def take_turns(
             for process in processes.values():
                 process.kill()
                 process.communicate()
+
+
+def example_rate(command: list[str]) -> float:
+    """The environment steps a second that an example reports. It is stopped before its checks."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        lines = (re.search(r"(\d+) steps a second", line) for line in process.stdout or ())
+        found = next(filter(None, lines), None)
+        process.kill()
+    return float(found[1]) if found else sys.exit(f"{command} failed")
+
+
+def rates_in_turns(
+    example: list[str],
+    peer_command: list[str],
+    turns: int,
+    rate_of: Callable[[Any], float],
+    warm_ups: int = 0,
+    env: dict[str, str] | None = None,
+) -> tuple[float, float, float]:
+    """The medians of an example's rate, of a peer's, and of their ratio.
+
+    `rate_of` reads the peer's report. The peer first takes `warm_ups` turns that do not count.
+    """
+    pipe, pairs = subprocess.PIPE, []
+    with subprocess.Popen(peer_command, stdin=pipe, stdout=pipe, text=True, env=env) as process:
+        try:
+            for turn in range(warm_ups + turns):
+                theirs = rate_of(report_of(process))
+                pairs += [(example_rate(example), theirs)] if turn >= warm_ups else []
+                resume(process)
+        finally:
+            process.kill()
+    own, theirs = map(statistics.median, zip(*pairs, strict=True))
+    return own, theirs, statistics.median(own / theirs for own, theirs in pairs)
 
 
 def first_result(command: list[str], env: dict[str, str]) -> tuple[float, float]:
