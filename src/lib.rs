@@ -7,6 +7,7 @@ extern crate self as quadrille;
 pub mod __private;
 pub mod algorithms;
 pub mod atomic;
+pub mod autodiff;
 pub mod block;
 mod compiler;
 mod delay;
@@ -134,9 +135,10 @@ pub use quadrille_runtime::Npz;
 pub use quadrille_runtime::RawArray;
 pub use quadrille_runtime::{
     AccessClass, AccessKind, AccessReport, Array, ClassReport, Coalescing, CoalescingReport, CompileProgress, Counters,
-    Device, Error, Event, GpuReport, Graph, KernelArgs, KernelProfile, KernelValue, Launcher, Layout, Limits,
-    LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler, Recorder, Result, SerialReport, Stream,
-    TransferKind, TransferProfile, WaitGuard, WaitProfile, forbid_waits,
+    Device, Error, Event, GpuReport, Gradients, Graph, KernelArgs, KernelProfile, KernelValue, Launcher, Layout,
+    Limits, LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler, Recorder, Result, SerialReport,
+    Stream, Tangents, Tape, TapeMemory, TransferKind, TransferProfile, WaitGuard, WaitProfile, check_gradients,
+    forbid_waits,
 };
 
 pub use self::delay::DelayBuffer;

@@ -28,6 +28,8 @@ pub struct Changes {
     /// The launch parameter for the address of the array of words. The next one is for its length, which is this
     /// parameter's own number.
     pub words: LaunchParam,
+    /// The launch parameters that the slice uses, if the host can run it.
+    pub inputs: Vec<LaunchParam>,
     /// The slice, if the host can run it.
     slice: Option<Interpreter>,
 }
@@ -37,14 +39,16 @@ impl Changes {
     pub(crate) fn new(kernel: &mut Lowered, tail: Vec<Stmt>, values: Vec<LaunchParam>, words: LaunchParam) -> Self {
         let end = kernel.body.stmts.len();
         kernel.body.stmts.extend(tail);
+        let mut inputs = Vec::new();
         let slice = Slice::of(&kernel.module, &kernel.body, words).map(|body| {
+            inputs.extend(body.used_values().into_iter().filter_map(|value| kernel.module.as_input(value)));
             let kernel = KernelIr::new(Lowered { body, ..kernel.clone() }, Outlook::default());
             Interpreter::new(kernel, false)
         });
         if slice.is_some() {
             kernel.body.stmts.truncate(end);
         }
-        Self { values, words, slice }
+        Self { values, words, inputs, slice }
     }
 
     /// Returns whether only the device can compute the new values.

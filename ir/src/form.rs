@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 
-use crate::Op;
+use crate::{Op, Pure};
 
 /// How far a kernel has got through the passes. A later form compares as greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -42,6 +42,7 @@ impl Form {
     /// Returns whether code in this form may hold `op`.
     pub fn allows(self, op: &Op) -> bool {
         match op {
+            Op::Pure(Pure::Detach | Pure::Follow | Pure::Probe) | Op::Differentiate(_) => false,
             Op::Pure(_)
             | Op::Declare(_)
             | Op::Load(_)

@@ -8,12 +8,14 @@
 //! 3. [`Schedule::new`](schedule::Schedule::new) turns the tasks into the stages of one kind of device.
 //! 4. A [`Compiler`](backend::Compiler) turns the stages into machine code.
 //!
-//! [`interpret`] runs the IR instead, and [`text`] prints and parses it.
+//! [`interpret`] runs the IR instead, and [`text`] prints and parses it. [`autodiff`] makes further kernels of a lowered
+//! one, which compute its derivatives.
 
 #![forbid(unsafe_code)]
 
 pub mod analysis;
 mod attributes;
+pub mod autodiff;
 pub mod backend;
 mod builder;
 mod changes;

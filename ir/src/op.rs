@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::autodiff::Nested;
 use crate::{Buffer, Callee, Collective, Const, Label, LaunchParam, ParallelLoop, Pure, Scalar, Site};
 
 /// What a statement does. Each variant lists its arguments in brackets, and `docs/ir.md` gives its meaning.
@@ -59,6 +60,8 @@ pub enum Op {
     Repeat(Buffer),
     /// The code of one launch on the device. The buffer is the condition of an [`Op::Repeat`], if the task sets that.
     Task(Option<Buffer>),
+    /// Code whose derivative the kernel takes. It exists only until lowering ends.
+    Differentiate(Arc<Nested>),
     /// What each thread does between two barriers. It exists only while a block is being scheduled.
     Threads,
     /// `[start, end]`: a loop whose iterations are SIMD lanes.

@@ -98,6 +98,13 @@ pub enum Pure {
     AtMost,
     /// The offset `a` of a scalar in an array. `b` is the offset of that scalar in a copy of the iteration's own row.
     InRow,
+    /// The float `a`, with a derivative of zero. This marker and the next two exist only until derivatives are taken.
+    Detach,
+    /// The float `a`. For the derivative whose level is the constant `c`, it has the derivative of `b`.
+    Follow,
+    /// 1 if the derivative whose level is the constant `b` passes from `a` through this result, and otherwise 0. Its
+    /// own derivative is zero.
+    Probe,
 }
 
 /// Each operation that has a fast form, and that form.
@@ -159,15 +166,15 @@ impl Pure {
             Select => return (args == [Scalar::Bool, ty, ty]).then_some(ty),
             Neg => (1, number, ty),
             Not => (1, !ty.is_float(), ty),
-            Abs | Sqrt | Floor | Ceil | Trunc | RoundEven | FastSqrt | Fence => (1, ty.is_float(), ty),
+            Abs | Sqrt | Floor | Ceil | Trunc | RoundEven | FastSqrt | Fence | Detach => (1, ty.is_float(), ty),
             CountOnes | LeadingZeros | TrailingZeros | ReverseBits => (1, ty.is_int(), ty),
             Add | Sub | Mul | Div | Min | Max => (2, number, ty),
             AtMost | InRow => (2, ty.is_unsigned(), ty),
             MulHigh | Rem | Shl | Shr => (2, ty.is_int(), ty),
             And | Or | Xor => (2, !ty.is_float(), ty),
-            CopySign | FastAdd | FastSub | FastMul | FastDiv => (2, ty.is_float(), ty),
+            CopySign | FastAdd | FastSub | FastMul | FastDiv | Probe => (2, ty.is_float(), ty),
             Eq | Ne | Lt | Le => (2, true, Scalar::Bool),
-            MulAdd | FastMulAdd => (3, ty.is_float(), ty),
+            MulAdd | FastMulAdd | Follow => (3, ty.is_float(), ty),
             Cast(to) => (1, to != Scalar::Bool, to),
             Bitcast(to) => (1, to.bits() == ty.bits(), to),
         };
@@ -182,7 +189,8 @@ impl Pure {
             false => Some(a.as_int().cmp(&args[1].as_int())),
         };
         match self {
-            Self::Fence | Self::InRow => a,
+            Self::Fence | Self::InRow | Self::Detach | Self::Follow => a,
+            Self::Probe => Const::int(a.ty(), 0),
             Self::Select => args[if a.bits() != 0 { 1 } else { 2 }],
             Self::Bitcast(to) => Const::from_bits(to, a.bits()),
             Self::Cast(to) if a.ty().is_float() => Const::float(to, a.as_float()),

@@ -67,6 +67,25 @@ pub enum Query {
     AxisOrder,
     /// No question, but the promise that the only argument is true.
     Assume,
+    /// A function of the module `autodiff`.
+    Derivative(DerivativeFn),
+}
+
+/// What the library asks for in order to take or to define a derivative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DerivativeFn {
+    /// `(f, x)`: the value of `f` at `x`, and its gradient.
+    Gradient,
+    /// `(f, x, dx)`: the value of `f` at `x`, and its derivative along `dx`.
+    Directional,
+    /// `(x)`: `x`, with a derivative of zero.
+    Detach,
+    /// `(x, f, rule)`: `f(x)`, with the derivative that `rule` gives.
+    WithRule,
+    /// `(x)`: the sum of a [`Pure::Probe`](crate::Pure::Probe) of `x` for each derivative that is being taken.
+    Probe,
+    /// `()`: whether any derivative is being taken.
+    IsTaken,
 }
 
 /// What rustc knows of the operands of an operator that is not a `#[func]`.

@@ -228,6 +228,7 @@ impl<'m> Verifier<'m> {
                 takes(if args.is_empty() { &[] } else { &[U64; 2] }, &[]).and_then(|()| self.concurrent(stmt, 0))
             }
             Op::Task(_) => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 0)),
+            Op::Differentiate(_) => Err("a derivative has not been taken"),
             Op::Threads => takes(&[], &[]).and_then(|()| self.concurrent(stmt, 1)),
             Op::Lanes(_) => takes(&[U64, U64], &[]).and_then(|()| self.concurrent(stmt, 1)),
         }

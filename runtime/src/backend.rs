@@ -78,6 +78,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Makes the runner for one graph.
     fn graph_runner(&self) -> Box<dyn GraphRunner>;
 
+    /// Allocates memory that may hold anything.
+    fn allocate_unspecified(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
+        self.allocate(bytes, caller)
+    }
+
     /// Returns the most bytes that `write`, `overwrite` and `read` move with no copy besides the caller's own.
     fn transfer_bytes(&self) -> usize {
         usize::MAX

@@ -11,7 +11,8 @@
 //! 6. `backend` is the interface that every device implements.
 //! 7. `devices` implements that interface for the CPU, the checker and GPUs.
 //! 8. `launch` has what a program holds and calls: devices, arrays, streams and graphs.
-//! 9. `tools` has plans, the precompiler, the profiler, and the exchange of arrays with other libraries.
+//! 9. `tape` has the launchers that differentiate the kernels which they run.
+//! 10. `tools` has plans, the precompiler, the profiler, and the exchange of arrays with other libraries.
 //!
 //! `tests/layers.rs` reads this list and enforces it. The re-exports below are for other crates. Code in this crate
 //! imports a name from its layer, as in `use crate::base::Error`.
@@ -23,6 +24,7 @@ mod devices;
 mod launch;
 mod memory;
 mod statistics;
+mod tape;
 mod tools;
 mod types;
 
@@ -30,10 +32,12 @@ pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
 pub use compile::{Kernel, Limits, describe_cache};
 pub use launch::{
     Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Lendable, Member,
-    OwnedByKernel, PendingRead, Recorder, Stream, inspect, is_gpu, launch, launch_for_value, limits_on,
+    Mirror, OwnedByKernel, PendingRead, Recorder, Rule, Stream, inspect, is_differentiating, is_gpu, launch,
+    launch_for_value, limits_on, with_launch_rule,
 };
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
+pub use tape::{Gradients, Tangents, Tape, TapeMemory, check_gradients};
 #[cfg(feature = "dlpack")]
 pub use tools::DlpackAbi;
 #[cfg(feature = "npy")]

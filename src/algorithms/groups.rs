@@ -63,7 +63,7 @@ impl Groups {
 
 #[func]
 impl Groups {
-    fn for_device(is_gpu: bool, len: usize, Tiling { items, most_blocks }: Tiling) -> Self {
+    pub fn for_device(is_gpu: bool, len: usize, Tiling { items, most_blocks }: Tiling) -> Self {
         let (threads, least, most) =
             if is_gpu { (GPU_THREADS, 1, most_blocks) } else { (1, CPU_STRETCH, MAX_CPU_BLOCKS) };
         let tile = threads * items;

@@ -24,11 +24,12 @@
 //! ```
 
 mod blocks;
+mod derivative;
 mod lanes;
 mod method;
 mod status;
 
-use quadrille_runtime::{invalid_input, is_gpu, limits_on};
+use quadrille_runtime::{invalid_input, is_differentiating, is_gpu, limits_on};
 
 pub use self::method::Method;
 use self::method::Tuning;
@@ -110,7 +111,7 @@ impl<T: Float> Solver<T> {
         x: &mut Array<T, 2>,
         status: &mut Array<Status>,
     ) -> Result<()> {
-        let Self { envs, dofs, floor, .. } = *self;
+        let Self { envs, dofs, .. } = *self;
         let [_, constraints, _] = systems.jacobian.shape();
         self.require("mass", systems.mass.shape(), [envs, dofs, dofs])?;
         self.require("jacobian", systems.jacobian.shape(), [envs, constraints, dofs])?;
@@ -121,7 +122,22 @@ impl<T: Float> Solver<T> {
         if dofs == 0 {
             return crate::algorithms::fill(on, status, Status::Solved);
         }
-        let rules = Rules::new(floor, dofs, constraints);
+        if is_differentiating(on) {
+            return self.solve_with_derivative(on, systems, x, status);
+        }
+        self.launch(on, systems, x, status)
+    }
+
+    /// Launches the kernel of the solver's method, on arrays that have the right shapes.
+    fn launch(
+        &mut self,
+        on: &impl Launcher,
+        systems: &Systems<T>,
+        x: &mut Array<T, 2>,
+        status: &mut Array<Status>,
+    ) -> Result<()> {
+        let dofs = self.dofs;
+        let rules = Rules::new(self.floor, dofs, systems.jacobian.shape()[1]);
         let Tuning { method, staged, columns, .. } = self.tuning(on);
         match method {
             Method::Lanes => lanes::hessian_in_lanes(on, systems, x, status, rules, dofs, columns),

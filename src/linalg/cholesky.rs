@@ -4,13 +4,14 @@ use std::array::from_fn;
 
 use super::definite::{is_definite, probe, tolerance};
 use super::public::{Matrix, Vector};
+use super::rules;
 use super::steps::{MAX_SIZE, Steps};
 use crate::{Float, KernelValue, func};
 
 /// A positive definite matrix as `L * L.transpose()`, from [`Matrix::cholesky`].
 #[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
 pub struct Cholesky<T, const N: usize> {
-    l: Matrix<T, N, N>,
+    pub(super) l: Matrix<T, N, N>,
 }
 
 #[func]
@@ -31,6 +32,11 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// ```
     pub fn cholesky(self) -> Option<Cholesky<T, N>> {
         const { assert!(N >= 1 && N <= MAX_SIZE, "`cholesky` takes a matrix of up to 64 x 64") };
+        let factor = Cholesky { l: rules::cholesky(self, |m| m.lower_factor()) };
+        if factor.is_definite(self.diagonal()) { Some(factor) } else { None }
+    }
+
+    fn lower_factor(self) -> Self {
         let cols = Self::indexable(&self.0);
         let mut l = Self::from_fn(|row, col| if col <= row { cols[col].0[row] } else { T::ZERO });
         Steps::<N>::over(0, N, |col| {
@@ -42,8 +48,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
             l.0[col].0[col] = root;
             Steps::<N>::over(col + 1, N, |row| l.0[col].0[row] /= root);
         });
-        let factor = Cholesky { l };
-        if factor.is_definite(self.diagonal()) { Some(factor) } else { None }
+        l
     }
 }
 
@@ -86,7 +91,7 @@ impl<T: Float, const N: usize> Cholesky<T, N> {
     }
 
     /// Solves `L x = b`. `divide(x, k)` divides by entry `k` of the diagonal.
-    fn forward(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
+    pub(super) fn forward(&self, b: Vector<T, N>, divide: impl Fn(T, usize) -> T) -> Vector<T, N> {
         let mut x = b.0;
         Steps::<N>::over(0, N, |k| {
             Steps::<N>::over(0, k, |j| x[k] -= self.l.0[j].0[k] * x[j]);

@@ -2,6 +2,7 @@
 
 use super::plane::{Scale, Turn};
 use super::public::{Matrix, Vector};
+use super::rules;
 use super::steps::{MAX_SIZE, Steps};
 use crate::{Float, func};
 
@@ -29,9 +30,8 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// ```
     pub fn sym_eig(self) -> (Vector<T, N>, Self) {
         const { assert!(N >= 1 && N <= MAX_SIZE, "`sym_eig` takes a matrix of up to 64 x 64") };
-        let symmetric = self.mirror_lower();
         // With NaN in the last arm, a large result takes no memory until the work is done.
-        if symmetric.is_finite() { symmetric.diagonalise() } else { (Vector::NAN, Self::NAN) }
+        rules::sym_eig(self.mirror_lower(), |m| if m.is_finite() { m.diagonalise() } else { (Vector::NAN, Self::NAN) })
     }
 
     /// Does the work of [`sym_eig`](Self::sym_eig), for a matrix that is symmetric and finite.

@@ -1,13 +1,14 @@
 //! The methods of float vectors that deal with lengths, directions and angles.
 
 use super::public::{Quat, Vector};
+use super::rules;
 use crate::{Float, func};
 
 #[func]
 impl<T: Float, const N: usize> Vector<T, N> {
     /// Returns the length. Its square must be in the range of `T`.
     pub fn length(self) -> T {
-        self.length_squared().sqrt()
+        rules::length(self.length_squared())
     }
 
     /// Returns one over the length.

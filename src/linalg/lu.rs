@@ -5,6 +5,7 @@ use std::array::from_fn;
 
 use super::determinant::by_cofactors;
 use super::public::{Matrix, Vector};
+use super::rules;
 use super::steps::{MAX_SIZE, Steps};
 use crate::{Float, KernelValue, func};
 
@@ -153,6 +154,10 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// Returns the determinant, up to 64 x 64. Up to 3 x 3 it is found by cofactors in twice the working precision, so
     /// terms that cancel lose no digits. Beyond that it is found by elimination with partial pivoting.
     pub fn determinant(self) -> T {
+        rules::determinant(self, |m| m.plain_determinant())
+    }
+
+    fn plain_determinant(self) -> T {
         if N == 2 || N == 3 {
             return by_cofactors(self);
         }
@@ -170,7 +175,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// quadrille::Matrix::<f32, 65, 65>::IDENTITY.inverse();
     /// ```
     pub fn inverse(self) -> Self {
-        Lu::new(self).inverse()
+        rules::inverse(self, |m| (Lu::new(m).inverse(), true)).0
     }
 
     /// Returns the inverse, unless it is not finite or the matrix is singular to working precision.
@@ -178,9 +183,11 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// A matrix is singular to working precision if the rounding of its elimination could account for its whole
     /// determinant. Rows or columns of very different scales do not make it so.
     pub fn try_inverse(self) -> Option<Self> {
-        let lu = Lu::new(self);
-        let inverse = lu.inverse();
-        if lu.is_regular() & inverse.is_finite() { Some(inverse) } else { None }
+        let (inverse, is_regular) = rules::inverse(self, |m| {
+            let lu = Lu::new(m);
+            (lu.inverse(), lu.is_regular())
+        });
+        if is_regular & inverse.is_finite() { Some(inverse) } else { None }
     }
 
     /// Returns the inverse, or zero where [`try_inverse`](Self::try_inverse) returns `None`.
@@ -192,14 +199,16 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     ///
     /// A singular matrix is no fault, and gives what it does in [`inverse`](Self::inverse).
     pub fn solve(self, b: Vector<T, N>) -> Vector<T, N> {
-        Lu::new(self).solve(b)
+        rules::solve(self, b, |m, b| (Lu::new(m).solve(b), true)).0
     }
 
     /// Returns what [`solve`](Self::solve) does, or `None` if that is not finite or the matrix is singular to working
     /// precision, as [`try_inverse`](Self::try_inverse) defines it.
     pub fn try_solve(self, b: Vector<T, N>) -> Option<Vector<T, N>> {
-        let lu = Lu::new(self);
-        let x = lu.solve(b);
-        if lu.is_regular() & x.is_finite() { Some(x) } else { None }
+        let (x, is_regular) = rules::solve(self, b, |m, b| {
+            let lu = Lu::new(m);
+            (lu.solve(b), lu.is_regular())
+        });
+        if is_regular & x.is_finite() { Some(x) } else { None }
     }
 }

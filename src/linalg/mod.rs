@@ -33,6 +33,7 @@ mod quat;
 mod references;
 mod rigid;
 mod rotation;
+mod rules;
 mod steps;
 mod svd;
 mod swizzles;

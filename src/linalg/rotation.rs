@@ -115,7 +115,8 @@ impl<T: Float> Quat<T> {
     /// Returns the axis times the angle, as [`to_axis_angle`](Self::to_axis_angle) gives them.
     pub fn to_scaled_axis(self) -> Vector<T, 3> {
         let (axis, angle) = self.to_axis_angle();
-        axis * angle
+        // Near no rotation, the result is twice the vector part. That has a derivative, which the axis lacks.
+        if (angle == T::ZERO) & (self.w > T::ZERO) { self.xyz() * T::from_f64(2.0) } else { axis * angle }
     }
 
     /// Returns the angle of the least rotation between two, from 0 to π.

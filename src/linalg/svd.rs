@@ -6,6 +6,7 @@
 
 use super::plane::{Scale, Turn};
 use super::public::{Matrix, Vector};
+use super::rules;
 use super::steps::{MAX_SIZE, Steps};
 use crate::{Float, func};
 
@@ -51,7 +52,7 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     pub fn svd_signed(self) -> (Self, Vector<T, N>, Self) {
         const { assert!(N >= 1 && N <= MAX_SIZE, "`svd` takes a matrix of up to 64 x 64") };
         // With NaN in the last arm, a large result takes no memory until the work is done.
-        if self.is_finite() { self.finite_svd() } else { (Self::NAN, Vector::NAN, Self::NAN) }
+        rules::svd(self, |m| if m.is_finite() { m.finite_svd() } else { (Self::NAN, Vector::NAN, Self::NAN) })
     }
 
     fn finite_svd(self) -> (Self, Vector<T, N>, Self) {
@@ -73,12 +74,14 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
     }
 
     fn finite_polar(self) -> (Self, Self) {
-        let r = if N == 2 {
-            self.nearest_turn()
-        } else {
-            let (u, _, v) = self.finite_svd();
-            u * v.transpose()
-        };
+        let r = rules::nearest_rotation(self, |m| {
+            if N == 2 {
+                m.nearest_turn()
+            } else {
+                let (u, _, v) = m.finite_svd();
+                u * v.transpose()
+            }
+        });
         (r, (r.transpose() * self).mirror_lower())
     }
 

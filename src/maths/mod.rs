@@ -3,7 +3,8 @@
 //! It is written in the language, once for both widths, from operations that IEEE 754 defines
 //! exactly. That is why every device gives the same bits. Its rules:
 //!
-//! - An entry point is `#[func(__exact)]`, so that `fast_math` leaves it alone.
+//! - An entry point is `#[func(__exact)]`, so that `fast_math` leaves it alone. Kernels reach it through `rules.rs`,
+//!   which gives its derivative.
 //! - Nothing is `let mut`, so that a constant argument gives a constant result.
 //! - On the common path an `if` only chooses between values, and so becomes a select.
 //! - `f32` never goes through `f64`, which would halve the CPU's lanes and is slow on most GPUs.
@@ -17,6 +18,7 @@ pub(crate) mod pair;
 mod power;
 mod real;
 mod reduce;
+mod rules;
 mod trig;
 
 use crate::__private::{Fact, function_fact};
@@ -31,11 +33,11 @@ macro_rules! library {
     ($($ty:ident)*: $functions:tt) => {
         $(library!($ty $functions);)*
     };
-    ($ty:ident { $($module:ident::{$($function:ident),*},)* }) => {
+    ($ty:ident { $($function:ident)* }) => {
         impl Library for $ty {
             fn library_function(name: &str) -> Fact {
                 match name {
-                    $($(stringify!($function) => function_fact($module::$function::<$ty>),)*)*
+                    $(stringify!($function) => function_fact(rules::$function::<$ty>),)*
                     _ => Fact::HostOnly(format!("`{name}` is not available in kernels")),
                 }
             }
@@ -45,10 +47,7 @@ macro_rules! library {
 
 library! {
     f32 f64: {
-        trig::{sin, cos, sin_cos, tan},
-        inverse_trig::{asin, acos, atan, atan2},
-        exp::{exp, exp2, exp_m1, sinh, cosh, tanh},
-        log::{ln, ln_1p, log2, log10, log, asinh, acosh, atanh},
-        power::{powf, powi, cbrt, hypot},
+        sin cos sin_cos tan asin acos atan atan2 exp exp2 exp_m1 sinh cosh tanh
+        ln ln_1p log2 log10 log asinh acosh atanh powf powi cbrt hypot
     }
 }

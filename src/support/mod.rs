@@ -53,8 +53,8 @@ pub use quadrille_ir::source::{Fact, Source};
 pub use quadrille_ir::{Components, Record, Stepping, Type, Variant};
 pub use quadrille_macros::func;
 pub use quadrille_runtime::{
-    Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Lendable, Member, Placeholder, Result, Returned,
-    host_call, inspect, launch, launch_for_value,
+    Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Lendable, Member, Mirror, Placeholder, Result,
+    Returned, host_call, inspect, launch, launch_for_value,
 };
 
 pub use self::callable::Target;

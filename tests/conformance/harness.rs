@@ -166,11 +166,15 @@ pub fn assert_says(outcome: Result<()>, parts: &[&str]) -> Error {
 
 pub fn marked_line(file: &str, name: &str) -> usize {
     macro_rules! sources {
-        ($($name:ident)*) => { [$((concat!("/", stringify!($name), ".rs"), include_str!(concat!(stringify!($name), ".rs")))),*] };
+        ($($name:ident)*; $($nested:literal)*) => {
+            [$(sources!(stringify!($name)),)* $(sources!($nested)),*]
+        };
+        ($path:expr) => { (concat!("/", $path, ".rs"), include_str!(concat!($path, ".rs"))) };
     }
     let sources = sources!(
         arrays_as_slices called_algorithms changes clearing collectives determinism evaluation faults fusion graphs hash_grid indices kernel_args locks operators options panics profiler
-        races refusals repeats rounds schedules shared_limit stencils streams tiles views waits
+        races refusals repeats rounds schedules shared_limit stencils streams tiles views waits;
+        "gradients/in_kernels" "gradients/rules" "gradients/tapes"
     );
     let (_, source) = sources.into_iter().find(|(own, _)| file.ends_with(own)).expect("the file is listed");
     1 + source.lines().position(|line| line.ends_with(&format!("// {name}"))).expect("the line is marked")

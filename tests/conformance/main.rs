@@ -34,6 +34,7 @@ mod functions;
 mod fusion;
 mod glam_methods;
 mod gpu_mappings;
+mod gradients;
 mod graphs;
 mod half;
 mod hash_grid;

@@ -148,6 +148,7 @@ impl<'c> Emitter<'c, '_> {
             Pure::Shl => ll.binary(Code::Shl, a, amount()),
             Pure::Shr => ll.binary(if signed { Code::AShr } else { Code::LShr }, a, amount()),
             Pure::AtMost | Pure::InRow => a,
+            Pure::Detach | Pure::Follow | Pure::Probe => unreachable!("the verifier allows no {op:?} in a stage"),
             Pure::Min => ll.intrinsic(if signed { "smin" } else { "umin" }, &[a, b]),
             Pure::Max => ll.intrinsic(if signed { "smax" } else { "umax" }, &[a, b]),
             Pure::Eq => ll.icmp(IntPredicate::EQ, a, b),

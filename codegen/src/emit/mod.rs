@@ -314,6 +314,7 @@ impl<'c> Emitter<'c, '_> {
             | Op::Parallel(_)
             | Op::Repeat(_)
             | Op::Task(_)
+            | Op::Differentiate(_)
             | Op::Threads => {
                 unreachable!("the verifier allows no {:?} in a stage", stmt.op)
             }

@@ -220,6 +220,7 @@ impl<'a> Walker<'a> {
         let uniform_args = stmt.args.iter().all(|&arg| self.found.is_uniform(arg));
         match stmt.op {
             Op::Pure(op) if !uniform_args => self.join(stmt.results[0], self.pure(op, stmt)),
+            Op::Call(_) if !uniform_args => self.vary(&stmt.results),
             Op::Declare(buffer) => drop(self.declared.insert(buffer, self.scopes.len())),
             Op::Load(buffer) if !uniform_args || self.is_partial() || self.found.is_private(self.module, buffer) => {
                 self.vary(&stmt.results)

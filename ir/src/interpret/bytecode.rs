@@ -243,7 +243,9 @@ impl Flattener<'_> {
                 self.accumulations = Dependence::new(self.module, stmt).accumulations();
                 self.fork(args, info.block_dim, info.trust, &stmt.regions[0]);
             }
-            Op::Threads | Op::BarrierAny | Op::Shuffle | Op::Ballot => _ = self.push(Instruction::Unsupported),
+            Op::Differentiate(_) | Op::Threads | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
+                _ = self.push(Instruction::Unsupported)
+            }
             op @ (Op::Load(buffer)
             | Op::Peek(buffer)
             | Op::AtomicLoad(buffer)

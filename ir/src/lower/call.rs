@@ -25,6 +25,12 @@ impl Unit {
     pub(super) fn is_of_std(&self) -> bool {
         self.module.starts_with("quadrille::__private")
     }
+
+    /// Returns whether this only passes a call on, or gives its derivative. It shows no lines either.
+    pub(super) fn is_of_rules(&self) -> bool {
+        self.module.starts_with("quadrille::autodiff")
+            || (self.module.starts_with("quadrille::") && self.module.ends_with("::rules"))
+    }
 }
 
 impl Lowerer<'_> {
@@ -82,6 +88,7 @@ impl Lowerer<'_> {
                 self.b.assume(condition);
                 Ok(Val::unit())
             }
+            Fact::Query(Query::Derivative(function)) => self.derivative_function(*function, &args),
             Fact::Query(Query::AxisOrder) => self.axis_order(&args[0].auto_deref()),
             Fact::Constant(ty, scalars) => Ok(self.constant(ty, scalars)),
             _ => Err(self.unsupported("this call")),

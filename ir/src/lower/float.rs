@@ -127,7 +127,7 @@ impl Lowerer<'_> {
             M::DivEuclid | M::RemEuclid if ty == Scalar::F16 => return Err(self.unavailable(method.name())),
             M::RemEuclid => {
                 let y = args[1];
-                let rest = self.float_remainder(x, y);
+                let rest = self.remainder(x, y);
                 let period = self.b.pure(Pure::Abs, &[y]);
                 let negative = self.b.lt(rest, zero);
                 let raised = self.b.add(rest, period);

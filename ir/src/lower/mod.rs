@@ -26,7 +26,7 @@
 //! | Iterators | `range`, `iter`, `stream` |
 //! | Calls | `call`, `recursion`, `closure`, `coercion`, `fast_math` |
 //! | Operators and types | `overload`, `operator`, `compare`, `record` |
-//! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `message` |
+//! | Built-ins | `builtin`, `method`, `int`, `float`, `slice`, `message`, `derivative` |
 //! | Parallel loops | `parallel`, `collective`, `uniform` |
 
 mod argument;
@@ -38,6 +38,7 @@ mod coercion;
 mod collective;
 mod compare;
 mod control;
+mod derivative;
 mod expr;
 mod fast_math;
 mod field;
@@ -74,6 +75,7 @@ use rustc_hash::FxHashMap;
 
 use self::cell::Cells;
 use self::control::Target;
+use self::derivative::Levels;
 use self::field::Fields;
 use self::maths::{Lowering, Specialisation};
 use self::parallel::ParallelState;
@@ -101,6 +103,8 @@ pub struct Options {
     pub exact_sums: bool,
     /// The device is a GPU, or checks kernels as a GPU would run them.
     pub is_gpu: bool,
+    /// The whole kernel is to be differentiated, so its code keeps the markers of [`autodiff`](crate::autodiff).
+    pub is_differentiated: bool,
     /// The width of the device's subgroups.
     pub subgroup: u32,
 }
@@ -193,6 +197,7 @@ struct Lowerer<'m> {
     targets: Vec<Target>,
     cells: Cells,
     fields: Fields,
+    levels: Levels,
     /// The parallel loop that is being lowered.
     parallel: Option<ParallelState>,
     /// Whether a loop around this point is marked `#[serial]`.
@@ -238,6 +243,7 @@ fn lower_with(
         targets: Vec::new(),
         cells: Cells::default(),
         fields,
+        levels: Levels::new(options.is_differentiated),
         parallel: None,
         is_serial: false,
         loops: Vec::new(),
@@ -257,6 +263,7 @@ fn lower_with(
     let mut body = lowerer.b.finish();
     lowerer.cells.declare(&mut body);
     let Lowerer { loops, fields, .. } = lowerer;
+    crate::autodiff::take_nested(&mut module, &mut body, options)?;
     let span = unit.function.span;
     let location = module.location(Loc::new(unit.files[usize::from(span.file)], span.line));
     let name = unit.function.name.clone();
@@ -279,7 +286,7 @@ impl Lowerer<'_> {
     /// Makes `span` the location of the statements and the errors that follow.
     fn at(&mut self, span: Span) {
         let call = self.activation();
-        if !call.unit.is_of_std() {
+        if !call.unit.is_of_std() && !call.unit.is_of_rules() {
             self.b.loc = call.caller.unwrap_or(Loc::new(call.unit.files[usize::from(span.file)], span.line));
         }
     }

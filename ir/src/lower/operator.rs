@@ -17,7 +17,7 @@ impl Lowerer<'_> {
         self.check_overflow(op, a, b)?;
         let b = if matches!(op, Operator::Shl | Operator::Shr) { self.b.cast(b, ty) } else { b };
         let (op, args) = match op {
-            Operator::Rem if ty.is_float() && self.b.ty(b) == ty => return Ok(self.float_remainder(a, b)),
+            Operator::Rem if ty.is_float() && self.b.ty(b) == ty => return Ok(self.remainder(a, b)),
             Operator::Add => (Pure::Add, [a, b]),
             Operator::Sub => (Pure::Sub, [a, b]),
             Operator::Mul => (Pure::Mul, [a, b]),

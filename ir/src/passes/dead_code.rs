@@ -20,16 +20,13 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
 
 /// Removes the dead code of a region that takes and yields nothing.
 pub(crate) fn remove(module: &Module, body: &mut Region) {
-    let mut live =
-        Live { module, values: FxHashSet::default(), buffers: FxHashSet::default(), blocks: FxHashMap::default() };
-    loop {
-        let before = (live.values.len(), live.buffers.len());
-        live.mark_region(body, &[]);
-        if before == (live.values.len(), live.buffers.len()) {
-            break;
-        }
-    }
-    live.sweep_region(body, &[]);
+    Live::new(module, FxHashSet::default(), false).remove_rest(body);
+}
+
+/// Removes all the code that does not affect what the buffers `kept` hold, apart from checks and barriers. The caller
+/// must know that every loop ends.
+pub(crate) fn slice(module: &Module, body: &mut Region, kept: impl IntoIterator<Item = Buffer>) {
+    Live::new(module, kept.into_iter().collect(), true).remove_rest(body);
 }
 
 /// What has been found to be live so far.
@@ -40,6 +37,9 @@ struct Live<'m> {
     buffers: FxHashSet<Buffer>,
     /// The results of each block.
     blocks: FxHashMap<Label, Vec<Value>>,
+    /// Whether a write to any memory counts only if that is read, and a loop or a break only if its block is live.
+    is_slice: bool,
+    live_blocks: FxHashSet<Label>,
 }
 
 /// Returns the values that a statement's regions yield to.
@@ -51,7 +51,33 @@ fn receivers(stmt: &Stmt) -> &[Value] {
     }
 }
 
-impl Live<'_> {
+impl<'m> Live<'m> {
+    fn new(module: &'m Module, buffers: FxHashSet<Buffer>, is_slice: bool) -> Self {
+        let live_blocks = FxHashSet::default();
+        Self { module, values: FxHashSet::default(), buffers, blocks: FxHashMap::default(), is_slice, live_blocks }
+    }
+
+    fn remove_rest(mut self, body: &mut Region) {
+        let size = |live: &Self| live.values.len() + live.buffers.len() + live.live_blocks.len();
+        loop {
+            let before = size(&self);
+            self.mark_region(body, &[]);
+            if before == size(&self) {
+                break;
+            }
+        }
+        self.sweep_region(body, &[]);
+    }
+
+    /// Returns whether the exit of a region has an effect besides passing values on.
+    fn leaves(&self, exit: &Exit) -> bool {
+        match exit {
+            Exit::Yield(_) => false,
+            Exit::Break(label, _) => !self.is_slice || self.live_blocks.contains(label),
+            Exit::Stop => !self.is_slice,
+        }
+    }
+
     /// Marks each source as live if its receiver is live.
     fn mark_flow(&mut self, sources: &[Value], receivers: &[Value]) {
         for (source, receiver) in sources.iter().zip(receivers) {
@@ -68,7 +94,7 @@ impl Live<'_> {
             Exit::Break(label, values) => self.mark_flow(values, &self.blocks[label].clone()),
             Exit::Stop => {}
         }
-        region.stmts.iter().rev().fold(region.exit.yielded().is_none(), |needed, stmt| self.mark_stmt(stmt) | needed)
+        region.stmts.iter().rev().fold(self.leaves(&region.exit), |needed, stmt| self.mark_stmt(stmt) | needed)
     }
 
     /// Returns whether `stmt` is needed, and if so marks what it uses.
@@ -84,6 +110,9 @@ impl Live<'_> {
         if !inside && !self.is_needed(stmt) {
             return false;
         }
+        if let (Op::Block(label), true) = (&stmt.op, self.is_slice) {
+            self.live_blocks.insert(*label);
+        }
         let plain = if matches!(stmt.op, Op::Loop | Op::For) {
             stmt.args.len() - receivers(stmt).len()
         } else {
@@ -97,7 +126,18 @@ impl Live<'_> {
 
     /// Returns whether `stmt` is needed whatever its regions hold.
     fn is_needed(&self, stmt: &Stmt) -> bool {
+        let has_live_result = || stmt.results.iter().any(|result| self.values.contains(result));
         match stmt.op {
+            Op::Declare(buffer) | Op::DeclareShared(buffer) if self.is_slice => self.buffers.contains(&buffer),
+            _ if let Some(buffer) = stmt.op.written().filter(|_| self.is_slice) => {
+                self.buffers.contains(&buffer) || has_live_result()
+            }
+            Op::Call(_) | Op::Loop | Op::Collective(_) | Op::Peek(_) | Op::AtomicLoad(_) if self.is_slice => {
+                has_live_result()
+            }
+            Op::Call(callee) => {
+                has_live_result() || self.module.function(callee).body.any(&|own| matches!(own.op, Op::Check(_)))
+            }
             Op::Declare(buffer) | Op::Store(buffer) if self.module.buffer(buffer).storage == Storage::Local => {
                 self.buffers.contains(&buffer)
             }
@@ -111,7 +151,7 @@ impl Live<'_> {
             | Op::For
             | Op::Task(_)
             | Op::Threads
-            | Op::Lanes(_) => stmt.results.iter().any(|result| self.values.contains(result)),
+            | Op::Lanes(_) => has_live_result(),
             _ => true,
         }
     }
@@ -132,7 +172,7 @@ impl Live<'_> {
             Exit::Stop => {}
         }
         region.stmts.retain_mut(|stmt| matches!(stmt.op, Op::Cold) || self.sweep_stmt(stmt));
-        region.stmts.iter().any(|stmt| !matches!(stmt.op, Op::Cold)) || region.exit.yielded().is_none()
+        region.stmts.iter().any(|stmt| !matches!(stmt.op, Op::Cold)) || self.leaves(&region.exit)
     }
 
     /// Removes the dead code inside `stmt`, and returns whether the statement stays.

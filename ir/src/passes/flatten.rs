@@ -186,7 +186,8 @@ impl Flatten {
         self.take_breaks(b, &flags, never)
     }
 
-    /// Does what [`Self::repeat`] does for a counted loop, whose counter moves to memory.
+    /// Does what [`Self::repeat`] does for a counted loop, whose counter moves to memory. The region begins by loading
+    /// that counter, which differentiation relies on.
     fn counted_repeat(&mut self, b: &mut Builder, stmt: &Stmt, count: Value, escapes: &[Label], guard: Value) -> Value {
         let body = &stmt.regions[0];
         let outer = std::mem::take(&mut self.left);

@@ -163,6 +163,16 @@ impl Pass {
     }
 }
 
+/// Runs one pass of the whole kernel, whatever form the code has, and leaves its dead code in place. Differentiation
+/// needs some passes early, while the code still has calls and markers.
+pub(crate) fn run_early(name: &str, kernel: &mut KernelIr) -> Result<(), CompileError> {
+    let pass = PASSES.iter().find(|pass| pass.name == name).expect("the pass is in the table");
+    if let Some(body) = (pass.transform)(kernel)? {
+        kernel.body = body;
+    }
+    Ok(())
+}
+
 /// Something that is shown the code after each step of the compiler, with the name of that step.
 pub type Observer<'a> = &'a mut dyn FnMut(&'static str, &KernelIr);
 

@@ -373,6 +373,7 @@ impl<'m> Printer<'m> {
             | Op::For
             | Op::Parallel(_)
             | Op::Task(None)
+            | Op::Differentiate(_)
             | Op::Threads
             | Op::Group
             | Op::Thread

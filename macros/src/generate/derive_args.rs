@@ -1,7 +1,7 @@
 //! Expands `#[derive(KernelArgs)]`.
 //!
-//! The emitted code hands each field to a launch as an argument, and lists the fields by name for files. A field that
-//! has `#[kernel_args(skip)]` reaches a launch as `()`, so that the other fields keep their positions.
+//! The emitted code hands each field to a launch as an argument, lists the fields by name for files and tapes,
+//! and makes the struct of its gradients. A field that has `#[kernel_args(skip)]` reaches a launch as `()`, so that the other fields keep their positions.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -53,6 +53,8 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
     let mut listed_mut = Vec::new();
     let mut placeholders = Vec::new();
     let mut can_be_made = Vec::new();
+    let mirror = Ident::new("mirror", Span::mixed_site());
+    let mut mirrored = Vec::new();
     for (position, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
         let ty = &field.ty;
         if is_skipped(field)? {
@@ -62,6 +64,7 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
             lent_mut.push(quote!(#call.add_constant(());));
             placeholders.push(quote!(#support::skipped_field(#default)));
             can_be_made.push(quote!(#default.is_some()));
+            mirrored.push(quote!(#mirror.skipped(#default)?));
             continue;
         }
         let own = quote_spanned!(ty.span()=> <#ty as #support::Member<_>>);
@@ -69,9 +72,11 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
             let value = quote_spanned!(ty.span()=> #call.add_constant::<#ty>(self.#member););
             lent.push(value.clone());
             lent_mut.push(value);
+            mirrored.push(quote_spanned!(ty.span()=> #mirror.constant::<#ty>(self.#member)));
         } else {
             lent.push(quote_spanned!(ty.span()=> #own::add(&self.#member, #call);));
             lent_mut.push(quote_spanned!(ty.span()=> #own::add_mut(&mut self.#member, #call);));
+            mirrored.push(quote_spanned!(ty.span()=> #own::mirrored(&self.#member, #mirror)?));
         }
         let name = field.ident.as_ref().map_or(position.to_string(), |name| name.unraw().to_string());
         listed.push(quote_spanned!(ty.span()=> #own::list(&self.#member, #name, #list);));
@@ -81,11 +86,12 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
     }
     let record = record(&input, &variants, &[], &skipped);
     let placeholder = with_fields(&variants[0], placeholders);
+    let mirrored = with_fields(&variants[0], mirrored);
     let name = &input.ident;
     let (generics, arguments, bounds) = input.generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
-        #[allow(unused_variables)]
+        #[allow(unused_variables, unused_imports, clippy::all, clippy::pedantic)]
         impl #generics #support::KernelArgs for #name #arguments #bounds {
             fn lend<'__call>(&'__call self, #call: &mut #support::Arguments<'__call>) {
                 #call.add_record(<Self as #support::Struct>::RECORD);
@@ -105,6 +111,12 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
             #[inline]
             fn list_fields_mut<'__call>(&'__call mut self, #list: &mut #support::Fields<'__call>) {
                 #(#listed_mut)*
+            }
+
+            #[inline]
+            fn mirror(&self, #mirror: &mut #support::Mirror) -> #support::Result<Self> {
+                use #support::NoDefault as _;
+                ::core::result::Result::Ok(#mirrored)
             }
         }
 

@@ -97,6 +97,27 @@ pub enum Error {
         /// The file and line at which waits were forbidden.
         guard: String,
     },
+    /// [`check_gradients`](crate::check_gradients) has found a kernel whose derivative disagrees with its results.
+    #[error(
+        "the gradient of kernel `{kernel}` with respect to `{input}` disagrees with finite differences: it predicts a \
+         change of {predicted:e}, but the change is {measured:e}\n  --> {file}:{line}\n\
+         note: a wrong rule or a `detach` causes this, and so does a kink or a jump at these inputs"
+    )]
+    #[non_exhaustive]
+    WrongGradient {
+        /// The kernel's name.
+        kernel: String,
+        /// The argument that was changed a little.
+        input: String,
+        /// The change in a random sum of the outputs, according to the gradient.
+        predicted: f64,
+        /// The change that running the kernel has given.
+        measured: f64,
+        /// The file of the loop, or of the serial code.
+        file: String,
+        /// Its line.
+        line: u32,
+    },
     /// A call to a GPU driver or to the operating system failed.
     #[error("{action} failed: {reason}")]
     #[non_exhaustive]

@@ -27,6 +27,8 @@ use crate::compile::{Kernel, KernelInfo, Platform, StageInfo};
 pub(crate) struct Request {
     pub kernel: Kernel,
     pub arguments: Vec<Argument>,
+    /// The code, if differentiation has made it from that of `kernel`. The `arguments` are then not needed.
+    pub derived: Option<Arc<Lowered>>,
     /// What the launch allows the kernel to expect.
     pub outlook: Outlook,
     /// The key that tells this specialisation from every other in the process.
@@ -113,7 +115,7 @@ impl Source {
 impl Request {
     /// Converts an error of the compiler to an [`Error`] that names the kernel.
     pub fn failed(&self, error: CompileError) -> Error {
-        Error::compiling(self.kernel.name, error)
+        Error::compiling(self.derived.as_ref().map_or(self.kernel.name, |derived| &derived.name), error)
     }
 
     /// Runs a part of the compiler on a thread with a large stack, and turns a panic into an error.
@@ -139,7 +141,10 @@ impl Request {
             subgroup: platform.limits.subgroup_size as u32,
             ..options
         };
-        let lowered = lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?;
+        let lowered = match &self.derived {
+            Some(derived) => Lowered::clone(derived),
+            None => lower(self.kernel.describe, &self.arguments, options).map_err(|error| self.failed(error))?,
+        };
         platform.admit(&lowered)?;
         Ok(lowered)
     }

@@ -5,6 +5,7 @@
 
 mod build;
 mod cache;
+mod derivatives;
 mod dump;
 mod entries;
 mod info;
@@ -15,6 +16,7 @@ mod variants;
 pub(crate) use self::build::{Built, Request, Source};
 pub(crate) use self::cache::Cache;
 pub use self::cache::describe_cache;
+pub(crate) use self::derivatives::{ArrayForm, Code, Derivatives, Outline, Spread, ValueForm, unique_number};
 pub(crate) use self::info::{KernelInfo, StageInfo};
 pub use self::kernel::Kernel;
 pub use self::platform::Limits;

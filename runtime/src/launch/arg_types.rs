@@ -5,8 +5,9 @@
 
 use quadrille_ir::Record;
 
+use crate::base::Result;
 use crate::launch::arguments::Item;
-use crate::launch::{Arguments, Array, Fields};
+use crate::launch::{Arguments, Array, Fields, Mirror};
 use crate::types::{KernelValue, Placeholder};
 
 /// A type that holds arrays, and that kernels take by reference: an [`Array`], a struct that
@@ -34,6 +35,14 @@ pub trait KernelArgs: Placeholder {
     fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
         self.list_fields(fields);
     }
+
+    #[doc(hidden)]
+    fn mirror(&self, mirror: &mut Mirror) -> Result<Self>
+    where
+        Self: Sized,
+    {
+        Err(mirror.lacks("a reference"))
+    }
 }
 
 impl<T: KernelValue, const N: usize> KernelArgs for Array<T, N> {
@@ -51,6 +60,10 @@ impl<T: KernelValue, const N: usize> KernelArgs for Array<T, N> {
 
     fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
         fields.add_array(self, true);
+    }
+
+    fn mirror(&self, mirror: &mut Mirror) -> Result<Self> {
+        mirror.array(self)
     }
 }
 
@@ -100,6 +113,10 @@ impl<A: KernelArgs> KernelArgs for Option<A> {
 
     fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
         self.iter_mut().for_each(|present| present.list_fields_mut(fields));
+    }
+
+    fn mirror(&self, mirror: &mut Mirror) -> Result<Self> {
+        self.as_ref().map(|present| present.mirror(mirror)).transpose()
     }
 }
 
@@ -157,6 +174,14 @@ pub trait Member<Kind>: Placeholder + Sized {
 
     /// Lists the field for a file to replace.
     fn list_mut<'a>(&'a mut self, name: &str, fields: &mut Fields<'a>);
+
+    /// Returns the field of the struct's gradient.
+    ///
+    /// # Errors
+    /// If the field's type cannot hold one.
+    fn mirrored(&self, mirror: &mut Mirror) -> Result<Self> {
+        Err(mirror.lacks("a slice or a reference"))
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -176,6 +201,10 @@ impl<T: KernelValue> Member<Value> for T {
     fn list_mut<'a>(&'a mut self, name: &str, fields: &mut Fields<'a>) {
         fields.in_field(name, |fields| fields.add_value(*self, Some(self)));
     }
+
+    fn mirrored(&self, mirror: &mut Mirror) -> Result<Self> {
+        Ok(mirror.value(self))
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -194,6 +223,10 @@ impl<A: KernelArgs> Member<Arrays> for A {
 
     fn list_mut<'a>(&'a mut self, name: &str, fields: &mut Fields<'a>) {
         fields.in_field(name, |fields| self.list_fields_mut(fields));
+    }
+
+    fn mirrored(&self, mirror: &mut Mirror) -> Result<Self> {
+        self.mirror(mirror)
     }
 }
 

@@ -9,7 +9,7 @@ use std::mem::{ManuallyDrop, transmute};
 use std::panic::Location;
 use std::sync::Arc;
 
-use quadrille_ir::lower::Options;
+use quadrille_ir::lower::{Lowered, Options};
 use quadrille_ir::source::Argument;
 use quadrille_ir::{Const, Fit, LaunchParam, Outlook, Record, Type};
 
@@ -69,8 +69,9 @@ pub(crate) struct Items<'a> {
     /// Each item, after the number of [`Item::Ref`]s that lead to it. References are counted instead of listed, which
     /// halves the work of a call.
     list: Vec<(u8, Item<'a>)>,
-    /// The tracker of the array in which the kernel leaves the values that it has changed, if it has such an array.
-    pub changes: Option<Arc<Tracker>>,
+    /// The trackers of the arrays that are no items, each with whether the kernel may write it. Those are the array in
+    /// which it leaves the values that it has changed, or all the arrays of a derived kernel.
+    pub others: Vec<(Arc<Tracker>, bool)>,
 }
 
 impl ArrayUses for Items<'_> {
@@ -80,7 +81,7 @@ impl ArrayUses for Items<'_> {
                 visit(&storage.memory.tracker, writes);
             }
         }
-        self.changes.iter().for_each(|tracker| visit(tracker, true));
+        self.others.iter().for_each(|(tracker, writes)| visit(tracker, *writes));
     }
 }
 
@@ -97,7 +98,10 @@ pub struct Arguments<'a> {
     /// Whether some other array is on a different device.
     mixed: bool,
     /// What the call allows its kernel to expect.
-    outlook: Outlook,
+    pub(crate) outlook: Outlook,
+    /// Whether some array is known to a tape, which has to hear of the launch.
+    pub(crate) is_watched: bool,
+    derived: Option<&'a Arc<Lowered>>,
     /// Where the measures start in the key, once the call is known to need another variant than the first.
     measures_start: Option<usize>,
     /// The number of references that lead to the next item.
@@ -114,7 +118,7 @@ impl Drop for Arguments<'_> {
         lists.key.clear();
         lists.launch_params.clear();
         lists.items.list.clear();
-        lists.items.changes = None;
+        lists.items.others.clear();
         lists.lent.clear();
         // SAFETY: the types differ only in a lifetime, and the lists now borrow nothing.
         let lists = unsafe { transmute::<Box<ArgumentLists<'_>>, Box<ArgumentLists<'static>>>(lists) };
@@ -139,11 +143,33 @@ impl<'a> Arguments<'a> {
             device: None,
             mixed: false,
             outlook: Outlook { is_small: true, is_aligned: true, ..Outlook::default() },
+            is_watched: false,
+            derived: None,
             measures_start: None,
             refs: 0,
             caller: Location::caller(),
             expected: None,
         }
+    }
+
+    /// Starts a call of code that has been derived from `kernel`. `name` must tell that code from any other, and the
+    /// caller adds the launch parameters and the trackers.
+    pub(crate) fn derived(kernel: &Kernel, code: &'a Arc<Lowered>, name: [u64; 2], caller: Caller) -> Self {
+        let mut this = Self::new(kernel);
+        // No kernel has this address.
+        this.lists.key[0] = u64::MAX;
+        this.lists.key.extend(name);
+        this.lists.launch_params.clear();
+        (this.derived, this.caller) = (Some(code), caller);
+        this
+    }
+
+    /// Returns the arrays among the items, each with whether the kernel may write it.
+    pub(crate) fn arrays(&self) -> impl Iterator<Item = (&'a ArrayStorage, bool)> {
+        let list = self.lists.items.list.iter();
+        list.filter_map(
+            |(_, item)| if let Item::Array(_, storage, writes) = *item { Some((storage, writes)) } else { None },
+        )
     }
 
     /// Appends an item to the list of items, and returns its word for the key.
@@ -220,6 +246,7 @@ impl<'a> Arguments<'a> {
         self.mixed |= !self.device.get_or_insert(&storage.device).is(&storage.device);
         self.outlook.is_small &= !storage.large;
         self.outlook.is_aligned &= storage.is_aligned;
+        self.is_watched |= storage.is_watched();
         let word = self.list(Item::Array(ty, storage, writes));
         self.lists.key.extend_from_slice(&[word, layout_id]);
         self.lists.launch_params.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
@@ -289,7 +316,15 @@ impl<'a> Arguments<'a> {
         let arguments = std::iter::from_fn(|| self.argument(&mut items)).collect();
         let measured = self.measures_start.map(|start| key[start..].to_vec());
         let launch_params = self.lists.launch_params.clone();
-        Request { kernel: *kernel, arguments, outlook: self.outlook, key, launch_params, measured }
+        Request {
+            kernel: *kernel,
+            arguments,
+            derived: self.derived.cloned(),
+            outlook: self.outlook,
+            key,
+            launch_params,
+            measured,
+        }
     }
 
     /// Takes the next item and its parts from `items`, and returns them as an argument for the compiler.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use quadrille_ir::{Changes, LaunchParam};
 
 use crate::base::{Result, waits};
-use crate::launch::{Arguments, Array, Device};
+use crate::launch::{Arguments, Array, ArrayStorage, Device};
 use crate::types::KernelValue;
 
 /// What messages and profiles call the wait.
@@ -58,9 +58,15 @@ impl Arguments<'_> {
             self.lists.launch_params.truncate(len);
             self.lists.launch_params.extend([array.storage.memory.address, len as u64]);
         }
-        self.lists.items.changes = words.as_ref().map(|array| array.storage.memory.tracker.clone());
+        self.lists.items.others.clear();
+        self.lists.items.others.extend(words.as_ref().map(|array| (array.storage.memory.tracker.clone(), true)));
         self.expected = Some(Box::new(Expected { changes: changes.clone(), words }));
         Ok(())
+    }
+
+    /// Returns the array in which the device leaves the new values, once [`Arguments::expect`] has made one.
+    pub(crate) fn changed_words(&self) -> Option<&ArrayStorage> {
+        self.expected.as_ref()?.words.as_ref().map(|array| &array.storage)
     }
 
     /// Changes the host's values, if the kernel that has been launched does so.

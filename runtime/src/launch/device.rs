@@ -9,10 +9,11 @@ use quadrille_ir::Fit;
 
 use crate::backend::{Backend, Call, Executable, Opened, StreamKey};
 use crate::base::{Error, Result, Spec};
-use crate::compile::{Cache, Kernel, Limits, Platform, Request};
+use crate::compile::{Cache, Derivatives, Kernel, Limits, Platform, Request};
 use crate::devices::{check, cpu, gpu, halt};
 use crate::launch::auto_profile::AutoProfile;
 use crate::launch::loaded::{DEFAULT_LIMIT, LoadedKernels};
+use crate::launch::watch::Watchers;
 use crate::launch::{Arguments, Event, Launcher, Stream, sealed};
 use crate::memory::Heap;
 use crate::statistics::{Activity, Counters, Statistics};
@@ -27,6 +28,8 @@ struct Inner {
     /// The profile that `QUADRILLE_PROFILE` asks for. It reports when it is dropped, so it is the first field.
     profiler: Option<AutoProfile>,
     kernels: LoadedKernels,
+    derivatives: Derivatives,
+    watchers: Watchers,
     cache: Option<Cache>,
     platform: Platform,
     heap: Arc<Heap>,
@@ -36,8 +39,18 @@ struct Inner {
 
 impl Inner {
     fn new(Opened { platform, heap, statistics, backend }: Opened, spec: &Spec, cache: Option<Cache>) -> Self {
-        let kernels = LoadedKernels::new(spec.kernels.unwrap_or(DEFAULT_LIMIT));
-        Self { profiler: None, kernels, cache, platform, heap, statistics, backend: backend.into() }
+        let limit = spec.kernels.unwrap_or(DEFAULT_LIMIT);
+        Self {
+            profiler: None,
+            kernels: LoadedKernels::new(limit),
+            derivatives: Derivatives::new(limit),
+            watchers: Watchers::default(),
+            cache,
+            platform,
+            heap,
+            statistics,
+            backend: backend.into(),
+        }
     }
 }
 
@@ -171,6 +184,14 @@ impl Device {
         &self.0.platform
     }
 
+    pub(crate) fn derivatives(&self) -> &Derivatives {
+        &self.0.derivatives
+    }
+
+    pub(crate) fn watchers(&self) -> &Watchers {
+        &self.0.watchers
+    }
+
     /// Returns whether two handles are of the same device.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -204,6 +225,9 @@ impl Device {
     #[inline]
     pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
         arguments.check_device(kernel, self)?;
+        if arguments.is_watched {
+            self.0.watchers.before_launch(None, kernel, arguments)?;
+        }
         loop {
             let executable = match self.0.kernels.get(arguments.key(), self.0.statistics.clock()) {
                 Some(loaded) => loaded,

@@ -1,7 +1,7 @@
 //! Lists the arrays and the values of a [`KernelArgs`](crate::KernelArgs) struct by their paths, such as
-//! `levels[0].heat`, so that a file can save and restore them.
+//! `levels[0].heat`, so that a file can save and restore them, and a tape can watch them.
 
-#![cfg_attr(not(feature = "npy"), expect(dead_code, reason = "only files read the list"))]
+#![cfg_attr(not(feature = "npy"), expect(dead_code, reason = "only files read all of the list"))]
 
 use std::any::type_name;
 

@@ -9,7 +9,7 @@ use std::panic::Location;
 use crate::backend::{Call, GraphRunner};
 use crate::base::{Error, Result};
 use crate::compile::Kernel;
-use crate::launch::{Arguments, Device, Launcher, Stream, sealed};
+use crate::launch::{Arguments, Device, Launcher, Stream, is_differentiating, sealed};
 
 /// Runs the launches of a closure together, which on CUDA takes one call of the driver.
 ///
@@ -34,10 +34,12 @@ impl Graph {
     /// Makes a graph that runs on a [`Device`] or on a [`Stream`]. It keeps either alive.
     ///
     /// # Errors
-    /// If `on` is a launcher that runs nothing, such as a [`Plan`](crate::Plan).
+    /// If `on` is a launcher that runs nothing, such as a [`Plan`](crate::Plan), or if it is a tape.
     pub fn new(on: &impl Launcher) -> Result<Self> {
-        let (device, stream) =
-            on.destination().ok_or_else(|| Error::invalid("a graph needs a `Device` or a `Stream` to run on"))?;
+        let (device, stream) = on
+            .destination()
+            .filter(|_| !is_differentiating(on))
+            .ok_or_else(|| Error::invalid("a graph needs a `Device` or a `Stream` to run on"))?;
         let graph_runner = device.backend().graph_runner();
         Ok(Self {
             destination: Destination { graph_runner, stream: stream.map(Stream::share), device: device.clone() },

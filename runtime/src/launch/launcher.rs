@@ -11,7 +11,8 @@ use crate::launch::{Arguments, Device, Stream};
 use crate::types::Placeholder;
 
 /// What a kernel can be called on: a [`Device`] or a [`Stream`], which run it, the
-/// [`Recorder`](crate::Recorder) of a graph, a [`Precompiler`](crate::Precompiler), or a [`Plan`](crate::Plan), which
+/// [`Recorder`](crate::Recorder) of a graph, a [`Tape`](crate::Tape) or [`Tangents`](crate::Tangents), which also
+/// differentiate it, a [`Precompiler`](crate::Precompiler), or a [`Plan`](crate::Plan), which
 /// compiles it and reports. It is sealed.
 pub trait Launcher: sealed::Launch {}
 
@@ -44,7 +45,45 @@ pub(crate) mod sealed {
         fn planned_limits(&self) -> Option<Limits> {
             None
         }
+
+        /// Gives the launches that follow a rule, or none. Returns whether the launcher differentiates them.
+        fn set_rule(&self, _: Option<super::Rule>) -> bool {
+            false
+        }
     }
+}
+
+/// How a launcher that differentiates is to treat some launches of the library's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// What they write counts as constant.
+    Constant,
+    /// They give something else than the derivative on purpose, so `check_gradients` must leave them alone.
+    Unchecked,
+    /// The kernel sets the array argument `to` to a symmetric matrix times the argument `from`, and does so in one
+    /// parallel loop. It is run only on derivatives, and its other arguments count as constant.
+    Symmetric {
+        /// The path of the input.
+        from: &'static str,
+        /// The path of the output.
+        to: &'static str,
+    },
+}
+
+/// Returns whether a launcher differentiates the kernels that it runs.
+pub fn is_differentiating(on: &impl Launcher) -> bool {
+    on.set_rule(None)
+}
+
+/// Calls `launches`, whose launches on `on` then have a rule.
+///
+/// # Errors
+/// What `launches` returns.
+pub fn with_launch_rule(on: &impl Launcher, rule: Rule, launches: impl FnOnce() -> Result<()>) -> Result<()> {
+    on.set_rule(Some(rule));
+    let outcome = launches();
+    on.set_rule(None);
+    outcome
 }
 
 impl<L: Launcher> Launcher for &L {}
@@ -64,6 +103,10 @@ impl<L: Launcher> sealed::Launch for &L {
 
     fn planned_limits(&self) -> Option<Limits> {
         L::planned_limits(self)
+    }
+
+    fn set_rule(&self, rule: Option<Rule>) -> bool {
+        L::set_rule(self, rule)
     }
 }
 

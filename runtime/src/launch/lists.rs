@@ -4,9 +4,10 @@
 
 use std::ops::{Index, IndexMut};
 
+use crate::base::Result;
 use crate::launch::arg_types::{Arrays, Mutable, Shared, add_option};
 use crate::launch::arguments::Item;
-use crate::launch::{Arguments, Fields, KernelArg, KernelArgs};
+use crate::launch::{Arguments, Fields, KernelArg, KernelArgs, Mirror};
 use crate::types::At;
 
 fn lend<'a, A: KernelArgs>(items: &'a [A], arguments: &mut Arguments<'a>) {
@@ -19,10 +20,10 @@ fn lend_mut<'a, A: KernelArgs>(items: &'a mut [A], arguments: &mut Arguments<'a>
     items.iter_mut().for_each(|item| item.lend_mut(arguments));
 }
 
-/// Implements [`KernelArgs`] for lists whose items can change. The item after `=>` goes before the list, if there is
-/// one.
+/// Implements [`KernelArgs`] for lists whose items can change. The function makes the list of a `Vec`, if that is
+/// possible. The item after `=>` goes before the list, if there is one.
 macro_rules! lists {
-    ($([$($generics:tt)*] $list:ty $(=> $before:expr)?;)*) => {$(
+    ($([$($generics:tt)*] $list:ty, $collect:expr $(=> $before:expr)?;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<A: KernelArgs, $($generics)*> KernelArgs for $list {
             fn lend<'a>(&'a self, arguments: &mut Arguments<'a>) {
@@ -42,14 +43,19 @@ macro_rules! lists {
             fn list_fields_mut<'a>(&'a mut self, fields: &mut Fields<'a>) {
                 fields.in_items(self.iter_mut(), A::list_fields_mut);
             }
+
+            fn mirror(&self, mirror: &mut Mirror) -> Result<Self> {
+                let items: Vec<A> = self.iter().map(|item| item.mirror(mirror)).collect::<Result<_>>()?;
+                Option::ok_or_else($collect(items), || mirror.lacks("a slice"))
+            }
         }
     )*};
 }
 
 lists! {
-    [const N: usize] [A; N];
-    [] Vec<A>;
-    [] &mut [A] => Item::Ref;
+    [const N: usize] [A; N], |items| Self::try_from(items).ok();
+    [] Vec<A>, Some;
+    [] &mut [A], |_| None => Item::Ref;
 }
 
 #[diagnostic::do_not_recommend]

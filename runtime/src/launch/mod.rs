@@ -16,21 +16,27 @@ mod kernel_only;
 mod launcher;
 mod lists;
 mod loaded;
+mod mirror;
 mod result;
 mod stream;
+mod watch;
 
 pub use self::arg_types::{KernelArg, KernelArgs, Lendable, Member};
 pub use self::arguments::Arguments;
-#[cfg(feature = "npy")]
-pub(crate) use self::array::ArrayStorage;
+pub(crate) use self::arguments::Item;
 pub use self::array::{Array, PendingRead};
+pub(crate) use self::array::{ArrayStorage, Owner};
 pub use self::device::Device;
 pub use self::fields::Fields;
-#[cfg(feature = "npy")]
 pub(crate) use self::fields::{Contents, Field};
 pub use self::graph::{Graph, Recorder};
 pub use self::kernel_only::OwnedByKernel;
 pub(crate) use self::launcher::sealed;
-pub use self::launcher::{Inspector, Launcher, inspect, is_gpu, launch, limits_on};
+pub use self::launcher::{
+    Inspector, Launcher, Rule, inspect, is_differentiating, is_gpu, launch, limits_on, with_launch_rule,
+};
+pub use self::mirror::Mirror;
+pub(crate) use self::mirror::Reflection;
 pub use self::result::launch_for_value;
 pub use self::stream::{Event, Stream};
+pub(crate) use self::watch::{OwnedMemory, Span, Watcher, Write};

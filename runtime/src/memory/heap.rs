@@ -43,6 +43,8 @@ struct State {
     /// The freed memory, by capacity and address. Each block keeps its tracker, as enqueued work may still be using it.
     kept: BTreeMap<(usize, u64), Arc<Tracker>>,
     kept_bytes: usize,
+    /// The most memory that one tape has held.
+    tape_bytes: usize,
     counters: HeapCounters,
 }
 
@@ -141,16 +143,32 @@ impl Heap {
         excess
     }
 
+    /// Returns how much freed memory may be kept. That covers the largest tape, so the next one can reuse its memory.
+    pub fn kept_limit(&self) -> usize {
+        KEPT_BYTES + lock(&self.state).tape_bytes
+    }
+
+    /// Notes that a tape holds so many bytes, to which the rounding of sizes adds an eighth at most.
+    pub fn tape_grew(&self, bytes: usize) {
+        let most = &mut lock(&self.state).tape_bytes;
+        *most = (bytes + bytes / 8).max(*most);
+    }
+
     /// Counts a new array.
     pub fn array_made(&self, bytes: usize) {
+        lock(&self.state).counters.allocations += 1;
+        self.now_in_use(bytes);
+    }
+
+    /// Counts the bytes of a new array, or of memory that a tape holds.
+    pub fn now_in_use(&self, bytes: usize) {
         let counters = &mut lock(&self.state).counters;
-        counters.allocations += 1;
         counters.bytes_in_use += bytes as u64;
         counters.peak_bytes_in_use = counters.peak_bytes_in_use.max(counters.bytes_in_use);
     }
 
-    /// Counts an array that has been dropped.
-    pub fn array_dropped(&self, bytes: usize) {
+    /// Counts such bytes as free again.
+    pub fn no_longer_in_use(&self, bytes: usize) {
         lock(&self.state).counters.bytes_in_use -= bytes as u64;
     }
 

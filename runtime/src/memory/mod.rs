@@ -10,7 +10,9 @@ use std::sync::Arc;
 pub(crate) use self::heap::{Heap, HeapCounters, KEPT_BYTES, size_class};
 pub(crate) use self::tracker::{ArrayUses, Tracker};
 
-/// A block of a device's memory. Even an empty allocation has an address, and a few bytes behind it.
+/// A block of a device's memory. Even an empty allocation has an address, and a few bytes behind it. A clone is the same
+/// memory, which only one of the two may free.
+#[derive(Clone)]
 pub(crate) struct Allocation {
     pub address: u64,
     /// The size that was asked for.

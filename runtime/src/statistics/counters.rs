@@ -17,7 +17,7 @@ pub struct Counters {
     pub cache_hits: u64,
     /// Arrays that have been made.
     pub allocations: u64,
-    /// The bytes of the arrays that exist now.
+    /// The bytes of the arrays that exist now, and of what tapes hold.
     pub bytes_in_use: u64,
     /// The most that `bytes_in_use` has been.
     pub peak_bytes_in_use: u64,

@@ -24,7 +24,7 @@ use crate::Result;
 use crate::compiler::Compiler;
 use crate::prelude::*;
 
-/// Prefix sums of arrays of any length. It holds their scratch, which is 256 numbers on the CPU and up to 529 KiB on a GPU.
+/// Prefix sums of arrays of any length. It holds their scratch, which is 256 numbers on the CPU and up to 531 KiB on a GPU.
 ///
 /// Integers wrap. Floats are added in an order that is fixed for a device and a length, and the error of a sum does
 /// not grow with the length. If no value is negative the sums never fall, and a zero repeats the sum before it, so they
@@ -61,7 +61,8 @@ impl<T: Number> Scan<T> {
 
     /// Allocates the scratch for up to `capacity` elements.
     pub(super) fn with_capacity(device: &Device, capacity: usize) -> Result<Self> {
-        let (totals, words) = if is_gpu(device) { (0, gpu::most_words::<T>(capacity)) } else { (MAX_CPU_BLOCKS, 0) };
+        let totals = if is_gpu(device) && !is_float::<T>() { 0 } else { MAX_CPU_BLOCKS };
+        let words = if is_gpu(device) { gpu::most_words::<T>(capacity) } else { 0 };
         Ok(Self {
             integers: (!is_float::<T>()).then(|| Array::zeros(device, [totals])).transpose()?,
             floats: is_float::<T>().then(|| Array::zeros(device, [totals])).transpose()?,
@@ -167,7 +168,8 @@ fn scan<T: Number>(
     #[comptime] inclusive: bool,
 ) {
     let Scan { integers, floats, board } = scratch;
-    if Compiler::is_gpu() {
+    // A GPU's blocks pass their totals on as bits, which have no derivative.
+    if Compiler::is_gpu() && !(is_float::<T>() && Compiler::is_differentiating()) {
         if is_float::<T>() && size_of::<T>() < 4 {
             scan_on_gpu::<T, f32>(values, sums, len, board, inclusive);
         } else {
@@ -176,10 +178,11 @@ fn scan<T: Number>(
     } else if let Some(totals) = integers {
         scan_integers(&Groups::new(len, TILING), values, sums, totals, inclusive);
     } else if let Some(totals) = floats {
+        let groups = &Groups::for_device(false, len, TILING);
         if size_of::<T>() == 8 {
-            scan_floats::<T, f64>(&Groups::new(len, TILING), values, sums, totals, inclusive);
+            scan_floats::<T, f64>(groups, values, sums, totals, inclusive);
         } else {
-            scan_floats::<T, f32>(&Groups::new(len, TILING), values, sums, totals, inclusive);
+            scan_floats::<T, f32>(groups, values, sums, totals, inclusive);
         }
     }
 }

@@ -39,17 +39,16 @@ pub(super) struct Dropped {
 }
 
 impl GpuBackend {
-    /// Allocates zeros for a new array.
-    pub fn allocate(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
+    /// Allocates the memory of a new array, which holds zeros if it `is_cleared`.
+    pub fn allocate(&self, bytes: usize, is_cleared: bool, caller: Caller) -> Result<Allocation> {
         // A graph's batch still holds the arrays that its closure has dropped. A flush lets their memory be reused.
         let dropped_bytes = self.current_batch().map_or(0, |batch| batch.dropped_bytes.load(Relaxed));
         if dropped_bytes > if self.cap.is_some() { 0 } else { KEPT_BYTES } {
             self.flush_before(&())?;
         }
-        match self.zeroed(bytes, None, caller) {
-            Err(Error::OutOfMemory { .. }) if dropped_bytes > 0 => {
-                self.flush_before(&()).and_then(|()| self.zeroed(bytes, None, caller))
-            }
+        let allocate = || if is_cleared { self.zeroed(bytes, None, caller) } else { self.take(bytes, caller) };
+        match allocate() {
+            Err(Error::OutOfMemory { .. }) if dropped_bytes > 0 => self.flush_before(&()).and_then(|()| allocate()),
             outcome => outcome,
         }
     }
@@ -101,8 +100,8 @@ impl GpuBackend {
         }
     }
 
-    /// Allocates zeros. They are written on the given stream, or else on a stream that used the memory before.
-    pub fn zeroed(&self, bytes: usize, stream_id: Option<usize>, caller: Caller) -> Result<Allocation> {
+    /// Allocates memory that may hold anything.
+    fn take(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
         let relieve = || {
             self.release_lent();
             if self.could_make_room(bytes) { self.give_back_kept(caller) } else { Ok(()) }
@@ -111,8 +110,14 @@ impl GpuBackend {
         let mut usage = memory.tracker.usage();
         usage.pending_writers.clear();
         usage.last_stream_id = None;
-        let stream_id = stream_id.unwrap_or(usage.stream_for_write());
         drop(usage);
+        Ok(memory)
+    }
+
+    /// Allocates zeros. They are written on the given stream, or else on a stream that used the memory before.
+    pub fn zeroed(&self, bytes: usize, stream_id: Option<usize>, caller: Caller) -> Result<Allocation> {
+        let memory = self.take(bytes, caller)?;
+        let stream_id = stream_id.unwrap_or_else(|| memory.tracker.usage().stream_for_write());
         // SAFETY: the heap pads memory to whole words, so that a narrow atomic stays inside it.
         let clear = |stream| unsafe { self.driver.clear(memory.address, bytes.max(1).next_multiple_of(8), stream) };
         self.enqueue(stream_id, &(&memory.tracker, true), clear).inspect_err(|_| self.heap.keep(&memory))?;
@@ -130,7 +135,7 @@ impl GpuBackend {
     /// Gives back kept memory beyond the usual limit, which is the peak size of the arrays or [`KEPT_BYTES`] if that is
     /// more.
     pub fn trim_excess(&self) -> Result<()> {
-        self.trim(KEPT_BYTES.max(self.heap.counters().peak_bytes_in_use as usize))
+        self.trim(self.heap.kept_limit().max(self.heap.counters().peak_bytes_in_use as usize))
     }
 
     /// Drops what is retired, and gives back all but `limit` bytes of kept memory. It waits if there is anything to

@@ -201,7 +201,11 @@ impl Drop for GpuBackend {
 
 impl Backend for Arc<GpuBackend> {
     fn allocate(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
-        GpuBackend::allocate(self, bytes, caller)
+        GpuBackend::allocate(self, bytes, true, caller)
+    }
+
+    fn allocate_unspecified(&self, bytes: usize, caller: Caller) -> Result<Allocation> {
+        GpuBackend::allocate(self, bytes, false, caller)
     }
 
     unsafe fn free(&self, memory: &Allocation, owner: Option<Box<dyn Send>>) {

@@ -15,7 +15,7 @@ pub(super) use self::workspace::Workspaces;
 use crate::backend::{Backend, Executable, GraphRunner, Opened, Readback, StreamKey};
 use crate::base::{Caller, Result, Spec, physical_bytes, try_filled};
 use crate::compile::{Built, Platform, Request};
-use crate::memory::{Allocation, Heap, KEPT_BYTES, Runs};
+use crate::memory::{Allocation, Heap, Runs};
 use crate::statistics::{Activity, Statistics, TransferKind};
 
 /// A way to run kernels on host memory.
@@ -51,6 +51,11 @@ impl Host {
         Ok(Opened { platform, heap, statistics, backend: Box::new(host) })
     }
 
+    /// Returns an allocation, and whether its memory is reused. If not, it holds zeros.
+    fn take(&self, bytes: usize) -> Result<(Allocation, bool)> {
+        self.heap.take(bytes, |bytes| Ok(memory::allocate(bytes)), || self.release_memory())
+    }
+
     /// Frees kept memory until at most `limit` bytes are left.
     fn trim(&self, limit: usize) {
         memory::trim(&self.heap, limit);
@@ -71,8 +76,7 @@ impl Drop for Host {
 
 impl Backend for Host {
     fn allocate(&self, bytes: usize, _: Caller) -> Result<Allocation> {
-        let (memory, is_reused) =
-            self.heap.take(bytes, |bytes| Ok(memory::allocate(bytes)), || self.release_memory())?;
+        let (memory, is_reused) = self.take(bytes)?;
         if is_reused {
             // SAFETY: it has that many bytes, and no other user.
             unsafe { memory::pointer(memory.address).write_bytes(0, bytes) };
@@ -80,10 +84,14 @@ impl Backend for Host {
         Ok(memory)
     }
 
+    fn allocate_unspecified(&self, bytes: usize, _: Caller) -> Result<Allocation> {
+        self.take(bytes).map(|(memory, _)| memory)
+    }
+
     unsafe fn free(&self, memory: &Allocation, owner: Option<Box<dyn Send>>) {
         if owner.is_none() {
             self.heap.keep(memory);
-            self.trim(KEPT_BYTES);
+            self.trim(self.heap.kept_limit());
         }
     }
 

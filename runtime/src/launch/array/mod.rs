@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 
 pub(crate) use self::elements::Elements;
 use self::elements::Upload;
-pub(crate) use self::storage::ArrayStorage;
+pub(crate) use self::storage::{ArrayStorage, Owner};
 pub use self::transfer::PendingRead;
 use crate::base::{Error, Result};
 use crate::launch::Device;
@@ -65,16 +65,15 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     #[track_caller]
     pub fn zeros_with_layout(device: &Device, shape: [usize; N], layout: Layout<N>) -> Result<Self> {
         let caller = Location::caller();
-        Self::over(device, shape, layout, None, |bytes| device.backend().allocate(bytes, caller))
+        Self::over(device, shape, layout, Owner::Array, |bytes| device.backend().allocate(bytes, caller))
     }
 
-    /// Makes an array over the allocation that `memory` returns, given the array's size in bytes. An `owner` keeps
-    /// memory alive that is not the device's own.
+    /// Makes an array over the allocation that `memory` returns, given the array's size in bytes.
     pub(crate) fn over(
         device: &Device,
         shape: [usize; N],
         layout: Layout<N>,
-        owner: Option<Box<dyn Send + Sync>>,
+        owner: Owner,
         memory: impl FnOnce(usize) -> Result<Allocation>,
     ) -> Result<Self> {
         let checked = layout.checked()?;

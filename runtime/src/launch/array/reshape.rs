@@ -5,6 +5,7 @@ use std::panic::Location;
 
 use super::{Array, element_count};
 use crate::base::{Error, Result};
+use crate::launch::Write;
 use crate::types::{KernelValue, Layout};
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
@@ -26,9 +27,12 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             // SAFETY: the memory is the back end's, and is borrowed.
             let read = || unsafe { self.elements().download(backend, memory) };
             let values = device.statistics().wait("reshaping an array that is not row-major", caller, read)?;
-            return Array::from_slice_with_layout(device, shape, layout, &values);
+            let copy = Array::from_slice_with_layout(device, shape, layout, &values)?;
+            let write = Write::Unknown("`reshape` of an array that is not row-major", Some(&self.storage));
+            return copy.storage.before_write(write, caller).map(|()| copy);
         }
         let copy = Array::zeros_with_layout(device, shape, layout)?;
+        copy.storage.before_write(Write::Copy(&self.storage), caller)?;
         // SAFETY: both belong to the back end, are borrowed, and have the same size.
         unsafe { backend.copy(&copy.storage.memory, backend, memory, caller) }.transpose()?;
         Ok(copy)

@@ -9,6 +9,7 @@ use std::panic::Location;
 use super::elements::{Elements, Upload};
 use super::{Array, check_len};
 use crate::base::{Error, Result};
+use crate::launch::{Span, Write};
 use crate::memory::{Allocation, Runs};
 use crate::types::{KernelValue, Layout};
 
@@ -79,6 +80,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let shape = self.shape_of(&rows);
         check_len(&shape, values.len())?;
         if let Some(part) = self.memory_of(&rows) {
+            let span = Span::one((part.address - self.storage.memory.address) as usize, part.bytes);
+            self.storage.before_write(Write::Constants(Some(&[span])), Location::caller())?;
             let how = (self.device().backend(), Upload::Overwrite, Location::caller());
             // SAFETY: the memory is the back end's, and is borrowed exclusively.
             return unsafe { Elements::new(self.layout, shape).upload_slice(how, &part, values) };
@@ -214,6 +217,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             let from = rest(source, other.start + rows.start * step);
             let bytes = rows.len() * step;
             let runs = Runs { count, bytes, to_stride: self.shape[0] * step, from_stride: source.shape[0] * step };
+            let span = Span { start: own.start + first * step, count, bytes, stride: runs.to_stride };
+            self.storage.before_write(Write::Constants(Some(&[span])), Location::caller())?;
             // SAFETY: the runs lie inside two arrays of this back end, which are borrowed.
             unsafe { self.device().backend().copy_runs(&to, &from, runs, Location::caller()) }?;
         }
@@ -230,10 +235,19 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let backend = self.device().backend();
         let mut element = vec![0; T::kernel_type().size() as usize];
         Elements::new(Layout::row_major(), []).encode(|| value, &mut element);
+        let is_whole = positions.len() == self.len();
+        if is_whole {
+            let is_zero = element.iter().all(|&byte| byte == 0);
+            self.storage.before_write(if is_zero { Write::Zeros } else { Write::Constants(None) }, caller)?;
+        }
         for Plane { start, of_element } in self.planes() {
             let pattern = &element[of_element];
             let size = pattern.len();
             let memory = self.storage.memory.part(start + positions.start * size..start + positions.end * size);
+            if !is_whole {
+                let span = Span::one(start + positions.start * size, memory.bytes);
+                self.storage.before_write(Write::Constants(Some(&[span])), caller)?;
+            }
             // A GPU copies fastest at multiples of 16 bytes.
             let mut done = memory.bytes.min(SEED_BYTES.next_multiple_of(16 * size));
             let seed = &mut |bytes: &mut [u8]| bytes.chunks_mut(size).for_each(|item| item.copy_from_slice(pattern));

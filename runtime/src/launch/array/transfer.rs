@@ -7,7 +7,7 @@ use super::elements::{Elements, Upload};
 use super::{Array, check_len};
 use crate::backend::Readback;
 use crate::base::{Error, Result, try_with_capacity};
-use crate::launch::Device;
+use crate::launch::{Device, Write};
 use crate::types::KernelValue;
 
 impl<T: KernelValue, const N: usize> Array<T, N> {
@@ -20,6 +20,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     #[track_caller]
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
         check_len(&self.shape, values.len())?;
+        self.storage.before_write(Write::Constants(None), Location::caller())?;
         let how = (self.device().backend(), Upload::Overwrite, Location::caller());
         // SAFETY: the memory is the back end's, and is borrowed exclusively.
         unsafe { self.elements().upload_slice(how, &self.storage.memory, values) }
@@ -70,6 +71,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 source.layout, self.layout
             )));
         }
+        self.storage.before_write(Write::Copy(&source.storage), caller)?;
         let backend = self.device().backend();
         let source_backend = source.device().backend();
         let to = &self.storage.memory;

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use super::raw::check_address;
 use super::tensor::{Kind, Tensor};
 use crate::base::{Error, Result};
-use crate::launch::{Array, Device};
+use crate::launch::{Array, Device, Write};
 use crate::types::{KernelValue, Layout};
 
 /// Says which of DLPack's two structs a pointer points to. Needs the feature `dlpack`.
@@ -121,7 +121,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let caller = Location::caller();
         let settled =
             |tensor| device.statistics().wait("`into_dlpack`", caller, || device.backend().sync(None)).map(|()| tensor);
-        let tensor = match Tensor::new::<T, N>(self.shape(), self.layout()).and_then(settled) {
+        let saved = self.storage.before_write(Write::Unknown("`into_dlpack`", None), caller);
+        let tensor = match saved.and_then(|()| Tensor::new::<T, N>(self.shape(), self.layout())).and_then(settled) {
             Ok(tensor) => tensor,
             Err(error) => return Err((error, self)),
         };

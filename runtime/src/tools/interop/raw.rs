@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use crate::base::{Error, Result};
-use crate::launch::{Array, Device, Stream};
+use crate::launch::{Array, Device, Owner, Stream, Write};
 use crate::memory::Allocation;
 use crate::types::{KernelValue, Layout};
 
@@ -49,7 +49,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             return Self::zeros_with_layout(device, shape, layout);
         }
         check_address::<T>(address)?;
-        Self::over(device, shape, layout, Some(Box::new(owner)), |bytes| {
+        Self::over(device, shape, layout, Owner::Foreign(Box::new(owner)), |bytes| {
             Ok(Allocation { address, bytes, capacity: 0, tracker: Default::default() })
         })
     }
@@ -69,7 +69,9 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     ///
     /// # Errors
     /// As [`Array::with_raw`].
+    #[track_caller]
     pub fn with_raw_mut<R>(&mut self, stream: &Stream, work: impl FnOnce(RawArray) -> R) -> Result<R> {
+        self.storage.before_write(Write::Unknown("`with_raw_mut`", None), std::panic::Location::caller())?;
         self.lend_raw(stream, true, work)
     }
 

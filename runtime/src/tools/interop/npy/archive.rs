@@ -145,7 +145,8 @@ fn load(path: &Path, fields: Vec<Field>, caller: Caller) -> Result<()> {
     settle(&fields, caller)?;
     // The values come last, because only a device can still fail.
     for (field, bytes) in fields.iter().zip(&loaded) {
-        if let Contents::Array(ArrayStorage { device, memory, .. }, true) = field.contents {
+        if let Contents::Array(storage @ ArrayStorage { device, memory, .. }, true) = field.contents {
+            storage.before_write(crate::launch::Write::Constants(None), caller)?;
             // SAFETY: the memory is the back end's, and is borrowed exclusively.
             unsafe { device.backend().overwrite(memory, &mut |own| own.copy_from_slice(bytes), caller) }?;
         }

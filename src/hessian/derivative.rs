@@ -1,0 +1,62 @@
+//! Gives the solve a derivative that takes one more solve, and no more shared memory than the solve itself.
+//!
+//! If `H x = b`, then `dx = H⁻¹ (db - dH x)`. That is the derivative of `H⁻¹ r`, for the residual `r = b - H x` in which
+//! `x` is constant. So the solve runs as a constant, and the residual is computed by kernels that are differentiated as
+//! any others are. `H⁻¹` is symmetric, so the solver's own kernel serves for its tangent and for its adjoint.
+
+use quadrille_runtime::{Rule, with_launch_rule};
+
+use super::{Solver, Status, Systems};
+use crate::Result;
+use crate::autodiff::with_rule;
+use crate::prelude::*;
+
+impl<T: Float> Solver<T> {
+    /// Does what [`Solver::solve`] does, on a launcher that differentiates.
+    pub(super) fn solve_with_derivative(
+        &mut self,
+        on: &impl Launcher,
+        systems: &Systems<T>,
+        x: &mut Array<T, 2>,
+        status: &mut Array<Status>,
+    ) -> Result<()> {
+        let device = x.device().clone();
+        let solution = &mut Array::zeros(&device, x.shape())?;
+        let residual = &mut Array::zeros(&device, x.shape())?;
+        let correction = &mut Array::zeros(&device, x.shape())?;
+        with_launch_rule(on, Rule::Constant, || self.launch(on, systems, solution, status))?;
+        hessian_residual(on, systems, solution, &mut Array::zeros(&device, systems.weights.shape())?, residual)?;
+        let symmetric = Rule::Symmetric { from: "systems.b", to: "x" };
+        with_launch_rule(on, symmetric, || self.launch(on, &Systems { b: residual, ..*systems }, correction, status))?;
+        with_launch_rule(on, Rule::Unchecked, || hessian_solution(on, solution, correction, x))
+    }
+}
+
+/// Sets `residual` to `b - H x`. `forces` is room for `D J x`.
+#[kernel]
+fn hessian_residual<T: Float>(
+    systems: &Systems<T>,
+    x: &Array<T, 2>,
+    forces: &mut Array<T, 2>,
+    residual: &mut Array<T, 2>,
+) {
+    let [envs, constraints, dofs] = systems.jacobian.shape();
+    for [env, c] in ndrange([envs, constraints]) {
+        let speed = (0..dofs).fold(T::ZERO, |sum, j| sum + systems.jacobian[[env, c, j]] * x[[env, j]]);
+        forces[[env, c]] = systems.weights[[env, c]] * speed;
+    }
+    for [env, i] in ndrange([envs, dofs]) {
+        let inertial = (0..dofs).fold(T::ZERO, |sum, j| sum + systems.mass[[env, i.min(j), i.max(j)]] * x[[env, j]]);
+        let total = (0..constraints).fold(inertial, |sum, c| sum + systems.jacobian[[env, c, i]] * forces[[env, c]]);
+        residual[[env, i]] = systems.b[[env, i]] - total;
+    }
+}
+
+/// Sets `x` to `solution`, with the derivative of `correction`.
+#[kernel]
+fn hessian_solution<T: Float>(solution: &Array<T, 2>, correction: &Array<T, 2>, x: &mut Array<T, 2>) {
+    for at in ndrange(x.shape()) {
+        let value = solution[at];
+        x[at] = with_rule(correction[at], |_| value, |_, _, change| change);
+    }
+}
