@@ -9,6 +9,7 @@ from statistics import geometric_mean, median
 
 import gpu_code
 import gpu_counts
+import gradient_workloads
 import humanoid
 import main_job
 import rigid_solver
@@ -40,8 +41,8 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-NAMES = [*TARGETS, "quadrotor_64", *user_programs.NAMES]
-PARTS = ("run", "peers", "programs", "mujoco", "start", "variants", "brax", "gpu", "own")
+NAMES = [*TARGETS, "quadrotor_64", *user_programs.NAMES, *gradient_workloads.NAMES]
+PARTS = ("run", "peers", "programs", "gradients", "mujoco", "start", "variants", "brax", "gpu", "own")
 
 
 class Comparison:
@@ -50,7 +51,8 @@ class Comparison:
         self.rounds: int = args.rounds
         self.turns: int = args.turns
         wanted: list[str] = args.workload or NAMES
-        self.workloads = [name for name in wanted if name not in user_programs.NAMES]
+        self.workloads = [name for name in wanted if name in (*TARGETS, "quadrotor_64")]
+        self.gradient_names = [name for name in wanted if name in gradient_workloads.NAMES]
         self.program_names = [name for name in wanted if name in user_programs.NAMES]
         self.missed: list[str] = []
 
@@ -113,6 +115,10 @@ class Comparison:
 
     def programs(self) -> None:
         user_programs.report(self.program_names, self.threads, self.rounds, self.turns, self.judge)
+
+    def gradients(self) -> None:
+        names = self.gradient_names
+        gradient_workloads.report(names, self.threads, self.rounds, self.turns, self.judge)
 
     def mujoco(self) -> None:
         own, theirs, ratio = rigid_solver.rates(self.threads, self.rounds)

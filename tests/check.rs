@@ -157,6 +157,13 @@ fn the_first_nan_is_traced_on_request() {
     assert_finds(root(&device, &mut x, -1.0), &["NaN is stored in `x` at [1]", "@root", "@stored"]);
 }
 
+#[test]
+fn a_kernel_that_is_not_compiled_is_still_checked() {
+    let (device, mut x) = zeros("check,compile=off,nan=on", 2);
+    root(&device, &mut x, 1.0).unwrap();
+    assert_finds(root(&device, &mut x, -1.0), &["NaN is stored in `x` at [1]"]);
+}
+
 #[kernel]
 fn out_of_domain(x: &mut Array<f32>, a: f32, function: u8) {
     let results = [a.ln(), a.acos(), a.powf(0.5), a.acosh(), (a / 0.0).sin()]; // domain

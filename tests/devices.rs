@@ -42,7 +42,7 @@ fn a_typo_lists_the_choices() {
         ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
         (
             "cpu,thread=2",
-            "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices`, `deterministic` and `nan`",
+            "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices`, `deterministic`, `nan` and `compile`",
         ),
         ("cpu,memory=101%", "such as `2G` or `20%`"),
         ("cpu,memory=nan%", "`memory` needs"),

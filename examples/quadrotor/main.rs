@@ -3,8 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod craft;
+mod descent;
+mod evolution;
+mod learner;
 mod policy;
-mod training;
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -13,12 +15,15 @@ use anstream::println;
 use clap::Parser;
 use quadrille::prelude::*;
 use quadrille::random::Rng;
+use quadrille::{Graph, Precompiler};
 
 use self::common::plot::{self, Chart};
 use self::common::{Checks, Common, Outcome, at_least, progress};
 use self::craft::{Craft, DT, GRAVITY, HOVER, LAG};
+use self::descent::Descent;
+use self::evolution::Evolution;
+use self::learner::{Learner, TEST_SEED};
 use self::policy::{WEIGHTS, commands};
-use self::training::{FLIGHT_STEPS, FLIGHTS, TEST_SEED, Trainer};
 
 /// A test flight must be within `NEAR` of the target from 5 s to its end at 6 s.
 const SETTLED: usize = 500;
@@ -31,10 +36,13 @@ const NEAR: f32 = 0.1;
 struct Options {
     #[command(flatten)]
     common: Common,
+    /// How to train
+    #[arg(long, value_enum, default_value_t = Method::Evolution)]
+    method: Method,
     /// How long to train
     #[arg(long, default_value_t = 600, value_parser = at_least::<1>)]
     generations: usize,
-    /// The pairs of opposite candidates in a generation
+    /// The pairs of opposite candidates in a generation, or with gradients the flights
     #[arg(long, default_value_t = 128, value_parser = at_least::<1>)]
     pairs: usize,
     /// The test flights
@@ -43,6 +51,14 @@ struct Options {
     /// The percentage of them that must hold
     #[arg(long, default_value_t = 95, value_parser = clap::value_parser!(u8).range(..=100))]
     required: u8,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// Evolution strategies, which need no gradient
+    Evolution,
+    /// Gradient descent through the simulator
+    Gradients,
 }
 
 /// Leaves each flight's position after each step.
@@ -76,11 +92,11 @@ fn main() -> ExitCode {
         let device = options.common.open()?;
         println!("device    {device}");
         check_physics(&device, checks)?;
-        let trainer = train(&device, &options)?;
+        let learner = train(&device, &options)?;
 
         let mut paths = Array::zeros(&device, [TEST_STEPS, options.flights])?;
         let flights = options.flights;
-        fly(&device, &trainer.weights, &mut paths)?;
+        fly(&device, &learner.weights, &mut paths)?;
         let paths = paths.to_vec()?;
         let path = |flight: usize| paths[flight..].iter().step_by(flights);
         let held = (0..flights).filter(|&flight| path(flight).skip(SETTLED - 1).all(|at| at.length() <= NEAR)).count();
@@ -102,7 +118,7 @@ fn main() -> ExitCode {
             };
             (0..flights.min(12)).map(|flight| (String::new(), line(flight))).collect()
         };
-        let curve = trainer.curve.to_vec()?.into_iter().enumerate().map(|(generation, cost)| (generation as f32, cost));
+        let curve = learner.curve.to_vec()?.into_iter().enumerate().map(|(generation, cost)| (generation as f32, cost));
         let charts = [
             Chart {
                 title: "Learning",
@@ -120,20 +136,36 @@ fn main() -> ExitCode {
     })
 }
 
-fn train(device: &Device, &Options { generations, pairs, .. }: &Options) -> Outcome<Trainer> {
+fn train(device: &Device, &Options { method, generations, pairs, .. }: &Options) -> Outcome<Learner> {
     let start = Instant::now();
-    let mut trainer = Trainer::new(device, pairs, generations)?;
-    let mut graph = quadrille::Graph::new(device)?;
-    let compiling = start.elapsed().as_secs_f64();
-    progress("training", generations)
-        .wrap_iter(0..generations)
-        .try_for_each(|generation| graph.run(|on| trainer.run_generation(on, generation)))?;
+    let mut learner = Learner::new(device, generations)?;
+    let mut rest = progress("training", generations).wrap_iter(0..generations);
+    let mut steps = 0;
+    match method {
+        Method::Evolution => {
+            let mut evolution = Evolution::new(device, pairs)?;
+            let ahead = Precompiler::new(device);
+            evolution.run_generation(&ahead, &mut learner, 0)?;
+            ahead.compile(|_| {})?;
+            let mut graph = Graph::new(device)?;
+            rest.try_for_each(|generation| graph.run(|on| evolution.run_generation(on, &mut learner, generation)))?;
+            steps = generations * evolution.steps();
+        }
+        Method::Gradients => {
+            let mut descent = Descent::new(device, pairs)?;
+            rest.try_for_each(|generation| {
+                descent.run_generation(device, &mut learner, generation).map(|own| steps += own)
+            })?;
+        }
+    }
     device.sync()?;
     let seconds = start.elapsed().as_secs_f64();
-    let steps = (generations * 2 * pairs * FLIGHTS * FLIGHT_STEPS) as f64;
-    let rate = steps / 1e6 / (seconds - compiling);
-    println!("training  {seconds:.1} s, of which {compiling:.1} s compiling; {rate:.1} million steps a second");
-    Ok(trainer)
+    let millions = steps as f64 / 1e6;
+    println!(
+        "training  {seconds:.1} s with compiling, for {millions:.1} million steps: {:.1} million a second",
+        millions / seconds
+    );
+    Ok(learner)
 }
 
 /// Against what can be worked out by hand: hovering, the lag of a rotor, and the fall once the motors are cut.

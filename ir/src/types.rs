@@ -67,6 +67,11 @@ impl Type {
         }
     }
 
+    /// Returns whether any of its scalars is a float.
+    pub fn has_floats(&self) -> bool {
+        self.channels().iter().any(|channel| channel.ty.is_float())
+    }
+
     /// Returns the type's channels, in the order of declaration.
     pub fn channels(&self) -> Vec<Channel> {
         let mut channels = Vec::new();

@@ -5,6 +5,7 @@ use super::cells::Cells;
 use super::corner::Corner;
 use super::panels::{ALL, ROWS, each_panel, fitted_square, own_share};
 use super::solve::{Factor, substitute};
+use crate::compiler::Compiler;
 use crate::linalg::definite::{is_definite, probe, tolerance};
 use crate::{Float, LocalArray, SharedArray, block, func};
 
@@ -19,6 +20,9 @@ use crate::{Float, LocalArray, SharedArray, block, func};
 #[track_caller]
 pub fn cholesky<T: Float>(a: &mut SharedArray<T, 2>, n: usize) -> bool {
     let (n, capacity) = fitted_square(n, a.shape());
+    if Compiler::is_differentiating() {
+        return super::plain::cholesky(a, n, capacity);
+    }
     // A pivot that is not positive and finite leaves a NaN or an infinity, which fails the test below.
     factor(a, n, capacity, |_, _, pivot| pivot);
     if capacity == 0 || n == 0 {

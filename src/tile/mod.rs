@@ -15,6 +15,7 @@ pub(crate) mod copy;
 mod corner;
 pub(crate) mod panels;
 pub(crate) mod patches;
+mod plain;
 mod product;
 pub(crate) mod solve;
 

@@ -91,6 +91,9 @@ fn each_step(factor: Factor, n: usize, capacity: usize, mut visit: impl FnMut(St
 pub fn solve<T: Float>(u: &SharedArray<T, 2>, factor: Factor, x: &mut SharedArray<T>, n: usize) {
     let (n, capacity) = fitted_square(n, u.shape());
     let n = fitted_vector(n, x.len());
+    if Compiler::is_differentiating() {
+        return super::plain::solve(u, factor, x, n);
+    }
     let capacity = capacity.min(x.len());
     substitute(x, 0, |_, at, _| u[at], factor, n, capacity);
 }
@@ -147,6 +150,9 @@ pub fn solve_columns<T: Float>(
     let capacity = capacity.min(x.shape()[0]);
     block::sync();
     own_share(0, columns, |j| {
+        if Compiler::is_differentiating() {
+            return super::plain::solve_column(u, factor, x, n, j);
+        }
         let visit = |step: Step| {
             let coefficient = |r, k| u[step.at(step.earlier(k), step.row(r))];
             let known = step.panel.dot(step.panel.top, coefficient, |k| x[[step.earlier(k), j]]);

@@ -1,6 +1,6 @@
 //! Builds a kernel's tree and its Rust source together, as the macros would pair them.
 
-use quadrille_ir::source::Fact;
+use quadrille_ir::source::{Describe, Fact};
 use quadrille_ir::{Scalar, Type};
 use quadrille_syntax::{
     Call, Expr, ExprKind, For, Function, Label, Number, Operator, Param, Passing, Pattern, SlotIndex, Span, Variable,
@@ -90,6 +90,13 @@ pub fn leave(label: Label, value: Code) -> Code {
 
 pub fn endless(body: Code) -> Code {
     code(ExprKind::Loop(body.tree.into(), None), format!("loop {{ {} }}", body.text))
+}
+
+/// Marks a `for` as `#[serial]`.
+pub fn serial(mut each: Code) -> Code {
+    let ExprKind::For(own) = &mut each.tree.kind else { unreachable!("only a `for` is given") };
+    own.serial = Some(code(ExprKind::Bool(true), String::new()).tree);
+    Code { text: format!("#[serial] {}", each.text), ..each }
 }
 
 /// Returns the tree of a kernel that is called `generated`.
@@ -191,6 +198,12 @@ impl Tables {
     pub fn builtin(&mut self, name: &'static str, args: &[Code]) -> Code {
         let (trees, text) = list(args, ", ");
         self.call(Fact::Builtin(name), name, false, trees, format!("{name}({text})"))
+    }
+
+    /// A call of the `#[func]` that has this tree.
+    pub fn function(&mut self, name: &str, tree: Describe, args: &[Code]) -> Code {
+        let (trees, text) = list(args, ", ");
+        self.call(Fact::Func(tree), name, false, trees, format!("{name}({text})"))
     }
 
     pub fn shared_array(&mut self, ty: Scalar, len: u64) -> Code {

@@ -9,6 +9,7 @@ mod code;
 #[path = "../common/devices.rs"]
 mod devices;
 mod generate;
+mod gradients;
 mod oracle;
 mod races;
 mod tape;
@@ -113,8 +114,9 @@ fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
     })
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    let seeds = std::env::var("QUADRILLE_TEST_SEEDS").unwrap_or(format!("0..{QUICK}"));
+/// Returns the seeds that the environment asks for, or else the first `quick`.
+fn seeds(quick: u64) -> std::ops::Range<u64> {
+    let seeds = std::env::var("QUADRILLE_TEST_SEEDS").unwrap_or(format!("0..{quick}"));
     let ends = seeds.split_once("..").and_then(|(first, end)| first.parse().ok().zip(end.parse().ok()));
     ends.map(|(first, end)| first..end).expect("FIRST..END")
 }
@@ -132,7 +134,7 @@ fn shrinks() -> bool {
 
 #[test]
 fn generated_kernels_agree_with_the_interpreter() {
-    for seed in seeds() {
+    for seed in seeds(QUICK) {
         // With `--nocapture`, this names a kernel that crashes or hangs.
         println!("running seed {seed}");
         let specs = specs_for(seed);

@@ -44,6 +44,12 @@ fn quadrotor() {
 }
 
 #[test]
+fn gradients() {
+    passes_everywhere("quadrotor", "--method gradients --generations 1 --pairs 1 --flights 1 --required 0", 4);
+    passes_everywhere("cloth", "--side 3 --frames 1 --rounds 1 --allowed 500", 1);
+}
+
+#[test]
 fn delayed_actuator() {
     passes_everywhere("delayed_actuator", "--envs 9 --joints 3 --steps 40", 2);
 }
@@ -77,6 +83,14 @@ fn quadrupeds_trot_and_toys_tumble() {
 fn the_quadrotor_flies_only_once_it_has_learnt_to() {
     assert!(run("quadrotor", "--generations 1 --flights 100", 1).0.contains("FAILED    the share of flights"));
     assert!(run("quadrotor", "--flights 1000", 0).0.contains("ok        the share of flights"));
+    assert!(run("quadrotor", "--method gradients --flights 1000", 0).0.contains("ok        the share of flights"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_stiffnesses_of_a_cloth_are_found_only_by_fitting() {
+    assert!(run("cloth", "--side 8 --frames 15 --rounds 1", 1).0.contains("FAILED    the relative error"));
+    assert!(run("cloth", "--side 8 --frames 15", 0).0.contains("ok        the relative error"));
 }
 
 #[test]

@@ -17,7 +17,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `split`, `derivative` | Cut a kernel into pieces, and assemble the kernels of one piece |
-//! | `sharing`, `promote`, `extremes` | Deal with the memory that the iterations of a parallel loop have in common |
+//! | `sharing`, `phases`, `promote`, `extremes` | Deal with the memory that the iterations of a parallel loop have in common |
 //! | `activity`, `markers` | Find what is active, given what the user has detached or has a rule for |
 //! | `partials` | Gives the derivative of each operation |
 //! | `tangent` | Is forward mode |
@@ -32,6 +32,7 @@ mod formula;
 mod markers;
 mod nested;
 mod partials;
+mod phases;
 mod promote;
 mod reverse;
 mod sharing;

@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
+use super::phases::Phases;
 use super::structure::remove_breaks;
 use crate::analysis::{Between, Dependence, Loops, Meetings, Question};
 use crate::builder::{Builder, Rewrite, rewrite};
@@ -85,6 +86,7 @@ impl Sharing {
         let both_store = |first, second| [first, second] == [Mode::Write; 2];
         let used = parallel.regions[0].used_values();
         let loops = Loops::of_loop(parallel, &[]);
+        let phases = Phases::new(&parallel.regions[0]);
         let mut this = Self::default();
         let read = active.iter().copied().filter(|&buffer| !dependence.accesses(buffer).is_empty());
         this.common.extend(read.filter(|&buffer| !ask(buffer, Between::Iterations, |_, _| true).is_empty()));
@@ -93,9 +95,14 @@ impl Sharing {
         for buffer in dependence.written_arrays().chain(dependence.written_shared()) {
             let is_array = module.is_users_array(buffer);
             let accesses = dependence.accesses(buffer);
-            let updates = ask(buffer, if is_array { Between::Iterations } else { Between::Threads }, both_update);
-            let (meeting, own): (Vec<&Stmt>, Vec<&Stmt>) =
-                accesses.iter().filter(|access| !is_plain(access)).partition(|access| updates.has(access));
+            let across = if is_array { ask(buffer, Between::Blocks, both_update) } else { Meetings::default() };
+            let lists = if has_blocks { phases.lists(accesses) } else { Vec::new() };
+            let question = Question { between: Between::Threads, matters: both_update, speculates: false };
+            let within = dependence.meetings_among(lists.iter().map(Vec::as_slice), question, host);
+            let (meeting, own): (Vec<&Stmt>, Vec<&Stmt>) = accesses
+                .iter()
+                .filter(|access| !is_plain(access))
+                .partition(|access| across.has(access) || within.has(access));
             let is_sum = |access: &Stmt| accumulation(access, &used) == Some(Rmw::Add);
             this.exclusive.extend(own.into_iter().filter(|access| !is_sum(access)).map(std::ptr::from_ref));
             this.contended.extend((!meeting.is_empty()).then_some(buffer));
@@ -108,17 +115,17 @@ impl Sharing {
                 erratic.insert(buffer);
             } else if is_active(buffer) && kinds.iter().any(|&kind| kind != Some(Rmw::Add)) {
                 let is_one_kind = kinds.iter().all(|&kind| kind == kinds[0]) && meeting.len() == accesses.len();
-                let meets_in_block = has_blocks && !ask(buffer, Between::Threads, both_update).is_empty();
                 if is_array && is_one_kind && module.buffer(buffer).ty != Scalar::F16 {
                     this.extreme.insert(buffer);
-                } else if is_array && accesses.iter().any(|access| is_plain(access)) && !meets_in_block {
+                } else if is_array && accesses.iter().any(|access| is_plain(access)) && within.is_empty() {
                     // The loop also reads or stores the array, so its iterations are meant to keep apart.
                     this.needs_check = true;
                     this.exclusive.extend(meeting.into_iter().filter(|own| !is_sum(own)).map(std::ptr::from_ref));
                 } else {
                     let update = meeting.iter().find(|own| !is_sum(own)).expect("an update is no sum");
+                    let refusal = in_order(module, update, "this update of an element that other threads may change");
                     this.in_order =
-                        Some(in_order(module, update, "this update of an element that other threads change"));
+                        Some(refusal.help("if only one thread changes the element, write `a = a * b` for `a *= b`"));
                 }
             }
 
@@ -155,7 +162,7 @@ fn needed_access(
     active: &[Buffer],
     erratic: &FxHashSet<Buffer>,
 ) -> Option<CompileError> {
-    if erratic.is_empty() {
+    if erratic.is_empty() || active.is_empty() {
         return None;
     }
     let mut module = module.clone();

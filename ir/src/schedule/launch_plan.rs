@@ -6,7 +6,7 @@ use super::{Fusion, Scatter};
 use crate::{Count, Flow, HostProgram, LaunchParam, RaceSite, Repeat};
 
 /// A schedule without its IR.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LaunchPlan {
     /// What the host computes before the first stage.
     pub host: HostProgram,

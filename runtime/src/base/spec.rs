@@ -22,6 +22,7 @@ pub(crate) struct Spec {
     pub simd: Option<Simd>,
     pub lanes: Option<usize>,
     pub nan: Option<bool>,
+    pub compile: Option<bool>,
     pub deterministic: Option<bool>,
     pub wide_indices: Option<bool>,
     pub memory: Option<Cap>,
@@ -104,9 +105,13 @@ impl Spec {
                 let lanes = value.parse().ok().filter(|lanes| [4, 8, 16].contains(lanes));
                 self.lanes.replace(lanes.ok_or_else(|| needs("4, 8 or 16"))?).is_some()
             }
-            "nan" | "deterministic" => {
+            "nan" | "compile" | "deterministic" => {
                 let choice = [("on", true), ("off", false)].into_iter().find(|choice| choice.0 == value);
-                let switch = if key == "nan" { &mut self.nan } else { &mut self.deterministic };
+                let switch = match key {
+                    "nan" => &mut self.nan,
+                    "compile" => &mut self.compile,
+                    _ => &mut self.deterministic,
+                };
                 switch.replace(choice.ok_or_else(|| needs("`on` or `off`"))?.1).is_some()
             }
             "indices" => {
@@ -116,7 +121,7 @@ impl Spec {
             _ => {
                 return Err(format!(
                     "`{key}` is not an option: the choices are `threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, \
-                     `indices`, `deterministic` and `nan`"
+                     `indices`, `deterministic`, `nan` and `compile`"
                 ));
             }
         };
@@ -130,6 +135,7 @@ impl Spec {
             ("simd", "cpu", self.simd.is_some()),
             ("lanes", "cpu", self.lanes.is_some()),
             ("nan", "check", self.nan.is_some()),
+            ("compile", "check", self.compile.is_some()),
         ];
         match options.into_iter().find(|&(_, owner, given)| given && owner != self.name) {
             Some((key, owner, _)) => {

@@ -218,6 +218,9 @@ impl Request {
                 let source = source.with_late_sites(&launch_plan, &accesses);
                 Built { source, launch_plan, interfaces, code, is_cached, time: start.elapsed(), variants }
             };
+            if !platform.compiles {
+                return Ok(built(Head::default(), Vec::new(), false, None));
+            }
             let key = || Key::new((platform.compiler.fingerprint(), self.identity(&lowered, platform)));
             let entries = cache.map(|cache| Entries { cache, key: key() });
             let readable = entries.as_ref().filter(|_| dump_folder().is_none());

@@ -50,6 +50,8 @@ pub(crate) struct Platform {
     pub threads: usize,
     /// Whether indices are 64 bits wide even where 32 would do.
     pub wide_indices: bool,
+    /// Whether kernels are compiled. If not they are only lowered, which is enough for an interpreter.
+    pub compiles: bool,
     /// Whether sums of floats must repeat on a GPU, and for any number of the CPU's threads.
     pub is_deterministic: bool,
     /// The device's vendor and its driver's number for it, if it is a GPU that is present.
@@ -72,6 +74,7 @@ impl Platform {
             cpu_options,
             threads: 1,
             wide_indices: false,
+            compiles: true,
             is_deterministic: false,
             present_gpu: None,
         }
@@ -120,6 +123,7 @@ impl Platform {
     /// Applies the options that every device has. `shared` is the limit of shared memory if `spec` gives none.
     pub fn with_options(mut self, spec: &Spec, shared: usize) -> Result<Self> {
         self.wide_indices = spec.wide_indices.unwrap_or(false);
+        self.compiles = spec.compile.unwrap_or(true);
         self.is_deterministic = spec.deterministic.unwrap_or(false);
         let name = &self.name;
         let limit = self.limits.shared_bytes;

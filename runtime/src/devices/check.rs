@@ -1,7 +1,7 @@
 //! The device `check`, which finds races, overflow and other mistakes in kernels.
 //!
-//! It interprets each kernel on the host, under a GPU's limits. It also compiles the kernel for that GPU, so that it
-//! refuses and dumps the same kernels as the GPU would.
+//! It interprets each kernel on the host, under a GPU's limits. Unless its spec has `compile=off`, it also compiles
+//! the kernel for that GPU, so that it refuses and dumps the same kernels as the GPU would.
 
 use std::sync::Arc;
 

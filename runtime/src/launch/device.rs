@@ -69,6 +69,7 @@ impl Device {
     /// | `indices=64` | Keeps indices 64 bits wide, as they are for arrays past 2 GB, even where 32 would do |
     /// | `deterministic=on` | Updates of floats give the same bits in every run on a GPU too, and for any `threads=` |
     /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
+    /// | `compile=off` | On `check`, kernels are only interpreted, and not compiled for a GPU too |
     ///
     /// Case and spaces do not matter, and K, M and G are powers of 1024.
     ///

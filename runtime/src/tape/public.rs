@@ -52,10 +52,6 @@ fn describe(field: &Field) -> String {
     if field.path.is_empty() { format!("the array of {}", field.type_name) } else { format!("`{}`", field.path) }
 }
 
-fn has_floats(ty: &Type) -> bool {
-    ty.channels().iter().any(|channel| channel.ty.is_float())
-}
-
 fn has_enum(ty: &Type) -> bool {
     match ty {
         Type::Scalar(_) => false,
@@ -101,7 +97,7 @@ fn pairs_of<'a, A: KernelArgs>(first: &'a A, second: &'a A, what: &str) -> Resul
 }
 
 fn require_floats(fields: &[Field], call: &str) -> Result<()> {
-    if fields.iter().any(|field| has_floats(&field.ty)) {
+    if fields.iter().any(|field| field.ty.has_floats()) {
         return Ok(());
     }
     Err(Error::invalid(format!("`{call}` was given nothing that holds floats, and only floats have derivatives")))
@@ -171,7 +167,7 @@ impl Tape {
             };
             let slot = state.slot(array);
             let was_active = state.is_active(slot);
-            if has_floats(&field.ty) {
+            if field.ty.has_floats() {
                 state.activate(on, slot, || elements_of(field), Location::caller())?;
             }
             let variants = has_enum(&field.ty).then(|| (state.mode.history.need(slot), elements_of(field)));
@@ -240,7 +236,7 @@ impl Tape {
         let (outputs, adjoints) = pairs_of(outputs, adjoints, "its adjoint")?;
         let state = self.0.state();
         let mut seeds = Vec::new();
-        for (output, adjoint) in outputs.iter().zip(&adjoints).filter(|pair| has_floats(&pair.0.ty)) {
+        for (output, adjoint) in outputs.iter().zip(&adjoints).filter(|pair| pair.0.ty.has_floats()) {
             if let Some((array, adjoint)) = array_of(on, output)?.zip(array_of(on, adjoint)?)
                 && let Some(slot) = state.known(array)
             {
@@ -431,7 +427,7 @@ impl Tangents {
         let (inputs, directions) = pairs_of(inputs, direction, "its direction")?;
         require_floats(&inputs, "seed")?;
         let mut state = self.0.state();
-        for (input, direction) in inputs.iter().zip(&directions).filter(|pair| has_floats(&pair.0.ty)) {
+        for (input, direction) in inputs.iter().zip(&directions).filter(|pair| pair.0.ty.has_floats()) {
             if let Some((array, direction)) = array_of(on, input)?.zip(array_of(on, direction)?) {
                 let slot = state.slot(array);
                 state.activate(on, slot, || elements_of(input), caller)?;

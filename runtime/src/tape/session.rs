@@ -249,8 +249,7 @@ impl<M: Mode> State<M> {
                 "a derivative cannot pass through the host, so keep the result in an array, or call `{source}` from a kernel; to only look at the result, launch `{source}` on the device"
             );
             self.bypass(on, &launch, arguments, |array, _| {
-                let has_floats = array.ty.channels().iter().any(|channel| channel.ty.is_float());
-                has_floats.then(|| unknown(&format!("`{}`", array.path), &cause, caller, &help))
+                array.ty.has_floats().then(|| unknown(&format!("`{}`", array.path), &cause, caller, &help))
             })?;
             return self.noted(on.device.launch_on(stream_key, kernel, arguments));
         }

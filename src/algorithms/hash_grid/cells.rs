@@ -2,6 +2,7 @@
 //!
 //! Only the row of a cell, its y and z, is hashed, and its x is added. So the cells of a row are one run of buckets.
 
+use crate::autodiff::detach;
 use crate::prelude::*;
 
 /// From this many cells away from the origin, neighbouring floats are about a cell apart or more.
@@ -67,7 +68,8 @@ impl Cells {
         } else {
             // Each float out here is a cell of its own. Whole cells would not fit an integer, and would pile up at its
             // end.
-            let cell = FAR_CELLS + 2 + (coordinate.abs().to_bits() as i32 - self.far.to_bits() as i32);
+            let [own, far] = detach([coordinate.abs(), self.far]);
+            let cell = FAR_CELLS + 2 + (own.to_bits() as i32 - far.to_bits() as i32);
             if coordinate < 0.0 { -cell } else { cell }
         }
     }

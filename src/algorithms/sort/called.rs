@@ -61,9 +61,10 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
     /// Sorts the first `len` pairs by the low `bits` of their keys.
     #[kernel]
     pub fn sort(&mut self, keys: &mut Array<K>, values: &mut Array<V>, len: usize, bits: u32) {
-        let groups = &Groups::new(len, tiling::<K, V>());
-        let Self { keys: spare_keys, values: spare_values, counts, totals } = self;
-        let is_small = Compiler::is_gpu() && len <= small_len::<K>();
+        let as_gpu = Compiler::is_gpu() && !(self.has_floats && Compiler::is_differentiating());
+        let groups = &Groups::for_device(as_gpu, len, tiling::<K, V>());
+        let Self { keys: spare_keys, values: spare_values, counts, totals, .. } = self;
+        let is_small = as_gpu && len <= small_len::<K>();
         if is_small {
             sort_small(keys, values, len, bits, spare_values);
         }

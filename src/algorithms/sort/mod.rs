@@ -8,7 +8,7 @@ mod key;
 mod pass;
 mod tile;
 
-use quadrille_runtime::is_gpu;
+use quadrille_runtime::{is_differentiating, is_gpu};
 
 pub use self::key::SortKey;
 use self::pass::{BINS, DIGIT_BITS, Digit, copy_back, count_digits, scan_counts, scatter, tiling};
@@ -119,6 +119,10 @@ pub(super) struct Scratch<K: SortKey, V: KernelValue> {
     counts: Array<u32>,
     /// For each digit, how many keys have it.
     totals: Array<u32>,
+    /// Whether a key or a value holds floats. A GPU's way to rank keys has no derivative, so on a launcher that
+    /// differentiates, such pairs are sorted in the CPU's way.
+    #[comptime]
+    has_floats: bool,
 }
 
 impl<K: SortKey, V: KernelValue> Scratch<K, V> {
@@ -130,6 +134,7 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
             values: Array::zeros(device, [capacity])?,
             counts: Array::zeros(device, [BINS * Groups::most_blocks(capacity, tiling::<K, V>())])?,
             totals: Array::zeros(device, [BINS])?,
+            has_floats: <(K, V)>::kernel_type().has_floats(),
         })
     }
 
@@ -149,10 +154,11 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
         len: usize,
         bits: u32,
     ) -> Result<()> {
-        if is_gpu(on) && len <= small_len::<K>() {
+        let as_gpu = is_gpu(on) && !(self.has_floats && is_differentiating(on));
+        if as_gpu && len <= small_len::<K>() {
             return sort_small(on, keys, values, len, bits, &mut self.values);
         }
-        let groups = Groups::new(on, len, tiling::<K, V>());
+        let groups = Groups::for_device(as_gpu, len, tiling::<K, V>());
         let mut from = (keys, values);
         let mut to = (&mut self.keys, &mut self.values);
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {

@@ -68,6 +68,36 @@ kernel_agrees!(a_result_that_every_thread_stores, noise(24, 16), |x, y, n| {
     }
 });
 
+kernel_agrees!(a_cholesky_factorisation_that_updates_its_tile_in_place, noise(26, 32), |x, y, n| {
+    #[block_dim(4)]
+    for [env, t] in ndrange([n / 16, 4]) {
+        let size = n / 8;
+        let mut a = SharedArray::<f64, 2>::new([4, 4]);
+        for col in 0..size {
+            a[[t, col]] = x[env * 16 + t * 4 + col] + if t == col { 4.0 } else { 0.0 };
+        }
+        for k in 0..size {
+            block::sync();
+            let pivot = a[[k, k]].sqrt();
+            block::sync();
+            for row in (k + t..size).step_by(4) {
+                a[[row, k]] /= pivot;
+            }
+            block::sync();
+            for cell in (t..size * size).step_by(4) {
+                let (row, col) = (cell / size, cell % size);
+                if k < col && col <= row {
+                    a[[row, col]] -= a[[row, k]] * a[[col, k]];
+                }
+            }
+        }
+        block::sync();
+        for col in 0..=t {
+            y[env * 16 + t * 4 + col] = a[[t, col]];
+        }
+    }
+});
+
 kernel_agrees!(tiles, noise(25, 50), |x, y, n| {
     #[block_dim(8)]
     for [env, t] in ndrange([n / 25, 8]) {
@@ -76,10 +106,18 @@ kernel_agrees!(tiles, noise(25, 50), |x, y, n| {
         let mut b = SharedArray::<f64>::new([5]);
         tile::fill(&mut a, [size, size], |[row, col]| x[env * 25 + row * 5 + col] + if row == col { 5.0 } else { 0.0 });
         tile::load_vector(&mut b, x.slice(env * 25..env * 25 + size));
-        tile::cholesky(&mut a, size);
+        assert!(tile::cholesky(&mut a, size));
         tile::solve(&a, tile::Factor::Both, &mut b, size);
+        let mut product = SharedArray::<f64, 2>::new([5, 2]);
+        tile::multiply_with(
+            &mut product,
+            |at| x[env * 25 + at[0] + at[1]],
+            |at| b[at[0]],
+            tile::Product::new(size, 2, 3),
+        );
+        tile::solve_columns(&a, tile::Factor::Upper, &mut product, [size, 2]);
         if t < size {
-            y[env * 25 + t] = b[t] * a[[0, t]];
+            y[env * 25 + t] = b[t] * a[[0, t]] + product[[t, 1]];
         }
     }
 });

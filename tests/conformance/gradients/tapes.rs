@@ -262,7 +262,8 @@ fn a_tape_counts_towards_the_cap_on_memory() {
         tape.watch(&x)?;
         let mut steps = || (0..5).try_for_each(|_| shift(&tape, &mut x));
         assert_says(steps(), &["is out of memory", "`memory=` allows"]);
-        assert_says(tape.backward_from(&x, &x).map(drop), &[]);
+        drop(tape);
+        assert_eq!(device.counters().bytes_in_use, 1 << 20);
         Ok(())
     });
 

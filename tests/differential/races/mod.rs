@@ -128,7 +128,7 @@ fn try_kernel(choices: &[u32], specs: &[String], tally: &mut Tally) -> Result<()
 #[test]
 fn generated_kernels_race_loudly_or_not_at_all() {
     let mut tally = Tally::default();
-    for seed in seeds() {
+    for seed in seeds(crate::QUICK) {
         println!("running seed {seed}");
         let mut specs = specs_for(seed).to_vec();
         specs.extend((!specs.iter().any(|spec| spec == "check")).then(|| "check".to_owned()));

@@ -82,10 +82,22 @@ struct Inquiry<'d, 'a> {
 impl<'a> Dependence<'a> {
     /// Answers `question` for the accesses to `buffers`.
     pub fn meetings(&self, buffers: impl Iterator<Item = Buffer>, question: Question, host: &HostProgram) -> Meetings {
+        self.meetings_among(buffers.map(|buffer| self.accesses(buffer)), question, host)
+    }
+
+    /// Answers `question` within each of `lists`, which has accesses to one buffer.
+    pub fn meetings_among<'l>(
+        &self,
+        lists: impl Iterator<Item = &'l [&'a Stmt]>,
+        question: Question,
+        host: &HostProgram,
+    ) -> Meetings
+    where
+        'a: 'l,
+    {
         let mut inquiry = None;
         let mut unproved = Vec::new();
-        for buffer in buffers {
-            let all = self.accesses(buffer);
+        for all in lists {
             let modes: Modes = all.iter().map(|access| Mode::of(&access.op)).collect();
             let matters = |access: &&Stmt| modes.iter().any(|other| (question.matters)(Mode::of(&access.op), other));
             let accesses: Vec<&Stmt> = all.iter().copied().filter(matters).collect();
