@@ -177,6 +177,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/interop.md")]
 #[doc = include_str!("../docs/porting.md")]
 #[doc = include_str!("../docs/algorithms.md")]
+#[doc = include_str!("../docs/gradients.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/maths.md")]
 #[doc = include_str!("../docs/gpu.md")]

@@ -11,6 +11,23 @@ use crate::Result;
 use crate::autodiff::with_rule;
 use crate::prelude::*;
 
+/// The arrays that the derivative works in.
+#[derive(Debug)]
+pub(super) struct Scratch<T: Float> {
+    solution: Array<T, 2>,
+    residual: Array<T, 2>,
+    correction: Array<T, 2>,
+    forces: Array<T, 2>,
+}
+
+impl<T: Float> Scratch<T> {
+    fn new(device: &Device, systems: &Systems<T>) -> Result<Self> {
+        let vectors = || Array::zeros(device, systems.b.shape());
+        let forces = Array::zeros(device, systems.weights.shape())?;
+        Ok(Self { solution: vectors()?, residual: vectors()?, correction: vectors()?, forces })
+    }
+}
+
 impl<T: Float> Solver<T> {
     /// Does what [`Solver::solve`] does, on a launcher that differentiates.
     pub(super) fn solve_with_derivative(
@@ -20,15 +37,16 @@ impl<T: Float> Solver<T> {
         x: &mut Array<T, 2>,
         status: &mut Array<Status>,
     ) -> Result<()> {
-        let device = x.device().clone();
-        let solution = &mut Array::zeros(&device, x.shape())?;
-        let residual = &mut Array::zeros(&device, x.shape())?;
-        let correction = &mut Array::zeros(&device, x.shape())?;
+        let kept = self.scratch.take().filter(|own| own.forces.shape() == systems.weights.shape());
+        let mut scratch = kept.map_or_else(|| Scratch::new(self.workspace.device(), systems), Ok)?;
+        let Scratch { solution, residual, correction, forces } = &mut scratch;
         with_launch_rule(on, Rule::Constant, || self.launch(on, systems, solution, status))?;
-        hessian_residual(on, systems, solution, &mut Array::zeros(&device, systems.weights.shape())?, residual)?;
+        hessian_residual(on, systems, solution, forces, residual)?;
         let symmetric = Rule::Symmetric { from: "systems.b", to: "x" };
         with_launch_rule(on, symmetric, || self.launch(on, &Systems { b: residual, ..*systems }, correction, status))?;
-        with_launch_rule(on, Rule::Unchecked, || hessian_solution(on, solution, correction, x))
+        with_launch_rule(on, Rule::Unchecked, || hessian_solution(on, solution, correction, x))?;
+        self.scratch = Some(scratch);
+        Ok(())
     }
 }
 

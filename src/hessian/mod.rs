@@ -58,6 +58,8 @@ pub struct Solver<T: Float> {
     floor: Option<T>,
     /// It is empty unless the method is [`Method::Workspace`].
     workspace: Array<T, 3>,
+    /// It is made by the first solve on a launcher that differentiates.
+    scratch: Option<derivative::Scratch<T>>,
 }
 
 impl<T: Float> Solver<T> {
@@ -68,7 +70,7 @@ impl<T: Float> Solver<T> {
     pub fn new(device: &Device, envs: usize, dofs: usize) -> Result<Self> {
         let method = Tuning::new::<T>(is_gpu(device), device.limits(), dofs).method;
         let shape = if method == Method::Workspace { [envs, dofs.saturating_add(1), dofs] } else { [0; 3] };
-        Ok(Self { envs, dofs, floor: None, workspace: Array::zeros(device, shape)? })
+        Ok(Self { envs, dofs, floor: None, workspace: Array::zeros(device, shape)?, scratch: None })
     }
 
     /// Makes the solver raise each pivot that is under `floor`, instead of giving up on the environment.

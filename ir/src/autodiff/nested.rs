@@ -97,7 +97,7 @@ impl Nested {
                 let entries =
                     most.filter(|most| ENTRIES.contains(most)).ok_or_else(|| unbounded(b, reverser, primal, loc))?;
                 let columns = types.into_iter().map(|ty| b.local("log", ty, &[entries])).collect();
-                reverser.start_log(b, primal, columns, None);
+                reverser.start_log(b, columns, None);
             }
             reverser.reverse(b, &primal.stmts, Default::default());
             Ok(())

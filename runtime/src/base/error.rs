@@ -101,7 +101,7 @@ pub enum Error {
     #[error(
         "the gradient of kernel `{kernel}` with respect to `{input}` disagrees with finite differences: it predicts a \
          change of {predicted:e}, but the change is {measured:e}\n  --> {file}:{line}\n\
-         note: a wrong rule or a `detach` causes this, and so does a kink or a jump at these inputs"
+         note: a wrong rule or a `detach` causes this, and so can a solver that stops at a tolerance"
     )]
     #[non_exhaustive]
     WrongGradient {

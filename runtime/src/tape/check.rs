@@ -1,13 +1,15 @@
 //! Compares the adjoint of each call with finite differences, on copies of the call's arrays.
 //!
-//! The outputs get random weights, which makes one number of them. Each input in turn is moved a little in a random
-//! direction. The gradient predicts how that number changes, and running the piece on both sides measures it. A step that
-//! is too long sees curvature, and one that is too short sees rounding, so the check tries several.
+//! Each input in turn is moved a little in a random direction, and the piece is run on both sides. The outputs get random
+//! weights, which makes one number of them. The gradient predicts how that number changes, and the runs measure it.
+//!
+//! An output that has a kink or a jump within the step gets no weight, as finite differences say nothing about its
+//! derivative. A step that is too long sees curvature, and one that is too short sees rounding, so the check tries several.
 
 use std::hash::BuildHasher;
 
-use quadrille_ir::autodiff::Extra;
-use quadrille_ir::{Const, Scalar};
+use quadrille_ir::autodiff::{Derivative, Extra};
+use quadrille_ir::{Const, LaunchParam, Scalar};
 use rustc_hash::FxBuildHasher;
 
 use super::call::{Arrays, Call, Operands};
@@ -17,6 +19,8 @@ use crate::base::{Error, Result};
 
 /// How often each call is checked, with other weights and directions.
 const ROUNDS: u64 = 2;
+/// The share of a step by which each run moves the input.
+const MOVES: [f64; 4] = [1.0, -1.0, 0.5, -0.5];
 
 /// What the check can expect of one type of float.
 struct Precision {
@@ -80,6 +84,14 @@ pub(super) struct Checker {
     draws: u64,
 }
 
+/// What has been moved for one comparison.
+#[derive(Clone, Copy)]
+enum Input {
+    Array(usize),
+    /// A scalar, given by its launch parameter and its position.
+    Scalar(LaunchParam, u64),
+}
+
 /// One call that is being checked.
 struct Trial<'a> {
     on: &'a Target,
@@ -87,8 +99,11 @@ struct Trial<'a> {
     arrays: &'a Arrays,
     /// Each active array that the call uses, with what it holds.
     inputs: Vec<(usize, Floats)>,
-    /// The weights of each active array that it writes.
-    weights: Vec<(usize, Floats)>,
+    derivative: &'a Derivative,
+    /// The number of positions of scalars.
+    scalars: usize,
+    /// The floats of the active arrays that it writes, after a run on inputs that have not moved.
+    results: Vec<f64>,
     precision: Precision,
 }
 
@@ -122,7 +137,6 @@ impl Checker {
     /// Checks a call that is about to run on `arrays`. `scalars` is the number of positions of scalars.
     pub fn check(&mut self, on: &Target, call: &Call, arrays: &Arrays, scalars: usize) -> Result<()> {
         let Some(derivative) = &call.kernels().derivative else { return Ok(()) };
-        let caller = call.launch.caller;
         let mut inputs = Vec::new();
         for extra in &derivative.extras {
             let &Extra::Twin(array) = extra else { continue };
@@ -130,99 +144,72 @@ impl Checker {
         }
         let types = inputs.iter().flat_map(|input| input.1.places.iter().map(|place| place.0));
         let Some(narrowest) = types.min_by_key(|ty| ty.bytes()) else { return Ok(()) };
-        let mut trial = Trial { on, call, arrays, inputs, weights: Vec::new(), precision: precision(narrowest) };
+        let precision = precision(narrowest);
+        let mut trial = Trial { on, call, arrays, inputs, derivative, scalars, results: Vec::new(), precision };
+        trial.results = trial.outputs(None)?;
+        let outline = &call.launch.outline;
         for _ in 0..ROUNDS {
-            let mut twins = call.no_arrays();
-            trial.weights.clear();
             for (array, floats) in &trial.inputs {
-                let zeros = Floats { bytes: vec![0; floats.bytes.len()], places: floats.places.clone() };
-                let weights = if call.writes(*array) {
-                    zeros.with_values(self.random(zeros.places.len()).into_iter())
-                } else {
-                    zeros
-                };
-                twins[*array] = Some(on.upload(&weights.bytes, caller)?);
-                trial.weights.extend(call.writes(*array).then_some((*array, weights)));
+                let name = outline.arrays.get(*array).map_or("its variables", |form| &form.path);
+                self.compare(&trial, name, Input::Array(*array), floats)?;
             }
-            let sums = on.zeros(scalars * size_of::<f64>(), caller)?;
-            call.differentiate(
-                on,
-                derivative,
-                &Operands { primal: arrays, is_writable: &|_| false, twins: &twins, scalars: Some(&sums) },
-            )?;
-
-            for (array, floats) in &trial.inputs {
-                let gradient =
-                    download(on, call, *array, twins[*array].as_ref().expect("an input has a twin"))?.values();
-                let name = call.launch.outline.arrays.get(*array).map_or("its variables", |form| &form.path);
-                self.compare(&trial, name, floats, &gradient, |moved| trial.outputs(call, Some((*array, moved))))?;
-            }
-            let sums = on.download(&sums, Some("`check_gradients`"), caller)?;
             for &(param, position) in &call.launch.positions {
-                let value = call
-                    .launch
-                    .outline
-                    .values
-                    .iter()
-                    .rfind(|value| value.first <= param)
-                    .expect("a scalar is in a value");
+                let value = outline.values.iter().rfind(|value| value.first <= param).expect("a scalar is in a value");
                 let ty = value.scalars[param.index() - value.first.index()];
                 let float = Floats { bytes: call.params[param.index()].to_le_bytes().into(), places: vec![(ty, 0)] };
-                let gradient = f64::from_le_bytes(sums.as_chunks().0[position as usize]);
-                self.compare(&trial, &value.path, &float, &[gradient], |moved| {
-                    let mut call = call.clone();
-                    call.params[param.index()] = read_bits(&moved.bytes, ty);
-                    trial.outputs(&call, None)
-                })?;
+                self.compare(&trial, &value.path, Input::Scalar(param, position), &float)?;
             }
         }
         Ok(())
     }
 
-    /// Compares the `gradient` of one input with what `run` gives when that input is moved.
-    fn compare(
-        &mut self,
-        trial: &Trial,
-        name: &str,
-        input: &Floats,
-        gradient: &[f64],
-        run: impl Fn(&Floats) -> Result<Vec<f64>>,
-    ) -> Result<()> {
+    /// Compares the gradient of one input, which holds `floats`, with what the call gives when that input is moved.
+    fn compare(&mut self, trial: &Trial, name: &str, input: Input, floats: &Floats) -> Result<()> {
         let Precision { epsilon, steps, tolerance } = trial.precision;
-        let values = input.values();
+        let values = floats.values();
         let finite = || values.iter().filter(|value| value.is_finite());
         let size = finite().map(|value| value.abs()).sum::<f64>() / finite().count() as f64;
         let direction = self.random(values.len());
-        let weights: Vec<f64> = trial.weights.iter().flat_map(|own| own.1.values()).collect();
         let mut disagreement = None;
         for step in steps.map(|step| if size > 0.0 { step * size } else { step }) {
             let sides =
-                [step, -step].map(|step| input.with_values(values.iter().zip(&direction).map(|(x, d)| x + step * d)));
-            let (above, below) = match (run(&sides[0]), run(&sides[1])) {
-                (Ok(above), Ok(below)) => (above, below),
+                MOVES.map(|share| floats.with_values(values.iter().zip(&direction).map(|(x, d)| x + share * step * d)));
+            let runs: Vec<Vec<f64>> = match sides.iter().map(|side| trial.outputs(Some((input, side)))).collect() {
                 // A moved input can make an index that is out of bounds.
-                (Err(Error::Fault { .. }), _) | (_, Err(Error::Fault { .. })) => continue,
-                (Err(error), _) | (_, Err(error)) => return Err(error),
+                Err(Error::Fault { .. }) => continue,
+                runs => runs?,
             };
             let [mut predicted, mut measured, mut rounding] = [Sum::default(); 3];
+            let mut weights = self.random(trial.results.len());
+            let mut largest = 0f64;
+            for (k, (weight, middle)) in weights.iter_mut().zip(&trial.results).enumerate() {
+                let [high, low, half_high, half_low] = [0, 1, 2, 3].map(|run| runs[run][k]);
+                let bend = (high + low - 2.0 * middle).abs() + (high - low - 2.0 * (half_high - half_low)).abs();
+                let is_smooth = bend <= tolerance * (high - low).abs() + 16.0 * epsilon * middle.abs();
+                if !is_smooth {
+                    *weight = 0.0;
+                    continue;
+                }
+                largest = largest.max(middle.abs());
+                if high != low {
+                    measured.add(*weight * (high - low));
+                    rounding.add(*weight * high);
+                }
+            }
+            let gradient = trial.gradient(input, &weights)?;
             for ((high, low), slope) in sides[0].values().into_iter().zip(sides[1].values()).zip(gradient) {
                 predicted.add(if high.is_finite() { slope * (high - low) } else { 0.0 });
-            }
-            for ((high, low), weight) in
-                above.iter().zip(&below).zip(&weights).filter(|own| own.0.0.to_bits() != own.0.1.to_bits())
-            {
-                measured.add(weight * (high - low));
-                rounding.add(weight * high);
             }
             let scale = predicted.squares.sqrt() + measured.squares.sqrt();
             let noise = 4.0 * epsilon * rounding.squares.sqrt();
             // If nothing has changed, rounding may have hidden the whole step.
-            let is_hidden = measured.squares == 0.0
-                && predicted.total.abs() < 4.0 * epsilon * above.iter().fold(0.0, |most: f64, own| most.max(own.abs()));
-            if (predicted.total - measured.total).abs() <= tolerance * scale + noise && noise <= 0.1 * scale {
+            let is_hidden = measured.squares == 0.0 && predicted.total.abs() < 4.0 * epsilon * largest;
+            if scale == 0.0 {
+                continue;
+            } else if (predicted.total - measured.total).abs() <= tolerance * scale + noise && noise <= 0.1 * scale {
                 self.agreed += 1;
                 return Ok(());
-            } else if measured.total.is_finite() && !is_hidden && (scale.is_nan() || noise <= 0.1 * scale) {
+            } else if !is_hidden && (scale.is_nan() || noise <= 0.1 * scale) {
                 disagreement.get_or_insert((predicted.total, measured.total));
             }
         }
@@ -240,24 +227,53 @@ impl Checker {
 }
 
 impl Trial<'_> {
-    /// Runs `call` on copies of the arrays, of which one may be `moved`. Returns the floats that have weights.
-    fn outputs(&self, call: &Call, moved: Option<(usize, &Floats)>) -> Result<Vec<f64>> {
-        let caller = call.launch.caller;
+    /// Returns the active arrays that the call writes, each with what it holds before.
+    fn written(&self) -> impl Iterator<Item = &(usize, Floats)> {
+        self.inputs.iter().filter(|input| self.call.writes(input.0))
+    }
+
+    fn read(&self, arrays: &Arrays, array: usize) -> Result<Vec<f64>> {
+        Ok(download(self.on, self.call, array, arrays[array].as_ref().expect("the call uses the array"))?.values())
+    }
+
+    /// Runs the call on copies of the arrays, with one input `moved` or none. Returns the floats of the active outputs.
+    fn outputs(&self, moved: Option<(Input, &Floats)>) -> Result<Vec<f64>> {
+        let caller = self.call.launch.caller;
+        let mut call = self.call.clone();
         let mut arrays = self.arrays.clone();
-        for (array, contents) in arrays.iter_mut().enumerate() {
-            *contents = match (moved, contents.take()) {
-                (Some((own, floats)), _) if own == array => Some(self.on.upload(&floats.bytes, caller)?),
-                (_, Some(contents)) if call.writes(array) => Some(self.on.copy(&contents, caller)?),
-                (_, contents) => contents,
-            };
+        for (_, contents) in arrays.iter_mut().enumerate().filter(|own| call.writes(own.0)) {
+            *contents = contents.as_ref().map(|contents| self.on.copy(contents, caller)).transpose()?;
+        }
+        match moved {
+            Some((Input::Array(array), floats)) => arrays[array] = Some(self.on.upload(&floats.bytes, caller)?),
+            Some((Input::Scalar(param, _), float)) => {
+                call.params[param.index()] = read_bits(&float.bytes, float.places[0].0)
+            }
+            None => {}
         }
         call.run(self.on, &arrays)?;
-        let mut outputs = Vec::new();
-        for &(array, _) in &self.weights {
-            outputs.extend(
-                download(self.on, call, array, arrays[array].as_ref().expect("the call uses the array"))?.values(),
-            );
+        Ok(self.written().map(|own| self.read(&arrays, own.0)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Runs the adjoint from these `weights` of the outputs, and returns the gradient of `input`.
+    fn gradient(&self, input: Input, weights: &[f64]) -> Result<Vec<f64>> {
+        let caller = self.call.launch.caller;
+        let mut twins = self.call.no_arrays();
+        let mut weights = weights.iter().copied();
+        for (array, floats) in &self.inputs {
+            let zeros = Floats { bytes: vec![0; floats.bytes.len()], places: floats.places.clone() };
+            let count = if self.call.writes(*array) { floats.places.len() } else { 0 };
+            twins[*array] = Some(self.on.upload(&zeros.with_values(weights.by_ref().take(count)).bytes, caller)?);
         }
-        Ok(outputs)
+        let sums = self.on.zeros(self.scalars * size_of::<f64>(), caller)?;
+        let operands = Operands { primal: self.arrays, is_writable: &|_| false, twins: &twins, scalars: Some(&sums) };
+        self.call.differentiate(self.on, self.derivative, &operands)?;
+        match input {
+            Input::Array(array) => self.read(&twins, array),
+            Input::Scalar(_, position) => {
+                let sums = self.on.download(&sums, Some("`check_gradients`"), caller)?;
+                Ok(vec![f64::from_le_bytes(sums.as_chunks().0[position as usize])])
+            }
+        }
     }
 }

@@ -544,7 +544,7 @@ impl fmt::Debug for Gradients {
 
 /// Calls `simulate` with a tape that compares the gradient of each loop with finite differences, as it runs that loop.
 ///
-/// `simulate` watches its inputs and launches its kernels, as it would on any tape. Each loop is run a dozen more times
+/// `simulate` watches its inputs and launches its kernels, as it would on any tape. Each loop is run up to 30 more times
 /// for each of its inputs, on copies of its arrays, so keep the case small. `f64` finds smaller errors than `f32`.
 ///
 /// # Errors

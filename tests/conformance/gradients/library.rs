@@ -88,6 +88,10 @@ launches_agree!(the_batched_hessian_solve, noise(33, 36), |on, x, y| {
     let mut solution = Array::zeros(device, [2, 3])?;
     pose(on, x, &mut matrices, &mut vectors)?;
     let systems = Systems { mass: &matrices[0], jacobian: &matrices[1], weights: &vectors[0], b: &vectors[1] };
-    Solver::new(device, 2, 3)?.solve(on, &systems, &mut solution, &mut Array::zeros(device, [2])?)?;
+    let mut solver = Solver::new(device, 2, 3)?;
+    let mut status = Array::zeros(device, [2])?;
+    solver.solve(on, &systems, &mut solution, &mut status)?;
+    let first = solution.try_clone()?;
+    solver.solve(on, &Systems { b: &first, ..systems }, &mut solution, &mut status)?;
     hand_over(on, &solution, y)
 });

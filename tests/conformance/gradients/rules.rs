@@ -82,6 +82,18 @@ kernel_agrees!(rotations_by_no_angle, [0.0; 3], |x, y, _| {
 });
 
 cases! {
+    fn the_check_leaves_out_what_jumps(device) {
+        #[kernel]
+        fn speeds(nodes: &mut Array<Vec2>) {
+            for node in nodes {
+                node.x = if node.y > 0.0 { node.x / node.y } else { node.x.signum() };
+            }
+        }
+
+        let mut nodes = array(device, &[vec2(3.0, 2.0), Vec2::ZERO, Vec2::ZERO]);
+        quadrille::check_gradients(device, |tape| tape.watch(&nodes).and_then(|()| speeds(tape, &mut nodes)))?;
+    }
+
     fn a_rule_replaces_the_derivative_of_its_code(device) {
         #[kernel]
         fn subject(x: &Array<f32>, loss: &mut Array<f32>) {

@@ -45,14 +45,14 @@ fn around(
 }
 
 impl PieceBuilder<'_> {
-    /// Returns `body` with bounds checks. The buffers from `first_own` on need none, unless they are twins or the log.
+    /// Returns `body` with bounds checks. The buffers from `first_own` on need none, unless they are twins or the log's words.
     fn checked(&mut self, body: &Region, first_own: Buffer) -> Region {
         let Context { twins, extremes, .. } = &self.context;
         let mut shapes: rustc_hash::FxHashMap<Buffer, Buffer> = twins.iter().map(|(&own, &twin)| (twin, own)).collect();
         shapes.extend(extremes.values().flat_map(|own| [(own.result, own.buffer), (own.tally, own.buffer)]));
         let is_checked = !self.split.kernel.options.unchecked;
         check_bounds(&mut self.code.module, body, &|buffer| match self.log_columns.contains(&buffer) {
-            true => Some(self.log_columns[0]),
+            true => Some(buffer).filter(|&own| own == self.log_columns[0]),
             false => shapes.get(&buffer).copied().or((buffer < first_own).then_some(buffer)).filter(|_| is_checked),
         })
     }
@@ -96,7 +96,7 @@ impl PieceBuilder<'_> {
                     (None, _) => {}
                     (Some(types), Some(entries)) => {
                         self.log_columns = types.into_iter().map(|ty| b.local("log", ty, &[entries.max(1)])).collect();
-                        reverser.start_log(b, primal, self.log_columns.clone(), None);
+                        reverser.start_log(b, self.log_columns.clone(), None);
                         shape = None;
                     }
                     (Some(types), None) => {
@@ -105,7 +105,7 @@ impl PieceBuilder<'_> {
                         self.log_columns = elementwise::array_buffers(b, "log", &entry, &layout, base);
                         let row;
                         (row, runs) = batched(b, reverser.context.iteration, group, LaunchParam(base.0 + 3));
-                        reverser.start_log(b, primal, self.log_columns.clone(), Some(row));
+                        reverser.start_log(b, self.log_columns.clone(), Some(row));
                         let sizes = most.and_then(|most| Some([Formula::of(b, most)?, most_iterations(b, primal)?]));
                         shape = Some(LogShape { entry_bytes: entry.size(), layout: layout.clone(), group, sizes });
                     }

@@ -12,7 +12,7 @@
 use std::collections::BTreeSet;
 
 use super::Reverser;
-use super::needs::Reason;
+use super::needs::{Level, Reason};
 use super::sweep::{Adjoints, has_barrier};
 use crate::autodiff::structure::SerialLoop;
 use crate::builder::Builder;
@@ -106,16 +106,8 @@ impl Reverser<'_> {
     }
 
     fn needs_state(&self, stmt: &Stmt) -> bool {
-        let mut own = Vec::new();
-        stmt.walk(&mut |inner| {
-            if let Op::Declare(buffer) | Op::DeclareShared(buffer) = inner.op {
-                own.push(buffer);
-            }
-        });
-        let is_read_by_later_round = |inner: &Stmt| {
-            self.restore_of(inner).is_some_and(|restore| !own.contains(&restore.buffer))
-                && self.plan.replayed[1].contains(&inner.loc.access())
-        };
+        let level = Level::checkpoints(self.level.depth + 1);
+        let is_read_by_later_round = |inner: &Stmt| self.plan.replayed.contains(&(inner.loc.access(), level));
         self.plan.carried.contains(&std::ptr::from_ref(stmt)) || stmt.any(&is_read_by_later_round)
     }
 
@@ -136,7 +128,7 @@ impl Reverser<'_> {
                 self.add(b, &mut adjoints, value, d);
             }
         }
-        let adjoints = self.reverse(b, serial.body, adjoints);
+        let adjoints = self.reverse_inner(b, serial.body, adjoints);
         b.loc = stmt.loc;
         for (k, &(value, variable)) in sums.passed.iter().enumerate() {
             let d = serial.carried.get(k).and_then(|own| adjoints.get(&own.param)).copied();
@@ -163,7 +155,8 @@ impl Reverser<'_> {
         count: Value,
         sums: &mut Sums,
     ) {
-        let logged = self.logged_in(stmt);
+        let level = Level::checkpoints(self.level.depth + 1);
+        let logged = self.at_level(level, |this| this.logged_in(stmt));
         let has_barrier = has_barrier(stmt);
         let carried = serial.carried.len();
         let with_mark = |this: &Self, b: &mut Builder, values: &[Value]| {
@@ -223,7 +216,6 @@ impl Reverser<'_> {
             let slot = slot_of(b, from);
             let state = restore(self, b, &starts, slot);
             let replayed = b.sub(after, from);
-            self.depth += 1;
             b.for_loop(replayed, &state, |b, k, state| {
                 let stretch = b.add(from, k);
                 let slot = slot_of(b, stretch);
@@ -234,10 +226,9 @@ impl Reverser<'_> {
                     let whole = with_mark(self, b, state);
                     save(b, &rounds, k, &whole);
                     let counter = b.add(first, k);
-                    self.replay_round(b, serial, counter, state)
+                    self.at_level(level, |this| this.replay_round(b, serial, counter, state))
                 })
             });
-            self.depth -= 1;
             b.loc = stmt.loc;
             let (first, count) = rounds_of(b, stretch);
             let last = b.with(Pure::Sub, count, 1);

@@ -19,13 +19,14 @@
 //! |---|---|
 //! | `needs` | Decides what is replayed and undone |
 //! | `replay` | Replays and undoes statements |
-//! | `log` | Keeps what a loop overwrites |
+//! | `log`, `log_size` | Keep what a loop overwrites, and bound how much that is |
 //! | `sweep`, `loops`, `collectives` | Build the adjoint of each kind of statement |
 //! | `bounds` | Checks the indices of the result |
 
 mod bounds;
 mod collectives;
 mod log;
+mod log_size;
 mod loops;
 mod needs;
 mod replay;
@@ -34,9 +35,10 @@ mod sweep;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::bounds::check_bounds;
-pub(super) use self::log::{Log, most_entries};
+pub(super) use self::log::Log;
+pub(super) use self::log_size::most_entries;
 pub(super) use self::needs::Plan;
-use self::needs::{Reason, Survey};
+use self::needs::{Level, Reason, Survey};
 use super::context::Context;
 use super::structure::{number_all_accesses, remove_breaks};
 use crate::analysis::Divergence;
@@ -45,7 +47,7 @@ use crate::passes::{dead_code, run_early};
 use crate::{Buffer, CompileError, KernelIr, Loc, Module, Op, Region, Stmt, Value};
 
 /// The attempts after which every store is replayed, rather than finding the needed ones link by link.
-const CAREFUL_ATTEMPTS: usize = 6;
+const CAREFUL_ATTEMPTS: usize = 16;
 
 /// Something that is done for each write and each barrier of a replay. It gets the statement, its new arguments, and
 /// whether it is inside a loop.
@@ -84,8 +86,8 @@ pub(super) fn settle(
             divergence: divergence.as_ref(),
             hook: None,
             log: None,
-            depth: 0,
-            scopes: FxHashMap::default(),
+            level: Level::body(0),
+            lasts: FxHashMap::default(),
             trips: FxHashMap::default(),
             reasons: FxHashMap::default(),
         };
@@ -110,10 +112,10 @@ pub(super) struct Reverser<'a> {
     hook: Option<Hook>,
     /// The log, which must be given if the plan undoes stores in loops.
     pub log: Option<Log>,
-    /// How many times the code at hand has been replayed.
-    depth: usize,
-    /// For each declared buffer, the depth of its declaration, and whether it lasts until the way back.
-    scopes: FxHashMap<Buffer, (usize, bool)>,
+    /// The replay that is being built.
+    level: Level,
+    /// For each declared buffer, whether it lasts until the way back.
+    lasts: FxHashMap<Buffer, bool>,
     /// The number of rounds that the latest replay of each loop has run.
     trips: FxHashMap<*const Stmt, Value>,
     /// What follows if a new value turns out to be needed.

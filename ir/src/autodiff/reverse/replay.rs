@@ -37,14 +37,30 @@ enum Step {
 
 /// What a loop adds to the log.
 pub(super) struct Logged {
-    pub restores: Vec<Restore>,
+    /// The writes of each kind of record.
+    pub records: Vec<Vec<Write>>,
     pub has_barriers: bool,
+}
+
+/// A write of the primal that is logged.
+pub(super) struct Write {
+    pub number: u32,
+    pub restore: Restore,
+    /// Its index, in the primal's values.
+    pub index: Vec<Value>,
 }
 
 /// Where the steps that undo a replay go.
 pub(super) enum Trail<'a> {
     Values(&'a mut Vec<Undo>),
-    Log,
+    /// They go to the log. This has the values that have been saved for its next record.
+    Log(Vec<Value>),
+}
+
+/// Cuts `stmts` into stretches of straight code. A barrier, a branch or a loop is a stretch of its own.
+fn stretches(stmts: &[Stmt]) -> impl Iterator<Item = &[Stmt]> {
+    let is_straight = |stmt: &Stmt| stmt.regions.is_empty() && !matches!(stmt.op, Op::Barrier);
+    stmts.chunk_by(move |first, second| is_straight(first) && is_straight(second))
 }
 
 fn bits(b: &mut Builder, value: Value) -> Value {
@@ -100,13 +116,29 @@ impl Reverser<'_> {
     /// Replays `stmts` and undoes nothing. `hook` sees each write and each barrier.
     pub fn replay_only(&mut self, b: &mut Builder, stmts: &[Stmt], hook: Option<Hook>) {
         self.hook = hook;
-        self.depth += 1;
         self.replay_all(b, stmts, &mut Trail::Values(&mut Vec::new()));
-        self.depth -= 1;
     }
 
     pub(super) fn replay_all(&mut self, b: &mut Builder, stmts: &[Stmt], trail: &mut Trail) {
-        stmts.iter().for_each(|stmt| self.replay(b, stmt, trail));
+        for stretch in stretches(stmts) {
+            stretch.iter().for_each(|stmt| self.replay(b, stmt, trail));
+            if let (Trail::Log(saved), Some(log)) = (&mut *trail, &self.log)
+                && !saved.is_empty()
+            {
+                log.push(b, &self.writes(stretch), &std::mem::take(saved));
+            }
+        }
+    }
+
+    /// Returns the writes among `stmts` that the replay at hand has to take back.
+    fn writes(&self, stmts: &[Stmt]) -> Vec<Write> {
+        let write = |stmt: &Stmt| {
+            let restore = self
+                .restore_of(stmt)
+                .filter(|own| self.replays(stmt) && self.lasts.get(&own.buffer) != Some(&false))?;
+            Some(Write { number: stmt.loc.access(), restore, index: stmt.index().to_vec() })
+        };
+        stmts.iter().filter_map(write).collect()
     }
 
     pub(super) fn replay(&mut self, b: &mut Builder, stmt: &Stmt, trail: &mut Trail) {
@@ -114,7 +146,7 @@ impl Reverser<'_> {
         let args = b.new_values(&stmt.args);
         if let Some(hook) = self.hook.as_ref().filter(|_| stmt.op.written().is_some() || matches!(stmt.op, Op::Barrier))
         {
-            hook(b, self.context, stmt, &args, matches!(trail, Trail::Log));
+            hook(b, self.context, stmt, &args, matches!(trail, Trail::Log(_)));
         }
         let results = match stmt.op {
             Op::Assume => return,
@@ -128,7 +160,7 @@ impl Reverser<'_> {
             Op::Peek(buffer) => vec![b.value(Op::AtomicLoad(buffer), &args, b.buffer(buffer).ty)],
             Op::Load(buffer) | Op::AtomicLoad(buffer) => {
                 let value = b.load(buffer, &args);
-                self.note_load(stmt, buffer, value);
+                self.note_load(stmt, value);
                 vec![value]
             }
             _ if let Some(buffer) = stmt.op.written() => {
@@ -138,13 +170,11 @@ impl Reverser<'_> {
             }
             _ => {
                 match (&stmt.op, trail) {
-                    (Op::Declare(buffer) | Op::DeclareShared(buffer), _) => {
-                        _ = self.scopes.insert(*buffer, (self.depth, false))
-                    }
+                    (Op::Declare(buffer) | Op::DeclareShared(buffer), _) => _ = self.lasts.insert(*buffer, false),
                     (Op::Barrier, Trail::Values(undos)) if self.plan.undoes_barriers => {
                         undos.push(Undo { step: Step::Barrier, values: vec![b.constant(true)] });
                     }
-                    (Op::Barrier, Trail::Log) if self.plan.undoes_barriers => {
+                    (Op::Barrier, Trail::Log(_)) if self.plan.undoes_barriers => {
                         self.log.iter().for_each(|log| log.push_barrier(b));
                     }
                     _ => {}
@@ -155,13 +185,13 @@ impl Reverser<'_> {
         b.replace(&stmt.results, &results);
     }
 
-    /// Returns whether this is a later replay than the one that has declared `buffer`.
-    fn is_repeated(&self, buffer: Buffer) -> bool {
-        self.depth > self.scopes.get(&buffer).map_or(1, |scope| scope.0)
+    fn note_load(&mut self, stmt: &Stmt, value: Value) {
+        self.reasons.insert(value, Reason::Load(stmt.loc.access(), self.level));
     }
 
-    fn note_load(&mut self, stmt: &Stmt, buffer: Buffer, value: Value) {
-        self.reasons.insert(value, Reason::Load(stmt.loc.access(), self.is_repeated(buffer)));
+    /// Returns whether the replay at hand makes a write.
+    pub(super) fn replays(&self, stmt: &Stmt) -> bool {
+        self.plan.replayed.contains(&(stmt.loc.access(), self.level))
     }
 
     /// Returns how a write is taken back.
@@ -172,30 +202,30 @@ impl Reverser<'_> {
     }
 
     fn replay_write(&mut self, b: &mut Builder, stmt: &Stmt, buffer: Buffer, args: &[Value], trail: &mut Trail) {
-        if !self.plan.replayed[usize::from(self.is_repeated(buffer))].contains(&stmt.loc.access()) {
+        if !self.replays(stmt) {
             return;
         }
         let index = &args[1..];
         let saved = match stmt.op {
             Op::Update(_, op) | Op::Atomic(_, op) if self.context.sharing.contended.contains(&buffer) => {
                 let [first, old, new] = change_atomically(b, buffer, index, |b, old| b.combine(op, old, args[0]));
-                self.note_load(stmt, buffer, first);
+                self.note_load(stmt, first);
                 let [old, new] = [old, new].map(|own| bits(b, own));
                 b.xor(old, new)
             }
             Op::Update(_, op) | Op::Atomic(_, op) => {
                 let old = b.modify(buffer, index, op, args[0]);
-                self.note_load(stmt, buffer, old);
+                self.note_load(stmt, old);
                 old
             }
             _ => b.modify(buffer, index, Rmw::Swap, args[0]),
         };
-        let lasts = self.scopes.get(&buffer).is_none_or(|scope| scope.1);
+        let lasts = self.lasts.get(&buffer) != Some(&false);
         match (self.restore_of(stmt).filter(|_| lasts), trail) {
             (Some(restore), Trail::Values(undos)) => {
                 undos.push(Undo { step: Step::Restore(restore), values: [&[b.constant(true), saved], index].concat() });
             }
-            (Some(restore), Trail::Log) => self.log.iter().for_each(|log| log.push(b, restore, saved, index)),
+            (Some(_), Trail::Log(record)) => record.push(saved),
             (None, _) => {}
         }
     }
@@ -204,7 +234,8 @@ impl Reverser<'_> {
         let mut undos = [Vec::new(), Vec::new()];
         let mut arms = [0, 1].map(|arm| {
             b.open(&[]);
-            let mut own = if let Trail::Log = trail { Trail::Log } else { Trail::Values(&mut undos[arm]) };
+            let mut own =
+                if let Trail::Log(_) = trail { Trail::Log(Vec::new()) } else { Trail::Values(&mut undos[arm]) };
             self.replay_all(b, &stmt.regions[arm].stmts, &mut own);
             b.close(&b.new_values(stmt.regions[arm].exit.values()))
         });
@@ -224,22 +255,21 @@ impl Reverser<'_> {
         results
     }
 
-    /// Returns what a loop adds to the log, if it adds anything.
+    /// Returns what a loop adds to the log in the replay at hand, if it adds anything.
     pub(super) fn logged_in(&self, stmt: &Stmt) -> Option<Logged> {
         let mut own = Vec::new();
-        let mut restores = Vec::new();
+        let mut records = Vec::new();
         let mut has_barriers = false;
         stmt.walk(&mut |inner| match inner.op {
             Op::Declare(buffer) | Op::DeclareShared(buffer) => own.push(buffer),
             Op::Barrier => has_barriers = self.plan.undoes_barriers,
-            _ => restores.extend(self.restore_of(inner)),
+            _ => records
+                .extend(inner.regions.iter().flat_map(|region| stretches(&region.stmts)).map(|own| self.writes(own))),
         });
-        restores.sort_unstable();
-        restores.dedup();
-        restores.retain(|Restore { buffer, .. }| {
-            !own.contains(buffer) && self.scopes.get(buffer).is_none_or(|scope| scope.1)
-        });
-        (self.log.is_some() && (has_barriers || !restores.is_empty())).then_some(Logged { restores, has_barriers })
+        records.iter_mut().for_each(|writes| writes.retain(|write| !own.contains(&write.restore.buffer)));
+        records.retain(|writes| !writes.is_empty());
+        records.sort_by_key(|writes| writes[0].number);
+        (self.log.is_some() && (has_barriers || !records.is_empty())).then_some(Logged { records, has_barriers })
     }
 
     fn replay_loop(&mut self, b: &mut Builder, stmt: &Stmt, serial: &SerialLoop, trail: &mut Trail) -> Vec<Value> {
@@ -283,7 +313,7 @@ impl Reverser<'_> {
         state: &[Value],
     ) -> Vec<Value> {
         Self::enter_round(b, serial, counter, state);
-        self.replay_all(b, serial.body, &mut Trail::Log);
+        self.replay_all(b, serial.body, &mut Trail::Log(Vec::new()));
         serial.carried.iter().map(|own| b.new_value(own.next)).collect()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Reverser;
+use super::needs::Level;
 use super::replay::{Trail, add_branch, extend_yield};
 use crate::autodiff::activity::depends_on;
 use crate::autodiff::structure::SerialLoop;
@@ -28,7 +29,6 @@ impl Reverser<'_> {
     /// Replays `stmts` and goes back through them, which leaves the memory as it was. `adjoints` has those of the values
     /// that are used afterwards. Returns the adjoints of the values from outside.
     pub fn reverse(&mut self, b: &mut Builder, stmts: &[Stmt], mut adjoints: Adjoints) -> Adjoints {
-        self.depth += 1;
         // Going forwards again over a barrier must start at a barrier, where every thread has come back equally far.
         let align = |b: &mut Builder, stmt: &Stmt| {
             if !stmt.regions.is_empty() && has_barrier(stmt) {
@@ -54,14 +54,25 @@ impl Reverser<'_> {
             self.adjoint(b, stmt, &mut adjoints);
             align(b, stmt);
         }
-        self.depth -= 1;
         adjoints
+    }
+
+    /// Does the same for an arm of a branch, or for one round of a loop.
+    pub(super) fn reverse_inner(&mut self, b: &mut Builder, stmts: &[Stmt], adjoints: Adjoints) -> Adjoints {
+        self.at_level(Level::body(self.level.depth + 1), |this| this.reverse(b, stmts, adjoints))
+    }
+
+    pub(super) fn at_level<T>(&mut self, level: Level, build: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.level, level);
+        let built = build(self);
+        self.level = outer;
+        built
     }
 
     /// If `stmt` declares a buffer, makes that last until the way back, and declares its twin as zeros.
     fn declare_twin(&mut self, b: &mut Builder, stmt: &Stmt) {
         let (Op::Declare(buffer) | Op::DeclareShared(buffer)) = stmt.op else { return };
-        self.scopes.insert(buffer, (self.depth, true));
+        self.lasts.insert(buffer, true);
         let Some(twin) = self.context.twin(b, buffer) else { return };
         if let Op::DeclareShared(_) = stmt.op {
             return b.effect(Op::DeclareShared(twin), &[]);
@@ -168,7 +179,7 @@ impl Reverser<'_> {
             for (&value, d) in region.exit.values().iter().zip(given) {
                 d.iter().for_each(|&d| self.add(b, &mut own, value, d));
             }
-            let own = self.reverse(b, &region.stmts, own);
+            let own = self.reverse_inner(b, &region.stmts, own);
             (b.close(&[]), own)
         });
         let mut outer: Vec<Value> = first.keys().chain(second.keys()).copied().collect();
