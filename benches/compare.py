@@ -7,6 +7,7 @@ import sys
 import tempfile
 from statistics import geometric_mean, median
 
+import geometry_work
 import gpu_code
 import gpu_counts
 import gradient_workloads
@@ -41,8 +42,8 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-NAMES = [*TARGETS, "quadrotor_64", *user_programs.NAMES, *gradient_workloads.NAMES]
-PARTS = ("run", "peers", "programs", "gradients", "mujoco", "start", "variants", "brax", "gpu", "own")
+NAMES = [*TARGETS, "quadrotor_64", *user_programs.NAMES, *gradient_workloads.NAMES, *geometry_work.NAMES]
+PARTS = ("run", "peers", "programs", "gradients", "geometry", "mujoco", "start", "variants", "brax", "gpu", "own")
 
 
 class Comparison:
@@ -54,6 +55,7 @@ class Comparison:
         self.workloads = [name for name in wanted if name in (*TARGETS, "quadrotor_64")]
         self.gradient_names = [name for name in wanted if name in gradient_workloads.NAMES]
         self.program_names = [name for name in wanted if name in user_programs.NAMES]
+        self.geometry_names = [name for name in wanted if name in geometry_work.NAMES]
         self.missed: list[str] = []
 
     def judge(self, name: str, value: float, least: float = 0, most: float = float("inf")) -> str:
@@ -119,6 +121,9 @@ class Comparison:
     def gradients(self) -> None:
         names = self.gradient_names
         gradient_workloads.report(names, self.threads, self.rounds, self.turns, self.judge)
+
+    def geometry(self) -> None:
+        geometry_work.report(self.geometry_names, self.threads, self.rounds, self.turns, self.judge)
 
     def mujoco(self) -> None:
         own, theirs, ratio = rigid_solver.rates(self.threads, self.rounds)

@@ -11,6 +11,7 @@ pub mod autodiff;
 pub mod block;
 mod compiler;
 mod delay;
+pub mod geometry;
 pub mod hessian;
 mod linalg;
 mod local;
@@ -19,6 +20,7 @@ mod ndrange;
 mod number;
 pub mod random;
 mod shared;
+pub mod sparse;
 pub mod subgroup;
 pub mod tile;
 
@@ -177,6 +179,8 @@ pub mod prelude {
 #[doc = include_str!("../docs/interop.md")]
 #[doc = include_str!("../docs/porting.md")]
 #[doc = include_str!("../docs/algorithms.md")]
+#[doc = include_str!("../docs/geometry.md")]
+#[doc = include_str!("../docs/sparse.md")]
 #[doc = include_str!("../docs/gradients.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/maths.md")]

@@ -2,6 +2,8 @@
 //! `scripts/bench --part gradients` compares them with their peers.
 
 mod cloth;
+#[path = "../hash/mod.rs"]
+mod hash;
 mod mpm2d;
 mod rollout;
 
@@ -12,6 +14,8 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use quadrille::prelude::*;
 use quadrille::{Gradients, Profiler, Result, Tape};
+
+use self::hash::{signed, unit};
 
 const GRAVITY: f32 = 9.81;
 
@@ -115,18 +119,6 @@ impl Options {
         device.sync()?;
         Ok((start.elapsed().as_secs_f64(), gradients))
     }
-}
-
-/// Returns number `i` of a random series from 0 to 1. `peers/WORKLOADS.md` defines the hash.
-fn unit(seed: u32, i: usize) -> f64 {
-    let x = (i as u32).wrapping_add(seed.wrapping_mul(0x9E37_79B9));
-    let x = (x ^ x >> 16).wrapping_mul(0x7FEB_352D);
-    let x = (x ^ x >> 15).wrapping_mul(0x846C_A68B);
-    f64::from((x ^ x >> 16) >> 8) / f64::from(1 << 24)
-}
-
-fn signed(seed: u32, i: usize) -> f64 {
-    2.0 * unit(seed, i) - 1.0
 }
 
 fn checksum(values: impl IntoIterator<Item = f32>) -> f64 {

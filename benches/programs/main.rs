@@ -25,6 +25,8 @@ macro_rules! twice {
 mod articulated;
 mod fem;
 mod fluids;
+#[path = "../hash/mod.rs"]
+mod hash;
 mod lbm;
 mod loops;
 mod newton;
@@ -139,12 +141,9 @@ impl Options {
     }
 }
 
-/// Returns number `i` of a random series from -1 to 1. `peers/WORKLOADS.md` defines the hash.
+/// Returns number `i` of a random series from -1 to 1.
 fn signed(seed: u32, i: usize) -> f32 {
-    let x = (i as u32).wrapping_add(seed.wrapping_mul(0x9E37_79B9));
-    let x = (x ^ x >> 16).wrapping_mul(0x7FEB_352D);
-    let x = (x ^ x >> 15).wrapping_mul(0x846C_A68B);
-    ((x ^ x >> 16) >> 8) as f32 / (1 << 23) as f32 - 1.0
+    hash::signed(seed, i) as f32
 }
 
 /// Returns numbers `3 i` to `3 i + 2` of that series.

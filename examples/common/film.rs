@@ -1,4 +1,4 @@
-//! Animations of balls over a floor, as GIF. The z axis is up.
+//! Animations of balls and triangles over a floor, as GIF. The z axis is up.
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -27,6 +27,13 @@ pub enum Colour {
     Red,
     White,
     Tan,
+}
+
+impl Colour {
+    /// Returns its entry of the palette, on a surface that has this normal in the picture's axes.
+    fn lit(self, normal: Vec3) -> u8 {
+        self as u8 * SHADES + (normal.dot(vec3(-0.35, -0.6, 0.72)).clamp(0.0, 1.0) * f32::from(SHADES - 1)) as u8
+    }
 }
 
 pub struct Ball {
@@ -82,8 +89,30 @@ impl Film {
     }
 
     pub fn add_frame(&mut self, balls: impl IntoIterator<Item = Ball>) {
+        self.add_frame_with_triangles(balls, []);
+    }
+
+    pub fn add_frame_with_triangles(
+        &mut self,
+        balls: impl IntoIterator<Item = Ball>,
+        triangles: impl IntoIterator<Item = ([Vec3; 3], Colour)>,
+    ) {
         let mut pixels = self.empty.clone();
         let mut depths = vec![f32::MIN; SIZE * SIZE];
+        for (corners, colour) in triangles {
+            let [a, b, c] = corners.map(|corner| self.project(corner));
+            let normal = (b - a).cross(c - a).normalize();
+            let weights = Mat3::from_cols(a.with_z(1.0), b.with_z(1.0), c.with_z(1.0)).inverse();
+            let [low, high] =
+                [a.min(b).min(c), a.max(b).max(c) + 1.0].map(|end| end.as_usizevec3().min(USizeVec3::splat(SIZE)));
+            for [y, x] in ndrange([low.y..high.y, low.x..high.x]) {
+                let own = weights * vec3(x as f32 + 0.5, y as f32 + 0.5, 1.0);
+                let depth = own.dot(vec3(a.z, b.z, c.z));
+                if own.min_element() >= -1e-4 && depth > depths[y * SIZE + x] {
+                    (pixels[y * SIZE + x], depths[y * SIZE + x]) = (colour.lit(normal * normal.z.signum()), depth);
+                }
+            }
+        }
         for Ball { centre, radius, colour } in balls {
             let middle = self.project(centre);
             let radius = radius * self.scale;
@@ -94,9 +123,7 @@ impl Film {
             for (pixel, place) in Self::ellipse(middle, Vec2::splat(radius)) {
                 let normal = place.extend((1.0 - place.length_squared()).sqrt());
                 if middle.z + radius * normal.z > depths[pixel] {
-                    let shade = normal.dot(vec3(-0.35, -0.6, 0.72)).clamp(0.0, 1.0) * f32::from(SHADES - 1);
-                    (pixels[pixel], depths[pixel]) =
-                        (colour as u8 * SHADES + shade as u8, middle.z + radius * normal.z);
+                    (pixels[pixel], depths[pixel]) = (colour.lit(normal), middle.z + radius * normal.z);
                 }
             }
         }

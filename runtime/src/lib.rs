@@ -32,8 +32,8 @@ pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
 pub use compile::{Kernel, Limits, describe_cache};
 pub use launch::{
     Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Lendable, Member,
-    Mirror, OwnedByKernel, PendingRead, Recorder, Rule, Stream, inspect, is_differentiating, is_gpu, launch,
-    launch_for_value, limits_on, with_launch_rule,
+    Mirror, OwnedByKernel, PendingRead, Recorder, Rule, Stream, inspect, is_differentiating, is_gpu, is_reversing,
+    launch, launch_for_value, limits_on, with_launch_rule,
 };
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};

@@ -35,6 +35,7 @@ pub use self::hash_grid::HashGrid;
 pub use self::reduce::{max, min, sum};
 pub use self::scan::Scan;
 pub use self::select::Select;
+pub(crate) use self::sort::Scratch as SortScratch;
 pub use self::sort::{RadixSort, SortKey};
 use crate::Result;
 

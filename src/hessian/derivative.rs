@@ -42,8 +42,8 @@ impl<T: Float> Solver<T> {
         let Scratch { solution, residual, correction, forces } = &mut scratch;
         with_launch_rule(on, Rule::Constant, || self.launch(on, systems, solution, status))?;
         hessian_residual(on, systems, solution, forces, residual)?;
-        let symmetric = Rule::Symmetric { from: "systems.b", to: "x" };
-        with_launch_rule(on, symmetric, || self.launch(on, &Systems { b: residual, ..*systems }, correction, status))?;
+        let linear = Rule::Linear { from: "systems.b", to: "x" };
+        with_launch_rule(on, linear, || self.launch(on, &Systems { b: residual, ..*systems }, correction, status))?;
         with_launch_rule(on, Rule::Unchecked, || hessian_solution(on, solution, correction, x))?;
         self.scratch = Some(scratch);
         Ok(())

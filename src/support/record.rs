@@ -90,7 +90,7 @@ pub fn skipped_field<T>(default: Option<fn() -> T>) -> T {
 /// A type whose literal can stand in a kernel.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a value that a kernel can hold",
-    note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, or if it holds arrays `#[derive(KernelArgs)]`"
+    note = "a struct or an enum needs `#[derive(Clone, Copy, KernelValue)]`, or if it holds arrays, slices or references `#[derive(KernelArgs)]`"
 )]
 pub trait Literal<Kind> {
     /// Returns the type of a value, or the names of a struct of arrays.

@@ -241,3 +241,45 @@ cases! {
         assert_eq!(x.to_vec()?, [9, 11, 11]);
     }
 }
+
+cases! {
+    fn a_test_that_only_guards_a_mark_is_no_race(device) {
+        #[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
+        enum Cell {
+            Air,
+            Solid(f32),
+            Fluid,
+        }
+
+        #[kernel]
+        fn mark(keys: &Array<i32>, cells: &mut Array<Cell>, seen: &mut Array<bool>) {
+            for i in 0..keys.len() {
+                if let Some(cell @ Cell::Air) = cells.get_mut(keys[i]) {
+                    *cell = Cell::Fluid;
+                }
+                if keys[i] > 0 && !seen[keys[i]] {
+                    seen[keys[i]] = true;
+                }
+            }
+        }
+
+        #[kernel]
+        fn count_firsts(keys: &Array<i32>, seen: &mut Array<bool>, count: &mut Array<u32>) {
+            for i in 0..keys.len() {
+                if !seen[keys[i].max(0)] {
+                    seen[keys[i].max(0)] = true;
+                    count[0] += 1;
+                }
+            }
+        }
+
+        let keys = Array::from_fn(device, [99], |[i]| i as i32 % 4 - 1)?;
+        let mut cells = crate::harness::array(device, &[Cell::Air, Cell::Solid(2.0), Cell::Air, Cell::Air]);
+        let mut seen = Array::zeros(device, [4])?;
+        mark(device, &keys, &mut cells, &mut seen)?;
+        assert_eq!(cells.to_vec()?, [Cell::Fluid, Cell::Solid(2.0), Cell::Fluid, Cell::Air]);
+        assert_eq!(seen.to_vec()?, [false, true, true, false]);
+        let mut count = Array::zeros(device, [1])?;
+        crate::harness::assert_says(run!(device, count_firsts(&keys, &mut seen, &mut count)), &["data race on `seen`"]);
+    }
+}

@@ -50,6 +50,12 @@ fn gradients() {
 }
 
 #[test]
+fn geometry_and_sparse_systems() {
+    passes_everywhere("granular", "--grains 9 --frames 1 --substeps 2", 3);
+    passes_everywhere("implicit_fem", "--cells 1 --length 2 --steps 2", 3);
+}
+
+#[test]
 fn delayed_actuator() {
     passes_everywhere("delayed_actuator", "--envs 9 --joints 3 --steps 40", 2);
 }
@@ -98,6 +104,13 @@ fn the_stiffnesses_of_a_cloth_are_found_only_by_fitting() {
 fn bodies_and_particles_meet_the_ground() {
     assert!(!run("humanoid", "--envs 64 --steps 150", 0).0.contains("(64 episodes"));
     assert!(run("mpm", "--cells 24 --frames 10 --substeps 100", 0).0.contains("ok        the momentum"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn grains_and_a_beam_come_to_rest() {
+    assert!(run("granular", "--grains 500", 0).0.contains("ok        the error of the weight"));
+    assert!(run("implicit_fem", "--cells 2", 0).0.contains("ok        the error of the clamp's force"));
 }
 
 #[test]

@@ -114,11 +114,15 @@ impl Sharing {
             if kinds.contains(&None) {
                 erratic.insert(buffer);
             } else if is_active(buffer) && kinds.iter().any(|&kind| kind != Some(Rmw::Add)) {
+                let is_checked = || {
+                    let conflicts = ask(buffer, Between::Blocks, Mode::conflicts_with);
+                    meeting.iter().all(|own| is_sum(own) || conflicts.has(own))
+                };
                 let is_one_kind = kinds.iter().all(|&kind| kind == kinds[0]) && meeting.len() == accesses.len();
                 if is_array && is_one_kind && module.buffer(buffer).ty != Scalar::F16 {
                     this.extreme.insert(buffer);
-                } else if is_array && accesses.iter().any(|access| is_plain(access)) && within.is_empty() {
-                    // The loop also reads or stores the array, so its iterations are meant to keep apart.
+                } else if is_array && within.is_empty() && is_checked() {
+                    // The loop may also read or store those elements, so its iterations are meant to keep apart.
                     this.needs_check = true;
                     this.exclusive.extend(meeting.into_iter().filter(|own| !is_sum(own)).map(std::ptr::from_ref));
                 } else {

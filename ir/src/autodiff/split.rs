@@ -22,7 +22,7 @@ use crate::{
 
 /// A kernel as pieces.
 pub struct Split {
-    /// The kernel's module and description. It has no body.
+    /// The kernel's module and description. It has a body only if it has not been cut.
     pub(super) kernel: Lowered,
     /// The launch parameter of each array's address. The frame is the last, if there is one.
     pub arrays: Vec<LaunchParam>,
@@ -115,6 +115,12 @@ impl Split {
         Ok(Self { kernel, arrays, frame_bytes: frame.bytes, pieces, steps })
     }
 
+    /// Returns a kernel as one piece, which can only be run, and has no derivative.
+    pub fn whole(kernel: Lowered, arrays: Vec<LaunchParam>) -> Self {
+        let pieces = vec![Piece::new(&kernel.module, kernel.body.clone(), &arrays)];
+        Self { kernel, arrays, frame_bytes: 0, pieces, steps: vec![Step::Run(0)] }
+    }
+
     /// Returns the number of launch parameters that a piece takes.
     pub fn launch_params(&self) -> usize {
         self.kernel.first_free.index()
@@ -134,7 +140,7 @@ impl Split {
         floats
     }
 
-    /// Returns the whole kernel's description, which has no code.
+    /// Returns the whole kernel's description.
     pub fn kernel(&self) -> &Lowered {
         &self.kernel
     }

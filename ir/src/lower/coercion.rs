@@ -49,6 +49,6 @@ impl Lowerer<'_> {
     /// Returns the refusal of code that needs the `Deref` of `record`.
     pub(super) fn no_deref(&self, record: &Record) -> Stop {
         let error = self.refuse(format!("a kernel does not follow the `Deref` of `{}`", record.name));
-        error.help("name the field that it leads to").into()
+        error.help("name the field that it leads to, or write a method that returns the reference").into()
     }
 }

@@ -89,22 +89,29 @@ fn cached<K: Hash + Eq, V>(
 }
 
 impl Outline {
-    /// Lowers a kernel that has these arguments, and cuts it into pieces.
+    /// Lowers a kernel that has these arguments, and cuts it into pieces unless it `is_whole`.
     pub fn new(
         request: Request,
         platform: &Platform,
         mut arrays: Vec<ArrayForm>,
         values: Vec<ValueForm>,
+        is_whole: bool,
     ) -> Result<Self> {
         let split = request.isolated(|| {
-            let lowered = request.lower(platform, Options { is_differentiated: true, ..request.kernel.options })?;
+            let lowered =
+                request.lower(platform, Options { is_differentiated: !is_whole, ..request.kernel.options })?;
             arrays.extend(lowered.changes.iter().filter(|changes| changes.are_on_device()).map(|changes| ArrayForm {
                 path: "changes".to_owned(),
                 base: changes.words,
                 ty: Type::Scalar(Scalar::U64),
                 layout: ArrayLayout { order: [0].into_iter().collect(), planar: false },
             }));
-            Split::new(lowered, arrays.iter().map(|array| array.base).collect()).map_err(|error| request.failed(error))
+            let bases = arrays.iter().map(|array| array.base).collect();
+            if is_whole {
+                Ok(Split::whole(lowered, bases))
+            } else {
+                Split::new(lowered, bases).map_err(|error| request.failed(error))
+            }
         })?;
         Ok(Self { request, split, arrays, values, spreads: Mutex::default(), codes: Mutex::default() })
     }

@@ -5,6 +5,8 @@ use std::cell::Cell;
 
 use quadrille_ir::source::Describe;
 
+use quadrille_ir::autodiff::Direction;
+
 use crate::base::{Error, Result};
 use crate::compile::{Kernel, Limits};
 use crate::launch::{Arguments, Device, Stream};
@@ -46,9 +48,12 @@ pub(crate) mod sealed {
             None
         }
 
-        /// Gives the launches that follow a rule, or none. Returns whether the launcher differentiates them.
-        fn set_rule(&self, _: Option<super::Rule>) -> bool {
-            false
+        /// Gives the launches that follow a rule, or none.
+        fn set_rule(&self, _: Option<super::Rule>) {}
+
+        /// Returns the direction in which the launcher differentiates, if it does.
+        fn direction(&self) -> Option<super::Direction> {
+            None
         }
     }
 }
@@ -60,9 +65,10 @@ pub enum Rule {
     Constant,
     /// They give something else than the derivative on purpose, so `check_gradients` must leave them alone.
     Unchecked,
-    /// The kernel sets the array argument `to` to a symmetric matrix times the argument `from`, and does so in one
-    /// parallel loop. It is run only on derivatives, and its other arguments count as constant.
-    Symmetric {
+    /// The kernel sets the array argument `to` to a matrix times the argument `from`. It is run only on derivatives, with zeros
+    /// in each array that it writes, and its other arguments count as constant. If the launcher [`is_reversing`], the kernel
+    /// must multiply by the transpose of that matrix.
+    Linear {
         /// The path of the input.
         from: &'static str,
         /// The path of the output.
@@ -72,7 +78,12 @@ pub enum Rule {
 
 /// Returns whether a launcher differentiates the kernels that it runs.
 pub fn is_differentiating(on: &impl Launcher) -> bool {
-    on.set_rule(None)
+    on.direction().is_some()
+}
+
+/// Returns whether a launcher differentiates in reverse mode.
+pub fn is_reversing(on: &impl Launcher) -> bool {
+    on.direction() == Some(Direction::Reverse)
 }
 
 /// Calls `launches`, whose launches on `on` then have a rule.
@@ -105,8 +116,12 @@ impl<L: Launcher> sealed::Launch for &L {
         L::planned_limits(self)
     }
 
-    fn set_rule(&self, rule: Option<Rule>) -> bool {
-        L::set_rule(self, rule)
+    fn set_rule(&self, rule: Option<Rule>) {
+        L::set_rule(self, rule);
+    }
+
+    fn direction(&self) -> Option<Direction> {
+        L::direction(self)
     }
 }
 

@@ -33,7 +33,7 @@ pub use self::graph::{Graph, Recorder};
 pub use self::kernel_only::OwnedByKernel;
 pub(crate) use self::launcher::sealed;
 pub use self::launcher::{
-    Inspector, Launcher, Rule, inspect, is_differentiating, is_gpu, launch, limits_on, with_launch_rule,
+    Inspector, Launcher, Rule, inspect, is_differentiating, is_gpu, is_reversing, launch, limits_on, with_launch_rule,
 };
 pub use self::mirror::Mirror;
 pub(crate) use self::mirror::Reflection;

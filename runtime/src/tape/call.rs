@@ -140,7 +140,7 @@ impl Call {
         on.launch(&self.kernels().primal, self.name(0), self.launch.caller, fill)
     }
 
-    /// Runs a piece that has [`Rule::Symmetric`](crate::Rule::Symmetric) on `input`, and returns its output. `arrays` has
+    /// Runs a piece that has [`Rule::Linear`](crate::Rule::Linear) on `input`, and returns its output. `arrays` has
     /// what else it reads.
     pub fn solve(&self, on: &Target, mut arrays: Arrays, [from, to]: [usize; 2], input: &Contents) -> Result<Contents> {
         for &(array, _) in &self.piece().written {

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use quadrille_ir::autodiff::Elementwise;
+use quadrille_ir::autodiff::{Direction, Elementwise};
 use quadrille_ir::{Const, Scalar, Type};
 use rustc_hash::FxHashMap;
 
@@ -104,6 +104,10 @@ fn require_floats(fields: &[Field], call: &str) -> Result<()> {
 }
 
 impl<M: Mode> Session<M> {
+    fn direction(&self) -> Direction {
+        M::DIRECTION
+    }
+
     fn detach(&self, arrays: &impl KernelArgs, caller: Caller) -> Result<()> {
         let mut state = self.state();
         for field in fields_of(arrays) {
@@ -520,9 +524,12 @@ macro_rules! launchers {
                 Some((&self.0.on.device, self.0.on.stream.as_ref()))
             }
 
-            fn set_rule(&self, rule: Option<Rule>) -> bool {
+            fn set_rule(&self, rule: Option<Rule>) {
                 self.0.state().rule = rule;
-                true
+            }
+
+            fn direction(&self) -> Option<Direction> {
+                Some(self.0.direction())
             }
         }
 

@@ -20,7 +20,7 @@ use crate::launch::{Rule, Span};
 pub(super) enum Entry {
     /// A piece has run. The list has the version of each array that it uses, before the run and after it.
     Call(Call, Vec<[Version; 2]>),
-    /// A piece that has [`Rule::Symmetric`] was called, with the same list and the positions of its input and output.
+    /// A piece that has [`Rule::Linear`] was called, with the same list and the positions of its input and output.
     Solve(Call, Vec<[Version; 2]>, [usize; 2]),
     /// These bytes of an array, or else all, do not depend on anything before this.
     Constant(Slot, Option<Vec<Span>>),
@@ -262,7 +262,7 @@ impl Mode for Recording {
     }
 }
 
-/// Returns the arrays that the adjoint of a symmetric call needs, given the positions of its input and its output.
+/// Returns the arrays that the adjoint of a linear call needs, given the positions of its input and its output.
 pub(super) fn solve_needs(call: &Call, [from, _]: [usize; 2]) -> Vec<usize> {
     call.piece().used.iter().copied().filter(|&array| array != from && !call.writes(array)).collect()
 }

@@ -52,7 +52,7 @@ pub(super) trait Mode: Default + Send + 'static {
     fn event(&mut self, on: &Target, slot: Slot, event: Event, caller: Caller) -> Result<()>;
     /// Runs a call. `scalars` is the number of positions of scalars so far.
     fn call(&mut self, on: &Target, call: Call, scalars: usize, rule: Option<Rule>, whole: Whole) -> Result<()>;
-    /// Deals with a call that has [`Rule::Symmetric`], given the positions of its input and its output.
+    /// Deals with a call that has [`Rule::Linear`], given the positions of its input and its output.
     fn solve(&mut self, on: &Target, call: Call, ends: [usize; 2]) -> Result<()>;
     /// Hears that an array is gone. `keep` returns what it held, in memory that lasts.
     fn dropped(&mut self, slot: Slot, keep: &dyn Fn() -> Result<Contents>) -> Result<()>;
@@ -108,8 +108,9 @@ impl Prepared {
     }
 }
 
-fn outline(on: &Target, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<Outline>> {
-    on.device.derivatives().outline(arguments.key().to_vec(), || {
+/// Returns the outline of a launch's kernel. If it `is_whole`, that has the kernel as one piece.
+fn outline(on: &Target, kernel: &Kernel, arguments: &mut Arguments<'_>, is_whole: bool) -> Result<Arc<Outline>> {
+    on.device.derivatives().outline([arguments.key(), &[is_whole.into()]].concat(), || {
         let mut next = LaunchParam::ARGUMENTS;
         let mut arrays = Vec::new();
         let mut values = Vec::new();
@@ -132,7 +133,7 @@ fn outline(on: &Target, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Resul
                 _ => {}
             }
         }
-        Outline::new(arguments.request(kernel), on.device.platform(), arrays, values)
+        Outline::new(arguments.request(kernel), on.device.platform(), arrays, values, is_whole)
     })
 }
 
@@ -196,7 +197,7 @@ impl<M: Mode> State<M> {
     }
 
     fn prepare(&mut self, on: &Target, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Prepared> {
-        let outline = outline(on, kernel, arguments)?;
+        let outline = outline(on, kernel, arguments, matches!(self.rule, Some(Rule::Linear { .. })))?;
         let slots: Vec<Slot> = arguments.arrays().map(|(array, _)| self.slot(array)).collect();
         let identities: Vec<u64> = arguments.arrays().map(|(array, _)| array.identity()).collect();
         let active = self.scalars.active(&outline, &arguments.lists.launch_params, &identities).map_err(|name| {
@@ -253,8 +254,8 @@ impl<M: Mode> State<M> {
             })?;
             return self.noted(on.device.launch_on(stream_key, kernel, arguments));
         }
-        let is_symmetric = matches!(self.rule, Some(Rule::Symmetric { .. }));
-        if self.rule == Some(Rule::Constant) || (is_passive && !is_symmetric && !self.mode.wants_all()) {
+        let is_linear = matches!(self.rule, Some(Rule::Linear { .. }));
+        if self.rule == Some(Rule::Constant) || (is_passive && !is_linear && !self.mode.wants_all()) {
             self.bypass(on, &launch, arguments, |_, _| None)?;
             launch.written().try_for_each(|array| self.detach(on, launch.slots[array], caller))?;
             return self.noted(on.device.launch_on(stream_key, kernel, arguments));
@@ -262,7 +263,7 @@ impl<M: Mode> State<M> {
 
         let inactive = vec![false; launch.spread.is_active.len()];
         let (is_active, scalars) =
-            if is_symmetric { (&inactive, &[][..]) } else { (&launch.spread.is_active, &launch.scalars[..]) };
+            if is_linear { (&inactive, &[][..]) } else { (&launch.spread.is_active, &launch.scalars[..]) };
         let code = outline.code(is_active, scalars, M::DIRECTION)?;
         if let Some(changes) = &outline.split.kernel().changes {
             arguments.expect(changes, &on.device)?;
@@ -291,7 +292,7 @@ impl<M: Mode> State<M> {
         let Prepared { slots, positions, .. } = launch;
         let launch = Arc::new(Launch { outline, code, slots, positions, outlook: arguments.outlook, caller });
         let outcome = match (&launch.outline.split.steps[..], self.rule) {
-            (_, Some(Rule::Symmetric { from, to })) => self.solve(on, Call { launch, number: 0, params }, [from, to]),
+            (_, Some(Rule::Linear { from, to })) => self.solve(on, Call { launch, number: 0, params }, [from, to]),
             ([Step::Run(0)], rule) if frame.is_none() && launch.outline.split.kernel().changes.is_none() => {
                 let mut whole = || on.device.launch_on(stream_key, kernel, arguments);
                 let whole: Whole = if launch.code.pieces[0].is_in_order { None } else { Some(&mut whole) };
@@ -307,7 +308,6 @@ impl<M: Mode> State<M> {
         let Launch { outline, slots, caller, .. } = &*call.launch;
         let ends = paths
             .map(|path| outline.arrays.iter().position(|array| array.path == path).expect("the kernel has the array"));
-        assert!(matches!(outline.split.steps[..], [Step::Run(0)]), "a kernel that has the rule is one loop");
         let Some(elements) = self.active[slots[ends[0]]].clone() else { return Ok(()) };
         self.activate(on, slots[ends[1]], || Elements::clone(&elements), caller)?;
         self.mode.solve(on, call, ends)

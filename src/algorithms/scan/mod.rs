@@ -60,7 +60,7 @@ impl<T: Number> Scan<T> {
     }
 
     /// Allocates the scratch for up to `capacity` elements.
-    pub(super) fn with_capacity(device: &Device, capacity: usize) -> Result<Self> {
+    pub(crate) fn with_capacity(device: &Device, capacity: usize) -> Result<Self> {
         let totals = if is_gpu(device) && !is_float::<T>() { 0 } else { MAX_CPU_BLOCKS };
         let words = if is_gpu(device) { gpu::most_words::<T>(capacity) } else { 0 };
         Ok(Self {
@@ -105,7 +105,7 @@ impl<T: Number> Scan<T> {
     }
 
     /// Scans the first `len` of `values` into `sums`. With no `values`, it scans `sums` in place.
-    pub(super) fn run(
+    pub(crate) fn run(
         &mut self,
         on: &impl Launcher,
         len: usize,
@@ -147,7 +147,7 @@ impl<T: Number> Scan<T> {
     }
 
     #[kernel]
-    pub(super) fn run(
+    pub(crate) fn run(
         &mut self,
         len: usize,
         values: Option<&Array<T>>,

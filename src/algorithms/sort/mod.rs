@@ -110,9 +110,9 @@ impl<K: SortKey> RadixSort<K> {
     }
 }
 
-/// The arrays that a sort works in. A [`HashGrid`](super::HashGrid) has them too.
+/// The arrays that a sort works in. The library's other structures that sort have them too.
 #[derive(Debug, KernelArgs)]
-pub(super) struct Scratch<K: SortKey, V: KernelValue> {
+pub(crate) struct Scratch<K: SortKey, V: KernelValue> {
     keys: Array<K>,
     values: Array<V>,
     /// For each digit and then each block, how many keys it has, and later where they go.

@@ -85,4 +85,5 @@ mod language;
 mod library;
 mod reported;
 mod rules;
+mod structures;
 mod tapes;

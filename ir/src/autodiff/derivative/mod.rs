@@ -131,6 +131,10 @@ impl Split {
         scalars: &[(LaunchParam, Scalar)],
         direction: Direction,
     ) -> Result<Vec<PieceKernels>, CompileError> {
+        if !self.kernel.body.stmts.is_empty() {
+            let primal = Arc::new(self.kernel.clone());
+            return Ok(vec![PieceKernels { primal, is_in_order: false, is_repeatable: true, derivative: None }]);
+        }
         let active = self.float_buffers(is_active);
         self.pieces.iter().map(|piece| PieceBuilder::new(self, direction).build(piece, &active, scalars)).collect()
     }

@@ -9,13 +9,17 @@
 //! [`spellings`] lists the forms, and says why each means what the load and the store meant. This file chooses the
 //! stores to change. It changes every such store to a variable from outside the loop. It changes a store to an array
 //! only if another iteration may meet it, since the load and the store are as right and as fast otherwise.
+//! [`marks`] finds one more form, in which a test guards a store of a fixed value.
 //!
 //! The threads of a block often share elements in ways that only barriers keep apart, which the analysis does not see.
 //! So a store that stays within its block is changed only if its index comes from memory, or if it is certain to race.
 
+mod marks;
 mod spellings;
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::spellings::{Action, Spelling, Substitute};
 use super::Outcome;
@@ -28,18 +32,41 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let mut pass = Recognize::default();
     kernel.body.walk(&mut |stmt| {
         if let Op::Parallel(_) = stmt.op {
-            for Spelling { store, action, substitutes, .. } in choose(&kernel.module, &kernel.host, stmt) {
+            let dependence = Dependence::new(&kernel.module, stmt);
+            pass.marks.extend(choose_marks(&kernel.module, &kernel.host, stmt, &dependence).map(std::ptr::from_ref));
+            for Spelling { store, action, substitutes, .. } in choose(&kernel.module, &kernel.host, stmt, &dependence) {
                 pass.actions.insert(store, action);
                 pass.substitutes.extend(substitutes);
             }
         }
     });
-    Ok((!pass.actions.is_empty()).then(|| rewrite(&mut kernel.module, &kernel.body, &mut pass)))
+    Ok((!pass.actions.is_empty() || !pass.marks.is_empty())
+        .then(|| rewrite(&mut kernel.module, &kernel.body, &mut pass)))
+}
+
+/// Returns the accesses to the arrays that one parallel loop only marks, and in which its iterations may meet.
+fn choose_marks<'a>(
+    module: &Module,
+    host: &HostProgram,
+    parallel: &'a Stmt,
+    dependence: &Dependence<'a>,
+) -> impl Iterator<Item = &'a Stmt> {
+    let may_meet = |accesses: &Vec<&Stmt>| {
+        let buffers: BTreeSet<Buffer> = accesses.iter().filter_map(|own| own.op.written()).collect();
+        let question = Question { between: Between::Iterations, matters: Mode::conflicts_with, speculates: true };
+        !dependence.meetings(buffers.into_iter(), question, host).is_empty()
+    };
+    let found = if dependence.has_barrier() { Vec::new() } else { marks::find(module, parallel, dependence) };
+    found.into_iter().filter(may_meet).flatten()
 }
 
 /// Returns the updates of one parallel loop that are to be changed.
-fn choose<'a>(module: &'a Module, host: &HostProgram, parallel: &'a Stmt) -> Vec<Spelling<'a>> {
-    let dependence = Dependence::new(module, parallel);
+fn choose<'a>(
+    module: &'a Module,
+    host: &HostProgram,
+    parallel: &'a Stmt,
+    dependence: &Dependence<'a>,
+) -> Vec<Spelling<'a>> {
     let outer = outer_variables(module, parallel);
     let is_stored = |&buffer: &Buffer| dependence.writes(buffer).any(|stmt| matches!(stmt.op, Op::Store(_)));
     let is_loaded = |&buffer: &Buffer| dependence.accesses(buffer).iter().any(|stmt| matches!(stmt.op, Op::Load(_)));
@@ -76,13 +103,23 @@ struct Recognize {
     actions: FxHashMap<*const Stmt, Action>,
     /// What each load is replaced by, by its result.
     substitutes: FxHashMap<Value, Substitute>,
+    /// The loads and the stores that mark elements.
+    marks: FxHashSet<*const Stmt>,
 }
 
 impl Rewrite for Recognize {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         let substitute = stmt.results.first().and_then(|result| self.substitutes.get(result));
+        // A store that is also an update, such as a minimum with a constant, stays that update.
+        let is_mark =
+            self.marks.contains(&std::ptr::from_ref(stmt)) && !self.actions.contains_key(&std::ptr::from_ref(stmt));
         match (&stmt.op, substitute) {
             (Op::Parallel(_), _) => self.load_initial_values(b, stmt),
+            (&Op::Load(buffer), _) if is_mark => return vec![b.value(Op::Peek(buffer), args, b.buffer(buffer).ty)],
+            (&Op::Store(buffer), _) if is_mark => {
+                b.value(Op::Atomic(buffer, Rmw::Swap), args, b.buffer(buffer).ty);
+                return Vec::new();
+            }
             (&Op::Load(buffer), Some(substitute)) => {
                 let ty = b.buffer(buffer).ty;
                 return vec![match *substitute {

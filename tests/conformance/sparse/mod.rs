@@ -1,0 +1,5 @@
+//! Sparse matrices, solvers and grids.
+
+mod grids;
+mod matrices;
+mod solvers;
