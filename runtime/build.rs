@@ -1,5 +1,5 @@
-//! Hashes the compiler's sources for the key of the disk cache, so that two commits of one version share no
-//! entries. A published package has only its own, and its version stands for the rest.
+//! Hashes the compiler's sources for the keys of the disk cache and of packs, so that two commits of one version share
+//! no entries. A published package has only its own, and its version stands for the rest.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -19,7 +19,11 @@ fn add(path: &Path, state: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut state = DefaultHasher::new();
-    for path in ["src/compile", "../ir/src", "../codegen/src"].map(Path::new).into_iter().filter(|path| path.exists()) {
+    for path in ["src/compile", "../ir/src", "../codegen/src", "../targets/src"]
+        .map(Path::new)
+        .into_iter()
+        .filter(|path| path.exists())
+    {
         println!("cargo::rerun-if-changed={}", path.display());
         add(path, &mut state)?;
     }

@@ -18,6 +18,7 @@ mod local;
 mod maths;
 mod ndrange;
 mod number;
+mod pack;
 pub mod random;
 mod shared;
 pub mod sparse;
@@ -135,12 +136,18 @@ pub use quadrille_runtime::DlpackAbi;
 pub use quadrille_runtime::Npz;
 #[cfg(feature = "raw")]
 pub use quadrille_runtime::RawArray;
+#[cfg(feature = "mpi")]
+#[doc(inline)]
+pub use quadrille_runtime::mpi;
+#[cfg(feature = "python")]
+#[doc(inline)]
+pub use quadrille_runtime::python;
 pub use quadrille_runtime::{
     AccessClass, AccessKind, AccessReport, Array, ClassReport, Coalescing, CoalescingReport, CompileProgress, Counters,
     Device, Error, Event, GpuReport, Gradients, Graph, KernelArgs, KernelProfile, KernelValue, Launcher, Layout,
     Limits, LoopProfile, LoopReport, PendingRead, Plan, Precompiler, Profile, Profiler, Recorder, Result, SerialReport,
     Stream, Tangents, Tape, TapeMemory, TransferKind, TransferProfile, WaitGuard, WaitProfile, check_gradients,
-    forbid_waits,
+    forbid_waits, load_pack,
 };
 
 pub use self::delay::DelayBuffer;

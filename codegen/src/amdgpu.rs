@@ -9,15 +9,16 @@ use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::module::{FlagBehavior, Linkage, Module};
 use inkwell::targets::TargetMachine;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
-use quadrille_ir::backend::{Capabilities, GpuCapabilities, Listing, StageInterface};
+use quadrille_ir::backend::{Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{CompileError, Scalar, limits};
+use quadrille_ir::{CompileError, Scalar};
+use quadrille_targets::{GpuTarget, Target};
 
 use crate::compile::{LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, V, built};
 use crate::gpu::{Dialect, SHARED};
 use crate::machine::Description;
-use crate::{GpuTarget, approximate, gpu, link, zeros};
+use crate::{amd_linker, approximate, gpu, zeros};
 
 /// LLVM's default, version 6, would need ROCm 6.3.
 const CODE_OBJECT_VERSION: (&str, u32) = ("amdhsa_code_object_version", 500);
@@ -38,18 +39,8 @@ fn settle_locals(module: &Module, machine: &TargetMachine) -> Result<(), Compile
 pub(crate) struct Amdgpu(pub GpuTarget);
 
 impl LlvmTarget for Amdgpu {
-    fn name(&self) -> &'static str {
-        self.0.name
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        Capabilities::Gpu(GpuCapabilities {
-            subgroup: self.0.subgroup,
-            barrier_votes: false,
-            shared_bytes: self.0.shared_bytes as u64,
-            local_bytes: limits::GPU_LOCAL_BYTES,
-            opt_in_above: None,
-        })
+    fn target(&self) -> Target {
+        Target::Gpu(self.0)
     }
 
     fn description(&self) -> Description {
@@ -81,7 +72,7 @@ impl LlvmTarget for Amdgpu {
 
     fn assemble(&self, writer: &Writer, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
         let (object, mut listing) = writer.object(with_listing)?;
-        let code = if writer.is_empty() { object } else { link::shared_object(&object).map_err(internal)? };
+        let code = if writer.is_empty() { object } else { amd_linker::shared_object(&object).map_err(internal)? };
         listing.iter_mut().for_each(|listing| listing.files.push(("hsaco", code.clone())));
         Ok((code, listing))
     }

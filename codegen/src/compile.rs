@@ -12,16 +12,15 @@ use inkwell::targets::{FileType, TargetMachine};
 use quadrille_ir::CompileError;
 use quadrille_ir::backend::{Capabilities, Compiled, Compiler, Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
+use quadrille_targets::Target;
 
 use crate::machine::{Description, Machine, llvm_version};
 use crate::objects;
 
 /// The steps of a compilation that differ between LLVM's targets.
 pub(crate) trait LlvmTarget: std::fmt::Debug + Send + Sync {
-    /// Returns the target's name, such as `cpu` or `sm_86`.
-    fn name(&self) -> &'static str;
-    /// Returns what the target can do.
-    fn capabilities(&self) -> Capabilities;
+    /// Returns the processor that it compiles for.
+    fn target(&self) -> Target;
     /// Returns what LLVM is told of the machine.
     fn description(&self) -> Description;
     /// Adds a stage to `module`, as a function called `symbol`.
@@ -45,11 +44,11 @@ pub(crate) struct LlvmCompiler<T>(pub T);
 
 impl<T: LlvmTarget> Compiler for LlvmCompiler<T> {
     fn name(&self) -> &'static str {
-        self.0.name()
+        self.0.target().name()
     }
 
     fn capabilities(&self) -> Capabilities {
-        self.0.capabilities()
+        self.0.target().capabilities()
     }
 
     fn fingerprint(&self) -> String {
@@ -58,9 +57,9 @@ impl<T: LlvmTarget> Compiler for LlvmCompiler<T> {
 
     fn compile(&self, schedule: &Schedule, with_listing: bool) -> Result<Compiled, CompileError> {
         let part = |stages: &[usize]| compile(&self.0, schedule, stages, with_listing);
-        match self.capabilities() {
-            Capabilities::Cpu(_) => objects::compile_side_by_side(schedule, part),
-            Capabilities::Gpu(_) => part(&Vec::from_iter(0..schedule.stages().len())),
+        match self.0.target() {
+            Target::Cpu(cpu) => objects::compile_side_by_side(cpu.architecture, schedule, part),
+            Target::Gpu(_) => part(&Vec::from_iter(0..schedule.stages().len())),
         }
     }
 }

@@ -222,7 +222,7 @@ mod tests {
         let extreme = ll.intrinsic(intrinsic, &[ll.param(0), converted]);
         let first = if lanes == 1 { extreme } else { ll.extract(extreme, ll.int(Scalar::U32, 0)) };
         built(ll.builder.build_return(Some(&first)));
-        Host.optimise(&module, &machine, &[]).unwrap();
+        Host(quadrille_targets::CpuTarget::PORTABLE[3]).optimise(&module, &machine, &[]).unwrap();
         let text = machine.write_to_memory_buffer(&module, FileType::Assembly).unwrap();
         String::from_utf8_lossy(text.as_slice()).into_owned()
     }

@@ -1,7 +1,7 @@
 //! The back end for the CPU: which passes LLVM runs, how a stage is called, and where its locals lie.
 
 use std::ffi::CStr;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use inkwell::AtomicOrdering;
 use inkwell::attributes::AttributeLoc;
@@ -11,19 +11,16 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::TargetMachine;
 use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, PointerValue};
-use quadrille_ir::backend::{Capabilities, Compiler, CpuCapabilities, Listing, StageInterface};
+use quadrille_ir::backend::{Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{BufferData, CompileError, LaunchParam, Op, Region, Scalar, Site, limits, record};
+use quadrille_ir::{BufferData, CompileError, LaunchParam, Op, Region, Scalar, Site, record};
+use quadrille_targets::{Architecture, CpuTarget, Target};
 
-use crate::compile::{LlvmCompiler, LlvmTarget, Writer, internal, run_passes};
+use crate::compile::{LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::emit::{Platform, emit};
 use crate::machine::Description;
 use crate::{extremes, masks};
-
-/// The function of a compiled stage. It takes the launch parameters, scratch memory, a fault record and the number of a
-/// chunk. It returns 0, or 1 if it has faulted and filled in the record.
-pub type StageFn = unsafe extern "C" fn(*const u64, *mut u8, *mut u64, u64) -> u32;
 
 /// The passes that LLVM runs for the CPU. Iterations are already lanes, so most of `default<O3>` would be wasted. `gvn`
 /// and `dse` gain nothing here, and their time grows with the square of the number of gathers and scatters.
@@ -45,44 +42,29 @@ const STACK_TOTAL: u64 = 16 << 10;
 /// consecutive accesses. So a stage with more, as a large argument makes, gets generic tuning.
 const LONG_RUN: usize = 512;
 
-/// Returns the width of the host's widest vector registers that have integer arithmetic.
-pub(crate) fn host_vector_bits() -> u32 {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw")
-        && is_x86_feature_detected!("avx512dq")
-        && is_x86_feature_detected!("avx512vl")
-    {
-        return 512;
-    } else if is_x86_feature_detected!("avx2") {
-        return 256;
-    }
-    128
-}
-
-/// Returns the compiler for the CPU that this runs on.
-pub fn host_compiler() -> Arc<dyn Compiler> {
-    Arc::new(LlvmCompiler(Host))
-}
-
 #[derive(Debug)]
-pub(crate) struct Host;
+pub(crate) struct Host(pub CpuTarget);
 
 impl LlvmTarget for Host {
-    fn name(&self) -> &'static str {
-        "cpu"
+    fn target(&self) -> Target {
+        Target::Cpu(self.0)
     }
 
-    fn capabilities(&self) -> Capabilities {
-        Capabilities::Cpu(CpuCapabilities { vector_bits: host_vector_bits(), local_bytes: limits::CPU_LOCAL_BYTES })
-    }
-
+    /// The triple is Linux's on every system. A stage takes only pointers and words, which every Unix passes alike.
     fn description(&self) -> Description {
-        static DESCRIPTION: LazyLock<Description> = LazyLock::new(|| Description {
-            triple: TargetMachine::get_default_triple().as_str().to_string_lossy().into_owned(),
-            processor: TargetMachine::get_host_cpu_name().to_string(),
-            features: TargetMachine::get_host_cpu_features().to_string(),
+        static OWN: LazyLock<[String; 2]> = LazyLock::new(|| {
+            [TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features()].map(|text| text.to_string())
         });
-        DESCRIPTION.clone()
+        let is_arm = self.0.architecture == Architecture::Arm;
+        let portable = || [if is_arm { "generic" } else { self.0.name }.to_owned(), String::new()];
+        let [processor, features] = if self.0.is_host { OWN.clone() } else { portable() };
+        let (triple, features) = match (is_arm, features.as_str()) {
+            (false, _) => ("x86_64-unknown-linux-gnu", features),
+            // macOS can overwrite the register `x18` at any time.
+            (true, "") => ("aarch64-unknown-linux-gnu", "+reserve-x18".to_owned()),
+            (true, _) => ("aarch64-unknown-linux-gnu", features + ",+reserve-x18"),
+        };
+        Description { triple: triple.to_owned(), processor, features }
     }
 
     fn emit_stage<'c>(
@@ -93,7 +75,7 @@ impl LlvmTarget for Host {
         stage: &Stage,
         symbol: String,
     ) -> StageInterface {
-        emit_stage(context, module, schedule, stage, symbol)
+        emit_stage(self.0, context, module, schedule, stage, symbol)
     }
 
     fn optimise(&self, module: &Module, machine: &TargetMachine, vectorised: &[&str]) -> Result<(), CompileError> {
@@ -102,11 +84,11 @@ impl LlvmTarget for Host {
             function.run_passes(INNER_VECTOR_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
         }
         run_passes(module, machine, LAST_PASSES)?;
-        if machine.get_triple().as_str().to_bytes().starts_with(b"x86") {
+        if self.0.architecture != Architecture::Arm {
             extremes::expand(module);
         }
-        if host_vector_bits() < 512 {
-            masks::widen(module, host_vector_bits());
+        if self.0.vector_bits() < 512 {
+            masks::widen(module, self.0.vector_bits());
         }
         Ok(())
     }
@@ -116,13 +98,14 @@ impl LlvmTarget for Host {
     }
 }
 
-#[derive(Default)]
 struct HostPlatform {
+    target: CpuTarget,
     stack_bytes: u64,
     scratch_bytes: u64,
 }
 
 fn emit_stage<'c>(
+    target: CpuTarget,
     context: &'c Context,
     module: &Module<'c>,
     schedule: &Schedule,
@@ -144,13 +127,13 @@ fn emit_stage<'c>(
     let anchor = ll.alloca(ll.ty(Scalar::U8, 1));
     let _ = ll.store(anchor, ll.int(Scalar::U8, 0)).set_volatile(true);
     // Unless something aligns the stack, half of the vectors that are spilled straddle two cache lines.
-    let _ = instruction(anchor.into()).set_alignment(host_vector_bits() / 8);
-    ll.add_option("prefer-vector-width", &host_vector_bits().to_string());
+    let _ = instruction(anchor.into()).set_alignment(target.vector_bits() / 8);
+    ll.add_option("prefer-vector-width", &target.vector_bits().to_string());
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
         ll.add_option("tune-cpu", "generic");
     }
-    let mut host = HostPlatform::default();
+    let mut host = HostPlatform { target, stack_bytes: 0, scratch_bytes: 0 };
     emit(&ll, &mut host, schedule, stage);
     StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
 }
@@ -193,10 +176,7 @@ impl<'c> Platform<'c> for HostPlatform {
     }
 
     fn converts_halves(&self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return is_x86_feature_detected!("f16c");
-        #[cfg(not(target_arch = "x86_64"))]
-        cfg!(target_arch = "aarch64")
+        self.target.converts_halves()
     }
 
     fn scope(&self, _: bool) -> Option<&'static CStr> {

@@ -6,29 +6,38 @@
 //! is used here. LLVM aborts the process on what it cannot select. So only operations that every target has are
 //! emitted, and the module is verified before it is optimised.
 
+mod amd_linker;
 mod amdgpu;
 mod approximate;
 mod builtins;
 mod compile;
+mod cpu_linker;
 mod emit;
 mod extremes;
 mod gpu;
 mod host;
 mod instructions;
-mod jit;
-mod link;
 mod machine;
 mod masks;
 mod nvptx;
 mod objects;
 mod params;
-mod target;
 mod zeros;
 
-pub use builtins::Builtin;
-pub use host::{StageFn, host_compiler};
-pub use jit::HostCode;
-pub use machine::llvm_version;
-pub use nvptx::NVIDIA_DEFAULT_SHARED;
-pub use params::{CARRIED_WORDS, CARRIER};
-pub use target::{GpuTarget, Vendor};
+use std::sync::Arc;
+
+use quadrille_ir::backend::Compiler;
+use quadrille_targets::{Target, Vendor};
+
+pub use self::builtins::compile_builtins;
+use self::compile::LlvmCompiler;
+pub use self::machine::llvm_version;
+
+/// Returns the back end for a target.
+pub fn compiler(target: Target) -> Arc<dyn Compiler> {
+    match target {
+        Target::Cpu(cpu) => Arc::new(LlvmCompiler(host::Host(cpu))),
+        Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => Arc::new(LlvmCompiler(amdgpu::Amdgpu(gpu))),
+        Target::Gpu(gpu) => Arc::new(LlvmCompiler(nvptx::Nvptx(gpu))),
+    }
+}

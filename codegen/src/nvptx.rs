@@ -7,35 +7,23 @@ use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::module::Module;
 use inkwell::targets::TargetMachine;
 use inkwell::values::{InstructionOpcode, PointerValue};
-use quadrille_ir::backend::{Capabilities, GpuCapabilities, Listing, StageInterface};
+use quadrille_ir::backend::{Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{CompileError, Scalar, limits};
+use quadrille_ir::{CompileError, Scalar};
+use quadrille_targets::{GpuTarget, Target};
 
 use crate::compile::{LlvmTarget, Writer, run_passes};
 use crate::emit::llvm::{Llvm, V};
 use crate::gpu::{Dialect, SHARED};
 use crate::machine::Description;
-use crate::{GpuTarget, approximate, gpu};
-
-/// The bytes of shared memory that an NVIDIA kernel can have without opting in.
-pub const NVIDIA_DEFAULT_SHARED: u64 = 48 << 10;
+use crate::{approximate, gpu};
 
 #[derive(Debug)]
 pub(crate) struct Nvptx(pub GpuTarget);
 
 impl LlvmTarget for Nvptx {
-    fn name(&self) -> &'static str {
-        self.0.name
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        Capabilities::Gpu(GpuCapabilities {
-            subgroup: self.0.subgroup,
-            barrier_votes: true,
-            shared_bytes: self.0.shared_bytes as u64,
-            local_bytes: limits::GPU_LOCAL_BYTES,
-            opt_in_above: Some(NVIDIA_DEFAULT_SHARED),
-        })
+    fn target(&self) -> Target {
+        Target::Gpu(self.0)
     }
 
     fn description(&self) -> Description {

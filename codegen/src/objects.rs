@@ -1,7 +1,6 @@
 //! Compiles the stages of a large CPU kernel side by side, into several object files.
 //!
-//! The stages are dealt out by their sizes alone, so the code is the same for any number of cores. A kernel's code is its
-//! object files one after another, each after its length.
+//! The stages are dealt out by their sizes alone, so the code is the same for any number of cores.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,6 +10,10 @@ use quadrille_ir::CompileError;
 use quadrille_ir::backend::{Compiled, Listing};
 use quadrille_ir::limits::COMPILER_STACK_BYTES;
 use quadrille_ir::schedule::Schedule;
+use quadrille_targets::Architecture;
+
+use crate::compile::internal;
+use crate::cpu_linker;
 
 /// The most object files of one kernel, and the statements that make another file worth its fixed cost.
 const MAX_OBJECTS: usize = 8;
@@ -31,8 +34,9 @@ fn deal(schedule: &Schedule) -> Vec<Vec<usize>> {
     objects.into_iter().map(|object| object.1).collect()
 }
 
-/// Compiles a schedule on every core. `compile` makes one object file of some stages.
+/// Compiles a schedule on every core, and links it. `compile` makes one object file of some stages.
 pub(crate) fn compile_side_by_side(
+    architecture: Architecture,
     schedule: &Schedule,
     compile: impl Fn(&[usize]) -> Result<Compiled, CompileError> + Sync,
 ) -> Result<Compiled, CompileError> {
@@ -56,17 +60,18 @@ pub(crate) fn compile_side_by_side(
         work();
     });
 
-    let mut code = Vec::new();
+    let mut files = Vec::new();
     let mut stages = Vec::new();
     let mut listings = Vec::new();
     for (numbers, outcome) in objects.into_iter().zip(outcomes) {
         let object = outcome.into_inner().expect("every object has been taken")?;
-        code.extend((object.code.len() as u64).to_le_bytes().into_iter().chain(object.code));
+        files.push(object.code);
         stages.extend(numbers.into_iter().zip(object.stages));
         listings.extend(object.listing);
     }
     stages.sort_by_key(|stage| stage.0);
-    let stages = stages.into_iter().map(|stage| stage.1).collect();
+    let stages: Vec<_> = stages.into_iter().map(|stage| stage.1).collect();
+    let code = cpu_linker::link(architecture, &files, &stages).map_err(internal)?;
     Ok(Compiled { code, stages, listing: listings.into_iter().reduce(joined) })
 }
 
@@ -74,14 +79,4 @@ fn joined(mut first: Listing, second: Listing) -> Listing {
     first.assembly += &second.assembly;
     first.files.iter_mut().zip(second.files).for_each(|(file, more)| file.1.extend(more.1));
     first
-}
-
-/// Returns the object files in a kernel's code.
-pub(crate) fn of(mut code: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (len, rest) = code.split_first_chunk()?;
-        let object;
-        (object, code) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
-        Some(object)
-    })
 }

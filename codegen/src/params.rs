@@ -9,16 +9,13 @@ use inkwell::module::Module;
 use inkwell::values::PointerValue;
 use quadrille_ir::LaunchParam;
 use quadrille_ir::backend::Spilled;
+use quadrille_targets::{CARRIED_WORDS, CARRIER};
 
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::gpu::{Dialect, GLOBAL};
 
 /// The most bytes of parameters that every driver takes.
 const LIMIT: usize = 4096;
-/// The name of the kernel that takes an address and [`CARRIED_WORDS`] `u64`s, and stores them there.
-pub const CARRIER: &str = "carry_arguments";
-/// How many words one launch of the [`CARRIER`] stores. It leaves room for a driver's own parameters.
-pub const CARRIED_WORDS: usize = 448;
 
 /// The launch parameters that a stage uses, in order, with their types.
 pub(crate) struct Params<'c> {

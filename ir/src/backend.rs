@@ -65,7 +65,7 @@ pub struct GpuCapabilities {
 /// A compiled kernel.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    /// What the device loads: host object files, PTX with a closing NUL, or an AMD code object. A GPU must not load
+    /// What the device loads: linked CPU code, PTX with a closing NUL, or an AMD code object. A GPU must not load
     /// the code of a kernel that has no stages.
     pub code: Vec<u8>,
     /// How to call each stage of the schedule.

@@ -67,6 +67,17 @@ impl Type {
         }
     }
 
+    /// Returns whether it is an enum, or has one in it.
+    pub fn has_enum(&self) -> bool {
+        match self {
+            Self::Scalar(_) => false,
+            Self::Tuple(fields, record) => {
+                record.is_some_and(|record| record.is_enum) || fields.iter().any(Self::has_enum)
+            }
+            Self::Array(item, _) => item.has_enum(),
+        }
+    }
+
     /// Returns whether any of its scalars is a float.
     pub fn has_floats(&self) -> bool {
         self.channels().iter().any(|channel| channel.ty.is_float())

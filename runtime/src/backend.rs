@@ -105,6 +105,23 @@ pub(crate) trait Backend: Any + Send + Sync {
     #[cfg(feature = "dlpack")]
     fn export(&self, _: &Allocation) {}
 
+    /// Returns the driver's handle of the device's own stream.
+    #[cfg(feature = "python")]
+    fn own_stream(&self) -> usize {
+        0
+    }
+
+    /// Orders every use of the memory, from now on, with the work of another library's stream. The stream must live until
+    /// `remove_partner`, or until the memory is freed.
+    #[cfg(feature = "python")]
+    fn add_partner(&self, _: &Allocation, _stream: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Undoes one call of `add_partner`.
+    #[cfg(feature = "python")]
+    fn remove_partner(&self, _: &Allocation, _stream: usize) {}
+
     /// Calls `work` with the driver's handle of a stream. What `work` enqueues there is ordered with the other uses of
     /// the memory.
     #[cfg(feature = "raw")]

@@ -5,7 +5,7 @@
 //!
 //! 1. `base` has errors, device specs, environment variables and the guard that forbids waits.
 //! 2. `types` has the values that kernels compute with, their indices and their layouts.
-//! 3. `compile` turns a kernel into machine code for a platform, and keeps the code in the disk cache.
+//! 3. `compile` turns a kernel into machine code for a platform, and keeps the code in the disk cache or a pack.
 //! 4. `memory` has allocations, and the heap that reuses them.
 //! 5. `statistics` counts and times what a device does.
 //! 6. `backend` is the interface that every device implements.
@@ -29,12 +29,13 @@ mod tools;
 mod types;
 
 pub use base::{Error, Result, WaitGuard, forbid_waits, invalid_input};
-pub use compile::{Kernel, Limits, describe_cache};
+pub use compile::{Kernel, Limits, describe_cache, embed_pack, load_pack};
 pub use launch::{
     Arguments, Array, Device, Event, Fields, Graph, Inspector, KernelArg, KernelArgs, Launcher, Lendable, Member,
     Mirror, OwnedByKernel, PendingRead, Recorder, Rule, Stream, inspect, is_differentiating, is_gpu, is_reversing,
     launch, launch_for_value, limits_on, with_launch_rule,
 };
+#[cfg(feature = "jit")]
 pub use quadrille_codegen::llvm_version;
 pub use statistics::{Counters, KernelProfile, LoopProfile, Profile, TransferKind, TransferProfile, WaitProfile};
 pub use tape::{Gradients, Tangents, Tape, TapeMemory, check_gradients};
@@ -44,6 +45,10 @@ pub use tools::DlpackAbi;
 pub use tools::Npz;
 #[cfg(feature = "raw")]
 pub use tools::RawArray;
+#[cfg(feature = "mpi")]
+pub use tools::mpi;
+#[cfg(feature = "python")]
+pub use tools::python;
 pub use tools::{
     AccessClass, AccessKind, AccessReport, ClassReport, Coalescing, CoalescingReport, CompileProgress, GpuReport,
     LoopReport, Plan, Precompiler, Profiler, SerialReport,

@@ -54,7 +54,7 @@ pub use quadrille_ir::{Components, Record, Stepping, Type, Variant};
 pub use quadrille_macros::func;
 pub use quadrille_runtime::{
     Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Lendable, Member, Mirror, Placeholder, Result,
-    Returned, host_call, inspect, launch, launch_for_value,
+    Returned, embed_pack, host_call, inspect, launch, launch_for_value,
 };
 
 pub use self::callable::Target;

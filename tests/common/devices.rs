@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use quadrille::Device;
 
-const ON_HOST: [&str; 6] = [
+pub const ON_HOST: [&str; 6] = [
     "cpu",
     "cpu,simd=off",
     "cpu,simd=threads,lanes=16",

@@ -5,11 +5,26 @@ use std::fmt::Debug;
 use quadrille::prelude::*;
 use quadrille::{Error, Result};
 
-use crate::devices::SPECS;
+use crate::devices::{ON_HOST, SPECS};
+
+/// The folders whose kernels take longest to compile.
+const HEAVY: [&str; 3] = ["geometry::", "gradients::", "sparse::"];
+
+/// Returns whether the current case is to run on a device. To save time, a heavy case takes only one of the CPU's other modes or
+/// `check`, which its name picks, unless the devices have been listed or `QUADRILLE_TEST_EVERY_MODE` is set.
+fn is_wanted(spec: &str) -> bool {
+    let thread = std::thread::current();
+    let name = thread.name().unwrap_or_default();
+    let others = &ON_HOST[1..];
+    let picked = others[name.bytes().map(usize::from).sum::<usize>() % others.len()];
+    let wants_all =
+        ["QUADRILLE_TEST_DEVICES", "QUADRILLE_TEST_EVERY_MODE"].iter().any(|own| std::env::var_os(own).is_some());
+    wants_all || !HEAVY.iter().any(|folder| name.starts_with(folder)) || spec == picked || !others.contains(&spec)
+}
 
 /// Runs `case` on each device whose spec is extended by `options`.
 pub fn on_devices_with(options: &str, case: impl Fn(&Device) -> Result<()>) {
-    for spec in &*SPECS {
+    for spec in SPECS.iter().filter(|spec| is_wanted(spec)) {
         println!("on {spec}{options}");
         let device = Device::open(&format!("{spec}{options}")).unwrap();
         case(&device).and_then(|()| device.sync()).unwrap();

@@ -21,6 +21,7 @@ use quadrille::prelude::*;
 use quadrille_ir::schedule::{CpuOptions, Schedule};
 use quadrille_ir::text::parse;
 use quadrille_ir::{KernelIr, Outlook, Program};
+use quadrille_targets::{CpuTarget, GpuTarget, Target};
 
 use self::generate::{CELLS, FLOAT_CELLS, INPUT, OWN, TALLY};
 
@@ -151,11 +152,11 @@ fn generated_kernels_agree_with_the_interpreter() {
 
 /// Compiles a kernel for a GPU, and returns its text after each step, and then its code.
 fn trace(kernel: KernelIr) -> Vec<String> {
-    let compiler = quadrille_codegen::GpuTarget::named("sm_86").unwrap().compiler();
+    let compiler = quadrille_codegen::compiler(Target::Gpu(GpuTarget::named("sm_86").unwrap()));
     let mut texts = Vec::new();
     let observer = &mut |_, kernel: &KernelIr| texts.push(kernel.text());
     let program = Program::new(kernel, observer).unwrap();
-    let cpu = quadrille_codegen::host_compiler().capabilities();
+    let cpu = Target::Cpu(CpuTarget::host()).capabilities();
     Schedule::new(program.clone(), cpu, CpuOptions::default(), &Default::default(), observer).unwrap();
     let schedule =
         Schedule::new(program, compiler.capabilities(), CpuOptions::default(), &Default::default(), observer).unwrap();

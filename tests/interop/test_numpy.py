@@ -65,7 +65,7 @@ class Dlpack(unittest.TestCase):
         frozen.flags.writeable = False
         for array, cause in [
             (np.ones((2, 2)), b"its type is float64"),
-            (np.ones((2, 2), np.complex64), b"code 5"),
+            (np.ones((2, 2), np.complex64), b"complex64"),
             (np.ones(2, np.float32), b"of rank 1"),
             (np.ones((2, 4), np.float32)[:, ::2], b"it has gaps"),
             (np.ones((2, 2), np.float32)[::-1], b"strides [-2, 1]"),

@@ -78,7 +78,7 @@ pub(crate) enum Step {
 }
 
 /// What a kernel is compiled to expect of its launches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Outlook {
     /// Its arrays and loops are small enough for 32-bit indices.
     pub is_small: bool,

@@ -131,6 +131,20 @@ pub struct Lowered {
 }
 
 impl Lowered {
+    /// Returns the kernel as it would be without [`Options::exact_sums`].
+    #[must_use]
+    pub fn with_usual_sums(mut self) -> Self {
+        let reset = |info: &mut Arc<ParallelLoop>| Arc::make_mut(info).sums = crate::Sums::Usual;
+        self.options.exact_sums = false;
+        self.loops.iter_mut().for_each(reset);
+        self.body.walk_mut(&mut |stmt| {
+            if let crate::Op::Parallel(info) = &mut stmt.op {
+                reset(info);
+            }
+        });
+        self
+    }
+
     /// Returns the line of each access, in the order of [`Loc::access`].
     pub fn access_locations(&self) -> Vec<Location> {
         let mut locations = Vec::new();

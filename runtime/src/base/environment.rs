@@ -28,8 +28,8 @@ impl Setting {
         }
     }
 
-    /// Returns the folder of a feature that is off by default. A word for on means `usual`.
-    fn optional_folder(self, usual: &str) -> Option<PathBuf> {
+    /// Returns the path of a feature that is off by default. A word for on means `usual`.
+    fn optional_path(self, usual: &str) -> Option<PathBuf> {
         match self {
             Self::Unset | Self::Off => None,
             Self::On => Some(usual.into()),
@@ -40,7 +40,7 @@ impl Setting {
 
 /// Returns the folder that `QUADRILLE_DUMP` names, unless dumps are off.
 pub(crate) fn dump_folder() -> Option<PathBuf> {
-    Setting::of("QUADRILLE_DUMP").optional_folder("quadrille-dump")
+    Setting::of("QUADRILLE_DUMP").optional_path("quadrille-dump")
 }
 
 /// Returns those of the `known` passes that `QUADRILLE_DUMP_PASSES` names. A word for on means all of them.
@@ -69,7 +69,17 @@ pub(crate) fn dumped_passes(known: &[&'static str]) -> Result<Vec<&'static str>>
 
 /// Returns the folder that `QUADRILLE_PROFILE` names for traces, unless profiling is off.
 pub(crate) fn profile_folder() -> Option<PathBuf> {
-    Setting::of("QUADRILLE_PROFILE").optional_folder("")
+    Setting::of("QUADRILLE_PROFILE").optional_path("")
+}
+
+/// Returns the file that `QUADRILLE_PACK` names.
+pub(crate) fn pack_file() -> Option<PathBuf> {
+    Setting::of("QUADRILLE_PACK").optional_path("kernels.qpack")
+}
+
+/// Returns the name of the target that `QUADRILLE_PACK_FOR` asks to compile for.
+pub(crate) fn pack_target() -> Option<String> {
+    Setting::of("QUADRILLE_PACK_FOR").optional_path("on").map(|name| spec::plain(&name.to_string_lossy()))
 }
 
 /// Returns the absolute path of the disk cache, unless `QUADRILLE_CACHE` turns the cache off.

@@ -51,6 +51,25 @@ pub enum Error {
         /// The line at fault.
         line: u32,
     },
+    /// The program runs from a pack, which has no code for this kernel with these constants and layouts. Nothing was
+    /// launched.
+    #[error("{message}")]
+    #[non_exhaustive]
+    NotInPack {
+        /// The kernel's name.
+        kernel: String,
+        /// The whole message, which says how to add the kernel.
+        message: String,
+    },
+    /// A pack cannot be read or written, is damaged, or was made by another version of Quadrille.
+    #[error("the pack `{name}` cannot be used: {reason}")]
+    #[non_exhaustive]
+    BadPack {
+        /// The pack's path.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// A device spec, a shape, a slice or an array argument is wrong.
     #[error("{message}")]
     #[non_exhaustive]

@@ -3,6 +3,7 @@
 
 pub(crate) mod environment;
 mod error;
+mod gil;
 pub(crate) mod spec;
 mod system;
 pub(crate) mod waits;
@@ -11,8 +12,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use self::error::{Error, Result, invalid_input};
 pub(crate) use self::error::{try_filled, try_with_capacity};
+pub(crate) use self::gil::without_gil;
 pub(crate) use self::spec::Spec;
-pub(crate) use self::system::{physical_bytes, system_bytes};
+pub(crate) use self::system::{cores_for_one_of, physical_bytes, system_bytes};
 pub(crate) use self::waits::Caller;
 pub use self::waits::{WaitGuard, forbid_waits};
 

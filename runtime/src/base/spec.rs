@@ -11,7 +11,7 @@ const SIMD: [(&str, Simd); 4] =
     [("auto", Simd::Auto), ("off", Simd::Off), ("threads", Simd::Threads), ("blocks", Simd::Blocks)];
 
 /// A parsed spec. `Device::open` documents the options. The caller decides what the name means.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Spec {
     /// The part before any `:`, in lower case.
     pub name: String,
@@ -27,6 +27,15 @@ pub(crate) struct Spec {
     pub wide_indices: Option<bool>,
     pub memory: Option<Cap>,
     pub kernels: Option<usize>,
+    /// The processes that share this machine, if the device is for one of them. No text sets it.
+    pub neighbourhood: Option<Neighbourhood>,
+}
+
+/// The place of a process among the ranks that run on one machine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Neighbourhood {
+    pub rank: usize,
+    pub ranks: usize,
 }
 
 /// The limit that `memory=` sets.

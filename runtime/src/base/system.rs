@@ -13,3 +13,11 @@ pub(crate) fn physical_bytes() -> Option<usize> {
     let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
     system_bytes("MemTotal:").map(|bytes| bytes.min(container.unwrap_or(usize::MAX)))
 }
+
+/// Returns the cores that this process may use, but no more than its share if so many `processes` divide the machine.
+pub(crate) fn cores_for_one_of(processes: usize) -> usize {
+    let own = std::thread::available_parallelism().map_or(1, usize::from);
+    // SAFETY: the call has no conditions.
+    let all = usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(own);
+    own.min(all / processes).max(1)
+}

@@ -19,11 +19,12 @@ use crate::base::environment::dump_folder;
 use crate::base::{Error, Result};
 use crate::compile::cache::{Cache, Key};
 use crate::compile::dump::Dump;
-use crate::compile::entries::{Entries, Head};
+use crate::compile::entries::{Entries, Product};
 use crate::compile::variants::{Ruler, Variants};
-use crate::compile::{Kernel, KernelInfo, Platform, StageInfo};
+use crate::compile::{Kernel, KernelInfo, Platform, StageInfo, pack};
 
 /// A kernel, together with the types, constants and layouts to specialise it on.
+#[derive(Clone)]
 pub(crate) struct Request {
     pub kernel: Kernel,
     pub arguments: Vec<Argument>,
@@ -64,7 +65,7 @@ pub(crate) struct Built {
     pub launch_plan: LaunchPlan,
     pub interfaces: Vec<StageInterface>,
     pub code: Vec<u8>,
-    /// Whether the code came from the disk cache.
+    /// Whether the code came from the disk cache or from a pack.
     pub is_cached: bool,
     /// How long it took to compile the kernel, or to find it in the cache.
     pub time: Duration,
@@ -162,13 +163,13 @@ impl Request {
 
     /// Returns all that the kernel's code depends on, besides the back end.
     fn identity<'a>(&self, lowered: &'a Lowered, platform: &Platform) -> impl Hash + use<'a> {
-        (platform.capabilities, platform.cpu_options, self.outlook(platform), lowered)
+        (platform.target.capabilities(), platform.cpu_options, self.outlook(platform), lowered)
     }
 
     /// Runs the passes, and starts a dump if `QUADRILLE_DUMP` asks for one.
     pub fn optimise(&self, lowered: Lowered, platform: &Platform) -> Result<Optimised> {
         let identity = (self.identity(&lowered, platform), &self.measured);
-        let mut dump = Dump::start(&lowered.name, platform.compiler.name(), identity)?;
+        let mut dump = Dump::start(&lowered.name, platform.target.name(), identity)?;
         let kernel = KernelIr::new(lowered, self.outlook(platform));
         let observer = &mut |step, kernel: &KernelIr| dump.iter_mut().for_each(|dump| dump.observe(step, kernel));
         let program = Program::new(kernel, observer).map_err(|error| self.failed(error))?;
@@ -178,7 +179,7 @@ impl Request {
     }
 
     /// Returns the measures to compile for.
-    fn measure(&self, ruler: &Ruler, platform: &Platform) -> Vec<u64> {
+    pub(super) fn measure(&self, ruler: &Ruler, platform: &Platform) -> Vec<u64> {
         self.measured.clone().unwrap_or_else(|| ruler.measure(&self.launch_params, platform.threads))
     }
 
@@ -189,53 +190,63 @@ impl Request {
         platform: &Platform,
         with_listing: bool,
     ) -> Result<(Schedule, Compiled)> {
+        let compiler = platform.compiler("a `Plan`")?;
         let Optimised { program, ruler, mut dump } = optimised;
         let with_listing = with_listing || dump.is_some();
         let sizes = ruler.map_or_else(Sizes::default, |ruler| ruler.sizes(&self.measure(&ruler, platform)));
         let observer = &mut |step, kernel: &KernelIr| dump.iter_mut().for_each(|dump| dump.observe(step, kernel));
-        let schedule = Schedule::new(program, platform.capabilities, platform.cpu_options, &sizes, observer)
+        let schedule = Schedule::new(program, platform.target.capabilities(), platform.cpu_options, &sizes, observer)
             .map_err(|error| self.failed(error))?;
-        let compiled = platform.compiler.compile(&schedule, with_listing).map_err(|error| self.failed(error))?;
+        let compiled = compiler.compile(&schedule, with_listing).map_err(|error| self.failed(error))?;
         dump.map_or(Ok(()), |dump| dump.finish(&schedule, &compiled))?;
         Ok((schedule, compiled))
     }
 
-    /// Lowers the kernel, and compiles it unless the cache has the result. The cache is not read while dumps are on,
-    /// because a dump needs the whole compiler to run.
+    /// Compiles a lowered kernel, unless the cache has the result, and also returns whether it had. The cache is not read
+    /// while dumps are on, because a dump needs the whole compiler to run.
+    pub(super) fn compile_or_load(
+        &self,
+        lowered: Lowered,
+        platform: &Platform,
+        cache: Option<&Cache>,
+    ) -> Result<(Product, bool)> {
+        let compiler = platform.compiler("compiling a kernel")?;
+        let key = || Key::new((compiler.fingerprint(), self.identity(&lowered, platform)));
+        let entries = cache.map(|cache| Entries { cache, key: key() });
+        let readable = entries.as_ref().filter(|_| dump_folder().is_none());
+        if let Some(product) = readable.and_then(|own| own.load(|ruler| self.measure(ruler, platform))) {
+            return Ok((product, true));
+        }
+        let optimised = self.optimise(lowered, platform)?;
+        let ruler = optimised.ruler.clone();
+        let (schedule, Compiled { code, stages, .. }) = self.compile(optimised, platform, false)?;
+        let head = (schedule.into_launch_plan(), stages);
+        if let Some(entries) = entries {
+            entries.store(ruler.as_ref().map(|ruler| (ruler, self.measure(ruler, platform))), &head, &code);
+        }
+        Ok((Product { ruler, head, code }, false))
+    }
+
+    /// Lowers the kernel, and gets its code from the pack, the cache or the compiler.
     pub fn build(&self, platform: &Platform, cache: Option<&Cache>) -> Result<Built> {
         let start = Instant::now();
         self.isolated(|| {
             let lowered = self.lower(platform, self.kernel.options)?;
             let source = Source::new(&lowered);
             let accesses = lowered.access_locations();
-            let variants = |ruler: &Ruler| {
-                let first = self.measure(ruler, platform);
-                self.measured
-                    .is_none()
-                    .then(|| Arc::new(Variants::new(ruler.measures.clone(), platform.threads, first)))
+            let (Product { ruler, head: (launch_plan, interfaces), code }, is_cached) = if !platform.compiles {
+                (Product::default(), false)
+            } else if platform.pack.is_some() || !cfg!(feature = "jit") {
+                (pack::find(self, &lowered, platform)?, true)
+            } else {
+                self.compile_or_load(lowered, platform, cache)?
             };
-            let built = |(launch_plan, interfaces): Head, code, is_cached, variants| {
-                let source = source.with_late_sites(&launch_plan, &accesses);
-                Built { source, launch_plan, interfaces, code, is_cached, time: start.elapsed(), variants }
-            };
-            if !platform.compiles {
-                return Ok(built(Head::default(), Vec::new(), false, None));
-            }
-            let key = || Key::new((platform.compiler.fingerprint(), self.identity(&lowered, platform)));
-            let entries = cache.map(|cache| Entries { cache, key: key() });
-            let readable = entries.as_ref().filter(|_| dump_folder().is_none());
-            if let Some((ruler, head, code)) = readable.and_then(|own| own.load(|ruler| self.measure(ruler, platform)))
-            {
-                return Ok(built(head, code, true, ruler.as_ref().and_then(variants)));
-            }
-            let optimised = self.optimise(lowered, platform)?;
-            let ruler = optimised.ruler.clone();
-            let (schedule, Compiled { code, stages, .. }) = self.compile(optimised, platform, false)?;
-            let head = (schedule.into_launch_plan(), stages);
-            if let Some(entries) = entries {
-                entries.store(ruler.as_ref().map(|ruler| (ruler, self.measure(ruler, platform))), &head, &code);
-            }
-            Ok(built(head, code, false, ruler.as_ref().and_then(variants)))
+            let variants = ruler.filter(|_| self.measured.is_none()).map(|ruler| {
+                let first = self.measure(&ruler, platform);
+                Arc::new(Variants::new(ruler.measures, platform.threads, first))
+            });
+            let source = source.with_late_sites(&launch_plan, &accesses);
+            Ok(Built { source, launch_plan, interfaces, code, is_cached, time: start.elapsed(), variants })
         })
     }
 }

@@ -5,12 +5,28 @@
 
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::LaunchPlan;
+use serde::{Deserialize, Serialize};
 
 use crate::compile::cache::{Cache, Key};
 use crate::compile::variants::Ruler;
 
 /// What an entry holds ahead of the code.
 pub(super) type Head = (LaunchPlan, Vec<StageInterface>);
+
+/// All that the compiler makes of a lowered kernel.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Product {
+    /// What measures a launch, if the code depends on sizes.
+    pub ruler: Option<Ruler>,
+    pub head: Head,
+    pub code: Vec<u8>,
+}
+
+impl Product {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+}
 
 /// The entries of one kernel.
 pub(super) struct Entries<'a> {
@@ -19,8 +35,8 @@ pub(super) struct Entries<'a> {
 }
 
 impl Entries<'_> {
-    /// Returns the kernel's ruler if it has one, and its compiled form. `measure` says which variant is wanted.
-    pub fn load(&self, measure: impl Fn(&Ruler) -> Vec<u64>) -> Option<(Option<Ruler>, Head, Vec<u8>)> {
+    /// Returns the compiled kernel. `measure` says which variant is wanted.
+    pub fn load(&self, measure: impl Fn(&Ruler) -> Vec<u64>) -> Option<Product> {
         let own = self.cache.load(&self.key)?;
         let (ruler, rest) = postcard::take_from_bytes::<Option<Ruler>>(&own).ok()?;
         let variant = match &ruler {
@@ -28,7 +44,7 @@ impl Entries<'_> {
             None => None,
         };
         let (head, code) = postcard::take_from_bytes(variant.as_deref().unwrap_or(rest)).ok()?;
-        Some((ruler, head, code.to_vec()))
+        Some(Product { ruler, head, code: code.to_vec() })
     }
 
     /// Stores a compiled kernel. If it is a variant, its ruler and its measures are given.

@@ -3,16 +3,17 @@
 //! The check runs straight after lowering, and is the only place that limits shared memory and block sizes. So a plan,
 //! the checker and a real device refuse a kernel with the same message.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use quadrille_codegen::{GpuTarget, Vendor};
 use quadrille_ir::backend::{Capabilities, Compiler};
 use quadrille_ir::lower::Lowered;
 use quadrille_ir::schedule::CpuOptions;
 use quadrille_ir::{CompileError, SharedArena};
+use quadrille_targets::{CpuTarget, GpuTarget, Target, Vendor};
 
-use crate::base::{Error, Result, Spec, physical_bytes};
+use crate::base::{Error, Result, Spec, cores_for_one_of, physical_bytes};
+use crate::compile::pack::{Pack, how_to_add};
 
 /// The CPU's limit of shared memory, unless `shared=` sets another.
 const CPU_SHARED: usize = 1 << 20;
@@ -35,15 +36,14 @@ pub struct Limits {
 }
 
 /// The hardware and the options that kernels are compiled for. The hardware need not be present.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Platform {
     /// The name that messages use.
     pub name: String,
     pub limits: Limits,
-    /// The back end that compiles for it.
-    pub compiler: Arc<dyn Compiler>,
-    /// What its back end can do.
-    pub capabilities: Capabilities,
+    pub target: Target,
+    /// The pack that its kernels come from, instead of from the compiler.
+    pub pack: Option<Arc<Pack>>,
     /// What the user has asked of the CPU's scheduler.
     pub cpu_options: CpuOptions,
     /// How many threads the CPU has. On a GPU it is 1.
@@ -58,19 +58,28 @@ pub(crate) struct Platform {
     pub present_gpu: Option<(Vendor, usize)>,
 }
 
+fn subgroup(target: Target, options: CpuOptions) -> usize {
+    match target {
+        Target::Cpu(cpu) => options.vector_bits.unwrap_or(cpu.vector_bits()) as usize / 32,
+        Target::Gpu(gpu) => gpu.subgroup as usize,
+    }
+}
+
+impl fmt::Debug for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 impl Platform {
-    fn new(name: String, compiler: Arc<dyn Compiler>, shared_bytes: usize, cpu_options: CpuOptions) -> Self {
-        let capabilities = compiler.capabilities();
-        let subgroup = match capabilities {
-            Capabilities::Cpu(cpu) => cpu_options.vector_bits.unwrap_or(cpu.vector_bits) / 32,
-            Capabilities::Gpu(gpu) => gpu.subgroup,
-        };
-        let limits = Limits { shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: subgroup as usize };
+    fn new(name: String, target: Target, shared_bytes: usize, cpu_options: CpuOptions) -> Self {
+        let limits =
+            Limits { shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: subgroup(target, cpu_options) };
         Self {
             name,
             limits,
-            compiler,
-            capabilities,
+            target,
+            pack: None,
             cpu_options,
             threads: 1,
             wide_indices: false,
@@ -93,14 +102,14 @@ impl Platform {
             vector_bits: spec.lanes.map(|lanes| 32 * lanes as u32),
             lane_bytes: cap.map(|cap| (cap / CAP_PARTS) as u64),
         };
-        let threads = spec.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let platform = Self::new("cpu".to_owned(), quadrille_codegen::host_compiler(), CPU_MAX_SHARED, cpu_options);
+        let threads = spec.threads.unwrap_or_else(|| cores_for_one_of(spec.neighbourhood.map_or(1, |all| all.ranks)));
+        let platform = Self::new("cpu".to_owned(), Target::Cpu(CpuTarget::host()), CPU_MAX_SHARED, cpu_options);
         Self { threads, ..platform }.with_options(spec, CPU_SHARED)
     }
 
     /// Returns the platform of a GPU, with the limits that `GpuTarget` lists for it.
     pub fn gpu(name: String, target: GpuTarget) -> Self {
-        Self::new(name, target.compiler(), target.shared_bytes, CpuOptions::default())
+        Self::new(name, Target::Gpu(target), target.shared_bytes, CpuOptions::default())
     }
 
     /// Returns the platform of the GPU named `target`, which need not be present. If there is no such target, the error
@@ -116,8 +125,60 @@ impl Platform {
         Self::gpu(target.to_owned(), found).with_options(spec, found.shared_bytes)
     }
 
+    /// Returns the same device, with the code of another target.
+    pub fn for_target(self, target: Target) -> Self {
+        Self { target, limits: Limits { subgroup_size: subgroup(target, self.cpu_options), ..self.limits }, ..self }
+    }
+
+    /// Makes a device that is present run from the program's pack, if that has one. It takes the pack's best target.
+    pub fn with_pack(self) -> Result<Self> {
+        let pack = Pack::current()?;
+        if pack.is_none() && cfg!(feature = "jit") {
+            return Ok(self);
+        }
+        let targets = pack.as_ref().map_or_else(Vec::new, |pack| pack.targets());
+        let runs = |target: &Target| target.runs_on(self.target);
+        let packed = targets.iter().copied().rfind(runs);
+        let best = packed.or_else(|| Target::portable().rfind(runs)).unwrap_or(self.target);
+        match &pack {
+            Some(pack) if packed.is_none() && self.is_gpu() => Err(Error::Unavailable {
+                reason: format!("{}\n{}", pack.lacks(best), how_to_add(best)),
+                device: self.name,
+                // A pack for CPUs alone is meant to run on the CPU.
+                is_absent: targets.iter().all(|target| matches!(target, Target::Cpu(_))),
+            }),
+            _ => Ok(Self { pack, ..self.for_target(best) }),
+        }
+    }
+
+    /// Returns the back end that compiles for it. An error says that the `purpose` needs one.
+    #[cfg(feature = "jit")]
+    pub fn compiler(&self, _purpose: &str) -> Result<Arc<dyn Compiler>> {
+        Ok(quadrille_codegen::compiler(self.target))
+    }
+
+    #[cfg(not(feature = "jit"))]
+    pub fn compiler(&self, purpose: &str) -> Result<Arc<dyn Compiler>> {
+        Err(Error::invalid(format!("{purpose} needs the cargo feature `jit`, and this program was built without it")))
+    }
+
+    /// Returns the code of the runtime's own kernels, on a GPU.
+    pub fn builtins(&self) -> Result<Vec<u8>> {
+        let packed = match (self.target, &self.pack) {
+            (Target::Gpu(gpu), Some(pack)) => pack.builtins(gpu),
+            #[cfg(feature = "jit")]
+            (Target::Gpu(gpu), None) => {
+                return quadrille_codegen::compile_builtins(gpu).map_err(|error| Error::compiling("copy", error));
+            }
+            _ => None,
+        };
+        packed.ok_or_else(|| {
+            Error::invalid(format!("{} has neither a JIT nor a pack\n{}", self.name, how_to_add(self.target)))
+        })
+    }
+
     pub fn is_gpu(&self) -> bool {
-        matches!(self.capabilities, Capabilities::Gpu(_))
+        matches!(self.target, Target::Gpu(_))
     }
 
     /// Applies the options that every device has. `shared` is the limit of shared memory if `spec` gives none.
@@ -140,7 +201,7 @@ impl Platform {
 
     /// Returns the bytes of shared memory past which a kernel must opt in, if the platform has such a threshold.
     pub fn opt_in_above(&self) -> Option<u64> {
-        match self.capabilities {
+        match self.target.capabilities() {
             Capabilities::Cpu(_) => None,
             Capabilities::Gpu(gpu) => gpu.opt_in_above,
         }

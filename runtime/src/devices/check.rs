@@ -25,7 +25,8 @@ const CELL_BYTES: u64 = size_of::<u64>() as u64;
 /// Opens a checking device.
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let target = spec.selector.as_deref().unwrap_or(DEFAULT_TARGET);
-    let platform = Platform { name: format!("check:{target}"), ..Platform::named_gpu(target, "", spec)? };
+    let gpu = Platform::named_gpu(target, "", spec)?;
+    let platform = Platform { name: format!("check:{target}"), compiles: gpu.compiles && cfg!(feature = "jit"), ..gpu };
     Host::open(platform, spec, |heap, statistics| Checker {
         stop_at_nan: spec.nan.unwrap_or(false),
         workspaces: Arc::new(Workspaces::new(heap.clone())),

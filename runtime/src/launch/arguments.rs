@@ -97,6 +97,8 @@ pub struct Arguments<'a> {
     device: Option<&'a Device>,
     /// Whether some other array is on a different device.
     mixed: bool,
+    /// Whether some array has memory that another library has too.
+    has_foreign: bool,
     /// What the call allows its kernel to expect.
     pub(crate) outlook: Outlook,
     /// Whether some array is known to a tape, which has to hear of the launch.
@@ -142,6 +144,7 @@ impl<'a> Arguments<'a> {
             lists: ManuallyDrop::new(lists),
             device: None,
             mixed: false,
+            has_foreign: false,
             outlook: Outlook { is_small: true, is_aligned: true, ..Outlook::default() },
             is_watched: false,
             derived: None,
@@ -247,6 +250,7 @@ impl<'a> Arguments<'a> {
         self.outlook.is_small &= !storage.large;
         self.outlook.is_aligned &= storage.is_aligned;
         self.is_watched |= storage.is_watched();
+        self.has_foreign |= storage.is_foreign();
         let word = self.list(Item::Array(ty, storage, writes));
         self.lists.key.extend_from_slice(&[word, layout_id]);
         self.lists.launch_params.extend((0..N + 1).map(|k| if k == 0 { address } else { shape[k - 1] as u64 }));
@@ -266,6 +270,30 @@ impl<'a> Arguments<'a> {
             ))),
             _ => Ok(()),
         })
+    }
+
+    /// Refuses a call that can write memory which it also reaches through another array. Rust's borrows rule that out, except
+    /// for the memory of other libraries.
+    #[inline]
+    pub(crate) fn check_overlap(&self, kernel: &Kernel) -> Result<()> {
+        if self.has_foreign { self.check_foreign(kernel) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn check_foreign(&self, kernel: &Kernel) -> Result<()> {
+        let arrays = || self.arrays().enumerate();
+        for (first, (own, writes)) in arrays().filter(|array| array.1.0.is_foreign()) {
+            let conflicts = |&(second, (other, also_writes)): &(usize, (&ArrayStorage, bool))| {
+                second != first && (writes || also_writes) && own.device.is(&other.device) && own.overlaps(other)
+            };
+            let Some((second, _)) = arrays().find(conflicts) else { continue };
+            let names: Vec<_> = self.named(kernel).filter(|own| matches!(own.1, Item::Array(..))).collect();
+            return Err(Error::invalid(format!(
+                "kernel `{}` was given the same memory as `{}` and as `{}`, and can write it\nhelp: pass a copy as one of them",
+                kernel.name, names[first].0, names[second].0
+            )));
+        }
+        Ok(())
     }
 
     /// Marks the call as needing another kernel than the one that it did not fit.

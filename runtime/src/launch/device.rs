@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
 use quadrille_ir::Fit;
+use quadrille_targets::{Target, Vendor};
 
 use crate::backend::{Backend, Call, Executable, Opened, StreamKey};
-use crate::base::{Error, Result, Spec};
-use crate::compile::{Cache, Derivatives, Kernel, Limits, Platform, Request};
+use crate::base::{Error, Result, Spec, without_gil};
+use crate::compile::{Cache, Derivatives, Kernel, Limits, Packer, Platform, Request};
 use crate::devices::{check, cpu, gpu, halt};
 use crate::launch::auto_profile::AutoProfile;
 use crate::launch::loaded::{DEFAULT_LIMIT, LoadedKernels};
@@ -31,6 +32,8 @@ struct Inner {
     derivatives: Derivatives,
     watchers: Watchers,
     cache: Option<Cache>,
+    /// What adds its kernels to a pack, if it stands in for a target of one.
+    packer: Option<Packer>,
     platform: Platform,
     heap: Arc<Heap>,
     statistics: Arc<Statistics>,
@@ -46,11 +49,21 @@ impl Inner {
             derivatives: Derivatives::new(limit),
             watchers: Watchers::default(),
             cache,
+            packer: None,
             platform,
             heap,
             statistics,
             backend: backend.into(),
         }
+    }
+}
+
+/// Returns the name of the devices that run a target's code.
+fn kind_of(target: Target) -> &'static str {
+    match target {
+        Target::Cpu(_) => "cpu",
+        Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => "hip",
+        Target::Gpu(_) => "cuda",
     }
 }
 
@@ -76,7 +89,10 @@ impl Device {
     /// # Errors
     /// If the spec is wrong, or the device is not there.
     pub fn open(spec: &str) -> Result<Self> {
-        let parsed = Spec::parse(spec)?;
+        Self::open_parsed(&Spec::parse(spec)?)
+    }
+
+    fn open_parsed(parsed: &Spec) -> Result<Self> {
         let open = match parsed.name.as_str() {
             "cpu" => cpu::open,
             "check" => check::open,
@@ -84,20 +100,31 @@ impl Device {
             _ => {
                 return Err(Error::invalid(format!(
                     "`{}` is not a device: the choices are `cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`",
-                    spec.trim()
+                    parsed.name
                 )));
             }
         };
-        let mut inner = Inner::new(parsed.check_options().and_then(|()| open(&parsed))?, &parsed, Cache::from_env()?);
+        parsed.check_options()?;
+        let (opened, packer) = match Packer::target()?.filter(|&target| kind_of(target) == parsed.name) {
+            Some(target) => {
+                let (packer, platform) = Packer::open(target, parsed)?;
+                (cpu::open_as(packer.runner.threads, platform, parsed)?, Some(packer))
+            }
+            None => (open(parsed)?, None),
+        };
+        let mut inner = Inner { packer, ..Inner::new(opened, parsed, Cache::from_env()?) };
         inner.profiler = AutoProfile::from_env(&inner.statistics, &inner.backend)?;
         tracing::debug!(device = inner.platform.name, "opened");
         Ok(Self(Arc::new(inner)))
     }
 
-    /// Opens a CPU for the runtime's own use. It ignores the environment variables, and has no disk cache.
-    pub(crate) fn internal() -> Result<Self> {
-        let spec = Spec::parse("cpu,threads=1")?;
-        Ok(Self(Arc::new(Inner::new(cpu::open(&spec)?, &spec, None))))
+    /// Returns a CPU for the runtime's own use. It ignores the environment variables, and has no disk cache.
+    pub(crate) fn internal() -> Result<&'static Self> {
+        static INTERNAL: LazyLock<Result<Device>> = LazyLock::new(|| {
+            let spec = Spec::parse("cpu,threads=1")?;
+            Ok(Device(Arc::new(Inner::new(cpu::open_as(1, Platform::cpu(&spec)?, &spec)?, &spec, None))))
+        });
+        INTERNAL.as_ref().map_err(Error::clone)
     }
 
     /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the first GPU, or the
@@ -107,21 +134,40 @@ impl Device {
     /// As [`Device::open`]. A driver or a GPU that is there and cannot be used is an error, unless the other vendor's
     /// GPU opens.
     pub fn from_env() -> Result<Self> {
+        Self::from_env_with(|spec| spec)
+    }
+
+    /// Does what [`Device::from_env`] does, but lets `adjust` change each spec.
+    pub(crate) fn from_env_with(adjust: impl Fn(Spec) -> Spec) -> Result<Self> {
+        let open = |spec: &str| Self::open_parsed(&adjust(Spec::parse(spec)?));
         let spec = std::env::var_os("QUADRILLE_DEVICE").unwrap_or_default().to_string_lossy().into_owned();
+        let packed = Packer::target()?;
         if spec.trim().is_empty() {
-            return Self::first_gpu().unwrap_or_else(|| Self::open("cpu"));
+            return match packed {
+                Some(target) => open(kind_of(target)),
+                None => Self::first_gpu(open).unwrap_or_else(|| open("cpu")),
+            };
         }
-        Self::open(&spec).map_err(|error| match error {
+        let opened = Spec::parse(&spec).and_then(|parsed| match packed {
+            Some(target) if kind_of(target) != parsed.name => Err(Error::invalid(format!(
+                "a pack for {} is made on `{}`, not on `{}`",
+                target.name(),
+                kind_of(target),
+                parsed.name
+            ))),
+            _ => open(&spec),
+        });
+        opened.map_err(|error| match error {
             Error::InvalidInput { message } => Error::invalid(format!("QUADRILLE_DEVICE: {message}")),
             error => error,
         })
     }
 
     /// Returns the first GPU that opens. If none opens, it returns the error of a GPU that is present, or else `None`.
-    fn first_gpu() -> Option<Result<Self>> {
+    fn first_gpu(open: impl Fn(&str) -> Result<Self>) -> Option<Result<Self>> {
         let mut failure = None;
         for kind in ["cuda", "hip"] {
-            match Self::open(kind) {
+            match open(kind) {
                 Err(Error::Unavailable { is_absent: true, .. }) => {}
                 Err(Error::Unavailable { device, reason, is_absent }) => {
                     let reason = reason + "\nhelp: set `QUADRILLE_DEVICE=cpu` to run on the CPU";
@@ -139,7 +185,8 @@ impl Device {
     /// A fault in a launch by this thread that has not been reported yet.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.0.statistics.wait("`Device::sync`", Location::caller(), || self.0.backend.sync(None))
+        let caller = Location::caller();
+        without_gil(|| self.0.statistics.wait("`Device::sync`", caller, || self.0.backend.sync(None)))
     }
 
     /// Marks the end of what has been launched on the device itself so far, and not on its streams.
@@ -201,12 +248,15 @@ impl Device {
 
     /// Returns the kernel for a request. It compiles the kernel, unless that is loaded already or in the disk cache.
     pub(crate) fn load(&self, request: &Request) -> Result<Arc<dyn Executable>> {
-        let Inner { kernels, cache, platform, statistics, backend, .. } = &*self.0;
+        let Inner { kernels, cache, packer, platform, statistics, backend, .. } = &*self.0;
         kernels.get_or_load(&request.key, statistics.clock(), || {
             statistics.timed(
                 || Activity::Compile(request.kernel.name),
                 || {
-                    let built = request.build(platform, cache.as_ref())?;
+                    let built = match packer {
+                        Some(packer) => packer.build(request, platform, cache.as_ref()),
+                        None => request.build(platform, cache.as_ref()),
+                    }?;
                     let (count, how) = if built.is_cached {
                         (&statistics.cache_hits, "found in the cache")
                     } else {

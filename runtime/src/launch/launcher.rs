@@ -7,7 +7,7 @@ use quadrille_ir::source::Describe;
 
 use quadrille_ir::autodiff::Direction;
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, without_gil};
 use crate::compile::{Kernel, Limits};
 use crate::launch::{Arguments, Device, Stream};
 use crate::types::Placeholder;
@@ -131,8 +131,8 @@ impl<L: Launcher> sealed::Launch for &L {
 /// If the kernel is refused, or faults.
 #[inline]
 pub fn launch(on: &impl Launcher, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<()> {
-    on.launch(kernel, arguments)?;
-    arguments.apply_changes()
+    arguments.check_overlap(kernel)?;
+    without_gil(|| on.launch(kernel, arguments).and_then(|()| arguments.apply_changes()))
 }
 
 /// Lets the [`Inspector`] note a kernel, if that is the launcher.

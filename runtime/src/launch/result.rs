@@ -3,7 +3,7 @@
 //! The kernel gets one more argument than it declares: an array with no axes, in which lowering stores the value. The
 //! launch is followed by a read of that array, so streams, graphs and faults treat the two as they always do.
 
-use crate::base::{Caller, Result, waits};
+use crate::base::{Caller, Result, waits, without_gil};
 use crate::compile::Kernel;
 use crate::launch::array::Elements;
 use crate::launch::{Arguments, Array, Launcher, launch};
@@ -26,7 +26,7 @@ pub fn launch_for_value<T: KernelValue>(on: &impl Launcher, kernel: &Kernel, arg
     waits::allowed(CALL, caller)?;
     let result = Array::<T, 0>::zeros(device, [])?;
     launch_into(&result, on, kernel, arguments)?;
-    Ok(read(&result, CALL, caller)?[0])
+    Ok(without_gil(|| read(&result, CALL, caller))?[0])
 }
 
 /// Waits for the elements of an array that a launch has been given besides its declared arguments.

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use crate::backend::{BackendEvent, StreamKey};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, without_gil};
 use crate::compile::Kernel;
 use crate::launch::{Arguments, Device, Launcher, sealed};
 
@@ -53,7 +53,8 @@ impl Stream {
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
         let Inner { stream_key, device } = &*self.0;
-        device.statistics().wait("`Stream::sync`", Location::caller(), || device.backend().sync(Some(stream_key)))
+        let caller = Location::caller();
+        without_gil(|| device.statistics().wait("`Stream::sync`", caller, || device.backend().sync(Some(stream_key))))
     }
 
     /// Marks the end of the stream's launches so far.
@@ -137,9 +138,9 @@ impl Event {
     /// If the driver fails.
     #[track_caller]
     pub fn wait(&self) -> Result<()> {
-        self.device.statistics().wait("`Event::wait`", Location::caller(), || {
-            self.backend_event.iter().try_for_each(|backend_event| backend_event.wait())
-        })
+        let caller = Location::caller();
+        let wait = || self.backend_event.iter().try_for_each(|backend_event| backend_event.wait());
+        without_gil(|| self.device.statistics().wait("`Event::wait`", caller, wait))
     }
 }
 

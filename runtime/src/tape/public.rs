@@ -17,7 +17,7 @@ use super::scalars::{Key, Scalars, Watched, bits_of, key_of, scalar_types};
 use super::session::{Mode, Session, Slot, State};
 use super::sweep::Sweep;
 use super::target::{Contents, Elements, Target};
-use crate::base::{Caller, Error, Result, lock};
+use crate::base::{Caller, Error, Result, lock, without_gil};
 use crate::compile::Kernel;
 use crate::launch::{
     self, Arguments, Array, ArrayStorage, Device, Field, Fields, KernelArgs, Launcher, Mirror, Reflection, Rule,
@@ -50,14 +50,6 @@ fn fields_of<A: KernelArgs>(arguments: &A) -> Vec<Field<'_>> {
 /// Returns what messages call a field.
 fn describe(field: &Field) -> String {
     if field.path.is_empty() { format!("the array of {}", field.type_name) } else { format!("`{}`", field.path) }
-}
-
-fn has_enum(ty: &Type) -> bool {
-    match ty {
-        Type::Scalar(_) => false,
-        Type::Tuple(fields, record) => record.is_some_and(|record| record.is_enum) || fields.iter().any(has_enum),
-        Type::Array(item, _) => has_enum(item),
-    }
 }
 
 fn elements_of(field: &Field) -> Elements {
@@ -174,7 +166,7 @@ impl Tape {
             if field.ty.has_floats() {
                 state.activate(on, slot, || elements_of(field), Location::caller())?;
             }
-            let variants = has_enum(&field.ty).then(|| (state.mode.history.need(slot), elements_of(field)));
+            let variants = field.ty.has_enum().then(|| (state.mode.history.need(slot), elements_of(field)));
             let watch = Watch { slot, identity: array.identity(), bytes: array.memory.bytes, was_active, variants };
             state.mode.entries.push(Entry::Watch(watch));
             state.touch_if_foreign(on, array, Location::caller())?;
@@ -206,15 +198,13 @@ impl Tape {
     /// adjoint kernel is refused or faults.
     #[track_caller]
     pub fn backward<T: KernelValue, const N: usize>(&self, loss: &Array<T, N>) -> Result<Gradients> {
+        let caller = Location::caller();
         let field = &fields_of(loss)[0];
-        let state = self.0.state();
-        self.of_one_float(
-            &state,
-            self.output(&state, field)?,
-            &elements_of(field),
-            loss.storage.memory.bytes,
-            "the loss",
-        )
+        without_gil(|| {
+            let state = self.0.state();
+            let slot = self.output(&state, field)?;
+            self.of_one_float(&state, slot, &elements_of(field), loss.storage.memory.bytes, "the loss", caller)
+        })
     }
 
     /// Computes the gradients of the float that a kernel on the tape has last returned.
@@ -223,10 +213,13 @@ impl Tape {
     /// If no kernel has returned a value, or as [`Tape::backward`].
     #[track_caller]
     pub fn backward_from_result(&self) -> Result<Gradients> {
-        let state = self.0.state();
-        let (slot, elements) =
-            state.returned.as_ref().ok_or_else(|| Error::invalid("no kernel on the tape has returned a value"))?;
-        self.of_one_float(&state, *slot, elements, elements.ty.size() as usize, "the result")
+        let caller = Location::caller();
+        without_gil(|| {
+            let state = self.0.state();
+            let (slot, elements) =
+                state.returned.as_ref().ok_or_else(|| Error::invalid("no kernel on the tape has returned a value"))?;
+            self.of_one_float(&state, *slot, elements, elements.ty.size() as usize, "the result", caller)
+        })
     }
 
     /// Computes the gradients of a loss whose gradients with respect to `outputs` are `adjoints`. Both are arrays, or
@@ -236,15 +229,20 @@ impl Tape {
     /// If the two differ in their shapes or layouts, or as [`Tape::backward`].
     #[track_caller]
     pub fn backward_from<A: KernelArgs>(&self, outputs: &A, adjoints: &A) -> Result<Gradients> {
-        let on = &self.0.on;
+        let caller = Location::caller();
         let (outputs, adjoints) = pairs_of(outputs, adjoints, "its adjoint")?;
+        without_gil(|| self.of_outputs(&outputs, &adjoints, caller))
+    }
+
+    fn of_outputs(&self, outputs: &[Field], adjoints: &[Field], caller: Caller) -> Result<Gradients> {
+        let on = &self.0.on;
         let state = self.0.state();
         let mut seeds = Vec::new();
-        for (output, adjoint) in outputs.iter().zip(&adjoints).filter(|pair| pair.0.ty.has_floats()) {
+        for (output, adjoint) in outputs.iter().zip(adjoints).filter(|pair| pair.0.ty.has_floats()) {
             if let Some((array, adjoint)) = array_of(on, output)?.zip(array_of(on, adjoint)?)
                 && let Some(slot) = state.known(array)
             {
-                seeds.push((slot, on.copy(&adjoint.memory, Location::caller())?, elements_of(output)));
+                seeds.push((slot, on.copy(&adjoint.memory, caller)?, elements_of(output)));
             }
         }
         if seeds.is_empty() {
@@ -252,7 +250,7 @@ impl Tape {
                 "no kernel on the tape has used the outputs\nhelp: launch the kernels that compute them on the tape",
             ));
         }
-        self.sweep(&state, seeds)
+        self.sweep(&state, seeds, caller)
     }
 
     /// Returns the memory that the tape holds. It counts towards the device's `memory=`.
@@ -270,7 +268,6 @@ impl Tape {
         })
     }
 
-    #[track_caller]
     fn of_one_float(
         &self,
         state: &State<Recording>,
@@ -278,6 +275,7 @@ impl Tape {
         elements: &Elements,
         bytes: usize,
         what: &str,
+        caller: Caller,
     ) -> Result<Gradients> {
         let (Type::Scalar(ty @ (Scalar::F16 | Scalar::F32 | Scalar::F64)), 1) = (&elements.ty, elements.len) else {
             let found = if elements.len == 1 {
@@ -291,14 +289,17 @@ impl Tape {
         };
         let mut one = Const::float(*ty, 1.0).bits().to_le_bytes().to_vec();
         one.resize(bytes, 0);
-        self.sweep(state, vec![(slot, self.0.on.upload(&one, Location::caller())?, elements.clone())])
+        self.sweep(state, vec![(slot, self.0.on.upload(&one, caller)?, elements.clone())], caller)
     }
 
-    #[track_caller]
-    fn sweep(&self, state: &State<Recording>, seeds: Vec<(Slot, Contents, Elements)>) -> Result<Gradients> {
+    fn sweep(
+        &self,
+        state: &State<Recording>,
+        seeds: Vec<(Slot, Contents, Elements)>,
+        caller: Caller,
+    ) -> Result<Gradients> {
         state.require_complete()?;
         let on = &self.0.on;
-        let caller = Location::caller();
         let scalars =
             (state.scalars.len > 0).then(|| on.zeros(state.scalars.len * size_of::<f64>(), caller)).transpose()?;
         let mut sweep = Sweep { on, caller, adjoints: FxHashMap::default(), scalars, gradients: FxHashMap::default() };
@@ -489,7 +490,7 @@ impl Tangents {
             Some(Tangent::Unknown(error)) => return Err(error.clone()),
             Some(Tangent::Zero) | None => {}
         }
-        if has_enum(&field.ty) {
+        if field.ty.has_enum() {
             on.apply(Elementwise::CopyRest, &elements_of(field), &copy.storage.memory, &array.storage.memory, caller)?;
         }
         Ok(copy)

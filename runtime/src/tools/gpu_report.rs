@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-use quadrille_codegen::GpuTarget;
 use quadrille_ir::Module;
 use quadrille_ir::schedule::{GlobalAccess, GpuCapacity, Partition, Pattern, Stage};
+use quadrille_targets::GpuTarget;
 
 /// The multiprocessors that a plan takes a GPU to have, since a target does not say. Large GPUs have about as many.
 const PROCESSORS: u32 = 128;

@@ -15,6 +15,10 @@ pub use self::interop::DlpackAbi;
 pub use self::interop::Npz;
 #[cfg(feature = "raw")]
 pub use self::interop::RawArray;
+#[cfg(feature = "mpi")]
+pub use self::interop::mpi;
+#[cfg(feature = "python")]
+pub use self::interop::python;
 pub use self::plan::{AccessClass, AccessKind, AccessReport, ClassReport, LoopReport, Plan};
 pub use self::precompile::{CompileProgress, Precompiler};
 pub use self::profiler::Profiler;

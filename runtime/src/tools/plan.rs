@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Mutex;
 
-use quadrille_codegen::GpuTarget;
 use quadrille_ir::passes::{Class, Classified, classify};
 use quadrille_ir::schedule::{Launch, Mapping, global_accesses};
 use quadrille_ir::{Fit, KernelIr, Location, Module, Op, Region, Storage, TailStrategy};
+use quadrille_targets::GpuTarget;
 
 use super::GpuReport;
 use super::serial::{SerialReport, serial_code};
@@ -244,7 +244,7 @@ impl sealed::Launch for Plan {
             arguments.note_misfit(fit);
             return self.launch(kernel, arguments);
         }
-        let target = GpuTarget::named(self.platform.compiler.name());
+        let target = GpuTarget::named(self.platform.target.name());
         let module = schedule.module();
         let mut loops = lock(&self.loops);
         serial.iter_mut().for_each(|report| report.position += loops.len());

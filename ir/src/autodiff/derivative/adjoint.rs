@@ -1,6 +1,6 @@
 //! Makes the passes that replay a piece: its adjoint, and the pass that measures the adjoint's log.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use super::piece::{Draft, PieceBuilder, parallel_of};
 use super::{Extra, LogShape};
@@ -121,7 +121,7 @@ impl PieceBuilder<'_> {
         if shape.is_none() {
             self.log_columns.clear();
         } else {
-            let measuring = self.measure(Arc::new(plan))?;
+            let measuring = self.measure(Rc::new(plan))?;
             self.drafts.push(Draft { measures: true, ..Draft::new("size of the log", measuring) });
         }
         self.drafts.push(Draft::new("adjoint", body));
@@ -129,7 +129,7 @@ impl PieceBuilder<'_> {
     }
 
     /// Returns the pass that counts the entries which `plan` adds to the log.
-    fn measure(&mut self, plan: Arc<reverse::Plan>) -> Result<Region, CompileError> {
+    fn measure(&mut self, plan: Rc<reverse::Plan>) -> Result<Region, CompileError> {
         let sizes = self.code.module.add_words("sizes", self.extras.add(Extra::Sizes, 2));
         self.replay_for(&[sizes], |b| {
             let entries = b.local("entries", Scalar::U64, &[]);

@@ -81,6 +81,13 @@ impl Measures {
         })
     }
 
+    /// Returns these `values` of the measures, without those that depend on the number of threads.
+    pub fn for_any_threads(&self, values: &[u64]) -> Vec<u64> {
+        let kept =
+            |(measure, &value): (&Measure, _)| if let Measure::Rounds(_) = measure { Self::UNKNOWN } else { value };
+        self.0.iter().zip(values).map(kept).collect()
+    }
+
     /// Returns the sizes at which the measures have these `values`.
     pub fn with_values(&self, values: &[u64]) -> Sizes {
         Sizes(self.0.iter().copied().zip(values.iter().copied()).filter(|pair| pair.1 != Self::UNKNOWN).collect())

@@ -62,6 +62,10 @@ impl Key {
         Self::new((self.0.as_bytes(), more))
     }
 
+    pub fn bytes(&self) -> [u8; 32] {
+        self.0.into()
+    }
+
     fn checksum(&self, contents: &[u8]) -> blake3::Hash {
         blake3::keyed_hash(self.0.as_bytes(), contents)
     }

@@ -32,10 +32,14 @@ struct Workers {
     is_deterministic: bool,
 }
 
-/// Opens a CPU device. Its threads start when a loop first needs them.
+/// Opens a CPU device.
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
-    let platform = Platform::cpu(spec)?;
-    let threads = platform.threads;
+    let platform = Platform::cpu(spec)?.with_pack()?;
+    open_as(platform.threads, platform, spec)
+}
+
+/// Opens a CPU device that presents itself as `platform`. Its threads start when a loop first needs them.
+pub(crate) fn open_as(threads: usize, platform: Platform, spec: &Spec) -> Result<Opened> {
     Host::open(platform, spec, |heap, statistics| {
         Arc::new(Workers {
             pool: Pool::new(threads - 1),

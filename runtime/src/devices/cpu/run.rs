@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use quadrille_codegen::HostCode;
 use quadrille_ir::schedule::{Launch, Lent};
 use quadrille_ir::{CompileError, Count, Fit, Flow, LaunchParam, record};
+use quadrille_targets::HostCode;
 use smallvec::{SmallVec, smallvec};
 
 use super::Workers;
@@ -36,7 +36,7 @@ pub(super) struct CpuKernel {
 
 impl CpuKernel {
     pub fn new(mut built: Built, workers: Arc<Workers>) -> Result<Self, CompileError> {
-        let code = HostCode::load(&std::mem::take(&mut built.code), &built.interfaces)?;
+        let code = HostCode::load(&std::mem::take(&mut built.code))?;
         let record_words = record::words_for(&built.source.sites);
         let scratch_offset = (built.launch_plan.frame_bytes as usize).next_multiple_of(ALIGN);
         let scratch_bytes = built.interfaces.iter().map(|stage| stage.scratch_bytes).max().unwrap_or(0);

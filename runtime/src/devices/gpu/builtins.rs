@@ -2,15 +2,14 @@
 //! them. A GPU loads them when it first needs one.
 
 use std::panic::Location;
-use std::sync::Mutex;
 
-use quadrille_codegen::{Builtin, GpuTarget};
 use quadrille_ir::record;
+use quadrille_targets::Builtin;
 
 use super::GpuBackend;
 use super::command_list::CommandList;
 use super::driver::{Handle, LaunchConfig, Module};
-use crate::base::{Error, Result, lock};
+use crate::base::Result;
 use crate::memory::Runs;
 
 /// The bytes that a thread of a copy moves at once, where both addresses are aligned to that.
@@ -27,18 +26,6 @@ pub(super) struct Builtins {
     _module: Module,
 }
 
-/// Returns the code of the built-in kernels for a target. Each process compiles it once.
-fn code(target: GpuTarget) -> Result<Vec<u8>> {
-    static COMPILED: Mutex<Vec<(GpuTarget, Vec<u8>)>> = Mutex::new(Vec::new());
-    let mut compiled = lock(&COMPILED);
-    if let Some((_, code)) = compiled.iter().find(|known| known.0 == target) {
-        return Ok(code.clone());
-    }
-    let code = Builtin::compile_all(target).map_err(|error| Error::compiling(Builtin::Copy.symbol(), error))?;
-    compiled.push((target, code.clone()));
-    Ok(code)
-}
-
 impl GpuBackend {
     /// Returns the built-in kernels. The first call loads them and may have to free memory for that, so its caller must
     /// not have locked a fault state or the streams.
@@ -46,7 +33,7 @@ impl GpuBackend {
         if let Some(loaded) = self.builtins.get() {
             return Ok(loaded);
         }
-        let code = code(self.driver.info.target)?;
+        let code = self.platform.builtins()?;
         let loaded = self.retry_with_room(Location::caller(), || {
             // SAFETY: the code was compiled for this GPU.
             let module = unsafe { Module::load(&self.driver, code.clone()) }?;

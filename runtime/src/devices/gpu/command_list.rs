@@ -6,8 +6,8 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-use quadrille_codegen::CARRIED_WORDS;
 use quadrille_ir::backend::Spilled;
+use quadrille_targets::CARRIED_WORDS;
 
 use super::driver::LaunchConfig;
 

@@ -16,8 +16,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
-use quadrille_codegen::Builtin;
 use quadrille_ir::record;
+use quadrille_targets::Builtin;
 
 use super::GpuBackend;
 use super::launch_context::LaunchContext;

@@ -63,12 +63,14 @@ impl GpuBackend {
             return;
         }
         let is_exported = std::mem::take(&mut usage.is_exported);
+        let has_partners = !usage.partners.is_empty();
         drop(usage);
         match owner {
             Some(owner) if is_exported => lock(&self.exported).push(owner),
             None if is_exported => {
                 lock(&self.exported).push(Box::new(OwnedAllocation { memory: share(), heap: self.heap.clone() }))
             }
+            Some(owner) if has_partners => self.give_back(memory, owner),
             Some(owner) => self.retire(owner),
             None => self.heap.keep(memory),
         }
@@ -147,7 +149,8 @@ impl GpuBackend {
         drop(exported);
         let addresses = self.heap.take_excess(limit);
         let pinned = self.staging.take_excess(limit.min(KEPT_BYTES));
-        let retired = std::mem::take(&mut *lock(&self.retired));
+        let mut retired = std::mem::take(&mut *lock(&self.retired));
+        retired.extend(lock(&self.borrowed).drain(..).map(|(_, owner)| owner));
         if addresses.is_empty() && pinned.is_empty() && retired.is_empty() {
             return consumed;
         }

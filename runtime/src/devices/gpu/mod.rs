@@ -24,6 +24,7 @@ mod instances;
 mod launch_context;
 mod locals;
 mod memory;
+mod partners;
 mod pending_writers;
 mod prints;
 mod run;
@@ -35,15 +36,18 @@ mod transfer;
 mod usage;
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock};
+
+use smallvec::SmallVec;
 
 use self::batch::Batch;
 use self::builtins::Builtins;
 use self::driver::{Driver, Handle, LaunchConfig, Module, OpenError};
 use self::faults::{Awaited, FaultCheck, SequenceNumbers};
-use self::fence::{Fences, GpuEvent};
+use self::fence::{Fence, Fences, GpuEvent};
 use self::launch_context::LaunchContext;
 use self::locals::Locals;
 use self::prints::Prints;
@@ -63,6 +67,7 @@ const MIN_BOUNCE_BYTES: usize = 8 << 10;
 
 /// The state of one open GPU. The other files of this folder add its methods, each for its own subject.
 struct GpuBackend {
+    platform: Platform,
     heap: Arc<Heap>,
     statistics: Arc<Statistics>,
     /// The limit that `memory=` sets.
@@ -83,6 +88,8 @@ struct GpuBackend {
     retired: Mutex<Vec<Box<dyn Send>>>,
     /// The memory of dropped arrays that another library has had, whose work may still be using it.
     exported: Mutex<Vec<Box<dyn Send>>>,
+    /// The owners of a partner's dropped arrays, each with a fence at the end of our work on its memory.
+    borrowed: Mutex<VecDeque<(Fence, Box<dyn Send>)>>,
     builtins: OnceLock<Builtins>,
     /// The kernel that sets the condition of a loop in a graph. It holds `None` if the driver has no such loops.
     setter: OnceLock<Option<(Module, LaunchConfig)>>,
@@ -93,13 +100,17 @@ struct GpuBackend {
 pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let kind = &spec.name;
     let number = spec.selector.as_deref().unwrap_or("0");
-    let ordinal = number.parse().map_err(|_| {
+    let mut ordinal: usize = number.parse().map_err(|_| {
         Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))
     })?;
+    let driver = Driver::open(kind, |count| {
+        ordinal = spec.neighbourhood.filter(|_| spec.selector.is_none()).map_or(ordinal, |own| own.rank % count);
+        ordinal
+    });
     let device = format!("{kind}:{ordinal}");
     let unavailable =
         |OpenError { reason, is_absent }| Error::Unavailable { device: device.clone(), reason, is_absent };
-    let driver = Arc::new(Driver::open(kind, ordinal).map_err(unavailable)?);
+    let driver = Arc::new(driver.map_err(unavailable)?);
     let target = driver.info.target;
     let limits = driver.info.limits;
     let platform = Platform {
@@ -107,7 +118,8 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
         present_gpu: Some((target.vendor, ordinal)),
         ..Platform::gpu(format!("{device} ({})", target.name), target)
     }
-    .with_options(spec, limits.shared_bytes)?;
+    .with_options(spec, limits.shared_bytes)?
+    .with_pack()?;
     let heap = Heap::new(&platform.name, spec, || Some(driver.info.memory_bytes))?;
     let statistics = Statistics::new(&platform.name, &heap);
     let mut streams = Streams::default();
@@ -115,6 +127,7 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let fences = Fences::new(&driver, false);
     let cap = spec.memory.map(|cap| cap.bytes(&device, || Some(driver.info.memory_bytes))).transpose()?;
     let gpu = GpuBackend {
+        platform: platform.clone(),
         heap: heap.clone(),
         statistics: statistics.clone(),
         cap,
@@ -131,6 +144,7 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
         timing: Timing::new(&driver),
         retired: Mutex::default(),
         exported: Mutex::default(),
+        borrowed: Mutex::default(),
         builtins: OnceLock::new(),
         setter: OnceLock::new(),
         driver,
@@ -153,15 +167,21 @@ impl GpuBackend {
     ) -> (StreamPosition, Result<()>) {
         let mut streams = lock(&self.streams);
         let mut ordered = Ok(());
+        let mut partners = SmallVec::<[Handle; 2]>::new();
         arrays.each(&mut |array, writes| {
+            let usage = array.usage();
             if ordered.is_ok() {
-                ordered = streams.order(&self.driver, stream_id, &array.usage(), writes);
+                ordered = streams.order(&self.driver, stream_id, &usage, writes);
+            }
+            for &partner in &usage.partners {
+                partners.extend(partners.iter().all(|known| known.0 != partner.0).then_some(partner));
             }
         });
         let stream = streams.handle(stream_id);
         drop(streams);
         let is_ordered = ordered.is_ok();
-        let outcome = ordered.and_then(|()| work(stream));
+        let outcome = ordered.and_then(|()| self.order_streams(&partners, &[stream])).and_then(|()| work(stream));
+        let outcome = outcome.and(self.order_streams(&[stream], &partners));
         // The arrays are borrowed, or held by a batch, so nothing that conflicts has come between.
         let position = lock(&self.streams).advance(stream_id);
         if is_ordered {
@@ -291,6 +311,21 @@ impl Backend for Arc<GpuBackend> {
     #[cfg(feature = "dlpack")]
     fn export(&self, memory: &Allocation) {
         memory.tracker.usage().is_exported = true;
+    }
+
+    #[cfg(feature = "python")]
+    fn own_stream(&self) -> usize {
+        lock(&self.streams).handle(0).0
+    }
+
+    #[cfg(feature = "python")]
+    fn add_partner(&self, memory: &Allocation, stream: usize) -> Result<()> {
+        GpuBackend::add_partner(self, memory, Handle(stream))
+    }
+
+    #[cfg(feature = "python")]
+    fn remove_partner(&self, memory: &Allocation, stream: usize) {
+        GpuBackend::remove_partner(self, memory, Handle(stream));
     }
 
     #[cfg(feature = "raw")]

@@ -3,10 +3,10 @@
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use quadrille_codegen::{Builtin, CARRIER};
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::{GpuCapacity, Launch, LaunchPlan};
 use quadrille_ir::{Fit, Flow, LaunchParam};
+use quadrille_targets::{Builtin, CARRIER};
 
 use super::GpuBackend;
 use super::command_list::{Command, CommandList, Params, Rounds, spill_bytes, steps};

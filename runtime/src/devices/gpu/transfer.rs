@@ -197,6 +197,9 @@ impl GpuBackend {
     /// depends on.
     pub unsafe fn download(&self, memory: &Allocation, take: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.flush_before(&(&memory.tracker, false))?;
+        if !memory.tracker.usage().partners.is_empty() {
+            self.meet_partners(memory)?;
+        }
         let fault_check = FaultCheck::start(self, Awaited::Array(memory))?;
         self.prints.show(self)?;
         fault_check.finish(self)?;

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::batch::Batch;
+use super::driver::Handle;
 use super::memory::Dropped;
 use super::pending_writers::PendingWriter;
 use super::streams::StreamPosition;
@@ -32,6 +33,8 @@ pub(super) struct Usage {
     pub dropped: Option<Box<Dropped>>,
     /// Whether another library has had the memory. That library's work is not recorded here.
     pub is_exported: bool,
+    /// The streams of other libraries that have the memory now, and whose work is ordered with ours.
+    pub partners: Vec<Handle>,
 }
 
 impl Tracker {

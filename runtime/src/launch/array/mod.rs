@@ -11,7 +11,6 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 use std::panic::Location;
-use std::sync::LazyLock;
 
 pub(crate) use self::elements::Elements;
 use self::elements::Upload;
@@ -165,6 +164,12 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         Ok(array)
     }
 
+    /// Returns a second array that has the same memory.
+    #[cfg(feature = "python")]
+    pub(crate) fn alias(&mut self) -> Self {
+        Self { storage: self.storage.alias(), ..*self }
+    }
+
     /// Returns the extent of each axis.
     pub fn shape(&self) -> [usize; N] {
         self.shape
@@ -205,8 +210,7 @@ impl<T: KernelValue, const N: usize> fmt::Debug for Array<T, N> {
 
 impl<T: KernelValue, const N: usize> Placeholder for Array<T, N> {
     fn placeholder() -> Self {
-        static HOME: LazyLock<Option<Device>> = LazyLock::new(|| Device::internal().ok());
-        HOME.as_ref().and_then(|device| Self::zeros(device, [0; N]).ok()).expect("the CPU has room for an empty array")
+        Device::internal().and_then(|device| Self::zeros(device, [0; N])).expect("the CPU has room for an empty array")
     }
 }
 

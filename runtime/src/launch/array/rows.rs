@@ -135,7 +135,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         }
     }
 
-    fn checked_rows(&self, rows: impl RangeBounds<usize>) -> Result<Range<usize>> {
+    pub(crate) fn checked_rows(&self, rows: impl RangeBounds<usize>) -> Result<Range<usize>> {
         let &len = self.shape.first().ok_or_else(|| Error::invalid("an array with no axes has no rows"))?;
         let start = match rows.start_bound() {
             Bound::Included(&start) => start as u128,
@@ -158,7 +158,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     }
 
     /// Returns the shape of an array that holds only `rows`.
-    fn shape_of(&self, rows: &Range<usize>) -> [usize; N] {
+    pub(crate) fn shape_of(&self, rows: &Range<usize>) -> [usize; N] {
         std::array::from_fn(|axis| if axis == 0 { rows.len() } else { self.shape[axis] })
     }
 
@@ -205,7 +205,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
 
     /// Copies `rows` of `source` over as many rows from `first` on. The arrays differ only in their number of rows.
     #[track_caller]
-    fn copy_rows(&mut self, first: usize, source: &Self, rows: Range<usize>) -> Result<()> {
+    pub(crate) fn copy_rows(&mut self, first: usize, source: &Self, rows: Range<usize>) -> Result<()> {
         if self.is_empty() || rows.is_empty() {
             return Ok(());
         }

@@ -34,6 +34,9 @@ pub(crate) enum Owner {
     /// Dropping this value does, which belongs to another library.
     #[cfg_attr(not(feature = "raw"), expect(dead_code, reason = "only raw memory can be another library's"))]
     Foreign(Box<dyn Send + Sync>),
+    /// Several arrays have the memory, and the last to drop this value does.
+    #[cfg(feature = "python")]
+    Shared(std::sync::Arc<ArrayStorage>),
     /// The gradients that hold the array do.
     Gradients,
 }
@@ -59,8 +62,34 @@ impl ArrayStorage {
     }
 
     /// Returns whether another library can write the memory, with no notice.
+    #[inline]
     pub fn is_foreign(&self) -> bool {
-        matches!(self.owner, Owner::Foreign(_))
+        !matches!(self.owner, Owner::Array | Owner::Gradients)
+    }
+
+    /// Returns whether the two have a byte in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|it| it.memory.address..it.memory.address + it.memory.bytes as u64);
+        own.start.max(other.start) < own.end.min(other.end)
+    }
+
+    /// Returns a second storage that has the same memory. That memory is freed when both have been dropped.
+    #[cfg(feature = "python")]
+    pub fn alias(&mut self) -> Self {
+        let like = |this: &Self, owner| Self {
+            memory: this.memory.clone(),
+            device: this.device.clone(),
+            layout: this.layout.clone(),
+            owner,
+            identity: AtomicU64::new(0),
+            ..*this
+        };
+        let shared = match std::mem::replace(&mut self.owner, Owner::Gradients) {
+            Owner::Shared(shared) => shared,
+            owner => like(self, owner).into(),
+        };
+        self.owner = Owner::Shared(shared.clone());
+        like(self, Owner::Shared(shared))
     }
 
     /// Returns whether any tape has met the memory.
@@ -112,8 +141,6 @@ impl Drop for ArrayStorage {
         match std::mem::replace(&mut self.owner, Owner::Gradients) {
             // SAFETY: the memory came from the owner, and is not used again.
             Owner::Foreign(owner) => unsafe { self.device.backend().free(&self.memory, Some(owner)) },
-            Owner::Gradients if self.is_watched() => self.device.watchers().dropped(self, None),
-            Owner::Gradients => {}
             Owner::Array => {
                 // SAFETY: the memory came from this back end and counts as in use. The array does not use it again.
                 let memory = unsafe { OwnedMemory::adopt(&self.device, self.memory.clone()) };
@@ -121,6 +148,8 @@ impl Drop for ArrayStorage {
                     self.device.watchers().dropped(self, Some(&memory.into()));
                 }
             }
+            _kept if self.is_watched() => self.device.watchers().dropped(self, None),
+            _ => {}
         }
     }
 }

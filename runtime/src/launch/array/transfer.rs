@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::elements::{Elements, Upload};
 use super::{Array, check_len};
 use crate::backend::Readback;
-use crate::base::{Error, Result, try_with_capacity};
+use crate::base::{Error, Result, try_with_capacity, without_gil};
 use crate::launch::{Device, Write};
 use crate::types::KernelValue;
 
@@ -38,7 +38,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     pub fn to_vec(&self) -> Result<Vec<T>> {
         // SAFETY: the memory is the back end's, and is borrowed.
         let read = || unsafe { self.elements().download(self.device().backend(), &self.storage.memory) };
-        self.device().statistics().wait("`to_vec`", Location::caller(), read)
+        let caller = Location::caller();
+        without_gil(|| self.device().statistics().wait("`to_vec`", caller, read))
     }
 
     /// Starts to copy the elements to the host, and does not wait. The copy holds the result of the launches so far,
@@ -70,6 +71,14 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
                 "an array with {:?} cannot be copied to one with {:?}\nhelp: a kernel can copy between layouts",
                 source.layout, self.layout
             )));
+        }
+        if self.device().is(source.device()) && self.storage.overlaps(&source.storage) {
+            let is_same = self.storage.memory.address == source.storage.memory.address;
+            return if is_same {
+                Ok(())
+            } else {
+                Err(Error::invalid("an array cannot be copied to one that overlaps it"))
+            };
         }
         self.storage.before_write(Write::Copy(&source.storage), caller)?;
         let backend = self.device().backend();
@@ -166,7 +175,8 @@ impl<T: KernelValue, const N: usize> PendingRead<T, N> {
     /// As [`PendingRead::try_take`].
     #[track_caller]
     pub fn wait(mut self) -> Result<Vec<T>> {
-        self.device.clone().statistics().wait("`PendingRead::wait`", Location::caller(), || self.take())
+        let caller = Location::caller();
+        without_gil(|| self.device.clone().statistics().wait("`PendingRead::wait`", caller, || self.take()))
     }
 
     fn take(&mut self) -> Result<Vec<T>> {

@@ -2,13 +2,16 @@
 //! its legacy struct are supported.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::panic::Location;
 use std::ptr::NonNull;
+
+use quadrille_targets::Vendor;
 
 use super::raw::check_address;
 use super::tensor::{Kind, Tensor};
 use crate::base::{Error, Result};
-use crate::launch::{Array, Device, Write};
+use crate::launch::{Array, ArrayStorage, Device, Write};
 use crate::types::{KernelValue, Layout};
 
 /// Says which of DLPack's two structs a pointer points to. Needs the feature `dlpack`.
@@ -24,7 +27,14 @@ pub enum DlpackAbi {
 /// DLPack's code and name for each kind of scalar.
 const KINDS: [(u8, Kind, &str); 4] =
     [(0, Kind::Signed, "int"), (1, Kind::Unsigned, "uint"), (2, Kind::Float, "float"), (6, Kind::Bool, "bool")];
+/// The flags of a versioned tensor.
 const READ_ONLY: u64 = 1;
+const IS_COPIED: u64 = 2;
+/// DLPack's types of device. The last two are host memory that a GPU's driver has pinned.
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
+const ROCM: i32 = 10;
+const PINNED: [i32; 2] = [3, 11];
 
 /// DLPack's `DLTensor`.
 #[repr(C)]
@@ -80,7 +90,22 @@ fn export<Head, A>(held: (A, Vec<i64>), head: impl FnOnce(Deleter) -> Head) -> N
 }
 
 /// A producer's tensor, whose deleter is called when this value is dropped.
-struct Imported(NonNull<c_void>, Deleter);
+pub(super) struct Imported(NonNull<c_void>, Deleter);
+
+impl Imported {
+    /// # Safety
+    /// The pointer is to a valid struct of that kind, which nothing else deletes. Every version begins with the number, the
+    /// context and the deleter.
+    pub unsafe fn new(managed: NonNull<c_void>, abi: DlpackAbi) -> Self {
+        // SAFETY: as the caller promises.
+        Self(managed, unsafe {
+            match abi {
+                DlpackAbi::Versioned => (*managed.cast::<Versioned>().as_ptr()).deleter,
+                DlpackAbi::Legacy => (*managed.cast::<Legacy>().as_ptr()).deleter,
+            }
+        })
+    }
+}
 
 // SAFETY: DLPack lets any thread call the deleter, and nothing else is done with it.
 unsafe impl Send for Imported {}
@@ -95,11 +120,71 @@ impl Drop for Imported {
 }
 
 /// Returns DLPack's type of device, and the device's number.
-fn place(device: &Device) -> [i32; 2] {
+pub(super) fn place(device: &Device) -> [i32; 2] {
     match device.platform().present_gpu {
-        None => [1, 0],
-        Some((quadrille_codegen::Vendor::Nvidia(_), ordinal)) => [2, ordinal as i32],
-        Some((quadrille_codegen::Vendor::Amd, ordinal)) => [10, ordinal as i32],
+        None => [CPU, 0],
+        Some((Vendor::Nvidia(_), ordinal)) => [CUDA, ordinal as i32],
+        Some((Vendor::Amd, ordinal)) => [ROCM, ordinal as i32],
+    }
+}
+
+fn refuse(problem: impl fmt::Display) -> Error {
+    Error::invalid(format!("a DLPack tensor cannot be an array: {problem}"))
+}
+
+/// Fails unless a tensor on this type and number of device is in the memory of `device`.
+pub(super) fn check_place([kind, number]: [i32; 2], device: &Device) -> Result<()> {
+    let own = place(device);
+    let name = match kind {
+        _ if own == [kind, number] || own[0] == CPU && (kind == CPU || PINNED.contains(&kind)) => return Ok(()),
+        CPU => "the CPU".to_owned(),
+        CUDA => format!("cuda:{number}"),
+        ROCM => format!("hip:{number}"),
+        _ => format!("device {number} of DLPack's type {kind}"),
+    };
+    Err(refuse(format!("it is on {name}, and the array's device is {device}")))
+}
+
+fn kind_of(tensor: &Tensor) -> (u8, Kind, &'static str) {
+    KINDS.into_iter().find(|kind| kind.1 == tensor.kind()).expect("every kind is listed")
+}
+
+/// Returns Python's name for the type of a tensor's scalars, such as `float32`.
+#[cfg(feature = "python")]
+pub(super) fn scalar_name(tensor: &Tensor) -> String {
+    let name = kind_of(tensor).2;
+    if tensor.kind() == Kind::Bool { name.to_owned() } else { format!("{name}{}", 8 * tensor.scalar.bytes()) }
+}
+
+/// Returns a DLPack tensor over an array's `storage`. Its deleter drops `held`, which must keep that memory alive.
+pub(super) fn export_tensor<A>(
+    held: A,
+    storage: &ArrayStorage,
+    tensor: &Tensor,
+    abi: DlpackAbi,
+    is_copy: bool,
+) -> NonNull<c_void> {
+    let rank = tensor.axes.len();
+    let axes = || tensor.axes.iter();
+    let numbers: Vec<i64> = axes().map(|axis| axis.0 as i64).chain(axes().map(|axis| axis.1 as i64)).collect();
+    let tensor = DlTensor {
+        data: if storage.memory.bytes == 0 { 0 } else { storage.memory.address as usize },
+        device: place(&storage.device),
+        rank: rank as i32,
+        code: kind_of(tensor).0,
+        bits: 8 * tensor.scalar.bytes() as u8,
+        lanes: 1,
+        shape: numbers.as_ptr(),
+        strides: numbers[rank..].as_ptr(),
+        byte_offset: 0,
+    };
+    let context = std::ptr::null_mut();
+    let flags = if is_copy { IS_COPIED } else { 0 };
+    match abi {
+        DlpackAbi::Versioned => {
+            export((held, numbers), |deleter| Versioned { version: [1, 0], context, deleter, flags, tensor })
+        }
+        DlpackAbi::Legacy => export((held, numbers), |deleter| Legacy { tensor, context, deleter }),
     }
 }
 
@@ -127,27 +212,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
             Err(error) => return Err((error, self)),
         };
         device.backend().export(&self.storage.memory);
-        let rank = tensor.axes.len();
-        let axes = || tensor.axes.iter();
-        let numbers: Vec<i64> = axes().map(|axis| axis.0 as i64).chain(axes().map(|axis| axis.1 as i64)).collect();
-        let tensor = DlTensor {
-            data: if self.storage.memory.bytes == 0 { 0 } else { self.storage.memory.address as usize },
-            device: place(device),
-            rank: rank as i32,
-            code: KINDS.into_iter().find(|kind| kind.1 == tensor.kind()).map_or(0, |kind| kind.0),
-            bits: 8 * tensor.scalar.bytes() as u8,
-            lanes: 1,
-            shape: numbers.as_ptr(),
-            strides: numbers[rank..].as_ptr(),
-            byte_offset: 0,
-        };
-        let context = std::ptr::null_mut();
-        Ok(match abi {
-            DlpackAbi::Versioned => {
-                export((self, numbers), |deleter| Versioned { version: [1, 0], context, deleter, flags: 0, tensor })
-            }
-            DlpackAbi::Legacy => export((self, numbers), |deleter| Legacy { tensor, context, deleter }),
-        })
+        let array = std::sync::Arc::new(self);
+        Ok(export_tensor(array.clone(), &array.storage, &tensor, abi, false))
     }
 
     /// Makes an array over a DLPack tensor's memory, with no copy. Needs the feature `dlpack`.
@@ -162,35 +228,37 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// The pointer is to a valid struct of that kind, which is not used again. The rest is as for [`Array::from_raw`].
     #[track_caller]
     pub unsafe fn from_dlpack(device: &Device, managed: NonNull<c_void>, abi: DlpackAbi) -> Result<Self> {
-        let refuse =
-            |problem: &dyn std::fmt::Display| Error::invalid(format!("a DLPack tensor cannot be an array: {problem}"));
-        // SAFETY: as the caller promises. Every version begins with the number, the context and the deleter.
+        // SAFETY: as the caller promises.
+        unsafe { Self::import(device, managed, abi, true) }
+    }
+
+    /// Does what [`Array::from_dlpack`] does. Unless the caller `writes` the array, the tensor can be read-only.
+    #[track_caller]
+    pub(super) unsafe fn import(
+        device: &Device,
+        managed: NonNull<c_void>,
+        abi: DlpackAbi,
+        writes: bool,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
         let (owner, flags, tensor) = unsafe {
             let versioned = managed.cast::<Versioned>().as_ptr();
-            let legacy = managed.cast::<Legacy>().as_ptr();
-            let owner =
-                Imported(managed, if abi == DlpackAbi::Legacy { (*legacy).deleter } else { (*versioned).deleter });
+            let owner = Imported::new(managed, abi);
             match abi {
-                DlpackAbi::Legacy => (owner, 0, &(*legacy).tensor),
+                DlpackAbi::Legacy => (owner, 0, &managed.cast::<Legacy>().as_ref().tensor),
                 _ if (*versioned).version[0] == 1 => (owner, (*versioned).flags, &(*versioned).tensor),
-                _ => return Err(refuse(&format!("it is of version {}, and only 1 is known", (*versioned).version[0]))),
+                _ => return Err(refuse(format!("it is of version {}, and only 1 is known", (*versioned).version[0]))),
             }
         };
-        if flags & READ_ONLY != 0 {
-            return Err(refuse(&"it is read-only"));
+        if writes && flags & READ_ONLY != 0 {
+            return Err(refuse("it is read-only"));
         }
-        if tensor.device != place(device) {
-            let [kind, number] = tensor.device;
-            let [own_kind, own] = place(device);
-            return Err(refuse(&format!(
-                "it is on device {number} of type {kind}, and {device} is device {own} of type {own_kind}"
-            )));
-        }
+        check_place(tensor.device, device)?;
         // SAFETY: as the caller promises.
-        let (shape, layout) = unsafe { tensor.arrangement::<T, N>() }.map_err(|error| refuse(&error))?;
+        let (shape, layout) = unsafe { tensor.arrangement::<T, N>() }.map_err(refuse)?;
         let address = (tensor.data as u64).wrapping_add(tensor.byte_offset);
         if !shape.contains(&0) {
-            check_address::<T>(address).map_err(|error| refuse(&error))?;
+            check_address::<T>(address).map_err(refuse)?;
         }
         // SAFETY: as the caller promises, and the tensor lies as the layout says.
         unsafe { Self::from_raw(device, address, shape, layout, owner) }
@@ -207,8 +275,11 @@ impl DlTensor {
         };
         let extents: Vec<usize> = list(self.shape).unwrap_or_default().iter().map(|&extent| extent as usize).collect();
         let kind = KINDS.into_iter().find(|kind| (kind.0, 1) == (self.code, self.lanes) && self.bits.is_multiple_of(8));
-        let name = kind.map_or(format!("code {}, of {} x {} bits", self.code, self.lanes, self.bits), |kind| {
-            format!("{}{}", kind.2, self.bits)
+        let name = fmt::from_fn(|f| match (kind, self.code, self.lanes) {
+            (Some((.., name)), ..) => write!(f, "{name}{}", self.bits),
+            (None, 4, 1) => write!(f, "bfloat{}", self.bits),
+            (None, 5, 1) => write!(f, "complex{}", self.bits),
+            (None, code, lanes) => write!(f, "code {code}, of {lanes} x {} bits", self.bits),
         });
         let shape = Tensor::array_shape::<T, N>(kind.map(|kind| kind.1), u64::from(self.bits / 8), &name, &extents)?;
         let row_major =
@@ -226,7 +297,8 @@ impl DlTensor {
         }
         Err(Error::invalid(format!(
             "with the shape {extents:?} and the strides {strides:?}, it has gaps or repeats, or its components are not \
-             in Quadrille's order, which for a matrix is by columns\nhelp: pass a contiguous copy"
+             in Quadrille's order, which for a matrix is by columns\nhelp: pass a contiguous copy, or for matrices one whose last two \
+             axes are swapped in memory"
         )))
     }
 }

@@ -3,10 +3,14 @@
 
 #[cfg(feature = "dlpack")]
 mod dlpack;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(feature = "python")]
+pub mod python;
 #[cfg(feature = "raw")]
 mod raw;
 #[cfg(any(feature = "dlpack", feature = "npy"))]

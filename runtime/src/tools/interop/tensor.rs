@@ -2,6 +2,7 @@
 //! element are further axes.
 
 use std::any::type_name;
+use std::fmt::Display;
 
 use quadrille_ir::{ArrayLayout, Components, Scalar, Type};
 
@@ -98,11 +99,11 @@ impl Tensor {
     pub fn array_shape<T: KernelValue, const N: usize>(
         kind: Option<Kind>,
         bytes: u64,
-        name: &str,
+        name: &dyn Display,
         shape: &[usize],
     ) -> Result<[usize; N]> {
         let element = Self::of_type::<T>()?;
-        let wanted = array_name::<T, N>();
+        let wanted = std::fmt::from_fn(|f| f.write_str(&array_name::<T, N>()));
         if (kind, bytes) != (Some(element.kind()), element.scalar.bytes()) {
             return Err(Error::invalid(format!("its type is {name}, and {wanted} needs `{}`", element.scalar)));
         }
@@ -132,7 +133,7 @@ pub(super) fn array_name<T: KernelValue, const N: usize>() -> String {
 pub(super) fn own_shape<const N: usize>(
     shape: &[usize],
     components: &[usize],
-    wanted: &str,
+    wanted: &dyn Display,
 ) -> Result<[usize; N], String> {
     match shape.split_first_chunk() {
         Some((own, rest)) if rest == components => Ok(*own),

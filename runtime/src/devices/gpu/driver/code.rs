@@ -54,7 +54,7 @@ impl Module {
             // The arena is part of the code object.
             VendorDevice::Hip(_) => 0,
         };
-        if u64::from(shared_bytes) > quadrille_codegen::NVIDIA_DEFAULT_SHARED {
+        if u64::from(shared_bytes) > quadrille_targets::NVIDIA_DEFAULT_SHARED {
             // SAFETY: the function was just found.
             unsafe {
                 call!(driver, cuda_set_attribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes as c_int))

@@ -8,7 +8,7 @@ use std::ptr::null;
 use std::sync::LazyLock;
 
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
-use quadrille_codegen::GpuTarget;
+use quadrille_targets::GpuTarget;
 
 use super::api::Entry;
 use super::{Api, Driver, GpuInfo, Handle, OpenError, VendorDevice, checked, library};
@@ -70,13 +70,13 @@ fn get<F, T: Default>(api: &Api, entry: Entry<F>, call: impl FnOnce(F, *mut T) -
     ask(api, entry, |function| call(function, &raw mut value)).map(|()| value)
 }
 
-/// Opens the GPU with this number.
-pub(super) fn open(ordinal: usize) -> Result<Driver, OpenError> {
+/// Opens a GPU, as [`Driver::open`] does.
+pub(super) fn open(choose: impl FnOnce(usize) -> usize) -> Result<Driver, OpenError> {
     let api = API.as_ref().map_err(OpenError::clone)?;
     // SAFETY: each pointer is to a live value of the function's type, and the device is one that the driver gave.
     unsafe {
         ask(api, api.init, |init| init(0))?;
-        let ordinal = checked(ordinal, get(api, api.count, |count, out| count(out))?)?;
+        let ordinal = checked(choose, get(api, api.count, |count, out| count(out))?)?;
         let device = get(api, api.cuda_device, |device, out| device(out, ordinal))?;
         let attribute = |which: Attribute| {
             get(api, api.cuda_attribute, |read, out| read(out, which as c_int, device)).map(|value| value as u32)

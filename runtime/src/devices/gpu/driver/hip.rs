@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::LazyLock;
 
-use quadrille_codegen::GpuTarget;
+use quadrille_targets::GpuTarget;
 
 use super::{Api, Driver, GpuInfo, OpenError, VendorDevice, checked};
 use crate::compile::Limits;
@@ -105,8 +105,8 @@ pub(super) fn forget_error(api: &Api, status: c_int) {
     }
 }
 
-/// Opens the GPU with this number.
-pub(super) fn open(ordinal: usize) -> Result<Driver, OpenError> {
+/// Opens a GPU, as [`Driver::open`] does.
+pub(super) fn open(choose: impl FnOnce(usize) -> usize) -> Result<Driver, OpenError> {
     let Library { api, properties, .. } = LIBRARY.as_ref().map_err(OpenError::clone)?;
     let check = |status, tolerated: &[c_int]| {
         if status == 0 {
@@ -121,7 +121,7 @@ pub(super) fn open(ordinal: usize) -> Result<Driver, OpenError> {
         check(api.init.1.map_or(NOT_SUPPORTED, |init| init(0)), &[NO_DEVICE, INVALID_DEVICE])?;
         check(api.count.1.map_or(NOT_SUPPORTED, |get_count| get_count(&raw mut count)), &[NO_DEVICE])?;
     }
-    let device = checked(ordinal, count)?;
+    let device = checked(choose, count)?;
     let properties = properties.clone()?;
     // SAFETY: the struct is plain numbers, so zeros are valid.
     let mut found: Properties = unsafe { std::mem::zeroed() };
@@ -137,7 +137,7 @@ fn info(found: &Properties) -> Result<GpuInfo, String> {
     let name: String = letters.take_while(|letter| !"\0:".contains(*letter)).collect();
     let wave = found.warpSize;
     let target = GpuTarget::named(&name)
-        .filter(|target| target.vendor == quadrille_codegen::Vendor::Amd && target.subgroup == wave as u32)
+        .filter(|target| target.vendor == quadrille_targets::Vendor::Amd && target.subgroup == wave as u32)
         .ok_or_else(|| format!("its architecture, {name} with waves of {wave}, is not one that Quadrille knows"))?;
     Ok(GpuInfo {
         target,

@@ -28,7 +28,7 @@ mod streams;
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, Weak};
 
-use quadrille_codegen::GpuTarget;
+use quadrille_targets::GpuTarget;
 
 use self::api::{Api, Entry};
 pub(super) use self::code::{LaunchConfig, Module};
@@ -99,8 +99,9 @@ impl Driver {
     }
 
     /// Opens a GPU of the kind `cuda` or `hip`, or says why it cannot be used.
-    pub fn open(kind: &str, ordinal: usize) -> Result<Self, OpenError> {
-        if kind == "cuda" { cuda::open(ordinal) } else { hip::open(ordinal) }
+    /// `choose` takes the number of GPUs, and returns the number of the one to open.
+    pub fn open(kind: &str, choose: impl FnOnce(usize) -> usize) -> Result<Self, OpenError> {
+        if kind == "cuda" { cuda::open(choose) } else { hip::open(choose) }
     }
 
     /// Returns whether the other GPU has the same driver, so that the two can share events and copy memory.
@@ -137,9 +138,9 @@ impl Driver {
     }
 }
 
-/// Converts a GPU's number to the driver's type. It fails if the driver has only `count` GPUs and this is not one.
-fn checked(ordinal: usize, count: c_int) -> Result<c_int, OpenError> {
-    c_int::try_from(ordinal).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| {
+/// Returns the number of the GPU that is chosen among `count`, in the driver's type. It fails if there is no such GPU.
+fn checked(choose: impl FnOnce(usize) -> usize, count: c_int) -> Result<c_int, OpenError> {
+    c_int::try_from(choose(count.max(1) as usize)).ok().filter(|&ordinal| ordinal < count).ok_or_else(|| {
         OpenError::absent(match count {
             ..=0 => "the driver found no GPU".to_owned(),
             1 => "the driver found one GPU, number 0".to_owned(),

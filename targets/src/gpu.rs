@@ -1,12 +1,10 @@
 //! The GPUs that can be compiled for, in one table.
 
-use std::sync::Arc;
+use quadrille_ir::backend::{Capabilities, GpuCapabilities};
+use quadrille_ir::limits;
 
-use quadrille_ir::backend::Compiler;
-
-use crate::amdgpu::Amdgpu;
-use crate::compile::LlvmCompiler;
-use crate::nvptx::Nvptx;
+/// The bytes of shared memory that an NVIDIA kernel can have without opting in.
+pub const NVIDIA_DEFAULT_SHARED: u64 = 48 << 10;
 
 /// Who makes a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,12 +55,28 @@ impl GpuTarget {
         amd("gfx1152", 32, 64), amd("gfx1153", 32, 64), amd("gfx1200", 32, 64), amd("gfx1201", 32, 64),
     ];
 
-    /// Returns the compiler for this target.
-    pub fn compiler(self) -> Arc<dyn Compiler> {
-        match self.vendor {
-            Vendor::Nvidia(_) => Arc::new(LlvmCompiler(Nvptx(self))),
-            Vendor::Amd => Arc::new(LlvmCompiler(Amdgpu(self))),
+    pub(crate) fn capabilities(self) -> Capabilities {
+        let is_nvidia = self.vendor != Vendor::Amd;
+        Capabilities::Gpu(GpuCapabilities {
+            subgroup: self.subgroup,
+            barrier_votes: is_nvidia,
+            shared_bytes: self.shared_bytes as u64,
+            local_bytes: limits::GPU_LOCAL_BYTES,
+            opt_in_above: is_nvidia.then_some(NVIDIA_DEFAULT_SHARED),
+        })
+    }
+
+    /// Returns whether its code runs on `present`. PTX runs on every later GPU, and AMD's code only on its own.
+    pub(crate) fn runs_on(self, present: Self) -> bool {
+        match (self.vendor, present.vendor) {
+            (Vendor::Nvidia(needed), Vendor::Nvidia(known)) => needed <= known && self.number() <= present.number(),
+            _ => self == present,
         }
+    }
+
+    /// Returns the compute capability of an NVIDIA GPU, in which 8.6 is 86.
+    fn number(self) -> Option<u32> {
+        self.name.strip_prefix("sm_")?.parse().ok()
     }
 
     /// Returns the target of that name.
@@ -78,9 +92,7 @@ impl GpuTarget {
     /// The reason, if the GPU or the driver is too old.
     pub fn for_nvidia(sm: u32, driver: u32) -> Result<Self, String> {
         let needs = |target: &Self| if let Vendor::Nvidia(cuda) = target.vendor { cuda } else { u32::MAX };
-        let runs = |target: &&Self| {
-            target.name.strip_prefix("sm_").and_then(|own| own.parse().ok()).is_some_and(|own: u32| own <= sm)
-        };
+        let runs = |target: &&Self| target.number().is_some_and(|own| own <= sm);
         let options: Vec<Self> = Self::named(&format!("sm_{sm}"))
             .map_or_else(|| Self::ALL.iter().filter(runs).copied().collect(), |exact| vec![exact]);
         let oldest =
