@@ -296,3 +296,8 @@ like_std!(
         digest(own.each_ref().map(|x| x + 1))
     },
 );
+
+same_as_host!(tuples_and_arrays_convert, [0.5, -3.0], |x: f32| -> ([f32; 2], (f32, f32, f32), Mat3) {
+    let (.., last): (_, _, _, _, _, _, _, _, _, _, _, _) = [Mat3::IDENTITY * x; 12].into();
+    (<[f32; 2]>::from((x, x + 1.0)), [x, 2.0 * x, 3.0].into(), last)
+});

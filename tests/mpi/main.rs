@@ -20,11 +20,12 @@ fn go_wrong(world: &World, case: &str) -> Result<(), Box<dyn std::error::Error>>
     let device = world.device()?;
     let slab = Slab::new(world, 2 * world.size(), 1)?;
     let mut x = Array::zeros(&device, [4])?;
+    let is_last = world.rank() + 1 == world.size();
+    let count_for = |own: &str| if is_last && case == own { 5 } else { 4 };
     for step in 0..3 {
         match case {
-            _ if step < 1 || world.rank() + 1 < world.size() => {}
+            _ if step < 1 || !is_last => {}
             "fault" => overrun(&device, &mut x, 5)?,
-            "fault_in_the_interior" => slab.exchange(&mut x, |x| overrun(&device, &mut x.try_clone()?, 5))?,
             "ignored_error" => _ = slab.exchange(&mut Array::<f32>::zeros(&device, [9])?, |_| Ok(())),
             "error" => return Err("the disk is full".into()),
             "panic" => slab.exchange(&mut x, |_| panic!("the plan has failed"))?,
@@ -33,13 +34,13 @@ fn go_wrong(world: &World, case: &str) -> Result<(), Box<dyn std::error::Error>>
             "other_type" => slab.exchange(&mut Array::<f64>::zeros(&device, [4])?, |_| Ok(()))?,
             // SAFETY: the call has no conditions.
             "killed" => _ = unsafe { libc::raise(libc::SIGKILL) },
-            "last_fault" => {}
+            "fault_in_the_interior" | "last_fault" => {}
             _ => return Err(format!("there is no case `{case}`").into()),
         }
-        slab.exchange(&mut x, |_| Ok(()))?;
+        slab.exchange(&mut x, |x| overrun(&device, &mut x.try_clone()?, count_for("fault_in_the_interior")))?;
         world.all_reduce(&mut x, Reduction::Sum)?;
     }
-    Ok(overrun(&device, &mut x, if case == "last_fault" && world.rank() + 1 == world.size() { 5 } else { 4 })?)
+    Ok(overrun(&device, &mut x, count_for("last_fault"))?)
 }
 
 fn main() -> ExitCode {

@@ -6,6 +6,7 @@ the driver. It needs `QUADRILLE_DEVICE=cuda`.
 
 import ctypes
 import os
+import sys
 from ctypes import byref, c_char_p, c_size_t, c_uint64, c_void_p
 
 import numpy as np
@@ -136,16 +137,18 @@ def test_a_producer_takes_turns_with_our_kernels(stream):
 
 
 def test_a_borrowed_tensor_is_given_back_once_its_kernel_has_run(stream):
-    import sys
-
     x, y = Theirs(stream), Theirs(stream)
-    free = sys.getrefcount(x.host)
+
+    def references():
+        return sys.getrefcount(x.host)
+
+    free = references()
     saxpy(1.0, x, y)
     saxpy(1.0, y, Theirs(stream))
-    assert sys.getrefcount(x.host) > free
+    assert references() > free
     call("cuCtxSynchronize")
     saxpy(1.0, y, Theirs(stream))
-    assert sys.getrefcount(x.host) == free
+    assert references() == free
 
 
 def test_a_tensor_of_the_cpu_is_refused(stream):

@@ -1,5 +1,6 @@
 """Memory that is shared with NumPy, PyTorch and JAX, and what is refused."""
 
+import ctypes
 import gc
 import pickle
 import resource
@@ -93,8 +94,6 @@ class Elsewhere:
     """A tensor that says that it is on an NVIDIA GPU."""
 
     def __dlpack__(self, **_):
-        import ctypes
-
         capsule = ones().__dlpack__()
         pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
@@ -116,6 +115,8 @@ class Elsewhere:
         (jnp.ones(4), ValueError, "read-only"),
         (Elsewhere(), ValueError, "it is on cuda:0, and the array's device is cpu"),
         (torch.ones(4, requires_grad=True), BufferError, "detach"),
+        (torch.ones(4).to_sparse(), BufferError, "strided"),
+        (torch.ones(4, device="meta"), BufferError, "meta"),
         ([1.0] * 4, TypeError, "a `list` is no tensor"),
     ],
 )

@@ -154,6 +154,15 @@ impl Lowerer<'_> {
                 Type::Tuple(_, Some(record)) => return Err(self.needs_func_for("From", Some(record))),
                 _ if place.record().is_some() => return Err(self.needs_func("From", &[place])),
                 Type::Scalar(to) => self.scalar(first.clone()).map(|value| self.convert(value, to))?.into(),
+                // Only std can convert between a tuple and an array, and it keeps the items.
+                Type::Array(..) if let Val::Tuple(items, None) = first => Val::Array(items.clone(), None),
+                Type::Tuple(ref fields, None) if matches!(first, Val::Array(..) | Val::Stored(_)) => {
+                    let item = |k: usize| {
+                        let index = self.b.constant(k as u64);
+                        self.item(&place, index).and_then(|item| self.read(&item))
+                    };
+                    Val::Tuple((0..fields.len()).map(item).collect::<Flow<_>>()?, None)
+                }
                 _ => return Ok(None),
             },
             M::FromBits => {

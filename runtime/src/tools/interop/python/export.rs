@@ -98,9 +98,8 @@ unsafe extern "C" fn drop_capsule(capsule: *mut ffi::PyObject) {
 }
 
 impl PyArray {
-    /// Returns the handle of its device's own stream.
-    pub(super) fn stream(&self) -> usize {
-        self.array.storage().device.backend().own_stream()
+    pub(super) fn storage(&self) -> &ArrayStorage {
+        self.array.storage()
     }
 }
 

@@ -5,6 +5,7 @@
 mod exceptions;
 mod export;
 mod import;
+mod torch;
 
 use std::ffi::CStr;
 
