@@ -193,4 +193,9 @@ pub mod prelude {
 #[doc = include_str!("../docs/maths.md")]
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/performance.md")]
+#[doc = include_str!("../docs/packs.md")]
 mod manual {}
+
+#[cfg(all(doctest, feature = "mpi"))]
+#[doc = include_str!("../docs/mpi.md")]
+mod manual_of_mpi {}

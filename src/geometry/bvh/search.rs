@@ -45,17 +45,17 @@ impl<T: Float, const D: usize> Bvh<T, D> {
         key: impl Fn(Aabb<T, D>) -> T,
         visit: impl FnMut(usize, T) -> T,
     ) {
-        self.search_shapes(slots, is_ordered, limit, &key, false, |_, _| T::ZERO, visit);
+        self.search_shapes(slots, is_ordered, limit, |node, k| key(self.child(node, k)), false, |_, _| T::ZERO, visit);
     }
 
-    /// Does the same. If the constant `has_shapes` is true, the key of a slot is not that of its box. It is what `shape_key` gives
-    /// for its node and its number there.
+    /// Does the same, but `key` takes a node and the number of its child. If the constant `has_shapes` is true, `shape_key`
+    /// takes its place for the nodes of the lowest level.
     pub(in crate::geometry) fn search_shapes(
         &self,
         slots: Option<(usize, usize)>,
         is_ordered: bool,
         limit: T,
-        key: impl Fn(Aabb<T, D>) -> T,
+        key: impl Fn(usize, usize) -> T,
         has_shapes: bool,
         shape_key: impl Fn(usize, usize) -> T,
         mut visit: impl FnMut(usize, T) -> T,
@@ -87,7 +87,7 @@ impl<T: Float, const D: usize> Bvh<T, D> {
                 if has_shapes && is_leaf {
                     (0..WIDTH).for_each(|k| note(k, shape_key(node, k)));
                 } else {
-                    (0..WIDTH).for_each(|k| note(k, key(self.child(node, k))));
+                    (0..WIDTH).for_each(|k| note(k, key(node, k)));
                 }
                 let slot = (node * WIDTH) as u32;
                 let link = if is_leaf {

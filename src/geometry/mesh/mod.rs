@@ -3,16 +3,18 @@
 //! A query first searches with constants, and then measures the triangle that it has found once more. So its derivative
 //! costs one triangle, and none of the search.
 
+mod discs;
 #[cfg(feature = "mesh-files")]
 mod files;
 mod triangle;
 mod winding;
 
+use self::discs::Discs;
 #[cfg(feature = "mesh-files")]
 pub use self::files::Triangles;
 use self::triangle::{Corners, area_normal, closest, hit, ray, way_to};
 use self::winding::Patch;
-use super::aabb::{distance_squared, ray_entry, reciprocals};
+use super::aabb::{distance_squared, higher, ray_entry, reciprocals};
 use super::bvh::{WIDTH, just_below, level_len};
 use super::{Aabb, Bvh};
 use crate::Result;
@@ -47,6 +49,8 @@ pub struct Mesh<T: Float = f32> {
     corners: Array<[[[T; WIDTH]; 3]; 3]>,
     /// That of each node.
     patches: Array<Patch<T>>,
+    /// Those of each node above the lowest level.
+    discs: Array<Discs<T>>,
 }
 
 /// The point of a [`Mesh`] that a query has found.
@@ -78,6 +82,7 @@ impl<T: Float> Mesh<T> {
             faces: Array::zeros(device, faces.shape())?,
             corners: Array::zeros(device, [level_len(faces.len(), 0)])?,
             patches: Array::zeros(device, [tree.node_count()])?,
+            discs: Array::zeros(device, tree.links.shape())?,
             tree,
         };
         crate::algorithms::copy(device, faces, &mut mesh.faces)?;
@@ -144,11 +149,12 @@ impl<T: Float> Mesh<T> {
     }
 
     /// Returns the slot of the triangle that has the least key, or of any within `limit` if the constant `takes_any` is true.
+    /// `child_key` takes a node and the number of a child, and returns no more than the key of any triangle below that child.
     fn least(
         &self,
         limit: T,
         takes_any: bool,
-        box_key: impl Fn(Aabb<T, 3>) -> T,
+        child_key: impl Fn(usize, usize) -> T,
         key: impl Fn(Corners<T>) -> T,
     ) -> Option<usize> {
         let mut found = None;
@@ -156,7 +162,7 @@ impl<T: Float> Mesh<T> {
             None,
             true,
             limit,
-            box_key,
+            child_key,
             true,
             |node, k| key(self.corners_at(node, k)),
             |slot, own| {
@@ -194,7 +200,10 @@ impl<T: Float> Mesh<T> {
     /// Returns the closest point, and the way from `point` to it.
     fn closest_with_way(&self, point: Vector<T, 3>, reach: T) -> Option<(SurfacePoint<T>, Vector<T, 3>)> {
         let limit = Bvh::<T, 3>::sphere_limit(point, reach);
-        let slot = self.least(limit, false, |own| distance_squared(own, point, None), |own| closest(own, point).0)?;
+        let child_key = |node: usize, k: usize| {
+            higher(self.disc(node, k).distance_squared(point), distance_squared(self.tree.child(node, k), point, None))
+        };
+        let slot = self.least(limit, false, child_key, |own| closest(own, point).0)?;
         let (_, weights) = closest(self.corners_in(slot), point);
         let way = way_to(self.corners_in(slot), weights, point);
         Some((self.surface_point(slot, weights, way.length()), way))
@@ -233,7 +242,7 @@ impl<T: Float> Mesh<T> {
         let limit = Bvh::<T, 3>::ray_limit(origin, direction, reach);
         let inverse = reciprocals(direction);
         let sheared = ray(origin, direction);
-        let slot = self.least(limit, takes_any, |own| ray_entry(own, origin, inverse), |own| hit(own, sheared).0)?;
+        let slot = self.least(limit, takes_any, |node, k| ray_entry(self.tree.child(node, k), origin, inverse), |own| hit(own, sheared).0)?;
         let (t, weights) = hit(self.corners_in(slot), sheared);
         Some(self.surface_point(slot, weights, t))
     }

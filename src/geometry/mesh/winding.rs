@@ -25,7 +25,7 @@ pub(super) struct Patch<T: Float> {
 
 #[func]
 impl<T: Float> Mesh<T> {
-    /// Makes the patch of each node. The boxes must have been fitted.
+    /// Makes the patch and the disc of each node. The boxes must have been fitted.
     #[kernel]
     pub(super) fn find_patches(&mut self) {
         let len = self.faces.len();
@@ -52,6 +52,11 @@ impl<T: Float> Mesh<T> {
                 sum.far =
                     (bounds.max - sum.centre).max(sum.centre - bounds.min).length_squared() * T::from_f64(FAR * FAR);
                 self.patches[first + own] = sum;
+                if level + 1 < level_count(len) {
+                    let parent = first + level_len(len, level) + own / WIDTH;
+                    let centre = if sum.centre.is_finite() { sum.centre } else { middle };
+                    self.fit_disc(first + own, parent, own % WIDTH, centre, sum.normal);
+                }
             }
         }
     }
@@ -64,7 +69,7 @@ impl<T: Float> Mesh<T> {
     }
 
     /// In a kernel, returns how often the surface winds around `point`. That is 1 inside a closed mesh and 0 outside, and
-    /// changes smoothly across a hole. It is an estimate, with an error of a few hundredths, and counts as a constant in
+    /// changes smoothly across a hole. It is an estimate, with an error of up to about a tenth, and counts as a constant in
     /// derivatives.
     pub fn winding_number(&self, point: Vector<T, 3>) -> T {
         let point = detach(point);

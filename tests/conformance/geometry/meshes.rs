@@ -47,7 +47,41 @@ fn ask(device: &Device, mesh: &Mesh, rays: &[(Vec3, Vec3)]) -> Vec<Found> {
     found.to_vec().unwrap()
 }
 
+/// Returns the distance to a triangle, as the least of those to its edges and to its plane.
+fn triangle_distance(corners: [DVec3; 3], point: DVec3) -> f64 {
+    let edges = [0, 1, 2].map(|k| (corners[k], corners[(k + 1) % 3] - corners[k]));
+    let normal = edges[0].1.cross(edges[1].1).normalize();
+    if edges.iter().all(|&(from, edge)| edge.cross(point - from).dot(normal) >= 0.0) {
+        return (point - corners[0]).dot(normal).abs();
+    }
+    let to_edge = |(from, edge): (DVec3, DVec3)| {
+        point.distance(from + edge * ((point - from).dot(edge) / edge.length_squared()).clamp(0.0, 1.0))
+    };
+    edges.map(to_edge).into_iter().fold(f64::INFINITY, f64::min)
+}
+
 cases! {
+    fn the_closest_point_of_a_curved_or_a_crumpled_mesh_is_that_of_brute_force(device) {
+        let (vertices, faces) = cube(7);
+        let ball: Vec<Vec3> = vertices.iter().map(|own| own.normalize()).collect();
+        let crumpled: Vec<Vec3> = ball.iter().zip(scattered(6, ball.len())).map(|(&own, jolt): (_, Vec3)| own + 0.4 * jolt).collect();
+        let mut mesh = Mesh::new(device, &array(device, &ball), &array(device, &faces))?;
+        for (shape, scale, offset) in [(&ball, 1.0, 0.0), (&ball, 1e-6, 0.0), (&ball, 2.0, 1e3), (&crumpled, 1.0, 0.0)] {
+            let vertices: Vec<Vec3> = shape.iter().map(|&own| own * scale + offset).collect();
+            mesh.refit(device, &array(device, &vertices))?;
+            let points = scattered(7, 8).into_iter().zip([0.3, 2.0, 3.0, 20.0].into_iter().cycle()).map(|(own, size): (Vec3, f32)| (own - 0.5) * size);
+            let points: Vec<Vec3> = points.chain([shape[100]]).collect();
+            let rays: Vec<_> = points.iter().map(|&own| (own * scale + offset, Vec3::X)).collect();
+            for ((&(point, _), local), (closest, ..)) in rays.iter().zip(&points).zip(ask(device, &mesh, &rays)) {
+                let distance = |face: &[u32; 3]| triangle_distance(face.map(|own| vertices[own as usize].as_dvec3()), point.as_dvec3());
+                let expected = faces.iter().map(distance).fold(f64::INFINITY, f64::min) as f32;
+                let found = closest.unwrap().distance;
+                assert!((found.abs() - expected).abs() <= 1e-6 * (scale + expected), "{found} is not {expected} at {point}");
+                assert!(*shape != ball || found.abs() < 0.02 * scale || (found < 0.0) == (local.length() < 1.0));
+            }
+        }
+    }
+
     fn a_cube_has_its_distances_and_lets_no_ray_out(device) {
         let (mut vertices, mut faces) = cube(3);
         let top = faces.len() - 18..faces.len();
