@@ -42,8 +42,26 @@ TRAFFIC = {
     "delay_buffer": 3 * 4096 * 100 * 16,
 }
 COMPUTE_BOUND = ("nbody", "xpbd_chain", "quadrotor", "quadrotor_64", "mandelbrot", "transcendental")
-NAMES = [*TARGETS, "quadrotor_64", *user_programs.NAMES, *gradient_workloads.NAMES, *geometry_work.NAMES]
-PARTS = ("run", "peers", "programs", "gradients", "geometry", "mujoco", "start", "variants", "brax", "gpu", "own")
+NAMES = [
+    *TARGETS,
+    "quadrotor_64",
+    *user_programs.NAMES,
+    *gradient_workloads.NAMES,
+    *geometry_work.NAMES,
+]
+PARTS = (
+    "run",
+    "peers",
+    "programs",
+    "gradients",
+    "geometry",
+    "mujoco",
+    "start",
+    "variants",
+    "brax",
+    "gpu",
+    "own",
+)
 
 
 class Comparison:

@@ -68,6 +68,8 @@ def report(names: list[str], threads: int, rounds: int, turns: int, judge: Judge
             f"{work:15}",
             judge(f"time of a large {work}", usual.against(large), 0, 13),
             "   ",
-            judge(f"memory of a large {work}", large.report["bytes"] / usual.report["bytes"], 0, 11),
+            judge(
+                f"memory of a large {work}", large.report["bytes"] / usual.report["bytes"], 0, 11
+            ),
             flush=True,
         )

@@ -29,7 +29,9 @@ def neighbours(threads: int) -> Callable[[], np.ndarray]:
 def system(work: str) -> Callable[[], np.ndarray]:
     line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(SIDE, SIDE))
     matrix = sparse.csr_array(sparse.kronsum(sparse.kronsum(line, line), line))
-    matrix.indices, matrix.indptr = (own.astype(np.int32) for own in (matrix.indices, matrix.indptr))
+    matrix.indices, matrix.indptr = (
+        own.astype(np.int32) for own in (matrix.indices, matrix.indptr)
+    )
     b = unit(5, SIDE**3)
     if work == "product":
         return lambda: matrix @ b

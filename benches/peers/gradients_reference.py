@@ -75,8 +75,10 @@ def mpm2d(a: Arrays) -> complex:
         u = momentum / (mass + 1e-10) + [0, -wl.MPM_DT * wl.GRAVITY]
         low, high = index < wl.MPM_WALL, index >= wl.MPM_GRID - wl.MPM_WALL
         u[low & (u.real < 0) | high & (u.real > 0)] = 0
-        v = sum(weight * u[node] for node, weight, _ in nodes)
-        affine = sum((weight * u[node])[:, :, None] * d[:, None] for node, weight, d in nodes)
+        v = np.sum([weight * u[node] for node, weight, _ in nodes], axis=0)
+        affine = np.sum(
+            [(weight * u[node])[:, :, None] * d[:, None] for node, weight, d in nodes], axis=0
+        )
         affine = affine * 4 / wl.MPM_DX**2
         x = x + wl.MPM_DT * v
     return np.sum((x - 0.5) ** 2 + 0.1 * v * v)

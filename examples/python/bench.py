@@ -22,8 +22,14 @@ def main() -> int:
         "PyTorch": (torch.ones(1), torch.ones(1)),
         "JAX, into NumPy": (jnp.ones(1), numpy()),
     }
-    timers = {name: timeit.Timer("f(1.0, x, y)", globals={"f": saxpy, "x": x, "y": y}) for name, (x, y) in cases.items()}
-    turns = [{name: timer.timeit(CALLS) / CALLS * 1e6 for name, timer in timers.items()} for _ in range(9)]
+    timers = {
+        name: timeit.Timer("f(1.0, x, y)", globals={"f": saxpy, "x": x, "y": y})
+        for name, (x, y) in cases.items()
+    }
+    turns = [
+        {name: timer.timeit(CALLS) / CALLS * 1e6 for name, timer in timers.items()}
+        for _ in range(9)
+    ]
     medians = {name: float(np.median([turn[name] for turn in turns])) for name in cases}
     for name, microseconds in medians.items():
         print(f"{name:24}{microseconds:6.2f} µs a call")

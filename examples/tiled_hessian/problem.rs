@@ -48,6 +48,7 @@ pub struct Problem<T: Float> {
 }
 
 /// A method, and what it keeps from one solve to the next.
+#[expect(clippy::large_enum_variant, reason = "a run has only one")]
 pub enum Solver<T: Float> {
     Auto(hessian::Solver<T>),
     Tiled { hessian: Array<T, 3> },

@@ -19,7 +19,9 @@ if os.environ.get("QUADRILLE_DEVICE") != "cuda":
 COUNT = 4
 BYTES = 4 * COUNT
 DRIVER = ctypes.CDLL("libcuda.so.1")
-POINTER_OF = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+POINTER_OF = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def call(name, *arguments):
@@ -33,7 +35,10 @@ def made(name, *arguments):
 
 
 def waits():
-    return sum(DRIVER.stand_in_calls(f"cu{what}Synchronize".encode()) for what in ["Stream", "Event", "Ctx"])
+    return sum(
+        DRIVER.stand_in_calls(f"cu{what}Synchronize".encode())
+        for what in ["Stream", "Event", "Ctx"]
+    )
 
 
 @pytest.fixture

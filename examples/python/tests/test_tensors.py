@@ -21,8 +21,17 @@ def ones(count=4):
 
 def test_each_library_gets_our_memory_itself():
     ours = full(4, 1.0)
-    in_numpy, in_torch, in_jax = np.from_dlpack(ours), torch.from_dlpack(ours), jnp.from_dlpack(ours)
-    assert in_numpy.ctypes.data == in_torch.data_ptr() == in_jax.unsafe_buffer_pointer() == np.asarray(ours).ctypes.data
+    in_numpy, in_torch, in_jax = (
+        np.from_dlpack(ours),
+        torch.from_dlpack(ours),
+        jnp.from_dlpack(ours),
+    )
+    assert (
+        in_numpy.ctypes.data
+        == in_torch.data_ptr()
+        == in_jax.unsafe_buffer_pointer()
+        == np.asarray(ours).ctypes.data
+    )
     in_numpy[0] = 5
     in_torch[1] = 7
     saxpy(2.0, ones(), ours)
@@ -37,8 +46,12 @@ def test_a_copy_is_made_only_when_it_is_asked_for():
     assert (copy.tolist(), np.array(ours, np.float64).tolist()) == ([1, 1], [2, 2])
 
 
-@pytest.mark.parametrize("source", [ones, lambda: torch.ones(4), lambda: jnp.ones(4), lambda: np.broadcast_to(ones(), 4)])
-@pytest.mark.parametrize("target", [ones, lambda: torch.ones(4), lambda: ones(5)[1:], lambda: torch.ones(5)[1:]])
+@pytest.mark.parametrize(
+    "source", [ones, lambda: torch.ones(4), lambda: jnp.ones(4), lambda: np.broadcast_to(ones(), 4)]
+)
+@pytest.mark.parametrize(
+    "target", [ones, lambda: torch.ones(4), lambda: ones(5)[1:], lambda: torch.ones(5)[1:]]
+)
 def test_a_kernel_reads_and_writes_their_memory(source, target):
     y = target()
     saxpy(2.0, source(), y)

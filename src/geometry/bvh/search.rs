@@ -45,7 +45,14 @@ impl<T: Float, const D: usize> Bvh<T, D> {
         key: impl Fn(Aabb<T, D>) -> T,
         visit: impl FnMut(usize, T) -> T,
     ) {
-        self.search_shapes(slots, is_ordered, limit, |node, k| key(self.child(node, k)), false, |_, _| T::ZERO, visit);
+        self.search_shapes(
+            slots,
+            is_ordered,
+            limit,
+            |node, k| key(self.child(node, k)),
+            (false, |_, _| T::ZERO),
+            visit,
+        );
     }
 
     /// Does the same, but `key` takes a node and the number of its child. If the constant `has_shapes` is true, `shape_key`
@@ -56,8 +63,7 @@ impl<T: Float, const D: usize> Bvh<T, D> {
         is_ordered: bool,
         limit: T,
         key: impl Fn(usize, usize) -> T,
-        has_shapes: bool,
-        shape_key: impl Fn(usize, usize) -> T,
+        (has_shapes, shape_key): (bool, impl Fn(usize, usize) -> T),
         mut visit: impl FnMut(usize, T) -> T,
     ) {
         // Otherwise `visit` may be costly, so slots wait on the stack for their turn.

@@ -58,7 +58,14 @@ impl<T: Float> Mesh<T> {
     }
 
     /// Fits a disc to `node`, and stores it as child `k` of `parent`. Any `normal` and any finite `centre` will do.
-    pub(super) fn fit_disc(&mut self, node: usize, parent: usize, k: usize, centre: Vector<T, 3>, normal: Vector<T, 3>) {
+    pub(super) fn fit_disc(
+        &mut self,
+        node: usize,
+        parent: usize,
+        k: usize,
+        centre: Vector<T, 3>,
+        normal: Vector<T, 3>,
+    ) {
         let leaves = self.tree.shape[0].leaves;
         let axis = normal / normal.abs().max_element();
         let axis = if axis.is_finite() { axis.normalize() } else { Vector::<T, 3>::Z };

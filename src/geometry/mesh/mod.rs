@@ -163,8 +163,7 @@ impl<T: Float> Mesh<T> {
             true,
             limit,
             child_key,
-            true,
-            |node, k| key(self.corners_at(node, k)),
+            (true, |node: usize, k: usize| key(self.corners_at(node, k))),
             |slot, own| {
                 found = Some(slot);
                 if takes_any { -T::ONE } else { just_below(own) }
@@ -242,7 +241,12 @@ impl<T: Float> Mesh<T> {
         let limit = Bvh::<T, 3>::ray_limit(origin, direction, reach);
         let inverse = reciprocals(direction);
         let sheared = ray(origin, direction);
-        let slot = self.least(limit, takes_any, |node, k| ray_entry(self.tree.child(node, k), origin, inverse), |own| hit(own, sheared).0)?;
+        let slot = self.least(
+            limit,
+            takes_any,
+            |node, k| ray_entry(self.tree.child(node, k), origin, inverse),
+            |own| hit(own, sheared).0,
+        )?;
         let (t, weights) = hit(self.corners_in(slot), sheared);
         Some(self.surface_point(slot, weights, t))
     }

@@ -2,9 +2,27 @@
 
 import gymnasium
 
-from ._native import Array, KernelFault, KernelRefused, QuadrilleError, Quadrupeds, Swing, full, saxpy
+from ._native import (
+    Array,
+    KernelFault,
+    KernelRefused,
+    QuadrilleError,
+    Quadrupeds,
+    Swing,
+    full,
+    saxpy,
+)
 
-__all__ = ["Array", "KernelFault", "KernelRefused", "QuadrilleError", "Quadrupeds", "Swing", "full", "saxpy"]
+__all__ = [
+    "Array",
+    "KernelFault",
+    "KernelRefused",
+    "QuadrilleError",
+    "Quadrupeds",
+    "Swing",
+    "full",
+    "saxpy",
+]
 
 gymnasium.register(
     "QuadrilleQuadruped-v0",

@@ -2,7 +2,16 @@ from typing import Any, ClassVar, Protocol, final
 
 import numpy.typing as npt
 
-__all__ = ["Array", "KernelFault", "KernelRefused", "QuadrilleError", "Quadrupeds", "Swing", "full", "saxpy"]
+__all__ = [
+    "Array",
+    "KernelFault",
+    "KernelRefused",
+    "QuadrilleError",
+    "Quadrupeds",
+    "Swing",
+    "full",
+    "saxpy",
+]
 
 class _Tensor(Protocol):
     def __dlpack_device__(self) -> tuple[int, int]: ...

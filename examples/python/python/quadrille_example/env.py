@@ -44,7 +44,13 @@ class QuadrupedVectorEnv(VectorEnv[Any, Any, Any]):
         own = self.simulator
         own.step(actions)
         copy = self._copy
-        return copy(own.observations), copy(own.rewards), copy(own.terminated), copy(own.truncated), {}
+        return (
+            copy(own.observations),
+            copy(own.rewards),
+            copy(own.terminated),
+            copy(own.truncated),
+            {},
+        )
 
 
 class QuadrupedEnv(gymnasium.Env[Any, Any]):
@@ -60,5 +66,7 @@ class QuadrupedEnv(gymnasium.Env[Any, Any]):
         return self._batch.reset(seed=int(self.np_random.integers(2**63)))[0][0], {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        observations, rewards, terminated, truncated, info = self._batch.step(np.array([action], np.float32))
+        observations, rewards, terminated, truncated, info = self._batch.step(
+            np.array([action], np.float32)
+        )
         return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info

@@ -28,7 +28,9 @@ def train_quadrupeds(generations: int = 10, envs: int = 128, steps: int = 50) ->
         observations, _ = env.reset(seed=generation)
         returns = torch.zeros(envs, device=device)
         for _ in range(steps):
-            observations, rewards, *_ = env.step(torch.einsum("emc,ec->em", trials, observations[:, -2:]))
+            observations, rewards, *_ = env.step(
+                torch.einsum("emc,ec->em", trials, observations[:, -2:])
+            )
             returns += rewards / steps
         policy = trials[returns.topk(envs // 8).indices].mean(0)
         history.append(float(returns.mean()))
