@@ -180,7 +180,7 @@ fn main() -> ExitCode {
             let ball = |(i, centre)| Ball {
                 centre,
                 radius: RADIUS,
-                colour: if (i / (3 * SIDE * SIDE)).is_multiple_of(2) { Colour::Tan } else { Colour::Red },
+                colour: if usize::is_multiple_of(i / (3 * SIDE * SIDE), 2) { Colour::Tan } else { Colour::Red },
             };
             film.add_frame_with_triangles(grains.x.to_vec()?.into_iter().enumerate().map(ball), triangles.clone());
         }
