@@ -104,23 +104,24 @@ fn the_threads_of_an_idle_device_are_never_scheduled() {
     alone(&[], || {
         let device = Device::open("cpu,threads=4")?;
         add(&device, &mut Array::zeros(&device, [1 << 22])?, 1)?;
-        let threads = fs::read_dir("/proc/self/task").unwrap().map(|entry| entry.unwrap().path());
-        let helpers: Vec<_> = threads
-            .filter(|it| {
-                fs::read_to_string(it.join("comm"))
-                    .is_ok_and(|name| name.starts_with("quadrille ") && !name.contains("comp"))
-            })
-            .collect();
+        // A thread takes its name only once it runs.
+        let is_helper = |thread: &std::path::PathBuf| {
+            fs::read_to_string(thread.join("comm"))
+                .is_ok_and(|name| name.starts_with("quadrille ") && !name.contains("comp"))
+        };
         let is_asleep =
             |thread: &std::path::PathBuf| fs::read_to_string(thread.join("status")).unwrap().contains("S (sleeping)");
         let switches = || {
             std::thread::sleep(Duration::from_millis(200));
             let count =
                 |thread| status(thread, "voluntary_ctxt_switches:") + status(thread, "nonvoluntary_ctxt_switches:");
-            helpers.iter().all(is_asleep).then(|| helpers.iter().map(|thread| count(thread)).sum::<u64>())
+            let threads = fs::read_dir("/proc/self/task").unwrap().map(|entry| entry.unwrap().path());
+            let helpers: Vec<_> = threads.filter(is_helper).collect();
+            (helpers.len() == 3 && helpers.iter().all(is_asleep))
+                .then(|| helpers.iter().map(|thread| count(thread)).sum::<u64>())
         };
-        let settled = std::iter::repeat_with(switches).take(50).flatten().next().expect("the helpers go to sleep");
-        assert_eq!((helpers.len(), switches()), (3, Some(settled)));
+        let settled = std::iter::repeat_with(switches).take(50).flatten().next().expect("3 helpers go to sleep");
+        assert_eq!(switches(), Some(settled));
         Ok(())
     });
 }

@@ -78,7 +78,7 @@ fn parse_obj(bytes: &[u8]) -> Result<Triangles, String> {
     // Each statement that matters, with the number of the line that it ends on.
     let mut statements = Vec::new();
     let mut words = Vec::new();
-    for (number, line) in (1..).zip(text.lines()) {
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         let line = line.split('#').next().unwrap_or_default().trim_end();
         words.extend(line.trim_end_matches('\\').split_whitespace());
         if line.ends_with('\\') && matches!(words.first(), Some(&"v" | &"f")) {
