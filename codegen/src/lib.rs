@@ -1,5 +1,5 @@
 //! Internal to Quadrille, with no stable interface: the back ends that use LLVM. Each is a
-//! [`Compiler`](quadrille_ir::backend::Compiler) that turns a verified schedule into host code, PTX or an AMD code
+//! [`Compiler`] that turns a verified schedule into host code, PTX or an AMD code
 //! object.
 //!
 //! `host.rs`, `nvptx.rs` and `amdgpu.rs` hold what is particular to each. One emitter serves all three, and no driver

@@ -54,7 +54,7 @@ fn broadcasts_and_gathers(world: &World, device: &Device) -> Result<()> {
     for layout in layouts() {
         // With 2 rows, some ranks have none.
         for rows in [2, 7] {
-            let whole = Vec::from_iter(ndrange([rows, 3]).into_iter().map(particle));
+            let whole = Vec::from_iter(ndrange([rows, 3]).map(particle));
             let share = world.share_of(rows);
             let own =
                 Array::from_fn_with_layout(device, [share.len(), 3], layout, |[i, j]| particle([share.start + i, j]))?;
@@ -88,13 +88,13 @@ fn halos(world: &World, device: &Device) -> Result<()> {
         let mut grid = Array::from_fn_with_layout(device, shape, layout, own)?;
         let mut second = grid.try_clone()?;
         slab.exchange(&mut grid, |_| slab.exchange(&mut second, |_| Ok(())))?;
-        let expected = Vec::from_iter(ndrange(shape).into_iter().map(|[row, column]| match global(row) {
+        let expected = Vec::from_iter(ndrange(shape).map(|[row, column]| match global(row) {
             row if is_periodic || row < rows => particle([row.wrapping_add(rows) % rows, column]),
             _ => boundary,
         }));
         assert_eq!([grid.to_vec()?, second.to_vec()?], [expected.clone(), expected]);
         if let Some(whole) = slab.gather(&grid)? {
-            assert!(whole.to_vec()?.into_iter().eq(ndrange([rows, 2]).into_iter().map(particle)));
+            assert!(whole.to_vec()?.into_iter().eq(ndrange([rows, 2]).map(particle)));
         }
     }
     assert!(Slab::new(world, 2 * world.size() - 1, 2).unwrap_err().to_string().contains("at least 2"));

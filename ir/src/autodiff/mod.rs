@@ -10,7 +10,7 @@
 //! - [`Split`] cuts a whole kernel into *pieces*, each of which is one parallel loop or one stretch of serial code.
 //!   The runtime launches the pieces in turn, and saves the arrays that an adjoint will need before a later piece
 //!   overwrites them. [`Split::differentiate`] makes the kernels that compute each piece's derivative.
-//! - [`take_nested`] takes the derivatives that a kernel asks for itself, when lowering ends.
+//! - `take_nested` takes the derivatives that a kernel asks for itself, when lowering ends.
 //!
 //! Both leave ordinary lowered IR, so every later check and optimisation applies to it.
 //!
