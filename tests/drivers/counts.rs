@@ -105,6 +105,13 @@ fn heavy(count: &Array<usize>, x: &mut Array<u32>) {
             x[i] += 1;
         }
     }
+    if count[0] > 0 {
+        for i in 0..x.len() {
+            while x[i] < 9 {
+                x[i] += 1;
+            }
+        }
+    }
 }
 
 #[test]
@@ -117,6 +124,6 @@ fn few_heavy_iterations_reach_every_multiprocessor() -> Result<()> {
     let profile = profiler.finish()?;
     // The stand-in has 16 multiprocessors, each of which holds 16 blocks of 128 threads.
     let blocks: Vec<_> = profile.kernels[0].loops.iter().map(|each| each.groups).collect();
-    assert_eq!((blocks, x.to_vec()?), (vec![16, 16 * 16], vec![6; 64]));
+    assert_eq!((blocks, x.to_vec()?), (vec![16, 16 * 16, 16], vec![9; 64]));
     Ok(())
 }

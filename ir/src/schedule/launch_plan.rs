@@ -95,6 +95,8 @@ pub struct Partition {
     pub shared_bytes: u64,
     /// Its number of iterations.
     pub count: Count,
+    /// GPU only: its extents, if the host knows them all. It has their product as its count, unless it is skipped.
+    pub(super) extents: Option<Vec<Count>>,
     /// CPU only: whether one thread must run it all, for its results to repeat.
     pub is_on_one_thread: bool,
     /// CPU only: how it is fused with the stage before it, if it can be.
@@ -169,6 +171,18 @@ impl Partition {
         }
         let chunk = units.div_ceil(self.max_groups).checked_next_multiple_of(step).unwrap_or(units);
         (units.div_ceil(chunk), chunk)
+    }
+
+    /// Returns the grid of a launch. A loop that the device may skip gets no more blocks than it needs if it runs.
+    #[inline]
+    pub fn grid_of_launch(&self, launch_params: &[u64], capacity: GpuCapacity) -> GpuGrid {
+        let count = self.count.on_host(launch_params);
+        let mut grid = self.grid(count, capacity);
+        if let (None, Some(extents)) = (count, &self.extents) {
+            let most = extents.iter().filter_map(|extent| extent.on_host(launch_params)).fold(1, u64::saturating_mul);
+            grid.groups = self.grid(Some(most), capacity).groups.clamp(1, grid.groups);
+        }
+        grid
     }
 
     /// Returns the grid for `count` iterations. With no count, which then only the device knows, the grid fills the GPU.

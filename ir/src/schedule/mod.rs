@@ -265,6 +265,7 @@ impl<'t> LoopTask<'t> {
             fused: self.info.fused.clone(),
             shared_bytes,
             count,
+            extents: None,
             is_on_one_thread,
             fusion: None,
             unit,

@@ -137,7 +137,9 @@ impl Stages {
         });
         self.unfinished = reduces.then_some(reductions);
         let mut stage = Stage::once(body, threads as u32);
-        stage.launch = Launch::Loop(Partition { reduces, spread, ..parallel.partition(mapping.unit(), 1, max_groups) });
+        let extents = parallel.stmt.args[1..].iter().map(|&extent| crate::program::on_host(module, extent)).collect();
+        stage.launch =
+            Launch::Loop(Partition { extents, reduces, spread, ..parallel.partition(mapping.unit(), 1, max_groups) });
         stage.grid.max_groups = max_groups;
         stage.mapping = Mapping::Gpu(mapping);
         stage.shared_bytes = shared_bytes.next_multiple_of(4);

@@ -165,7 +165,7 @@ impl GpuKernel {
     fn write_stage(&self, command_list: &mut CommandList, launch_params: &mut [u64], stage: usize) {
         let (mut config, capacity) = self.configs[stage];
         if let Launch::Loop(partition) = &self.built.launch_plan.stages[stage].launch {
-            let grid = partition.grid(partition.count.on_host(launch_params), capacity);
+            let grid = partition.grid_of_launch(launch_params, capacity);
             launch_params[LaunchParam::GROUPS.index()] = grid.groups;
             launch_params[LaunchParam::CHUNK.index()] = grid.chunk.into();
             config.groups = grid.groups as u32;
