@@ -108,7 +108,7 @@ impl Body {
             change: zeros()?,
             solver: Solver::conjugate_gradients(device, len)?
                 .with_tolerance(1e-4)?
-                .with_max_rounds(len.min(1000) as u32 + 30),
+                .with_max_rounds((3 * len).min(1000) as u32 + 30),
         })
     }
 
