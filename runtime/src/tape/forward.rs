@@ -76,7 +76,8 @@ impl Mode for Forward {
     fn event(&mut self, on: &Target, slot: Slot, event: Event, caller: Caller) -> Result<()> {
         self.tangents[slot] = match (event, &self.tangents[slot]) {
             (Event::Constants(Some(spans)), Tangent::Known(tangent)) => return on.clear(tangent, spans, caller),
-            (Event::Touched | Event::Constants(Some(_)), _) => return Ok(()),
+            (Event::Doubted(doubt), Tangent::Known(tangent)) => return doubt.check(on, tangent),
+            (Event::Touched | Event::Constants(Some(_)) | Event::Doubted(_), _) => return Ok(()),
             (Event::Detached | Event::Zeros | Event::Constants(None), _) => Tangent::Zero,
             (Event::Copy(source, _), _) => match &self.tangents[source] {
                 Tangent::Known(tangent) => Tangent::Known(on.copy(tangent, caller)?),

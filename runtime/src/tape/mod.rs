@@ -7,6 +7,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `session`, `scalars` | Follow what is active, through launches and other writes |
+//! | `foreign` | Finds the writes of other libraries |
 //! | `target`, `call` | Hold a tape's memory, and launch a piece or its derivative |
 //! | `history` | Keeps the old contents of arrays that an adjoint needs |
 //! | `record`, `sweep` | Are reverse mode, on the way there and on the way back |
@@ -16,6 +17,7 @@
 
 mod call;
 mod check;
+mod foreign;
 mod forward;
 mod history;
 mod public;

@@ -163,13 +163,14 @@ impl Tape {
             };
             let slot = state.slot(array);
             let was_active = state.is_active(slot);
+            state.before_use(on, array, Location::caller())?;
             if field.ty.has_floats() {
                 state.activate(on, slot, || elements_of(field), Location::caller())?;
             }
             let variants = field.ty.has_enum().then(|| (state.mode.history.need(slot), elements_of(field)));
             let watch = Watch { slot, identity: array.identity(), bytes: array.memory.bytes, was_active, variants };
             state.mode.entries.push(Entry::Watch(watch));
-            state.touch_if_foreign(on, array, Location::caller())?;
+            state.after_use(on, array, None, Location::caller())?;
         }
         Ok(())
     }
@@ -437,6 +438,7 @@ impl Tangents {
                 let slot = state.slot(array);
                 state.activate(on, slot, || elements_of(input), caller)?;
                 state.mode.tangents[slot] = Tangent::Known(on.copy(&direction.memory, caller)?);
+                state.after_use(on, array, None, caller)?;
             } else if let (Some(key), launch::Contents::Value(bytes, _)) = (key_of(input, &inputs), &direction.contents)
             {
                 state.seed(key, &input.ty, bits_of(&input.ty, bytes));

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call::{Arrays, Call};
 use super::check::Checker;
+use super::foreign::Doubt;
 use super::history::{History, Version};
 use super::session::{Event, Mode, Slot, Whole};
 use super::target::{Contents, Elements, Target, total_bytes};
@@ -30,6 +31,8 @@ pub(super) enum Entry {
     Copy([(Slot, Version); 2], Elements),
     /// What an array holds has an unknown derivative.
     Unknown(Slot, Error),
+    /// Another library may have written an array here.
+    Doubted(Slot, Doubt),
     /// The gradient of an array is wanted here.
     Watch(Watch),
 }
@@ -216,7 +219,7 @@ impl Mode for Recording {
         let spans = if let Event::Constants(spans) = event { spans.map(<[Span]>::to_vec) } else { None };
         let source = if let Event::Copy(source, _) = event { self.note_use(source, false) } else { 0 };
         let version = match event {
-            Event::Detached => 0,
+            Event::Detached | Event::Doubted(_) => 0,
             _ => {
                 self.overwrite(on, slot, &|| spans.clone(), matches!(event, Event::Zeros | Event::Copy(..)), caller)?
             }
@@ -227,6 +230,7 @@ impl Mode for Recording {
             Event::Zeros => Entry::Zeros(slot, self.history.contents(slot).bytes, version),
             Event::Copy(from, elements) => Entry::Copy([(slot, version), (from, source)], elements.clone()),
             Event::Unknown(error) => Entry::Unknown(slot, error),
+            Event::Doubted(doubt) => Entry::Doubted(slot, doubt),
         });
         Ok(())
     }

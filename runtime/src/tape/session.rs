@@ -11,6 +11,7 @@ use quadrille_ir::{LaunchParam, Repeat, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::call::{Call, Launch};
+use super::foreign::{Doubt, Seen};
 use super::scalars::{Results, Scalars, scalar_types};
 use super::target::{Contents, Elements, Target};
 use crate::base::{Caller, Error, Result, lock};
@@ -34,6 +35,8 @@ pub(super) enum Event<'a> {
     Copy(Slot, &'a Elements),
     /// Its derivative becomes unknown. This is the error if that matters.
     Unknown(Error),
+    /// Nothing does, but another library may have written it since its last use.
+    Doubted(Doubt),
 }
 
 /// What runs the piece of a call on the user's arrays, if the call is the whole of its kernel.
@@ -71,6 +74,8 @@ pub(super) struct State<M> {
     slots: FxHashMap<u64, Slot>,
     /// For each slot, its elements if it is active.
     active: Vec<Option<Arc<Elements>>>,
+    /// What each active array that another library can write held after its last use.
+    pub seen: FxHashMap<Slot, Seen>,
     pub scalars: Scalars,
     results: Results,
     /// The array in which a kernel has last returned a value, with its elements.
@@ -171,6 +176,11 @@ impl<M: Mode> State<M> {
         self.active[slot].is_some()
     }
 
+    /// Returns the elements of an array, if it is active.
+    pub fn elements(&self, slot: Slot) -> Option<Arc<Elements>> {
+        self.active[slot].clone()
+    }
+
     /// Makes an array active. If it was not, its derivative so far is zero.
     pub fn activate(
         &mut self,
@@ -188,6 +198,7 @@ impl<M: Mode> State<M> {
 
     pub fn detach(&mut self, on: &Target, slot: Slot, caller: Caller) -> Result<()> {
         self.active[slot] = None;
+        self.seen.remove(&slot);
         self.mode.event(on, slot, Event::Detached, caller)
     }
 
@@ -225,6 +236,7 @@ impl<M: Mode> State<M> {
     ) -> Result<()> {
         for array in launch.written() {
             let slot = launch.slots[array];
+            self.seen.remove(&slot);
             let event = error(&launch.outline.arrays[array], launch.spread.is_active[array]).map(Event::Unknown);
             if event.is_some() {
                 self.activate(on, slot, || launch.elements(array, &arguments.lists.launch_params), arguments.caller)?;
@@ -341,13 +353,8 @@ impl<M: Mode> State<M> {
         Ok(())
     }
 
-    /// Saves what is needed of an array, if another library can write it at any time.
-    pub fn touch_if_foreign(&mut self, on: &Target, array: &ArrayStorage, caller: Caller) -> Result<()> {
-        let slot = self.known(array).filter(|_| array.is_foreign());
-        slot.map_or(Ok(()), |slot| self.mode.event(on, slot, Event::Touched, caller))
-    }
-
     fn write(&mut self, on: &Target, array: &ArrayStorage, write: &Write, caller: Caller) -> Result<()> {
+        [array].into_iter().chain(write.source()).try_for_each(|array| self.before_use(on, array, caller))?;
         let source = write.source().and_then(|source| self.known(source));
         let source = source.and_then(|slot| Some((slot, self.active[slot].clone()?)));
         let Some(slot) = source.as_ref().map(|_| self.slot(array)).or(self.known(array)) else { return Ok(()) };
@@ -369,7 +376,8 @@ impl<M: Mode> State<M> {
             }
         };
         self.mode.event(on, slot, event, caller)?;
-        [array].into_iter().chain(write.source()).try_for_each(|array| self.touch_if_foreign(on, array, caller))
+        self.after_use(on, array, Some(write), caller)?;
+        write.source().map_or(Ok(()), |source| self.after_use(on, source, None, caller))
     }
 }
 
@@ -388,8 +396,9 @@ impl<M: Mode> Session<M> {
         arguments.check_device(kernel, &self.on.device)?;
         self.on.device.watchers().before_launch(Some(self), kernel, arguments)?;
         let mut state = self.state();
+        arguments.arrays().try_for_each(|own| state.before_use(&self.on, own.0, arguments.caller))?;
         state.launch(&self.on, kernel, arguments)?;
-        let touched = arguments.arrays().try_for_each(|own| state.touch_if_foreign(&self.on, own.0, arguments.caller));
+        let touched = arguments.arrays().try_for_each(|own| state.after_use(&self.on, own.0, None, arguments.caller));
         state.noted(touched)
     }
 }
@@ -422,6 +431,7 @@ impl<M: Mode> Watcher for Session<M> {
     fn dropped(&self, array: &ArrayStorage, memory: Option<&Arc<OwnedMemory>>) {
         let mut state = self.state();
         let Some(slot) = state.slots.remove(&array.known_identity()) else { return };
+        state.seen.remove(&slot);
         let keep = || {
             memory.map_or_else(
                 || self.on.copy(&array.memory, std::panic::Location::caller()),

@@ -72,6 +72,9 @@ impl Sweep<'_> {
                 self.adjoints.remove(&to.0).map_or(Ok(()), |adjoint| self.add(from.0, adjoint, elements))?;
             }
             Entry::Unknown(slot, error) => self.require_zero(*slot, error)?,
+            Entry::Doubted(slot, doubt) => {
+                self.adjoints.get(slot).map_or(Ok(()), |adjoint| doubt.check(self.on, adjoint))?;
+            }
             Entry::Watch(watch) if !self.gradients.contains_key(&watch.identity) => self.watch(watch, reader)?,
             Entry::Watch(_) => {}
         }

@@ -203,13 +203,26 @@ impl Target {
         source: &Allocation,
         caller: Caller,
     ) -> Result<()> {
+        self.apply_with_flag(work, elements, [array, source], None, caller)
+    }
+
+    pub fn apply_with_flag(
+        &self,
+        work: Elementwise,
+        elements: &Elements,
+        [array, source]: [&Allocation; 2],
+        flag: Option<&Allocation>,
+        caller: Caller,
+    ) -> Result<()> {
         let (code, number) = &*self.device.derivatives().elementwise(work, &elements.ty, elements.is_planar)?;
         self.launch(code, [*number, 0], caller, |arguments| {
             let params = &mut arguments.lists.launch_params;
             params.resize(quadrille_ir::LaunchParam::ARGUMENTS.index(), 0);
             params.extend([array.address, elements.len, source.address, elements.len]);
-            note_array(arguments, array, true);
+            params.extend(flag.into_iter().flat_map(|flag| [flag.address, 1]));
+            note_array(arguments, array, work.writes());
             note_array(arguments, source, false);
+            flag.into_iter().for_each(|flag| note_array(arguments, flag, true));
             arguments.outlook.is_aligned = false;
         })
     }
