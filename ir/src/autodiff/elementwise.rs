@@ -1,5 +1,6 @@
 //! Makes the kernels that the runtime applies to whole twins, whatever their type of element.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use crate::builder::Builder;
@@ -19,8 +20,9 @@ pub enum Elementwise {
     CopyRest,
     /// It sets the flag if the floats differ in any bit.
     Compare,
-    /// It faults if the flag is set and a float of the first array is not zero. It does not use the second array.
-    Doubt,
+    /// It faults, at this line, if the flag is set and a float of the first array is not zero. It does not use the
+    /// second array.
+    Doubt(&'static Location<'static>),
 }
 
 impl Elementwise {
@@ -33,7 +35,7 @@ impl Elementwise {
         match self {
             Self::Add => "copy (adjoint)",
             Self::CopyRest => "variants of a derivative",
-            Self::Compare | Self::Doubt => "check of a shared array",
+            Self::Compare | Self::Doubt(_) => "check of a shared array",
         }
     }
 }
@@ -87,7 +89,8 @@ pub(super) fn each_element(b: &mut Builder, shape: &[Value], body: impl FnOnce(&
 /// array, of one `u32`, is the flag of the kernels that have one.
 pub fn elementwise(work: Elementwise, ty: &Type, is_planar: bool) -> Lowered {
     let mut module = Module::default();
-    let loc = Loc::new(module.add_file(file!()), line!());
+    let (file, line) = if let Elementwise::Doubt(at) = work { (at.file(), at.line()) } else { (file!(), line!()) };
+    let loc = Loc::new(module.add_file(file), line);
     let layout = ArrayLayout { order: [0].into_iter().collect(), planar: is_planar };
     let first = LaunchParam::ARGUMENTS.0;
     let [targets, sources] =
@@ -97,7 +100,7 @@ pub fn elementwise(work: Elementwise, ty: &Type, is_planar: bool) -> Lowered {
         array_buffers(&mut module, "flag", &Type::Scalar(Scalar::U32), &layout, LaunchParam(first + 4))[0]
     });
     let location = module.location(loc);
-    let site = (work == Elementwise::Doubt)
+    let site = matches!(work, Elementwise::Doubt(_))
         .then(|| module.add_site(FaultSite { kind: FaultKind::Panic(UNSEEN_WRITE), location: location.clone() }));
     let mut b = Builder::new(&mut module, loc);
     let len = b.input(Scalar::U64, LaunchParam(first + 1));

@@ -30,7 +30,8 @@ pub(super) struct Doubt {
 impl Doubt {
     /// Faults if the array has changed, unless `twin`, its derivative at that point, is zero.
     pub fn check(&self, on: &Target, twin: &Contents) -> Result<()> {
-        on.apply_with_flag(Elementwise::Doubt, &self.elements, [twin, twin], Some(&self.has_changed), self.caller)
+        let work = Elementwise::Doubt(self.caller);
+        on.apply_with_flag(work, &self.elements, [twin, twin], Some(&self.has_changed), self.caller)
     }
 }
 

@@ -205,14 +205,15 @@ impl GpuBackend {
         let log = requirements.prints.then(|| self.prints.attach(self, caller)).transpose()?;
         let log = log.as_ref().and_then(|log| log.memory());
         let LaunchBuffers { frame, bounce_buffer, shadow, bins, command_list } = &mut *lock(&context.buffers);
-        let at_least = |owned: &mut Option<OwnedAllocation>, bytes: usize| {
+        let at_least = |owned: &mut Option<OwnedAllocation>, bytes: usize, least: usize| {
             if owned.as_ref().map_or(0, |owned| owned.bytes) < bytes {
-                *owned = Some(self.allocate_owned(bytes.next_power_of_two(), context.stream_id, caller)?);
+                *owned = Some(self.allocate_owned(bytes.next_power_of_two().max(least), context.stream_id, caller)?);
             }
             Ok(owned.as_ref().map_or(0, |owned| owned.address))
         };
-        let frame = at_least(frame, requirements.frame_bytes)?;
-        let bounce_buffer = at_least(bounce_buffer, requirements.bounce_bytes)?;
+        let frame = at_least(frame, requirements.frame_bytes, 0)?;
+        // Small uploads of several sizes are common, and should not each make the buffer grow.
+        let bounce_buffer = at_least(bounce_buffer, requirements.bounce_bytes, 4096)?;
         let shadow = self.lend(shadow, requirements.shadow_bytes, origin).map_err(Error::for_race_check)?;
         let bins = self.lend(bins, requirements.bin_bytes, origin)?;
         let record = context.record.address;
