@@ -32,9 +32,13 @@ fn dumped(folder: &Path, target: &str, extension: &str) -> Vec<PathBuf> {
 
 fn assemble(folder: &Path, target: &str) -> usize {
     let files = dumped(folder, target, "ptx");
-    for file in &files {
-        run(&setting("PTXAS"), &["-arch", target, "-o", "/dev/null"], file);
-    }
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        for own in (0..threads).map(|first| files.iter().skip(first).step_by(threads)) {
+            scope
+                .spawn(|| own.for_each(|file| _ = run(&setting("PTXAS"), &["-arch", target, "-o", "/dev/null"], file)));
+        }
+    });
     files.len()
 }
 
