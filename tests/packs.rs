@@ -101,6 +101,10 @@ fn is_child() -> bool {
                 &Array::<u8>::zeros(&device, [1])?,
                 &mut Array::zeros(&device, [1])?,
             ),
+            "forward" => {
+                let (tangents, y) = (quadrille::Tangents::new(&device)?, Array::full(&device, [2], 1.0)?);
+                tangents.seed(&y, &y).and_then(|()| sum_of_cubes(&tangents, &y)).map(drop)
+            }
             _ => edited::sum_of_cubes(&device, &Array::zeros(&device, [1])?).map(drop),
         }?;
         Ok(format!("compiled {}, subgroups of {};", device.counters().compiles, device.limits().subgroup_size))
@@ -175,6 +179,10 @@ fn a_pack_gives_the_jits_results_with_its_best_target() {
     assert_has(&from_pack("usual", "cpu,simd=off"), &["`simd=` is off here, and auto in the pack"]);
     assert_has(&from_pack("kernel", "cpu"), &["missing: kernel `copy", "does not have it", help]);
     assert_has(&from_pack("edited", "cpu"), &["missing: kernel `sum_of_cubes`", "the pack is stale", help]);
+    let text = from_pack("forward", "cpu");
+    assert!(text.contains("missing: kernel `sum_of_cubes") && !text.contains("is missing here"), "{text}");
+    run("constant", "", &[("QUADRILLE_PACK", pack), ("QUADRILLE_PACK_FOR", "aarch64".as_ref())]);
+    assert_has(&from_pack("constant", "cpu"), &["has this call for aarch64, but not for x86-64", help]);
 
     let whole = fs::read(pack).unwrap();
     make(pack, "x86-64");

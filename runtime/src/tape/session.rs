@@ -367,7 +367,7 @@ impl<M: Mode> State<M> {
                 "an array",
                 &format!("{call} has written"),
                 caller,
-                "do that work in a kernel on the tape",
+                "if a kernel can do that work, launch it on the tape instead",
             )),
             (Write::Constants(spans @ Some(_)), _) => Event::Constants(spans),
             _ => {

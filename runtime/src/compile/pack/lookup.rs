@@ -8,6 +8,7 @@ use quadrille_ir::lower::Lowered;
 use quadrille_ir::schedule::Measures;
 use quadrille_targets::{GpuTarget, Target};
 
+use super::format::Label;
 use super::signature::Signature;
 use super::{Pack, how_to_add};
 use crate::base::{Error, Result};
@@ -78,15 +79,30 @@ impl Pack {
             return self.lacks(target);
         }
         let signature = Signature::of(request, platform);
-        let namesakes = self.labels().filter(|label| label.target == target.name() && label.kernel == lowered.name);
-        let nearest =
-            namesakes.map(|label| signature.differences(&label.signature)).min_by_key(|all| (all.len(), all.clone()));
+        let is_namesake =
+            |label: &&Label| label.kernel == lowered.name && label.signature.is_derived == signature.is_derived;
+        let nearest = |target: Target| {
+            let namesakes = self.labels().filter(is_namesake).filter(|label| label.target == target.name());
+            namesakes.map(|label| signature.differences(&label.signature)).min_by_key(|all| (all.len(), all.clone()))
+        };
         let pack = format!("the pack `{}`", self.name);
-        match nearest {
+        let has_call = |&target: &Target| nearest(target).is_some_and(|all| all.is_empty());
+        if let Some(other) = self.targets().into_iter().rfind(has_call).filter(|_| !has_call(&target)) {
+            return format!(
+                "{pack} has this call for {}, but not for {}, which this device uses",
+                other.name(),
+                target.name()
+            );
+        }
+        match nearest(target) {
             None => format!("{pack} does not have it for {}", target.name()),
+            Some(all) if all.is_empty() && signature.is_derived => format!(
+                "{pack} has other derivatives under that name. It was made with other watched arrays, another kind of tape \
+                 or other specialisations, or it is stale"
+            ),
             Some(all) if all.is_empty() => format!(
-                "{pack} has other code under that name, so the pack is stale, or was made with other generic arguments, other \
-                 watched arrays or another cargo profile"
+                "{pack} has other code under that name, so the pack is stale, or was made with other generic arguments or \
+                 another cargo profile"
             ),
             Some(all) => {
                 let listed = &all[..all.len().min(MOST_DIFFERENCES)];

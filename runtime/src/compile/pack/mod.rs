@@ -88,7 +88,8 @@ impl Pack {
 /// Says how to add what is missing to a pack.
 pub(crate) fn how_to_add(target: Target) -> String {
     format!(
-        "help: build the program with the feature `jit`, and run it once with `QUADRILLE_PACK=FILE QUADRILLE_PACK_FOR={}`",
+        "help: build the program with the feature `jit`, and run it once with `QUADRILLE_PACK=FILE QUADRILLE_PACK_FOR={}`, \
+         where FILE is the pack's path",
         target.name()
     )
 }

@@ -10,7 +10,11 @@ use crate::compile::{Platform, Request};
 
 /// A description of each argument and each option of the device, by its name.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Signature(BTreeMap<String, String>);
+pub(super) struct Signature {
+    parts: BTreeMap<String, String>,
+    /// Whether differentiation has made the code, which then has no arguments to describe.
+    pub is_derived: bool,
+}
 
 fn type_name(ty: &Type) -> String {
     let scalars =
@@ -31,8 +35,9 @@ impl Signature {
             ("lanes=", options.vector_bits.map_or("not given".to_owned(), |bits| (bits / 32).to_string())),
             ("deterministic=", if platform.is_deterministic && platform.is_gpu() { "on" } else { "off" }.to_owned()),
         ];
-        let mut this = Self(own.into_iter().map(|(name, value)| (name.to_owned(), value)).collect());
-        let names = request.kernel.params.iter().chain(&["the result"]);
+        let parts = own.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let mut this = Self { parts, is_derived: request.derived.is_some() };
+        let names = request.kernel.params.iter().chain(&["the result"]).filter(|_| request.derived.is_none());
         names.zip(&request.arguments).for_each(|(&name, argument)| this.add(name.to_owned(), argument));
         this
     }
@@ -60,14 +65,14 @@ impl Signature {
             }
             Argument::Absent => "`None`".to_owned(),
         };
-        self.0.insert(path, description);
+        self.parts.insert(path, description);
     }
 
     /// Returns a sentence for each way in which this call differs from one that is `packed`.
     pub fn differences(&self, packed: &Self) -> Vec<String> {
-        let names: BTreeSet<&String> = self.0.keys().chain(packed.0.keys()).collect();
+        let names: BTreeSet<&String> = self.parts.keys().chain(packed.parts.keys()).collect();
         let difference = |name: &String| {
-            let [own, other] = [self, packed].map(|side| side.0.get(name).map_or("missing", String::as_str));
+            let [own, other] = [self, packed].map(|side| side.parts.get(name).map_or("missing", String::as_str));
             (own != other).then(|| format!("`{name}` is {own} here, and {other} in the pack"))
         };
         names.into_iter().filter_map(difference).collect()

@@ -296,9 +296,9 @@ impl DlTensor {
             }
         }
         Err(Error::invalid(format!(
-            "with the shape {extents:?} and the strides {strides:?}, it has gaps or repeats, or its components are not \
-             in Quadrille's order, which for a matrix is by columns\nhelp: pass a contiguous copy, or for matrices one whose last two \
-             axes are swapped in memory"
+            "with the shape {extents:?} and the strides {strides:?}, it has gaps or repeats, or the components of an element \
+             are not side by side and in Quadrille's order\nhelp: pass a row-major copy, as `numpy.ascontiguousarray` or \
+             PyTorch's `contiguous` makes\nhelp: a matrix is stored by columns, so its two axes must be swapped in memory"
         )))
     }
 }

@@ -105,7 +105,16 @@ impl Tensor {
         let element = Self::of_type::<T>()?;
         let wanted = std::fmt::from_fn(|f| f.write_str(&array_name::<T, N>()));
         if (kind, bytes) != (Some(element.kind()), element.scalar.bytes()) {
-            return Err(Error::invalid(format!("its type is {name}, and {wanted} needs `{}`", element.scalar)));
+            let own = element.scalar;
+            let theirs = match element.kind() {
+                Kind::Bool => "bool".to_owned(),
+                Kind::Signed => format!("int{}", 8 * own.bytes()),
+                Kind::Unsigned => format!("uint{}", 8 * own.bytes()),
+                Kind::Float => format!("float{}", 8 * own.bytes()),
+            };
+            return Err(Error::invalid(format!(
+                "its type is {name}, and {wanted} needs `{own}`\nhelp: convert it to {theirs}"
+            )));
         }
         let components: Vec<usize> = element.axes.iter().map(|axis| axis.0).collect();
         own_shape(shape, &components, &wanted).map_err(Error::invalid)

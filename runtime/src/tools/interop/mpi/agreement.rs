@@ -9,6 +9,7 @@ use mpi::request::{LocalScope, Request, WaitGuard};
 use mpi::traits::{Communicator, Destination, Source};
 
 use super::World;
+use crate::base::Caller;
 
 /// The bytes of a description. The first are a hash of the whole text, and the rest has as much of the text as fits.
 const BYTES: usize = 256;
@@ -20,6 +21,7 @@ const TAG: i32 = 0;
 pub(super) struct Agreement<'a, 's> {
     world: &'a World,
     own: &'a [u8],
+    caller: Option<Caller>,
     previous: Option<Request<'a, [u8], &'s LocalScope<'a>>>,
 }
 
@@ -29,7 +31,12 @@ fn text(description: &[u8]) -> String {
 
 impl World {
     /// Starts to compare this rank's `call` with the others', and calls `exchange` meanwhile.
-    pub(super) fn agree<R>(&self, call: fmt::Arguments, exchange: impl FnOnce(&mut Agreement) -> R) -> R {
+    pub(super) fn agree<R>(
+        &self,
+        call: fmt::Arguments,
+        caller: Option<Caller>,
+        exchange: impl FnOnce(&mut Agreement) -> R,
+    ) -> R {
         if let Some(error) = self.failure.take() {
             self.abort(error);
         }
@@ -43,7 +50,7 @@ impl World {
             let previous = previous.immediate_receive_into_with_tag(scope, &mut other[..], TAG);
             let next = self.ranks.process_at_rank(self.next_rank());
             let _sent = WaitGuard::from(next.immediate_send_with_tag(scope, &own[..], TAG));
-            exchange(&mut Agreement { world: self, own: &own, previous: Some(previous) })
+            exchange(&mut Agreement { world: self, own: &own, caller, previous: Some(previous) })
         })
     }
 
@@ -60,8 +67,9 @@ impl Agreement<'_, '_> {
     /// Waits for the previous rank, and ends the run if that has made another call.
     pub fn wait(&mut self) {
         if let Some(other) = self.previous.take().map(Request::wait_for_data).filter(|&other| other != self.own) {
+            let line = self.caller.map_or(String::new(), |at| format!("\n  --> {}:{}", at.file(), at.line()));
             self.world.abort(format!(
-                "the ranks must make the same calls, but this rank is at {}, and rank {} is at {}",
+                "the ranks must make the same calls, but this rank is at {}, and rank {} is at {}{line}",
                 text(self.own),
                 self.world.previous_rank(),
                 text(other)

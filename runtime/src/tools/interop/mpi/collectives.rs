@@ -14,7 +14,7 @@ use super::transfer::{Region, Transfer, parts};
 use crate::base::{Error, Result};
 use crate::launch::{Array, Device, OwnedMemory, Write};
 use crate::memory::{Allocation, Runs};
-use crate::types::KernelValue;
+use crate::types::{KernelValue, Layout};
 
 /// The tag of the messages of a gather.
 const TAG: i32 = 1;
@@ -59,7 +59,10 @@ pub(super) fn describe<T: KernelValue, const N: usize>(array: &Array<T, N>, free
         .into_iter()
         .enumerate()
         .map(|(axis, len)| if axis < free { "_".to_owned() } else { len.to_string() });
-    format!("[{}] of {} with {:?}", extents.collect::<Vec<_>>().join(", "), type_name::<T>(), array.layout())
+    let shape = if N == 0 { "one".to_owned() } else { format!("[{}] of", extents.collect::<Vec<_>>().join(", ")) };
+    let layout = array.layout();
+    let unusual = if layout == Layout::row_major() { String::new() } else { format!(" with {layout:?}") };
+    format!("{shape} {}{unusual}", type_name::<T>())
 }
 
 /// Makes one call of MPI.
@@ -92,7 +95,7 @@ impl World {
         let caller = Location::caller();
         self.guarded(|| {
             device.statistics().wait(name, caller, || {
-                self.agree(format_args!("{name} {details}"), |agreement| agreement.wait());
+                self.agree(format_args!("{name} {details}"), Some(caller), |agreement| agreement.wait());
                 exchange()
             })
         })

@@ -64,7 +64,7 @@ pub fn run(program: impl FnOnce(&World) -> Result<(), Box<dyn std::error::Error>
     if let Err(fault) = world.devices.take().iter().try_for_each(Device::sync) {
         world.abort(fault);
     }
-    world.agree(format_args!("the end of the program"), |agreement| agreement.wait());
+    world.agree(format_args!("the end of the program"), None, |agreement| agreement.wait());
     ExitCode::SUCCESS
 }
 

@@ -96,21 +96,33 @@ impl<'a> Slab<'a> {
             });
             let [low, high] = [low?, high?];
             let periodic = if self.is_periodic { "periodic " } else { "" };
-            world.agree(format_args!("{CALL} of {halo} {periodic}rows of {}", describe(grid, 1)), |agreement| {
-                let tags = agreement.tags();
-                // A GPU runs the interior while the host exchanges. On the CPU, the messages have to be under way first.
-                let mut interior = Some(interior);
-                let mut run_interior = || interior.take().map_or(Ok(()), |interior| interior(grid));
-                if device.platform().present_gpu.is_some() {
-                    run_interior()?;
-                }
-                low.finish(|low_edge, low_halo| {
-                    high.finish(|high_edge, high_halo| {
-                        let timed = |wait: &mut dyn FnMut() -> Result<()>| device.statistics().wait(CALL, caller, wait);
-                        self.swap([low_edge, high_edge], [low_halo, high_halo], tags, agreement, run_interior, timed)
+            world.agree(
+                format_args!("{CALL} of {halo} {periodic}rows of {}", describe(grid, 1)),
+                Some(caller),
+                |agreement| {
+                    let tags = agreement.tags();
+                    // A GPU runs the interior while the host exchanges. On the CPU, the messages have to be under way first.
+                    let mut interior = Some(interior);
+                    let mut run_interior = || interior.take().map_or(Ok(()), |interior| interior(grid));
+                    if device.platform().present_gpu.is_some() {
+                        run_interior()?;
+                    }
+                    low.finish(|low_edge, low_halo| {
+                        high.finish(|high_edge, high_halo| {
+                            let timed =
+                                |wait: &mut dyn FnMut() -> Result<()>| device.statistics().wait(CALL, caller, wait);
+                            self.swap(
+                                [low_edge, high_edge],
+                                [low_halo, high_halo],
+                                tags,
+                                agreement,
+                                run_interior,
+                                timed,
+                            )
+                        })
                     })
-                })
-            })?;
+                },
+            )?;
             grid.storage.before_write(Write::Unknown(CALL, None), caller)?;
             for ((first, rows), neighbour) in [0, end].into_iter().zip(&halos).zip(self.neighbours()) {
                 grid.copy_rows(first, rows, 0..if neighbour.is_some() { halo } else { 0 })?;
