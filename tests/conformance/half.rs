@@ -17,7 +17,7 @@ fn ties() -> impl Iterator<Item = f64> {
     ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]).map(f64::from)
 }
 
-same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f16; 16], [bool; 12]) {
+same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f16; 14], [bool; 12]) {
     let (mut changed, mut least) = (a, a);
     changed *= b;
     changed -= f16::PI;
@@ -39,8 +39,6 @@ same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f1
             a.signum(),
             a.copysign(sign),
             a.clamp(f16::NEG_ONE, f16::E + f16::ONE),
-            [a, b, b, -a].iter().sum(),
-            [a, b, b].into_iter().product(),
         ],
         [
             a == b,
@@ -58,6 +56,27 @@ same_as_host!(operators, pairs(&edges(), &edges()), |(a, b): (f16, f16)| -> ([f1
         ],
     )
 });
+
+cases! {
+    // On Arm, `half` itself rounds after each term, and starts a product at zero. So it is no reference for these.
+    fn sums_and_products_are_rounded_once(device) {
+        #[kernel]
+        fn combine(inputs: &Array<(f16, f16)>, outputs: &mut Array<[f16; 2]>) {
+            for i in 0..inputs.len() {
+                let (a, b) = inputs[i];
+                outputs[i] = [[a, b, b, -a].iter().sum(), [a, b, b].into_iter().product()];
+            }
+        }
+
+        let inputs = pairs(&edges(), &edges());
+        let mut found = Array::zeros(device, [inputs.len()])?;
+        run!(device, combine(&array(device, &inputs), &mut found))?;
+        assert_each(&inputs, &found.to_vec()?, |(a, b)| {
+            let (a, b) = (a.to_f32(), b.to_f32());
+            [[a, b, b, -a].iter().sum(), a * b * b].map(f16::from_f32)
+        });
+    }
+}
 
 same_as_host!(
     conversions,
