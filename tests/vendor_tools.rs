@@ -30,13 +30,14 @@ fn dumped(folder: &Path, target: &str, extension: &str) -> Vec<PathBuf> {
     files.filter(is_wanted).collect()
 }
 
-fn assemble(folder: &Path, target: &str) -> usize {
+fn assemble(folder: &Path, target: &str, level: &str) -> usize {
     let files = dumped(folder, target, "ptx");
     let threads = std::thread::available_parallelism().unwrap().get();
     std::thread::scope(|scope| {
         for own in (0..threads).map(|first| files.iter().skip(first).step_by(threads)) {
-            scope
-                .spawn(|| own.for_each(|file| _ = run(&setting("PTXAS"), &["-arch", target, "-o", "/dev/null"], file)));
+            scope.spawn(|| {
+                own.for_each(|file| _ = run(&setting("PTXAS"), &["-arch", target, level, "-o", "/dev/null"], file))
+            });
         }
     });
     files.len()
@@ -51,7 +52,7 @@ fn the_examples_kernels_assemble_and_disassemble() {
         assert_eq!(code, Some(0), "{text}");
     }
     for target in ["sm_75", "sm_86", "sm_90", "sm_120"] {
-        assert_eq!(assemble(folder.path(), target), 4);
+        assert_eq!(assemble(folder.path(), target, "-O3"), 4);
     }
     for (target, wave) in [("gfx942", 64), ("gfx1100", 32)] {
         let objects = dumped(folder.path(), target, "hsaco");
@@ -116,8 +117,10 @@ fn assert_entry_points_at_code(object: &Path) {
 #[test]
 #[ignore = "needs the vendors' tools"]
 fn the_suites_kernels_assemble() {
+    // Invalid PTX is refused at any level, and optimising thousands of kernels takes minutes.
+    let level = if std::env::var_os("QUADRILLE_TEST_EVERY_MODE").is_some() { "-O3" } else { "-O0" };
     for target in ["sm_75", "sm_90"] {
-        assert!(assemble(&setting("SUITE_DUMPS"), target) > 100);
+        assert!(assemble(&setting("SUITE_DUMPS"), target, level) > 100);
     }
 }
 
