@@ -19,7 +19,7 @@ fn add(path: &Path, state: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut state = DefaultHasher::new();
-    for path in ["src/compile", "../ir/src", "../codegen/src", "../targets/src"]
+    for path in ["src/compile", "../ir/src", "../codegen/src", "../spirv/src", "../targets/src"]
         .map(Path::new)
         .into_iter()
         .filter(|path| path.exists())

@@ -73,7 +73,7 @@ impl LlvmTarget for Amdgpu {
     fn assemble(&self, writer: &Writer, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
         let (object, mut listing) = writer.object(with_listing)?;
         let code = if writer.is_empty() { object } else { amd_linker::shared_object(&object).map_err(internal)? };
-        listing.iter_mut().for_each(|listing| listing.files.push(("hsaco", code.clone())));
+        listing.iter_mut().for_each(|listing| listing.files.push(("hsaco".to_owned(), code.clone())));
         Ok((code, listing))
     }
 }

@@ -44,6 +44,7 @@ fn compile_anew(target: GpuTarget) -> Result<Vec<u8>, CompileError> {
             let object = compile_for(&amdgpu::Amdgpu(target), FileType::Object)?;
             amd_linker::shared_object(&object).map_err(internal)
         }
+        Vendor::Vulkan(_) => Err(internal("it makes no SPIR-V")),
         Vendor::Nvidia(_) => {
             let ptx = compile_for(&nvptx::Nvptx(target), FileType::Assembly)?;
             Ok(ptx.into_iter().take_while(|&byte| byte != 0).chain([0]).collect())

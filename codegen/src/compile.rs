@@ -101,7 +101,7 @@ fn compile(
         module.verify().map_err(internal)?;
     }
 
-    let llvm = with_listing.then(|| ("ll", module.print_to_string().to_bytes().to_vec()));
+    let llvm = with_listing.then(|| ("ll".to_owned(), module.print_to_string().to_bytes().to_vec()));
     let writer = Writer { module: &module, machine: &machine, errors: &errors };
     let (code, mut listing) = target.assemble(&writer, with_listing)?;
     listing.iter_mut().zip(llvm).for_each(|(listing, llvm)| listing.files.push(llvm));
@@ -138,7 +138,8 @@ impl Writer<'_, '_> {
     /// the code, and asking for it changes nothing.
     pub fn object(&self, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
         let assembly = with_listing.then(|| self.assembly_of(&self.module.clone())).transpose()?;
-        let listing = assembly.map(|assembly| Listing { files: vec![("s", assembly.clone().into_bytes())], assembly });
+        let listing =
+            assembly.map(|assembly| Listing { files: vec![("s".to_owned(), assembly.clone().into_bytes())], assembly });
         Ok((self.write(&self.module.clone(), FileType::Object)?, listing))
     }
 

@@ -33,7 +33,7 @@ pub use self::builtins::compile_builtins;
 use self::compile::LlvmCompiler;
 pub use self::machine::llvm_version;
 
-/// Returns the back end for a target.
+/// Returns the back end for a target, which must not be one of Vulkan's.
 pub fn compiler(target: Target) -> Arc<dyn Compiler> {
     match target {
         Target::Cpu(cpu) => Arc::new(LlvmCompiler(host::Host(cpu))),

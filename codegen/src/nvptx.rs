@@ -54,7 +54,10 @@ impl LlvmTarget for Nvptx {
     fn assemble(&self, writer: &Writer, with_listing: bool) -> Result<(Vec<u8>, Option<Listing>), CompileError> {
         let ptx = writer.only_assembly()?;
         let code = format!("{ptx}\0").into_bytes();
-        Ok((code, with_listing.then(|| Listing { files: vec![("ptx", ptx.clone().into_bytes())], assembly: ptx })))
+        Ok((
+            code,
+            with_listing.then(|| Listing { files: vec![("ptx".to_owned(), ptx.clone().into_bytes())], assembly: ptx }),
+        ))
     }
 }
 

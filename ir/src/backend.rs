@@ -24,7 +24,7 @@ pub trait Compiler: Debug + Send + Sync {
     /// Compiles a schedule that was made for the target's capabilities.
     ///
     /// # Errors
-    /// If the back end has a bug. A kernel that the target cannot run has been refused by now.
+    /// If the kernel needs a feature that the target lacks, or the back end has a bug.
     fn compile(&self, schedule: &Schedule, with_listing: bool) -> Result<Compiled, CompileError>;
 }
 
@@ -51,9 +51,10 @@ pub struct CpuCapabilities {
 pub struct GpuCapabilities {
     /// The number of lanes in a warp or a wave.
     pub subgroup: u32,
-    /// Whether the GPU has [`Op::BarrierAny`](crate::Op::BarrierAny). If not, a block learns of a fault through
-    /// memory.
-    pub barrier_votes: bool,
+    /// What its barrier does, which decides how a block learns of a fault.
+    pub barrier: Barrier,
+    /// Whether it computes with `f64`. If not, the scheduler adds none.
+    pub has_f64: bool,
     /// The most bytes of shared memory that a block can have, whatever lower limit the user has set.
     pub shared_bytes: u64,
     /// The most bytes that the local arrays of one thread may take together.
@@ -62,10 +63,21 @@ pub struct GpuCapabilities {
     pub opt_in_above: Option<u64>,
 }
 
+/// What a GPU's barrier does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Barrier {
+    /// It can take a vote at no cost, as [`Op::BarrierAny`](crate::Op::BarrierAny) does.
+    Votes,
+    /// It takes no vote, and does not wait for a subgroup that has ended.
+    SkipsEnded,
+    /// Every thread of the block must reach it. A vote takes several barriers.
+    NeedsAll,
+}
+
 /// A compiled kernel.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    /// What the device loads: linked CPU code, PTX with a closing NUL, or an AMD code object. A GPU must not load
+    /// What the device loads: linked CPU code, PTX with a closing NUL, an AMD code object, or shaders. A GPU must not load
     /// the code of a kernel that has no stages.
     pub code: Vec<u8>,
     /// How to call each stage of the schedule.
@@ -80,7 +92,7 @@ pub struct Listing {
     /// The assembly, which for NVIDIA is PTX.
     pub assembly: String,
     /// The files that a dump should hold, each with its extension.
-    pub files: Vec<(&'static str, Vec<u8>)>,
+    pub files: Vec<(String, Vec<u8>)>,
 }
 
 /// How to call one stage.

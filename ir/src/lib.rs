@@ -56,7 +56,7 @@ pub use host::{Fit, HostProgram, LaunchParam, Outlook};
 pub use kernel::{Grid, KernelIr};
 pub use message::{Format, Message, Print, log};
 pub use module::{Buffer, BufferData, Callee, Def, Function, Label, Loc, Module, Site, Storage, Value};
-pub use names::{Components, Record, Stepping, Variant};
+pub use names::{Components, Impls, Record, Variant};
 pub use op::{Op, Rmw, TailStrategy};
 pub use program::{Count, Flow, Program, Repeat};
 pub use pure::Pure;

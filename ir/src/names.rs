@@ -31,29 +31,35 @@ pub struct Record {
     pub skipped: &'static [usize],
     /// What its only field holds, if it is a vector or a matrix of the library.
     pub components: Option<Components>,
-    /// The methods that make it an iterator.
-    pub stepping: Stepping,
+    /// Its methods that Rust calls with no mention in the syntax.
+    pub impls: Impls,
 }
 
-/// The `#[func]`s that give the items of a user's iterator.
+/// The `#[func]`s of a user's type that Rust calls with no mention in the syntax.
 #[derive(Clone, Copy, Debug)]
-pub struct Stepping {
+pub struct Impls {
     /// Its `Iterator::next`.
     pub next: Option<Describe>,
     /// Its `DoubleEndedIterator::next_back`.
     pub next_back: Option<Describe>,
+    /// Its `Deref::deref`.
+    pub deref: Option<Describe>,
+    /// Its `DerefMut::deref_mut`.
+    pub deref_mut: Option<Describe>,
+    /// The `IntoIterator::into_iter` of the type, of `&` to it, and of `&mut` to it.
+    pub into_iter: [Option<Describe>; 3],
 }
 
 /// One function can have several addresses, so these do not tell two records apart.
-impl PartialEq for Stepping {
+impl PartialEq for Impls {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl Eq for Stepping {}
+impl Eq for Impls {}
 
-impl std::hash::Hash for Stepping {
+impl std::hash::Hash for Impls {
     fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
@@ -153,7 +159,7 @@ impl Record {
             restricted: &[],
             skipped: &[],
             components: None,
-            stepping: Stepping { next: None, next_back: None },
+            impls: Impls { next: None, next_back: None, deref: None, deref_mut: None, into_iter: [None; 3] },
         }
     }
 

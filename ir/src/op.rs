@@ -183,7 +183,7 @@ impl Rmw {
     }
 
     /// Returns the update to use on values of type `ty`. On `bool`s, `Min` becomes `And` and `Max` becomes `Or`.
-    pub(crate) fn on(self, ty: Scalar) -> Self {
+    pub fn on(self, ty: Scalar) -> Self {
         match (self, ty) {
             (Self::Min, Scalar::Bool) => Self::And,
             (Self::Max, Scalar::Bool) => Self::Or,

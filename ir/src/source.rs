@@ -48,6 +48,8 @@ pub enum Fact {
     ByName(fn(&str) -> Fact),
     /// A path means the variant of this number, if that could be found out.
     Variant(Option<usize>),
+    /// An expression is a value, or a reference of this kind.
+    Passing(Passing),
     /// No `#[func]` implements an operator.
     Operator(Operands),
     /// The target of a call is a question that the library asks the compiler.
@@ -91,7 +93,8 @@ pub enum DerivativeFn {
 /// What rustc knows of the operands of an operator that is not a `#[func]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operands {
-    /// They are numbers or `bool`s, rather than references or type parameters, in a compound assignment.
+    /// They are numbers or `bool`s, rather than references or type parameters, in a compound assignment. For an
+    /// index, the type that is indexed is an array or a slice.
     Primitive,
     /// They are compared by pairs of values of one type.
     Alike,

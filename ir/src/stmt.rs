@@ -69,6 +69,17 @@ pub enum Sums {
 }
 
 impl ParallelLoop {
+    /// Returns a plain loop with one axis, which a pass adds in the name of this one.
+    pub(crate) fn helper(&self) -> Self {
+        Self {
+            extents: vec![None],
+            block_dim: None,
+            whole_blocks: false,
+            shared: SharedArena::default(),
+            ..self.clone()
+        }
+    }
+
     /// Returns how many leading indices are the same throughout a block, and how many blocks share each value of them.
     ///
     /// For `ndrange([envs, 64])` in blocks of 32, that is the one index over `envs`, and 2 blocks.

@@ -66,7 +66,15 @@ fn examine(out: &mut impl Write, spec: &str, device: quadrille::Result<Device>, 
     };
     let limits = device.limits();
     write!(out, "{spec:<7} {device}: {} shared bytes, ", limits.shared_bytes)?;
-    writeln!(out, "blocks of {}, subgroups of {}", limits.max_block_dim, limits.subgroup_size)?;
+    write!(out, "blocks of {}, subgroups of {}", limits.max_block_dim, limits.subgroup_size)?;
+    for (has, feature) in
+        [(limits.has_f64, "f64"), (limits.has_wide_atomics, "64-bit atomics"), (limits.keeps_denormals, "denormals")]
+    {
+        if !has {
+            write!(out, ", no {feature}")?;
+        }
+    }
+    writeln!(out)?;
     match self_test(&device) {
         Ok(()) => writeln!(out, "        self-test passed").map(|()| true),
         Err(error) => writeln!(out, "        self-test FAILED: {error}").map(|()| false),
@@ -86,12 +94,14 @@ fn doctor(out: &mut impl Write, specs: &[String]) -> io::Result<bool> {
     for spec in ["cpu", "check"] {
         passes &= examine(out, spec, Device::open(spec), false)?;
     }
-    for kind in ["cuda", "hip"] {
+    for kind in ["cuda", "hip", "vulkan"] {
         for number in 0..64 {
             let spec = format!("{kind}:{number}");
             let device = Device::open(&spec);
             // One GPU that cannot be used says nothing of the next. A missing driver, or the end of its list, does.
-            let is_last = device.as_ref().is_err_and(|error| !error.to_string().contains("its architecture"));
+            let is_last = device.as_ref().is_err_and(|error| {
+                !["its architecture", "cannot be used, because"].iter().any(|own| error.to_string().contains(own))
+            });
             if number == 0 || !is_last {
                 passes &= examine(out, &spec, device, true)?;
             }

@@ -46,7 +46,7 @@ pub trait ReadFromFn<Args> {
 
 impl<F: Reflect<Args, Output: KernelValue>, Args> ReadFromFn<Args> for Slot<F> {
     fn read_from_fn(self) -> Reader {
-        maker_fact::<F, Args>
+        maker_fact::<F, Args, ()>
     }
 }
 

@@ -50,7 +50,7 @@ mod views;
 
 pub use linkme;
 pub use quadrille_ir::source::{Fact, Source};
-pub use quadrille_ir::{Components, Record, Stepping, Type, Variant};
+pub use quadrille_ir::{Components, Impls, Record, Type, Variant};
 pub use quadrille_macros::func;
 pub use quadrille_runtime::{
     Arguments, At, Fields, Kernel, KernelArgs, KernelValue, Launcher, Lendable, Member, Mirror, Placeholder, Result,
@@ -66,7 +66,7 @@ pub use self::message::{Never, joined, panics, prints, rebuild, shown};
 pub use self::missing::HasFunc;
 pub use self::overload::{Conversion, answer_overload, at, compared, compared_to, left, only, right, target, updated};
 pub use self::pattern::{matched, unit, variant};
-pub use self::record::{Next, NextBack, NoDefault, NoDeref, NoStepping, Struct, is_value, skipped_field};
+pub use self::record::{Implicit, NoDefault, NoDeref, NoImplicit, Struct, is_value, skipped_field};
 pub use self::resolution::{Here, answer_call, gives, method_value, once, real_call, real_path, same_result};
 pub use self::rivals::{Answers, Inference, NoReceiver, Opaque, OpaqueFn, Silent, Takes, takes};
 pub use self::slot::*;

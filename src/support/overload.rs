@@ -241,7 +241,7 @@ pub trait ReadIndex {
 
 impl ReadIndex for Slot<()> {
     fn read_index(self) -> Reader {
-        || BUILT_IN
+        || Fact::Operator(Operands::Primitive)
     }
 }
 

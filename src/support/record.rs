@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use quadrille_ir::source::{Describe, Fact, Source};
 use quadrille_ir::{Record, Type};
+use quadrille_syntax::Passing;
 
 use super::callable::Reflect;
 use super::function::{identify, without_generics};
@@ -32,37 +33,31 @@ impl<T: Deref> Slot<T> {
     pub const DEREFS: bool = true;
 }
 
-/// An iterator whose `impl` has `#[func]`.
-pub trait Next: Iterator {
-    /// Returns the tree of `next`.
+/// A type whose `impl` of a trait has `#[func]`, where Rust calls that trait's method with no mention in the syntax. `METHOD` numbers
+/// the method, as `IMPLICIT` in `macros/src/generate/overload.rs` does.
+pub trait Implicit<const METHOD: usize> {
+    /// Returns the tree of the method.
     fn describe() -> Source;
 }
 
-/// An iterator whose `impl` of `DoubleEndedIterator` has `#[func]`.
-pub trait NextBack: DoubleEndedIterator {
-    /// Returns the tree of `next_back`.
-    fn describe() -> Source;
+macro_rules! implicit {
+    ($($number:literal $name:ident)*) => {
+        /// The fallback for a type that has no such `impl`. For one that has, rustc prefers the inherent constants.
+        #[expect(missing_docs, reason = "each is the tree of the method of that name")]
+        pub trait NoImplicit {
+            $(const $name: Option<Describe> = None;)*
+        }
+
+        $(#[expect(missing_docs, reason = "it is the tree of the method of that name")]
+        impl<T: Implicit<$number>> Slot<T> {
+            pub const $name: Option<Describe> = Some(<T as Implicit<$number>>::describe);
+        })*
+    };
 }
 
-/// The fallback for a type that is not such an iterator. For one that is, rustc prefers the inherent constants.
-pub trait NoStepping {
-    /// The tree of the type's `next`.
-    const NEXT: Option<Describe> = None;
-    /// The tree of the type's `next_back`.
-    const NEXT_BACK: Option<Describe> = None;
-}
+implicit!(0 NEXT 1 NEXT_BACK 2 DEREF 3 DEREF_MUT 4 INTO_ITER);
 
-impl<T> NoStepping for Slot<T> {}
-
-impl<T: Next> Slot<T> {
-    /// The tree of the type's `next`.
-    pub const NEXT: Option<Describe> = Some(<T as Next>::describe);
-}
-
-impl<T: NextBack> Slot<T> {
-    /// The tree of the type's `next_back`.
-    pub const NEXT_BACK: Option<Describe> = Some(<T as NextBack>::describe);
-}
+impl<T> NoImplicit for Slot<T> {}
 
 /// The fallback that gives `Slot::<T>::DEFAULT` for the type of a skipped field that does not implement `Default`.
 pub trait NoDefault<T> {
@@ -126,16 +121,38 @@ impl<T> Slot<T> {
     }
 
     /// Reads a slot that `see` has tied to a function that may be a constructor.
-    pub fn read_maker<Args>(self) -> Reader
+    pub fn read_maker<Args, Kind>(self) -> Reader
     where
-        T: Reflect<Args, Output: KernelValue>,
+        T: Reflect<Args, Output: Literal<Kind>>,
     {
-        maker_fact::<T, Args>
+        maker_fact::<T, Args, Kind>
+    }
+
+    /// Reads a slot that `see` has tied to a value that may be a reference.
+    pub fn read_passing(self) -> Reader {
+        || passing(type_name::<T>())
+    }
+
+    /// Does the same for a slot that has been tied to a reference to that value.
+    pub fn read_borrowed_passing(self) -> Reader {
+        || passing(&type_name::<T>()[1..])
     }
 }
 
-pub(super) fn maker_fact<F: Reflect<Args, Output: KernelValue>, Args>() -> Fact {
-    maker(type_name::<F>(), type_name::<F::Output>(), F::Output::kernel_type()).unwrap_or_else(function::<F, Args>)
+fn passing(ty: &str) -> Fact {
+    Fact::Passing(match ty.strip_prefix('&') {
+        None => Passing::Value,
+        Some(referent) if referent.starts_with("mut ") => Passing::Mutable,
+        Some(_) => Passing::Shared,
+    })
+}
+
+pub(super) fn maker_fact<F: Reflect<Args, Output: Literal<Kind>>, Args, Kind>() -> Fact {
+    let made = match <F::Output as Literal<Kind>>::fact() {
+        Fact::Type(ty) => maker(type_name::<F>(), type_name::<F::Output>(), ty),
+        record => without_generics(type_name::<F>()).ends_with("::{{constructor}}").then_some(record),
+    };
+    made.unwrap_or_else(function::<F, Args>)
 }
 
 /// Reads a slot that `constant` has tied to a variant or a tuple struct that is used as a function.
@@ -146,7 +163,7 @@ pub trait ReadConstructor<Args> {
 
 impl<T: Fn() -> F, F: Reflect<Args, Output: KernelValue>, Args> ReadConstructor<Args> for Slot<T> {
     fn read_named(self) -> Reader {
-        maker_fact::<F, Args>
+        maker_fact::<F, Args, ()>
     }
 }
 

@@ -44,6 +44,10 @@ pub struct Span {
 /// holds no reference to a named type. Lowering needs these to notice a `Deref` coercion, which leaves no trace in the
 /// syntax.
 pub type Referents = Option<Vec<String>>;
+/// What begins the name among the [`Referents`] of a type that is behind `&mut`.
+pub const MUTABLE_REFERENT: &str = "mut ";
+/// The name among the [`Referents`] of a slice or an array.
+pub const SEQUENCE_REFERENT: &str = "[]";
 
 /// A `#[kernel]` or a `#[func]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -174,8 +178,8 @@ pub enum ExprKind {
     Binary(Operator, Box<Expr>, Box<Expr>, Overload),
     /// `a as T`
     Cast(Box<Expr>, SlotIndex),
-    /// `*a`
-    Deref(Box<Expr>),
+    /// `*a`. The slot, if it has one, says whether `a` is a reference.
+    Deref(Box<Expr>, Option<SlotIndex>),
     /// `&a` or `&mut a`.
     Borrow(Passing, Box<Expr>),
     /// `a.x` or `a.0`.
@@ -315,6 +319,8 @@ pub struct For {
     pub pattern: Pattern,
     /// The expression that it iterates over.
     pub items: Expr,
+    /// The slot that says whether those are a reference and of which kind, if they are a variable or a field.
+    pub passing: Option<SlotIndex>,
     /// The body, labelled for `continue`.
     pub body: Expr,
     /// Whether another `for` stands in the body.

@@ -1,26 +1,30 @@
 //! The GPUs that can be compiled for, in one table.
 
-use quadrille_ir::backend::{Capabilities, GpuCapabilities};
+use quadrille_ir::backend::{Barrier, Capabilities, GpuCapabilities};
 use quadrille_ir::limits;
+
+use crate::VulkanFeatures;
 
 /// The bytes of shared memory that an NVIDIA kernel can have without opting in.
 pub const NVIDIA_DEFAULT_SHARED: u64 = 48 << 10;
 
-/// Who makes a GPU.
+/// Whose driver runs a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vendor {
     /// NVIDIA's GPUs take PTX, which needs a driver for this CUDA version (12.3 is 12030) or a later one.
     Nvidia(u32),
     /// AMD's GPUs take a code object.
     Amd,
+    /// Vulkan's devices take SPIR-V, which may use these features.
+    Vulkan(VulkanFeatures),
 }
 
-/// A GPU architecture that LLVM knows.
+/// A GPU architecture that LLVM knows, or a kind of Vulkan device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct GpuTarget {
-    /// LLVM's name for it.
+    /// Its name, which for an architecture is LLVM's.
     pub name: &'static str,
-    /// Who makes it.
+    /// Whose driver runs it.
     pub vendor: Vendor,
     /// The bytes of shared memory that a block may have, with opt-in. A real device is asked instead.
     pub shared_bytes: usize,
@@ -38,6 +42,15 @@ const fn amd(name: &'static str, subgroup: u32, shared_kib: usize) -> GpuTarget 
     GpuTarget { name, vendor: Vendor::Amd, shared_bytes: shared_kib << 10, subgroup, resident_threads: 32 * subgroup }
 }
 
+/// Returns one of Vulkan's profiles. Every desktop GPU has this much shared memory.
+const fn vulkan(name: &'static str, subgroup: u32, features: VulkanFeatures) -> GpuTarget {
+    GpuTarget { name, vendor: Vendor::Vulkan(features), shared_bytes: 32 << 10, subgroup, resident_threads: 1024 }
+}
+
+const BASIC: VulkanFeatures = VulkanFeatures::BASIC;
+const FLUSH: VulkanFeatures = VulkanFeatures::FLUSH;
+const FULL: VulkanFeatures = VulkanFeatures::FULL;
+
 impl GpuTarget {
     /// Every target, with each vendor's from the oldest to the newest.
     #[rustfmt::skip]
@@ -53,13 +66,27 @@ impl GpuTarget {
         amd("gfx1035", 32, 64), amd("gfx1036", 32, 64), amd("gfx1100", 32, 64), amd("gfx1101", 32, 64),
         amd("gfx1102", 32, 64), amd("gfx1103", 32, 64), amd("gfx1150", 32, 64), amd("gfx1151", 32, 64),
         amd("gfx1152", 32, 64), amd("gfx1153", 32, 64), amd("gfx1200", 32, 64), amd("gfx1201", 32, 64),
+        vulkan("vulkan-8-basic", 8, BASIC), vulkan("vulkan-8-flush", 8, FLUSH), vulkan("vulkan-8", 8, FULL),
+        vulkan("vulkan-16-basic", 16, BASIC), vulkan("vulkan-16-flush", 16, FLUSH), vulkan("vulkan-16", 16, FULL),
+        vulkan("vulkan-32-basic", 32, BASIC), vulkan("vulkan-32-flush", 32, FLUSH), vulkan("vulkan-32", 32, FULL),
+        vulkan("vulkan-64-basic", 64, BASIC), vulkan("vulkan-64-flush", 64, FLUSH), vulkan("vulkan-64", 64, FULL),
     ];
 
+    /// Returns its optional features. NVIDIA's and AMD's own drivers give all that a Vulkan device can have.
+    pub fn features(self) -> VulkanFeatures {
+        if let Vendor::Vulkan(features) = self.vendor { features } else { FULL }
+    }
+
     pub(crate) fn capabilities(self) -> Capabilities {
-        let is_nvidia = self.vendor != Vendor::Amd;
+        let is_nvidia = matches!(self.vendor, Vendor::Nvidia(_));
         Capabilities::Gpu(GpuCapabilities {
             subgroup: self.subgroup,
-            barrier_votes: is_nvidia,
+            barrier: match self.vendor {
+                Vendor::Nvidia(_) => Barrier::Votes,
+                Vendor::Amd => Barrier::SkipsEnded,
+                Vendor::Vulkan(_) => Barrier::NeedsAll,
+            },
+            has_f64: self.features().has_f64,
             shared_bytes: self.shared_bytes as u64,
             local_bytes: limits::GPU_LOCAL_BYTES,
             opt_in_above: is_nvidia.then_some(NVIDIA_DEFAULT_SHARED),
@@ -70,6 +97,11 @@ impl GpuTarget {
     pub(crate) fn runs_on(self, present: Self) -> bool {
         match (self.vendor, present.vendor) {
             (Vendor::Nvidia(needed), Vendor::Nvidia(known)) => needed <= known && self.number() <= present.number(),
+            (Vendor::Vulkan(needed), Vendor::Vulkan(offered)) => {
+                needed.shared_with(offered) == needed
+                    && self.subgroup == present.subgroup
+                    && self.shared_bytes <= present.shared_bytes
+            }
             _ => self == present,
         }
     }

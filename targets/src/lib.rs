@@ -1,5 +1,5 @@
 //! Internal to Quadrille, with no stable interface: what the back ends and the runtime must agree on. That is the list of
-//! targets, the form of compiled CPU code, and the runtime's own GPU kernels.
+//! targets, the forms of compiled code, and the runtime's own GPU kernels.
 //!
 //! It needs no LLVM, so a program that runs from a pack has this crate and not the back ends.
 
@@ -8,6 +8,7 @@ mod cpu;
 mod gpu;
 mod image;
 mod imports;
+mod vulkan;
 
 use quadrille_ir::backend::Capabilities;
 
@@ -16,6 +17,7 @@ pub use self::cpu::{Architecture, CpuTarget};
 pub use self::gpu::{GpuTarget, NVIDIA_DEFAULT_SHARED, Vendor};
 pub use self::image::{HostCode, Image, StageFn};
 pub use self::imports::import_address;
+pub use self::vulkan::{Fma, Shader, Shaders, VulkanFeatures};
 
 /// A processor that kernels can be compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use quadrille::prelude::*;
 use quadrille::random::Rng;
 use quadrille::{Error, Layout, Result};
 
-use crate::harness::{array, assert_says};
+use crate::harness::{array, assert_says, is_gpu};
 
 /// What the other devices must agree with, bit for bit. It compiles each kernel once for them all.
 pub static REFERENCE: LazyLock<Device> = LazyLock::new(|| Device::open("cpu,simd=off").unwrap());
@@ -17,10 +17,6 @@ pub fn lengths(device: &Device) -> Vec<usize> {
     let long: &[usize] = if device.to_string() == "cpu" { &[8_192, 8_193, 70_001] } else { &[] };
     let on_gpu: &[usize] = if is_gpu(device) { &[4_096, 4_097, 12_345] } else { &[] };
     [&[0, 1, 5, 1_024, 2_307], long, on_gpu].concat()
-}
-
-fn is_gpu(device: &Device) -> bool {
-    ["cuda", "hip"].iter().any(|name| device.to_string().starts_with(name))
 }
 
 pub fn words(len: usize) -> Vec<u32> {

@@ -122,7 +122,7 @@ fn the_order_of_the_terms_makes_no_difference_on_a_gpu() {
             let size: f64 = own.clone().map(f64::abs).sum();
             assert!((f64::from(sum) - 1.0 - own.sum::<f64>()).abs() <= 1e-6 * size, "{at}: {sum}");
         }
-        if device.to_string().starts_with("hip") || device.to_string().starts_with("cuda") {
+        if crate::harness::is_gpu(device) {
             terms.sort_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
             assert_eq!(added(device, 1.0, &terms)?, sums);
             terms.reverse();

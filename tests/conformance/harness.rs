@@ -135,11 +135,16 @@ pub fn is_check(device: &Device) -> bool {
     device.to_string().starts_with("check")
 }
 
+/// Whether it is a GPU, or a driver that stands in for one.
+pub fn is_gpu(device: &Device) -> bool {
+    ["cuda", "hip", "vulkan"].iter().any(|name| device.to_string().starts_with(name))
+}
+
 /// Whether a `while` around parallel loops runs there with no wait.
 pub fn repeats_on_device(device: &Device) -> bool {
     let driver = std::env::var("STAND_IN_CUDA_DRIVER").map_or(u32::MAX, |version| version.parse().unwrap());
     let name = device.to_string();
-    !name.starts_with("hip") && (!name.starts_with("cuda") || driver >= 12030)
+    !name.starts_with("hip") && !name.starts_with("vulkan") && (!name.starts_with("cuda") || driver >= 12030)
 }
 
 /// How many kernels a device has compiled, or found in the disk cache.

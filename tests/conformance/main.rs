@@ -90,3 +90,4 @@ mod values;
 mod views;
 mod waits;
 mod whole_stores;
+mod wrappers;

@@ -227,6 +227,7 @@ impl Tables {
                 For {
                     pattern,
                     items: items.tree,
+                    passing: None,
                     body: body.tree,
                     holds_for: false,
                     slots: 0..0,

@@ -45,8 +45,11 @@ impl Builder<'_> {
             (Pure::Cast(to), Def::Pure(Pure::Cast(via), inner)) => {
                 let source = inner[0];
                 let from = self.ty(inner[0]);
-                let keeps_bits = from.is_int() && via.is_int() && via.bits() >= from.bits();
-                (keeps_bits && to == from).then_some(source)
+                let is_exact =
+                    via.bits() >= from.bits() && (from.is_int() && via.is_int() || from.is_float() && via.is_float());
+                // Generic code converts floats through `f64`, which some GPUs lack.
+                let is_between_floats = is_exact && from.is_float() && to.is_float();
+                if is_between_floats { Some(self.cast(source, to)) } else { (is_exact && to == from).then_some(source) }
             }
             _ => None,
         }

@@ -88,6 +88,8 @@ pub struct Outlook {
     pub is_aligned: bool,
     /// It runs on a GPU, so a loop needs thousands of iterations to keep the device busy.
     pub is_gpu: bool,
+    /// Its device has no 64-bit atomics, so the race check must do without them.
+    pub has_narrow_atomics: bool,
 }
 
 /// Whether a launch is as its kernel expects.
@@ -120,6 +122,8 @@ pub struct HostProgram {
     pub(crate) is_aligned: bool,
     /// Whether the kernel is compiled for a GPU.
     pub(crate) is_gpu: bool,
+    /// Whether the kernel is compiled for a device that has no 64-bit atomics.
+    pub(crate) has_narrow_atomics: bool,
     /// The extents of the kernel's arrays. If the kernel `is_small`, the caller vouches that they are small.
     pub(crate) shapes: Vec<LaunchParam>,
     /// The counts and extents of the parallel loops, and the arguments that a proof needs to be small. If the kernel
@@ -133,7 +137,7 @@ pub struct HostProgram {
 
 impl HostProgram {
     pub(crate) fn new(first_free: LaunchParam, outlook: Outlook) -> Self {
-        let Outlook { is_small, is_cautious, is_aligned, is_gpu } = outlook;
+        let Outlook { is_small, is_cautious, is_aligned, is_gpu, has_narrow_atomics } = outlook;
         Self {
             arguments: first_free.0,
             launch_params: first_free.0,
@@ -141,6 +145,7 @@ impl HostProgram {
             is_cautious,
             is_aligned,
             is_gpu,
+            has_narrow_atomics,
             ..Self::default()
         }
     }

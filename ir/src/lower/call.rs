@@ -9,6 +9,7 @@ use std::rc::Rc;
 use quadrille_syntax::{Call, Expr, ExprKind, Function, Passing, Pattern, Span};
 
 use super::builtin::builtin_of;
+use super::coercion::wrapper;
 use super::method::Subject;
 use super::value::{Place, Val};
 use super::{Activation, Flow, Lowerer, Unit};
@@ -64,23 +65,23 @@ impl Lowerer<'_> {
             Fact::Builtin(_) if let Some(result) = self.exchange_variables(call, callee, span)? => return Ok(result),
             _ => None,
         };
-        let args = self.arguments(&call.args, receiver.filter(|_| call.method), Self::pass)?;
+        let unit = if let Fact::Func(describe) = callee { Some(self.unit(*describe)?) } else { None };
+        let owner = unit.as_ref().and_then(|unit| unit.function.params.first()?.referents.as_deref());
+        let mut args = self.arguments(&call.args, receiver.filter(|_| call.method), |this, place, passing| {
+            let inner = owner.map(|owner| this.coerce_place(place.clone(), owner, Some(passing))).transpose()?;
+            this.pass(inner.flatten().unwrap_or(place), passing)
+        })?;
+        // A method of floats, such as `sin`, is a free function of the maths library.
+        if call.method && receiver.is_none() && unit.is_some() && wrapper(&args[0].auto_deref()).is_some() {
+            args[0] = Val::reference(self.deref_fully(args[0].auto_deref(), Passing::Shared)?);
+        }
         self.at(span);
         if let Some(builtin) = builtin_of(callee) {
             return self.builtin(builtin, &args);
         }
         match callee {
-            Fact::Func(describe) => {
-                // `call_func` checks the references among the arguments. A receiver that is passed by value is no
-                // longer a reference, but rustc may have dereferenced it all the same.
-                let unit = self.unit(*describe)?;
-                if call.method
-                    && let Some(referents) = unit.function.params.first().and_then(|own| own.referents.as_ref())
-                {
-                    self.check_referent(&args[0].auto_deref(), referents)?;
-                }
-                self.call_func(*describe, args)
-            }
+            Fact::Func(describe) => self.call_func(*describe, args),
+            Fact::Record(record) => Ok(Val::Tuple(args.into(), Some(record))),
             Fact::Constructor(ty, variant) => self.construct(ty, *variant, args),
             Fact::Query(Query::IsGpu) => Ok(self.b.constant(self.options.is_gpu).into()),
             Fact::Query(Query::Assume) => {
@@ -124,9 +125,9 @@ impl Lowerer<'_> {
         let unit = self.unit(describe)?;
         let loc = self.b.loc;
         self.check_call(&unit, &args)?;
-        for (param, arg) in unit.function.params.iter().zip(&args) {
-            self.check_referents(arg, param.referents.as_deref())?;
-        }
+        let params = unit.function.params.iter().zip(args);
+        let args: Vec<Val> =
+            params.map(|(param, arg)| self.coerce(arg, param.referents.as_deref())).collect::<Flow<_>>()?;
         if unit.function.uniform {
             self.require_uniform(&unit.function, &args);
         }
@@ -134,7 +135,7 @@ impl Lowerer<'_> {
             if unit.is_library() { this.call_exact(&unit, args) } else { this.inline(&unit, args) }
         });
         self.b.loc = loc;
-        result.and_then(|result| self.check_referents(&result, unit.function.referents.as_deref()).map(|()| result))
+        result.and_then(|result| self.coerce(result, unit.function.referents.as_deref()))
     }
 
     /// Refuses a call that recurses without end or is too deep, that calls a kernel from the wrong place, or that

@@ -142,7 +142,7 @@ impl Lowerer<'_> {
                 self.calls.push(Activation { unit, variables, args: vec![], closure: Some(*position), caller: None });
                 let result = self.run(closure.params.iter(), args, &closure.body);
                 self.b.loc = loc;
-                result.and_then(|result| self.check_referents(&result, closure.referents.as_deref()).map(|()| result))
+                result.and_then(|result| self.coerce(result, closure.referents.as_deref()))
             }
         }
     }

@@ -24,7 +24,7 @@ impl Lowerer<'_> {
             ExprKind::Bool(truth) => Ok(self.b.constant(*truth).into()),
             ExprKind::Number(number, slot) => self.number(number, *slot),
             ExprKind::Constant(slot) => self.named_constant(*slot),
-            ExprKind::Variable(_) | ExprKind::Deref(_) | ExprKind::Field(..) | ExprKind::Index(..) => {
+            ExprKind::Variable(_) | ExprKind::Deref(..) | ExprKind::Field(..) | ExprKind::Index(..) => {
                 let place = self.place(expr)?;
                 self.read(&place)
             }
@@ -56,8 +56,9 @@ impl Lowerer<'_> {
                 let callee = Val::reference(self.place(callee)?);
                 let args = self.arguments(args, None, Self::pass)?;
                 self.at(expr.span);
-                let referents = self.current_unit().function.referents_in_bounds.as_deref();
-                args.iter().try_for_each(|arg| self.check_referents(arg, referents))?;
+                let unit = self.current_unit().clone();
+                let referents = unit.function.referents_in_bounds.as_deref();
+                let args = args.into_iter().map(|arg| self.coerce(arg, referents)).collect::<Flow<_>>()?;
                 self.apply(&callee, args)
             }
             ExprKind::Call(call) => self.call(call, expr.span),

@@ -9,7 +9,7 @@
 
 use std::rc::Rc;
 
-use quadrille_syntax::{Expr, For, Pattern, Span};
+use quadrille_syntax::{Expr, ExprKind, For, Pattern, Span};
 
 use super::closure::Callable;
 use super::iter::Iter;
@@ -105,7 +105,18 @@ impl Lowerer<'_> {
                 (self.sequence(fields[0].clone())?, self.way_of(&fields[1])?)
             }
             items => {
-                let items = self.sequence(items)?;
+                let passing = match (&each.items.kind, each.passing.map(|slot| self.fact(slot))) {
+                    (ExprKind::Borrow(passing, _), _) | (_, Some(Fact::Passing(passing))) => Some(*passing),
+                    _ => None,
+                };
+                let items = match items
+                    .auto_deref()
+                    .record()
+                    .filter(|record| record.impls.into_iter.iter().any(Option::is_some))
+                {
+                    Some(record) => self.own_items(items, record, passing)?,
+                    None => self.sequence(items)?,
+                };
                 let order = self.order(each, &items, serial)?;
                 (items, Way { back: false, order })
             }
@@ -186,7 +197,7 @@ impl Lowerer<'_> {
         match value {
             Val::Iter(iter) if iter.is_endless => sources.are_in_turn = true,
             Val::Stream(stream) if !stream.is_stateless => sources.are_in_turn = true,
-            Val::Tuple(_, Some(record)) if *record == Record::RANGE_FROM || record.stepping.next.is_some() => {
+            Val::Tuple(_, Some(record)) if *record == Record::RANGE_FROM || record.impls.next.is_some() => {
                 sources.are_in_turn = true;
             }
             Val::Array(..) | Val::Stored(_) => {

@@ -36,7 +36,12 @@ impl Lowerer<'_> {
             Place::Value(value) if methods.general == Some(GeneralMethod::Pull) && !matches!(value, Val::Ref(_)) => {
                 this.mutable("iterator", value).map(Val::reference)
             }
-            _ => this.pass(place, passing),
+            _ if matches!(methods.general, Some(GeneralMethod::Clone | GeneralMethod::Into))
+                || is_iterator(&place.clone().auto_deref()) =>
+            {
+                this.pass(place, passing)
+            }
+            _ => this.deref_fully(place, passing).and_then(|place| this.pass(place, passing)),
         })?;
         self.at(span);
         self.built_in_method(&call.name, &args, subject)

@@ -19,7 +19,7 @@ impl Lowerer<'_> {
 
     /// Returns whether rustc saw operands of the kind `wanted`. An operator without a slot has numbers, which are of
     /// every kind.
-    fn has_operands(&self, slot: Overload, wanted: Operands) -> bool {
+    pub(super) fn has_operands(&self, slot: Overload, wanted: Operands) -> bool {
         slot.is_none_or(|slot| matches!(self.fact(slot), Fact::Operator(operands) if *operands == wanted))
     }
 

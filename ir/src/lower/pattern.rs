@@ -211,12 +211,12 @@ impl Lowerer<'_> {
                 self.bind(inner, &referent, Passing::Value)
             }
             Pattern::Typed(inner, referents) => {
-                match (place, place.referent()) {
-                    (Place::Value(value), _) => self.check_referents(value, Some(referents))?,
-                    (_, Some(referent)) => self.check_referent(&referent.auto_deref(), referents)?,
-                    (_, None) => {}
-                }
-                self.bind(inner, place, default)
+                let coerced = match (place, place.referent()) {
+                    (Place::Value(value), _) => Some(self.coerce(value.clone(), Some(referents))?),
+                    (_, Some(referent)) => self.coerce_place(referent, referents, None)?.map(Val::reference),
+                    (_, None) => None,
+                };
+                self.bind(inner, &coerced.map_or_else(|| place.clone(), Place::Value), default)
             }
             Pattern::Parts(..) | Pattern::Slice(..) | Pattern::Numbered(..) | Pattern::Named(..) => {
                 // Lowering tells `&` from `&mut` only to put a temporary in memory. A place behind a reference is no

@@ -6,10 +6,11 @@
 
 use quadrille_syntax::{Expr, ExprKind, Overload, Passing, Span};
 
+use super::coercion::wrapper;
 use super::range::Bounds;
 use super::value::{Place, Val};
 use super::{Flow, Lowerer};
-use crate::source::Fact;
+use crate::source::{Fact, Operands};
 
 impl Lowerer<'_> {
     /// Returns the place of an expression that is only read.
@@ -31,11 +32,23 @@ impl Lowerer<'_> {
                 let place = self.activation().variables[variable.0 as usize].clone();
                 place.ok_or_else(|| self.unsupported("this use of a variable"))
             }
-            ExprKind::Deref(reference) => self.place_for(reference, passing).and_then(|place| self.dereference(&place)),
+            ExprKind::Deref(operand, slot) => {
+                let place = self.place_for(operand, passing)?;
+                let Some(record) = wrapper(&place) else { return self.dereference(&place) };
+                self.at(expr.span);
+                // No part of an array's element is a reference.
+                let is_stored = matches!((&operand.kind, &place), (ExprKind::Field(..) | ExprKind::Index(..), Place::Memory(memory))
+                    if self.is_on_device(&memory.buffers));
+                match slot.map(|slot| self.fact(slot)) {
+                    Some(Fact::Passing(Passing::Shared | Passing::Mutable)) => Ok(place),
+                    None if !is_stored => self.dereference(&place),
+                    _ => self.call_deref(place, record, passing),
+                }
+            }
             ExprKind::Field(base, name) => {
                 let base = self.place_for(base, passing)?.auto_deref();
                 self.at(expr.span);
-                self.named_field(&base, name)
+                self.named_field(&base, name, passing)
             }
             ExprKind::Index(base, index, slot) => self.indexed_place([base, index], *slot, passing, expr.span),
             _ if passing == Passing::Mutable => match self.value(expr)? {
@@ -75,7 +88,7 @@ impl Lowerer<'_> {
         passing: Passing,
         span: Span,
     ) -> Flow<Place> {
-        let place = self.place_for(base, passing)?.auto_deref();
+        let mut place = self.place_for(base, passing)?.auto_deref();
         let index = self.value(index)?;
         self.at(span);
         let name = self.place_name(base);
@@ -84,6 +97,9 @@ impl Lowerer<'_> {
             Some(&Fact::Index(shared, _)) if passing != Passing::Mutable => Some(shared),
             _ => None,
         };
+        if self.has_operands(slot, Operands::Primitive) {
+            place = self.deref_fully(place, passing)?;
+        }
         match (overload, place.record()) {
             (Some(describe), _) => self.index_by(describe, place, index, name),
             (None, Some(record)) if record.derefs => Err(self.no_deref(record)),
@@ -111,7 +127,7 @@ impl Lowerer<'_> {
         };
         match &expr.kind {
             ExprKind::Variable(variable) => (self.variable_name(*variable), String::new()),
-            ExprKind::Deref(base) => self.path(base),
+            ExprKind::Deref(base, _) => self.path(base),
             ExprKind::Field(base, name) => longer(base, &format!(".{name}")),
             ExprKind::Index(base, ..) => longer(base, "[..]"),
             ExprKind::Constant(_) => ("constant".to_owned(), String::new()),

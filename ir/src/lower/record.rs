@@ -115,7 +115,7 @@ impl Lowerer<'_> {
     }
 
     /// Returns the place of the field `name`, which is a number for a tuple. The place may be a cell.
-    pub(super) fn named_field(&mut self, place: &Place, name: &str) -> Flow<Place> {
+    pub(super) fn named_field(&mut self, place: &Place, name: &str, passing: Passing) -> Flow<Place> {
         let Some(record) = place.record() else {
             return name.parse().map_err(|_| self.unsupported("this field")).and_then(|k| self.whole_field(place, k));
         };
@@ -125,7 +125,9 @@ impl Lowerer<'_> {
         let is_own = !record.is_enum && (!record.derefs || record.shows(name, self.current_unit().module));
         match record.field(0, name).filter(|_| is_own) {
             Some(k) => self.whole_field(place, k),
-            None => Err(self.no_deref(record)),
+            None => {
+                self.call_deref(place.clone(), record, passing).and_then(|inner| self.named_field(&inner, name, passing))
+            }
         }
     }
 

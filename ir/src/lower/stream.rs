@@ -62,7 +62,7 @@ pub(super) fn is_iterator(place: &Place) -> bool {
     match place.any_option() {
         Place::Value(Val::Iter(_) | Val::Stream(_)) => true,
         Place::Cell(cell) => is_iterator(&cell.example()),
-        place => place.record().is_some_and(|record| record.stepping.next.is_some() || is_range(Some(record))),
+        place => place.record().is_some_and(|record| record.impls.next.is_some() || is_range(Some(record))),
     }
 }
 
@@ -76,7 +76,7 @@ impl Lowerer<'_> {
             _ if is_iterator(&place) => return Ok(Stream::new(value, None).into()),
             _ if let Some(record) = place.record() => {
                 if record != Record::OPTION {
-                    return Err(self.not_iterable(record, "Iterator"));
+                    return self.own_items(value, record, None);
                 }
                 let option =
                     if let Val::Ref(_) = value { self.borrow_payload(&place, Passing::Mutable)? } else { value };
@@ -85,6 +85,23 @@ impl Lowerer<'_> {
             _ => self.array_items(place, matches!(value, Val::Ref(_)))?,
         };
         Ok(Val::Iter(Rc::new(iter)))
+    }
+
+    /// Returns what the user's `into_iter` makes of `value`, which is a `record` or a reference to one. Lowering does not tell `&`
+    /// from `&mut`, so it needs `passing` if both have an `impl`.
+    pub(super) fn own_items(&mut self, value: Val, record: &Record, passing: Option<Passing>) -> Flow<Val> {
+        let tree = match (record.impls.into_iter, passing, &value) {
+            ([_, shared, _], Some(Passing::Shared), _) => shared,
+            ([_, _, mutable], Some(Passing::Mutable), _) => mutable,
+            ([_, Some(_), Some(_)], None, Val::Ref(_)) => {
+                let error = self.refuse(format!("a kernel cannot tell which `into_iter` of `{}` this is", record.name));
+                return Err(error.help("call `iter` or `iter_mut`").into());
+            }
+            ([_, shared, mutable], None, Val::Ref(_)) => shared.or(mutable),
+            ([owned, ..], ..) => owned,
+        };
+        let iterator = self.call_func(tree.ok_or_else(|| self.not_iterable(record, "Iterator"))?, vec![value])?;
+        self.sequence(iterator)
     }
 
     /// Returns the iterator over the payload of an `Option`.
@@ -107,7 +124,7 @@ impl Lowerer<'_> {
     pub(super) fn iterator_call(&mut self, call: &Call, describe: Describe, passing: Passing, span: Span) -> Flow<Val> {
         use ExprKind::{Deref, Field, Index, Variable};
         // A method may use up an iterator that nothing else can see, so such an iterator needs no position.
-        let is_place = matches!(call.args[0].kind, Variable(_) | Deref(_) | Field(..) | Index(..));
+        let is_place = matches!(call.args[0].kind, Variable(_) | Deref(..) | Field(..) | Index(..));
         let is_in_std = self.current_unit().is_of_std();
         let receiver = (call.method && is_place).then_some(passing);
         let mut args = self.arguments(&call.args, receiver, |this, place, passing| match place {
@@ -173,8 +190,8 @@ impl Lowerer<'_> {
             (_, record) if is_range(record) => self.next_of_range(&place, back),
             (_, Some(record)) => {
                 let (next, name) = match back {
-                    true => (record.stepping.next_back, "DoubleEndedIterator"),
-                    false => (record.stepping.next, "Iterator"),
+                    true => (record.impls.next_back, "DoubleEndedIterator"),
+                    false => (record.impls.next, "Iterator"),
                 };
                 self.call_func(next.ok_or_else(|| self.not_iterable(record, name))?, vec![Val::reference(place)])
             }

@@ -10,6 +10,17 @@ use crate::{Const, Pure, Rmw, Scalar, Value};
 /// the number of terms.
 const COMPENSATED_TERMS: u64 = 1 << 13;
 
+/// What a device offers for the extra digits of a sum of `f32`s.
+#[derive(Clone, Copy)]
+pub(super) enum Precision {
+    /// It should use `f64`.
+    Double,
+    /// It has `f64`s, but they are slow. There are at most this many terms.
+    SlowDoubles(u64),
+    /// It has no `f64`.
+    Single,
+}
+
 /// The form of a running result.
 #[derive(Clone, Copy)]
 pub(super) enum Accumulator {
@@ -19,16 +30,18 @@ pub(super) enum Accumulator {
     Widened,
     /// A sum of this type, and the sum of what its additions have rounded away.
     Compensated(Scalar),
+    /// The same in `f32`, for any number of terms. After each, the sum takes back what it can hold of the correction.
+    Paired,
 }
 
 impl Accumulator {
-    /// Chooses the form for `op` on values of `ty`. For a device whose `f64`s are slow, `terms` is the most terms that
-    /// there can be, if that is known.
-    pub fn new(op: Rmw, ty: Scalar, terms: Option<u64>) -> Self {
-        match ty {
+    /// Chooses the form for `op` on values of `ty`.
+    pub fn new(op: Rmw, ty: Scalar, precision: Precision) -> Self {
+        match precision {
             _ if op != Rmw::Add || !ty.is_float() => Self::Exact(op, ty),
-            Scalar::F64 => Self::Compensated(Scalar::F64),
-            _ if terms.is_some_and(|terms| terms <= COMPENSATED_TERMS) => Self::Compensated(Scalar::F32),
+            _ if ty == Scalar::F64 => Self::Compensated(Scalar::F64),
+            Precision::SlowDoubles(..=COMPENSATED_TERMS) => Self::Compensated(Scalar::F32),
+            Precision::Single => Self::Paired,
             _ => Self::Widened,
         }
     }
@@ -39,6 +52,7 @@ impl Accumulator {
             Self::Exact(op, ty) => vec![op.identity(ty)],
             Self::Widened => vec![Rmw::Add.identity(Scalar::F64)],
             Self::Compensated(ty) => vec![Rmw::Add.identity(ty); 2],
+            Self::Paired => Self::Compensated(Scalar::F32).initial(),
         }
     }
 
@@ -46,7 +60,7 @@ impl Accumulator {
     pub fn result_type(self) -> Scalar {
         match self {
             Self::Exact(_, ty) | Self::Compensated(ty) => ty,
-            Self::Widened => Scalar::F32,
+            Self::Widened | Self::Paired => Scalar::F32,
         }
     }
 
@@ -65,6 +79,13 @@ impl Accumulator {
                 let lost_of_earlier = b.sub(state[0], of_earlier);
                 let lost = b.add(lost_of_earlier, lost_of_term);
                 vec![sum, b.add(state[1], lost)]
+            }
+            Self::Paired => {
+                let compensated = Self::Compensated(Scalar::F32);
+                let state = compensated.add(b, state, term);
+                let sum = compensated.result(b, &state);
+                let taken = b.sub(sum, state[0]);
+                vec![sum, b.sub(state[1], taken)]
             }
         }
     }

@@ -32,8 +32,8 @@ use crate::builder::Builder;
 use crate::passes::{Observer, Phase, run_phase};
 use crate::program::Task;
 use crate::{
-    Collective, CompileError, Count, FaultKind, Flow, Grid, HostProgram, KernelIr, LaunchParam, Loc, Module, Op,
-    ParallelLoop, Program, Region, Stmt, Sums, Value,
+    Buffer, Collective, CompileError, Count, FaultKind, Flow, Grid, HostProgram, KernelIr, LaunchParam, Loc, Module,
+    Op, ParallelLoop, Program, Region, Stmt, Sums, Value,
 };
 
 /// One function of a compiled kernel.
@@ -50,6 +50,8 @@ pub struct Stage {
     /// On a GPU, the bytes of shared memory to launch with: the loop's shared arrays, and what the scheduler adds. They
     /// are a whole number of words, since a narrow atomic touches a whole word.
     pub shared_bytes: u64,
+    /// On a GPU, the shared buffer through which a block adds up its reductions. It may overlap the loop's shared arrays.
+    pub totals: Option<Buffer>,
     /// On a GPU, the launch parameters that it needs. A CPU stage is given the address of them all.
     pub signature: BTreeMap<LaunchParam, Passing>,
 }
@@ -58,7 +60,15 @@ impl Stage {
     /// Returns a stage that one group of `threads` runs.
     fn once(body: Region, threads: u32) -> Self {
         let grid = Grid { threads, ..Grid::SERIAL };
-        Self { body, launch: Launch::Once, grid, mapping: Mapping::Serial, shared_bytes: 0, signature: BTreeMap::new() }
+        Self {
+            body,
+            launch: Launch::Once,
+            grid,
+            mapping: Mapping::Serial,
+            shared_bytes: 0,
+            totals: None,
+            signature: BTreeMap::new(),
+        }
     }
 
     /// Calls `action` on the stage as a kernel of its own. `kernel` lends all that the stage's code refers to.

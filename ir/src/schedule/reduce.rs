@@ -3,7 +3,7 @@
 //! Each lane or thread adds into an accumulator of its own. Each group leaves partial results in the frame, and a last
 //! stage combines those in a fixed order. Nothing is atomic, so the bits are the same on every run.
 
-use super::accumulate::Accumulator;
+use super::accumulate::{Accumulator, Precision};
 use super::collective::gpu::Member;
 use crate::builder::Builder;
 use crate::passes::split_tasks::move_to_frame;
@@ -76,6 +76,11 @@ impl Team {
         (Self::Block { width, subgroups, scratch }, if subgroups > 1 { module.buffer(scratch).bytes() } else { 0 })
     }
 
+    /// Returns the shared buffer that it needs, if any.
+    pub fn scratch(self) -> Option<Buffer> {
+        if let Self::Block { subgroups: 2.., scratch, .. } = self { Some(scratch) } else { None }
+    }
+
     fn size(self) -> u64 {
         match self {
             Self::Alone => 1,
@@ -105,15 +110,14 @@ pub(super) struct Reductions {
 impl Reductions {
     /// Finds the reductions of a loop, and makes room in the frame for at most `max_groups` groups.
     ///
-    /// On a GPU, `iterations` is the most iterations that one thread would run if the loop had a single group, if that
-    /// is known.
+    /// The terms that `precision` counts are the iterations that one thread would run if the loop had a single group.
     pub fn new(
         kernel: &mut KernelIr,
         body: &Region,
         storage: &Storage,
         per_group: u64,
         max_groups: u64,
-        iterations: Option<u64>,
+        precision: Precision,
     ) -> Self {
         let module = &mut kernel.module;
         let mut found: Vec<(Buffer, Option<u64>, Rmw)> = Vec::new();
@@ -131,10 +135,14 @@ impl Reductions {
         let each = found.into_iter().map(|(target, only, op)| {
             let data = module.buffer(target).clone();
             let len = len(module, target, only);
-            let terms = iterations
-                .zip(updates_in(module, body, target, only))
-                .map(|(iterations, updates)| iterations.div_ceil(max_groups).saturating_mul(updates));
-            let form = Accumulator::new(op, data.ty, terms);
+            let precision = match (precision, updates_in(module, body, target, only)) {
+                (Precision::SlowDoubles(iterations), Some(updates)) => {
+                    Precision::SlowDoubles(iterations.div_ceil(max_groups).saturating_mul(updates))
+                }
+                (Precision::SlowDoubles(_), None) => Precision::Double,
+                (other, _) => other,
+            };
+            let form = Accumulator::new(op, data.ty, precision);
             let part = |initial: Const| module.add_buffer(&data.name, initial.ty(), &[len], storage.clone());
             let accumulators = form.initial().into_iter().map(part).collect();
             let slots = len * max_groups * per_group;

@@ -142,6 +142,8 @@ impl Parser<'_> {
             kernel.host.is_aligned = true;
         } else if tokens.eat("for_gpu") {
             kernel.host.is_gpu = true;
+        } else if tokens.eat("narrow_atomics") {
+            kernel.host.has_narrow_atomics = true;
         } else if tokens.eat("host") {
             kernel.host.push(host_step(tokens)?);
         } else if tokens.eat("frame") {

@@ -117,6 +117,7 @@ fn host_program(out: &mut String, host: &HostProgram) {
     *out += if host.is_small { "small\n" } else { "" };
     *out += if host.is_aligned { "aligned\n" } else { "" };
     *out += if host.is_gpu { "for_gpu\n" } else { "" };
+    *out += if host.has_narrow_atomics { "narrow_atomics\n" } else { "" };
     *out += if host.is_cautious { "cautious\n" } else { "" };
     for step in &host.steps {
         let _ = match step {

@@ -5,8 +5,9 @@
 //! a type is a value. Host callers must meet that bound too. "Generics" in `docs/language.md` lists the cases.
 
 use quote::ToTokens;
+use syn::punctuated::Punctuated;
 use syn::visit_mut::{self, VisitMut};
-use syn::{FnArg, Generics, Ident, Signature, Type, TypeParamBound, WherePredicate};
+use syn::{FnArg, Generics, Ident, Signature, Token, Type, TypeParamBound, WherePredicate};
 
 use super::opaque::is_iteration;
 use super::overload::is_operator;
@@ -107,8 +108,38 @@ fn require(generics: &mut Generics, param: &Ident, bound: &str) {
     }
 }
 
+/// Drops `?Sized` from each type parameter that has a bound of the user's. A trait's shadow methods need a sized type, or else the
+/// host could not use that trait as `dyn`.
+fn make_sized(generics: &mut Generics) {
+    let is_relaxed = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(own) if own.modifier != syn::TraitBoundModifier::None);
+    let tighten = |bounds: &mut Punctuated<TypeParamBound, Token![+]>| {
+        if bounds.len() > 1 && !is_library() && !mentions(&*bounds, &["Fn", "FnMut"]) {
+            *bounds = std::mem::take(bounds).into_iter().filter(|bound| !is_relaxed(bound)).collect();
+        }
+    };
+    generics.type_params_mut().for_each(|param| tighten(&mut param.bounds));
+    for clause in generics.where_clause.iter_mut().flat_map(|clause| &mut clause.predicates) {
+        if let WherePredicate::Type(clause) = clause {
+            tighten(&mut clause.bounds);
+        }
+    }
+}
+
+/// Adds the bound `KernelValue` to each type parameter of a struct that has only std's bounds, and that `fields` hold.
+pub(super) fn complete_struct(generics: &mut Generics, fields: &[&Type]) {
+    for (param, bounds) in incomplete(generics) {
+        let is_held = fields.iter().any(|ty| mentions(ty, &[&param.to_string()]) && !mentions(ty, &["PhantomData"]));
+        let is_of_std =
+            |name: &String| name == "Copy" || OF_VALUES.contains(&name.as_str()) || NEUTRAL.contains(&name.as_str());
+        if is_held && bounds.iter().all(is_of_std) {
+            require(generics, &param, "KernelValue");
+        }
+    }
+}
+
 /// Adds the bounds that the type parameters of an `impl` block need.
 pub(super) fn complete_impl(block: &mut syn::ItemImpl) {
+    make_sized(&mut block.generics);
     for (param, bounds) in incomplete(&block.generics) {
         if computes(&bounds) || is_held_as_value(&param, &bounds, std::slice::from_ref(&block.self_ty)) {
             require(&mut block.generics, &param, "KernelValue");
@@ -146,6 +177,7 @@ pub(super) fn borrowed_type(input: &FnArg) -> Option<(&Type, bool)> {
 
 /// Adds the bounds of the type parameters that are not only borrowed, and returns the others.
 fn complete_all_but_borrowed(signature: &mut Signature, is_reflected: bool) -> Vec<Ident> {
+    make_sized(&mut signature.generics);
     let mut borrowed = Vec::new();
     let inputs = signature.inputs.iter().filter_map(|input| match input {
         FnArg::Typed(typed) => Some(&*typed.ty),

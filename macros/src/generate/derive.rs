@@ -94,7 +94,7 @@ pub(super) fn record(input: &DeriveInput, variants: &[Variant], derives: &[Strin
     };
     quote!(const {
         #[allow(unused_imports)]
-        use #support::{NoDeref as _, NoStepping as _};
+        use #support::{NoDeref as _, NoImplicit as _};
         &#support::Record {
             name: #name,
             is_enum: #is_enum,
@@ -106,7 +106,17 @@ pub(super) fn record(input: &DeriveInput, variants: &[Variant], derives: &[Strin
             restricted: &[#(#restricted),*],
             skipped: &[#(#skipped),*],
             components: #components,
-            stepping: #support::Stepping { next: <#support::Slot<Self>>::NEXT, next_back: <#support::Slot<Self>>::NEXT_BACK },
+            impls: #support::Impls {
+                next: <#support::Slot<Self>>::NEXT,
+                next_back: <#support::Slot<Self>>::NEXT_BACK,
+                deref: <#support::Slot<Self>>::DEREF,
+                deref_mut: <#support::Slot<Self>>::DEREF_MUT,
+                into_iter: [
+                    <#support::Slot<Self>>::INTO_ITER,
+                    <#support::Slot<&Self>>::INTO_ITER,
+                    <#support::Slot<&mut Self>>::INTO_ITER,
+                ],
+            },
         }
     })
 }

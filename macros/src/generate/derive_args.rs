@@ -9,6 +9,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Ident, Result};
 
+use super::bounds::complete_struct;
 use super::derive::{record, variants, with_fields};
 use super::support;
 use crate::parse::is_comptime;
@@ -88,7 +89,10 @@ pub(crate) fn kernel_args(input: DeriveInput) -> Result<TokenStream> {
     let placeholder = with_fields(&variants[0], placeholders);
     let mirrored = with_fields(&variants[0], mirrored);
     let name = &input.ident;
-    let (generics, arguments, bounds) = input.generics.split_for_impl();
+    let mut generics = input.generics.clone();
+    let seen = fields.iter().enumerate().filter(|(position, _)| !skipped.contains(position));
+    complete_struct(&mut generics, &Vec::from_iter(seen.map(|(_, field)| &field.ty)));
+    let (generics, arguments, bounds) = generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
         #[allow(unused_variables, unused_imports, clippy::all, clippy::pedantic)]

@@ -21,9 +21,9 @@ use syn::{Attribute, Error, FnArg, Item, Signature};
 use super::bounds::complete_function;
 use super::indexing::KernelIndexing;
 use super::method::{impl_block, std_methods, trait_definition};
-use super::unnamed::{Unnamed, name_impl_traits};
+use super::unnamed::{Unnamed, accept_closures, name_impl_traits};
 use super::{any_token, failed, mentions, opaque, overload, register, register_name, source, support};
-use crate::parse::{self, Role, is_comptime, type_name};
+use crate::parse::{self, Role, is_comptime, referent_name};
 
 /// The options of `#[func]`, which are for Quadrille's own library.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +69,7 @@ pub(crate) fn func(options: &TokenStream, item: Item) -> TokenStream {
 /// Returns the role of the methods of an `impl` block or a trait.
 pub(super) fn method_role(owner: Option<&syn::Type>, generics: &syn::Generics, is_of_trait: bool) -> Role {
     let outer_params = generics.type_params().map(|param| param.ident.to_string()).collect();
-    Role { owner: owner.and_then(type_name), outer_params, is_of_trait, ..Role::default() }
+    Role { owner: owner.and_then(referent_name), outer_params, is_of_trait, ..Role::default() }
 }
 
 /// Edits a function in place into the copy that the host runs, and returns the block that gives its `Source`.
@@ -154,7 +154,7 @@ fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
         _ => None,
     };
     let variables: Vec<_> = function.sig.inputs.iter().map(variable).collect();
-    let mut unnamed = name_impl_traits(&mut function.sig);
+    let mut unnamed = name_impl_traits(accept_closures(&mut function.sig));
     // A slot needs a variable to take its type from.
     if unnamed.positions.iter().any(|&position| variables[position].is_none()) {
         unnamed = Unnamed::default();
@@ -186,15 +186,14 @@ fn free_function(mut function: syn::ItemFn, role: Role) -> TokenStream {
     let registration = register_name(&quote!(Generic), &TokenStream::new());
     let slots = unnamed.slots(|position| variables[position].clone().expect("it has been tested"));
     let describe = unnamed.describing(&source);
-    let prologue = match function.sig.constness.take() {
-        Some(token) => Error::new(token.span, "a generic `#[func]` cannot be `const`").into_compile_error(),
-        None => quote! {
-            #registration
-            if #support::is_reflecting() {
-                #slots
-                return #support::answer_reflection::<__Marker, _>(#describe);
-            }
-        },
+    // The first line reads a thread-local flag, which a `const fn` cannot do.
+    function.sig.constness = None;
+    let prologue = quote! {
+        #registration
+        if #support::is_reflecting() {
+            #slots
+            return #support::answer_reflection::<__Marker, _>(#describe);
+        }
     };
     let syn::ItemFn { attrs, vis, sig, block } = &function;
     let (outer, inner): (Vec<_>, Vec<_>) =

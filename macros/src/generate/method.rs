@@ -16,7 +16,7 @@ use super::bounds::{complete_function, complete_impl, complete_trait};
 use super::func::{inherited, method_role, split, strip_comptime};
 use super::kernel::{Kernel, take_attribute};
 use super::opaque::{check_method_result, closure_signature, iterator_bounds};
-use super::unnamed::{Unnamed, name_impl_traits};
+use super::unnamed::{Unnamed, accept_closures, name_impl_traits};
 use super::{describe, failed, mentions, support};
 use crate::parse::{Role, is_library, is_of_numbers, shadow_name, type_slot};
 
@@ -211,6 +211,9 @@ pub(super) fn impl_block(mut block: syn::ItemImpl, on_host: bool) -> TokenStream
             added.push(shadow_method(attrs, (signature, unnamed), outer, Some(&method.vis), &fact, false));
             *item = syn::ImplItem::Verbatim(kernel.host_function(&method.vis, source.as_ref()));
             continue;
+        }
+        if block.trait_.is_none() {
+            accept_closures(&mut method.sig);
         }
         let unnamed = name_impl_traits(&mut method.sig);
         complete_function(&mut method.sig, false);

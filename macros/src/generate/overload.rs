@@ -5,6 +5,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
+use syn::visit_mut::{self, VisitMut};
 use syn::{Error, ImplItem, ItemImpl};
 
 use super::bounds::complete_impl;
@@ -14,13 +15,18 @@ use crate::parse::{OPERATORS, is_library};
 
 const COMPARISONS: [&str; 2] = ["PartialEq", "PartialOrd"];
 const OTHERS: [&str; 8] = ["Index", "IndexMut", "From", "Clone", "Sum", "Product", "FromIterator", "Extend"];
-/// The traits of iterators, each with the method that kernels call and the trait that leads them to its tree.
-const STEPPING: [[&str; 3]; 2] = [["Iterator", "next", "Next"], ["DoubleEndedIterator", "next_back", "NextBack"]];
+/// The traits whose methods Rust calls with no mention in the syntax, each with the method that kernels call.
+const IMPLICIT: [[&str; 2]; 5] = [
+    ["Iterator", "next"],
+    ["DoubleEndedIterator", "next_back"],
+    ["Deref", "deref"],
+    ["DerefMut", "deref_mut"],
+    ["IntoIterator", "into_iter"],
+];
 /// The traits whose `impl`s a kernel does not need. The host computes a `default`.
 const UNTOUCHED: [&str; 6] = ["Copy", "Default", "Eq", "Ord", "ExactSizeIterator", "FusedIterator"];
 /// The traits whose `impl`s a kernel cannot use.
-const REFUSED: [&str; 11] =
-    ["Deref", "DerefMut", "AsRef", "AsMut", "Drop", "IntoIterator", "Into", "TryFrom", "TryInto", "Debug", "Display"];
+const REFUSED: [&str; 8] = ["AsRef", "AsMut", "Drop", "Into", "TryFrom", "TryInto", "Debug", "Display"];
 
 /// Returns whether `name` is the trait of an operator, with or without `Assign` after it.
 pub(super) fn is_operator(name: &str) -> bool {
@@ -39,7 +45,7 @@ pub(super) fn is_of_std(block: &ItemImpl) -> bool {
             .iter()
             .chain(&UNTOUCHED)
             .chain(&REFUSED)
-            .chain(STEPPING.iter().map(|row| &row[0]))
+            .chain(IMPLICIT.iter().map(|row| &row[0]))
             .any(|known| *known == name)
 }
 
@@ -81,8 +87,8 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
         let error = Error::new_spanned(segment, format!("a kernel cannot use an `impl` of `{name}`: {help}"));
         return [error.into_compile_error(), block.into_token_stream()].into_iter().collect();
     }
-    if let Some([_, method, route]) = STEPPING.iter().find(|row| row[0] == name) {
-        return stepping(block, method, route);
+    if let Some(number) = IMPLICIT.iter().position(|row| row[0] == name) {
+        return implicit(block, number);
     }
     let other = match &segment.arguments {
         syn::PathArguments::AngleBracketed(arguments) => arguments.args.first().to_token_stream(),
@@ -111,21 +117,23 @@ pub(super) fn impl_block(mut block: ItemImpl) -> TokenStream {
     quote!(#block #forwarded)
 }
 
-/// Expands `#[func]` on an `impl` of one of the traits in [`STEPPING`]. It adds an `impl` of the trait `route`, from
-/// which the type's derive takes the tree of `name`. The trait's other methods only do the same work in a faster way,
+/// Expands `#[func]` on an `impl` of one of the traits in [`IMPLICIT`]. It adds an `impl` of `Implicit`, from
+/// which the type's derive takes the tree of the method. The trait's other methods only do the same work in a faster way,
 /// so kernels do not call them.
-fn stepping(mut block: ItemImpl, name: &str, route: &str) -> TokenStream {
+fn implicit(mut block: ItemImpl, number: usize) -> TokenStream {
+    let name = IMPLICIT[number][1];
     let support = support();
     complete_impl(&mut block);
     let role = method_role(Some(&block.self_ty), &block.generics, true);
+    let mut associated = Associated(block.trait_.clone().expect("the block implements a trait").1);
     let source = block.items.iter_mut().find_map(|item| match item {
         ImplItem::Fn(method) if method.sig.ident == name => {
+            associated.visit_signature_mut(&mut method.sig);
             Some((inherited(&method.attrs), split(&mut method.attrs, &mut method.sig, &mut method.block, role.clone())))
         }
         _ => None,
     });
     let Some((lints, source)) = source else { return block.into_token_stream() };
-    let route = syn::Ident::new(route, proc_macro2::Span::call_site());
     let ty = &block.self_ty;
     let (generics, _, bounds) = block.generics.split_for_impl();
     let cfg = inherited(&block.attrs);
@@ -133,9 +141,31 @@ fn stepping(mut block: ItemImpl, name: &str, route: &str) -> TokenStream {
         #block
         #(#cfg)*
         #[doc(hidden)]
-        impl #generics #support::#route for #ty #bounds {
+        impl #generics #support::Implicit<#number> for #ty #bounds {
             #(#lints)*
             fn describe() -> #support::Source #source
+        }
+    }
+}
+
+/// Writes `Self::IntoIter` as `<Self as Trait>::IntoIter`, which outside the trait's own `impl` is the only unambiguous form.
+struct Associated(syn::Path);
+
+impl VisitMut for Associated {
+    fn visit_type_path_mut(&mut self, ty: &mut syn::TypePath) {
+        visit_mut::visit_type_path_mut(self, ty);
+        if let [owner, name] = &Vec::from_iter(&ty.path.segments)[..]
+            && ty.qself.is_none()
+            && owner.ident == "Self"
+        {
+            let home = match name.ident.to_string().as_str() {
+                "Target" => quote!(::core::ops::Deref),
+                "Item" if self.0.segments.last().is_some_and(|last| last.ident != "IntoIterator") => {
+                    quote!(::core::iter::Iterator)
+                }
+                _ => self.0.to_token_stream(),
+            };
+            *ty = syn::parse_quote!(<Self as #home>::#name);
         }
     }
 }

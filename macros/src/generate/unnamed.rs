@@ -21,6 +21,20 @@ pub(super) struct Unnamed {
     pub positions: Vec<usize>,
 }
 
+/// Turns each parameter that is a `fn` pointer into an `impl Fn`. A closure of the checked copy captures slots, so it could not
+/// become a pointer.
+pub(super) fn accept_closures(signature: &mut Signature) -> &mut Signature {
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(typed) = input
+            && let Type::BareFn(syn::TypeBareFn { lifetimes, unsafety: None, inputs, output, .. }) = &*typed.ty
+        {
+            let inputs = inputs.iter().map(|input| &input.ty);
+            *typed.ty = syn::parse_quote!(impl Copy + #lifetimes Fn(#(#inputs),*) #output);
+        }
+    }
+    signature
+}
+
 /// Replaces each `impl Trait` in the parameters by a new type parameter.
 pub(super) fn name_impl_traits(signature: &mut Signature) -> Unnamed {
     struct Namer<'a>(&'a mut Generics, Vec<Ident>);

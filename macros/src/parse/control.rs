@@ -289,6 +289,10 @@ impl Parser {
             Ok::<_, Error>(match expr {
                 Expr::ForLoop(each) => {
                     let items = this.expr(&mut each.expr)?;
+                    let hides_passing =
+                        matches!(items.kind, ExprKind::Variable(_) | ExprKind::Field(..)) && !super::is_library();
+                    let passing = hides_passing
+                        .then(|| this.pass_through_apart(&mut each.expr, "see", "read_passing", each.in_token.span));
                     if let Some(deferred) = defer_alternatives(&mut each.pat, 0) {
                         let body = syn::ExprBlock { attrs: Vec::new(), label: None, block: each.body.clone() };
                         each.body.stmts = vec![deferred, Stmt::Expr(body.into(), None)];
@@ -312,6 +316,7 @@ impl Parser {
                     let parsed = tree::For {
                         pattern,
                         items,
+                        passing,
                         body,
                         holds_for,
                         slots,

@@ -81,7 +81,7 @@ impl Parser {
             | ExprKind::Field(inner, _)
             | ExprKind::Index(inner, ..)
             | ExprKind::Borrow(_, inner)
-            | ExprKind::Deref(inner) => self.is_typed(inner),
+            | ExprKind::Deref(inner, _) => self.is_typed(inner),
             ExprKind::Binary(_, left, right, _) => self.is_typed(left) || self.is_typed(right),
             ExprKind::Range(start, end, _) => start.iter().chain(end).any(|end| self.is_typed(end)),
             ExprKind::Array(items) => items.iter().any(|item| self.is_typed(item)),

@@ -45,8 +45,8 @@ pub(crate) use self::inference::{infer_index, wrap_if_needed};
 pub(crate) use self::numbers::is_of_numbers;
 pub(crate) use self::paths::OPERATORS;
 pub(crate) use self::spelling::spell;
-pub(crate) use self::types::type_name;
 use self::types::{check_type, is_primitive_type};
+pub(crate) use self::types::{referent_name, type_name};
 use crate::generate::mentions;
 
 /// The name of `self` in the checked copy, which is a closure and so cannot declare `self`.
@@ -197,6 +197,9 @@ pub(crate) fn function(signature: &syn::Signature, body: &syn::Block, role: &Rol
         let comptime = attributes.iter().any(is_comptime);
         // rustc also dereferences a receiver that is taken by value.
         let referents = match input {
+            syn::FnArg::Receiver(_) if receiver == Some(Passing::Mutable) => {
+                parser.referents(&syn::parse_quote!(&mut Self))
+            }
             syn::FnArg::Receiver(_) => parser.referents(&syn::parse_quote!(&Self)),
             syn::FnArg::Typed(_) => parser.referents(ty),
         };

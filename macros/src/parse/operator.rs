@@ -11,7 +11,8 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Result, UnOp};
 
 use super::inference::{infer_index, is_plain_index, wrap_if_needed};
-use super::{Parser, wrap};
+use super::witness::{statement, unreached};
+use super::{Parser, is_library, wrap};
 
 /// Returns the tree's operator, whether it is a compound assignment, and the method that reads its slot. Returns `None`
 /// for `&&` and `||`.
@@ -53,11 +54,30 @@ impl Parser {
         }
     }
 
+    /// Parses `*operand`. Lowering takes `&&T` for `&T`, so it needs a slot to tell whether `*x` calls a `Deref`. The operand cannot
+    /// pass through that without being moved, so a statement ahead of the current one ties it, if that can name the operand.
+    fn dereference(&mut self, unary: &mut syn::ExprUnary) -> Result<ExprKind> {
+        let operand = self.boxed(&mut unary.expr)?;
+        let mut root = &*operand;
+        while let ExprKind::Deref(inner, _) = &root.kind {
+            root = inner;
+        }
+        let is_in_reach =
+            matches!(root.kind, ExprKind::Variable(variable) if (variable.0 as usize) < self.before_statement);
+        let slot = (is_in_reach && !is_library()).then(|| {
+            let (slot, name) = self.slot("read_borrowed_passing", unary.op.span());
+            let echo = self.echo(&mut unary.expr);
+            self.pending.push(statement(unreached(&quote!(__q::see(#name, &(#echo));))));
+            slot
+        });
+        Ok(ExprKind::Deref(operand, slot))
+    }
+
     pub(super) fn unary(&mut self, unary: &mut syn::ExprUnary, cast: bool) -> Result<ExprKind> {
         let (kind, reader): (fn(_, _) -> _, _) = match unary.op {
             UnOp::Neg(_) => (ExprKind::Neg, "read_neg"),
             UnOp::Not(_) => (ExprKind::Not, "read_not"),
-            _ => return Ok(ExprKind::Deref(self.boxed(&mut unary.expr)?)),
+            _ => return self.dereference(unary),
         };
         let operand = self.operand(&mut unary.expr, cast)?;
         // A block would lose the type that a cast passes down to its literal.

@@ -9,7 +9,7 @@ use super::call::shadow_name;
 use super::record::last_name;
 use super::types::{PRIMITIVES, is_type, type_name};
 use super::witness::apart;
-use super::{Parser, numbers};
+use super::{Parser, is_library, numbers};
 
 /// The traits of operators. Each has one method, whose name is the trait's in lower case.
 pub(crate) const OPERATORS: [&str; 12] =
@@ -55,8 +55,14 @@ pub(super) fn shadow_path(real: &ExprPath) -> Expr {
         }
         _ => {
             let mut path = real.clone();
+            // An inherent function wins over this trait's, as it does over std's.
+            let home = operator
+                .or((name == "from_iter").then_some("FromIterator"))
+                .filter(|_| real.qself.is_none() && !is_library());
             path.path.segments.last_mut().expect("a path has a segment").ident = shadow;
-            path.into()
+            home.map(|home| syn::Ident::new(home, span)).map_or(path.clone().into(), |home| {
+                Expr::Verbatim(quote_spanned!(span=> ({ #[allow(unused_imports)] use __q::traits::#home as _; #path })))
+            })
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A macro cannot resolve a type, so these functions go by names alone. They serve to refuse some types with a clear
 //! message, to save slots, and to list the [`Referents`] of a declaration.
 
-use quadrille_syntax::Referents;
+use quadrille_syntax::{MUTABLE_REFERENT, Referents, SEQUENCE_REFERENT};
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Error, Result, Type};
@@ -20,6 +20,17 @@ pub(crate) fn type_name(ty: &Type) -> Option<String> {
         Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => type_name(elem),
         Type::Path(path) => Some(path.path.segments.last()?.ident.unraw().to_string()),
         _ => None,
+    }
+}
+
+/// Returns the name that a type has among [`Referents`].
+pub(crate) fn referent_name(ty: &Type) -> Option<String> {
+    match ty {
+        Type::Group(syn::TypeGroup { elem, .. }) | Type::Reference(syn::TypeReference { elem, .. }) => {
+            referent_name(elem)
+        }
+        Type::Slice(_) | Type::Array(_) => Some(SEQUENCE_REFERENT.to_owned()),
+        _ => type_name(ty),
     }
 }
 
@@ -62,13 +73,13 @@ fn may_be_list(ty: &Type) -> bool {
     }
 }
 
-/// Gathers the types that references lead to.
+/// Gathers the references in a type.
 #[derive(Default)]
-struct Finder(Vec<Type>);
+struct Finder(Vec<syn::TypeReference>);
 
 impl VisitMut for Finder {
     fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
-        self.0.push((*reference.elem).clone());
+        self.0.push(reference.clone());
         visit_mut::visit_type_reference_mut(self, reference);
     }
 }
@@ -91,11 +102,14 @@ impl Parser {
     /// Returns the names of the types that `finder` has gathered. It returns `None` if one of them is a type parameter
     /// or a `_`, because rustc infers such a type rather than coerce to it.
     fn name_referents(&self, finder: &Finder) -> Referents {
-        let name = |referent: &Type| {
-            let name = type_name(referent).unwrap_or_default();
+        let name = |reference: &syn::TypeReference| {
+            let referent = &*reference.elem;
+            let name = referent_name(referent).unwrap_or_default();
+            let prefix = if reference.mutability.is_some() { MUTABLE_REFERENT } else { "" };
             let is_inferred =
                 matches!(referent, Type::Infer(_) | Type::ImplTrait(_)) || self.own_params.contains(&name);
-            (!is_inferred).then(|| self.role.owner.clone().filter(|_| name == "Self").unwrap_or(name))
+            (!is_inferred)
+                .then(|| prefix.to_owned() + self.role.owner.as_ref().filter(|_| name == "Self").unwrap_or(&name))
         };
         finder.0.iter().map(name).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
     }

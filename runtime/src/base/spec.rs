@@ -27,6 +27,10 @@ pub(crate) struct Spec {
     pub wide_indices: Option<bool>,
     pub memory: Option<Cap>,
     pub kernels: Option<usize>,
+    /// Whether a Vulkan device is to do without its optional features.
+    pub is_basic: Option<bool>,
+    /// Whether a software driver will not do. No text sets it.
+    pub needs_hardware: bool,
     /// The processes that share this machine, if the device is for one of them. No text sets it.
     pub neighbourhood: Option<Neighbourhood>,
 }
@@ -127,10 +131,14 @@ impl Spec {
                 let choice = [("64", true), ("auto", false)].into_iter().find(|choice| choice.0 == value);
                 self.wide_indices.replace(choice.ok_or_else(|| needs("`auto` or `64`"))?.1).is_some()
             }
+            "features" => {
+                let choice = [("basic", true), ("all", false)].into_iter().find(|choice| choice.0 == value);
+                self.is_basic.replace(choice.ok_or_else(|| needs("`all` or `basic`"))?.1).is_some()
+            }
             _ => {
                 return Err(format!(
                     "`{key}` is not an option: the choices are `threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, \
-                     `indices`, `deterministic`, `nan` and `compile`"
+                     `indices`, `deterministic`, `features`, `nan` and `compile`"
                 ));
             }
         };
@@ -143,6 +151,7 @@ impl Spec {
             ("threads", "cpu", self.threads.is_some()),
             ("simd", "cpu", self.simd.is_some()),
             ("lanes", "cpu", self.lanes.is_some()),
+            ("features", "vulkan", self.is_basic.is_some()),
             ("nan", "check", self.nan.is_some()),
             ("compile", "check", self.compile.is_some()),
         ];

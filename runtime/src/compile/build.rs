@@ -158,6 +158,7 @@ impl Request {
             is_cautious,
             is_aligned: is_aligned && platform.is_gpu(),
             is_gpu: platform.is_gpu(),
+            has_narrow_atomics: platform.has_narrow_atomics(),
         }
     }
 

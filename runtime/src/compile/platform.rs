@@ -10,7 +10,7 @@ use quadrille_ir::backend::{Capabilities, Compiler};
 use quadrille_ir::lower::Lowered;
 use quadrille_ir::schedule::CpuOptions;
 use quadrille_ir::{CompileError, SharedArena};
-use quadrille_targets::{CpuTarget, GpuTarget, Target, Vendor};
+use quadrille_targets::{CpuTarget, GpuTarget, Target, Vendor, VulkanFeatures};
 
 use crate::base::{Error, Result, Spec, cores_for_one_of, physical_bytes};
 use crate::compile::pack::{Pack, how_to_add};
@@ -23,7 +23,7 @@ const MAX_BLOCK_DIM: usize = 1024;
 /// The arrays that a CPU thread keeps for its SIMD lanes may take `memory=` divided by this.
 const CAP_PARTS: usize = 16;
 
-/// The limits that a device puts on a block of threads.
+/// The limits that a device puts on a block of threads, and the features that only a Vulkan device may lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -33,6 +33,28 @@ pub struct Limits {
     pub max_block_dim: usize,
     /// The threads in a warp or a wave. On the CPU, the `f32` lanes of a vector register.
     pub subgroup_size: usize,
+    /// Whether kernels can compute with `f64`.
+    pub has_f64: bool,
+    /// Whether atomics work on values of 64 bits.
+    pub has_wide_atomics: bool,
+    /// Whether arithmetic keeps denormal floats. If not, it may take them for zeros.
+    pub keeps_denormals: bool,
+}
+
+impl Limits {
+    fn new(target: Target, shared_bytes: usize, options: CpuOptions) -> Self {
+        let (subgroup_size, features) = match target {
+            Target::Cpu(cpu) => (options.vector_bits.unwrap_or(cpu.vector_bits()) as usize / 32, VulkanFeatures::FULL),
+            Target::Gpu(gpu) => (gpu.subgroup as usize, gpu.features()),
+        };
+        let VulkanFeatures { has_f64, has_wide_atomics, keeps_denormals, .. } = features;
+        Self { shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size, has_f64, has_wide_atomics, keeps_denormals }
+    }
+
+    /// Returns the limits that `GpuTarget` lists.
+    pub(crate) fn of_gpu(target: GpuTarget) -> Self {
+        Self::new(Target::Gpu(target), target.shared_bytes, CpuOptions::default())
+    }
 }
 
 /// The hardware and the options that kernels are compiled for. The hardware need not be present.
@@ -58,13 +80,6 @@ pub(crate) struct Platform {
     pub present_gpu: Option<(Vendor, usize)>,
 }
 
-fn subgroup(target: Target, options: CpuOptions) -> usize {
-    match target {
-        Target::Cpu(cpu) => options.vector_bits.unwrap_or(cpu.vector_bits()) as usize / 32,
-        Target::Gpu(gpu) => gpu.subgroup as usize,
-    }
-}
-
 impl fmt::Debug for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
@@ -73,8 +88,7 @@ impl fmt::Debug for Platform {
 
 impl Platform {
     fn new(name: String, target: Target, shared_bytes: usize, cpu_options: CpuOptions) -> Self {
-        let limits =
-            Limits { shared_bytes, max_block_dim: MAX_BLOCK_DIM, subgroup_size: subgroup(target, cpu_options) };
+        let limits = Limits::new(target, shared_bytes, cpu_options);
         Self {
             name,
             limits,
@@ -127,7 +141,12 @@ impl Platform {
 
     /// Returns the same device, with the code of another target.
     pub fn for_target(self, target: Target) -> Self {
-        Self { target, limits: Limits { subgroup_size: subgroup(target, self.cpu_options), ..self.limits }, ..self }
+        let Limits { mut shared_bytes, max_block_dim, .. } = self.limits;
+        // One profile serves devices of many sizes, and a program may size its tiles by the limit.
+        if let Target::Gpu(GpuTarget { vendor: Vendor::Vulkan(_), shared_bytes: most, .. }) = target {
+            shared_bytes = shared_bytes.min(most);
+        }
+        Self { target, limits: Limits { max_block_dim, ..Limits::new(target, shared_bytes, self.cpu_options) }, ..self }
     }
 
     /// Makes a device that is present run from the program's pack, if that has one. It takes the pack's best target.
@@ -154,7 +173,10 @@ impl Platform {
     /// Returns the back end that compiles for it. An error says that the `purpose` needs one.
     #[cfg(feature = "jit")]
     pub fn compiler(&self, _purpose: &str) -> Result<Arc<dyn Compiler>> {
-        Ok(quadrille_codegen::compiler(self.target))
+        Ok(match quadrille_spirv::SpirvCompiler::new(self.target) {
+            Some(compiler) => Arc::new(compiler),
+            None => quadrille_codegen::compiler(self.target),
+        })
     }
 
     #[cfg(not(feature = "jit"))]
@@ -168,7 +190,11 @@ impl Platform {
             (Target::Gpu(gpu), Some(pack)) => pack.builtins(gpu),
             #[cfg(feature = "jit")]
             (Target::Gpu(gpu), None) => {
-                return quadrille_codegen::compile_builtins(gpu).map_err(|error| Error::compiling("copy", error));
+                let code = match quadrille_spirv::SpirvCompiler::new(self.target) {
+                    Some(compiler) => quadrille_spirv::compile_builtins(compiler),
+                    None => quadrille_codegen::compile_builtins(gpu),
+                };
+                return code.map_err(|error| Error::compiling("copy", error));
             }
             _ => None,
         };
@@ -179,6 +205,11 @@ impl Platform {
 
     pub fn is_gpu(&self) -> bool {
         matches!(self.target, Target::Gpu(_))
+    }
+
+    /// Returns whether its code has no 64-bit atomics. A CPU that stands in for such a GPU has that GPU's limits, but not its code.
+    pub fn has_narrow_atomics(&self) -> bool {
+        self.is_gpu() && !self.limits.has_wide_atomics
     }
 
     /// Applies the options that every device has. `shared` is the limit of shared memory if `spec` gives none.

@@ -62,13 +62,16 @@ impl Inner {
 fn kind_of(target: Target) -> &'static str {
     match target {
         Target::Cpu(_) => "cpu",
-        Target::Gpu(gpu) if gpu.vendor == Vendor::Amd => "hip",
-        Target::Gpu(_) => "cuda",
+        Target::Gpu(gpu) => match gpu.vendor {
+            Vendor::Nvidia(_) => "cuda",
+            Vendor::Amd => "hip",
+            Vendor::Vulkan(_) => "vulkan",
+        },
     }
 }
 
 impl Device {
-    /// Opens `cpu`, `cuda[:N]`, `hip[:N]`, or `check[:TARGET]`, which interprets kernels under that
+    /// Opens `cpu`, `cuda[:N]`, `hip[:N]`, `vulkan[:N]`, or `check[:TARGET]`, which interprets kernels under that
     /// GPU's limits and finds races and overflow. Options may follow, after commas:
     ///
     /// | Option | Meaning |
@@ -81,6 +84,7 @@ impl Device {
     /// | `lanes=8` | The `f32` lanes of the CPU's vectors, 4, 8 or 16, instead of what its registers hold |
     /// | `indices=64` | Keeps indices 64 bits wide, as they are for arrays past 2 GB, even where 32 would do |
     /// | `deterministic=on` | Updates of floats give the same bits in every run on a GPU too, and for any `threads=` |
+    /// | `features=basic` | On `vulkan`, it does without `f64` and 64-bit atomics, as Apple's GPUs must |
     /// | `nan=on` | On `check`, storing a NaN in an array is a fault that says where it was made |
     /// | `compile=off` | On `check`, kernels are only interpreted, and not compiled for a GPU too |
     ///
@@ -96,10 +100,10 @@ impl Device {
         let open = match parsed.name.as_str() {
             "cpu" => cpu::open,
             "check" => check::open,
-            "cuda" | "hip" => gpu::open,
+            "cuda" | "hip" | "vulkan" => gpu::open,
             _ => {
                 return Err(Error::invalid(format!(
-                    "`{}` is not a device: the choices are `cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`",
+                    "`{}` is not a device: the choices are `cpu`, `cuda[:N]`, `hip[:N]`, `vulkan[:N]` and `check[:TARGET]`",
                     parsed.name
                 )));
             }
@@ -127,12 +131,12 @@ impl Device {
         INTERNAL.as_ref().map_err(Error::clone)
     }
 
-    /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the first GPU, or the
-    /// CPU if the machine has no driver or no GPU.
+    /// Opens the device that `QUADRILLE_DEVICE` names. If that is unset or empty, it opens the first GPU of CUDA, HIP or
+    /// Vulkan, or else the CPU. It never picks a software driver of Vulkan's.
     ///
     /// # Errors
-    /// As [`Device::open`]. A driver or a GPU that is there and cannot be used is an error, unless the other vendor's
-    /// GPU opens.
+    /// As [`Device::open`]. A driver or a GPU of CUDA or HIP that is there and cannot be used is an error, unless the other
+    /// vendor's GPU opens.
     pub fn from_env() -> Result<Self> {
         Self::from_env_with(|spec| spec)
     }
@@ -145,7 +149,17 @@ impl Device {
         if spec.trim().is_empty() {
             return match packed {
                 Some(target) => open(kind_of(target)),
-                None => Self::first_gpu(open).unwrap_or_else(|| open("cpu")),
+                None => Self::first_gpu(open).unwrap_or_else(|| {
+                    let real = adjust(Spec { needs_hardware: true, ..Spec::parse("vulkan")? });
+                    match Self::open_parsed(&real) {
+                        // Most desktops have some Vulkan driver, which nobody installed in order to compute.
+                        Err(Error::Unavailable { reason, .. }) => {
+                            tracing::info!("Vulkan is not used: {reason}");
+                            open("cpu")
+                        }
+                        outcome => outcome,
+                    }
+                }),
             };
         }
         let opened = Spec::parse(&spec).and_then(|parsed| match packed {

@@ -105,7 +105,7 @@ pub(super) fn scan_on_gpu<T: Number, A: Number>(
     values: Option<&Array<T>>,
     sums: &mut Array<T>,
     len: usize,
-    board: &mut Array<u64>,
+    board: &mut Array<u32>,
     #[comptime] inclusive: bool,
 ) {
     // Neither array is shorter, and saying so spares the bounds checks.

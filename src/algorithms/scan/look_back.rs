@@ -22,14 +22,15 @@ const RADIX: usize = 1 << BITS;
 pub(super) const MAX_BLOCKS: usize = 1 << (BITS * LEVELS);
 /// How often a block looks for a total before it helps. That takes a GPU about a millisecond.
 const PATIENCE: usize = 2048;
-/// The bit that marks a word of the board as posted. The low half of the word holds 32 bits of a total.
-const POSTED: u64 = 1 << 32;
+/// The bit that marks a word of the board as posted. The low half of the word holds 16 bits of a total. A wider word would
+/// need 64-bit atomics, which Apple's GPUs lack.
+const POSTED: u32 = 1 << 16;
 /// The thread that posts. It is not among those that wait, so the two overlap.
 const POSTER: usize = GPU_THREADS - 1;
 
 #[func]
 fn words_of<A: Number>() -> usize {
-    size_of::<A>().div_ceil(4)
+    size_of::<A>().div_ceil(2)
 }
 
 /// Returns how many totals lie on the levels below `level`.
@@ -51,8 +52,8 @@ pub(super) fn board_words<A: Number>(blocks: usize) -> usize {
 
 #[func]
 fn to_bits<A: Number>(total: A) -> u64 {
-    match (is_float::<A>(), words_of::<A>()) {
-        (true, 1) => (total.to_f64() as f32).to_bits() as u64,
+    match (is_float::<A>(), size_of::<A>()) {
+        (true, 4) => (total.to_f64() as f32).to_bits() as u64,
         (true, _) => total.to_f64().to_bits(),
         (false, _) => total.to_i64() as u64,
     }
@@ -60,10 +61,11 @@ fn to_bits<A: Number>(total: A) -> u64 {
 
 /// Returns the total that the low halves of `words` hold.
 #[func]
-fn from_words<A: Number>(words: [u64; 2]) -> A {
-    let bits = words[0] as u32 as u64 | words[1] << 32;
-    match (is_float::<A>(), words_of::<A>()) {
-        (true, 1) => A::from_f64(f32::from_bits(bits as u32) as f64),
+fn from_words<A: Number>(words: [u32; 4]) -> A {
+    let [a, b, c, d] = words.map(|word| word as u16 as u64);
+    let bits = a | b << 16 | c << 32 | d << 48;
+    match (is_float::<A>(), size_of::<A>()) {
+        (true, 4) => A::from_f64(f32::from_bits(bits as u32) as f64),
         (true, _) => A::from_f64(f64::from_bits(bits)),
         (false, _) => A::from_i64(bits as i64),
     }
@@ -71,11 +73,11 @@ fn from_words<A: Number>(words: [u64; 2]) -> A {
 
 /// Posts `total` in a place of the board, unless one is there already. Returns the total that stands.
 #[func]
-fn post<A: Number>(board: &mut Array<u64>, place: usize, total: A) -> A {
-    let mut words = [0; 2];
+fn post<A: Number>(board: &mut Array<u32>, place: usize, total: A) -> A {
+    let mut words = [0; 4];
     #[unroll]
     for k in 0..words_of::<A>() {
-        let word = POSTED | (to_bits(total) >> (32 * k)) as u32 as u64;
+        let word = POSTED | (to_bits(total) >> (16 * k)) as u16 as u32;
         let earlier = atomic::compare_exchange(&mut board[place * words_of::<A>() + k], 0, word);
         words[k] = if earlier == 0 { word } else { earlier };
     }
@@ -84,14 +86,14 @@ fn post<A: Number>(board: &mut Array<u64>, place: usize, total: A) -> A {
 
 /// Returns the total in a place of the board, unless it does not come in time.
 #[func]
-fn wait_for<A: Number>(board: &Array<u64>, place: usize) -> Option<A> {
+fn wait_for<A: Number>(board: &Array<u32>, place: usize) -> Option<A> {
     for _ in 0..PATIENCE {
-        let mut words = [POSTED; 2];
+        let mut words = [POSTED; 4];
         #[unroll]
         for k in 0..words_of::<A>() {
             words[k] = atomic::load(&board[place * words_of::<A>() + k]);
         }
-        if words[0] & words[1] & POSTED != 0 {
+        if words[0] & words[1] & words[2] & words[3] & POSTED != 0 {
             return Some(from_words(words));
         }
     }
@@ -124,7 +126,7 @@ fn pairwise_sum<A: Number>(totals: &SharedArray<A>, first: usize, count: usize) 
 #[func]
 #[__kernel_only]
 pub(super) fn look_back<A: Number>(
-    board: &mut Array<u64>,
+    board: &mut Array<u32>,
     blocks: usize,
     mut total_of: impl FnMut(usize) -> A,
 ) -> [A; BITS * LEVELS] {

@@ -47,7 +47,7 @@ pub struct Scan<T: Number> {
     /// The same if `T` is a float. An `f64` holds a total of any type of float exactly.
     floats: Option<Array<f64>>,
     /// Where the blocks of a GPU post their totals.
-    board: Array<u64>,
+    board: Array<u32>,
 }
 
 impl<T: Number> Scan<T> {

@@ -26,10 +26,16 @@ pub(super) fn small_len<K: SortKey>() -> usize {
     GPU_THREADS * items::<K>(size_of::<u16>())
 }
 
-/// Declares the counts that [`sort_tile`] works in, which are one for each subgroup and digit.
+/// Returns the threads of a *team*, which share a count for each digit. That is one subgroup, or several if those are narrow.
+#[func]
+fn team_size() -> usize {
+    subgroup::size().max(32)
+}
+
+/// Declares the counts that [`sort_tile`] works in, which are one for each team and digit.
 #[func]
 pub(super) fn tile_counts() -> SharedArray<u32, 2> {
-    SharedArray::new([GPU_THREADS / subgroup::size(), BINS])
+    SharedArray::new([GPU_THREADS / team_size(), BINS])
 }
 
 /// Sorts the pairs of a key and a payload at some positions by one digit, and then by position, and leaves them in
@@ -49,21 +55,21 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     counts: &mut SharedArray<u32, 2>,
 ) -> (u32, u32) {
     let thread = block::thread_idx();
-    let width = subgroup::size();
-    let subgroups = GPU_THREADS / width;
+    let width = team_size();
+    let teams = GPU_THREADS / width;
     let own = thread / width;
     let items = tile.0.len() / GPU_THREADS;
-    // A subgroup takes a run of the tile, so its keys all come before those of the next.
-    let start = first + own * rounds * width + subgroup::lane();
+    // A team takes a run of the tile, so its keys all come before those of the next.
+    let start = first + own * rounds * width + thread % width;
     let exists = |round: usize| (round < rounds) & (start + round * width < end);
     let mut keys = [key_at(tile.0, first); MOST_ITEMS];
     each_item(start..end, items, |round| round * width, |round, at| keys[round] = key_at(tile.0, at));
     #[unroll]
-    for subgroup in 0..subgroups {
-        counts[[subgroup, thread]] = 0;
+    for team in 0..teams {
+        counts[[team, thread]] = 0;
     }
     block::sync();
-    // For each key, how many keys of its digit the subgroup has met before it.
+    // For each key, how many keys of its digit the team has met before it.
     let mut ranks = [0; MOST_ITEMS];
     #[unroll]
     for round in 0..items {
@@ -71,8 +77,19 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
             let bin = digit.of(keys[round]);
             let Peers { earlier, count, last } = Peers::of(bin, exists(round));
             let leads = exists(round) & (last == subgroup::lane() as u32);
-            let met = if leads { atomic::add(&mut counts[[own, bin]], count) } else { 0 };
-            ranks[round] = subgroup::shuffle(met, last as usize % width) + earlier;
+            let turns = width / subgroup::size();
+            let mut met = 0;
+            // The subgroups of a team take turns, in the order of their keys.
+            #[unroll]
+            for turn in 0..turns {
+                if leads & (thread / subgroup::size() % turns == turn) {
+                    met = atomic::add(&mut counts[[own, bin]], count);
+                }
+                if turns > 1 {
+                    block::sync();
+                }
+            }
+            ranks[round] = subgroup::shuffle(met, last as usize % subgroup::size()) + earlier;
         }
     }
     let mut payloads = [payload_at(tile.1, first); MOST_ITEMS];
@@ -80,15 +97,15 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     block::sync();
     let mut count = 0;
     #[unroll]
-    for subgroup in 0..subgroups {
-        count += counts[[subgroup, thread]];
+    for team in 0..teams {
+        count += counts[[team, thread]];
     }
     let below = block::exclusive_scan(count);
     let mut offset = below;
     #[unroll]
-    for subgroup in 0..subgroups {
-        let met = counts[[subgroup, thread]];
-        counts[[subgroup, thread]] = offset;
+    for team in 0..teams {
+        let met = counts[[team, thread]];
+        counts[[team, thread]] = offset;
         offset += met;
     }
     block::sync();

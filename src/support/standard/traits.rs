@@ -5,7 +5,7 @@
 
 use std::ops;
 
-use quadrille_runtime::Placeholder;
+use quadrille_runtime::{KernelValue, Placeholder};
 
 pub use super::numbers::{OrdMethods, PartialOrdMethods};
 pub use crate::__private::methods::{IntoIteratorMethods, NumberMethods, ValueMethods};
@@ -68,4 +68,9 @@ std_methods! {
 std_methods! {
     Not<O>, impl[A: ops::Not<Output = O> + Placeholder, O] for A:
     fn not(self) -> O { !self }
+}
+
+std_methods! {
+    FromIterator<A>, impl[A, B: std::iter::FromIterator<A> + KernelValue] for B:
+    fn from_iter[I: IntoIterator<Item = A>](items: I) -> Self { items.into_iter().collect() }
 }

@@ -46,7 +46,7 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
         let mixtures = mixtures(module, &dependence, host);
         let claims = Claims::new(module, parallel, &dependence, &conflicts);
         let whole_stores = WholeStores::new(module, parallel, &dependence, &mixtures, &claims);
-        let tickets = shadow.reserve(module, host, parallel, &claims, &whole_stores);
+        let tickets = shadow.reserve(module, host, parallel, &claims, &whole_stores)?;
         let mut host = HostBuilder::new(host, module);
         conflicts.assumptions.iter().chain(&mixtures.assumptions).for_each(|assumption| host.assume(assumption));
         if tickets.is_some() || claims.owns_updates() {

@@ -7,6 +7,10 @@
 //! The first word of the shadow holds the last ticket that was taken. When the tickets run out, they start again and
 //! the shadow is cleared. A kernel can clear only the part that it uses, so the second word says where the clearing has
 //! got to, unless it is 0.
+//!
+//! A device that has no 64-bit atomics *splits* each claim into two words, and uses only their low halves. The first holds one more
+//! than the number of the owner, and is written once. The second holds the other fields, and every conflict is found there. Neither
+//! has room for a ticket, so each loop clears its words first.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +20,8 @@ use crate::builder::Builder;
 use crate::host::HostBuilder;
 use crate::race::Modes;
 use crate::{
-    Buffer, ClaimLayout, FaultKind, FaultSite, HostProgram, LaunchParam, Mode, Module, Op, Pure, RaceSite, Rmw, Scalar,
-    Site, Stmt, Storage, Value,
+    Buffer, ClaimLayout, CompileError, FaultKind, FaultSite, HostProgram, LaunchParam, Mode, Module, Op, ParallelLoop,
+    Pure, RaceSite, Rmw, Scalar, Site, Stmt, Storage, Value,
 };
 
 /// The words before the first claim. They fill a cache line.
@@ -55,6 +59,8 @@ pub(super) struct Tickets {
     indices: Vec<Value>,
     block: Option<Value>,
     has_barrier: bool,
+    /// The loop that clears the words and the number of those, if claims are split.
+    clearing: Option<(ParallelLoop, Value)>,
     /// The new values of the loop's extents, and of its first ticket. [`Tickets::take`] sets them.
     extents: Vec<Value>,
     first: Value,
@@ -69,14 +75,15 @@ impl Shadow {
         parallel: &Stmt,
         claims: &Claims,
         whole_stores: &WholeStores,
-    ) -> Option<Tickets> {
-        let Op::Parallel(info) = &parallel.op else { return None };
+    ) -> Result<Option<Tickets>, CompileError> {
+        let Op::Parallel(info) = &parallel.op else { return Ok(None) };
         let claimed = claims.arrays.iter().map(|(&array, claims)| (array, claims.buffer));
         let arrays: BTreeMap<_, _> =
             claimed.chain(whole_stores.arrays.iter().map(|(&array, own)| (array, own.0))).collect();
         if arrays.is_empty() {
-            return None;
+            return Ok(None);
         }
+        let is_split = host.has_narrow_atomics;
         let shadow = module.shadow.unwrap_or_else(|| HostBuilder::new(host, module).lent_array("shadow"));
         module.shadow = Some(shadow);
         let most_claims = claims.arrays.values().map(|array| array.accesses.len()).max().unwrap_or(0);
@@ -98,25 +105,34 @@ impl Shadow {
             let first_part = own.map_or(0, |own| own.columns);
             let columns = first_part + whole_stores.arrays.get(&array).map_or(0, |own| own.1);
             let modes = own.map(|own| own.modes).unwrap_or_default();
+            if is_split && modes.has(Mode::AtomicRead) {
+                let name = &module.buffer(buffer).name;
+                let message = format!(
+                    "checking the atomic loads of `{name}` for races needs 64-bit atomics, which the device lacks"
+                );
+                let help = format!("write `{name}` only through atomics, or mark the loop `#[independent]`");
+                return Err(CompileError::refused(message, module.location(info.loc)).help(help));
+            }
             tables.insert(array, Table { start: end, columns, first_part, modes, site });
             let mut host = HostBuilder::new(host, module);
-            let words = host.product(&shape, columns);
+            let words = host.product(&shape, columns << u32::from(is_split));
             end = host.compute(Pure::Add, &[words, end]);
         }
         self.len = Some(self.len.map_or(end, |len| HostBuilder::new(host, module).compute(Pure::Max, &[len, end])));
         let (indices, ids) = parallel.regions[0].params.split_at(info.extents.len());
         let has_barrier = parallel.any(&|stmt| stmt.op.gathers_block());
         let block = ids.first().copied();
-        Some(Tickets {
+        Ok(Some(Tickets {
             shadow,
             tables,
             layout,
             indices: indices.to_vec(),
             block,
             has_barrier,
+            clearing: is_split.then(|| (info.helper(), end)),
             extents: Vec::new(),
             first: end,
-        })
+        }))
     }
 
     /// Has the host work out the length of the shadow.
@@ -132,8 +148,16 @@ impl Tickets {
     pub fn take(&mut self, b: &mut Builder, args: &[Value]) {
         self.extents = args[1..].to_vec();
         let shift = self.layout.owner();
-        let can_be_numbered = b.with(Pure::Le, args[0], LAST_TICKET >> shift);
+        let most = if self.clearing.is_some() { u32::MAX.into() } else { LAST_TICKET >> shift };
+        let can_be_numbered = b.with(Pure::Le, args[0], most);
         self.tables.values().take(1).for_each(|table| b.check(can_be_numbered, table.site, &[b.zero; 2]));
+        if let Some((info, len)) = self.clearing.clone() {
+            let at = b.open(&[Scalar::U64])[0];
+            b.store(self.shadow, &[at], b.zero);
+            let region = b.close(&[]);
+            b.add_stmt(Op::Parallel(info.into()), &[len; 2], vec![region], &[]);
+            return;
+        }
         let needed = b.with(Pure::Shl, args[0], shift);
         let [at_last, at_cleared, header, greatest] = [0, 1, HEADER, LAST_TICKET].map(|number| b.constant(number));
         let last = b.load(self.shadow, &[at_last]);
@@ -197,6 +221,7 @@ impl Tickets {
             }
         };
         let in_table = b.add(first, column);
+        let in_table = b.with(Pure::Shl, in_table, u32::from(self.clearing.is_some()));
         (table, element, b.add(table.start, in_table))
     }
 
@@ -207,18 +232,25 @@ impl Tickets {
         let owner = self.owner(b, true);
         let own = b.with(Pure::Or, owner, number << ClaimLayout::OWNER_CLAIM | u64::from(claim.modes.0));
         let check = |b: &mut Builder, ok, found| b.check(ok, table.site, &[&[found, own], element].concat());
-        if claim.modes.conflicting().includes(table.modes) {
+        let first_owner = self.clearing.is_some().then(|| self.first_owner(b, at, owner));
+        if first_owner.is_none() && claim.modes.conflicting().includes(table.modes) {
             return self.claim_alone(b, at, own, check);
         }
+        let at = b.with(Pure::Add, at, u32::from(first_owner.is_some()));
         let first_seen = b.value(Op::AtomicLoad(self.shadow), &[at], Scalar::U64);
         let done = b.begin_block();
         b.forever(&[first_seen], |b, seen| {
-            let is_claimed = b.le(self.first, seen[0]);
-            let found = b.sub(seen[0], self.first);
-            let found = b.select(is_claimed, found, own);
+            let found = first_owner.map(|owner| b.or(owner, seen[0])).unwrap_or_else(|| {
+                let is_claimed = b.le(self.first, seen[0]);
+                let found = b.sub(seen[0], self.first);
+                b.select(is_claimed, found, own)
+            });
             let (ok, merged) = self.merge(b, [found, own], claim.modes, number, table.modes);
             check(b, ok, found);
-            let word = b.add(self.first, merged);
+            let word = match first_owner {
+                Some(owner) => b.xor(merged, owner),
+                None => b.add(self.first, merged),
+            };
             let is_noted = b.eq(word, seen[0]);
             b.when(is_noted, |b| b.break_to(done.label, &[]));
             let before = b.value(Op::CompareExchange(self.shadow), &[seen[0], word, at], Scalar::U64);
@@ -227,6 +259,17 @@ impl Tickets {
             vec![before]
         });
         b.end_block(done, &[]);
+    }
+
+    /// Offers `owner` for the split claim at `at`, and returns the one that was offered first.
+    fn first_owner(&self, b: &mut Builder, at: Value, owner: Value) -> Value {
+        let number = b.with(Pure::Shr, owner, self.layout.owner());
+        let offer = b.with(Pure::Add, number, 1);
+        let earlier = b.value(Op::CompareExchange(self.shadow), &[b.zero, offer, at], Scalar::U64);
+        let is_first = b.with(Pure::Eq, earlier, 0);
+        let earlier = b.with(Pure::Sub, earlier, 1);
+        let earlier = b.with(Pure::Shl, earlier, self.layout.owner());
+        b.select(is_first, owner, earlier)
     }
 
     /// Builds a claim that conflicts with every claim of another iteration. It has nothing to keep of the old word.
@@ -293,6 +336,10 @@ impl Tickets {
         let first_part = b.buffer(buffer).base().map_or(0, |array| self.tables[&array].first_part);
         let (_, _, at) = self.word(b, buffer, index, Column::Fixed(first_part + part));
         let owner = self.owner(b, self.has_barrier);
+        if self.clearing.is_some() {
+            let winner = self.first_owner(b, at, owner);
+            return b.eq(winner, owner);
+        }
         let own = b.add(self.first, owner);
         let seen = b.value(Op::AtomicLoad(self.shadow), &[at], Scalar::U64);
         let is_free = b.lt(seen, self.first);

@@ -29,7 +29,7 @@ use crate::builder::{Builder, Rewrite, rewrite};
 use crate::host::HostBuilder;
 use crate::{
     Buffer, CompileError, FaultKind, FaultSite, HostProgram, KernelIr, Module, Op, ParallelLoop, Pure, Rmw, Scalar,
-    SharedArena, Site, Stmt, Storage, Sums, Value,
+    Site, Stmt, Storage, Sums, Value,
 };
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
@@ -184,10 +184,7 @@ impl Binned {
                 body(b, bins, buffer, index);
             });
             let region = b.close(&[]);
-            let shared = SharedArena::default();
-            let info =
-                ParallelLoop { extents: vec![None], block_dim: None, whole_blocks: false, shared, ..like.clone() };
-            b.add_stmt(Op::Parallel(info.into()), &[count; 2], vec![region], &[]);
+            b.add_stmt(Op::Parallel(like.helper().into()), &[count; 2], vec![region], &[]);
         }
     }
 }

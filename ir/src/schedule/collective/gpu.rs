@@ -139,7 +139,13 @@ impl Member {
             })
         } else {
             let subgroup = self.subgroup(b);
-            let part = total_of(b, subgroup.lane);
+            let mut part = total_of(b, subgroup.lane);
+            // Narrow subgroups can outnumber their own lanes.
+            for first in (0..self.subgroups).step_by(self.width as usize).skip(1) {
+                let number = b.with(Pure::Add, subgroup.lane, first);
+                let next = total_of(b, number);
+                part = b.combine(op, part, next);
+            }
             let total = subgroup.reduce(b, op, part);
             // Lanes could differ in the bits of a NaN, or by reassociation.
             if ty.is_float() { shuffle(b, total, b.zero) } else { total }

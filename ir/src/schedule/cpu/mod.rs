@@ -26,6 +26,7 @@ pub use self::mapping::{CpuMapping, Lanes, LoopSchedule, WhyScalar};
 pub use self::scatter::Scatter;
 use self::scatter::Scatters;
 pub use self::sizes::{Measures, Sizes};
+use super::accumulate::Precision;
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::{Reductions, Team};
@@ -113,7 +114,7 @@ fn loop_stages(
 ) -> Result<Vec<Stage>, CompileError> {
     let dim = task.info.block_dim.filter(|_| task.uses_blocks());
     let width = candidates.width(&kernel.module, task, dim.is_some());
-    let reductions = Reductions::new(kernel, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, None);
+    let reductions = Reductions::new(kernel, task.body(), &Storage::Lanes, width.into(), MAX_CHUNKS, Precision::Double);
     let scatters = Scatters::new(kernel, task.stmt);
     let block = dim.map(|dim| block_body(&mut kernel.module, task, dim, &Divisors::default())).transpose()?;
     let prepared = PreparedLoop {

@@ -14,6 +14,7 @@ pub use self::coarsen::{Arrangement, Items};
 pub use self::mapping::GpuMapping;
 use self::thread::{Loop, Thread};
 use self::votes::Vote;
+use super::accumulate::Precision;
 use super::blocks::block_body;
 use super::divisors::Divisors;
 use super::reduce::{Reductions, Team};
@@ -111,9 +112,13 @@ impl Stages {
             LoopTask { stmt, count: Count::LaunchParam(count), ..*parallel }
         });
         let GpuMapping { dim, threads, small, strides, spread, .. } = mapping;
-        let iterations = small.then(|| limits::SMALL_COUNT.div_ceil(dim));
+        let precision = match small {
+            _ if !self.gpu.has_f64 => Precision::Single,
+            true => Precision::SlowDoubles(limits::SMALL_COUNT.div_ceil(dim)),
+            false => Precision::Double,
+        };
         let groups = MAX_REDUCING_THREADS / threads;
-        let reductions = Reductions::new(kernel, parallel.body(), &Storage::Local, 1, groups, iterations);
+        let reductions = Reductions::new(kernel, parallel.body(), &Storage::Local, 1, groups, precision);
         let reduces = !reductions.is_empty();
         let max_groups = match (strides, reduces) {
             (false, _) => limits::SMALL_COUNT.div_ceil(mapping.unit()),
@@ -141,6 +146,7 @@ impl Stages {
         stage.launch =
             Launch::Loop(Partition { extents, reduces, spread, ..parallel.partition(mapping.unit(), 1, max_groups) });
         stage.grid.max_groups = max_groups;
+        stage.totals = team.and_then(|(team, _)| team.scratch());
         stage.mapping = Mapping::Gpu(mapping);
         stage.shared_bytes = shared_bytes.next_multiple_of(4);
         Ok(stage)

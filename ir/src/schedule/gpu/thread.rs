@@ -5,7 +5,7 @@
 
 use super::GpuMapping;
 use super::votes::{Vote, VotingBarriers};
-use crate::backend::GpuCapabilities;
+use crate::backend::{Barrier, GpuCapabilities};
 use crate::builder::{Builder, Rewrite};
 use crate::schedule::blocks::BlockBody;
 use crate::schedule::collective::gpu::Member;
@@ -243,8 +243,8 @@ impl<'a> Thread<'a> {
         else {
             return b.effect(Op::Barrier, &[]);
         };
-        // With no vote in the barrier, waves may see a fault at different barriers. That is safe, as a barrier does not
-        // wait for a wave that has ended.
+        // With no vote in the barrier, waves may see a fault at different barriers. That is safe if a barrier does not
+        // wait for a wave that has ended. Otherwise no thread may go on, and set the flag, until all have read it.
         let leaves = match vote {
             Vote::AtBarrier => {
                 let own = b.load(faulted, &[b.zero]);
@@ -253,6 +253,9 @@ impl<'a> Thread<'a> {
             Vote::Flag(flag) => {
                 b.effect(Op::Barrier, &[]);
                 let word = b.value(Op::AtomicLoad(flag), &[b.zero], Scalar::U32);
+                if self.gpu.barrier == Barrier::NeedsAll {
+                    b.effect(Op::Barrier, &[]);
+                }
                 b.with(Pure::Ne, word, 0)
             }
             Vote::Record => {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::backend::GpuCapabilities;
+use crate::backend::{Barrier, GpuCapabilities};
 use crate::schedule::{LoopTask, has_checks};
 use crate::{Buffer, Module, Op, Region, Scalar, Stmt, Storage};
 
@@ -23,11 +23,14 @@ impl Vote {
         let offset = shared_bytes.next_multiple_of(Scalar::U32.bytes());
         let end = offset + Scalar::U32.bytes();
         let has_barriers = !task.info.shared.items.is_empty() || task.body().any(&is_barrier);
-        if gpu.barrier_votes || !has_barriers {
+        if gpu.barrier == Barrier::Votes || !has_barriers {
             Self::AtBarrier
         } else if end <= gpu.shared_bytes {
             *shared_bytes = end;
             Self::Flag(module.add_buffer("has faulted", Scalar::U32, &[], Storage::Shared(Some(offset))))
+        } else if gpu.barrier == Barrier::NeedsAll {
+            // Other blocks write the record at any time, so the threads of this one could disagree about it.
+            Self::AtBarrier
         } else {
             Self::Record
         }

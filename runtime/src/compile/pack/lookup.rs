@@ -30,7 +30,8 @@ pub(super) fn key_of_builtins(target: GpuTarget) -> [u8; 32] {
 
 /// Returns the outlook of code that suits every launch.
 pub(super) fn any_launch(platform: &Platform) -> Outlook {
-    Outlook { is_small: false, is_cautious: true, is_aligned: false, is_gpu: platform.is_gpu() }
+    let has_narrow_atomics = platform.has_narrow_atomics();
+    Outlook { is_small: false, is_cautious: true, is_aligned: false, is_gpu: platform.is_gpu(), has_narrow_atomics }
 }
 
 /// Returns the code for a request from the platform's pack.

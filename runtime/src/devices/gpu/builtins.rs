@@ -37,7 +37,10 @@ impl GpuBackend {
         let loaded = self.retry_with_room(Location::caller(), || {
             // SAFETY: the code was compiled for this GPU.
             let module = unsafe { Module::load(&self.driver, code.clone()) }?;
-            let configs = Builtin::ALL.iter().map(|builtin| module.function(builtin.symbol(), builtin.threads(), 0));
+            // Only a driver's graphs need the last of them.
+            let needed =
+                Builtin::ALL.iter().filter(|builtin| self.driver.has_graphs() || !matches!(builtin, Builtin::Store));
+            let configs = needed.map(|builtin| module.function(builtin.symbol(), builtin.threads(), 0));
             Ok(Builtins { configs: configs.collect::<Result<_>>()?, _module: module })
         })?;
         Ok(self.builtins.get_or_init(|| loaded))

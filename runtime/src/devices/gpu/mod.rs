@@ -1,4 +1,4 @@
-//! The back end for NVIDIA and AMD GPUs. A launch only enqueues work, so a fault is found by the next wait.
+//! The back end for GPUs, through CUDA, HIP or Vulkan. A launch only enqueues work, so a fault is found by the next wait.
 //!
 //! A launch takes this path:
 //!
@@ -27,6 +27,7 @@ mod memory;
 mod partners;
 mod pending_writers;
 mod prints;
+mod probe;
 mod run;
 mod staging;
 mod steps;
@@ -103,7 +104,7 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let mut ordinal: usize = number.parse().map_err(|_| {
         Error::invalid(format!("`{kind}:` needs the number of a GPU, such as `{kind}:0`, not `{number}`"))
     })?;
-    let driver = Driver::open(kind, |count| {
+    let driver = Driver::open(spec, |count| {
         ordinal = spec.neighbourhood.filter(|_| spec.selector.is_none()).map_or(ordinal, |own| own.rank % count);
         ordinal
     });
@@ -116,7 +117,7 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let platform = Platform {
         limits,
         present_gpu: Some((target.vendor, ordinal)),
-        ..Platform::gpu(format!("{device} ({})", target.name), target)
+        ..Platform::gpu(format!("{device} ({})", driver.info.model), target)
     }
     .with_options(spec, limits.shared_bytes)?
     .with_pack()?;
@@ -124,6 +125,7 @@ pub(crate) fn open(spec: &Spec) -> Result<Opened> {
     let statistics = Statistics::new(&platform.name, &heap);
     let mut streams = Streams::default();
     streams.open(&driver).map_err(|error| unavailable(OpenError::broken(error.to_string())))?;
+    let platform = probe::settle_fma(platform, &driver, streams.handle(0))?;
     let fences = Fences::new(&driver, false);
     let cap = spec.memory.map(|cap| cap.bytes(&device, || Some(driver.info.memory_bytes))).transpose()?;
     let gpu = GpuBackend {

@@ -33,6 +33,7 @@ const IS_COPIED: u64 = 2;
 /// DLPack's types of device. The last two are host memory that a GPU's driver has pinned.
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
+const VULKAN: i32 = 7;
 const ROCM: i32 = 10;
 const PINNED: [i32; 2] = [3, 11];
 
@@ -125,6 +126,7 @@ pub(super) fn place(device: &Device) -> [i32; 2] {
         None => [CPU, 0],
         Some((Vendor::Nvidia(_), ordinal)) => [CUDA, ordinal as i32],
         Some((Vendor::Amd, ordinal)) => [ROCM, ordinal as i32],
+        Some((Vendor::Vulkan(_), ordinal)) => [VULKAN, ordinal as i32],
     }
 }
 
@@ -135,6 +137,9 @@ fn refuse(problem: impl fmt::Display) -> Error {
 /// Fails unless a tensor on this type and number of device is in the memory of `device`.
 pub(super) fn check_place([kind, number]: [i32; 2], device: &Device) -> Result<()> {
     let own = place(device);
+    if own[0] == VULKAN {
+        return Err(refuse(format!("{device} cannot use the memory of another library, so copy the values")));
+    }
     let name = match kind {
         _ if own == [kind, number] || own[0] == CPU && (kind == CPU || PINNED.contains(&kind)) => return Ok(()),
         CPU => "the CPU".to_owned(),

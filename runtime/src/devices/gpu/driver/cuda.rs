@@ -11,7 +11,7 @@ use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
 use quadrille_targets::GpuTarget;
 
 use super::api::Entry;
-use super::{Api, Driver, GpuInfo, Handle, OpenError, VendorDevice, checked, library};
+use super::{Api, Driver, GpuInfo, Handle, Interface, OpenError, Table, VendorDevice, checked, library};
 use crate::compile::Limits;
 
 /// The results of `cuInit` on a machine that has no NVIDIA GPU to use.
@@ -86,22 +86,19 @@ pub(super) fn open(choose: impl FnOnce(usize) -> usize) -> Result<Driver, OpenEr
             + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let target = GpuTarget::for_nvidia(sm, version as u32).map_err(OpenError::broken)?;
         let info = GpuInfo {
+            model: target.name.to_owned(),
             target,
             limits: Limits {
                 shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
                 max_block_dim: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
-                subgroup_size: target.subgroup as usize,
+                ..Limits::of_gpu(target)
             },
             memory_bytes: get(api, api.cuda_total_memory, |total, out| total(out, device))?,
             processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             resident_threads: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
         };
         let handle = get(api, api.cuda_retain, |retain, out| retain(out, device))?;
-        Ok(Driver::new(
-            format!("cuda:{ordinal}"),
-            api,
-            VendorDevice::Cuda(Context { api, device, handle, version }),
-            info,
-        ))
+        let vendor = VendorDevice::Cuda(Context { api, device, handle, version });
+        Ok(Driver::new(Interface::Table(Table { name: format!("cuda:{ordinal}"), api, vendor }), info))
     }
 }

@@ -1,16 +1,16 @@
 //! Switches the thread's current GPU.
 //!
-//! A driver keeps one current GPU for each thread, and every library in the process shares that setting. So Quadrille
+//! CUDA and HIP keep one current GPU for each thread, and every library in the process shares that setting. So Quadrille
 //! makes its GPU current only during its own calls, and then restores the previous one.
 
 use std::ffi::c_int;
 
-use super::{Driver, Handle, VendorDevice};
+use super::{Driver, Handle, Table, VendorDevice};
 use crate::base::Result;
 
 /// Keeps a GPU current on this thread until it is dropped.
 pub(in crate::devices::gpu) struct Current<'d> {
-    driver: &'d Driver,
+    driver: &'d Table,
     /// The context or the device to restore, or `None` if there is nothing to restore.
     previous: Option<usize>,
 }
@@ -18,6 +18,13 @@ pub(in crate::devices::gpu) struct Current<'d> {
 impl Driver {
     /// Makes the GPU current until the guard is dropped. Every driver call does this for itself. A caller needs it only
     /// to avoid switching in each of many calls, or for code that calls the driver directly.
+    #[inline]
+    pub fn make_current(&self) -> Result<Option<Current<'_>>> {
+        self.table().map(Table::make_current).transpose()
+    }
+}
+
+impl Table {
     pub fn make_current(&self) -> Result<Current<'_>> {
         let own = match &self.vendor {
             VendorDevice::Cuda(context) => context.handle.0,

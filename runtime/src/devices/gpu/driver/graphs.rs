@@ -8,11 +8,14 @@ use std::ffi::{c_uint, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use super::{Driver, Handle, LaunchConfig, Module, Owned, VendorDevice};
+use super::table::written;
+use super::{Driver, Handle, LaunchConfig, Module, Object, Owned, Table, VendorDevice};
 use crate::base::{Error, Result};
 
 /// The first CUDA version whose graphs have loops.
 const CUDA_WITH_LOOPS: i32 = 12030;
+/// What an error calls the work of this file.
+const GRAPHS: &str = "making a graph";
 
 /// CUDA's `CUDA_KERNEL_NODE_PARAMS_v2`. cudarc defines this struct and [`LoopNode`] only at some of the versions that a
 /// program can choose.
@@ -66,7 +69,7 @@ impl LaunchNode {
 
 /// A builder that appends nodes to a graph, or to the body of a loop in a graph. Each node runs after the previous one.
 pub(in crate::devices::gpu) struct Chain<'d> {
-    driver: &'d Driver,
+    driver: &'d Table,
     graph: Handle,
     last: Option<Handle>,
 }
@@ -133,14 +136,14 @@ impl<'d> Chain<'d> {
 impl Driver {
     /// Returns whether launches can be made as a [`DriverGraph`].
     pub fn has_graphs(&self) -> bool {
-        matches!(self.vendor, VendorDevice::Cuda(_))
+        matches!(self.table(), Some(Table { vendor: VendorDevice::Cuda(_), .. }))
     }
 
     /// Loads the kernel that sets a loop's condition from a byte in memory. Its parameters are the condition and the
     /// byte's address. This fails if the driver's graphs cannot have loops.
     pub fn condition_setter(self: &Arc<Self>) -> Result<(Module, LaunchConfig)> {
         let trial = DriverGraph::empty(self)?;
-        let mut chain = Chain { driver: self, graph: trial.handle, last: None };
+        let mut chain = Chain { driver: self.table_for(GRAPHS)?, graph: trial.handle, last: None };
         chain.condition().and_then(|condition| chain.repeat(condition))?;
         // SAFETY: only CUDA gets here, and this is PTX.
         let module = unsafe { Module::load(self, concat!(include_str!("set_condition.ptx"), "\0").into()) }?;
@@ -157,32 +160,35 @@ pub(in crate::devices::gpu) struct DriverGraph {
 
 impl DriverGraph {
     fn empty(driver: &Arc<Driver>) -> Result<Owned> {
-        // SAFETY: the two functions make and destroy a graph.
-        unsafe { Owned::new(driver, driver.api.destroy_graph, |out| call!(driver, create_graph(out, 0))) }
+        let table = driver.table_for(GRAPHS)?;
+        // SAFETY: the pointer is to a live handle.
+        Ok(Owned::new(driver, Object::Graph, written(|out| unsafe { call!(table, create_graph(out, 0)) })?))
     }
 
     /// Instantiates a graph of the nodes that `build` adds.
     pub fn new(driver: &Arc<Driver>, build: impl FnOnce(&mut Chain) -> Result<()>) -> Result<Self> {
         let source = Self::empty(driver)?;
-        build(&mut Chain { driver, graph: source.handle, last: None })?;
-        // SAFETY: the two functions make and destroy an executable graph.
-        let executable = unsafe {
-            Owned::new(driver, driver.api.destroy_executable, |out| call!(driver, instantiate(out, source.handle, 0)))
-        }?;
+        let table = driver.table_for(GRAPHS)?;
+        build(&mut Chain { driver: table, graph: source.handle, last: None })?;
+        // SAFETY: the graph is live, and so is the handle that the pointer is to.
+        let handle = written(|out| unsafe { call!(table, instantiate(out, source.handle, 0)) })?;
+        let executable = Owned::new(driver, Object::ExecutableGraph, handle);
         Ok(Self { executable, _source: source })
     }
 
     /// Changes the launch in one node. Runs of the graph that are already enqueued are not affected.
     pub unsafe fn update(&mut self, node: Handle, config: LaunchConfig, params: &mut [*mut c_void]) -> Result<()> {
         let Owned { driver, handle, .. } = &self.executable;
+        let table = driver.table_for(GRAPHS)?;
         let mut launch = LaunchNode::new(config, params);
         // SAFETY: as the caller promises.
-        unsafe { call!(driver, update(*handle, node, (&raw mut launch).cast())) }
+        unsafe { call!(table, update(*handle, node, (&raw mut launch).cast())) }
     }
 
     /// Enqueues a run of the graph.
     pub unsafe fn launch(&mut self, stream: Handle) -> Result<()> {
+        let table = self.executable.driver.table_for(GRAPHS)?;
         // SAFETY: the caller vouches that what its nodes use is live.
-        unsafe { call!(self.executable.driver, launch_graph(self.executable.handle, stream)) }
+        unsafe { call!(table, launch_graph(self.executable.handle, stream)) }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use quadrille_targets::GpuTarget;
 
-use super::{Api, Driver, GpuInfo, OpenError, VendorDevice, checked};
+use super::{Api, Driver, GpuInfo, Interface, OpenError, Table, VendorDevice, checked};
 use crate::compile::Limits;
 
 const NOT_SUPPORTED: c_int = 801;
@@ -127,7 +127,8 @@ pub(super) fn open(choose: impl FnOnce(usize) -> usize) -> Result<Driver, OpenEr
     let mut found: Properties = unsafe { std::mem::zeroed() };
     // SAFETY: it is the struct that HIP fills.
     check(unsafe { properties(&raw mut found, device) }, &[])?;
-    Ok(Driver::new(format!("hip:{device}"), api, VendorDevice::Hip(device), info(&found).map_err(OpenError::broken)?))
+    let table = Table { name: format!("hip:{device}"), api, vendor: VendorDevice::Hip(device) };
+    Ok(Driver::new(Interface::Table(table), info(&found).map_err(OpenError::broken)?))
 }
 
 /// Converts HIP's description of a GPU. It fails if Quadrille cannot compile for the architecture.
@@ -140,12 +141,13 @@ fn info(found: &Properties) -> Result<GpuInfo, String> {
         .filter(|target| target.vendor == quadrille_targets::Vendor::Amd && target.subgroup == wave as u32)
         .ok_or_else(|| format!("its architecture, {name} with waves of {wave}, is not one that Quadrille knows"))?;
     Ok(GpuInfo {
+        model: name,
         target,
         limits: Limits {
             // LLVM enforces the table's size, whatever the device has.
             shared_bytes: found.sharedMemPerBlock.min(target.shared_bytes),
             max_block_dim: found.maxThreadsPerBlock as usize,
-            subgroup_size: target.subgroup as usize,
+            ..Limits::of_gpu(target)
         },
         memory_bytes: found.totalGlobalMem,
         processors: found.multiProcessorCount as u32,

@@ -2,12 +2,11 @@
 
 use std::ffi::c_int;
 use std::ops::Range;
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUlimit;
 
-use super::{Driver, Handle, OUT_OF_MEMORY, VendorDevice};
+use super::{Driver, Handle, Table, VendorDevice};
 use crate::base::{Error, Result, lock};
 
 const STACK_SIZE: c_int = CUlimit::CU_LIMIT_STACK_SIZE as c_int;
@@ -15,92 +14,88 @@ const STACK_SIZE: c_int = CUlimit::CU_LIMIT_STACK_SIZE as c_int;
 impl Driver {
     /// Allocates device memory and returns its address, or `None` if the device is out of memory.
     pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
-        let mut address = 0;
-        // SAFETY: the pointer is to a live integer.
-        Ok(unsafe { call!(self, allocate(&raw mut address, bytes), or OUT_OF_MEMORY) }?.then_some(address))
+        self.calls().allocate(bytes)
     }
 
     /// Frees device memory. No pending work may use it.
     pub unsafe fn free(&self, address: u64) {
         // SAFETY: as the caller promises.
-        let _ = unsafe { call!(self, free(address)) };
+        let _ = unsafe { self.calls().free(address) };
     }
 
     /// Returns the free device memory on ROCm, which aborts the process when a launch's locals do not fit. Returns
-    /// `None` on CUDA, which reports an error instead, so that no check is needed.
+    /// `None` on other drivers, which report an error instead, so that no check is needed.
     pub fn room_for_locals(&self) -> Result<Option<usize>> {
-        if self.api.hip_memory_info.1.is_none() {
-            return Ok(None);
-        }
+        let Some(table) = self.table().filter(|table| table.api.hip_memory_info.1.is_some()) else { return Ok(None) };
         let mut free = 0;
         let mut total = 0;
         // SAFETY: the pointers are to live integers.
-        unsafe { call!(self, hip_memory_info(&raw mut free, &raw mut total)) }?;
+        unsafe { call!(table, hip_memory_info(&raw mut free, &raw mut total)) }?;
         Ok(Some(free))
     }
 
     /// Returns the bytes of locals that CUDA now reserves for each thread. A launch raises that as far as it needs.
     pub fn stack_bytes(&self) -> Option<usize> {
+        let table = self.table()?;
         let mut bytes = 0;
         // SAFETY: the pointer is to a live integer.
-        unsafe { call!(self, cuda_get_limit(&raw mut bytes, STACK_SIZE)) }.ok().map(|()| bytes)
+        unsafe { call!(table, cuda_get_limit(&raw mut bytes, STACK_SIZE)) }.ok().map(|()| bytes)
     }
 
     /// Changes the [`stack_bytes`](Self::stack_bytes), which is the only way to make CUDA give that memory back.
     pub fn set_stack_bytes(&self, bytes: usize) -> Result<()> {
+        let table = self.table_for("freeing the memory of locals")?;
         // SAFETY: the function takes any size.
-        unsafe { call!(self, cuda_set_limit(STACK_SIZE, bytes)) }
+        unsafe { call!(table, cuda_set_limit(STACK_SIZE, bytes)) }
     }
 
     /// Enqueues the zeroing of device memory.
     pub unsafe fn clear(&self, address: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { call!(self, fill(address, 0, bytes, stream)) }
+        unsafe { self.calls().clear(address, bytes, stream) }
     }
 
     /// Enqueues a copy of a part of a pinned buffer to the device.
     pub unsafe fn upload(&self, to: u64, from: &Pinned, part: Range<usize>, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { call!(self, upload(to, from.start.add(part.start), part.len(), stream)) }
+        unsafe { self.calls().upload(to, from.start.add(part.start), part.len(), stream) }
     }
 
     /// Enqueues a copy from the device to a pinned buffer.
     pub unsafe fn download(&self, to: &mut Pinned, from: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { call!(self, download(to.start, from, bytes, stream)) }
+        unsafe { self.calls().download(to.start, from, bytes, stream) }
     }
 
     /// Copies from the device to host memory that need not be pinned, and waits for the stream.
     pub unsafe fn read(&self, to: &mut [u8], from: u64, stream: Handle) -> Result<()> {
-        if !to.is_empty() {
-            // SAFETY: as the caller promises, and the copy ends before the borrow does.
-            unsafe { call!(self, download(to.as_mut_ptr(), from, to.len(), stream)) }?;
-        }
-        self.synchronize(stream)
+        // SAFETY: as the caller promises.
+        unsafe { self.calls().read(to, from, stream) }
     }
 
     /// Lets this GPU reach the memory of a [peer](Self::is_peer), if the hardware can. Copies between the two work
     /// without that, but go through the host, so a failure here is no error.
     pub fn connect(&self, other: &Arc<Self>) {
+        let Some((table, their_table)) = self.table().zip(other.table()) else { return };
         let mut peers = lock(&self.peers);
         if peers.iter().any(|peer| peer.as_ptr() == Arc::as_ptr(other)) {
             return;
         }
         peers.retain(|peer| peer.strong_count() > 0);
         peers.push(Arc::downgrade(other));
-        let number = |driver: &Self| match &driver.vendor {
+        let number = |table: &Table| match &table.vendor {
             VendorDevice::Cuda(context) => context.device,
             &VendorDevice::Hip(device) => device,
         };
-        let own = number(self);
-        let theirs = number(other);
+        let own = number(table);
+        let theirs = number(their_table);
         let mut is_possible = 0;
         // SAFETY: the pointer is to a live integer, and the other's context is retained.
         unsafe {
-            if own != theirs && call!(self, can_reach(&raw mut is_possible, own, theirs)).is_ok() && is_possible != 0 {
-                let _ = match &other.vendor {
-                    VendorDevice::Cuda(context) => call!(self, cuda_enable_peer(context.handle, 0)),
-                    VendorDevice::Hip(_) => call!(self, hip_enable_peer(theirs, 0)),
+            if own != theirs && call!(table, can_reach(&raw mut is_possible, own, theirs)).is_ok() && is_possible != 0 {
+                let _ = match &their_table.vendor {
+                    VendorDevice::Cuda(context) => call!(table, cuda_enable_peer(context.handle, 0)),
+                    VendorDevice::Hip(_) => call!(table, hip_enable_peer(theirs, 0)),
                 };
             }
         }
@@ -110,14 +105,17 @@ impl Driver {
     pub unsafe fn copy(&self, to: u64, source: &Self, from: u64, bytes: usize, stream: Handle) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe {
-            match (&self.vendor, &source.vendor) {
+            let Some((table, source)) = self.table().zip(source.table()) else {
+                return self.calls().copy(to, from, bytes, stream);
+            };
+            match (&table.vendor, &source.vendor) {
                 (VendorDevice::Cuda(own), VendorDevice::Cuda(other)) if own.handle != other.handle => {
-                    call!(self, cuda_copy_peer(to, own.handle, from, other.handle, bytes, stream))
+                    call!(table, cuda_copy_peer(to, own.handle, from, other.handle, bytes, stream))
                 }
                 (&VendorDevice::Hip(own), &VendorDevice::Hip(other)) if own != other => {
-                    call!(self, hip_copy_peer(to, own, from, other, bytes, stream))
+                    call!(table, hip_copy_peer(to, own, from, other, bytes, stream))
                 }
-                _ => call!(self, copy(to, from, bytes, stream)),
+                _ => self.calls().copy(to, from, bytes, stream),
             }
         }
     }
@@ -139,11 +137,10 @@ unsafe impl Sync for Pinned {}
 impl Pinned {
     /// Allocates `capacity` bytes, which can hold anything.
     pub fn new(driver: &Arc<Driver>, capacity: usize) -> Result<Self> {
-        let mut start = null_mut();
-        // SAFETY: the pointer is to a live pointer.
-        if !unsafe { call!(driver, allocate_pinned(&raw mut start, capacity, 0), or OUT_OF_MEMORY) }? {
-            return Err(Error::out_of_memory("the host's pinned memory", capacity));
-        }
+        let start = driver
+            .calls()
+            .allocate_pinned(capacity)?
+            .ok_or_else(|| Error::out_of_memory("the host's pinned memory", capacity))?;
         Ok(Self { driver: driver.clone(), start, capacity })
     }
 
@@ -157,6 +154,6 @@ impl Pinned {
 impl Drop for Pinned {
     fn drop(&mut self) {
         // SAFETY: the memory is its own.
-        let _ = unsafe { call!(self.driver, free_pinned(self.start)) };
+        let _ = unsafe { self.driver.calls().free_pinned(self.start) };
     }
 }

@@ -1,10 +1,10 @@
-//! A thin wrapper over the part of NVIDIA's and AMD's drivers that Quadrille needs. It hides the differences between
-//! the two from the rest of the back end. Every method may be called from any thread.
+//! A thin wrapper over the part of CUDA, HIP and Vulkan that Quadrille needs. It hides the differences between
+//! them from the rest of the back end. Every method may be called from any thread.
 //!
 //! The unsafe methods share their conditions. Each address must stay live until the work has run, and have as many
 //! bytes behind it as the work touches. Each function must be given the parameters that it declares.
 
-/// Calls a function of the driver's table with the GPU current, and converts its result. It needs an `unsafe` block.
+/// Calls a function of a [`Table`] with the GPU current, and converts its result. It needs an `unsafe` block.
 macro_rules! call {
     ($driver:expr, $function:ident($($argument:expr),*)) => {
         call!($driver, $function($($argument),*), or 0).map(drop)
@@ -16,6 +16,7 @@ macro_rules! call {
 }
 
 mod api;
+mod calls;
 mod code;
 mod cuda;
 mod current;
@@ -24,41 +25,39 @@ mod hip;
 mod library;
 mod memory;
 mod streams;
+mod table;
+mod vulkan;
 
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use quadrille_targets::GpuTarget;
 
-use self::api::{Api, Entry};
+use self::api::Api;
+use self::calls::{Calls, Object};
 pub(super) use self::code::{LaunchConfig, Module};
 pub(super) use self::graphs::{Chain, DriverGraph};
 pub(super) use self::memory::Pinned;
 pub(super) use self::streams::{DriverEvent, DriverStream};
-use crate::base::{Error, Result};
+use self::table::{Table, VendorDevice};
+use crate::base::{Error, Result, Spec};
 use crate::compile::Limits;
-
-/// The result code with which both drivers report that the device has too little memory.
-const OUT_OF_MEMORY: c_int = 2;
 
 /// The driver's handle of a stream, an event, a module, a function, a graph or a context.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Handle(pub usize);
 
-/// How the vendor's driver identifies a GPU.
-enum VendorDevice {
-    Cuda(cuda::Context),
-    /// HIP identifies a device by its number.
-    Hip(c_int),
+/// The interface through which a GPU is run.
+enum Interface {
+    /// CUDA or HIP, whose functions are alike.
+    Table(Table),
+    Vulkan(Box<vulkan::Gpu>),
 }
 
 /// The driver's side of one open GPU.
 pub(super) struct Driver {
-    /// The name that messages use, such as `cuda:0`.
-    name: String,
-    api: &'static Api,
-    vendor: VendorDevice,
+    interface: Interface,
     pub info: GpuInfo,
     /// The GPUs whose memory this one has been asked to reach directly.
     peers: Mutex<Vec<Weak<Self>>>,
@@ -84,6 +83,8 @@ impl OpenError {
 
 /// The properties that the driver reports for a GPU.
 pub(super) struct GpuInfo {
+    /// What its name shows in brackets: its architecture, or the name that Vulkan gives it.
+    pub model: String,
     pub target: GpuTarget,
     pub limits: Limits,
     pub memory_bytes: usize,
@@ -94,47 +95,48 @@ pub(super) struct GpuInfo {
 }
 
 impl Driver {
-    fn new(name: String, api: &'static Api, vendor: VendorDevice, info: GpuInfo) -> Self {
-        Self { name, api, vendor, info, peers: Mutex::default() }
+    fn new(interface: Interface, info: GpuInfo) -> Self {
+        Self { interface, info, peers: Mutex::default() }
     }
 
-    /// Opens a GPU of the kind `cuda` or `hip`, or says why it cannot be used.
+    /// Opens a GPU of the kind `cuda`, `hip` or `vulkan`, or says why it cannot be used.
     /// `choose` takes the number of GPUs, and returns the number of the one to open.
-    pub fn open(kind: &str, choose: impl FnOnce(usize) -> usize) -> Result<Self, OpenError> {
-        if kind == "cuda" { cuda::open(choose) } else { hip::open(choose) }
+    pub fn open(spec: &Spec, choose: impl FnOnce(usize) -> usize) -> Result<Self, OpenError> {
+        match spec.name.as_str() {
+            "cuda" => cuda::open(choose),
+            "hip" => hip::open(choose),
+            _ => vulkan::open(spec, choose),
+        }
     }
 
-    /// Returns whether the other GPU has the same driver, so that the two can share events and copy memory.
+    #[inline]
+    fn calls(&self) -> &dyn Calls {
+        match &self.interface {
+            Interface::Table(table) => table,
+            Interface::Vulkan(gpu) => &**gpu,
+        }
+    }
+
+    /// Returns the table of functions, for what only CUDA and HIP can do.
+    #[inline]
+    fn table(&self) -> Option<&Table> {
+        if let Interface::Table(table) = &self.interface { Some(table) } else { None }
+    }
+
+    /// Does what [`Driver::table`] does, and names the `action` in an error.
+    fn table_for(&self, action: &str) -> Result<&Table> {
+        self.table().ok_or_else(|| Error::system(action, "Vulkan cannot do that"))
+    }
+
+    /// Returns whether the other GPU is this one or has the same table, so that the two can share events and copy memory.
     pub fn is_peer(&self, other: &Self) -> bool {
-        std::ptr::eq(self.api, other.api)
+        std::ptr::eq(self, other)
+            || self.table().zip(other.table()).is_some_and(|(own, other)| std::ptr::eq(own.api, other.api))
     }
 
-    /// Implements `call!`. Returns `false` if the function's result is `tolerated`.
-    fn call<F>(
-        &self,
-        Entry(name, function): Entry<F>,
-        tolerated: c_int,
-        call: impl FnOnce(F) -> c_int,
-    ) -> Result<bool> {
-        let name = || name.trim_end_matches("_v2");
-        let function = function.ok_or_else(|| Error::system(name(), "the driver has no such function: update it"))?;
-        let _current = self.make_current()?;
-        match call(function) {
-            0 => Ok(true),
-            status => {
-                hip::forget_error(self.api, status);
-                if status == tolerated { Ok(false) } else { Err(self.failure(name(), status)) }
-            }
-        }
-    }
-
-    /// Converts a result code to an error.
-    fn failure(&self, action: &str, status: c_int) -> Error {
-        match self.vendor {
-            _ if status == OUT_OF_MEMORY => Error::out_of_memory(&self.name, 0),
-            VendorDevice::Cuda(_) => Error::system(action, cuda::reason(self.api, status)),
-            VendorDevice::Hip(_) => Error::system(action, hip::reason(status)),
-        }
+    /// Returns where a Vulkan device keeps whether it fuses `Fma`, once that is known.
+    pub fn fuses(&self) -> Option<&OnceLock<bool>> {
+        if let Interface::Vulkan(gpu) = &self.interface { Some(gpu.fuses()) } else { None }
     }
 }
 
@@ -153,24 +155,19 @@ fn checked(choose: impl FnOnce(usize) -> usize, count: c_int) -> Result<c_int, O
 struct Owned {
     driver: Arc<Driver>,
     handle: Handle,
-    destroy: Entry<unsafe extern "C" fn(Handle) -> c_int>,
+    kind: Object,
 }
 
 impl Owned {
-    /// Creates a handle. `create` must write a handle that `destroy` accepts.
-    unsafe fn new(
-        driver: &Arc<Driver>,
-        destroy: Entry<unsafe extern "C" fn(Handle) -> c_int>,
-        create: impl FnOnce(*mut Handle) -> Result<()>,
-    ) -> Result<Self> {
-        let mut handle = Handle::default();
-        create(&raw mut handle).map(|()| Self { driver: driver.clone(), handle, destroy })
+    /// Takes over a handle that the driver has just made.
+    fn new(driver: &Arc<Driver>, kind: Object, handle: Handle) -> Self {
+        Self { driver: driver.clone(), handle, kind }
     }
 }
 
 impl Drop for Owned {
     fn drop(&mut self) {
         // SAFETY: the handle is this value's own.
-        let _ = self.driver.call(self.destroy, 0, |destroy| unsafe { destroy(self.handle) });
+        let _ = unsafe { self.driver.calls().destroy(self.kind, self.handle) };
     }
 }

@@ -36,7 +36,11 @@ fn is_supported(queries: &[&str]) -> bool {
 fn takes_addresses_of(vendor: Vendor) -> bool {
     static NVIDIA: LazyLock<bool> = LazyLock::new(|| is_supported(&["MPIX_Query_cuda_support"]));
     static AMD: LazyLock<bool> = LazyLock::new(|| is_supported(&["MPIX_Query_rocm_support", "MPIX_Query_hip_support"]));
-    if vendor == Vendor::Amd { *AMD } else { *NVIDIA }
+    match vendor {
+        Vendor::Nvidia(_) => *NVIDIA,
+        Vendor::Amd => *AMD,
+        Vendor::Vulkan(_) => false,
+    }
 }
 
 /// Bytes that MPI may use during one call of a closure.

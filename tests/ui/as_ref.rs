@@ -4,10 +4,8 @@ use quadrille::prelude::*;
 pub struct Metres(f32);
 
 #[func]
-impl std::ops::Deref for Metres {
-    type Target = f32;
-
-    fn deref(&self) -> &f32 {
+impl AsRef<f32> for Metres {
+    fn as_ref(&self) -> &f32 {
         &self.0
     }
 }
