@@ -43,10 +43,6 @@ pub enum Scope {
 }
 
 impl Collective {
-    /// The width of the narrowest subgroup of any GPU. Scratch memory is sized for this width, so its size is the same
-    /// on every device.
-    pub(crate) const NARROWEST: u64 = 32;
-
     /// Returns whether every thread of the block gets the same results.
     pub(crate) fn is_uniform(&self) -> bool {
         self.is_barrier() && !matches!(self.kind, CollectiveKind::Scan { .. })

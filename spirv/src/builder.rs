@@ -8,7 +8,7 @@ use quadrille_targets::VulkanFeatures;
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{
-    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GlslStd450Op, LoopControl,
+    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GlslStd450Op, LoopControl,
     MemoryModel, Op, SelectionControl, StorageClass, Word,
 };
 use rustc_hash::FxHashMap;
@@ -71,6 +71,7 @@ pub(crate) struct Builder {
     declared: FxHashMap<Vec<u32>, Word>,
     /// The global variables, which the entry point must list.
     interface: Vec<Word>,
+    built_ins: FxHashMap<BuiltIn, Word>,
     glsl: Word,
     /// The function of each routine that has been called and the type of its result, by the type of its first operand.
     pub routines: FxHashMap<(Routine, Scalar), (Word, Scalar)>,
@@ -104,6 +105,7 @@ impl Builder {
             declared: FxHashMap::default(),
             routines: FxHashMap::default(),
             interface: Vec::new(),
+            built_ins: FxHashMap::default(),
             glsl,
             body: Body::default(),
         };
@@ -218,6 +220,17 @@ impl Builder {
         ));
         self.interface.push(id);
         id
+    }
+
+    /// Returns the pointer to a built-in input of the type `ty`, which a module may declare only once.
+    pub fn built_in(&mut self, which: BuiltIn, ty: Word) -> Word {
+        if let Some(&variable) = self.built_ins.get(&which) {
+            return variable;
+        }
+        let variable = self.global(StorageClass::Input, ty);
+        self.decorate(variable, Decoration::BuiltIn, Some(which.into()));
+        self.built_ins.insert(which, variable);
+        variable
     }
 
     /// Declares the push constants as a struct of `len` words, and returns the pointer to that.
@@ -367,11 +380,11 @@ impl Builder {
         self.get(result)
     }
 
-    pub fn begin_loop(&mut self) -> Loop {
+    pub fn begin_loop(&mut self, control: LoopControl) -> Loop {
         let [header, first, next, merge] = [(); 4].map(|()| self.id());
         self.jump(header);
         self.begin_block(header);
-        self.effect(Op::LoopMerge, vec![Operand::IdRef(merge), Operand::IdRef(next), LoopControl::NONE.into()]);
+        self.effect(Op::LoopMerge, vec![Operand::IdRef(merge), Operand::IdRef(next), control.into()]);
         self.jump(first);
         self.begin_block(first);
         Loop { header, next, merge }

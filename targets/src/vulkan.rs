@@ -91,6 +91,8 @@ pub struct Shader {
     pub params: usize,
     /// Whether the lanes of its subgroups exchange values, so that every subgroup must be whole.
     pub uses_subgroups: bool,
+    /// How deep its branches and loops nest.
+    pub depth: usize,
 }
 
 impl Shader {
@@ -98,6 +100,9 @@ impl Shader {
     pub const PUSH_WORDS: usize = 16;
     /// The word of the push constants that holds the first parameter.
     pub const FIRST_PARAM: usize = 2;
+
+    /// The specialisation constant that the runtime sets to 1 for lavapipe, to hide from it what it would miscompile.
+    pub const DISGUISES: u32 = 0;
 
     /// Returns how many of so many parameters are among the push constants.
     pub const fn pushed(params: usize) -> usize {

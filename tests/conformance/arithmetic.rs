@@ -9,7 +9,7 @@
 
 use quadrille::prelude::*;
 
-use crate::harness::{array, assert_each, assert_says, is_check, pairs};
+use crate::harness::{array, assert_each, assert_each_on, assert_says, is_check, pairs};
 
 macro_rules! integers {
     ($($name:ident: $ty:ident),*) => {$(
@@ -125,7 +125,7 @@ macro_rules! floats {
 
             fn edges() -> Vec<$ty> {
                 let plain = [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 3.0, 127.9, 255.5, 300.0, 65536.0, 2147483648.0,
-                    4294967296.0, 1e19, 2e19];
+                    4294967296.0, 8589934593.5, 1e19, 2e19];
                 let special = [$ty::MAX, $ty::INFINITY, $ty::MIN_POSITIVE, $ty::MIN_POSITIVE / 8.0,
                     (0.5 as $ty).next_down(), 1.0 / $ty::EPSILON + 1.0];
                 plain.into_iter().chain(special).flat_map(|value| [value, -value]).chain([$ty::NAN]).collect()
@@ -167,7 +167,7 @@ macro_rules! floats {
                     let inputs = pairs(&edges(), &edges());
                     let mut outputs = Array::zeros(device, [inputs.len()])?;
                     run!(device, extremes(&array(device, &inputs), &mut outputs))?;
-                    assert_each(&inputs, &outputs.to_vec()?, |(a, b)| match (a.is_nan(), b.is_nan()) {
+                    assert_each_on(device, &inputs, outputs.to_vec()?, |(a, b)| match (a.is_nan(), b.is_nan()) {
                         (true, _) => [b, b],
                         (_, true) => [a, a],
                         _ if a.total_cmp(&b).is_le() => [a, b],

@@ -189,6 +189,6 @@ cases! {
         let pairs = [(tiny, tiny), (tiny, 0.0), (0.0, -tiny), (1.5e-38, -1.4e-38), (tiny, 1e-30), (tiny, 1e-36), (1.0, 2.0)];
         let mut sums = array(device, &pairs.map(|pair| pair.0));
         add_at(device, &array(device, &[0, 1, 2, 3, 4, 5, 6]), &array(device, &pairs.map(|pair| pair.1)), &mut sums)?;
-        assert_eq!(sums.to_vec()?, pairs.map(|(old, value)| old + value));
+        crate::harness::assert_each_on(device, &pairs, sums.to_vec()?, |(old, value)| old + value);
     }
 }

@@ -4,7 +4,7 @@ use quadrille::prelude::*;
 use quadrille::{Plan, Result};
 
 use crate::devices::SPECS;
-use crate::harness::{array, assert_says, on_devices_with};
+use crate::harness::{assert_each_on, array, assert_says, on_devices_with};
 
 #[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
 struct Node {
@@ -151,15 +151,11 @@ fn a_deterministic_sum_of_one_term_is_what_rust_gives() {
         ];
         for start in [-0.0, 0.3] {
             let found = added(device, start, &Vec::from_iter(doubles.into_iter().enumerate()))?;
-            assert_eq!(
-                format!("{:?}", &found[..=doubles.len()]),
-                format!("{:?}", [&doubles.map(|x| start + x)[..], &[start]].concat())
-            );
+            assert_each_on(device, &doubles, found[..doubles.len()].to_vec(), |x| start + x);
+            assert_eq!(found[doubles.len()].to_bits(), start.to_bits());
             let (start, singles) = (start as f32, [f32::MAX, 1e-45, -1.1e-38, 0.1, -7.3e22, 16_777_215.0]);
-            assert_eq!(
-                added(device, start, &Vec::from_iter(singles.into_iter().enumerate()))?[..6],
-                singles.map(|x| start + x)
-            );
+            let found = added(device, start, &Vec::from_iter(singles.into_iter().enumerate()))?;
+            assert_each_on(device, &singles, found[..singles.len()].to_vec(), |x| start + x);
         }
         Ok(())
     });

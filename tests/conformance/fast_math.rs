@@ -66,7 +66,8 @@ fn check_special_values<T: Float>(device: &Device) -> quadrille::Result<()> {
             let allowed = expected.abs().max(T::MIN_POSITIVE) * T::EPSILON * T::from_f64(4.0);
             let is_close = expected.is_finite() && expected != T::ZERO && (found - expected).abs() <= allowed;
             let is_same = format!("{found:?}") == format!("{expected:?}");
-            assert!(is_close || is_same, "operation {k} of {a:?} and {b:?} gives {found:?}, not {expected:?}");
+            let is_free = crate::harness::may_flush(device, &(a, b, expected));
+            assert!(is_close || is_same || is_free, "operation {k} of {a:?} and {b:?} gives {found:?}, not {expected:?}");
         }
     }
     Ok(())

@@ -72,7 +72,7 @@ macro_rules! same_as_host {
                 let (given, mut found) = (crate::harness::array(device, &inputs), Array::zeros(device,
                     [inputs.len()])?);
                 run!(device, map(&given, &mut found))?;
-                crate::harness::assert_each(&inputs, &found.to_vec()?, subject);
+                crate::harness::assert_each_on(device, &inputs, found.to_vec()?, subject);
                 Ok(())
             });
         }
@@ -140,11 +140,24 @@ pub fn is_gpu(device: &Device) -> bool {
     ["cuda", "hip", "vulkan"].iter().any(|name| device.to_string().starts_with(name))
 }
 
+pub fn is_vulkan(device: &Device) -> bool {
+    device.to_string().starts_with("vulkan")
+}
+
 /// Whether a `while` around parallel loops runs there with no wait.
 pub fn repeats_on_device(device: &Device) -> bool {
     let driver = std::env::var("STAND_IN_CUDA_DRIVER").map_or(u32::MAX, |version| version.parse().unwrap());
     let name = device.to_string();
-    !name.starts_with("hip") && !name.starts_with("vulkan") && (!name.starts_with("cuda") || driver >= 12030)
+    !name.starts_with("hip") && !is_vulkan(device) && (!name.starts_with("cuda") || driver >= 12030)
+}
+
+/// Checks that a call which needs so many bytes of shared memory succeeds where they fit, and is refused elsewhere.
+pub fn runs_if_it_fits(device: &Device, bytes: usize, outcome: Result<()>) -> Result<()> {
+    if device.limits().shared_bytes >= bytes {
+        return outcome;
+    }
+    assert!(matches!(outcome, Err(Error::SharedMemoryExceeded { requested, .. }) if requested == bytes), "{outcome:?}");
+    Ok(())
 }
 
 /// How many kernels a device has compiled, or found in the disk cache.
@@ -162,6 +175,27 @@ pub fn assert_each<I: Copy + Debug, O: Debug>(inputs: &[I], found: &[O], expecte
     for (&input, found) in inputs.iter().zip(found) {
         assert_eq!(format!("{found:?}"), format!("{:?}", expected(input)), "for {input:?}");
     }
+}
+
+/// Whether the device flushes denormals, and `value` holds a float that a few steps can take into their range.
+pub fn may_flush(device: &Device, value: &impl Debug) -> bool {
+    let text = format!("{value:?}");
+    let mut numbers = text.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)).flat_map(str::parse::<f64>);
+    let is_tiny = |size: f64| (1e-46..1e-28).contains(&size) || (size > 0.0 && size < 1e-290);
+    !device.limits().keeps_denormals && numbers.any(|number| is_tiny(number.abs()))
+}
+
+/// Is [`assert_each`] of the inputs on which a device must agree with the host, whether or not it flushes denormals.
+pub fn assert_each_on<I: Copy + Debug, O: Debug>(
+    device: &Device,
+    inputs: &[I],
+    found: Vec<O>,
+    expected: impl Fn(I) -> O,
+) {
+    assert_eq!(inputs.len(), found.len());
+    let is_bound = |&(input, _): &(I, O)| !may_flush(device, &(input, expected(input)));
+    let (inputs, found): (Vec<I>, Vec<O>) = inputs.iter().copied().zip(found).filter(is_bound).unzip();
+    assert_each(&inputs, &found, expected);
 }
 
 pub fn pairs<A: Copy, B: Copy>(first: &[A], second: &[B]) -> Vec<(A, B)> {

@@ -100,7 +100,7 @@ cases! {
         let lattice = |k: usize| Vec3::new((k % 10) as f32 - 5.0, (k / 10 % 6) as f32 - 3.0, (k / 60) as f32 - 2.0);
         // Each is the gap between points, the size of a cell, and a radius.
         let scales = [(3e20, 1e20, 1e20), (3e-25, 1e-25, 1e-25), (3e-44, 1e-37, 1e-44), (5e37, 1e38, 6e37), (4e6, 1.0, 1.0)];
-        for (gap, cell_size, radius) in scales {
+        for (gap, cell_size, radius) in scales.into_iter().filter(|scale| !crate::harness::may_flush(device, scale)) {
             let cloud: Vec<Vec3> = (0..300).map(|k| lattice(k) * gap).collect();
             let points = array(device, &cloud);
             grid.build(device, &points, cell_size)?;

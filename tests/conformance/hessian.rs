@@ -178,7 +178,7 @@ cases! {
     }
 
     fn tiled_over_48_kib(device) {
-        check::<f32>(device, Method::Tiled, [2, 111, 40])?;
+        crate::harness::runs_if_it_fits(device, 49_728, check::<f32>(device, Method::Tiled, [2, 111, 40]))?;
     }
 
     fn tiled_in_double_precision(device) {

@@ -41,6 +41,9 @@ fn agrees_with_the_interpreter<T: Float>(device: &Device, interpreted: &OnceLock
     for ((&input, found), expected) in inputs.iter().zip(outputs(device)?).zip(expected) {
         for (function, name) in NAMES.into_iter().enumerate() {
             let (found, expected) = (found[function], expected[function]);
+            if crate::harness::may_flush(device, &(input, expected)) {
+                continue;
+            }
             assert_eq!(format!("{found:?}"), format!("{expected:?}"), "for {name} of {input:?}");
             // std's own error counts too.
             assert!(ulps(found, by_std(function, input)) <= 4.0, "{name} of {input:?} gives {found:?}");

@@ -41,7 +41,8 @@ cases! {
         let timed = if is_check(device) { 0 } else { 201 };
         assert_eq!(loops, [(1, 0, timed), (5, 400, timed)]);
         assert!(!kernel.compile_time.is_zero() && !kernel.device_time.is_zero() && kernel.device_time < profile.duration);
-        let on_gpu = !is_check(device) && device.to_string() != "cpu";
+        // Vulkan does not report registers.
+        let on_gpu = crate::harness::is_gpu(device) && !crate::harness::is_vulkan(device);
         assert!(kernel.loops.iter().all(|it| it.registers.is_some_and(|count| count > 0) == on_gpu));
         assert!(kernel.loops.iter().all(|it| it.occupancy.is_some_and(|share| share > 0.0 && share <= 1.0) == on_gpu));
         let transfers: Vec<_> = profile.transfers.iter().map(|it| (it.kind, it.calls, it.bytes)).collect();

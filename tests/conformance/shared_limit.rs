@@ -3,7 +3,7 @@
 use quadrille::Error;
 use quadrille::prelude::*;
 
-use crate::harness::{assert_says, on_devices_with};
+use crate::harness::{assert_says, on_devices_with, runs_if_it_fits};
 
 const N: usize = 102;
 
@@ -91,7 +91,7 @@ fn mixed(out: &mut Array<f64>) {
 
 cases! {
     fn each_loop_has_its_own_arena_over_48_kib(device) {
-        check_two_loops(device, 111)?;
+        runs_if_it_fits(device, 49_728, check_two_loops(device, 111))?;
     }
 
     fn exactly_the_limit_runs_and_four_bytes_more_do_not(device) {
@@ -107,7 +107,8 @@ cases! {
     }
 
     fn two_large_arrays_do_not_overlap(device) {
-        assert_eq!(sums(device, [8192, 8192])?, [8192.0, 16_384.0]);
+        let len = 8192.min(device.limits().shared_bytes / 8);
+        assert_eq!(sums(device, [len, len])?, [len as f32, 2.0 * len as f32]);
     }
 
     fn a_tile_of_66048_bytes_runs_where_it_fits(device) {
@@ -122,7 +123,9 @@ cases! {
 
 #[test]
 fn at_48_kib_110_runs_and_111_is_refused() {
-    on_devices_with(",shared=48K", |device| {
+    let has_room = |spec: &&String| Device::open(spec).unwrap().limits().shared_bytes >= 48 << 10;
+    for spec in crate::devices::SPECS.iter().filter(has_room) {
+        let device = &Device::open(&format!("{spec},shared=48K")).unwrap();
         let parts = [
             "kernel `two_loops` needs 49728 bytes of shared memory per block",
             "allows 49152",
@@ -130,8 +133,8 @@ fn at_48_kib_110_runs_and_111_is_refused() {
             "`tile`: [111, 112] of f32, 49728 bytes",
         ];
         assert_says(check_two_loops(device, 111), &parts);
-        check_two_loops(device, 110)
-    });
+        check_two_loops(device, 110).unwrap();
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::extremes::Extreme;
 use super::partials::Arithmetic;
 use super::sharing::Sharing;
 use crate::builder::Builder;
+use crate::lower::Options;
 use crate::{
     Buffer, Collective, CollectiveKind, Location, Module, Op, ParallelLoop, Pure, Rmw, Scalar, Scope, SharedItem,
     Storage, Value,
@@ -18,7 +19,7 @@ use crate::{
 pub(super) struct Context {
     pub activity: Activity,
     pub arithmetic: Arithmetic,
-    pub is_gpu: bool,
+    pub options: Options,
     /// The twin of each active buffer that has been met. Those of the buffers from outside the code are given.
     pub twins: FxHashMap<Buffer, Buffer>,
     pub sharing: Sharing,
@@ -63,11 +64,11 @@ impl Iteration {
 }
 
 impl Context {
-    pub fn new(arithmetic: Arithmetic, is_gpu: bool) -> Self {
+    pub fn new(arithmetic: Arithmetic, options: Options) -> Self {
         Self {
             activity: Activity::default(),
             arithmetic,
-            is_gpu,
+            options,
             twins: FxHashMap::default(),
             sharing: Sharing::default(),
             extremes: BTreeMap::new(),
@@ -103,7 +104,7 @@ impl Context {
 
     /// Adds a collective of one value, over the subgroups that `like` spans, or else over the block.
     pub fn collective(&mut self, b: &mut Builder, kind: CollectiveKind, like: Option<Scope>, value: Value) -> Value {
-        let words = self.block().dim.div_ceil(Collective::NARROWEST);
+        let words = self.options.scratch_words(self.block().dim);
         let scope = like.filter(|scope| matches!(scope, Scope::Subgroup(_)));
         let scope =
             scope.unwrap_or_else(|| Scope::Block(self.scratch(b, "scratch for derivatives", Scalar::U64, words)));

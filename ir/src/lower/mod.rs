@@ -109,6 +109,14 @@ pub struct Options {
     pub subgroup: u32,
 }
 
+impl Options {
+    /// Returns the words of scratch in which a block of `dim` threads combines one scalar. Each subgroup of a GPU needs one. That
+    /// is counted as one for every 32 threads unless the subgroups are narrower, so most devices agree on it.
+    pub(crate) fn scratch_words(&self, dim: u64) -> u64 {
+        dim.div_ceil(if self.is_gpu { self.subgroup.min(32).into() } else { 32 })
+    }
+}
+
 /// A kernel as lowering leaves it.
 #[derive(Clone, Debug)]
 pub struct Lowered {

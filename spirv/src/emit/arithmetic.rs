@@ -164,7 +164,14 @@ impl Builder {
             Pure::Abs => self.glsl(Glsl::FAbs, args),
             Pure::Floor => self.glsl(Glsl::Floor, args),
             Pure::Ceil => self.glsl(Glsl::Ceil, args),
+            // Lavapipe's instruction leaves an `f64` above 2^24 as it is.
+            Pure::Trunc if ty == Scalar::F64 => {
+                let size = self.glsl(Glsl::FAbs, args);
+                let whole = self.glsl(Glsl::Floor, &[size]);
+                self.copy_sign(whole, args[0])
+            }
             Pure::Trunc => self.glsl(Glsl::Trunc, args),
+            Pure::RoundEven if ty == Scalar::F64 => self.call(Routine::RoundEven, args),
             Pure::RoundEven => self.glsl(Glsl::RoundEven, args),
             Pure::Min | Pure::Max => self.extreme(op, args[0], args[1]),
             Pure::CopySign => self.copy_sign(args[0], args[1]),

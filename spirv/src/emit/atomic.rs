@@ -79,7 +79,7 @@ impl Cell {
         let first = self.apply(b, spirv::Op::AtomicLoad, &[]);
         let seen = b.variable(first.ty);
         b.set(seen, first);
-        let again = b.begin_loop();
+        let again = b.begin_loop(spirv::LoopControl::NONE);
         let word = b.get(seen);
         let old = self.extract(b, word);
         let new = change(b, old);

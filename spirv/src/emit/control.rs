@@ -15,12 +15,25 @@
 //! ```
 
 use quadrille_ir::{CompileError, Exit, Label, Op, Pure, Region, Scalar, Stmt, Value};
+use rspirv::spirv::LoopControl;
 
 use super::Emitter;
 use crate::builder::{Loop, V, Variable};
 
 /// The destination while no break is on its way.
 const NOWHERE: u32 = u32::MAX;
+
+/// The most early exits of a block that a driver may turn into nested branches. See [`disguise`](super::disguise).
+const PLAIN_EXITS: usize = 2;
+
+/// Returns how deep a driver may nest the branches or the loops of a region.
+pub(super) fn depth(region: &Region) -> usize {
+    let of_stmt = |stmt: &Stmt| {
+        let own = if let Op::Block(_) = stmt.op { PLAIN_EXITS } else { 1 };
+        stmt.regions.iter().map(|inner| own + depth(inner)).max()
+    };
+    region.stmts.iter().filter_map(of_stmt).max().unwrap_or(0)
+}
 
 /// A loop or a block that is being emitted.
 pub(super) struct Construct {
@@ -34,6 +47,8 @@ pub(super) struct Construct {
     outermost: usize,
     /// Whether a break of several levels ends at it.
     is_destination: bool,
+    /// The number of places where it is left.
+    exits: usize,
 }
 
 type Emitted = Result<Option<Vec<V>>, CompileError>;
@@ -53,19 +68,24 @@ impl Emitter<'_> {
 
     /// Emits a region, and returns what it yields if control gets to its end.
     pub(super) fn region(&mut self, region: &Region) -> Emitted {
-        if !self.stmts(&region.stmts)? {
-            return Ok(None);
-        }
-        let values = self.get_all(region.exit.values());
-        match region.exit {
-            Exit::Yield(_) => return Ok(Some(values)),
+        Ok(if self.stmts(&region.stmts)? { self.exit(&region.exit) } else { None })
+    }
+
+    /// Emits the jump that ends a region, or else returns what the region yields.
+    fn exit(&mut self, exit: &Exit) -> Option<Vec<V>> {
+        let values = self.get_all(exit.values());
+        match *exit {
+            Exit::Yield(_) => return Some(values),
             Exit::Break(label, _) => {
                 let position = self.constructs.iter().rposition(|construct| construct.label == Some(label));
                 self.leave(position.expect("a break is inside its block"), &values);
             }
-            Exit::Stop => self.b.stop(),
+            Exit::Stop => {
+                self.constructs.iter_mut().for_each(|construct| construct.exits += 1);
+                self.b.stop();
+            }
         }
-        Ok(None)
+        None
     }
 
     pub(super) fn branch(&mut self, stmt: &Stmt) -> Emitted {
@@ -91,10 +111,16 @@ impl Emitter<'_> {
         Ok(is_resumed.then(|| self.read_all(&results)))
     }
 
-    pub(super) fn block(&mut self, label: Label, stmt: &Stmt) -> Emitted {
-        let position = self.open(Some(label), &stmt.results);
-        if let Some(values) = self.region(&stmt.regions[0])? {
-            self.leave(position, &values);
+    /// Emits a block, or the whole stage, which has no label.
+    pub(super) fn block(&mut self, label: Option<Label>, body: &Region, results: &[Value]) -> Emitted {
+        let position = self.open(label, results, LoopControl::NONE);
+        if self.stmts(&body.stmts)? {
+            let is_over = (self.constructs[position].exits > PLAIN_EXITS).then(|| self.disguised_truth());
+            let selection = is_over.map(|is_over| self.b.begin_if(is_over, false));
+            if let Some(values) = self.exit(&body.exit) {
+                self.leave(position, &values);
+            }
+            selection.into_iter().for_each(|selection| self.b.end_if(selection));
         }
         Ok(self.close())
     }
@@ -113,7 +139,9 @@ impl Emitter<'_> {
             self.b.set(counter, zero);
             (counter, count)
         });
-        let position = self.open(None, &stmt.results);
+        // Unrolling would nest each round in the exits of the round before.
+        let has_exits = body.any(&|stmt| stmt.regions.iter().any(|region| region.exit.yielded().is_none()));
+        let position = self.open(None, &stmt.results, if has_exits { LoopControl::DONT_UNROLL } else { LoopControl::NONE });
         let values = self.read_all(&carried);
         if let Some((counter, count)) = counter {
             let round = self.b.get(counter);
@@ -134,9 +162,9 @@ impl Emitter<'_> {
     }
 
     /// Begins a construct, and returns its position.
-    fn open(&mut self, label: Option<Label>, results: &[Value]) -> usize {
+    fn open(&mut self, label: Option<Label>, results: &[Value], control: LoopControl) -> usize {
         let results = self.variables(results);
-        let labels = self.b.begin_loop();
+        let labels = self.b.begin_loop(control);
         let position = self.constructs.len();
         self.constructs.push(Construct {
             labels,
@@ -145,6 +173,7 @@ impl Emitter<'_> {
             is_resumed: false,
             outermost: position,
             is_destination: false,
+            exits: 0,
         });
         position
     }
@@ -165,6 +194,7 @@ impl Emitter<'_> {
     /// Leaves the innermost construct, on the way to the end of one that is no further out than `position`.
     fn pass_on(&mut self, position: usize) {
         let innermost = self.constructs.last_mut().expect("a break has a destination");
+        innermost.exits += 1;
         innermost.outermost = innermost.outermost.min(position);
         self.b.jump(innermost.labels.merge);
     }

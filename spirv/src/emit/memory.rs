@@ -9,7 +9,7 @@ use super::{Emitter, pushed};
 use crate::builder::{Builder, V, ids};
 
 /// The word of the push constants that holds the address of the tables.
-const TABLES: usize = 1;
+pub(super) const TABLES: usize = 1;
 
 /// The constant tables of a kernel's stages, one after another.
 #[derive(Default)]
@@ -74,7 +74,8 @@ impl Emitter<'_> {
         let offset = if is_small { self.low(stmt.index()[0]) } else { self.get(stmt.index()[0]) };
         let bytes = self.b.with(Pure::Mul, offset, size);
         let bytes = self.b.cast(bytes, Scalar::U64);
-        self.b.pure(Pure::Add, &[base, bytes])
+        let address = self.b.pure(Pure::Add, &[base, bytes]);
+        self.disguise_as_varying(address)
     }
 
     /// Returns the pointer to the scalar that an access to a local buffer reaches.

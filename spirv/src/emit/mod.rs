@@ -3,6 +3,7 @@
 mod arithmetic;
 mod atomic;
 mod control;
+mod disguise;
 mod memory;
 mod shared;
 mod threads;
@@ -16,6 +17,7 @@ use rspirv::spirv::{StorageClass, Word};
 use rustc_hash::FxHashMap;
 
 use self::control::Construct;
+use self::disguise::Zeros;
 pub(crate) use self::memory::Tables;
 use self::shared::SharedLayout;
 use self::threads::Threads;
@@ -56,6 +58,7 @@ struct Emitter<'a> {
     constructs: Vec<Construct>,
     /// The position of the construct that a break of several levels is on its way to.
     destination: Option<Variable>,
+    zeros: Option<Zeros>,
 }
 
 /// Emits one module, and adds its text to `listing`.
@@ -85,14 +88,16 @@ pub(crate) fn emit(
         threads,
         constructs: Vec::new(),
         destination: None,
+        zeros: None,
     };
-    emitter.region(code.body)?;
+    emitter.block(None, code.body, &[])?;
     let uses_subgroups = emitter.threads.uses_subgroups;
     let module = emitter.b.finish(code.threads);
     if let Some(listing) = listing {
         *listing += &format!("; {}\n{}\n\n", code.symbol, module.disassemble());
     }
-    Ok(Shader { symbol: code.symbol.to_owned(), words: module.assemble(), params: code.params.len(), uses_subgroups })
+    let (symbol, params) = (code.symbol.to_owned(), code.params.len());
+    Ok(Shader { symbol, words: module.assemble(), params, uses_subgroups, depth: control::depth(code.body) })
 }
 
 /// Returns a word of the push constants.
@@ -159,15 +164,16 @@ impl Emitter<'_> {
 
     /// Emits the statements of a region, and returns whether control gets past them.
     fn stmts(&mut self, mut rest: &[Stmt]) -> Result<bool, CompileError> {
-        while let Some(stmt) = rest.first() {
-            let group = &rest[..stmt.attributes.access.map_or(1, |access| access.group as usize)];
+        while let Some(first) = rest.first() {
+            let group;
+            (group, rest) = rest.split_at(first.attributes.access.map_or(1, |access| access.group as usize));
             if self.wide_access(group) {
-                rest = &rest[group.len()..];
                 continue;
             }
-            let Some(results) = self.stmt(stmt)? else { return Ok(false) };
-            self.define(&stmt.results, results);
-            rest = &rest[1..];
+            for stmt in group {
+                let Some(results) = self.stmt(stmt)? else { return Ok(false) };
+                self.define(&stmt.results, results);
+            }
         }
         Ok(true)
     }
@@ -176,7 +182,7 @@ impl Emitter<'_> {
     fn stmt(&mut self, stmt: &Stmt) -> Result<Option<Vec<V>>, CompileError> {
         let result = match stmt.op {
             Op::If => return self.branch(stmt),
-            Op::Block(label) => return self.block(label, stmt),
+            Op::Block(label) => return self.block(Some(label), &stmt.regions[0], &stmt.results),
             Op::Loop | Op::For => return self.serial_loop(stmt),
             Op::Pure(op) => Some(self.pure(op, stmt)?),
             Op::Load(buffer) => Some(self.load(buffer, stmt)),

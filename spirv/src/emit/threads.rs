@@ -2,7 +2,7 @@
 
 use quadrille_ir::{BufferData, LaunchParam, Op, Pure, Scalar, Stmt, Storage};
 use rspirv::dr::Operand;
-use rspirv::spirv::{self, BuiltIn, Capability, Decoration, MemorySemantics, Scope, StorageClass, Word};
+use rspirv::spirv::{self, BuiltIn, Capability, MemorySemantics, Scope, StorageClass, Word};
 use rustc_hash::FxHashSet;
 
 use super::{Code, Emitter, pushed};
@@ -20,11 +20,16 @@ pub(super) struct Threads {
 /// Reads a built-in variable, or its first component if it is a vector of `len`.
 fn built_in(b: &mut Builder, which: BuiltIn, len: u32) -> V {
     let ty = if len == 1 { b.ty(Scalar::U32) } else { b.vector_type(Scalar::U32, len) };
-    let variable = b.global(StorageClass::Input, ty);
-    b.decorate(variable, Decoration::BuiltIn, Some(which.into()));
+    let variable = b.built_in(which, ty);
     let first = b.int(Scalar::U32, 0);
     let pointer = if len == 1 { variable } else { b.item(StorageClass::Input, Scalar::U32, variable, first) };
     b.value(spirv::Op::Load, Scalar::U32, ids([pointer]))
+}
+
+/// Reads the thread's number in its subgroup.
+pub(super) fn lane(b: &mut Builder) -> V {
+    b.require(Capability::GroupNonUniform);
+    built_in(b, BuiltIn::SubgroupLocalInvocationId, 1)
 }
 
 impl Threads {
@@ -34,10 +39,9 @@ impl Threads {
         let has_barriers = code.body.any(&|stmt| matches!(stmt.op, Op::Barrier | Op::BarrierAny));
         let thread = if uses_subgroups {
             // Vulkan does not say which threads make up a subgroup, so the threads are numbered by their subgroups.
-            b.require(Capability::GroupNonUniform);
+            let lane = lane(b);
             let subgroup = built_in(b, BuiltIn::SubgroupId, 1);
             let first = b.with(Pure::Mul, subgroup, width);
-            let lane = built_in(b, BuiltIn::SubgroupLocalInvocationId, 1);
             b.pure(Pure::Add, &[first, lane])
         } else {
             built_in(b, BuiltIn::LocalInvocationIndex, 1)

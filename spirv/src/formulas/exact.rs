@@ -84,6 +84,12 @@ fn nearest_integer(x: Term) -> Term {
     x.apply(Pure::RoundEven, &[]).cast(Scalar::I32)
 }
 
+/// Adds a number so large that the sum has no fraction, and takes it away again.
+pub(super) fn round_even(x: Term) -> Term {
+    let (size, large) = (x.apply(Pure::Abs, &[]), x.like(1.0 / f64::EPSILON));
+    x.unless(size.apply(Pure::Lt, &[large]), (size + large - large).apply(Pure::CopySign, &[x]))
+}
+
 /// Returns the digits to round, from a result that is less than 1 off and the signed remainder that it leaves.
 fn with_sticky_bit<'f>(result: Term<'f>, remainder: Term<'f>) -> Term<'f> {
     ((result - remainder.below(0)) << 1 | remainder.differs(0)).cast(result.ty.unsigned())

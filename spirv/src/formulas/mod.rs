@@ -35,6 +35,8 @@ pub(crate) enum Routine {
     FusedRoot,
     /// `a / b` of `f32`s, with the device's error, over the whole range.
     FastQuotient,
+    /// The nearest integer to an `f64`, or the even one of two. Lavapipe's instruction rounds 1.5 to 1.
+    RoundEven,
     HalfToSingle,
     SingleToHalf,
     /// The four operations of the same names, on 64 bits.
@@ -55,6 +57,7 @@ impl Routine {
             Self::FusedQuotient => fused::quotient(args[0], args[1]),
             Self::FusedRoot => fused::root(args[0]),
             Self::FastQuotient => fused::fast_quotient(args[0], args[1]),
+            Self::RoundEven => exact::round_even(args[0]),
             Self::HalfToSingle => half::to_single(args[0]),
             Self::SingleToHalf => half::from_single(args[0]),
             Self::CountOnes => wide::count_ones(args[0]),

@@ -107,6 +107,13 @@ fn integers_give_exact_quotients_and_roots() {
 }
 
 #[test]
+fn doubles_round_to_the_even_integer() {
+    check_any(Routine::RoundEven, Pure::RoundEven, &[Scalar::F64]);
+    let half = |rng: &mut Rng| Const::from((rng.i64(..) >> rng.u32(10..64)) as f64 + 0.5);
+    check(Routine::RoundEven, Pure::RoundEven, &[Scalar::F64], |rng| vec![nudged(half(rng), rng)]);
+}
+
+#[test]
 fn integers_give_fused_multiply_adds() {
     for ty in [Scalar::F32, Scalar::F64] {
         check_any(Routine::MulAdd, Pure::MulAdd, &[ty; 3]);

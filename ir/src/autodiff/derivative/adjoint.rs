@@ -83,7 +83,7 @@ impl PieceBuilder<'_> {
         let mut kept: Vec<Buffer> = self.context.twins.values().copied().collect();
         kept.retain(|&twin| matches!(module.buffer(twin).storage, Storage::Array { .. }));
         let group = parallel_of(primal).map_or(1, |(_, info)| info.block_dim.unwrap_or(GROUP));
-        let order = if self.context.is_gpu { [1, 0] } else { [0, 1] };
+        let order = if self.context.options.is_gpu { [1, 0] } else { [0, 1] };
         let layout = ArrayLayout { order: order.into_iter().collect(), planar: true };
         let mut shape = None;
         let (body, plan) = reverse::settle(module, &mut self.context, primal, &kept, |b, reverser| {

@@ -88,7 +88,7 @@ impl<'a> PieceBuilder<'a> {
             split,
             direction,
             code: KernelIr::new(split.kernel.clone(), Outlook { is_cautious: true, ..Outlook::default() }),
-            context: Context::new(Arithmetic { is_fast: options.fast_math, is_inner: false }, options.is_gpu),
+            context: Context::new(Arithmetic { is_fast: options.fast_math, is_inner: false }, options),
             extras: Extras { list: Vec::new(), next: split.kernel.first_free },
             scalars: None,
             log_columns: Vec::new(),

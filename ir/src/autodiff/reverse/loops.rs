@@ -185,7 +185,7 @@ impl Reverser<'_> {
         let initial: Vec<Value> = serial.carried.iter().map(|own| b.new_value(own.initial)).collect();
         let first_state = with_mark(self, b, &initial);
         let most = serial.count.and_then(|count| b.as_bits(b.new_value(count)));
-        let usual_len = stretch_len(self.context.is_gpu, first_state.len());
+        let usual_len = stretch_len(self.context.options.is_gpu, first_state.len());
         let is_short = most.is_some_and(|most| most <= usual_len);
         let len = most.filter(|_| is_short).unwrap_or(usual_len).max(1);
         let mut slots = |count: u64| -> Vec<Buffer> {

@@ -104,6 +104,7 @@ impl Lowerer<'_> {
         if self.blocks(name)?.scratch.item.is_none() {
             self.reserve_shared(vec![1], &Type::Scalar(Scalar::U64), "u64")?;
         }
+        let options = self.options;
         let blocks = self.blocks(name)?;
         let position = *blocks.scratch.item.get_or_insert(blocks.shared.len() - 1);
         let (_, item) = &mut blocks.shared[position];
@@ -112,7 +113,7 @@ impl Lowerer<'_> {
         }
         if kind != Kind::First {
             let lengths = ty.channels().into_iter().map(|own| own.axes.iter().map(|axis| axis.0).product::<u64>());
-            let words = lengths.sum::<u64>().min(BATCH) * blocks.dim.div_ceil(Collective::NARROWEST);
+            let words = lengths.sum::<u64>().min(BATCH) * options.scratch_words(blocks.dim);
             item.shape[0] = item.shape[0].max(words);
         }
         item.name = format!("scratch for {}", blocks.scratch.users.join(", "));

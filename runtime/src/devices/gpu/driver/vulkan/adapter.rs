@@ -57,6 +57,7 @@ pub(super) struct Offer {
     pub target: GpuTarget,
     /// Whether each pipeline must ask for the target's subgroup size, because the device has others too.
     pub pins_subgroups: bool,
+    pub is_lavapipe: bool,
     pub max_block_dim: u32,
     pub max_groups: u32,
     pub max_allocation: u64,
@@ -298,6 +299,7 @@ impl Offer {
                 resident_threads: MAX_BLOCK_DIM,
             },
             pins_subgroups,
+            is_lavapipe: floats.driver_id == vk::DriverId::MESA_LLVMPIPE,
             max_block_dim: MAX_BLOCK_DIM
                 .min(limits.max_compute_work_group_invocations)
                 .min(limits.max_compute_work_group_size[0])

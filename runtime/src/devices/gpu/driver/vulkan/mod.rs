@@ -136,6 +136,9 @@ impl Gpu {
 
     fn allocate_in(&self, arena: &Mutex<Arena>, bytes: usize) -> Result<Option<u64>> {
         let Self { name, offer: Offer { max_allocation, .. }, .. } = self;
+        if self.adapter.memory.memory_heaps_as_slice().iter().all(|heap| bytes as u64 > heap.size) {
+            return Ok(None);
+        }
         if bytes as u64 > *max_allocation {
             return Err(Error::invalid(format!(
                 "{bytes} bytes are more than the {max_allocation} that {name} allows in one array"

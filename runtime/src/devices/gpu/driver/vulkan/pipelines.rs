@@ -16,6 +16,9 @@ use crate::base::{Error, Result};
 /// The most bytes that one command can write to a buffer.
 const UPDATE_BYTES: usize = 1 << 16;
 
+/// Lavapipe ignores the condition of a branch that lies more than 80 deep. A stage and an operation add a few levels of their own.
+const LAVAPIPE_DEPTH: usize = 72;
+
 /// A kernel's shaders.
 pub(super) struct Module {
     /// Each shader, and its pipeline once that has been asked for.
@@ -86,6 +89,13 @@ impl Gpu {
         if let Some(pipeline) = place.get() {
             return Ok(pipeline);
         }
+        if self.offer.is_lavapipe && shader.depth > LAVAPIPE_DEPTH {
+            return Err(Error::invalid(format!(
+                "`{name}` nests branches and loops {} deep, and lavapipe gives wrong results beyond {LAVAPIPE_DEPTH}: \
+                 replace a long `match` or `else if` chain by a table, or use another driver",
+                shader.depth
+            )));
+        }
         // A driver's compiler recurses as deep as the shader nests.
         let handle = std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
@@ -104,9 +114,13 @@ impl Gpu {
                 self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&shader.words), None)?;
             let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
                 .required_subgroup_size(self.offer.target.subgroup);
+            let entry = [vk::SpecializationMapEntry { constant_id: Shader::DISGUISES, offset: 0, size: 4 }];
+            let value = u32::from(self.offer.is_lavapipe).to_ne_bytes();
+            let constants = vk::SpecializationInfo::default().map_entries(&entry).data(&value);
             let mut stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
+                .specialization_info(&constants)
                 .name(c"main");
             if shader.uses_subgroups {
                 stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
