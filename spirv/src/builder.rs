@@ -8,8 +8,8 @@ use quadrille_targets::VulkanFeatures;
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{
-    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GlslStd450Op, LoopControl,
-    MemoryModel, Op, SelectionControl, StorageClass, Word,
+    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GlslStd450Op,
+    LoopControl, MemoryModel, Op, SelectionControl, StorageClass, Word,
 };
 use rustc_hash::FxHashMap;
 

@@ -114,6 +114,8 @@ pub(super) fn acosh<T: Real>(x: T) -> T {
 /// `ln((1 + x) / (1 - x)) / 2`
 #[func(__exact)]
 pub(super) fn atanh<T: Real>(x: T) -> T {
-    let ratio = divide(ordered_sum(T::ONE, x.abs()), ordered_sum(T::ONE, -x.abs()));
+    // Every number above 1 gives NaN, but the reciprocal of a huge one is a denormal, which a device may flush.
+    let size = if x.abs() > T::ONE { T::ONE + T::ONE } else { x.abs() };
+    let ratio = divide(ordered_sum(T::ONE, size), ordered_sum(T::ONE, -size));
     odd(x, T::HALF * ln_of_pair(ratio, -T::ZERO))
 }

@@ -4,7 +4,7 @@ use quadrille::prelude::*;
 use quadrille::{Plan, Result};
 
 use crate::devices::SPECS;
-use crate::harness::{assert_each_on, array, assert_says, on_devices_with};
+use crate::harness::{array, assert_each_on, assert_says, on_devices_with};
 
 #[derive(Clone, Copy, Debug, PartialEq, KernelValue)]
 struct Node {

@@ -67,7 +67,10 @@ fn check_special_values<T: Float>(device: &Device) -> quadrille::Result<()> {
             let is_close = expected.is_finite() && expected != T::ZERO && (found - expected).abs() <= allowed;
             let is_same = format!("{found:?}") == format!("{expected:?}");
             let is_free = crate::harness::may_flush(device, &(a, b, expected));
-            assert!(is_close || is_same || is_free, "operation {k} of {a:?} and {b:?} gives {found:?}, not {expected:?}");
+            assert!(
+                is_close || is_same || is_free,
+                "operation {k} of {a:?} and {b:?} gives {found:?}, not {expected:?}"
+            );
         }
     }
     Ok(())

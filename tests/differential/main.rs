@@ -14,7 +14,7 @@ mod oracle;
 mod races;
 mod tape;
 
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use quadrille::__private::{Arguments, Kernel, Source, launch, options};
 use quadrille::prelude::*;
@@ -32,6 +32,10 @@ const QUICK: u64 = 100;
 static CURRENT: Mutex<Option<Source>> = Mutex::new(None);
 /// Held for as long as [`CURRENT`] is needed.
 static TURN: Mutex<()> = Mutex::new(());
+
+/// Whether all the devices keep denormals.
+static KEEP_DENORMALS: LazyLock<bool> =
+    LazyLock::new(|| devices::SPECS.iter().all(|spec| Device::open(spec).unwrap().limits().keeps_denormals));
 
 fn describe() -> Source {
     CURRENT.lock().unwrap().clone().unwrap()
@@ -97,19 +101,23 @@ fn run(spec: &str, iterations: usize, fast_math: bool, start: &Outputs) -> quadr
 
 /// The first of `specs` that does not do what the interpreter does, and how.
 fn disagreement(choices: &[u32], specs: &[String]) -> Option<(String, String)> {
-    let kernel = generate::device_kernel(choices);
+    let kernel = generate::device_kernel(choices, *KEEP_DENORMALS);
     let _turn = TURN.lock().unwrap();
     *CURRENT.lock().unwrap() =
         Some(Source { tree: kernel.function.encode().leak(), module: module_path!(), slots: kernel.slots });
     let start = Outputs::new(kernel.iterations);
-    let expected = match oracle::interpret(describe, &input(), kernel.iterations, &start) {
-        Ok(expected) => expected,
-        Err(problem) => return Some(("the interpreter".to_owned(), problem)),
-    };
+    let expected = oracle::interpret(describe, &input(), kernel.iterations, &start);
+    match &expected {
+        Err(fault) if fault.contains("out of bounds for `input") => println!("it faults"),
+        Err(problem) => return Some(("the interpreter".to_owned(), problem.clone())),
+        Ok(_) => {}
+    }
     specs.iter().find_map(|spec| {
-        let problem = match run(spec, kernel.iterations, kernel.fast_math, &start) {
-            Ok(found) => found.difference(&expected),
-            Err(error) => Some(error.to_string()),
+        let problem = match (run(spec, kernel.iterations, kernel.fast_math, &start), &expected) {
+            (Ok(found), Ok(expected)) => found.difference(expected),
+            (Ok(_), Err(fault)) => Some(format!("it misses the fault: {fault}")),
+            (Err(error), Err(fault)) if error.to_string().contains(fault) => None,
+            (Err(error), _) => Some(error.to_string()),
         };
         Some((spec.clone(), problem?))
     })
@@ -144,7 +152,7 @@ fn generated_kernels_agree_with_the_interpreter() {
         let choices = tape::shrink(tape::from_seed(seed), |choices| {
             shrinks() && disagreement(choices, only).is_some_and(|found| found.0 == spec)
         });
-        let kernel = generate::device_kernel(&choices);
+        let kernel = generate::device_kernel(&choices, *KEEP_DENORMALS);
         let (_, problem) = disagreement(&choices, only).unwrap();
         panic!("seed {seed}, on {spec}, with {} iterations: {problem}\n{}", kernel.iterations, kernel.text);
     }
@@ -167,7 +175,7 @@ fn trace(kernel: KernelIr) -> Vec<String> {
 #[test]
 fn the_text_of_a_generated_kernel_loses_nothing() {
     for seed in 0..QUICK / 5 {
-        let generated = generate::device_kernel(&tape::from_seed(seed));
+        let generated = generate::device_kernel(&tape::from_seed(seed), true);
         let _turn = TURN.lock().unwrap();
         *CURRENT.lock().unwrap() =
             Some(Source { tree: generated.function.encode().leak(), module: module_path!(), slots: generated.slots });
@@ -184,7 +192,8 @@ fn the_text_of_a_generated_kernel_loses_nothing() {
 
 #[test]
 fn the_quick_set_has_every_feature() {
-    let texts: Vec<String> = (0..QUICK).map(|seed| generate::device_kernel(&tape::from_seed(seed)).text).collect();
+    let texts: Vec<String> =
+        (0..QUICK).map(|seed| generate::device_kernel(&tape::from_seed(seed), true).text).collect();
     for feature in [
         "block::sync",
         "atomic::max",
@@ -206,6 +215,7 @@ fn the_quick_set_has_every_feature() {
         "mul_add",
         "f16",
         "&&",
+        "1099511627776usize } else",
     ] {
         assert!(texts.iter().filter(|text| text.contains(feature)).count() >= 3, "{feature}");
     }
@@ -213,11 +223,12 @@ fn the_quick_set_has_every_feature() {
 
 #[test]
 fn shrinking_keeps_only_what_matters() {
-    let has_barrier = |choices: &[u32]| generate::device_kernel(choices).text.contains("block::sync");
+    let has_barrier = |choices: &[u32]| generate::device_kernel(choices, true).text.contains("block::sync");
     let choices = (0..).map(tape::from_seed).find(|choices| has_barrier(choices) && choices.len() > 200).unwrap();
     let shrunk = tape::shrink(choices.clone(), has_barrier);
     assert!(
         has_barrier(&shrunk)
-            && 2 * generate::device_kernel(&shrunk).text.len() < generate::device_kernel(&choices).text.len()
+            && 2 * generate::device_kernel(&shrunk, true).text.len()
+                < generate::device_kernel(&choices, true).text.len()
     );
 }

@@ -42,7 +42,7 @@ pub fn lowered(kernel: Describe, options: Options) -> Result<Lowered, String> {
     lower(kernel, &arguments, options).map_err(|error| error.to_string())
 }
 
-/// What the kernel leaves in its arrays, which start as `start`.
+/// What the kernel leaves in its arrays, which start as `start`, or else the message of its refusal or its fault.
 pub fn interpret(kernel: Describe, input: &[usize], iterations: usize, start: &Outputs) -> Result<Outputs, String> {
     let lowered = lowered(kernel, Options { overflow_checks: true, ..Options::default() })?;
     let mut memory = Memory(Vec::new());

@@ -73,8 +73,7 @@ impl Nested {
         };
         let (inputs, input_twins): (Vec<Buffer>, Vec<Buffer>) = floats(&self.inputs).into_iter().unzip();
         let (outputs, output_twins): (Vec<Buffer>, Vec<Buffer>) = floats(&self.outputs).into_iter().unzip();
-        let mut context =
-            Context::new(Arithmetic { is_fast: options.fast_math, is_inner: self.level > 0 }, options);
+        let mut context = Context::new(Arithmetic { is_fast: options.fast_math, is_inner: self.level > 0 }, options);
         context.twins.extend(inputs.iter().copied().zip(input_twins.iter().copied()));
         context.twins.extend(outputs.iter().copied().zip(output_twins));
         ["unroll", "mem2reg", "mem2reg"].into_iter().try_for_each(|pass| run_early(pass, code))?;

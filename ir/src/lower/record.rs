@@ -125,9 +125,9 @@ impl Lowerer<'_> {
         let is_own = !record.is_enum && (!record.derefs || record.shows(name, self.current_unit().module));
         match record.field(0, name).filter(|_| is_own) {
             Some(k) => self.whole_field(place, k),
-            None => {
-                self.call_deref(place.clone(), record, passing).and_then(|inner| self.named_field(&inner, name, passing))
-            }
+            None => self
+                .call_deref(place.clone(), record, passing)
+                .and_then(|inner| self.named_field(&inner, name, passing)),
         }
     }
 

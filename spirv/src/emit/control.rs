@@ -141,7 +141,8 @@ impl Emitter<'_> {
         });
         // Unrolling would nest each round in the exits of the round before.
         let has_exits = body.any(&|stmt| stmt.regions.iter().any(|region| region.exit.yielded().is_none()));
-        let position = self.open(None, &stmt.results, if has_exits { LoopControl::DONT_UNROLL } else { LoopControl::NONE });
+        let position =
+            self.open(None, &stmt.results, if has_exits { LoopControl::DONT_UNROLL } else { LoopControl::NONE });
         let values = self.read_all(&carried);
         if let Some((counter, count)) = counter {
             let round = self.b.get(counter);

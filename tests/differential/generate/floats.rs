@@ -86,8 +86,11 @@ impl Generator<'_> {
 
     /// A zero, an infinity, a NaN, or a power of 2 that may be at either end of the range.
     pub(super) fn special(&mut self, scope: &Scope, ty: Scalar, uniform: bool) -> Code {
-        let (huge, tiny) =
-            if ty == F32 { (2f64.powi(126), 2f64.powi(-140)) } else { (2f64.powi(1022), f64::from_bits(1 << 14)) };
+        let (huge, tiny) = match ty {
+            _ if !self.has_denormals => (2f64.powi(12), 2f64.powi(-8)),
+            F32 => (2f64.powi(126), 2f64.powi(-140)),
+            _ => (2f64.powi(1022), f64::from_bits(1 << 14)),
+        };
         let mut values = Vec::from([1.0, 4.0, 16.0, huge, 2.0 * huge, tiny, 0.0].map(|value| self.t.float(ty, value)));
         values.push(binary(values[0].clone(), "/", self.t.number(ty, 0)));
         values.push(self.nan(ty));

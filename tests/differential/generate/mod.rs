@@ -1,12 +1,13 @@
-//! Makes kernels that cannot fault, race or run for long, and whose results no order can change.
+//! Makes kernels that cannot race or run for long, and whose results no order can change.
 //!
 //! A kernel takes `input`, of [`INPUT`] words; `n`, its iterations; `own`, with [`OWN`] words for
 //! each iteration; and `cells`, of [`CELLS`] words, for atomics and reductions.
 //!
 //! A [`device_kernel`] also takes `tally`, of [`TALLY`] words, and an array for each of the two float types. Those
-//! have [`FLOAT_CELLS`] elements. Such a kernel may have `fast_math`.
+//! have [`FLOAT_CELLS`] elements. Such a kernel may have `fast_math`, a deep nest, and reads that are out of bounds.
 
 mod expression;
+mod faults;
 mod floats;
 mod indices;
 mod rounds;
@@ -16,6 +17,7 @@ use quadrille_ir::Scalar::{self, *};
 use quadrille_ir::source::Fact;
 use quadrille_syntax::{Function, Label};
 
+use self::faults::Faulting;
 use crate::code::{
     Code, Tables, array, binary, borrow, branch, endless, index, kernel_function, labelled, leave, sequence,
 };
@@ -95,20 +97,23 @@ struct Generator<'t> {
     extra: Option<Extra>,
     /// Whether the kernel has `fast_math`, and so must do without arithmetic that rounds.
     fast_math: bool,
+    faulting: Option<Faulting>,
+    /// Whether its special floats lie at the ends of their range, or else far from the denormals.
+    has_denormals: bool,
 }
 
 /// A kernel whose arrays hold only words, and that means what the same plain Rust means.
 #[cfg_attr(test, expect(dead_code, reason = "it is for the comparison with rustc"))]
 pub fn kernel(choices: &[u32]) -> Kernel {
-    generate(choices, false)
+    generate(choices, false, true)
 }
 
 /// A kernel with every feature.
-pub fn device_kernel(choices: &[u32]) -> Kernel {
-    generate(choices, true)
+pub fn device_kernel(choices: &[u32], has_denormals: bool) -> Kernel {
+    generate(choices, true, has_denormals)
 }
 
-fn generate(choices: &[u32], for_device: bool) -> Kernel {
+fn generate(choices: &[u32], for_device: bool, has_denormals: bool) -> Kernel {
     let mut tape = Tape::new(choices);
     let mut t = Tables::default();
     let params = ["input", "n", "own", "cells"].map(|name| t.variable(name, false));
@@ -118,6 +123,9 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
     let fast_math = for_device && tape.one_in(4);
     let iterations = tape.pick(&[9, 1, 16, 37, 64, MAX_ITERATIONS]);
     let dim = tape.pick(&[None, None, Some(8), Some(3), Some(40), Some(64)]);
+    let victim = Faulting::Only(iterations as u64 * 2 / 3);
+    let faulting = if for_device { tape.pick(&[None, None, None, Some(victim), Some(Faulting::Any)]) } else { None };
+    let levels = if for_device { tape.pick(&[0, 0, 0, 4, 7]) } else { 0 };
     let mut outer = Vec::new();
     let mut steps = Vec::new();
     let zero = t.number(U64, 0);
@@ -136,7 +144,18 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
         Block { tile: t.bind(&mut steps, "tile", true, shared), thread, live, dim }
     });
     let names = [input.clone(), own.clone(), cells.clone(), i.clone(), table, parity.clone(), greatest.clone()];
-    let mut g = Generator { tape, t, labels: 1, names, block, floats: Vec::new(), extra: None, fast_math };
+    let mut g = Generator {
+        tape,
+        t,
+        labels: 1,
+        names,
+        block,
+        floats: Vec::new(),
+        extra: None,
+        fast_math,
+        faulting,
+        has_denormals,
+    };
     g.declare_floats(&mut outer);
     if let Some([tally, singles, doubles]) = extra_params.clone().map(|params| params.map(|param| param.0)) {
         let at = g.colliding_index(&n, iterations);
@@ -145,7 +164,9 @@ fn generate(choices: &[u32], for_device: bool) -> Kernel {
     let exits = vec![Exit { label: Label(1), ty: None, guards_barrier: dim.is_some() }];
     let mut scope = Scope { variables, exits, converged: dim.is_some(), depth: 3 };
     (0..2).for_each(|_| g.declare(&mut scope, &mut steps, true));
-    (0..3).for_each(|_| steps.extend(g.statements(&mut scope)));
+    for levels in [0, levels, 0] {
+        steps.extend(g.nest(&mut scope, levels));
+    }
     // No barrier follows, so from here any thread may leave.
     (scope.exits[0].guards_barrier, scope.converged) = (false, false);
     steps.extend(g.statements(&mut scope));
@@ -248,7 +269,7 @@ impl Generator<'_> {
                     [inner.clone(), inner].map(|mut arm| sequence(&self.statements(&mut arm), None));
                 branch(condition, then, otherwise)
             }
-            _ => self.any_loop(scope, steps, uniform),
+            _ => self.any_loop(scope, steps, uniform, 0),
         };
         steps.push(step);
     }
@@ -275,7 +296,10 @@ impl Generator<'_> {
 
     fn effect(&mut self, scope: &Scope, uniform: bool) -> Code {
         let [_, _, cells, _, table, parity, greatest] = self.names.clone();
-        let value = self.expr(scope, U64, false, 2);
+        let value = match self.faulting.filter(|_| self.tape.one_in(2)) {
+            Some(faulting) => self.risky_read(scope, uniform, faulting),
+            None => self.expr(scope, U64, false, 2),
+        };
         let byte = binary(value.clone(), "&", self.t.number(U64, 255));
         match self.tape.below(12) {
             0 => binary(self.own_cell(1), "=", value),
@@ -328,7 +352,8 @@ impl Generator<'_> {
         steps.extend([sync, binary(self.own_cell(1), "^=", scope.variables[scope.variables.len() - 1].code.clone())]);
     }
 
-    fn any_loop(&mut self, scope: &Scope, steps: &mut Vec<Code>, uniform: bool) -> Code {
+    /// A loop whose body nests at least `levels` deep.
+    fn any_loop(&mut self, scope: &Scope, steps: &mut Vec<Code>, uniform: bool, levels: usize) -> Code {
         let ty = self.tape.pick(&[U64, I32, U8]);
         let converged = scope.converged && uniform && !self.tape.one_in(4);
         let (inner, exit) = self.nested(scope, converged, None);
@@ -342,7 +367,7 @@ impl Generator<'_> {
             let counter = self.t.bind(steps, "k", true, zero);
             inner.variables.push(Variable { code: counter.clone(), ty, mutable: false, uniform: converged });
             let nothing = sequence(&[], None);
-            let body = labelled(next, sequence(&self.statements(&mut inner), None));
+            let body = labelled(next, sequence(&self.nest(&mut inner, levels), None));
             let round = sequence(&[binary(counter.clone(), "+=", self.t.number(ty, 1)), body], None);
             return labelled(exit, endless(branch(binary(counter, "<", bound), round, leave(exit, nothing))));
         }
@@ -355,7 +380,7 @@ impl Generator<'_> {
         };
         let (counter, pattern) = self.t.variable("k", false);
         inner.variables.push(Variable { code: counter.clone(), ty, mutable: false, uniform: converged });
-        let body = labelled(next, sequence(&self.statements(&mut inner), None));
+        let body = labelled(next, sequence(&self.nest(&mut inner, levels), None));
         labelled(exit, self.t.each((&counter, pattern), items, body, None))
     }
 }
