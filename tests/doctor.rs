@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use quadrille::Device;
+
 #[track_caller]
 fn check(words: &[&str], variables: &[(&str, &str)], code: i32, parts: &[&str]) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quadrille"));
@@ -54,4 +56,15 @@ fn it_finds_every_gpu_and_says_why_one_cannot_be_used() {
         1,
         &["hip:1   not available: its architecture, gfx9999", "update the driver", "default FAILED"],
     );
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn a_software_driver_of_vulkan_works_but_is_not_the_default() {
+    check(&["doctor", "vulkan"], &[], 0, &["llvmpipe", "32768 shared bytes", "self-test passed"]);
+    check(&["doctor", "vulkan,features=basic"], &[], 0, &["self-test passed"]);
+    check(&["doctor", "vulkan:7"], &[], 1, &["vulkan:7 not available: "]);
+    if Device::open("cuda").is_err() && Device::open("hip").is_err() {
+        check(&["doctor"], &[], 0, &["vulkan:0 ", "default cpu"]);
+    }
 }

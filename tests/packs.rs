@@ -69,13 +69,13 @@ mod edited {
 }
 
 /// Prints the results of a program that has graphs, loops on the device, blocks, faults and gradients.
-fn program(device: &Device, shape: [usize; 2]) -> Result<()> {
+fn program(device: &Device, shape: [usize; 2], shared_words: usize) -> Result<()> {
     let mut x = Array::from_fn(device, shape, |[env, k]| (env * 3 + k) as f32)?;
     Graph::new(device)?.run(|on| relax(on, &mut x, 3))?;
     let most = halve_until_small(device, &mut x)?;
     let mut order = Array::from_fn(device, [THREADS], |[i]| i as u32)?;
-    mirror(device, &mut order, 15_000)?;
-    let short = mirror(device, &mut Array::zeros(device, [THREADS - 1])?, 15_000).and_then(|()| device.sync());
+    mirror(device, &mut order, shared_words)?;
+    let short = mirror(device, &mut Array::zeros(device, [THREADS - 1])?, shared_words).and_then(|()| device.sync());
     let y = Array::from_slice(device, [2], &[1.0, 2.0])?;
     let tape = Tape::new(device)?;
     tape.watch(&y)?;
@@ -92,8 +92,9 @@ fn is_child() -> bool {
     let run = || {
         let device = Device::from_env()?;
         match part.as_str() {
-            "usual" => program(&device, [40, 8]),
-            "other sizes" => program(&device, [3, 5]),
+            "usual" => program(&device, [40, 8], 15_000),
+            "small tile" => program(&device, [40, 8], 8_000),
+            "other sizes" => program(&device, [3, 5], 15_000),
             "constant" => relax(&device, &mut Array::zeros(&device, [1, 1])?, 4),
             "layout" => relax(&device, &mut Array::zeros_with_layout(&device, [1, 1], Layout::column_major())?, 3),
             "kernel" => quadrille::algorithms::copy(
@@ -248,4 +249,25 @@ fn a_pack_for_gpus_is_made_without_one() {
             assert_has(&text, &["compiled 0"]);
         }
     }
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn a_pack_for_vulkan_runs_where_its_profile_is_met() {
+    if is_child() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let pack = &folder.path().join("kernels.qpack");
+    let make =
+        |target: &str| run("small tile", "", &[("QUADRILLE_PACK", pack), ("QUADRILLE_PACK_FOR", target.as_ref())]);
+    let from_pack = |device| run("small tile", device, &[("QUADRILLE_PACK", pack)]);
+    let width = Device::open("vulkan").unwrap().limits().subgroup_size;
+    let expected = run("small tile", "cpu", &[]);
+    make(&format!("vulkan-{width}"));
+    assert_has(&from_pack("vulkan"), &["none that runs on", &format!("QUADRILLE_PACK_FOR=vulkan-{width}-flush")]);
+    make(&format!("vulkan-{width}-flush"));
+    let text = from_pack("vulkan");
+    assert_eq!(results(&text), results(&expected));
+    assert_has(&text, &["compiled 0"]);
 }

@@ -114,6 +114,15 @@ same_as_host!(unsigned_methods, pairs(&[0, 1, 2, 5, 64, 1000, 1 << 30], &[0, 1, 
     )
 });
 
+/// Squares of every size, and their neighbours.
+fn near_squares() -> impl Iterator<Item = u64> {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let roots = (0..70).chain((0..640).map(move |k| u64::from(rng.u32(..) >> (k % 32)))).chain([u32::MAX.into()]);
+    roots.flat_map(|root| [(root * root).wrapping_sub(1), root * root, root * root + root, root * root + 2 * root])
+}
+
+same_as_host!(integer_roots, near_squares(), |a: u64| -> (u64, u32) { (a.isqrt(), (a as u32).isqrt()) });
+
 same_as_host!(booleans, pairs(&[false, true], &[false, true]), |(a, b): (bool, bool)| -> ([bool; 8], u8, i64, f32) {
     ([!a, a & b, a | b, a ^ b, a && b, a || b, a == b, a.into()], a as u8, b as i64, f32::from(a))
 });
@@ -237,7 +246,7 @@ same_as_host!(numbers_convert_to_and_from_bytes, [0, 1, -2, 0x0123_4567_89ab_cde
         (
             i32::from_be_bytes([a, b, c, d]),
             u16::from_le_bytes([a, b]),
-            f32::from_ne_bytes([a, b, c, 7]),
+            f32::from_ne_bytes([a, b, c, 70]),
             f64::from_be_bytes(x.to_le_bytes()),
         ),
     )

@@ -226,7 +226,7 @@ pub fn marked_line(file: &str, name: &str) -> usize {
         ($path:expr) => { (concat!("/", $path, ".rs"), include_str!(concat!($path, ".rs"))) };
     }
     let sources = sources!(
-        arrays_as_slices called_algorithms changes clearing collectives determinism evaluation faults fusion graphs hash_grid indices kernel_args locks operators options panics profiler
+        arrays_as_slices called_algorithms changes clearing collectives determinism evaluation faults fusion graphs hash_grid indices kernel_args lacking locks operators options panics profiler
         races refusals repeats rounds schedules shared_limit stencils streams tiles views waits;
         "gradients/in_kernels" "gradients/rules" "gradients/tapes"
     );

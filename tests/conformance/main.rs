@@ -47,6 +47,7 @@ mod iterators;
 mod kernel_args;
 mod kernel_calls;
 mod kernel_results;
+mod lacking;
 mod large_arguments;
 mod large_matrices;
 mod linalg;

@@ -1,7 +1,7 @@
 //! Builds branches, blocks and loops, leaving out those that turn out not to be needed.
 
 use super::Builder;
-use crate::{Buffer, Exit, Label, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
+use crate::{Buffer, Exit, Label, Loc, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
 
 /// The most pure statements that an `if` may hold and still become a select.
 const SPECULATED: usize = 8;
@@ -38,6 +38,27 @@ impl Builder<'_> {
     /// Returns whether something has broken out of the open block `label`.
     pub fn is_broken(&self, label: Label) -> bool {
         self.breaks.contains_key(&label)
+    }
+
+    /// Returns the number of statements in the open region.
+    pub fn position(&mut self) -> usize {
+        self.frame().stmts.len()
+    }
+
+    /// Gives the current line to each operation on `f64` since `position` whose file `is_hidden`.
+    pub fn relocate_doubles(&mut self, position: usize, is_hidden: impl Fn(Loc) -> bool) {
+        let mut stmts = std::mem::take(&mut self.frame().stmts);
+        let mut relocate = |stmt: &mut Stmt| {
+            let has_double = || stmt.args.iter().chain(&stmt.results).any(|&value| self.ty(value) == Scalar::F64);
+            if matches!(stmt.op, Op::Pure(_)) && has_double() && is_hidden(stmt.loc) {
+                stmt.loc = self.loc;
+            }
+        };
+        for stmt in stmts.iter_mut().skip(position) {
+            relocate(stmt);
+            stmt.regions.iter_mut().for_each(|region| region.walk_mut(&mut relocate));
+        }
+        self.frame().stmts = stmts;
     }
 
     /// Starts a block that breaks can leave. Pass the result to [`Builder::end_block`].

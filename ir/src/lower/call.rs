@@ -131,10 +131,19 @@ impl Lowerer<'_> {
         if unit.function.uniform {
             self.require_uniform(&unit.function, &args);
         }
+        let enters_library = unit.function.library && self.calls.last().is_some_and(|call| !call.unit.function.library);
+        if unit.function.library {
+            self.library_files.extend(&unit.files);
+        }
+        let start = self.b.position();
         let result = self.keeping_exact(unit.function.exact, args, |this, args| {
             if unit.is_library() { this.call_exact(&unit, args) } else { this.inline(&unit, args) }
         });
         self.b.loc = loc;
+        if enters_library {
+            // A device that lacks `f64` is to refuse the user's call, and not a line of the library's.
+            self.b.relocate_doubles(start, |loc| self.library_files.contains(&loc.file));
+        }
         result.and_then(|result| self.coerce(result, unit.function.referents.as_deref()))
     }
 

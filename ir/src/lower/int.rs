@@ -194,11 +194,22 @@ impl Lowerer<'_> {
         let ok = self.b.not(negative);
         self.require(ok, "the argument of `isqrt` is negative")?;
         let wide = self.b.cast(a, Scalar::U64);
-        let float = self.b.cast(a, Scalar::F64);
-        // Rounding can make the float's root too great by 1, but never too small.
-        let root = self.b.pure(Pure::Sqrt, &[float]);
-        let root = self.b.cast(root, Scalar::U32);
+        // Some devices lack `f64`. One step of Newton's takes an `f32`'s root to the answer, or to 1 more.
+        let float = self.b.cast(a, Scalar::F32);
+        let guess = self.b.pure(Pure::Sqrt, &[float]);
+        let root = self.b.cast(guess, Scalar::U32);
         let root = self.b.cast(root, Scalar::U64);
+        let square = self.b.mul(root, root);
+        let remainder = self.b.sub(wide, square);
+        let remainder = self.b.cast(remainder, Scalar::I64);
+        let remainder = self.b.cast(remainder, Scalar::F32);
+        let slope = self.b.add(guess, guess);
+        let step = self.b.pure(Pure::Div, &[remainder, slope]);
+        let step = self.b.pure(Pure::RoundEven, &[step]);
+        let step = self.b.cast(step, Scalar::I32);
+        let step = self.b.cast(step, Scalar::U64);
+        let root = self.b.add(root, step);
+        let root = self.b.with(Pure::Min, root, u32::MAX);
         let square = self.b.mul(root, root);
         let over = self.b.lt(wide, square);
         let excess = self.b.cast(over, Scalar::U64);

@@ -71,7 +71,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use quadrille_syntax::{Function, SlotIndex, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cell::Cells;
 use self::control::Target;
@@ -217,6 +217,8 @@ struct Lowerer<'m> {
     calls: Vec<Activation>,
     /// The labelled expressions around this point, outermost first.
     targets: Vec<Target>,
+    /// The files of the library's functions that have been called.
+    library_files: FxHashSet<u32>,
     cells: Cells,
     fields: Fields,
     levels: Levels,
@@ -262,6 +264,7 @@ fn lower_with(
         units: FxHashMap::default(),
         specialisations: FxHashMap::default(),
         calls: Vec::new(),
+        library_files: FxHashSet::default(),
         targets: Vec::new(),
         cells: Cells::default(),
         fields,
