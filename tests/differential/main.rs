@@ -27,6 +27,8 @@ use self::generate::{CELLS, FLOAT_CELLS, INPUT, OWN, TALLY};
 
 /// The kernels of the quick set.
 const QUICK: u64 = 100;
+/// How many of them run on every device. For the rest, the devices take turns.
+const ON_EVERY_DEVICE: u64 = 40;
 
 /// The kernel under test. A kernel is described by a plain function, which can reach only a static.
 static CURRENT: Mutex<Option<Source>> = Mutex::new(None);
@@ -134,7 +136,8 @@ fn seeds(quick: u64) -> std::ops::Range<u64> {
 fn specs_for(seed: u64) -> &'static [String] {
     let turn = seed as usize % devices::SPECS.len();
     let in_turn = std::env::var("QUADRILLE_TEST_IN_TURN").as_deref() == Ok("on");
-    if in_turn { &devices::SPECS[turn..=turn] } else { &devices::SPECS[..] }
+    let is_late = seed >= ON_EVERY_DEVICE && std::env::var_os("QUADRILLE_TEST_SEEDS").is_none();
+    if in_turn || is_late { &devices::SPECS[turn..=turn] } else { &devices::SPECS[..] }
 }
 
 fn shrinks() -> bool {

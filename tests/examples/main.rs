@@ -8,3 +8,4 @@ mod hessian;
 mod physics;
 mod pipes;
 mod rigid_solver;
+mod vulkan;

@@ -3,6 +3,20 @@
 use crate::common::example;
 use crate::devices::SPECS;
 
+/// Each example, the flags of a small run, and the number of its checks.
+pub const SMALL: [(&str, &str, usize); 10] = [
+    ("humanoid", "--envs 1 --steps 12", 5),
+    ("quadrotor", "--generations 1 --pairs 1 --flights 1 --required 0", 4),
+    ("quadrotor", "--method gradients --generations 1 --pairs 1 --flights 1 --required 0", 4),
+    ("cloth", "--side 3 --frames 1 --rounds 1 --allowed 500", 1),
+    ("granular", "--grains 9 --frames 1 --substeps 2", 3),
+    ("implicit_fem", "--cells 1 --length 2 --steps 2", 3),
+    ("delayed_actuator", "--envs 9 --joints 3 --steps 40", 2),
+    ("many_sims", "--cells 4 --steps 24", 2),
+    ("mpm", "--cells 12 --frames 1 --substeps 2", 2),
+    ("rigid_solver", "--envs 1 --steps 2", 5),
+];
+
 /// Runs it with a folder for its picture, and returns what it printed and how many bytes it drew.
 #[track_caller]
 fn run(name: &str, flags: &str, code: i32) -> (String, u64) {
@@ -18,8 +32,10 @@ fn back_ends() -> impl Iterator<Item = &'static String> {
 }
 
 #[track_caller]
-fn passes_everywhere(name: &str, flags: &str, checks: usize) {
-    for spec in back_ends() {
+fn passes_everywhere(name: &str) {
+    let runs: Vec<_> = SMALL.into_iter().filter(|own| own.0 == name).collect();
+    assert!(!runs.is_empty());
+    for (spec, &(_, flags, checks)) in back_ends().flat_map(|spec| runs.iter().map(move |run| (spec, run))) {
         let (text, drawn) = run(name, &format!("--device {spec} {flags}"), 0);
         assert!(text.matches("\nok  ").count() == checks && text.contains("a second") && drawn > 500, "{text}");
     }
@@ -35,44 +51,43 @@ fn saxpy() {
 
 #[test]
 fn humanoid() {
-    passes_everywhere("humanoid", "--envs 1 --steps 12", 5);
+    passes_everywhere("humanoid");
 }
 
 #[test]
 fn quadrotor() {
-    passes_everywhere("quadrotor", "--generations 1 --pairs 1 --flights 1 --required 0", 4);
+    passes_everywhere("quadrotor");
 }
 
 #[test]
-fn gradients() {
-    passes_everywhere("quadrotor", "--method gradients --generations 1 --pairs 1 --flights 1 --required 0", 4);
-    passes_everywhere("cloth", "--side 3 --frames 1 --rounds 1 --allowed 500", 1);
+fn cloth() {
+    passes_everywhere("cloth");
 }
 
 #[test]
 fn geometry_and_sparse_systems() {
-    passes_everywhere("granular", "--grains 9 --frames 1 --substeps 2", 3);
-    passes_everywhere("implicit_fem", "--cells 1 --length 2 --steps 2", 3);
+    passes_everywhere("granular");
+    passes_everywhere("implicit_fem");
 }
 
 #[test]
 fn delayed_actuator() {
-    passes_everywhere("delayed_actuator", "--envs 9 --joints 3 --steps 40", 2);
+    passes_everywhere("delayed_actuator");
 }
 
 #[test]
 fn many_sims() {
-    passes_everywhere("many_sims", "--cells 4 --steps 24", 2);
+    passes_everywhere("many_sims");
 }
 
 #[test]
 fn mpm() {
-    passes_everywhere("mpm", "--cells 12 --frames 1 --substeps 2", 2);
+    passes_everywhere("mpm");
 }
 
 #[test]
 fn rigid_solver() {
-    passes_everywhere("rigid_solver", "--envs 1 --steps 2", 5);
+    passes_everywhere("rigid_solver");
 }
 
 #[test]
