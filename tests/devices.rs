@@ -39,10 +39,10 @@ fn case_and_spaces_do_not_matter() {
 #[test]
 fn a_typo_lists_the_choices() {
     for (spec, part) in [
-        ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]` and `check[:TARGET]`"),
+        ("cdua", "`cpu`, `cuda[:N]`, `hip[:N]`, `vulkan[:N]` and `check[:TARGET]`"),
         (
             "cpu,thread=2",
-            "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices`, `deterministic`, `nan` and `compile`",
+            "`threads`, `shared`, `memory`, `kernels`, `simd`, `lanes`, `indices`, `deterministic`, `features`, `nan` and `compile`",
         ),
         ("cpu,memory=101%", "such as `2G` or `20%`"),
         ("cpu,memory=nan%", "`memory` needs"),

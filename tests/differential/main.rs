@@ -185,7 +185,12 @@ fn the_text_of_a_generated_kernel_loses_nothing() {
         let lowered = oracle::lowered(describe, options(generated.fast_math, false)).unwrap();
         let kernel = KernelIr::new(lowered, Outlook { is_small: true, is_aligned: true, ..Outlook::default() });
         let mut texts = trace(kernel.clone());
-        assert!(trace(parse(&kernel.text()).unwrap()) == texts, "seed {seed} compiles differently from its text");
+        let again = trace(parse(&kernel.text()).unwrap());
+        assert_eq!(again.len(), texts.len(), "seed {seed}");
+        for (step, (again, text)) in again.iter().zip(&texts).enumerate() {
+            let difference = again.lines().zip(text.lines()).find(|(again, line)| again != line);
+            assert!(again == text, "seed {seed} compiles differently from its text, at step {step}: {difference:?}");
+        }
         texts.pop();
         for text in texts {
             assert_eq!(parse(&text).unwrap().text(), text, "seed {seed}");
