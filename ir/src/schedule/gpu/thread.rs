@@ -283,13 +283,14 @@ impl<'a> Thread<'a> {
         let mut written = Vec::new();
         region.walk(&mut |stmt| {
             let cell = stmt.op.written().filter(|buffer| state.body.per_thread.contains(buffer));
-            written.extend(cell.zip(stmt.index().first().and_then(|&at| b.as_bits(at).map(|_| at))));
+            written.extend(cell.zip(stmt.index().first().and_then(|&at| b.as_bits(at))));
         });
         written.sort_unstable();
         written.dedup();
         let forget = |b: &mut Builder| {
             for &(cell, at) in &written {
                 let zero = b.zeros(&[b.buffer(cell).ty])[0];
+                let at = b.constant(at);
                 b.store(cell, &[at], zero);
             }
         };
