@@ -8,11 +8,11 @@ from sides import PEERS, SECONDS, Side, built, take_turns
 
 # The programs that have a twin in Quadrants too.
 WHOLE = ("fluids", "fem", "sph", "lbm", "rays")
-BATCHED = ("newton", "newton_mixed", "articulated", "flat_index")
+BATCHED = ("newton", "newton_mixed", "dual", "articulated", "flat_index")
 SINGLE_LOOPS = ("jacobi", "jacobi_written_out", "matvec", "many_loops")
 NAMES = (*WHOLE, *BATCHED, *SINGLE_LOOPS)
 # How many times as fast as plain Rust, and as scalar code, each must be.
-AGAINST_RUST = dict.fromkeys(WHOLE, 1.0) | {"newton": 1.2, "newton_mixed": 1.2}
+AGAINST_RUST = dict.fromkeys(WHOLE, 1.0) | {"newton": 1.2, "newton_mixed": 1.2, "dual": 1.2}
 AGAINST_SCALAR = dict.fromkeys(NAMES, 0.9) | {"articulated": 2.0}
 SMALL_BATCHES = (1, 3, 9)
 # The most that two checksums may differ, as a share of the norm of the output.

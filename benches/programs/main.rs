@@ -23,6 +23,7 @@ macro_rules! twice {
 }
 
 mod articulated;
+mod dual;
 mod fem;
 mod fluids;
 #[path = "../hash/mod.rs"]
@@ -53,7 +54,7 @@ trait Program {
 
 type Run = fn(&Options, &Device, &str) -> Result<()>;
 
-const PROGRAMS: [(&str, Run); 13] = [
+const PROGRAMS: [(&str, Run); 14] = [
     ("fluids", |options, on, name| options.run(on, name, fluids::Fluids::new(on)?)),
     ("fem", |options, on, name| options.run(on, name, fem::Fem::new(on)?)),
     ("sph", |options, on, name| options.run(on, name, sph::Sph::new(on)?)),
@@ -61,6 +62,7 @@ const PROGRAMS: [(&str, Run); 13] = [
     ("rays", |options, on, name| options.run(on, name, rays::Rays::new(on)?)),
     ("newton", |options, on, name| options.run(on, name, newton::Newton::new(on, options.envs, false)?)),
     ("newton_mixed", |options, on, name| options.run(on, name, newton::Newton::new(on, options.envs, true)?)),
+    ("dual", |options, on, name| options.run(on, name, dual::Dual::new(on, options.envs)?)),
     ("articulated", |options, on, name| options.run(on, name, articulated::Robots::new(on, options.envs)?)),
     ("jacobi", |options, on, name| options.run(on, name, loops::Jacobi::new(on, false)?)),
     ("jacobi_written_out", |options, on, name| options.run(on, name, loops::Jacobi::new(on, true)?)),

@@ -65,7 +65,7 @@ impl Form {
             Op::Check(_) => self != Self::Gpu,
             Op::Barrier => self != Self::Cpu,
             Op::Group => self.is_stage(),
-            Op::Lanes(_) | Op::Scatter(..) => self == Self::Cpu,
+            Op::Lanes(_) | Op::Scatter(..) | Op::Greatest => self == Self::Cpu,
             Op::Thread | Op::BarrierAny | Op::Shuffle | Op::Ballot => self == Self::Gpu,
             Op::Threads => false,
         }

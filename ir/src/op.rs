@@ -68,6 +68,8 @@ pub enum Op {
     Lanes(TailStrategy),
     /// `[value, index]`: an atomic update that may go to the CPU thread's own copy of the array, or to its journal.
     Scatter(Buffer, Rmw, LaunchParam),
+    /// `[count]`: the greatest count among the SIMD lanes that are active.
+    Greatest,
     /// The number of the GPU block, or of the CPU's chunk of iterations.
     Group,
     /// The number of the GPU thread in its block.

@@ -191,6 +191,7 @@ impl<'m> Verifier<'m> {
             Op::Uniform(_) => takes(&args, &[]),
             Op::Barrier | Op::Cold => takes(&[], &[]),
             Op::BarrierAny => takes(&[Bool], &[Bool]),
+            Op::Greatest => takes(&[U64], &[U64]),
             Op::Group | Op::Thread => takes(&[], &[U64]),
             Op::Shuffle => takes(&[U32, U32], &[U32]),
             Op::Ballot => takes(&[Bool], &[U64]),

@@ -20,6 +20,7 @@ mod clearing;
 mod closures;
 mod collectives;
 mod control;
+mod countdowns;
 mod delay;
 mod determinism;
 #[path = "../common/devices.rs"]

@@ -71,6 +71,14 @@ impl<'c> Emitter<'c, '_> {
         partial.map_or(self.ll.int(Scalar::U64, 0), |mask| self.first_lane(self.ll.mask_bits(mask)))
     }
 
+    /// Returns the greatest `count` among the active lanes.
+    pub(super) fn greatest(&mut self, count: Value) -> Val<'c> {
+        let ll = self.ll;
+        let counts = self.vector(count);
+        let counts = ll.select(self.active(), counts, counts.get_type().const_zero());
+        Val::Scalar(ll.call_for("llvm.vector.reduce.umax", &[counts.get_type()], &[counts], ll.ty(Scalar::U64, 1)))
+    }
+
     /// Emits a loop that runs `body` for each active lane in turn. Scalar code has a single lane.
     pub(super) fn for_each_lane(&mut self, body: impl FnOnce(&mut Self, V<'c>)) {
         if self.idle.is_none() {

@@ -298,6 +298,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Scatter(..) => self.scatter(Group::alone(self.module, stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes(tail) => self.lanes_loop(*tail, stmt),
+            Op::Greatest => return Some(vec![self.greatest(stmt.args[0])]),
             Op::Declare(buffer) => _ = self.declared.insert(*buffer, self.waiting),
             Op::Assume | Op::Cold => {}
             Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {

@@ -196,6 +196,8 @@ impl Flattener<'_> {
             Op::Thread => _ = self.push(Instruction::Thread(results[0])),
             // There is one group, and every cell starts as 0.
             Op::Group => {}
+            // The lanes take turns, so one is active.
+            Op::Greatest => self.copy(&stmt.args, &stmt.results),
             Op::Call(callee) => {
                 let body = &self.module.function(*callee).body;
                 self.call = Some(self.loc);

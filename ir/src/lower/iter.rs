@@ -136,7 +136,8 @@ impl Lowerer<'_> {
         let span = self.b.sub(to, from);
         Ok(if bounds.is_inclusive {
             let nonempty = self.b.le(start, end);
-            let below_all = self.b.with(Pure::Min, span, u64::MAX - 1);
+            let below_all =
+                if self.b.ty(start).is_wide_int() { self.b.with(Pure::Min, span, u64::MAX - 1) } else { span };
             let count = self.b.with(Pure::Add, below_all, 1);
             let count = self.b.select(nonempty, count, zero);
             Iter { nonempty, last: span, ..self.counted(Items::Range, sources, count) }

@@ -144,6 +144,7 @@ impl<'m> Live<'m> {
             Op::Pure(_)
             | Op::Cold
             | Op::Load(_)
+            | Op::Greatest
             | Op::Group
             | Op::Thread
             | Op::If

@@ -3,6 +3,7 @@
 //! They do what LLVM cannot, because it needs to know about parallel loops, blocks or array layouts. Each pass opens
 //! with why it exists, an example, and why it is right. Its tests are the files in `ir/tests/passes/` under its name.
 
+mod align_countdowns;
 mod check_barriers;
 mod check_races;
 pub(crate) mod check_reductions;
@@ -76,6 +77,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "split-tasks",             Linear,   Tasks,    split_tasks::run),
 
         row(CpuTask,      "contract",                Linear,   Linear,   contract::run),
+        row(CpuCandidate, "align-countdowns",        Cpu,      Cpu,      align_countdowns::run),
         row(CpuCandidate, "widen-indices",           Cpu,      Cpu,      widen_indices::run),
         row(CpuCandidate, "split-index-sets",        Cpu,      Cpu,      split_index_sets::run),
         row(CpuCandidate, "hoist-vector-checks",     Cpu,      Cpu,      hoist_vector_checks::run),

@@ -294,6 +294,7 @@ impl<'t> Parser<'t> {
             "task" => Op::Task(self.tokens.peek().starts_with('@').then(|| self.buffer()).transpose()?),
             "threads" => Op::Threads,
             "lanes" => Op::Lanes(variant_for(suffix).ok_or(unknown)?),
+            "greatest" => Op::Greatest,
             "group" => Op::Group,
             "thread" => Op::Thread,
             "barrier_any" => Op::BarrierAny,

@@ -376,6 +376,7 @@ impl<'m> Printer<'m> {
             | Op::Task(None)
             | Op::Differentiate(_)
             | Op::Threads
+            | Op::Greatest
             | Op::Group
             | Op::Thread
             | Op::BarrierAny

@@ -84,6 +84,7 @@ impl<'m> Ranges<'m> {
             Op::Pure(op) => {
                 Some((stmt.results[0], Interval::of_operation(self.module, op, &stmt.args, &mut |arg| self.of(arg))))
             }
+            Op::Greatest => Some((stmt.results[0], self.of(stmt.args[0]))),
             Op::Thread => Some((stmt.results[0], Interval(0, self.grid[0] - 1))),
             Op::Group => Some((stmt.results[0], Interval(0, self.grid[1] - 1))),
             Op::For => Some((stmt.regions[0].params[0], self.of(stmt.args[0]).below())),

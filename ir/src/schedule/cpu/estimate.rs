@@ -89,14 +89,16 @@ pub(super) fn cost(
 ) -> Cost {
     let ranges = sizes.is_some_and(|sizes| !sizes.rows.is_empty()).then(|| Ranges::new(stage));
     let mut iterations = Vec::new();
+    let mut greatest = Vec::new();
     stage.body.walk(&mut |stmt| {
+        greatest.extend(stmt.results.iter().filter(|_| matches!(stmt.op, Op::Greatest)));
         if let (Op::For | Op::Loop, [body]) = (&stmt.op, &stmt.regions[..])
             && let Some(Stmt { op: Op::Block(label), .. }) = body.stmts.last()
         {
             iterations.push(*label);
         }
     });
-    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, ranges, iterations };
+    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, ranges, iterations, greatest };
     let mut cost = Cost::default();
     estimate.region(&stage.body, None, How { times: 1.0, masked: false, is_chunk: true }, &mut cost);
     cost.cycles *= idle_lanes(&stage.module, task, schedule, sizes.unwrap_or(&LoopSizes::default()));
@@ -127,6 +129,8 @@ struct Estimate<'m> {
     ranges: Option<Ranges<'m>>,
     /// The blocks that end an iteration of a serial loop.
     iterations: Vec<Label>,
+    /// The counts that are the greatest of their lanes.
+    greatest: Vec<Value>,
 }
 
 impl Estimate<'_> {
@@ -245,7 +249,8 @@ impl Estimate<'_> {
         let diverges = lanes.is_some_and(|lanes| lanes.has_divergent_entry(stmt) || lanes.has_divergent_exit(stmt));
         // A loop repeats until its last lane has finished.
         let times = how.times;
-        let stragglers = match (diverges, how.masked) {
+        let is_aligned = stmt.args.first().is_some_and(|count| self.greatest.contains(count));
+        let stragglers = match (diverges || is_aligned, how.masked) {
             (false, _) => 1.0,
             (true, false) => STRAGGLERS,
             (true, true) => NESTED_STRAGGLERS,

@@ -1,0 +1,106 @@
+//! Loops that count down from another start in each environment. On the CPU, the lanes wait for each other at the start of those.
+
+use quadrille::Result;
+use quadrille::prelude::*;
+
+use crate::harness::{array, assert_says};
+
+const ROW: usize = 12;
+
+/// Makes `x[i]` depend on all that came before it, so that any other order gives another result.
+#[func]
+fn stir(x: &mut [u32], i: usize, carried: &mut u32) {
+    *carried = carried.wrapping_mul(31).wrapping_add(x[i]);
+    x[i] = *carried;
+}
+
+#[func]
+fn count_down(n: i32, x: &mut [u32]) {
+    let len = n.max(0) as usize;
+    let mut carried = 1;
+    for i in (0..len).rev() {
+        for j in (i + 1..len).rev() {
+            stir(x, j, &mut carried);
+        }
+        if x[i].is_multiple_of(3) {
+            continue;
+        }
+        stir(x, i, &mut carried);
+    }
+    for i in (2..=n).rev() {
+        stir(x, (i - 2) as usize, &mut carried);
+    }
+    for i in (1..=len as u32 as usize).rev() {
+        stir(x, i - 1, &mut carried);
+    }
+    for k in 0..n {
+        stir(x, (n - k - 1) as usize, &mut carried);
+    }
+    for k in 0..len / 2 {
+        stir(x, 2 * (len / 2 - k) - 1, &mut carried);
+    }
+    // These have an index that counts up too, and a break.
+    for (k, i) in (0..len).rev().enumerate() {
+        x[k] ^= x[i] >> 1;
+    }
+    for i in (0..len).rev() {
+        stir(x, i, &mut carried);
+        if carried.is_multiple_of(4) {
+            break;
+        }
+    }
+    x[0] ^= carried;
+}
+
+#[kernel]
+fn count_all_down(counts: &Array<i32>, x: &mut Array<u32, 2>) {
+    for env in 0..counts.len() {
+        if env % 5 != 3 {
+            count_down(counts[env], x.row_mut(env));
+        }
+    }
+}
+
+#[kernel]
+fn substitute_back(rows: &Array<u32>, upper: &Array<f32, 3>, x: &mut Array<f32, 2>) {
+    for env in 0..rows.len() {
+        let n = rows[env] as usize;
+        for _ in 0..8 {
+            for i in (0..n).rev() {
+                let known: f32 = (i + 1..n).map(|j| upper[[env, i, j]] * x[[env, j]]).sum();
+                x[[env, i]] = (x[[env, i]] - known) / upper[[env, i, i]];
+            }
+        }
+    }
+}
+
+cases! {
+    fn each_environment_keeps_its_order(device) {
+        let mut counts = Vec::from_iter((0..43).map(|env| env * 7 % 15 - 2));
+        // An environment that skips the loops must not make the others wait for its count.
+        counts[8] = i32::MAX;
+        let mut x = Array::from_fn(device, [counts.len(), ROW], |[env, i]| (env * ROW + i) as u32)?;
+        let mut expected = x.to_vec()?;
+        count_all_down(device, &array(device, &counts), &mut x)?;
+        for (env, row) in expected.chunks_mut(ROW).enumerate().filter(|(env, _)| env % 5 != 3) {
+            count_down(counts[env], row);
+        }
+        assert_eq!(x.to_vec()?, expected);
+    }
+
+    fn a_start_past_the_end_is_a_fault(device) {
+        let counts = Vec::from_iter((0..43).map(|env| if env == 20 { 1_000_000_007 } else { env % 9 }));
+        let mut x = Array::zeros(device, [counts.len(), ROW])?;
+        assert_says(run!(device, count_all_down(&array(device, &counts), &mut x)), &["1000000006"]);
+    }
+}
+
+#[test]
+fn back_substitution_runs_in_lanes() -> Result<()> {
+    let device = Device::open("cpu")?;
+    let plan = Plan::new("cpu,threads=2")?;
+    let (rows, upper) = (Array::zeros(&device, [64])?, Array::zeros(&device, [64, ROW, ROW])?);
+    substitute_back(&plan, &rows, &upper, &mut Array::zeros(&device, [64, ROW])?)?;
+    assert_eq!(plan.loops()[0].mapping, "lanes along axis 0, in transposed copies of the rows of `upper`, `x`");
+    Ok(())
+}
