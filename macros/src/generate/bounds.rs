@@ -111,7 +111,7 @@ fn require(generics: &mut Generics, param: &Ident, bound: &str) {
 /// Drops `?Sized` from each type parameter that has a bound of the user's. A trait's shadow methods need a sized type, or else the
 /// host could not use that trait as `dyn`.
 fn make_sized(generics: &mut Generics) {
-    let is_relaxed = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(own) if own.modifier != syn::TraitBoundModifier::None);
+    let is_relaxed = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(own) if !matches!(own.modifier, syn::TraitBoundModifier::None));
     let tighten = |bounds: &mut Punctuated<TypeParamBound, Token![+]>| {
         if bounds.len() > 1 && !is_library() && !mentions(&*bounds, &["Fn", "FnMut"]) {
             *bounds = std::mem::take(bounds).into_iter().filter(|bound| !is_relaxed(bound)).collect();
