@@ -1,7 +1,7 @@
 //! Stencils as people write them, and long unrolled loops.
 
-use quadrille::Result;
 use quadrille::prelude::*;
+use quadrille::{Layout, Result};
 
 use crate::harness::{array, assert_says};
 
@@ -76,7 +76,39 @@ fn cell([i, j]: [usize; 2]) -> u32 {
     (i * 100 + j * j % 17) as u32
 }
 
+/// Adds the neighbours that are not solid. Near the ends, some lanes of a vector have no such neighbours.
+#[func]
+fn around(i: usize, solid: &[bool], points: impl Fn(usize) -> Vec3) -> Vec3 {
+    let mut sum = Vec3::ZERO;
+    if i >= 3 && !solid[i - 3] {
+        sum += points(i - 3);
+    }
+    if i + 2 < solid.len() && !solid[i + 2] {
+        sum.y += 0.5 * points(i + 2).z;
+    }
+    if !solid[i] && solid[solid.len() - 1 - i] { -sum } else { sum }
+}
+
+#[kernel]
+fn sweep_around_solids(solid: &Array<bool>, points: &Array<Vec3>, sums: &mut Array<Vec3>) {
+    for i in 0..sums.len() {
+        sums[i] = around(i, solid, |at| points[at]);
+    }
+}
+
 cases! {
+    fn a_mask_of_solid_cells_hides_neighbours(device) {
+        let [plain, planar] = [Layout::row_major(), Layout::row_major().planar()];
+        for (len, layout) in [(1, plain), (5, plain), (64, plain), (75, plain), (75, planar)] {
+            let solid = Vec::from_iter((0..len).map(|i| i % 7 == 2));
+            let point = |i: usize| vec3(i as f32, 1.0, -2.0 * i as f32);
+            let points = Array::from_fn_with_layout(device, [len], layout, |[i]| point(i))?;
+            let mut sums = Array::zeros(device, [len])?;
+            sweep_around_solids(device, &array(device, &solid), &points, &mut sums)?;
+            assert_eq!(sums.to_vec()?, Vec::from_iter((0..len).map(|i| around(i, &solid, point))));
+        }
+    }
+
     fn offsets_from_a_table_reach_the_neighbours(device) {
         let x = Array::from_fn(device, [6, 45], cell)?;
         let mut y = Array::zeros(device, [6, 45])?;

@@ -10,6 +10,7 @@ use quadrille_ir::{AccessKind, Buffer, Const, Scalar, Stmt, Storage};
 
 use super::llvm::{V, instruction};
 use super::per_lane::Group;
+use super::span::Span;
 use super::{Emitter, Val};
 
 /// Returns the type in which memory holds `ty`. A `bool` is held as a byte.
@@ -147,19 +148,16 @@ impl<'c> Emitter<'c, '_> {
             self.gather(Group::alone(self.module, stmt));
             return self.get(stmt.results[0]);
         }
+        if let (AccessKind::Strided(stride), Val::Affine { base: first, .. }) = (kind, self.get(stmt.index()[0])) {
+            let columns = self.load_span(Span { buffer, only: Some(buffer), first, stride: stride.into(), each: 1 });
+            return Val::Vector(self.decode(columns[0], ty));
+        }
         let first = self.first_address(buffer, stmt);
         let value = match (kind, mask) {
             (AccessKind::Scalar, _) => {
                 let value = self.decode(self.read(buffer, first, 1), ty);
                 let uniform = self.divergence.is_uniform(stmt.results[0]);
                 return if uniform { Val::Scalar(value) } else { Val::Vector(ll.splat(value, width)) };
-            }
-            (AccessKind::Strided(stride), _) => {
-                let stride = i64::from(stride);
-                let span = stride * i64::from(width - 1);
-                let lowest = self.advance(buffer, first, ll.int(Scalar::U64, span.min(0)));
-                let whole = self.read(buffer, lowest, span.unsigned_abs() as u32 + 1);
-                ll.shuffle(whole, (0..width.into()).map(|lane| lane * stride - span.min(0)))
             }
             (_, None) => self.read(buffer, first, width),
             (_, Some(mask)) => {

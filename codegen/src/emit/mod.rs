@@ -20,6 +20,7 @@ mod memory;
 mod narrow;
 mod per_lane;
 mod prefetch;
+mod span;
 mod wide;
 
 use std::ffi::CStr;

@@ -9,6 +9,7 @@ use quadrille_ir::analysis::affine;
 use quadrille_ir::{Access, AccessKind, Buffer, Module, Narrow, Op, Scalar, Stmt, Value};
 
 use super::llvm::V;
+use super::span::Span;
 use super::{Emitter, Val};
 
 /// The side of the squares in which lanes are transposed.
@@ -153,7 +154,6 @@ impl<'c> Emitter<'c, '_> {
     pub(super) fn gather(&mut self, group: Group) {
         let ll = self.ll;
         let buffer = group.buffer(0);
-        let width = self.width;
         let span = group.span();
         let ty = self.module.buffer(buffer).ty;
         let base = self.base(buffer);
@@ -167,8 +167,7 @@ impl<'c> Emitter<'c, '_> {
             }
         } else {
             let first = self.lane_offset(buffer, group.offset, ll.int(Scalar::U64, 0));
-            let whole = self.read_as(ty, only, self.advance(buffer, base, first), span * width);
-            (0..span).map(|k| ll.shuffle(whole, (0..width).map(|lane| (lane * span + k).into()))).collect()
+            self.load_span(Span { buffer, only, first, stride: span.into(), each: span })
         };
         for stmt in group.members {
             self.values.insert(stmt.results[0], Val::Vector(self.decode(columns[group.distance(stmt)], ty)));

@@ -8,9 +8,10 @@
 //! | `x[3 * i]`, `x[3 * i + 1]` and `x[3 * i + 2]` | [`AccessKind::Interleaved`] |
 //! | `x[k[i]]` | [`AccessKind::PerLane`] |
 //!
-//! A wide access touches the scalars of every lane, so most kinds are not safe under a mask. Each access therefore gets
-//! a second kind for that case. The pass also moves the members of each interleaved access group together. [`groups`]
-//! says why that is right.
+//! A wide access touches the scalars of every lane, so each access gets a second kind for when there is a mask. A wide load
+//! from an array keeps its kind, as the back end can test that it lies in the array.
+//!
+//! The pass also moves the members of each interleaved access group together. [`groups`] says why that is right.
 
 mod groups;
 
@@ -22,7 +23,7 @@ use self::groups::Group;
 use super::Outcome;
 use crate::analysis::affine::{Congruence, displaced};
 use crate::analysis::{Divergence, Interval, Ranges, Variation};
-use crate::{Access, AccessKind, Buffer, KernelIr, Module, Op, Region, Stmt, Storage, Value};
+use crate::{Access, AccessKind, Buffer, KernelIr, LaunchParam, Module, Op, Region, Stmt, Storage, Value};
 
 /// The greatest stride at which one wide load and a shuffle beat a gather.
 const MAX_STRIDE: i64 = 4;
@@ -30,7 +31,7 @@ const MAX_STRIDE: i64 = 4;
 const LEAST_BYTES: u64 = 4;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    let mut selector = Selector { kernel, ranges: OnceCell::new(), plans: Vec::new() };
+    let mut selector = Selector { kernel, ranges: OnceCell::new(), plans: Vec::new(), written: FxHashSet::default() };
     selector.region(&kernel.body, None, false);
     let mut plans = selector.plans.into_iter();
     apply(&mut kernel.body, &mut plans);
@@ -50,6 +51,8 @@ struct Selector<'k> {
     ranges: OnceCell<Ranges<'k>>,
     /// A plan for each region. A region's plan comes after the plans of the regions inside it.
     plans: Vec<RegionPlan>,
+    /// The arrays that the current lanes may have written so far.
+    written: FxHashSet<Option<LaunchParam>>,
 }
 
 impl Selector<'_> {
@@ -67,19 +70,24 @@ impl Selector<'_> {
                     let [full, under_mask] = match (group, lanes) {
                         (Some(group), _) => self.group_kinds(&region.stmts[group.members[0].0], group.span(), lanes),
                         (None, _) if matches!(stmt.op, Op::Scatter(..)) => [AccessKind::PerLane(1); 2],
-                        (None, Some(lanes)) => single_kinds(module, stmt, buffer, lanes),
+                        (None, Some(lanes)) => self.single_kinds(stmt, buffer, lanes),
                         (None, None) => continue,
                     };
                     let group = group.map_or(1, |group| group.members.len() as u32);
                     accesses.push((position, Access { full, masked: under_mask, always_masked: masked, group }));
+                    self.note_write(stmt);
                 }
                 Op::Lanes(tail) => {
                     let body = &stmt.regions[0];
+                    self.written.clear();
                     let copies = stmt.lanes_copies(module, tail, self.kernel.grid.width);
                     self.region(body, Some(&Divergence::in_lanes(module, body)), !copies.whole);
                 }
                 _ if stmt.regions.is_empty() => {}
                 _ => {
+                    if lanes.is_some() && stmt.op.is_loop() {
+                        stmt.walk(&mut |inner| self.note_write(inner));
+                    }
                     let loses_lanes = lanes.is_some_and(|lanes| lanes.has_divergent_exit(stmt));
                     let splits = lanes.is_some_and(|lanes| lanes.has_divergent_entry(stmt));
                     let inside = masked || splits || (loses_lanes && stmt.op.is_loop());
@@ -89,6 +97,17 @@ impl Selector<'_> {
             }
         }
         self.plans.push(RegionPlan { accesses, groups });
+    }
+
+    fn note_write(&mut self, stmt: &Stmt) {
+        self.written.extend(stmt.op.written().map(|buffer| self.kernel.module.buffer(buffer).base()));
+    }
+
+    /// Returns whether a wide load stays wide under a mask. A core stalls if such a load overlaps narrower stores that it has
+    /// just made.
+    fn stays_wide(&self, buffer: Buffer) -> bool {
+        let module = &self.kernel.module;
+        module.is_users_array(buffer) && !self.written.contains(&module.buffer(buffer).base())
     }
 
     fn groups(&self, region: &Region, lanes: Option<&Divergence>) -> Vec<Group> {
@@ -107,6 +126,25 @@ impl Selector<'_> {
         })
     }
 
+    /// Returns the kinds, without a mask and with one, of a load or a store that is in no group.
+    fn single_kinds(&self, stmt: &Stmt, buffer: Buffer, lanes: &Divergence) -> [AccessKind; 2] {
+        use AccessKind::*;
+        let module = &self.kernel.module;
+        let loads = matches!(stmt.op, Op::Load(_));
+        let masked_load = |stride| if self.stays_wide(buffer) { Strided(stride) } else { PerLane(1) };
+        match (lanes.of(stmt.index()[0]), lanes.is_private(module, buffer)) {
+            (Variation::Uniform, true) => [Contiguous; 2],
+            (_, true) => [PerLane(1); 2],
+            (Variation::Uniform | Variation::Affine(Some(0)), _) => [Scalar; 2],
+            (Variation::Affine(Some(1)), _) if module.buffer(buffer).ty.bytes() >= LEAST_BYTES => [Contiguous; 2],
+            (Variation::Affine(Some(1)), _) => [Contiguous, if loads { masked_load(1) } else { Interleaved }],
+            (Variation::Affine(Some(stride @ -1..=MAX_STRIDE)), _) if loads => {
+                [Strided(stride as i8), masked_load(stride as i8)]
+            }
+            _ => [PerLane(1); 2],
+        }
+    }
+
     /// Returns the kinds, without a mask and with one, of the group that starts with `first` and covers `span` scalars.
     fn group_kinds(&self, first: &Stmt, span: usize, lanes: Option<&Divergence>) -> [AccessKind; 2] {
         let (root, at) = displaced(&self.kernel.module, first.index()[0]);
@@ -116,7 +154,8 @@ impl Selector<'_> {
             Op::Load(buffer) => {
                 let padded = span == 3 && self.can_read_four(buffer, root, at);
                 let per_lane = AccessKind::PerLane(if padded { 4 } else { span as u8 });
-                [if is_dense { AccessKind::Interleaved } else { per_lane }, per_lane]
+                let full = if is_dense { AccessKind::Interleaved } else { per_lane };
+                [full, if self.stays_wide(buffer) { full } else { per_lane }]
             }
             // A store under a mask first asks whether the mask is full, which it mostly is.
             Op::Store(_) if is_dense => [AccessKind::Interleaved; 2],
@@ -140,21 +179,6 @@ impl Selector<'_> {
 /// Returns whether each lane has its own copy of a buffer. The copies are interleaved, a scalar at a time.
 fn is_private(module: &Module, buffer: Buffer, lanes: Option<&Divergence>) -> bool {
     lanes.is_some_and(|lanes| lanes.is_private(module, buffer))
-}
-
-/// Returns the kinds, without a mask and with one, of a load or a store that is in no group.
-fn single_kinds(module: &Module, stmt: &Stmt, buffer: Buffer, lanes: &Divergence) -> [AccessKind; 2] {
-    use AccessKind::*;
-    let loads = matches!(stmt.op, Op::Load(_));
-    match (lanes.of(stmt.index()[0]), lanes.is_private(module, buffer)) {
-        (Variation::Uniform, true) => [Contiguous; 2],
-        (_, true) => [PerLane(1); 2],
-        (Variation::Uniform | Variation::Affine(Some(0)), _) => [Scalar; 2],
-        (Variation::Affine(Some(1)), _) if module.buffer(buffer).ty.bytes() >= LEAST_BYTES => [Contiguous; 2],
-        (Variation::Affine(Some(1)), _) => [Contiguous, if loads { PerLane(1) } else { Interleaved }],
-        (Variation::Affine(Some(stride @ -1..=MAX_STRIDE)), _) if loads => [Strided(stride as i8), PerLane(1)],
-        _ => [PerLane(1); 2],
-    }
 }
 
 /// Carries out the plans of a region and of those inside it.
