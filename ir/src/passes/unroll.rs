@@ -24,18 +24,20 @@ const MAX_SIZE: u64 = 4_000;
 const MODEST: u64 = 300;
 /// The most neighbours of a stencil, and the most statements that unrolling them may add.
 const MAX_NEIGHBOURS: u64 = 27;
-const STENCIL_SIZE: u64 = 1_200;
+const STENCIL_SIZE: u64 = 3_000;
 /// The most statements that unrolling may add to a kernel.
 const BUDGET: u64 = 60_000;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    Ok(Some(kernel.rewritten(&mut Unroll { budget: BUDGET, indices: FxHashSet::default() })))
+    Ok(Some(kernel.rewritten(&mut Unroll { budget: BUDGET, indices: FxHashSet::default(), is_on_grid: false })))
 }
 
 struct Unroll {
     budget: u64,
     /// The old values that are the index of a parallel loop, but for sums, casts and limits.
     indices: FxHashSet<Value>,
+    /// Whether that loop has several axes. Its locals may then hold a value for each neighbour, as lattice Boltzmann's do.
+    is_on_grid: bool,
 }
 
 impl Rewrite for Unroll {
@@ -44,6 +46,7 @@ impl Rewrite for Unroll {
             && info.block_dim.is_none()
         {
             self.indices = stmt.regions[0].params.iter().copied().collect();
+            self.is_on_grid = self.indices.len() > 1;
             stmt.walk(&mut |inner| spread_index(inner, &mut self.indices));
         }
         if let Op::For = stmt.op
@@ -51,7 +54,9 @@ impl Rewrite for Unroll {
             && let body = &stmt.regions[0]
             && let growth = (trips - 1) * body.size() as u64
             && growth <= MAX_SIZE.min(self.budget)
-            && ((trips <= MAX_TRIPS && counter_indexes_local(b, body, growth > MODEST))
+            && let most =
+                if self.is_on_grid && !body.any(&|inner| inner.op.is_loop()) { MAX_NEIGHBOURS } else { MAX_TRIPS }
+            && ((trips <= most && counter_indexes_local(b, body, growth > MODEST))
                 || (growth <= STENCIL_SIZE && self.visits_neighbours(b, body)))
         {
             self.budget -= growth;
@@ -64,7 +69,9 @@ impl Rewrite for Unroll {
             }
             return carried;
         }
-        b.copy_stmt(self, stmt, args)
+        let results = b.copy_stmt(self, stmt, args);
+        self.is_on_grid &= !matches!(stmt.op, Op::Parallel(_));
+        results
     }
 }
 
