@@ -1,4 +1,4 @@
-//! Loops that count down from another start in each environment. On the CPU, the lanes wait for each other at the start of those.
+//! Loops whose counts differ between environments. On the CPU, lanes that count down wait for each other at the start.
 
 use quadrille::Result;
 use quadrille::prelude::*;
@@ -62,13 +62,29 @@ fn count_all_down(counts: &Array<i32>, x: &mut Array<u32, 2>) {
 }
 
 #[kernel]
-fn substitute_back(rows: &Array<u32>, upper: &Array<f32, 3>, x: &mut Array<f32, 2>) {
+fn substitute_back(rows: &Array<u32>, matrices: &Array<f32, 3>, x: &mut Array<f32, 2>) {
     for env in 0..rows.len() {
         let n = rows[env] as usize;
         for _ in 0..8 {
             for i in (0..n).rev() {
-                let known: f32 = (i + 1..n).map(|j| upper[[env, i, j]] * x[[env, j]]).sum();
-                x[[env, i]] = (x[[env, i]] - known) / upper[[env, i, i]];
+                let known: f32 = (i + 1..n).map(|j| matrices[[env, i, j]] * x[[env, j]]).sum();
+                x[[env, i]] = (x[[env, i]] - known) / matrices[[env, i, i]];
+            }
+        }
+    }
+}
+
+#[kernel(fast_math)]
+fn sweep_until_settled(rows: &Array<u32>, matrices: &Array<f32, 3>, x: &mut Array<f32, 2>) {
+    for env in 0..rows.len() {
+        let n = rows[env] as usize;
+        let mut change = 1.0f32;
+        while change > 1e-5 {
+            change = 0.0;
+            for i in 0..n {
+                let residual = 1.0 - (0..n).map(|j| matrices[[env, i, j]] * x[[env, j]]).sum::<f32>();
+                x[[env, i]] += residual / matrices[[env, i, i]];
+                change = change.max(residual.abs());
             }
         }
     }
@@ -96,11 +112,14 @@ cases! {
 }
 
 #[test]
-fn back_substitution_runs_in_lanes() -> Result<()> {
+fn solvers_whose_sizes_differ_run_in_lanes() -> Result<()> {
     let device = Device::open("cpu")?;
     let plan = Plan::new("cpu,threads=2")?;
-    let (rows, upper) = (Array::zeros(&device, [64])?, Array::zeros(&device, [64, ROW, ROW])?);
-    substitute_back(&plan, &rows, &upper, &mut Array::zeros(&device, [64, ROW])?)?;
-    assert_eq!(plan.loops()[0].mapping, "lanes along axis 0, in transposed copies of the rows of `upper`, `x`");
+    let (rows, matrices) = (Array::zeros(&device, [64])?, Array::zeros(&device, [64, 32, 32])?);
+    let mut x = Array::zeros(&device, [64, 32])?;
+    substitute_back(&plan, &rows, &matrices, &mut x)?;
+    sweep_until_settled(&plan, &rows, &matrices, &mut x)?;
+    let mappings = Vec::from_iter(plan.loops().iter().map(|own| own.mapping.clone()));
+    assert_eq!(mappings, ["lanes along axis 0, in transposed copies of the rows of `matrices`, `x`"; 2]);
     Ok(())
 }

@@ -8,9 +8,10 @@
 
 use super::apply::PreparedLoop;
 use super::candidates::Candidates;
-use super::estimate::{self, Cost, UNKNOWN_TRIPS};
+use super::estimate::{self, Cost};
 use super::rows::{self, Row};
 use super::sizes::{LoopSizes, Sizes};
+use super::trips::UNKNOWN_TRIPS;
 use super::{CpuMapping, Lanes, LoopSchedule, Simd, WhyScalar};
 use crate::passes::{Observer, Phase};
 use crate::schedule::{Launch, LoopTask, Mapping, Stage};
@@ -54,16 +55,15 @@ impl Choice<'_> {
         let mut step = None;
         let rounds = rounds_by_order(&kernel.module, task);
         if rounds || schedules.iter().any(|schedule| schedule.reorders_sums) {
-            let nominal = self.build_all(kernel, &schedules, LoopSizes::nominal(kernel, task).as_ref(), observer)?;
+            let mut nominal =
+                self.build_all(kernel, &schedules, LoopSizes::nominal(kernel, task).as_ref(), observer)?;
             let fixed = nominal[0].schedule;
             if fixed.reorders_sums {
                 let built = self.build(kernel, fixed, None, Vec::new(), observer)?;
-                return Ok(self.finish(
-                    &kernel.module,
-                    std::iter::once(built).chain(nominal.into_iter().skip(1)).collect(),
-                    None,
-                    None,
-                ));
+                let step = self.chunk_step(&kernel.module, &built);
+                // The nominal costs stay, as only those can be compared with each other.
+                nominal[0].stage = built.stage;
+                return Ok(self.finish(&kernel.module, nominal, None, Some(step)));
             }
             schedules.iter_mut().for_each(|schedule| schedule.reorders_sums = false);
             // A single iteration has no order.

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::sizes::LoopSizes;
+use super::trips::{Trips, UNKNOWN_TRIPS};
 use super::{Lanes, LoopSchedule, latency};
-use crate::analysis::{Divergence, Interval, Ranges, Variation};
+use crate::analysis::{Divergence, Variation};
 use crate::passes::hoist_vector_checks;
 use crate::schedule::LoopTask;
 use crate::{
@@ -15,10 +16,6 @@ use crate::{
     Value,
 };
 
-/// The iterations assumed of a loop whose count is not known.
-pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
-/// The same where the sizes are known. Such a count then comes from the data, as a solver's iterations do.
-const DATA_TRIPS: f64 = 6.0;
 /// A statement counts as one cycle, though a core runs about this many at once if they do not wait for each other.
 const OVERLAP: f64 = 2.5;
 /// The share of a loop's time past which a `Plan` says how to avoid a cost.
@@ -77,6 +74,8 @@ struct How {
     masked: bool,
     /// Whether the region is outside the loops, so that a loop in it runs over the chunk.
     is_chunk: bool,
+    /// The block that ends an iteration of the innermost loop, if that is serial.
+    iteration: Option<Label>,
 }
 
 /// Returns the cost of a `stage`, which is a chunk of `task` under `schedule`.
@@ -87,20 +86,10 @@ pub(super) fn cost(
     sizes: Option<&LoopSizes>,
     vector_bits: u32,
 ) -> Cost {
-    let ranges = sizes.is_some_and(|sizes| !sizes.rows.is_empty()).then(|| Ranges::new(stage));
-    let mut iterations = Vec::new();
-    let mut greatest = Vec::new();
-    stage.body.walk(&mut |stmt| {
-        greatest.extend(stmt.results.iter().filter(|_| matches!(stmt.op, Op::Greatest)));
-        if let (Op::For | Op::Loop, [body]) = (&stmt.op, &stmt.regions[..])
-            && let Some(Stmt { op: Op::Block(label), .. }) = body.stmts.last()
-        {
-            iterations.push(*label);
-        }
-    });
-    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, ranges, iterations, greatest };
+    let trips = Trips::new(stage, sizes.is_some_and(|sizes| !sizes.rows.is_empty()));
+    let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, trips };
     let mut cost = Cost::default();
-    estimate.region(&stage.body, None, How { times: 1.0, masked: false, is_chunk: true }, &mut cost);
+    estimate.region(&stage.body, None, How { times: 1.0, masked: false, is_chunk: true, iteration: None }, &mut cost);
     cost.cycles *= idle_lanes(&stage.module, task, schedule, sizes.unwrap_or(&LoopSizes::default()));
     cost
 }
@@ -120,17 +109,18 @@ fn idle_lanes(module: &Module, task: &LoopTask, schedule: LoopSchedule, sizes: &
     }
 }
 
+/// Returns whether a statement is an `if` that skips the rest of an iteration, as a `continue` does.
+fn continues(stmt: &Stmt, how: How) -> bool {
+    let skips = |arm: &Region| !arm.is_cold() && how.iteration.is_some_and(|label| arm.exit.target() == Some(label));
+    matches!(stmt.op, Op::If) && stmt.regions.iter().any(skips)
+}
+
 struct Estimate<'m> {
     module: &'m Module,
     schedule: LoopSchedule,
     width: u32,
     vector_bits: u32,
-    /// The bounds of the loops' counts, if the extents of the arrays are known.
-    ranges: Option<Ranges<'m>>,
-    /// The blocks that end an iteration of a serial loop.
-    iterations: Vec<Label>,
-    /// The counts that are the greatest of their lanes.
-    greatest: Vec<Value>,
+    trips: Trips<'m>,
 }
 
 impl Estimate<'_> {
@@ -140,7 +130,7 @@ impl Estimate<'_> {
             if !stmt.regions.is_empty() {
                 self.compound(stmt, lanes, how, cost);
                 // Lanes that differ would seldom all skip the rest.
-                if self.continues(stmt) && lanes.is_none_or(|lanes| lanes.is_uniform(stmt.args[0])) {
+                if continues(stmt, how) && lanes.is_none_or(|lanes| lanes.is_uniform(stmt.args[0])) {
                     how.times *= 0.5;
                 }
                 continue;
@@ -185,52 +175,11 @@ impl Estimate<'_> {
         format!("{what} at {}", self.module.location(stmt.loc))
     }
 
-    /// Estimates the iterations of a loop.
-    fn trips(&self, stmt: &Stmt, how: How) -> f64 {
-        let count = match stmt.op {
-            Op::For => stmt.args.first(),
-            Op::Lanes(_) => stmt.args.get(1).filter(|_| self.module.as_bits(stmt.args[0]).is_some()),
-            _ => None,
-        };
-        let Some(ranges) = self.ranges.as_ref().filter(|_| !how.is_chunk) else {
-            let bound = count.map(|&count| self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound));
-            return bound.and_then(|bound| self.module.as_bits(bound)).map_or(UNKNOWN_TRIPS, |trips| trips as f64);
-        };
-        match count.map(|&count| ranges.of(count)) {
-            Some(Interval(least @ 0.., most @ ..=65_536)) if stmt.escapes().is_empty() => (least + most) as f64 / 2.0,
-            Some(Interval(0.., most @ ..=65_536)) => (most as f64 / 2.0).min(DATA_TRIPS),
-            Some(_) => {
-                self.checked_bound(&stmt.regions[0]).map_or(DATA_TRIPS, |bound| DATA_TRIPS.max(bound / 3.0).min(bound))
-            }
-            None => DATA_TRIPS,
-        }
-    }
-
-    /// Returns the constant that a loop's counter is checked to be below, if there is one.
-    fn checked_bound(&self, body: &Region) -> Option<f64> {
-        let mut bound = None;
-        body.walk(&mut |stmt| {
-            if let Op::Check(_) = stmt.op
-                && let Some((index, extent)) = self.module.operands(Pure::Lt, stmt.args[0])
-            {
-                bound = bound.or(self.module.as_bits(extent).filter(|_| index == body.params[0]));
-            }
-        });
-        bound.map(|bound| bound as f64)
-    }
-
     /// Returns whether the back end is likely to vectorise a serial loop.
     fn vectorises(&self, stmt: &Stmt) -> bool {
         self.schedule.inner_vectors
             && hoist_vector_checks::vectorises(self.module, stmt)
             && (self.schedule.reorders_sums || !hoist_vector_checks::reorders_sum(self.module, stmt))
-    }
-
-    /// Returns whether a statement is an `if` that skips the rest of an iteration, as a `continue` does.
-    fn continues(&self, stmt: &Stmt) -> bool {
-        let skips =
-            |arm: &Region| !arm.is_cold() && arm.exit.target().is_some_and(|label| self.iterations.contains(&label));
-        matches!(stmt.op, Op::If) && stmt.regions.iter().any(skips)
     }
 
     /// Returns whether an `if` only skips a loop that has no iterations, and so is nearly always taken.
@@ -249,8 +198,7 @@ impl Estimate<'_> {
         let diverges = lanes.is_some_and(|lanes| lanes.has_divergent_entry(stmt) || lanes.has_divergent_exit(stmt));
         // A loop repeats until its last lane has finished.
         let times = how.times;
-        let is_aligned = stmt.args.first().is_some_and(|count| self.greatest.contains(count));
-        let stragglers = match (diverges || is_aligned, how.masked) {
+        let stragglers = match (diverges || self.trips.is_aligned(stmt), how.masked) {
             (false, _) => 1.0,
             (true, false) => STRAGGLERS,
             (true, true) => NESTED_STRAGGLERS,
@@ -261,27 +209,38 @@ impl Estimate<'_> {
             Op::If if uniform => (0.5, 2.0),
             Op::If => (1.0, 3.0),
             Op::Loop if has_stretches() => (1.0, 0.0),
-            Op::Loop => (self.trips(stmt, how) * stragglers, 1.0),
-            Op::For if self.vectorises(stmt) => (2.0 + 2.0 * self.trips(stmt, how) / width, 1.0),
-            Op::For => (self.trips(stmt, how) * stragglers, if uniform { 1.0 } else { 5.0 }),
+            Op::Loop => (self.trips.of(stmt, how.is_chunk) * stragglers, 1.0),
+            Op::For if self.vectorises(stmt) => (2.0 + 2.0 * self.trips.of(stmt, how.is_chunk) / width, 1.0),
+            Op::For => (self.trips.of(stmt, how.is_chunk) * stragglers, if uniform { 1.0 } else { 5.0 }),
             Op::Lanes(TailStrategy::Single) => return,
             Op::Lanes(_) => {
-                let vectors = (self.trips(stmt, how) / width).ceil();
+                let vectors = (self.trips.of(stmt, how.is_chunk) / width).ceil();
                 cost.cycles += times * vectors;
-                let how = How { times: times * vectors, masked: false, is_chunk: false };
+                let how = How { times: times * vectors, masked: false, is_chunk: false, iteration: None };
                 return self.region(body, Some(&Divergence::in_lanes(self.module, body)), how, cost);
             }
             _ => (1.0, 0.0),
         };
         cost.cycles += times * repeats * overhead;
         let is_chunk = how.is_chunk && !matches!(stmt.op, Op::For);
-        let how = How { times: times * repeats, masked: how.masked || diverges, is_chunk };
+        let iteration = match body.stmts.last() {
+            _ if !stmt.op.is_loop() => how.iteration,
+            Some(&Stmt { op: Op::Block(label), .. }) => Some(label),
+            _ => None,
+        };
+        let how = How { times: times * repeats, masked: how.masked || diverges, is_chunk, iteration };
         let usual = stmt.regions.iter().filter(|region| !(region.is_cold() && matches!(stmt.op, Op::If)));
         let before = cost.cycles;
         usual.for_each(|region| self.region(region, lanes, how, cost));
         // A light loop waits for the floats that it carries, in scalar code as long as in lanes.
-        if matches!(stmt.op, Op::For) && !body.any(&|inner| inner.op.is_loop()) && !self.vectorises(stmt) {
-            cost.cycles = cost.cycles.max(before + how.times * OVERLAP * latency::chain(self.module, body) as f64);
+        if matches!(stmt.op, Op::For) && !body.any(&|inner| inner.op.is_loop()) {
+            let chain = OVERLAP * latency::chain(self.module, body) as f64;
+            cost.cycles = if self.vectorises(stmt) {
+                // The lanes of its sum are added in a tree at the end.
+                cost.cycles + times * width.log2() * chain
+            } else {
+                cost.cycles.max(before + how.times * chain)
+            };
         }
     }
 
@@ -319,7 +278,7 @@ impl Estimate<'_> {
                     (AccessKind::Scalar, _) => 1.0,
                     (AccessKind::Contiguous, _) if private => 1.0,
                     // The scalars of a row lie far apart, and crowd each other out of the cache.
-                    (AccessKind::Contiguous, _) if self.ranges.is_some() => 4.0 * registers(32),
+                    (AccessKind::Contiguous, _) if self.trips.knows_sizes() => 4.0 * registers(32),
                     (AccessKind::Contiguous, _) => 2.0 * registers(32),
                     (AccessKind::Strided(_) | AccessKind::Interleaved, Variation::Affine(Some(stride))) if loads => {
                         2.0 * stride.max(1) as f64 * registers(32)

@@ -17,6 +17,7 @@ mod mapping;
 mod rows;
 mod scatter;
 mod sizes;
+mod trips;
 
 use self::apply::PreparedLoop;
 use self::candidates::Candidates;

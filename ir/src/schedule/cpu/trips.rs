@@ -1,0 +1,86 @@
+//! Guesses how many iterations each loop of a stage runs, for the estimate of its cost.
+//!
+//! A loop must get the same guess under every schedule, wherever the passes have left its checks.
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{Interval, Ranges};
+use crate::{KernelIr, Module, Op, Pure, Stmt, Value};
+
+/// The iterations assumed of a loop whose count is not known.
+pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
+/// The same where the sizes are known. Such a count then comes from the data, as a solver's iterations do.
+const DATA_TRIPS: f64 = 6.0;
+
+/// What is known of the counts of a stage's loops.
+pub(super) struct Trips<'m> {
+    module: &'m Module,
+    /// The bounds of the counts, if the extents of the arrays are known.
+    ranges: Option<Ranges<'m>>,
+    /// The counts that would fail a check if they exceeded a constant, each with that constant.
+    limits: FxHashMap<Value, u64>,
+    /// The counts that are the greatest among their lanes, each with a lane's own count.
+    aligned: FxHashMap<Value, Value>,
+}
+
+impl<'m> Trips<'m> {
+    pub fn new(stage: &'m KernelIr, knows_sizes: bool) -> Self {
+        let module = &stage.module;
+        let mut counts = FxHashMap::default();
+        let mut limits = FxHashMap::default();
+        let mut aligned = FxHashMap::default();
+        stage.body.walk(&mut |stmt| match stmt.op {
+            Op::For => _ = counts.insert(stmt.regions[0].params[0], stmt.args[0]),
+            Op::Greatest => _ = aligned.insert(stmt.results[0], stmt.args[0]),
+            Op::Check(_) => {
+                if let Some((index, extent)) = module.operands(Pure::Lt, stmt.args[0])
+                    && let Some(limit) = module.as_bits(extent)
+                    && let Some(count) = counts.get(&index).copied().or_else(|| hoisted_count(module, index))
+                {
+                    limits.entry(count).or_insert(limit);
+                }
+            }
+            _ => {}
+        });
+        Self { module, ranges: knows_sizes.then(|| Ranges::new(stage)), limits, aligned }
+    }
+
+    /// Returns whether the extents of the arrays are known.
+    pub fn knows_sizes(&self) -> bool {
+        self.ranges.is_some()
+    }
+
+    /// Returns whether a statement is a loop that runs for the greatest count of its lanes.
+    pub fn is_aligned(&self, stmt: &Stmt) -> bool {
+        matches!(stmt.op, Op::For) && self.aligned.contains_key(&stmt.args[0])
+    }
+
+    /// Guesses the iterations of a loop. `is_chunk` says that it is one of those that run over the chunk.
+    pub fn of(&self, stmt: &Stmt, is_chunk: bool) -> f64 {
+        let count = match stmt.op {
+            Op::For => self.aligned.get(&stmt.args[0]).or(stmt.args.first()),
+            Op::Lanes(_) => stmt.args.get(1).filter(|_| self.module.as_bits(stmt.args[0]).is_some()),
+            _ => None,
+        };
+        let Some(ranges) = self.ranges.as_ref().filter(|_| !is_chunk) else {
+            let bound = count.map(|&count| self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound));
+            return bound.and_then(|bound| self.module.as_bits(bound)).map_or(UNKNOWN_TRIPS, |trips| trips as f64);
+        };
+        let Some(count) = count else { return DATA_TRIPS };
+        match (ranges.of(*count), self.limits.get(count)) {
+            (Interval(least @ 0.., most @ ..=65_536), _) if stmt.escapes().is_empty() => (least + most) as f64 / 2.0,
+            (Interval(0.., most @ ..=65_536), _) => (most as f64 / 2.0).min(DATA_TRIPS),
+            (_, Some(&limit)) => DATA_TRIPS.max(limit as f64 / 3.0).min(limit as f64),
+            (_, None) => DATA_TRIPS,
+        }
+    }
+}
+
+/// Returns `n`, if `index` is `min(n - 1, ..)`. That is the index of a check that `hoist-vector-checks` has moved out of a loop.
+fn hoisted_count(module: &Module, mut index: Value) -> Option<Value> {
+    index = module.operands(Pure::Min, index)?.0;
+    while let Some((first, _)) = module.operands(Pure::Min, index) {
+        index = first;
+    }
+    module.operands(Pure::Sub, index).filter(|&(_, one)| module.as_bits(one) == Some(1)).map(|(count, _)| count)
+}
