@@ -1,7 +1,7 @@
 //! Loops whose counts differ between environments. On the CPU, lanes that count down wait for each other at the start.
 
-use quadrille::Result;
 use quadrille::prelude::*;
+use quadrille::{Layout, Result};
 
 use crate::harness::{array, assert_says};
 
@@ -38,6 +38,12 @@ fn count_down(n: i32, x: &mut [u32]) {
     }
     for k in 0..len / 2 {
         stir(x, 2 * (len / 2 - k) - 1, &mut carried);
+    }
+    for i in ROW.saturating_sub(len)..ROW {
+        for j in ROW.saturating_sub(len)..i {
+            stir(x, j, &mut carried);
+        }
+        stir(x, i, &mut carried);
     }
     // These have an index that counts up too, and a break.
     for (k, i) in (0..len).rev().enumerate() {
@@ -95,13 +101,15 @@ cases! {
         let mut counts = Vec::from_iter((0..43).map(|env| env * 7 % 15 - 2));
         // An environment that skips the loops must not make the others wait for its count.
         counts[8] = i32::MAX;
-        let mut x = Array::from_fn(device, [counts.len(), ROW], |[env, i]| (env * ROW + i) as u32)?;
-        let mut expected = x.to_vec()?;
-        count_all_down(device, &array(device, &counts), &mut x)?;
-        for (env, row) in expected.chunks_mut(ROW).enumerate().filter(|(env, _)| env % 5 != 3) {
-            count_down(counts[env], row);
+        for layout in [Layout::row_major(), Layout::column_major()] {
+            let mut x = Array::from_fn_with_layout(device, [counts.len(), ROW], layout, |[env, i]| (env * ROW + i) as u32)?;
+            let mut expected = x.to_vec()?;
+            count_all_down(device, &array(device, &counts), &mut x)?;
+            for (env, row) in expected.chunks_mut(ROW).enumerate().filter(|(env, _)| env % 5 != 3) {
+                count_down(counts[env], row);
+            }
+            assert_eq!(x.to_vec()?, expected);
         }
-        assert_eq!(x.to_vec()?, expected);
     }
 
     fn a_start_past_the_end_is_a_fault(device) {

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! In the first form each lane has its own `i`, so every access gathers. In the second, a lane with fewer iterations waits
-//! at the start, and no longer at the end. Each lane still runs its own iterations in their order.
+//! at the start, and no longer at the end. Each lane still runs its own iterations in their order. The same goes for
+//! a loop that counts up from different starts to one end.
 //!
 //! A loop with a break stays as it is, since the lane with the most iterations might leave while the others have long to wait.
 
@@ -19,7 +20,7 @@ use crate::builder::{Builder, Rewrite, rewrite};
 use crate::{Def, KernelIr, Module, Op, Pure, Stmt, Value};
 
 /// How many operations deep an index is taken apart.
-const DEPTH: u32 = 8;
+const DEPTH: u32 = 12;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let mut acted = false;
@@ -34,16 +35,31 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     }
 }
 
-/// Values with their factors, which stand for the sum of those products.
-type Terms = Vec<(Value, i64)>;
+/// The product of a value, some strides that are the same in all lanes, and a constant.
+#[derive(Clone)]
+struct Term {
+    value: Value,
+    /// In sorted order.
+    strides: Vec<Value>,
+    factor: i64,
+}
 
-/// A value that is `step * left + rest + constant`. `left` is the number of iterations after this one, and `rest` is the same
-/// in all lanes.
+impl Term {
+    /// Returns the term with another value, and so many times its factor.
+    fn with(&self, value: Value, times: i64) -> Self {
+        Self { value, strides: self.strides.clone(), factor: self.factor.wrapping_mul(times) }
+    }
+}
+
+/// A value that is the sum of its terms.
 struct Index {
     value: Value,
-    step: i64,
-    rest: Terms,
-    constant: i64,
+    /// The terms of the loop's counter. That is `count - 1 - left`, where `left` is the number of iterations after this one.
+    steps: Vec<Term>,
+    /// What the count leaves over, as a constant, once it has cancelled in `rest`.
+    start: i64,
+    /// The other terms, which keep the lanes a constant distance apart.
+    rest: Vec<Term>,
 }
 
 /// Returns the loops to align, each with its indices that count down.
@@ -68,13 +84,18 @@ fn find(kernel: &KernelIr) -> FxHashMap<*const Stmt, Vec<Index>> {
     countdowns
 }
 
-/// Returns a value and a constant whose sum is `count`, unless that is 0. It undoes what lowering does for empty ranges,
-/// and for an inclusive range whose count would wrap.
-fn count_if_any(module: &Module, count: Value, cannot_wrap: impl Fn() -> bool) -> (Value, i64) {
-    let count = match module.def(count) {
+/// Returns a value that equals `count`, unless that is 0. It undoes what lowering does for empty ranges.
+fn unless_empty(module: &Module, count: Value) -> Value {
+    match module.def(count) {
         Def::Pure(Pure::Select, args) if module.as_bits(args[2]) == Some(0) => args[1],
         _ => count,
-    };
+    }
+}
+
+/// Returns a value and a constant whose sum is `count`, unless that is 0. It also undoes what lowering does for an
+/// inclusive range whose count would wrap.
+fn count_if_any(module: &Module, count: Value, cannot_wrap: impl Fn() -> bool) -> (Value, i64) {
+    let count = unless_empty(module, count);
     let (root, constant) = affine::displaced(module, count);
     match module.operands(Pure::Min, root) {
         Some((span, cap)) if constant == 1 && module.as_bits(cap) == Some(u64::MAX - 1) && cannot_wrap() => (span, 1),
@@ -95,7 +116,7 @@ impl Search<'_> {
     /// Returns the indices that count down, if aligning them helps some access and harms none.
     fn indices(mut self, stmt: &Stmt) -> Option<Vec<Index>> {
         let body = &stmt.regions[0];
-        self.rising.extend(body.params.iter().filter(|&&param| self.lanes.is_uniform(param)));
+        self.rising.extend(body.params.iter().filter(|&&param| self.lanes.of(param) != Variation::Varying));
         let mut indices = Vec::new();
         let mut falling = FxHashSet::default();
         let (mut helps, mut harms) = (false, false);
@@ -126,43 +147,48 @@ impl Search<'_> {
         if !ty.is_int() || self.lanes.is_uniform(value) {
             return None;
         }
-        let mut terms = Terms::new();
-        self.add_terms(&mut terms, (value, 1), ty.bits(), DEPTH);
-        // The counter is `count - 1 - left`.
-        let factor = terms.remove(terms.iter().position(|term| term.0 == counter)?).1;
-        self.add_terms(&mut terms, (self.count.0, factor), ty.bits(), DEPTH);
-        let constant = factor.wrapping_mul(self.count.1 - 1);
-        terms.retain(|term| term.1 != 0);
-        let is_common = terms.iter().all(|&(term, _)| self.is_common(term));
-        is_common.then_some(Index { value, step: factor.wrapping_neg(), rest: terms, constant })
+        let mut rest = Vec::new();
+        self.add_terms(&mut rest, Term { value, strides: Vec::new(), factor: 1 }, ty.bits(), DEPTH);
+        let steps = Vec::from_iter(rest.extract_if(.., |term| term.value == counter));
+        steps.iter().for_each(|step| self.add_terms(&mut rest, step.with(self.count.0, 1), ty.bits(), DEPTH));
+        rest.retain(|term| term.factor != 0);
+        let is_index = !steps.is_empty() && rest.iter().all(|term| self.is_regular(term.value));
+        is_index.then_some(Index { value, steps, start: self.count.1 - 1, rest })
     }
 
-    /// Returns whether a value is the same in all lanes, both before the loop is aligned and after.
-    fn is_common(&self, value: Value) -> bool {
-        self.lanes.is_uniform(value) && !self.rising.contains(&value)
+    /// Returns whether a value's lanes are a constant distance apart, both before the loop is aligned and after.
+    fn is_regular(&self, value: Value) -> bool {
+        self.lanes.of(value) != Variation::Varying && !self.rising.contains(&value)
     }
 
-    /// Adds the terms of `value * factor` to `terms`. Their sum is right in its lowest `bits`.
-    fn add_terms(&self, terms: &mut Terms, (value, factor): (Value, i64), bits: u32, depth: u32) {
+    /// Takes a `term` apart, and adds the parts to `terms`. Their sum is right in its lowest `bits`.
+    fn add_terms(&self, terms: &mut Vec<Term>, term: Term, bits: u32, depth: u32) {
         let module = self.module;
         let has_bits = |value| module.ty(value).is_int() && module.ty(value).bits() >= bits;
-        let parts = match module.def(value) {
-            Def::Pure(op, args) if depth > 0 && !self.is_common(value) => match (op, &args[..]) {
-                (Pure::Add, &[a, b]) => vec![(a, 1), (b, 1)],
-                (Pure::Sub, &[a, b]) => vec![(a, 1), (b, -1)],
-                (Pure::Mul, &[a, b]) if let Some(by) = module.as_const(b) => vec![(a, by.as_int() as i64)],
-                (Pure::Cast(_), &[a]) if has_bits(a) => vec![(a, 1)],
+        let is_stride = |value| self.lanes.is_uniform(value) && !self.rising.contains(&value);
+        let strided = |value, stride| {
+            let mut part = term.with(value, 1);
+            part.strides.insert(part.strides.partition_point(|&own| own < stride), stride);
+            vec![part]
+        };
+        let parts = match module.def(term.value) {
+            Def::Pure(op, args) if depth > 0 && !self.is_regular(term.value) => match (op, &args[..]) {
+                (Pure::Add, &[a, b]) => vec![term.with(a, 1), term.with(b, 1)],
+                (Pure::Sub, &[a, b]) => vec![term.with(a, 1), term.with(b, -1)],
+                (Pure::Mul, &[a, b]) if let Some(by) = module.as_const(b) => vec![term.with(a, by.as_int() as i64)],
+                (Pure::Mul, &[a, b]) if is_stride(b) => strided(a, b),
+                (Pure::Mul, &[a, b]) if is_stride(a) => strided(b, a),
+                (Pure::Cast(_), &[a]) | (Pure::AtMost, &[a, _]) if has_bits(a) => vec![term.with(a, 1)],
                 _ => Vec::new(),
             },
             _ => Vec::new(),
         };
-        for &(part, own) in &parts {
-            self.add_terms(terms, (part, factor.wrapping_mul(own)), bits, depth - 1);
+        if !parts.is_empty() {
+            return parts.into_iter().for_each(|part| self.add_terms(terms, part, bits, depth - 1));
         }
-        match terms.iter_mut().find(|term| term.0 == value) {
-            _ if !parts.is_empty() => {}
-            Some(term) => term.1 = term.1.wrapping_add(factor),
-            None => terms.push((value, factor)),
+        match terms.iter_mut().find(|own| own.value == term.value && own.strides == term.strides) {
+            Some(own) => own.factor = own.factor.wrapping_add(term.factor),
+            None => terms.push(term),
         }
     }
 }
@@ -177,7 +203,7 @@ impl Align {
     fn aligned(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value], indices: Vec<Index>) -> Vec<Value> {
         let count = args[0];
         let greatest = b.value(Op::Greatest, &[count], b.ty(count));
-        let [last, own_last] = [greatest, count].map(|count| b.with(Pure::Sub, count, 1));
+        let [last, own_last] = [greatest, unless_empty(b, count)].map(|count| b.with(Pure::Sub, count, 1));
         b.for_loop(greatest, &args[1..], |b, round, carried| {
             let left = b.sub(last, round);
             let left = b.at_most(left, greatest);
@@ -204,12 +230,17 @@ impl Rewrite for Align {
             return b.copy_stmt(self, stmt, args);
         };
         let ty = b.ty(index.value);
-        let left = b.cast(left, ty);
-        let mut sum = b.with(Pure::Mul, left, index.step);
-        let mut constant = b.int(ty, index.constant.into());
-        for (term, factor) in index.rest {
-            let term = b.cast(b.new_value(term), ty);
-            let product = b.with(Pure::Mul, term, factor);
+        let one = b.int(ty, 1);
+        let [mut sum, mut constant] = [b.int(ty, 0); 2];
+        let rest = index.rest.iter().map(|term| term.with(b.new_value(term.value), 1));
+        let steps = index.steps.iter().flat_map(|step| [step.with(one, index.start), step.with(left, -1)]);
+        for term in Vec::from_iter(rest.chain(steps)) {
+            let mut product = b.cast(term.value, ty);
+            for stride in term.strides {
+                let stride = b.cast(b.new_value(stride), ty);
+                product = b.mul(product, stride);
+            }
+            let product = b.with(Pure::Mul, product, term.factor);
             let total = if b.as_const(product).is_some() { &mut constant } else { &mut sum };
             *total = b.add(*total, product);
         }

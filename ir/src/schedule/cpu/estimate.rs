@@ -184,8 +184,7 @@ impl Estimate<'_> {
 
     /// Returns whether an `if` only skips a loop that has no iterations, and so is nearly always taken.
     fn guards_loop(&self, branch: &Stmt) -> bool {
-        let repeats =
-            |count| branch.regions[0].stmts.iter().any(|stmt| matches!(stmt.op, Op::For) && stmt.args[0] == count);
+        let repeats = |count| branch.regions[0].stmts.iter().any(|stmt| self.trips.own_count(stmt) == Some(count));
         self.module.operands(Pure::Ne, branch.args[0]).is_some_and(|(count, _)| repeats(count))
     }
 
@@ -228,7 +227,8 @@ impl Estimate<'_> {
             Some(&Stmt { op: Op::Block(label), .. }) => Some(label),
             _ => None,
         };
-        let how = How { times: times * repeats, masked: how.masked || diverges, is_chunk, iteration };
+        let masked = how.masked || diverges && !(matches!(stmt.op, Op::If) && self.guards_loop(stmt));
+        let how = How { times: times * repeats, masked, is_chunk, iteration };
         let usual = stmt.regions.iter().filter(|region| !(region.is_cold() && matches!(stmt.op, Op::If)));
         let before = cost.cycles;
         usual.for_each(|region| self.region(region, lanes, how, cost));

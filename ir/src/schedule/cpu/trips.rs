@@ -5,12 +5,14 @@
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Interval, Ranges};
-use crate::{KernelIr, Module, Op, Pure, Stmt, Value};
+use crate::{Def, KernelIr, Module, Op, Pure, Stmt, Value};
 
 /// The iterations assumed of a loop whose count is not known.
 pub(super) const UNKNOWN_TRIPS: f64 = 64.0;
 /// The same where the sizes are known. Such a count then comes from the data, as a solver's iterations do.
 const DATA_TRIPS: f64 = 6.0;
+/// How many operations deep an index is searched for a loop's counter.
+const DEPTH: u32 = 4;
 
 /// What is known of the counts of a stage's loops.
 pub(super) struct Trips<'m> {
@@ -30,14 +32,14 @@ impl<'m> Trips<'m> {
         let mut limits = FxHashMap::default();
         let mut aligned = FxHashMap::default();
         stage.body.walk(&mut |stmt| match stmt.op {
-            Op::For => _ = counts.insert(stmt.regions[0].params[0], stmt.args[0]),
+            Op::For => _ = counts.insert(stmt.regions[0].params[0], (counts.len(), stmt.args[0])),
             Op::Greatest => _ = aligned.insert(stmt.results[0], stmt.args[0]),
             Op::Check(_) => {
                 if let Some((index, extent)) = module.operands(Pure::Lt, stmt.args[0])
                     && let Some(limit) = module.as_bits(extent)
-                    && let Some(count) = counts.get(&index).copied().or_else(|| hoisted_count(module, index))
+                    && let Some((_, count)) = limited_count(module, &counts, index, DEPTH)
                 {
-                    limits.entry(count).or_insert(limit);
+                    limits.entry(*aligned.get(&count).unwrap_or(&count)).or_insert(limit);
                 }
             }
             _ => {}
@@ -55,25 +57,52 @@ impl<'m> Trips<'m> {
         matches!(stmt.op, Op::For) && self.aligned.contains_key(&stmt.args[0])
     }
 
+    /// Returns the count that each lane has for a `for` loop.
+    pub fn own_count(&self, stmt: &Stmt) -> Option<Value> {
+        matches!(stmt.op, Op::For).then(|| *self.aligned.get(&stmt.args[0]).unwrap_or(&stmt.args[0]))
+    }
+
     /// Guesses the iterations of a loop. `is_chunk` says that it is one of those that run over the chunk.
     pub fn of(&self, stmt: &Stmt, is_chunk: bool) -> f64 {
         let count = match stmt.op {
-            Op::For => self.aligned.get(&stmt.args[0]).or(stmt.args.first()),
-            Op::Lanes(_) => stmt.args.get(1).filter(|_| self.module.as_bits(stmt.args[0]).is_some()),
-            _ => None,
+            Op::Lanes(_) => stmt.args.get(1).copied().filter(|_| self.module.as_bits(stmt.args[0]).is_some()),
+            _ => self.own_count(stmt),
         };
         let Some(ranges) = self.ranges.as_ref().filter(|_| !is_chunk) else {
-            let bound = count.map(|&count| self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound));
+            let bound = count.map(|count| self.module.operands(Pure::Min, count).map_or(count, |(_, bound)| bound));
             return bound.and_then(|bound| self.module.as_bits(bound)).map_or(UNKNOWN_TRIPS, |trips| trips as f64);
         };
         let Some(count) = count else { return DATA_TRIPS };
-        match (ranges.of(*count), self.limits.get(count)) {
+        match (ranges.of(count), self.limits.get(&count)) {
             (Interval(least @ 0.., most @ ..=65_536), _) if stmt.escapes().is_empty() => (least + most) as f64 / 2.0,
             (Interval(0.., most @ ..=65_536), _) => (most as f64 / 2.0).min(DATA_TRIPS),
             (_, Some(&limit)) => DATA_TRIPS.max(limit as f64 / 3.0).min(limit as f64),
             (_, None) => DATA_TRIPS,
         }
     }
+}
+
+/// Returns the count of the innermost loop that moves `index` up or down by one in each iteration. `counts` has the
+/// count for each counter. Each count comes after its loop's number, which is higher for an inner loop.
+fn limited_count(
+    module: &Module,
+    counts: &FxHashMap<Value, (usize, Value)>,
+    index: Value,
+    depth: u32,
+) -> Option<(usize, Value)> {
+    if let Some(&count) = counts.get(&index) {
+        return Some(count);
+    }
+    let Def::Pure(op, args) = module.def(index) else { return None };
+    let parts = match op {
+        Pure::Min => return hoisted_count(module, index).map(|count| (usize::MAX, count)),
+        Pure::Add | Pure::Sub => &args[..],
+        Pure::AtMost | Pure::Cast(_) => &args[..1],
+        Pure::Mul if module.as_const(args[1]).is_some_and(|by| by.as_int() as i64 == -1) => &args[..1],
+        _ => return None,
+    };
+    let depth = depth.checked_sub(1)?;
+    parts.iter().filter_map(|&part| limited_count(module, counts, part, depth)).max()
 }
 
 /// Returns `n`, if `index` is `min(n - 1, ..)`. That is the index of a check that `hoist-vector-checks` has moved out of a loop.
