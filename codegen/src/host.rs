@@ -129,6 +129,11 @@ fn emit_stage<'c>(
     // Unless something aligns the stack, half of the vectors that are spilled straddle two cache lines.
     let _ = instruction(anchor.into()).set_alignment(target.vector_bits() / 8);
     ll.add_option("prefer-vector-width", &target.vector_bits().to_string());
+    // With AVX-512, LLVM takes gathers and scatters to be cheap, and would fill a matrix one column at a time.
+    if stage.grid.inner_vectors && target.architecture != Architecture::Arm {
+        let features = Host(target).description().features;
+        ll.add_option("target-features", &format!("{features},+prefer-no-gather,+prefer-no-scatter"));
+    }
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
         ll.add_option("tune-cpu", "generic");

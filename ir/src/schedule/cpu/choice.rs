@@ -72,6 +72,10 @@ impl Choice<'_> {
                 step = Some(self.chunk_step(&kernel.module, &nominal[0]));
             }
         }
+        // A vector takes at least as long as one iteration, whatever the estimates say.
+        if sizes.rounds.is_some_and(|rounds| rounds <= 1) && schedules.iter().any(|own| own.lanes == Lanes::None) {
+            schedules.retain(|schedule| schedule.lanes == Lanes::None);
+        }
         let built = self.build_all(kernel, &schedules, Some(&sizes), observer)?;
         Ok(self.finish(&kernel.module, built, Some(&sizes), step))
     }
@@ -129,7 +133,7 @@ impl Choice<'_> {
         let is_few = sizes.is_some_and(|sizes| sizes.rounds.is_some());
         let advice = if is_few { None } else { in_lanes.as_ref().unwrap_or(&cost).advice(module) };
         let why_scalar = (schedule.lanes == Lanes::None).then(|| match in_lanes {
-            Some(_) if is_few => WhyScalar::FewIterations,
+            _ if is_few && self.candidates.simd == Simd::Auto && self.width > 1 => WhyScalar::FewIterations,
             Some(lanes) => {
                 WhyScalar::Estimated { ratio: lanes.cycles / cost.cycles.max(1.0), chiefly: lanes.chiefly() }
             }

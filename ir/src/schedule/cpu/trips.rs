@@ -37,7 +37,7 @@ impl<'m> Trips<'m> {
             Op::Check(_) => {
                 if let Some((index, extent)) = module.operands(Pure::Lt, stmt.args[0])
                     && let Some(limit) = module.as_bits(extent)
-                    && let Some((_, count)) = limited_count(module, &counts, index, DEPTH)
+                    && let Some(count) = limited_count(module, &counts, index)
                 {
                     limits.entry(*aligned.get(&count).unwrap_or(&count)).or_insert(limit);
                 }
@@ -82,27 +82,28 @@ impl<'m> Trips<'m> {
     }
 }
 
-/// Returns the count of the innermost loop that moves `index` up or down by one in each iteration. `counts` has the
-/// count for each counter. Each count comes after its loop's number, which is higher for an inner loop.
-fn limited_count(
-    module: &Module,
-    counts: &FxHashMap<Value, (usize, Value)>,
-    index: Value,
-    depth: u32,
-) -> Option<(usize, Value)> {
-    if let Some(&count) = counts.get(&index) {
-        return Some(count);
-    }
-    let Def::Pure(op, args) = module.def(index) else { return None };
-    let parts = match op {
-        Pure::Min => return hoisted_count(module, index).map(|count| (usize::MAX, count)),
-        Pure::Add | Pure::Sub => &args[..],
-        Pure::AtMost | Pure::Cast(_) => &args[..1],
-        Pure::Mul if module.as_const(args[1]).is_some_and(|by| by.as_int() as i64 == -1) => &args[..1],
-        _ => return None,
+/// Returns the terms of a sum or a difference, without their signs.
+fn terms(module: &Module, value: Value, depth: u32) -> Vec<Value> {
+    let parts = match module.def(value) {
+        _ if depth == 0 => return vec![value],
+        Def::Pure(Pure::Add | Pure::Sub, args) => &args[..],
+        Def::Pure(Pure::AtMost | Pure::Cast(_), args) => &args[..1],
+        Def::Pure(Pure::Mul, args) if module.as_const(args[1]).is_some_and(|by| by.as_int() as i64 == -1) => &args[..1],
+        _ => return vec![value],
     };
-    let depth = depth.checked_sub(1)?;
-    parts.iter().filter_map(|&part| limited_count(module, counts, part, depth)).max()
+    parts.iter().flat_map(|&part| terms(module, part, depth - 1)).collect()
+}
+
+/// Returns the count of the innermost loop that moves `index` up or down by one in each iteration. `loops` has each
+/// counter's loop: its number, which is higher for an inner loop, and its count.
+fn limited_count(module: &Module, loops: &FxHashMap<Value, (usize, Value)>, index: Value) -> Option<Value> {
+    let terms = terms(module, index, DEPTH);
+    // The extent of a flattened matrix says little about the length of its rows.
+    if terms.iter().any(|&term| module.operands(Pure::Mul, term).is_some()) {
+        return None;
+    }
+    let innermost = || terms.iter().filter_map(|term| loops.get(term)).max().map(|&(_, count)| count);
+    terms.iter().find_map(|&term| hoisted_count(module, term)).or_else(innermost)
 }
 
 /// Returns `n`, if `index` is `min(n - 1, ..)`. That is the index of a check that `hoist-vector-checks` has moved out of a loop.
