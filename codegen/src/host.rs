@@ -131,8 +131,8 @@ fn emit_stage<'c>(
     ll.add_option("prefer-vector-width", &target.vector_bits().to_string());
     // With AVX-512, LLVM takes gathers and scatters to be cheap, and would fill a matrix one column at a time.
     if stage.grid.inner_vectors && target.architecture != Architecture::Arm {
-        let features = Host(target).description().features;
-        ll.add_option("target-features", &format!("{features},+prefer-no-gather,+prefer-no-scatter"));
+        let features = Host(target).description().features + ",+prefer-no-gather,+prefer-no-scatter";
+        ll.add_option("target-features", features.trim_start_matches(','));
     }
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
