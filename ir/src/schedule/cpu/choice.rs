@@ -19,6 +19,8 @@ use crate::{CompileError, Grid, KernelIr, Module, Op};
 
 /// The least work in a chunk, in estimated cycles.
 const CHUNK_CYCLES: f64 = 10_000.0;
+/// The estimated gain that lanes along an axis need. In closer cases they gather, which the estimate flatters.
+const LEAST_GAIN: f64 = 1.25;
 
 /// A loop whose schedule is being chosen.
 pub(super) struct Choice<'a> {
@@ -33,6 +35,13 @@ struct Built {
     schedule: LoopSchedule,
     rows: Vec<Row>,
     stage: Stage,
+}
+
+impl Built {
+    /// Returns the cost by which candidates are compared.
+    fn rank(&self) -> f64 {
+        self.cost.cycles * if let Lanes::Axis(_) = self.schedule.lanes { LEAST_GAIN } else { 1.0 }
+    }
 }
 
 /// Returns whether a loop combines floats from several iterations, so that its results depend on their order.
@@ -100,7 +109,7 @@ impl Choice<'_> {
                 all.push(self.build(kernel, schedule, sizes, rows, observer)?);
             }
         }
-        all.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
+        all.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
         Ok(all)
     }
 
@@ -129,13 +138,13 @@ impl Choice<'_> {
         let is_ordered = step.is_some();
         let step = step.unwrap_or_else(|| self.chunk_step(module, &built[0]));
         let Built { cost, schedule, rows, mut stage } = built.remove(0);
-        let in_lanes = built.into_iter().next().filter(|_| schedule.lanes == Lanes::None).map(|other| other.cost);
+        let in_lanes = built.into_iter().next().filter(|_| schedule.lanes == Lanes::None);
         let is_few = sizes.is_some_and(|sizes| sizes.rounds.is_some());
-        let advice = if is_few { None } else { in_lanes.as_ref().unwrap_or(&cost).advice(module) };
+        let advice = if is_few { None } else { in_lanes.as_ref().map_or(&cost, |lanes| &lanes.cost).advice(module) };
         let why_scalar = (schedule.lanes == Lanes::None).then(|| match in_lanes {
             _ if is_few && self.candidates.simd == Simd::Auto && self.width > 1 => WhyScalar::FewIterations,
             Some(lanes) => {
-                WhyScalar::Estimated { ratio: lanes.cycles / cost.cycles.max(1.0), chiefly: lanes.chiefly() }
+                WhyScalar::Estimated { ratio: lanes.rank() / cost.cycles.max(1.0), chiefly: lanes.cost.chiefly() }
             }
             None if self.candidates.simd == Simd::Off => WhyScalar::Requested,
             None if self.width == 1 => WhyScalar::LargeLocals,

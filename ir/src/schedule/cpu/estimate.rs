@@ -18,8 +18,8 @@ use crate::{
 
 /// A statement counts as one cycle, though a core runs about this many at once if they do not wait for each other.
 const OVERLAP: f64 = 2.5;
-/// How many times as many statements a core runs at once in scalar code as in lanes. It counts where a loop has few iterations.
-const SCALAR_OVERLAP: f64 = 1.5;
+/// A margin against lanes in a loop of few iterations, where they have little to gain.
+const FEW_PENALTY: f64 = 1.2;
 /// The share of a loop's time past which a `Plan` says how to avoid a cost.
 const WORTH_ADVICE: f64 = 0.3;
 /// How many times longer a loop runs than the mean of its lanes, if the lanes leave it one by one.
@@ -100,7 +100,7 @@ pub(super) fn cost(
 fn idle_lanes(module: &Module, task: &LoopTask, schedule: LoopSchedule, sizes: &LoopSizes) -> f64 {
     match (schedule.lanes, sizes.bits(module, task.stmt.args[1 + schedule.lanes.inner_axis(task)]), sizes.rounds) {
         // One vector stands against the few iterations that each thread would run.
-        (Lanes::Axis(_), _, Some(rounds)) => SCALAR_OVERLAP * f64::from(schedule.width) / rounds.max(1) as f64,
+        (Lanes::Axis(_), _, Some(rounds)) => FEW_PENALTY * f64::from(schedule.width) / rounds.max(1) as f64,
         // The last vector of each short row is not full.
         (Lanes::Axis(_), Some(extent @ 1..=1024), _) if task.info.extents.len() > 1 => {
             extent.next_multiple_of(schedule.width.into()) as f64 / extent as f64
