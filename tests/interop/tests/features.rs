@@ -14,6 +14,10 @@ fn on_devices(case: impl Fn(&Device) -> Result<()>) {
     devices::SPECS.iter().for_each(|spec| Device::open(spec).and_then(|device| case(&device)).unwrap());
 }
 
+fn has_dlpack(device: &Device) -> bool {
+    !device.to_string().starts_with("vulkan")
+}
+
 #[test]
 fn ndarray_views_of_any_strides_are_copied_on_every_device() {
     on_devices(|device| {
@@ -47,9 +51,16 @@ fn dlpack_and_files_keep_values_on_every_device() {
         let (mut x, folder) =
             (Array::zeros_with_layout(device, [2, 3], Layout::column_major())?, tempfile::tempdir().unwrap());
         add_indices(device, &mut x)?;
-        let tensor = x.into_dlpack(DlpackAbi::Versioned).map_err(|failed| failed.0)?;
-        // SAFETY: the tensor was just made.
-        let mut x = unsafe { Array::from_dlpack(device, tensor, DlpackAbi::Versioned) }?;
+        let shares = has_dlpack(device);
+        let mut x = if shares {
+            let tensor = x.into_dlpack(DlpackAbi::Versioned).map_err(|failed| failed.0)?;
+            // SAFETY: the tensor was just made.
+            unsafe { Array::from_dlpack(device, tensor, DlpackAbi::Versioned) }?
+        } else {
+            let (error, x) = x.into_dlpack(DlpackAbi::Versioned).unwrap_err();
+            assert!(error.to_string().contains("cannot share memory through DLPack"), "{error}");
+            x
+        };
         add_indices(device, &mut x)?;
         assert_eq!((x.layout(), device.counters().allocations), (Layout::column_major(), 1));
         x.save_npy(folder.path().join("x.npy"))?;
@@ -61,7 +72,8 @@ fn dlpack_and_files_keep_values_on_every_device() {
         assert_eq!(device.counters().bytes_in_use, 0);
 
         let (error, mixed) = Array::full(device, [1], (1u8, 2f32))?.into_dlpack(DlpackAbi::Legacy).unwrap_err();
-        assert!(error.to_string().contains("no tensor") && mixed.to_vec()? == [(1, 2.0)], "{error}");
+        let cause = if shares { "no tensor" } else { "cannot share" };
+        assert!(error.to_string().contains(cause) && mixed.to_vec()? == [(1, 2.0)], "{error}");
         Ok(())
     });
 }
@@ -169,6 +181,9 @@ fn lend(array: Array<u8>, consume: impl FnOnce(u64) -> Result<()>) -> Result<()>
 #[test]
 fn an_empty_tensor_has_no_address_on_every_device() {
     on_devices(|device| {
+        if !has_dlpack(device) {
+            return Ok(());
+        }
         lend(Array::zeros(device, [0])?, |address| {
             assert_eq!(address, 0);
             Ok(())

@@ -134,12 +134,18 @@ fn refuse(problem: impl fmt::Display) -> Error {
     Error::invalid(format!("a DLPack tensor cannot be an array: {problem}"))
 }
 
+/// Fails for Vulkan, whose addresses mean nothing to another library.
+pub(super) fn check_shares(device: &Device) -> Result<()> {
+    if place(device)[0] == VULKAN {
+        return Err(Error::invalid(format!("{device} cannot share memory through DLPack, so copy the values")));
+    }
+    Ok(())
+}
+
 /// Fails unless a tensor on this type and number of device is in the memory of `device`.
 pub(super) fn check_place([kind, number]: [i32; 2], device: &Device) -> Result<()> {
+    check_shares(device)?;
     let own = place(device);
-    if own[0] == VULKAN {
-        return Err(refuse(format!("{device} cannot use the memory of another library, so copy the values")));
-    }
     let name = match kind {
         _ if own == [kind, number] || own[0] == CPU && (kind == CPU || PINNED.contains(&kind)) => return Ok(()),
         CPU => "the CPU".to_owned(),
@@ -203,7 +209,7 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
     /// The components of a vector, a matrix or the like are further axes.
     ///
     /// # Errors
-    /// If `T` mixes types, or a fault is pending. The array comes back with the error.
+    /// If `T` mixes types, the device is Vulkan's, or a fault is pending. The array comes back with the error.
     #[track_caller]
     #[expect(clippy::result_large_err, reason = "the array must not be lost")]
     pub fn into_dlpack(self, abi: DlpackAbi) -> Result<NonNull<c_void>, (Error, Self)> {
@@ -211,7 +217,8 @@ impl<T: KernelValue, const N: usize> Array<T, N> {
         let caller = Location::caller();
         let settled =
             |tensor| device.statistics().wait("`into_dlpack`", caller, || device.backend().sync(None)).map(|()| tensor);
-        let saved = self.storage.before_write(Write::Unknown("`into_dlpack`", None), caller);
+        let saved = check_shares(device)
+            .and_then(|()| self.storage.before_write(Write::Unknown("`into_dlpack`", None), caller));
         let tensor = match saved.and_then(|()| Tensor::new::<T, N>(self.shape(), self.layout())).and_then(settled) {
             Ok(tensor) => tensor,
             Err(error) => return Err((error, self)),

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::super::DlpackAbi;
-use super::super::dlpack::{Imported, export_tensor, place, scalar_name};
+use super::super::dlpack::{Imported, check_shares, export_tensor, place, scalar_name};
 use super::super::tensor::Tensor;
 use super::{DEFAULT_STREAM, capsule_names, stream_handle};
 use crate::base::Result;
@@ -116,6 +116,7 @@ impl PyArray {
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let device = &self.array.storage().device;
+        check_shares(device).map_err(|error| PyBufferError::new_err(error.to_string()))?;
         if let Some(wanted) = dl_device.filter(|&wanted| wanted != self.__dlpack_device__()) {
             return Err(PyBufferError::new_err(format!(
                 "the array is on {device}, and not on DLPack's device {wanted:?}"
