@@ -13,6 +13,24 @@ fn best_index(out: &mut Array<i32>) {
     out[0] = best;
 }
 
+/// The arrays need clearing, and the barrier of that must not come in the middle of the update before it.
+#[kernel]
+fn update_before_clearing(x: &Array<u32>, bins: &mut Array<u32>) -> u32 {
+    let mut most = 0;
+    #[block_dim(8)]
+    for i in 0..x.len() {
+        let t = block::thread_idx();
+        most = most.max(if i % 3 == 0 { x[i] } else { 0 });
+        let mut first = SharedArray::<u32>::new([8]);
+        first[0] += 1;
+        block::sync();
+        bins[i % 2] = bins[i % 2].wrapping_add(first[0]);
+        let second = SharedArray::<u32>::new([8]);
+        most = most.max(second[t]);
+    }
+    most
+}
+
 #[func]
 fn lower(least: &mut f64, x: f64) {
     *least = least.min(x);
@@ -123,6 +141,12 @@ cases! {
         let mut out = Array::zeros(device, [1])?;
         run!(device, best_index(&mut out))?;
         assert_eq!(out.to_vec()?, [99_999]);
+    }
+
+    fn a_shared_array_may_be_declared_after_an_update(device) {
+        let (x, mut bins) = (Array::from_fn(device, [64], |[i]| 2 * i as u32)?, Array::zeros(device, [2])?);
+        assert_eq!(update_before_clearing(device, &x, &mut bins)?, 126);
+        assert_eq!(bins.to_vec()?, [256; 2]);
     }
 
     fn every_kind_of_reduction(device) {

@@ -146,8 +146,9 @@ impl Planner<'_> {
         let mut accessed = FxHashSet::default();
         let mut follows_branch = false;
         for stmt in &region.stmts {
-            if self.block.divergence.is_reached_by_all(stmt)
-                && (place.is_none() || follows_branch || !accessed.is_empty())
+            // An earlier place could part the load and the store of an update, so it is kept only to share a barrier.
+            let has_barrier = place.is_some_and(|place| groups.contains_key(&std::ptr::from_ref(place)));
+            if self.block.divergence.is_reached_by_all(stmt) && (!has_barrier || follows_branch || !accessed.is_empty())
             {
                 place = Some(stmt);
                 accessed.clear();
