@@ -93,7 +93,26 @@ fn in_serial_code(x: &mut Array<usize>, parts: usize) {
     for [_, _] in ndrange([x[0] << 62, 4 * each]) {}
 }
 
+/// In each inner loop, the second read has the same index in every iteration.
+#[kernel]
+fn read_pairs(x: &Array<u32>, places: &Array<usize>, start: usize, fixed: usize, out: &mut Array<u32>) {
+    for i in 0..out.len() {
+        for j in 0..places.len() {
+            out[i] += x[start + j] + x[fixed];
+        }
+        for j in 0..places.len() {
+            out[i] += x[places[j]] + x[fixed + 1];
+        }
+    }
+}
+
 cases! {
+    fn an_iteration_reports_its_first_fault(device) {
+        let (x, places, mut out) = (array(device, &[1, 2, 3]), array(device, &[50, 0]), Array::zeros(device, [9])?);
+        assert_says(run!(device, read_pairs(&x, &places, 70, 80, &mut out)), &["index [70]"]);
+        assert_says(run!(device, read_pairs(&x, &places, 0, 2, &mut out)), &["index [50]"]);
+    }
+
     fn an_index_is_checked_on_every_axis(device) {
         let (from, mut to, mut after) =
             (Array::full(device, [4, 3], 1.0)?, Array::zeros(device, [50])?, Array::zeros(device, [1])?);

@@ -12,7 +12,8 @@
 //! iteration is certain to reach it. So it is made once, ahead of the loop, unless the loop does not run at all.
 //!
 //! A check that has moved can fault before stores that used to come first. That is allowed, as a fault leaves the
-//! arrays unspecified. It never moves ahead of a print, or of a break that could have skipped it.
+//! arrays unspecified. It never moves ahead of a print, or of a break that could have skipped it. An iteration reports its
+//! first fault, so the checks before it are made early too, for the first iteration. If one cannot be, it stays.
 
 use rustc_hash::FxHashSet;
 
@@ -44,7 +45,7 @@ impl Conditional for Eliminate {
 
 impl Rewrite for Eliminate {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        let early = if let Op::For = stmt.op { self.invariant_checks(b, &stmt.regions[0]) } else { Vec::new() };
+        let early = if let Op::For = stmt.op { self.invariant_checks(b, stmt) } else { Vec::new() };
         if early.is_empty() {
             return self.copy(b, stmt, args);
         }
@@ -66,8 +67,10 @@ impl Rewrite for Eliminate {
 }
 
 impl Eliminate {
-    /// Returns the invariant checks that every iteration starts with, and the pure statements before them.
-    fn invariant_checks(&self, module: &Module, body: &Region) -> Vec<Stmt> {
+    /// Returns the invariant checks that every iteration starts with, and the pure statements and checks before them.
+    fn invariant_checks(&self, module: &Module, for_loop: &Stmt) -> Vec<Stmt> {
+        let body = &for_loop.regions[0];
+        let in_range = Some((body.params[0], for_loop.args[0]));
         // A check's details may differ between iterations, but they must be known before the first.
         let mut unknown = FxHashSet::<Value>::default();
         let mut early = Vec::new();
@@ -76,10 +79,14 @@ impl Eliminate {
             let is_known = !stmt.args.iter().any(|arg| unknown.contains(arg));
             match stmt.op {
                 Op::Pure(_) if is_known => early.push(stmt.clone()),
-                Op::Check(_) if is_known && !self.loops.changes_in(stmt.args[0], body) => {
+                Op::Check(_) if module.operands(Pure::Lt, stmt.args[0]) == in_range => {}
+                Op::Check(_) if is_known => {
                     early.push(stmt.clone());
-                    needed = early.len();
+                    if !self.loops.changes_in(stmt.args[0], body) {
+                        needed = early.len();
+                    }
                 }
+                _ if stmt.any(&|inner| matches!(inner.op, Op::Check(_))) => break,
                 _ if !stmt.escapes().is_empty() || module.can_print(stmt) => break,
                 _ => unknown.extend(&stmt.results),
             }
