@@ -122,12 +122,18 @@ cases! {
 #[test]
 fn solvers_whose_sizes_differ_run_in_lanes() -> Result<()> {
     let device = Device::open("cpu")?;
-    let plan = Plan::new("cpu,threads=2")?;
     let (rows, matrices) = (Array::zeros(&device, [64])?, Array::zeros(&device, [64, 32, 32])?);
     let mut x = Array::zeros(&device, [64, 32])?;
-    substitute_back(&plan, &rows, &matrices, &mut x)?;
-    sweep_until_settled(&plan, &rows, &matrices, &mut x)?;
-    let mappings = Vec::from_iter(plan.loops().iter().map(|own| own.mapping.clone()));
-    assert_eq!(mappings, ["lanes along axis 0, in transposed copies of the rows of `matrices`, `x`"; 2]);
+    // With four lanes, scalar code is estimated to be as fast.
+    for spec in ["cpu,threads=2,lanes=8", "cpu,threads=2,lanes=16"] {
+        let plan = Plan::new(spec)?;
+        substitute_back(&plan, &rows, &matrices, &mut x)?;
+        sweep_until_settled(&plan, &rows, &matrices, &mut x)?;
+        let mappings = Vec::from_iter(plan.loops().iter().map(|own| own.mapping.clone()));
+        assert_eq!(
+            mappings, ["lanes along axis 0, in transposed copies of the rows of `matrices`, `x`"; 2],
+            "on {spec}"
+        );
+    }
     Ok(())
 }
