@@ -218,6 +218,14 @@ impl Module {
         }
     }
 
+    /// Returns `c` and `n`, if `count` is `if c { n } else { 0 }`. Lowering gives that to a range that may be empty.
+    pub fn guarded_count(&self, count: Value) -> Option<(Value, Value)> {
+        match self.def(count) {
+            Def::Pure(Pure::Select, args) if self.as_bits(args[2]) == Some(0) => Some((args[0], args[1])),
+            _ => None,
+        }
+    }
+
     /// Returns what `buffer` stands for.
     pub fn buffer(&self, buffer: Buffer) -> &BufferData {
         &self.buffers[buffer.0 as usize]

@@ -36,7 +36,6 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
 }
 
 /// The product of a value, some strides that are the same in all lanes, and a constant.
-#[derive(Clone)]
 struct Term {
     value: Value,
     /// In sorted order.
@@ -86,10 +85,7 @@ fn find(kernel: &KernelIr) -> FxHashMap<*const Stmt, Vec<Index>> {
 
 /// Returns a value that equals `count`, unless that is 0. It undoes what lowering does for empty ranges.
 fn unless_empty(module: &Module, count: Value) -> Value {
-    match module.def(count) {
-        Def::Pure(Pure::Select, args) if module.as_bits(args[2]) == Some(0) => args[1],
-        _ => count,
-    }
+    module.guarded_count(count).map_or(count, |(_, count)| count)
 }
 
 /// Returns a value and a constant whose sum is `count`, unless that is 0. It also undoes what lowering does for an

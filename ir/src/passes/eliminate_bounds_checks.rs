@@ -12,8 +12,10 @@
 //! iteration is certain to reach it. So it is made once, ahead of the loop, unless the loop does not run at all.
 //!
 //! A check that has moved can fault before stores that used to come first. That is allowed, as a fault leaves the
-//! arrays unspecified. It never moves ahead of a print, or of a break that could have skipped it. An iteration reports its
-//! first fault, so the checks before it are made early too, for the first iteration. If one cannot be, it stays.
+//! arrays unspecified. It never moves ahead of a print, or of a break that could have skipped it.
+//!
+//! An iteration must report its first fault. So the checks that come before a moved check are made ahead of the loop too,
+//! for the first iteration. If one of those depends on a load, the invariant check stays in the loop.
 
 use rustc_hash::FxHashSet;
 

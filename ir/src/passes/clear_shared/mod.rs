@@ -26,7 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Outcome;
 use crate::analysis::Divergence;
 use crate::builder::{Builder, Rewrite, rewrite};
-use crate::{Buffer, CompileError, Def, KernelIr, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
+use crate::{Buffer, CompileError, KernelIr, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
 
 /// Runs the pass. It refuses an array that needs clearing in a loop whose iterations only some threads of a block run.
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
@@ -89,10 +89,7 @@ impl<'r> Block<'r> {
         let whole = module.constant(dim);
         let mut sizes = Vec::from_iter(info.whole_blocks.then_some(whole));
         // The count of a loop that may be skipped is a select between the real count and 0.
-        let count = match module.def(parallel.args[0]) {
-            Def::Pure(Pure::Select, args) if module.as_bits(args[2]) == Some(0) => args[1],
-            _ => parallel.args[0],
-        };
+        let count = module.guarded_count(parallel.args[0]).map_or(parallel.args[0], |(_, count)| count);
         // The number of threads in a block is `min(count - block * dim, dim)`.
         let is_size = |value| {
             let (left, _) = module.operands(Pure::Min, value).filter(|&(_, most)| most == whole)?;

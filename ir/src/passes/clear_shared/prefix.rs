@@ -18,7 +18,7 @@ use crate::analysis::Conditions;
 use crate::analysis::affine::{self, Linear};
 use crate::builder::{Builder, Rewrite};
 use crate::passes::conditional::Conditional;
-use crate::{Buffer, Def, Loc, Module, Op, Pure, Stmt, Value};
+use crate::{Buffer, Loc, Module, Op, Pure, Stmt, Value};
 
 /// Returns the shared buffers of `block` for which the proof holds.
 pub(super) fn read_only_where_filled(module: &mut Module, block: &Block) -> FxHashSet<Buffer> {
@@ -110,15 +110,11 @@ struct Share {
 impl Share {
     /// Recognises a loop by its count, which is `(end - thread - 1) / step + 1` if `thread < end`, and otherwise 0.
     fn new(module: &Module, block: &Block, stmt: &Stmt) -> Option<Self> {
-        let unless_empty = |value| match module.def(value) {
-            Def::Pure(Pure::Select, args) if module.as_bits(args[2]) == Some(0) => Some((args[0], args[1])),
-            _ => None,
-        };
         let by_one = |op, value| module.operands(op, value).filter(|&(_, one)| module.as_bits(one) == Some(1));
-        let (runs, count) = unless_empty(*stmt.args.first().filter(|_| matches!(stmt.op, Op::For))?)?;
+        let (runs, count) = module.guarded_count(*stmt.args.first().filter(|_| matches!(stmt.op, Op::For))?)?;
         let (thread, end) = module.operands(Pure::Lt, runs)?;
         let (last, step) = module.operands(Pure::Div, by_one(Pure::Add, count)?.0)?;
-        let (_, last) = unless_empty(last).filter(|&(condition, _)| condition == runs)?;
+        let (_, last) = module.guarded_count(last).filter(|&(condition, _)| condition == runs)?;
         let spans = module.operands(Pure::Sub, by_one(Pure::Sub, last)?.0)? == (end, thread);
         let shares = block.threads.contains(&thread) && block.sizes.contains(&step) && block.divergence.is_uniform(end);
         (spans && shares).then_some(Self { thread, end, step })
