@@ -46,9 +46,7 @@ fn kept_memory_is_given_back_for_whatever_runs_out() -> Result<()> {
 
 #[test]
 #[ignore = "needs the stand-in drivers"]
-fn locals_count_towards_the_cap_and_go_with_the_device() -> Result<()> {
-    // This keeps the context alive, as another library would.
-    let _neighbour = Device::open("cuda")?;
+fn locals_count_towards_the_cap_and_go_with_the_last_device() -> Result<()> {
     let before = CUDA.held()[0];
     for spec in ["cuda", "hip"] {
         let small = Device::open(&format!("{spec},memory=32M"))?;

@@ -2,6 +2,9 @@
 //!
 //! A driver reserves that memory for every thread that the GPU can hold, whatever the size of the launch: 120 KiB for
 //! each thread is 33 GB on an H100. So it counts towards `memory=`, and is checked before the launch.
+//!
+//! CUDA frees it only with the context. Lowering the context's stack size would free it sooner, but on an H100 with driver
+//! 580 that makes the launches of other threads fail, which ends the context.
 
 use std::sync::Mutex;
 
@@ -11,17 +14,9 @@ use crate::base::{Caller, Error, Result, lock};
 /// CUDA gives each thread this much when it makes a context, so locals up to this size cost nothing more.
 const FREE_BYTES: usize = 1 << 10;
 
-/// The memory that one GPU has reserved for locals.
+/// The most bytes of locals that any kernel has needed for each thread. The heap counts that for all threads.
 #[derive(Default)]
-pub(super) struct Locals(Mutex<Reservation>);
-
-#[derive(Default)]
-struct Reservation {
-    /// The most bytes that any kernel has needed for each thread. The heap counts that for all threads.
-    per_thread: usize,
-    /// CUDA's stack size from before the first such kernel, which is restored when the device is dropped.
-    stack_before: Option<usize>,
-}
+pub(super) struct Locals(Mutex<usize>);
 
 impl GpuBackend {
     /// Checks that a launch with `per_thread` bytes of locals fits both `memory=` and the GPU, and counts the memory.
@@ -41,24 +36,12 @@ impl GpuBackend {
         }
         self.retry_with_room(caller, || {
             let mut reserved = lock(&self.locals.0);
-            let Some(more @ 1..) = bytes.checked_sub(reserved.per_thread * threads) else { return Ok(()) };
+            let Some(more @ 1..) = bytes.checked_sub(*reserved * threads) else { return Ok(()) };
             // The driver does the allocating, so the heap only counts.
             self.heap.reserve(more, |_| Ok(Some(0)))?.ok_or_else(|| self.shortage(more, self.cap))?;
-            reserved.per_thread = per_thread;
-            reserved.stack_before = reserved.stack_before.or_else(|| self.driver.stack_bytes());
+            *reserved = per_thread;
             Ok(())
         })
-    }
-
-    /// Makes CUDA free the memory for locals, which it otherwise keeps for as long as any library uses the context. HIP
-    /// frees it with the streams.
-    pub fn free_locals(&self) -> Result<()> {
-        let Reservation { per_thread, stack_before: Some(before) } = *lock(&self.locals.0) else { return Ok(()) };
-        match self.driver.stack_bytes() {
-            // A size beyond this device's need was set by something else, which may rely on it.
-            Some(now) if now > before && now < per_thread + FREE_BYTES => self.driver.set_stack_bytes(before),
-            _ => Ok(()),
-        }
     }
 
     fn shortage(&self, requested: usize, limit: Option<usize>) -> Error {

@@ -216,7 +216,7 @@ impl Drop for GpuBackend {
         let _ = catch_unwind(AssertUnwindSafe(|| self.prints.show(self)));
         self.prints.close(self);
         lock(&self.contexts).clear();
-        let _ = self.drain().and(self.trim(0)).and(self.free_locals());
+        let _ = self.drain().and(self.trim(0));
         self.sequence_numbers.forget_dropped(|| false);
     }
 }

@@ -8,7 +8,8 @@
 //! - **Loads:** `.target` suits the device and `.version` the driver. Every directive, instruction
 //!   and modifier is known, and every register is declared and as wide as its use.
 //! - **Launches:** the limits of grids and blocks, `.maxntid`, and the opt-in for more than 48 KiB
-//!   of shared memory. Locals take device memory for every resident thread, until the stack size is lowered.
+//!   of shared memory. Locals take device memory for every resident thread, until the context ends.
+//!   There is no call that lowers the stack size, because on hardware that breaks the launches of other threads.
 //! - **Accesses:** address space, alignment and exact bounds. No byte is both stored to and read
 //!   with `ld.global.nc` in one launch.
 //! - **Barriers:** all threads of a block reach the same instruction, as do all lanes in the mask

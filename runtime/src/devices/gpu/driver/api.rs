@@ -67,8 +67,6 @@ table! {
     cuda_release: [cuDevicePrimaryCtxRelease_v2] [] (c_int);
     cuda_get_context: [cuCtxGetCurrent] [] (Out);
     cuda_set_context: [cuCtxSetCurrent] [] (Handle);
-    cuda_get_limit: [cuCtxGetLimit] [] (*mut usize, c_int);
-    cuda_set_limit: [cuCtxSetLimit] [] (c_int, usize);
     hip_get_device: [] [hipGetDevice] (*mut c_int);
     hip_set_device: [] [hipSetDevice] (c_int);
     hip_peek_error: [] [hipPeekAtLastError] ();

@@ -1,15 +1,10 @@
 //! The driver's calls that allocate and copy memory. Every copy is enqueued on a stream.
 
-use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUlimit;
-
 use super::{Driver, Handle, Table, VendorDevice};
 use crate::base::{Error, Result, lock};
-
-const STACK_SIZE: c_int = CUlimit::CU_LIMIT_STACK_SIZE as c_int;
 
 impl Driver {
     /// Allocates device memory and returns its address, or `None` if the device is out of memory.
@@ -32,21 +27,6 @@ impl Driver {
         // SAFETY: the pointers are to live integers.
         unsafe { call!(table, hip_memory_info(&raw mut free, &raw mut total)) }?;
         Ok(Some(free))
-    }
-
-    /// Returns the bytes of locals that CUDA now reserves for each thread. A launch raises that as far as it needs.
-    pub fn stack_bytes(&self) -> Option<usize> {
-        let table = self.table()?;
-        let mut bytes = 0;
-        // SAFETY: the pointer is to a live integer.
-        unsafe { call!(table, cuda_get_limit(&raw mut bytes, STACK_SIZE)) }.ok().map(|()| bytes)
-    }
-
-    /// Changes the [`stack_bytes`](Self::stack_bytes), which is the only way to make CUDA give that memory back.
-    pub fn set_stack_bytes(&self, bytes: usize) -> Result<()> {
-        let table = self.table_for("freeing the memory of locals")?;
-        // SAFETY: the function takes any size.
-        unsafe { call!(table, cuda_set_limit(STACK_SIZE, bytes)) }
     }
 
     /// Enqueues the zeroing of device memory.

@@ -7,8 +7,8 @@ use stand_in_common::pointers::{Out, copy, put};
 
 use crate::config::{Config, DEVICES};
 use crate::context::Handle;
-use crate::driver::{CURRENT, call, call_in_context, call_on_device, device_of};
-use crate::status::{Failure, INVALID_VALUE, Result, describe, fail_if_set};
+use crate::driver::{CURRENT, call, call_on_device, device_of};
+use crate::status::{Failure, INVALID_VALUE, describe, fail_if_set};
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cuInit(flags: u32) -> u32 {
@@ -87,20 +87,6 @@ pub extern "C" fn cuDeviceTotalMem_v2(bytes: Out<usize>, device: i32) -> u32 {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuCtxGetCurrent(context: Out<Handle>) -> u32 {
     call("cuCtxGetCurrent", |driver| put(context, || driver.initialised().map(|_| CURRENT.get())))
-}
-
-fn only_stack_size(limit: u32) -> Result<()> {
-    if limit == 0 { Ok(()) } else { Err(Failure::new(INVALID_VALUE, format!("limit {limit} is not known"))) }
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuCtxGetLimit(value: Out<usize>, limit: u32) -> u32 {
-    call_in_context("cuCtxGetLimit", |context| put(value, || only_stack_size(limit).map(|()| context.stack_bytes)))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuCtxSetLimit(limit: u32, value: usize) -> u32 {
-    call_in_context("cuCtxSetLimit", |context| only_stack_size(limit).and_then(|()| context.set_stack_bytes(value)))
 }
 
 #[unsafe(no_mangle)]
