@@ -2,6 +2,9 @@
 //!
 //! Every integer has SPIR-V's unsigned type, since the instruction says how its sign is read. An `f16` is held as its bits. So is
 //! an `f64` on a device that lacks them, which can then still be copied.
+//!
+//! A *narrow* scalar, of 8 or 16 bits, has its own width only in memory. Elsewhere it is a 32-bit word whose other bits are zero,
+//! because NVIDIA's driver computes wrongly with narrow types.
 
 use quadrille_ir::{Const, Scalar};
 use quadrille_targets::VulkanFeatures;
@@ -76,6 +79,10 @@ pub(crate) struct Builder {
     /// The function of each routine that has been called and the type of its result, by the type of its first operand.
     pub routines: FxHashMap<(Routine, Scalar), (Word, Scalar)>,
     body: Body,
+}
+
+pub(crate) fn is_narrow(ty: Scalar) -> bool {
+    matches!(ty.bits(), 8 | 16)
 }
 
 fn bare(op: Op, operands: Vec<Operand>) -> Instruction {
@@ -160,7 +167,13 @@ impl Builder {
         ty == Scalar::F32 || (ty == Scalar::F64 && self.features.has_f64)
     }
 
+    /// Returns the type in which a scalar is computed.
     pub fn ty(&mut self, ty: Scalar) -> Word {
+        self.stored_type(if is_narrow(ty) { Scalar::U32 } else { ty })
+    }
+
+    /// Returns the type that a scalar has in memory.
+    pub fn stored_type(&mut self, ty: Scalar) -> Word {
         let capability = match ty.bits() {
             1 => return self.declare(Op::TypeBool, None, Vec::new()),
             8 => Capability::Int8,
@@ -178,12 +191,12 @@ impl Builder {
     }
 
     pub fn vector_type(&mut self, item: Scalar, len: u32) -> Word {
-        let item = self.ty(item);
+        let item = self.stored_type(item);
         self.declare(Op::TypeVector, None, vec![Operand::IdRef(item), len.into()])
     }
 
     pub fn array_type(&mut self, item: Scalar, len: u64) -> Word {
-        let item = self.ty(item);
+        let item = self.stored_type(item);
         let len = self.int(Scalar::U32, len.max(1));
         self.declare(Op::TypeArray, None, ids([item, len.id]))
     }
@@ -202,6 +215,17 @@ impl Builder {
         };
         let own = self.ty(ty);
         V { id: self.declare(op, Some(own), operands), ty }
+    }
+
+    /// Returns the `u32` that the runtime gives the specialisation constant `number`.
+    pub fn specialised(&mut self, number: u32) -> V {
+        let ty = self.ty(Scalar::U32);
+        let before = self.last_id;
+        let id = self.declare(Op::SpecConstant, Some(ty), vec![number.into()]);
+        if id > before {
+            self.decorate(id, Decoration::SpecId, Some(number.into()));
+        }
+        V { id, ty: Scalar::U32 }
     }
 
     pub fn int(&mut self, ty: Scalar, value: impl Into<i128>) -> V {
@@ -302,9 +326,22 @@ impl Builder {
 
     /// Returns a pointer to the item of an array or a struct.
     pub fn item(&mut self, class: StorageClass, ty: Scalar, whole: Word, index: V) -> Word {
-        let item = self.ty(ty);
+        let item = self.stored_type(ty);
         let pointer = self.pointer_type(class, item);
         self.result(Op::AccessChain, pointer, ids([whole, index.id]))
+    }
+
+    /// Writes an instruction whose result is a scalar in its stored type, such as a load.
+    pub fn fetch(&mut self, op: Op, ty: Scalar, operands: Vec<Operand>) -> V {
+        let stored = self.stored_type(ty);
+        let id = self.result(op, stored, operands);
+        if is_narrow(ty) { self.value(Op::UConvert, ty, ids([id])) } else { V { id, ty } }
+    }
+
+    /// Returns a scalar in its stored type.
+    pub fn stored(&mut self, value: V) -> Word {
+        let stored = self.stored_type(value.ty);
+        if is_narrow(value.ty) { self.result(Op::UConvert, stored, ids([value.id])) } else { value.id }
     }
 
     /// Writes straight code at the start of the current function, so that its results can be used anywhere.

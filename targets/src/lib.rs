@@ -17,7 +17,7 @@ pub use self::cpu::{Architecture, CpuTarget};
 pub use self::gpu::{GpuTarget, NVIDIA_DEFAULT_SHARED, Vendor};
 pub use self::image::{HostCode, Image, StageFn};
 pub use self::imports::import_address;
-pub use self::vulkan::{Fma, Shader, Shaders, VulkanFeatures};
+pub use self::vulkan::{Disguises, Fma, Shader, Shaders, VulkanFeatures};
 
 /// A processor that kernels can be compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

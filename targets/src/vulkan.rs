@@ -101,7 +101,7 @@ impl Shader {
     /// The word of the push constants that holds the first parameter.
     pub const FIRST_PARAM: usize = 2;
 
-    /// The specialisation constant that the runtime sets to 1 for lavapipe, to hide from it what it would miscompile.
+    /// The specialisation constant in which the runtime gives the driver's [`Disguises`].
     pub const DISGUISES: u32 = 0;
 
     /// Returns how many of so many parameters are among the push constants.
@@ -125,4 +125,15 @@ impl Shaders {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok()
     }
+}
+
+/// What a shader hides from its driver, which would otherwise compile it wrongly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disguises {
+    /// Nothing.
+    None,
+    /// What Mesa's software driver gets wrong.
+    Lavapipe,
+    /// What NVIDIA's driver gets wrong.
+    Nvidia,
 }

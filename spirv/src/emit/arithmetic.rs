@@ -5,7 +5,7 @@ use quadrille_ir::{Const, Pure, Scalar};
 use quadrille_targets::Fma;
 use rspirv::spirv::{Capability, Decoration, FPFastMathMode, GlslStd450Op as Glsl, Op};
 
-use crate::builder::{Builder, V, ids};
+use crate::builder::{Builder, V, ids, is_narrow};
 use crate::formulas::{Node, Routine};
 
 impl Builder {
@@ -66,14 +66,31 @@ impl Builder {
                 return self.select(value, one, zero);
             }
             (true, false) => return self.saturate(value, to),
+            (false, false) if from.bits() == to.bits() => return value.typed(to),
+            _ if is_narrow(from) => {
+                let word = self.extend(value);
+                return self.cast(word, to);
+            }
+            _ if is_narrow(to) => {
+                let word = self.cast(value, Scalar::U32);
+                return self.with(Pure::And, word, to.unsigned().max_value()).typed(to);
+            }
             (true, true) => Op::FConvert,
             (false, true) if from.is_signed() => Op::ConvertSToF,
             (false, true) => Op::ConvertUToF,
-            (false, false) if from.bits() == to.bits() => return value.typed(to),
             (false, false) if from.is_signed() && from.bits() < to.bits() => Op::SConvert,
             (false, false) => Op::UConvert,
         };
         self.op(code, to, &[value])
+    }
+
+    /// Returns a narrow integer as a 32-bit one of the same sign.
+    fn extend(&mut self, value: V) -> V {
+        if !value.ty.is_signed() {
+            return value.typed(Scalar::U32);
+        }
+        let [offset, count] = [0, value.ty.bits()].map(|number| self.int(Scalar::U32, number));
+        self.op(Op::BitFieldSExtract, Scalar::I32, &[value, offset, count])
     }
 
     /// Converts a float to an integer as Rust's `as` does.
@@ -84,7 +101,9 @@ impl Builder {
         let is_below_end = self.pure(Pure::Lt, &[value, past]);
         let safe = self.select(is_below_end, value, zero);
         let safe = self.select(is_under, least, safe);
-        let plain = self.op(if to.is_signed() { Op::ConvertFToS } else { Op::ConvertFToU }, to, &[safe]);
+        let code = if to.is_signed() { Op::ConvertFToS } else { Op::ConvertFToU };
+        let plain = self.op(code, if is_narrow(to) { Scalar::U32 } else { to }, &[safe]);
+        let plain = self.cast(plain, to);
         let greatest = self.int(to, to.max_value());
         self.select(is_over, greatest, plain)
     }
@@ -233,12 +252,13 @@ impl Builder {
         let ty = a.ty;
         let by_sign = |signed, unsigned| if ty.is_signed() { signed } else { unsigned };
         let (code, result) = match op {
-            Pure::Neg => return self.op(Op::SNegate, ty, &[a]),
-            Pure::Not => return self.op(Op::Not, ty, &[a]),
             Pure::CountOnes | Pure::LeadingZeros | Pure::TrailingZeros | Pure::ReverseBits => {
                 return self.on_bits(op, a);
             }
             Pure::MulHigh => return self.mul_high(a, b),
+            _ if is_narrow(ty) => return self.on_narrow(op, a, b),
+            Pure::Neg => return self.op(Op::SNegate, ty, &[a]),
+            Pure::Not => return self.op(Op::Not, ty, &[a]),
             Pure::Div | Pure::Rem => return self.divide(op, a, b),
             Pure::Shl | Pure::Shr => {
                 let amount = self.with(Pure::And, b, ty.bits() - 1);
@@ -262,6 +282,14 @@ impl Builder {
             _ => unreachable!("{op:?} of integers"),
         };
         self.op(code, result, &[a, b])
+    }
+
+    /// Emits an operation on narrow integers as one on 32 bits.
+    fn on_narrow(&mut self, op: Pure, a: V, b: V) -> V {
+        let b = if matches!(op, Pure::Shl | Pure::Shr) { self.with(Pure::And, b, a.ty.bits() - 1) } else { b };
+        let words = [a, b].map(|operand| self.extend(operand));
+        let result = self.on_ints(op, words[0], words[1]);
+        if result.ty == Scalar::Bool { result } else { self.cast(result, a.ty) }
     }
 
     /// Emits a quotient or a remainder. A divisor that would panic in Rust counts as 1.

@@ -26,7 +26,7 @@ impl Builder {
             2 => self.require(Capability::StorageBuffer16BitAccess),
             _ => {}
         }
-        let pointee = if len == 1 { self.ty(ty) } else { self.vector_type(ty, len) };
+        let pointee = if len == 1 { self.stored_type(ty) } else { self.vector_type(ty, len) };
         let pointer = self.pointer_type(StorageClass::PhysicalStorageBuffer, pointee);
         self.result(spirv::Op::ConvertUToPtr, pointer, ids([address.id]))
     }
@@ -99,7 +99,7 @@ impl Emitter<'_> {
         let bits = match data.storage {
             Storage::Local => {
                 let pointer = self.local(buffer, stmt);
-                return self.b.value(spirv::Op::Load, data.ty, ids([pointer]));
+                return self.b.fetch(spirv::Op::Load, data.ty, ids([pointer]));
             }
             Storage::Shared(_) => {
                 let offset = self.low(stmt.index()[0]);
@@ -109,7 +109,7 @@ impl Emitter<'_> {
             _ => {
                 let address = self.address(buffer, stmt);
                 let pointer = self.b.pointer(address, data.ty.unsigned(), 1);
-                self.b.value(spirv::Op::Load, data.ty.unsigned(), [ids([pointer]), self.access_to(buffer, 1)].concat())
+                self.b.fetch(spirv::Op::Load, data.ty.unsigned(), [ids([pointer]), self.access_to(buffer, 1)].concat())
             }
         };
         self.b.decode(bits, data.ty)
@@ -125,7 +125,8 @@ impl Emitter<'_> {
         match self.code.module.buffer(buffer).storage {
             Storage::Local => {
                 let pointer = self.local(buffer, stmt);
-                self.b.effect(spirv::Op::Store, ids([pointer, value.id]));
+                let stored = self.b.stored(value);
+                self.b.effect(spirv::Op::Store, ids([pointer, stored]));
             }
             Storage::Shared(_) => {
                 let offset = self.low(stmt.index()[0]);
@@ -136,14 +137,15 @@ impl Emitter<'_> {
                 let address = self.address(buffer, stmt);
                 let bits = self.b.encode(value);
                 let pointer = self.b.pointer(address, bits.ty, 1);
-                self.b.effect(spirv::Op::Store, [ids([pointer, bits.id]), self.access_to(buffer, 1)].concat());
+                let stored = self.b.stored(bits);
+                self.b.effect(spirv::Op::Store, [ids([pointer, stored]), self.access_to(buffer, 1)].concat());
             }
         }
     }
 
     /// Emits neighbouring loads or stores of device memory as one, and returns whether `group` is such a group.
     pub(super) fn wide_access(&mut self, group: &[Stmt]) -> bool {
-        let Some((buffer, _)) = group[0].op.access() else { return false };
+        let (Op::Load(buffer) | Op::Store(buffer)) = group[0].op else { return false };
         let data = self.code.module.buffer(buffer);
         if !(2..=4).contains(&group.len()) || data.base().is_none() || data.storage == Storage::Record {
             return false;
@@ -157,13 +159,16 @@ impl Emitter<'_> {
         if let Op::Load(_) = group[0].op {
             let vector = self.b.result(spirv::Op::Load, vector_type, [ids([pointer]), access].concat());
             for (position, stmt) in (0u32..).zip(group) {
-                let bits = self.b.value(spirv::Op::CompositeExtract, ty, vec![Operand::IdRef(vector), position.into()]);
+                let bits = self.b.fetch(spirv::Op::CompositeExtract, ty, vec![Operand::IdRef(vector), position.into()]);
                 let value = self.b.decode(bits, self.code.module.ty(stmt.results[0]));
                 self.define(&stmt.results, vec![value]);
             }
         } else {
-            let values: Vec<V> = group.iter().map(|stmt| self.get(stmt.args[0])).collect();
-            let parts = ids(values.into_iter().map(|value| self.b.encode(value).id));
+            let parts = ids(group.iter().map(|stmt| {
+                let value = self.get(stmt.args[0]);
+                let bits = self.b.encode(value);
+                self.b.stored(bits)
+            }));
             let vector = self.b.result(spirv::Op::CompositeConstruct, vector_type, parts);
             self.b.effect(spirv::Op::Store, [ids([pointer, vector]), access].concat());
         }

@@ -184,7 +184,10 @@ impl Emitter<'_> {
             Op::If => return self.branch(stmt),
             Op::Block(label) => return self.block(Some(label), &stmt.regions[0], &stmt.results),
             Op::Loop | Op::For => return self.serial_loop(stmt),
-            Op::Pure(op) => Some(self.pure(op, stmt)?),
+            Op::Pure(op) => {
+                let result = self.pure(op, stmt)?;
+                Some(self.disguise_integer(result))
+            }
             Op::Load(buffer) => Some(self.load(buffer, stmt)),
             Op::Store(buffer) => {
                 self.store(buffer, stmt);
@@ -226,7 +229,10 @@ impl Emitter<'_> {
                 return Ok(self.b.cast(low, to));
             }
         }
-        let args = self.get_all(&stmt.args);
+        let mut args = self.get_all(&stmt.args);
+        if op == Pure::Sub {
+            args[0] = self.disguise_integer(args[0]);
+        }
         Ok(self.b.pure(op, &args))
     }
 

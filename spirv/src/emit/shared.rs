@@ -33,12 +33,13 @@ impl Bank {
 
     pub fn load(self, b: &mut Builder, index: V) -> V {
         let pointer = self.pointer(b, index);
-        b.value(spirv::Op::Load, self.unit, [ids([pointer]), vec![MemoryAccess::NON_PRIVATE_POINTER.into()]].concat())
+        b.fetch(spirv::Op::Load, self.unit, [ids([pointer]), vec![MemoryAccess::NON_PRIVATE_POINTER.into()]].concat())
     }
 
     pub fn store(self, b: &mut Builder, index: V, bits: V) {
         let pointer = self.pointer(b, index);
-        b.effect(spirv::Op::Store, [ids([pointer, bits.id]), vec![MemoryAccess::NON_PRIVATE_POINTER.into()]].concat());
+        let stored = b.stored(bits);
+        b.effect(spirv::Op::Store, [ids([pointer, stored]), vec![MemoryAccess::NON_PRIVATE_POINTER.into()]].concat());
     }
 }
 

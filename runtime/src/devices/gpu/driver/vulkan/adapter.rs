@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::{LazyLock, OnceLock};
 
 use ash::{ext, khr, vk};
-use quadrille_targets::{Fma, GpuTarget, Vendor, VulkanFeatures};
+use quadrille_targets::{Disguises, Fma, GpuTarget, Vendor, VulkanFeatures};
 
 use super::super::{GpuInfo, OpenError, library};
 use crate::compile::Limits;
@@ -57,7 +57,7 @@ pub(super) struct Offer {
     pub target: GpuTarget,
     /// Whether each pipeline must ask for the target's subgroup size, because the device has others too.
     pub pins_subgroups: bool,
-    pub is_lavapipe: bool,
+    pub disguises: Disguises,
     pub max_block_dim: u32,
     pub max_groups: u32,
     pub max_allocation: u64,
@@ -299,7 +299,11 @@ impl Offer {
                 resident_threads: MAX_BLOCK_DIM,
             },
             pins_subgroups,
-            is_lavapipe: floats.driver_id == vk::DriverId::MESA_LLVMPIPE,
+            disguises: match floats.driver_id {
+                vk::DriverId::MESA_LLVMPIPE => Disguises::Lavapipe,
+                vk::DriverId::NVIDIA_PROPRIETARY => Disguises::Nvidia,
+                _ => Disguises::None,
+            },
             max_block_dim: MAX_BLOCK_DIM
                 .min(limits.max_compute_work_group_invocations)
                 .min(limits.max_compute_work_group_size[0])

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ash::prelude::VkResult;
 use ash::vk;
 use quadrille_ir::limits::COMPILER_STACK_BYTES;
-use quadrille_targets::{Shader, Shaders};
+use quadrille_targets::{Disguises, Shader, Shaders};
 use smallvec::SmallVec;
 
 use super::super::calls::Calls;
@@ -89,7 +89,7 @@ impl Gpu {
         if let Some(pipeline) = place.get() {
             return Ok(pipeline);
         }
-        if self.offer.is_lavapipe && shader.depth > LAVAPIPE_DEPTH {
+        if self.offer.disguises == Disguises::Lavapipe && shader.depth > LAVAPIPE_DEPTH {
             return Err(Error::invalid(format!(
                 "`{name}` nests branches and loops {} deep, and lavapipe gives wrong results beyond {LAVAPIPE_DEPTH}: \
                  replace a long `match` or `else if` chain by a table, or use another driver",
@@ -102,6 +102,12 @@ impl Gpu {
             let running = thread.spawn_scoped(scope, || self.compile(shader)).ok();
             running.and_then(|running| running.join().ok()).unwrap_or(Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY))
         });
+        if self.offer.disguises == Disguises::Nvidia && handle == Err(vk::Result::ERROR_UNKNOWN) {
+            return Err(Error::invalid(format!(
+                "NVIDIA's Vulkan driver cannot compile `{name}`, as happens with large local arrays and with the derivatives \
+                 of long loops: use the device `cuda`"
+            )));
+        }
         let handle = self.checked("compiling a shader", handle)?;
         let tables = module.memory.unwrap_or(0);
         Ok(place.get_or_init(|| Pipeline { handle, tables, params: tables + module.table_bytes }))
@@ -115,7 +121,7 @@ impl Gpu {
             let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
                 .required_subgroup_size(self.offer.target.subgroup);
             let entry = [vk::SpecializationMapEntry { constant_id: Shader::DISGUISES, offset: 0, size: 4 }];
-            let value = u32::from(self.offer.is_lavapipe).to_ne_bytes();
+            let value = (self.offer.disguises as u32).to_ne_bytes();
             let constants = vk::SpecializationInfo::default().map_entries(&entry).data(&value);
             let mut stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
