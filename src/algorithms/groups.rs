@@ -37,7 +37,7 @@ pub(super) struct Groups {
     pub tile: usize,
     /// The number of blocks, which is at least 1 even for an empty array.
     pub blocks: usize,
-    tiles_each: usize,
+    pub tiles_each: usize,
     len: usize,
 }
 
@@ -69,6 +69,12 @@ impl Groups {
         let tile = threads * items;
         let tiles_each = len.div_ceil(most).max(least).div_ceil(tile);
         Self { threads, tile, blocks: len.div_ceil(tiles_each * tile).max(1), tiles_each, len }
+    }
+
+    /// Returns the same tiles, with a block for each.
+    pub fn split(&self) -> Self {
+        let Self { threads, tile, len, .. } = *self;
+        Self { threads, tile, blocks: len.div_ceil(tile).max(1), tiles_each: 1, len }
     }
 
     /// Returns where this block's stretch starts and ends. `room` is the length of an array that it lies in, which tells
@@ -106,6 +112,33 @@ pub(super) fn each_item(
                 visit(item, within.start + offset(item));
             }
         }
+    }
+}
+
+/// Returns what `load` gives for the index of each of a thread's `count` items, which lie as they do for [`each_item`].
+///
+/// An item past the end of `within` takes the last index instead, so there must be one. Loading a default first would make a
+/// GPU wait for memory twice.
+#[func]
+#[__kernel_only]
+pub(super) fn load_items<T: KernelValue, const N: usize>(
+    within: Range<usize>,
+    count: usize,
+    offset: impl Fn(usize) -> usize,
+    load: impl Fn(usize) -> T,
+) -> [T; N] {
+    let index = |item: usize| within.start + offset(item.min(count - 1));
+    if within.start < within.end.saturating_sub(offset(count - 1)) {
+        std::array::from_fn(|item| {
+            Compiler::assume(index(item) < within.end);
+            load(index(item))
+        })
+    } else {
+        std::array::from_fn(|item| {
+            let at = index(item).min(within.end - 1);
+            Compiler::assume(at < within.end);
+            load(at)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A first loop counts the flags in each block's stretch, and a second copies the elements to their places.
 
-use super::groups::{GPU_THREADS, Groups, Tiling, each_item, preceding, total};
+use super::groups::{GPU_THREADS, Groups, Tiling, each_item, load_items, preceding, total};
 use super::{one_element, require, same_shape};
 use crate::Result;
 use crate::compiler::Compiler;
@@ -115,12 +115,9 @@ fn select_tile<T: KernelValue>(
     let width = subgroup::size();
     let own = block::thread_idx() / width;
     let first = start + own * width * ITEMS + subgroup::lane();
-    let bits = own_flags(flags, first, width, end);
     let loads_ahead = size_of::<T>() <= LOADED_AHEAD;
-    let mut ahead = [values[start]; ITEMS];
-    if loads_ahead {
-        each_item(first..end, ITEMS, |k| k * width, |k, i| ahead[k] = values[i]);
-    }
+    let ahead: [T; ITEMS] = load_items(first..end, if loads_ahead { ITEMS } else { 1 }, |k| k * width, |i| values[i]);
+    let bits = own_flags(flags, first, width, end);
     let count = subgroup::sum(bits.count_ones());
     if subgroup::lane() == 0 {
         counts[own] = count;

@@ -11,7 +11,7 @@ mod tile;
 use quadrille_runtime::{is_differentiating, is_gpu};
 
 pub use self::key::SortKey;
-use self::pass::{BINS, DIGIT_BITS, Digit, copy_back, count_digits, scan_counts, scatter, tiling};
+use self::pass::{BINS, DIGIT_BITS, Digit, copy_back, count_digits, most_counts, scan_counts, scatter, tiling};
 use self::tile::{small_len, sort_small};
 use super::groups::Groups;
 use super::{require, same_shape};
@@ -20,7 +20,7 @@ use crate::prelude::*;
 
 /// A stable sort of keys of type `K` into ascending order, each with a value of type `V` or alone.
 ///
-/// It holds the scratch: a second copy of the keys and the values, and up to 4 MiB of counts.
+/// It holds the scratch: a second copy of the keys and the values, and counts that take up to a byte for each key and 1 MiB more.
 ///
 /// ```
 /// use quadrille::algorithms::RadixSort;
@@ -115,7 +115,8 @@ impl<K: SortKey> RadixSort<K> {
 pub(crate) struct Scratch<K: SortKey, V: KernelValue> {
     keys: Array<K>,
     values: Array<V>,
-    /// For each digit and then each block, how many keys it has, and later where they go.
+    /// For each digit and then each block, how many keys it has, and later where they go. On a GPU there follows, for each
+    /// tile and then each digit, how many keys have it in the earlier tiles of the same block.
     counts: Array<u32>,
     /// For each digit, how many keys have it.
     totals: Array<u32>,
@@ -132,7 +133,7 @@ impl<K: SortKey, V: KernelValue> Scratch<K, V> {
         Ok(Self {
             keys: Array::zeros(device, [capacity])?,
             values: Array::zeros(device, [capacity])?,
-            counts: Array::zeros(device, [BINS * Groups::most_blocks(capacity, tiling::<K, V>())])?,
+            counts: Array::zeros(device, [most_counts::<K, V>(capacity)])?,
             totals: Array::zeros(device, [BINS])?,
             has_floats: <(K, V)>::kernel_type().has_floats(),
         })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::super::groups::{GPU_THREADS, each_item};
+use super::super::groups::{GPU_THREADS, load_items};
 use super::SortKey;
 use super::pass::{BINS, DIGIT_BITS, Digit};
 use crate::compiler::Compiler;
@@ -38,32 +38,48 @@ pub(super) fn tile_counts() -> SharedArray<u32, 2> {
     SharedArray::new([GPU_THREADS / team_size(), BINS])
 }
 
+/// Returns where this thread's first item lies, among positions from `first` on of which each thread has `rounds`. A team takes
+/// a run of them, so its keys all come before those of the next.
+#[func]
+fn own_start(first: usize, rounds: usize) -> usize {
+    let thread = block::thread_idx();
+    first + thread / team_size() * rounds * team_size() + thread % team_size()
+}
+
+/// Returns what `load` gives for each of this thread's positions in a tile of `len`, as [`sort_tile`] takes them.
+#[func]
+#[__kernel_only]
+pub(super) fn own_items<T: KernelValue>(
+    len: usize,
+    Range { start, end }: Range<usize>,
+    rounds: usize,
+    load: impl Fn(usize) -> T,
+) -> [T; MOST_ITEMS] {
+    load_items(own_start(start, rounds)..end, len / GPU_THREADS, |round| round * team_size(), load)
+}
+
 /// Sorts the pairs of a key and a payload at some positions by one digit, and then by position, and leaves them in
-/// `tile`. It returns how many keys have a digit below this thread's number, and how many have that digit.
+/// `tile`. It returns how many keys have a digit below this thread's number.
 ///
-/// There are at most `rounds` pairs for each thread. `key_at` and `payload_at` take a position, and may read `tile`. The
-/// whole block calls this. It writes `tile` only after a barrier, and a barrier must follow before that is read.
+/// There are at most `rounds` pairs for each thread. The whole block calls this. It writes `tile` only after a barrier, and a
+/// barrier must follow before that is read.
 #[func]
 #[__kernel_only]
 pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
     digit: Digit,
     Range { start: first, end }: Range<usize>,
     rounds: usize,
-    key_at: impl Fn(&SharedArray<K>, usize) -> K,
-    payload_at: impl Fn(&SharedArray<P>, usize) -> P,
+    (keys, payloads): ([K; MOST_ITEMS], [P; MOST_ITEMS]),
     tile: (&mut SharedArray<K>, &mut SharedArray<P>),
     counts: &mut SharedArray<u32, 2>,
-) -> (u32, u32) {
+) -> u32 {
     let thread = block::thread_idx();
     let width = team_size();
     let teams = GPU_THREADS / width;
     let own = thread / width;
     let items = tile.0.len() / GPU_THREADS;
-    // A team takes a run of the tile, so its keys all come before those of the next.
-    let start = first + own * rounds * width + thread % width;
+    let start = own_start(first, rounds);
     let exists = |round: usize| (round < rounds) & (start + round * width < end);
-    let mut keys = [key_at(tile.0, first); MOST_ITEMS];
-    each_item(start..end, items, |round| round * width, |round, at| keys[round] = key_at(tile.0, at));
     #[unroll]
     for team in 0..teams {
         counts[[team, thread]] = 0;
@@ -92,8 +108,6 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
             ranks[round] = subgroup::shuffle(met, last as usize % subgroup::size()) + earlier;
         }
     }
-    let mut payloads = [payload_at(tile.1, first); MOST_ITEMS];
-    each_item(start..end, items, |round| round * width, |round, at| payloads[round] = payload_at(tile.1, at));
     block::sync();
     let mut count = 0;
     #[unroll]
@@ -118,7 +132,7 @@ pub(super) fn sort_tile<K: SortKey, P: KernelValue>(
             tile.1[rank] = payloads[round];
         }
     }
-    (below, count)
+    below
 }
 
 /// The lanes of a subgroup whose keys have the same digit as this lane's.
@@ -183,15 +197,11 @@ pub(super) fn sort_small<K: SortKey, V: KernelValue>(
         block::sync();
         for shift in (0..bits).step_by(DIGIT_BITS as usize) {
             let digit = Digit::at(shift, bits);
-            sort_tile(
-                digit,
-                0..len.min(tile.len()),
-                len.min(tile.len()).div_ceil(GPU_THREADS),
-                |tile, at| tile[at],
-                |origins, at| origins[at],
-                (&mut tile, &mut origins),
-                &mut counts,
-            );
+            let end = len.min(tile.len());
+            let rounds = end.div_ceil(GPU_THREADS);
+            let keys = own_items(tile.len(), 0..end, rounds, |at| tile[at]);
+            let payloads = own_items(tile.len(), 0..end, rounds, |at| origins[at]);
+            sort_tile(digit, 0..end, rounds, (keys, payloads), (&mut tile, &mut origins), &mut counts);
             block::sync();
         }
         for i in (thread..len).step_by(GPU_THREADS) {
