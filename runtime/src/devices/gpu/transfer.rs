@@ -201,8 +201,6 @@ impl GpuBackend {
             self.meet_partners(memory)?;
         }
         let fault_check = FaultCheck::start(self, Awaited::Array(memory))?;
-        self.prints.show(self)?;
-        fault_check.finish(self)?;
         let stream_id = memory.tracker.usage().stream_for_read();
         let stream = lock(&self.streams).handle(stream_id);
         let fetch = |part: Range<usize>| {
@@ -214,15 +212,22 @@ impl GpuBackend {
             })
             .map(|()| staged)
         };
+        // The first part travels with the fault records, which spares a second round trip.
+        let mut first = fetch(0..memory.bytes.min(PART_BYTES))?;
+        let arrived = first.bytes().map(drop);
+        self.prints.show(self)?;
+        fault_check.finish(self).and(arrived)?;
         if memory.bytes <= PART_BYTES {
-            take(fetch(0..memory.bytes)?.bytes()?);
+            take(first.bytes()?);
         } else {
             let mut whole = try_with_capacity(memory.bytes)?;
-            for part in parts(memory.bytes) {
+            whole.extend_from_slice(first.bytes()?);
+            for part in parts(memory.bytes).skip(1) {
                 whole.extend_from_slice(fetch(part)?.bytes()?);
             }
             take(&whole);
         }
+        drop(first);
         self.trim_excess()
     }
 
