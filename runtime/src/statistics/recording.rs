@@ -185,9 +185,9 @@ impl KernelSums {
     }
 }
 
-/// Returns a warning for each loop that never had enough groups to fill the device.
+/// Returns a warning for each loop that always left more than a quarter of the device idle.
 fn too_small(kernel: &KernelProfile, capacity: u64) -> impl Iterator<Item = String> {
-    kernel.loops.iter().filter(move |each| (1..capacity).contains(&each.groups)).map(move |each| {
+    kernel.loops.iter().filter(move |each| (1..3 * capacity).contains(&each.groups.saturating_mul(4))).map(move |each| {
         let units = if each.registers.is_some() { "multiprocessors" } else { "threads" };
         format!(
             "the loop of `{}` at {}:{} is too small to fill the device: it has work for {} of its {capacity} {units}",
