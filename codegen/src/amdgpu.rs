@@ -78,6 +78,14 @@ impl LlvmTarget for Amdgpu {
     }
 }
 
+/// Calls the intrinsic of a barrier, between the fences that make it order the accesses of all the threads in `scope`.
+fn fenced(ll: &Llvm, barrier: &str, scope: &CStr) {
+    let fence = |ordering| ll.set_scope(built(ll.builder.build_fence(ordering, false, "")), scope);
+    fence(AtomicOrdering::Release);
+    ll.call(barrier, &[], &[], None);
+    fence(AtomicOrdering::Acquire);
+}
+
 impl Dialect for Amdgpu {
     const IDS: [&str; 2] = ["llvm.amdgcn.workgroup.id.x", "llvm.amdgcn.workitem.id.x"];
     const SCOPES: [&CStr; 2] = [c"agent", c"workgroup"];
@@ -105,11 +113,12 @@ impl Dialect for Amdgpu {
 
     fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>> {
         assert!(vote.is_none(), "AMD's barrier takes no vote");
-        let fence = |ordering| ll.set_scope(built(ll.builder.build_fence(ordering, false, "")), Self::SCOPES[1]);
-        fence(AtomicOrdering::Release);
-        ll.call("llvm.amdgcn.s.barrier", &[], &[], None);
-        fence(AtomicOrdering::Acquire);
+        fenced(ll, "llvm.amdgcn.s.barrier", Self::SCOPES[1]);
         None
+    }
+
+    fn subgroup_barrier(&self, ll: &Llvm) {
+        fenced(ll, "llvm.amdgcn.wave.barrier", c"wavefront");
     }
 
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c> {

@@ -18,6 +18,9 @@ use crate::params::{Params, emit_carrier};
 /// The passes that LLVM runs for a GPU.
 pub(crate) const PASSES: &str = "default<O3>";
 
+/// The most threads of a block whose loads may take any number of registers.
+const SMALL_BLOCK: u32 = 128;
+
 /// The address spaces that both vendors number alike.
 pub(crate) const GLOBAL: u16 = 1;
 pub(crate) const SHARED: u16 = 3;
@@ -31,10 +34,18 @@ pub(crate) trait Dialect {
 
     /// Makes a function a kernel for blocks of `threads`.
     fn mark_kernel(&self, ll: &Llvm, threads: u32);
+    /// Asks for the loads of unrolled loops to overlap, even if fewer threads then fit a multiprocessor.
+    fn prefer_overlap(&self, _: &Llvm, _threads: u32) {}
+    /// See [`Platform::add_wide`].
+    fn add_wide<'c>(&self, _: &Llvm<'c, '_>, _: PointerValue<'c>, _: &[V<'c>]) -> bool {
+        false
+    }
     /// Returns the start of a block's shared memory, which has `bytes` bytes.
     fn arena<'c>(&self, ll: &Llvm<'c, '_>, bytes: u64) -> PointerValue<'c>;
     /// Emits a barrier. Given a vote, it returns whether any thread's vote was true.
     fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>>;
+    /// Emits a barrier among the lanes of a subgroup.
+    fn subgroup_barrier(&self, ll: &Llvm);
     /// Returns the `u32` that another lane holds in `value`.
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c>;
     /// Returns a `u64` with a bit for each lane's vote.
@@ -58,6 +69,7 @@ pub(crate) trait Dialect {
 struct GpuPlatform<'c, 'a, D> {
     dialect: &'a D,
     params: &'a Params<'c>,
+    threads: u32,
     shared_bytes: u64,
     arena: Option<PointerValue<'c>>,
 }
@@ -101,7 +113,13 @@ pub(crate) fn emit_stage<'c>(
             ll.function.set_param_alignment(number, limits::WIDE_BYTES as u32);
         }
     }
-    let mut gpu = GpuPlatform { dialect, params: &params, shared_bytes: stage.shared_bytes, arena: None };
+    let mut gpu = GpuPlatform {
+        dialect,
+        params: &params,
+        threads: stage.grid.threads,
+        shared_bytes: stage.shared_bytes,
+        arena: None,
+    };
     emit(&ll, &mut gpu, schedule, stage);
     StageInterface { symbol, params: passed, spilled, scratch_bytes: 0 }
 }
@@ -135,6 +153,10 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
     fn special(&self, ll: &Llvm<'c, '_>, op: &Op, args: &[V<'c>]) -> Option<V<'c>> {
         match op {
             Op::Barrier | Op::BarrierAny => self.dialect.barrier(ll, args.first().copied()),
+            Op::SubgroupBarrier => {
+                self.dialect.subgroup_barrier(ll);
+                None
+            }
             Op::Shuffle => Some(self.dialect.shuffle(ll, args[0], args[1])),
             Op::Ballot => Some(self.dialect.ballot(ll, args[0])),
             _ => {
@@ -154,6 +176,17 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
 
     fn unrolls_eagerly(&self) -> bool {
         self.dialect.unrolls_eagerly()
+    }
+
+    fn note_streaming(&self, ll: &Llvm<'c, '_>) {
+        // A large block that takes more registers leaves too few others to run while it waits at a barrier.
+        if self.threads <= SMALL_BLOCK {
+            self.dialect.prefer_overlap(ll, self.threads);
+        }
+    }
+
+    fn add_wide(&self, ll: &Llvm<'c, '_>, address: PointerValue<'c>, addends: &[V<'c>]) -> bool {
+        self.dialect.add_wide(ll, address, addends)
     }
 
     fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {

@@ -18,6 +18,9 @@ use crate::gpu::{Dialect, SHARED};
 use crate::machine::Description;
 use crate::{approximate, gpu};
 
+/// The most threads of a block in which each can have all its 255 registers.
+const UNLIMITED_BLOCK: u32 = 256;
+
 #[derive(Debug)]
 pub(crate) struct Nvptx(pub GpuTarget);
 
@@ -30,7 +33,8 @@ impl LlvmTarget for Nvptx {
         Description {
             triple: "nvptx64-nvidia-cuda".to_owned(),
             processor: self.0.name.to_owned(),
-            features: String::new(),
+            // Wide atomic sums came later than sm_90 itself.
+            features: if self.0.name == "sm_90" { "+ptx81" } else { "" }.to_owned(),
         }
     }
 
@@ -67,8 +71,27 @@ impl Dialect for Nvptx {
 
     fn mark_kernel(&self, ll: &Llvm, threads: u32) {
         ll.function.set_call_conventions(LLVMCallConv::LLVMPTXKernelCallConv as u32);
-        // This keeps the assembler to as many registers as such a block can have.
+        // This keeps the assembler to as many registers as such a block can have. It also makes it spill for occupancy's sake.
+        if threads > UNLIMITED_BLOCK {
+            ll.add_option("nvvm.maxntid", &threads.to_string());
+        }
+    }
+
+    /// Unless it is told that one block on a multiprocessor is enough, the assembler saves registers by starting each load late.
+    fn prefer_overlap(&self, ll: &Llvm, threads: u32) {
         ll.add_option("nvvm.maxntid", &threads.to_string());
+        ll.add_option("nvvm.minctasm", "1");
+    }
+
+    fn add_wide<'c>(&self, ll: &Llvm<'c, '_>, address: PointerValue<'c>, addends: &[V<'c>]) -> bool {
+        if self.0.number() < Some(90) {
+            return false;
+        }
+        let registers = Vec::from_iter((1..=addends.len()).map(|number| format!("${number}"))).join(", ");
+        let text = format!("red.relaxed.gpu.global.add.v{}.f32 [$0], {{{registers}}};", addends.len());
+        let constraints = format!("l{},~{{memory}}", ",f".repeat(addends.len()));
+        ll.assembly(&text, &constraints, &[&[address.into()], addends].concat());
+        true
     }
 
     /// Static shared memory cannot pass 48 KiB, so the arena is always sized by the launch.
@@ -87,6 +110,10 @@ impl Dialect for Nvptx {
             }
             None => ll.call("llvm.nvvm.barrier.cta.sync.aligned.all", &[], &[number], None),
         }
+    }
+
+    fn subgroup_barrier(&self, ll: &Llvm) {
+        ll.call("llvm.nvvm.bar.warp.sync", &[], &[ll.int(Scalar::U32, u32::MAX)], None);
     }
 
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c> {

@@ -66,7 +66,7 @@ impl Form {
             Op::Barrier => self != Self::Cpu,
             Op::Group => self.is_stage(),
             Op::Lanes(_) | Op::Scatter(..) | Op::Greatest => self == Self::Cpu,
-            Op::Thread | Op::BarrierAny | Op::Shuffle | Op::Ballot => self == Self::Gpu,
+            Op::Thread | Op::BarrierAny | Op::SubgroupBarrier | Op::Shuffle | Op::Ballot => self == Self::Gpu,
             Op::Threads => false,
         }
     }

@@ -76,6 +76,8 @@ pub enum Op {
     Thread,
     /// `[condition]`: a barrier that also gives whether any thread's condition holds.
     BarrierAny,
+    /// A barrier among the lanes of a subgroup.
+    SubgroupBarrier,
     /// `[value, lane]`: the value that another lane of the subgroup holds.
     Shuffle,
     /// `[condition]`: a bit for each lane of the subgroup.

@@ -136,7 +136,8 @@ impl<'m> Verifier<'m> {
     fn attributes(&self, stmt: &Stmt) -> Verdict {
         let Attributes { access, prefetch, narrow } = stmt.attributes;
         ensure(self.form.is_stage() || stmt.attributes == Attributes::default(), "only a stage has attributes")?;
-        let has_kind = matches!(stmt.op, Op::Load(_) | Op::Store(_) | Op::Scatter(..));
+        let has_kind = matches!(stmt.op, Op::Load(_) | Op::Store(_) | Op::Scatter(..))
+            || (self.form == Form::Gpu && matches!(stmt.op, Op::Atomic(_, crate::Rmw::Add)));
         let narrow_suits = match narrow {
             None => true,
             Some(Narrow::Operation(_)) => matches!(stmt.op, Op::Pure(_)),
@@ -189,7 +190,7 @@ impl<'m> Verifier<'m> {
             }
             Op::Assume => takes(&[Bool], &[]),
             Op::Uniform(_) => takes(&args, &[]),
-            Op::Barrier | Op::Cold => takes(&[], &[]),
+            Op::Barrier | Op::SubgroupBarrier | Op::Cold => takes(&[], &[]),
             Op::BarrierAny => takes(&[Bool], &[Bool]),
             Op::Greatest => takes(&[U64], &[U64]),
             Op::Group | Op::Thread => takes(&[], &[U64]),

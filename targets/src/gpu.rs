@@ -57,7 +57,7 @@ impl GpuTarget {
     pub const ALL: &[Self] = &[
         nvidia("sm_70", 9000, 96, 2048), nvidia("sm_72", 9010, 96, 2048), nvidia("sm_75", 10000, 64, 1024),
         nvidia("sm_80", 11000, 163, 2048), nvidia("sm_86", 11010, 99, 1536), nvidia("sm_87", 11040, 163, 1536),
-        nvidia("sm_89", 11080, 99, 1536), nvidia("sm_90", 11080, 227, 2048), nvidia("sm_100", 12070, 227, 2048),
+        nvidia("sm_89", 11080, 99, 1536), nvidia("sm_90", 12010, 227, 2048), nvidia("sm_100", 12070, 227, 2048),
         nvidia("sm_120", 12080, 99, 1536),
         amd("gfx900", 64, 64), amd("gfx906", 64, 64), amd("gfx908", 64, 64), amd("gfx90a", 64, 64),
         amd("gfx90c", 64, 64), amd("gfx942", 64, 64), amd("gfx950", 64, 160),
@@ -107,7 +107,7 @@ impl GpuTarget {
     }
 
     /// Returns the compute capability of an NVIDIA GPU, in which 8.6 is 86.
-    fn number(self) -> Option<u32> {
+    pub fn number(self) -> Option<u32> {
         self.name.strip_prefix("sm_")?.parse().ok()
     }
 
@@ -154,6 +154,6 @@ mod tests {
     #[test]
     fn what_is_too_old_is_named() {
         assert!(GpuTarget::for_nvidia(61, 12030).unwrap_err().contains("sm_61"));
-        assert!(GpuTarget::for_nvidia(90, 11040).unwrap_err().contains("CUDA 11.4, and PTX for sm_90 needs 11.8"));
+        assert!(GpuTarget::for_nvidia(90, 11040).unwrap_err().contains("CUDA 11.4, and PTX for sm_90 needs 12.1"));
     }
 }

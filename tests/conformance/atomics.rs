@@ -191,4 +191,32 @@ cases! {
         add_at(device, &array(device, &[0, 1, 2, 3, 4, 5, 6]), &array(device, &pairs.map(|pair| pair.1)), &mut sums)?;
         crate::harness::assert_each_on(device, &pairs, sums.to_vec()?, |(old, value)| old + value);
     }
+
+    fn sums_into_vectors_lose_no_term_and_no_denormal(device) {
+        #[kernel]
+        fn add_at<const N: usize>(targets: &Array<usize>, values: &Array<Vector<f32, N>>, sums: &mut Array<Vector<f32, N>>) {
+            for i in 0..values.len() {
+                sums[targets[i]] += values[i];
+            }
+        }
+
+        fn check<const N: usize>(device: &Device) -> quadrille::Result<()> {
+            let tiny = if device.limits().keeps_denormals { f32::from_bits(3) } else { 1.0 };
+            // The first sum has denormal terms, the second has zeros beside a denormal, and the others have neither.
+            let term = |target: usize| Vector::<f32, N>::from_fn(|k| if k == 1 && target < 2 { [tiny, 0.0][target] } else { (k + target + 1) as f32 });
+            let start = |target: usize| Vector::<f32, N>::from_fn(|k| if k == 1 && target < 2 { tiny } else { 1.0 });
+            let targets: Vec<usize> = (0..500).map(|i| i % 5).collect();
+            let mut sums = Array::from_fn(device, [5], |[target]| start(target))?;
+            add_at(device, &array(device, &targets), &Array::from_fn(device, [500], |[i]| term(i % 5))?, &mut sums)?;
+            assert_eq!(sums.to_vec()?, (0..5).map(|target| start(target) + term(target) * 100.0).collect::<Vec<_>>());
+            Ok(())
+        }
+        check::<2>(device).and(check::<3>(device)).and(check::<4>(device))?;
+
+        for (target, is_wide) in [("sm_89", false), ("sm_90", true)] {
+            let plan = Plan::new(target)?;
+            add_at::<4>(&plan, &array(device, &[0]), &Array::zeros(device, [1])?, &mut Array::zeros(device, [1])?)?;
+            assert_eq!(plan.loops()[0].assembly.contains("add.v4.f32"), is_wide);
+        }
+    }
 }

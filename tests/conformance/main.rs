@@ -78,6 +78,7 @@ mod refusals;
 mod repeats;
 mod resolution;
 mod rounds;
+mod row_loops;
 mod schedules;
 mod shared_limit;
 mod slices;

@@ -72,7 +72,7 @@ fn the_target_follows_the_gpu_and_the_driver() {
     for (sm, driver, code, part) in [
         ("999", "13000", 0, "cuda:0 (sm_120)"),
         ("86", "12030", 0, "49728 of 101376 bytes"),
-        ("90", "11040", 1, "the driver is for CUDA 11.4, and PTX for sm_90 needs 11.8"),
+        ("90", "11040", 1, "the driver is for CUDA 11.4, and PTX for sm_90 needs 12.1"),
     ] {
         let (found, text) = common::tiled_hessian(
             "--device cuda --method tiled --envs 1 --constraints 2",

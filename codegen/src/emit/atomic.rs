@@ -122,14 +122,12 @@ impl<'c> Emitter<'c, '_> {
     /// size: a denormal is then too small to change the sum, and a sum that cancels is zero or at least 2⁻¹²⁴. Only a
     /// smaller operand takes the loop, which for a zero just reads.
     fn add_keeping_denormals(&self, address: PointerValue<'c>, operand: V<'c>) -> V<'c> {
-        const SMALL: u32 = (127 - 100) << 23;
         let ll = self.ll;
         let word = ll.ty(Scalar::U32, 1);
         let old = ll.alloca(word);
         let small = ll.block();
         let after = ll.block();
-        let size = ll.and(ll.bitcast(operand, word), ll.int(Scalar::U32, i32::MAX));
-        ll.expect(ll.continue_if(ll.icmp(IntPredicate::UGE, size, ll.int(Scalar::U32, SMALL)), small));
+        ll.expect(ll.continue_if(self.outweighs_denormals(operand), small));
         ll.store(old, ll.bitcast(self.read_modify_write(LLVMAtomicRMWBinOpFAdd, address, false, operand), word));
         ll.jump(after);
         ll.position(small);
@@ -137,6 +135,40 @@ impl<'c> Emitter<'c, '_> {
         ll.jump(after);
         ll.position(after);
         ll.load(word, old)
+    }
+
+    /// Returns whether an `f32` is 2⁻¹⁰⁰ or more in size.
+    fn outweighs_denormals(&self, addend: V<'c>) -> V<'c> {
+        let ll = self.ll;
+        let size = ll.and(ll.bitcast(addend, ll.ty(Scalar::U32, 1)), ll.int(Scalar::U32, i32::MAX));
+        ll.icmp(IntPredicate::UGE, size, ll.int(Scalar::U32, (127 - 100) << 23))
+    }
+
+    /// Emits a group of atomic sums into neighbouring `f32`s, whose old values are not used. They are one instruction
+    /// if the target has that, and it can lose no denormal.
+    pub(super) fn wide_sum(&mut self, group: &[Stmt]) {
+        let ll = self.ll;
+        let addends: Vec<V> = group.iter().map(|stmt| self.scalar(stmt.args[0])).collect();
+        let first = self.place(group[0].op.written().expect("a sum writes"), &group[0]);
+        let each =
+            || addends.iter().zip(0..).map(|(&addend, k)| (ll.byte_offset(first, k * Scalar::F32.bytes()), addend));
+        let add_all = || {
+            if !self.platform.add_wide(ll, first, &addends) {
+                each().for_each(|(at, addend)| _ = self.read_modify_write(LLVMAtomicRMWBinOpFAdd, at, false, addend));
+            }
+        };
+        if !self.platform.atomics_flush_denormals() {
+            return add_all();
+        }
+        let [small, after] = [ll.block(), ll.block()];
+        let are_large = addends.iter().map(|&addend| self.outweighs_denormals(addend)).reduce(|a, b| ll.and(a, b));
+        ll.expect(ll.continue_if(are_large.expect("a group has members"), small));
+        add_all();
+        ll.jump(after);
+        ll.position(small);
+        each().for_each(|(at, addend)| _ = self.add_keeping_denormals(at, addend));
+        ll.jump(after);
+        ll.position(after);
     }
 
     pub(super) fn combine(&self, op: Rmw, ty: Scalar, old: V<'c>, new: V<'c>) -> V<'c> {

@@ -260,7 +260,13 @@ impl<'c> Emitter<'c, '_> {
             if self.platform.unrolls_eagerly() && self.accesses_large_local(body) {
                 ll.unroll(1);
             } else if self.platform.is_gpu() && self.streams(stmt) {
-                ll.unroll(STREAMING_COPIES);
+                let loads_shared = body.any(&|inner| {
+                    matches!(inner.op, Op::Load(own) if matches!(self.module.buffer(own).storage, Storage::Shared(_)))
+                });
+                // The iterations that are left over run one by one, so only a loop that is likely to be long gets more.
+                let is_long = loads_shared || self.module.is_global(stmt.args[0]);
+                ll.unroll(if is_long { 2 * STREAMING_COPIES } else { STREAMING_COPIES });
+                self.platform.note_streaming(ll);
             }
         }
         self.waiting -= usize::from(count_varies);

@@ -276,6 +276,15 @@ impl<'c, 'm> Llvm<'c, 'm> {
         call.try_as_basic_value().basic().expect("the assembly has a result")
     }
 
+    /// Emits assembly that has effects and no result.
+    pub fn assembly(&self, text: &str, constraints: &str, operands: &[V<'c>]) {
+        let types: Vec<_> = operands.iter().map(|operand| operand.get_type().into()).collect();
+        let ty = self.context.void_type().fn_type(&types, false);
+        let code = self.context.create_inline_asm(ty, text.into(), constraints.into(), true, false, None, false);
+        let operands: Vec<_> = operands.iter().map(|&operand| operand.into()).collect();
+        built(self.builder.build_indirect_call(ty, code, &operands, ""));
+    }
+
     /// Pins down a value that a race or missing initialisation could leave undefined.
     pub fn freeze(&self, value: V<'c>) -> V<'c> {
         // SAFETY: the builder is positioned, and the result has the operand's basic type.

@@ -68,6 +68,13 @@ pub(crate) trait Platform<'c> {
     fn is_gpu(&self) -> bool {
         false
     }
+    /// Notes that the function has a loop that is unrolled for its loads.
+    fn note_streaming(&self, _: &Llvm<'c, '_>) {}
+    /// Adds to neighbouring `f32`s in global memory, each atomically, with one instruction that may flush denormals. Returns
+    /// whether the target has that.
+    fn add_wide(&self, _: &Llvm<'c, '_>, _: PointerValue<'c>, _: &[V<'c>]) -> bool {
+        false
+    }
     /// Returns whether LLVM unrolls a loop over a local array even if registers cannot hold that array.
     fn unrolls_eagerly(&self) -> bool {
         false
@@ -256,6 +263,7 @@ impl<'c> Emitter<'c, '_> {
             let (group, later) = rest.split_at(stmt.attributes.access.map_or(1, |access| access.group as usize));
             rest = later;
             match stmt.op {
+                Op::Atomic(..) if group.len() > 1 && self.platform.is_gpu() => self.wide_sum(group),
                 _ if group.len() > 1 && self.platform.is_gpu() => self.wide(group),
                 Op::Load(_) if group.len() > 1 => self.gather(Group::new(self.module, group)),
                 _ if group.len() > 1 => self.scatter(Group::new(self.module, group)),
@@ -302,7 +310,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Greatest => return Some(vec![self.greatest(stmt.args[0])]),
             Op::Declare(buffer) => _ = self.declared.insert(*buffer, self.waiting),
             Op::Assume | Op::Cold => {}
-            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
+            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::SubgroupBarrier | Op::Shuffle | Op::Ballot => {
                 let args: Vec<V> = stmt.args.iter().map(|&arg| self.scalar(arg)).collect();
                 return Some(self.platform.special(self.ll, &stmt.op, &args).map(Val::Scalar).into_iter().collect());
             }

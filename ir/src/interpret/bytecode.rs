@@ -245,7 +245,7 @@ impl Flattener<'_> {
                 self.accumulations = Dependence::new(self.module, stmt).accumulations();
                 self.fork(args, info.block_dim, info.trust, &stmt.regions[0]);
             }
-            Op::Differentiate(_) | Op::Threads | Op::BarrierAny | Op::Shuffle | Op::Ballot => {
+            Op::Differentiate(_) | Op::Threads | Op::BarrierAny | Op::SubgroupBarrier | Op::Shuffle | Op::Ballot => {
                 _ = self.push(Instruction::Unsupported)
             }
             op @ (Op::Load(buffer)

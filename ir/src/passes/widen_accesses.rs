@@ -9,30 +9,53 @@
 //! The offsets must differ by constants, and the first must be a multiple of the whole access in memory that is aligned.
 //! Loads move up to the first of their group, and stores move down to the last. Neither passes a branch, a barrier, an
 //! atomic, or an access that could reach the same scalar.
+//!
+//! Atomic sums into the `f32`s of an array are grouped as stores are, if nothing uses their old values.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::Outcome;
 use crate::analysis::affine::{self, Congruence};
-use crate::{Access, AccessKind, Buffer, KernelIr, LaunchParam, Module, Op, Region, Stmt, Storage, Value, limits};
+use crate::{
+    Access, AccessKind, Buffer, KernelIr, LaunchParam, Module, Op, Region, Rmw, Scalar, Stmt, Storage, Value, limits,
+};
 
 /// The most statements between the members of a group. It bounds the time of the pass, and how long values stay live.
 const WINDOW: usize = 256;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let mut body = std::mem::take(&mut kernel.body);
-    widen(kernel, &mut body);
+    // The old values of atomics that nothing uses.
+    let mut unused = FxHashSet::default();
+    body.walk(&mut |stmt| unused.extend(stmt.results.iter().filter(|_| matches!(stmt.op, Op::Atomic(..)))));
+    if !unused.is_empty() {
+        body.stmts.iter().for_each(|stmt| stmt.uses(&mut |value| _ = unused.remove(&value)));
+    }
+    widen(kernel, &mut body, &unused);
     kernel.body = body;
     Ok(None)
 }
 
-fn widen(kernel: &KernelIr, region: &mut Region) {
-    region.stmts.iter_mut().flat_map(|stmt| &mut stmt.regions).for_each(|inner| widen(kernel, inner));
+fn widen(kernel: &KernelIr, region: &mut Region, unused: &FxHashSet<Value>) {
+    region.stmts.iter_mut().flat_map(|stmt| &mut stmt.regions).for_each(|inner| widen(kernel, inner, unused));
     let is_plain = |stmt: &Stmt| matches!(stmt.op, Op::Pure(_) | Op::Load(_) | Op::Store(_) | Op::Assume | Op::Cold);
     for stretch in region.stmts.split_mut(|stmt| !is_plain(stmt)) {
         // One kind moves at a time, so that a load and a store cannot pass each other unseen.
-        [false, true].into_iter().for_each(|stores| form_groups(kernel, stretch, stores));
+        form_groups(kernel, stretch, false, |stmt| matches!(stmt.op, Op::Load(_)));
+        form_groups(kernel, stretch, true, |stmt| matches!(stmt.op, Op::Store(_)));
+    }
+    let is_sum = |stmt: &Stmt| match stmt.op {
+        Op::Atomic(buffer, Rmw::Add) => {
+            let data = kernel.module.buffer(buffer);
+            data.ty == Scalar::F32 && matches!(data.storage, Storage::Array { .. }) && unused.contains(&stmt.results[0])
+        }
+        _ => false,
+    };
+    for stretch in region.stmts.split_mut(|stmt| !matches!(stmt.op, Op::Pure(_)) && !is_sum(stmt)) {
+        form_groups(kernel, stretch, true, is_sum);
     }
 }
 
@@ -81,12 +104,11 @@ fn widths(size: u64) -> impl Iterator<Item = u64> {
     (1..=(limits::WIDE_BYTES / size).ilog2()).rev().map(move |doublings| size << doublings)
 }
 
-/// Groups the `stores`, or else the loads, of a stretch of plain statements.
-fn form_groups(kernel: &KernelIr, stmts: &mut [Stmt], stores: bool) {
+/// Groups the candidates in a stretch of statements. They are all loads, unless they are all `stores` or sums.
+fn form_groups(kernel: &KernelIr, stmts: &mut [Stmt], stores: bool, is_candidate: impl Fn(&Stmt) -> bool) {
     let module = &kernel.module;
-    let is_candidate = |stmt: &&Stmt| stmt.op.written().is_some() == stores;
     let places: Vec<Option<Place>> =
-        stmts.iter().map(|stmt| Place::of(kernel, Some(stmt).filter(is_candidate)?)).collect();
+        stmts.iter().map(|stmt| Place::of(kernel, Some(stmt).filter(|stmt| is_candidate(stmt))?)).collect();
     // The positions of the accesses to each scalar that are in no group yet.
     let mut free: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (at, place) in places.iter().enumerate().filter_map(|(at, place)| Some((at, (*place)?))) {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::gpu::{HEAVY_BLOCK, LONG_ROW};
 use super::{Fusion, Scatter};
 use crate::{Count, Flow, HostProgram, LaunchParam, RaceSite, Repeat};
 
@@ -110,6 +111,8 @@ pub struct Partition {
     pub(super) reduces: bool,
     /// GPU only: how far a block may shrink.
     pub(super) spread: Spread,
+    /// GPU only: the count of its longest row loop and the width of a subgroup, if a subgroup can share an iteration.
+    pub(super) longest_row: Option<(Count, u32)>,
 }
 
 /// How far the blocks of a GPU loop shrink when it has few iterations, so that they reach every multiprocessor.
@@ -173,14 +176,29 @@ impl Partition {
         (units.div_ceil(chunk), chunk)
     }
 
+    /// Returns the width of a subgroup, if a launch gives each iteration a whole one.
+    #[inline]
+    pub fn lanes_per_iteration(&self, launch_params: &[u64]) -> Option<u32> {
+        let (count, width) = self.longest_row?;
+        (count.on_host(launch_params)? >= LONG_ROW).then_some(width)
+    }
+
     /// Returns the grid of a launch. A loop that the device may skip gets no more blocks than it needs if it runs.
     #[inline]
     pub fn grid_of_launch(&self, launch_params: &[u64], capacity: GpuCapacity) -> GpuGrid {
         let count = self.count.on_host(launch_params);
-        let mut grid = self.grid(count, capacity);
+        let lanes = self.lanes_per_iteration(launch_params);
+        let grid_for = |count: Option<u64>| match (count, lanes) {
+            (Some(count), Some(lanes)) => {
+                let unit = self.unit / u64::from(lanes);
+                GpuGrid { groups: count.div_ceil(unit).min(self.max_groups), threads: None, chunk: unit.ilog2() }
+            }
+            _ => self.grid(count, capacity),
+        };
+        let mut grid = grid_for(count);
         if let (None, Some(extents)) = (count, &self.extents) {
             let most = extents.iter().filter_map(|extent| extent.on_host(launch_params)).fold(1, u64::saturating_mul);
-            grid.groups = self.grid(Some(most), capacity).groups.clamp(1, grid.groups);
+            grid.groups = grid_for(Some(most)).groups.clamp(1, grid.groups);
         }
         grid
     }
@@ -194,7 +212,9 @@ impl Partition {
             let groups = (u64::from(processors) * u64::from(resident_blocks)).clamp(1, self.max_groups);
             return GpuGrid { groups, threads: None, chunk: aim };
         };
-        let unit = self.spread.least().map_or(self.unit, |least| 1 << (count >> aim).clamp(least, self.unit).ilog2());
+        // Larger blocks are dealt out evenly only if each multiprocessor gets many.
+        let most = if count >> aim >= 8 * self.unit { self.unit } else { self.unit.min(HEAVY_BLOCK) };
+        let unit = self.spread.least().map_or(self.unit, |least| 1 << (count >> aim).clamp(least, most).ilog2());
         let threads = (self.spread == Spread::Threads).then_some(unit as u32);
         GpuGrid { groups: count.div_ceil(unit).min(self.max_groups), threads, chunk: unit.ilog2() }
     }

@@ -283,6 +283,7 @@ impl<'t> LoopTask<'t> {
             max_groups,
             reduces: false,
             spread: Spread::No,
+            longest_row: None,
         }
     }
 }

@@ -298,6 +298,7 @@ impl<'t> Parser<'t> {
             "group" => Op::Group,
             "thread" => Op::Thread,
             "barrier_any" => Op::BarrierAny,
+            "subgroup_barrier" => Op::SubgroupBarrier,
             "shuffle" => Op::Shuffle,
             "ballot" => Op::Ballot,
             _ => Op::Pure(pure(word).ok_or(unknown)?),

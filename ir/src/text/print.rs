@@ -380,6 +380,7 @@ impl<'m> Printer<'m> {
             | Op::Group
             | Op::Thread
             | Op::BarrierAny
+            | Op::SubgroupBarrier
             | Op::Shuffle
             | Op::Ballot => name,
         }

@@ -60,12 +60,12 @@ pub enum Coalescing {
 }
 
 impl GpuReport {
-    /// Makes the report of a stage. `count` is the number of iterations, if the host knows it.
+    /// Makes the report of a stage. It has no `launch_params` if the launch fails one of the host's checks.
     pub(super) fn new(
         target: GpuTarget,
         (module, stage): (&Module, &Stage),
         partition: &Partition,
-        count: Option<u64>,
+        launch_params: Option<&[u64]>,
         all: &[GlobalAccess],
     ) -> Self {
         let by_shared = target.shared_bytes as u64 / stage.shared_bytes.max(1);
@@ -73,8 +73,9 @@ impl GpuReport {
             let by_threads = target.resident_threads / threads.next_multiple_of(target.subgroup);
             by_threads.min(RESIDENT_BLOCKS).min(by_shared as u32)
         };
-        let grid = partition
-            .grid(count, GpuCapacity { processors: PROCESSORS, resident_blocks: resident(stage.grid.threads) });
+        let capacity = GpuCapacity { processors: PROCESSORS, resident_blocks: resident(stage.grid.threads) };
+        let grid = launch_params.map_or(partition.grid(None, capacity), |own| partition.grid_of_launch(own, capacity));
+        let is_shared = launch_params.and_then(|own| partition.lanes_per_iteration(own)).is_some();
         let threads = grid.threads.unwrap_or(stage.grid.threads);
         let occupied = resident(threads) * threads.next_multiple_of(target.subgroup);
         let mut widest = HashMap::new();
@@ -91,7 +92,7 @@ impl GpuReport {
                 ..own
             }
         };
-        let own = all.iter().filter(|access| access.loop_number == partition.number);
+        let own = all.iter().filter(|access| access.loop_number == partition.number && access.is_shared == is_shared);
         Self {
             blocks: grid.groups,
             threads,

@@ -260,12 +260,12 @@ impl sealed::Launch for Plan {
             let atomics = accesses.iter().filter(|access| access.kind >= AccessKind::Atomic).count();
             accesses.sort();
             accesses.dedup();
-            let count = partition.count.on_host(&launch_params).filter(|_| has_counts);
+            let counts = has_counts.then_some(&launch_params[..]);
             let is_fused = partition.fusion.as_ref().is_some_and(|fusion| has_counts && fusion.applies(&launch_params));
             let notes =
                 [(is_on_one_thread, ONE_THREAD), (is_fused, FUSED)].map(|(holds, note)| if holds { note } else { "" });
             loops.push(LoopReport {
-                gpu: target.map(|target| GpuReport::new(target, (module, stage), partition, count, &global)),
+                gpu: target.map(|target| GpuReport::new(target, (module, stage), partition, counts, &global)),
                 kernel: kernel.name.to_owned(),
                 file: location.file.to_string(),
                 line: location.line,

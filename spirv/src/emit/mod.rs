@@ -197,7 +197,9 @@ impl Emitter<'_> {
                 Some(self.atomic(buffer, stmt)?)
             }
             Op::Declare(_) | Op::Assume | Op::Cold => None,
-            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::Shuffle | Op::Ballot => self.special(stmt),
+            Op::Group | Op::Thread | Op::Barrier | Op::BarrierAny | Op::SubgroupBarrier | Op::Shuffle | Op::Ballot => {
+                self.special(stmt)
+            }
             _ => unreachable!("the verifier allows no {:?} in a GPU's stage", stmt.op),
         };
         Ok(Some(result.into_iter().collect()))

@@ -1,10 +1,12 @@
 //! Emits what concerns a group of threads: their numbers, barriers, shuffles and votes.
 
 use quadrille_ir::{BufferData, LaunchParam, Op, Pure, Scalar, Stmt, Storage};
+use quadrille_targets::Disguises;
 use rspirv::dr::Operand;
 use rspirv::spirv::{self, BuiltIn, Capability, MemorySemantics, Scope, StorageClass, Word};
 use rustc_hash::FxHashSet;
 
+use super::disguise::needs;
 use super::{Code, Emitter, pushed};
 use crate::builder::{Builder, V, ids};
 
@@ -35,8 +37,8 @@ pub(super) fn lane(b: &mut Builder) -> V {
 impl Threads {
     /// Emits the start of a stage, for subgroups of `width`.
     pub fn new(b: &mut Builder, code: Code, width: u32, push_constants: Word) -> Self {
-        let uses_subgroups = code.body.any(&|stmt| matches!(stmt.op, Op::Shuffle | Op::Ballot));
-        let has_barriers = code.body.any(&|stmt| matches!(stmt.op, Op::Barrier | Op::BarrierAny));
+        let uses_subgroups = code.body.any(&|stmt| matches!(stmt.op, Op::Shuffle | Op::Ballot | Op::SubgroupBarrier));
+        let has_barriers = code.body.any(&|stmt| matches!(stmt.op, Op::Barrier | Op::BarrierAny | Op::SubgroupBarrier));
         let thread = if uses_subgroups {
             // Vulkan does not say which threads make up a subgroup, so the threads are numbered by their subgroups.
             let lane = lane(b);
@@ -73,12 +75,21 @@ impl Threads {
     }
 
     fn barrier(&self, b: &mut Builder) {
+        self.synchronise(b, Scope::Workgroup, true);
+    }
+
+    /// Orders the accesses of the threads in `scope`, and makes them wait for each other if it `waits`.
+    fn synchronise(&self, b: &mut Builder, scope: Scope, waits: bool) {
         use MemorySemantics as M;
         let global = if self.ordered.is_empty() { M::RELAXED } else { M::UNIFORM_MEMORY };
         let semantics = M::ACQUIRE_RELEASE | M::MAKE_AVAILABLE | M::MAKE_VISIBLE | M::WORKGROUP_MEMORY | global;
         let semantics = b.int(Scalar::U32, semantics.bits());
-        let scope = b.int(Scalar::U32, Scope::Workgroup as u32);
-        b.effect(spirv::Op::ControlBarrier, ids([scope.id, scope.id, semantics.id]));
+        let scope = b.int(Scalar::U32, scope as u32);
+        if waits {
+            b.effect(spirv::Op::ControlBarrier, ids([scope.id, scope.id, semantics.id]));
+        } else {
+            b.effect(spirv::Op::MemoryBarrier, ids([scope.id, semantics.id]));
+        }
     }
 }
 
@@ -108,6 +119,16 @@ impl Emitter<'_> {
                 b.pure(Pure::Or, &[high, low])
             }
             Op::BarrierAny => self.vote(args[0]),
+            Op::SubgroupBarrier => {
+                // Lavapipe drops the rest of a group if some subgroups pass a barrier by. Its lanes run in step anyway.
+                let is_lavapipe = needs(b, Disguises::Lavapipe);
+                let selection = b.begin_if(is_lavapipe, true);
+                self.threads.synchronise(b, Scope::Subgroup, false);
+                b.begin_else(&selection);
+                self.threads.synchronise(b, Scope::Subgroup, true);
+                b.end_if(selection);
+                return None;
+            }
             _ => {
                 self.threads.barrier(b);
                 return None;

@@ -35,6 +35,8 @@ pub struct GlobalAccess {
     pub array: String,
     /// How the addresses lie.
     pub pattern: Pattern,
+    /// Whether that holds where a subgroup shares each iteration, rather than where each has one thread.
+    pub is_shared: bool,
 }
 
 /// Returns the loads and stores of arrays in each parallel loop of `program`.
@@ -43,24 +45,38 @@ pub fn global_accesses(program: &Program) -> Vec<GlobalAccess> {
     let mut found = Vec::new();
     for task in program.tasks.iter().filter_map(LoopTask::new) {
         let divergence = Divergence::along_last_axis(module, task.body(), task.info.extents.len());
-        survey(module, task.body(), &divergence, &mut |stmt, array, pattern| {
-            found.push(GlobalAccess {
-                loop_number: task.info.number,
-                location: module.location(stmt.loc),
-                array,
-                pattern,
+        let loop_number = task.info.number;
+        for (divergence, is_shared) in [(divergence, false), (Divergence::default(), true)] {
+            survey(module, task.body(), &divergence, is_shared, &mut |stmt, array, pattern| {
+                found.push(GlobalAccess {
+                    loop_number,
+                    location: module.location(stmt.loc),
+                    array,
+                    pattern,
+                    is_shared,
+                });
             });
-        });
+        }
     }
     found
 }
 
-/// Calls `report` with each load and store of an array in `region`, the array's name, and the pattern.
-fn survey(module: &Module, region: &Region, divergence: &Divergence, report: &mut impl FnMut(&Stmt, String, Pattern)) {
+/// Calls `report` with each load and store of an array in `region`, the array's name, and the pattern. If the
+/// iteration `is_shared`, the lanes run along its inner loops.
+fn survey(
+    module: &Module,
+    region: &Region,
+    divergence: &Divergence,
+    is_shared: bool,
+    report: &mut impl FnMut(&Stmt, String, Pattern),
+) {
     // The accesses whose offsets differ only by a constant, each with its name and that constant.
     let mut groups: BTreeMap<_, Vec<(&Stmt, &str, i64)>> = BTreeMap::new();
     for stmt in &region.stmts {
-        stmt.regions.iter().for_each(|inner| survey(module, inner, divergence, report));
+        for inner in &stmt.regions {
+            let along_row = (is_shared && matches!(stmt.op, Op::For)).then(|| Divergence::in_lanes(module, inner));
+            survey(module, inner, along_row.as_ref().unwrap_or(divergence), is_shared, report);
+        }
         let (Op::Load(buffer) | Op::Store(buffer)) = stmt.op else { continue };
         let data = module.buffer(buffer);
         if matches!(data.storage, Storage::Array { .. }) && !module.is_lent(buffer) && module.log != Some(buffer) {

@@ -4,11 +4,13 @@
 //!
 //! - A *light* loop is bound by memory. Each thread takes several iterations, as `coarsen.rs` describes.
 //! - A *heavy* loop has an iteration for each thread. If it has few iterations, its blocks shrink at launch, so that 1,024
-//!   iterations are 256 blocks of 4 threads and not 8 blocks of 128.
+//!   iterations are 256 blocks of 4 threads and not 8 blocks of 128. If it works through long rows, an iteration has a whole
+//!   subgroup, as `row_loops.rs` describes.
 
 use std::fmt;
 
 use super::coarsen::{Arrangement, Items, Jam};
+use super::row_loops::{self, LONG_ROW, SharedRows};
 use crate::builder::{Builder, Rewrite};
 use crate::schedule::LoopTask;
 use crate::schedule::blocks::live_threads;
@@ -16,10 +18,10 @@ use crate::schedule::divisors::Divisors;
 use crate::schedule::launch_plan::Spread;
 use crate::{Count, KernelIr, LaunchParam, Op, Pure, Scalar, Stmt, Value, limits};
 
-/// The threads in a block of a light loop.
-const LIGHT_BLOCK: u64 = 256;
-/// The most threads in a block of a heavy loop.
-const HEAVY_BLOCK: u64 = 128;
+/// The most threads in a block whose threads soon end. An H100 starts a block every 0.6 ns, whatever its size.
+const BRIEF_BLOCK: u64 = 256;
+/// The most threads in any other block.
+pub(in crate::schedule) const HEAVY_BLOCK: u64 = 128;
 
 /// How a loop's iterations are mapped to a GPU's threads.
 #[derive(Clone, Copy, Debug)]
@@ -38,18 +40,29 @@ pub struct GpuMapping {
     pub(super) strides: bool,
     /// The extent of the axis before the last, if the items are [`Arrangement::Rows`].
     rows: Option<Value>,
+    /// The count of the longest row loop and the width of a subgroup, if a subgroup can share an iteration.
+    pub(super) longest_row: Option<(Value, u32)>,
 }
 
 impl GpuMapping {
-    pub(super) fn new(kernel: &KernelIr, task: &LoopTask, subgroup: u32) -> Self {
+    pub(super) fn new(kernel: &mut KernelIr, task: &LoopTask, subgroup: u32) -> Self {
+        let KernelIr { module, host, .. } = kernel;
         let reduces = task.reduces();
         let small = match task.count {
             Count::Const(count) => count <= limits::SMALL_COUNT,
-            Count::LaunchParam(_) => kernel.host.is_small(),
+            Count::LaunchParam(_) => host.is_small(),
             Count::Frame(_) => false,
         };
-        let light = Items::choose(&kernel.module, task, small);
-        let dim = task.info.block_dim.unwrap_or(if light.is_some() { LIGHT_BLOCK } else { HEAVY_BLOCK });
+        let light = Items::choose(module, task, small);
+        let counts = if task.info.block_dim.is_none() { row_loops::counts(module, task.body()) } else { Vec::new() };
+        let longest_row = counts
+            .into_iter()
+            .reduce(|a, b| host.compute(module, Pure::Max, &[a, b], Scalar::U64))
+            .filter(|&count| module.as_bits(count).is_none_or(|count| count >= LONG_ROW))
+            .map(|count| (count, subgroup));
+        let is_straight = !reduces && !task.body().any(&|stmt| stmt.op.is_loop());
+        let is_brief = light.is_some() || longest_row.is_some() || is_straight;
+        let dim = task.info.block_dim.unwrap_or(if is_brief { BRIEF_BLOCK } else { HEAVY_BLOCK });
         // Shuffles need whole subgroups.
         let threads =
             if reduces || task.has_collective(|_| true) { dim.next_multiple_of(subgroup.into()) } else { dim };
@@ -61,7 +74,7 @@ impl GpuMapping {
         let strides = !small || reduces || threads > 2 * dim;
         let items = light.unwrap_or(Items::ONE);
         let rows = (items.arrangement == Arrangement::Rows).then(|| task.stmt.args[task.stmt.args.len() - 2]);
-        Self { dim, items, threads, spread, small, strides, rows }
+        Self { dim, items, threads, spread, small, strides, rows, longest_row }
     }
 
     /// If the items are rows, returns the loop that the grid runs in the place of `task`. Along the axis before the last,
@@ -81,6 +94,11 @@ impl GpuMapping {
         let axis = stmt.args.len() - 2;
         stmt.args[axis] = bands;
         Some(stmt)
+    }
+
+    /// Returns the fewest iterations in a block that has not shrunk.
+    pub(super) fn least_unit(self) -> u64 {
+        self.unit() / self.longest_row.map_or(1, |(_, width)| width.into())
     }
 
     /// Returns the most iterations in a block of the loop.
@@ -103,6 +121,11 @@ impl GpuMapping {
             let zeros = b.pure(Pure::LeadingZeros, &[share]);
             log = b.with(Pure::Xor, zeros, u64::BITS - 1);
         }
+        if let Some((longest, _)) = self.longest_row {
+            let is_short = b.with(Pure::Lt, longest, LONG_ROW);
+            let shared = b.constant(u64::from(self.least_unit().ilog2()));
+            log = b.select(is_short, log, shared);
+        }
         let log = b.with(Pure::AtMost, log, self.dim.ilog2());
         let one = b.constant(1u64);
         let unit = b.pure(Pure::Shl, &[one, log]);
@@ -122,6 +145,39 @@ impl GpuMapping {
 
     /// Builds a thread's part of one block of a loop that has no `#[block_dim]`. `pass` rewrites the loop's body.
     pub(super) fn run_items<R: Rewrite>(
+        self,
+        b: &mut Builder,
+        pass: &mut R,
+        task: &LoopTask,
+        divisors: &Divisors,
+        place @ [count, _, block, thread]: [Value; 4],
+    ) {
+        let Some((longest, width)) = self.longest_row else {
+            return self.run_own_items(b, pass, task, divisors, place);
+        };
+        let is_short = b.with(Pure::Lt, longest, LONG_ROW);
+        b.branch(is_short, &[], |b, is_short| {
+            if is_short {
+                self.run_own_items(b, pass, task, divisors, place);
+                return Vec::new();
+            }
+            let start = b.with(Pure::Mul, block, self.least_unit());
+            let subgroup = b.with(Pure::Div, thread, width);
+            let left = b.sub(count, start);
+            let exists = b.lt(subgroup, left);
+            b.when(exists, |b| {
+                let own = b.add(start, subgroup);
+                let extents = b.new_values(&task.stmt.args[1..]);
+                let index = divisors.unflatten(b, own, &extents);
+                let lane = b.with(Pure::Rem, thread, width);
+                b.inline(&mut SharedRows { pass, lane, width: width.into() }, task.body(), &index);
+            });
+            Vec::new()
+        });
+    }
+
+    /// Builds the iterations that a thread runs by itself.
+    fn run_own_items<R: Rewrite>(
         self,
         b: &mut Builder,
         pass: &mut R,
@@ -161,7 +217,8 @@ impl GpuMapping {
         };
         let alone = |b: &mut Builder, pass: &mut R, distance: Value| {
             let mut is_present = exists(b, distance);
-            if self.spread.least().is_some() && self.strides {
+            // Vulkan cannot shrink a block that has barriers.
+            if self.spread.least().is_some() && (self.strides || self.longest_row.is_some()) {
                 let has_place = b.lt(thread, unit);
                 is_present = b.and(is_present, has_place);
             }
@@ -215,6 +272,9 @@ impl fmt::Display for GpuMapping {
         let up_to = if self.spread == Spread::No { "" } else { "up to " };
         write!(f, "blocks of {up_to}{} threads", self.dim)?;
         match self.items {
+            _ if self.longest_row.is_some() => {
+                write!(f, ", with a subgroup for each iteration if an inner loop has {LONG_ROW} iterations or more")
+            }
             Items { count: 1, .. } => Ok(()),
             Items { count, arrangement: Arrangement::Rows } => write!(f, ", with {count} rows each"),
             Items { count, arrangement: Arrangement::Runs(run @ 2..) } => {

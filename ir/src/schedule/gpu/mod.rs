@@ -6,12 +6,15 @@
 mod coalescing;
 mod coarsen;
 mod mapping;
+mod row_loops;
 mod thread;
 mod votes;
 
 pub use self::coalescing::{GlobalAccess, Pattern, global_accesses};
 pub use self::coarsen::{Arrangement, Items};
 pub use self::mapping::GpuMapping;
+pub(super) use self::mapping::HEAVY_BLOCK;
+pub(super) use self::row_loops::LONG_ROW;
 use self::thread::{Loop, Thread};
 use self::votes::Vote;
 use super::accumulate::Precision;
@@ -121,7 +124,7 @@ impl Stages {
         let reductions = Reductions::new(kernel, parallel.body(), &Storage::Local, 1, groups, precision);
         let reduces = !reductions.is_empty();
         let max_groups = match (strides, reduces) {
-            (false, _) => limits::SMALL_COUNT.div_ceil(mapping.unit()),
+            (false, _) => limits::SMALL_COUNT.div_ceil(mapping.least_unit()),
             (true, false) => MAX_THREADS / threads,
             (true, true) => reductions.max_groups,
         };
@@ -143,8 +146,10 @@ impl Stages {
         self.unfinished = reduces.then_some(reductions);
         let mut stage = Stage::once(body, threads as u32);
         let extents = parallel.stmt.args[1..].iter().map(|&extent| crate::program::on_host(module, extent)).collect();
-        stage.launch =
-            Launch::Loop(Partition { extents, reduces, spread, ..parallel.partition(mapping.unit(), 1, max_groups) });
+        let longest_row =
+            mapping.longest_row.and_then(|(count, width)| Some((crate::program::on_host(module, count)?, width)));
+        let plain = parallel.partition(mapping.unit(), 1, max_groups);
+        stage.launch = Launch::Loop(Partition { extents, reduces, spread, longest_row, ..plain });
         stage.grid.max_groups = max_groups;
         stage.totals = team.and_then(|(team, _)| team.scratch());
         stage.mapping = Mapping::Gpu(mapping);

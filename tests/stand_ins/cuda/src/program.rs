@@ -99,6 +99,8 @@ pub type Update = Box<dyn Fn(u64, [u64; 2], Space) -> u64 + Send>;
 pub struct Atomic {
     pub address: Address,
     pub size: usize,
+    /// The first element of a vector is aligned to the whole.
+    pub alignment: usize,
     pub old: Slot,
     pub operands: [Slot; 2],
     pub update: Update,

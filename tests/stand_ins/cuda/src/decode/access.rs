@@ -97,6 +97,10 @@ pub fn atomic(s: &mut Statement) -> Parsed<()> {
     if !matches!(space, None | Some(Space::Global | Space::Shared)) {
         return Err("only global and shared memory have atomics".into());
     }
+    let len = s.lookup(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
+    if len > 1 && (s.builder.sm < 90 || ty != Type::F32 || space == Some(Space::Shared)) {
+        return Err("only sums of `f32`s in global memory can be vectors, from sm_90 on".into());
+    }
     if !returns {
         s.operands.insert(0, Operand::SINK);
     }
@@ -104,14 +108,24 @@ pub fn atomic(s: &mut Statement) -> Parsed<()> {
         s.operands.extend(s.operands.last().cloned());
     }
     let [old, place, first, second] = s.take_operands()?;
-    let atomic = Atomic {
-        address: address(s, &place, space, ty.bytes())?,
-        size: ty.bytes(),
-        old: s.destination(&old, ty)?.0,
-        operands: [s.source(&first, ty)?, s.source(&second, ty)?],
-        update: update(operation, ty),
-    };
-    s.builder.emit(Instruction::Atomic(Box::new(atomic)));
+    // Each element of a vector is an atomic of its own.
+    for index in 0..len {
+        let [old, first, second] = [&old, &first, &second].map(|operand| match operand {
+            Operand::Vector(elements) if elements.len() == len => &elements[index],
+            _ => operand,
+        });
+        let mut address = address(s, &place, space, len * ty.bytes())?;
+        address.offset = address.offset.wrapping_add((index * ty.bytes()) as u64);
+        let atomic = Atomic {
+            address,
+            size: ty.bytes(),
+            alignment: if index == 0 { len * ty.bytes() } else { ty.bytes() },
+            old: s.destination(old, ty)?.0,
+            operands: [s.source(first, ty)?, s.source(second, ty)?],
+            update: update(operation, ty),
+        };
+        s.builder.emit(Instruction::Atomic(Box::new(atomic)));
+    }
     Ok(())
 }
 

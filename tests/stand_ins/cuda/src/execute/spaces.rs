@@ -57,7 +57,7 @@ impl Spaces<'_> {
     }
 
     pub fn update(&mut self, atomic: &Atomic, slots: &mut [u64]) -> Result<()> {
-        let (space, address) = resolve(&atomic.address, slots, atomic.size)?;
+        let (space, address) = resolve(&atomic.address, slots, atomic.alignment)?;
         if !matches!(space, Space::Global | Space::Shared) {
             return Err(Failure::new(INVALID_ADDRESS_SPACE, format!("the {space:?} space has no atomics")));
         }

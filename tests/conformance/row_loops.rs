@@ -1,0 +1,144 @@
+//! Inner loops along the rows of an array, which the lanes of a GPU's subgroup share out if they can.
+
+use quadrille::prelude::*;
+use quadrille::{Coalescing, Layout, Result};
+
+use crate::harness::{array, assert_says};
+
+/// Environments and widths, on either side of the width at which a subgroup takes over, and of a subgroup's own width.
+const SHAPES: [[usize; 2]; 8] = [[0, 40], [3, 0], [700, 3], [5, 15], [5, 16], [1, 33], [9, 64], [37, 131]];
+
+/// Each stretch reads what other lanes have stored in the stretch before, and overwrites what they have read.
+#[kernel]
+fn shift(rows: &mut Array<u32, 2>, spare: &mut Array<u32, 2>, steps: &mut Array<u32>) {
+    let [envs, width] = rows.shape();
+    for env in 0..envs {
+        steps[env] += 1;
+        let step = steps[env];
+        for k in 0..width {
+            spare[[env, k + 1]] = rows[[env, k]] + step;
+        }
+        spare[[env, 0]] = spare[[env, width]];
+        if env % 3 != 1 {
+            for k in 0..width {
+                rows[[env, k]] = spare[[env, k]];
+            }
+        }
+        steps[env] += spare[[env, width / 2]];
+    }
+}
+
+#[kernel]
+fn advance(positions: &mut Array<Vec3, 3>, speeds: &Array<f32, 2>) {
+    let [worlds, envs, width] = positions.shape();
+    for [world, env] in ndrange([worlds, envs]) {
+        for k in 0..width {
+            let moved = positions[[world, env, k]].zxy() + speeds[[world, env]];
+            positions[[world, env, k]] = if k % 2 == 0 { moved } else { -moved };
+        }
+    }
+}
+
+#[kernel]
+fn number_rows(count: &Array<usize>, rows: &mut Array<u32, 2>) {
+    for env in 0..count[0] {
+        for k in 0..rows.shape()[1] {
+            rows[[env, k]] += (1000 * env + k) as u32;
+        }
+    }
+}
+
+/// Each of these inner loops has iterations that depend on each other.
+#[kernel]
+fn in_order(rows: &mut Array<u32, 2>, last: &mut Array<u32>, #[comptime] way: usize) {
+    let [envs, width] = rows.shape();
+    for env in 0..envs {
+        let mut sum = 0;
+        for k in 0..width.saturating_sub(1) {
+            match way {
+                0 => rows[[env, k + 1]] += rows[[env, k]],
+                1 => rows[[env, k]] = rows[[env, k + 1]],
+                2 => last[env] = rows[[env, k]],
+                _ => {
+                    sum += rows[[env, k]];
+                    rows[[env, k]] = sum;
+                }
+            }
+        }
+    }
+}
+
+fn numbered(device: &Device, shape: [usize; 2]) -> Result<Array<u32, 2>> {
+    Array::from_fn(device, shape, |[env, k]| (1000 * env + k) as u32)
+}
+
+cases! {
+    fn each_stretch_of_an_iteration_sees_the_one_before(device) {
+        for shape @ [envs, width] in SHAPES {
+            let (mut rows, mut steps) = (numbered(device, shape)?, array(device, &vec![6; envs]));
+            let before = rows.to_vec()?;
+            shift(device, &mut rows, &mut Array::zeros(device, [envs, width + 1])?, &mut steps)?;
+            let shifted = |env: usize, k: usize| if width == 0 { 0 } else { before[env * width + (k + width - 1) % width] + 7 };
+            let entry = |at: usize| if at / width % 3 == 1 { before[at] } else { shifted(at / width, at % width) };
+            assert_eq!(rows.to_vec()?, (0..envs * width).map(entry).collect::<Vec<_>>(), "of {shape:?}");
+            assert_eq!(steps.to_vec()?, (0..envs).map(|env| 7 + shifted(env, width / 2)).collect::<Vec<_>>(), "of {shape:?}");
+        }
+    }
+
+    fn rows_of_vectors_change_in_place(device) {
+        for ([envs, width], layout) in SHAPES.into_iter().zip([Layout::row_major(), Layout::row_major().planar()].into_iter().cycle()) {
+            let start = |[world, env, k]: [usize; 3]| vec3(world as f32, env as f32, k as f32);
+            let mut positions = Array::from_fn_with_layout(device, [2, envs, width], layout, start)?;
+            advance(device, &mut positions, &Array::full(device, [2, envs], 0.5)?)?;
+            let moved = |at: [usize; 3]| (start(at).zxy() + 0.5) * [1.0, -1.0][at[2] % 2];
+            assert_eq!(positions.to_vec()?, Array::from_fn(device, [2, envs, width], moved)?.to_vec()?, "of {width}");
+        }
+    }
+
+    fn only_the_device_knows_how_many_rows_there_are(device) {
+        for shape @ [envs, width] in SHAPES.into_iter().chain([[9_000, 17]]) {
+            let mut rows = Array::zeros(device, [envs + 1, width])?;
+            number_rows(device, &array(device, &[envs]), &mut rows)?;
+            assert!(rows.to_vec()? == [numbered(device, shape)?.to_vec()?, vec![0; width]].concat(), "of {shape:?}");
+        }
+    }
+
+    fn iterations_that_depend_on_each_other_keep_their_order(device) {
+        let sum = |k: u32| (0..=k).sum::<u32>();
+        let expected: [(Vec<u32>, u32); 4] = [
+            ((0..70).map(sum).collect(), 0),
+            ((1..70).chain([69]).collect(), 0),
+            ((0..70).collect(), 68),
+            ((0..69).map(sum).chain([69]).collect(), 0),
+        ];
+        for (way, expected) in expected.into_iter().enumerate() {
+            let (mut rows, mut last) = (numbered(device, [1, 70])?, array(device, &[0]));
+            in_order(device, &mut rows, &mut last, way)?;
+            assert_eq!((rows.to_vec()?, last.to_vec()?[0]), expected, "in way {way}");
+        }
+    }
+
+    fn a_row_that_is_too_short_faults_at_its_end(device) {
+        let (mut rows, mut spare) = (numbered(device, [1, 90])?, Array::zeros(device, [1, 45])?);
+        assert_says(run!(device, shift(&mut rows, &mut spare, &mut array(device, &[0]))), &["`spare`", "[0, 45]"]);
+    }
+}
+
+#[test]
+fn a_plan_gives_long_rows_a_subgroup_each() -> Result<()> {
+    use Coalescing::*;
+    let cpu = &Device::open("cpu")?;
+    for (width, layout, grid, coalescing) in [
+        (100, Layout::row_major(), (512, 256), Coalesced),
+        (3, Layout::row_major(), (128, 32), Strided),
+        (100, Layout::column_major(), (128, 32), Coalesced),
+    ] {
+        let plan = Plan::new("sm_90")?;
+        let rows = |width| Array::zeros_with_layout(cpu, [4_096, width], layout);
+        shift(&plan, &mut rows(width)?, &mut rows(width + 1)?, &mut Array::zeros(cpu, [4_096])?)?;
+        let gpu = plan.loops()[0].gpu.clone().unwrap();
+        let of_rows: Vec<_> = gpu.accesses.iter().filter(|it| it.array == "rows").map(|it| it.coalescing).collect();
+        assert_eq!(((gpu.blocks, gpu.threads), of_rows), (grid, vec![coalescing; 2]), "{plan}");
+    }
+    Ok(())
+}
