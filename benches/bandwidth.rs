@@ -1,5 +1,5 @@
 //! Times kernels that only move memory, beside the device's own copy, on the device that `QUADRILLE_DEVICE` names. It also
-//! times copies to and from the host.
+//! times copies to and from the host, and how long a launch and a wait take.
 
 mod timing;
 
@@ -58,6 +58,16 @@ fn average(u: &Array<f32, 2>, next: &mut Array<f32, 2>) {
 }
 
 #[kernel]
+fn double_rows(x: &Array<f32, 2>, y: &mut Array<f32, 2>) {
+    let [envs, width] = x.shape();
+    for env in 0..envs {
+        for k in 0..width {
+            y[[env, k]] = 2.0 * x[[env, k]];
+        }
+    }
+}
+
+#[kernel]
 fn dot(x: &Array<f32>, y: &Array<f32>, total: &mut Array<f32>) {
     total[0] = 0.0;
     for i in 0..x.len() {
@@ -100,9 +110,26 @@ fn main() -> Result<()> {
     time("bytes", 2, &mut || brighten(on, &mut pixels))?;
     let (u, mut next) = (x.clone().reshape([SIDE, SIDE])?, y.clone().reshape([SIDE, SIDE])?);
     time("stencil", 2, &mut || average(on, &u, &mut next))?;
+    for width in [8, 32, 128, 1024] {
+        let shape = [SCALARS / width, width];
+        let (from, mut to) = (x.clone().reshape(shape)?, y.clone().reshape(shape)?);
+        time(&format!("rows of {width}"), 2, &mut || double_rows(on, &from, &mut to))?;
+    }
 
     let mut values = x.to_vec()?;
     println!("{:<20}{:>8.1} GB/s", "copy_from_slice", speed(1, &mut || y.copy_from_slice(&values))?);
     println!("{:<20}{:>8.1} GB/s", "to_vec", speed(1, &mut || x.to_vec().map(|read| values = read))?);
+
+    let (x, mut y) = (Array::zeros(on, [1])?, Array::zeros(on, [1])?);
+    for (name, waits, reads) in
+        [("a launch", false, false), ("with `sync`", true, false), ("with `to_vec`", false, true)]
+    {
+        let call = || {
+            saxpy(on, 0.5, &x, &mut y)?;
+            waits.then(|| on.sync()).transpose()?;
+            reads.then(|| y.to_vec()).transpose().map(drop)
+        };
+        println!("{name:<20}{:>8.1} µs", 1e6 * timing::seconds(call, || on.sync())?);
+    }
     Ok(())
 }

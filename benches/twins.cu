@@ -315,10 +315,14 @@ extern "C" __global__ void to_grid(const float* __restrict__ particles, float4* 
     float3 momentum = v * MASS;
     each_node(x, [&](int node, float weight, float3 way) {
         float3 share = (momentum + affine * way) * weight;
+#if __CUDA_ARCH__ >= 900
+        atomicAdd(&grid[node], {share.x, share.y, share.z, weight * MASS});
+#else
         atomicAdd(&grid[node].x, share.x);
         atomicAdd(&grid[node].y, share.y);
         atomicAdd(&grid[node].z, share.z);
         atomicAdd(&grid[node].w, weight * MASS);
+#endif
     });
 }
 

@@ -75,6 +75,9 @@ struct Options {
     /// How long to take samples for. With 0 there is one
     #[arg(long, default_value_t = 0.7)]
     seconds: f64,
+    /// The fewest iterations in a sample. On a GPU, the wait at its end then counts for little
+    #[arg(long, default_value_t = 1)]
+    iterations: usize,
     /// Also time the CUDA twins in this file, which `gpu_code.py` builds
     #[arg(long, conflicts_with_all = ["turns", "plan"])]
     twins: Option<PathBuf>,
@@ -94,7 +97,8 @@ struct Options {
 
 /// The seconds of an iteration, and its allocations.
 fn sample(setup: &Setup, mode: Mode, case: &mut dyn Case, iterations: usize) -> Result<(f64, u64)> {
-    case.reset()?;
+    // A GPU would otherwise still be copying when the clock starts.
+    case.reset().and_then(|()| case.finish(&setup.device))?;
     let on = On::Device(&setup.device, mode);
     let start = Instant::now();
     let mut outcome = Ok(());
@@ -158,7 +162,7 @@ fn measure(
         let mut samples = Vec::new();
         let start = Instant::now();
         while samples.len() < least || start.elapsed().as_secs_f64() < options.seconds {
-            samples.push(sample(setup, options.mode, case, iterations)?);
+            samples.push(sample(setup, options.mode, case, iterations.max(options.iterations))?);
         }
         samples.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (median, allocations) = samples[samples.len() / 2];

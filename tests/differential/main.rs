@@ -35,9 +35,11 @@ static CURRENT: Mutex<Option<Source>> = Mutex::new(None);
 /// Held for as long as [`CURRENT`] is needed.
 static TURN: Mutex<()> = Mutex::new(());
 
+/// Each kernel opens its own devices. These stay open, so that a GPU's driver does not start again each time.
+static KEPT: LazyLock<Vec<Device>> =
+    LazyLock::new(|| devices::SPECS.iter().map(|spec| Device::open(spec).unwrap()).collect());
 /// Whether all the devices keep denormals.
-static KEEP_DENORMALS: LazyLock<bool> =
-    LazyLock::new(|| devices::SPECS.iter().all(|spec| Device::open(spec).unwrap().limits().keeps_denormals));
+static KEEP_DENORMALS: LazyLock<bool> = LazyLock::new(|| KEPT.iter().all(|device| device.limits().keeps_denormals));
 
 fn describe() -> Source {
     CURRENT.lock().unwrap().clone().unwrap()
