@@ -47,6 +47,11 @@ fn kept_memory_is_given_back_for_whatever_runs_out() -> Result<()> {
 #[test]
 #[ignore = "needs the stand-in drivers"]
 fn locals_count_towards_the_cap_and_go_with_the_last_device() -> Result<()> {
+    // Other tests keep the context alive.
+    if child::part().is_none() {
+        child::text(child::command("alone").output());
+        return Ok(());
+    }
     let before = CUDA.held()[0];
     for spec in ["cuda", "hip"] {
         let small = Device::open(&format!("{spec},memory=32M"))?;
