@@ -68,6 +68,21 @@ fn in_order(rows: &mut Array<u32, 2>, last: &mut Array<u32>, #[comptime] way: us
     }
 }
 
+/// Returns the place of the `k`th of 40 elements that lie `stride` apart, counted from either end.
+#[func]
+fn place(k: usize, (stride, offset): (isize, usize)) -> usize {
+    stride.unsigned_abs() * if stride < 0 { 39 - k } else { k } + offset
+}
+
+#[kernel]
+fn move_within(rows: &mut Array<u32, 2>, #[comptime] to: (isize, usize), #[comptime] from: (isize, usize)) {
+    for env in 0..rows.shape()[0] {
+        for k in 0..40 {
+            rows[[env, place(k, to)]] = 2 * rows[[env, place(k, from)]] % 1009 + 1;
+        }
+    }
+}
+
 fn numbered(device: &Device, shape: [usize; 2]) -> Result<Array<u32, 2>> {
     Array::from_fn(device, shape, |[env, k]| (1000 * env + k) as u32)
 }
@@ -115,6 +130,19 @@ cases! {
             let (mut rows, mut last) = (numbered(device, [1, 70])?, array(device, &[0]));
             in_order(device, &mut rows, &mut last, way)?;
             assert_eq!((rows.to_vec()?, last.to_vec()?[0]), expected, "in way {way}");
+        }
+    }
+
+    fn loads_and_stores_of_one_row_mean_what_they_do_in_turn(device) {
+        let ways = [(1, 0), (2, 1), (2, 2), (-1, 0)];
+        for (to, from) in crate::harness::pairs(&ways, &[ways[0], (2, 0), ways[3], (0, 7)]) {
+            let mut rows = numbered(device, [2, 90])?;
+            let mut expected = rows.to_vec()?;
+            for (row, k) in crate::harness::pairs(&[0, 90], &Vec::from_iter(0..40)) {
+                expected[row + place(k, to)] = 2 * expected[row + place(k, from)] % 1009 + 1;
+            }
+            move_within(device, &mut rows, to, from)?;
+            assert_eq!(rows.to_vec()?, expected, "from {from:?} to {to:?}");
         }
     }
 

@@ -78,6 +78,10 @@ impl Driver {
         *retains =
             retains.checked_sub(1).ok_or_else(|| Failure::new(INVALID_CONTEXT, "the context is not retained"))?;
         if *retains == 0 {
+            // The memory for locals is the driver's own, and so is no leak.
+            if let Ok(context) = self.machine.gpu(device) {
+                context.memory.set_locals(0)?;
+            }
             self.machine.remove_gpu(device);
         }
         Ok(())
