@@ -12,7 +12,7 @@ use quadrille_ir::{Exit, Label, Narrow, Op, Pure, Region, Scalar, Stmt, Storage,
 use super::llvm::{Ty, V};
 use super::{Emitter, Val};
 
-/// The most statements of a GPU's loop that is unrolled for its loads, and the copies that are then made of them.
+/// The most statements of a GPU's loop that is unrolled for its loads, and the fewest copies that are then made of them.
 const STREAMING_STMTS: usize = 64;
 const STREAMING_COPIES: u32 = 4;
 /// The most iterations of a loop that is too short for that.

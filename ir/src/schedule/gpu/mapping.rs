@@ -18,7 +18,7 @@ use crate::schedule::divisors::Divisors;
 use crate::schedule::launch_plan::Spread;
 use crate::{Count, KernelIr, LaunchParam, Op, Pure, Scalar, Stmt, Value, limits};
 
-/// The most threads in a block whose threads soon end. An H100 starts a block every 0.6 ns, whatever its size.
+/// The most threads in a block whose threads soon end. An H100 takes 0.6 ns to start a block, which limits small ones.
 const BRIEF_BLOCK: u64 = 256;
 /// The most threads in any other block.
 pub(in crate::schedule) const HEAVY_BLOCK: u64 = 128;
