@@ -121,15 +121,12 @@ fn main() -> Result<()> {
     println!("{:<20}{:>8.1} GB/s", "to_vec", speed(1, &mut || x.to_vec().map(|read| values = read))?);
 
     let (x, mut y) = (Array::zeros(on, [1])?, Array::zeros(on, [1])?);
-    for (name, waits, reads) in
-        [("a launch", false, false), ("with `sync`", true, false), ("with `to_vec`", false, true)]
-    {
-        let call = || {
-            saxpy(on, 0.5, &x, &mut y)?;
-            waits.then(|| on.sync()).transpose()?;
-            reads.then(|| y.to_vec()).transpose().map(drop)
-        };
-        println!("{name:<20}{:>8.1} µs", 1e6 * timing::seconds(call, || on.sync())?);
-    }
+    let mut time_launch = |name: &str, then: &dyn Fn(&Array<f32>) -> Result<()>| {
+        let call = || saxpy(on, 0.5, &x, &mut y).and_then(|()| then(&y));
+        timing::seconds(call, || on.sync()).map(|seconds| println!("{name:<20}{:>8.1} µs", 1e6 * seconds))
+    };
+    time_launch("a launch", &|_| Ok(()))?;
+    time_launch("with `sync`", &|_| on.sync())?;
+    time_launch("with `to_vec`", &|y| y.to_vec().map(drop))?;
     Ok(())
 }

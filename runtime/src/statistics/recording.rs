@@ -187,7 +187,8 @@ impl KernelSums {
 
 /// Returns a warning for each loop that always left more than a quarter of the device idle.
 fn too_small(kernel: &KernelProfile, capacity: u64) -> impl Iterator<Item = String> {
-    kernel.loops.iter().filter(move |each| (1..3 * capacity).contains(&each.groups.saturating_mul(4))).map(move |each| {
+    let enough = (3 * capacity).div_ceil(4);
+    kernel.loops.iter().filter(move |each| (1..enough).contains(&each.groups)).map(move |each| {
         let units = if each.registers.is_some() { "multiprocessors" } else { "threads" };
         format!(
             "the loop of `{}` at {}:{} is too small to fill the device: it has work for {} of its {capacity} {units}",

@@ -232,6 +232,7 @@ impl Emitter<'_> {
             }
         }
         let mut args = self.get_all(&stmt.args);
+        // NVIDIA's driver would otherwise see that a comparison has the same operands, and make a saturating difference.
         if op == Pure::Sub {
             args[0] = self.disguise_integer(args[0]);
         }

@@ -212,7 +212,8 @@ impl GpuBackend {
             })
             .map(|()| staged)
         };
-        // The first part travels with the fault records, which spares a second round trip.
+        // The first part travels with the fault records, which spares a second round trip. Its copy must end
+        // before a fault returns from here.
         let mut first = fetch(0..memory.bytes.min(PART_BYTES))?;
         let arrived = first.bytes().map(drop);
         self.prints.show(self)?;

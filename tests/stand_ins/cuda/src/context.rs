@@ -38,7 +38,7 @@ pub struct Context {
     fault: Option<Failure>,
     pub config: Config,
     /// The bytes of locals that each thread has room for. Launches only raise it.
-    pub stack_bytes: usize,
+    stack_bytes: usize,
     modules: HashMap<Handle, Module>,
     functions: HashMap<Handle, Function>,
 }
@@ -83,7 +83,7 @@ impl Context {
         Ok(())
     }
 
-    pub fn set_stack_bytes(&mut self, bytes: usize) -> Result<()> {
+    fn set_stack_bytes(&mut self, bytes: usize) -> Result<()> {
         self.memory.set_locals(bytes.saturating_sub(DEFAULT_STACK) * (MULTIPROCESSORS * RESIDENT_THREADS) as usize)?;
         self.stack_bytes = bytes;
         Ok(())

@@ -98,8 +98,11 @@ pub fn atomic(s: &mut Statement) -> Parsed<()> {
         return Err("only global and shared memory have atomics".into());
     }
     let len = s.lookup(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
-    if len > 1 && (s.builder.sm < 90 || ty != Type::F32 || space == Some(Space::Shared)) {
-        return Err("only sums of `f32`s in global memory can be vectors, from sm_90 on".into());
+    if len > 1 {
+        s.needs_sm(90)?;
+        if ty != Type::F32 || space == Some(Space::Shared) {
+            return Err("only sums of `f32`s in global memory can be vectors".into());
+        }
     }
     if !returns {
         s.operands.insert(0, Operand::SINK);

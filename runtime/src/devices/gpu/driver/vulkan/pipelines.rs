@@ -104,8 +104,8 @@ impl Gpu {
         });
         if self.offer.disguises == Disguises::Nvidia && handle == Err(vk::Result::ERROR_UNKNOWN) {
             return Err(Error::invalid(format!(
-                "NVIDIA's Vulkan driver cannot compile `{name}`, as happens with large local arrays and with the derivatives \
-                 of long loops: use the device `cuda`"
+                "NVIDIA's Vulkan driver cannot compile `{name}`, as happens with large local arrays and with large \
+                 derivatives: use the device `cuda`"
             )));
         }
         let handle = self.checked("compiling a shader", handle)?;
