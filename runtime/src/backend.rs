@@ -181,7 +181,7 @@ pub(crate) trait GraphRunner: Send + Sync {
     ///
     /// # Safety
     /// The conditions are those of [`Executable::run`].
-    unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()>;
+    unsafe fn launch(&self, kernel: &Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()>;
 
     /// Ends the run, and launches any work that was put off.
     fn end(&self) -> Result<()>;

@@ -13,7 +13,7 @@ use crate::base::{Error, Result, Spec, without_gil};
 use crate::compile::{Cache, Derivatives, Kernel, Limits, Packer, Platform, Request};
 use crate::devices::{check, cpu, gpu, halt};
 use crate::launch::auto_profile::AutoProfile;
-use crate::launch::loaded::{DEFAULT_LIMIT, LoadedKernels};
+use crate::launch::loaded::{Borrowed, DEFAULT_LIMIT, LoadedKernels};
 use crate::launch::watch::Watchers;
 use crate::launch::{Arguments, Event, Launcher, Stream, sealed};
 use crate::memory::Heap;
@@ -284,11 +284,16 @@ impl Device {
         })
     }
 
+    #[cold]
+    fn load_for(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Borrowed<'_>> {
+        self.load(&arguments.request(kernel)).map(Borrowed::Counted)
+    }
+
     /// Finds or compiles the kernel for a call, runs the host's part of the launch, and counts the launch. If the
     /// launch is not as that kernel expects, as when a loop is too long for 32-bit indices, it starts again with
     /// another.
     #[inline]
-    pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
+    pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Borrowed<'_>> {
         arguments.check_device(kernel, self)?;
         if arguments.is_watched {
             self.0.watchers.before_launch(None, kernel, arguments)?;
@@ -296,7 +301,7 @@ impl Device {
         loop {
             let executable = match self.0.kernels.get(arguments.key(), self.0.statistics.clock()) {
                 Some(loaded) => loaded,
-                None => self.load(&arguments.request(kernel))?,
+                None => self.load_for(kernel, arguments)?,
             };
             if let Some(changes) = &executable.info().changes {
                 arguments.expect(changes, self)?;

@@ -103,7 +103,7 @@ impl sealed::Launch for Recorder<'_> {
         let lists = &mut **arguments.lists;
         let call = Call { stream_key: stream.as_ref().map(Stream::stream_key), arrays: &lists.items, caller };
         // SAFETY: the key stands for the arguments' types, layouts and sizes, and the arrays are borrowed.
-        unsafe { graph_runner.launch(executable, &mut lists.launch_params, &call) }
+        unsafe { graph_runner.launch(&executable, &mut lists.launch_params, &call) }
     }
 }
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use quadrille_ir::schedule::{Launch, Lent};
+use quadrille_ir::schedule::{Launch, Lent, Partition};
 use quadrille_ir::{CompileError, Count, Fit, Flow, LaunchParam, record};
 use quadrille_targets::HostCode;
-use smallvec::{SmallVec, smallvec};
 
 use super::Workers;
 use super::fusion::Followers;
@@ -69,6 +68,7 @@ impl CpuKernel {
     }
 
     /// Runs chunks of a stage on any thread, which must have the stage's `scratch` to itself.
+    #[inline]
     pub unsafe fn run_chunks_in(
         &self,
         scratch: *mut u8,
@@ -77,7 +77,8 @@ impl CpuKernel {
         mut chunks: impl Iterator<Item = u64>,
     ) -> Result<()> {
         let function = self.code.stages()[stage];
-        let mut fault: SmallVec<[u64; record::DETAILS + record::FEW_DETAILS]> = smallvec![0; self.record_words];
+        let mut short = [0; record::DETAILS + record::FEW_DETAILS];
+        let fault = if self.record_words <= short.len() { &mut short[..] } else { &mut vec![0; self.record_words] };
         // SAFETY: the launch parameters suit the code, and the scratch and the record are its own.
         if chunks.all(|chunk| unsafe { function(launch_params.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
             return Ok(());
@@ -116,35 +117,50 @@ impl CpuKernel {
         launch_params: &mut [u64],
         frame: *mut u8,
     ) -> Result<()> {
-        let statistics = &self.workers.statistics;
-        let activity = |groups| move || Activity::Stage(self.info.clone(), stage, groups);
         match &self.built.launch_plan.stages[stage].launch {
-            // SAFETY: as the caller promises.
-            Launch::Once => statistics.timed(activity(1), || unsafe { self.run_chunks(stage, launch_params, 0..1) }),
-            Launch::Loop(partition) => {
-                let count = match partition.count {
-                    Count::Const(count) => count,
-                    Count::LaunchParam(launch_param) => launch_params[launch_param.index()],
-                    // SAFETY: an earlier stage left an aligned `u64` there.
-                    Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
-                };
-                // A profile times each loop by itself.
-                let fusable = if statistics.timeline.is_on() { &[] } else { *rest };
-                let followers = Followers::find(&self.built.launch_plan, stage, partition, fusable, launch_params);
-                let threads = self.workers.pool.workers as u64 + 1;
-                let step = followers.as_ref().map_or(partition.step, |followers| followers.step(count, threads));
-                let (chunks, size) = partition.groups(count, step);
-                launch_params[LaunchParam::GROUPS.index()] = chunks;
-                launch_params[LaunchParam::CHUNK.index()] = size;
-                let run = Loop { kernel: self, stage, iterations: count, followers: followers.as_ref() };
-                // SAFETY: as above, and the launch parameters of the loop are now set too.
-                statistics.timed(activity(chunks), || unsafe { run.run(launch_params, 0..chunks) })?;
-                let Some(followers) = &followers else { return Ok(()) };
-                *rest = &rest[followers.stages.len()..];
-                followers.outcome()
+            Launch::Once => {
+                let activity = || Activity::Stage(self.info.clone(), stage, 1);
+                // SAFETY: as the caller promises.
+                self.workers.statistics.timed(activity, || unsafe { self.run_chunks(stage, launch_params, 0..1) })
             }
+            // SAFETY: as above.
+            Launch::Loop(partition) => unsafe { self.run_loop(stage, partition, rest, launch_params, frame) },
             Launch::Merge(_) | Launch::Replay => Ok(()),
         }
+    }
+
+    /// Does the work of [`CpuKernel::run_stage`] for a parallel loop.
+    #[inline(never)]
+    unsafe fn run_loop(
+        &self,
+        stage: usize,
+        partition: &Partition,
+        rest: &mut &[Flow],
+        launch_params: &mut [u64],
+        frame: *mut u8,
+    ) -> Result<()> {
+        let statistics = &self.workers.statistics;
+        let count = match partition.count {
+            Count::Const(count) => count,
+            Count::LaunchParam(launch_param) => launch_params[launch_param.index()],
+            // SAFETY: an earlier stage left an aligned `u64` there.
+            Count::Frame(offset) => unsafe { frame.add(offset as usize).cast::<u64>().read() },
+        };
+        // A profile times each loop by itself.
+        let fusable = if statistics.timeline.is_on() { &[] } else { *rest };
+        let followers = Followers::find(&self.built.launch_plan, stage, partition, fusable, launch_params);
+        let threads = self.workers.pool.workers as u64 + 1;
+        let step = followers.as_ref().map_or(partition.step, |followers| followers.step(count, threads));
+        let (chunks, size) = partition.groups(count, step);
+        launch_params[LaunchParam::GROUPS.index()] = chunks;
+        launch_params[LaunchParam::CHUNK.index()] = size;
+        let run = Loop { kernel: self, stage, iterations: count, followers: followers.as_ref() };
+        let activity = || Activity::Stage(self.info.clone(), stage, chunks);
+        // SAFETY: as the caller promises, and the launch parameters of the loop are now set too.
+        statistics.timed(activity, || unsafe { run.run(launch_params, 0..chunks) })?;
+        let Some(followers) = &followers else { return Ok(()) };
+        *rest = &rest[followers.stages.len()..];
+        followers.outcome()
     }
 }
 

@@ -168,9 +168,9 @@ impl GraphRunner for Arc<Batch> {
         Ok(())
     }
 
-    unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
+    unsafe fn launch(&self, kernel: &Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
         let kernel: Arc<GpuKernel> =
-            (kernel as Arc<dyn Any + Send + Sync>).downcast().expect("a GPU is given its own kernels");
+            (kernel.clone() as Arc<dyn Any + Send + Sync>).downcast().expect("a GPU is given its own kernels");
         if kernel.repeats_on_host() {
             // SAFETY: as the caller promises.
             return unsafe { kernel.run(launch_params, call) };

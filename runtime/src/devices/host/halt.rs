@@ -37,7 +37,7 @@ impl GraphRunner for HostGraphRunner {
         Ok(())
     }
 
-    unsafe fn launch(&self, kernel: Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
+    unsafe fn launch(&self, kernel: &Arc<dyn Executable>, launch_params: &mut [u64], call: &Call) -> Result<()> {
         if is_halted(&self.0) {
             return Ok(());
         }
