@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use inkwell::AtomicOrdering;
 use inkwell::attributes::AttributeLoc;
+use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
@@ -59,7 +60,9 @@ impl LlvmTarget for Host {
         let portable = || [if is_arm { "generic" } else { self.0.name }.to_owned(), String::new()];
         let [processor, features] = if self.0.is_host { OWN.clone() } else { portable() };
         let (triple, features) = match (is_arm, features.as_str()) {
-            (false, _) => ("x86_64-unknown-linux-gnu", features),
+            // A routine must not clear the registers that it keeps for its caller.
+            (false, "") => ("x86_64-unknown-linux-gnu", "-vzeroupper".to_owned()),
+            (false, _) => ("x86_64-unknown-linux-gnu", features + ",-vzeroupper"),
             // macOS can overwrite the register `x18` at any time.
             (true, "") => ("aarch64-unknown-linux-gnu", "+reserve-x18".to_owned()),
             (true, _) => ("aarch64-unknown-linux-gnu", features + ",+reserve-x18"),
@@ -85,7 +88,7 @@ impl LlvmTarget for Host {
         }
         run_passes(module, machine, LAST_PASSES)?;
         if self.0.architecture != Architecture::Arm {
-            extremes::expand(module);
+            extremes::expand(module, self.0.vector_bits() == 512);
         }
         if self.0.vector_bits() < 512 {
             masks::widen(module, self.0.vector_bits());
@@ -98,8 +101,11 @@ impl LlvmTarget for Host {
     }
 }
 
-struct HostPlatform {
+struct HostPlatform<'c> {
     target: CpuTarget,
+    /// The block that returns, and the place of the `u32` that it returns.
+    exit: BasicBlock<'c>,
+    has_faulted: PointerValue<'c>,
     stack_bytes: u64,
     scratch_bytes: u64,
 }
@@ -132,14 +138,22 @@ fn emit_stage<'c>(
     // With AVX-512, LLVM takes gathers and scatters to be cheap, and would fill a matrix one column at a time.
     if stage.grid.inner_vectors && target.architecture != Architecture::Arm {
         let features = Host(target).description().features + ",+prefer-no-gather,+prefer-no-scatter";
-        ll.add_option("target-features", features.trim_start_matches(','));
+        ll.add_option("target-features", &features);
     }
     let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
     if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
         ll.add_option("tune-cpu", "generic");
     }
-    let mut host = HostPlatform { target, stack_bytes: 0, scratch_bytes: 0 };
+    let flag = ll.ty(Scalar::U32, 1);
+    let mut host =
+        HostPlatform { target, exit: ll.block(), has_faulted: ll.alloca(flag), stack_bytes: 0, scratch_bytes: 0 };
     emit(&ll, &mut host, schedule, stage);
+    ll.position(host.exit);
+    // The caller's SSE instructions would be slow while the upper halves of the vector registers are in use.
+    if host.routine_bits().is_some() {
+        ll.call("llvm.x86.avx.vzeroupper", &[], &[], None);
+    }
+    built(ll.builder.build_return(Some(&ll.load(flag, host.has_faulted))));
     StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: host.scratch_bytes as usize }
 }
 
@@ -148,7 +162,7 @@ fn word<'c>(ll: &Llvm<'c, '_>, param: usize, index: usize) -> PointerValue<'c> {
     ll.byte_offset(ll.param(param).into_pointer_value(), 8 * index as u64)
 }
 
-impl<'c> Platform<'c> for HostPlatform {
+impl<'c> Platform<'c> for HostPlatform<'c> {
     fn input(&self, ll: &Llvm<'c, '_>, launch_param: LaunchParam, _: Scalar) -> V<'c> {
         ll.load(ll.ty(Scalar::U64, 1), word(ll, 0, launch_param.index()))
     }
@@ -184,6 +198,10 @@ impl<'c> Platform<'c> for HostPlatform {
         self.target.converts_halves()
     }
 
+    fn routine_bits(&self) -> Option<u32> {
+        matches!(self.target.architecture, Architecture::X86(3..)).then(|| self.target.vector_bits())
+    }
+
     fn scope(&self, _: bool) -> Option<&'static CStr> {
         None
     }
@@ -199,6 +217,7 @@ impl<'c> Platform<'c> for HostPlatform {
                 ll.store(word(ll, 2, index), detail);
             }
         }
-        built(ll.builder.build_return(Some(&ll.int(Scalar::U32, fault.is_some()))));
+        ll.store(self.has_faulted, ll.int(Scalar::U32, fault.is_some()));
+        ll.jump(self.exit);
     }
 }

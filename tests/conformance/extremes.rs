@@ -4,7 +4,8 @@ use quadrille::prelude::*;
 
 use crate::harness::{array, assert_each};
 
-const SPECIAL: [f32; 7] = [f32::NAN, -f32::NAN, 0.0, -0.0, -1.5, 2.0, f32::INFINITY];
+const SIGNALLING: f32 = f32::from_bits(0x7fa0_0000);
+const SPECIAL: [f32; 8] = [f32::NAN, -f32::NAN, SIGNALLING, 0.0, -0.0, -1.5, 2.0, f32::INFINITY];
 
 /// Gives the results of each chain, with `least` and `most` as its operations.
 #[func]
@@ -12,7 +13,7 @@ fn chains(
     [a, b, c]: [f32; 3],
     least: impl Fn(f32, f32) -> f32,
     most: impl Fn(f32, f32) -> f32,
-) -> ([f32; 8], [bool; 2]) {
+) -> ([f32; 9], [bool; 2]) {
     let mut nearest = 1.0;
     for k in 0..(c == 2.0) as usize + 2 {
         nearest = least(if k == 0 { a } else { b }, nearest);
@@ -26,12 +27,13 @@ fn chains(
         most(most(c, (a > 0.0) as i32 as f32), b),
         least(least(c, f32::NAN), b * 2.0),
         least(c, nearest),
+        most(if a > 0.0 { SIGNALLING } else { -b.abs() }, c * 2.0),
     ];
     (values, [most(most(a * 2.0, b), 0.0) > least(c, nearest * 2.0), least(a + a, c) == most(b + b, c)])
 }
 
 #[kernel]
-fn each_chain(inputs: &Array<[f32; 3]>, outputs: &mut Array<([f32; 8], [bool; 2])>) {
+fn each_chain(inputs: &Array<[f32; 3]>, outputs: &mut Array<([f32; 9], [bool; 2])>) {
     for i in 0..inputs.len() {
         outputs[i] = chains(inputs[i], f32::min, f32::max);
     }

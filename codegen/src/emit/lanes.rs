@@ -36,6 +36,7 @@ impl<'c> Emitter<'c, '_> {
             let limit = ll.splat(ll.cast(Code::Trunc, taken, ll.ty(Scalar::I32, 1)), self.width);
             self.present =
                 masked.then(|| ll.icmp(IntPredicate::SLT, ll.sequence(Scalar::I32, 0..self.width.into()), limit));
+            self.present_count = Some(taken);
             self.lanes_body(body, first);
             ll.store(position, ll.binary(Code::Add, first, taken));
             ll.jump(if masked && (has_whole || tail == TailStrategy::Single) { after } else { head });
@@ -44,6 +45,7 @@ impl<'c> Emitter<'c, '_> {
         self.divergence = Divergence::default();
         self.mask = None;
         self.present = None;
+        self.present_count = None;
         self.idle = None;
         self.tail = None;
     }

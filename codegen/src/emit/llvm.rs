@@ -1,5 +1,6 @@
 //! A thin layer over inkwell's builder, in which an operation takes scalars and vectors alike.
 
+use std::cell::RefCell;
 use std::ffi::CStr;
 
 use inkwell::attributes::{Attribute, AttributeLoc};
@@ -15,6 +16,8 @@ use inkwell::values::{
 };
 use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
 use quadrille_ir::{Const, Scalar};
+
+use crate::instructions;
 
 pub(crate) type V<'c> = BasicValueEnum<'c>;
 pub(crate) type Ty<'c> = BasicTypeEnum<'c>;
@@ -32,6 +35,7 @@ pub(crate) struct Llvm<'c, 'm> {
     pub function: FunctionValue<'c>,
     /// Holds the allocas and the addresses of buffers, and then jumps to the body.
     entry: BasicBlock<'c>,
+    scratch: RefCell<Vec<(Ty<'c>, PointerValue<'c>)>>,
 }
 
 impl<'c, 'm> Llvm<'c, 'm> {
@@ -49,6 +53,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
             builder: context.create_builder(),
             function,
             entry: context.append_basic_block(function, ""),
+            scratch: RefCell::default(),
         };
         this.add_attribute(AttributeLoc::Function, "nounwind");
         let body = this.block();
@@ -91,6 +96,10 @@ impl<'c, 'm> Llvm<'c, 'm> {
             Scalar::I64 | Scalar::U64 => self.context.i64_type().into(),
         };
         if lanes == 1 { scalar } else { vector_of(scalar, lanes).into() }
+    }
+
+    pub fn array(&self, ty: Scalar, len: u32) -> Ty<'c> {
+        self.ty(ty, 1).array_type(len).into()
     }
 
     pub fn lanes(&self, value: V<'c>) -> u32 {
@@ -264,16 +273,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
 
     /// Passes a value through empty assembly, in a register of the kind that `constraint` names.
     pub fn through_register(&self, value: V<'c>, constraint: &str) -> V<'c> {
-        let ty = value.get_type().fn_type(&[value.get_type().into()], false);
-        let code =
-            self.context.create_inline_asm(ty, String::new(), format!("={constraint},0"), false, false, None, false);
-        let call = built(self.builder.build_indirect_call(ty, code, &[value.into()], ""));
-        // With the value 0, `memory` says that none is touched.
-        for name in ["memory", "nounwind", "willreturn"] {
-            let attribute = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
-            call.add_attribute(AttributeLoc::Function, attribute);
-        }
-        call.try_as_basic_value().basic().expect("the assembly has a result")
+        instructions::pure_assembly(self.module, &self.builder, "", &format!("={constraint},0"), &[value])
     }
 
     /// Emits assembly that has effects and no result.
@@ -297,6 +297,12 @@ impl<'c, 'm> Llvm<'c, 'm> {
 
     pub fn alloca(&self, ty: Ty<'c>) -> PointerValue<'c> {
         self.at_entry(|| built(self.builder.build_alloca(ty, "")))
+    }
+
+    /// Returns the function's one place on the stack for a short-lived value of `ty`.
+    pub fn scratch(&self, ty: Ty<'c>) -> PointerValue<'c> {
+        let mut all = self.scratch.borrow_mut();
+        all.iter().find(|own| own.0 == ty).map(|own| own.1).unwrap_or_else(|| all.push_mut((ty, self.alloca(ty))).1)
     }
 
     /// Returns the address that is `count` values of `ty` after `base`.
@@ -386,6 +392,26 @@ impl<'c, 'm> Llvm<'c, 'm> {
         branch
     }
 
+    /// Branches on a `condition` that is all but certain to hold, and returns the values that `build` makes in the arm that
+    /// is taken.
+    pub fn usually(&self, condition: V<'c>, build: impl Fn(bool) -> Vec<V<'c>>) -> Vec<V<'c>> {
+        let [likely, unlikely, after] = [self.block(), self.block(), self.block()];
+        self.expect(self.branch(condition, likely, unlikely));
+        let [(first, first_end), (second, second_end)] = [(likely, true), (unlikely, false)].map(|(arm, holds)| {
+            self.position(arm);
+            let values = build(holds);
+            self.jump(after);
+            (values, self.builder.get_insert_block().expect("the builder is positioned"))
+        });
+        self.position(after);
+        let merge = |(first, second): (V<'c>, V<'c>)| {
+            let phi = built(self.builder.build_phi(first.get_type(), ""));
+            phi.add_incoming(&[(&first, first_end), (&second, second_end)]);
+            phi.as_basic_value()
+        };
+        first.into_iter().zip(second).map(merge).collect()
+    }
+
     /// Marks the first target of a branch as all but certain.
     pub fn expect(&self, branch: InstructionValue<'c>) {
         let weights = [self.int(Scalar::U32, 1 << 20).into(), self.int(Scalar::U32, 1).into()];
@@ -422,7 +448,7 @@ fn vector_of(scalar: Ty<'_>, lanes: u32) -> VectorType<'_> {
 }
 
 /// Returns the suffix that stands for `ty` in the name of an overloaded intrinsic.
-fn mangled(ty: Ty<'_>) -> String {
+pub(super) fn mangled(ty: Ty<'_>) -> String {
     match ty {
         Ty::VectorType(vector) => format!("v{}{}", vector.get_size(), mangled(vector.get_element_type())),
         Ty::FloatType(float) => format!("f{}", float.get_bit_width()),

@@ -20,6 +20,8 @@ mod memory;
 mod narrow;
 mod per_lane;
 mod prefetch;
+mod routines;
+mod rows;
 mod span;
 mod wide;
 
@@ -83,6 +85,10 @@ pub(crate) trait Platform<'c> {
     fn converts_halves(&self) -> bool {
         true
     }
+    /// Returns the bits of a vector register, if the platform has [`routines`].
+    fn routine_bits(&self) -> Option<u32> {
+        None
+    }
     /// Lets the platform mark an `atomicrmw` in global memory.
     fn tune_atomic(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
     /// Returns the float `value`, hidden so that LLVM cannot merge its computation with the operations that use it.
@@ -121,8 +127,6 @@ struct Emitter<'c, 'a> {
     /// The address of each buffer, by the buffer and its number of lanes. Copies of one declaration can differ in their
     /// lanes.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
-    /// Memory that nothing reads, for the stores of idle lanes.
-    waste: Option<PointerValue<'c>>,
     blocks: FxHashMap<Label, Join<'c>>,
     /// What varies in the current lanes loop. Outside one, nothing does.
     divergence: Divergence,
@@ -130,6 +134,8 @@ struct Emitter<'c, 'a> {
     mask: Option<V<'c>>,
     /// The lanes that have an iteration at all, or `None` for all.
     present: Option<V<'c>>,
+    /// The number of those lanes, as a `u64`. They are the first ones.
+    present_count: Option<V<'c>>,
     /// How many statements around this point have lanes waiting at their ends, and how many had at each declaration.
     waiting: usize,
     declared: FxHashMap<Buffer, usize>,
@@ -157,11 +163,11 @@ pub(crate) fn emit<'c, 'a>(
         narrow_comparisons: FxHashMap::default(),
         held_inputs: 0,
         buffers: FxHashMap::default(),
-        waste: None,
         blocks: FxHashMap::default(),
         divergence: Divergence::default(),
         mask: None,
         present: None,
+        present_count: None,
         waiting: 0,
         declared: FxHashMap::default(),
         idle: None,

@@ -101,10 +101,8 @@ impl<'c> Emitter<'c, '_> {
     /// in 32 bits.
     pub(super) fn index_to_float(&self, base: V<'c>, stride: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let fits = self.ll.icmp(IntPredicate::ULT, base, self.ll.int(Scalar::U64, 1 << 30));
-        self.usually(fits, to, |fits| {
-            let ty = if fits { Scalar::I32 } else { from };
-            self.convert(self.spread(base, stride, ty), ty, to)
-        })
+        let convert = |ty| self.convert(self.spread(base, stride, ty), ty, to);
+        self.ll.usually(fits, |fits| vec![convert(if fits { Scalar::I32 } else { from })])[0]
     }
 
     /// Emits `x as usize` for a vector of floats. It goes through 32 bits where it can, as few CPUs convert vectors to
@@ -115,31 +113,14 @@ impl<'c> Emitter<'c, '_> {
         let [least, most] = [i32::MIN, i32::MAX]
             .map(|end| ll.icmp(IntPredicate::EQ, narrow, ll.int_like(Scalar::I32, end.into(), narrow)));
         let fits = ll.not(ll.any(self.active_where(ll.binary(Code::Or, least, most))));
-        self.usually(fits, to, |fits| match (fits, to.is_signed()) {
+        let convert = |fits| match (fits, to.is_signed()) {
             (false, _) => self.convert(floats, from, to),
             (true, true) => self.convert(narrow, Scalar::I32, to),
             (true, false) => {
                 let natural = self.operate(Pure::Max, Scalar::I32, &[narrow, narrow.get_type().const_zero()]);
                 self.convert(natural, Scalar::U32, to)
             }
-        })
-    }
-
-    /// Branches on a `condition` that is all but certain to hold, and returns the vector of `ty` that `build` makes in
-    /// the arm that is taken.
-    fn usually(&self, condition: V<'c>, ty: Scalar, build: impl Fn(bool) -> V<'c>) -> V<'c> {
-        let ll = self.ll;
-        let vector = self.ll.ty(ty, self.width);
-        let result = ll.alloca(vector);
-        let arms = [ll.block(), ll.block()];
-        let after = ll.block();
-        ll.expect(ll.branch(condition, arms[0], arms[1]));
-        for (arm, holds) in arms.into_iter().zip([true, false]) {
-            ll.position(arm);
-            ll.store(result, build(holds));
-            ll.jump(after);
-        }
-        ll.position(after);
-        ll.load(vector, result)
+        };
+        ll.usually(fits, |fits| vec![convert(fits)])[0]
     }
 }

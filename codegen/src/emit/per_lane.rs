@@ -1,19 +1,17 @@
 //! Emits gathers and scatters, in which each lane has an address of its own, and interleaved access groups.
 //!
-//! Scalar instructions beat AVX2's gathers, so each lane makes its own access. In a group, that access is one short
-//! vector of neighbouring scalars, and the short vectors are transposed.
+//! This file finds the addresses, and [`rows`](super::rows) moves the scalars.
 
 use inkwell::IntPredicate;
 use inkwell::values::{InstructionOpcode as Code, PointerValue};
 use quadrille_ir::analysis::affine;
-use quadrille_ir::{Access, AccessKind, Buffer, Module, Narrow, Op, Scalar, Stmt, Value};
+use quadrille_ir::{AccessKind, Buffer, Module, Narrow, Op, Rmw, Scalar, Stmt, TailStrategy, Value};
 
 use super::llvm::V;
+use super::memory::stored;
+use super::rows::{Action, Places, Rows};
 use super::span::Span;
 use super::{Emitter, Val};
-
-/// The side of the squares in which lanes are transposed.
-const SIDE: usize = Access::MAX_SPAN;
 
 /// An offset that differs between lanes: a value plus a constant.
 #[derive(Clone, Copy)]
@@ -106,37 +104,43 @@ impl<'c> Emitter<'c, '_> {
         (scalar, ll.binary(Code::Add, rows, ll.sequence(ty, 0..self.width.into())))
     }
 
-    /// Returns the address of each lane, counted from `base`. A lane outside `mask` gets the address of a lane inside
-    /// it.
-    fn addresses(
+    /// Has each lane of `mask` carry out the accesses of a group, counted from `base`. It takes the `columns` to write, or
+    /// returns those that are loaded, as memory holds them.
+    fn move_rows(
         &mut self,
-        buffer: Buffer,
+        group: Group,
+        action: Action,
         base: PointerValue<'c>,
-        offset: LaneOffset,
         mask: Option<V<'c>>,
-    ) -> Vec<PointerValue<'c>> {
+        columns: &[V<'c>],
+    ) -> Vec<V<'c>> {
+        let ty = self.module.buffer(group.buffer(0)).ty;
+        let len =
+            if let AccessKind::PerLane(len) = self.kind_of(&group.members[0]) { len.into() } else { group.span() };
+        let rows = Rows { action, ty: stored(ty), width: self.width, len, routine_bits: self.platform.routine_bits() };
+        let places = self.places(group, rows, base, mask);
+        rows.emit(self.ll, places, columns, &|access| self.describe(access, ty, group.only_buffer()))
+    }
+
+    /// Returns where the lanes' `rows` lie. The buffer is at least as long as a row, since some lane is active.
+    fn places(&mut self, group: Group, rows: Rows, base: PointerValue<'c>, mask: Option<V<'c>>) -> Places<'c> {
         let ll = self.ll;
-        let lanes = (0..self.width).map(|lane| self.ll.int(Scalar::U64, lane));
-        if let (Val::Affine { .. }, None, false) = (self.get(offset.root), mask, self.is_private(buffer)) {
-            let offsets: Vec<V> = lanes.map(|lane| self.lane_offset(buffer, offset, lane)).collect();
-            return offsets.into_iter().map(|offset| self.advance(buffer, base, offset)).collect();
-        }
-        // Only complete offsets are known to fit their type, and so are the distances between them. Their parts may not
-        // fit.
-        let (scalar, vector) = self.parts(buffer, offset);
-        let word = ll.ty(Scalar::U64, 1);
-        let leader = ll.extract(vector, self.leader(mask));
-        let start = self.advance(buffer, base, ll.cast(Code::ZExt, ll.binary(Code::Add, scalar, leader), word));
-        let apart = ll.binary(Code::Sub, vector, ll.splat(leader, self.width));
-        let apart = mask.map_or(apart, |mask| ll.select(mask, apart, apart.get_type().const_zero()));
-        let distance = |lane| {
-            if mask.is_none() && lane == ll.int(Scalar::U64, 0) {
-                lane
-            } else {
-                ll.cast(Code::SExt, ll.extract(apart, lane), word)
-            }
+        let buffer = group.buffer(0);
+        let count = match mask {
+            None => Some(ll.int(Scalar::U64, self.width)),
+            Some(_) if self.tail == Some(TailStrategy::Single) => None,
+            Some(_) => self.present_count.filter(|_| mask == self.present && rows.is_call()),
         };
-        lanes.map(|lane| self.advance(buffer, start, distance(lane))).collect()
+        if let (Val::Affine { stride, .. }, Some(count), false) =
+            (self.get(group.offset.root), count, self.is_private(buffer))
+        {
+            let first = self.lane_offset(buffer, group.offset, ll.int(Scalar::U64, 0));
+            return Places::Strided { first: self.advance(buffer, base, first), stride, count, ty: group.offset.ty };
+        }
+        // Only complete offsets are known to fit their type. Their parts may not fit.
+        let (scalar, vector) = self.parts(buffer, group.offset);
+        let offsets = ll.binary(Code::Add, vector, ll.splat(scalar, self.width));
+        Places::listed(ll, rows.action, base, offsets, mask)
     }
 
     /// Returns the offset of one active lane, as a `u64`.
@@ -158,13 +162,8 @@ impl<'c> Emitter<'c, '_> {
         let ty = self.module.buffer(buffer).ty;
         let base = self.base(buffer);
         let only = group.only_buffer();
-        let columns: Vec<V> = if let AccessKind::PerLane(len) = self.kind_of(&group.members[0]) {
-            let addresses = self.addresses(buffer, base, group.offset, self.mask);
-            let rows = addresses.into_iter().map(|address| self.read_as(ty, only, address, len.into()));
-            match span {
-                1 => vec![ll.vector_of(rows)],
-                _ => self.columns(&rows.map(|row| ll.resize(row, SIDE as u32)).collect::<Vec<_>>()),
-            }
+        let columns: Vec<V> = if let AccessKind::PerLane(_) = self.kind_of(&group.members[0]) {
+            self.move_rows(group, Action::Load, base, self.mask, &[])
         } else {
             let first = self.lane_offset(buffer, group.offset, ll.int(Scalar::U64, 0));
             self.load_span(Span { buffer, only, first, stride: span.into(), each: span })
@@ -174,70 +173,9 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// Transposes a short vector for each lane into a vector across the lanes for each position in the short vectors.
-    fn columns(&self, rows: &[V<'c>]) -> Vec<V<'c>> {
-        let every_fourth = |first| self.ll.join(&rows.iter().copied().skip(first).step_by(SIDE).collect::<Vec<_>>());
-        self.transposed([0, 1, 2, 3].map(every_fourth)).to_vec()
-    }
-
-    /// Undoes [`Emitter::columns`], giving a short vector for each lane. With a single column, each lane gets a scalar.
-    fn rows(&self, columns: &[V<'c>]) -> Vec<V<'c>> {
-        let ll = self.ll;
-        let len = columns.len() as i64;
-        if let [column] = columns {
-            return (0..self.width).map(|lane| ll.extract(*column, ll.int(Scalar::U64, lane))).collect();
-        }
-        let mixed = self.transposed([0, 1, 2, 3].map(|k| columns[k.min(columns.len() - 1)]));
-        let row = |lane: i64| ll.shuffle(mixed[lane as usize % SIDE], (0..len).map(|k| lane / 4 * 4 + k));
-        (0..self.width.into()).map(row).collect()
-    }
-
-    /// Transposes each square of four lanes.
-    fn transposed(&self, [a, b, c, d]: [V<'c>; 4]) -> [V<'c>; 4] {
-        let width = i64::from(self.width);
-        // The pattern counts through four lanes of the first vector, and then four of the second.
-        let mix = |first, second, pattern: [i64; 4]| {
-            let pick =
-                |lane: i64| lane / 4 * 4 + pattern[lane as usize % 4] % 4 + pattern[lane as usize % 4] / 4 * width;
-            self.ll.shuffle_two(first, second, (0..width).map(pick))
-        };
-        // A shuffle is cheap if it stays within 16 bytes, or moves 16 bytes together.
-        let lane = a.into_vector_value().get_type().get_element_type();
-        if [Scalar::F64, Scalar::U64].into_iter().any(|wide| lane == self.ll.ty(wide, 1)) {
-            let [even, odd] = [[0, 4, 2, 6], [1, 5, 3, 7]].map(|pattern| (mix(a, b, pattern), mix(c, d, pattern)));
-            return [(even, [0, 1, 4, 5]), (odd, [0, 1, 4, 5]), (even, [2, 3, 6, 7]), (odd, [2, 3, 6, 7])]
-                .map(|((first, second), pattern)| mix(first, second, pattern));
-        }
-        let [low, high] = [[0, 4, 1, 5], [2, 6, 3, 7]].map(|pattern| (mix(a, b, pattern), mix(c, d, pattern)));
-        [(low, [0, 1, 4, 5]), (low, [2, 3, 6, 7]), (high, [0, 1, 4, 5]), (high, [2, 3, 6, 7])]
-            .map(|((first, second), pattern)| mix(first, second, pattern))
-    }
-
-    /// Emits the stores of `group` with no branch, as idle lanes store too.
-    fn store_each_lane(&mut self, group: Group, vals: &[Val<'c>]) {
-        let ll = self.ll;
-        let buffer = group.buffer(0);
-        let ty = self.module.buffer(buffer).ty;
-        let base = self.base(buffer);
-        let columns: Vec<V> = vals.iter().map(|&val| self.encode(self.widen(val), ty)).collect();
-        let mut stores: Vec<_> =
-            self.addresses(buffer, base, group.offset, self.mask).into_iter().zip(self.rows(&columns)).collect();
-        let is_affine = matches!(self.get(group.offset.root), Val::Affine { .. });
-        match self.mask {
-            None => {}
-            // The lanes past the loop's end have the address of the first lane, which overwrites what they store.
-            Some(_) if self.mask == self.present && is_affine => stores.reverse(),
-            Some(mask) => {
-                let waste = *self.waste.get_or_insert_with(|| ll.alloca(ll.ty(Scalar::U64, SIDE as u32)));
-                let bits = ll.mask_bits(mask);
-                for (lane, (address, _)) in stores.iter_mut().enumerate() {
-                    let own = ll.and(bits, ll.int(Scalar::U32, 1u32 << lane));
-                    let is_active = ll.icmp(IntPredicate::NE, own, ll.int(Scalar::U32, 0));
-                    *address = ll.select(is_active, (*address).into(), waste.into()).into_pointer_value();
-                }
-            }
-        }
-        stores.into_iter().for_each(|(address, row)| self.write_as(ty, group.only_buffer(), address, row));
+    /// Returns `vals` as vectors, in the form in which memory holds them.
+    fn encoded(&self, vals: &[Val<'c>], ty: Scalar) -> Vec<V<'c>> {
+        vals.iter().map(|&val| self.encode(self.widen(val), ty)).collect()
     }
 
     /// Emits the stores or the [`Op::Scatter`]s of `group`.
@@ -252,7 +190,9 @@ impl<'c> Emitter<'c, '_> {
         // Where lanes diverge, a test of whether the mask is full would often be mispredicted.
         let is_by_lane = matches!(self.kind_of(&group.members[0]), AccessKind::PerLane(_)) || self.waiting > 0;
         if matches!(op, Op::Store(_)) && is_by_lane && !self.divergence.is_uniform(group.offset.root) {
-            return self.store_each_lane(group, &vals);
+            let base = self.base(buffer);
+            self.move_rows(group, Action::Store, base, self.mask, &self.encoded(&vals, ty));
+            return;
         }
         // `alone` holds where a plain store will do. An `Op::Scatter` with no memory of its own needs the journal, or
         // atomics.
@@ -269,21 +209,22 @@ impl<'c> Emitter<'c, '_> {
             this.write_as(ty, only, address, combined.unwrap_or(row));
         };
         let after = ll.block();
-        if self.idle.is_some() && !self.divergence.is_uniform(group.offset.root) {
+        let is_dense = self.kind_of(&group.members[0]) == AccessKind::Interleaved;
+        let adds = update == Some(Rmw::Add) && ty != Scalar::F16;
+        if self.idle.is_some() && !self.divergence.is_uniform(group.offset.root) && (is_dense || adds) {
             // Most masks are full, and then no lane needs a test.
             let full = self.mask.map_or(alone, |mask| ll.and(alone, ll.all(mask)));
             let by_turns = ll.block();
             ll.continue_if(full, by_turns);
-            let columns: Vec<V> = vals.iter().map(|&val| self.encode(self.widen(val), ty)).collect();
-            if self.kind_of(&group.members[0]) == AccessKind::Interleaved {
+            let columns = self.encoded(&vals, ty);
+            if is_dense {
                 let first = self.lane_offset(buffer, group.offset, ll.int(Scalar::U64, 0));
                 let width = self.width;
                 let mixed =
                     ll.shuffle(ll.join(&columns), (0..span * width).map(|k| (k % span * width + k / span).into()));
                 self.write_as(ty, only, self.advance(buffer, base, first), mixed);
             } else {
-                let addresses = self.addresses(buffer, base, group.offset, None);
-                addresses.into_iter().zip(self.rows(&columns)).for_each(|(address, row)| put(self, address, row));
+                self.move_rows(group, Action::Add, base, None, &columns);
             }
             ll.jump(after);
             ll.position(by_turns);

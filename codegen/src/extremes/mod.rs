@@ -7,9 +7,13 @@
 //!   chain such as `a.max(b).max(c).max(0.0)` needs no test at all if it starts from its constant.
 //! - The sign of a zero cannot matter to a comparison, as in the slab test of a ray against a box.
 //!
+//! AVX-512 has one instruction for all of that, which [`range`] builds.
+//!
 //! LLVM 22's own code for `minimumnum` is twice as long, and with AVX-512 it returns a NaN if it knows that the other
 //! operand is none. This pass runs once nothing more will be folded or vectorised. It leaves an operation with a constant
 //! to LLVM, which selects that in another way that is right and short.
+
+mod range;
 
 use inkwell::FloatPredicate::{OEQ, OGT, OLT, UNO};
 use inkwell::builder::Builder;
@@ -24,7 +28,8 @@ use crate::instructions;
 const PROOF_STEPS: usize = 32;
 
 /// Replaces the `minimumnum`s and `maximumnum`s in `module`, except for a single one with a constant operand.
-pub(crate) fn expand(module: &Module) {
+/// `has_range` says that the CPU has AVX-512.
+pub(crate) fn expand(module: &Module, has_range: bool) {
     let mut calls = instructions::of(module);
     calls.retain(|&call| is_min(call).is_some());
     let mut only_compared = FxHashSet::default();
@@ -40,6 +45,11 @@ pub(crate) fn expand(module: &Module) {
     let mut replaced = Vec::new();
     for last in calls.into_iter().filter(|&call| !is_link(call)) {
         let (links, mut operands) = chain(last);
+        builder.position_before(&last);
+        if has_range && let Some(result) = range::extreme(module, &builder, is_min(last) == Some(true), &operands) {
+            replaced.extend(result.as_instruction_value().map(|result| (links, result)));
+            continue;
+        }
         if links.len() == 1 && operands.iter().any(BasicValue::is_const) {
             continue;
         }
@@ -47,7 +57,6 @@ pub(crate) fn expand(module: &Module) {
         let number = operands.iter().position(|&operand| is_number(operand, &mut Vec::new()));
         let mut result = operands.remove(number.or(operands.iter().position(|own| !own.is_const())).unwrap_or(0));
         operands.sort_by_key(BasicValue::is_const);
-        builder.position_before(&last);
         let rules =
             Rules { is_min: is_min(last) == Some(true), nan: number.is_none(), zeros: !only_compared.contains(&last) };
         for operand in operands {
@@ -99,10 +108,7 @@ fn chain(last: InstructionValue<'_>) -> (Vec<InstructionValue<'_>>, Vec<V<'_>>) 
 /// it is by induction over the iterations of a loop.
 fn is_number<'c>(value: V<'c>, seen: &mut Vec<V<'c>>) -> bool {
     let Some(made) = value.as_instruction_value() else {
-        return match value {
-            V::FloatValue(scalar) => scalar.get_constant().is_some_and(|(number, _)| !number.is_nan()),
-            _ => value.is_const() && value.into_vector_value().is_null(),
-        };
+        return is_constant_number(value);
     };
     if seen.contains(&value) || seen.len() == PROOF_STEPS {
         return seen.contains(&value);
@@ -121,6 +127,19 @@ fn is_number<'c>(value: V<'c>, seen: &mut Vec<V<'c>>) -> bool {
                     .is_none_or(|own| own.get_opcode() == InstructionOpcode::Phi)
             };
             holds([1, 0].into_iter().find(is_likely).unwrap_or(0))
+        }
+        _ => false,
+    }
+}
+
+/// Returns whether `value` is a constant, of which no lane is NaN.
+fn is_constant_number(value: V<'_>) -> bool {
+    match value {
+        V::FloatValue(scalar) => scalar.get_constant().is_some_and(|(number, _)| !number.is_nan()),
+        V::VectorValue(vector) if vector.is_const() => {
+            let index = |lane| vector.get_type().get_context().i32_type().const_int(lane, false);
+            (0..vector.get_type().get_size().into())
+                .all(|lane| is_constant_number(vector.const_extract_element(index(lane))))
         }
         _ => false,
     }
@@ -234,10 +253,7 @@ mod tests {
             for intrinsic in ["minimumnum", "maximumnum"] {
                 for (ty, lanes) in [(Scalar::F32, 1), (Scalar::F64, 1), (Scalar::F32, 4), (Scalar::F64, 4)] {
                     let code = assembly(cpu, intrinsic, ty, lanes);
-                    assert!(
-                        code.contains(&format!("v{}", &intrinsic[..3])) && !code.contains("vfpclass"),
-                        "for {cpu}:\n{code}"
-                    );
+                    assert!(code.contains("vrange") && !code.contains("vfpclass"), "for {cpu}:\n{code}");
                 }
             }
         }
