@@ -130,10 +130,10 @@ fn solvers_whose_sizes_differ_run_in_lanes() -> Result<()> {
         substitute_back(&plan, &rows, &matrices, &mut x)?;
         sweep_until_settled(&plan, &rows, &matrices, &mut x)?;
         let mappings = Vec::from_iter(plan.loops().iter().map(|own| own.mapping.clone()));
-        assert_eq!(
-            mappings, ["lanes along axis 0, in transposed copies of the rows of `matrices`, `x`"; 2],
-            "on {spec}"
-        );
+        let copies = |mapping: &String| {
+            mapping.starts_with("lanes along axis 0, in transposed copies of the rows of `matrices`, `x`")
+        };
+        assert!(mappings.len() == 2 && mappings.iter().all(copies), "on {spec}: {mappings:?}");
     }
     Ok(())
 }

@@ -77,6 +77,7 @@ mod reductions;
 mod refusals;
 mod repeats;
 mod resolution;
+mod rivals;
 mod rounds;
 mod row_loops;
 mod schedules;

@@ -82,6 +82,9 @@ pub enum Launch {
     Merge(Scatter),
     /// CPU only: the stage applies the updates in a thread's [`journal`](super::journal). It follows the merges.
     Replay,
+    /// CPU only: the stage can run any chunk of the loop in the stage with this number, with the same results. Only timing
+    /// can tell which of the two is faster. It stands after all the stages of the flow.
+    Rival(usize),
 }
 
 /// How the iterations of a loop are dealt out to groups: GPU blocks, or the CPU's chunks. If the loop

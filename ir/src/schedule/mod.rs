@@ -54,6 +54,8 @@ pub struct Stage {
     pub totals: Option<Buffer>,
     /// On a GPU, the launch parameters that it needs. A CPU stage is given the address of them all.
     pub signature: BTreeMap<LaunchParam, Passing>,
+    /// The stage's [`Launch::Rival`], until the schedule lists that among its stages.
+    rival: Option<Box<Stage>>,
 }
 
 impl Stage {
@@ -68,6 +70,7 @@ impl Stage {
             shared_bytes: 0,
             totals: None,
             signature: BTreeMap::new(),
+            rival: None,
         }
     }
 
@@ -140,13 +143,17 @@ impl Schedule {
             Capabilities::Cpu(cpu) => cpu::schedule(&mut kernel, &mut tasks, cpu, options, sizes, observer)?,
             Capabilities::Gpu(gpu) => gpu::schedule(&mut kernel, &mut tasks, gpu, observer)?,
         };
-        let mut stages = Vec::new();
+        let mut stages: Vec<Stage> = Vec::new();
         let mut numbers = Vec::new();
-        for mut own in each_task {
-            own.iter_mut().try_for_each(|stage| stage.as_kernel(&mut kernel, |stage| stage.verify("schedule")))?;
+        for own in each_task {
             numbers.push(stages.len()..stages.len() + own.len());
             stages.extend(own);
         }
+        for number in 0..stages.len() {
+            let rival = stages[number].rival.take();
+            stages.extend(rival.map(|rival| Stage { launch: Launch::Rival(number), ..*rival }));
+        }
+        stages.iter_mut().try_for_each(|stage| stage.as_kernel(&mut kernel, |stage| stage.verify("schedule")))?;
         Ok(Self { kernel, stages, flow: Flow::renumber(&flow, &numbers) })
     }
 

@@ -5,6 +5,9 @@
 //!
 //! - Sums over the iterations round by the order of the lanes, and by the size of a chunk.
 //! - Under `fast_math`, the vectors in the inner loops of scalar code may reorder a sum.
+//!
+//! No estimate can know how far the lanes of a loop diverge, as that depends on the data. If such a loop's estimates for
+//! lanes and for scalar code are close, the loser is kept as a [rival](Launch::Rival), and the launches time both.
 
 use super::apply::PreparedLoop;
 use super::candidates::Candidates;
@@ -21,6 +24,9 @@ use crate::{CompileError, Grid, KernelIr, Module, Op};
 const CHUNK_CYCLES: f64 = 10_000.0;
 /// The estimated gain that lanes along an axis need. In closer cases they gather, which the estimate flatters.
 const LEAST_GAIN: f64 = 1.25;
+/// The most that the estimates of two rivals differ by, and the most statements in a loop that is compiled twice for that.
+const RIVAL_RATIO: f64 = 2.5;
+const RIVAL_SIZE: usize = 1_000;
 
 /// A loop whose schedule is being chosen.
 pub(super) struct Choice<'a> {
@@ -41,6 +47,18 @@ impl Built {
     /// Returns the cost by which candidates are compared.
     fn rank(&self) -> f64 {
         self.cost.cycles * if let Lanes::Axis(_) = self.schedule.lanes { LEAST_GAIN } else { 1.0 }
+    }
+
+    fn mapping(&self, module: &Module) -> CpuMapping {
+        let mut copied: Vec<String> = self.rows.iter().map(|row| module.buffer(row.buffer).name.clone()).collect();
+        copied.sort_unstable();
+        CpuMapping {
+            schedule: self.schedule,
+            why_scalar: None,
+            copied,
+            has_rival: self.stage.rival.is_some(),
+            advice: None,
+        }
     }
 }
 
@@ -136,10 +154,15 @@ impl Choice<'_> {
     /// Returns the stage of the first of `built`, with its mapping and its launch. `step` is given if it is fixed.
     fn finish(&self, module: &Module, mut built: Vec<Built>, sizes: Option<&LoopSizes>, step: Option<u64>) -> Stage {
         let is_ordered = step.is_some();
-        let step = step.unwrap_or_else(|| self.chunk_step(module, &built[0]));
-        let Built { cost, schedule, rows, mut stage } = built.remove(0);
-        let in_lanes = built.into_iter().next().filter(|_| schedule.lanes == Lanes::None);
         let is_few = sizes.is_some_and(|sizes| sizes.rounds.is_some());
+        let rival = self.rival(module, &built).filter(|_| !is_ordered && !is_few);
+        let step = step.unwrap_or_else(|| self.chunk_step(module, &built[0]));
+        let step = if rival.is_some() { step.next_multiple_of(self.width.into()) } else { step };
+        built[0].stage.rival =
+            rival.map(|own| Stage { mapping: Mapping::Cpu(own.mapping(module)), ..own.stage.clone() }.into());
+        let mapping = built[0].mapping(module);
+        let Built { cost, schedule, mut stage, .. } = built.remove(0);
+        let in_lanes = built.into_iter().next().filter(|_| schedule.lanes == Lanes::None);
         let advice = if is_few { None } else { in_lanes.as_ref().map_or(&cost, |lanes| &lanes.cost).advice(module) };
         let why_scalar = (schedule.lanes == Lanes::None).then(|| match in_lanes {
             _ if is_few && self.candidates.simd == Simd::Auto && self.width > 1 => WhyScalar::FewIterations,
@@ -151,11 +174,28 @@ impl Choice<'_> {
             None if is_ordered => WhyScalar::Ordered,
             None => WhyScalar::SingleThreadBlocks,
         });
-        let mut copied: Vec<String> = rows.iter().map(|row| module.buffer(row.buffer).name.clone()).collect();
-        copied.sort_unstable();
-        stage.mapping = Mapping::Cpu(CpuMapping { schedule, why_scalar, copied, advice });
+        stage.mapping = Mapping::Cpu(CpuMapping { why_scalar, advice, ..mapping });
         stage.launch = Launch::Loop(self.prepared.task.partition(self.prepared.dim, step, stage.grid.max_groups));
         stage
+    }
+
+    /// Returns the candidate that may in truth be faster than the first of `built`, and that gives the same bits.
+    fn rival<'b>(&self, module: &Module, built: &'b [Built]) -> Option<&'b Built> {
+        let task = self.prepared.task;
+        let scalar = built.iter().find(|own| own.schedule.lanes == Lanes::None)?;
+        // The inner axis decides which iterations a chunk has.
+        let along = Lanes::Axis(Lanes::None.inner_axis(task));
+        let in_lanes = built.iter().find(|own| own.schedule.lanes == along)?;
+        // Lanes take their turns at atomics in another order, and a print is one.
+        let has_atomics = task.body().any(&|stmt| matches!(stmt.op, Op::Atomic(..) | Op::CompareExchange(_)));
+        let rival = match built[0].schedule.lanes {
+            Lanes::None => in_lanes,
+            lanes if lanes == along => scalar,
+            _ => return None,
+        };
+        let is_close = in_lanes.cost.diverges && rival.rank() < RIVAL_RATIO * built[0].rank();
+        let is_equal = !scalar.schedule.reorders_sums && !has_atomics && !rounds_by_order(module, task);
+        (is_close && is_equal && task.body().size() <= RIVAL_SIZE).then_some(rival)
     }
 
     /// Returns the number of iterations, or of blocks, that the size of each chunk is a multiple of.

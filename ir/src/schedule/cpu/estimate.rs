@@ -31,6 +31,8 @@ const NESTED_STRAGGLERS: f64 = 1.2;
 #[derive(Default)]
 pub(super) struct Cost {
     pub cycles: f64,
+    /// Whether it has a loop that its lanes may leave one by one.
+    pub diverges: bool,
     /// The costliest statement that runs in lanes: its cycles, and a description of it.
     worst: Option<(f64, String)>,
     /// For each array whose lanes are a stride apart: one of its buffers, and the cycles that this adds to its accesses.
@@ -204,6 +206,7 @@ impl Estimate<'_> {
             (true, false) => STRAGGLERS,
             (true, true) => NESTED_STRAGGLERS,
         };
+        cost.diverges |= stmt.op.is_loop() && stragglers > 1.0;
         // How often its regions run, and what each time adds.
         let (repeats, overhead) = match stmt.op {
             Op::If if uniform && (self.guards_loop(stmt) || stmt.regions.iter().any(Region::is_cold)) => (1.0, 1.0),
@@ -285,11 +288,8 @@ impl Estimate<'_> {
                     (AccessKind::Strided(_) | AccessKind::Interleaved, Variation::Affine(Some(stride))) if loads => {
                         2.0 * stride.max(1) as f64 * registers(32)
                     }
-                    // Bytes enter and leave a vector one at a time.
-                    _ if masked && self.module.buffer(buffer).ty.bytes() < 4 => 6.0 * width,
-                    // The distances between the lanes stay the same, and so are worked out ahead of a loop.
-                    (_, Variation::Affine(_)) if masked && !private => (if loads { 2.0 } else { 3.5 }) * width,
-                    _ if masked => (5.0 + if private { 2.5 } else { 0.0 }) * width,
+                    // Each lane's offset passes through memory. Idle lanes are given an address that does no harm.
+                    _ if masked => (if loads { 2.5 } else { 3.5 }) * width,
                     (_, Variation::Varying) => 2.5 * width,
                     _ => 1.5 * width,
                 }

@@ -53,6 +53,8 @@ pub struct CpuMapping {
     pub why_scalar: Option<WhyScalar>,
     /// The names of the arrays whose rows each iteration copies.
     pub copied: Vec<String>,
+    /// Whether launches also time a rival, which is scalar if this schedule has lanes, and otherwise has lanes.
+    pub has_rival: bool,
     /// What the user could change to make it faster, in words.
     pub advice: Option<String>,
 }
@@ -92,6 +94,8 @@ impl fmt::Display for CpuMapping {
             write!(f, ", in transposed copies of the rows of `{}`", self.copied.join("`, `"))?;
         }
         match &self.why_scalar {
+            None if self.has_rival => f.write_str(", or scalar if timing finds that faster"),
+            _ if self.has_rival => f.write_str(", or lanes if timing finds those faster"),
             None => Ok(()),
             Some(WhyScalar::Requested) => f.write_str(", as asked for"),
             Some(WhyScalar::LargeLocals) => f.write_str(", as its local arrays are too large to copy for each lane"),

@@ -98,7 +98,10 @@ pub(super) fn schedule(
                 vec![stage]
             }
         };
-        stages.iter_mut().try_for_each(|stage| stage.run(kernel, Phase::CpuStage, observer))?;
+        for stage in &mut stages {
+            stage.run(kernel, Phase::CpuStage, observer)?;
+            stage.rival.iter_mut().try_for_each(|rival| rival.run(kernel, Phase::CpuStage, observer))?;
+        }
         each_task.push(stages);
     }
     fusion::link(&kernel.module, tasks, &mut each_task);

@@ -1,6 +1,7 @@
 //! The device `cpu`, which runs compiled kernels on a pool of threads. Its arrays are handled by the host back end.
 
 mod claims;
+mod contest;
 mod copies;
 mod fusion;
 mod journals;

@@ -8,6 +8,7 @@ use quadrille_ir::{CompileError, Count, Fit, Flow, LaunchParam, record};
 use quadrille_targets::HostCode;
 
 use super::Workers;
+use super::contest::Contest;
 use super::fusion::Followers;
 use super::sharing::Loop;
 use crate::backend::{Call, Executable};
@@ -31,6 +32,8 @@ pub(super) struct CpuKernel {
     workspace_bytes: usize,
     /// Whether each stage was slow enough to share the last time that it ran. This never changes a result.
     pub slow: Vec<AtomicBool>,
+    /// For each stage that has a rival, which of the two to run.
+    contests: Vec<Option<Contest>>,
 }
 
 impl CpuKernel {
@@ -39,7 +42,15 @@ impl CpuKernel {
         let record_words = record::words_for(&built.source.sites);
         let scratch_offset = (built.launch_plan.frame_bytes as usize).next_multiple_of(ALIGN);
         let scratch_bytes = built.interfaces.iter().map(|stage| stage.scratch_bytes).max().unwrap_or(0);
+        let mut contests = Vec::from_iter(code.stages().iter().map(|_| None));
+        for (rival, stage) in built.launch_plan.stages.iter().enumerate() {
+            let Launch::Rival(own) = stage.launch else { continue };
+            contests[own] = Some(Contest::new(own, rival));
+            let [own, rival] = built.interfaces.get_disjoint_mut([own, rival]).expect("a rival is another stage");
+            own.scratch_bytes = own.scratch_bytes.max(rival.scratch_bytes);
+        }
         Ok(Self {
+            contests,
             record_words,
             scratch_offset,
             workspace_bytes: scratch_offset + scratch_bytes,
@@ -76,11 +87,17 @@ impl CpuKernel {
         launch_params: &[u64],
         mut chunks: impl Iterator<Item = u64>,
     ) -> Result<()> {
-        let function = self.code.stages()[stage];
         let mut short = [0; record::DETAILS + record::FEW_DETAILS];
         let fault = if self.record_words <= short.len() { &mut short[..] } else { &mut vec![0; self.record_words] };
-        // SAFETY: the launch parameters suit the code, and the scratch and the record are its own.
-        if chunks.all(|chunk| unsafe { function(launch_params.as_ptr(), scratch, fault.as_mut_ptr(), chunk) } == 0) {
+        let record = fault.as_mut_ptr();
+        // SAFETY: the launch parameters suit the stage and its rival, and the scratch and the record are their own.
+        let run =
+            |stage: usize, chunk| unsafe { self.code.stages()[stage](launch_params.as_ptr(), scratch, record, chunk) };
+        let has_ended = match &self.contests[stage] {
+            Some(contest) => chunks.all(|chunk| contest.run_chunk(chunk, |stage| run(stage, chunk)) == 0),
+            None => chunks.all(|chunk| run(stage, chunk) == 0),
+        };
+        if has_ended {
             return Ok(());
         }
         Err(self.built.source.fault(fault[record::SITE] as usize - 1, &fault[record::DETAILS..]))
@@ -125,7 +142,7 @@ impl CpuKernel {
             }
             // SAFETY: as above.
             Launch::Loop(partition) => unsafe { self.run_loop(stage, partition, rest, launch_params, frame) },
-            Launch::Merge(_) | Launch::Replay => Ok(()),
+            Launch::Merge(_) | Launch::Replay | Launch::Rival(_) => Ok(()),
         }
     }
 
@@ -158,6 +175,8 @@ impl CpuKernel {
         let activity = || Activity::Stage(self.info.clone(), stage, chunks);
         // SAFETY: as the caller promises, and the launch parameters of the loop are now set too.
         statistics.timed(activity, || unsafe { run.run(launch_params, 0..chunks) })?;
+        let stages = stage..followers.as_ref().map_or(stage + 1, |followers| followers.stages.end);
+        self.contests[stages].iter().flatten().for_each(Contest::end_launch);
         let Some(followers) = &followers else { return Ok(()) };
         *rest = &rest[followers.stages.len()..];
         followers.outcome()
