@@ -14,6 +14,7 @@ use quadrille_ir::backend::{Capabilities, Compiled, Compiler, Listing, StageInte
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_targets::Target;
 
+use crate::emit::routines;
 use crate::machine::{Description, Machine, llvm_version};
 use crate::objects;
 
@@ -56,10 +57,10 @@ impl<T: LlvmTarget> Compiler for LlvmCompiler<T> {
     }
 
     fn compile(&self, schedule: &Schedule, with_listing: bool) -> Result<Compiled, CompileError> {
-        let part = |stages: &[usize]| compile(&self.0, schedule, stages, with_listing);
+        let part = |part: &Part| compile(&self.0, schedule, part, with_listing);
         match self.0.target() {
             Target::Cpu(cpu) => objects::compile_side_by_side(cpu.architecture, schedule, part),
-            Target::Gpu(_) => part(&Vec::from_iter(0..schedule.stages().len())),
+            Target::Gpu(_) => part(&Part::Stages((0..schedule.stages().len()).collect())),
         }
     }
 }
@@ -68,11 +69,26 @@ pub(crate) fn internal(problem: impl std::fmt::Display) -> CompileError {
     CompileError::Internal(format!("LLVM: {problem}"))
 }
 
-/// Compiles the stages that have these `numbers`, as one module.
+/// What one module holds of a kernel. Each variant has the numbers of some stages.
+pub(crate) enum Part {
+    /// The stages, without the routines that they call.
+    Stages(Vec<usize>),
+    /// Those routines alone.
+    Routines(Vec<usize>),
+}
+
+impl Part {
+    /// Returns the numbers of the stages whose code it holds.
+    pub fn stages(&self) -> &[usize] {
+        if let Self::Stages(numbers) = self { numbers } else { &[] }
+    }
+}
+
+/// Compiles a part of a kernel.
 fn compile(
     target: &dyn LlvmTarget,
     schedule: &Schedule,
-    numbers: &[usize],
+    part: &Part,
     with_listing: bool,
 ) -> Result<Compiled, CompileError> {
     let errors = RefCell::new(Vec::<String>::new());
@@ -91,8 +107,16 @@ fn compile(
         schedule.name().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '_').collect();
     let emit_stage =
         |(number, stage)| target.emit_stage(&context, &module, schedule, stage, format!("kernel_{name}_{number}"));
+    let (Part::Stages(numbers) | Part::Routines(numbers)) = part;
     let own = || numbers.iter().map(|&number| (number, &schedule.stages()[number]));
     let stages: Vec<StageInterface> = own().map(emit_stage).collect();
+    match part {
+        Part::Stages(_) => {
+            routines::disown(&module);
+            run_passes(&module, &machine, "elim-avail-extern")?;
+        }
+        Part::Routines(_) => routines::remove_stages(&module),
+    }
     module.verify().map_err(internal)?;
     let vectorised = own().zip(&stages).filter(|((_, stage), _)| stage.grid.inner_vectors);
     let vectorised: Vec<&str> = vectorised.map(|(_, interface)| interface.symbol.as_str()).collect();

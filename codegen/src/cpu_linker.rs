@@ -22,7 +22,8 @@ pub(crate) fn link(architecture: Architecture, objects: &[Vec<u8>], stages: &[St
     let mut bytes = Vec::new();
     let mut functions = FxHashMap::default();
     let mut imports: Vec<(&str, usize)> = Vec::new();
-    for object in objects {
+    // The last file has the routines, which the others call.
+    for object in objects.iter().rev() {
         let file = ElfFile64::<Endianness>::parse(&object[..])?;
         let mut starts = FxHashMap::default();
         for section in file.sections() {
@@ -42,6 +43,8 @@ pub(crate) fn link(architecture: Architecture, objects: &[Vec<u8>], stages: &[St
             if let Some(start) = symbol.section_index().and_then(|section| starts.get(&section)) {
                 offsets.insert(symbol.index(), start + symbol.address() as usize);
                 functions.insert(name, start + symbol.address() as usize);
+            } else if let Some(&start) = functions.get(name).filter(|_| symbol.is_undefined() && !name.is_empty()) {
+                offsets.insert(symbol.index(), start);
             } else if symbol.is_undefined() && import_address(name).is_some() {
                 let stub = if architecture == Architecture::Arm { ARM_STUB } else { X86_STUB };
                 let start = append(&mut bytes, [stub, [0; 8]].as_flattened(), 16);

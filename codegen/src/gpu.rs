@@ -9,7 +9,7 @@ use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::backend::StageInterface;
 use quadrille_ir::schedule::{Passing, Schedule, Stage};
-use quadrille_ir::{BufferData, LaunchParam, Op, Scalar, Site, Storage, limits};
+use quadrille_ir::{BufferData, LaunchParam, Op, Scalar, Storage, limits};
 
 use crate::emit::llvm::{Llvm, Ty, V, built};
 use crate::emit::{Platform, emit};
@@ -197,8 +197,7 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
         self.dialect.tune_atomic(ll, atomic);
     }
 
-    fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>) {
-        assert!(fault.is_none(), "scheduling for a GPU leaves no checks");
+    fn finish(&self, ll: &Llvm<'c, '_>, _: bool) {
         built(ll.builder.build_return(None));
     }
 }

@@ -14,12 +14,12 @@ use inkwell::types::BasicType;
 use inkwell::values::{InstructionOpcode, PointerValue};
 use quadrille_ir::backend::{Listing, StageInterface};
 use quadrille_ir::schedule::{Schedule, Stage};
-use quadrille_ir::{BufferData, CompileError, LaunchParam, Op, Region, Scalar, Site, record};
+use quadrille_ir::{BufferData, CompileError, LaunchParam, Op, Scalar};
 use quadrille_targets::{Architecture, CpuTarget, Target};
 
 use crate::compile::{LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
-use crate::emit::{Platform, emit};
+use crate::emit::{Platform, emit, routines};
 use crate::machine::Description;
 use crate::{extremes, masks};
 
@@ -37,11 +37,6 @@ const LAST_PASSES: &str = "function(loop(loop-unroll-full),early-cse<memssa>,ins
 const STACK_ITEM: u64 = 1 << 10;
 /// The most bytes of all locals on the stack. The rest go to scratch memory.
 const STACK_TOTAL: u64 = 16 << 10;
-/// The most accesses in one region for which LLVM tunes the code to the host's CPU.
-///
-/// Tuning for some CPUs schedules the code again after register allocation, in time that is cubic in the number of
-/// consecutive accesses. So a stage with more, as a large argument makes, gets generic tuning.
-const LONG_RUN: usize = 512;
 
 #[derive(Debug)]
 pub(crate) struct Host(pub CpuTarget);
@@ -140,10 +135,9 @@ fn emit_stage<'c>(
         let features = Host(target).description().features + ",+prefer-no-gather,+prefer-no-scatter";
         ll.add_option("target-features", &features);
     }
-    let is_long = |region: &Region| region.stmts.iter().filter(|stmt| stmt.op.access().is_some()).count() > LONG_RUN;
-    if is_long(&stage.body) || stage.body.any(&|stmt| stmt.regions.iter().any(is_long)) {
-        ll.add_option("tune-cpu", "generic");
-    }
+    // Tuning for some CPUs schedules the code again after register allocation. That gains nothing, and its time is cubic
+    // in the number of consecutive accesses.
+    ll.add_option("tune-cpu", "generic");
     let flag = ll.ty(Scalar::U32, 1);
     let mut host =
         HostPlatform { target, exit: ll.block(), has_faulted: ll.alloca(flag), stack_bytes: 0, scratch_bytes: 0 };
@@ -199,7 +193,7 @@ impl<'c> Platform<'c> for HostPlatform<'c> {
     }
 
     fn routine_bits(&self) -> Option<u32> {
-        matches!(self.target.architecture, Architecture::X86(3..)).then(|| self.target.vector_bits())
+        routines::exist_on(self.target.architecture).then(|| self.target.vector_bits())
     }
 
     fn scope(&self, _: bool) -> Option<&'static CStr> {
@@ -210,14 +204,12 @@ impl<'c> Platform<'c> for HostPlatform<'c> {
         built(ll.builder.build_fence(AtomicOrdering::SequentiallyConsistent, true, ""));
     }
 
-    fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>) {
-        if let Some((site, details)) = fault {
-            ll.store(word(ll, 2, record::SITE), ll.int(Scalar::U64, site.0 + 1));
-            for (index, &detail) in (record::DETAILS..).zip(details) {
-                ll.store(word(ll, 2, index), detail);
-            }
-        }
-        ll.store(self.has_faulted, ll.int(Scalar::U32, fault.is_some()));
+    fn record_word(&self, ll: &Llvm<'c, '_>, index: usize) -> PointerValue<'c> {
+        word(ll, 2, index)
+    }
+
+    fn finish(&self, ll: &Llvm<'c, '_>, has_faulted: bool) {
+        ll.store(self.has_faulted, ll.int(Scalar::U32, has_faulted));
         ll.jump(self.exit);
     }
 }

@@ -12,15 +12,16 @@ use quadrille_ir::limits::COMPILER_STACK_BYTES;
 use quadrille_ir::schedule::Schedule;
 use quadrille_targets::Architecture;
 
-use crate::compile::internal;
+use crate::compile::{Part, internal};
 use crate::cpu_linker;
+use crate::emit::routines;
 
 /// The most object files of one kernel, and the statements that make another file worth its fixed cost.
 const MAX_OBJECTS: usize = 8;
 const LEAST_STMTS: usize = 150;
 
-/// Returns the numbers of the stages in each object file. The largest stages come first.
-fn deal(schedule: &Schedule) -> Vec<Vec<usize>> {
+/// Returns what each object file holds. The largest stages come first, and the routines last.
+fn deal(architecture: Architecture, schedule: &Schedule) -> Vec<Part> {
     let mut stages: Vec<(usize, usize)> = schedule.stages().iter().map(|stage| stage.body.size()).zip(0..).collect();
     stages.sort_by_key(|&(size, _)| std::cmp::Reverse(size));
     let others: usize = stages.iter().skip(1).map(|stage| stage.0).sum();
@@ -31,23 +32,29 @@ fn deal(schedule: &Schedule) -> Vec<Vec<usize>> {
         numbers.push(number);
         numbers.sort_unstable();
     }
-    objects.into_iter().map(|object| object.1).collect()
+    let may_call = |&number: &usize| {
+        let stage = &schedule.stages()[number];
+        stage.body.any(&|stmt| routines::may_call(stmt) && (stage.grid.width > 1 || stmt.op.access().is_none()))
+    };
+    let callers: Vec<usize> = (0..schedule.stages().len()).filter(may_call).collect();
+    let routines = (routines::exist_on(architecture) && !callers.is_empty()).then_some(Part::Routines(callers));
+    objects.into_iter().map(|object| Part::Stages(object.1)).chain(routines).collect()
 }
 
-/// Compiles a schedule on every core, and links it. `compile` makes one object file of some stages.
+/// Compiles a schedule on every core, and links it. `compile` makes one object file.
 pub(crate) fn compile_side_by_side(
     architecture: Architecture,
     schedule: &Schedule,
-    compile: impl Fn(&[usize]) -> Result<Compiled, CompileError> + Sync,
+    compile: impl Fn(&Part) -> Result<Compiled, CompileError> + Sync,
 ) -> Result<Compiled, CompileError> {
-    let objects = deal(schedule);
+    let objects = deal(architecture, schedule);
     let outcomes: Vec<_> = objects.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
     let work = || {
         while let number = next.fetch_add(1, Relaxed)
-            && let Some(stages) = objects.get(number)
+            && let Some(part) = objects.get(number)
         {
-            outcomes[number].get_or_init(|| compile(stages));
+            outcomes[number].get_or_init(|| compile(part));
         }
     };
     thread::scope(|scope| {
@@ -63,10 +70,10 @@ pub(crate) fn compile_side_by_side(
     let mut files = Vec::new();
     let mut stages = Vec::new();
     let mut listings = Vec::new();
-    for (numbers, outcome) in objects.into_iter().zip(outcomes) {
+    for (part, outcome) in objects.into_iter().zip(outcomes) {
         let object = outcome.into_inner().expect("every object has been taken")?;
         files.push(object.code);
-        stages.extend(numbers.into_iter().zip(object.stages));
+        stages.extend(part.stages().iter().copied().zip(object.stages));
         listings.extend(object.listing);
     }
     stages.sort_by_key(|stage| stage.0);

@@ -10,7 +10,7 @@ use quadrille_ir::analysis::Variation;
 use quadrille_ir::{Exit, Label, Narrow, Op, Pure, Region, Scalar, Stmt, Storage, TailStrategy, Value, limits};
 
 use super::llvm::{Ty, V};
-use super::{Emitter, Val};
+use super::{Emitter, Val, cold};
 
 /// The most statements of a GPU's loop that is unrolled for its loads, and the fewest copies that are then made of them.
 const STREAMING_STMTS: usize = 64;
@@ -152,7 +152,14 @@ impl<'c> Emitter<'c, '_> {
                 if !self.platform.is_gpu() && arm.stmts.iter().any(is_slow) {
                     ll.call("llvm.sideeffect", &[], &[], None);
                 }
-                if let Some(values) = self.region(arm) {
+                let is_shared =
+                    self.idle.is_none() && self.platform.routine_bits().is_some() && cold::only_computes(arm);
+                let values = if is_shared {
+                    Some(self.for_one_lane(arm, self.leader(None)).into_iter().map(Val::Scalar).collect())
+                } else {
+                    self.region(arm)
+                };
+                if let Some(values) = values {
                     self.go_to(&join, &values);
                 }
             }
@@ -170,8 +177,7 @@ impl<'c> Emitter<'c, '_> {
                 ll.continue_if(ll.any(mask), next);
             }
             self.mask = Some(mask);
-            let computes = arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Cold));
-            if arm.is_cold() && computes && arm.exit.yielded().is_some() {
+            if cold::only_computes(arm) {
                 let values = self.lane_by_lane(arm);
                 self.arrive(&join, &values);
                 ll.jump(next);

@@ -3,8 +3,7 @@
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode as Code;
 use quadrille_ir::analysis::Divergence;
-use quadrille_ir::{LanesCopies, Op, Region, Scalar, Stmt, TailStrategy, Value};
-use rustc_hash::FxHashMap;
+use quadrille_ir::{LanesCopies, Region, Scalar, Stmt, TailStrategy, Value};
 
 use super::llvm::V;
 use super::{Emitter, Val};
@@ -62,7 +61,7 @@ impl<'c> Emitter<'c, '_> {
     }
 
     /// Returns the number of the lowest lane in the `bits` of a mask, as a `u64`. The mask must not be empty.
-    fn first_lane(&self, bits: V<'c>) -> V<'c> {
+    pub(super) fn first_lane(&self, bits: V<'c>) -> V<'c> {
         let ll = self.ll;
         ll.cast(Code::ZExt, ll.intrinsic("cttz", &[bits, ll.int(Scalar::Bool, 0)]), ll.ty(Scalar::U64, 1))
     }
@@ -100,33 +99,5 @@ impl<'c> Emitter<'c, '_> {
         ll.store(remaining, rest);
         ll.branch(ll.icmp(IntPredicate::NE, rest, ll.int(Scalar::U32, 0)), head, after);
         ll.position(after);
-    }
-
-    /// Computes what a region of pure statements yields, for one active lane at a time. Such scalar code compiles
-    /// several times as fast as vector code.
-    pub(super) fn lane_by_lane(&mut self, region: &Region) -> Vec<Val<'c>> {
-        let ll = self.ll;
-        let yielded = region.exit.values();
-        let slots: Vec<_> = yielded
-            .iter()
-            .map(|&value| ll.ty(self.module.ty(value), self.width))
-            .map(|ty| (ty, ll.alloca(ty)))
-            .collect();
-        slots.iter().for_each(|&(ty, slot)| _ = ll.store(slot, ty.const_zero()));
-        self.for_each_lane(|this, lane| {
-            let mut scalars = FxHashMap::default();
-            let scalar = |this: &mut Self, scalars: &mut FxHashMap<Value, V<'c>>, value| {
-                *scalars.entry(value).or_insert_with(|| this.recomputed(value, lane, 0))
-            };
-            for stmt in &region.stmts {
-                let Op::Pure(op) = stmt.op else { continue };
-                let args: Vec<V> = stmt.args.iter().map(|&arg| scalar(this, &mut scalars, arg)).collect();
-                scalars.insert(stmt.results[0], this.operate(op, this.module.ty(stmt.args[args.len() - 1]), &args));
-            }
-            for (&value, &(ty, slot)) in yielded.iter().zip(&slots) {
-                ll.store(slot, ll.insert(ll.load(ty, slot), scalar(this, &mut scalars, value), lane));
-            }
-        });
-        slots.into_iter().map(|(ty, slot)| Val::Vector(ll.load(ty, slot))).collect()
     }
 }

@@ -11,6 +11,7 @@
 mod arithmetic;
 mod atomic;
 mod check;
+mod cold;
 mod control;
 mod half;
 mod journal;
@@ -20,7 +21,7 @@ mod memory;
 mod narrow;
 mod per_lane;
 mod prefetch;
-mod routines;
+pub(crate) mod routines;
 mod rows;
 mod span;
 mod wide;
@@ -32,11 +33,12 @@ use inkwell::values::{InstructionOpcode, InstructionValue, PointerValue};
 use quadrille_ir::analysis::{Divergence, Variation};
 use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{
-    Buffer, BufferData, Def, Exit, Label, LaunchParam, Module, Narrow, NarrowOperation, Op, Region, Scalar, Site, Stmt,
+    Buffer, BufferData, Def, Exit, Label, LaunchParam, Module, Narrow, NarrowOperation, Op, Region, Scalar, Stmt,
     TailStrategy, Value,
 };
 use rustc_hash::FxHashMap;
 
+use self::check::Faults;
 use self::control::Join;
 use self::llvm::{Llvm, V};
 use self::per_lane::Group;
@@ -97,8 +99,12 @@ pub(crate) trait Platform<'c> {
     }
     /// Keeps LLVM from moving any access across this point.
     fn end_run(&self, _: &Llvm<'c, '_>) {}
-    /// Emits the return from the stage, with the fault that ends it if there is one.
-    fn finish(&self, ll: &Llvm<'c, '_>, fault: Option<(Site, &[V<'c>])>);
+    /// Returns the address of a word of the fault record. Only the CPU's stages have checks.
+    fn record_word(&self, _: &Llvm<'c, '_>, _: usize) -> PointerValue<'c> {
+        unreachable!("the verifier allows no check in a GPU's stage")
+    }
+    /// Emits the return from the stage.
+    fn finish(&self, ll: &Llvm<'c, '_>, has_faulted: bool);
 }
 
 /// A value, for all the lanes at once.
@@ -128,6 +134,7 @@ struct Emitter<'c, 'a> {
     /// lanes.
     buffers: FxHashMap<(Buffer, u32), PointerValue<'c>>,
     blocks: FxHashMap<Label, Join<'c>>,
+    faults: Faults<'c>,
     /// What varies in the current lanes loop. Outside one, nothing does.
     divergence: Divergence,
     /// The active lanes, or `None` for all.
@@ -152,33 +159,45 @@ pub(crate) fn emit<'c, 'a>(
     schedule: &'a Schedule,
     stage: &Stage,
 ) {
-    let mut emitter = Emitter {
-        ll,
-        module: schedule.module(),
-        may_reorder: platform.is_gpu() || stage.grid.reorders_sums,
-        platform,
-        width: stage.grid.width,
-        values: FxHashMap::default(),
-        lows: FxHashMap::default(),
-        narrow_comparisons: FxHashMap::default(),
-        held_inputs: 0,
-        buffers: FxHashMap::default(),
-        blocks: FxHashMap::default(),
-        divergence: Divergence::default(),
-        mask: None,
-        present: None,
-        present_count: None,
-        waiting: 0,
-        declared: FxHashMap::default(),
-        idle: None,
-        tail: None,
-    };
+    let may_reorder = platform.is_gpu() || stage.grid.reorders_sums;
+    let mut emitter = Emitter::new(ll, schedule.module(), platform, stage.grid.width, may_reorder);
     if emitter.region(&stage.body).is_some() {
-        emitter.platform.finish(ll, None);
+        emitter.platform.finish(ll, false);
     }
 }
 
-impl<'c> Emitter<'c, '_> {
+impl<'c, 'a> Emitter<'c, 'a> {
+    fn new(
+        ll: &'a Llvm<'c, 'a>,
+        module: &'a Module,
+        platform: &'a mut dyn Platform<'c>,
+        width: u32,
+        may_reorder: bool,
+    ) -> Self {
+        Self {
+            ll,
+            module,
+            may_reorder,
+            platform,
+            width,
+            values: FxHashMap::default(),
+            lows: FxHashMap::default(),
+            narrow_comparisons: FxHashMap::default(),
+            held_inputs: 0,
+            buffers: FxHashMap::default(),
+            blocks: FxHashMap::default(),
+            faults: Faults::default(),
+            divergence: Divergence::default(),
+            mask: None,
+            present: None,
+            present_count: None,
+            waiting: 0,
+            declared: FxHashMap::default(),
+            idle: None,
+            tail: None,
+        }
+    }
+
     /// Returns what has been emitted for `value`. A constant or a launch parameter is emitted on demand.
     fn get(&mut self, value: Value) -> Val<'c> {
         let ll = self.ll;
@@ -260,6 +279,7 @@ impl<'c> Emitter<'c, '_> {
     fn region(&mut self, region: &Region) -> Option<Vec<Val<'c>>> {
         let mut rest = &region.stmts[..];
         let mut accesses = 0;
+        self.faults.forget_last();
         while let Some(stmt) = rest.first() {
             accesses += usize::from(stmt.op.access().is_some());
             if accesses == LONG_RUN {
@@ -274,7 +294,11 @@ impl<'c> Emitter<'c, '_> {
                 Op::Load(_) if group.len() > 1 => self.gather(Group::new(self.module, group)),
                 _ if group.len() > 1 => self.scatter(Group::new(self.module, group)),
                 _ => {
-                    let results = self.stmt(stmt)?;
+                    let results = self.stmt(stmt);
+                    if !stmt.regions.is_empty() {
+                        self.faults.forget_last();
+                    }
+                    let results = results?;
                     self.define(&stmt.results, results);
                 }
             }
@@ -283,7 +307,7 @@ impl<'c> Emitter<'c, '_> {
         match region.exit {
             Exit::Yield(_) => return Some(values),
             Exit::Break(label, _) => self.leave(label, &values),
-            Exit::Stop => self.platform.finish(self.ll, None),
+            Exit::Stop => self.platform.finish(self.ll, false),
         }
         None
     }
