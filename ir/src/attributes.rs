@@ -50,6 +50,9 @@ pub enum AccessKind {
     Scalar,
     /// The lanes have consecutive addresses, so one vector access serves them.
     Contiguous,
+    /// The addresses are consecutive except where an index wraps or is clamped. A test picks a vector access, or else one for
+    /// each lane.
+    LikelyContiguous,
     /// The lanes are this many scalars apart. One wide load covers them, and a shuffle picks out their scalars.
     Strided(i8),
     /// The group covers a stretch of memory with no gaps. One wide access moves it, and shuffles sort it.

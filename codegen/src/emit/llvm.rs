@@ -394,7 +394,7 @@ impl<'c, 'm> Llvm<'c, 'm> {
 
     /// Branches on a `condition` that is all but certain to hold, and returns the values that `build` makes in the arm that
     /// is taken.
-    pub fn usually(&self, condition: V<'c>, build: impl Fn(bool) -> Vec<V<'c>>) -> Vec<V<'c>> {
+    pub fn usually(&self, condition: V<'c>, mut build: impl FnMut(bool) -> Vec<V<'c>>) -> Vec<V<'c>> {
         let [likely, unlikely, after] = [self.block(), self.block(), self.block()];
         self.expect(self.branch(condition, likely, unlikely));
         let [(first, first_end), (second, second_end)] = [(likely, true), (unlikely, false)].map(|(arm, holds)| {

@@ -148,27 +148,33 @@ impl<'c> Emitter<'c, '_> {
             self.gather(Group::alone(self.module, stmt));
             return self.get(stmt.results[0]);
         }
+        if kind == AccessKind::LikelyContiguous {
+            let columns = self.likely_contiguous(Group::alone(self.module, stmt), &[]);
+            return Val::Vector(self.decode(columns[0], ty));
+        }
         if let (AccessKind::Strided(stride), Val::Affine { base: first, .. }) = (kind, self.get(stmt.index()[0])) {
             let columns = self.load_span(Span { buffer, only: Some(buffer), first, stride: stride.into(), each: 1 });
             return Val::Vector(self.decode(columns[0], ty));
         }
         let first = self.first_address(buffer, stmt);
-        let value = match (kind, mask) {
-            (AccessKind::Scalar, _) => {
-                let value = self.decode(self.read(buffer, first, 1), ty);
-                let uniform = self.divergence.is_uniform(stmt.results[0]);
-                return if uniform { Val::Scalar(value) } else { Val::Vector(ll.splat(value, width)) };
-            }
-            (_, None) => self.read(buffer, first, width),
-            (_, Some(mask)) => {
-                let vector = ll.ty(ty, width);
-                let args = [first.into(), mask, vector.const_zero()];
-                let value = ll.call_for("llvm.masked.load", &[vector, ll.pointer(0)], &args, vector);
-                self.describe(instruction(value), ty, Some(buffer));
-                value
-            }
-        };
-        Val::Vector(self.decode(value, ty))
+        if kind == AccessKind::Scalar {
+            let value = self.decode(self.read(buffer, first, 1), ty);
+            let uniform = self.divergence.is_uniform(stmt.results[0]);
+            return if uniform { Val::Scalar(value) } else { Val::Vector(ll.splat(value, width)) };
+        }
+        Val::Vector(self.decode(self.read_vector(buffer, first, mask), ty))
+    }
+
+    /// Loads consecutive scalars for the lanes of `mask`, as memory holds them.
+    pub(super) fn read_vector(&self, buffer: Buffer, first: PointerValue<'c>, mask: Option<V<'c>>) -> V<'c> {
+        let Some(mask) = mask else { return self.read(buffer, first, self.width) };
+        let ll = self.ll;
+        let ty = self.module.buffer(buffer).ty;
+        let vector = ll.ty(ty, self.width);
+        let args = [first.into(), mask, vector.const_zero()];
+        let value = ll.call_for("llvm.masked.load", &[vector, ll.pointer(0)], &args, vector);
+        self.describe(instruction(value), ty, Some(buffer));
+        value
     }
 
     pub(super) fn store(&mut self, buffer: Buffer, stmt: &Stmt) {
@@ -182,19 +188,29 @@ impl<'c> Emitter<'c, '_> {
                 return self.write(buffer, address, self.encode(self.lane(val, self.leader(self.mask)), data.ty));
             }
             AccessKind::Contiguous => self.first_address(buffer, stmt),
+            AccessKind::LikelyContiguous => {
+                let vector = self.encode(self.widen(val), data.ty);
+                return drop(self.likely_contiguous(Group::alone(self.module, stmt), &[vector]));
+            }
             AccessKind::Strided(_) | AccessKind::Interleaved | AccessKind::PerLane(_) => {
                 return self.scatter(Group::alone(self.module, stmt));
             }
         };
         let vector = self.encode(self.widen(val), data.ty);
-        let Some(mask) = self.mask else { return self.write(buffer, first, vector) };
-        if self.is_private(buffer) {
+        if let Some(mask) = self.mask.filter(|_| self.is_private(buffer)) {
             // The old values of inactive lanes are kept. A lane that waits only outside the buffer's scope, or that has no
             // iteration, has nothing to keep, except in an accumulator.
             let spared = self.declared.get(&buffer) != Some(&self.waiting) || data.storage == Storage::Lanes;
             let vector = if spared { ll.select(mask, vector, self.read(buffer, first, self.width)) } else { vector };
             return self.write(buffer, first, vector);
         }
+        self.write_vector(buffer, first, vector, self.mask);
+    }
+
+    /// Stores the lanes of `mask` at consecutive addresses.
+    pub(super) fn write_vector(&self, buffer: Buffer, first: PointerValue<'c>, vector: V<'c>, mask: Option<V<'c>>) {
+        let Some(mask) = mask else { return self.write(buffer, first, vector) };
+        let ll = self.ll;
         // Masked stores are slow on many CPUs, and most masks are full.
         let partial = ll.block();
         let after = ll.block();
@@ -204,7 +220,7 @@ impl<'c> Emitter<'c, '_> {
         ll.position(partial);
         // With AVX-512, LLVM 22 folds a narrowing cast into the store, and forgets it if the
         // mask is a constant with one lane. It does not fold one into a store of floats.
-        let float = if data.ty.bytes() == 4 { Scalar::F32 } else { Scalar::F64 };
+        let float = if self.module.buffer(buffer).ty.bytes() == 4 { Scalar::F32 } else { Scalar::F64 };
         let vector = ll.cast(Code::BitCast, vector, ll.ty_like(float, vector));
         ll.call("llvm.masked.store", &[vector.get_type(), ll.pointer(0)], &[vector, first.into(), mask], None);
         ll.jump(after);

@@ -137,10 +137,41 @@ impl<'c> Emitter<'c, '_> {
             let first = self.lane_offset(buffer, group.offset, ll.int(Scalar::U64, 0));
             return Places::Strided { first: self.advance(buffer, base, first), stride, count, ty: group.offset.ty };
         }
-        // Only complete offsets are known to fit their type. Their parts may not fit.
-        let (scalar, vector) = self.parts(buffer, group.offset);
-        let offsets = ll.binary(Code::Add, vector, ll.splat(scalar, self.width));
+        let offsets = self.offsets(group);
         Places::listed(ll, rows.action, base, offsets, mask)
+    }
+
+    /// Returns the offset of the first member of a group, in each lane.
+    fn offsets(&mut self, group: Group) -> V<'c> {
+        // Only complete offsets are known to fit their type. Their parts may not fit.
+        let (scalar, vector) = self.parts(group.buffer(0), group.offset);
+        self.ll.binary(Code::Add, vector, self.ll.splat(scalar, self.width))
+    }
+
+    /// Emits an access of the kind [`AccessKind::LikelyContiguous`]. It stores the `columns`, or if there are none returns
+    /// what it loads. Both are as memory holds them.
+    pub(super) fn likely_contiguous(&mut self, group: Group, columns: &[V<'c>]) -> Vec<V<'c>> {
+        let ll = self.ll;
+        let buffer = group.buffer(0);
+        let offsets = self.offsets(group);
+        let firsts = ll.binary(Code::Sub, offsets, ll.sequence(group.offset.ty, 0..self.width.into()));
+        // Few CPUs can mask an access to narrow scalars, so those need every lane.
+        let mask = self.mask.filter(|_| self.module.buffer(buffer).ty.bytes() >= 4);
+        let first = ll.extract(firsts, self.leader(mask));
+        let differs = ll.icmp(IntPredicate::NE, firsts, ll.splat(first, self.width));
+        let misfits =
+            mask.map_or_else(|| ll.binary(Code::Or, differs, ll.not(self.active())), |mask| ll.and(mask, differs));
+        let base = self.base(buffer);
+        let start = self.advance(buffer, base, ll.cast(Code::SExt, first, ll.ty(Scalar::U64, 1)));
+        ll.usually(ll.not(ll.any(misfits)), |is_contiguous| match (is_contiguous, columns) {
+            (true, []) => vec![self.read_vector(buffer, start, mask)],
+            (true, _) => {
+                self.write_vector(buffer, start, columns[0], mask);
+                Vec::new()
+            }
+            (false, []) => self.move_rows(group, Action::Load, base, self.mask, &[]),
+            (false, _) => self.move_rows(group, Action::Store, base, self.mask, columns),
+        })
     }
 
     /// Returns the offset of one active lane, as a `u64`.

@@ -34,7 +34,8 @@ pub(crate) fn exist_on(architecture: Architecture) -> bool {
 
 /// Returns whether the code of a statement may call a routine. The statements inside it are not considered.
 pub(crate) fn may_call(stmt: &Stmt) -> bool {
-    let is_by_lane = |kind| matches!(kind, AccessKind::PerLane(_) | AccessKind::Interleaved);
+    let is_by_lane =
+        |kind| matches!(kind, AccessKind::PerLane(_) | AccessKind::Interleaved | AccessKind::LikelyContiguous);
     stmt.attributes.access.is_some_and(|access| is_by_lane(access.full) || is_by_lane(access.masked))
         || stmt.regions.iter().any(cold::is_worth_sharing)
 }

@@ -82,13 +82,12 @@ impl Rows {
         columns: &[V<'c>],
         describe: Describe<'_, 'c>,
     ) -> Vec<V<'c>> {
-        // The copy of a light loop for whole vectors has few strides, and each is worth a routine of its own.
-        let fixed_stride = match places {
-            Places::Strided { stride, count, .. } if count == ll.int(Scalar::U64, self.width) => {
-                stride.into_int_value().get_zero_extended_constant()
-            }
+        // The copy of a light loop for whole vectors has few constant strides, and each is worth a routine of its own.
+        let whole_stride = match places {
+            Places::Strided { stride, count, .. } if count == ll.int(Scalar::U64, self.width) => Some(stride),
             _ => None,
         };
+        let fixed_stride = whole_stride.and_then(|stride| stride.into_int_value().get_zero_extended_constant());
         let (kind, pointers) = match places {
             Places::Strided { first, .. } if let Some(stride) = fixed_stride => {
                 (format!("by{stride}"), vec![first.into()])
@@ -119,7 +118,8 @@ impl Rows {
                 }
             }
         };
-        if !self.is_call() {
+        // Inside the loop itself, the multiples of any other stride are computed only once.
+        if !self.is_call() || (whole_stride.is_some() && fixed_stride.is_none()) {
             return body(self, ll, &[columns, &pointers].concat(), describe);
         }
         // Integers move as floats, so that they need no routines of their own.

@@ -90,6 +90,7 @@ fn access_kind(tokens: &mut Tokens) -> Parsed<AccessKind> {
         "contiguous" => AccessKind::Contiguous,
         "strided" => AccessKind::Strided(tokens.number()?),
         "interleaved" => AccessKind::Interleaved,
+        "likely_contiguous" => AccessKind::LikelyContiguous,
         "per_lane" => AccessKind::PerLane(tokens.number()?),
         other => return Err(tokens.error(format!("`{other}` is not a kind of access"))),
     })

@@ -168,6 +168,7 @@ fn storage(data: &BufferData) -> String {
 fn attributes(Attributes { access, prefetch, narrow }: Attributes) -> String {
     let kind = |kind: AccessKind| match kind {
         AccessKind::Strided(stride) => format!("strided {stride}"),
+        AccessKind::LikelyContiguous => "likely_contiguous".to_owned(),
         AccessKind::PerLane(scalars) => format!("per_lane {scalars}"),
         _ => word_for(&kind),
     };

@@ -70,8 +70,9 @@ pub(super) fn find(module: &Module, region: &Region, suits: impl Fn(&Stmt, Buffe
         match stmt.op {
             Op::Pure(_) => {}
             Op::Check(_) => {
-                search.close(|_, candidates| candidates.used || !candidates.writes.is_empty());
-                search.open.values_mut().for_each(|candidates| candidates.sinks = true);
+                // A write may sink below a check, as what the arrays hold after a fault is unspecified.
+                search.close(|_, own| own.used || !(own.loads.is_empty() || own.writes.is_empty()));
+                search.open.values_mut().for_each(|candidates| candidates.sinks = !candidates.loads.is_empty());
             }
             Op::Load(buffer) | Op::Store(buffer) | Op::Scatter(buffer, ..) => {
                 search.access(position, buffer, suits(stmt, buffer));

@@ -285,6 +285,7 @@ impl Estimate<'_> {
                     // The scalars of a row lie far apart, and crowd each other out of the cache.
                     (AccessKind::Contiguous, _) if self.trips.knows_sizes() => 4.0 * registers(32),
                     (AccessKind::Contiguous, _) => 2.0 * registers(32),
+                    (AccessKind::LikelyContiguous, _) => 8.0 * registers(32),
                     (AccessKind::Strided(_) | AccessKind::Interleaved, Variation::Affine(Some(stride))) if loads => {
                         2.0 * stride.max(1) as f64 * registers(32)
                     }
