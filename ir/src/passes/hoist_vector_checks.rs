@@ -9,7 +9,7 @@
 //! }
 //! ```
 //!
-//! Each index counts up by a constant, so the first iteration that would fail can be worked out in advance. The checks are
+//! Each index changes by a constant, so the first iteration that would fail can be worked out in advance. The checks are
 //! made for that iteration, or for the last if none fails. The fault is then the very one that the loop would have had.
 
 use super::Outcome;
@@ -73,14 +73,17 @@ pub(crate) fn is_simple(module: &Module, stmt: &Stmt) -> bool {
     streams && body.any(&|inner| inner.op.access().is_some() && counts(inner.index()[0]))
 }
 
-/// Returns the number of checks in a loop with no branch, if each compares a value that counts up with an invariant value.
-/// For any other statement it returns 0.
+/// Returns the number of checks in an innermost loop, if every iteration makes them all, and each compares a value that
+/// counts up or down with an invariant value. For any other statement it returns 0.
 fn countable_checks(module: &Module, stmt: &Stmt) -> usize {
     let (Op::For, [body]) = (&stmt.op, &stmt.regions[..]) else { return 0 };
-    let is_plain =
-        |inner: &Stmt| matches!(inner.op, Op::Pure(_) | Op::Load(_) | Op::Store(_) | Op::Check(_) | Op::Assume);
-    let checks = || body.stmts.iter().filter(|inner| matches!(inner.op, Op::Check(_)));
-    if body.exit.yielded().is_none() || !body.stmts.iter().all(is_plain) || checks().next().is_none() {
+    let is_other = |inner: &Stmt| {
+        !matches!(inner.op, Op::Pure(_) | Op::Load(_) | Op::Store(_) | Op::Assume | Op::Cold | Op::If | Op::Block(_))
+    };
+    let is_check = |inner: &&Stmt| matches!(inner.op, Op::Check(_));
+    let is_plain = body.stmts.iter().all(|inner| is_check(&inner) || !inner.any(&is_other));
+    let checks = || body.stmts.iter().filter(is_check);
+    if !is_plain || checks().next().is_none() || body.exit.yielded().is_none() || !stmt.escapes().is_empty() {
         return 0;
     }
     let lanes = Divergence::in_lanes(module, body);
@@ -97,15 +100,28 @@ fn accumulates(module: &Module, stmt: &Stmt) -> bool {
 }
 
 /// Returns how much the index of a check grows in each iteration, if its first failure can be worked out from that.
-fn step_of_check(module: &Module, lanes: &Divergence, loops: &Loops, check: &Stmt) -> Option<u64> {
+fn step_of_check(module: &Module, lanes: &Divergence, loops: &Loops, check: &Stmt) -> Option<i64> {
     loops.counters_of_all(module, &check.args)?;
     let (at, end) = module.operands(Pure::Lt, check.args[0])?;
-    let Variation::Affine(Some(step @ 1..)) = lanes.of(at) else { return None };
+    let Variation::Affine(Some(step @ (-1 | 1..))) = lanes.of(at) else { return None };
     // A longer step could jump over the end and wrap, unless the end is far from 2⁶⁴, as an extent is.
     let Op::Check(site) = check.op else { return None };
     let cannot_wrap =
-        step == 1 || (step < 1 << 32 && matches!(module.sites[site.0 as usize].kind, FaultKind::Bounds { .. }));
-    (lanes.is_uniform(end) && module.ty(at).is_unsigned() && cannot_wrap).then_some(step.unsigned_abs())
+        step.abs() == 1 || (step < 1 << 32 && matches!(module.sites[site.0 as usize].kind, FaultKind::Bounds { .. }));
+    (lanes.is_uniform(end) && module.ty(at).is_unsigned() && cannot_wrap).then_some(step)
+}
+
+/// Returns how many iterations pass the check `index < end` before one fails it, if `index` grows by `step` in each.
+fn passing_iterations(b: &mut Builder, index: Value, step: i64, end: Value) -> Value {
+    if step < 0 {
+        let starts_inside = b.lt(index, end);
+        let down_to_zero = b.with(Pure::Add, index, 1);
+        return b.select(starts_inside, down_to_zero, b.zero);
+    }
+    let step = b.constant(step.unsigned_abs());
+    let first = b.min(index, end);
+    let room = b.sub(end, first);
+    b.div_ceil(room, step)
 }
 
 /// Hoists the checks of the loops that pass its test.
@@ -127,12 +143,9 @@ impl Rewrite for Hoist {
             for check in body.stmts.iter().filter(|inner| matches!(inner.op, Op::Check(_))) {
                 let Some((index, end)) = b.operands(Pure::Lt, check.args[0]) else { continue };
                 let Variation::Affine(Some(step)) = lanes.of(index) else { continue };
-                let step = b.constant(step.unsigned_abs());
                 let index = b.new_value(index);
                 let end = b.new_value(end);
-                let first = b.min(index, end);
-                let room = b.sub(end, first);
-                let passing = b.div_ceil(room, step);
+                let passing = passing_iterations(b, index, step, end);
                 decisive = b.min(decisive, passing);
             }
             b.inline(&mut Part::Checks, body, &at(decisive));

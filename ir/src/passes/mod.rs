@@ -11,6 +11,7 @@ mod check_spin_waits;
 mod clear_shared;
 mod conditional;
 mod contract;
+mod count_loops;
 pub(crate) mod dead_code;
 pub(crate) mod eliminate_bounds_checks;
 mod expand;
@@ -58,6 +59,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "mem2reg",                 Flat,     Flat,     mem2reg::run),
         row(Kernel,       "reuse-loads",             Flat,     Flat,     reuse_loads::run),
         row(Kernel,       "check-spin-waits",        Flat,     Flat,     check_spin_waits::run),
+        row(Kernel,       "count-loops",             Flat,     Flat,     count_loops::run),
         row(Kernel,       "clear-shared",            Flat,     Flat,     clear_shared::run),
         // These five learn from the promises and checks that bounds-check elimination removes.
         row(Kernel,       "recognize-updates",       Flat,     Flat,     recognize_updates::run),

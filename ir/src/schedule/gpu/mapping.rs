@@ -55,6 +55,7 @@ impl GpuMapping {
         };
         let light = Items::choose(module, task, small);
         let counts = if task.info.block_dim.is_none() { row_loops::counts(module, task.body()) } else { Vec::new() };
+        let counts: Vec<Value> = counts.into_iter().map(|count| row_loops::on_host(module, host, count)).collect();
         let longest_row = counts
             .into_iter()
             .reduce(|a, b| host.compute(module, Pure::Max, &[a, b], Scalar::U64))

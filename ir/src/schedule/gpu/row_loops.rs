@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::{Divergence, Variation, affine};
 use crate::builder::{Builder, Rewrite};
-use crate::{Module, Op, Pure, Region, Stmt, Storage, Value};
+use crate::{Def, HostProgram, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 /// The fewest iterations of the longest row loop at which a subgroup is faster than a thread, as measured on an H100.
 pub(in crate::schedule) const LONG_ROW: u64 = 16;
@@ -25,6 +25,8 @@ pub(in crate::schedule) const LONG_ROW: u64 = 16;
 const MOST_REPEATED: usize = 160;
 /// The most scalars between the elements of a row.
 const MOST_STRIDE: u64 = 16;
+/// How many operations deep the count of a loop may be computed from the arguments.
+const DEPTH: u32 = 6;
 
 /// Returns the counts of the row loops in the body of a parallel loop. There are none if a subgroup cannot share the body.
 pub(super) fn counts(module: &Module, body: &Region) -> Vec<Value> {
@@ -36,12 +38,27 @@ pub(super) fn counts(module: &Module, body: &Region) -> Vec<Value> {
     counts
 }
 
+/// Returns whether `value` is computed from constants and launch parameters alone.
+fn is_from_arguments(module: &Module, value: Value, depth: u32) -> bool {
+    match module.def(value) {
+        Def::Pure(_, args) => depth > 0 && args.iter().all(|&arg| is_from_arguments(module, arg, depth - 1)),
+        _ => module.is_global(value),
+    }
+}
+
+/// Has the host compute one of the [`counts`], and returns the constant or the launch parameter that holds it.
+pub(super) fn on_host(module: &mut Module, host: &mut HostProgram, count: Value) -> Value {
+    let Def::Pure(op, args) = module.def(count).clone() else { return count };
+    let args: Vec<Value> = args.iter().map(|&arg| on_host(module, host, arg)).collect();
+    host.compute(module, op, &args, module.ty(count))
+}
+
 fn survey(module: &Module, region: &Region, counts: &mut Vec<Value>, repeated: &mut usize) -> bool {
     *repeated += region.stmts.len();
     region.stmts.iter().all(|stmt| match stmt.op {
         Op::For => {
             counts.push(stmt.args[0]);
-            module.is_global(stmt.args[0]) && is_row_loop(module, stmt)
+            is_from_arguments(module, stmt.args[0], DEPTH) && is_row_loop(module, stmt)
         }
         Op::If | Op::Block(_) => stmt.regions.iter().all(|inner| survey(module, inner, counts, repeated)),
         Op::Check(_) => true,
