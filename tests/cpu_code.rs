@@ -19,12 +19,15 @@ fn pick(places: &Array<usize>, x: &mut Array<f32, 2>) {
     }
 }
 
-#[test]
-fn the_inner_loops_of_scalar_code_scatter_nothing() -> Result<()> {
-    if child::part().is_some() {
-        let device = Device::open("cpu")?;
-        return pick(&device, &Array::zeros(&device, [1])?, &mut Array::zeros(&device, [1, 40])?);
+#[kernel(fast_math)]
+fn sum_weights(x: &Array<f32, 2>, sums: &mut Array<f32>) {
+    for env in 0..sums.len() {
+        sums[env] = (0..200).map(|k| (-x[[env, k]]).exp()).sum();
     }
+}
+
+/// Returns the assembly for AVX-512 of the kernels that the test's child launches, and whose loops are scalar.
+fn scalar_code_of_child() -> String {
     let folder = tempfile::tempdir().unwrap();
     let dumps = folder.path().join("dumps");
     let mut command = child::command("launch");
@@ -38,7 +41,27 @@ fn the_inner_loops_of_scalar_code_scatter_nothing() -> Result<()> {
             && path.to_string_lossy().contains("x86-64-v4")
             && read(path.clone()).contains("scalar with vectors in its inner loops")
     });
-    let code: String = scalar.map(|path| read(path.with_extension("s"))).collect();
+    scalar.map(|path| read(path.with_extension("s"))).collect()
+}
+
+#[test]
+fn the_inner_loops_of_scalar_code_scatter_nothing() -> Result<()> {
+    if child::part().is_some() {
+        let device = Device::open("cpu")?;
+        return pick(&device, &Array::zeros(&device, [1])?, &mut Array::zeros(&device, [1, 40])?);
+    }
+    let code = scalar_code_of_child();
     assert!(code.contains("zmm") && !code.contains("scatter"), "{code}");
+    Ok(())
+}
+
+#[test]
+fn an_inner_loop_that_calls_the_maths_library_becomes_vectors() -> Result<()> {
+    if child::part().is_some() {
+        let device = Device::open("cpu")?;
+        return sum_weights(&device, &Array::zeros(&device, [1, 200])?, &mut Array::zeros(&device, [1])?);
+    }
+    let code = scalar_code_of_child();
+    assert!(code.lines().any(|line| line.contains("vfmadd") && line.contains("zmm")), "{code}");
     Ok(())
 }

@@ -21,7 +21,7 @@ use crate::compile::{LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
 use crate::emit::{Platform, emit, routines};
 use crate::machine::Description;
-use crate::{extremes, masks};
+use crate::{extremes, fences, masks};
 
 /// The passes that LLVM runs for the CPU. Iterations are already lanes, so most of `default<O3>` would be wasted. `gvn`
 /// and `dse` gain nothing here, and their time grows with the square of the number of gathers and scatters.
@@ -82,6 +82,7 @@ impl LlvmTarget for Host {
             function.run_passes(INNER_VECTOR_PASSES, machine, PassBuilderOptions::create()).map_err(internal)?;
         }
         run_passes(module, machine, LAST_PASSES)?;
+        fences::restore(module);
         if self.0.architecture != Architecture::Arm {
             extremes::expand(module, self.0.vector_bits() == 512);
         }
@@ -190,6 +191,10 @@ impl<'c> Platform<'c> for HostPlatform<'c> {
 
     fn converts_halves(&self) -> bool {
         self.target.converts_halves()
+    }
+
+    fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
+        ll.intrinsic(fences::STAND_IN, &[value])
     }
 
     fn routine_bits(&self) -> Option<u32> {

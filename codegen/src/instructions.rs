@@ -2,6 +2,7 @@
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::builder::Builder;
+use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
 use inkwell::types::BasicType;
 use inkwell::values::{BasicValueEnum, CallSiteValue, InstructionValue};
@@ -25,6 +26,18 @@ pub(crate) fn calls(instruction: InstructionValue, intrinsic: &str) -> bool {
 /// Returns an operand of an arithmetic instruction, or an argument of a call.
 pub(crate) fn operand(instruction: InstructionValue<'_>, index: u32) -> BasicValueEnum<'_> {
     instruction.get_operand(index).and_then(|operand| operand.value()).expect("the instruction has that operand")
+}
+
+/// Builds a call of an `intrinsic` whose result has the type of its one operand.
+pub(crate) fn unary<'c>(
+    module: &Module<'c>,
+    builder: &Builder<'c>,
+    intrinsic: &str,
+    operand: BasicValueEnum<'c>,
+) -> BasicValueEnum<'c> {
+    let callee = Intrinsic::find(intrinsic).and_then(|own| own.get_declaration(module, &[operand.get_type()]));
+    let call = built(builder.build_call(callee.expect("LLVM has that intrinsic"), &[operand.into()], ""));
+    call.try_as_basic_value().unwrap_basic()
 }
 
 /// Builds assembly that has no effect, and whose result has the type of its first operand.

@@ -14,6 +14,7 @@ mod compile;
 mod cpu_linker;
 mod emit;
 mod extremes;
+mod fences;
 mod gpu;
 mod host;
 mod instructions;

@@ -97,6 +97,21 @@ same_as_host!(signed_methods, [0, 1, -1, 77, -77, i32::MAX, i32::MIN + 1], |a: i
     (a.abs(), a.signum(), a.unsigned_abs(), a.is_positive(), a.is_negative(), -a, i64::from(a))
 });
 
+// Whole vectors of these fit 31 bits, and so are divided as floats. Their quotients are just below, at and above a whole number.
+same_as_host!(
+    quotients_near_whole_numbers,
+    pairs(&Vec::from_iter(0..48), &[1, 3, 46_337, (1 << 30) - 1]),
+    |(k, b): (u64, u64)| -> ([u64; 2], [u32; 2], [i32; 2]) {
+        let a = ((1 << 31) - 2) / b * b + k % 3 - 1;
+        let [large, negative] = [a + a / b * b, (1 << 32) - a];
+        (
+            [a / b, a % b],
+            [large as u32 / b as u32, large as u32 % b as u32],
+            [negative as i32 / b as i32, negative as i32 % -(b as i32)],
+        )
+    }
+);
+
 same_as_host!(saturating_signs, [i8::MIN, -5, 0, i8::MAX], |a: i8| -> [i8; 3] {
     [a.saturating_abs(), a.saturating_neg(), a.wrapping_abs()]
 });

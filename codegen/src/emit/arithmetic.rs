@@ -97,6 +97,8 @@ impl<'c> Emitter<'c, '_> {
             Pure::Mul => ll.binary(Code::FMul, a, b),
             Pure::Div => ll.binary(Code::FDiv, a, b),
             Pure::Sqrt => ll.intrinsic("sqrt", args),
+            // Without flags, LLVM leaves all arithmetic as it is.
+            Pure::Fence if !self.may_reorder => return a,
             Pure::Fence => return self.platform.opaque(ll, a),
             Pure::Neg => return ll.fneg(a),
             Pure::Eq => return ll.fcmp(FloatPredicate::OEQ, a, b),
@@ -140,8 +142,7 @@ impl<'c> Emitter<'c, '_> {
             Pure::Sub => ll.binary(Code::Sub, a, b),
             Pure::Mul => ll.binary(Code::Mul, a, b),
             Pure::MulHigh => self.multiply_high(ty, a, b),
-            Pure::Div => ll.binary(if signed { Code::SDiv } else { Code::UDiv }, a, self.safe_divisor(ty, a, b)),
-            Pure::Rem => ll.binary(if signed { Code::SRem } else { Code::URem }, a, self.safe_divisor(ty, a, b)),
+            Pure::Div | Pure::Rem => self.divide(op, ty, a, b),
             Pure::And => ll.and(a, b),
             Pure::Or => ll.binary(Code::Or, a, b),
             Pure::Xor => ll.binary(Code::Xor, a, b),
@@ -157,17 +158,6 @@ impl<'c> Emitter<'c, '_> {
             Pure::Le => ll.icmp(if signed { IntPredicate::SLE } else { IntPredicate::ULE }, a, b),
             _ => unreachable!("{op:?} of integers"),
         }
-    }
-
-    /// Returns the divisor `b`, or 1 wherever `a / b` would panic in Rust.
-    fn safe_divisor(&self, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {
-        let ll = self.ll;
-        let is = |value, constant| ll.icmp(IntPredicate::EQ, value, ll.int_like(ty, constant, value));
-        let mut faults = is(b, 0);
-        if ty.is_signed() {
-            faults = ll.binary(Code::Or, faults, ll.and(is(a, ty.min_value()), is(b, -1)));
-        }
-        ll.select(faults, ll.int_like(ty, 1, b), b)
     }
 
     fn multiply_high(&self, ty: Scalar, a: V<'c>, b: V<'c>) -> V<'c> {

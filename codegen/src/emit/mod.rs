@@ -13,6 +13,7 @@ mod atomic;
 mod check;
 mod cold;
 mod control;
+mod division;
 mod half;
 mod journal;
 mod lanes;

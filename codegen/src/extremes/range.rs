@@ -4,9 +4,9 @@
 //! to be made quiet first.
 
 use inkwell::builder::Builder;
-use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
 use inkwell::types::VectorType;
+use inkwell::values::BasicValue;
 
 use super::{PROOF_STEPS, is_constant_number, is_min};
 use crate::emit::llvm::{Ty, V, built};
@@ -25,12 +25,10 @@ pub(super) fn extreme<'c>(
     }
     let quiet = |&operand: &V<'c>| {
         if is_quiet(operand, &mut Vec::new()) {
-            return operand;
+            operand
+        } else {
+            instructions::unary(module, builder, "llvm.canonicalize", operand)
         }
-        let intrinsic =
-            Intrinsic::find("llvm.canonicalize").and_then(|own| own.get_declaration(module, &[operand.get_type()]));
-        let call = built(builder.build_call(intrinsic.expect("LLVM has that intrinsic"), &[operand.into()], ""));
-        call.try_as_basic_value().unwrap_basic()
     };
     operands.iter().map(quiet).reduce(|a, b| of_two(module, builder, is_min, [a, b]))
 }
@@ -66,7 +64,6 @@ fn shape(value: V<'_>) -> (u32, u32) {
 /// Returns whether no lane of `value` can be a signalling NaN. That is taken for granted of the values that the proof has
 /// `seen`.
 fn is_quiet<'c>(value: V<'c>, seen: &mut Vec<V<'c>>) -> bool {
-    use inkwell::values::BasicValue;
     use inkwell::values::InstructionOpcode::*;
     let Some(made) = value.as_instruction_value() else { return is_constant_number(value) };
     if seen.contains(&value) || seen.len() == PROOF_STEPS {
@@ -80,7 +77,7 @@ fn is_quiet<'c>(value: V<'c>, seen: &mut Vec<V<'c>>) -> bool {
         Phi => (0..made.get_num_operands()).all(holds),
         Select => holds(1) && holds(2),
         FNeg => holds(0),
-        _ if calls("llvm.fabs") => holds(0),
+        _ if calls("llvm.fabs") || calls("llvm.arithmetic.fence") => holds(0),
         _ => is_min(made).is_some() || ["llvm.fma", "llvm.fmuladd", "llvm.sqrt"].into_iter().any(calls),
     }
 }

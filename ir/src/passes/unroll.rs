@@ -105,14 +105,18 @@ fn spread_index(stmt: &Stmt, indices: &mut FxHashSet<Value>) {
 }
 
 impl Unroll {
-    /// Returns whether a loop loads from an array at an index that combines its counter with the parallel loop's index,
+    /// Returns whether a loop loads from or stores to an array at an index that combines its counter with the parallel loop's index,
     /// and whether all the loops inside it are short too.
     fn visits_neighbours(&self, module: &Module, body: &Region) -> bool {
         let mut derived = FxHashSet::from_iter([body.params[0]]);
         let mut found = false;
         let mut is_short = true;
         body.walk(&mut |stmt| {
-            let storage = if let Op::Load(buffer) = stmt.op { Some(&module.buffer(buffer).storage) } else { None };
+            let storage = if let Op::Load(buffer) | Op::Store(buffer) = stmt.op {
+                Some(&module.buffer(buffer).storage)
+            } else {
+                None
+            };
             match (&stmt.op, storage) {
                 (Op::Pure(_), _) | (_, Some(Storage::Table(_) | Storage::Local))
                     if stmt.args.iter().any(|arg| derived.contains(arg)) =>

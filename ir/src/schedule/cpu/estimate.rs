@@ -160,7 +160,10 @@ impl Estimate<'_> {
             _ if Some(buffer) == self.module.shadow => cost.claims += cycles,
             (Some(array), Op::Load(_) | Op::Store(_)) if is_affine => {
                 *cost.copies.entry(array).or_default() += cycles - times;
-                if let Some(AccessKind::PerLane(_)) = stmt.attributes.access.map(Access::usual) {
+                // The copying of a row is no access of the user's.
+                if let (Some(AccessKind::PerLane(_)), 1..) =
+                    (stmt.attributes.access.map(Access::usual), stmt.loc.access())
+                {
                     cost.strided.entry(array).or_insert((buffer, 0.0)).1 += cycles - times;
                 }
             }
@@ -266,7 +269,9 @@ impl Estimate<'_> {
                     Pure::Div | Pure::Rem if by_constant.is_some() => {
                         (3.0, if widest == 64 { 7.0 * width } else { 8.0 })
                     }
-                    Pure::Div | Pure::Rem if is_int => (10.0, 22.0 * width),
+                    Pure::Div | Pure::Rem if is_int => {
+                        (10.0, 14.0 * f64::from((64 * self.width).div_ceil(self.vector_bits)))
+                    }
                     Pure::Div | Pure::Sqrt => (4.0, 5.0 * registers),
                     // Most are indices, which are computed in 32 bits.
                     Pure::Mul | Pure::MulHigh if is_int && widest == 64 => (1.0, 2.0 * registers),
