@@ -12,6 +12,7 @@ import gpu_code
 import gpu_counts
 import gradient_workloads
 import humanoid
+import long_step
 import main_job
 import rigid_solver
 import user_programs
@@ -56,6 +57,7 @@ PARTS = (
     "gradients",
     "geometry",
     "mujoco",
+    "step",
     "start",
     "variants",
     "brax",
@@ -148,6 +150,14 @@ class Comparison:
         print(
             f"\nrigid_solver takes {own:.0f} steps a second, and MuJoCo {theirs:.0f}:",
             f"{self.judge('rigid_solver', ratio, 1.5)} (target 1.5x)",
+            flush=True,
+        )
+
+    def step(self) -> None:
+        now, before, ratio = long_step.times(self.threads, self.turns)
+        print(
+            f"\nA step of 500 lines compiles in {now:.2f} s, and in the first release in {before:.2f} s:",
+            f"{self.judge('compiling the step', ratio, 3)} (target 3x)",
             flush=True,
         )
 
