@@ -21,6 +21,7 @@ mod closures;
 mod collectives;
 mod control;
 mod countdowns;
+mod counted_whiles;
 mod delay;
 mod determinism;
 #[path = "../common/devices.rs"]
@@ -33,6 +34,7 @@ mod faults;
 mod finds;
 mod functions;
 mod fusion;
+mod gathers;
 mod geometry;
 mod glam_methods;
 mod gpu_mappings;

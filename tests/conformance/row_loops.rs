@@ -83,6 +83,33 @@ fn move_within(rows: &mut Array<u32, 2>, #[comptime] to: (isize, usize), #[compt
     }
 }
 
+/// Each of these spells a row loop in another way.
+#[func]
+fn spelt(way: usize, from: &[f32], to: &mut [f32]) {
+    let width = from.len();
+    match way {
+        0 => {
+            let mut k = 0;
+            while k < width {
+                to[k] = from[k];
+                k += 1;
+            }
+        }
+        1 => (0..width).rev().for_each(|k| to[k] = from[k]),
+        2 => to.iter_mut().zip(from).for_each(|(to, from)| *to = *from),
+        3 => (0..width as i32).for_each(|k| to[k as usize] = from[k as usize]),
+        4 => (1..width).for_each(|k| to[k] = from[k] * from[k - 1]),
+        _ => (0..width).for_each(|k| to[k] = (8.0 * from[k].sin()).round()),
+    }
+}
+
+#[kernel]
+fn spell_rows(#[comptime] way: usize, from: &Array<f32, 2>, to: &mut Array<f32, 2>) {
+    for env in 0..from.shape()[0] {
+        spelt(way, from.row(env), to.row_mut(env));
+    }
+}
+
 fn numbered(device: &Device, shape: [usize; 2]) -> Result<Array<u32, 2>> {
     Array::from_fn(device, shape, |[env, k]| (1000 * env + k) as u32)
 }
@@ -146,6 +173,18 @@ cases! {
         }
     }
 
+    fn every_spelling_gives_what_it_does_in_rust(device) {
+        for (way, width) in crate::harness::pairs(&[0, 1, 2, 3, 4, 5], &[3, 45]) {
+            let from = Array::from_fn(device, [2, width], |[env, k]| (env + k) as f32)?;
+            let (mut to, mut expected) = (Array::zeros(device, [2, width])?, vec![0.0; 2 * width]);
+            spell_rows(device, way, &from, &mut to)?;
+            from.to_vec()?.chunks(width).zip(expected.chunks_mut(width)).for_each(|(from, to)| spelt(way, from, to));
+            assert_eq!(to.to_vec()?, expected, "in way {way}");
+        }
+        let (from, mut to) = (Array::zeros(device, [1, 90])?, Array::zeros(device, [1, 45])?);
+        assert_says(run!(device, spell_rows(1, &from, &mut to)), &["89"]);
+    }
+
     fn a_row_that_is_too_short_faults_at_its_end(device) {
         let (mut rows, mut spare) = (numbered(device, [1, 90])?, Array::zeros(device, [1, 45])?);
         assert_says(run!(device, shift(&mut rows, &mut spare, &mut array(device, &[0]))), &["`spare`", "[0, 45]"]);
@@ -168,5 +207,17 @@ fn a_plan_gives_long_rows_a_subgroup_each() -> Result<()> {
         let of_rows: Vec<_> = gpu.accesses.iter().filter(|it| it.array == "rows").map(|it| it.coalescing).collect();
         assert_eq!(((gpu.blocks, gpu.threads), of_rows), (grid, vec![coalescing; 2]), "{plan}");
     }
+    Ok(())
+}
+
+#[test]
+fn every_spelling_gets_a_subgroup() -> Result<()> {
+    let cpu = &Device::open("cpu")?;
+    let plan = Plan::new("sm_90")?;
+    for way in 0..6 {
+        spell_rows(&plan, way, &Array::zeros(cpu, [4_096, 100])?, &mut Array::zeros(cpu, [4_096, 100])?)?;
+    }
+    let threads = plan.loops().into_iter().filter_map(|own| own.gpu).map(|gpu| gpu.blocks * u64::from(gpu.threads));
+    assert_eq!(Vec::from_iter(threads), [4_096 * 32; 6]);
     Ok(())
 }

@@ -76,7 +76,7 @@ impl fmt::Display for SerialReport {
         let Self { kernel, file, line, .. } = self;
         write!(f, "`{kernel}` at {file}:{line}: serial code, on one thread")?;
         if self.has_long_loop {
-            write!(f, ", with a loop that may be long; as an outermost `for` it could be parallel")?;
+            write!(f, ", with a loop that may be long; if its iterations are independent, make it an outermost `for`")?;
         }
         Ok(())
     }
