@@ -24,12 +24,13 @@ use crate::machine::Description;
 use crate::{extremes, fences, masks};
 
 /// The passes that LLVM runs for the CPU. Iterations are already lanes, so most of `default<O3>` would be wasted. `gvn`
-/// and `dse` gain nothing here, and their time grows with the square of the number of gathers and scatters.
+/// and `dse` gain nothing here, and their time grows with the square of the number of gathers and scatters. `indvars`
+/// would take a tenth of the time, and only the vectoriser needs it.
 const FIRST_PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
-    loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion))";
+    loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg)";
 /// The passes that vectorise the serial loops of scalar code. They come before the unrolling, which would leave no loop.
-const INNER_VECTOR_PASSES: &str =
-    "early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),simplifycfg,loop-vectorize,simplifycfg";
+const INNER_VECTOR_PASSES: &str = "loop(indvars,loop-deletion),early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),\
+    simplifycfg,loop-vectorize,simplifycfg";
 const LAST_PASSES: &str = "function(loop(loop-unroll-full),early-cse<memssa>,instcombine<no-verify-fixpoint>,\
     loop-mssa(licm),adce,simplifycfg)";
 

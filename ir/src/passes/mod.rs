@@ -18,6 +18,7 @@ mod expand;
 mod flatten;
 mod fuse_loops;
 mod gather_neighbours;
+mod hoist_invariants;
 mod hoist_to_host;
 pub(crate) mod hoist_vector_checks;
 pub(crate) mod linearize;
@@ -79,6 +80,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "split-tasks",             Linear,   Tasks,    split_tasks::run),
 
         row(CpuTask,      "contract",                Linear,   Linear,   contract::run),
+        row(CpuCandidate, "hoist-invariants",        Cpu,      Cpu,      hoist_invariants::run),
         row(CpuCandidate, "align-countdowns",        Cpu,      Cpu,      align_countdowns::run),
         row(CpuCandidate, "widen-indices",           Cpu,      Cpu,      widen_indices::run),
         row(CpuCandidate, "split-index-sets",        Cpu,      Cpu,      split_index_sets::run),

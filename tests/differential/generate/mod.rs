@@ -364,12 +364,14 @@ impl Generator<'_> {
         let bound = self.t.cast(bound, ty);
         let form = self.tape.below(5);
         if form == 4 {
-            let counter = self.t.bind(steps, "k", true, zero);
+            let (start, step, end) = if ty == U64 { (zero, "+=", bound) } else { (bound, "-=", zero) };
+            let counter = self.t.bind(steps, "k", true, start);
             inner.variables.push(Variable { code: counter.clone(), ty, mutable: false, uniform: converged });
             let nothing = sequence(&[], None);
             let body = labelled(next, sequence(&self.nest(&mut inner, levels), None));
-            let round = sequence(&[binary(counter.clone(), "+=", self.t.number(ty, 1)), body], None);
-            return labelled(exit, endless(branch(binary(counter, "<", bound), round, leave(exit, nothing))));
+            let round = sequence(&[binary(counter.clone(), step, self.t.number(ty, 1)), body], None);
+            let goes_on = if ty == U64 { binary(counter, "<", end) } else { binary(end, "<", counter) };
+            return labelled(exit, endless(branch(goes_on, round, leave(exit, nothing))));
         }
         let two = self.t.number(U64, 2);
         let items = match form {
