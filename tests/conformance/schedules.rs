@@ -208,3 +208,25 @@ fn a_plan_names_the_layout_that_would_avoid_gathers() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_solver_with_constant_counts_runs_in_lanes() -> Result<()> {
+    const N: usize = 18;
+
+    #[kernel(fast_math)]
+    fn sweep(matrices: &Array<f32, 3>, x: &mut Array<f32, 2>) {
+        for env in 0..x.shape()[0] {
+            for _ in 0..10 {
+                for i in 0..N {
+                    let sum: f32 = (0..N).map(|j| matrices[[env, i, j]] * x[[env, j]]).sum();
+                    x[[env, i]] = (x[[env, i]] - sum / matrices[[env, i, i]]).max(0.0);
+                }
+            }
+        }
+    }
+    let cpu = Device::open("cpu")?;
+    let plan = Plan::new("cpu,threads=2,lanes=16")?;
+    sweep(&plan, &Array::zeros(&cpu, [1024, N, N])?, &mut Array::zeros(&cpu, [1024, N])?)?;
+    assert_eq!(plan.loops()[0].vector_width, 16, "{plan}");
+    Ok(())
+}

@@ -12,9 +12,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::rows::Row;
+use crate::analysis::Interval;
 use crate::host::{Operand, Step};
 use crate::schedule::LoopTask;
-use crate::{Buffer, Const, Count, HostProgram, KernelIr, LaunchParam, Module, Program, Value};
+use crate::{Buffer, Const, Count, HostProgram, KernelIr, LaunchParam, Module, Op, Program, Pure, Value};
 
 /// A loop has few iterations if each thread would run at most this many.
 const FEW: u64 = 4;
@@ -23,6 +24,10 @@ const SHORT: u64 = 6;
 const LONG: u64 = 4_096;
 /// The extent that stands for any, where a choice must not depend on a launch.
 const NOMINAL: u64 = 16;
+/// An index that may be this large is taken to come from the data, and not from constants.
+const MOST_REACHED: i64 = (1 << 16) - 1;
+/// How many operations deep an index is followed.
+const DEPTH: u32 = 6;
 
 /// One number that a schedule depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -117,8 +122,10 @@ impl LoopSizes {
 
     /// Returns sizes that are like those of a usual launch, but depend on no launch.
     pub fn nominal(kernel: &KernelIr, task: &LoopTask) -> Option<Self> {
+        let reached = reached_extents(&kernel.module, task);
         Self::with(kernel, task, |measure| match measure {
-            Measure::Extent(_) | Measure::Covers { .. } => Some(NOMINAL),
+            Measure::Extent(extent) => Some(reached.get(&extent).map_or(NOMINAL, |&own| own.max(NOMINAL))),
+            Measure::Covers { .. } => Some(1),
             Measure::ShortAxis { .. } | Measure::Rounds(_) => None,
         })
     }
@@ -168,6 +175,33 @@ impl LoopSizes {
     pub fn bits(&self, module: &Module, value: Value) -> Option<u64> {
         module.as_bits(value).or_else(|| Some(self.constants.get(&module.as_input(value)?)?.bits()))
     }
+}
+
+/// Returns the extents that a loop's constants say how far it reaches along, as `for k in 0..18 { x[[env, k]] }` does. At any
+/// smaller size the loop would be certain to fault, and its estimates would mean nothing.
+fn reached_extents(module: &Module, task: &LoopTask) -> FxHashMap<LaunchParam, u64> {
+    let mut counters = FxHashMap::default();
+    let mut reached = FxHashMap::default();
+    task.body().walk(&mut |stmt| {
+        let interval = |value| {
+            Interval::of_value(module, value, DEPTH, &|own, _| counters.get(&own).copied().unwrap_or(Interval::ANY))
+        };
+        match stmt.op {
+            Op::For if let Interval(0.., most @ 1..) = interval(stmt.args[0]) => {
+                counters.insert(stmt.regions[0].params[0], Interval(0, most - 1));
+            }
+            Op::Check(_)
+                if let Some((index, extent)) = module.operands(Pure::Lt, stmt.args[0])
+                    && let Some(extent) = module.as_input(extent)
+                    && let Interval(0.., last @ ..MOST_REACHED) = interval(index) =>
+            {
+                let own: &mut u64 = reached.entry(extent).or_default();
+                *own = (last.unsigned_abs() + 1).max(*own);
+            }
+            _ => {}
+        }
+    });
+    reached
 }
 
 /// Returns the measures of one loop.
