@@ -63,5 +63,5 @@ pub use pure::Pure;
 pub use race::{ClaimLayout, ClaimedAccess, Mode, RaceSite};
 pub use scalar::{Const, Scalar};
 pub use shared::{SharedArena, SharedItem};
-pub use stmt::{Exit, LanesCopies, ParallelLoop, Region, Stmt, Sums, Trust};
+pub use stmt::{Exit, LanesCopies, OwnRow, ParallelLoop, Region, Stmt, Sums, Trust};
 pub use types::{ArrayLayout, Channel, Type};

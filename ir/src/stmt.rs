@@ -13,6 +13,17 @@ use crate::{Attributes, Buffer, Label, Loc, Module, Op, SharedArena, TailStrateg
 const HEAVY: u64 = 1_000;
 const ASSUMED_TRIPS: u64 = 16;
 
+/// The part of an array that only one iteration of a parallel loop loads and stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OwnRow {
+    /// One of the array's buffers. An access to scalars of another size is a load, of something that no iteration stores.
+    pub buffer: Buffer,
+    /// The axis along which the iterations have different parts.
+    pub axis: u8,
+    /// How many indices of that axis each has. Those of iteration `i` start at `i * len`.
+    pub len: u64,
+}
+
 /// What is known about a parallel loop at JIT time.
 #[derive(Clone, Debug)]
 pub struct ParallelLoop {
@@ -30,9 +41,8 @@ pub struct ParallelLoop {
     pub trust: Trust,
     /// What it takes for its updates of floats to give the same bits in every run.
     pub sums: Sums,
-    /// The arrays in which iteration `i` only loads and stores its *row*, which is the elements that have the index `i`
-    /// on one axis. Each is given by one of its buffers and that axis. The pass `linearize` lists them for the CPU.
-    pub own_rows: Vec<(Buffer, u8)>,
+    /// The arrays in which each iteration only loads and stores a *row* of its own. The pass `linearize` lists them for the CPU.
+    pub own_rows: Vec<OwnRow>,
     /// Whether each iteration depends only on the same iteration of the loop before it, and of the loops with which that
     /// is fusable. The pass `mark-fusable` finds that.
     pub is_fusable: bool,

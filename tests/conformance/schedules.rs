@@ -35,6 +35,43 @@ fn relax_all(sweeps: &Array<u32>, matrices: &Array<f32, 3>, bodies: &mut Array<B
     }
 }
 
+const SIDE: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, KernelValue)]
+struct Robot {
+    is_awake: bool,
+    sweeps: u64,
+    matrix: [[f32; SIDE]; SIDE],
+    bodies: [Body; SIDE],
+}
+
+#[kernel]
+fn relax_robots(robots: &mut Array<Robot>) {
+    for env in 0..robots.len() {
+        let Robot { is_awake, sweeps, matrix, bodies } = &mut robots[env];
+        if *is_awake {
+            relax(*sweeps as u32, SIDE, |i, j| matrix[i][j], bodies);
+        }
+    }
+}
+
+#[func]
+fn relax_flat(env: usize, matrices: &[f32], places: &mut [Vec4]) {
+    for _ in 0..30 {
+        for i in 0..SIDE {
+            let terms = (0..SIDE).map(|j| places[env * SIDE + j] * matrices[env * SIDE * SIDE + i * SIDE + j]);
+            places[env * SIDE + i] = (terms.sum::<Vec4>() + 1.0) * 0.125;
+        }
+    }
+}
+
+#[kernel]
+fn relax_all_flat(envs: usize, matrices: &Array<f32>, places: &mut Array<Vec4>) {
+    for env in 0..envs {
+        relax_flat(env, matrices, places);
+    }
+}
+
 fn entry([env, i, j]: [usize; 3]) -> f32 {
     ((7 * env + 3 * i + j) % 11) as f32 * 0.3 - 1.2
 }
@@ -115,6 +152,38 @@ cases! {
         let mixed = (Layout::axis_order([1, 0, 2]), Layout::column_major().planar());
         for layouts in [row_major(), planar, columns, mixed] {
             check_relax(device, [37, 39, 7], layouts)?;
+        }
+    }
+
+    fn an_element_with_scalars_of_several_sizes_can_be_a_row(device) {
+        let robot = |[env]: [usize; 1]| Robot {
+            is_awake: env % 5 != 2,
+            sweeps: 1 + env as u64 % 4,
+            matrix: std::array::from_fn(|i| std::array::from_fn(|j| entry([env, i, j]))),
+            bodies: [Body::default(); SIDE],
+        };
+        for layout in [Layout::row_major(), Layout::row_major().planar()] {
+            let mut robots = Array::from_fn_with_layout(device, [37], layout, robot)?;
+            let mut expected = robots.to_vec()?;
+            relax_robots(device, &mut robots)?;
+            for Robot { sweeps, matrix, bodies, .. } in expected.iter_mut().filter(|own| own.is_awake) {
+                relax(*sweeps as u32, SIDE, |i, j| matrix[i][j], bodies);
+            }
+            assert_eq!(robots.to_vec()?, expected);
+        }
+    }
+
+    fn a_stretch_of_a_flat_array_can_be_a_row(device) {
+        let matrices = Vec::from_iter(ndrange([37, SIDE, SIDE]).map(entry));
+        for layout in [Layout::row_major(), Layout::row_major().planar()] {
+            let places = |len| Array::from_fn_with_layout(device, [len], layout, |[k]| Vec4::splat(k as f32));
+            let mut whole = places(37 * SIDE + 3)?;
+            let mut expected = whole.to_vec()?;
+            relax_all_flat(device, 37, &array(device, &matrices), &mut whole)?;
+            (0..37).for_each(|env| relax_flat(env, &matrices, &mut expected));
+            assert_eq!(whole.to_vec()?, expected);
+            let outcome = run!(device, relax_all_flat(37, &array(device, &matrices), &mut places(37 * SIDE - 1)?));
+            assert_says(outcome, &["184"]);
         }
     }
 
@@ -228,5 +297,16 @@ fn a_solver_with_constant_counts_runs_in_lanes() -> Result<()> {
     let plan = Plan::new("cpu,threads=2,lanes=16")?;
     sweep(&plan, &Array::zeros(&cpu, [1024, N, N])?, &mut Array::zeros(&cpu, [1024, N])?)?;
     assert_eq!(plan.loops()[0].vector_width, 16, "{plan}");
+    Ok(())
+}
+
+#[test]
+fn large_elements_and_stretches_of_flat_arrays_are_copied() -> Result<()> {
+    let cpu = Device::open("cpu")?;
+    let plan = Plan::new("cpu,threads=2,lanes=16")?;
+    relax_robots(&plan, &mut Array::zeros(&cpu, [1024])?)?;
+    relax_all_flat(&plan, 1024, &Array::zeros(&cpu, [1024 * SIDE * SIDE])?, &mut Array::zeros(&cpu, [1024 * SIDE])?)?;
+    let copied = Vec::from_iter(plan.loops().iter().map(|own| own.mapping.split('`').count() / 2));
+    assert_eq!(copied, [1, 2], "{plan}");
     Ok(())
 }

@@ -14,16 +14,16 @@
 //! An offset no longer shows that an iteration stays in its own row of an array, which the CPU's scheduler wants to know.
 //! So the pass lists such arrays, and marks each of their offsets with the offset that it has in a copy of the row.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Outcome;
-use crate::analysis::{Loops, affine};
+use rustc_hash::FxHashMap;
+
+use super::{Outcome, own_rows};
+use crate::analysis::{Loops, Ranges, affine};
 use crate::builder::{Builder, Rewrite};
-use crate::{
-    ArrayLayout, Buffer, BufferData, KernelIr, LaunchParam, Module, Op, ParallelLoop, Pure, Scalar, Stmt, Storage,
-    Value,
-};
+use crate::{ArrayLayout, Buffer, KernelIr, LaunchParam, Op, OwnRow, ParallelLoop, Pure, Scalar, Stmt, Storage, Value};
 
 /// How many operations deep an index is taken apart.
 const DEPTH: u32 = 4;
@@ -31,15 +31,26 @@ const DEPTH: u32 = 4;
 const CONSTANT: u32 = u32::MAX;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
-    let mut pass = Linearize { loops: Loops::new(&kernel.body), is_gpu: kernel.host.is_gpu, rows: BTreeMap::new() };
+    let mut rows_of_loops = FxHashMap::default();
+    let ranges = OnceCell::new();
+    kernel.body.walk(&mut |stmt| {
+        if matches!(stmt.op, Op::Parallel(_)) && !kernel.host.is_gpu {
+            let rows =
+                own_rows::find(&kernel.module, stmt, &|value| ranges.get_or_init(|| Ranges::new(kernel)).of(value));
+            rows_of_loops.insert(std::ptr::from_ref(stmt), rows);
+        }
+    });
+    let mut pass = Linearize { loops: Loops::new(&kernel.body), rows_of_loops, rows: BTreeMap::new(), iteration: None };
     Ok(Some(kernel.rewritten(&mut pass)))
 }
 
 struct Linearize {
     loops: Loops,
-    is_gpu: bool,
-    /// The arrays of which each iteration of the current loop has a row, each with a buffer and the axis of the rows.
-    rows: BTreeMap<LaunchParam, (Buffer, u8)>,
+    /// For each parallel loop on the CPU, the arrays of which each iteration has a row.
+    rows_of_loops: FxHashMap<*const Stmt, BTreeMap<LaunchParam, OwnRow>>,
+    /// The same for the current loop, and the old value of its index.
+    rows: BTreeMap<LaunchParam, OwnRow>,
+    iteration: Option<Value>,
 }
 
 /// A sum of new values, by the level of the loop in which each changes.
@@ -48,9 +59,10 @@ type Terms = BTreeMap<u32, Value>;
 impl Rewrite for Linearize {
     fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
         if let Op::Parallel(info) = &stmt.op
-            && !self.is_gpu
+            && let Some(rows) = self.rows_of_loops.remove(&std::ptr::from_ref(stmt))
         {
-            self.rows = own_rows(b, stmt);
+            self.rows = rows;
+            self.iteration = stmt.regions[0].params.first().copied();
             let body = b.copy_body(self, &stmt.regions[0]);
             let own_rows = std::mem::take(&mut self.rows).into_values().collect();
             b.loc = stmt.loc;
@@ -63,29 +75,14 @@ impl Rewrite for Linearize {
         }
         let Some((buffer, operands)) = stmt.op.access() else { return b.copy_stmt(self, stmt, args) };
         let mut offset = self.offset(b, buffer, stmt.index(), None);
-        if let Some(&(_, axis)) = b.buffer(buffer).base().and_then(|array| self.rows.get(&array)) {
-            let within = self.offset(b, buffer, stmt.index(), Some(axis));
+        if let Some(&row) = b.buffer(buffer).base().and_then(|array| self.rows.get(&array))
+            && b.buffer(row.buffer).ty.bytes() == b.buffer(buffer).ty.bytes()
+        {
+            let within = self.offset(b, buffer, stmt.index(), Some(row));
             offset = b.pure(Pure::InRow, &[offset, within]);
         }
         b.copy_stmt(self, stmt, &[&args[..operands], &[offset]].concat())
     }
-}
-
-/// Returns the [`ParallelLoop::own_rows`] of a loop. Only a heavy loop with one axis and no blocks has any. An array that
-/// has one axis, or whose scalars differ in size, is left out.
-fn own_rows(module: &Module, parallel: &Stmt) -> BTreeMap<LaunchParam, (Buffer, u8)> {
-    let body = &parallel.regions[0];
-    let (&[iteration], true) = (&body.params[..], body.is_heavy(module)) else { return BTreeMap::new() };
-    let mut arrays = BTreeMap::new();
-    body.walk(&mut |stmt| {
-        let Some((buffer, _)) = stmt.op.access() else { return };
-        let BufferData { ty, storage: Storage::Array { base, layout, .. }, .. } = module.buffer(buffer) else { return };
-        let all = || if layout.order.len() > 1 { layout.order.to_vec() } else { Vec::new() };
-        let (first, axes) = arrays.entry(*base).or_insert_with(|| (buffer, all()));
-        let is_plain = matches!(stmt.op, Op::Load(_) | Op::Store(_)) && ty.bytes() == module.buffer(*first).ty.bytes();
-        axes.retain(|&axis| is_plain && stmt.index()[usize::from(axis)] == iteration);
-    });
-    arrays.into_iter().filter_map(|(array, (buffer, axes))| Some((array, (buffer, *axes.first()?)))).collect()
 }
 
 /// Builds [`ArrayLayout::room`] of the array that a buffer is in.
@@ -128,46 +125,56 @@ impl Linearize {
     fn add_index(&self, b: &mut Builder, terms: &mut Terms, index: Value, factor: i64) {
         // A constant that is added does not count towards the depth, so that neighbours are taken apart alike.
         let depth = DEPTH + u32::from(affine::displaced(b, index).0 != index);
-        for (value, own_factor) in affine::terms(b, index, depth) {
+        self.add_terms(b, terms, affine::terms(b, index, depth), factor);
+    }
+
+    fn add_terms(&self, b: &mut Builder, terms: &mut Terms, old: Vec<(Value, i64)>, factor: i64) {
+        for (value, own_factor) in old {
             let term = b.with(Pure::Mul, b.new_value(value), factor.wrapping_mul(own_factor));
             add_term(b, terms, self.loops.level(value), term);
         }
     }
 
     /// Returns the terms of the row-major position of an old index. `axes` pairs each part of the index with its
-    /// extent.
-    fn position(&self, b: &mut Builder, axes: &[(Value, Value)]) -> Terms {
-        axes.iter().fold(Terms::new(), |position, &(at, extent)| {
+    /// extent. The part at the place `own` is counted from the start of the iteration's row.
+    fn position(&self, b: &mut Builder, axes: &[(Value, Value)], own: Option<usize>) -> Terms {
+        axes.iter().enumerate().fold(Terms::new(), |position, (place, &(at, extent))| {
             let mut position = scaled(b, position, extent);
-            self.add_index(b, &mut position, at, 1);
+            match self.iteration.filter(|_| own == Some(place)) {
+                Some(iteration) => self.add_terms(b, &mut position, own_rows::split(b, at, iteration).1, 1),
+                None => self.add_index(b, &mut position, at, 1),
+            }
             position
         })
     }
 
-    /// Returns the offset of an old index. With `row_axis`, it is the offset in a copy that lacks this axis, and whose
-    /// planes have no padding.
-    fn offset(&self, b: &mut Builder, buffer: Buffer, index: &[Value], row_axis: Option<u8>) -> Value {
-        self.terms(b, buffer, index, row_axis).into_values().fold(b.zero, |sum, term| b.add(sum, term))
+    /// Returns the offset of an old index. With a `row`, it is the offset in a copy of that row, whose planes have no
+    /// padding.
+    fn offset(&self, b: &mut Builder, buffer: Buffer, index: &[Value], row: Option<OwnRow>) -> Value {
+        self.terms(b, buffer, index, row).into_values().fold(b.zero, |sum, term| b.add(sum, term))
     }
 
-    fn terms(&self, b: &mut Builder, buffer: Buffer, index: &[Value], row_axis: Option<u8>) -> Terms {
+    fn terms(&self, b: &mut Builder, buffer: Buffer, index: &[Value], row: Option<OwnRow>) -> Terms {
         let data = b.buffer(buffer).clone();
         let Storage::Array { base, layout, element, channel } = data.storage else {
             let axes: Vec<_> = index.iter().zip(data.dims).map(|(&at, dim)| (at, b.constant(dim))).collect();
-            return self.position(b, &axes);
+            return self.position(b, &axes, None);
         };
-        let extent = |b: &mut Builder, axis: u8| b.input(Scalar::U64, LaunchParam(base.0 + 1 + u32::from(axis)));
-        let kept = layout.order.iter().filter(|&&axis| Some(axis) != row_axis);
-        let axes: Vec<_> = kept.map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
+        let extent = |b: &mut Builder, axis: u8| match row {
+            Some(row) if row.axis == axis => b.constant(row.len),
+            _ => b.input(Scalar::U64, LaunchParam(base.0 + 1 + u32::from(axis))),
+        };
+        let axes: Vec<_> = layout.order.iter().map(|&axis| (index[usize::from(axis)], extent(b, axis))).collect();
+        let own = row.and_then(|row| layout.order.iter().position(|&axis| axis == row.axis));
         // `which` is the position of the element in the array, and `within` is that of the scalar in the element.
-        let mut which = self.position(b, &axes);
+        let mut which = self.position(b, &axes, own);
         let size = data.ty.bytes();
         let mut within = Terms::from([(CONSTANT, b.constant(channel.offset / size))]);
         for (&at, (_, stride)) in index[layout.order.len()..].iter().zip(channel.axes) {
             self.add_index(b, &mut within, at, (stride / size).cast_signed());
         }
         if layout.planar {
-            let plane = match row_axis {
+            let plane = match row {
                 Some(_) => axes[1..].iter().fold(axes[0].1, |plane, axis| b.mul(plane, axis.1)),
                 None => room(b, buffer),
             };

@@ -27,6 +27,7 @@ mod mem2reg;
 mod narrow;
 mod nest_sums;
 mod order_sums;
+mod own_rows;
 mod pack_shared;
 mod prefetch;
 mod recognize_reductions;

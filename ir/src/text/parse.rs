@@ -340,7 +340,13 @@ impl<'t> Parser<'t> {
             self.tokens.eat("sums").then(|| self.tokens.variant("a way to sum")).transpose()?.unwrap_or_default();
         let mut own_rows = Vec::new();
         while self.tokens.eat("own_row") {
-            own_rows.push((self.buffer()?, self.tokens.number()?));
+            let buffer = self.buffer()?;
+            let axis = self.tokens.number()?;
+            own_rows.push(crate::OwnRow {
+                buffer,
+                axis,
+                len: if self.tokens.eat("of") { self.tokens.number()? } else { 1 },
+            });
         }
         let is_fusable = self.tokens.eat("fusable");
         let fused = std::iter::from_fn(|| self.tokens.option("fused").transpose()).collect::<Parsed<_>>()?;

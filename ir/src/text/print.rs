@@ -411,7 +411,10 @@ impl<'m> Printer<'m> {
         text += &flag(*whole_blocks, "whole_blocks");
         text += &flag(*trust != Trust::Nothing, format_args!("trust {}", word_for(trust)));
         text += &flag(*sums != Sums::Usual, format_args!("sums {}", word_for(sums)));
-        text.extend(own_rows.iter().map(|&(buffer, axis)| format!(" own_row {} {axis}", self.buffer(buffer))));
+        for row in own_rows {
+            text += &format!(" own_row {} {}", self.buffer(row.buffer), row.axis);
+            text.extend((row.len > 1).then(|| format!(" of {}", row.len)));
+        }
         text += &flag(*is_fusable, "fusable");
         text.extend(fused.iter().map(|number| format!(" fused {number}")));
         for SharedItem { name, shape, element_bytes, element_name, location: place, buffers } in &shared.items {

@@ -14,7 +14,7 @@ use crate::builder::{Builder, Rewrite, rewrite};
 use crate::passes::dead_code;
 use crate::passes::linearize::room;
 use crate::schedule::LoopTask;
-use crate::{Access, Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Storage, Value};
+use crate::{Access, Buffer, LaunchParam, Module, Op, OwnRow, Pure, Region, Scalar, Stmt, Storage, Value};
 
 /// The scalars that each lane moves at once.
 const STEP: u64 = Access::MAX_SPAN as u64;
@@ -32,8 +32,9 @@ const MAX_BYTES: u64 = 384 << 10;
 pub(super) struct Row {
     /// One of the array's buffers. An offset in it can reach any scalar of the array.
     pub buffer: Buffer,
-    /// The launch parameter that holds the number of rows.
-    rows: LaunchParam,
+    /// The launch parameter that holds the extent of the rows' axis, and the scalars between neighbours on that axis.
+    extent: LaunchParam,
+    pitch: u64,
     planes: u64,
     runs: u64,
     run_len: u64,
@@ -41,13 +42,12 @@ pub(super) struct Row {
 }
 
 impl Row {
-    /// Describes the rows along an `axis`. It returns `None` if some other extent is not known, or if they cannot be
+    /// Describes an own row. It returns `None` if some other extent is not known, or if it cannot be
     /// copied.
     pub fn new(
         module: &Module,
         task: &LoopTask,
-        buffer: Buffer,
-        axis: u8,
+        OwnRow { buffer, axis, len }: OwnRow,
         known: impl Fn(LaunchParam) -> Option<u64>,
     ) -> Option<Self> {
         let data = module.buffer(buffer);
@@ -60,14 +60,27 @@ impl Row {
         let scalars = element / data.ty.bytes();
         let [planes, each] = if layout.planar { [scalars, 1] } else { [1, scalars] };
         let writes = |stmt: &Stmt| stmt.op.written().is_some_and(|own| module.buffer(own).base() == data.base());
+        // In a plane of scalars of another size, a row's bytes are those of other elements, which a fused loop may be storing.
+        let is_mixed = module.buffers().any(|(_, own)| own.base() == data.base() && own.ty.bytes() != data.ty.bytes());
+        if layout.planar && is_mixed && task.body().any(&writes) {
+            return None;
+        }
+        let pitch = product(&layout.order[position + 1..])?.checked_mul(each)?;
         Some(Self {
             buffer,
-            rows: extents[usize::from(axis)],
+            extent: extents[usize::from(axis)],
+            pitch,
             planes,
             runs: product(&layout.order[..position])?,
-            run_len: product(&layout.order[position + 1..])?.checked_mul(each)?,
+            run_len: pitch.checked_mul(len)?,
             is_written: task.body().any(&writes),
         })
+    }
+
+    /// Returns whether the accesses to `buffer` go to the row's copy.
+    fn holds(self, module: &Module, buffer: Buffer) -> bool {
+        let [own, other] = [self.buffer, buffer].map(|buffer| module.buffer(buffer));
+        own.base() == other.base() && own.ty.bytes() == other.ty.bytes()
     }
 
     fn len(self) -> u64 {
@@ -104,7 +117,7 @@ pub(super) fn worthwhile(
     for &row in rows {
         let data = module.buffer(row.buffer);
         let lacks_mark = |stmt: &Stmt| {
-            stmt.op.access().is_some_and(|(own, _)| module.buffer(own).base() == data.base())
+            stmt.op.access().is_some_and(|(own, _)| row.holds(module, own))
                 && module.operands(Pure::InRow, stmt.index()[0]).is_none()
         };
         let each = if row.run_len > 1 { TRANSPOSING_CYCLES } else { COPYING_CYCLES / f64::from(width) };
@@ -149,7 +162,8 @@ impl Copies {
     fn transfer(&self, b: &mut Builder, row: Row, copy: Buffer, inwards: bool) {
         let span = STEP.min(row.run_len);
         let plane_len = room(b, row.buffer);
-        let rows = b.input(Scalar::U64, row.rows);
+        let extent = b.input(Scalar::U64, row.extent);
+        let run_pitch = b.with(Pure::Mul, extent, row.pitch);
         b.each_index(&[row.planes, row.runs, row.run_len.div_ceil(span)], &[], &mut |b, index| {
             let &[plane, run, step] = index else { unreachable!("there are three loops") };
             let within = b.with(Pure::Mul, step, span);
@@ -157,7 +171,9 @@ impl Copies {
                 if row.run_len.is_multiple_of(span) { within } else { b.with(Pure::Min, within, row.run_len - span) };
             let [runs, run_len] = [row.runs, row.run_len].map(|extent| b.constant(extent));
             let plane_start = b.mul(plane, plane_len);
-            let in_plane = b.row_major([(run, runs), (self.iteration, rows), (within, run_len)]);
+            let run_start = b.mul(run, run_pitch);
+            let in_run = b.row_major([(self.iteration, extent), (within, run_len)]);
+            let in_plane = b.add(run_start, in_run);
             let in_copy = b.row_major([(plane, runs), (run, runs), (within, run_len)]);
             let mut ends = [(row.buffer, b.add(plane_start, in_plane)), (copy, in_copy)];
             ends.rotate_left(usize::from(!inwards));
@@ -175,8 +191,7 @@ impl Copies {
             return Some(vec![args[0]]);
         }
         let (buffer, _) = stmt.op.access()?;
-        let array = b.buffer(buffer).base()?;
-        let &(_, copy) = self.each.iter().find(|(row, _)| b.buffer(row.buffer).base() == Some(array))?;
+        let &(_, copy) = self.each.iter().find(|(row, _)| row.holds(b, buffer))?;
         let offset = b.new_value(b.operands(Pure::InRow, stmt.index()[0]).expect("the offsets of a row are marked").1);
         let [own, copied] = [buffer, copy].map(|buffer| Pure::Bitcast(b.buffer(buffer).ty));
         if let Op::Store(_) = stmt.op {

@@ -15,7 +15,7 @@ use super::rows::Row;
 use crate::analysis::Interval;
 use crate::host::{Operand, Step};
 use crate::schedule::LoopTask;
-use crate::{Buffer, Const, Count, HostProgram, KernelIr, LaunchParam, Module, Op, Program, Pure, Value};
+use crate::{Const, Count, HostProgram, KernelIr, LaunchParam, Module, Op, OwnRow, Program, Pure, Value};
 
 /// A loop has few iterations if each thread would run at most this many.
 const FEW: u64 = 4;
@@ -38,8 +38,8 @@ enum Measure {
     ShortAxis { extent: LaunchParam, count: LaunchParam },
     /// How many of a loop's iterations each thread would run, if they are few. It is 0 for a single iteration.
     Rounds(Count),
-    /// Whether an array with so many rows has a row for each iteration of a loop.
-    Covers { rows: LaunchParam, count: Count },
+    /// Whether an array with this `extent` along an axis has `len` indices there for each iteration of a loop.
+    Covers { extent: LaunchParam, len: u64, count: Count },
 }
 
 /// The numbers that a program's schedule depends on.
@@ -80,7 +80,9 @@ impl Measures {
                     1 => Some(0),
                     count => Some(count.div_ceil(threads)).filter(|&rounds| rounds <= FEW),
                 },
-                Measure::Covers { rows, count } => (count_of(count) <= launch_params[rows.index()]).then_some(1),
+                Measure::Covers { extent, len, count } => {
+                    (count_of(count).saturating_mul(len) <= launch_params[extent.index()]).then_some(1)
+                }
             };
             value.unwrap_or(Self::UNKNOWN)
         })
@@ -144,9 +146,9 @@ impl LoopSizes {
             }
         }
         this.fold(&kernel.host);
-        let row = |&(buffer, axis): &(Buffer, u8)| {
-            value_of(row_measures(module, task, buffer, axis)?.0)?;
-            Row::new(module, task, buffer, axis, |extent| value_of(Measure::Extent(extent)))
+        let row = |&own: &OwnRow| {
+            value_of(row_measures(module, task, own)?.0)?;
+            Row::new(module, task, own, |extent| value_of(Measure::Extent(extent)))
         };
         this.rows = task.info.own_rows.iter().filter(|_| !measures.is_empty()).filter_map(row).collect();
         (!measures.is_empty()).then_some(this)
@@ -212,7 +214,7 @@ fn measures_of(module: &Module, task: &LoopTask) -> Vec<Measure> {
         _ if task.info.block_dim.is_some() => Vec::new(),
         [_] if task.info.own_rows.is_empty() && !task.body().is_heavy(module) => Vec::new(),
         [_] => {
-            let rows = task.info.own_rows.iter().filter_map(|&(buffer, axis)| row_measures(module, task, buffer, axis));
+            let rows = task.info.own_rows.iter().filter_map(|&own| row_measures(module, task, own));
             let rounds = host_count(module, task).map(Measure::Rounds);
             rows.flat_map(|(covers, inner)| inner.into_iter().chain([covers])).chain(rounds).collect()
         }
@@ -231,8 +233,12 @@ fn host_count(module: &Module, task: &LoopTask) -> Option<Count> {
 }
 
 /// Returns the measure of whether an array has a row for each iteration, and the measures of the extents of a row.
-fn row_measures(module: &Module, task: &LoopTask, buffer: Buffer, axis: u8) -> Option<(Measure, Vec<Measure>)> {
+fn row_measures(
+    module: &Module,
+    task: &LoopTask,
+    OwnRow { buffer, axis, len }: OwnRow,
+) -> Option<(Measure, Vec<Measure>)> {
     let mut extents: Vec<LaunchParam> = module.buffer(buffer).shape_params().collect();
-    let covers = Measure::Covers { rows: extents.remove(axis.into()), count: host_count(module, task)? };
+    let covers = Measure::Covers { extent: extents.remove(axis.into()), len, count: host_count(module, task)? };
     Some((covers, extents.into_iter().map(Measure::Extent).collect()))
 }
