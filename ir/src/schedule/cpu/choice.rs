@@ -18,7 +18,7 @@ use super::trips::UNKNOWN_TRIPS;
 use super::{CpuMapping, Lanes, LoopSchedule, Simd, WhyScalar};
 use crate::passes::{Observer, Phase};
 use crate::schedule::{Launch, LoopTask, Mapping, Stage};
-use crate::{CompileError, Grid, KernelIr, Module, Op};
+use crate::{CompileError, Grid, KernelIr, Module, Op, Pure, Stmt};
 
 /// The least work in a chunk, in estimated cycles.
 const CHUNK_CYCLES: f64 = 10_000.0;
@@ -68,6 +68,17 @@ pub(super) fn rounds_by_order(module: &Module, task: &LoopTask) -> bool {
         Op::Update(buffer, op) | Op::Atomic(buffer, op) => op.rounds(module.buffer(buffer).ty),
         _ => false,
     })
+}
+
+/// Returns whether a loop with inner loops divides its index by an argument. Its lanes are contiguous only if that is large.
+fn has_unknown_period(module: &Module, task: &LoopTask) -> bool {
+    let body = task.body();
+    let divides = |stmt: &Stmt| {
+        matches!(stmt.op, Op::Pure(Pure::Div | Pure::Rem))
+            && body.params.contains(&stmt.args[0])
+            && module.as_input(stmt.args[1]).is_some()
+    };
+    body.any(&divides) && body.any(&|stmt| stmt.op.is_loop())
 }
 
 impl Choice<'_> {
@@ -193,7 +204,8 @@ impl Choice<'_> {
             lanes if lanes == along => scalar,
             _ => return None,
         };
-        let is_close = in_lanes.cost.diverges && rival.rank() < RIVAL_RATIO * built[0].rank();
+        let is_close = (in_lanes.cost.diverges && rival.rank() < RIVAL_RATIO * built[0].rank())
+            || has_unknown_period(module, task);
         let is_equal = !scalar.schedule.reorders_sums && !has_atomics && !rounds_by_order(module, task);
         (is_close && is_equal && task.body().size() <= RIVAL_SIZE).then_some(rival)
     }

@@ -300,13 +300,10 @@ impl Estimate<'_> {
                     _ => 1.5 * width,
                 }
             }
-            Op::Scatter(..) => {
-                if lanes.is_some() {
-                    5.5 * width
-                } else {
-                    3.0
-                }
-            }
+            Op::Scatter(..) if lanes.is_none() => 3.0,
+            // Scalar code does the rest of a histogram's work while its additions wait for memory, and lanes do not.
+            Op::Scatter(..) if stmt.attributes.access.is_some_and(|access| access.group == 1) => 10.0 * width,
+            Op::Scatter(..) => 5.5 * width,
             // Scalar code overlaps a claim with the work on its element. Lanes make all their claims first, and wait.
             Op::Atomic(buffer, _) | Op::CompareExchange(buffer) if Some(buffer) == self.module.shadow => {
                 if lanes.is_some() { 45.0 * width } else { 10.0 }
