@@ -1,5 +1,4 @@
 //! The spatial algebra of rigid bodies, as in Featherstone's "Rigid Body Dynamics Algorithms".
-#![expect(clippy::needless_range_loop, reason = "the formulas have indices")]
 
 use std::ops::{Add, Mul, Sub};
 
