@@ -22,7 +22,7 @@ fn pick(places: &Array<usize>, x: &mut Array<f32, 2>) {
 #[kernel(fast_math)]
 fn sum_weights(x: &Array<f32, 2>, sums: &mut Array<f32>) {
     for env in 0..sums.len() {
-        sums[env] = (0..200).map(|k| (-x[[env, k]]).exp()).sum();
+        sums[env] = (0..20_000).map(|k| (-x[[env, k]]).exp()).sum();
     }
 }
 
@@ -59,7 +59,7 @@ fn the_inner_loops_of_scalar_code_scatter_nothing() -> Result<()> {
 fn an_inner_loop_that_calls_the_maths_library_becomes_vectors() -> Result<()> {
     if child::part().is_some() {
         let device = Device::open("cpu")?;
-        return sum_weights(&device, &Array::zeros(&device, [1, 200])?, &mut Array::zeros(&device, [1])?);
+        return sum_weights(&device, &Array::zeros(&device, [1, 20_000])?, &mut Array::zeros(&device, [1])?);
     }
     let code = scalar_code_of_child();
     assert!(code.lines().any(|line| line.contains("vfmadd") && line.contains("zmm")), "{code}");
