@@ -67,6 +67,7 @@ impl LlvmTarget for Amdgpu {
         approximate::for_amd(module);
         settle_locals(module, machine)?;
         zeros::hide(module);
+        crate::extremes::signalling::quieten(module);
         Ok(())
     }
 

@@ -14,6 +14,7 @@
 //! to LLVM, which selects that in another way that is right and short.
 
 mod range;
+pub(crate) mod signalling;
 
 use inkwell::FloatPredicate::{OEQ, OGT, OLT, UNO};
 use inkwell::builder::Builder;
