@@ -84,6 +84,13 @@ impl Part {
     }
 }
 
+/// Returns the name of the function of the stage with this `number`. It has only ASCII, as PTX allows nothing else.
+pub(crate) fn symbol(schedule: &Schedule, number: usize) -> String {
+    let name: String =
+        schedule.name().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '_').collect();
+    format!("kernel_{name}_{number}")
+}
+
 /// Compiles a part of a kernel.
 fn compile(
     target: &dyn LlvmTarget,
@@ -102,19 +109,12 @@ fn compile(
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
 
-    // PTX allows only ASCII in a name.
-    let name: String =
-        schedule.name().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '_').collect();
-    let emit_stage =
-        |(number, stage)| target.emit_stage(&context, &module, schedule, stage, format!("kernel_{name}_{number}"));
+    let emit_stage = |(number, stage)| target.emit_stage(&context, &module, schedule, stage, symbol(schedule, number));
     let (Part::Stages(numbers) | Part::Routines(numbers)) = part;
     let own = || numbers.iter().map(|&number| (number, &schedule.stages()[number]));
     let stages: Vec<StageInterface> = own().map(emit_stage).collect();
     match part {
-        Part::Stages(_) => {
-            routines::disown(&module);
-            run_passes(&module, &machine, "elim-avail-extern")?;
-        }
+        Part::Stages(_) => routines::remove_bodies(&module, &machine)?,
         Part::Routines(_) => routines::remove_stages(&module),
     }
     module.verify().map_err(internal)?;

@@ -17,9 +17,9 @@ use quadrille_ir::schedule::{Schedule, Stage};
 use quadrille_ir::{BufferData, CompileError, LaunchParam, Op, Scalar};
 use quadrille_targets::{Architecture, CpuTarget, Target};
 
-use crate::compile::{LlvmTarget, Writer, internal, run_passes};
+use crate::compile::{self, LlvmTarget, Writer, internal, run_passes};
 use crate::emit::llvm::{Llvm, Ty, V, built, instruction};
-use crate::emit::{Platform, emit, routines};
+use crate::emit::{Platform, duplicate, emit, routines};
 use crate::machine::Description;
 use crate::{extremes, fences, masks};
 
@@ -140,6 +140,10 @@ fn emit_stage<'c>(
     // Tuning for some CPUs schedules the code again after register allocation. That gains nothing, and its time is cubic
     // in the number of consecutive accesses.
     ll.add_option("tune-cpu", "generic");
+    if let Some(duplicate) = &stage.duplicate {
+        duplicate::emit(&ll, duplicate, &compile::symbol(schedule, duplicate.original));
+        return StageInterface { symbol, params: Vec::new(), spilled: Vec::new(), scratch_bytes: 0 };
+    }
     let flag = ll.ty(Scalar::U32, 1);
     let mut host =
         HostPlatform { target, exit: ll.block(), has_faulted: ll.alloca(flag), stack_bytes: 0, scratch_bytes: 0 };

@@ -11,6 +11,7 @@ use quadrille_ir::backend::{Compiled, Listing};
 use quadrille_ir::limits::COMPILER_STACK_BYTES;
 use quadrille_ir::schedule::Schedule;
 use quadrille_targets::Architecture;
+use rustc_hash::FxHashMap;
 
 use crate::compile::{Part, internal};
 use crate::cpu_linker;
@@ -20,23 +21,32 @@ use crate::emit::routines;
 const MAX_OBJECTS: usize = 8;
 const LEAST_STMTS: usize = 150;
 
-/// Returns what each object file holds. The largest stages come first, and the routines last.
+/// Returns what each object file holds. The largest stages come first, and the routines last. A duplicate goes with
+/// its original.
 fn deal(architecture: Architecture, schedule: &Schedule) -> Vec<Part> {
-    let mut stages: Vec<(usize, usize)> = schedule.stages().iter().map(|stage| stage.body.size()).zip(0..).collect();
+    let all = schedule.stages();
+    let originals = || (0..all.len()).filter(|&number| all[number].duplicate.is_none());
+    let mut stages: Vec<(usize, usize)> = originals().map(|number| (all[number].body.size(), number)).collect();
     stages.sort_by_key(|&(size, _)| std::cmp::Reverse(size));
     let others: usize = stages.iter().skip(1).map(|stage| stage.0).sum();
     let mut objects = vec![(0, Vec::new()); (1 + others / LEAST_STMTS).min(MAX_OBJECTS).min(stages.len().max(1))];
+    let mut homes = FxHashMap::default();
     for (size, number) in stages {
-        let (total, numbers) = objects.iter_mut().min_by_key(|object| object.0).expect("there is an object");
+        let place = (0..objects.len()).min_by_key(|&place| objects[place].0).expect("there is an object");
+        let (total, numbers) = &mut objects[place];
         *total += size.max(1);
         numbers.push(number);
-        numbers.sort_unstable();
+        homes.insert(number, place);
     }
+    for (number, stage) in all.iter().enumerate() {
+        stage.duplicate.iter().for_each(|duplicate| objects[homes[&duplicate.original]].1.push(number));
+    }
+    objects.iter_mut().for_each(|object| object.1.sort_unstable());
     let may_call = |&number: &usize| {
-        let stage = &schedule.stages()[number];
+        let stage = &all[number];
         stage.body.any(&|stmt| routines::may_call(stmt) && (stage.grid.width > 1 || stmt.op.access().is_none()))
     };
-    let callers: Vec<usize> = (0..schedule.stages().len()).filter(may_call).collect();
+    let callers: Vec<usize> = originals().filter(may_call).collect();
     let routines = (routines::exist_on(architecture) && !callers.is_empty()).then_some(Part::Routines(callers));
     objects.into_iter().map(|object| Part::Stages(object.1)).chain(routines).collect()
 }
@@ -77,7 +87,10 @@ pub(crate) fn compile_side_by_side(
         listings.extend(object.listing);
     }
     stages.sort_by_key(|stage| stage.0);
-    let stages: Vec<_> = stages.into_iter().map(|stage| stage.1).collect();
+    let mut stages: Vec<_> = stages.into_iter().map(|stage| stage.1).collect();
+    for (number, stage) in schedule.stages().iter().enumerate() {
+        stage.duplicate.iter().for_each(|own| stages[number].scratch_bytes = stages[own.original].scratch_bytes);
+    }
     let code = cpu_linker::link(architecture, &files, &stages).map_err(internal)?;
     Ok(Compiled { code, stages, listing: listings.into_iter().reduce(joined) })
 }

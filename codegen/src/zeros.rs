@@ -5,16 +5,13 @@
 
 use inkwell::llvm_sys::core::LLVMIsNull;
 use inkwell::module::Module;
-use inkwell::types::BasicType;
 use inkwell::values::{AsValueRef, InstructionOpcode};
 
-use crate::emit::llvm::built;
 use crate::instructions;
 
 /// Passes each zero operand of a float addition or subtraction in `module` through empty assembly.
 pub(crate) fn hide(module: &Module) {
-    let context = module.get_context();
-    let builder = context.create_builder();
+    let builder = module.get_context().create_builder();
     for instruction in instructions::of(module) {
         if !matches!(instruction.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub) {
             continue;
@@ -23,11 +20,8 @@ pub(crate) fn hide(module: &Module) {
             let operand = instruction.get_operand(index).and_then(|operand| operand.value());
             // SAFETY: the value is live.
             let Some(zero) = operand.filter(|it| unsafe { LLVMIsNull(it.as_value_ref()) } != 0) else { continue };
-            let ty = zero.get_type().fn_type(&[zero.get_type().into()], false);
-            let code = context.create_inline_asm(ty, String::new(), "=s,0".to_owned(), false, false, None, false);
             builder.position_before(&instruction);
-            let call = built(builder.build_indirect_call(ty, code, &[zero.into()], ""));
-            instruction.set_operand(index, call.try_as_basic_value().basic().expect("the assembly has a result"));
+            instruction.set_operand(index, instructions::pure_assembly(module, &builder, "", "=s,0", &[zero]));
         }
     }
 }

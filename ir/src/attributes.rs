@@ -3,8 +3,6 @@
 //! An attribute never changes what a statement means. It records a choice, so that the choice is made once. The cost
 //! estimate, `Plan` and the back end all read it, and so they cannot disagree.
 
-use serde::Deserialize;
-
 use crate::{Const, Pure, Scalar};
 
 /// The choices that have been made for one statement. Only a stage has any.
@@ -12,8 +10,8 @@ use crate::{Const, Pure, Scalar};
 pub struct Attributes {
     /// How the SIMD lanes reach memory. The pass `select-accesses` sets this. On a GPU, `widen-accesses` does.
     pub access: Option<Access>,
-    /// What is fetched ahead of the access. The pass `prefetch` sets this.
-    pub prefetch: Option<Prefetch>,
+    /// Whether the memory that follows a load is asked for too. The pass `prefetch` sets this.
+    pub prefetch: bool,
     /// What is computed in 32 bits. The pass `narrow` sets this.
     pub narrow: Option<Narrow>,
 }
@@ -59,16 +57,6 @@ pub enum AccessKind {
     Interleaved,
     /// Each lane accesses this many neighbouring scalars at an address of its own. This is a gather or a scatter.
     PerLane(u8),
-}
-
-/// Why memory is asked for ahead of an access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Prefetch {
-    /// A light loop streams through the array.
-    Stream,
-    /// A block copies a tile of the array, and a later tile or block is likely to want what follows.
-    Tile,
 }
 
 /// The part of a statement that needs only the low 32 bits of its 64-bit integers.

@@ -46,7 +46,7 @@ pub mod text;
 mod types;
 mod verify;
 
-pub use attributes::{Access, AccessKind, Attributes, Narrow, NarrowOperation, Prefetch};
+pub use attributes::{Access, AccessKind, Attributes, Narrow, NarrowOperation};
 pub use changes::Changes;
 pub use collective::{Collective, CollectiveKind, Scope};
 pub use error::{CompileError, Location};

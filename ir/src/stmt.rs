@@ -241,6 +241,11 @@ impl Region {
         self.stmts.iter().any(|stmt| matches!(stmt.op, Op::Cold))
     }
 
+    /// Returns whether the region has only arithmetic, and yields.
+    pub fn only_computes(&self) -> bool {
+        self.exit.yielded().is_some() && self.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Cold))
+    }
+
     /// Returns whether one execution of the region is likely to run a thousand statements or more.
     pub(crate) fn is_heavy(&self, module: &Module) -> bool {
         self.work(module) >= HEAVY

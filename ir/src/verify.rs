@@ -145,7 +145,7 @@ impl<'m> Verifier<'m> {
             Some(Narrow::LaneOffsets | Narrow::Offset { .. }) => stmt.op.access().is_some(),
         };
         ensure(
-            narrow_suits && (has_kind || (access.is_none() && prefetch.is_none())),
+            narrow_suits && (has_kind || (access.is_none() && !prefetch)),
             "an attribute does not suit the operation",
         )
     }

@@ -260,6 +260,22 @@ proved! {
         }
     }
 
+    flat_grids_with_ghost_cells, [9, 3, 2], |x, g, n, m, c| {
+        for k in 0..n * n {
+            x[k % n + 1 + (n + 2) * (k / n + 1)] += mix(k as u32, 1);
+        }
+        for i in 1..=n {
+            x[(n + 2) * i] = x[1 + (n + 2) * i];
+            x[n + 1 + (n + 2) * i] = x[n + (n + 2) * i];
+            x[i] = x[i + n + 2];
+            x[i + (n + 2) * (n + 1)] = x[i + (n + 2) * n];
+        }
+        for [i, j, k] in ndrange([m, c, m]) {
+            let cell = k + 1 + (m + 2) * (j + 1 + (c + 2) * (i + 1));
+            x[cell] += mix(x[cell], 2);
+        }
+    }
+
     a_tree_of_sums, [64, 0, 0], |x, g, n, m, c| {
         let mut half = n;
         while half > 0 {

@@ -14,15 +14,13 @@ use super::{Emitter, Val};
 const LONG: usize = 32;
 
 /// Returns whether `arm` is cold, has no effect, and yields.
-pub(super) fn only_computes(arm: &Region) -> bool {
-    arm.is_cold()
-        && arm.stmts.iter().all(|stmt| matches!(stmt.op, Op::Pure(_) | Op::Cold))
-        && arm.exit.yielded().is_some()
+pub(super) fn is_pure(arm: &Region) -> bool {
+    arm.is_cold() && arm.only_computes()
 }
 
 /// Returns whether `arm` is one that may become a routine.
 pub(crate) fn is_worth_sharing(arm: &Region) -> bool {
-    only_computes(arm) && arm.stmts.len() >= LONG
+    is_pure(arm) && arm.stmts.len() >= LONG
 }
 
 /// Returns the values that `arm` takes from the code around it, in the order of their first uses.

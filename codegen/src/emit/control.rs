@@ -152,8 +152,7 @@ impl<'c> Emitter<'c, '_> {
                 if !self.platform.is_gpu() && arm.stmts.iter().any(is_slow) {
                     ll.call("llvm.sideeffect", &[], &[], None);
                 }
-                let is_shared =
-                    self.idle.is_none() && self.platform.routine_bits().is_some() && cold::only_computes(arm);
+                let is_shared = self.idle.is_none() && self.platform.routine_bits().is_some() && cold::is_pure(arm);
                 let values = if is_shared {
                     Some(self.for_one_lane(arm, self.leader(None)).into_iter().map(Val::Scalar).collect())
                 } else {
@@ -177,7 +176,7 @@ impl<'c> Emitter<'c, '_> {
                 ll.continue_if(ll.any(mask), next);
             }
             self.mask = Some(mask);
-            if cold::only_computes(arm) {
+            if cold::is_pure(arm) {
                 let values = self.lane_by_lane(arm);
                 self.arrive(&join, &values);
                 ll.jump(next);

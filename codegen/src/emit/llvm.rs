@@ -8,11 +8,11 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
 use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core, debuginfo};
-use inkwell::module::Module;
+use inkwell::module::{Linkage, Module};
 use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum, VectorType};
 use inkwell::values::{
-    AsValueRef, BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue,
-    PointerValue,
+    ArrayValue, AsValueRef, BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode,
+    InstructionValue, PointerValue,
 };
 use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
 use quadrille_ir::{Const, Scalar};
@@ -297,6 +297,20 @@ impl<'c, 'm> Llvm<'c, 'm> {
 
     pub fn alloca(&self, ty: Ty<'c>) -> PointerValue<'c> {
         self.at_entry(|| built(self.builder.build_alloca(ty, "")))
+    }
+
+    /// Returns the address of a constant array in the address space `space`. Its items have the bits of those in `table`.
+    pub fn table(&self, ty: Scalar, table: &[Const], space: u16) -> PointerValue<'c> {
+        let mut items: Vec<V> = table.iter().map(|item| self.constant(Const::from_bits(ty, item.bits()), 1)).collect();
+        // LLVM may read the last few items with a load that is wider than they are.
+        items.resize(items.len().next_multiple_of(32 / ty.bytes() as usize), self.constant(Const::from_bits(ty, 0), 1));
+        // SAFETY: every item is a constant of the element type.
+        let array = unsafe { ArrayValue::new_const_array(&self.ty(ty, 1), &items) };
+        let global = self.module.add_global(self.ty(ty, 1).array_type(items.len() as u32), Some(space.into()), "table");
+        global.set_initializer(&array);
+        global.set_constant(true);
+        global.set_linkage(Linkage::Private);
+        global.as_pointer_value()
     }
 
     /// Returns the function's one place on the stack for a short-lived value of `ty`.

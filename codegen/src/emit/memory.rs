@@ -3,10 +3,8 @@
 //! A buffer that is private to each lane is interleaved: its scalar `k` is the `k`th vector.
 
 use inkwell::IntPredicate;
-use inkwell::module::Linkage;
-use inkwell::types::BasicType;
-use inkwell::values::{ArrayValue, BasicMetadataValueEnum, InstructionOpcode as Code, InstructionValue, PointerValue};
-use quadrille_ir::{AccessKind, Buffer, Const, Scalar, Stmt, Storage};
+use inkwell::values::{BasicMetadataValueEnum, InstructionOpcode as Code, InstructionValue, PointerValue};
+use quadrille_ir::{AccessKind, Buffer, Scalar, Stmt, Storage};
 
 use super::llvm::{V, instruction};
 use super::per_lane::Group;
@@ -32,7 +30,7 @@ impl<'c> Emitter<'c, '_> {
         let ll = self.ll;
         let data = self.module.buffer(buffer);
         let base = ll.at_entry(|| match (&data.storage, data.base()) {
-            (Storage::Table(table), _) => self.table(stored(data.ty), table),
+            (Storage::Table(table), _) => ll.table(stored(data.ty), table, self.platform.constant_space()),
             (&Storage::Frame(offset), Some(launch_param)) => {
                 ll.byte_offset(self.platform.address(ll, launch_param), offset)
             }
@@ -40,24 +38,6 @@ impl<'c> Emitter<'c, '_> {
             _ => self.platform.allocate(ll, data, lanes),
         });
         *self.buffers.entry((buffer, lanes)).or_insert(base)
-    }
-
-    fn table(&self, ty: Scalar, table: &[Const]) -> PointerValue<'c> {
-        let ll = self.ll;
-        let mut items: Vec<V> = table.iter().map(|item| ll.constant(Const::from_bits(ty, item.bits()), 1)).collect();
-        // LLVM may read the last few items with a load that is wider than they are.
-        items.resize(items.len().next_multiple_of(32 / ty.bytes() as usize), ll.constant(Const::from_bits(ty, 0), 1));
-        // SAFETY: every item is a constant of the element type.
-        let array = unsafe { ArrayValue::new_const_array(&ll.ty(ty, 1), &items) };
-        let global = ll.module.add_global(
-            ll.ty(ty, 1).array_type(items.len() as u32),
-            Some(self.platform.constant_space().into()),
-            "table",
-        );
-        global.set_initializer(&array);
-        global.set_constant(true);
-        global.set_linkage(Linkage::Private);
-        global.as_pointer_value()
     }
 
     pub(super) fn address(&mut self, buffer: Buffer, offset: V<'c>) -> PointerValue<'c> {

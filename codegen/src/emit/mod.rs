@@ -14,6 +14,7 @@ mod check;
 mod cold;
 mod control;
 mod division;
+pub(crate) mod duplicate;
 mod half;
 mod journal;
 mod lanes;
@@ -331,10 +332,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             Op::If => return self.branch(stmt),
             Op::Block(label) => return self.block(*label, stmt),
             Op::Loop | Op::For => return self.serial_loop(stmt),
-            Op::Store(buffer) => {
-                self.prefetch(*buffer, stmt);
-                self.store(*buffer, stmt);
-            }
+            Op::Store(buffer) => self.store(*buffer, stmt),
             Op::Scatter(..) => self.scatter(Group::alone(self.module, stmt)),
             Op::Check(site) => self.check(*site, &stmt.args),
             Op::Lanes(tail) => self.lanes_loop(*tail, stmt),

@@ -3,7 +3,7 @@
 //! This file finds the addresses, and [`rows`](super::rows) moves the scalars.
 
 use inkwell::IntPredicate;
-use inkwell::values::{InstructionOpcode as Code, PointerValue};
+use inkwell::values::{BasicValue, InstructionOpcode as Code, PointerValue};
 use quadrille_ir::analysis::affine;
 use quadrille_ir::{AccessKind, Buffer, Module, Narrow, Op, Rmw, Scalar, Stmt, TailStrategy, Value};
 
@@ -135,6 +135,8 @@ impl<'c> Emitter<'c, '_> {
             (self.get(group.offset.root), count, self.is_private(buffer))
         {
             let first = self.lane_offset(buffer, group.offset, ll.int(Scalar::U64, 0));
+            // LLVM would search for the best counters for the addresses of all the lanes, which can take a third of a second.
+            let first = if stride.is_const() { first } else { ll.through_register(first, "r") };
             return Places::Strided { first: self.advance(buffer, base, first), stride, count, ty: group.offset.ty };
         }
         let offsets = self.offsets(group);

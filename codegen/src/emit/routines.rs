@@ -7,12 +7,14 @@ use inkwell::GlobalVisibility;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::module::{Linkage, Module};
+use inkwell::targets::TargetMachine;
 use inkwell::values::{BasicMetadataValueEnum, FunctionValue, InstructionValue};
-use quadrille_ir::{AccessKind, Stmt};
+use quadrille_ir::{AccessKind, CompileError, Stmt};
 use quadrille_targets::Architecture;
 
 use super::cold;
 use super::llvm::{Llvm, Ty, V, built, instruction, mangled};
+use crate::compile::run_passes;
 
 const CONVENTION: u32 = LLVMCallConv::LLVMIntelOCLBICallConv as u32;
 /// The most vector registers that hold a routine's arguments, or its results.
@@ -47,9 +49,11 @@ pub(crate) fn remove_stages(module: &Module) {
     Vec::from_iter(module.get_functions().filter(is_stage)).into_iter().for_each(|stage| unsafe { stage.delete() });
 }
 
-/// Marks the routines of a module as defined elsewhere, so that LLVM's pass `elim-avail-extern` removes their bodies.
-pub(crate) fn disown(module: &Module) {
-    module.get_functions().filter(is_routine).for_each(|routine| routine.set_linkage(Linkage::AvailableExternally));
+/// Leaves only declarations of the routines in a module, as another object file defines them.
+pub(crate) fn remove_bodies(module: &Module, machine: &TargetMachine) -> Result<(), CompileError> {
+    let routines = Vec::from_iter(module.get_functions().filter(is_routine));
+    routines.iter().for_each(|routine| routine.set_linkage(Linkage::AvailableExternally));
+    if routines.is_empty() { Ok(()) } else { run_passes(module, machine, "elim-avail-extern") }
 }
 
 fn is_routine(function: &FunctionValue) -> bool {

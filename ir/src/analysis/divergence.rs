@@ -9,7 +9,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::affine::Linear;
-use crate::{Buffer, Exit, Label, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
+use crate::{Buffer, Def, Exit, Label, Loc, Module, Op, ParallelLoop, Pure, Region, Stmt, Storage, Value};
+
+/// How many operations deep a value is searched for the lanes' index.
+const INDEX_DEPTH: u32 = 12;
 
 /// How a value differs between the lanes that are active where it is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +76,27 @@ impl Divergence {
     /// Returns whether every lane or thread has the same `value`.
     pub fn is_uniform(&self, value: Value) -> bool {
         self.of(value) == Variation::Uniform
+    }
+
+    /// Returns whether `value` grows by 1 from lane to lane, except where it is clamped or wraps. A constant at which it
+    /// wraps must be at least `width`.
+    pub(crate) fn counts_up(&self, module: &Module, mut value: Value, width: u32) -> bool {
+        let is_long = |period| module.as_bits(period).is_none_or(|period| period >= u64::from(width));
+        for _ in 0..INDEX_DEPTH {
+            let (Variation::Varying, Def::Pure(op, args)) = (self.of(value), module.def(value)) else { break };
+            value = match (op, &args[..]) {
+                (Pure::Cast(to), &[a]) if to.is_int() => a,
+                (Pure::AtMost, &[a, _]) => a,
+                (Pure::Rem | Pure::And, &[a, period]) if self.is_uniform(period) && is_long(period) => a,
+                (Pure::Add | Pure::Sub | Pure::Min | Pure::Max, &[a, b]) if self.is_uniform(b) => a,
+                (Pure::Add | Pure::Min | Pure::Max, &[a, b]) if self.is_uniform(a) => b,
+                // The other arm is the index past a border.
+                (Pure::Select, &[_, a, b]) if self.is_uniform(a) => b,
+                (Pure::Select, &[_, a, _]) => a,
+                _ => return false,
+            };
+        }
+        self.of(value) == Variation::Affine(Some(1))
     }
 
     /// Returns whether lanes can get to the end of the block `label` at different times.

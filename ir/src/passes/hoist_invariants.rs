@@ -16,7 +16,7 @@ use rustc_hash::FxHashSet;
 
 use super::Outcome;
 use crate::builder::{Builder, Rewrite};
-use crate::{KernelIr, Module, Op, Pure, Stmt, Storage, Value};
+use crate::{KernelIr, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let acts = kernel.body.any(&|stmt| !invariants(&kernel.module, stmt).is_empty());
@@ -24,17 +24,14 @@ pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
 }
 
 /// Returns whether a statement is an `if` with no effect.
-fn only_computes(stmt: &Stmt) -> bool {
-    matches!(stmt.op, Op::If)
-        && stmt.regions.iter().all(|arm| {
-            arm.exit.yielded().is_some() && arm.stmts.iter().all(|own| matches!(own.op, Op::Pure(_) | Op::Cold))
-        })
+fn is_pure_branch(stmt: &Stmt) -> bool {
+    matches!(stmt.op, Op::If) && stmt.regions.iter().all(Region::only_computes)
 }
 
 /// Returns the statements to move out of a loop, in order. There are none unless one is a branch.
 fn invariants<'s>(module: &Module, stmt: &'s Stmt) -> Vec<&'s Stmt> {
     let (Op::For | Op::Lanes(_), [body]) = (&stmt.op, &stmt.regions[..]) else { return Vec::new() };
-    if !body.stmts.iter().any(only_computes) {
+    if !body.stmts.iter().any(is_pure_branch) {
         return Vec::new();
     }
     let mut written = FxHashSet::default();
@@ -51,7 +48,7 @@ fn invariants<'s>(module: &Module, stmt: &'s Stmt) -> Vec<&'s Stmt> {
             Op::Pure(_) => true,
             Op::Load(buffer) => is_first && is_unchanged(buffer),
             Op::Check(_) => is_first,
-            _ => only_computes(own),
+            _ => is_pure_branch(own),
         };
         let mut moves = can_move;
         if can_move {
@@ -61,10 +58,10 @@ fn invariants<'s>(module: &Module, stmt: &'s Stmt) -> Vec<&'s Stmt> {
             found.push(own);
         } else {
             changing.extend(&own.results);
-            is_first &= matches!(own.op, Op::Pure(_) | Op::Load(_)) || only_computes(own);
+            is_first &= matches!(own.op, Op::Pure(_) | Op::Load(_)) || is_pure_branch(own);
         }
     }
-    found.truncate(found.iter().rposition(|own| only_computes(own)).map_or(0, |last| last + 1));
+    found.truncate(found.iter().rposition(|own| is_pure_branch(own)).map_or(0, |last| last + 1));
     found
 }
 

@@ -21,7 +21,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::cpu::{
-    CpuMapping, CpuOptions, Fusion, Lanes, LoopSchedule, Measures, Scatter, Simd, Sizes, WhyScalar, journal,
+    CpuMapping, CpuOptions, Duplicate, Fusion, Lanes, LoopSchedule, Measures, Scatter, Simd, Sizes, WhyScalar, journal,
 };
 pub use self::gpu::{Arrangement, GlobalAccess, GpuMapping, Items, Pattern, global_accesses};
 use self::launch_plan::Spread;
@@ -54,6 +54,8 @@ pub struct Stage {
     pub totals: Option<Buffer>,
     /// On a GPU, the launch parameters that it needs. A CPU stage is given the address of them all.
     pub signature: BTreeMap<LaunchParam, Passing>,
+    /// On the CPU, the earlier stage whose machine code it can run, if there is one.
+    pub duplicate: Option<Duplicate>,
     /// The stage's [`Launch::Rival`], until the schedule lists that among its stages.
     rival: Option<Box<Stage>>,
 }
@@ -70,6 +72,7 @@ impl Stage {
             shared_bytes: 0,
             totals: None,
             signature: BTreeMap::new(),
+            duplicate: None,
             rival: None,
         }
     }
@@ -154,6 +157,9 @@ impl Schedule {
             stages.extend(rival.map(|rival| Stage { launch: Launch::Rival(number), ..*rival }));
         }
         stages.iter_mut().try_for_each(|stage| stage.as_kernel(&mut kernel, |stage| stage.verify("schedule")))?;
+        if let Capabilities::Cpu(_) = target {
+            cpu::mark_duplicates(&kernel.module, &mut stages);
+        }
         Ok(Self { kernel, stages, flow: Flow::renumber(&flow, &numbers) })
     }
 

@@ -220,7 +220,7 @@ impl<'t> Parser<'t> {
         let (mut op, args) = self.operation()?;
         let attributes = Attributes {
             access: attribute(&mut self.tokens, "#access", access)?,
-            prefetch: attribute(&mut self.tokens, "#prefetch", |tokens| tokens.variant("a kind of prefetch"))?,
+            prefetch: self.tokens.eat("#prefetch"),
             narrow: attribute(&mut self.tokens, "#narrow", narrow)?,
         };
         self.line()?;

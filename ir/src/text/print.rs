@@ -181,7 +181,7 @@ fn attributes(Attributes { access, prefetch, narrow }: Attributes) -> String {
             flag(group > 1, format_args!("group {group}"))
         )
     });
-    let prefetch = prefetch.map(|prefetch| format!(" #prefetch({})", word_for(&prefetch)));
+    let prefetch = prefetch.then(|| " #prefetch".to_owned());
     let narrow = narrow.map(|narrow| match narrow {
         Narrow::Operation(NarrowOperation { ty, fits, no_signed_wrap, no_unsigned_wrap }) => {
             format!("{ty}{}{}{}", flag(fits, "fits"), flag(no_signed_wrap, "nsw"), flag(no_unsigned_wrap, "nuw"))

@@ -10,6 +10,7 @@
 //!   the old value, and every other access that may touch the element is an update of the same kind. So both updates
 //!   in `stats[0] += x; atomic::max(&mut stats[1], x);` are accumulations, as they touch different elements.
 
+mod digits;
 mod injectivity;
 mod magnitudes;
 mod meetings;

@@ -7,14 +7,16 @@
 //! `stride < n`. The solver finds that condition by eliminating every other atom, and the proof assumes that it is
 //! false.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
-use super::Between;
 use super::magnitudes::Fit;
 use super::model::{Model, Modeller, WORD_LIMIT, assume_any_natural};
 use super::polynomial::{Atom, Level, Polynomial};
 use super::solver::System;
 use super::symbols::{Context, Symbol, Symbols};
+use super::{Between, digits};
 use crate::host::Assumption;
 use crate::{HostProgram, Op, Stmt, Value};
 
@@ -74,12 +76,11 @@ impl<'a> Prover<'a> {
             }
             same_element.push(difference);
         }
+        let strides = Vec::from_iter(BTreeSet::from_iter(first.strides.iter().chain(&second.strides)));
         for mut system in self.ways_to_differ(&first.ids, between) {
             system.extend(&first.system);
             system.extend(&second.system.in_second());
-            let mut meeting = system.clone();
-            meeting.zero.extend_from_slice(&same_element);
-            if !meeting.has_no_solution() {
+            if !digits::rules_out(&system, &same_element, &strides) {
                 let may_speculate = speculates && !self.host.is_cautious;
                 assumptions.extend(may_speculate.then(|| self.assume_apart(system, &same_element))??);
             }

@@ -146,14 +146,31 @@ impl Polynomial {
         Self::sum(terms, 0)
     }
 
-    /// Returns `self / divisor`, if the divisor is a product of atoms that every term has.
+    /// Returns `self / divisor`, if nothing is left over.
     pub fn exactly_divided(self, divisor: &Self) -> Option<Self> {
-        let ([(factors, 1)], 0, 0) = (&divisor.terms[..], divisor.constant, self.constant) else { return None };
-        let divided = |(monomial, coefficient): (Monomial, i128)| {
-            let without = |rest: Monomial, atom: &Atom| rest.contains(atom).then(|| without_one(rest, *atom));
-            Some((factors.iter().try_fold(monomial, without)?, coefficient))
-        };
-        Self::sum(self.terms.into_iter().map(divided).collect::<Option<_>>()?, 0)
+        let [quotient, rest] = self.divided_with_rest(divisor)?;
+        (rest == Self::default()).then_some(quotient)
+    }
+
+    /// Returns `q` and `r` such that `self = divisor * q + r`. No term of `r` is a multiple of the divisor's leading term,
+    /// which is its longest, and must have the coefficient 1.
+    pub fn divided_with_rest(&self, divisor: &Self) -> Option<[Self; 2]> {
+        let (leading, 1) = divisor.terms.iter().max_by_key(|term| term.0.len())? else { return None };
+        let without = |rest: Monomial, atom: &Atom| rest.contains(atom).then(|| without_one(rest, *atom));
+        let mut quotient = Self::default();
+        let mut rest = self.clone();
+        for _ in 0..=MAX_DEGREE {
+            let divided = rest.terms.iter().filter_map(|(monomial, coefficient)| {
+                Some((leading.iter().try_fold(monomial.clone(), without)?, *coefficient))
+            });
+            let part = Self::sum(divided.collect(), 0)?;
+            if part == Self::default() {
+                break;
+            }
+            rest = rest.minus(&part.times(divisor)?)?;
+            quotient = quotient.plus(&part)?;
+        }
+        Some([quotient, rest])
     }
 
     /// Returns the polynomial with `value` in place of `atom`.

@@ -284,4 +284,31 @@ mod tests {
         }
         assert!(refuted > 300, "only {refuted} systems were refuted");
     }
+
+    #[test]
+    fn digits_rule_out_only_what_has_no_solution() {
+        let mut below = random();
+        let mut gained = 0;
+        let [n, row, column, other] = ATOMS.map(Polynomial::from);
+        for _ in 0..2000 {
+            let mut small = || below(5) as i128 - 2;
+            let stride = n.clone().shifted(small() + 1);
+            let low = column.combined(1, small().signum(), &other).unwrap().combined(1, small(), &n).unwrap();
+            let equation = stride.times(&row.clone().shifted(small())).unwrap().plus(&low).unwrap().shifted(small());
+            let mut system = System::default();
+            system.natural.extend([&n, &row].map(|atom| atom.clone().shifted(small())));
+            for digit in [&column, &other] {
+                system.natural.extend([digit.clone().shifted(small()), n.minus(digit).unwrap().shifted(small())]);
+            }
+            if super::super::digits::rules_out(&system, std::slice::from_ref(&equation), &[&stride]) {
+                let mut points = (0..7i128.pow(4)).map(|k| [0, 1, 2, 3].map(|axis| k / 7i128.pow(axis) % 7 - 2));
+                let holds =
+                    |at| value_at(&equation, at) == 0 && system.natural.iter().all(|own| value_at(own, at) >= 0);
+                assert_eq!(points.find(|&at| holds(at)), None);
+                system.zero.push(equation);
+                gained += usize::from(!system.has_no_solution());
+            }
+        }
+        assert!(gained > 50, "only {gained} systems needed their digits");
+    }
 }

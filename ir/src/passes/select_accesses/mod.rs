@@ -24,14 +24,12 @@ use self::groups::Group;
 use super::Outcome;
 use crate::analysis::affine::{Congruence, displaced};
 use crate::analysis::{Divergence, Interval, Ranges, Variation};
-use crate::{Access, AccessKind, Buffer, Def, KernelIr, LaunchParam, Module, Op, Pure, Region, Stmt, Storage, Value};
+use crate::{Access, AccessKind, Buffer, KernelIr, LaunchParam, Module, Op, Region, Stmt, Storage, Value};
 
 /// The greatest stride at which one wide load and a shuffle beat a gather.
 const MAX_STRIDE: i64 = 4;
 /// The least bytes in a scalar that an instruction can mask or transpose.
 const LEAST_BYTES: u64 = 4;
-/// How many operations deep an offset is searched for the lanes' index.
-const DEPTH: u32 = 12;
 
 pub(super) fn run(kernel: &mut KernelIr) -> Outcome {
     let mut selector = Selector { kernel, ranges: OnceCell::new(), plans: Vec::new(), written: FxHashSet::default() };
@@ -121,7 +119,7 @@ impl Selector<'_> {
         }
         groups::find(module, region, |stmt, buffer| {
             let is_spread = |lanes: &Divergence| {
-                !lanes.is_uniform(stmt.index()[0]) && !self.counts_up(lanes, stmt.index()[0], DEPTH)
+                !lanes.is_uniform(stmt.index()[0]) && !lanes.counts_up(module, stmt.index()[0], self.kernel.grid.width)
             };
             (matches!(stmt.op, Op::Scatter(..)) || lanes.is_some_and(is_spread))
                 && module.buffer(buffer).ty.bytes() >= LEAST_BYTES
@@ -144,28 +142,8 @@ impl Selector<'_> {
             (Variation::Affine(Some(stride @ -1..=MAX_STRIDE)), _) if loads => {
                 [Strided(stride as i8), masked_load(stride as i8)]
             }
-            _ if self.counts_up(lanes, stmt.index()[0], DEPTH) => [LikelyContiguous; 2],
+            _ if lanes.counts_up(module, stmt.index()[0], self.kernel.grid.width) => [LikelyContiguous; 2],
             _ => [PerLane(1); 2],
-        }
-    }
-
-    /// Returns whether `value` grows by 1 from lane to lane, except where it wraps or is clamped.
-    fn counts_up(&self, lanes: &Divergence, value: Value, depth: u32) -> bool {
-        let module = &self.kernel.module;
-        let (Variation::Varying, Def::Pure(op, args), 1..) = (lanes.of(value), module.def(value), depth) else {
-            return lanes.of(value) == Variation::Affine(Some(1));
-        };
-        let counts = |&arg: &Value| self.counts_up(lanes, arg, depth - 1);
-        let is_long = |period| module.as_bits(period).is_none_or(|period| period >= u64::from(self.kernel.grid.width));
-        match (op, &args[..]) {
-            (Pure::Cast(to), [a]) => to.is_int() && counts(a),
-            (Pure::AtMost, [a, _]) => counts(a),
-            (Pure::Rem | Pure::And, &[a, period]) => lanes.is_uniform(period) && is_long(period) && counts(&a),
-            (Pure::Add | Pure::Sub | Pure::Min | Pure::Max, [a, b]) if lanes.is_uniform(*b) => counts(a),
-            (Pure::Add | Pure::Min | Pure::Max, [a, b]) if lanes.is_uniform(*a) => counts(b),
-            // The other arm is the index past a border.
-            (Pure::Select, [_, a, b]) => counts(if lanes.is_uniform(*a) { b } else { a }),
-            _ => false,
         }
     }
 

@@ -8,8 +8,6 @@ use crate::passes::hoist_vector_checks;
 use crate::schedule::LoopTask;
 use crate::{Module, Region, Scalar};
 
-/// The most lanes of a loop that is given two registers for each value.
-const MAX_WIDTH: u32 = 16;
 /// The most bytes that a thread spends on copies for its lanes, since larger copies would not stay in the cache.
 const MAX_LANE_BYTES: u64 = 8 << 20;
 
@@ -37,8 +35,7 @@ impl Candidates {
     pub fn width(self, module: &Module, task: &LoopTask, has_blocks: bool) -> u32 {
         let has_f64 = task.body().any(&|stmt| stmt.results.iter().any(|&result| module.ty(result) == Scalar::F64));
         let width = self.vector_bits / if has_f64 { 64 } else { 32 };
-        let doubles =
-            self.simd == Simd::Auto && !has_blocks && width < MAX_WIDTH && latency::waits(module, task.body());
+        let doubles = self.simd == Simd::Auto && !has_blocks && latency::waits(module, task.body(), width);
         let width = if doubles { 2 * width } else { width };
         if Footprint::of(module, task.body()).fits(width, self.lane_bytes) { width } else { 1 }
     }

@@ -9,6 +9,8 @@
 //! No estimate can know how far the lanes of a loop diverge, as that depends on the data. If such a loop's estimates for
 //! lanes and for scalar code are close, the loser is kept as a [rival](Launch::Rival), and the launches time both.
 
+use std::cell::LazyCell;
+
 use super::apply::PreparedLoop;
 use super::candidates::Candidates;
 use super::estimate::{self, Cost};
@@ -16,6 +18,7 @@ use super::rows::{self, Row};
 use super::sizes::{LoopSizes, Sizes};
 use super::trips::UNKNOWN_TRIPS;
 use super::{CpuMapping, Lanes, LoopSchedule, Simd, WhyScalar};
+use crate::analysis::Divergence;
 use crate::passes::{Observer, Phase};
 use crate::schedule::{Launch, LoopTask, Mapping, Stage};
 use crate::{CompileError, Grid, KernelIr, Module, Op, Pure, Stmt};
@@ -70,15 +73,17 @@ pub(super) fn rounds_by_order(module: &Module, task: &LoopTask) -> bool {
     })
 }
 
-/// Returns whether a loop with inner loops divides its index by an argument. Its lanes are contiguous only if that is large.
+/// Returns whether a loop with inner loops divides its index by a variable. Its lanes are contiguous only if that is large.
 fn has_unknown_period(module: &Module, task: &LoopTask) -> bool {
     let body = task.body();
+    let lanes = LazyCell::new(|| Divergence::in_lanes(module, body));
     let divides = |stmt: &Stmt| {
         matches!(stmt.op, Op::Pure(Pure::Div | Pure::Rem))
-            && body.params.contains(&stmt.args[0])
-            && module.as_input(stmt.args[1]).is_some()
+            && module.as_const(stmt.args[1]).is_none()
+            && lanes.is_uniform(stmt.args[1])
+            && lanes.counts_up(module, stmt.args[0], 1)
     };
-    body.any(&divides) && body.any(&|stmt| stmt.op.is_loop())
+    body.any(&|stmt| stmt.op.is_loop()) && body.any(&divides)
 }
 
 impl Choice<'_> {

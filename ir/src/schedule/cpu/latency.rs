@@ -8,22 +8,30 @@ use crate::{Module, Op, Pure, Region, Stmt, Value};
 
 /// The most operations in a loop that can have two registers for each value without running out of registers.
 const LIGHT: usize = 32;
+/// With this many lanes in a register, a core has enough to do beside any chain but that of a light inner loop.
+const WIDE: u32 = 16;
 
-/// Returns whether the core would be left waiting in a parallel loop's `body`. That happens if the body does little
-/// besides a chain of slow steps, or besides a chain that runs from each iteration to the next.
-pub(super) fn waits(module: &Module, body: &Region) -> bool {
+/// Returns whether the core would be left waiting in a parallel loop's `body`, with vectors of `width` lanes. That happens if
+/// the body does little besides a chain of slow steps, or besides a chain that runs from each iteration to the next.
+pub(super) fn waits(module: &Module, body: &Region, width: u32) -> bool {
     let sums = |stmt: &Stmt| matches!(stmt.op, Op::Update(total, _) if module.buffer(total).ty.is_float());
     let is_root = |stmt: &Stmt| matches!(stmt.op, Op::Pure(Pure::Sqrt | Pure::FastSqrt));
+    let is_narrow = width < WIDE;
     let chained = |stmt: &Stmt| match (&stmt.op, &stmt.regions[..]) {
+        // Two wide registers would double the work of the gathers, and of the lanes that idle beside them.
         (Op::Loop | Op::For, [body]) if body.size() <= LIGHT => {
-            2 * chain(module, body) > body.size() || body.any(&is_root)
+            let is_chain = 2 * chain(module, body) > body.size();
+            if is_narrow {
+                is_chain || body.any(&is_root)
+            } else {
+                is_chain && !body.any(&|own| own.op.access().is_some())
+            }
         }
         _ => false,
     };
     let size = body.size();
-    size <= COPIED
-        && (body.any(&chained) || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums)))
-        && !has_divergent_nest(module, body)
+    let is_one_chain = || is_long_chain(module, body) || (size <= LIGHT / 2 && body.any(&sums));
+    size <= COPIED && (body.any(&chained) || (is_narrow && is_one_chain())) && !has_divergent_nest(module, body)
 }
 
 /// Returns whether lanes can leave a loop at different times, and that loop holds another. With more lanes, more of them

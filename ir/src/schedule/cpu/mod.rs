@@ -8,6 +8,7 @@
 mod apply;
 mod candidates;
 mod choice;
+mod duplicates;
 mod estimate;
 mod footprint;
 mod fusion;
@@ -22,6 +23,8 @@ mod trips;
 use self::apply::PreparedLoop;
 use self::candidates::Candidates;
 use self::choice::Choice;
+pub use self::duplicates::Duplicate;
+pub(super) use self::duplicates::mark_duplicates;
 pub use self::fusion::Fusion;
 pub use self::mapping::{CpuMapping, Lanes, LoopSchedule, WhyScalar};
 pub use self::scatter::Scatter;

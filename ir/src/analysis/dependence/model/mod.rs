@@ -42,6 +42,8 @@ pub(super) struct Model {
     pub index: Vec<Polynomial>,
     /// The indices of the parallel loop, then its block and its thread.
     pub ids: Vec<Polynomial>,
+    /// The strides in the index: factors that are the same in every iteration, but are not constants.
+    pub strides: Vec<Polynomial>,
     pub system: System,
     pub magnitudes: Magnitudes,
     /// What the host must confirm for the system to hold.

@@ -79,7 +79,7 @@ impl Modeller<'_> {
         match op {
             Pure::Add => self.congruent(a).plus(&self.congruent(b)),
             Pure::Sub => self.congruent(a).minus(&self.congruent(b)),
-            Pure::Mul => self.congruent(a).times(&self.congruent(b)),
+            Pure::Mul => self.product(a, b),
             Pure::Neg => Some(self.congruent(a).negated()),
             Pure::Shl => self.congruent(a).times(&power?),
             Pure::AtMost => {
@@ -111,6 +111,14 @@ impl Modeller<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Returns the polynomial of `a * b`, and notes a factor that is a stride.
+    fn product(&mut self, a: Value, b: Value) -> Option<Polynomial> {
+        let factors = [a, b].map(|factor| self.congruent(factor));
+        let is_stride = |factor: &&Polynomial| factor.as_constant().is_none() && !factor.atoms().any(Atom::varies);
+        self.model.strides.extend(factors.iter().filter(is_stride).cloned());
+        factors[0].times(&factors[1])
     }
 
     /// Returns the polynomial of a carried value that grows by the same amount in each iteration.
