@@ -118,7 +118,8 @@ impl Dialect for Amdgpu {
         None
     }
 
-    fn subgroup_barrier(&self, ll: &Llvm) {
+    /// The lanes of a wave run in step, so it does not matter which of them take part.
+    fn subgroup_barrier<'c>(&self, ll: &Llvm<'c, '_>, _: V<'c>) {
         fenced(ll, "llvm.amdgcn.wave.barrier", c"wavefront");
     }
 

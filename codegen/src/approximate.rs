@@ -7,7 +7,7 @@
 
 use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
-use inkwell::values::{BasicValue, FastMathFlags, InstructionOpcode, InstructionValue};
+use inkwell::values::{BasicValue, BasicValueEnum, FastMathFlags, InstructionOpcode, InstructionValue};
 
 use crate::emit::llvm::built;
 use crate::instructions;
@@ -16,8 +16,12 @@ use crate::instructions;
 /// division.
 const AMD_ULPS: f64 = 2.5;
 
+/// The most multiplications that a divisor is searched through for a root.
+const DEPTH: u32 = 3;
+
 /// Approximates the fast divisions and square roots of `f32`s in a module for AMD.
 pub(crate) fn for_amd(module: &Module) {
+    invert_roots(module);
     let context = module.get_context();
     for instruction in candidates(module) {
         let bound = context.metadata_node(&[context.f32_type().const_float(AMD_ULPS).into()]);
@@ -27,6 +31,7 @@ pub(crate) fn for_amd(module: &Module) {
 
 /// Approximates the fast divisions and square roots of `f32`s in a module for NVIDIA.
 pub(crate) fn for_nvidia(module: &Module) {
+    invert_roots(module);
     for instruction in candidates(module) {
         if divides(instruction) && needs_full_range(instruction) {
             divide_over_full_range(module, instruction);
@@ -37,10 +42,60 @@ pub(crate) fn for_nvidia(module: &Module) {
     }
 }
 
+/// Replaces each division by a power of a root, such as gravity's `m / (s * s.sqrt())`, by multiplications with `1 / s.sqrt()`.
+/// A GPU has one instruction for that, which is as quick as the root alone.
+fn invert_roots(module: &Module) {
+    let builder = module.get_context().create_builder();
+    for division in candidates(module).into_iter().filter(|&own| divides(own)) {
+        let factors = factors(instructions::operand(division, 1), DEPTH);
+        let is_fast_root = |own: &InstructionValue| is_root(*own) && is_fast(*own);
+        let Some(root) = factors.iter().filter_map(|own| own.as_instruction_value()).find(is_fast_root) else {
+            continue;
+        };
+        let square = instructions::operand(root, 0);
+        let power_of = |factor: &BasicValueEnum| match factor.as_instruction_value() == Some(root) {
+            true => Some(1),
+            false => (*factor == square).then_some(2),
+        };
+        let Some(power) = factors.iter().map(power_of).sum::<Option<u32>>() else { continue };
+        builder.position_before(&division);
+        let fast = |result: BasicValueEnum<'_>| {
+            result.as_instruction_value().iter().for_each(|own| _ = own.set_fast_math_flags(flags_of(division)));
+        };
+        // The root is taken anew, since LLVM joins it with the division only if nothing else uses it.
+        let own_root = instructions::unary(module, &builder, "llvm.sqrt", square);
+        let one = module.get_context().f32_type().const_float(1.0).into();
+        let inverse = built(builder.build_binop(InstructionOpcode::FDiv, one, own_root, ""));
+        [own_root, inverse].into_iter().for_each(fast);
+        let quotient = (0..power).fold(instructions::operand(division, 0), |product, _| {
+            let product = built(builder.build_binop(InstructionOpcode::FMul, product, inverse, ""));
+            fast(product);
+            product
+        });
+        let Some(quotient) = quotient.as_instruction_value() else { continue };
+        division.replace_all_uses_with(&quotient);
+        division.erase_from_basic_block();
+    }
+}
+
+/// Returns the factors of a fast product, through at most `depth` multiplications.
+fn factors(value: BasicValueEnum<'_>, depth: u32) -> Vec<BasicValueEnum<'_>> {
+    match value.as_instruction_value() {
+        Some(product) if depth > 0 && product.get_opcode() == InstructionOpcode::FMul && is_fast(product) => {
+            [0, 1].into_iter().flat_map(|index| factors(instructions::operand(product, index), depth - 1)).collect()
+        }
+        _ => vec![value],
+    }
+}
+
+fn is_fast(instruction: InstructionValue) -> bool {
+    flags_of(instruction).contains(FastMathFlags::AllowReassoc)
+}
+
 /// Returns the fast divisions and square roots of `f32`s.
 fn candidates<'c>(module: &Module<'c>) -> Vec<InstructionValue<'c>> {
     let is_candidate = |&instruction: &InstructionValue| {
-        flags_of(instruction).contains(FastMathFlags::AllowReassoc)
+        is_fast(instruction)
             && instruction.get_type() == module.get_context().f32_type().into()
             && (divides(instruction) || is_root(instruction))
     };

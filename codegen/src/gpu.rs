@@ -44,8 +44,8 @@ pub(crate) trait Dialect {
     fn arena<'c>(&self, ll: &Llvm<'c, '_>, bytes: u64) -> PointerValue<'c>;
     /// Emits a barrier. Given a vote, it returns whether any thread's vote was true.
     fn barrier<'c>(&self, ll: &Llvm<'c, '_>, vote: Option<V<'c>>) -> Option<V<'c>>;
-    /// Emits a barrier among the lanes of a subgroup.
-    fn subgroup_barrier(&self, ll: &Llvm);
+    /// Emits a barrier among the lanes of a subgroup that have a bit in the `u64` `lanes`.
+    fn subgroup_barrier<'c>(&self, ll: &Llvm<'c, '_>, lanes: V<'c>);
     /// Returns the `u32` that another lane holds in `value`.
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c>;
     /// Returns a `u64` with a bit for each lane's vote.
@@ -58,6 +58,12 @@ pub(crate) trait Dialect {
     fn unrolls_eagerly(&self) -> bool {
         false
     }
+    /// See [`Platform::saturate`].
+    fn saturate<'c>(&self, _: &Llvm<'c, '_>, _: V<'c>, _from: Scalar, _to: Scalar) -> Option<V<'c>> {
+        None
+    }
+    /// See [`Platform::keep_apart`].
+    fn keep_apart(&self, _: &Llvm) {}
     /// Marks an `atomicrmw` in global memory.
     fn tune_atomic<'c>(&self, _: &Llvm<'c, '_>, _: InstructionValue<'c>) {}
     /// Returns the float `value`, hidden so that LLVM cannot merge its computation with the operations that use it.
@@ -154,7 +160,7 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
         match op {
             Op::Barrier | Op::BarrierAny => self.dialect.barrier(ll, args.first().copied()),
             Op::SubgroupBarrier => {
-                self.dialect.subgroup_barrier(ll);
+                self.dialect.subgroup_barrier(ll, args[0]);
                 None
             }
             Op::Shuffle => Some(self.dialect.shuffle(ll, args[0], args[1])),
@@ -195,6 +201,14 @@ impl<'c, D: Dialect> Platform<'c> for GpuPlatform<'c, '_, D> {
 
     fn tune_atomic(&self, ll: &Llvm<'c, '_>, atomic: InstructionValue<'c>) {
         self.dialect.tune_atomic(ll, atomic);
+    }
+
+    fn saturate(&self, ll: &Llvm<'c, '_>, value: V<'c>, from: Scalar, to: Scalar) -> Option<V<'c>> {
+        self.dialect.saturate(ll, value, from, to)
+    }
+
+    fn keep_apart(&self, ll: &Llvm<'c, '_>) {
+        self.dialect.keep_apart(ll);
     }
 
     fn finish(&self, ll: &Llvm<'c, '_>, _: bool) {

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use inkwell::FloatPredicate;
 use inkwell::context::Context;
 use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::module::Module;
@@ -94,6 +95,25 @@ impl Dialect for Nvptx {
         true
     }
 
+    /// PTX's conversions all saturate, but give 0 for a NaN only if neither type has 64 bits.
+    fn saturate<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, from: Scalar, to: Scalar) -> Option<V<'c>> {
+        let target = match to {
+            Scalar::I32 => "i",
+            Scalar::U32 => "ui",
+            Scalar::I64 => "ll",
+            Scalar::U64 => "ull",
+            _ => return None,
+        };
+        let name = format!("llvm.nvvm.{}2{target}.rz", if from == Scalar::F32 { 'f' } else { 'd' });
+        let converted = ll.call_for(&name, &[], &[value], ll.ty(to, 1));
+        let is_nan = || ll.fcmp(FloatPredicate::UNO, value, value);
+        Some(if from.bits().max(to.bits()) == 64 { ll.select(is_nan(), ll.int(to, 0), converted) } else { converted })
+    }
+
+    fn keep_apart(&self, ll: &Llvm) {
+        ll.assembly("", "", &[]);
+    }
+
     /// Static shared memory cannot pass 48 KiB, so the arena is always sized by the launch.
     fn arena<'c>(&self, ll: &Llvm<'c, '_>, _: u64) -> PointerValue<'c> {
         let declare = || ll.module.add_global(ll.context.i8_type().array_type(0), Some(SHARED.into()), "arena");
@@ -112,8 +132,13 @@ impl Dialect for Nvptx {
         }
     }
 
-    fn subgroup_barrier(&self, ll: &Llvm) {
-        ll.call("llvm.nvvm.bar.warp.sync", &[], &[ll.int(Scalar::U32, u32::MAX)], None);
+    fn subgroup_barrier<'c>(&self, ll: &Llvm<'c, '_>, lanes: V<'c>) {
+        ll.call(
+            "llvm.nvvm.bar.warp.sync",
+            &[],
+            &[ll.cast(InstructionOpcode::Trunc, lanes, ll.ty(Scalar::U32, 1))],
+            None,
+        );
     }
 
     fn shuffle<'c>(&self, ll: &Llvm<'c, '_>, value: V<'c>, lane: V<'c>) -> V<'c> {

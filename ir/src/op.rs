@@ -76,7 +76,7 @@ pub enum Op {
     Thread,
     /// `[condition]`: a barrier that also gives whether any thread's condition holds.
     BarrierAny,
-    /// A barrier among the lanes of a subgroup.
+    /// `[lanes]`: a barrier among some lanes of a subgroup, each of which has a bit in the argument.
     SubgroupBarrier,
     /// `[value, lane]`: the value that another lane of the subgroup holds.
     Shuffle,

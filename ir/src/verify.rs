@@ -190,7 +190,8 @@ impl<'m> Verifier<'m> {
             }
             Op::Assume => takes(&[Bool], &[]),
             Op::Uniform(_) => takes(&args, &[]),
-            Op::Barrier | Op::SubgroupBarrier | Op::Cold => takes(&[], &[]),
+            Op::Barrier | Op::Cold => takes(&[], &[]),
+            Op::SubgroupBarrier => takes(&[U64], &[]),
             Op::BarrierAny => takes(&[Bool], &[Bool]),
             Op::Greatest => takes(&[U64], &[U64]),
             Op::Group | Op::Thread => takes(&[], &[U64]),

@@ -1,12 +1,13 @@
-//! Inner loops along the rows of an array, which the lanes of a GPU's subgroup share out if they can.
+//! Inner loops along the rows of an array, which a team of a GPU's lanes shares out if they can.
 
 use quadrille::prelude::*;
 use quadrille::{Coalescing, Layout, Result};
 
 use crate::harness::{array, assert_says};
 
-/// Environments and widths, on either side of the width at which a subgroup takes over, and of a subgroup's own width.
-const SHAPES: [[usize; 2]; 8] = [[0, 40], [3, 0], [700, 3], [5, 15], [5, 16], [1, 33], [9, 64], [37, 131]];
+/// Environments and widths, on either side of the width at which teams take over, and of a subgroup's own width.
+const SHAPES: [[usize; 2]; 11] =
+    [[0, 40], [3, 0], [700, 7], [70, 8], [41, 12], [5, 15], [5, 16], [1, 33], [9, 64], [37, 131], [4_200, 36]];
 
 /// Each stretch reads what other lanes have stored in the stretch before, and overwrites what they have read.
 #[kernel]
@@ -110,6 +111,16 @@ fn spell_rows(#[comptime] way: usize, from: &Array<f32, 2>, to: &mut Array<f32, 
     }
 }
 
+/// The rows of `to` can start anywhere in a wide access, and those of the other arrays have scalars of other sizes.
+#[kernel]
+fn blend(first: usize, bytes: &Array<u8, 2>, pairs: &Array<[u64; 2], 2>, to: &mut Array<u32, 2>) {
+    for env in 0..to.shape()[0] {
+        for k in 0..bytes.shape()[1] {
+            to[[env, first + k]] += u32::from(bytes[[env, k]]) + (pairs[[env, k]][0] * pairs[[env, k]][1]) as u32;
+        }
+    }
+}
+
 fn numbered(device: &Device, shape: [usize; 2]) -> Result<Array<u32, 2>> {
     Array::from_fn(device, shape, |[env, k]| (1000 * env + k) as u32)
 }
@@ -134,6 +145,18 @@ cases! {
             advance(device, &mut positions, &Array::full(device, [2, envs], 0.5)?)?;
             let moved = |at: [usize; 3]| (start(at).zxy() + 0.5) * [1.0, -1.0][at[2] % 2];
             assert_eq!(positions.to_vec()?, Array::from_fn(device, [2, envs, width], moved)?.to_vec()?, "of {width}");
+        }
+    }
+
+    fn rows_are_right_wherever_they_start(device) {
+        for ([width, room], first) in crate::harness::pairs(&[[8, 12], [24, 29], [26, 32]], &[0, 1, 4]) {
+            let bytes = Array::from_fn(device, [37, width], |[env, k]| (env ^ k) as u8)?;
+            let pairs = Array::from_fn(device, [37, width], |[env, k]| [env as u64, k as u64])?;
+            let mut to = numbered(device, [37, room])?;
+            let mut expected = to.to_vec()?;
+            ndrange([37, width]).for_each(|[env, k]| expected[env * room + first + k] += ((env ^ k) + env * k) as u32);
+            blend(device, first, &bytes, &pairs, &mut to)?;
+            assert_eq!(to.to_vec()?, expected, "{width} of {room}, from {first}");
         }
     }
 
@@ -174,7 +197,7 @@ cases! {
     }
 
     fn every_spelling_gives_what_it_does_in_rust(device) {
-        for (way, width) in crate::harness::pairs(&[0, 1, 2, 3, 4, 5], &[3, 45]) {
+        for (way, width) in crate::harness::pairs(&[0, 1, 2, 3, 4, 5], &[3, 12, 45]) {
             let from = Array::from_fn(device, [2, width], |[env, k]| (env + k) as f32)?;
             let (mut to, mut expected) = (Array::zeros(device, [2, width])?, vec![0.0; 2 * width]);
             spell_rows(device, way, &from, &mut to)?;
@@ -192,11 +215,12 @@ cases! {
 }
 
 #[test]
-fn a_plan_gives_long_rows_a_subgroup_each() -> Result<()> {
+fn a_plan_gives_each_long_row_a_team() -> Result<()> {
     use Coalescing::*;
     let cpu = &Device::open("cpu")?;
     for (width, layout, grid, coalescing) in [
         (100, Layout::row_major(), (512, 256), Coalesced),
+        (8, Layout::row_major(), (32, 256), Coalesced),
         (3, Layout::row_major(), (128, 32), Strided),
         (100, Layout::column_major(), (128, 32), Coalesced),
     ] {
@@ -219,5 +243,16 @@ fn every_spelling_gets_a_subgroup() -> Result<()> {
     }
     let threads = plan.loops().into_iter().filter_map(|own| own.gpu).map(|gpu| gpu.blocks * u64::from(gpu.threads));
     assert_eq!(Vec::from_iter(threads), [4_096 * 32; 6]);
+    Ok(())
+}
+
+#[test]
+fn the_lanes_of_a_team_make_wide_accesses() -> Result<()> {
+    let cpu = &Device::open("cpu")?;
+    let plan = Plan::new("sm_90")?;
+    spell_rows(&plan, 2, &Array::zeros(cpu, [100_000, 32])?, &mut Array::zeros(cpu, [100_000, 32])?)?;
+    let gpu = plan.loops()[0].gpu.clone().unwrap();
+    assert_eq!(gpu.blocks, 100_000u64.div_ceil(256 / 4));
+    assert_eq!(Vec::from_iter(gpu.accesses.iter().map(|access| access.wide_bytes)), [Some(16); 2], "{plan}");
     Ok(())
 }

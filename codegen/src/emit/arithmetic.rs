@@ -190,6 +190,9 @@ impl<'c> Emitter<'c, '_> {
     /// Converts a float to an integer as Rust's `as` does. LLVM's own saturating conversion goes lane by lane on x86.
     fn saturate(&self, value: V<'c>, from: Scalar, to: Scalar) -> V<'c> {
         let ll = self.ll;
+        if let Some(converted) = self.platform.saturate(ll, value, from, to) {
+            return converted;
+        }
         let lanes = ll.lanes(value);
         let value = ll.freeze(value);
         let float = |bound| ll.constant(Const::int(from, bound), lanes);

@@ -2,7 +2,7 @@
 
 use inkwell::llvm_sys::LLVMAtomicRMWBinOp::{self, *};
 use inkwell::values::{BasicValue, InstructionValue, PointerValue};
-use inkwell::{AtomicOrdering, IntPredicate};
+use inkwell::{AtomicOrdering, FloatPredicate, IntPredicate};
 use quadrille_ir::{Buffer, Op, Rmw, Scalar, Stmt, Storage};
 
 use super::llvm::{V, built, instruction};
@@ -127,7 +127,7 @@ impl<'c> Emitter<'c, '_> {
         let old = ll.alloca(word);
         let small = ll.block();
         let after = ll.block();
-        ll.expect(ll.continue_if(self.outweighs_denormals(operand), small));
+        ll.expect(ll.continue_if(self.outweigh_denormals(&[operand]), small));
         ll.store(old, ll.bitcast(self.read_modify_write(LLVMAtomicRMWBinOpFAdd, address, false, operand), word));
         ll.jump(after);
         ll.position(small);
@@ -137,11 +137,12 @@ impl<'c> Emitter<'c, '_> {
         ll.load(word, old)
     }
 
-    /// Returns whether an `f32` is 2⁻¹⁰⁰ or more in size.
-    fn outweighs_denormals(&self, addend: V<'c>) -> V<'c> {
+    /// Returns whether each of some `f32`s is 2⁻¹⁰⁰ or more in size, or is a NaN.
+    fn outweigh_denormals(&self, addends: &[V<'c>]) -> V<'c> {
         let ll = self.ll;
-        let size = ll.and(ll.bitcast(addend, ll.ty(Scalar::U32, 1)), ll.int(Scalar::U32, i32::MAX));
-        ll.icmp(IntPredicate::UGE, size, ll.int(Scalar::U32, (127 - 100) << 23))
+        let sizes = addends.iter().map(|&addend| ll.intrinsic("fabs", &[addend]));
+        let least = sizes.reduce(|a, b| ll.intrinsic("minimumnum", &[a, b])).expect("there is an addend");
+        ll.fcmp(FloatPredicate::UGE, least, ll.constant(2f32.powi(-100).into(), 1))
     }
 
     /// Emits a group of atomic sums into neighbouring `f32`s, whose old values are not used. They are one instruction
@@ -161,8 +162,7 @@ impl<'c> Emitter<'c, '_> {
             return add_all();
         }
         let [small, after] = [ll.block(), ll.block()];
-        let are_large = addends.iter().map(|&addend| self.outweighs_denormals(addend)).reduce(|a, b| ll.and(a, b));
-        ll.expect(ll.continue_if(are_large.expect("a group has members"), small));
+        ll.expect(ll.continue_if(self.outweigh_denormals(&addends), small));
         add_all();
         ll.jump(after);
         ll.position(small);

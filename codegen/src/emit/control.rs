@@ -152,6 +152,9 @@ impl<'c> Emitter<'c, '_> {
                 if !self.platform.is_gpu() && arm.stmts.iter().any(is_slow) {
                     ll.call("llvm.sideeffect", &[], &[], None);
                 }
+                if arm.is_cold() && arm.exit.target().is_some() {
+                    self.platform.keep_apart(ll);
+                }
                 let is_shared = self.idle.is_none() && self.platform.routine_bits().is_some() && cold::is_pure(arm);
                 let values = if is_shared {
                     Some(self.for_one_lane(arm, self.leader(None)).into_iter().map(Val::Scalar).collect())

@@ -276,13 +276,15 @@ impl<'c, 'm> Llvm<'c, 'm> {
         instructions::pure_assembly(self.module, &self.builder, "", &format!("={constraint},0"), &[value])
     }
 
-    /// Emits assembly that has effects and no result.
+    /// Emits assembly that has effects and no result. LLVM does not merge it with the same assembly in another block.
     pub fn assembly(&self, text: &str, constraints: &str, operands: &[V<'c>]) {
         let types: Vec<_> = operands.iter().map(|operand| operand.get_type().into()).collect();
         let ty = self.context.void_type().fn_type(&types, false);
         let code = self.context.create_inline_asm(ty, text.into(), constraints.into(), true, false, None, false);
         let operands: Vec<_> = operands.iter().map(|&operand| operand.into()).collect();
-        built(self.builder.build_indirect_call(ty, code, &operands, ""));
+        let call = built(self.builder.build_indirect_call(ty, code, &operands, ""));
+        let stays = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id("nomerge"), 0);
+        call.add_attribute(AttributeLoc::Function, stays);
     }
 
     /// Pins down a value that a race or missing initialisation could leave undefined.

@@ -89,6 +89,10 @@ pub(crate) trait Platform<'c> {
     fn converts_halves(&self) -> bool {
         true
     }
+    /// Converts a float to an integer as Rust's `as` does, if the platform has an instruction for these types that saturates.
+    fn saturate(&self, _: &Llvm<'c, '_>, _: V<'c>, _from: Scalar, _to: Scalar) -> Option<V<'c>> {
+        None
+    }
     /// Returns the bits of a vector register, if the platform has [`routines`].
     fn routine_bits(&self) -> Option<u32> {
         None
@@ -99,6 +103,9 @@ pub(crate) trait Platform<'c> {
     fn opaque(&self, ll: &Llvm<'c, '_>, value: V<'c>) -> V<'c> {
         ll.arithmetic_fence(value)
     }
+    /// Keeps the current block from being merged into the branch that leads to it. The values that it passes on would
+    /// otherwise be put in their registers before that branch, whichever way it goes.
+    fn keep_apart(&self, _: &Llvm<'c, '_>) {}
     /// Keeps LLVM from moving any access across this point.
     fn end_run(&self, _: &Llvm<'c, '_>) {}
     /// Returns the address of a word of the fault record. Only the CPU's stages have checks.

@@ -109,6 +109,9 @@ impl Congruence {
         if let Some(constant) = module.as_bits(value) {
             return Self::new(0, constant.cast_signed().into());
         }
+        if let Some(mask) = module.operands(Pure::And, value).and_then(|(_, mask)| module.as_bits(mask)) {
+            return Self::new((mask & mask.wrapping_neg()).into(), 0);
+        }
         let of = |value| Self::find(module, value, depth - 1);
         match Linear::of(module, value).filter(|_| depth > 0) {
             Some(Linear::Sum(a, b)) => of(a).plus(of(b)),

@@ -24,6 +24,7 @@ pub(crate) mod hoist_vector_checks;
 pub(crate) mod linearize;
 mod mark_fusable;
 mod mem2reg;
+mod merge_exits;
 mod narrow;
 mod nest_sums;
 mod order_sums;
@@ -94,6 +95,7 @@ pub const PASSES: &[Pass] = {
         row(GpuTask,      "hoist-vector-checks",     Linear,   Linear,   hoist_vector_checks::run),
         row(GpuTask,      "gather-neighbours",       Linear,   Linear,   gather_neighbours::run),
         row(GpuStage,     "mem2reg",                 Gpu,      Gpu,      mem2reg::run),
+        row(GpuStage,     "merge-exits",             Gpu,      Gpu,      merge_exits::run),
         row(GpuStage,     "share-locals",            Gpu,      Gpu,      share_locals::run),
         row(GpuStage,     "widen-accesses",          Gpu,      Gpu,      widen_accesses::run),
         row(GpuStage,     "narrow",                  Gpu,      Gpu,      narrow::run),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gpu::{HEAVY_BLOCK, LONG_ROW};
+use super::gpu::{HEAVY_BLOCK, Teams};
 use super::{Fusion, Scatter};
 use crate::{Count, Flow, HostProgram, LaunchParam, RaceSite, Repeat};
 
@@ -114,8 +114,8 @@ pub struct Partition {
     pub(super) reduces: bool,
     /// GPU only: how far a block may shrink.
     pub(super) spread: Spread,
-    /// GPU only: the count of its longest row loop and the width of a subgroup, if a subgroup can share an iteration.
-    pub(super) longest_row: Option<(Count, u32)>,
+    /// GPU only: the count of its longest row loop, and the teams that can share an iteration, if there are any.
+    pub(super) longest_row: Option<(Count, Teams)>,
 }
 
 /// How far the blocks of a GPU loop shrink when it has few iterations, so that they reach every multiprocessor.
@@ -162,8 +162,8 @@ pub struct GpuGrid {
     pub groups: u64,
     /// The threads of a block, if they are fewer than the stage's.
     pub threads: Option<u32>,
-    /// If blocks shrink, the logarithm of the iterations in a block. If only the device knows the count, it is the
-    /// logarithm of the number of blocks to aim for.
+    /// If blocks shrink, the logarithm of the iterations in a block. If only the device knows the count, and no lanes share an
+    /// iteration, it is the logarithm of the number of blocks to aim for.
     pub chunk: u32,
 }
 
@@ -179,24 +179,22 @@ impl Partition {
         (units.div_ceil(chunk), chunk)
     }
 
-    /// Returns the width of a subgroup, if a launch gives each iteration a whole one.
+    /// Returns how many lanes share each iteration of a launch, if several do.
     #[inline]
-    pub fn lanes_per_iteration(&self, launch_params: &[u64]) -> Option<u32> {
-        let (count, width) = self.longest_row?;
-        (count.on_host(launch_params)? >= LONG_ROW).then_some(width)
+    pub fn lanes_per_iteration(&self, launch_params: &[u64], capacity: GpuCapacity) -> Option<u64> {
+        let (longest, teams) = self.longest_row?;
+        teams.lanes(longest.on_host(launch_params)?, self.count.on_host(launch_params), capacity.processors)
     }
 
     /// Returns the grid of a launch. A loop that the device may skip gets no more blocks than it needs if it runs.
     #[inline]
     pub fn grid_of_launch(&self, launch_params: &[u64], capacity: GpuCapacity) -> GpuGrid {
         let count = self.count.on_host(launch_params);
-        let lanes = self.lanes_per_iteration(launch_params);
-        let grid_for = |count: Option<u64>| match (count, lanes) {
-            (Some(count), Some(lanes)) => {
-                let unit = self.unit / u64::from(lanes);
-                GpuGrid { groups: count.div_ceil(unit).min(self.max_groups), threads: None, chunk: unit.ilog2() }
-            }
-            _ => self.grid(count, capacity),
+        let lanes = self.lanes_per_iteration(launch_params, capacity);
+        let grid_for = |count: Option<u64>| {
+            let Some(unit) = lanes.map(|lanes| self.unit / lanes) else { return self.grid(count, capacity) };
+            let groups = count.map_or_else(|| self.grid(None, capacity).groups, |count| count.div_ceil(unit));
+            GpuGrid { groups: groups.min(self.max_groups), threads: None, chunk: unit.ilog2() }
         };
         let mut grid = grid_for(count);
         if let (None, Some(extents)) = (count, &self.extents) {

@@ -75,7 +75,7 @@ impl GpuReport {
         };
         let capacity = GpuCapacity { processors: PROCESSORS, resident_blocks: resident(stage.grid.threads) };
         let grid = launch_params.map_or(partition.grid(None, capacity), |own| partition.grid_of_launch(own, capacity));
-        let is_shared = launch_params.and_then(|own| partition.lanes_per_iteration(own)).is_some();
+        let is_shared = launch_params.and_then(|own| partition.lanes_per_iteration(own, capacity)).is_some();
         let threads = grid.threads.unwrap_or(stage.grid.threads);
         let occupied = resident(threads) * threads.next_multiple_of(target.subgroup);
         let mut widest = HashMap::new();

@@ -20,7 +20,10 @@ use crate::schedule::LoopTask;
 use crate::{Exit, Module, Op, Pure, Region, Stmt, Storage, Value, limits};
 
 /// The most statements in the body of a light loop.
-const LIGHT_STMTS: u64 = 96;
+pub(super) const LIGHT_STMTS: u64 = 96;
+/// The most statements in a body that is light only because it runs straight through its arrays. Its cold arms may add as
+/// many again.
+const STREAMING_STMTS: u64 = 2 * LIGHT_STMTS;
 /// The most statements of all a thread's items together.
 const JAMMED_STMTS: u64 = 4 * LIGHT_STMTS;
 /// The bytes that a thread should have in flight. One that loads half as many needs no further items.
@@ -67,12 +70,14 @@ impl Items {
     pub(super) fn choose(module: &Module, task: &LoopTask, small: bool) -> Option<Self> {
         let body = task.body();
         let mut stmts = 0;
+        let mut cold = 0;
         let mut is_light = task.info.block_dim.is_none();
         let mut loaded: BTreeMap<_, u64> = BTreeMap::new();
         let mut roots = FxHashMap::default();
         let mut is_stencil = false;
         body.walk(&mut |stmt| {
             stmts += 1;
+            cold += stmt.regions.iter().filter(|arm| arm.is_cold()).map(|arm| arm.stmts.len() as u64).sum::<u64>();
             is_light &= !stmt.op.is_loop()
                 && !matches!(stmt.op, Op::Declare(_) | Op::Atomic(..) | Op::CompareExchange(_) | Op::AtomicLoad(_));
             // The neighbours that a stencil loads come from the cache, so an array counts for one element.
@@ -85,8 +90,12 @@ impl Items {
                 is_stencil |= *roots.entry(buffer).or_insert(root) != root;
             }
         });
-        if !is_light || stmts > LIGHT_STMTS {
+        if !is_light || (stmts - cold).max(cold) > STREAMING_STMTS {
             return None;
+        }
+        if stmts > LIGHT_STMTS {
+            let run = neighbours(module, task).filter(|&run| run > 1 && !task.reduces())?.min(SPACED_ITEMS);
+            return Some(Self { count: run, arrangement: Arrangement::Runs(run) });
         }
         // The host has to count the bands of rows.
         let has_rows = small && body.params.len() > 1 && task.stmt.args.iter().all(|&arg| module.is_global(arg));

@@ -4,13 +4,15 @@
 //!
 //! - A *light* loop is bound by memory. Each thread takes several iterations, as `coarsen.rs` describes.
 //! - A *heavy* loop has an iteration for each thread. If it has few iterations, its blocks shrink at launch, so that 1,024
-//!   iterations are 256 blocks of 4 threads and not 8 blocks of 128. If it works through long rows, an iteration has a whole
-//!   subgroup, as `row_loops.rs` describes.
+//!   iterations are 256 blocks of 4 threads and not 8 blocks of 128. If it works through long rows, an iteration has a team of
+//!   lanes, as `teams.rs` describes.
 
 use std::fmt;
 
 use super::coarsen::{Arrangement, Items, Jam};
-use super::row_loops::{self, LONG_ROW, SharedRows};
+use super::row_loops;
+use super::teams::{Member, Teams};
+use crate::backend::GpuCapabilities;
 use crate::builder::{Builder, Rewrite};
 use crate::schedule::LoopTask;
 use crate::schedule::blocks::live_threads;
@@ -40,12 +42,13 @@ pub struct GpuMapping {
     pub(super) strides: bool,
     /// The extent of the axis before the last, if the items are [`Arrangement::Rows`].
     rows: Option<Value>,
-    /// The count of the longest row loop and the width of a subgroup, if a subgroup can share an iteration.
-    pub(super) longest_row: Option<(Value, u32)>,
+    /// The count of the longest row loop, and the teams that can share an iteration, if there are any.
+    pub(super) longest_row: Option<(Value, Teams)>,
 }
 
 impl GpuMapping {
-    pub(super) fn new(kernel: &mut KernelIr, task: &LoopTask, subgroup: u32) -> Self {
+    pub(super) fn new(kernel: &mut KernelIr, task: &LoopTask, gpu: GpuCapabilities) -> Self {
+        let subgroup = gpu.subgroup;
         let KernelIr { module, host, .. } = kernel;
         let reduces = task.reduces();
         let small = match task.count {
@@ -54,13 +57,14 @@ impl GpuMapping {
             Count::Frame(_) => false,
         };
         let light = Items::choose(module, task, small);
-        let counts = if task.info.block_dim.is_none() { row_loops::counts(module, task.body()) } else { Vec::new() };
-        let counts: Vec<Value> = counts.into_iter().map(|count| row_loops::on_host(module, host, count)).collect();
+        let loops = if task.info.block_dim.is_none() { row_loops::find(module, task.body()) } else { Vec::new() };
+        let teams = Teams::new(module, gpu, &loops, host.is_aligned);
+        let counts: Vec<Value> = loops.iter().map(|own| row_loops::on_host(module, host, own.args[0])).collect();
         let longest_row = counts
             .into_iter()
             .reduce(|a, b| host.compute(module, Pure::Max, &[a, b], Scalar::U64))
-            .filter(|&count| module.as_bits(count).is_none_or(|count| count >= LONG_ROW))
-            .map(|count| (count, subgroup));
+            .filter(|&count| module.as_bits(count).is_none_or(|count| count >= teams.least_len))
+            .map(|count| (count, teams));
         let is_straight = !reduces && !task.body().any(&|stmt| stmt.op.is_loop());
         let is_brief = light.is_some() || longest_row.is_some() || is_straight;
         let dim = task.info.block_dim.unwrap_or(if is_brief { BRIEF_BLOCK } else { HEAVY_BLOCK });
@@ -99,7 +103,7 @@ impl GpuMapping {
 
     /// Returns the fewest iterations in a block that has not shrunk.
     pub(super) fn least_unit(self) -> u64 {
-        self.unit() / self.longest_row.map_or(1, |(_, width)| width.into())
+        self.unit() / self.longest_row.map_or(1, |(_, teams)| teams.most_lanes)
     }
 
     /// Returns the most iterations in a block of the loop.
@@ -114,7 +118,8 @@ impl GpuMapping {
     pub(super) fn unit_of_launch(self, b: &mut Builder, task: &LoopTask, count: Value) -> Value {
         let Some(least) = self.spread.least() else { return b.constant(self.unit()) };
         let given = b.input(Scalar::U32, LaunchParam::CHUNK);
-        let mut log = b.cast(given, Scalar::U64);
+        let given = b.cast(given, Scalar::U64);
+        let mut log = given;
         if let Count::Frame(_) = task.count {
             let share = b.pure(Pure::Shr, &[count, log]);
             let share = b.with(Pure::Max, share, least);
@@ -122,10 +127,9 @@ impl GpuMapping {
             let zeros = b.pure(Pure::LeadingZeros, &[share]);
             log = b.with(Pure::Xor, zeros, u64::BITS - 1);
         }
-        if let Some((longest, _)) = self.longest_row {
-            let is_short = b.with(Pure::Lt, longest, LONG_ROW);
-            let shared = b.constant(u64::from(self.least_unit().ilog2()));
-            log = b.select(is_short, log, shared);
+        if let Some((longest, teams)) = self.longest_row {
+            let is_short = b.with(Pure::Lt, longest, teams.least_len);
+            log = b.select(is_short, log, given);
         }
         let log = b.with(Pure::AtMost, log, self.dim.ilog2());
         let one = b.constant(1u64);
@@ -151,27 +155,31 @@ impl GpuMapping {
         pass: &mut R,
         task: &LoopTask,
         divisors: &Divisors,
-        place @ [count, _, block, thread]: [Value; 4],
+        place @ [count, unit, block, thread]: [Value; 4],
     ) {
-        let Some((longest, width)) = self.longest_row else {
+        let Some((longest, teams)) = self.longest_row else {
             return self.run_own_items(b, pass, task, divisors, place);
         };
-        let is_short = b.with(Pure::Lt, longest, LONG_ROW);
+        let is_short = b.with(Pure::Lt, longest, teams.least_len);
         b.branch(is_short, &[], |b, is_short| {
             if is_short {
                 self.run_own_items(b, pass, task, divisors, place);
                 return Vec::new();
             }
-            let start = b.with(Pure::Mul, block, self.least_unit());
-            let subgroup = b.with(Pure::Div, thread, width);
+            let given = b.input(Scalar::U32, LaunchParam::CHUNK);
+            let most = b.int(Scalar::U32, self.dim.ilog2().into());
+            let log_of_lanes = b.sub(most, given);
+            let (team, mut member) = Member::new(b, pass, teams, task.body(), thread, log_of_lanes);
+            let start = b.mul(block, unit);
+            let start = b.at_most(start, count);
             let left = b.sub(count, start);
-            let exists = b.lt(subgroup, left);
+            let exists = b.lt(team, left);
             b.when(exists, |b| {
-                let own = b.add(start, subgroup);
+                let own = b.add(start, team);
+                let own = b.at_most(own, count);
                 let extents = b.new_values(&task.stmt.args[1..]);
                 let index = divisors.unflatten(b, own, &extents);
-                let lane = b.with(Pure::Rem, thread, width);
-                b.inline(&mut SharedRows { pass, lane, width: width.into() }, task.body(), &index);
+                b.inline(&mut member, task.body(), &index);
             });
             Vec::new()
         });
@@ -273,8 +281,8 @@ impl fmt::Display for GpuMapping {
         let up_to = if self.spread == Spread::No { "" } else { "up to " };
         write!(f, "blocks of {up_to}{} threads", self.dim)?;
         match self.items {
-            _ if self.longest_row.is_some() => {
-                write!(f, ", with a subgroup for each iteration if an inner loop has {LONG_ROW} iterations or more")
+            _ if let Some((_, Teams { least_len, .. })) = self.longest_row => {
+                write!(f, ", with several lanes for each iteration if an inner loop has {least_len} iterations or more")
             }
             Items { count: 1, .. } => Ok(()),
             Items { count, arrangement: Arrangement::Rows } => write!(f, ", with {count} rows each"),

@@ -7,6 +7,7 @@ mod coalescing;
 mod coarsen;
 mod mapping;
 mod row_loops;
+mod teams;
 mod thread;
 mod votes;
 
@@ -14,7 +15,7 @@ pub use self::coalescing::{GlobalAccess, Pattern, global_accesses};
 pub use self::coarsen::{Arrangement, Items};
 pub use self::mapping::GpuMapping;
 pub(super) use self::mapping::HEAVY_BLOCK;
-pub(super) use self::row_loops::LONG_ROW;
+pub(super) use self::teams::Teams;
 use self::thread::{Loop, Thread};
 use self::votes::Vote;
 use super::accumulate::Precision;
@@ -108,7 +109,7 @@ impl Stages {
     }
 
     fn parallel(&mut self, kernel: &mut KernelIr, parallel: &LoopTask) -> Result<Stage, CompileError> {
-        let mapping = GpuMapping::new(kernel, parallel, self.gpu.subgroup);
+        let mapping = GpuMapping::new(kernel, parallel, self.gpu);
         let over_bands = mapping.over_bands(kernel, parallel);
         let parallel = &over_bands.as_ref().map_or(*parallel, |stmt| {
             let count = kernel.module.as_input(stmt.args[0]).expect("the host counts the bands");
@@ -147,7 +148,7 @@ impl Stages {
         let mut stage = Stage::once(body, threads as u32);
         let extents = parallel.stmt.args[1..].iter().map(|&extent| crate::program::on_host(module, extent)).collect();
         let longest_row =
-            mapping.longest_row.and_then(|(count, width)| Some((crate::program::on_host(module, count)?, width)));
+            mapping.longest_row.and_then(|(count, teams)| Some((crate::program::on_host(module, count)?, teams)));
         let plain = parallel.partition(mapping.unit(), 1, max_groups);
         stage.launch = Launch::Loop(Partition { extents, reduces, spread, longest_row, ..plain });
         stage.grid.max_groups = max_groups;

@@ -1,26 +1,21 @@
-//! Lets a whole subgroup run one iteration of a parallel loop, if that iteration does little but work through rows of arrays.
+//! Finds the *row loops* of a parallel loop whose iterations do little but work through rows of arrays.
 //!
 //! ```text
-//! for env in 0..envs {                       every lane:   scale = scales[env]
+//! for env in 0..envs {
 //!     let scale = scales[env];
-//!     for k in 0..width {              →     lane `l`:     k = l, l + 32, l + 64, ..
+//!     for k in 0..width {                           // a row loop
 //!         out[[env, k]] = scale * x[[env, k]];
 //!     }
 //! }
 //! ```
 //!
-//! With a thread for each `env`, neighbouring threads are whole rows apart, and each waits for one load after another. Here
-//! the lanes share out each *row loop*, which is an inner loop whose iterations are independent. They all run the rest of the
-//! iteration with the same values, so they take the same branches and fail the same checks.
+//! The iterations of a row loop are independent, so a [team](super::teams) of lanes can share them out.
 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Divergence, Variation, affine};
-use crate::builder::{Builder, Rewrite};
-use crate::{Def, HostProgram, Module, Op, Pure, Region, Stmt, Storage, Value};
+use crate::{Def, HostProgram, Module, Op, Region, Stmt, Storage, Value};
 
-/// The fewest iterations of the longest row loop at which a subgroup is faster than a thread, as measured on an H100.
-pub(in crate::schedule) const LONG_ROW: u64 = 16;
 /// The most statements outside the row loops. Every lane repeats those.
 const MOST_REPEATED: usize = 160;
 /// The most scalars between the elements of a row.
@@ -28,14 +23,14 @@ const MOST_STRIDE: u64 = 16;
 /// How many operations deep the count of a loop may be computed from the arguments.
 const DEPTH: u32 = 6;
 
-/// Returns the counts of the row loops in the body of a parallel loop. There are none if a subgroup cannot share the body.
-pub(super) fn counts(module: &Module, body: &Region) -> Vec<Value> {
-    let mut counts = Vec::new();
+/// Returns the row loops in the body of a parallel loop. There are none if lanes cannot share the body.
+pub(super) fn find<'r>(module: &Module, body: &'r Region) -> Vec<&'r Stmt> {
+    let mut loops = Vec::new();
     let mut repeated = 0;
-    if !survey(module, body, &mut counts, &mut repeated) || repeated > MOST_REPEATED {
-        counts.clear();
+    if !survey(module, body, &mut loops, &mut repeated) || repeated > MOST_REPEATED {
+        loops.clear();
     }
-    counts
+    loops
 }
 
 /// Returns whether `value` is computed from constants and launch parameters alone.
@@ -46,21 +41,21 @@ fn is_from_arguments(module: &Module, value: Value, depth: u32) -> bool {
     }
 }
 
-/// Has the host compute one of the [`counts`], and returns the constant or the launch parameter that holds it.
+/// Has the host compute the count of a row loop, and returns the constant or the launch parameter that holds it.
 pub(super) fn on_host(module: &mut Module, host: &mut HostProgram, count: Value) -> Value {
     let Def::Pure(op, args) = module.def(count).clone() else { return count };
     let args: Vec<Value> = args.iter().map(|&arg| on_host(module, host, arg)).collect();
     host.compute(module, op, &args, module.ty(count))
 }
 
-fn survey(module: &Module, region: &Region, counts: &mut Vec<Value>, repeated: &mut usize) -> bool {
+fn survey<'r>(module: &Module, region: &'r Region, loops: &mut Vec<&'r Stmt>, repeated: &mut usize) -> bool {
     *repeated += region.stmts.len();
     region.stmts.iter().all(|stmt| match stmt.op {
         Op::For => {
-            counts.push(stmt.args[0]);
+            loops.push(stmt);
             is_from_arguments(module, stmt.args[0], DEPTH) && is_row_loop(module, stmt)
         }
-        Op::If | Op::Block(_) => stmt.regions.iter().all(|inner| survey(module, inner, counts, repeated)),
+        Op::If | Op::Block(_) => stmt.regions.iter().all(|inner| survey(module, inner, loops, repeated)),
         Op::Check(_) => true,
         _ => is_plain(module, stmt),
     })
@@ -104,44 +99,4 @@ fn is_row_loop(module: &Module, stmt: &Stmt) -> bool {
         })
     };
     accesses.values().any(|access| access.0) && accesses.values().all(suits)
-}
-
-/// Rewrites the body of a parallel loop for one lane of the subgroup that runs it.
-pub(super) struct SharedRows<'a, R> {
-    /// What rewrites a thread's own code.
-    pub pass: &'a mut R,
-    pub lane: Value,
-    pub width: u64,
-}
-
-impl<R: Rewrite> Rewrite for SharedRows<'_, R> {
-    fn stmt(&mut self, b: &mut Builder, stmt: &Stmt, args: &[Value]) -> Vec<Value> {
-        let Self { lane, width, .. } = *self;
-        match stmt.op {
-            Op::If | Op::Block(_) => return b.copy_stmt(self, stmt, args),
-            Op::Store(_) => between_barriers(b, |b| {
-                let leads = b.with(Pure::Eq, lane, 0);
-                b.when(leads, |b| drop(self.pass.stmt(b, stmt, args)));
-            }),
-            Op::For => between_barriers(b, |b| {
-                let padded = b.with(Pure::Add, args[0], width - 1);
-                let own = b.sub(padded, lane);
-                let rounds = b.with(Pure::Div, own, width);
-                b.for_each(rounds, |b, round| {
-                    let first = b.with(Pure::Mul, round, width);
-                    let counter = b.add(first, lane);
-                    b.inline(self.pass, &stmt.regions[0], &[counter]);
-                });
-            }),
-            _ => return self.pass.stmt(b, stmt, args),
-        }
-        Vec::new()
-    }
-}
-
-/// Builds stores that follow every lane's earlier accesses, and that come before every lane's later ones.
-fn between_barriers(b: &mut Builder, stores: impl FnOnce(&mut Builder)) {
-    b.effect(Op::SubgroupBarrier, &[]);
-    stores(b);
-    b.effect(Op::SubgroupBarrier, &[]);
 }

@@ -373,6 +373,7 @@ impl Rewrite for Thread<'_> {
                 let mut values = [&[b.constant(u64::from(site.0) + 1)], &args[1..]].concat();
                 let failed = b.not(args[0]);
                 b.when(failed, |b| {
+                    b.effect(Op::Cold, &[]);
                     // Every check would otherwise have to hand this many values to the handler.
                     if values.len() > 1 + details {
                         self.record_fault(b, values[0], &values[1..]);
