@@ -276,6 +276,41 @@ proved! {
         }
     }
 
+    flat_grids_with_signed_sizes, [3, 2, 3], |x, g, n, m, c| {
+        let [nx, ny, nz] = [n as i32, m as i32, c as i32];
+        let at = |i: i32, j: i32, k: i32| ((i * (ny + 2) + j) * (nz + 2) + k) as usize;
+        for j in 1..=ny {
+            for k in 1..=nz {
+                x[at(0, j, k)] = x[at(nx, j, k)];
+                x[at(nx + 1, j, k)] = x[at(1, j, k)];
+            }
+        }
+        for i in 1..=nx {
+            for k in 1..=nz {
+                x[at(i, 0, k)] = x[at(i, ny, k)];
+            }
+            for j in 1..=ny {
+                x[at(i, j, nz + 1)] = x[at(i, j, 1)];
+            }
+        }
+    }
+
+    colours_beside_a_mask, [SIDE, SIDE, 1], |x, g, n, m, c| {
+        const AXES: [[i32; 2]; 2] = [[1, 0], [0, 1]];
+        for [i, j] in ndrange([1..n as i32 - 1, 1..m as i32 - 1]) {
+            if (i + j) & 1 != c as i32 || x[(i * j) as usize] == 9 {
+                continue;
+            }
+            let mut sum = 0;
+            for [di, dj] in AXES {
+                for [row, column] in [[i - di, j - dj], [i + di, j + dj]] {
+                    sum = mix(sum, g[[row as usize, column as usize]]);
+                }
+            }
+            g[[i as usize, j as usize]] = sum;
+        }
+    }
+
     a_tree_of_sums, [64, 0, 0], |x, g, n, m, c| {
         let mut half = n;
         while half > 0 {

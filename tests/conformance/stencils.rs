@@ -96,7 +96,28 @@ fn sweep_around_solids(solid: &Array<bool>, points: &Array<Vec3>, sums: &mut Arr
     }
 }
 
+/// Takes differences along the rows of a flat grid, with C's indices.
+#[kernel]
+fn differences(first: i32, [rows, columns]: [i32; 2], x: &Array<u32>, y: &mut Array<u32>) {
+    for i in 0..rows {
+        for j in 1..=columns {
+            let at = first.wrapping_add(i * (columns + 2)).wrapping_add(j);
+            y[at] = x[at.wrapping_add(1)] - x[at.wrapping_sub(1)];
+        }
+    }
+}
+
 cases! {
+    fn nested_loops_with_signed_indices_keep_their_results_and_their_faults(device) {
+        let x = array(device, &Vec::from_iter((0..3 * 52).map(|k| k * k)));
+        let mut y = Array::zeros(device, [3 * 52])?;
+        differences(device, 0, [3, 50], &x, &mut y)?;
+        assert!(y.to_vec()?.into_iter().eq((0..3 * 52).map(|k| if (1..=50).contains(&(k % 52)) { 4 * k } else { 0 })));
+        for (first, index) in [(120, "[156]"), (-1, "[-1]"), (i32::MAX - 9, "[2147483640]")] {
+            assert_says(run!(device, differences(first, [1, 50], &x, &mut y)), &[index, "`x`"]);
+        }
+    }
+
     fn a_mask_of_solid_cells_hides_neighbours(device) {
         let [plain, planar] = [Layout::row_major(), Layout::row_major().planar()];
         for (len, layout) in [(1, plain), (5, plain), (64, plain), (75, plain), (75, planar)] {
@@ -154,5 +175,14 @@ fn stencils_need_no_gathers() -> Result<()> {
     for report in plan.loops() {
         assert_eq!((report.mapping.as_str(), &report.accesses[..]), ("lanes along axis 1", &[][..]));
     }
+    Ok(())
+}
+
+#[test]
+fn inner_loops_with_signed_indices_become_vectors() -> Result<()> {
+    let x = Array::zeros(&Device::open("cpu")?, [0])?;
+    let plan = Plan::new("cpu")?;
+    differences(&plan, 0, [64, 64], &x, &mut x.clone())?;
+    assert!(plan.loops()[0].mapping.starts_with("scalar with vectors in its inner loops"), "{plan}");
     Ok(())
 }

@@ -42,6 +42,7 @@ mod split_index_sets;
 pub(crate) mod split_tasks;
 mod unroll;
 mod widen_accesses;
+mod widen_counters;
 mod widen_indices;
 
 pub use self::check_races::{Class, Classified, classify, modes_of_accesses};
@@ -81,6 +82,7 @@ pub const PASSES: &[Pass] = {
         row(Kernel,       "hoist-to-host",           Linear,   Linear,   hoist_to_host::run),
         row(Kernel,       "split-tasks",             Linear,   Tasks,    split_tasks::run),
 
+        row(CpuTask,      "widen-counters",          Linear,   Linear,   widen_counters::run),
         row(CpuTask,      "contract",                Linear,   Linear,   contract::run),
         row(CpuCandidate, "hoist-invariants",        Cpu,      Cpu,      hoist_invariants::run),
         row(CpuCandidate, "align-countdowns",        Cpu,      Cpu,      align_countdowns::run),
@@ -92,6 +94,7 @@ pub const PASSES: &[Pass] = {
         row(CpuStage,     "prefetch",                Cpu,      Cpu,      prefetch::run),
         row(CpuStage,     "narrow",                  Cpu,      Cpu,      narrow::run),
 
+        row(GpuTask,      "widen-counters",          Linear,   Linear,   widen_counters::run),
         row(GpuTask,      "hoist-vector-checks",     Linear,   Linear,   hoist_vector_checks::run),
         row(GpuTask,      "gather-neighbours",       Linear,   Linear,   gather_neighbours::run),
         row(GpuStage,     "mem2reg",                 Gpu,      Gpu,      mem2reg::run),

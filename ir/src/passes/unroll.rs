@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::Outcome;
 use crate::builder::{Builder, Rewrite};
 use crate::limits::IN_REGISTERS;
-use crate::{KernelIr, Module, Op, Pure, Region, Stmt, Storage, Value};
+use crate::{Buffer, KernelIr, Module, Op, Pure, Region, Stmt, Storage, Value};
 
 /// The most iterations of a loop that is unrolled.
 const MAX_TRIPS: u64 = 16;
@@ -47,7 +47,11 @@ impl Rewrite for Unroll {
         {
             self.indices = stmt.regions[0].params.iter().copied().collect();
             self.is_on_grid = self.indices.len() > 1;
-            stmt.walk(&mut |inner| spread_index(inner, &mut self.indices));
+            let mut holders = FxHashSet::default();
+            stmt.walk(&mut |inner| {
+                spread_index(inner, &mut self.indices);
+                spread_through_local(b, inner, &mut self.indices, &mut holders);
+            });
         }
         if let Op::For = stmt.op
             && let Some(trips @ 2..=MAX_NEIGHBOURS) = b.as_bits(args[0])
@@ -104,6 +108,18 @@ fn spread_index(stmt: &Stmt, indices: &mut FxHashSet<Value>) {
     }
 }
 
+/// Follows some `values` through the small locals that they are stored in, which are the `holders`.
+fn spread_through_local(module: &Module, stmt: &Stmt, values: &mut FxHashSet<Value>, holders: &mut FxHashSet<Buffer>) {
+    let is_small = |buffer| {
+        module.buffer(buffer).storage == Storage::Local && module.buffer(buffer).scalar_count() <= IN_REGISTERS
+    };
+    match stmt.op {
+        Op::Store(buffer) if values.contains(&stmt.args[0]) && is_small(buffer) => _ = holders.insert(buffer),
+        Op::Load(buffer) if holders.contains(&buffer) => values.extend(&stmt.results),
+        _ => {}
+    }
+}
+
 impl Unroll {
     /// Returns whether a loop loads from or stores to an array at an index that combines its counter with the parallel loop's index,
     /// and whether all the loops inside it are short too.
@@ -111,7 +127,9 @@ impl Unroll {
         let mut derived = FxHashSet::from_iter([body.params[0]]);
         let mut found = false;
         let mut is_short = true;
+        let mut holders = FxHashSet::default();
         body.walk(&mut |stmt| {
+            spread_through_local(module, stmt, &mut derived, &mut holders);
             let storage = if let Op::Load(buffer) | Op::Store(buffer) = stmt.op {
                 Some(&module.buffer(buffer).storage)
             } else {

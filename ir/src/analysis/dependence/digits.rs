@@ -18,7 +18,7 @@
 //! The negative cases are alike. If the solver refutes all five, the indices differ. In three dimensions, the equation for
 //! `rows` has a stride of its own, and is split in turn.
 
-use super::polynomial::{Atom, Polynomial};
+use super::polynomial::Polynomial;
 use super::solver::System;
 
 /// The most systems that are solved for one proof.
@@ -26,10 +26,25 @@ const MAX_SYSTEMS: usize = 64;
 
 /// Returns whether the `equations`, each of which says that a polynomial is 0, cannot all hold together with `system`.
 pub(super) fn rules_out(system: &System, equations: &[Polynomial], strides: &[&Polynomial]) -> bool {
-    Proof { strides, systems_left: MAX_SYSTEMS }.rules_out(system, equations)
+    let is_natural = |stride: &&Polynomial| {
+        let mut negative = system.clone();
+        negative.natural.push(stride.negated().shifted(-1));
+        negative.has_no_solution()
+    };
+    contradict(system, equations) || {
+        let strides = Vec::from_iter(strides.iter().copied().filter(is_natural));
+        Proof { strides: &strides, systems_left: MAX_SYSTEMS }.by_cases(system, equations)
+    }
+}
+
+fn contradict(system: &System, equations: &[Polynomial]) -> bool {
+    let mut whole = system.clone();
+    whole.zero.extend_from_slice(equations);
+    whole.has_no_solution()
 }
 
 struct Proof<'a> {
+    /// The strides that cannot be negative.
     strides: &'a [&'a Polynomial],
     systems_left: usize,
 }
@@ -42,21 +57,10 @@ struct Digits<'a> {
 }
 
 impl<'a> Proof<'a> {
-    fn rules_out(&mut self, system: &System, equations: &[Polynomial]) -> bool {
-        let Some(left) = self.systems_left.checked_sub(1) else { return false };
-        self.systems_left = left;
-        let mut whole = system.clone();
-        whole.zero.extend_from_slice(equations);
-        if whole.has_no_solution() {
-            return true;
-        }
+    /// Returns whether each case of one equation's upper digit is ruled out.
+    fn by_cases(&mut self, system: &System, equations: &[Polynomial]) -> bool {
         let split = equations.iter().enumerate().find_map(|(at, equation)| Some((at, self.digits(equation)?)));
         let Some((at, Digits { stride, high, low })) = split else { return false };
-        let mut negative = system.clone();
-        negative.natural.push(stride.negated().shifted(-1));
-        if !negative.has_no_solution() {
-            return false;
-        }
         let others = [&equations[..at], &equations[at + 1..]].concat();
         [0, 1, -1, 2, -2].into_iter().all(|case| {
             let Some(sum) = low.combined(1, case, stride) else { return false };
@@ -68,16 +72,17 @@ impl<'a> Proof<'a> {
                 -2 => system.natural.extend([excess.negated(), sum]),
                 _ => equations.extend([excess, sum]),
             }
-            self.rules_out(&system, &equations)
+            self.systems_left = self.systems_left.saturating_sub(1);
+            self.systems_left > 0 && (contradict(&system, &equations) || self.by_cases(&system, &equations))
         })
     }
 
-    /// Splits an equation at the stride that leaves the simplest lower digit, if any stride multiplies something that varies.
+    /// Splits an equation at the stride that leaves the simplest lower digit, if it has a product with any stride.
     fn digits(&self, equation: &Polynomial) -> Option<Digits<'a>> {
         let each = self.strides.iter().filter_map(|&stride| {
             let [high, low] = equation.divided_with_rest(stride)?;
-            let varies = high.atoms().any(Atom::varies);
-            varies.then_some(Digits { stride, high, low })
+            let is_product = !high.terms.is_empty();
+            is_product.then_some(Digits { stride, high, low })
         });
         each.min_by_key(|digits| digits.low.atoms().count())
     }

@@ -18,7 +18,7 @@ use super::solver::System;
 use super::symbols::{Context, Symbol, Symbols};
 use super::{Between, digits};
 use crate::host::Assumption;
-use crate::{HostProgram, Op, Stmt, Value};
+use crate::{HostProgram, Op, Scalar, Stmt, Value};
 
 /// The most pairs that are tried in one loop. It bounds the time of the analysis, and any further pair may meet.
 const MAX_PAIRS: usize = 3000;
@@ -80,10 +80,14 @@ impl<'a> Prover<'a> {
         for mut system in self.ways_to_differ(&first.ids, between) {
             system.extend(&first.system);
             system.extend(&second.system.in_second());
-            if !digits::rules_out(&system, &same_element, &strides) {
-                let may_speculate = speculates && !self.host.is_cautious;
-                assumptions.extend(may_speculate.then(|| self.assume_apart(system, &same_element))??);
+            if digits::rules_out(&system, &same_element, &strides) {
+                continue;
             }
+            if self.host.is_cautious {
+                return None;
+            }
+            let by_signs = self.assume_natural_sizes(system.clone(), &same_element, &strides);
+            assumptions.extend(by_signs.or_else(|| speculates.then(|| self.assume_apart(system, &same_element))?)?);
         }
         Some(assumptions)
     }
@@ -106,6 +110,22 @@ impl<'a> Prover<'a> {
             [way(difference.clone()), way(difference.negated())]
         });
         ways.collect()
+    }
+
+    /// Returns the assumptions that the signed arguments in the `strides` are not negative, if the indices then differ.
+    fn assume_natural_sizes(
+        &self,
+        mut system: System,
+        same_element: &[Polynomial],
+        strides: &[&Polynomial],
+    ) -> Option<Vec<Assumption>> {
+        let is_signed = |atom| self.symbols.ty(self.context.module, atom).is_some_and(Scalar::is_signed);
+        let atoms = strides.iter().flat_map(|stride| stride.atoms());
+        let sizes = BTreeSet::from_iter(atoms.filter(|&atom| atom.level == Level::Host && is_signed(atom)));
+        system.natural.extend(sizes.iter().map(|&size| Polynomial::from(size)));
+        let is_enough = !sizes.is_empty() && digits::rules_out(&system, same_element, strides);
+        is_enough
+            .then(|| sizes.into_iter().flat_map(|size| assume_any_natural(&self.symbols, &[size.into()])).collect())
     }
 
     /// Returns assumptions about the arguments under which `system` rules out `same_element`, if there are likely ones.

@@ -13,7 +13,7 @@ use crate::schedule::blocks::{BlockBody, live_threads};
 use crate::schedule::reduce::{Reductions, Team};
 use crate::schedule::threads::{in_lanes, range, row_len, rows};
 use crate::schedule::{LoopTask, collective};
-use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, TailStrategy, Value};
+use crate::{Buffer, LaunchParam, Module, Op, Pure, Region, Scalar, Stmt, Sums, TailStrategy, Value};
 
 /// The most operations in a body that runs faster as scalar code when its rows fill at most half a vector.
 const LIGHT: usize = 32;
@@ -242,11 +242,19 @@ impl Rewrite for ChunkBuilder<'_> {
         if let Some(results) = self.copies.as_ref().and_then(|copies| copies.stmt(b, stmt, args)) {
             return results;
         }
+        // Scalar code that one thread runs needs no atomic instructions.
+        let is_alone =
+            self.prepared.task.info.sums == Sums::OneThread && self.lanes == Lanes::None && !b.can_print(stmt);
         match (&stmt.op, self.ids) {
             (Op::Update(..), _) => self.prepared.reductions.update(b, stmt, args),
             (&Op::Atomic(buffer, op), _) if let Some(target) = self.prepared.scatters.target(buffer) => {
                 b.effect(Op::Scatter(buffer, op, target), args);
             }
+            (&Op::Atomic(buffer, op), _) if is_alone => return vec![b.modify(buffer, &args[1..], op, args[0])],
+            (&Op::CompareExchange(buffer), _) if is_alone => {
+                return vec![b.exchange(buffer, &args[2..], args[0], args[1])];
+            }
+            (&Op::AtomicLoad(buffer), _) if is_alone => return vec![b.load(buffer, args)],
             (Op::Barrier, _) => {}
             (Op::Clear(shared), _) => self.clear(b, self.buffers[shared].0),
             (&Op::Collective(op), Some((live, _))) => {

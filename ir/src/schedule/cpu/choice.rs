@@ -6,8 +6,8 @@
 //! - Sums over the iterations round by the order of the lanes, and by the size of a chunk.
 //! - Under `fast_math`, the vectors in the inner loops of scalar code may reorder a sum.
 //!
-//! No estimate can know how far the lanes of a loop diverge, as that depends on the data. If such a loop's estimates for
-//! lanes and for scalar code are close, the loser is kept as a [rival](Launch::Rival), and the launches time both.
+//! No estimate can know how far the lanes of a loop diverge, or how the cache takes to their gathers. If such a
+//! loop's estimates for lanes and for scalar code are close, the loser is kept as a [rival](Launch::Rival), and the launches time both.
 
 use std::cell::LazyCell;
 
@@ -21,7 +21,7 @@ use super::{CpuMapping, Lanes, LoopSchedule, Simd, WhyScalar};
 use crate::analysis::Divergence;
 use crate::passes::{Observer, Phase};
 use crate::schedule::{Launch, LoopTask, Mapping, Stage};
-use crate::{CompileError, Grid, KernelIr, Module, Op, Pure, Stmt};
+use crate::{CompileError, Grid, KernelIr, Module, Op, Pure, Stmt, Sums};
 
 /// The least work in a chunk, in estimated cycles.
 const CHUNK_CYCLES: f64 = 10_000.0;
@@ -179,7 +179,14 @@ impl Choice<'_> {
         let mapping = built[0].mapping(module);
         let Built { cost, schedule, mut stage, .. } = built.remove(0);
         let in_lanes = built.into_iter().next().filter(|_| schedule.lanes == Lanes::None);
-        let advice = if is_few { None } else { in_lanes.as_ref().map_or(&cost, |lanes| &lanes.cost).advice(module) };
+        let task = self.prepared.task;
+        let is_held_back =
+            task.info.sums == Sums::OneThread && module.shadow.is_some_and(|own| task.stmt.accesses(own));
+        let advice = match is_held_back {
+            _ if is_few => None,
+            true => Some(estimate::AVOIDING_CLAIMS.to_owned()),
+            false => in_lanes.as_ref().map_or(&cost, |lanes| &lanes.cost).advice(module),
+        };
         let why_scalar = (schedule.lanes == Lanes::None).then(|| match in_lanes {
             _ if is_few && self.candidates.simd == Simd::Auto && self.width > 1 => WhyScalar::FewIterations,
             Some(lanes) => {
@@ -209,7 +216,7 @@ impl Choice<'_> {
             lanes if lanes == along => scalar,
             _ => return None,
         };
-        let is_close = (in_lanes.cost.diverges && rival.rank() < RIVAL_RATIO * built[0].rank())
+        let is_close = (in_lanes.cost.is_doubtful() && rival.rank() < RIVAL_RATIO * built[0].rank())
             || has_unknown_period(module, task);
         let is_equal = !scalar.schedule.reorders_sums && !has_atomics && !rounds_by_order(module, task);
         (is_close && is_equal && task.body().size() <= RIVAL_SIZE).then_some(rival)

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::sizes::LoopSizes;
 use super::trips::{Trips, UNKNOWN_TRIPS};
 use super::{Lanes, LoopSchedule, latency};
-use crate::analysis::{Divergence, Variation};
+use crate::analysis::{Divergence, Variation, affine};
 use crate::passes::hoist_vector_checks;
 use crate::schedule::LoopTask;
 use crate::{
@@ -26,13 +26,20 @@ const WORTH_ADVICE: f64 = 0.3;
 const STRAGGLERS: f64 = 1.7;
 /// The same inside code that only some lanes run. Those that are left tend to be alike.
 const NESTED_STRAGGLERS: f64 = 1.2;
+/// How many operations deep an offset is taken apart.
+const OFFSET_DEPTH: u32 = 6;
+/// What a user can do about the check for races.
+pub(super) const AVOIDING_CLAIMS: &str = "if each iteration keeps to its own part of an array, take that part as a row or a slice \
+    first; otherwise, if the iterations never race, mark the loop `#[independent]` to drop the check";
 
 /// What a region costs.
 #[derive(Default)]
 pub(super) struct Cost {
     pub cycles: f64,
     /// Whether it has a loop that its lanes may leave one by one.
-    pub diverges: bool,
+    diverges: bool,
+    /// The cycles of the gathers and scatters that serial loops make in arrays.
+    gathering: f64,
     /// The costliest statement that runs in lanes: its cycles, and a description of it.
     worst: Option<(f64, String)>,
     /// For each array whose lanes are a stride apart: one of its buffers, and the cycles that this adds to its accesses.
@@ -54,11 +61,17 @@ impl Cost {
         self.copies.get(&array).map_or(0.0, |cycles| cycles / UNKNOWN_TRIPS)
     }
 
+    /// Returns whether the true cost may be far from this one. That depends on the data if lanes diverge, and on the cache if
+    /// inner loops do little but gather.
+    pub fn is_doubtful(&self) -> bool {
+        self.diverges || self.gathering > self.cycles / 2.0
+    }
+
     /// Says what the user could change, if much of the time goes on something that can be avoided.
     pub fn advice(&self, module: &Module) -> Option<String> {
         let strided: f64 = self.strided.values().map(|strided| strided.1).sum();
         if self.claims > WORTH_ADVICE * self.cycles {
-            return Some("if the iterations never race, mark the loop `#[independent]` to drop the check".to_owned());
+            return Some(AVOIDING_CLAIMS.to_owned());
         }
         let costly = self.strided.values().filter(|own| own.1 * self.strided.len() as f64 >= strided / 2.0);
         let names: Vec<&str> = costly.map(|own| module.buffer(own.0).name.as_str()).collect();
@@ -80,6 +93,8 @@ struct How {
     is_chunk: bool,
     /// The block that ends an iteration of the innermost loop, if that is serial.
     iteration: Option<Label>,
+    /// The counter of the innermost loop, if that is a serial `for`.
+    counter: Option<Value>,
 }
 
 /// Returns the cost of a `stage`, which is a chunk of `task` under `schedule`.
@@ -93,7 +108,12 @@ pub(super) fn cost(
     let trips = Trips::new(stage, sizes.is_some_and(|sizes| !sizes.rows.is_empty()));
     let estimate = Estimate { module: &stage.module, schedule, width: schedule.width, vector_bits, trips };
     let mut cost = Cost::default();
-    estimate.region(&stage.body, None, How { times: 1.0, masked: false, is_chunk: true, iteration: None }, &mut cost);
+    estimate.region(
+        &stage.body,
+        None,
+        How { times: 1.0, masked: false, is_chunk: true, iteration: None, counter: None },
+        &mut cost,
+    );
     cost.cycles *= idle_lanes(&stage.module, task, schedule, sizes.unwrap_or(&LoopSizes::default()));
     cost
 }
@@ -143,8 +163,12 @@ impl Estimate<'_> {
                 Some(Access { group: members @ 2.., .. }) if lanes.is_some() => 1.5 / f64::from(members),
                 _ => 1.0,
             };
-            let cycles = how.times * share * self.simple(stmt, lanes, how.masked);
+            let cycles = how.times * share * self.simple(stmt, lanes, how);
             cost.cycles += cycles;
+            let is_gather = stmt.attributes.access.is_some_and(|own| matches!(own.usual(), AccessKind::PerLane(_)));
+            if lanes.is_some() && is_gather && how.counter.is_some() && stmt.loc.access() > 0 {
+                cost.gathering += cycles;
+            }
             lanes.into_iter().for_each(|lanes| self.note_access(stmt, lanes, [cycles, how.times], cost));
             if lanes.is_some() && cost.worst.as_ref().is_none_or(|worst| cycles > worst.0) {
                 cost.worst = Some((cycles, self.name(stmt)));
@@ -223,7 +247,8 @@ impl Estimate<'_> {
             Op::Lanes(_) => {
                 let vectors = (self.trips.of(stmt, how.is_chunk) / width).ceil();
                 cost.cycles += times * vectors;
-                let how = How { times: times * vectors, masked: false, is_chunk: false, iteration: None };
+                let how =
+                    How { times: times * vectors, masked: false, is_chunk: false, iteration: None, counter: None };
                 return self.region(body, Some(&Divergence::in_lanes(self.module, body)), how, cost);
             }
             _ => (1.0, 0.0),
@@ -236,7 +261,8 @@ impl Estimate<'_> {
             _ => None,
         };
         let masked = how.masked || diverges && !(matches!(stmt.op, Op::If) && self.guards_loop(stmt));
-        let how = How { times: times * repeats, masked, is_chunk, iteration };
+        let counter = if stmt.op.is_loop() { matches!(stmt.op, Op::For).then(|| body.params[0]) } else { how.counter };
+        let how = How { times: times * repeats, masked, is_chunk, iteration, counter };
         let usual = stmt.regions.iter().filter(|region| !(region.is_cold() && matches!(stmt.op, Op::If)));
         let before = cost.cycles;
         usual.for_each(|region| self.region(region, lanes, how, cost));
@@ -252,8 +278,17 @@ impl Estimate<'_> {
         }
     }
 
+    /// Returns whether an access stands in a serial loop, and moves by a whole row from one iteration to the next.
+    fn strides_across(&self, access: &Stmt, how: How) -> bool {
+        let is_row = |term| {
+            let factors = std::iter::successors(Some(term), |&own| Some(self.module.operands(Pure::Mul, own)?.0));
+            factors.skip(1).any(|factor| Some(factor) == how.counter)
+        };
+        affine::terms(self.module, access.index()[0], OFFSET_DEPTH).into_iter().any(|(term, _)| is_row(term))
+    }
+
     /// Returns the cycles that one execution of a statement with no regions takes.
-    fn simple(&self, stmt: &Stmt, lanes: Option<&Divergence>, masked: bool) -> f64 {
+    fn simple(&self, stmt: &Stmt, lanes: Option<&Divergence>, how: How) -> f64 {
         let of = |value: Value| lanes.map_or(Variation::Uniform, |lanes| lanes.of(value));
         let width = f64::from(self.width);
         let widest =
@@ -295,8 +330,10 @@ impl Estimate<'_> {
                         2.0 * stride.max(1) as f64 * registers(32)
                     }
                     // Each lane's offset passes through memory. Idle lanes are given an address that does no harm.
-                    _ if masked => (if loads { 2.5 } else { 3.5 }) * width,
+                    _ if how.masked => (if loads { 2.5 } else { 3.5 }) * width,
                     (_, Variation::Varying) => 2.5 * width,
+                    // Each lane needs another cache line in every iteration.
+                    (_, Variation::Affine(None)) if self.strides_across(stmt, how) => 3.0 * width,
                     _ => 1.5 * width,
                 }
             }

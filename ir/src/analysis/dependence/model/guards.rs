@@ -64,35 +64,57 @@ impl Modeller<'_> {
         self.may_assume = may_assume;
     }
 
+    /// Learns those parts of a condition that pass `is_relevant`, as `i % 2 == 0` does in `i % 2 == 0 && is_open[i]`.
+    pub(super) fn learn_relevant(
+        &mut self,
+        condition: Value,
+        truth: bool,
+        is_relevant: &dyn Fn(Value) -> bool,
+        depth: u32,
+    ) {
+        if is_relevant(condition) {
+            return self.learn_guard(condition, truth);
+        }
+        let Some(depth) = depth.checked_sub(1) else { return };
+        for (part, truth) in self.parts(condition, truth) {
+            self.learn_relevant(part, truth, is_relevant, depth);
+        }
+    }
+
+    /// Returns the conditions that follow from a compound one, each with its value.
+    fn parts(&self, condition: Value, truth: bool) -> Vec<(Value, bool)> {
+        let Context { module, survey, .. } = self.context;
+        match (module.def(condition), truth) {
+            (Def::Pure(Pure::Not, args), _) => vec![(args[0], !truth)],
+            (Def::Pure(Pure::And, args), true) | (Def::Pure(Pure::Or, args), false) => {
+                args.iter().map(|&part| (part, truth)).collect()
+            }
+            // `a && b` is `if a { b } else { false }`, so it is true only by its first option.
+            _ if let Some([test, first, second]) = survey.choice(module, condition) => {
+                let ways = [(true, first, second), (false, second, first)].into_iter();
+                let only = ways.filter(|&(.., other)| module.as_bits(other) == Some((!truth).into()));
+                only.flat_map(|(taken, option, _)| [(test, taken), (option, truth)]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn learn(&mut self, condition: Value, truth: bool) {
-        let Context { module, numbering, survey } = self.context;
+        let Context { module, numbering, .. } = self.context;
         if self.depth == DEPTH || self.truths.insert(numbering.of(condition), truth).is_some() {
             return;
         }
         self.depth += 1;
-        match (module.def(condition), truth) {
-            (Def::Pure(Pure::Not, args), _) => self.learn(args[0], !truth),
-            (Def::Pure(Pure::And, args), true) | (Def::Pure(Pure::Or, args), false) => {
-                args.iter().for_each(|&part| self.learn(part, truth));
-            }
-            (Def::Pure(_, args), _) if module.ty(args[0]).is_float() => {}
-            (Def::Pure(op @ (Pure::Lt | Pure::Le), args), _) if module.ty(args[0]).is_int() => {
+        match module.def(condition) {
+            Def::Pure(_, args) if module.ty(args[0]).is_float() => {}
+            Def::Pure(op @ (Pure::Lt | Pure::Le), args) if module.ty(args[0]).is_int() => {
                 let (less, greater) = if truth { (args[0], args[1]) } else { (args[1], args[0]) };
                 self.learn_order(less, greater, (*op == Pure::Lt) == truth);
             }
-            (Def::Pure(op @ (Pure::Eq | Pure::Ne | Pure::Xor), args), _) => {
+            Def::Pure(op @ (Pure::Eq | Pure::Ne | Pure::Xor), args) => {
                 self.learn_equality(args[0], args[1], (*op == Pure::Eq) == truth);
             }
-            // `a && b` is `if a { b } else { false }`, so it is true only by its first option.
-            _ if let Some([test, first, second]) = survey.choice(module, condition) => {
-                for (taken, option, other) in [(true, first, second), (false, second, first)] {
-                    if module.as_bits(other) == Some((!truth).into()) {
-                        self.learn(test, taken);
-                        self.learn(option, truth);
-                    }
-                }
-            }
-            _ => {}
+            _ => self.parts(condition, truth).into_iter().for_each(|(part, truth)| self.learn(part, truth)),
         }
         self.depth -= 1;
     }

@@ -30,6 +30,8 @@ use crate::{Const, HostProgram, Pure, Scalar, Stmt, Value, limits};
 
 /// How many operations deep a value is taken apart.
 const DEPTH: u32 = 24;
+/// How deep a compound condition is searched for its relevant parts.
+const PARTS_DEPTH: u32 = 8;
 /// The limit on the size of a 64-bit integer that has not wrapped. It leaves room for the rounding of magnitudes.
 pub(super) const WORD_LIMIT: i128 = 1 << 62;
 /// The limit on the size of a polynomial whose sign the host finds. The host computes it in `f64`, which is then exact.
@@ -125,7 +127,7 @@ impl<'a> Modeller<'a> {
         for guard in guards {
             match guard {
                 Guard::Counter(counter, count) if is_relevant(counter) => self.learn_counter(counter, count),
-                Guard::Branch(condition, truth) if is_relevant(condition) => self.learn_guard(condition, truth),
+                Guard::Branch(condition, truth) => self.learn_relevant(condition, truth, &is_relevant, PARTS_DEPTH),
                 Guard::Assumed(ok) | Guard::Checked(ok) if is_relevant(ok) && !is_own_bound(ok) => {
                     self.learn_guard(ok, true);
                 }
