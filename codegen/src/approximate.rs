@@ -5,6 +5,8 @@
 //! emitter never sets the flag. This pass runs after LLVM's own, and asks only for approximations that hold for
 //! every operand, with infinities, NaNs and denormals.
 
+use std::iter::repeat_n;
+
 use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
 use inkwell::values::{BasicValue, BasicValueEnum, FastMathFlags, InstructionOpcode, InstructionValue};
@@ -53,11 +55,10 @@ fn invert_roots(module: &Module) {
             continue;
         };
         let square = instructions::operand(root, 0);
-        let power_of = |factor: &BasicValueEnum| match factor.as_instruction_value() == Some(root) {
-            true => Some(1),
-            false => (*factor == square).then_some(2),
-        };
-        let Some(power) = factors.iter().map(power_of).sum::<Option<u32>>() else { continue };
+        let squares = factors.iter().filter(|&&factor| factor == square).count();
+        if squares + factors.iter().filter(|factor| factor.as_instruction_value() == Some(root)).count() < factors.len() {
+            continue;
+        }
         builder.position_before(&division);
         let fast = |result: BasicValueEnum<'_>| {
             result.as_instruction_value().iter().for_each(|own| _ = own.set_fast_math_flags(flags_of(division)));
@@ -67,7 +68,10 @@ fn invert_roots(module: &Module) {
         let one = module.get_context().f32_type().const_float(1.0).into();
         let inverse = built(builder.build_binop(InstructionOpcode::FDiv, one, own_root, ""));
         [own_root, inverse].into_iter().for_each(fast);
-        let quotient = (0..power).fold(instructions::operand(division, 0), |product, _| {
+        // The inverse of a square is `inverse * inverse.abs()`, which has the right sign even for -0.
+        let magnitude = instructions::unary(module, &builder, "llvm.fabs", inverse);
+        let inverses = repeat_n(inverse, factors.len()).chain(repeat_n(magnitude, squares));
+        let quotient = inverses.fold(instructions::operand(division, 0), |product, inverse| {
             let product = built(builder.build_binop(InstructionOpcode::FMul, product, inverse, ""));
             fast(product);
             product

@@ -53,6 +53,19 @@ fn fast_halves(pairs: &Array<(f16, f16)>, out: &mut Array<[f16; 3]>) {
     }
 }
 
+#[func]
+fn over_powers_of_a_root(a: f32, s: f32) -> [f32; 4] {
+    let root = s.sqrt();
+    [a / (s * root), a / (root * root * root), a / (s * s * root), a / (a * root)]
+}
+
+#[kernel(fast_math)]
+fn fast_powers_of_a_root(pairs: &Array<(f32, f32)>, out: &mut Array<[f32; 4]>) {
+    for i in 0..pairs.len() {
+        out[i] = over_powers_of_a_root(pairs[i].0, pairs[i].1);
+    }
+}
+
 /// Checks that zeros, infinities and NaNs are Rust's, and that all else is close, up to both ends of the range.
 fn check_special_values<T: Float>(device: &Device) -> quadrille::Result<()> {
     let denormal = T::MIN_POSITIVE * T::from_f64(1.0 / 64.0);
@@ -80,6 +93,19 @@ cases! {
     fn special_values_and_the_ends_of_the_range_still_work(device) {
         check_special_values::<f32>(device)?;
         check_special_values::<f64>(device)?;
+    }
+
+    fn a_division_by_a_power_of_a_root_is_close_and_keeps_its_special_values(device) {
+        let inputs = pairs(&[1.0, -0.3, 7e4], &[0.0, -0.0, 0.01, 2.5, 3e9, -1.0, f32::INFINITY, f32::NAN]);
+        let mut out = Array::zeros(device, [inputs.len()])?;
+        run!(device, fast_powers_of_a_root(&array(device, &inputs), &mut out))?;
+        for (&(a, s), found) in inputs.iter().zip(out.to_vec()?) {
+            for (k, (found, expected)) in found.into_iter().zip(over_powers_of_a_root(a, s)).enumerate() {
+                let is_close = expected.is_normal() && (found / expected - 1.0).abs() <= 12.0 * f32::EPSILON;
+                let is_same = format!("{found:?}") == format!("{expected:?}");
+                assert!(is_close || is_same, "quotient {k} of {a:?} and {s:?} is {found:?}, not {expected:?}");
+            }
+        }
     }
 
     fn halves_stay_exact(device) {

@@ -211,6 +211,7 @@ impl HostProgram {
     ///
     /// # Errors
     /// The site and the details of a check that failed.
+    #[inline]
     pub fn run(&self, launch_params: &mut [u64]) -> Result<(), (Site, Vec<u64>)> {
         let passes = self.bounds.iter().all(|&(index, extent, _)| index < launch_params[extent.index()]);
         self.bounds.iter().for_each(|&(.., result)| launch_params[result.index()] = 1);

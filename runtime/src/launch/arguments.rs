@@ -259,9 +259,12 @@ impl<'a> Arguments<'a> {
     /// Refuses a call whose arrays are not all on `device`.
     #[inline]
     pub(crate) fn check_device(&self, kernel: &Kernel, device: &Device) -> Result<()> {
-        if !self.mixed && self.device.is_none_or(|own| own.is(device)) {
-            return Ok(());
-        }
+        let is_plain = !self.mixed && self.device.is_none_or(|own| own.is(device));
+        if is_plain { Ok(()) } else { self.check_each_device(kernel, device) }
+    }
+
+    #[cold]
+    fn check_each_device(&self, kernel: &Kernel, device: &Device) -> Result<()> {
         self.named(kernel).try_for_each(|(name, item)| match item {
             Item::Array(_, ArrayStorage { device: owner, .. }, _) if !owner.is(device) => Err(Error::invalid(format!(
                 "kernel `{}` was launched on {device}, but its array `{name}` is on another device, {owner}\n\
@@ -313,8 +316,10 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub(crate) fn key(&mut self) -> &[u64] {
         let Outlook { is_small, is_cautious, is_aligned, .. } = self.outlook;
-        self.lists.key[1] |= if is_small { 0 } else { LARGE } | if is_cautious { CAUTIOUS } else { 0 };
-        self.lists.key[1] |= if is_aligned { 0 } else { UNALIGNED };
+        if !is_small || is_cautious || !is_aligned {
+            self.lists.key[1] |= if is_small { 0 } else { LARGE } | if is_cautious { CAUTIOUS } else { 0 };
+            self.lists.key[1] |= if is_aligned { 0 } else { UNALIGNED };
+        }
         &self.lists.key
     }
 

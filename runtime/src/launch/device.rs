@@ -263,7 +263,7 @@ impl Device {
     /// Returns the kernel for a request. It compiles the kernel, unless that is loaded already or in the disk cache.
     pub(crate) fn load(&self, request: &Request) -> Result<Arc<dyn Executable>> {
         let Inner { kernels, cache, packer, platform, statistics, backend, .. } = &*self.0;
-        kernels.get_or_load(&request.key, statistics.clock(), || {
+        kernels.get_or_load(&request.key, || {
             statistics.timed(
                 || Activity::Compile(request.kernel.name),
                 || {
@@ -285,38 +285,39 @@ impl Device {
     }
 
     #[cold]
-    fn load_for(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Borrowed<'_>> {
-        self.load(&arguments.request(kernel)).map(Borrowed::Counted)
+    fn load_for(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Arc<dyn Executable>> {
+        self.load(&arguments.request(kernel))
     }
 
     /// Finds or compiles the kernel for a call, runs the host's part of the launch, and counts the launch. If the
     /// launch is not as that kernel expects, as when a loop is too long for 32-bit indices, it starts again with
     /// another.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prepare(&self, kernel: &Kernel, arguments: &mut Arguments<'_>) -> Result<Borrowed<'_>> {
         arguments.check_device(kernel, self)?;
         if arguments.is_watched {
             self.0.watchers.before_launch(None, kernel, arguments)?;
         }
         loop {
-            let executable = match self.0.kernels.get(arguments.key(), self.0.statistics.clock()) {
+            let executable = match self.0.kernels.get(arguments.key()) {
                 Some(loaded) => loaded,
-                None => self.load_for(kernel, arguments)?,
+                None => Borrowed::Counted(self.load_for(kernel, arguments)?),
             };
-            if let Some(changes) = &executable.info().changes {
+            let info = executable.info();
+            if let Some(changes) = &info.changes {
                 arguments.expect(changes, self)?;
             }
             let fit = executable.prepare(&mut arguments.lists.launch_params)?;
             if fit == Fit::Fits {
-                if let Some(variants) = &executable.info().variants
+                if let Some(variants) = &info.variants
                     && !variants.first_fits(&arguments.lists.launch_params)
                 {
                     arguments.note_other_sizes(variants);
                     continue;
                 }
-                self.0.statistics.launches.fetch_add(1, Relaxed);
+                self.0.statistics.count_launch(executable.slot());
                 if self.0.statistics.timeline.is_on() {
-                    self.0.statistics.timeline.count_call(executable.info());
+                    self.0.statistics.timeline.count_call(info);
                 }
                 return Ok(executable);
             }

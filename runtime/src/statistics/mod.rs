@@ -24,11 +24,16 @@ use self::timeline::Timeline;
 use crate::base::{Caller, Result, waits};
 use crate::memory::{Heap, HeapCounters};
 
+/// The number of slots in a device's table of loaded kernels.
+pub(crate) const SLOTS: usize = 64;
+
 /// The counts and the timeline of one device.
 pub(crate) struct Statistics {
     /// The name that messages use for the device.
     pub name: String,
-    pub launches: AtomicU64,
+    launches: AtomicU64,
+    /// The further launches that each slot of the loaded kernels has counted.
+    launches_in_slots: [AtomicU64; SLOTS],
     syncs: AtomicU64,
     pub compiles: AtomicU64,
     pub cache_hits: AtomicU64,
@@ -42,6 +47,7 @@ impl Statistics {
         Arc::new(Self {
             name: name.to_owned(),
             launches: AtomicU64::new(0),
+            launches_in_slots: [const { AtomicU64::new(0) }; SLOTS],
             syncs: AtomicU64::new(0),
             compiles: AtomicU64::new(0),
             cache_hits: AtomicU64::new(0),
@@ -61,7 +67,7 @@ impl Statistics {
             peak_bytes_reserved,
         } = self.heap.counters();
         Counters {
-            launches: self.launches.load(Relaxed),
+            launches: self.launches_in_slots.iter().chain([&self.launches]).map(|count| count.load(Relaxed)).sum(),
             syncs: self.syncs.load(Relaxed),
             compiles: self.compiles.load(Relaxed),
             cache_hits: self.cache_hits.load(Relaxed),
@@ -74,10 +80,14 @@ impl Statistics {
         }
     }
 
-    /// Returns a logical time, which grows with each launch and with each kernel that is loaded.
+    /// Counts a launch. If it has borrowed a `slot`, no other thread changes that slot's count, which saves an atomic
+    /// instruction.
     #[inline]
-    pub fn clock(&self) -> u64 {
-        self.launches.load(Relaxed) + self.compiles.load(Relaxed) + self.cache_hits.load(Relaxed)
+    pub fn count_launch(&self, slot: Option<usize>) {
+        match slot.map(|slot| &self.launches_in_slots[slot]) {
+            Some(own) => own.store(own.load(Relaxed) + 1, Relaxed),
+            None => _ = self.launches.fetch_add(1, Relaxed),
+        }
     }
 
     /// Runs `wait`, which waits for the device. Every wait must go through this method, which counts it, times it, and
@@ -92,12 +102,15 @@ impl Statistics {
     /// Runs `work` on this thread, and reports its time as `activity` if a profiler is on.
     #[inline]
     pub fn timed<T>(&self, activity: impl FnOnce() -> Activity, work: impl FnOnce() -> T) -> T {
-        let start = self.timeline.is_on().then(Instant::now);
+        if self.timeline.is_on() { self.recorded(activity, work) } else { work() }
+    }
+
+    #[cold]
+    fn recorded<T>(&self, activity: impl FnOnce() -> Activity, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
         let outcome = work();
-        if let Some(start) = start {
-            let duration = start.elapsed();
-            self.timeline.add(activity(), Track::this_thread(), start, duration);
-        }
+        let duration = start.elapsed();
+        self.timeline.add(activity(), Track::this_thread(), start, duration);
         outcome
     }
 }

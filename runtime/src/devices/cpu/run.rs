@@ -63,6 +63,7 @@ impl CpuKernel {
     }
 
     /// Runs chunks of a stage on the launching thread. `launch_params` must be as [`CpuKernel::run_flow`] says.
+    #[inline]
     pub unsafe fn run_chunks(
         &self,
         stage: usize,
@@ -79,7 +80,7 @@ impl CpuKernel {
     }
 
     /// Runs chunks of a stage on any thread, which must have the stage's `scratch` to itself.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run_chunks_in(
         &self,
         scratch: *mut u8,
