@@ -56,7 +56,8 @@ fn invert_roots(module: &Module) {
         };
         let square = instructions::operand(root, 0);
         let squares = factors.iter().filter(|&&factor| factor == square).count();
-        if squares + factors.iter().filter(|factor| factor.as_instruction_value() == Some(root)).count() < factors.len() {
+        if squares + factors.iter().filter(|factor| factor.as_instruction_value() == Some(root)).count() < factors.len()
+        {
             continue;
         }
         builder.position_before(&division);

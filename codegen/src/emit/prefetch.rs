@@ -6,6 +6,8 @@ use super::{Emitter, Val};
 
 /// How far ahead memory is asked for.
 const BYTES_AHEAD: u64 = 4096;
+/// The size of a cache line.
+const LINE_BYTES: u64 = 64;
 
 impl Emitter<'_, '_> {
     /// Asks for the memory some way ahead of a contiguous access, if the statement wants that.
@@ -15,8 +17,12 @@ impl Emitter<'_, '_> {
         }
         let Val::Affine { base, .. } = self.get(stmt.index()[0]) else { return };
         let ll = self.ll;
-        let ahead = ll.byte_offset(self.address(buffer, base), BYTES_AHEAD).into();
+        let address = self.address(buffer, base);
+        let lines = (u64::from(self.width) * self.module.buffer(buffer).ty.bytes()).div_ceil(LINE_BYTES);
         let [read, to_second_level, data] = [0, 2, 1].map(|option| ll.int(Scalar::U32, option));
-        ll.call("llvm.prefetch", &[ll.pointer(0)], &[ahead, read, to_second_level, data], None);
+        for line in 0..lines {
+            let ahead = ll.byte_offset(address, BYTES_AHEAD + line * LINE_BYTES).into();
+            ll.call("llvm.prefetch", &[ll.pointer(0)], &[ahead, read, to_second_level, data], None);
+        }
     }
 }

@@ -80,7 +80,14 @@ impl Drop for Underway<'_> {
 impl LoadedKernels {
     pub fn new(limit: usize) -> Self {
         let slots = std::array::from_fn(|_| TryLock::new(None));
-        Self { limit, clock: AtomicU64::new(0), loaded: RwLock::default(), slots, underway: Mutex::default(), ended: Condvar::new() }
+        Self {
+            limit,
+            clock: AtomicU64::new(0),
+            loaded: RwLock::default(),
+            slots,
+            underway: Mutex::default(),
+            ended: Condvar::new(),
+        }
     }
 
     #[inline]
