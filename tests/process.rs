@@ -57,7 +57,8 @@ fn a_million_launches_take_no_more_memory_than_a_thousand() {
 
 #[test]
 fn a_thousand_specialisations_take_bounded_memory() {
-    alone(&[("QUADRILLE_CACHE", "off")], || {
+    // With several arenas, glibc keeps megabytes more or less, depending on which of the compiler's threads happen to overlap.
+    alone(&[("QUADRILLE_CACHE", "off"), ("MALLOC_ARENA_MAX", "1")], || {
         let device = Device::open("cpu,simd=off,kernels=500")?;
         let (mut x, mut resident) = (Array::zeros(&device, [8])?, Vec::new());
         for first in (0..1000).step_by(100) {
